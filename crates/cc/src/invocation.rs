@@ -1,0 +1,130 @@
+//! What one command of a line does: compile, archive or link.
+
+use crate::shell::Step;
+use crate::{response_file, search};
+use bstr::ByteSlice;
+use hone_graph::{Kind, path};
+use std::path::PathBuf;
+
+/// Programs that go before a compiler and run it.
+pub const LAUNCHERS: [&str; 4] = ["ccache", "sccache", "distcc", "icecc"];
+const STOPS_BEFORE_LINKING: [&str; 7] =
+    ["-c", "-S", "-E", "-M", "-MM", "-fsyntax-only", "--precompile"];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Tool {
+    /// GCC, Clang, or something with a name like theirs.
+    Driver,
+    Archiver,
+    Linker,
+}
+
+pub struct Invocation<'a> {
+    pub tool: Tool,
+    pub step: &'a Step,
+    /// The index of the tool among the step's words, after any assignments and launchers.
+    pub program: usize,
+    /// With response files expanded.
+    pub arguments: Vec<Vec<u8>>,
+}
+
+impl<'a> Invocation<'a> {
+    pub fn of(step: &'a Step) -> Option<Self> {
+        let is_prefix = |word: &[u8]| {
+            is_assignment(word)
+                || LAUNCHERS.iter().chain(&["env"]).any(|name| base_name(word) == name.as_bytes())
+        };
+        let program = step.words.iter().position(|word| !is_prefix(&word.text))?;
+        let tool = tool_named(base_name(&step.words[program].text))?;
+        let arguments =
+            response_file::expand(step.words[program + 1..].iter().map(|word| word.text.clone()));
+        Some(Self { tool, step, program, arguments })
+    }
+
+    pub fn kind(&self) -> Kind {
+        match self.tool {
+            Tool::Archiver => Kind::ARCHIVE,
+            Tool::Driver if STOPS_BEFORE_LINKING.iter().any(|flag| self.has(flag)) => Kind::COMPILE,
+            Tool::Driver | Tool::Linker => Kind::LINK,
+        }
+    }
+
+    pub fn has(&self, flag: &str) -> bool {
+        self.arguments.iter().any(|argument| argument == flag.as_bytes())
+    }
+
+    pub fn output(&self) -> Option<&[u8]> {
+        let value = |(index, argument): (usize, &'_ Vec<u8>)| match &argument[..] {
+            b"-o" | b"--output" => self.arguments.get(index + 1).map(Vec::as_slice),
+            _ => self.arguments[index]
+                .strip_prefix(b"--output=")
+                .or_else(|| self.arguments[index].strip_prefix(b"-o")),
+        };
+        self.arguments.iter().enumerate().rev().find_map(value)
+    }
+
+    pub fn sets_variables(&self) -> bool {
+        self.step.words[..self.program].iter().any(|word| is_assignment(&word.text))
+    }
+
+    /// The file that does the work, behind links and launchers.
+    pub fn real_program(&self) -> Option<PathBuf> {
+        search::resolve_compiler(path::from_bytes(&self.step.words[self.program].text).as_os_str())
+    }
+}
+
+impl Step {
+    /// Whether it changes the shell that runs it, or is part of a compound command. `cd` aside.
+    pub fn affects_shell(&self) -> bool {
+        const WORDS: &str = ". source eval exec export unset set umask ulimit alias trap read exit pushd popd \
+            command { } ! if then else elif fi for while until do done case esac";
+        let first = &self.words[0].text;
+        self.words.iter().all(|word| is_assignment(&word.text))
+            || first.ends_with(b"()")
+            || WORDS.split_whitespace().any(|word| word.as_bytes() == first)
+    }
+}
+
+fn is_assignment(word: &[u8]) -> bool {
+    word.split_once_str("=").is_some_and(|(name, _)| {
+        !name.is_empty() && name.iter().all(|&byte| byte.is_ascii_alphanumeric() || byte == b'_')
+    })
+}
+
+fn base_name(word: &[u8]) -> &[u8] {
+    path::split(word).1
+}
+
+/// Sees through a target before the name and a version after it: `aarch64-linux-gnu-g++-12`.
+fn tool_named(name: &[u8]) -> Option<Tool> {
+    let is_version = |part: &&[u8]| part.iter().all(|byte| byte.is_ascii_digit() || *byte == b'.');
+    match name.rsplit_str("-").find(|part| !is_version(part))? {
+        b"cc" | b"c++" | b"gcc" | b"g++" | b"clang" | b"clang++" => Some(Tool::Driver),
+        b"ar" | b"ranlib" => Some(Tool::Archiver),
+        b"ld" | b"ld.lld" | b"ld.bfd" | b"ld.gold" | b"ld64.lld" => Some(Tool::Linker),
+        _ => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn commands_are_known_by_their_tool_and_flags() {
+        for (line, expected) in [
+            ("ccache /usr/bin/clang++-22 -c a.cc", Some(Kind::COMPILE)),
+            ("A=b aarch64-linux-gnu-gcc-12.2 a.o -o a", Some(Kind::LINK)),
+            ("\"llvm-ar\" qc a.a a.o", Some(Kind::ARCHIVE)),
+            ("clang-scan-deps-22 -- clang -c a.cc", None),
+            ("cp cc b", None),
+        ] {
+            let steps = crate::shell::split(line.as_bytes()).unwrap();
+            assert_eq!(
+                Invocation::of(&steps[0]).map(|invocation| invocation.kind()),
+                expected,
+                "{line}"
+            );
+        }
+    }
+}

@@ -1,0 +1,35 @@
+//! Finding programs as the shell does.
+
+use std::ffi::OsStr;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+pub fn find_program(name: impl AsRef<OsStr>) -> Option<PathBuf> {
+    candidates(name.as_ref()).next()
+}
+
+/// The real file behind `name`. A link to ccache stands for the next program of that name.
+pub fn resolve_compiler(name: &OsStr) -> Option<PathBuf> {
+    let namesakes = candidates(Path::new(name).file_name()?);
+    let mut real =
+        find_program(name).into_iter().chain(namesakes).filter_map(|path| path.canonicalize().ok());
+    real.find(|path| !path.ends_with("ccache") && !path.ends_with("sccache"))
+}
+
+pub fn search_path() -> Vec<PathBuf> {
+    std::env::var_os("PATH").map(|path| std::env::split_paths(&path).collect()).unwrap_or_default()
+}
+
+pub fn is_executable(path: &Path) -> bool {
+    path.metadata()
+        .is_ok_and(|metadata| metadata.is_file() && metadata.permissions().mode() & 0o111 != 0)
+}
+
+fn candidates(name: &OsStr) -> impl Iterator<Item = PathBuf> {
+    let directories =
+        if name.as_encoded_bytes().contains(&b'/') { vec![PathBuf::new()] } else { search_path() };
+    directories
+        .into_iter()
+        .map(move |directory| directory.join(name))
+        .filter(|path| is_executable(path))
+}

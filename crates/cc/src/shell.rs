@@ -1,0 +1,146 @@
+//! As much of the shell's grammar as is needed to find the commands in a line.
+
+use std::ffi::OsStr;
+
+/// One command of a line.
+#[derive(Debug, Default, PartialEq)]
+pub struct Step {
+    /// Without their quotes. Expansions stay as they were written.
+    pub words: Vec<Word>,
+    /// Where its text ends in the line.
+    pub end: usize,
+    pub redirects: bool,
+    /// Whether `&&` or the end of the line follows, and no other operator.
+    pub then_and: bool,
+}
+
+#[derive(Debug, PartialEq)]
+pub struct Word {
+    pub text: Vec<u8>,
+    pub start: usize,
+}
+
+/// `None` if a quote or a bracket is left open.
+pub fn split(line: &[u8]) -> Option<Vec<Step>> {
+    let (mut steps, mut step, mut position) = (Vec::new(), Step::default(), 0);
+    loop {
+        let (len, then_and) = match line[position..] {
+            [] => (0, true),
+            [b'&', b'&', ..] => (2, true),
+            [b'|', b'|', ..] => (2, false),
+            [b'&' | b'|' | b';' | b'\n', ..] => (1, false),
+            [b' ' | b'\t', ..] => {
+                position += 1;
+                continue;
+            }
+            [b'<' | b'>', ..] => {
+                step.redirects = true;
+                position += 1 + usize::from(matches!(line.get(position + 1), Some(b'&' | b'|')));
+                continue;
+            }
+            [b'#', ..] => {
+                position += line[position..].iter().take_while(|&&byte| byte != b'\n').count();
+                continue;
+            }
+            _ => {
+                let start = position;
+                step.words.push(Word { text: read_word(line, &mut position)?, start });
+                step.end = position;
+                continue;
+            }
+        };
+        if !step.words.is_empty() {
+            steps.push(Step { then_and, ..std::mem::take(&mut step) });
+        }
+        if len == 0 {
+            return Some(steps);
+        }
+        position += len;
+    }
+}
+
+fn read_word(line: &[u8], position: &mut usize) -> Option<Vec<u8>> {
+    let (mut text, mut quote, mut depth) = (Vec::new(), None, 0usize);
+    while let Some(&byte) = line.get(*position) {
+        match (quote, byte) {
+            (None, b' ' | b'\t' | b'\n' | b'&' | b'|' | b';' | b'<' | b'>') if depth == 0 => break,
+            (Some(b'\''), b'\'') | (Some(b'"'), b'"') | (Some(b'`'), b'`') => quote = None,
+            (None, b'\'' | b'"' | b'`') => quote = Some(byte),
+            (Some(b'\''), _) => text.push(byte),
+            (_, b'\\') => {
+                *position += 1;
+                match *line.get(*position)? {
+                    b'\n' => {}
+                    next if quote.is_none() || b"$`\"\\".contains(&next) => text.push(next),
+                    next => text.extend([byte, next]),
+                }
+            }
+            _ => {
+                // A subshell or a substitution is kept whole, as part of a word.
+                depth = match (quote, byte) {
+                    (None, b'(') => depth + 1,
+                    (None, b')') => depth.checked_sub(1)?,
+                    _ => depth,
+                };
+                text.push(byte);
+            }
+        }
+        *position += 1;
+    }
+    (quote.is_none() && depth == 0).then_some(text)
+}
+
+/// Spells `word` so that the shell takes it as one argument, exactly as it is.
+pub fn quote(word: impl AsRef<OsStr>) -> Vec<u8> {
+    let word = word.as_ref().as_encoded_bytes();
+    if !word.is_empty()
+        && word.iter().all(|byte| byte.is_ascii_alphanumeric() || b"_+-./,@".contains(byte))
+    {
+        return word.to_vec();
+    }
+    [b"'", &bstr::ByteSlice::replace(word, "'", r"'\''")[..], b"'"].concat()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use bstr::ByteSlice;
+    use proptest::prelude::*;
+
+    fn show(line: &str) -> Option<String> {
+        let step = |step: Step| {
+            let words = bstr::join("|", step.words.into_iter().map(|word| word.text));
+            format!(
+                "{}{}{}",
+                words.as_bstr(),
+                if step.redirects { " >" } else { "" },
+                if step.then_and { " + " } else { " ? " }
+            )
+        };
+        Some(split(line.as_bytes())?.into_iter().map(step).collect())
+    }
+
+    #[test]
+    fn commands_are_found_between_operators() {
+        assert_eq!(
+            show(r#": && cc -o 'a b' "\$O" c\ d&&:"#).unwrap(),
+            ": + cc|-o|a b|$O|c d + : + "
+        );
+        assert_eq!(
+            show("a 2>&1 | b; (c && d) || e # && f").unwrap(),
+            "a|2|1 > ? b ? (c && d) ? e + "
+        );
+        assert_eq!(show("cc $(x && y) '&&'").unwrap(), "cc|$(x && y)|&& + ");
+        assert_eq!(show("echo 'open"), None);
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(1), ..Default::default() })]
+        #[test]
+        fn a_quoted_word_reads_back(word in r#"[a '"\\$`&|;<>()#\né=]{0,8}"#) {
+            let steps = split(&quote(&word)).unwrap();
+            prop_assert_eq!(steps.len(), 1);
+            prop_assert_eq!(&steps[0].words, &[Word { text: word.into_bytes(), start: 0 }]);
+        }
+    }
+}

@@ -1,0 +1,203 @@
+//! Finding a Clang, an lld and LLVM's tools that are all of one version.
+
+use crate::search::{find_program, is_executable, resolve_compiler, search_path};
+use bstr::ByteSlice;
+use std::cmp::Reverse;
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+/// The oldest release whose links hone splits into stages.
+pub const OLDEST_STAGED_LLVM: u32 = 19;
+/// The release to suggest to somebody who has none.
+const SUGGESTED_LLVM: u32 = 22;
+
+#[derive(Debug, thiserror::Error)]
+pub enum ToolchainError {
+    #[error("found no Clang: CC is not set, and PATH has no clang or clang-N\n{}", advice(&["clang", "lld", "llvm"], SUGGESTED_LLVM))]
+    NoClang,
+    #[error("the compiler {0} was not found")]
+    NotFound(String),
+    #[error(
+        "ThinLTO needs Clang, and {0} is another compiler\nhint: unset CC and CXX, or name a Clang in them"
+    )]
+    NotClang(String),
+    #[error("{} is Clang {version}, but there is no {} of that version\n{}", .clang.display(), .tools.join(" or "), advice(.packages, *.version))]
+    Incomplete {
+        clang: PathBuf,
+        version: u32,
+        tools: Vec<&'static str>,
+        packages: Vec<&'static str>,
+    },
+}
+
+fn advice(packages: &[&str], version: u32) -> String {
+    let named = |suffix: &str| {
+        packages.iter().map(|package| format!("{package}{suffix}")).collect::<Vec<_>>().join(" ")
+    };
+    format!(
+        "hint: on Debian or Ubuntu, `apt-get install {}`; elsewhere, install {}",
+        named(&format!("-{version}")),
+        named("")
+    )
+}
+
+#[derive(Debug)]
+pub struct Toolchain {
+    pub version: u32,
+    pub clang: PathBuf,
+    pub clang_cxx: PathBuf,
+    pub lld: PathBuf,
+    pub archiver: PathBuf,
+    pub ranlib: PathBuf,
+    pub nm: Option<PathBuf>,
+    pub scan_deps: Option<PathBuf>,
+    /// Where Clang really is, and looks first for its linker.
+    directory: PathBuf,
+}
+
+impl Toolchain {
+    /// The toolchain of `compiler` if one is given. Otherwise that of `clang`, or of the newest
+    /// `clang-N`: the first that is complete and can be staged, or else the first that is complete.
+    pub fn find(compiler: Option<&OsStr>) -> Result<Self, ToolchainError> {
+        if let Some(name) = compiler {
+            return Self::of(
+                &find_program(name)
+                    .ok_or_else(|| ToolchainError::NotFound(name.display().to_string()))?,
+            );
+        }
+        let mut results = Vec::new();
+        for clang in find_program("clang").into_iter().chain(versioned_clangs()) {
+            match Self::of(&clang) {
+                Ok(toolchain) if toolchain.version >= OLDEST_STAGED_LLVM => return Ok(toolchain),
+                result => results.push(result),
+            }
+        }
+        let preference = |result: &Result<Self, ToolchainError>| match result {
+            Ok(_) => (0, Reverse(0)),
+            Err(ToolchainError::Incomplete { version, .. }) => (1, Reverse(*version)),
+            Err(_) => (2, Reverse(0)),
+        };
+        results.into_iter().min_by_key(preference).unwrap_or(Err(ToolchainError::NoClang))
+    }
+
+    /// The major version of the Clang that `compiler` names.
+    pub fn clang_version(compiler: &OsStr) -> Option<u32> {
+        major_version(&output_of(Path::new(compiler), "--version")?, "clang version ")
+    }
+
+    /// The flags that make Clang link with this lld.
+    pub fn linker_flags(&self) -> Vec<String> {
+        let elsewhere = self.lld.parent() != Some(&self.directory);
+        ["-fuse-ld=lld".to_owned()]
+            .into_iter()
+            .chain(elsewhere.then(|| format!("--ld-path={}", self.lld.display())))
+            .collect()
+    }
+
+    /// Debian packages the sanitizers' libraries apart from Clang.
+    pub fn check_sanitizer_runtimes(&self) -> Result<(), String> {
+        let resources = output_of(&self.clang, "-print-resource-dir").unwrap_or_default();
+        if hone_graph::path::from_bytes(resources.trim_ascii()).join("lib").is_dir() {
+            return Ok(());
+        }
+        Err(format!(
+            "{} has no sanitizer runtimes\nhint: on Debian or Ubuntu, `apt-get install libclang-rt-{}-dev`; elsewhere, install compiler-rt",
+            self.clang.display(),
+            self.version
+        ))
+    }
+
+    fn of(clang: &Path) -> Result<Self, ToolchainError> {
+        let not_clang = || ToolchainError::NotClang(clang.display().to_string());
+        let version = Self::clang_version(clang.as_os_str()).ok_or_else(not_clang)?;
+        let real = resolve_compiler(clang.as_os_str()).ok_or_else(not_clang)?;
+        let directory = real.parent().ok_or_else(not_clang)?.to_owned();
+        // In a directory such as /usr/bin, a neighbour without a version may be of another release.
+        let find = |name: &str, marker: &str| {
+            let matches = |path: &PathBuf| {
+                output_of(path, "--version").and_then(|text| major_version(&text, marker))
+                    == Some(version)
+            };
+            let neighbour = Some(directory.join(name)).filter(|path| is_executable(path));
+            let versioned = || find_program(format!("{name}-{version}"));
+            neighbour
+                .filter(|path| is_private(&directory, version) || matches(path))
+                .or_else(versioned)
+                .or_else(|| find_program(name).filter(matches))
+        };
+        let needed = [
+            ("clang++", "clang", "clang version "),
+            ("ld.lld", "lld", "LLD "),
+            ("llvm-ar", "llvm", "LLVM version "),
+            ("llvm-ranlib", "llvm", "LLVM version "),
+        ];
+        let found = needed.map(|(name, _, marker)| find(name, marker));
+        // The toolchain may have been found through its C++ driver.
+        let is_cxx =
+            clang.file_name().is_some_and(|name| name.as_encoded_bytes().contains_str("++"));
+        let clang = &is_cxx
+            .then(|| find("clang", "clang version "))
+            .flatten()
+            .unwrap_or_else(|| clang.to_owned());
+        let [Some(clang_cxx), Some(lld), Some(archiver), Some(ranlib)] = found else {
+            let missing = needed.into_iter().zip(&found).filter(|(_, found)| found.is_none());
+            let (tools, mut packages): (_, Vec<_>) =
+                missing.map(|((name, package, _), _)| (name, package)).unzip();
+            packages.dedup();
+            return Err(ToolchainError::Incomplete {
+                clang: clang.to_owned(),
+                version,
+                tools,
+                packages,
+            });
+        };
+        let (nm, scan_deps) =
+            (find("llvm-nm", "LLVM version "), find("clang-scan-deps", "LLVM version "));
+        Ok(Self {
+            version,
+            clang: clang.to_owned(),
+            clang_cxx,
+            lld,
+            archiver,
+            ranlib,
+            nm,
+            scan_deps,
+            directory,
+        })
+    }
+}
+
+/// The number after `marker` in what a tool says of itself.
+pub fn major_version(text: &[u8], marker: &str) -> Option<u32> {
+    text.split_once_str(marker)?.1.split_str(".").next()?.to_str().ok()?.parse().ok()
+}
+
+/// Whether the directory is that of one release, such as Debian's `/usr/lib/llvm-22/bin`.
+fn is_private(directory: &Path, version: u32) -> bool {
+    directory.ends_with(format!("llvm-{version}/bin"))
+}
+
+/// Newest first.
+fn versioned_clangs() -> impl Iterator<Item = PathBuf> {
+    let entries = search_path()
+        .into_iter()
+        .filter_map(|directory| directory.read_dir().ok())
+        .flatten()
+        .flatten();
+    let mut versions: Vec<u32> = entries
+        .filter_map(|entry| entry.file_name().to_str()?.strip_prefix("clang-")?.parse().ok())
+        .collect();
+    versions.sort_by_key(|&version| Reverse(version));
+    versions.dedup();
+    versions.into_iter().filter_map(|version| find_program(format!("clang-{version}")))
+}
+
+fn output_of(program: &Path, argument: &str) -> Option<Vec<u8>> {
+    Command::new(program)
+        .arg(argument)
+        .stdin(Stdio::null())
+        .output()
+        .ok()
+        .map(|output| output.stdout)
+}

@@ -1,0 +1,193 @@
+//! Ending an action: what it discovered, what it changed, and what the journal keeps of it.
+
+use super::schedule::{Attempt, Running};
+use super::{Build, State};
+use crate::file_states::Status;
+use crate::job::Done;
+use crate::{BuildError, Discovered, Event, Finished, Outcome, Run};
+use hone_exec::{Found, Links};
+use hone_graph::{ActionId, Discovery, FileId, Flags};
+
+impl Build<'_> {
+    pub(super) fn finish(
+        &mut self,
+        running: &mut Running,
+        id: ActionId,
+        mut done: Done,
+    ) -> Result<(), BuildError> {
+        done.exit.peak_kb = running.admission.release(id, self.family(id), done.exit.peak_kb);
+        self.queue.release(self.graph.action(id).pool());
+        self.tell_once(running, done.note.take());
+        match self.graph.action(id).stage() {
+            Some(stage) => self.finish_stage(running, id, stage.parent, done),
+            None => self.finish_command(running, id, done),
+        }
+    }
+
+    /// Removes what an interrupted command may have half written. The journal already has the
+    /// action as unfinished; this is for the sake of other tools.
+    pub(super) fn abandon(&mut self, running: &mut Running, id: ActionId) {
+        running.admission.release(id, self.family(id), 0);
+        let action = self.graph.action(id);
+        // Without its manifest, a build directory could not even regenerate it.
+        if action.is(Flags::GENERATOR) || action.stage().is_some() {
+            return;
+        }
+        let depfile = action.recipe().depfile;
+        for &output in action.outputs() {
+            let path = self.graph.path(output);
+            if !depfile.is_empty()
+                || self.disk.stat(path, Links::Count).modified()
+                    != self.files.found(output).modified()
+            {
+                self.disk.remove(path);
+            }
+        }
+        self.disk.remove(depfile);
+    }
+
+    fn finish_stage(
+        &mut self,
+        running: &mut Running,
+        id: ActionId,
+        parent: ActionId,
+        mut done: Done,
+    ) -> Result<(), BuildError> {
+        if let Some(attempt) = running.attempts.remove(&id) {
+            self.report(id, &attempt, &done, None);
+        }
+        if let Outcome::Failed { .. } = done.outcome {
+            self.node(id).state = State::Failed;
+            return if self.node(parent).state == State::Failed {
+                Ok(())
+            } else {
+                self.finish_command(running, parent, done)
+            };
+        }
+        if let Some(attempt) = running.attempts.get_mut(&parent) {
+            attempt.output.append(&mut done.exit.output);
+        }
+        if let Some(run) = done.pure_run {
+            let output = self.graph.action(id).outputs()[0];
+            self.journal.record_pure_run(self.graph, output, run).map_err(BuildError::journal)?;
+        }
+        if let (Some(ahead), Some(next)) =
+            (done.ahead, self.waiters(id).find(|&waiter| waiter != parent))
+        {
+            running.ahead.insert(next, ahead);
+        }
+        self.complete(id)
+    }
+
+    fn finish_command(
+        &mut self,
+        running: &mut Running,
+        id: ActionId,
+        mut done: Done,
+    ) -> Result<(), BuildError> {
+        let Some(mut attempt) = running.attempts.remove(&id) else { return Ok(()) };
+        done.exit.output.splice(..0, std::mem::take(&mut attempt.output));
+        if self.settings.dry_run {
+            self.report(id, &attempt, &done, None);
+            return self.complete(id);
+        }
+        let discovered = self.collect_discovered(id, &mut done);
+        if let Outcome::Failed { code } = done.outcome {
+            self.report(id, &attempt, &done, None);
+            self.node(id).state = State::Failed;
+            (running.failures, running.exit_code) = (running.failures + 1, code);
+            return Ok(());
+        }
+        let run = self.examine_outputs(id, &attempt, &done)?;
+        self.files.remember_sources(self.graph, self.journal, &discovered, Some(attempt.started));
+        self.report(id, &attempt, &done, Some((&run, &discovered)));
+
+        let action = self.graph.action(id);
+        self.journal
+            .record_run(self.graph, action.outputs(), run, &discovered)
+            .map_err(BuildError::journal)?;
+        let response_file = action.recipe().response_file;
+        if !response_file.is_empty() && !self.settings.keep_response_files {
+            self.disk.remove(response_file);
+        }
+        self.complete(id)
+    }
+
+    /// Also for a command that failed, whose output may have inputs to be filtered out of it.
+    fn collect_discovered(&mut self, id: ActionId, done: &mut Done) -> Vec<FileId> {
+        if self.graph.action(id).discovery() != Discovery::Journal {
+            return Vec::new();
+        }
+        let reported = self.front_end.reported_inputs(self.graph, id, &mut done.exit.output);
+        self.grow();
+        reported.unwrap_or_else(|message| {
+            if done.outcome == Outcome::Ran {
+                done.outcome = Outcome::Failed { code: 1 };
+                done.exit.output.extend(
+                    if done.exit.output.is_empty() { "" } else { "\n" }
+                        .bytes()
+                        .chain(message.bytes()),
+                );
+            }
+            Vec::new()
+        })
+    }
+
+    /// Finds which outputs changed, and dates the run.
+    fn examine_outputs(
+        &mut self,
+        id: ActionId,
+        attempt: &Attempt,
+        done: &Done,
+    ) -> Result<Run, BuildError> {
+        let action = self.graph.action(id);
+        let (mut output_time, mut spared_any) = (0, false);
+        for &output in action.outputs() {
+            let before = self.files.found(output);
+            let after = self.files.stat_again(self.graph, output)?;
+            output_time = output_time.max(after.modified());
+            if action.is(Flags::RESTAT) && is_unchanged(before, after) {
+                self.files.status[output.index()] = Status::Current;
+                spared_any = true;
+            }
+        }
+        let dated_by_outputs = action.is(Flags::RESTAT | Flags::GENERATOR) && !spared_any;
+        Ok(Run {
+            command_hash: action.command_hash(),
+            started: attempt.started,
+            time: if dated_by_outputs { output_time.max(attempt.started) } else { attempt.started },
+            ms: (self.now_ms() - attempt.started_ms) as u32,
+            peak_kb: done.exit.peak_kb,
+            discovered: (action.discovery() == Discovery::Journal)
+                .then_some(Discovered { output_time }),
+            unfinished: false,
+        })
+    }
+
+    fn report(
+        &mut self,
+        id: ActionId,
+        attempt: &Attempt,
+        done: &Done,
+        record: Option<(&Run, &[FileId])>,
+    ) {
+        let ended_ms =
+            record.map_or_else(|| self.now_ms(), |(run, _)| attempt.started_ms + u64::from(run.ms));
+        self.sink.hear(&Event::Finished(&Finished {
+            action: self.graph.action(id),
+            kind: attempt.kind,
+            outcome: done.outcome,
+            started_ms: attempt.started_ms,
+            ended_ms,
+            ms: done.ms,
+            output: &done.exit.output,
+            record,
+        }));
+    }
+}
+
+/// The size catches some rewrites that fall within one tick of the clock.
+fn is_unchanged(before: Found, after: Found) -> bool {
+    let known_by = |found: Found| found.stamp().map(|stamp| (stamp.modified, stamp.size));
+    known_by(before) == known_by(after)
+}

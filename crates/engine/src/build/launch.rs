@@ -1,0 +1,178 @@
+//! Starting an action: its expansion into stages, the files that it needs, and its job.
+
+use super::schedule::{Attempt, Message, Running};
+use super::{Build, State};
+use crate::job::{Done, Tools};
+use crate::pure::PureJob;
+use crate::{BuildError, Event};
+use bstr::ByteSlice;
+use hone_exec::{Exit, Streams};
+use hone_graph::{ActionId, Command, Kind, PoolId, Stage, Staging, Work, path};
+use std::sync::Arc;
+
+type Job = Box<dyn FnOnce(&Tools) -> Done + Send>;
+
+impl Build<'_> {
+    /// Starts a job for an action that holds its place in its pool, or else stages it.
+    pub(super) fn launch(
+        &mut self,
+        running: &mut Running,
+        id: ActionId,
+        peak_kb: u64,
+    ) -> Result<(), BuildError> {
+        if self.settings.dry_run {
+            self.announce(running, id, Kind::COMMAND, 0);
+            running.pretended.push_back(id);
+        } else {
+            let job = match self.graph.shared_stage(id) {
+                Some(stage) => self.stage_job(running, id, stage)?,
+                None => match self.command_job(running, id)? {
+                    Some(job) => job,
+                    None => return Ok(()),
+                },
+            };
+            let (tools, sender) = (running.tools.clone(), running.sender.clone());
+            let report =
+                move |worker, (id, done)| drop(sender.send(Message::Done(worker, id, done)));
+            let started = running.workers.start(Box::new(move || (id, job(&tools))), report);
+            started.map_err(|error| format!("cannot start a thread: {error}"))?;
+        }
+        self.node(id).state = State::Running;
+        running.admission.admit(id, peak_kb);
+        Ok(())
+    }
+
+    /// `None` if stages have to come first.
+    fn command_job(
+        &mut self,
+        running: &mut Running,
+        id: ActionId,
+    ) -> Result<Option<Job>, BuildError> {
+        if self.node(id).state != State::Staged {
+            self.begin(running, id)?;
+        }
+        let staging = self.front_end.stage(self.graph, id)?;
+        self.grow();
+        let (kind, command, note) = match staging {
+            Staging::Run { kind, command, note } => (kind, command, note),
+            Staging::Await(stages) => {
+                self.await_stages(id, &stages);
+                return Ok(None);
+            }
+        };
+        self.tell_once(running, note);
+        running.attempts.entry(id).and_modify(|attempt| attempt.kind = kind);
+        let action = self.graph.action(id);
+        let streams = match kind {
+            _ if action.pool() == PoolId::CONSOLE || self.settings.shares_streams => {
+                Streams::Console
+            }
+            Kind::COMPILE | Kind::LINK | Kind::LTO_LINK if self.settings.colour => {
+                Streams::CapturedInColour
+            }
+            _ => Streams::Captured,
+        };
+        let command = Command::Shell(command.unwrap_or_else(|| action.recipe().command.to_vec()));
+        Ok(Some(Box::new(move |tools| tools.run(&command, streams))))
+    }
+
+    fn begin(&mut self, running: &mut Running, id: ActionId) -> Result<(), BuildError> {
+        let action = self.graph.action(id);
+        self.files.remember_sources(self.graph, self.journal, action.read_inputs(), None);
+        self.journal.record_start(self.graph, action.outputs()).map_err(BuildError::journal)?;
+        // On a coarse clock, this tells the run from a change that came just before it.
+        let started = self.disk.now().max(self.files.last_replacement + 1);
+        self.announce(running, id, Kind::COMMAND, started);
+
+        let action = self.graph.action(id);
+        let recipe = action.recipe();
+        self.create_parents(action.output_paths().chain([recipe.depfile, recipe.response_file]))?;
+        if !recipe.response_file.is_empty() {
+            let written = self.disk.write(recipe.response_file, recipe.response_content);
+            written.map_err(|error| {
+                format!("cannot write {}: {error}", recipe.response_file.as_bstr())
+            })?;
+        }
+        Ok(())
+    }
+
+    fn await_stages(&mut self, parent: ActionId, stages: &[ActionId]) {
+        self.queue.release(self.graph.action(parent).pool());
+        self.node(parent).state = State::Staged;
+        for &stage in stages {
+            let producers: Vec<_> = self
+                .graph
+                .action(stage)
+                .inputs()
+                .iter()
+                .filter_map(|&file| self.graph.producer(file))
+                .collect();
+            for producer in producers {
+                if self.node(producer).state != State::Done {
+                    self.add_wait(stage, producer);
+                }
+            }
+            self.add_wait(parent, stage);
+            self.begin_waiting(stage);
+        }
+        self.prioritize(stages);
+        if stages.is_empty() {
+            self.unblocked.push_back(parent);
+        }
+    }
+
+    fn stage_job(
+        &mut self,
+        running: &mut Running,
+        id: ActionId,
+        stage: Arc<Stage>,
+    ) -> Result<Job, BuildError> {
+        self.announce(running, id, stage.kind, 0);
+        let action = self.graph.action(id);
+        self.create_parents(action.output_paths())?;
+        let outputs: Vec<_> =
+            action.output_paths().map(|output| path::from_bytes(output).to_owned()).collect();
+        let previous = self.journal.pure_run(action.outputs()[0]).copied();
+        let ahead = running.ahead.remove(&id);
+        Ok(Box::new(move |tools| match &stage.work {
+            Work::Opaque(command) => tools.run(command, Streams::Captured),
+            Work::Step(step) => Done::timing(|| {
+                step.run().map_or_else(
+                    |message| Exit::failure(&message),
+                    |output| Exit { output: output.into(), ..Exit::default() },
+                )
+            }),
+            Work::Pure(pure) => PureJob { tools, pure, outputs: &outputs, previous }.run(ahead),
+        }))
+    }
+
+    fn announce(
+        &mut self,
+        running: &mut Running,
+        id: ActionId,
+        kind: Kind,
+        started: hone_graph::Time,
+    ) {
+        let started_ms = self.now_ms();
+        running.attempts.insert(id, Attempt { kind, started, started_ms, output: Vec::new() });
+        self.sink.hear(&Event::Started { action: self.graph.action(id), at_ms: started_ms });
+    }
+
+    fn create_parents<'b>(&self, files: impl Iterator<Item = &'b [u8]>) -> Result<(), BuildError> {
+        let mut last = None;
+        for directory in files.filter_map(|file| path::split(file).0) {
+            if last.replace(directory) != Some(directory) {
+                let created = self.disk.create_directories(directory);
+                created.map_err(|error| format!("mkdir({}): {error}", directory.as_bstr()))?;
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn tell_once(&mut self, running: &mut Running, note: Option<String>) {
+        if let Some(note) = note.filter(|note| !running.notes.contains(note)) {
+            self.sink.hear(&Event::Note(&note));
+            running.notes.insert(note);
+        }
+    }
+}

@@ -1,0 +1,245 @@
+//! The loop that starts what is ready and waits for what runs.
+
+use super::{Build, Resources, State};
+use crate::job::{Ahead, Done, Tools};
+use crate::limits::{Admission, Family, Room};
+use crate::workers::{Idle, Workers};
+use crate::{BuildError, Event};
+use foldhash::{HashMap, HashSet};
+use hone_exec::{Exit, Signal, SignalWatch};
+use hone_graph::{ActionId, Flags, Kind, Time};
+use hone_store::FileDigests;
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::mpsc::{Receiver, Sender, channel};
+use std::time::{Duration, Instant};
+
+const TICK: Duration = Duration::from_millis(100);
+/// How often to look for a job slot, or a fall in the load, while jobs wait for one.
+const POLL: Duration = Duration::from_millis(10);
+/// How long a console command has to act on a terminal's Ctrl-C before it is sent the signal.
+const CONSOLE_GRACE: Duration = Duration::from_millis(300);
+/// How many actions that lack memory may be passed over in search of one that fits.
+const MOST_PASSED_OVER: usize = 64;
+
+pub(super) enum Message {
+    Done(Idle, ActionId, Done),
+    Signal(Signal),
+}
+
+/// An action from its start, through any stages, to its end.
+pub(super) struct Attempt {
+    pub kind: Kind,
+    pub started: Time,
+    pub started_ms: u64,
+    /// What its stages printed.
+    pub output: Vec<u8>,
+}
+
+/// The state that a build has only while it runs.
+pub(super) struct Running {
+    pub tools: Arc<Tools>,
+    pub admission: Admission,
+    pub workers: Workers<(ActionId, Done)>,
+    pub sender: Sender<Message>,
+    /// The jobs of a dry run, which are over as soon as they are looked at.
+    pub pretended: VecDeque<ActionId>,
+    pub attempts: HashMap<ActionId, Attempt>,
+    /// For each stage whose work a shortcut has done, that run.
+    pub ahead: HashMap<ActionId, Box<Ahead>>,
+    pub notes: HashSet<String>,
+    pub failures: usize,
+    pub exit_code: i32,
+    /// Nothing more is started once this is set.
+    error: Option<BuildError>,
+    interrupted: Option<Instant>,
+    /// The signal that console commands are still to be sent.
+    for_console: Option<Signal>,
+}
+
+impl Running {
+    fn interrupt(&mut self, signal: Signal) {
+        self.tools.runner.stop(signal, false);
+        (self.interrupted, self.for_console) = (Some(Instant::now()), Some(signal));
+        self.error = Some(BuildError::Interrupted);
+    }
+
+    fn check(&mut self, result: Result<(), BuildError>) {
+        if let Err(error) = result {
+            self.error.get_or_insert(error);
+        }
+    }
+}
+
+impl Build<'_> {
+    pub fn run(&mut self, resources: Resources) -> Result<(), BuildError> {
+        let Resources { runner, store, limits } = resources;
+        let (sender, messages) = channel();
+        let signals = sender.clone();
+        let _watch = SignalWatch::start(move |signal| drop(signals.send(Message::Signal(signal))))
+            .map_err(|error| format!("cannot watch for signals: {error}"))?;
+        let mut running = Running {
+            tools: Arc::new(Tools { runner, digests: FileDigests::new(store.clone()), store }),
+            admission: Admission::new(limits),
+            workers: Workers::new(),
+            sender,
+            pretended: VecDeque::new(),
+            attempts: HashMap::default(),
+            ahead: HashMap::default(),
+            notes: HashSet::default(),
+            failures: 0,
+            exit_code: 0,
+            error: None,
+            interrupted: None,
+            for_console: None,
+        };
+        self.sink.hear(&Event::BuildStarted);
+        self.drive(&mut running, &messages);
+        self.sink.hear(&Event::BuildFinished);
+
+        let summary = match (running.error, running.failures) {
+            (Some(error), _) => return Err(error),
+            (None, 0) => return Ok(()),
+            (None, failures) if failures < self.settings.failures_allowed => {
+                "cannot make progress due to previous errors"
+            }
+            (None, _) if self.settings.failures_allowed > 1 => "subcommands failed",
+            (None, _) => "subcommand failed",
+        };
+        Err(BuildError::Failed { code: running.exit_code, summary })
+    }
+
+    fn drive(&mut self, running: &mut Running, messages: &Receiver<Message>) {
+        let mut rescanned = false;
+        loop {
+            let mut patience = TICK;
+            if running.error.is_none() && running.failures < self.settings.failures_allowed {
+                let started = self.start_what_is_ready(running).map(|room| {
+                    if room == Room::Contended {
+                        patience = POLL;
+                    }
+                });
+                running.check(started);
+            }
+            running.admission.return_spare_slots();
+            if running.admission.running() > 0 {
+                rescanned = false;
+                self.wait(running, messages, patience);
+            } else if self.unfinished == 0 || running.error.is_some() || running.failures > 0 {
+                return;
+            } else if std::mem::replace(&mut rescanned, true) {
+                running.check(Err("stuck [this is a bug]".to_owned().into()));
+            } else {
+                // An expansion has closed a cycle, which only a scan of the whole can find.
+                let scanned = self.rescan();
+                running.check(scanned);
+            }
+        }
+    }
+
+    fn start_what_is_ready(&mut self, running: &mut Running) -> Result<Room, BuildError> {
+        let mut passed_over = Vec::new();
+        let room = loop {
+            if !self.unblocked.is_empty() {
+                // Freeing them may scan again, which has to see the whole queue.
+                passed_over.drain(..).for_each(|entry| self.queue.put_back(entry));
+                self.enqueue_unblocked()?;
+            }
+            if running.admission.is_full() || passed_over.len() == MOST_PASSED_OVER {
+                break Room::Full;
+            }
+            let Some(entry) = self.queue.pop() else { break Room::Free };
+            let action = self.graph.action(entry.action());
+            let (id, pool) = (action.id, action.pool());
+            if action.is(Flags::PHONY) {
+                self.queue.release(pool);
+                passed_over.drain(..).for_each(|entry| self.queue.put_back(entry));
+                self.complete(id)?;
+                continue;
+            }
+            if action
+                .stage()
+                .is_some_and(|stage| self.nodes[stage.parent.index()].state == State::Failed)
+            {
+                continue;
+            }
+            let peak_kb =
+                running.admission.expected_peak_kb(self.recorded_peak_kb(id), self.family(id));
+            if !running.admission.has_memory_for(peak_kb) {
+                passed_over.push(entry);
+                continue;
+            }
+            match running.admission.room() {
+                Room::Free => self.launch(running, id, peak_kb)?,
+                room => {
+                    passed_over.push(entry);
+                    break room;
+                }
+            }
+        };
+        passed_over.into_iter().for_each(|entry| self.queue.put_back(entry));
+        Ok(room)
+    }
+
+    fn enqueue_unblocked(&mut self) -> Result<(), BuildError> {
+        while let Some(id) = self.unblocked.pop_front() {
+            if self.node(id).state == State::Waiting {
+                if self.graph.action(id).stage().is_none() && !self.judge(id, true)? {
+                    self.complete(id)?;
+                    continue;
+                }
+                self.node(id).state = State::Queued;
+            }
+            self.queue.push(id, self.graph.action(id).pool(), self.nodes[id.index()].priority);
+        }
+        Ok(())
+    }
+
+    fn wait(&mut self, running: &mut Running, messages: &Receiver<Message>, patience: Duration) {
+        if let Some(id) = running.pretended.pop_front() {
+            let finished = self.finish(running, id, Done::ran(Exit::default(), 0));
+            return running.check(finished);
+        }
+        match messages.recv_timeout(patience) {
+            Ok(Message::Done(worker, id, done)) => {
+                running.workers.reuse(worker);
+                if done.exit.code == Exit::INTERRUPTED && running.interrupted.is_none() {
+                    running.interrupt(Signal::INTERRUPT);
+                }
+                if running.interrupted.is_some() {
+                    self.abandon(running, id);
+                } else {
+                    let finished = self.finish(running, id, done);
+                    running.check(finished);
+                }
+            }
+            Ok(Message::Signal(signal)) => match running.interrupted {
+                // A terminal sends one Ctrl-C to us and to a console command, which may end first.
+                Some(since) if since.elapsed() < CONSOLE_GRACE => {}
+                Some(_) => running.tools.runner.stop(Signal::KILL, true),
+                None => running.interrupt(signal),
+            },
+            Err(_) => {
+                if running.interrupted.is_some_and(|since| since.elapsed() > CONSOLE_GRACE)
+                    && let Some(signal) = running.for_console.take()
+                {
+                    running.tools.runner.stop(signal, true);
+                }
+                self.sink.hear(&Event::Tick { at_ms: self.now_ms() });
+            }
+        }
+    }
+
+    pub(super) fn family(&self, id: ActionId) -> Family {
+        let action = self.graph.action(id);
+        action.stage().map_or(Family::Rule(action.label_id()), |stage| Family::Stage(stage.kind))
+    }
+
+    fn recorded_peak_kb(&self, id: ActionId) -> Option<u32> {
+        let output = self.graph.action(id).outputs()[0];
+        self.journal
+            .run(output)
+            .map(|run| run.peak_kb)
+            .or_else(|| Some(self.journal.pure_run(output)?.peak_kb))
+    }
+}

@@ -1,0 +1,64 @@
+//! The stream of events from which everything shown to a person is drawn.
+
+use crate::Run;
+use hone_graph::{Action, FileId, Kind};
+
+pub trait Sink {
+    fn hear(&mut self, event: &Event<'_>);
+}
+
+/// Times are milliseconds since hone started.
+pub enum Event<'a> {
+    /// The action is expected to run. Stages are never announced: they count as their parent.
+    Expected {
+        action: Action<'a>,
+        recorded_ms: Option<u32>,
+    },
+    /// An expected action turned out to be up to date.
+    Spared {
+        action: Action<'a>,
+    },
+    /// A reason why the action is expected to run, if reasons were asked for.
+    Explained {
+        action: Action<'a>,
+        reason: &'a str,
+    },
+    BuildStarted,
+    Started {
+        action: Action<'a>,
+        at_ms: u64,
+    },
+    Finished(&'a Finished<'a>),
+    /// Time has passed and nothing has finished.
+    Tick {
+        at_ms: u64,
+    },
+    BuildFinished,
+    /// Something that the user should know, and that is no failure.
+    Note(&'a str),
+}
+
+pub struct Finished<'a> {
+    pub action: Action<'a>,
+    pub kind: Kind,
+    pub outcome: Outcome,
+    pub started_ms: u64,
+    pub ended_ms: u64,
+    /// The time of its own command, without that of its stages.
+    pub ms: u32,
+    /// What it printed. A stage's output is given again with its parent's.
+    pub output: &'a [u8],
+    /// What the journal is about to keep of an opaque action that succeeded.
+    pub record: Option<(&'a Run, &'a [FileId])>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    Ran,
+    Restored,
+    /// A stage found its outputs as it would have made them.
+    UpToDate,
+    Failed {
+        code: i32,
+    },
+}

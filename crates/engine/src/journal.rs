@@ -1,0 +1,116 @@
+//! The journal: what the build directory remembers of actions and of source files.
+//!
+//! It is append-only and every record has a checksum, so a build that is killed loses only the
+//! record being written. It names files by path, so it outlives changes to the graph.
+
+mod entries;
+mod log_file;
+mod record;
+#[cfg(test)]
+mod tests;
+
+pub use entries::{Discovered, PureRun, Run, Source};
+
+use entries::Entries;
+use hone_graph::{FileId, Graph};
+use log_file::LogFile;
+use record::Record;
+use std::io;
+use std::path::Path;
+
+#[derive(Default)]
+pub struct Journal {
+    entries: Entries,
+    /// Absent when changes are to last only as long as this value.
+    file: Option<LogFile>,
+}
+
+impl Journal {
+    /// Reads the journal at `path`, adding the files that it names to `graph`. One that is
+    /// missing, or of another version, is empty.
+    pub fn open(path: &Path, graph: &mut Graph, writable: bool) -> io::Result<Self> {
+        let mut entries = Entries::default();
+        let file = LogFile::load(path, graph, &mut entries)?;
+        Ok(Self { entries, file: writable.then_some(file) })
+    }
+
+    /// The last run of the opaque action that made `output`.
+    #[inline]
+    pub fn run(&self, output: FileId) -> Option<&Run> {
+        self.entries.runs.get(output).map(|(run, _)| run)
+    }
+
+    /// The inputs that the last run discovered.
+    #[inline]
+    pub fn discovered(&self, output: FileId) -> &[FileId] {
+        self.entries.discovered(output)
+    }
+
+    pub fn record_run(
+        &mut self,
+        graph: &Graph,
+        outputs: &[FileId],
+        run: Run,
+        discovered: &[FileId],
+    ) -> io::Result<()> {
+        self.record(graph, Record::Run { outputs, run, discovered })
+    }
+
+    pub fn forget_runs(&mut self, graph: &Graph, outputs: &[FileId]) -> io::Result<()> {
+        self.record(graph, Record::Forget { outputs })
+    }
+
+    /// Bytes that the program keeps here for its own use.
+    pub fn note(&self) -> &[u8] {
+        &self.entries.note
+    }
+
+    pub fn record_note(&mut self, graph: &Graph, note: &[u8]) -> io::Result<()> {
+        self.record(graph, Record::Note(note))
+    }
+
+    /// Whether enough of the file is outdated to slow down reading it.
+    pub fn is_worth_compacting(&self) -> bool {
+        self.file
+            .as_ref()
+            .is_some_and(|file| self.entries.outdated_bytes > (file.len() / 4).max(32 << 10))
+    }
+
+    /// Rewrites the file with what is current of the files that `keep` accepts. No other process
+    /// may be writing to the journal.
+    pub fn compact(self, graph: &Graph, keep: impl Fn(FileId) -> bool) -> io::Result<()> {
+        self.file.map_or(Ok(()), |file| file.replace(graph, self.entries.records(graph, keep)))
+    }
+
+    pub(crate) fn record_start(&mut self, graph: &Graph, outputs: &[FileId]) -> io::Result<()> {
+        self.record(graph, Record::Start { outputs })
+    }
+
+    #[inline]
+    pub(crate) fn source(&self, file: FileId) -> Option<&Source> {
+        self.entries.sources.get(file)
+    }
+
+    /// Failing to keep this only means that the file is read again, so the error is dropped.
+    pub(crate) fn record_source(&mut self, graph: &Graph, file: FileId, source: Source) {
+        let _ = self.record(graph, Record::Source { file, source });
+    }
+
+    pub(crate) fn pure_run(&self, output: FileId) -> Option<&PureRun> {
+        self.entries.pure_runs.get(output)
+    }
+
+    pub(crate) fn record_pure_run(
+        &mut self,
+        graph: &Graph,
+        output: FileId,
+        run: PureRun,
+    ) -> io::Result<()> {
+        self.record(graph, Record::Pure { output, run })
+    }
+
+    fn record(&mut self, graph: &Graph, record: Record<'_>) -> io::Result<()> {
+        self.entries.apply(&record);
+        self.file.as_mut().map_or(Ok(()), |file| file.append(graph, &record))
+    }
+}

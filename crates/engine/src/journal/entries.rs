@@ -1,0 +1,192 @@
+//! The journal's content in memory: the latest word on each file.
+
+use super::record::Record;
+use hone_graph::{Digest, FileId, Graph, Stamp, Time};
+use std::ops::Range;
+use zerocopy::{FromBytes, Immutable, IntoBytes};
+
+/// A run of an opaque action.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Run {
+    pub command_hash: u64,
+    pub started: Time,
+    /// Inputs up to this date are accounted for. It is later than `started` only for commands
+    /// that are allowed to touch their own inputs.
+    pub time: Time,
+    pub ms: u32,
+    pub peak_kb: u32,
+    pub discovered: Option<Discovered>,
+    /// The action has since started again and not succeeded, so its outputs may be half written.
+    pub unfinished: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Discovered {
+    /// An output newer than this was made by something else, which may have read other inputs.
+    pub output_time: Time,
+}
+
+/// A run of a pure action.
+#[derive(Clone, Copy, Debug, Default, PartialEq, FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+pub struct PureRun {
+    pub key: Digest,
+    /// The key of its shortcut's subject, if it has one.
+    pub subject: Digest,
+    /// A checksum of the stamps that it left on its outputs.
+    pub outputs: u64,
+    pub ms: u32,
+    pub peak_kb: u32,
+}
+
+/// A source file as it was last seen, which shows changes that its date hides.
+#[derive(Clone, Copy, Debug, Default, PartialEq, FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+pub struct Source {
+    pub stamp: Stamp,
+    pub digest: Digest,
+    /// When its content last changed, or zero if it has never been seen to.
+    pub replaced_at: Time,
+    /// Non-zero if it was too fresh for the stamp to vouch for the digest.
+    pub unsettled: u64,
+}
+
+pub struct ByFile<T> {
+    /// One more than the index of each file's value, or zero.
+    slots: Vec<u32>,
+    values: Vec<T>,
+}
+
+impl<T> Default for ByFile<T> {
+    fn default() -> Self {
+        Self { slots: Vec::new(), values: Vec::new() }
+    }
+}
+
+impl<T> ByFile<T> {
+    #[inline]
+    pub fn get(&self, file: FileId) -> Option<&T> {
+        self.values.get(self.slots.get(file.index())?.checked_sub(1)? as usize)
+    }
+
+    fn get_mut(&mut self, file: FileId) -> Option<&mut T> {
+        self.values.get_mut(self.slots.get(file.index())?.checked_sub(1)? as usize)
+    }
+
+    fn replace(&mut self, file: FileId, value: T) -> Option<T> {
+        if let Some(old) = self.get_mut(file) {
+            return Some(std::mem::replace(old, value));
+        }
+        if self.slots.len() <= file.index() {
+            self.slots.resize(file.index() + 1, 0);
+        }
+        self.values.push(value);
+        self.slots[file.index()] = self.values.len() as u32;
+        None
+    }
+
+    fn remove(&mut self, file: FileId) {
+        if let Some(slot) = self.slots.get_mut(file.index()) {
+            *slot = 0;
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct Entries {
+    pub runs: ByFile<(Run, Range<u32>)>,
+    pub sources: ByFile<Source>,
+    pub pure_runs: ByFile<PureRun>,
+    pub note: Vec<u8>,
+    /// Roughly how much of the file has been superseded.
+    pub outdated_bytes: u64,
+    lists: Vec<FileId>,
+}
+
+impl Entries {
+    /// Makes room for a journal of `bytes` at once, which is cheaper than growing.
+    pub fn reserve(&mut self, bytes: usize) {
+        self.lists.reserve(bytes / size_of::<FileId>());
+    }
+
+    #[inline]
+    pub fn discovered(&self, output: FileId) -> &[FileId] {
+        self.runs
+            .get(output)
+            .map_or(&[], |(_, list)| &self.lists[list.start as usize..list.end as usize])
+    }
+
+    pub fn apply(&mut self, record: &Record<'_>) {
+        const TYPICAL_RECORD: u64 = 80;
+        let outdated = match *record {
+            Record::Run { outputs, run, discovered } => {
+                let start = self.lists.len() as u32;
+                self.lists.extend_from_slice(discovered);
+                let list = start..self.lists.len() as u32;
+                let old = outputs
+                    .iter()
+                    .filter_map(|&output| self.runs.replace(output, (run, list.clone())));
+                let finished = old.filter(|(old, _)| old.time != 0);
+                finished.map(|(_, list)| TYPICAL_RECORD + 4 * list.len() as u64).max().unwrap_or(0)
+            }
+            Record::Start { outputs } => {
+                for &output in outputs {
+                    match self.runs.get_mut(output) {
+                        Some((run, _)) => run.unfinished = true,
+                        None => {
+                            drop(self.runs.replace(
+                                output,
+                                (Run { unfinished: true, ..Run::default() }, 0..0),
+                            ))
+                        }
+                    }
+                }
+                0
+            }
+            Record::Forget { outputs } => {
+                outputs.iter().for_each(|&output| self.runs.remove(output));
+                TYPICAL_RECORD * outputs.len() as u64
+            }
+            Record::Source { file, source } => {
+                self.sources.replace(file, source).map_or(0, |_| TYPICAL_RECORD)
+            }
+            Record::Pure { output, run } => {
+                self.pure_runs.replace(output, run).map_or(0, |_| TYPICAL_RECORD)
+            }
+            Record::Note(note) => std::mem::replace(&mut self.note, note.to_vec()).len() as u64,
+        };
+        self.outdated_bytes += outdated;
+    }
+
+    /// Records that would give these entries again, for the files that `keep` accepts.
+    pub fn records<'a>(
+        &'a self,
+        graph: &Graph,
+        keep: impl Fn(FileId) -> bool + 'a,
+    ) -> impl FnOnce(&mut dyn FnMut(&Record<'_>)) + 'a {
+        let files = graph.file_ids();
+        move |write| {
+            for file in files {
+                let (run, source, pure) =
+                    (self.runs.get(file), self.sources.get(file), self.pure_runs.get(file));
+                if (run.is_none() && source.is_none() && pure.is_none()) || !keep(file) {
+                    continue;
+                }
+                if let Some(&(run, _)) = run {
+                    write(&Record::Run {
+                        outputs: &[file],
+                        run,
+                        discovered: self.discovered(file),
+                    });
+                }
+                if let Some(&source) = source {
+                    write(&Record::Source { file, source });
+                }
+                if let Some(&run) = pure {
+                    write(&Record::Pure { output: file, run });
+                }
+            }
+            write(&Record::Note(&self.note));
+        }
+    }
+}

@@ -1,0 +1,104 @@
+//! The journal's file, which a build shares with any build that one of its steps starts.
+
+use super::entries::Entries;
+use super::record::{Decoder, Encoder, MAGIC, Record};
+use hone_graph::{FileId, Graph, Mapping, publish};
+use std::fs::File;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+pub struct LogFile {
+    path: PathBuf,
+    /// The length up to which the file is known to be sound.
+    len: u64,
+    /// The length that it had when read, if a damaged end is still to be cut off.
+    damaged_len: Option<u64>,
+    last_segment: Vec<FileId>,
+    writer: Option<(File, Encoder)>,
+    /// Another process has appended records that this one has not read.
+    shared: bool,
+}
+
+impl LogFile {
+    pub fn load(path: &Path, graph: &mut Graph, entries: &mut Entries) -> io::Result<Self> {
+        let mut log = Self {
+            path: path.to_owned(),
+            len: 0,
+            damaged_len: None,
+            last_segment: Vec::new(),
+            writer: None,
+            shared: false,
+        };
+        let file = match File::open(path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(log),
+            other => other?,
+        };
+        // Keeps out a record that is half written. A file system without locks does without.
+        let _ = file.lock_shared();
+        let bytes = Mapping::whole(&file)?;
+        if let Some(mut rest) = bytes.strip_prefix(MAGIC) {
+            entries.reserve(rest.len());
+            let mut decoder = Decoder::default();
+            while let Some(after) = decoder.decode(rest, graph, |record| entries.apply(record)) {
+                rest = after;
+            }
+            log.len = (bytes.len() - rest.len()) as u64;
+            log.last_segment = decoder.segment;
+        }
+        log.damaged_len = Some(bytes.len() as u64).filter(|&len| len != log.len);
+        Ok(log)
+    }
+
+    pub fn len(&self) -> u64 {
+        self.len
+    }
+
+    pub fn append(&mut self, graph: &Graph, record: &Record<'_>) -> io::Result<()> {
+        let (file, encoder) = match &mut self.writer {
+            Some(writer) => writer,
+            writer => {
+                let file = File::options().append(true).create(true).open(&self.path)?;
+                writer.insert((file, Encoder::continuing(&self.last_segment, graph)))
+            }
+        };
+        let _ = file.lock();
+        let written = (|| {
+            let mut end = file.metadata()?.len();
+            if self.damaged_len.take() == Some(end) {
+                file.set_len(self.len)?;
+                end = self.len;
+            }
+            encoder.bytes.clear();
+            if end == 0 {
+                encoder.bytes.extend(MAGIC);
+            }
+            if end != self.len {
+                self.shared = true;
+                encoder.start_segment();
+            }
+            encoder.encode(graph, record);
+            // Until the write succeeds, the encoder knows paths that the file does not.
+            self.len = u64::MAX;
+            file.write_all(&encoder.bytes).inspect_err(|_| drop(file.set_len(end)))?;
+            self.len = end + encoder.bytes.len() as u64;
+            Ok(())
+        })();
+        let _ = file.unlock();
+        written
+    }
+
+    /// Does nothing if another process has appended, whose records would be lost.
+    pub fn replace(
+        self,
+        graph: &Graph,
+        records: impl FnOnce(&mut dyn FnMut(&Record<'_>)),
+    ) -> io::Result<()> {
+        if self.shared || std::fs::metadata(&self.path)?.len() != self.len {
+            return Ok(());
+        }
+        let mut encoder = Encoder::default();
+        encoder.bytes.extend(MAGIC);
+        records(&mut |record| encoder.encode(graph, record));
+        publish(&self.path, &encoder.bytes)
+    }
+}

@@ -1,0 +1,20 @@
+//! The engine: what is out of date, in what order it runs, and what is remembered of it.
+//! It knows nothing of C++ or of any build file's syntax.
+
+mod build;
+mod error;
+mod event;
+mod file_states;
+mod job;
+mod journal;
+mod limits;
+mod pure;
+mod queue;
+mod reason;
+mod workers;
+
+pub use build::{Build, Resources, Settings};
+pub use error::BuildError;
+pub use event::{Event, Finished, Outcome, Sink};
+pub use journal::{Discovered, Journal, Run};
+pub use limits::Limits;

@@ -1,0 +1,123 @@
+//! Does a pure stage in the cheapest way that gives its outputs: not at all, from the store, or by
+//! running it.
+
+use crate::Outcome;
+use crate::job::{Ahead, Done, Tools};
+use crate::journal::PureRun;
+use hone_exec::{Exit, Streams};
+use hone_graph::{Command, Digest, InputSet, KeyBuilder, Pure, Stamp, checksum};
+use std::fs;
+use std::io;
+use std::path::PathBuf;
+use std::time::Instant;
+use zerocopy::IntoBytes;
+
+pub struct PureJob<'a> {
+    pub tools: &'a Tools,
+    pub pure: &'a Pure,
+    pub outputs: &'a [PathBuf],
+    pub previous: Option<PureRun>,
+}
+
+impl PureJob<'_> {
+    pub fn run(&self, ahead: Option<Box<Ahead>>) -> Done {
+        self.try_run(ahead)
+            .unwrap_or_else(|error| Done::ran(Exit::failure(&format!("hone: {error}")), 0))
+    }
+
+    fn try_run(&self, ahead: Option<Box<Ahead>>) -> io::Result<Done> {
+        let started = Instant::now();
+        let key = self.key("result", &self.pure.inputs)?;
+        let subject = self
+            .pure
+            .shortcut
+            .as_ref()
+            .map(|shortcut| self.key("subject", &shortcut.subject))
+            .transpose()?;
+        let previous = self.previous.unwrap_or_default();
+        let record = |outputs, ms, peak_kb| {
+            Some(PureRun { key, subject: subject.unwrap_or_default(), outputs, ms, peak_kb })
+        };
+
+        let mut done = if let Some(ahead) = ahead {
+            fs::rename(&ahead.output, &self.outputs[0])?;
+            Done::ran(ahead.exit, ahead.ms)
+        } else if previous.key == key && self.output_stamps() == Some(previous.outputs) {
+            return Ok(Done { outcome: Outcome::UpToDate, ..Done::ran(Exit::default(), 0) });
+        } else if let Some(result) =
+            self.tools.store.as_ref().and_then(|store| store.restore(key, self.outputs))
+        {
+            let exit = Exit { output: result.diagnostics, ..Exit::default() };
+            let pure_run = self
+                .output_stamps()
+                .and_then(|stamps| record(stamps, previous.ms, previous.peak_kb));
+            return Ok(Done {
+                outcome: Outcome::Restored,
+                pure_run,
+                ..Done::ran(exit, started.elapsed().as_millis() as u32)
+            });
+        } else {
+            let marked =
+                |subject| self.tools.store.as_ref().is_some_and(|store| store.is_marked(subject));
+            self.execute(
+                subject.is_some_and(|subject| subject != previous.subject && !marked(subject)),
+            )
+        };
+        if done.exit.code != 0 {
+            return Ok(done);
+        }
+        let Some(stamps) = self.output_stamps() else {
+            // Clang's ThinLTO backend exits 0 when it cannot read its index or an import.
+            done.exit.output.extend(b"hone: the command succeeded but left no output\n");
+            return Ok(Done::ran(Exit { code: 1, ..done.exit }, done.ms));
+        };
+        if self.pure.inputs.is_unchanged() {
+            done.pure_run = record(stamps, done.ms, done.exit.peak_kb);
+            if let Some(store) = &self.tools.store {
+                let kept = store
+                    .keep(key, self.outputs, &done.exit.output)
+                    .and_then(|()| subject.map_or(Ok(()), |subject| store.mark(subject)));
+                done.note = kept.err().map(|error| {
+                    format!(
+                        "results are not kept: cannot write to {}: {error}",
+                        store.root().display()
+                    )
+                });
+            }
+        }
+        Ok(done)
+    }
+
+    fn execute(&self, take_shortcut: bool) -> Done {
+        let shortcut = self.pure.shortcut.as_ref().filter(|_| take_shortcut);
+        self.outputs.iter().for_each(|output| drop(fs::remove_file(output)));
+        let program = shortcut.map_or(&self.pure.program, |shortcut| &shortcut.program);
+        let done = self.tools.run(&Command::Program(program.clone()), Streams::Captured);
+        let unwanted = self
+            .pure
+            .litter
+            .iter()
+            .filter(|&file| shortcut.is_none_or(|shortcut| *file != shortcut.leaves));
+        unwanted.for_each(|file| drop(fs::remove_file(file)));
+        match shortcut {
+            // The time and the diagnostics are the next stage's.
+            Some(shortcut) if done.exit.code == 0 && self.output_stamps().is_some() => {
+                let ahead = Ahead { exit: done.exit, ms: done.ms, output: shortcut.leaves.clone() };
+                Done { ahead: Some(Box::new(ahead)), ..Done::ran(Exit::default(), 0) }
+            }
+            _ => done,
+        }
+    }
+
+    fn key(&self, domain: &str, inputs: &InputSet) -> io::Result<Digest> {
+        let inputs = inputs.digest(&|path| self.tools.digests.of(path))?;
+        Ok(KeyBuilder::new(domain).with(self.pure.identity).with(inputs).finish())
+    }
+
+    /// `None` if an output is missing or empty.
+    fn output_stamps(&self) -> Option<u64> {
+        let stamps =
+            self.outputs.iter().map(|output| Stamp::of(output).ok().filter(|stamp| stamp.size > 0));
+        Some(checksum(stamps.collect::<Option<Vec<_>>>()?.as_bytes()))
+    }
+}

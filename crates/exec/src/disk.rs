@@ -1,0 +1,118 @@
+//! The file operations that the scheduler needs, behind a trait so that tests can fake them.
+
+use crate::stat_batch;
+use hone_graph::{Digest, Stamp, Time, path};
+use rustix::fs::{Timespec, Timestamps, UTIME_NOW, futimens};
+use std::fs::{self, File};
+use std::io;
+
+/// What `stat` found at a path.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Found {
+    Missing,
+    File(Stamp),
+    Directory(Stamp),
+    /// A device, a FIFO, a socket or a dangling link: nothing that can be read for a digest.
+    Other(Stamp),
+    /// The operating system's error number.
+    Unreadable(i32),
+}
+
+impl Found {
+    pub fn stamp(self) -> Option<Stamp> {
+        match self {
+            Self::File(stamp) | Self::Directory(stamp) | Self::Other(stamp) => Some(stamp),
+            Self::Missing | Self::Unreadable(_) => None,
+        }
+    }
+
+    /// Zero if there is no file.
+    pub fn modified(self) -> Time {
+        self.stamp().map_or(0, |stamp| stamp.modified)
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Links {
+    /// A symbolic link is whatever it points to.
+    Follow,
+    /// A symbolic link exists even if it dangles, and is as new as the newer of itself and its target.
+    Count,
+}
+
+pub trait Disk {
+    fn stat(&self, path: &[u8], links: Links) -> Found;
+
+    /// `stat` of each path that `request` gives for `0..count`.
+    fn stat_all<'a>(
+        &self,
+        count: usize,
+        request: &(dyn Fn(usize) -> (&'a [u8], Links) + Sync),
+    ) -> Vec<Found> {
+        (0..count).map(request).map(|(path, links)| self.stat(path, links)).collect()
+    }
+
+    /// The date that a file written now would get.
+    fn now(&self) -> Time;
+
+    fn digest(&self, path: &[u8]) -> io::Result<Digest>;
+
+    fn create_directories(&self, directory: &[u8]) -> io::Result<()>;
+
+    fn write(&self, path: &[u8], content: &[u8]) -> io::Result<()>;
+
+    /// Removes a file if it can.
+    fn remove(&self, path: &[u8]);
+}
+
+pub struct LocalDisk {
+    clock: Option<File>,
+}
+
+impl LocalDisk {
+    /// `clock` is a file of the build directory that may be touched to read that file system's
+    /// time, which can differ from this machine's.
+    pub fn new(clock: Option<File>) -> Self {
+        Self { clock }
+    }
+}
+
+impl Disk for LocalDisk {
+    fn stat(&self, path: &[u8], links: Links) -> Found {
+        stat_batch::one(path, links)
+    }
+
+    fn stat_all<'a>(
+        &self,
+        count: usize,
+        request: &(dyn Fn(usize) -> (&'a [u8], Links) + Sync),
+    ) -> Vec<Found> {
+        stat_batch::all(count, request)
+    }
+
+    fn now(&self) -> Time {
+        let touched = |file: &File| {
+            let now = Timespec { tv_sec: 0, tv_nsec: UTIME_NOW };
+            futimens(file, &Timestamps { last_access: now, last_modification: now }).ok()?;
+            Some(Stamp::from(&file.metadata().ok()?).modified)
+        };
+        self.clock.as_ref().and_then(touched).unwrap_or_else(Stamp::now)
+    }
+
+    fn digest(&self, file: &[u8]) -> io::Result<Digest> {
+        Digest::of_file(path::from_bytes(file))
+    }
+
+    fn create_directories(&self, directory: &[u8]) -> io::Result<()> {
+        let directory = path::from_bytes(directory);
+        if directory.exists() { Ok(()) } else { fs::create_dir_all(directory) }
+    }
+
+    fn write(&self, file: &[u8], content: &[u8]) -> io::Result<()> {
+        fs::write(path::from_bytes(file), content)
+    }
+
+    fn remove(&self, file: &[u8]) {
+        let _ = fs::remove_file(path::from_bytes(file));
+    }
+}

@@ -1,0 +1,62 @@
+//! One build at a time in a directory, without deadlock when a step starts a build of its own.
+
+use crate::machine;
+use std::fs::{File, TryLockError};
+use std::io::{self, Read};
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+
+/// Held until dropped, or until the process dies.
+///
+/// Locks come in levels. A build that finds a level held by one of its ancestors is running for
+/// it, and takes the next level, where it excludes only its siblings.
+pub struct DirectoryLock {
+    file: File,
+    nested: bool,
+}
+
+impl DirectoryLock {
+    /// Calls `waiting` with the holder's process id, if known, before it waits.
+    pub fn acquire(directory: &Path, mut waiting: impl FnMut(Option<u64>)) -> io::Result<Self> {
+        let mut level = 0;
+        loop {
+            let path = directory.join(format!("lock.{level}"));
+            let mut file =
+                File::options().read(true).write(true).create(true).truncate(false).open(path)?;
+            match file.try_lock() {
+                Ok(()) => {}
+                // On a file system without locks, one build at a time is the user's to ensure.
+                Err(TryLockError::Error(_)) => {}
+                Err(TryLockError::WouldBlock) => {
+                    let mut text = String::new();
+                    let holder =
+                        file.read_to_string(&mut text).ok().and_then(|_| text.trim().parse().ok());
+                    if holder.is_some_and(is_ancestor) {
+                        level += 1;
+                        continue;
+                    }
+                    waiting(holder);
+                    file.lock()?;
+                }
+            }
+            file.write_all_at(format!("{:<20}", std::process::id()).as_bytes(), 0)?;
+            return Ok(Self { file, nested: level > 0 });
+        }
+    }
+
+    /// Whether this build was started by a step of another in the same directory.
+    pub fn is_nested(&self) -> bool {
+        self.nested
+    }
+
+    /// A handle to the lock's file, which holds the lock too for as long as it lives.
+    pub fn file(&self) -> io::Result<File> {
+        self.file.try_clone()
+    }
+}
+
+fn is_ancestor(process: u64) -> bool {
+    let parent = u64::from(std::os::unix::process::parent_id());
+    std::iter::successors(Some(parent), |&child| machine::parent_of(child))
+        .any(|ancestor| ancestor == process)
+}

@@ -1,0 +1,42 @@
+//! What the engine asks of whoever made the graph, so that it need know no file format or tool.
+
+use crate::{ActionId, FileId, Graph, Kind};
+
+/// Errors are messages for the user.
+pub trait FrontEnd {
+    /// The expansion that reads `file`, which is now up to date. Returns the amended actions.
+    fn expand(&mut self, graph: &mut Graph, file: FileId) -> Result<Vec<ActionId>, String>;
+
+    /// The expansion of an action that must run. Asked again each time its stages have finished.
+    fn stage(&mut self, graph: &mut Graph, action: ActionId) -> Result<Staging, String>;
+
+    /// The inputs that an action with [`Discovery::Journal`](crate::Discovery) has just reported.
+    /// Lines that only served to report them are taken out of `output`.
+    fn reported_inputs(
+        &mut self,
+        graph: &mut Graph,
+        action: ActionId,
+        output: &mut Vec<u8>,
+    ) -> Result<Vec<FileId>, String>;
+
+    /// The inputs in the depfile of an action with [`Discovery::Depfile`](crate::Discovery).
+    fn listed_inputs(&mut self, graph: &mut Graph, action: ActionId) -> Result<Listed, String>;
+}
+
+pub enum Staging {
+    /// These new stages come first. Each stands after those that it waits for.
+    Await(Vec<ActionId>),
+    Run {
+        kind: Kind,
+        /// Runs in place of the action's own command.
+        command: Option<Vec<u8>>,
+        /// Something that the user should know, such as why the action was not staged.
+        note: Option<String>,
+    },
+}
+
+pub enum Listed {
+    Inputs(Vec<FileId>),
+    /// The depfile is of no use, for this reason, so the action must run.
+    Unknown(String),
+}

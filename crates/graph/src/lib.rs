@@ -1,0 +1,27 @@
+//! The vocabulary of a build: files, actions, input sets, expansions and the snapshot.
+
+mod action;
+mod column;
+mod digest;
+mod files;
+mod front_end;
+mod graph;
+mod input_set;
+mod mapping;
+pub mod path;
+mod publish;
+mod snapshot;
+mod stage;
+mod stamp;
+
+pub use action::{Action, ActionId, Discovery, Flags, Kind, NewAction, Recipe};
+pub use digest::{Digest, KeyBuilder, checksum};
+pub use files::FileId;
+pub use front_end::{FrontEnd, Listed, Staging};
+pub use graph::{Graph, LabelId, Pool, PoolId, ProducedTwice};
+pub use input_set::{InputSet, InputSets};
+pub use mapping::Mapping;
+pub use publish::{create_state_directory, publish, publish_with};
+pub use snapshot::Snapshot;
+pub use stage::{Command, Program, Pure, Shortcut, Stage, Step, Work};
+pub use stamp::{Stamp, Time};

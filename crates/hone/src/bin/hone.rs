@@ -1,0 +1,3 @@
+fn main() {
+    std::process::exit(hone_build::hone());
+}

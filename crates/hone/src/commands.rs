@@ -1,0 +1,102 @@
+//! `hone`: from its arguments to one of its commands.
+
+mod clean;
+mod link;
+mod project_build;
+
+use crate::arguments::{Arguments, Command, ProjectOptions};
+use crate::environment::{Environment, ninja_program};
+use anyhow::{Context, Result};
+use clap::Parser;
+use hone_project::{Configuration, Project};
+use project_build::ProjectBuild;
+use std::io::Write;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process;
+
+pub fn main() -> i32 {
+    let arguments = Arguments::parse();
+    Environment::read()
+        .and_then(|environment| dispatch(arguments.command, &environment))
+        .unwrap_or_else(|error| {
+            let _ = writeln!(std::io::stderr(), "hone: error: {error:#}");
+            1
+        })
+}
+
+/// Returns the exit status.
+fn dispatch(command: Command, environment: &Environment) -> Result<i32> {
+    match command {
+        Command::Build { targets, options } => {
+            let mut build = ProjectBuild::configure(environment, &options, None)?;
+            build.run(true, |project, manifest| project.resolve(manifest, &targets))
+        }
+        Command::Run { target, arguments, options } => {
+            let (mut build, mut program) =
+                (ProjectBuild::configure(environment, &options, None)?, PathBuf::new());
+            let status = build.run(false, |project, manifest| {
+                program = project.program(manifest, &target)?;
+                project.resolve(manifest, &[program.to_string_lossy().into_owned()])
+            })?;
+            if status != 0 {
+                return Ok(status);
+            }
+            become_command(
+                process::Command::new(build.project.build_directory().join(program))
+                    .args(arguments),
+            )
+        }
+        Command::Test { targets, arguments, options } => {
+            let mut build = ProjectBuild::configure(environment, &options, None)?;
+            match build
+                .run(false, |project, manifest| project.test_prerequisites(manifest, &targets))?
+            {
+                0 if let Some(mut runner) =
+                    build.project.test_command(&targets, build.test_jobs())? =>
+                {
+                    become_command(runner.args(arguments))
+                }
+                status => Ok(status),
+            }
+        }
+        Command::Install { prefix, options } => {
+            let prefix = std::path::absolute(prefix).context("cannot use the prefix")?;
+            let mut build = ProjectBuild::configure(environment, &options, Some(&prefix))?;
+            let mut installer = build.project.install_command(&prefix)?;
+            match build.run(false, |project, manifest| project.resolve(manifest, &[]))? {
+                0 => become_command(&mut installer),
+                status => Ok(status),
+            }
+        }
+        Command::Clean { project } => clean::clean(&project),
+        Command::Link { jobs, command } => link::link(environment, jobs, &command),
+    }
+}
+
+fn locate(options: &ProjectOptions, prefix: Option<&Path>) -> Result<Project> {
+    let set = |name: &'static str| {
+        Some((name.to_owned(), std::env::var_os(name)?.to_string_lossy().into_owned()))
+    };
+    let variables = Configuration::VARIABLES.into_iter().filter_map(set).collect();
+    let request =
+        Configuration { variables, prefix: prefix.map(Path::to_owned), ..options.configuration()? };
+    Project::locate(options.source.as_deref(), options.build.as_deref(), request, &ninja_program()?)
+}
+
+/// Replaces hone with the command, so that its signals and its exit status are the user's.
+fn become_command(command: &mut process::Command) -> Result<i32> {
+    Err(command.exec()).with_context(|| format!("cannot run {}", command.get_program().display()))
+}
+
+/// Runs `work` in `directory`, since a manifest's paths are relative to its own.
+fn within<T>(directory: &Path, work: impl FnOnce() -> T) -> Result<T> {
+    let enter = |directory: &Path| {
+        std::env::set_current_dir(directory)
+            .with_context(|| format!("cannot enter {}", directory.display()))
+    };
+    let start = std::env::current_dir().context("cannot find the current directory")?;
+    enter(directory)?;
+    let result = work();
+    enter(&start).map(|()| result)
+}

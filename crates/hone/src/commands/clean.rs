@@ -1,0 +1,47 @@
+//! `hone clean`: removes what builds made, and keeps how they were configured.
+
+use super::project_build::MANIFEST;
+use super::{locate, within};
+use crate::arguments::ProjectOptions;
+use crate::reporter::{Reporter, Voice};
+use anyhow::{Result, anyhow};
+use hone_ninja::tools::{self, Invocation};
+use hone_ninja::{Options, STATE_DIRECTORY};
+use hone_project::Configuration;
+use hone_report::Verbosity;
+use std::io::stderr;
+
+pub fn clean(options: &ProjectOptions) -> Result<i32> {
+    let project = locate(options, None)?;
+    let names_one = options.build.is_some() || options.configuration()? != Configuration::default();
+    let mut directories = if names_one {
+        vec![project.build_directory().to_owned()]
+    } else {
+        project.default_build_directories()
+    };
+    directories.retain(|directory| directory.join("build.ninja").exists());
+
+    let (mut reporter, mut status) =
+        (Reporter::new(Voice::Hone, Verbosity::Normal, Default::default(), 1), 0);
+    if directories.is_empty() {
+        reporter.progress.inform("nothing has been built.");
+    }
+    for directory in directories {
+        // Where there is nothing to lock, no build is running.
+        let _lock = reporter.lock(&directory.join(STATE_DIRECTORY)).ok();
+        reporter.progress.inform(&format!("in {}", directory.display()));
+        let (out, err) = (&mut stderr(), &mut stderr());
+        let mut call = Invocation {
+            manifest: MANIFEST,
+            options: Options::default(),
+            arguments: Vec::new(),
+            dry_run: false,
+            verbose: false,
+            out,
+            err,
+        };
+        let tool = tools::find(b"clean").map_err(|message| anyhow!(message))?;
+        status |= within(&directory, || (tool.run)(&mut call))??;
+    }
+    Ok(status)
+}

@@ -1,0 +1,105 @@
+//! What `build`, `run`, `test` and `install` share: configuring a project and building in it.
+
+use super::{locate, within};
+use crate::arguments::BuildOptions;
+use crate::environment::{Environment, Parallelism, unlimited_if_zero};
+use crate::reporter::{Reporter, Voice};
+use crate::session::Session;
+use anyhow::{Context, Result};
+use hone_engine::Settings;
+use hone_exec::machine;
+use hone_graph::FileId;
+use hone_ninja::{Manifest, Options};
+use hone_project::Project;
+use hone_report::Verbosity;
+use std::path::Path;
+
+pub const MANIFEST: &[u8] = b"build.ninja";
+
+pub struct ProjectBuild<'a> {
+    pub project: Project,
+    environment: &'a Environment,
+    reporter: Reporter,
+    parallelism: Parallelism,
+    settings: Settings,
+}
+
+impl<'a> ProjectBuild<'a> {
+    pub fn configure(
+        environment: &'a Environment,
+        options: &BuildOptions,
+        prefix: Option<&Path>,
+    ) -> Result<Self> {
+        let project = locate(&options.project, prefix)?;
+        let parallelism = Parallelism { jobs: options.jobs.map(unlimited_if_zero), load: None };
+        let verbosity = if options.verbose { Verbosity::Verbose } else { Verbosity::Normal };
+        let format = Environment::status_format().map_err(anyhow::Error::msg)?;
+        let mut reporter =
+            Reporter::new(Voice::Hone, verbosity, format, environment.jobs(parallelism));
+        reporter.log_events(environment)?;
+
+        let state = project.prepare()?;
+        let lock = state
+            .as_ref()
+            .map(|state| {
+                reporter.lock(state).with_context(|| format!("cannot lock {}", state.display()))
+            })
+            .transpose()?;
+        let warning = project.configure(&mut || {
+            reporter
+                .progress
+                .inform(&format!("configuring {}", project.build_directory().display()))
+        })?;
+        drop(lock);
+        warning.iter().for_each(|warning| reporter.progress.complain("warning", warning));
+
+        let failures_allowed = if options.keep_going { usize::MAX } else { 1 };
+        let settings =
+            Settings { failures_allowed, colour: reporter.coaxes_colour, ..Settings::default() };
+        Ok(Self { project, environment, reporter, parallelism, settings })
+    }
+
+    /// Returns the exit status. `is_the_goal` if nothing follows the build.
+    pub fn run(
+        &mut self,
+        is_the_goal: bool,
+        mut targets: impl FnMut(&Project, &mut Manifest) -> Result<Vec<FileId>>,
+    ) -> Result<i32> {
+        let Self { ref project, environment, ref mut reporter, parallelism, settings } = *self;
+        let options = Options::default();
+        let mut session = Session {
+            environment,
+            reporter,
+            manifest: MANIFEST,
+            options,
+            settings,
+            parallelism,
+            keep_depfiles: false,
+            phases: Vec::new(),
+        };
+        let directory = project.build_directory();
+        match within(directory, || {
+            session.build(&mut |manifest| {
+                targets(project, manifest).map_err(|error| format!("{error:#}"))
+            })
+        })? {
+            Err(error) => return Ok(error.report(reporter, MANIFEST)),
+            Ok(false) if is_the_goal => reporter.progress.inform("no work to do."),
+            Ok(ran) => {
+                reporter.lto.line().iter().for_each(|line| reporter.progress.inform(line));
+                if ran && is_the_goal {
+                    reporter.progress.inform(&format!("built in {}", directory.display()));
+                }
+            }
+        }
+        Ok(0)
+    }
+
+    /// Tests often have time limits, so by default they get no more jobs than there are cores.
+    pub fn test_jobs(&self) -> usize {
+        self.parallelism
+            .jobs
+            .unwrap_or_else(|| self.environment.jobs(self.parallelism).min(machine::cores()))
+            .min(1024)
+    }
+}

@@ -1,0 +1,12 @@
+//! The two programs: their arguments, their settings, and the wiring between the other crates.
+
+mod arguments;
+mod commands;
+mod environment;
+mod ninja_command;
+mod ninja_logs;
+mod reporter;
+mod session;
+
+pub use commands::main as hone;
+pub use ninja_command::main as hone_ninja;

@@ -1,0 +1,129 @@
+//! Keeps the journal and Ninja's logs in step, so that either tool can follow the other.
+//!
+//! Each finished action goes to both. The journal notes the state in which hone left the build
+//! log; if that has changed, Ninja or one of its tools has been at work, and the logs are believed.
+
+use crate::reporter::Reporter;
+use hone_engine::{Discovered, Event, Finished, Journal, Outcome, Run, Sink};
+use hone_graph::{FileId, Graph, path};
+use hone_ninja::logs::{BuildLog, DepsLog, Entry, LogWriter};
+use std::collections::HashSet;
+use std::io;
+use std::path::Path;
+
+/// Brings the journal up to date with the logs, and returns the writer that continues them.
+pub fn catch_up(
+    directory: &Path,
+    graph: &mut Graph,
+    journal: &mut Journal,
+    writable: bool,
+) -> io::Result<LogWriter> {
+    let writer = LogWriter::new(directory);
+    if writer.state().as_deref() == Some(journal.note()) {
+        return Ok(writer);
+    }
+    // Converting an old log's hashes needs the commands.
+    let is_sound = graph.verify_recipes();
+    let log = BuildLog::load(directory, is_sound.then_some(graph))?;
+    import(log.as_ref().map_or(&[], |log| &log.entries), directory, graph, journal)?;
+    match log {
+        Some(log) if writable && !BuildLog::is_appendable(directory) => {
+            log.save(directory).map(|()| LogWriter::new(directory))
+        }
+        _ => Ok(writer),
+    }
+}
+
+pub fn note_state(writer: &LogWriter, graph: &Graph, journal: &mut Journal) -> io::Result<()> {
+    writer
+        .state()
+        .filter(|state| state != journal.note())
+        .map_or(Ok(()), |state| journal.record_note(graph, &state))
+}
+
+fn import(
+    entries: &[(Vec<u8>, Entry)],
+    directory: &Path,
+    graph: &mut Graph,
+    journal: &mut Journal,
+) -> io::Result<()> {
+    let outputs: Vec<_> = entries.iter().map(|(output, _)| graph.file(output)).collect();
+    let logged: HashSet<_> = outputs.iter().collect();
+    let is_unlogged = |file: &FileId| {
+        journal.run(*file).is_some_and(|run| !run.unfinished) && !logged.contains(file)
+    };
+    if let unlogged @ [_, ..] = &graph.file_ids().filter(is_unlogged).collect::<Vec<_>>()[..] {
+        journal.forget_runs(graph, unlogged)?;
+    }
+
+    let is_news = |(output, (_, entry)): &(&FileId, &(Vec<u8>, Entry))| {
+        journal
+            .run(**output)
+            .is_none_or(|run| (run.command_hash, run.time) != (entry.command_hash, entry.time))
+    };
+    let news: Vec<_> = outputs.iter().zip(entries).filter(is_news).collect();
+    let deps = if news.is_empty() { DepsLog::default() } else { DepsLog::load(directory) };
+    let (records, mut files) = (deps.by_output(), Vec::new());
+    for (&output, (name, entry)) in news {
+        let (ms, peak_kb) = (
+            entry.ended_ms.saturating_sub(entry.started_ms) as u32,
+            journal.run(output).map_or(0, |run| run.peak_kb),
+        );
+        let record = records.get(&name[..]);
+        let inputs: Vec<_> =
+            record.iter().flat_map(|record| record.intern_inputs(graph, &mut files)).collect();
+        let run = Run {
+            command_hash: entry.command_hash,
+            started: entry.time,
+            time: entry.time,
+            ms,
+            peak_kb,
+            discovered: record.map(|record| Discovered { output_time: record.time }),
+            unfinished: false,
+        };
+        journal.record_run(graph, &[output], run, &inputs)?;
+    }
+    Ok(())
+}
+
+/// Writes each finished action to the logs, and passes all events on.
+pub struct Mirror<'a> {
+    pub writer: &'a mut LogWriter,
+    pub reporter: &'a mut Reporter,
+    /// The first failure to write.
+    pub error: Option<io::Error>,
+}
+
+impl Mirror<'_> {
+    fn write(&mut self, finished: &Finished<'_>) -> io::Result<()> {
+        let Finished { action, started_ms, ended_ms, .. } = *finished;
+        let entry = |time, command_hash| Entry { started_ms, ended_ms, time, command_hash };
+        match (finished.record, finished.outcome) {
+            (Some((run, inputs)), _) => {
+                run.discovered.map_or(Ok(()), |discovered| {
+                    self.writer.record_inputs(action, discovered.output_time, inputs)
+                })?;
+                self.writer.record(action, &entry(run.time, run.command_hash))
+            }
+            // An older entry could make Ninja trust what a failed command left.
+            (None, Outcome::Failed { .. })
+                if action.stage().is_none()
+                    && action.output_paths().any(|output| path::from_bytes(output).exists()) =>
+            {
+                self.writer.record(action, &entry(0, 0))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+impl Sink for Mirror<'_> {
+    fn hear(&mut self, event: &Event<'_>) {
+        self.reporter.hear(event);
+        if let Event::Finished(finished) = event
+            && let Err(error) = self.write(finished)
+        {
+            self.error.get_or_insert(error);
+        }
+    }
+}

@@ -1,0 +1,87 @@
+//! Passes each event to all who show or keep it.
+
+use crate::environment::Environment;
+use anyhow::{Context, Result};
+use hone_engine::{Event, Sink};
+use hone_exec::{DirectoryLock, machine};
+use hone_report::{EventLog, LtoSummary, Progress, StatusFormat, Style, Terminal, Verbosity};
+use std::io::{self, stderr, stdout};
+use std::path::Path;
+
+/// The program that speaks. `hone` keeps standard output for the programs that it runs.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Voice {
+    Ninja,
+    Hone,
+}
+
+pub struct Reporter {
+    pub progress: Progress,
+    pub lto: LtoSummary,
+    /// Whether commands should be led to print in colour.
+    pub coaxes_colour: bool,
+    events: Option<EventLog>,
+}
+
+impl Reporter {
+    pub fn new(voice: Voice, verbosity: Verbosity, format: StatusFormat, jobs: usize) -> Self {
+        let (name, out, on_terminal, size): (_, Box<dyn io::Write>, _, Terminal) = match voice {
+            Voice::Ninja => {
+                ("ninja", Box::new(stdout()), machine::is_smart_terminal(stdout()), || {
+                    machine::terminal_size(stdout())
+                })
+            }
+            Voice::Hone => {
+                ("hone", Box::new(stderr()), machine::is_smart_terminal(stderr()), || {
+                    machine::terminal_size(stderr())
+                })
+            }
+        };
+        let colour = Environment::wants_colour(on_terminal);
+        let style =
+            Style { name, verbosity, format, terminal: on_terminal.then_some(size), colour, jobs };
+        Self {
+            progress: Progress::new(style, out, Box::new(stderr())),
+            lto: LtoSummary::default(),
+            coaxes_colour: colour && on_terminal,
+            events: None,
+        }
+    }
+
+    pub fn log_events(&mut self, environment: &Environment) -> Result<()> {
+        let open = |path| {
+            EventLog::append_to(path).with_context(|| {
+                format!("cannot open {}, which HONE_EVENTS names", Path::display(path))
+            })
+        };
+        self.events = environment.events.as_deref().map(open).transpose()?;
+        Ok(())
+    }
+
+    /// Locks hone's directory within a build directory, saying so if that means waiting.
+    pub fn lock(&mut self, state_directory: &Path) -> io::Result<DirectoryLock> {
+        DirectoryLock::acquire(state_directory, |holder| {
+            let holder = holder.map(|process| format!(" (process {process})")).unwrap_or_default();
+            self.hear(&Event::Note(&format!(
+                "waiting for another build in this directory{holder} to finish"
+            )));
+        })
+    }
+}
+
+impl Sink for Reporter {
+    fn hear(&mut self, event: &Event<'_>) {
+        self.progress.hear(event);
+        self.lto.hear(event);
+        if let Some(events) = &mut self.events {
+            events.hear(event);
+            if let Some(error) = events.error.take() {
+                self.events = None;
+                self.progress.complain(
+                    "warning",
+                    &format!("cannot write to the file that HONE_EVENTS names: {error}"),
+                );
+            }
+        }
+    }
+}

@@ -1,0 +1,271 @@
+//! A build of a Ninja manifest in the current directory: lock, regenerate, build, tidy up.
+
+use crate::environment::{Environment, Parallelism};
+use crate::ninja_logs::{self, Mirror};
+use crate::reporter::Reporter;
+use bstr::ByteSlice;
+use hone_engine::{Build, BuildError, Journal, Settings};
+use hone_exec::{DirectoryLock, LocalDisk};
+use hone_graph::{Digest, FileId, create_state_directory, path};
+use hone_ninja::logs::{self, LogWriter};
+use hone_ninja::{Manifest, ManifestError, Options, STATE_DIRECTORY, strerror};
+use hone_project::CommandFrontEnd;
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+/// Ninja's limit on regenerations, and ours for those that leave the manifest as it was.
+const MOST_REGENERATIONS: usize = 100;
+const MOST_IDLE_REGENERATIONS: usize = 5;
+
+pub enum SessionError {
+    Manifest(ManifestError),
+    /// Nothing was run.
+    Planning(String),
+    Regenerating(BuildError),
+    Building(BuildError),
+}
+
+impl From<String> for SessionError {
+    fn from(message: String) -> Self {
+        Self::Planning(message)
+    }
+}
+
+/// Chooses what to build, once the manifest is up to date.
+pub type Targets<'a> = &'a mut dyn FnMut(&mut Manifest) -> Result<Vec<FileId>, String>;
+
+pub struct Session<'a> {
+    pub environment: &'a Environment,
+    pub reporter: &'a mut Reporter,
+    pub manifest: &'a [u8],
+    pub options: Options,
+    pub settings: Settings,
+    pub parallelism: Parallelism,
+    pub keep_depfiles: bool,
+    /// The time that each phase took.
+    pub phases: Vec<(&'static str, Duration)>,
+}
+
+/// A manifest, and all that is remembered beside it.
+struct Opened {
+    manifest: Manifest,
+    journal: Journal,
+    logs: LogWriter,
+    front_end: CommandFrontEnd,
+    disk: LocalDisk,
+}
+
+struct Ran {
+    /// Why the first target was out of date, if it was and then did change.
+    cause: Option<String>,
+}
+
+impl Session<'_> {
+    /// Returns whether there was anything to do.
+    pub fn build(&mut self, targets: Targets<'_>) -> Result<bool, SessionError> {
+        let (mut lock, mut versions) = (None, Vec::new());
+        let (mut may_be_stale, mut trusts_snapshot) = (true, true);
+        loop {
+            let mut opened = self.open(&mut lock, trusts_snapshot, may_be_stale)?;
+            let itself = opened
+                .manifest
+                .graph
+                .find(&path::canonical(self.manifest))
+                .filter(|_| may_be_stale);
+            let (regenerated, ran) = match self.run(&mut opened, itself.as_slice()) {
+                Ok(None) => {
+                    let files = targets(&mut opened.manifest)?;
+                    (false, self.run(&mut opened, &files))
+                }
+                ran => (true, ran),
+            };
+            self.close(opened, lock.as_ref().map(|(_, lock)| lock));
+            match (regenerated, ran) {
+                (_, Err(SessionError::Building(BuildError::DamagedSnapshot)))
+                    if trusts_snapshot =>
+                {
+                    trusts_snapshot = false
+                }
+                (false, ran) => return ran.map(|ran| ran.is_some()),
+                (true, Err(SessionError::Building(error))) => {
+                    return Err(SessionError::Regenerating(error));
+                }
+                (true, Err(SessionError::Planning(message))) => {
+                    return Err(SessionError::Regenerating(message.into()));
+                }
+                (true, Err(error)) => return Err(error),
+                // What a dry run would go on to do depends on a manifest that it has not made.
+                (true, Ok(_)) if self.settings.dry_run => return Ok(true),
+                (true, Ok(Some(Ran { cause: Some(cause) }))) => {
+                    self.check_for_loop(&mut versions, &cause)?
+                }
+                // The graph is loaded again all the same, since running has changed it.
+                (true, Ok(_)) => may_be_stale = false,
+            }
+        }
+    }
+
+    fn open(
+        &mut self,
+        lock: &mut Option<(PathBuf, DirectoryLock)>,
+        trusts_snapshot: bool,
+        warns: bool,
+    ) -> Result<Opened, SessionError> {
+        let started = Instant::now();
+        let (mut manifest, state) = loop {
+            let load =
+                if trusts_snapshot { Manifest::load } else { Manifest::load_without_snapshot };
+            let manifest = load(self.manifest, self.options).map_err(SessionError::Manifest)?;
+            let state = manifest.log_directory().join(STATE_DIRECTORY);
+            if self.settings.dry_run || lock.as_ref().is_some_and(|(locked, _)| *locked == state) {
+                break (manifest, state);
+            }
+            *lock = self.lock(&state)?.map(|lock| (state.clone(), lock));
+            // Whoever held the lock may have regenerated the manifest.
+            if lock.is_none() || manifest.is_current() {
+                break (manifest, state);
+            }
+        };
+        manifest
+            .warnings()
+            .iter()
+            .filter(|_| warns)
+            .for_each(|warning| self.reporter.progress.complain("warning", warning));
+        let writable = lock.is_some();
+        if writable {
+            manifest.save_snapshot();
+        }
+        self.phases.push(("load the manifest", started.elapsed()));
+
+        let started = Instant::now();
+        let file = state.join("journal");
+        let mut journal = Journal::open(&file, &mut manifest.graph, writable)
+            .map_err(|error| failed("read", &file, &error))?;
+        let directory = manifest.log_directory().to_owned();
+        let logs = ninja_logs::catch_up(&directory, &mut manifest.graph, &mut journal, writable)
+            .map_err(|error| failed("take over", &directory.join(".ninja_log"), &error))?;
+        self.phases.push(("read the journal", started.elapsed()));
+        let disk = LocalDisk::new(lock.as_ref().and_then(|(_, lock)| lock.file().ok()));
+        Ok(Opened {
+            manifest,
+            journal,
+            logs,
+            front_end: CommandFrontEnd::for_manifest(&state, self.keep_depfiles),
+            disk,
+        })
+    }
+
+    /// `None` in a directory that cannot be written, where there may yet be nothing to do.
+    fn lock(&mut self, state: &Path) -> Result<Option<DirectoryLock>, String> {
+        match create_state_directory(state).and_then(|()| self.reporter.lock(state)) {
+            Err(error)
+                if matches!(
+                    error.kind(),
+                    ErrorKind::PermissionDenied | ErrorKind::ReadOnlyFilesystem
+                ) =>
+            {
+                Ok(None)
+            }
+            locked => locked.map(Some).map_err(|error| failed("lock", state, &error)),
+        }
+    }
+
+    /// `None` if there was nothing to do.
+    fn run(
+        &mut self,
+        opened: &mut Opened,
+        targets: &[FileId],
+    ) -> Result<Option<Ran>, SessionError> {
+        let Some(&first) = targets.first() else { return Ok(None) };
+        let Opened { manifest, journal, logs, front_end, disk } = opened;
+        let mut sink = Mirror { writer: logs, reporter: self.reporter, error: None };
+        let mut build =
+            Build::new(&mut manifest.graph, journal, front_end, disk, &mut sink, self.settings);
+        let started = Instant::now();
+        let has_work = build.plan(targets).map_err(|error| match error {
+            BuildError::Other(message) => SessionError::Planning(message),
+            error => SessionError::Building(error),
+        })?;
+        self.phases.push(("find what is out of date", started.elapsed()));
+        if !has_work {
+            return Ok(None);
+        }
+        let (started, cause) = (Instant::now(), build.first_cause(first));
+        let mut resources = self.environment.resources(self.parallelism);
+        if self.settings.dry_run {
+            resources.limits = hone_engine::Limits::jobs(usize::MAX);
+        }
+        let result = build.run(resources);
+        self.phases.push(("run", started.elapsed()));
+        let ran = Ran { cause: cause.filter(|_| build.changes(first)) };
+        let unlogged = sink.error.map(|error| {
+            BuildError::Other(format!("cannot write Ninja's logs: {}", strerror(&error)))
+        });
+        result.and(unlogged.map_or(Ok(Some(ran)), Err)).map_err(SessionError::Building)
+    }
+
+    /// Nothing here is needed for the next build to be right, so failures are let pass.
+    fn close(&mut self, opened: Opened, lock: Option<&DirectoryLock>) {
+        let Opened { manifest, mut journal, mut logs, .. } = opened;
+        let (graph, directory) = (&manifest.graph, manifest.log_directory());
+        let compacts = lock.is_some_and(|lock| !lock.is_nested()) && journal.is_worth_compacting();
+        if compacts
+            && logs.state().is_some()
+            && logs.state() == LogWriter::new(directory).state()
+            && logs::recompact(directory, graph).is_ok()
+        {
+            logs = LogWriter::new(directory);
+        }
+        let _ = ninja_logs::note_state(&logs, graph, &mut journal);
+        if compacts {
+            let _ = journal.compact(graph, |file| {
+                graph.is_declared(file) || path::from_bytes(graph.path(file)).exists()
+            });
+        }
+    }
+
+    fn check_for_loop(
+        &self,
+        versions: &mut Vec<Option<Digest>>,
+        cause: &str,
+    ) -> Result<(), String> {
+        versions.push(Digest::of_file(path::from_bytes(self.manifest)).ok());
+        let idle =
+            versions.iter().rev().take_while(|version| Some(*version) == versions.last()).count();
+        if idle < MOST_IDLE_REGENERATIONS && versions.len() < MOST_REGENERATIONS {
+            return Ok(());
+        }
+        Err(format!(
+            "manifest '{}' still dirty after {} tries, because {cause}",
+            self.manifest.as_bstr(),
+            versions.len()
+        ))
+    }
+}
+
+impl SessionError {
+    /// Says what went wrong as Ninja would, and returns the exit status.
+    pub fn report(self, reporter: &mut Reporter, manifest: &[u8]) -> i32 {
+        let progress = &mut reporter.progress;
+        match &self {
+            Self::Manifest(ManifestError::Fatal(message)) => progress.complain("fatal", message),
+            Self::Manifest(error) => progress.complain("error", &error.to_string()),
+            Self::Planning(message) => progress.complain("error", message),
+            Self::Regenerating(error) => {
+                progress.complain("error", &format!("rebuilding '{}': {error}", manifest.as_bstr()))
+            }
+            Self::Building(error) => progress.inform(&format!("build stopped: {error}.")),
+        }
+        match self {
+            Self::Building(error) | Self::Regenerating(error @ BuildError::Interrupted) => {
+                error.exit_code()
+            }
+            _ => 1,
+        }
+    }
+}
+
+fn failed(verb: &str, file: &Path, error: &io::Error) -> String {
+    format!("cannot {verb} {}: {}", file.display(), strerror(error))
+}

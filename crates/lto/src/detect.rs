@@ -1,0 +1,81 @@
+//! A quick look for ThinLTO bitcode among a link's inputs, so that other links pay next to nothing.
+
+use crate::archive::{self, Place};
+use crate::bitcode::{self, Bitcode};
+use crate::declined::map;
+use bstr::ByteSlice;
+use foldhash::HashMap;
+use hone_cc::{Invocation, response_file};
+use hone_graph::{Stamp, path};
+use std::path::{Path, PathBuf};
+
+#[derive(Default)]
+pub struct Detector {
+    /// Many links name the same archives.
+    known: HashMap<PathBuf, (Stamp, bool)>,
+}
+
+impl Detector {
+    /// Errs towards yes: the stages look properly.
+    pub fn may_be_thin_lto(&mut self, link: &Invocation<'_>) -> bool {
+        if link.has("-flto=thin") {
+            return true;
+        }
+        let for_linker = |argument: &Vec<u8>| match argument.strip_prefix(b"-Wl,") {
+            Some(list) => list.split_str(",").map(<[u8]>::to_vec).collect(),
+            None => vec![argument.clone()],
+        };
+        let arguments =
+            response_file::expand(link.arguments.iter().flat_map(for_linker).collect::<Vec<_>>());
+        let values = |flag: &'static [u8]| {
+            let following = arguments.iter().skip(1).map(Vec::as_slice).chain([&b""[..]]);
+            let pairs = arguments.iter().zip(following);
+            pairs.filter_map(move |(argument, next)| {
+                argument.strip_prefix(flag).map(|value| if value.is_empty() { next } else { value })
+            })
+        };
+        let library_names = values(b"-l").map(|name| {
+            name.strip_prefix(b":").map_or_else(|| [b"lib", name, b".a"].concat(), <[u8]>::to_vec)
+        });
+        let libraries = library_names.flat_map(|name| {
+            values(b"-L")
+                .map(move |directory| path::from_bytes(directory).join(path::from_bytes(&name)))
+        });
+        let output = link.output();
+        let files = arguments
+            .iter()
+            .filter(|argument| !argument.starts_with(b"-") && Some(&argument[..]) != output);
+        files
+            .map(|file| path::from_bytes(file).to_owned())
+            .chain(libraries)
+            .any(|file| self.holds_thin_lto(file))
+    }
+
+    fn holds_thin_lto(&mut self, file: PathBuf) -> bool {
+        let Ok(stamp) = Stamp::of(&file) else { return false };
+        match self.known.get(&file) {
+            Some(&(known, answer)) if known == stamp => answer,
+            _ => {
+                let answer = look_inside(&file);
+                self.known.insert(file, (stamp, answer));
+                answer
+            }
+        }
+    }
+}
+
+fn look_inside(file: &Path) -> bool {
+    let Ok(bytes) = map(file) else { return false };
+    if !archive::is_archive(&bytes) {
+        return is_thin_lto(&bytes);
+    }
+    archive::members(file, &bytes).unwrap_or_default().iter().any(|member| match &member.place {
+        Place::Inside(range) => is_thin_lto(&bytes[range.clone()]),
+        Place::File(file) => map(file).is_ok_and(|bytes| is_thin_lto(&bytes)),
+    })
+}
+
+fn is_thin_lto(bytes: &[u8]) -> bool {
+    bytes.starts_with(bitcode::WRAPPER_MAGIC)
+        || Bitcode::parse(bytes).is_some_and(|file| file.has_thin_module)
+}

@@ -1,0 +1,177 @@
+//! A manifest as a graph: parsed, or mapped from the snapshot of an earlier parse.
+
+mod edge_variables;
+mod parser;
+mod scopes;
+#[cfg(test)]
+mod tests;
+
+pub use edge_variables::shell_quote;
+
+use crate::{STATE_DIRECTORY, SyntaxError};
+use hone_graph::{Digest, Graph, Snapshot, Stamp, create_state_directory, path};
+use serde::{Deserialize, Serialize};
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+/// A manifest of this size takes about as long to parse as a tick of the clock takes to pass.
+const LARGE: u64 = 1 << 20;
+
+#[derive(Debug, thiserror::Error)]
+pub enum ManifestError {
+    #[error(transparent)]
+    Syntax(#[from] Box<SyntaxError>),
+    #[error("{0}")]
+    Unreadable(String),
+    /// Ninja calls these fatal, and so do the scripts that know them.
+    #[error("{0}")]
+    Fatal(String),
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub struct Options {
+    /// Keep a phony action's mention of itself, so that it is reported as a cycle.
+    pub phony_cycle_is_error: bool,
+}
+
+/// A rule of the outermost scope.
+#[derive(Serialize, Deserialize)]
+pub struct Rule {
+    pub name: String,
+    /// Unevaluated.
+    pub description: Option<String>,
+}
+
+/// All that is known of a manifest besides its graph.
+#[derive(Default, Serialize, Deserialize)]
+struct Origin {
+    options: Options,
+    sources: Vec<(Vec<u8>, Stamp)>,
+    build_directory: Vec<u8>,
+    rules: Vec<Rule>,
+    warnings: Vec<String>,
+}
+
+pub struct Manifest {
+    pub graph: Graph,
+    origin: Origin,
+    /// Where a snapshot should be saved, if this was parsed from files that were at rest.
+    unsaved: Option<PathBuf>,
+}
+
+/// Where the text of manifests comes from.
+pub trait Files {
+    /// The content, and a number that is the same for all names of one file.
+    fn read(&mut self, path: &[u8]) -> io::Result<(Vec<u8>, u128)>;
+}
+
+impl Manifest {
+    pub fn load(file: &[u8], options: Options) -> Result<Self, ManifestError> {
+        let snapshot = snapshot_path(file);
+        if let Some(manifest) = Self::from_snapshot(&snapshot, options) {
+            return Ok(manifest);
+        }
+        Self::load_without_snapshot(file, options)
+    }
+
+    pub fn load_without_snapshot(file: &[u8], options: Options) -> Result<Self, ManifestError> {
+        let mut disk = DiskFiles { sources: Vec::new(), settled: true };
+        let mut manifest = Self::parse(file, &mut disk, options)?;
+        // A manifest that sends its logs elsewhere wants its own directory left clean.
+        let size: u64 = disk.sources.iter().map(|(_, stamp)| stamp.size).sum();
+        let welcome = manifest.origin.build_directory.is_empty() || size >= LARGE;
+        manifest.unsaved = (disk.settled && welcome).then(|| snapshot_path(file));
+        manifest.origin.sources = disk.sources;
+        Ok(manifest)
+    }
+
+    pub fn parse(
+        file: &[u8],
+        files: &mut dyn Files,
+        options: Options,
+    ) -> Result<Self, ManifestError> {
+        let (graph, origin) = parser::parse(file, files, options)?;
+        Ok(Self { graph, origin, unsaved: None })
+    }
+
+    /// Call it before the graph is changed. Without a snapshot the next build is only slower, so
+    /// a failure is not reported.
+    pub fn save_snapshot(&mut self) {
+        if let (Some(path), Ok(origin)) = (self.unsaved.take(), postcard::to_stdvec(&self.origin)) {
+            let _ = create_state_directory(Path::new(STATE_DIRECTORY))
+                .and_then(|()| Snapshot::save(&path, &self.graph, &origin));
+        }
+    }
+
+    /// Whether the files that it came from are as they were.
+    pub fn is_current(&self) -> bool {
+        self.origin.is_current()
+    }
+
+    /// Where the logs belong: the manifest's `builddir`, or the empty path.
+    pub fn log_directory(&self) -> &Path {
+        path::from_bytes(&self.origin.build_directory)
+    }
+
+    /// Sorted by name.
+    pub fn rules(&self) -> &[Rule] {
+        &self.origin.rules
+    }
+
+    pub fn warnings(&self) -> &[String] {
+        &self.origin.warnings
+    }
+
+    fn from_snapshot(path: &Path, options: Options) -> Option<Self> {
+        let snapshot = Snapshot::open(path)?;
+        let origin: Origin = postcard::from_bytes(&snapshot.origin()?).ok()?;
+        (origin.options == options && origin.is_current()).then_some(())?;
+        Some(Self { graph: snapshot.graph()?, origin, unsaved: None })
+    }
+}
+
+impl Origin {
+    fn is_current(&self) -> bool {
+        self.sources
+            .iter()
+            .all(|(file, stamp)| Stamp::of(path::from_bytes(file)).is_ok_and(|now| now == *stamp))
+    }
+}
+
+/// One for each manifest of a directory, and for each release of hone, whose parser may differ.
+fn snapshot_path(file: &[u8]) -> PathBuf {
+    let name = Digest::of(&[env!("CARGO_PKG_VERSION").as_bytes(), b" ", file].concat()).short();
+    Path::new(STATE_DIRECTORY).join(format!("snapshot-{name}"))
+}
+
+struct DiskFiles {
+    sources: Vec<(Vec<u8>, Stamp)>,
+    settled: bool,
+}
+
+impl Files for DiskFiles {
+    fn read(&mut self, name: &[u8]) -> io::Result<(Vec<u8>, u128)> {
+        use std::os::unix::fs::MetadataExt;
+        let file = File::open(path::from_bytes(name))?;
+        let metadata = file.metadata()?;
+        let stamp = Stamp::from(&metadata);
+        if stamp.size > parser::MOST_TEXT {
+            return Err(io::ErrorKind::FileTooLarge.into());
+        }
+        let unsettled = stamp.unsettled_for(Stamp::now());
+        if stamp.size >= LARGE && unsettled < Duration::from_millis(20) {
+            std::thread::sleep(unsettled);
+        }
+        self.settled &= metadata.is_file() && stamp.is_settled(Stamp::now());
+        if metadata.is_file() {
+            self.sources.push((name.to_vec(), stamp));
+        }
+        let mut text = Vec::with_capacity(stamp.size as usize + 1);
+        // A device or a pipe has no size, and may have no end.
+        file.take(if metadata.is_file() { u64::MAX } else { 256 * LARGE })
+            .read_to_end(&mut text)?;
+        Ok((text, u128::from(metadata.dev()) << 64 | u128::from(metadata.ino())))
+    }
+}

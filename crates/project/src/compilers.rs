@@ -1,0 +1,132 @@
+//! The compilers and flags that a generator is given through its environment.
+
+use crate::Configuration;
+use anyhow::{Result, anyhow, bail};
+use hone_cc::{LAUNCHERS, Toolchain, ToolchainError, find_program, shell};
+use std::ffi::{OsStr, OsString};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+pub struct Compilers<'a> {
+    configuration: &'a Configuration,
+    /// `None` leaves the choice to the user's settings and the generator.
+    pub toolchain: Option<Toolchain>,
+}
+
+impl<'a> Compilers<'a> {
+    /// ThinLTO needs a whole LLVM toolchain. Other builds use one if it is there.
+    pub fn choose(configuration: &'a Configuration) -> Result<Self> {
+        let named = |define, variable| {
+            configuration
+                .define(define)
+                .map(OsString::from)
+                .or_else(|| compiler_in(configuration.variable(variable)?))
+        };
+        let (c, cxx) = (named("CMAKE_C_COMPILER", "CC"), named("CMAKE_CXX_COMPILER", "CXX"));
+        if let Some(missing) = c.iter().chain(&cxx).find(|name| find_program(name).is_none()) {
+            bail!(ToolchainError::NotFound(missing.display().to_string()));
+        }
+        if configuration.has_toolchain_files() && !configuration.is_thin() {
+            return Ok(Self { configuration, toolchain: None });
+        }
+        let found =
+            Toolchain::find(c.as_deref().or(cxx.as_deref())).map_err(anyhow::Error::from).and_then(
+                |toolchain| match cxx
+                    .as_deref()
+                    .filter(|&cxx| Toolchain::clang_version(cxx) != Some(toolchain.version))
+                {
+                    Some(cxx) => bail!(
+                        "the C compiler is Clang {}, and the C++ compiler {} is not",
+                        toolchain.version,
+                        cxx.display()
+                    ),
+                    None => Ok(toolchain),
+                },
+            );
+        let toolchain = if configuration.is_thin() { Some(found?) } else { found.ok() };
+        if let (Some(toolchain), [_, ..]) = (&toolchain, configuration.sanitizers()) {
+            toolchain.check_sanitizer_runtimes().map_err(|message| anyhow!(message))?;
+        }
+        Ok(Self { configuration, toolchain })
+    }
+
+    pub fn programs(&self) -> Vec<PathBuf> {
+        self.toolchain
+            .iter()
+            .flat_map(|found| [&found.clang, &found.clang_cxx, &found.lld, &found.archiver])
+            .cloned()
+            .collect()
+    }
+
+    /// The flags that choose lld, unless the user has chosen a linker.
+    pub fn linker_flags(&self) -> Vec<String> {
+        let chosen = self
+            .configuration
+            .variable("LDFLAGS")
+            .is_some_and(|flags| flags.contains("-fuse-ld=") || flags.contains("--ld-path="));
+        let Some(toolchain) = self.toolchain.as_ref().filter(|_| !chosen) else {
+            return Vec::new();
+        };
+        // Projects are tested with GNU ld, which lets a version script name symbols that are absent.
+        toolchain.linker_flags().into_iter().chain(["-Wl,--undefined-version".to_owned()]).collect()
+    }
+
+    /// `flags` go to every compile and link, before the user's own.
+    pub fn set_environment(&self, generator: &mut Command, flags: &[String]) {
+        let spell = |flags: &[String]| {
+            flags
+                .iter()
+                .map(
+                    |flag| {
+                        if flag.contains([' ', '\'', '"']) { spelled(flag) } else { flag.clone() }
+                    },
+                )
+                .collect::<Vec<_>>()
+        };
+        for name in Configuration::VARIABLES {
+            let users = self.configuration.variable(name).map(str::to_owned);
+            let ours = match (name, &self.toolchain) {
+                ("CC", Some(toolchain)) if users.is_none() => vec![spelled_path(&toolchain.clang)],
+                ("CXX", Some(toolchain)) if users.is_none() => {
+                    vec![spelled_path(&toolchain.clang_cxx)]
+                }
+                ("CC" | "CXX", _) => Vec::new(),
+                ("LDFLAGS", _) => [spell(&self.linker_flags()), spell(flags)].concat(),
+                _ => spell(flags),
+            };
+            match ours.into_iter().chain(users).collect::<Vec<_>>().join(" ") {
+                value if value.is_empty() => generator.env_remove(name),
+                value => generator.env(name, value),
+            };
+        }
+    }
+}
+
+/// The compiler in a value such as `ccache clang -m32`.
+fn compiler_in(value: &str) -> Option<OsString> {
+    if Path::new(value).is_file() {
+        return Some(value.into());
+    }
+    let words = shell::split(value.as_bytes())?
+        .into_iter()
+        .next()?
+        .words
+        .into_iter()
+        .map(|word| hone_graph::path::from_bytes(&word.text).to_owned());
+    words
+        .into_iter()
+        .find(|word| !LAUNCHERS.iter().any(|launcher| word.ends_with(launcher)))
+        .map(PathBuf::into_os_string)
+}
+
+fn spelled(word: impl AsRef<OsStr>) -> String {
+    String::from_utf8_lossy(&shell::quote(word)).into_owned()
+}
+
+/// CMake and Meson both read a compiler's path with spaces only if it is in double quotes.
+fn spelled_path(program: &Path) -> String {
+    match program.to_string_lossy() {
+        path if path.contains(' ') => format!("\"{path}\""),
+        path => path.into_owned(),
+    }
+}

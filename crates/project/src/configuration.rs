@@ -1,0 +1,195 @@
+//! How a project is to be built.
+
+use hone_graph::Digest;
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Mode {
+    #[default]
+    Debug,
+    Release,
+    ReleaseDebug,
+    Small,
+}
+
+impl Mode {
+    pub const ALL: [Self; 4] = [Self::Debug, Self::Release, Self::ReleaseDebug, Self::Small];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Debug => "debug",
+            Self::Release => "release",
+            Self::ReleaseDebug => "release-debug",
+            Self::Small => "small",
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Lto {
+    Off,
+    Thin,
+}
+
+/// What is `None` or empty was not asked for, and stays as the build directory has it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Configuration {
+    pub mode: Option<Mode>,
+    pub lto: Option<Lto>,
+    pub sanitizers: Option<Vec<String>>,
+    /// The generator's options. For CMake, a name may carry a `:TYPE`.
+    pub defines: BTreeMap<String, String>,
+    pub preset: Option<String>,
+    pub toolchain_file: Option<PathBuf>,
+    pub cross_files: Vec<PathBuf>,
+    pub native_files: Vec<PathBuf>,
+    /// Those of [`Configuration::VARIABLES`] that are set.
+    pub variables: BTreeMap<String, String>,
+    pub prefix: Option<PathBuf>,
+}
+
+impl Configuration {
+    pub const VARIABLES: [&str; 5] = ["CC", "CXX", "CFLAGS", "CXXFLAGS", "LDFLAGS"];
+
+    pub(crate) fn is_thin(&self) -> bool {
+        self.lto == Some(Lto::Thin)
+    }
+
+    pub(crate) fn sanitizers(&self) -> &[String] {
+        self.sanitizers.as_deref().unwrap_or_default()
+    }
+
+    pub(crate) fn variable(&self, name: &str) -> Option<&str> {
+        self.variables.get(name).map(String::as_str).filter(|value| !value.trim().is_empty())
+    }
+
+    pub(crate) fn define(&self, name: &str) -> Option<&str> {
+        self.defines
+            .iter()
+            .find(|(defined, _)| untyped(defined) == name)
+            .map(|(_, value)| value.as_str())
+    }
+
+    /// Whether a file of the user's may choose the compiler.
+    pub(crate) fn has_toolchain_files(&self) -> bool {
+        self.preset.is_some()
+            || self.toolchain_file.is_some()
+            || self.define("CMAKE_TOOLCHAIN_FILE").is_some()
+            || !self.cross_files.is_empty()
+            || !self.native_files.is_empty()
+    }
+
+    /// This request, with what it leaves open taken from `earlier`.
+    pub(crate) fn over(&self, earlier: &Self) -> Self {
+        let (mut new, earlier) = (self.clone(), earlier.clone());
+        let files = |new: Vec<PathBuf>, earlier| if new.is_empty() { earlier } else { new };
+        new.defines.extend(
+            earlier.defines.into_iter().filter(|(name, _)| self.define(untyped(name)).is_none()),
+        );
+        Self {
+            mode: new.mode.or(earlier.mode),
+            lto: new.lto.or(earlier.lto),
+            sanitizers: new.sanitizers.or(earlier.sanitizers),
+            defines: new.defines,
+            preset: new.preset.or(earlier.preset),
+            toolchain_file: new.toolchain_file.or(earlier.toolchain_file),
+            cross_files: files(new.cross_files, earlier.cross_files),
+            native_files: files(new.native_files, earlier.native_files),
+            variables: earlier.variables.into_iter().chain(new.variables).collect(),
+            prefix: new.prefix.or(earlier.prefix),
+        }
+    }
+
+    /// The same, with defaults spelled out, so that asking for a default is no change.
+    pub(crate) fn normalized(mut self) -> Self {
+        self.mode = self.mode.or(self.preset.is_none().then_some(Mode::default()));
+        self.sanitizers = self.sanitizers.filter(|list| !list.is_empty());
+        self.variables.retain(|_, value| !value.trim().is_empty());
+        self
+    }
+
+    /// The name of its build directory. The prefix is left out, so that installing builds nothing anew.
+    pub(crate) fn directory_name(&self) -> String {
+        let this = self.clone().normalized();
+        let plain =
+            |text: &str| text.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_");
+        let mut parts: Vec<_> = this
+            .preset
+            .iter()
+            .map(|preset| plain(preset))
+            .chain(this.mode.map(|mode| mode.name().to_owned()))
+            .collect();
+        parts
+            .extend(this.lto.map(|lto| if lto == Lto::Thin { "thin" } else { "nolto" }.to_owned()));
+        parts.extend(this.sanitizers().iter().map(|name| plain(name)));
+        let rest =
+            Self { mode: None, lto: None, sanitizers: None, preset: None, prefix: None, ..this };
+        if rest != Self::default() {
+            let fields = (
+                &rest.defines,
+                &rest.variables,
+                &rest.toolchain_file,
+                &rest.cross_files,
+                &rest.native_files,
+            );
+            parts.push(
+                Digest::of(&serde_json::to_vec(&fields).unwrap_or_default()).short()[..8]
+                    .to_owned(),
+            );
+        }
+        parts.join("-")
+    }
+}
+
+/// Meson's `subproject:option` has a colon too, but never a capitalised type after it.
+fn untyped(name: &str) -> &str {
+    let is_type = |kind: &str| ["BOOL", "STRING", "PATH", "FILEPATH", "INTERNAL"].contains(&kind);
+    name.rsplit_once(':').filter(|(_, kind)| is_type(kind)).map_or(name, |(name, _)| name)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn defining(pairs: &[(&str, &str)]) -> Configuration {
+        Configuration {
+            defines: pairs.iter().map(|&(name, value)| (name.into(), value.into())).collect(),
+            ..Default::default()
+        }
+    }
+
+    #[test]
+    fn a_later_define_replaces_an_earlier_one_whatever_its_type() {
+        let earlier =
+            Configuration { lto: Some(Lto::Thin), ..defining(&[("A:BOOL", "1"), ("sub:a", "2")]) };
+        let merged = defining(&[("A", "3"), ("sub:b", "4")]).over(&earlier);
+        assert_eq!(
+            merged,
+            Configuration {
+                lto: Some(Lto::Thin),
+                ..defining(&[("A", "3"), ("sub:a", "2"), ("sub:b", "4")])
+            }
+        );
+    }
+
+    #[test]
+    fn each_configuration_has_a_directory_and_the_prefix_is_no_part_of_it() {
+        let thin = Configuration {
+            mode: Some(Mode::Release),
+            lto: Some(Lto::Thin),
+            prefix: Some("/x".into()),
+            ..Default::default()
+        };
+        assert_eq!(thin.directory_name(), "release-thin");
+        assert_eq!(Configuration::default().directory_name(), "debug");
+        assert_ne!(
+            defining(&[("A", "1")]).directory_name(),
+            defining(&[("A", "2")]).directory_name()
+        );
+    }
+}

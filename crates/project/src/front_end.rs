@@ -1,0 +1,61 @@
+//! Answers the engine's questions about a graph of shell commands.
+
+use hone_cc::{Invocation, shell};
+use hone_graph::{ActionId, FileId, Flags, FrontEnd, Graph, Kind, Listed, Staging};
+use hone_lto::Links;
+use hone_ninja::{Discoveries, STAGE_DIRECTORY};
+use std::path::Path;
+
+pub struct CommandFrontEnd {
+    discoveries: Discoveries,
+    links: Links,
+}
+
+impl CommandFrontEnd {
+    pub fn for_manifest(state_directory: &Path, keep_depfiles: bool) -> Self {
+        Self {
+            discoveries: Discoveries::new(keep_depfiles),
+            links: Links::new(&state_directory.join(STAGE_DIRECTORY), false),
+        }
+    }
+
+    pub fn for_single_link(state_directory: &Path) -> Self {
+        Self { discoveries: Discoveries::default(), links: Links::new(state_directory, true) }
+    }
+}
+
+impl FrontEnd for CommandFrontEnd {
+    fn expand(&mut self, graph: &mut Graph, file: FileId) -> Result<Vec<ActionId>, String> {
+        self.discoveries.expand(graph, file)
+    }
+
+    fn stage(&mut self, graph: &mut Graph, id: ActionId) -> Result<Staging, String> {
+        if let Some(staging) = self.links.resume(graph, id) {
+            return staging;
+        }
+        let run = |kind| Ok(Staging::Run { kind, command: None, note: None });
+        if graph.action(id).is(Flags::GENERATOR) {
+            return run(Kind::REGENERATE);
+        }
+        let line = graph.action(id).recipe().command.to_vec();
+        let steps = shell::split(&line).unwrap_or_default();
+        let invocations: Vec<_> = steps.iter().filter_map(Invocation::of).collect();
+        match invocations.iter().find(|invocation| invocation.kind() == Kind::LINK) {
+            Some(link) => self.links.begin(graph, id, &line, &steps, link),
+            None => run(invocations.first().map_or(Kind::COMMAND, Invocation::kind)),
+        }
+    }
+
+    fn reported_inputs(
+        &mut self,
+        graph: &mut Graph,
+        id: ActionId,
+        output: &mut Vec<u8>,
+    ) -> Result<Vec<FileId>, String> {
+        self.discoveries.reported_inputs(graph, id, output)
+    }
+
+    fn listed_inputs(&mut self, graph: &mut Graph, id: ActionId) -> Result<Listed, String> {
+        self.discoveries.listed_inputs(graph, id)
+    }
+}

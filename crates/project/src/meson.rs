@@ -1,0 +1,134 @@
+//! Driving Meson.
+
+use crate::generator::{self, Generator, Place, Setup, Target, defines, joined, read_json};
+use crate::{Configuration, Lto, Mode};
+use anyhow::Result;
+use serde::Deserialize;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+pub struct Meson;
+
+impl Generator for Meson {
+    fn program(&self) -> &'static str {
+        "meson"
+    }
+
+    fn source_file(&self) -> &'static str {
+        "meson.build"
+    }
+
+    fn source_of(&self, build: &Path) -> Option<PathBuf> {
+        let info: serde_json::Value = read_json(&build.join("meson-info/meson-info.json")).ok()?;
+        info["directories"]["source"].as_str().map(PathBuf::from)
+    }
+
+    fn can_update(&self, from: &Configuration, to: &Configuration) -> bool {
+        *to == Configuration { defines: to.defines.clone(), ..from.clone() }
+    }
+
+    fn configure(&self, setup: &Setup<'_>) -> Result<()> {
+        let Setup { place, configuration, compilers, fresh } = setup;
+        let mut command = place.command("meson", "meson")?;
+        command.arg("setup").arg(place.build).arg(place.source);
+        if *fresh {
+            // Meson's own `--wipe` would also take every object, and the lock that we hold.
+            let _ = std::fs::remove_dir_all(place.build.join("meson-private"));
+            command
+                .args(configuration.cross_files.iter().map(|file| joined("--cross-file=", file)));
+            command
+                .args(configuration.native_files.iter().map(|file| joined("--native-file=", file)));
+        } else {
+            command.arg("--reconfigure");
+        }
+        compilers.set_environment(&mut command, &[]);
+        if let Some(toolchain) = &compilers.toolchain {
+            // Meson would take an unversioned llvm-ar, which may be too old for the bitcode.
+            command.env("AR", &toolchain.archiver).envs(toolchain.nm.iter().map(|nm| ("NM", nm)));
+        }
+        if !compilers.linker_flags().is_empty() {
+            command.envs([("CC_LD", "lld"), ("CXX_LD", "lld")]);
+        }
+        command.args(configuration.mode.map(|mode| match mode {
+            Mode::Debug => "-Dbuildtype=debug",
+            Mode::Release => "-Dbuildtype=release",
+            Mode::ReleaseDebug => "-Dbuildtype=debugoptimized",
+            Mode::Small => "-Dbuildtype=minsize",
+        }));
+        command.args(match configuration.lto {
+            Some(Lto::Thin) => &["-Db_lto=true", "-Db_lto_mode=thin"][..],
+            Some(Lto::Off) => &["-Db_lto=false"],
+            None => &[],
+        });
+        if let sanitizers @ [_, ..] = configuration.sanitizers() {
+            // Clang links a sanitizer's runtime into programs only, which leaves libraries with undefined symbols.
+            command.arg(format!("-Db_sanitize={}", sanitizers.join(","))).arg("-Db_lundef=false");
+        }
+        command
+            .args(defines(configuration))
+            .args(configuration.prefix.iter().map(|prefix| joined("-Dprefix=", prefix)));
+        generator::run(&mut command)
+    }
+
+    fn set_options(&self, place: &Place<'_>, configuration: &Configuration) -> Result<()> {
+        generator::run(
+            place
+                .command("meson", "meson")?
+                .arg("configure")
+                .args(defines(configuration))
+                .arg(place.build),
+        )
+    }
+
+    fn targets(&self, build: &Path) -> Result<Vec<Target>> {
+        #[derive(Deserialize)]
+        struct Details {
+            name: String,
+            r#type: String,
+            filename: Vec<PathBuf>,
+        }
+
+        let listed: Vec<Details> = read_json(&build.join("meson-info/intro-targets.json"))?;
+        let relative = |file: PathBuf| file.strip_prefix(build).map(Path::to_owned).unwrap_or(file);
+        let target = |details: Details| Target {
+            name: details.name,
+            files: details.filename.into_iter().map(relative).collect(),
+            is_program: details.r#type == "executable",
+        };
+        Ok(listed.into_iter().map(target).collect())
+    }
+
+    fn test_prerequisites(&self) -> &'static [&'static str] {
+        &["all", "meson-test-prereq"]
+    }
+
+    fn test(&self, place: &Place<'_>, names: &[String], jobs: usize) -> Result<Command> {
+        #[derive(Deserialize)]
+        struct Test {
+            name: String,
+            cmd: Vec<PathBuf>,
+        }
+
+        let mut command = place.command("meson", "meson")?;
+        command
+            .args(["test", "--no-rebuild", "--print-errorlogs", "--num-processes"])
+            .arg(jobs.to_string())
+            .arg("-C")
+            .arg(place.build);
+        if !names.is_empty() {
+            let tests: Vec<Test> = read_json(&place.build.join("meson-info/intro-tests.json"))?;
+            let listed: Vec<_> = tests.iter().map(|test| (&test.name[..], &test.cmd[..])).collect();
+            let chosen =
+                generator::choose_tests(&listed, names, place.build, &self.targets(place.build)?)?;
+            // Meson takes what comes before a colon for a project, and an empty one for any.
+            command.args(chosen.into_iter().map(|index| format!(":{}", tests[index].name)));
+        }
+        Ok(command)
+    }
+
+    fn install(&self, place: &Place<'_>, _prefix: &Path) -> Result<Command> {
+        let mut command = place.command("meson", "meson")?;
+        command.args(["install", "--no-rebuild", "-C"]).arg(place.build);
+        Ok(command)
+    }
+}

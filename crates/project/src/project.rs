@@ -1,0 +1,324 @@
+//! A source directory, its generator, and the build directory of one configuration.
+
+use crate::Configuration;
+use crate::cmake::CMake;
+use crate::compilers::Compilers;
+use crate::generator::{Generator, Place, Setup, Target, manifest_has};
+use crate::meson::Meson;
+use crate::record::Record;
+use anyhow::{Context, Result, bail, ensure};
+use hone_graph::{FileId, create_state_directory, path};
+use hone_ninja::{Manifest, STATE_DIRECTORY, did_you_mean, targets};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+/// Holds the build directories that hone names itself, inside the source directory.
+const BUILD_DIRECTORIES: &str = "hone-out";
+const GENERATORS: [&dyn Generator; 2] = [&CMake, &Meson];
+
+pub struct Project {
+    source: PathBuf,
+    build: PathBuf,
+    /// `None` for a directory that has only a `build.ninja`.
+    generator: Option<&'static dyn Generator>,
+    request: Configuration,
+    ninja: PathBuf,
+}
+
+impl Project {
+    /// Changes nothing on disk. `ninja` is the program that generators are to run as Ninja.
+    pub fn locate(
+        source: Option<&Path>,
+        build: Option<&Path>,
+        request: Configuration,
+        ninja: &Path,
+    ) -> Result<Self> {
+        let remembered = build.and_then(|build| {
+            let recorded =
+                Record::load(build).map(|record| record.source).filter(|source| source.is_dir());
+            recorded.or_else(|| GENERATORS.iter().find_map(|generator| generator.source_of(build)))
+        });
+        let only_manifest =
+            build.filter(|build| source.is_none() && build.join("build.ninja").exists());
+        let given = source.or(remembered.as_deref()).or(only_manifest).unwrap_or(Path::new("."));
+        let source = given
+            .canonicalize()
+            .with_context(|| format!("cannot open the source directory {}", given.display()))?;
+
+        // A project with both keeps the generator that its build directory has.
+        let suitable = || {
+            GENERATORS
+                .into_iter()
+                .filter(|generator| source.join(generator.source_file()).is_file())
+        };
+        let is_meant = |generator: &&dyn Generator| match build {
+            Some(build) if generator.source_of(build).is_some() => true,
+            _ => {
+                generator.program() == "meson"
+                    && !(request.cross_files.is_empty() && request.native_files.is_empty())
+            }
+        };
+        let generator = suitable().find(is_meant).or_else(|| suitable().next());
+        let build = match (generator, build) {
+            (Some(_), Some(build)) => real_path(build)?,
+            (Some(_), None) => source.join(BUILD_DIRECTORIES).join(request.directory_name()),
+            (None, _) if !source.join("build.ninja").exists() => {
+                bail!(
+                    "{} has no CMakeLists.txt, meson.build or build.ninja\nhint: name the source directory with -C",
+                    source.display()
+                )
+            }
+            (None, Some(build)) if real_path(build)? != source => {
+                bail!("a build.ninja fixes where its outputs go, so -B cannot move them")
+            }
+            (None, _) => source.clone(),
+        };
+        Ok(Self { source, build, generator, request, ninja: ninja.to_owned() })
+    }
+
+    pub fn build_directory(&self) -> &Path {
+        &self.build
+    }
+
+    /// The build directories that hone has named for this source directory.
+    pub fn default_build_directories(&self) -> Vec<PathBuf> {
+        if self.generator.is_none() {
+            return vec![self.build.clone()];
+        }
+        let entries =
+            self.source.join(BUILD_DIRECTORIES).read_dir().into_iter().flatten().flatten();
+        let mut directories: Vec<_> =
+            entries.map(|entry| entry.path()).filter(|path| path.is_dir()).collect();
+        directories.sort();
+        directories
+    }
+
+    /// Creates the build directory and returns hone's own inside it, if a generator may run there.
+    pub fn prepare(&self) -> Result<Option<PathBuf>> {
+        if self.generator.is_none() {
+            return Ok(None);
+        }
+        let (own, state) = (self.source.join(BUILD_DIRECTORIES), self.build.join(STATE_DIRECTORY));
+        for directory in self.build.starts_with(&own).then_some(&own).into_iter().chain([&state]) {
+            create_state_directory(directory)
+                .with_context(|| format!("cannot create {}", directory.display()))?;
+        }
+        Ok(Some(state))
+    }
+
+    /// Runs the generator unless the build directory is as asked for. Returns any warning.
+    pub fn configure(&self, announce: &mut dyn FnMut()) -> Result<Option<String>> {
+        let request = &self.request;
+        let flags =
+            Configuration { variables: Default::default(), prefix: None, ..request.clone() };
+        let Some(generator) = self.generator else {
+            ensure!(
+                flags == Configuration::default(),
+                "{} has only a build.ninja, which cannot be configured",
+                self.source.display()
+            );
+            return Ok(None);
+        };
+        let (for_cmake, for_meson) = (
+            request.preset.is_some() || request.toolchain_file.is_some(),
+            request.cross_files.len() + request.native_files.len() > 0,
+        );
+        ensure!(
+            !for_cmake || generator.program() == "cmake",
+            "--preset and --toolchain are for CMake projects"
+        );
+        ensure!(
+            !for_meson || generator.program() == "meson",
+            "--cross-file and --native-file are for Meson projects"
+        );
+        if let Some(other) = generator
+            .source_of(&self.build)
+            .and_then(|other| other.canonicalize().ok())
+            .filter(|other| *other != self.source)
+            && Record::load(&self.build).is_none_or(|_| !self.build.starts_with(&self.source))
+        {
+            bail!(
+                "{} is the build directory of {}\nhint: choose another with -B",
+                self.build.display(),
+                other.display()
+            );
+        }
+
+        let earlier = match Record::load(&self.build) {
+            None if generator.source_of(&self.build).is_some() => {
+                return self.adjust_foreign(generator, &flags).map(|()| None);
+            }
+            earlier => earlier.unwrap_or_default(),
+        };
+        let configuration = request.over(&earlier.configuration).normalized();
+        let is_intact = earlier.complete
+            && earlier.source == self.source
+            && earlier.programs.first() == Some(&self.ninja)
+            && earlier.programs.iter().all(|program| program.exists())
+            && generator.source_of(&self.build).is_some()
+            && self.build.join("build.ninja").exists();
+        if is_intact && configuration == earlier.configuration {
+            return Ok(None);
+        }
+
+        let compilers = Compilers::choose(&configuration)?;
+        let fresh = !is_intact || !generator.can_update(&earlier.configuration, &configuration);
+        announce();
+        Record::new(&self.source, earlier.configuration, Vec::new(), false).save(&self.build)?;
+        generator.configure(&Setup {
+            place: self.place(),
+            configuration: &configuration,
+            compilers: &compilers,
+            fresh,
+        })?;
+        let lacks_lto = configuration.is_thin()
+            && !manifest_has(&self.build, "-flto=thin")
+            && manifest_has(&self.build, "_COMPILER");
+        let programs = [vec![self.ninja.clone()], compilers.programs()].concat();
+        Record::new(&self.source, configuration, programs, true).save(&self.build)?;
+        Ok(lacks_lto
+            .then(|| "the project's own settings leave no command with -flto=thin".to_owned()))
+    }
+
+    /// The files of the graph for targets named as the generator or as Ninja names them.
+    pub fn resolve(&self, manifest: &mut Manifest, names: &[String]) -> Result<Vec<FileId>> {
+        if names.is_empty() {
+            return targets::resolve(manifest, &[]).map_err(anyhow::Error::msg);
+        }
+        let mut files = Vec::new();
+        for name in names {
+            match targets::resolve_one(manifest, name.as_bytes()) {
+                // In Meson's manifest, a target's name can be that of a source directory.
+                Ok(file) if manifest.graph.producer(file).is_some() => files.push(file),
+                outcome => {
+                    let known = self.targets()?;
+                    let own = known
+                        .iter()
+                        .filter(|target| target.name == *name)
+                        .flat_map(|target| &target.files);
+                    match (
+                        own.filter_map(|file| manifest.graph.find(path::to_bytes(file)))
+                            .collect::<Vec<_>>(),
+                        outcome,
+                    ) {
+                        (own, Err(message)) if own.is_empty() => {
+                            match suggestion(name, known.iter()) {
+                                near if near.is_empty() => bail!(message),
+                                near => bail!("unknown target '{name}'{near}"),
+                            }
+                        }
+                        (own, outcome) => files.extend(own.into_iter().chain(outcome)),
+                    }
+                }
+            }
+        }
+        Ok(files)
+    }
+
+    /// The file of the program with this name or path, relative to the build directory.
+    pub fn program(&self, manifest: &Manifest, name: &str) -> Result<PathBuf> {
+        let known = self.targets()?;
+        let is_it = |target: &&Target| {
+            target.name == name || target.files.iter().any(|file| file == Path::new(name))
+        };
+        let files: Vec<_> = known
+            .iter()
+            .filter(is_it)
+            .filter(|target| target.is_program)
+            .filter_map(|target| target.files.first())
+            .collect();
+        let is_made = manifest
+            .graph
+            .find(&path::canonical(name.as_bytes()))
+            .is_some_and(|file| manifest.graph.producer(file).is_some());
+        match files[..] {
+            [only] => Ok(only.clone()),
+            [] if known.iter().any(|target| is_it(&target)) => {
+                bail!("the target '{name}' is not a program")
+            }
+            [] if is_made => Ok(name.into()),
+            [] => bail!(
+                "there is no program '{name}'{}",
+                suggestion(name, known.iter().filter(|target| target.is_program))
+            ),
+            _ => bail!("several programs are called '{name}'; name one by its path: {files:?}"),
+        }
+    }
+
+    /// What to build before the tests run. Without a generator, the manifest's `test` runs them.
+    pub fn test_prerequisites(
+        &self,
+        manifest: &mut Manifest,
+        names: &[String],
+    ) -> Result<Vec<FileId>> {
+        match self.generator {
+            None if names.is_empty() => self.resolve(manifest, &["test".to_owned()]),
+            None => self.resolve(manifest, names),
+            Some(generator) => {
+                let mut files: Vec<_> = generator
+                    .test_prerequisites()
+                    .iter()
+                    .filter_map(|name| manifest.graph.find(name.as_bytes()))
+                    .collect();
+                // A test's program may be left out of the default build.
+                let named = self
+                    .targets()?
+                    .into_iter()
+                    .filter(|target| names.contains(&target.name))
+                    .flat_map(|target| target.files);
+                files.extend(named.filter_map(|file| manifest.graph.find(path::to_bytes(&file))));
+                Ok(files)
+            }
+        }
+    }
+
+    pub fn test_command(&self, names: &[String], jobs: usize) -> Result<Option<Command>> {
+        self.generator.map(|generator| generator.test(&self.place(), names, jobs)).transpose()
+    }
+
+    pub fn install_command(&self, prefix: &Path) -> Result<Command> {
+        let generator =
+            self.generator.context("a build.ninja does not say how to install under a prefix")?;
+        ensure!(
+            Record::load(&self.build).is_some() || generator.program() == "cmake",
+            "{} was not configured by hone, which cannot change its prefix\nhint: use `meson install`, or another -B",
+            self.build.display()
+        );
+        generator.install(&self.place(), prefix)
+    }
+
+    /// A directory that the user configured is built as it is: starting afresh would lose their settings.
+    fn adjust_foreign(&self, generator: &dyn Generator, flags: &Configuration) -> Result<()> {
+        let only_defines =
+            *flags == Configuration { defines: flags.defines.clone(), ..Configuration::default() };
+        ensure!(
+            only_defines && self.build.join("build.ninja").exists(),
+            "{} was not configured by hone, so hone can only build it with Ninja's manifest and set -D options in it\n\
+             hint: choose another build directory with -B, or leave -B out",
+            self.build.display()
+        );
+        if flags.defines.is_empty() { Ok(()) } else { generator.set_options(&self.place(), flags) }
+    }
+
+    fn targets(&self) -> Result<Vec<Target>> {
+        self.generator.map_or(Ok(Vec::new()), |generator| generator.targets(&self.build))
+    }
+
+    fn place(&self) -> Place<'_> {
+        Place { source: &self.source, build: &self.build, ninja: &self.ninja }
+    }
+}
+
+fn suggestion<'a>(name: &str, targets: impl Iterator<Item = &'a Target>) -> String {
+    did_you_mean(name.as_bytes(), targets.map(|target| target.name.as_bytes()))
+}
+
+/// Without links, as generators spell it, even if it does not exist yet.
+fn real_path(path: &Path) -> Result<PathBuf> {
+    let absolute = std::path::absolute(path)
+        .with_context(|| format!("cannot use the build directory {}", path.display()))?;
+    let resolved = absolute.ancestors().find_map(|ancestor| {
+        Some(ancestor.canonicalize().ok()?.join(absolute.strip_prefix(ancestor).ok()?))
+    });
+    Ok(path::from_bytes(&path::canonical(path::to_bytes(&resolved.unwrap_or(absolute)))).to_owned())
+}

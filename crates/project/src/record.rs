@@ -1,0 +1,54 @@
+//! What a build directory remembers of how hone configured it.
+
+use crate::Configuration;
+use anyhow::Context;
+use hone_graph::publish;
+use hone_ninja::STATE_DIRECTORY;
+use serde::{Deserialize, Serialize};
+use std::path::{Path, PathBuf};
+
+const VERSION: u32 = 1;
+
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Record {
+    version: u32,
+    pub source: PathBuf,
+    /// The last that was configured with success.
+    pub configuration: Configuration,
+    /// The programs that the generator was told of. If one goes, it must be told again.
+    pub programs: Vec<PathBuf>,
+    /// False from when the generator starts until it has succeeded.
+    pub complete: bool,
+}
+
+impl Record {
+    /// `None` if hone has never configured the directory. A record that cannot be understood
+    /// counts as an attempt that failed.
+    pub fn load(build: &Path) -> Option<Self> {
+        let text = std::fs::read(file(build)).ok()?;
+        Some(
+            serde_json::from_slice(&text)
+                .ok()
+                .filter(|record: &Self| record.version == VERSION)
+                .unwrap_or_default(),
+        )
+    }
+
+    pub fn new(
+        source: &Path,
+        configuration: Configuration,
+        programs: Vec<PathBuf>,
+        complete: bool,
+    ) -> Self {
+        Self { version: VERSION, source: source.to_owned(), configuration, programs, complete }
+    }
+
+    pub fn save(&self, build: &Path) -> anyhow::Result<()> {
+        let save = || anyhow::Ok(publish(&file(build), &serde_json::to_vec_pretty(self)?)?);
+        save().with_context(|| format!("cannot write {}", file(build).display()))
+    }
+}
+
+fn file(build: &Path) -> PathBuf {
+    build.join(STATE_DIRECTORY).join("configuration.json")
+}

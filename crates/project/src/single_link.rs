@@ -1,0 +1,62 @@
+//! The graph of `hone link`: one link command, outside any manifest.
+
+use hone_cc::{Invocation, response_file, shell};
+use hone_graph::{
+    Digest, FileId, Flags, Graph, Kind, NewAction, Recipe, create_state_directory, path, publish,
+};
+use hone_ninja::STATE_DIRECTORY;
+use std::ffi::OsString;
+use std::io;
+use std::path::PathBuf;
+
+/// The shell gets its line as one argument, which Linux limits to 128 KiB.
+const LONGEST_LINE: usize = 100 << 10;
+
+pub struct SingleLink {
+    pub graph: Graph,
+    pub output: FileId,
+    /// Beside the output and its own, so that links can run at once.
+    pub state_directory: PathBuf,
+}
+
+/// `None` if the command is no link, or makes no file.
+pub fn prepare(command: &[OsString]) -> io::Result<Option<SingleLink>> {
+    let spell = |words: &[OsString]| bstr::join(" ", words.iter().map(shell::quote));
+    let mut line = spell(command);
+    let steps = shell::split(&line).unwrap_or_default();
+    let Some(link) =
+        steps.first().and_then(Invocation::of).filter(|link| link.kind() == Kind::LINK)
+    else {
+        return Ok(None);
+    };
+    let asks_a_question =
+        link.arguments.iter().all(|argument| argument.starts_with(b"-")) && link.output().is_none();
+    let output = link.output().unwrap_or(b"a.out");
+    let file = path::from_bytes(output);
+    let parent = file.with_file_name("");
+    if asks_a_question
+        || output == b"-"
+        || (file.exists() && !file.is_file())
+        || !parent.join(".").is_dir()
+    {
+        return Ok(None);
+    }
+    create_state_directory(&parent.join(STATE_DIRECTORY))?;
+    let state_directory = parent
+        .join(STATE_DIRECTORY)
+        .join(format!("link-{}", Digest::of(path::split(output).1).short()));
+    std::fs::create_dir_all(&state_directory)?;
+    if line.len() > LONGEST_LINE {
+        let arguments = state_directory.join("arguments.rsp");
+        publish(&arguments, &response_file::join(&link.arguments))?;
+        line = [spell(&command[..=link.program]), b" @".to_vec(), shell::quote(arguments)].concat();
+    }
+
+    let mut graph = Graph::default();
+    let output = graph.file(output);
+    let id = graph
+        .add_action(&NewAction { outputs: &[output], ..NewAction::default() })
+        .map_err(|_| io::Error::other("a new graph is not empty"))?;
+    graph.set_recipe(id, &Recipe { command: &line, ..Recipe::default() }, 0, Flags::NONE);
+    Ok(Some(SingleLink { graph, output, state_directory }))
+}

@@ -1,0 +1,71 @@
+//! `HONE_EVENTS`: a line of JSON for each action that was not already up to date.
+
+use bstr::ByteSlice;
+use hone_engine::{Event, Outcome, Sink};
+use serde::Serialize;
+use std::borrow::Cow;
+use std::fs::File;
+use std::io::{self, Write};
+use std::path::Path;
+
+#[derive(Serialize)]
+#[serde(tag = "event", rename_all = "lowercase")]
+enum Line<'a> {
+    Action {
+        kind: &'static str,
+        outputs: Vec<Cow<'a, str>>,
+        result: &'static str,
+        ms: u32,
+        /// For a stage, the first output of the action that it belongs to.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        parent: Option<Cow<'a, str>>,
+    },
+    Note {
+        text: &'a str,
+    },
+}
+
+pub struct EventLog {
+    file: File,
+    /// The first failure to write.
+    pub error: Option<io::Error>,
+}
+
+impl EventLog {
+    pub fn append_to(path: &Path) -> io::Result<Self> {
+        Ok(Self { file: File::options().append(true).create(true).open(path)?, error: None })
+    }
+
+    fn write(&mut self, line: &Line<'_>) -> io::Result<()> {
+        let mut text = serde_json::to_vec(line)?;
+        text.push(b'\n');
+        // One write for each line, so that builds which share the file do not mix their lines.
+        self.file.write_all(&text)
+    }
+}
+
+impl Sink for EventLog {
+    fn hear(&mut self, event: &Event<'_>) {
+        let line = match event {
+            Event::Note(text) => Line::Note { text },
+            Event::Finished(finished) => Line::Action {
+                kind: finished.kind.0,
+                outputs: finished.action.output_paths().map(ByteSlice::to_str_lossy).collect(),
+                result: match finished.outcome {
+                    Outcome::UpToDate => return,
+                    Outcome::Ran => "ran",
+                    Outcome::Restored => "restored",
+                    Outcome::Failed { .. } => "failed",
+                },
+                ms: finished.ms,
+                parent: finished.action.stage().map(|stage| {
+                    finished.action.graph().action(stage.parent).name().to_str_lossy()
+                }),
+            },
+            _ => return,
+        };
+        if self.error.is_none() {
+            self.error = self.write(&line).err();
+        }
+    }
+}
