@@ -15,7 +15,7 @@ mod tests;
 use crate::file_states::{FileStates, Status};
 use crate::queue::Queue;
 use crate::reason::Reason;
-use crate::{BuildError, Journal, Limits, Sink};
+use crate::{BuildError, Journal, Limits, Lookahead, Sink};
 use foldhash::{HashMap, HashSet};
 use hone_exec::{Disk, Runner};
 use hone_graph::{ActionId, FileId, FrontEnd, Graph};
@@ -143,8 +143,9 @@ impl<'a> Build<'a> {
         sink: &'a mut dyn Sink,
         settings: Settings,
     ) -> Self {
-        let mut build = Self {
+        Self {
             queue: Queue::new(graph),
+            nodes: vec![Node::default(); graph.action_count()],
             files: FileStates::new(disk),
             graph,
             journal,
@@ -152,7 +153,7 @@ impl<'a> Build<'a> {
             disk,
             sink,
             settings,
-            nodes: Vec::new(),
+
             waits: Vec::new(),
             roots: Vec::new(),
             unblocked: VecDeque::new(),
@@ -163,14 +164,16 @@ impl<'a> Build<'a> {
             awaited_expansions: HashSet::default(),
             expanded: HashSet::default(),
             needs_rescan: false,
-        };
-        build.grow();
-        build
+        }
     }
 
     /// Returns whether any command is expected to run.
-    pub fn plan(&mut self, targets: &[FileId]) -> Result<bool, BuildError> {
-        self.stat_all_reachable(targets);
+    pub fn plan(
+        &mut self,
+        targets: &[FileId],
+        lookahead: Option<Lookahead>,
+    ) -> Result<bool, BuildError> {
+        self.stat_all_reachable(targets, lookahead);
         self.roots = targets.to_vec();
         let scanned = self.scan_roots();
         if (scanned.is_err() || self.expected > 0) && !self.graph.verify_recipes() {

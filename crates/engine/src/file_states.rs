@@ -54,7 +54,16 @@ impl<'a> FileStates<'a> {
         self.dates.resize(graph.file_count(), Dates::default());
     }
 
-    pub fn stat_all(&mut self, graph: &Graph, files: &[FileId]) {
+    /// Looks at each of `files` that `known`, which is by id, does not cover.
+    pub fn stat_all(
+        &mut self,
+        graph: &Graph,
+        files: impl Iterator<Item = FileId>,
+        known: Vec<Option<Found>>,
+    ) {
+        let files: Vec<_> = files.filter(|file| file.index() >= known.len()).collect();
+        self.found = known;
+        self.grow(graph);
         let found = self
             .disk
             .stat_all(files.len(), &|index| (graph.path(files[index]), links(graph, files[index])));
@@ -163,7 +172,7 @@ pub fn is_source(graph: &Graph, file: FileId) -> bool {
         .is_none_or(|action| action.is(Flags::PHONY) && action.inputs().is_empty())
 }
 
-fn links(graph: &Graph, file: FileId) -> Links {
+pub fn links(graph: &Graph, file: FileId) -> Links {
     let made = graph.producer(file).is_some_and(|id| !graph.action(id).is(Flags::PHONY));
     if made { Links::Count } else { Links::Follow }
 }

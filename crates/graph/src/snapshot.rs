@@ -6,6 +6,7 @@
 use crate::column::{Column, Plain};
 use crate::files::FileTable;
 use crate::{Graph, Mapping, checksum, publish_with};
+use std::cell::Cell;
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::Path;
@@ -43,6 +44,8 @@ impl Header {
 pub struct Snapshot {
     file: File,
     header: Header,
+    /// The graph has been mapped before, and found sound.
+    checked: Cell<bool>,
 }
 
 impl Snapshot {
@@ -91,7 +94,7 @@ impl Snapshot {
         let intact = header.magic == MAGIC
             && header.checksum == header.expected_checksum()
             && last.start + last.len == file.metadata().ok()?.len();
-        intact.then_some(Self { file, header })
+        intact.then_some(Self { file, header, checked: Cell::new(false) })
     }
 
     pub fn origin(&self) -> Option<Mapping> {
@@ -100,7 +103,7 @@ impl Snapshot {
 
     /// Call [`Graph::verify_recipes`] before relying on a recipe of the result.
     pub fn graph(&self) -> Option<Graph> {
-        Some(Graph {
+        let graph = Graph {
             files: FileTable {
                 paths: self.column(1)?,
                 records: self.column(2)?,
@@ -116,7 +119,9 @@ impl Snapshot {
             declared_files: self.header.declared_files as usize,
             unverified_text: Some(self.header.sections[RECIPES].checksum),
             stages: Default::default(),
-        })
+        };
+        self.checked.set(true);
+        Some(graph)
     }
 
     fn column<T: Plain>(&self, index: usize) -> Option<Column<T>> {
@@ -126,7 +131,8 @@ impl Snapshot {
     fn section(&self, index: usize) -> Option<Mapping> {
         let section = self.header.sections[index];
         let mapping = Mapping::new(&self.file, section.start..section.start + section.len).ok()?;
-        (index == RECIPES || checksum(&mapping) == section.checksum).then_some(mapping)
+        (index == RECIPES || self.checked.get() || checksum(&mapping) == section.checksum)
+            .then_some(mapping)
     }
 }
 

@@ -4,7 +4,7 @@ use crate::environment::{Environment, Parallelism};
 use crate::ninja_logs::{self, Mirror};
 use crate::reporter::Reporter;
 use bstr::ByteSlice;
-use hone_engine::{Build, BuildError, Journal, Settings};
+use hone_engine::{Build, BuildError, Journal, Limits, Lookahead, Settings};
 use hone_exec::{DirectoryLock, LocalDisk};
 use hone_graph::{Digest, FileId, create_state_directory, path};
 use hone_ninja::logs::{self, LogWriter};
@@ -54,6 +54,7 @@ struct Opened {
     logs: LogWriter,
     front_end: CommandFrontEnd,
     disk: LocalDisk,
+    lookahead: Option<Lookahead>,
 }
 
 struct Ran {
@@ -73,10 +74,11 @@ impl Session<'_> {
                 .graph
                 .find(&path::canonical(self.manifest))
                 .filter(|_| may_be_stale);
-            let (regenerated, ran) = match self.run(&mut opened, itself.as_slice()) {
+            let (regenerated, ran) = match self.run(&mut opened, itself.as_slice(), None) {
                 Ok(None) => {
                     let files = targets(&mut opened.manifest)?;
-                    (false, self.run(&mut opened, &files))
+                    let lookahead = opened.lookahead.take();
+                    (false, self.run(&mut opened, &files, lookahead))
                 }
                 ran => (true, ran),
             };
@@ -139,6 +141,7 @@ impl Session<'_> {
         self.phases.push(("load the manifest", started.elapsed()));
 
         let started = Instant::now();
+        let lookahead = Lookahead::start(&manifest.graph, || manifest.map_again());
         let file = state.join("journal");
         let mut journal = Journal::open(&file, &mut manifest.graph, writable)
             .map_err(|error| failed("read", &file, &error))?;
@@ -153,6 +156,7 @@ impl Session<'_> {
             logs,
             front_end: CommandFrontEnd::for_manifest(&state, self.keep_depfiles),
             disk,
+            lookahead,
         })
     }
 
@@ -176,14 +180,15 @@ impl Session<'_> {
         &mut self,
         opened: &mut Opened,
         targets: &[FileId],
+        lookahead: Option<Lookahead>,
     ) -> Result<Option<Ran>, SessionError> {
         let Some(&first) = targets.first() else { return Ok(None) };
-        let Opened { manifest, journal, logs, front_end, disk } = opened;
+        let Opened { manifest, journal, logs, front_end, disk, .. } = opened;
         let mut sink = Mirror { writer: logs, reporter: self.reporter, error: None };
         let mut build =
             Build::new(&mut manifest.graph, journal, front_end, disk, &mut sink, self.settings);
         let started = Instant::now();
-        let has_work = build.plan(targets).map_err(|error| match error {
+        let has_work = build.plan(targets, lookahead).map_err(|error| match error {
             BuildError::Other(message) => SessionError::Planning(message),
             error => SessionError::Building(error),
         })?;
@@ -194,7 +199,7 @@ impl Session<'_> {
         let (started, cause) = (Instant::now(), build.first_cause(first));
         let mut resources = self.environment.resources(self.parallelism);
         if self.settings.dry_run {
-            resources.limits = hone_engine::Limits::jobs(usize::MAX);
+            resources.limits = Limits::jobs(usize::MAX);
         }
         let result = build.run(resources);
         self.phases.push(("run", started.elapsed()));

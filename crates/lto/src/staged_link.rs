@@ -55,7 +55,7 @@ enum Phase {
 }
 
 enum Next {
-    Await(Vec<NewStage>, Phase),
+    Await(Vec<NewStage>, Box<Phase>),
     Link(PathBuf),
 }
 
@@ -97,7 +97,7 @@ impl Links {
     pub fn resume(&mut self, graph: &mut Graph, id: ActionId) -> Option<Result<Staging, String>> {
         let (link, phase) = self.under_way.remove(&id)?;
         Some(match link.advance(phase, &self.copies) {
-            Ok(Next::Await(stages, phase)) => self.wait(graph, link, stages, phase),
+            Ok(Next::Await(stages, phase)) => self.wait(graph, link, stages, *phase),
             Ok(Next::Link(linker)) => {
                 let command =
                     [link.run_linker(&linker, layout::LINK_ARGUMENTS), link.shell.after].concat();
@@ -187,7 +187,7 @@ impl Link {
             }
             Phase::Plan(result) => {
                 let (known, plan, stages) = receive(&result)?;
-                return Ok(Next::Await(stages, Phase::Backends(known, plan)));
+                return Ok(Next::Await(stages, Box::new(Phase::Backends(known, plan))));
             }
             Phase::Backends(known, plan) => {
                 let (stage, result) = self.step(
@@ -203,7 +203,7 @@ impl Link {
             }
             Phase::Gather(result) => return receive(&result).map(Next::Link),
         };
-        Ok(Next::Await(vec![stage], phase))
+        Ok(Next::Await(vec![stage], Box::new(phase)))
     }
 
     /// Runs the steps before the link, then asks Clang what it would run and what it is made of.

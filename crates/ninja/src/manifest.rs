@@ -59,6 +59,7 @@ pub struct Manifest {
     origin: Origin,
     /// Where a snapshot should be saved, if this was parsed from files that were at rest.
     unsaved: Option<PathBuf>,
+    snapshot: Option<Snapshot>,
 }
 
 /// Where the text of manifests comes from.
@@ -93,7 +94,7 @@ impl Manifest {
         options: Options,
     ) -> Result<Self, ManifestError> {
         let (graph, origin) = parser::parse(file, files, options)?;
-        Ok(Self { graph, origin, unsaved: None })
+        Ok(Self { graph, origin, unsaved: None, snapshot: None })
     }
 
     /// Call it before the graph is changed. Without a snapshot the next build is only slower, so
@@ -103,6 +104,11 @@ impl Manifest {
             let _ = create_state_directory(Path::new(STATE_DIRECTORY))
                 .and_then(|()| Snapshot::save(&path, &self.graph, &origin));
         }
+    }
+
+    /// A second graph as this one was loaded, if that can be had by mapping it again.
+    pub fn map_again(&self) -> Option<Graph> {
+        self.snapshot.as_ref()?.graph()
     }
 
     /// Whether the files that it came from are as they were.
@@ -128,7 +134,7 @@ impl Manifest {
         let snapshot = Snapshot::open(path)?;
         let origin: Origin = postcard::from_bytes(&snapshot.origin()?).ok()?;
         (origin.options == options && origin.is_current()).then_some(())?;
-        Some(Self { graph: snapshot.graph()?, origin, unsaved: None })
+        Some(Self { graph: snapshot.graph()?, origin, unsaved: None, snapshot: Some(snapshot) })
     }
 }
 

@@ -69,7 +69,7 @@ impl Build<'_> {
             match (self.files.found(output), &staleness) {
                 (Found::Missing, &Ok(newest)) if phony => self.files.dates[output.index()] = newest,
                 _ if phony && action.inputs().is_empty() => {
-                    drop(self.files.date_source(self.graph, self.journal, output)?)
+                    self.files.date_source(self.graph, self.journal, output)?;
                 }
                 (found, _) => {
                     self.files.dates[output.index()] =

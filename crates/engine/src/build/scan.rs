@@ -2,9 +2,9 @@
 //! It keeps its own stack, so the graph may be of any depth.
 
 use super::{Build, State};
-use crate::BuildError;
 use crate::file_states::Status;
 use crate::reason::Reason;
+use crate::{BuildError, Lookahead};
 use bstr::ByteSlice;
 use hone_graph::{ActionId, Discovery, FileId, Flags, Listed};
 
@@ -41,7 +41,7 @@ enum Examined {
 
 impl Build<'_> {
     /// Looks at every file that the walk will meet, on all cores at once.
-    pub(super) fn stat_all_reachable(&mut self, targets: &[FileId]) {
+    pub(super) fn stat_all_reachable(&mut self, targets: &[FileId], lookahead: Option<Lookahead>) {
         let graph = &*self.graph;
         let (mut wanted, mut seen) =
             (vec![false; graph.file_count()], vec![false; graph.action_count()]);
@@ -67,8 +67,8 @@ impl Build<'_> {
             }
         }
         // Files that were declared together tend to lie together.
-        let files: Vec<_> = graph.file_ids().filter(|file| wanted[file.index()]).collect();
-        self.files.stat_all(graph, &files);
+        let files = graph.file_ids().filter(|file| wanted[file.index()]);
+        self.files.stat_all(graph, files, lookahead.map(Lookahead::finish).unwrap_or_default());
     }
 
     pub(super) fn scan_roots(&mut self) -> Result<(), BuildError> {
@@ -148,7 +148,10 @@ impl Build<'_> {
                 self.graph.action(id).expansion().filter(|file| !self.expanded.contains(file))
             {
                 match self.examine(file)? {
-                    Examined::Visit(producer) => return Ok(self.push(walk, producer, file)),
+                    Examined::Visit(producer) => {
+                        self.push(walk, producer, file);
+                        return Ok(());
+                    }
                     Examined::Cycle(producer) => return self.break_cycle(walk, producer, file),
                     Examined::WaitsFor(_) => drop(self.awaited_expansions.insert(file)),
                     Examined::Ready => drop(self.expand(file)?),
@@ -159,7 +162,10 @@ impl Build<'_> {
         }
         while let Some(input) = self.next_unsettled_input(frame) {
             match self.examine(input)? {
-                Examined::Visit(producer) => return Ok(self.push(walk, producer, input)),
+                Examined::Visit(producer) => {
+                    self.push(walk, producer, input);
+                    return Ok(());
+                }
                 Examined::Cycle(producer) => return self.break_cycle(walk, producer, input),
                 Examined::WaitsFor(producer) => self.add_wait(id, producer),
                 Examined::Ready

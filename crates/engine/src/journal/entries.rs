@@ -134,10 +134,8 @@ impl Entries {
                     match self.runs.get_mut(output) {
                         Some((run, _)) => run.unfinished = true,
                         None => {
-                            drop(self.runs.replace(
-                                output,
-                                (Run { unfinished: true, ..Run::default() }, 0..0),
-                            ))
+                            let run = Run { unfinished: true, ..Run::default() };
+                            self.runs.replace(output, (run, 0..0));
                         }
                     }
                 }
