@@ -16,11 +16,11 @@ pub struct DirectoryLock {
 }
 
 impl DirectoryLock {
-    /// Calls `waiting` with the holder's process id, if known, before it waits.
-    pub fn acquire(directory: &Path, mut waiting: impl FnMut(Option<u64>)) -> io::Result<Self> {
+    /// The files are `stem` and a level. Calls `waiting` with the holder's process id, if known, before it waits.
+    pub fn acquire(stem: &Path, mut waiting: impl FnMut(Option<u64>)) -> io::Result<Self> {
         let mut level = 0;
         loop {
-            let path = directory.join(format!("lock.{level}"));
+            let path = stem.with_added_extension(level.to_string());
             let mut file =
                 File::options().read(true).write(true).create(true).truncate(false).open(path)?;
             match file.try_lock() {

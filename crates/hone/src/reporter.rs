@@ -58,9 +58,9 @@ impl Reporter {
         Ok(())
     }
 
-    /// Locks hone's directory within a build directory, saying so if that means waiting.
-    pub fn lock(&mut self, state_directory: &Path) -> io::Result<DirectoryLock> {
-        DirectoryLock::acquire(state_directory, |holder| {
+    /// Locks a build directory, saying so if that means waiting.
+    pub fn lock(&mut self, directory: &Path) -> io::Result<DirectoryLock> {
+        DirectoryLock::acquire(&hone_ninja::state_file(directory, "lock"), |holder| {
             let holder = holder.map(|process| format!(" (process {process})")).unwrap_or_default();
             self.hear(&Event::Note(&format!(
                 "waiting for another build in this directory{holder} to finish"

@@ -6,9 +6,9 @@ use crate::reporter::Reporter;
 use bstr::ByteSlice;
 use hone_engine::{Build, BuildError, Journal, Limits, Lookahead, Settings};
 use hone_exec::{DirectoryLock, LocalDisk};
-use hone_graph::{Digest, FileId, create_state_directory, path};
+use hone_graph::{Digest, FileId, path};
 use hone_ninja::logs::{self, LogWriter};
-use hone_ninja::{Manifest, ManifestError, Options, STATE_DIRECTORY, strerror};
+use hone_ninja::{Manifest, ManifestError, Options, state_file, strerror};
 use hone_project::CommandFrontEnd;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
@@ -115,18 +115,20 @@ impl Session<'_> {
         warns: bool,
     ) -> Result<Opened, SessionError> {
         let started = Instant::now();
-        let (mut manifest, state) = loop {
+        let (mut manifest, directory) = loop {
             let load =
                 if trusts_snapshot { Manifest::load } else { Manifest::load_without_snapshot };
             let manifest = load(self.manifest, self.options).map_err(SessionError::Manifest)?;
-            let state = manifest.log_directory().join(STATE_DIRECTORY);
-            if self.settings.dry_run || lock.as_ref().is_some_and(|(locked, _)| *locked == state) {
-                break (manifest, state);
+            let directory = manifest.log_directory().to_owned();
+            if self.settings.dry_run
+                || lock.as_ref().is_some_and(|(locked, _)| *locked == directory)
+            {
+                break (manifest, directory);
             }
-            *lock = self.lock(&state)?.map(|lock| (state.clone(), lock));
+            *lock = self.lock(&directory)?.map(|lock| (directory.clone(), lock));
             // Whoever held the lock may have regenerated the manifest.
             if lock.is_none() || manifest.is_current() {
-                break (manifest, state);
+                break (manifest, directory);
             }
         };
         manifest
@@ -142,10 +144,9 @@ impl Session<'_> {
 
         let started = Instant::now();
         let lookahead = Lookahead::start(&manifest.graph, || manifest.map_again());
-        let file = state.join("journal");
+        let file = state_file(&directory, "journal");
         let mut journal = Journal::open(&file, &mut manifest.graph, writable)
             .map_err(|error| failed("read", &file, &error))?;
-        let directory = manifest.log_directory().to_owned();
         let logs = ninja_logs::catch_up(&directory, &mut manifest.graph, &mut journal, writable)
             .map_err(|error| failed("take over", &directory.join(".ninja_log"), &error))?;
         self.phases.push(("read the journal", started.elapsed()));
@@ -154,15 +155,15 @@ impl Session<'_> {
             manifest,
             journal,
             logs,
-            front_end: CommandFrontEnd::for_manifest(&state, self.keep_depfiles),
+            front_end: CommandFrontEnd::for_manifest(&directory, self.keep_depfiles),
             disk,
             lookahead,
         })
     }
 
     /// `None` in a directory that cannot be written, where there may yet be nothing to do.
-    fn lock(&mut self, state: &Path) -> Result<Option<DirectoryLock>, String> {
-        match create_state_directory(state).and_then(|()| self.reporter.lock(state)) {
+    fn lock(&mut self, directory: &Path) -> Result<Option<DirectoryLock>, String> {
+        match std::fs::create_dir_all(directory).and_then(|()| self.reporter.lock(directory)) {
             Err(error)
                 if matches!(
                     error.kind(),
@@ -171,7 +172,9 @@ impl Session<'_> {
             {
                 Ok(None)
             }
-            locked => locked.map(Some).map_err(|error| failed("lock", state, &error)),
+            locked => locked
+                .map(Some)
+                .map_err(|error| failed("lock", &Path::new(".").join(directory), &error)),
         }
     }
 

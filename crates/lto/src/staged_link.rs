@@ -14,7 +14,10 @@ use bstr::{BString, ByteSlice};
 use foldhash::HashMap;
 use hone_cc::Invocation;
 use hone_cc::shell::{self, quote};
-use hone_graph::{ActionId, Command, Graph, Kind, PoolId, Stage, Staging, Step, Work, path};
+use hone_graph::{
+    ActionId, Command, Graph, Kind, PoolId, Stage, Staging, Step, Work, create_state_directory,
+    path,
+};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, channel};
@@ -85,6 +88,8 @@ impl Links {
         };
         match shell {
             Ok(shell) => {
+                // If this fails, so does the first stage, which says why.
+                let _ = create_state_directory(&self.root);
                 let link = Link { parent: id, layout: Layout::new(&self.root, &name), name, shell };
                 let stages = vec![link.ask_driver()];
                 self.wait(graph, link, stages, Phase::Driver)

@@ -8,8 +8,8 @@ mod tests;
 
 pub use edge_variables::shell_quote;
 
-use crate::{STATE_DIRECTORY, SyntaxError};
-use hone_graph::{Digest, Graph, Snapshot, Stamp, create_state_directory, path};
+use crate::{SyntaxError, state_file};
+use hone_graph::{Digest, Graph, Snapshot, Stamp, path};
 use serde::{Deserialize, Serialize};
 use std::fs::File;
 use std::io::{self, Read};
@@ -101,8 +101,7 @@ impl Manifest {
     /// a failure is not reported.
     pub fn save_snapshot(&mut self) {
         if let (Some(path), Ok(origin)) = (self.unsaved.take(), postcard::to_stdvec(&self.origin)) {
-            let _ = create_state_directory(Path::new(STATE_DIRECTORY))
-                .and_then(|()| Snapshot::save(&path, &self.graph, &origin));
+            let _ = Snapshot::save(&path, &self.graph, &origin);
         }
     }
 
@@ -149,7 +148,7 @@ impl Origin {
 /// One for each manifest of a directory, and for each release of hone, whose parser may differ.
 fn snapshot_path(file: &[u8]) -> PathBuf {
     let name = Digest::of(&[env!("CARGO_PKG_VERSION").as_bytes(), b" ", file].concat()).short();
-    Path::new(STATE_DIRECTORY).join(format!("snapshot-{name}"))
+    state_file(Path::new(""), &format!("snapshot_{name}"))
 }
 
 struct DiskFiles {

@@ -3,7 +3,7 @@
 use hone_cc::{Invocation, shell};
 use hone_graph::{ActionId, FileId, Flags, FrontEnd, Graph, Kind, Listed, Staging};
 use hone_lto::Links;
-use hone_ninja::{Discoveries, STAGE_DIRECTORY};
+use hone_ninja::{Discoveries, stage_directory};
 use std::path::Path;
 
 pub struct CommandFrontEnd {
@@ -12,10 +12,10 @@ pub struct CommandFrontEnd {
 }
 
 impl CommandFrontEnd {
-    pub fn for_manifest(state_directory: &Path, keep_depfiles: bool) -> Self {
+    pub fn for_manifest(log_directory: &Path, keep_depfiles: bool) -> Self {
         Self {
             discoveries: Discoveries::new(keep_depfiles),
-            links: Links::new(&state_directory.join(STAGE_DIRECTORY), false),
+            links: Links::new(&stage_directory(log_directory), false),
         }
     }
 

@@ -93,17 +93,17 @@ impl Project {
         directories
     }
 
-    /// Creates the build directory and returns hone's own inside it, if a generator may run there.
-    pub fn prepare(&self) -> Result<Option<PathBuf>> {
+    /// Creates the build directory, and returns whether a generator may run there.
+    pub fn prepare(&self) -> Result<bool> {
         if self.generator.is_none() {
-            return Ok(None);
+            return Ok(false);
         }
         let (own, state) = (self.source.join(BUILD_DIRECTORIES), self.build.join(STATE_DIRECTORY));
         for directory in self.build.starts_with(&own).then_some(&own).into_iter().chain([&state]) {
             create_state_directory(directory)
                 .with_context(|| format!("cannot create {}", directory.display()))?;
         }
-        Ok(Some(state))
+        Ok(true)
     }
 
     /// Runs the generator unless the build directory is as asked for. Returns any warning.

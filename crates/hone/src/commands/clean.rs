@@ -5,8 +5,8 @@ use super::{locate, within};
 use crate::arguments::ProjectOptions;
 use crate::reporter::{Reporter, Voice};
 use anyhow::{Result, anyhow};
+use hone_ninja::Options;
 use hone_ninja::tools::{self, Invocation};
-use hone_ninja::{Options, STATE_DIRECTORY};
 use hone_project::Configuration;
 use hone_report::Verbosity;
 use std::io::stderr;
@@ -27,8 +27,8 @@ pub fn clean(options: &ProjectOptions) -> Result<i32> {
         reporter.progress.inform("nothing has been built.");
     }
     for directory in directories {
-        // Where there is nothing to lock, no build is running.
-        let _lock = reporter.lock(&directory.join(STATE_DIRECTORY)).ok();
+        // Where no lock can be made, nothing can be removed either, and the tool will say so.
+        let _lock = reporter.lock(&directory).ok();
         reporter.progress.inform(&format!("in {}", directory.display()));
         let (out, err) = (&mut stderr(), &mut stderr());
         let mut call = Invocation {

@@ -38,17 +38,14 @@ impl<'a> ProjectBuild<'a> {
             Reporter::new(Voice::Hone, verbosity, format, environment.jobs(parallelism));
         reporter.log_events(environment)?;
 
-        let state = project.prepare()?;
-        let lock = state
-            .as_ref()
-            .map(|state| {
-                reporter.lock(state).with_context(|| format!("cannot lock {}", state.display()))
-            })
-            .transpose()?;
+        let directory = project.build_directory();
+        let lock = project
+            .prepare()?
+            .then(|| reporter.lock(directory))
+            .transpose()
+            .with_context(|| format!("cannot lock {}", directory.display()))?;
         let warning = project.configure(&mut || {
-            reporter
-                .progress
-                .inform(&format!("configuring {}", project.build_directory().display()))
+            reporter.progress.inform(&format!("configuring {}", directory.display()))
         })?;
         drop(lock);
         warning.iter().for_each(|warning| reporter.progress.complain("warning", warning));

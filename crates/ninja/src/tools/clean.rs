@@ -2,7 +2,7 @@
 
 use super::{Invocation, Ran, walk};
 use crate::logs::BuildLog;
-use crate::{Discoveries, Manifest, STAGE_DIRECTORY, STATE_DIRECTORY, strerror};
+use crate::{Discoveries, Manifest, stage_directory, strerror};
 use bstr::ByteSlice;
 use foldhash::HashSet;
 use hone_graph::{Action, Flags, path};
@@ -24,9 +24,7 @@ pub fn clean(call: &mut Invocation<'_>) -> Ran {
         actions.try_for_each(|action| cleaner.remove_made(action, action.output_paths()))?;
         if !cleaner.call.dry_run {
             // They are not counted, and any that stay are only overwritten.
-            let _ = fs::remove_dir_all(
-                manifest.log_directory().join(STATE_DIRECTORY).join(STAGE_DIRECTORY),
-            );
+            let _ = fs::remove_dir_all(stage_directory(manifest.log_directory()));
         }
     }
     for name in &names {

@@ -1,0 +1,226 @@
+//! A scratch directory in which shell lines run with hone and its peers on PATH.
+
+use serde_json::Value;
+use std::fs;
+use std::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::sync::LazyLock;
+use std::time::{Duration, Instant};
+use tempfile::TempDir;
+
+pub const REPOSITORY: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
+
+/// The directory of each LLVM that can be staged, newest first.
+pub static LLVMS: LazyLock<Vec<PathBuf>> = LazyLock::new(|| {
+    let names =
+        (19..=22).rev().map(|version| format!("clang-{version}")).chain(["clang".to_owned()]);
+    let toolchains = names.filter_map(|name| hone_cc::Toolchain::find(Some(name.as_ref())).ok());
+    let usable = toolchains.filter(|toolchain| toolchain.version >= hone_cc::OLDEST_STAGED_LLVM);
+    let mut directories: Vec<_> = usable
+        .map(|toolchain| toolchain.clang.canonicalize().unwrap().with_file_name(""))
+        .collect();
+    directories.dedup();
+    assert!(!directories.is_empty(), "there is no LLVM 19 or later; run scripts/test");
+    directories
+});
+
+pub struct Sandbox {
+    root: TempDir,
+    /// Where lines run. Its name has a space and an accent, as people's directories do.
+    pub directory: PathBuf,
+    search_path: Vec<PathBuf>,
+}
+
+#[derive(Debug, PartialEq)]
+pub struct Output {
+    pub status: i32,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+#[derive(Debug)]
+pub struct Event {
+    pub kind: String,
+    pub output: String,
+    pub result: String,
+}
+
+impl Sandbox {
+    pub fn new() -> Self {
+        Self::named("my café")
+    }
+
+    /// `real-ninja` is Ninja 1.13 and `old-ninja` 1.11. Nothing is called `ninja`.
+    pub fn named(name: &str) -> Self {
+        let root = tempfile::tempdir().unwrap();
+        let (directory, programs) =
+            (root.path().canonicalize().unwrap().join(name), root.path().join("bin"));
+        [&directory, &programs]
+            .into_iter()
+            .for_each(|directory| fs::create_dir(directory).unwrap());
+        for (name, program) in [("real-ninja", "bin/ninja"), ("old-ninja", "old/bin/ninja")] {
+            symlink(tools().join(program), programs.join(name)).unwrap();
+        }
+        let ours = Path::new(env!("CARGO_BIN_EXE_hone")).with_file_name("");
+        Self { root, directory, search_path: vec![ours, programs] }
+    }
+
+    /// Puts one LLVM's tools on PATH under their plain names.
+    pub fn with_llvm(mut self, llvm: &Path) -> Self {
+        self.search_path.push(llvm.to_owned());
+        self
+    }
+
+    /// Puts the current CMake and Meson before the system's.
+    pub fn with_current_generators(self) -> Self {
+        for name in ["cmake", "ctest", "meson"] {
+            symlink(tools().join("bin").join(name), self.search_path[1].join(name)).unwrap();
+        }
+        self
+    }
+
+    pub fn write(&self, name: &str, content: &str) -> &Self {
+        let path = self.directory.join(name);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, content).unwrap();
+        self
+    }
+
+    pub fn read(&self, name: &str) -> String {
+        String::from_utf8_lossy(&fs::read(self.directory.join(name)).unwrap()).into_owned()
+    }
+
+    pub fn exists(&self, name: &str) -> bool {
+        self.directory.join(name).symlink_metadata().is_ok()
+    }
+
+    /// Replaces text in a file, at a date later than that of anything built so far.
+    #[track_caller]
+    pub fn edit(&self, name: &str, from: &str, to: &str) {
+        let content = self.read(name);
+        assert!(content.contains(from), "{name} has no {from}");
+        tick();
+        self.write(name, &content.replace(from, to));
+    }
+
+    pub fn start(&self, line: &str) -> Child {
+        let system = std::env::var_os("PATH").unwrap();
+        let path = std::env::join_paths(
+            self.search_path.iter().cloned().chain(std::env::split_paths(&system)),
+        )
+        .unwrap();
+        let mut command = Command::new("/bin/sh");
+        command
+            .arg("-ec")
+            .arg(line)
+            .current_dir(&self.directory)
+            .env_clear()
+            .env("PATH", path)
+            .env("LANG", "C.UTF-8");
+        command.envs(std::env::vars_os().filter(|(name, _)| {
+            ["HOME", "XDG_CACHE_HOME", "CORPUS_CACHE", "http_proxy"].iter().any(|kept| name == kept)
+        }));
+        command
+            .env("HONE_CACHE_DIR", self.root.path().join("store"))
+            .env("HONE_EVENTS", self.root.path().join("events"));
+        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
+    }
+
+    pub fn run(&self, line: &str) -> Output {
+        finish(self.start(line))
+    }
+
+    /// Runs a line that must succeed, and returns its standard output.
+    #[track_caller]
+    pub fn ok(&self, line: &str) -> String {
+        let output = self.run(line);
+        assert!(
+            output.status == 0,
+            "`{line}` gave status {}:\n{}{}",
+            output.status,
+            output.stdout,
+            output.stderr
+        );
+        output.stdout
+    }
+
+    /// Runs a line that must fail and print each of `expected`.
+    #[track_caller]
+    pub fn fails(&self, line: &str, expected: &[&str]) {
+        let Output { status, stdout, stderr } = self.run(line);
+        let text = stdout + &stderr;
+        assert!(
+            status != 0 && expected.iter().all(|part| text.contains(part)),
+            "`{line}` gave status {status}:\n{text}"
+        );
+    }
+
+    /// Runs a line that must succeed, and returns the events of its actions.
+    #[track_caller]
+    pub fn events(&self, line: &str) -> Vec<Event> {
+        let file = self.root.path().join("events");
+        fs::write(&file, "").unwrap();
+        self.ok(line);
+        let text = fs::read_to_string(file).unwrap();
+        let actions = text
+            .lines()
+            .map(|line| serde_json::from_str::<Value>(line).unwrap())
+            .filter(|value| value["event"] == "action");
+        let event = |value: Value| {
+            assert!(value["ms"].is_u64());
+            let [kind, output, result] = [&value["kind"], &value["outputs"][0], &value["result"]]
+                .map(|text| text.as_str().unwrap().to_owned());
+            Event { kind, output, result }
+        };
+        actions.map(event).collect()
+    }
+
+    /// The first outputs of the actions that a line runs, sorted and joined by spaces.
+    #[track_caller]
+    pub fn ran(&self, line: &str) -> String {
+        let mut outputs: Vec<_> = self.events(line).into_iter().map(|event| event.output).collect();
+        outputs.sort();
+        outputs.join(" ")
+    }
+
+    /// The limit is no measure of speed: it only turns a hang into a failure.
+    #[track_caller]
+    pub fn wait_until(&self, what: &str, mut condition: impl FnMut() -> bool) {
+        let started = Instant::now();
+        while !condition() {
+            assert!(started.elapsed() < Duration::from_secs(120), "gave up waiting for {what}");
+            tick();
+        }
+    }
+
+    #[track_caller]
+    pub fn wait_for(&self, name: &str) {
+        self.wait_until(name, || self.exists(name));
+    }
+}
+
+pub fn finish(child: Child) -> Output {
+    let output = child.wait_with_output().unwrap();
+    let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
+    Output {
+        status: output.status.code().unwrap_or(-1),
+        stdout: text(&output.stdout),
+        stderr: text(&output.stderr),
+    }
+}
+
+pub fn count(events: &[Event], kind: &str, result: &str) -> usize {
+    events.iter().filter(|event| event.kind == kind && event.result == result).count()
+}
+
+/// Lets the file system's clock move on.
+pub fn tick() {
+    std::thread::sleep(Duration::from_millis(12));
+}
+
+fn tools() -> PathBuf {
+    let tools = Path::new(REPOSITORY).join("target/tools");
+    assert!(tools.join("installed").exists(), "the peers are not installed; run scripts/test");
+    tools
+}

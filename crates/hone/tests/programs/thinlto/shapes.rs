@@ -1,0 +1,289 @@
+//! Each shape of link must come out as lld's own does: behaviour, symbols, exports and the order
+//! of constructors.
+
+use super::{LINK, compiled, links_as_lld_does};
+use crate::sandbox::{LLVMS, Sandbox, count};
+use std::path::Path;
+
+const THIN: &str = "-flto=thin -fPIC";
+const NATIVE: &str = "-fPIC";
+
+/// A function that returns `value`, with a constructor that prints its name.
+fn part(name: &str, value: &str) -> String {
+    format!(
+        "__attribute__((constructor)) static void init(void) {{ printf(\"{name} \"); }}\nint {name}(void) {{ return {value}; }}"
+    )
+}
+
+/// Bitcode, native and regular-LTO objects: some used, some not, and one used only by another.
+fn mixture(llvm: &Path) -> Sandbox {
+    let main = "int thin(void), native(void), regular(void);\nint main(void) { printf(\"%d\", thin() + native() + regular()); }";
+    compiled(
+        llvm,
+        &[
+            ("main.c", THIN, &format!("{}\n{main}", part("first", "0"))),
+            ("thin.c", THIN, &part("thin", "1")),
+            ("native.c", NATIVE, &format!("int deep(void);\n{}", part("native", "deep()"))),
+            ("regular.c", "-flto -fPIC", &part("regular", "100")),
+            ("deep.c", THIN, &part("deep", "10")),
+            ("idle thin.c", THIN, &part("idle_thin", "0")),
+            ("idle_native.c", NATIVE, &part("idle_native", "0")),
+        ],
+    )
+}
+
+const MEMBERS: &str = "deep.o 'idle thin.o' thin.o idle_native.o regular.o native.o";
+
+#[test]
+fn objects_and_lazy_whole_and_thin_archives_of_mixed_members() {
+    for llvm in LLVMS.iter() {
+        let sandbox = mixture(llvm);
+        sandbox.ok(&format!("mkdir lib; llvm-ar rc lib/libreal.a {MEMBERS}; llvm-ar rcT lib/libthin.a {MEMBERS}; llvm-ar rc empty.a"));
+        sandbox
+            .write("all.rsp", "main.o\n\"lib/libreal.a\"")
+            .write("libscript.so", "GROUP(lib/libreal.a AS_NEEDED(-lm))");
+        for (inputs, has_idle) in [
+            (format!("main.o {MEMBERS}"), true),
+            (format!("main.o -Wl,--start-lib {MEMBERS} -Wl,--end-lib"), false),
+            ("./main.o empty.a lib/../lib/libreal.a lib/libreal.a".into(), false),
+            ("-Llib -Wl,--start-group -lthin -Wl,--end-group main.o".into(), false),
+            ("-Wl,--whole-archive lib/libreal.a -Wl,--no-whole-archive main.o".into(), true),
+            (
+                "main.o -Wl,--whole-archive -Llib -l:libthin.a -Wl,--no-whole-archive -no-pie"
+                    .into(),
+                true,
+            ),
+            ("@all.rsp -static -Wl,--gc-sections".into(), false),
+            ("main.o -L. -lscript".into(), false),
+        ] {
+            let (events, printed) =
+                links_as_lld_does(&sandbox, &format!("clang {inputs}"), "./out");
+            assert!(
+                printed.ends_with(" 111")
+                    && ["thin ", "native ", "regular ", "deep "]
+                        .iter()
+                        .all(|name| printed.contains(name))
+            );
+            assert_eq!(
+                [printed.contains("idle_thin"), printed.contains("idle_native")],
+                [has_idle; 2],
+                "{inputs}"
+            );
+            assert!(
+                has_idle || !events.iter().any(|event| event.output.contains("idle")),
+                "an unloaded member got a backend"
+            );
+        }
+    }
+}
+
+#[test]
+fn the_objects_are_those_of_llds_own_backends() {
+    for flags in ["-O3", "-O2 -g -no-pie", "-Os -march=haswell -shared"]
+        .into_iter()
+        .filter(|flags| cfg!(target_arch = "x86_64") || !flags.contains("march"))
+    {
+        let sum = "int sum(int *v, int n) { int s = 0; for (int i = 0; i < n; i++) s += v[i] * v[i]; return s; }";
+        let compile = format!("{THIN} {}", flags.replace("-no-pie", "").replace("-shared", ""));
+        let sandbox = compiled(
+            &LLVMS[0],
+            &[
+                ("a.c", &compile, sum),
+                (
+                    "b.c",
+                    &compile,
+                    "int sum(int *, int); int main(int n, char **v) { return printf(\"%d\", sum((int *)v, n)); }",
+                ),
+            ],
+        );
+        sandbox.ok(&format!("clang {LINK} {flags} a.o b.o -Wl,--save-temps=prelink -o out; hone link -- clang {LINK} {flags} a.o b.o -o out"));
+        sandbox.ok("for m in a b; do cmp out.lto.$m.o .hone/*/*/native/*-$m.o; done");
+    }
+}
+
+#[test]
+fn members_with_one_name_stay_apart() {
+    let sandbox = compiled(
+        &LLVMS[0],
+        &[
+            (
+                "main.c",
+                THIN,
+                "int a(void), b(void), d(void); int main(void) { printf(\"%d\", a() + b() + d()); }",
+            ),
+            ("1/x.c", THIN, &part("a", "1")),
+            ("2/x.c", THIN, &part("b", "2")),
+            ("3/x.c", NATIVE, &part("c", "4")),
+            ("4/x.c", NATIVE, &part("d", "8")),
+        ],
+    );
+    sandbox.ok("llvm-ar qc bitcode.a 1/x.o 2/x.o; llvm-ar qc native.a 3/x.o 4/x.o");
+    assert_eq!(
+        links_as_lld_does(&sandbox, "clang main.o bitcode.a native.a", "./out").1,
+        "d a b 11"
+    );
+}
+
+#[test]
+fn code_generation_may_call_a_native_member_that_the_thin_link_did_not_load() {
+    let sandbox = compiled(
+        &LLVMS[0],
+        &[
+            (
+                "main.c",
+                THIN,
+                "volatile unsigned __int128 a = 100, b = 7; int main(void) { printf(\"%d\", (int)(a / b)); }",
+            ),
+            (
+                "divide.c",
+                NATIVE,
+                "unsigned __int128 __udivti3(unsigned __int128 a, unsigned __int128 b) { return 42; }",
+            ),
+            ("idle.c", THIN, &part("idle", "0")),
+        ],
+    );
+    sandbox.ok("llvm-ar rc mixed.a divide.o idle.o; llvm-ar rc native.a divide.o");
+    for archive in ["mixed.a", "native.a"] {
+        assert_eq!(
+            links_as_lld_does(&sandbox, &format!("clang main.o {archive} -static-libgcc"), "./out")
+                .1,
+            "42"
+        );
+        // Here a shared library has the function too.
+        links_as_lld_does(&sandbox, &format!("clang main.o {archive}"), "./out");
+    }
+}
+
+#[test]
+fn the_definition_that_wins_in_lld_wins() {
+    let source = |name: &str, value: u32| {
+        format!(
+            "__attribute__((weak)) int weak() {{ return {value}; }}\n__attribute__((noinline)) inline int shared() {{ return {value}; }}\n\
+             inline int variable = printf(\"init{value} \");\nstatic int own = printf(\"own{value} \");\n\
+             int {name}() {{ return 10 * weak() + shared() + 0 * variable; }}"
+        )
+    };
+    let main = "int thin(), native(); int main() { printf(\"%d %d\", thin(), native()); }";
+    let sandbox = compiled(
+        &LLVMS[0],
+        &[
+            ("thin.cc", THIN, &source("thin", 1)),
+            ("native.cc", "-fPIC -O0", &source("native", 2)),
+            ("main.cc", THIN, main),
+        ],
+    );
+    sandbox.ok("llvm-ar rc native.a native.o");
+    for (inputs, expected) in
+        [("thin.o native.o", "11 11"), ("thin.o native.a", "11 11"), ("native.o thin.o", "22 22")]
+    {
+        assert!(
+            links_as_lld_does(&sandbox, &format!("clang++ main.o {inputs}"), "./out")
+                .1
+                .ends_with(expected)
+        );
+    }
+}
+
+#[test]
+fn bitcode_that_overrides_a_library_function_loads_no_second_copy() {
+    let sandbox = compiled(
+        &LLVMS[0],
+        &[
+            ("main.c", NATIVE, "int value(void); int main(void) { printf(\"%d\", value()); }"),
+            ("own.c", THIN, "int value(void) { return 1; }"),
+            ("library.c", NATIVE, &part("value", "2")),
+        ],
+    );
+    sandbox.ok("llvm-ar rc library.a library.o");
+    assert_eq!(links_as_lld_does(&sandbox, "clang main.o own.o library.a", "./out").1, "1");
+}
+
+#[test]
+fn shared_libraries_export_what_llds_export() {
+    for llvm in LLVMS.iter() {
+        let sandbox = mixture(llvm);
+        sandbox.write("hides.c", "__attribute__((visibility(\"hidden\"))) int idle_native(void); static int dead(void) { return idle_native(); }\nint gone(void) { return dead(); }");
+        sandbox
+            .write("v.map", "V1 { global: main; thin; local: deep; *; };")
+            .write("hide.map", "{ local: gone; };");
+        sandbox.ok(&format!("clang -O2 {THIN} -c hides.c; llvm-ar rc libparts.a thin.o deep.o native.o; llvm-ar rc libother.a 'idle thin.o'"));
+        for (inputs, exported) in [
+            (
+                "main.o regular.o libparts.a -Wl,-soname,out -lm -Wl,--as-needed -lresolv",
+                "deep first main native regular thin",
+            ),
+            ("main.o regular.o libparts.a -Wl,--version-script=v.map", "main@@V1 thin@@V1"),
+            ("main.o regular.o libparts.a -Wl,--exclude-libs,ALL", "first main regular"),
+            (
+                "main.o regular.o libparts.a -Wl,--whole-archive libother.a -Wl,--no-whole-archive,--exclude-libs=libparts.a",
+                "first idle_thin main regular",
+            ),
+            ("hides.o idle_native.o thin.o -Wl,--version-script=hide.map", "thin"),
+        ] {
+            let (_, found) = links_as_lld_does(
+                &sandbox,
+                &format!("clang -shared {inputs}"),
+                "llvm-nm -DjU out | xargs",
+            );
+            assert_eq!(found.trim(), exported, "{inputs}");
+        }
+    }
+}
+
+#[test]
+fn a_program_and_a_shared_library_call_each_other() {
+    let sandbox = compiled(
+        &LLVMS[0],
+        &[
+            (
+                "main.cc",
+                THIN,
+                "void library(); int callback() { return 7; }\nint main() { try { library(); } catch (int value) { printf(\"%d\", value); } }",
+            ),
+            ("library.cc", THIN, "int callback(); void library() { throw callback(); }"),
+        ],
+    );
+    sandbox.ok(&format!("mkdir sub; hone link -- clang++ {LINK} -shared library.o -o sub/libx.so"));
+    for library in ["sub/libx.so", "-Lsub -lx '-Wl,-rpath,$ORIGIN/sub'"] {
+        assert_eq!(
+            links_as_lld_does(&sandbox, &format!("clang++ main.o {library}"), "./out").1,
+            "7"
+        );
+    }
+}
+
+#[test]
+fn wrapped_symbols_maps_sanitizers_and_profiles() {
+    let main = "int value(void), __real_value(void); int __wrap_value(void) { return 1 + __real_value(); }";
+    for flags in ["-Wl,-Map=map", "-fsanitize=address,undefined", "-fprofile-generate"] {
+        let compile = format!("{THIN} {}", flags.replace("-Wl,-Map=map", ""));
+        let sources = [
+            ("wrap.c", &compile[..], main),
+            ("main.c", &compile, "int value(void); int main(void) { printf(\"%d\", value()); }"),
+            ("value.c", &compile, "int value(void) { return 1; }"),
+        ];
+        let sandbox = compiled(&LLVMS[0], &sources);
+        let command = format!("clang main.o wrap.o value.o -Wl,--wrap=value {flags}");
+        assert_eq!(
+            links_as_lld_does(
+                &sandbox,
+                &command,
+                "if [ -e map ]; then grep -q main map; rm map; echo mapped; fi; ./out"
+            )
+            .1
+            .replace("mapped\n", ""),
+            "2"
+        );
+        if flags == "-fprofile-generate" {
+            sandbox.ok(&format!("llvm-profdata merge *.profraw -o profile; clang -O2 {THIN} -fprofile-use=profile -c main.c wrap.c value.c"));
+            links_as_lld_does(&sandbox, &command.replace(flags, "-fprofile-use=profile"), "./out");
+        }
+    }
+}
+
+#[test]
+fn a_command_too_long_for_the_shell_is_staged() {
+    let sandbox = compiled(&LLVMS[0], &[("main.c", THIN, "int main(void) { return 0; }")]);
+    let events = sandbox.events(&format!("hone link -- clang {LINK} $(yes -- -Lsome/long/directory/of/libraries | head -5000) main.o; ./a.out"));
+    assert_eq!(count(&events, "lto-link", "ran"), 1);
+}
