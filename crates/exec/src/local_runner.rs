@@ -17,6 +17,8 @@ use wait4::Wait4;
 pub struct LocalRunner {
     /// Added to the environment of shell commands.
     variables: Vec<(OsString, OsString)>,
+    /// Commands on the console write all their output to our error stream.
+    spares_stdout: bool,
     children: Mutex<Children>,
 }
 
@@ -27,8 +29,8 @@ struct Children {
 }
 
 impl LocalRunner {
-    pub fn new(variables: Vec<(OsString, OsString)>) -> Self {
-        Self { variables, children: Mutex::default() }
+    pub fn new(variables: Vec<(OsString, OsString)>, spares_stdout: bool) -> Self {
+        Self { variables, spares_stdout, children: Mutex::default() }
     }
 
     fn children(&self) -> MutexGuard<'_, Children> {
@@ -75,6 +77,8 @@ impl Runner for LocalRunner {
                 .stdout(theirs)
                 .process_group(0);
             reader = Some(File::from(ours));
+        } else if self.spares_stdout {
+            process.stdout(io::stderr());
         }
         let child = process.spawn()?;
         // The output ends only once our copies of its writing end are closed.
@@ -146,7 +150,7 @@ mod tests {
     use super::*;
 
     fn run(line: &str, streams: Streams) -> Exit {
-        LocalRunner::new(Vec::new()).run(&Command::Shell(line.into()), streams).unwrap()
+        LocalRunner::new(Vec::new(), false).run(&Command::Shell(line.into()), streams).unwrap()
     }
 
     #[test]

@@ -86,7 +86,7 @@ impl Environment {
     }
 
     /// For one run of the engine, in the current directory.
-    pub fn resources(&self, parallelism: Parallelism) -> Resources {
+    pub fn resources(&self, parallelism: Parallelism, spares_stdout: bool) -> Resources {
         let (jobs, slots) = match self.inherited_job_slots(parallelism) {
             Some(Ok(slots)) => (self.jobs.unwrap_or(usize::MAX), Some(slots)),
             // Children do without slots if none can be served.
@@ -110,7 +110,7 @@ impl Environment {
                 .map(|flags| ("MAKEFLAGS".into(), flags)),
         );
         Resources {
-            runner: Arc::new(LocalRunner::new(variables)),
+            runner: Arc::new(LocalRunner::new(variables, spares_stdout)),
             store: self.store.as_deref().map(|directory| Arc::new(Store::new(directory))),
             limits: Limits { jobs, load: parallelism.load, memory_kb, slots },
         }

@@ -16,6 +16,7 @@ pub enum Voice {
 }
 
 pub struct Reporter {
+    pub voice: Voice,
     pub progress: Progress,
     pub lto: LtoSummary,
     /// Whether commands should be led to print in colour.
@@ -41,6 +42,7 @@ impl Reporter {
         let style =
             Style { name, verbosity, format, terminal: on_terminal.then_some(size), colour, jobs };
         Self {
+            voice,
             progress: Progress::new(style, out, Box::new(stderr())),
             lto: LtoSummary::default(),
             coaxes_colour: colour && on_terminal,

@@ -2,7 +2,7 @@
 
 use crate::environment::{Environment, Parallelism};
 use crate::ninja_logs::{self, Mirror};
-use crate::reporter::Reporter;
+use crate::reporter::{Reporter, Voice};
 use bstr::ByteSlice;
 use hone_engine::{Build, BuildError, Journal, Limits, Lookahead, Settings};
 use hone_exec::{DirectoryLock, LocalDisk};
@@ -187,6 +187,7 @@ impl Session<'_> {
     ) -> Result<Option<Ran>, SessionError> {
         let Some(&first) = targets.first() else { return Ok(None) };
         let Opened { manifest, journal, logs, front_end, disk, .. } = opened;
+        let spares_stdout = self.reporter.voice == Voice::Hone;
         let mut sink = Mirror { writer: logs, reporter: self.reporter, error: None };
         let mut build =
             Build::new(&mut manifest.graph, journal, front_end, disk, &mut sink, self.settings);
@@ -200,7 +201,7 @@ impl Session<'_> {
             return Ok(None);
         }
         let (started, cause) = (Instant::now(), build.first_cause(first));
-        let mut resources = self.environment.resources(self.parallelism);
+        let mut resources = self.environment.resources(self.parallelism, spares_stdout);
         if self.settings.dry_run {
             resources.limits = Limits::jobs(usize::MAX);
         }

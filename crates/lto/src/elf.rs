@@ -108,11 +108,7 @@ impl Patch<'_, '_> {
     /// Turns a definition into a reference.
     pub fn undefine(&mut self, definition: &Definition<'_>) {
         let (symbol, at) = (definition.symbol, self.offset_of(definition.symbol));
-        let binding = if symbol.is_weak() { elf::STB_WEAK } else { elf::STB_GLOBAL };
-        self.write(
-            at + offset_of!(Sym64<LittleEndian>, st_info),
-            &[binding << 4 | symbol.st_type()],
-        );
+        self.bind(symbol, if symbol.is_weak() { elf::STB_WEAK } else { elf::STB_GLOBAL });
         // The section, value and size end the entry.
         let section = offset_of!(Sym64<LittleEndian>, st_shndx);
         self.write(at + section, &[0; size_of::<Sym64<LittleEndian>>()][section..]);
@@ -128,6 +124,20 @@ impl Patch<'_, '_> {
                 self.offset_of(header) + offset_of!(SectionHeader64<LittleEndian>, sh_flags),
                 &flags.to_le_bytes(),
             );
+        }
+        Ok(())
+    }
+
+    /// Makes the references to these names weak.
+    pub fn weaken_references(&mut self, names: &[Vec<u8>]) -> object::Result<()> {
+        let symbols = &self.object.symbols;
+        for symbol in
+            symbols.iter().filter(|symbol| !names.is_empty() && symbol.is_undefined(ENDIAN))
+        {
+            let name = symbols.symbol_name(ENDIAN, symbol)?;
+            if names.iter().any(|weak| weak == name) {
+                self.bind(symbol, elf::STB_WEAK);
+            }
         }
         Ok(())
     }
@@ -148,6 +158,13 @@ impl Patch<'_, '_> {
     /// `None` if nothing was changed.
     pub fn finish(self) -> Option<Vec<u8>> {
         self.copy
+    }
+
+    fn bind(&mut self, symbol: &Sym64<LittleEndian>, binding: u8) {
+        self.write(
+            self.offset_of(symbol) + offset_of!(Sym64<LittleEndian>, st_info),
+            &[binding << 4 | symbol.st_type()],
+        );
     }
 
     fn offset_of<T>(&self, entry: &T) -> usize {

@@ -32,7 +32,7 @@ pub fn gather(line: &LinkerLine, unpacked: &Unpacked, plan: &Plan, layout: &Layo
         member: backend.excluded_as.clone().map(|archive| (archive, backend.module.name.to_vec())),
     });
     let generated: Vec<_> = regular.into_iter().chain(thin).collect();
-    let resolution = Resolution::learn(plan, &generated)?;
+    let resolution = Resolution::learn(plan, &generated, &line.wrapped)?;
 
     let directory = layout.file(layout::GATHERED);
     // What is left there is only overwritten or ignored.
@@ -84,10 +84,12 @@ struct Resolution {
     symbols: HashMap<Vec<u8>, bool>,
     groups: HashMap<Vec<u8>, bool>,
     visibility: HashMap<Vec<u8>, Visibility>,
+    /// LTO makes a wrapped function weak. lld would now give it the binding of its `__real_` name.
+    weak_references: Vec<Vec<u8>>,
 }
 
 impl Resolution {
-    fn learn(plan: &Plan, generated: &[Native]) -> Staged<Self> {
+    fn learn(plan: &Plan, generated: &[Native], wrapped: &[Vec<u8>]) -> Staged<Self> {
         let mut known = Self::default();
         for native in &plan.natives {
             with_elf(native, |elf| {
@@ -105,9 +107,15 @@ impl Resolution {
                 let mark = |names: &mut HashMap<Vec<u8>, bool>, name: &[u8]| {
                     names.get_mut(name).into_iter().for_each(|lost| *lost = true)
                 };
-                elf.definitions()?
-                    .iter()
-                    .for_each(|definition| mark(&mut known.symbols, definition.name));
+                for elf::Definition { name, .. } in elf.definitions()? {
+                    mark(&mut known.symbols, name);
+                    known.weak_references.extend(
+                        wrapped
+                            .iter()
+                            .any(|wrapped| wrapped == name)
+                            .then(|| [b"__real_", name].concat()),
+                    );
+                }
                 elf.groups()?.iter().for_each(|group| mark(&mut known.groups, group.signature));
                 Ok(())
             })?;
@@ -148,6 +156,7 @@ impl Resolution {
                 patch.restrict(&definition, visibility);
             }
         }
+        patch.weaken_references(&self.weak_references)?;
         Ok(patch.finish())
     }
 }

@@ -16,7 +16,7 @@ const FLAGS: &str = "E export-dynamic s S strip-all strip-debug x X discard-all 
     sort-common add-needed copy-dt-needed-entries lto-whole-program-visibility call-graph-profile-sort";
 
 /// The same, for those that take a value.
-const VALUED: &str = "m z O e entry u undefined undefined-glob h soname rpath rpath-link dynamic-linker hash-style icf init fini \
+const VALUED: &str = "m z O e entry u undefined undefined-glob h soname R rpath rpath-link dynamic-linker hash-style icf init fini \
     wrap defsym export-dynamic-symbol unresolved-symbols pack-dyn-relocs compress-debug-sections image-base Ttext Tdata Tbss \
     section-start sort-section orphan-handling error-limit threads package-metadata keep-unique F filter f auxiliary \
     lto-known-safe-vtables";
@@ -60,6 +60,7 @@ pub struct LinkerLine {
     pub sysroot: Vec<u8>,
     pub read_files: Vec<PathBuf>,
     pub dependency_file: Option<PathBuf>,
+    pub wrapped: Vec<Vec<u8>>,
     excluded_libraries: Vec<Vec<u8>>,
     shared: bool,
     pie: bool,
@@ -195,6 +196,7 @@ impl LinkerLine {
                 match name {
                     b"L" | b"library-path" => self.search_path.push(value),
                     b"sysroot" => self.sysroot = value,
+                    b"wrap" => self.wrapped.push(value),
                     b"exclude-libs" => self
                         .excluded_libraries
                         .extend(value.split(|byte| b",:".contains(byte)).map(<[u8]>::to_vec)),
@@ -247,6 +249,9 @@ fn is_joined_letter(option: &[u8]) -> bool {
         [b'l', ..] => {
             !["lto-", "lto=", "load-pass-plugin"].iter().any(|long| option.starts_with_str(long))
         }
+        [b'u', ..] => !["undefined", "unique", "unresolved-", "use-"]
+            .iter()
+            .any(|long| option.starts_with_str(long)),
         [b'O', level] => level.is_ascii_digit(),
         _ => matches!(option, [b'L' | b'z', ..]),
     }

@@ -3,6 +3,8 @@
 use crate::generator::{self, Generator, Place, Setup, Target, defines, joined, read_json};
 use crate::{Configuration, Lto, Mode};
 use anyhow::Result;
+use hone_graph::publish;
+use hone_ninja::STATE_DIRECTORY;
 use serde::Deserialize;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -34,6 +36,15 @@ impl Generator for Meson {
         if *fresh {
             // Meson's own `--wipe` would also take every object, and the lock that we hold.
             let _ = std::fs::remove_dir_all(place.build.join("meson-private"));
+            if let Some(binaries) = machine_file(setup) {
+                // It comes first, so that the user's own files override it.
+                let file = place.build.join(STATE_DIRECTORY).join("toolchain.ini");
+                publish(&file, binaries.as_bytes())?;
+                command.arg(joined("--native-file=", &file));
+                command.args(
+                    configuration.cross_files.first().map(|_| joined("--cross-file=", &file)),
+                );
+            }
             command
                 .args(configuration.cross_files.iter().map(|file| joined("--cross-file=", file)));
             command
@@ -42,13 +53,6 @@ impl Generator for Meson {
             command.arg("--reconfigure");
         }
         compilers.set_environment(&mut command, &[]);
-        if let Some(toolchain) = &compilers.toolchain {
-            // Meson would take an unversioned llvm-ar, which may be too old for the bitcode.
-            command.env("AR", &toolchain.archiver).envs(toolchain.nm.iter().map(|nm| ("NM", nm)));
-        }
-        if !compilers.linker_flags().is_empty() {
-            command.envs([("CC_LD", "lld"), ("CXX_LD", "lld")]);
-        }
         command.args(configuration.mode.map(|mode| match mode {
             Mode::Debug => "-Dbuildtype=debug",
             Mode::Release => "-Dbuildtype=release",
@@ -131,4 +135,25 @@ impl Generator for Meson {
         command.args(["install", "--no-rebuild", "-C"]).arg(place.build);
         Ok(command)
     }
+}
+
+/// Unlike variables, a machine file still applies when Meson regenerates. It would otherwise turn
+/// to an unversioned `llvm-ar`, which may be too old for the bitcode.
+fn machine_file(setup: &Setup<'_>) -> Option<String> {
+    let toolchain = setup.compilers.toolchain.as_ref()?;
+    let unless_set =
+        |variable, program| setup.configuration.variable(variable).is_none().then_some(program);
+    let lld = (!setup.compilers.linker_flags().is_empty()).then(|| Path::new("lld"));
+    let binaries = [
+        ("c", unless_set("CC", &*toolchain.clang)),
+        ("cpp", unless_set("CXX", &*toolchain.clang_cxx)),
+        ("c_ld", lld),
+        ("cpp_ld", lld),
+        ("ar", Some(&*toolchain.archiver)),
+        ("nm", toolchain.nm.as_deref()),
+    ];
+    let line = |(name, program): (&str, Option<&Path>)| {
+        Some(format!("{name} = '''{}'''\n", program?.display()))
+    };
+    Some(format!("[binaries]\n{}", binaries.into_iter().filter_map(line).collect::<String>()))
 }

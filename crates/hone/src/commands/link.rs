@@ -39,8 +39,9 @@ pub fn link(environment: &Environment, jobs: Option<usize>, command: &[OsString]
     let settings = Settings { shares_streams: true, ..Settings::default() };
     let mut build =
         Build::new(&mut graph, &mut journal, &mut front_end, &disk, &mut reporter, settings);
-    let result =
-        build.plan(&[output], None).and_then(|_| build.run(environment.resources(parallelism)));
+    let result = build
+        .plan(&[output], None)
+        .and_then(|_| build.run(environment.resources(parallelism, false)));
     if journal.is_worth_compacting() && !lock.is_nested() {
         // A journal that is left long is only slower to read.
         let _ =

@@ -155,10 +155,10 @@ fn each_failure_is_clear_and_the_build_after_the_mend_is_right() {
     for (sandbox, file) in each_generator() {
         let run = format!("hone run -B out {THIN} app");
         for (name, from, to, expected) in [
-            (file, "project(", "projekt(", &["projekt"][..]),
+            (file, "core.c", "kore.c", &["kore.c", "could not configure"][..]),
             ("core.c", "return 1;", "return one;", &["core.c:1", "undeclared identifier 'one'"]),
             ("core.c", "int core(", "int kore(", &["undefined symbol: core"]),
-            (file, "project(", "projekt(", &["projekt", "rebuilding 'build.ninja'"]),
+            (file, "core.c", "kore.c", &["kore.c", "rebuilding 'build.ninja'"]),
             (
                 "out/build.ninja",
                 "\ndefault all",
