@@ -6,6 +6,7 @@
 mod finish;
 mod launch;
 mod progress;
+mod rescan;
 mod scan;
 mod schedule;
 mod staleness;
@@ -36,6 +37,8 @@ pub struct Settings {
     pub colour: bool,
     /// Give every command but a stage's hone's own streams, as if it were in the console pool.
     pub shares_streams: bool,
+    /// Record the content of every source, since another tool has built from them.
+    pub adopts_sources: bool,
     /// Order actions by recorded durations, not only by the shape of the graph.
     pub use_durations: bool,
     /// The instant from which the times of events are counted.
@@ -51,6 +54,7 @@ impl Default for Settings {
             keep_response_files: false,
             colour: false,
             shares_streams: false,
+            adopts_sources: false,
             use_durations: true,
             epoch: Instant::now(),
         }
@@ -88,6 +92,8 @@ struct Node {
     expected: bool,
     /// What it discovered last time is not to be trusted. `Build::distrusted` says why.
     distrusted: bool,
+    /// Its inputs are in `Build::readers`.
+    indexed: bool,
     /// Counts its scans. A wait from an earlier scan is void.
     generation: u32,
     waits: u32,
@@ -130,8 +136,10 @@ pub struct Build<'a> {
     /// Files to expand as soon as they are up to date.
     awaited_expansions: HashSet<FileId>,
     expanded: HashSet<FileId>,
-    /// A file that was taken for a source has gained a producer.
-    needs_rescan: bool,
+    /// Files that were taken for sources, and have since gained a producer.
+    misjudged: Vec<FileId>,
+    /// By file, the actions that read it. Empty until a running build has misjudged a file.
+    readers: Vec<Vec<ActionId>>,
 }
 
 impl<'a> Build<'a> {
@@ -146,7 +154,7 @@ impl<'a> Build<'a> {
         Self {
             queue: Queue::new(graph),
             nodes: vec![Node::default(); graph.action_count()],
-            files: FileStates::new(disk),
+            files: FileStates::new(disk, settings.adopts_sources),
             graph,
             journal,
             front_end,
@@ -163,7 +171,8 @@ impl<'a> Build<'a> {
             listed: HashMap::default(),
             awaited_expansions: HashSet::default(),
             expanded: HashSet::default(),
-            needs_rescan: false,
+            misjudged: Vec::new(),
+            readers: Vec::new(),
         }
     }
 

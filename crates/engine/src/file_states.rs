@@ -36,6 +36,7 @@ pub struct Dates {
 
 pub struct FileStates<'a> {
     disk: &'a dyn Disk,
+    adopts_sources: bool,
     found: Vec<Option<Found>>,
     pub status: Vec<Status>,
     pub dates: Vec<Dates>,
@@ -44,8 +45,15 @@ pub struct FileStates<'a> {
 }
 
 impl<'a> FileStates<'a> {
-    pub fn new(disk: &'a dyn Disk) -> Self {
-        Self { disk, found: Vec::new(), status: Vec::new(), dates: Vec::new(), last_replacement: 0 }
+    pub fn new(disk: &'a dyn Disk, adopts_sources: bool) -> Self {
+        Self {
+            disk,
+            adopts_sources,
+            found: Vec::new(),
+            status: Vec::new(),
+            dates: Vec::new(),
+            last_replacement: 0,
+        }
     }
 
     pub fn grow(&mut self, graph: &Graph) {
@@ -108,6 +116,9 @@ impl<'a> FileStates<'a> {
         file: FileId,
     ) -> Result<bool, BuildError> {
         let found = self.stat(graph, file)?;
+        if self.adopts_sources {
+            self.remember_sources(graph, journal, &[file], None);
+        }
         let mut replaced_at = 0;
         if let (Found::File(stamp), Some(seen)) = (found, journal.source(file)) {
             replaced_at = seen.replaced_at;

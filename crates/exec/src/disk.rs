@@ -12,7 +12,9 @@ pub enum Found {
     Missing,
     File(Stamp),
     Directory(Stamp),
-    /// A device, a FIFO, a socket or a dangling link: nothing that can be read for a digest.
+    /// A symbolic link to nothing.
+    Dangling(Stamp),
+    /// A device, a FIFO or a socket: nothing that can be read for a digest.
     Other(Stamp),
     /// The operating system's error number.
     Unreadable(i32),
@@ -21,7 +23,10 @@ pub enum Found {
 impl Found {
     pub fn stamp(self) -> Option<Stamp> {
         match self {
-            Self::File(stamp) | Self::Directory(stamp) | Self::Other(stamp) => Some(stamp),
+            Self::File(stamp)
+            | Self::Directory(stamp)
+            | Self::Dangling(stamp)
+            | Self::Other(stamp) => Some(stamp),
             Self::Missing | Self::Unreadable(_) => None,
         }
     }

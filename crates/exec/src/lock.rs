@@ -1,10 +1,14 @@
 //! One build at a time in a directory, without deadlock when a step starts a build of its own.
 
 use crate::machine;
+use std::ffi::OsString;
 use std::fs::{File, TryLockError};
 use std::io::{self, Read};
 use std::os::unix::fs::FileExt;
 use std::path::Path;
+
+/// The process ids of the builds that a command runs for.
+const ENCLOSING: &str = "HONE_ENCLOSING_BUILDS";
 
 /// Held until dropped, or until the process dies.
 ///
@@ -31,7 +35,7 @@ impl DirectoryLock {
                     let mut text = String::new();
                     let holder =
                         file.read_to_string(&mut text).ok().and_then(|_| text.trim().parse().ok());
-                    if holder.is_some_and(is_ancestor) {
+                    if holder.is_some_and(is_enclosing) {
                         level += 1;
                         continue;
                     }
@@ -42,6 +46,12 @@ impl DirectoryLock {
             file.write_all_at(format!("{:<20}", std::process::id()).as_bytes(), 0)?;
             return Ok(Self { file, nested: level > 0 });
         }
+    }
+
+    /// The variable that tells a command which builds it runs for.
+    pub fn variable_for_children() -> (OsString, OsString) {
+        let outer = std::env::var(ENCLOSING).unwrap_or_default();
+        (ENCLOSING.into(), format!("{outer} {}", std::process::id()).trim_start().into())
     }
 
     /// Whether this build was started by a step of another in the same directory.
@@ -55,7 +65,13 @@ impl DirectoryLock {
     }
 }
 
-fn is_ancestor(process: u64) -> bool {
+/// Either sign can fail alone: a step may clear its environment, or leave its parents.
+fn is_enclosing(process: u64) -> bool {
+    if std::env::var(ENCLOSING)
+        .is_ok_and(|list| list.split(' ').any(|id| id.parse() == Ok(process)))
+    {
+        return true;
+    }
     let parent = u64::from(std::os::unix::process::parent_id());
     std::iter::successors(Some(parent), |&child| machine::parent_of(child))
         .any(|ancestor| ancestor == process)

@@ -97,7 +97,8 @@ fn relative_to(directory: BorrowedFd<'_>, path: &[u8], links: Links) -> Found {
             match relative_to(directory, path, Links::Follow) {
                 Found::File(target) => Found::File(newer(target)),
                 Found::Directory(target) => Found::Directory(newer(target)),
-                _ => Found::Other(own),
+                Found::Other(_) => Found::Other(own),
+                _ => Found::Dangling(own),
             }
         }
         _ => Found::Other(own),
@@ -137,7 +138,7 @@ mod tests {
         let found = all(paths.len(), &request);
         assert!(matches!(
             found[..4],
-            [Found::File(_), Found::Directory(_), Found::Other(_), Found::Missing]
+            [Found::File(_), Found::Directory(_), Found::Dangling(_), Found::Missing]
         ));
         for (index, found) in found.into_iter().enumerate() {
             assert_eq!(found, one(request(index).0, Links::Count));

@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, bail};
 use hone_engine::{Limits, Resources};
-use hone_exec::{JobSlots, LocalRunner, machine};
+use hone_exec::{DirectoryLock, JobSlots, LocalRunner, machine};
 use hone_report::StatusFormat;
 use hone_store::Store;
 use std::env;
@@ -103,6 +103,7 @@ impl Environment {
             Memory::Kilobytes(limit) => Some(limit),
         };
         let mut variables = self.for_children();
+        variables.push(DirectoryLock::variable_for_children());
         variables.extend(
             slots
                 .as_ref()

@@ -11,27 +11,28 @@ use std::collections::HashSet;
 use std::io;
 use std::path::Path;
 
-/// Brings the journal up to date with the logs, and returns the writer that continues them.
+/// Brings the journal up to date with the logs, and returns the writer that continues them, and
+/// whether they told of any run that hone did not know.
 pub fn catch_up(
     directory: &Path,
     graph: &mut Graph,
     journal: &mut Journal,
     writable: bool,
-) -> io::Result<LogWriter> {
+) -> io::Result<(LogWriter, bool)> {
     let writer = LogWriter::new(directory);
     if writer.state().as_deref() == Some(journal.note()) {
-        return Ok(writer);
+        return Ok((writer, false));
     }
     // Converting an old log's hashes needs the commands.
     let is_sound = graph.verify_recipes();
     let log = BuildLog::load(directory, is_sound.then_some(graph))?;
-    import(log.as_ref().map_or(&[], |log| &log.entries), directory, graph, journal)?;
-    match log {
-        Some(log) if writable && !BuildLog::is_appendable(directory) => {
-            log.save(directory).map(|()| LogWriter::new(directory))
-        }
-        _ => Ok(writer),
+    let entries = log.as_ref().map_or(&[][..], |log| &log.entries);
+    let has_news = import(entries, directory, writer.has_deps_log(), graph, journal)?;
+    if let Some(log) = log.filter(|_| writable && !BuildLog::is_appendable(directory)) {
+        log.save(directory)?;
+        return Ok((LogWriter::new(directory), has_news));
     }
+    Ok((writer, has_news))
 }
 
 pub fn note_state(writer: &LogWriter, graph: &Graph, journal: &mut Journal) -> io::Result<()> {
@@ -44,9 +45,10 @@ pub fn note_state(writer: &LogWriter, graph: &Graph, journal: &mut Journal) -> i
 fn import(
     entries: &[(Vec<u8>, Entry)],
     directory: &Path,
+    has_deps_log: bool,
     graph: &mut Graph,
     journal: &mut Journal,
-) -> io::Result<()> {
+) -> io::Result<bool> {
     let outputs: Vec<_> = entries.iter().map(|(output, _)| graph.file(output)).collect();
     let logged: HashSet<_> = outputs.iter().collect();
     let is_unlogged = |file: &FileId| {
@@ -57,18 +59,17 @@ fn import(
     }
 
     let is_news = |(output, (_, entry)): &(&FileId, &(Vec<u8>, Entry))| {
-        journal
-            .run(**output)
-            .is_none_or(|run| (run.command_hash, run.time) != (entry.command_hash, entry.time))
+        journal.run(**output).is_none_or(|run| {
+            (run.command_hash, run.time) != (entry.command_hash, entry.time)
+                || (run.discovered.is_some() && !has_deps_log)
+        })
     };
     let news: Vec<_> = outputs.iter().zip(entries).filter(is_news).collect();
     let deps = if news.is_empty() { DepsLog::default() } else { DepsLog::load(directory) };
     let (records, mut files) = (deps.by_output(), Vec::new());
-    for (&output, (name, entry)) in news {
-        let (ms, peak_kb) = (
-            entry.ended_ms.saturating_sub(entry.started_ms) as u32,
-            journal.run(output).map_or(0, |run| run.peak_kb),
-        );
+    for (&output, (name, entry)) in news.iter().copied() {
+        let ms = entry.ended_ms.saturating_sub(entry.started_ms) as u32;
+        let earlier = journal.run(output).copied().unwrap_or_default();
         let record = records.get(&name[..]);
         let inputs: Vec<_> =
             record.iter().flat_map(|record| record.intern_inputs(graph, &mut files)).collect();
@@ -77,13 +78,16 @@ fn import(
             started: entry.time,
             time: entry.time,
             ms,
-            peak_kb,
+            peak_kb: earlier.peak_kb,
             discovered: record.map(|record| Discovered { output_time: record.time }),
-            unfinished: false,
+            left_dangling_link: earlier.left_dangling_link,
+            // `-t restat` gives an old entry a new date, which says nothing of the run that was cut short.
+            unfinished: earlier.unfinished
+                && (earlier.command_hash, earlier.ms) == (entry.command_hash, ms),
         };
         journal.record_run(graph, &[output], run, &inputs)?;
     }
-    Ok(())
+    Ok(!news.is_empty())
 }
 
 /// Writes each finished action to the logs, and passes all events on.

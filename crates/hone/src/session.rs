@@ -69,11 +69,15 @@ impl Session<'_> {
         let (mut may_be_stale, mut trusts_snapshot) = (true, true);
         loop {
             let mut opened = self.open(&mut lock, trusts_snapshot, may_be_stale)?;
+            // A build that the generator itself starts must not start the generator.
+            let is_nested = lock.as_ref().is_some_and(|(_, lock)| lock.is_nested());
+            let is_being_made =
+                |file| is_nested && opened.journal.run(file).is_some_and(|run| run.unfinished);
             let itself = opened
                 .manifest
                 .graph
                 .find(&path::canonical(self.manifest))
-                .filter(|_| may_be_stale);
+                .filter(|&file| may_be_stale && !is_being_made(file));
             let (regenerated, ran) = match self.run(&mut opened, itself.as_slice(), None) {
                 Ok(None) => {
                     let files = targets(&mut opened.manifest)?;
@@ -82,6 +86,7 @@ impl Session<'_> {
                 }
                 ran => (true, ran),
             };
+            versions.extend(regenerated.then(|| opened.manifest.source_digests()));
             self.close(opened, lock.as_ref().map(|(_, lock)| lock));
             match (regenerated, ran) {
                 (_, Err(SessionError::Building(BuildError::DamagedSnapshot)))
@@ -100,7 +105,7 @@ impl Session<'_> {
                 // What a dry run would go on to do depends on a manifest that it has not made.
                 (true, Ok(_)) if self.settings.dry_run => return Ok(true),
                 (true, Ok(Some(Ran { cause: Some(cause) }))) => {
-                    self.check_for_loop(&mut versions, &cause)?
+                    self.check_for_loop(&versions, &cause)?
                 }
                 // The graph is loaded again all the same, since running has changed it.
                 (true, Ok(_)) => may_be_stale = false,
@@ -147,8 +152,10 @@ impl Session<'_> {
         let file = state_file(&directory, "journal");
         let mut journal = Journal::open(&file, &mut manifest.graph, writable)
             .map_err(|error| failed("read", &file, &error))?;
-        let logs = ninja_logs::catch_up(&directory, &mut manifest.graph, &mut journal, writable)
-            .map_err(|error| failed("take over", &directory.join(".ninja_log"), &error))?;
+        let (logs, has_news) =
+            ninja_logs::catch_up(&directory, &mut manifest.graph, &mut journal, writable)
+                .map_err(|error| failed("take over", &directory.join(".ninja_log"), &error))?;
+        self.settings.adopts_sources |= has_news && writable;
         self.phases.push(("read the journal", started.elapsed()));
         let disk = LocalDisk::new(lock.as_ref().and_then(|(_, lock)| lock.file().ok()));
         Ok(Opened {
@@ -234,12 +241,7 @@ impl Session<'_> {
         }
     }
 
-    fn check_for_loop(
-        &self,
-        versions: &mut Vec<Option<Digest>>,
-        cause: &str,
-    ) -> Result<(), String> {
-        versions.push(Digest::of_file(path::from_bytes(self.manifest)).ok());
+    fn check_for_loop(&self, versions: &[Vec<Option<Digest>>], cause: &str) -> Result<(), String> {
         let idle =
             versions.iter().rev().take_while(|version| Some(*version) == versions.last()).count();
         if idle < MOST_IDLE_REGENERATIONS && versions.len() < MOST_REGENERATIONS {

@@ -196,7 +196,7 @@ impl<'a> Backends<'a> {
             "-fdata-sections",
         ];
         flags.extend(["-faddrsig", "-funroll-loops", "-disable-free", "-disable-llvm-verifier"]);
-        flags.extend(self.options.cpu.iter().flat_map(|cpu| ["-target-cpu", cpu]));
+        flags.extend(self.options.flags.iter().map(String::as_str));
         flags.extend(
             ["-vectorize-loops", "-vectorize-slp"].iter().filter(|_| self.options.level > 1),
         );

@@ -26,6 +26,15 @@ pub enum Visibility {
     Hidden,
 }
 
+pub struct Symbol<'a> {
+    pub name: &'a [u8],
+    /// `None` for the default.
+    pub visibility: Option<Visibility>,
+    pub is_undefined: bool,
+    pub is_weak: bool,
+    pub is_global: bool,
+}
+
 /// A bitcode file. It holds one module, or two if a part was split off for regular LTO.
 #[derive(Default)]
 pub struct Bitcode<'a> {
@@ -86,26 +95,26 @@ impl<'a> Bitcode<'a> {
             .any(|text| stream::contains_unabbreviated(self.bytes, text))
     }
 
-    /// The symbols that it defines or uses with less than default visibility. `None` if it lacks
-    /// the symbol table that LLVM writes for linkers.
-    pub fn restricted_symbols(&self) -> Option<Vec<(&'a [u8], Visibility)>> {
+    /// `None` if it lacks the symbol table that LLVM writes for linkers.
+    pub fn symbols(&self) -> Option<Vec<Symbol<'a>>> {
         const SYMBOL_RANGE: usize = 7;
         const WORDS_PER_SYMBOL: usize = 6;
         let word = |index: usize| {
             self.symbols.as_chunks().0.get(index).map(|&word| u32::from_le_bytes(word) as usize)
         };
         let (first, count) = (word(SYMBOL_RANGE)? / 4, word(SYMBOL_RANGE + 1)?);
-        let mut restricted = Vec::new();
-        for symbol in (0..count).map(|index| first + index * WORDS_PER_SYMBOL) {
-            let visibility = match word(symbol + 5)? & 3 {
-                0 => continue,
-                1 => Visibility::Hidden,
-                _ => Visibility::Protected,
-            };
-            restricted
-                .push((self.strings.get(word(symbol)?..)?.get(..word(symbol + 1)?)?, visibility));
-        }
-        Some(restricted)
+        let symbol = |start: usize| {
+            let flags = word(start + 5)?;
+            Some(Symbol {
+                name: self.strings.get(word(start)?..)?.get(..word(start + 1)?)?,
+                visibility: [None, Some(Visibility::Hidden), Some(Visibility::Protected), None]
+                    [flags & 3],
+                is_undefined: flags & 1 << 3 != 0,
+                is_weak: flags & 1 << 4 != 0,
+                is_global: flags & 1 << 10 != 0,
+            })
+        };
+        (0..count).map(|index| symbol(first + index * WORDS_PER_SYMBOL)).collect()
     }
 
     fn read_module(&mut self, mut block: Block<'a>) -> Option<()> {

@@ -28,11 +28,12 @@ pub struct Object<'a> {
     symbols: SymbolTable<'a, Header>,
 }
 
-/// A global symbol that the object defines. Common symbols merge, and are left out.
-pub struct Definition<'a> {
+/// A global symbol. Common symbols merge, and count as neither defined nor undefined.
+pub struct Symbol<'a> {
     pub name: &'a [u8],
-    symbol: &'a Sym64<LittleEndian>,
-    section: Option<SectionIndex>,
+    /// The index of the section that defines it.
+    pub section: Option<usize>,
+    entry: &'a Sym64<LittleEndian>,
 }
 
 /// A COMDAT group: sections that are kept only from the first object that has their signature.
@@ -48,30 +49,35 @@ impl Group<'_> {
     }
 }
 
-impl Definition<'_> {
-    pub fn section(&self) -> Option<usize> {
-        self.section.map(|section| section.0)
+impl Symbol<'_> {
+    pub fn is_undefined(&self) -> bool {
+        self.entry.is_undefined(ENDIAN)
+    }
+
+    pub fn is_defined(&self) -> bool {
+        !self.is_undefined() && !self.entry.is_common(ENDIAN)
+    }
+
+    pub fn is_weak(&self) -> bool {
+        self.entry.is_weak()
     }
 }
 
 impl<'a> Object<'a> {
+    /// Of a shared library, the dynamic symbols are read.
     pub fn parse(bytes: &'a [u8]) -> object::Result<Self> {
         let sections = Header::parse(bytes)?.sections(ENDIAN, bytes)?;
-        Ok(Self { bytes, symbols: sections.symbols(ENDIAN, bytes, elf::SHT_SYMTAB)?, sections })
+        let table = if is_shared_library(bytes) { elf::SHT_DYNSYM } else { elf::SHT_SYMTAB };
+        Ok(Self { bytes, symbols: sections.symbols(ENDIAN, bytes, table)?, sections })
     }
 
-    pub fn definitions(&self) -> object::Result<Vec<Definition<'a>>> {
-        let defined = self.symbols.enumerate().filter(|(_, symbol)| {
-            !symbol.is_local() && !symbol.is_undefined(ENDIAN) && !symbol.is_common(ENDIAN)
-        });
-        let definition = |(index, symbol)| {
-            let (name, section) = (
-                self.symbols.symbol_name(ENDIAN, symbol)?,
-                self.symbols.symbol_section(ENDIAN, symbol, index)?,
-            );
-            Ok(Definition { name, symbol, section })
+    pub fn symbols(&self) -> object::Result<Vec<Symbol<'a>>> {
+        let symbol = |(index, entry)| {
+            let section =
+                self.symbols.symbol_section(ENDIAN, entry, index)?.map(|section| section.0);
+            Ok(Symbol { name: self.symbols.symbol_name(ENDIAN, entry)?, section, entry })
         };
-        defined.map(definition).collect()
+        self.symbols.enumerate().filter(|(_, entry)| !entry.is_local()).map(symbol).collect()
     }
 
     pub fn groups(&self) -> object::Result<Vec<Group<'a>>> {
@@ -106,12 +112,22 @@ pub struct Patch<'o, 'a> {
 
 impl Patch<'_, '_> {
     /// Turns a definition into a reference.
-    pub fn undefine(&mut self, definition: &Definition<'_>) {
-        let (symbol, at) = (definition.symbol, self.offset_of(definition.symbol));
-        self.bind(symbol, if symbol.is_weak() { elf::STB_WEAK } else { elf::STB_GLOBAL });
+    pub fn undefine(&mut self, symbol: &Symbol<'_>) {
+        self.bind(symbol, symbol.is_weak());
         // The section, value and size end the entry.
         let section = offset_of!(Sym64<LittleEndian>, st_shndx);
-        self.write(at + section, &[0; size_of::<Sym64<LittleEndian>>()][section..]);
+        self.write(
+            self.offset_of(symbol.entry) + section,
+            &[0; size_of::<Sym64<LittleEndian>>()][section..],
+        );
+    }
+
+    pub fn bind(&mut self, symbol: &Symbol<'_>, weakly: bool) {
+        let binding = if weakly { elf::STB_WEAK } else { elf::STB_GLOBAL };
+        self.write(
+            self.offset_of(symbol.entry) + offset_of!(Sym64<LittleEndian>, st_info),
+            &[binding << 4 | symbol.entry.st_type()],
+        );
     }
 
     /// Makes the linker drop the group's sections, and leave its signature to another object.
@@ -128,29 +144,15 @@ impl Patch<'_, '_> {
         Ok(())
     }
 
-    /// Makes the references to these names weak.
-    pub fn weaken_references(&mut self, names: &[Vec<u8>]) -> object::Result<()> {
-        let symbols = &self.object.symbols;
-        for symbol in
-            symbols.iter().filter(|symbol| !names.is_empty() && symbol.is_undefined(ENDIAN))
-        {
-            let name = symbols.symbol_name(ENDIAN, symbol)?;
-            if names.iter().any(|weak| weak == name) {
-                self.bind(symbol, elf::STB_WEAK);
-            }
-        }
-        Ok(())
-    }
-
-    pub fn restrict(&mut self, definition: &Definition<'_>, visibility: Visibility) {
-        let (symbol, wanted) = (
-            definition.symbol,
+    pub fn restrict(&mut self, symbol: &Symbol<'_>, visibility: Visibility) {
+        let (entry, wanted) = (
+            symbol.entry,
             if visibility == Visibility::Hidden { elf::STV_HIDDEN } else { elf::STV_PROTECTED },
         );
-        if symbol.st_visibility() == elf::STV_DEFAULT || symbol.st_visibility() > wanted {
+        if entry.st_visibility() == elf::STV_DEFAULT || entry.st_visibility() > wanted {
             self.write(
-                self.offset_of(symbol) + offset_of!(Sym64<LittleEndian>, st_other),
-                &[symbol.st_other & !3 | wanted],
+                self.offset_of(entry) + offset_of!(Sym64<LittleEndian>, st_other),
+                &[entry.st_other & !3 | wanted],
             );
         }
     }
@@ -158,13 +160,6 @@ impl Patch<'_, '_> {
     /// `None` if nothing was changed.
     pub fn finish(self) -> Option<Vec<u8>> {
         self.copy
-    }
-
-    fn bind(&mut self, symbol: &Sym64<LittleEndian>, binding: u8) {
-        self.write(
-            self.offset_of(symbol) + offset_of!(Sym64<LittleEndian>, st_info),
-            &[binding << 4 | symbol.st_type()],
-        );
     }
 
     fn offset_of<T>(&self, entry: &T) -> usize {

@@ -4,35 +4,30 @@
 //! fixes the order of constructors. So all that was loaded comes first, eagerly. Then come the
 //! shared libraries, which in lld win over an unloaded member wherever either stands, and last the
 //! unloaded native code, which code generation may have made calls to.
-//!
-//! That order loses two things that lld learnt from the bitcode, so copies of the objects are
-//! patched: a native definition that lost to bitcode must lose again although it now comes first,
-//! and a symbol that any module declared hidden must stay hidden.
 
+use crate::archive;
 use crate::backend::Backends;
-use crate::bitcode::{Bitcode, Visibility};
-use crate::declined::{About, Staged, map};
+use crate::declined::{About, Staged};
 use crate::layout::{self, Layout};
 use crate::linker_line::LinkerLine;
+use crate::native::{Native, Source};
 use crate::plan::Plan;
-use crate::unpack::{Lazy, Native, Source, Unpacked};
-use crate::{archive, elf};
-use foldhash::{HashMap, HashSet};
+use crate::resolution::Resolution;
+use crate::unpack::{Lazy, Unpacked};
+use foldhash::HashSet;
 use hone_cc::response_file;
 use hone_graph::{path, publish};
 use std::path::{Path, PathBuf};
 
 pub fn gather(line: &LinkerLine, unpacked: &Unpacked, plan: &Plan, layout: &Layout) -> Staged<()> {
-    let regular = plan.has_regular_object.then(|| Native {
-        source: Source::File(layout.file(layout::REGULAR_OBJECT)),
-        member: None,
-    });
+    let regular =
+        plan.has_regular_object.then(|| Native::loose(layout.file(layout::REGULAR_OBJECT)));
     let thin = plan.backends.iter().map(|backend| Native {
         source: Source::File(Backends::object(layout, backend)),
         member: backend.excluded_as.clone().map(|archive| (archive, backend.module.name.to_vec())),
     });
     let generated: Vec<_> = regular.into_iter().chain(thin).collect();
-    let resolution = Resolution::learn(plan, &generated, &line.wrapped)?;
+    let resolution = Resolution::learn(line, unpacked, plan, &generated)?;
 
     let directory = layout.file(layout::GATHERED);
     // What is left there is only overwritten or ignored.
@@ -42,7 +37,7 @@ pub fn gather(line: &LinkerLine, unpacked: &Unpacked, plan: &Plan, layout: &Layo
     inputs.flag("--whole-archive")?;
     for (objects, is_generated) in [(&plan.natives, false), (&generated, true)] {
         for object in objects {
-            inputs.add(object, with_elf(object, |elf| resolution.patch(elf, is_generated))?)?;
+            inputs.add(object, object.with_elf(|elf| resolution.patch(elf, is_generated))?)?;
         }
     }
     inputs.flag("--no-whole-archive")?;
@@ -77,90 +72,6 @@ pub fn gather(line: &LinkerLine, unpacked: &Unpacked, plan: &Plan, layout: &Layo
     }
 }
 
-/// The LTO objects hold only what prevailed, so any native namesake lost.
-#[derive(Default)]
-struct Resolution {
-    /// For each symbol and group of the native objects, whether an LTO object has it too.
-    symbols: HashMap<Vec<u8>, bool>,
-    groups: HashMap<Vec<u8>, bool>,
-    visibility: HashMap<Vec<u8>, Visibility>,
-    /// LTO makes a wrapped function weak. lld would now give it the binding of its `__real_` name.
-    weak_references: Vec<Vec<u8>>,
-}
-
-impl Resolution {
-    fn learn(plan: &Plan, generated: &[Native], wrapped: &[Vec<u8>]) -> Staged<Self> {
-        let mut known = Self::default();
-        for native in &plan.natives {
-            with_elf(native, |elf| {
-                known.symbols.extend(
-                    elf.definitions()?.iter().map(|definition| (definition.name.to_vec(), false)),
-                );
-                known
-                    .groups
-                    .extend(elf.groups()?.iter().map(|group| (group.signature.to_vec(), false)));
-                Ok(())
-            })?;
-        }
-        for object in generated {
-            with_elf(object, |elf| {
-                let mark = |names: &mut HashMap<Vec<u8>, bool>, name: &[u8]| {
-                    names.get_mut(name).into_iter().for_each(|lost| *lost = true)
-                };
-                for elf::Definition { name, .. } in elf.definitions()? {
-                    mark(&mut known.symbols, name);
-                    known.weak_references.extend(
-                        wrapped
-                            .iter()
-                            .any(|wrapped| wrapped == name)
-                            .then(|| [b"__real_", name].concat()),
-                    );
-                }
-                elf.groups()?.iter().for_each(|group| mark(&mut known.groups, group.signature));
-                Ok(())
-            })?;
-        }
-        for module in &plan.modules {
-            let bytes = map(&module.file)?;
-            let restricted =
-                Bitcode::parse(&bytes).and_then(|bitcode| bitcode.restricted_symbols());
-            for (name, visibility) in restricted
-                .ok_or("the bitcode has no symbol table")
-                .about(path::from_bytes(&module.name))?
-            {
-                known
-                    .visibility
-                    .entry(name.to_vec())
-                    .and_modify(|known| *known = visibility.max(*known))
-                    .or_insert(visibility);
-            }
-        }
-        Ok(known)
-    }
-
-    fn patch(&self, elf: &elf::Object<'_>, is_generated: bool) -> object::Result<Option<Vec<u8>>> {
-        let lost = |names: &HashMap<Vec<u8>, bool>, name: &[u8]| {
-            !is_generated && names.get(name) == Some(&true)
-        };
-        let (mut patch, mut discarded) = (elf.patch(), HashSet::default());
-        for group in elf.groups()?.iter().filter(|group| lost(&self.groups, group.signature)) {
-            patch.discard(group)?;
-            discarded.extend(group.sections());
-        }
-        for definition in elf.definitions()? {
-            if lost(&self.symbols, definition.name)
-                || definition.section().is_some_and(|section| discarded.contains(&section))
-            {
-                patch.undefine(&definition);
-            } else if let Some(&visibility) = self.visibility.get(definition.name) {
-                patch.restrict(&definition, visibility);
-            }
-        }
-        patch.weaken_references(&self.weak_references)?;
-        Ok(patch.finish())
-    }
-}
-
 /// The native link's inputs. Members go into archives with the names of those that they came
 /// from, which `--exclude-libs` and the linker's messages go by.
 struct Inputs {
@@ -187,9 +98,8 @@ impl Inputs {
                 let (archive, name) = member.clone().unwrap_or_default();
                 let (_, writer) =
                     self.open.get_or_insert_with(|| (archive, archive::Writer::new()));
-                return with_bytes(object, |bytes| {
-                    writer.add(&name, patched.as_deref().unwrap_or(bytes))
-                });
+                return object
+                    .with_bytes(|bytes| writer.add(&name, patched.as_deref().unwrap_or(bytes)));
             }
         };
         let arguments: &[&[u8]] = &[b"--start-lib", path::to_bytes(&file), b"--end-lib"];
@@ -216,24 +126,6 @@ impl Inputs {
         let file = self.directory.join(self.written.to_string()).join(path::from_bytes(name));
         publish(&file, content).about(&file).map(|()| file)
     }
-}
-
-fn with_bytes<T>(object: &Native, read: impl FnOnce(&[u8]) -> T) -> Staged<T> {
-    Ok(match &object.source {
-        Source::File(file) => read(&map(file)?),
-        Source::Inside(archive, range) => read(&archive[range.clone()]),
-    })
-}
-
-fn with_elf<T>(
-    object: &Native,
-    read: impl FnOnce(&elf::Object<'_>) -> object::Result<T>,
-) -> Staged<T> {
-    let name = match (&object.source, &object.member) {
-        (Source::File(file), _) => file,
-        (_, member) => path::from_bytes(member.as_ref().map_or(&[], |(archive, _)| archive)),
-    };
-    with_bytes(object, |bytes| read(&elf::Object::parse(bytes)?))?.about(name)
 }
 
 /// As `ld.lld --dependency-file` writes it, naming the original inputs.

@@ -71,7 +71,8 @@ pub struct LinkerLine {
 #[derive(Clone, Default)]
 pub struct CodeOptions {
     pub level: u8,
-    pub cpu: Option<String>,
+    /// As `clang -cc1` spells them.
+    pub flags: Vec<String>,
     pub warnings_are_errors: bool,
 }
 
@@ -215,7 +216,10 @@ impl CodeOptions {
     fn absorb(&mut self, option: &str) -> bool {
         match option.split_once('=').unwrap_or((option, "")) {
             (level @ ("O0" | "O1" | "O2" | "O3"), "") => self.level = level.as_bytes()[1] - b'0',
-            ("mcpu", cpu) => self.cpu = Some(cpu.to_owned()),
+            ("mcpu", cpu) => self.flags.extend(["-target-cpu".into(), cpu.into()]),
+            ("-debugger-tune", debugger) => self.flags.push(format!("-debugger-tuning={debugger}")),
+            ("-generate-arange-section", "") => self.flags.extend(["-mllvm".into(), option.into()]),
+            ("-enable-tlsdesc", "") => self.flags.push(option.into()),
             ("cs-profile-path", profile) => return is_spent_before_linking(profile),
             // lld gives each function and datum a section in any case.
             ("thinlto" | "jobs" | "-function-sections" | "-data-sections", _) => {}
@@ -253,7 +257,8 @@ fn is_joined_letter(option: &[u8]) -> bool {
             .iter()
             .any(|long| option.starts_with_str(long)),
         [b'O', level] => level.is_ascii_digit(),
-        _ => matches!(option, [b'L' | b'z', ..]),
+        [b'h', ..] => !["hash-", "help"].iter().any(|long| option.starts_with_str(long)),
+        _ => matches!(option, [b'L' | b'R' | b'z', ..]),
     }
 }
 

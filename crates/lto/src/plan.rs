@@ -3,7 +3,8 @@
 use crate::bitcode::Shard;
 use crate::declined::{About, Declined, Staged, decline};
 use crate::layout::{self, Layout};
-use crate::unpack::{Candidate, Module, Native, Unpacked};
+use crate::native::Native;
+use crate::unpack::{Candidate, Module, Unpacked};
 use bstr::ByteSlice;
 use foldhash::{HashMap, HashSet};
 use hone_cc::major_version;

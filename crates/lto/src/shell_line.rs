@@ -28,6 +28,9 @@ impl ShellLine {
         if !link.step.then_and || before.last().is_some_and(|step| !step.then_and) {
             return decline("its command is joined to another by something other than `&&`");
         }
+        if ["-v", "--verbose", "-###"].iter().any(|flag| link.has(flag)) {
+            return decline("it asks the driver to show its commands");
+        }
         if link.step.redirects || link.sets_variables() {
             return decline("its command has a redirection or sets a variable");
         }

@@ -7,11 +7,11 @@ use crate::elf;
 use crate::inputs::{self, Input};
 use crate::layout::{self, Layout, file_name};
 use crate::linker_line::{LinkerLine, Position};
+use crate::native::{Native, Source};
 use bstr::{BString, ByteSlice};
 use foldhash::HashMap;
 use hone_cc::response_file;
 use hone_graph::{Digest, Mapping, Stamp, path, publish};
-use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
@@ -25,19 +25,6 @@ pub struct Module {
     pub has_regular_module: bool,
     pub includes_files: bool,
     has_thin_module: bool,
-}
-
-#[derive(Clone)]
-pub struct Native {
-    pub source: Source,
-    /// The file name of its archive, and its own name there.
-    pub member: Option<(Vec<u8>, Vec<u8>)>,
-}
-
-#[derive(Clone)]
-pub enum Source {
-    File(PathBuf),
-    Inside(Arc<Mapping>, Range<usize>),
 }
 
 /// Something that the thin link may load.

@@ -11,8 +11,9 @@ pub use edge_variables::shell_quote;
 use crate::{SyntaxError, state_file};
 use hone_graph::{Digest, Graph, Snapshot, Stamp, path};
 use serde::{Deserialize, Serialize};
-use std::fs::File;
+use std::fs::{File, Metadata};
 use std::io::{self, Read};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -44,11 +45,19 @@ pub struct Rule {
     pub description: Option<String>,
 }
 
+#[derive(Serialize, Deserialize)]
+struct SourceFile {
+    name: Vec<u8>,
+    stamp: Stamp,
+    /// A link may have been turned to another file with the same stamp.
+    identity: u128,
+}
+
 /// All that is known of a manifest besides its graph.
 #[derive(Default, Serialize, Deserialize)]
 struct Origin {
     options: Options,
-    sources: Vec<(Vec<u8>, Stamp)>,
+    sources: Vec<SourceFile>,
     build_directory: Vec<u8>,
     rules: Vec<Rule>,
     warnings: Vec<String>,
@@ -81,7 +90,7 @@ impl Manifest {
         let mut disk = DiskFiles { sources: Vec::new(), settled: true };
         let mut manifest = Self::parse(file, &mut disk, options)?;
         // A manifest that sends its logs elsewhere wants its own directory left clean.
-        let size: u64 = disk.sources.iter().map(|(_, stamp)| stamp.size).sum();
+        let size: u64 = disk.sources.iter().map(|source| source.stamp.size).sum();
         let welcome = manifest.origin.build_directory.is_empty() || size >= LARGE;
         manifest.unsaved = (disk.settled && welcome).then(|| snapshot_path(file));
         manifest.origin.sources = disk.sources;
@@ -115,6 +124,15 @@ impl Manifest {
         self.origin.is_current()
     }
 
+    /// The present content of the files that it came from.
+    pub fn source_digests(&self) -> Vec<Option<Digest>> {
+        self.origin
+            .sources
+            .iter()
+            .map(|source| Digest::of_file(path::from_bytes(&source.name)).ok())
+            .collect()
+    }
+
     /// Where the logs belong: the manifest's `builddir`, or the empty path.
     pub fn log_directory(&self) -> &Path {
         path::from_bytes(&self.origin.build_directory)
@@ -139,10 +157,17 @@ impl Manifest {
 
 impl Origin {
     fn is_current(&self) -> bool {
-        self.sources
-            .iter()
-            .all(|(file, stamp)| Stamp::of(path::from_bytes(file)).is_ok_and(|now| now == *stamp))
+        self.sources.iter().all(|source| {
+            let now = std::fs::metadata(path::from_bytes(&source.name));
+            now.is_ok_and(|now| {
+                (Stamp::from(&now), identity(&now)) == (source.stamp, source.identity)
+            })
+        })
     }
+}
+
+fn identity(metadata: &Metadata) -> u128 {
+    u128::from(metadata.dev()) << 64 | u128::from(metadata.ino())
 }
 
 /// One for each manifest of a directory, and for each release of hone, whose parser may differ.
@@ -152,13 +177,12 @@ fn snapshot_path(file: &[u8]) -> PathBuf {
 }
 
 struct DiskFiles {
-    sources: Vec<(Vec<u8>, Stamp)>,
+    sources: Vec<SourceFile>,
     settled: bool,
 }
 
 impl Files for DiskFiles {
     fn read(&mut self, name: &[u8]) -> io::Result<(Vec<u8>, u128)> {
-        use std::os::unix::fs::MetadataExt;
         let file = File::open(path::from_bytes(name))?;
         let metadata = file.metadata()?;
         let stamp = Stamp::from(&metadata);
@@ -171,12 +195,16 @@ impl Files for DiskFiles {
         }
         self.settled &= metadata.is_file() && stamp.is_settled(Stamp::now());
         if metadata.is_file() {
-            self.sources.push((name.to_vec(), stamp));
+            self.sources.push(SourceFile {
+                name: name.to_vec(),
+                stamp,
+                identity: identity(&metadata),
+            });
         }
         let mut text = Vec::with_capacity(stamp.size as usize + 1);
         // A device or a pipe has no size, and may have no end.
         file.take(if metadata.is_file() { u64::MAX } else { 256 * LARGE })
             .read_to_end(&mut text)?;
-        Ok((text, u128::from(metadata.dev()) << 64 | u128::from(metadata.ino())))
+        Ok((text, identity(&metadata)))
     }
 }

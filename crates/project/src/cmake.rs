@@ -1,7 +1,7 @@
 //! Driving CMake and CTest.
 
 use crate::generator::{
-    self, Generator, Place, Setup, Target, defines, joined, manifest_has, read_json,
+    self, Generator, Place, Setup, Target, count_thin_compiles, defines, joined, read_json,
 };
 use crate::{Configuration, Lto, Mode};
 use anyhow::{Context, Result};
@@ -28,17 +28,16 @@ impl Generator for CMake {
     }
 
     fn source_of(&self, build: &Path) -> Option<PathBuf> {
-        let cache = fs::read(build.join("CMakeCache.txt")).ok()?;
-        String::from_utf8_lossy(&cache)
-            .lines()
-            .find_map(|line| line.strip_prefix("CMAKE_HOME_DIRECTORY:INTERNAL="))
-            .map(PathBuf::from)
+        cached(build)
+            .into_iter()
+            .find(|(name, _)| name == "CMAKE_HOME_DIRECTORY")
+            .map(|(_, source)| source)
     }
 
-    /// Projects derive cached paths from the prefix, and CMake drops its cache for a new compiler.
+    /// CMake reads some of its own variables only once, and drops its cache for a new compiler.
     fn can_update(&self, from: &Configuration, to: &Configuration) -> bool {
         let is_fundamental = |name: &&String| name.starts_with("CMAKE_");
-        *to == Configuration { defines: to.defines.clone(), ..from.clone() }
+        to.has_same_tools_as(from)
             && to
                 .defines
                 .keys()
@@ -54,10 +53,9 @@ impl Generator for CMake {
         publish(&build.join(QUERY), b"")?;
         run_cmake(setup, false)?;
         // A project can switch CMake's own support off, by a variable or by an old policy.
-        if setup.configuration.is_thin()
-            && !manifest_has(build, THIN)
-            && manifest_has(build, "_COMPILER__")
-        {
+        // One that does so for a few targets has its reasons.
+        let (with, without) = count_thin_compiles(build);
+        if setup.configuration.is_thin() && with < without {
             run_cmake(setup, true)?;
         }
         Ok(())
@@ -123,8 +121,19 @@ impl Generator for CMake {
             .collect()
     }
 
-    fn test_prerequisites(&self) -> &'static [&'static str] {
-        &["all"]
+    /// A test's program may be left out of `all`, and CTest does not name one that is yet to be built.
+    fn test_prerequisites(&self, build: &Path, names: &[String]) -> Result<Vec<PathBuf>> {
+        let mut tests = Vec::new();
+        test_definitions(build, &mut tests);
+        tests.retain(|test| names.is_empty() || names.iter().any(|name| test.contains(name)));
+        let is_run = |file: &PathBuf| {
+            Some(format!("\"{}\"", build.join(file).display()))
+                .is_some_and(|quoted| tests.iter().any(|test| test.contains(&quoted)))
+        };
+        let programs = self.targets(build)?.into_iter().filter(|target| target.is_program);
+        let needed = programs
+            .filter(|target| names.contains(&target.name) || target.files.iter().any(is_run));
+        Ok(needed.flat_map(|target| target.files).chain(["all".into()]).collect())
     }
 
     fn test(&self, place: &Place<'_>, names: &[String], jobs: usize) -> Result<Command> {
@@ -172,6 +181,7 @@ fn run_cmake(setup: &Setup<'_>, force_thin: bool) -> Result<()> {
 
     let mut command = place.command("cmake", "cmake")?;
     compilers.set_environment(&mut command, &flags);
+    command.args(derived_from_old_prefix(setup).iter().map(|name| format!("-U{name}")));
     command.args(configuration.preset.iter().map(|preset| format!("--preset={preset}")));
     command
         .args(["-G", "Ninja", "-S"])
@@ -196,6 +206,48 @@ fn run_cmake(setup: &Setup<'_>, force_thin: bool) -> Result<()> {
     command
         .args((!hook_text.is_empty()).then(|| joined("-DCMAKE_PROJECT_INCLUDE:FILEPATH=", &hook)));
     generator::run(&mut command)
+}
+
+/// The entries of the cache, each value taken for a path.
+fn cached(build: &Path) -> Vec<(String, PathBuf)> {
+    let cache = fs::read(build.join("CMakeCache.txt")).unwrap_or_default();
+    let entry = |line: &str| {
+        line.split_once('=')
+            .and_then(|(name, value)| Some((name.split_once(':')?.0.to_owned(), value.into())))
+    };
+    String::from_utf8_lossy(&cache)
+        .lines()
+        .filter(|line| !line.starts_with(['#', '/']))
+        .filter_map(entry)
+        .collect()
+}
+
+/// Projects cache their destinations under the prefix of the day, and would go on installing there.
+fn derived_from_old_prefix(setup: &Setup<'_>) -> Vec<String> {
+    let (entries, Place { source, build, .. }) = (cached(setup.place.build), &setup.place);
+    let old =
+        entries.iter().find(|(name, _)| name == "CMAKE_INSTALL_PREFIX").map(|(_, prefix)| prefix);
+    let Some(old) =
+        old.filter(|&old| setup.configuration.prefix.as_ref().is_some_and(|new| new != old))
+    else {
+        return Vec::new();
+    };
+    let is_derived = |(name, value): &&(String, PathBuf)| {
+        let is_cmakes_own = name.starts_with("CMAKE_") && !name.starts_with("CMAKE_INSTALL_");
+        value.starts_with(old) && !is_cmakes_own && value != source && value != build
+    };
+    entries.iter().filter(is_derived).map(|(name, _)| name.clone()).collect()
+}
+
+/// The `add_test` lines of a directory and of those below it.
+fn test_definitions(directory: &Path, lines: &mut Vec<String>) {
+    let text = fs::read(directory.join("CTestTestfile.cmake")).unwrap_or_default();
+    for line in String::from_utf8_lossy(&text).lines().map(str::trim) {
+        match line.strip_prefix("subdirs(\"").and_then(|rest| rest.strip_suffix("\")")) {
+            Some(inner) => test_definitions(&directory.join(inner), lines),
+            None => lines.extend(line.starts_with("add_test(").then(|| line.to_owned())),
+        }
+    }
 }
 
 /// hone's own settings. On the command line, CMake would warn of each that a project does not use.

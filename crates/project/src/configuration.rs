@@ -5,6 +5,8 @@ use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+const PREFIX_OPTIONS: [&str; 2] = ["CMAKE_INSTALL_PREFIX", "prefix"];
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Mode {
@@ -88,9 +90,8 @@ impl Configuration {
     pub(crate) fn over(&self, earlier: &Self) -> Self {
         let (mut new, earlier) = (self.clone(), earlier.clone());
         let files = |new: Vec<PathBuf>, earlier| if new.is_empty() { earlier } else { new };
-        new.defines.extend(
-            earlier.defines.into_iter().filter(|(name, _)| self.define(untyped(name)).is_none()),
-        );
+        new.defines
+            .extend(earlier.defines.into_iter().filter(|(name, _)| !self.decides(untyped(name))));
         Self {
             mode: new.mode.or(earlier.mode),
             lto: new.lto.or(earlier.lto),
@@ -101,8 +102,28 @@ impl Configuration {
             cross_files: files(new.cross_files, earlier.cross_files),
             native_files: files(new.native_files, earlier.native_files),
             variables: earlier.variables.into_iter().chain(new.variables).collect(),
-            prefix: new.prefix.or(earlier.prefix),
+            prefix: new.prefix.or(earlier
+                .prefix
+                .filter(|_| !PREFIX_OPTIONS.iter().any(|name| self.define(name).is_some()))),
         }
+    }
+
+    /// Whether it sets this option of a generator, by name or through a flag.
+    fn decides(&self, option: &str) -> bool {
+        self.define(option).is_some()
+            || match option {
+                "CMAKE_BUILD_TYPE" | "buildtype" | "optimization" | "debug" => self.mode.is_some(),
+                "CMAKE_INTERPROCEDURAL_OPTIMIZATION" | "b_lto" | "b_lto_mode" => self.lto.is_some(),
+                "b_sanitize" => self.sanitizers.is_some(),
+                _ => PREFIX_OPTIONS.contains(&option) && self.prefix.is_some(),
+            }
+    }
+
+    /// Whether this differs from `other` only in its prefix, and in options that it sets.
+    pub(crate) fn has_same_tools_as(&self, other: &Self) -> bool {
+        *self
+            == Self { defines: self.defines.clone(), prefix: self.prefix.clone(), ..other.clone() }
+            && other.defines.keys().all(|name| self.define(untyped(name)).is_some())
     }
 
     /// The same, with defaults spelled out, so that asking for a default is no change.

@@ -42,6 +42,13 @@ impl FrontEnd for CommandFrontEnd {
         let invocations: Vec<_> = steps.iter().filter_map(Invocation::of).collect();
         match invocations.iter().find(|invocation| invocation.kind() == Kind::LINK) {
             Some(link) => self.links.begin(graph, id, &line, &steps, link),
+            None if invocations.is_empty() && looks_like_thin_link(&line) => {
+                let reason = "their commands start with a launcher that hone does not know";
+                let note = Some(format!(
+                    "some ThinLTO links run unchanged, with no caching by module: {reason}"
+                ));
+                Ok(Staging::Run { kind: Kind::LINK, command: None, note })
+            }
             None => run(invocations.first().map_or(Kind::COMMAND, Invocation::kind)),
         }
     }
@@ -58,4 +65,9 @@ impl FrontEnd for CommandFrontEnd {
     fn listed_inputs(&mut self, graph: &mut Graph, id: ActionId) -> Result<Listed, String> {
         self.discoveries.listed_inputs(graph, id)
     }
+}
+
+fn looks_like_thin_link(line: &[u8]) -> bool {
+    let has = |wanted: &[u8]| line.split(|&byte| byte == b' ').any(|word| word == wanted);
+    has(b"-flto=thin") && has(b"-o") && !has(b"-c")
 }

@@ -3,6 +3,7 @@
 use crate::Configuration;
 use crate::compilers::Compilers;
 use anyhow::{Context, Result, bail};
+use bstr::ByteSlice;
 use hone_cc::find_program;
 use hone_ninja::did_you_mean;
 use serde::de::DeserializeOwned;
@@ -33,7 +34,7 @@ pub trait Generator {
     fn targets(&self, build: &Path) -> Result<Vec<Target>>;
 
     /// Those of these Ninja targets that exist are built before tests run.
-    fn test_prerequisites(&self) -> &'static [&'static str];
+    fn test_prerequisites(&self, build: &Path, names: &[String]) -> Result<Vec<PathBuf>>;
 
     fn test(&self, place: &Place<'_>, names: &[String], jobs: usize) -> Result<Command>;
 
@@ -136,8 +137,14 @@ pub fn read_json<T: DeserializeOwned>(file: &Path) -> Result<T> {
     read().with_context(|| format!("cannot read {}", file.display()))
 }
 
-/// Whether the manifest has `text` anywhere.
-pub fn manifest_has(build: &Path, text: &str) -> bool {
-    std::fs::read(build.join("build.ninja"))
-        .is_ok_and(|manifest| bstr::ByteSlice::contains_str(&manifest[..], text))
+/// How many of the manifest's C and C++ compiles have `-flto=thin`, and how many have not.
+pub fn count_thin_compiles(build: &Path) -> (usize, usize) {
+    let manifest = std::fs::read(build.join("build.ninja")).unwrap_or_default();
+    let rules = [": C_COMPILER__", ": CXX_COMPILER__", ": c_COMPILER ", ": cpp_COMPILER "];
+    let compiles = manifest
+        .split_str("\nbuild ")
+        .filter(|statement| rules.iter().any(|rule| statement.contains_str(rule)));
+    let (with, without): (Vec<_>, Vec<_>) =
+        compiles.partition(|statement| statement.contains_str("-flto=thin"));
+    (with.len(), without.len())
 }

@@ -26,7 +26,7 @@ impl Generator for Meson {
     }
 
     fn can_update(&self, from: &Configuration, to: &Configuration) -> bool {
-        *to == Configuration { defines: to.defines.clone(), ..from.clone() }
+        to.has_same_tools_as(from)
     }
 
     fn configure(&self, setup: &Setup<'_>) -> Result<()> {
@@ -102,8 +102,8 @@ impl Generator for Meson {
         Ok(listed.into_iter().map(target).collect())
     }
 
-    fn test_prerequisites(&self) -> &'static [&'static str] {
-        &["all", "meson-test-prereq"]
+    fn test_prerequisites(&self, _build: &Path, _names: &[String]) -> Result<Vec<PathBuf>> {
+        Ok(vec!["all".into(), "meson-test-prereq".into()])
     }
 
     fn test(&self, place: &Place<'_>, names: &[String], jobs: usize) -> Result<Command> {
@@ -111,6 +111,8 @@ impl Generator for Meson {
         struct Test {
             name: String,
             cmd: Vec<PathBuf>,
+            /// Each is a project, and perhaps a colon and a suite.
+            suite: Vec<String>,
         }
 
         let mut command = place.command("meson", "meson")?;
@@ -121,11 +123,29 @@ impl Generator for Meson {
             .arg(place.build);
         if !names.is_empty() {
             let tests: Vec<Test> = read_json(&place.build.join("meson-info/intro-tests.json"))?;
-            let listed: Vec<_> = tests.iter().map(|test| (&test.name[..], &test.cmd[..])).collect();
+            let qualified = |test: &Test| {
+                format!(
+                    "{}:{}",
+                    test.suite
+                        .first()
+                        .and_then(|suite| suite.split(':').next())
+                        .unwrap_or_default(),
+                    test.name
+                )
+            };
+            let qualified: Vec<_> = tests.iter().map(qualified).collect();
+            let name = |index: usize| {
+                if names.contains(&qualified[index]) {
+                    &qualified[index]
+                } else {
+                    &tests[index].name
+                }
+            };
+            let listed: Vec<_> =
+                (0..tests.len()).map(|index| (&name(index)[..], &tests[index].cmd[..])).collect();
             let chosen =
                 generator::choose_tests(&listed, names, place.build, &self.targets(place.build)?)?;
-            // Meson takes what comes before a colon for a project, and an empty one for any.
-            command.args(chosen.into_iter().map(|index| format!(":{}", tests[index].name)));
+            command.args(chosen.into_iter().map(|index| &qualified[index]));
         }
         Ok(command)
     }

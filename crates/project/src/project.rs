@@ -1,11 +1,11 @@
 //! A source directory, its generator, and the build directory of one configuration.
 
-use crate::Configuration;
 use crate::cmake::CMake;
 use crate::compilers::Compilers;
-use crate::generator::{Generator, Place, Setup, Target, manifest_has};
+use crate::generator::{Generator, Place, Setup, Target, count_thin_compiles};
 use crate::meson::Meson;
 use crate::record::Record;
+use crate::{Configuration, Lto};
 use anyhow::{Context, Result, bail, ensure};
 use hone_graph::{FileId, create_state_directory, path};
 use hone_ninja::{Manifest, STATE_DIRECTORY, did_you_mean, targets};
@@ -34,8 +34,9 @@ impl Project {
         ninja: &Path,
     ) -> Result<Self> {
         let remembered = build.and_then(|build| {
-            let recorded =
-                Record::load(build).map(|record| record.source).filter(|source| source.is_dir());
+            let recorded = Record::load(build)
+                .map(|record| record.source_for(build))
+                .filter(|source| source.is_dir());
             recorded.or_else(|| GENERATORS.iter().find_map(|generator| generator.source_of(build)))
         });
         let only_manifest =
@@ -131,11 +132,14 @@ impl Project {
             !for_meson || generator.program() == "meson",
             "--cross-file and --native-file are for Meson projects"
         );
-        if let Some(other) = generator
-            .source_of(&self.build)
-            .and_then(|other| other.canonicalize().ok())
-            .filter(|other| *other != self.source)
-            && Record::load(&self.build).is_none_or(|_| !self.build.starts_with(&self.source))
+        let record = Record::load(&self.build);
+        let owner = record
+            .as_ref()
+            .map(|record| record.source_for(&self.build))
+            .or_else(|| generator.source_of(&self.build));
+        if let Some(other) = owner
+            .and_then(|owner| owner.canonicalize().ok())
+            .filter(|owner| *owner != self.source && generator.source_of(&self.build).is_some())
         {
             bail!(
                 "{} is the build directory of {}\nhint: choose another with -B",
@@ -144,7 +148,7 @@ impl Project {
             );
         }
 
-        let earlier = match Record::load(&self.build) {
+        let earlier = match record {
             None if generator.source_of(&self.build).is_some() => {
                 return self.adjust_foreign(generator, &flags).map(|()| None);
             }
@@ -152,7 +156,7 @@ impl Project {
         };
         let configuration = request.over(&earlier.configuration).normalized();
         let is_intact = earlier.complete
-            && earlier.source == self.source
+            && (&earlier.source, &earlier.build) == (&self.source, &self.build)
             && earlier.programs.first() == Some(&self.ninja)
             && earlier.programs.iter().all(|program| program.exists())
             && generator.source_of(&self.build).is_some()
@@ -164,20 +168,26 @@ impl Project {
         let compilers = Compilers::choose(&configuration)?;
         let fresh = !is_intact || !generator.can_update(&earlier.configuration, &configuration);
         announce();
-        Record::new(&self.source, earlier.configuration, Vec::new(), false).save(&self.build)?;
+        Record::new(&self.source, &self.build, earlier.configuration, Vec::new(), false).save()?;
         generator.configure(&Setup {
             place: self.place(),
             configuration: &configuration,
             compilers: &compilers,
             fresh,
         })?;
-        let lacks_lto = configuration.is_thin()
-            && !manifest_has(&self.build, "-flto=thin")
-            && manifest_has(&self.build, "_COMPILER");
+        let warning = match (configuration.lto, count_thin_compiles(&self.build)) {
+            (Some(Lto::Thin), (with, without)) if with < without => Some(format!(
+                "the project's own settings leave {without} of its {} compiles without -flto=thin",
+                with + without
+            )),
+            (Some(Lto::Off), (with @ 1.., _)) => Some(format!(
+                "the project's own settings give -flto=thin to {with} of its compiles"
+            )),
+            _ => None,
+        };
         let programs = [vec![self.ninja.clone()], compilers.programs()].concat();
-        Record::new(&self.source, configuration, programs, true).save(&self.build)?;
-        Ok(lacks_lto
-            .then(|| "the project's own settings leave no command with -flto=thin".to_owned()))
+        Record::new(&self.source, &self.build, configuration, programs, true).save()?;
+        Ok(warning)
     }
 
     /// The files of the graph for targets named as the generator or as Ninja names them.
@@ -255,19 +265,11 @@ impl Project {
             None if names.is_empty() => self.resolve(manifest, &["test".to_owned()]),
             None => self.resolve(manifest, names),
             Some(generator) => {
-                let mut files: Vec<_> = generator
-                    .test_prerequisites()
+                let files = generator.test_prerequisites(&self.build, names)?;
+                Ok(files
                     .iter()
-                    .filter_map(|name| manifest.graph.find(name.as_bytes()))
-                    .collect();
-                // A test's program may be left out of the default build.
-                let named = self
-                    .targets()?
-                    .into_iter()
-                    .filter(|target| names.contains(&target.name))
-                    .flat_map(|target| target.files);
-                files.extend(named.filter_map(|file| manifest.graph.find(path::to_bytes(&file))));
-                Ok(files)
+                    .filter_map(|file| manifest.graph.find(path::to_bytes(file)))
+                    .collect())
             }
         }
     }

@@ -13,6 +13,7 @@ const VERSION: u32 = 1;
 pub struct Record {
     version: u32,
     pub source: PathBuf,
+    pub build: PathBuf,
     /// The last that was configured with success.
     pub configuration: Configuration,
     /// The programs that the generator was told of. If one goes, it must be told again.
@@ -36,14 +37,38 @@ impl Record {
 
     pub fn new(
         source: &Path,
+        build: &Path,
         configuration: Configuration,
         programs: Vec<PathBuf>,
         complete: bool,
     ) -> Self {
-        Self { version: VERSION, source: source.to_owned(), configuration, programs, complete }
+        Self {
+            version: VERSION,
+            source: source.to_owned(),
+            build: build.to_owned(),
+            configuration,
+            programs,
+            complete,
+        }
     }
 
-    pub fn save(&self, build: &Path) -> anyhow::Result<()> {
+    /// The source directory of the record's build directory, which is now at `build`. If that was
+    /// copied or moved together with its sources, they are where they were relative to it.
+    pub fn source_for(&self, build: &Path) -> PathBuf {
+        let build = build.canonicalize().unwrap_or_default();
+        let moved = self
+            .build
+            .ancestors()
+            .zip(build.ancestors())
+            .find_map(|(old, new)| Some(new.join(self.source.strip_prefix(old).ok()?)));
+        let is_project = |source: &PathBuf| {
+            ["CMakeLists.txt", "meson.build"].iter().any(|file| source.join(file).is_file())
+        };
+        moved.filter(is_project).unwrap_or_else(|| self.source.clone())
+    }
+
+    pub fn save(&self) -> anyhow::Result<()> {
+        let build = &self.build;
         let save = || anyhow::Ok(publish(&file(build), &serde_json::to_vec_pretty(self)?)?);
         save().with_context(|| format!("cannot write {}", file(build).display()))
     }

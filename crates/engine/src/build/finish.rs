@@ -30,7 +30,7 @@ impl Build<'_> {
         running.admission.release(id, self.family(id), 0);
         let action = self.graph.action(id);
         // Without its manifest, a build directory could not even regenerate it.
-        if action.is(Flags::GENERATOR) || action.stage().is_some() {
+        if action.is(Flags::GENERATOR) || action.stage().is_some() || self.settings.dry_run {
             return;
         }
         let depfile = action.recipe().depfile;
@@ -160,6 +160,10 @@ impl Build<'_> {
             peak_kb: done.exit.peak_kb,
             discovered: (action.discovery() == Discovery::Journal)
                 .then_some(Discovered { output_time }),
+            left_dangling_link: action
+                .outputs()
+                .iter()
+                .any(|&output| matches!(self.files.found(output), Found::Dangling(_))),
             unfinished: false,
         })
     }

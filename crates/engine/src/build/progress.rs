@@ -30,6 +30,7 @@ impl Build<'_> {
 
     /// Judges an action whose inputs have been examined. Returns whether it is anything but current.
     pub(super) fn conclude_scan(&mut self, id: ActionId) -> Result<bool, BuildError> {
+        self.index_inputs(id);
         let waits = self.node(id).waits;
         let dirty = self.judge(id, waits == 0)?;
         // A phony action with no inputs makes its readers run, but nothing has to wait for it.
@@ -155,11 +156,12 @@ impl Build<'_> {
         }
         let amended = self.front_end.expand(self.graph, file)?;
         self.grow();
+        amended.iter().for_each(|id| self.nodes[id.index()].indexed = false);
         for output in amended.iter().flat_map(|&id| self.graph.action(id).outputs()) {
             let status = &mut self.files.status[output.index()];
             if matches!(status, Status::Source | Status::Missing) {
                 *status = Status::Unexamined;
-                self.needs_rescan = true;
+                self.misjudged.push(*output);
             }
         }
         Ok(amended)

@@ -72,7 +72,7 @@ impl Build<'_> {
     }
 
     pub(super) fn scan_roots(&mut self) -> Result<(), BuildError> {
-        self.scan_from(0, &[])
+        self.scan_from(0, Vec::new())
     }
 
     /// Scans actions that were waiting when an expansion amended them.
@@ -83,32 +83,42 @@ impl Build<'_> {
             .filter(|id| self.nodes[id.index()].state == State::Waiting)
             .collect();
         waiting.iter().for_each(|&id| self.unvisit(id));
-        self.scan_from(self.roots.len(), &waiting)
+        self.scan_from(self.roots.len(), waiting)
     }
 
     /// Forgets every judgement that has not been acted on, and scans again.
     pub(super) fn rescan(&mut self) -> Result<(), BuildError> {
-        self.reset();
+        self.unvisit_all();
         self.scan_roots()
     }
 
-    fn scan_from(&mut self, mut next_root: usize, actions: &[ActionId]) -> Result<(), BuildError> {
-        let mut walk = Walk::default();
-        for &id in actions {
-            self.walk_from(self.graph.action(id).outputs()[0], &mut walk)?;
-        }
+    fn scan_from(
+        &mut self,
+        first_root: usize,
+        mut actions: Vec<ActionId>,
+    ) -> Result<(), BuildError> {
+        let (mut walk, mut next_root) = (Walk::default(), first_root);
         loop {
+            for id in actions.drain(..) {
+                self.walk_from(self.graph.action(id).outputs()[0], &mut walk)?;
+            }
             while let Some(&root) = self.roots.get(next_root) {
                 next_root += 1;
                 self.walk_from(root, &mut walk)?;
             }
-            if !self.needs_rescan {
-                break;
+            match std::mem::take(&mut self.misjudged) {
+                files if files.is_empty() => break,
+                // One more scan of the whole settles all its expansions, for less than an index costs.
+                _ if first_root == 0 => {
+                    self.unvisit_all();
+                    (walk, next_root) = (Walk::default(), 0);
+                }
+                files => actions = self.unvisit_readers(files),
             }
-            self.reset();
-            (walk, next_root) = (Walk::default(), 0);
         }
-        if let Some(&(file, dependent)) = walk.missing.first() {
+        if let Some(&(file, dependent)) =
+            walk.missing.iter().find(|(file, _)| self.is_declared_and_missing(*file))
+        {
             let name = |file| self.graph.path(file).as_bstr();
             let needed =
                 dependent.map(|file| format!(", needed by '{}',", name(file))).unwrap_or_default();
@@ -307,19 +317,5 @@ impl Build<'_> {
 
     fn is_declared_and_missing(&self, file: FileId) -> bool {
         self.files.status[file.index()] == Status::Missing && self.graph.is_declared(file)
-    }
-
-    fn reset(&mut self) {
-        self.needs_rescan = false;
-        let graph = &*self.graph;
-        let undecided = |state| matches!(state, State::Current | State::Waiting | State::Queued);
-        let kept = |id: ActionId| {
-            !undecided(self.nodes[id.index()].state) || graph.action(id).stage().is_some()
-        };
-        self.queue.retain(kept);
-        self.unblocked.retain(|&id| kept(id));
-        let forgotten: Vec<_> =
-            graph.actions().map(|action| action.id).filter(|&id| !kept(id)).collect();
-        forgotten.into_iter().for_each(|id| self.unvisit(id));
     }
 }

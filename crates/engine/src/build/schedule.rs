@@ -1,6 +1,6 @@
 //! The loop that starts what is ready and waits for what runs.
 
-use super::{Build, Resources, State};
+use super::{Build, Node, Resources, State};
 use crate::job::{Ahead, Done, Tools};
 use crate::limits::{Admission, Family, Room};
 use crate::workers::{Idle, Workers};
@@ -183,12 +183,17 @@ impl Build<'_> {
 
     fn enqueue_unblocked(&mut self) -> Result<(), BuildError> {
         while let Some(id) = self.unblocked.pop_front() {
-            if self.node(id).state == State::Waiting {
-                if self.graph.action(id).stage().is_none() && !self.judge(id, true)? {
-                    self.complete(id)?;
-                    continue;
+            match *self.node(id) {
+                Node { state: State::Waiting, waits: 0, .. } => {
+                    if self.graph.action(id).stage().is_none() && !self.judge(id, true)? {
+                        self.complete(id)?;
+                        continue;
+                    }
+                    self.node(id).state = State::Queued;
                 }
-                self.node(id).state = State::Queued;
+                Node { state: State::Staged, .. } => {}
+                // A scan has judged it again since.
+                _ => continue,
             }
             self.queue.push(id, self.graph.action(id).pool(), self.nodes[id.index()].priority);
         }
@@ -196,22 +201,17 @@ impl Build<'_> {
     }
 
     fn wait(&mut self, running: &mut Running, messages: &Receiver<Message>, patience: Duration) {
-        if let Some(id) = running.pretended.pop_front() {
-            let finished = self.finish(running, id, Done::ran(Exit::default(), 0));
-            return running.check(finished);
-        }
-        match messages.recv_timeout(patience) {
+        let message = match running.pretended.is_empty() {
+            true => messages.recv_timeout(patience).map_err(drop),
+            false => messages.try_recv().map_err(drop),
+        };
+        match message {
+            Err(()) if let Some(id) = running.pretended.pop_front() => {
+                self.receive(running, id, Done::ran(Exit::default(), 0))
+            }
             Ok(Message::Done(worker, id, done)) => {
                 running.workers.reuse(worker);
-                if done.exit.code == Exit::INTERRUPTED && running.interrupted.is_none() {
-                    running.interrupt(Signal::INTERRUPT);
-                }
-                if running.interrupted.is_some() {
-                    self.abandon(running, id);
-                } else {
-                    let finished = self.finish(running, id, done);
-                    running.check(finished);
-                }
+                self.receive(running, id, done);
             }
             Ok(Message::Signal(signal)) => match running.interrupted {
                 // A terminal sends one Ctrl-C to us and to a console command, which may end first.
@@ -227,6 +227,18 @@ impl Build<'_> {
                 }
                 self.sink.hear(&Event::Tick { at_ms: self.now_ms() });
             }
+        }
+    }
+
+    fn receive(&mut self, running: &mut Running, id: ActionId, done: Done) {
+        if done.exit.code == Exit::INTERRUPTED && running.interrupted.is_none() {
+            running.interrupt(Signal::INTERRUPT);
+        }
+        if running.interrupted.is_some() {
+            self.abandon(running, id);
+        } else {
+            let finished = self.finish(running, id, done);
+            running.check(finished);
         }
     }
 

@@ -73,7 +73,10 @@ impl Build<'_> {
             let missing = action.inputs().is_empty() && found == Found::Missing;
             return if missing { Err(Reason::PhonyMissing(output)) } else { Ok(()) };
         }
-        if found == Found::Missing {
+        let (run, generator) = (self.journal.run(output), action.is(Flags::GENERATOR));
+        let has_lost_target =
+            matches!(found, Found::Dangling(_)) && run.is_none_or(|run| !run.left_dangling_link);
+        if found == Found::Missing || has_lost_target {
             return Err(Reason::OutputMissing(output));
         }
         let input_with = |matches: &dyn Fn(Dates) -> bool| {
@@ -82,7 +85,6 @@ impl Build<'_> {
                 .unwrap_or(output)
         };
         let input = || input_with(&|dates| dates.modified >= newest.modified);
-        let (run, generator) = (self.journal.run(output), action.is(Flags::GENERATOR));
 
         // Making a directory again does not change its date, so only the record can speak for it.
         let dated_by_record =

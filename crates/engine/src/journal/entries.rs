@@ -16,6 +16,8 @@ pub struct Run {
     pub ms: u32,
     pub peak_kb: u32,
     pub discovered: Option<Discovered>,
+    /// So a link that dangles now is as the command made it.
+    pub left_dangling_link: bool,
     /// The action has since started again and not succeeded, so its outputs may be half written.
     pub unfinished: bool,
 }

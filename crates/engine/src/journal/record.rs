@@ -38,7 +38,8 @@ struct StoredRun {
     output_time: Time,
     ms: u32,
     peak_kb: u32,
-    unfinished: u32,
+    unfinished: u16,
+    left_dangling_link: u16,
     outputs: u32,
 }
 
@@ -77,6 +78,7 @@ impl Encoder {
                     ms: run.ms,
                     peak_kb: run.peak_kb,
                     unfinished: run.unfinished.into(),
+                    left_dangling_link: run.left_dangling_link.into(),
                     outputs: outputs.len() as u32,
                 };
                 self.with_files(graph, RUN, stored.as_bytes(), &[outputs, discovered].concat());
@@ -150,6 +152,7 @@ impl Decoder {
                     peak_kb,
                     discovered: (output_time >= 0).then_some(Discovered { output_time }),
                     unfinished: stored.unfinished != 0,
+                    left_dangling_link: stored.left_dangling_link != 0,
                 };
                 apply(&Record::Run { outputs, run, discovered });
             }

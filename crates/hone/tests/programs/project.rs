@@ -229,3 +229,42 @@ fn a_plain_manifest_is_a_project_and_an_empty_directory_is_not() {
     sandbox.fails("hone build -C sub --mode release", &["cannot be configured"]);
     assert!(sandbox.ok("hone clean -C sub; ls sub").trim() == "build.ninja");
 }
+
+#[test]
+fn a_copied_checkout_builds_its_own_sources() {
+    for (sandbox, file) in each_generator() {
+        sandbox
+            .ok("hone build -B out --mode release; cp -a . ../copy; sed -i s/1/2/ ../copy/core.c");
+        assert_eq!(sandbox.ok("cd ../copy; hone run -B out app"), "optimised 2 -", "{file}");
+    }
+}
+
+#[test]
+fn a_later_flag_beats_a_remembered_option() {
+    for (sandbox, file) in each_generator() {
+        let option =
+            if file == "meson.build" { "buildtype=debug" } else { "CMAKE_BUILD_TYPE=Debug" };
+        assert_eq!(
+            sandbox
+                .ok(&format!("hone build -B out -D {option}; hone run -B out --mode release app")),
+            "optimised 1 -"
+        );
+    }
+}
+
+#[test]
+fn installing_keeps_the_users_settings_and_forgets_the_old_prefix() {
+    let sandbox = project(Sandbox::new(), "CMakeLists.txt");
+    sandbox.edit("CMakeLists.txt", "install(TARGETS app DESTINATION bin)", "set(BIN ${CMAKE_INSTALL_PREFIX}/bin CACHE PATH \"\")\ninstall(TARGETS app DESTINATION ${BIN})");
+    sandbox.ok("hone install -B out --prefix old; cmake -DGREETING=own out; hone install -B out --prefix new");
+    assert!(
+        sandbox.exists("new/bin/app") && sandbox.read("new/share/greeting.txt").starts_with("own ")
+    );
+}
+
+#[test]
+fn a_tests_program_is_built_even_if_nothing_else_wants_it() {
+    let sandbox = project(Sandbox::new(), "CMakeLists.txt");
+    sandbox.edit("CMakeLists.txt", "app main.c", "app EXCLUDE_FROM_ALL main.c");
+    sandbox.ok("hone test passes");
+}

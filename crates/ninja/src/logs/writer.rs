@@ -44,9 +44,19 @@ impl LogWriter {
         }
     }
 
-    /// Bytes that identify the build log's state, if nobody else has changed it since `new`.
+    /// Bytes that identify the state of the logs, if nobody else has changed the build log since `new`.
     pub fn state(&self) -> Option<Vec<u8>> {
-        Some(self.build_log?.iter().flat_map(|word| word.to_le_bytes()).collect())
+        Some(
+            self.build_log?
+                .iter()
+                .flat_map(|word| word.to_le_bytes())
+                .chain([self.has_deps_log().into()])
+                .collect(),
+        )
+    }
+
+    pub fn has_deps_log(&self) -> bool {
+        self.directory.join(deps_log::NAME).exists()
     }
 
     pub fn record(&mut self, action: Action<'_>, entry: &Entry) -> io::Result<()> {

@@ -114,6 +114,7 @@ fn directories_and_symbolic_links_as_outputs_settle() {
     assert_eq!(sandbox.ran("hone-ninja"), "");
     sandbox.edit("old", "1", "2");
     assert_eq!(sandbox.ran("hone-ninja"), "copy");
+    sandbox.fails("rm old; hone-ninja", &["ln -sfn old link"]);
 }
 
 #[test]
@@ -247,4 +248,14 @@ fn a_chain_of_a_million_edges_does_not_overflow_the_stack() {
     ));
     assert_eq!(sandbox.ran("ulimit -s 1024; hone-ninja"), "0 end");
     assert_eq!(sandbox.ok("ulimit -s 1024; hone-ninja -t commands"), "touch 0\ntouch end\n");
+}
+
+#[test]
+fn a_generator_may_take_many_rounds_to_settle_an_included_file() {
+    let sandbox = with_manifest(
+        "include more\nbuild build.ninja: run config\n  cmd = echo '#' >> more; touch build.ninja; \
+         if [ $$(wc -l < more) -lt 7 ]; then sleep 0.02; touch config; fi\n  generator = 1\n",
+    );
+    tick();
+    assert_eq!(sandbox.write("more", "").write("config", "").events("hone-ninja").len(), 7);
 }

@@ -84,3 +84,26 @@ fn cxx_modules_build_under_a_current_cmake_and_can_swap_their_imports() {
     );
     assert_eq!((sandbox.ok(run), sandbox.ran(run)), ("23 20".into(), "".into()));
 }
+
+#[test]
+fn many_dyndep_files_each_wake_the_readers_of_their_outputs_and_what_follows() {
+    let statements = |n| {
+        format!(
+            "build dd{n}: cat dd{n}.in | in\nbuild maker{n}: run in || dd{n}\n  cmd = cp in extra{n}; touch maker{n}\n  dyndep = dd{n}\n\
+             build reader{n}: run\n  cmd = cp extra{n} reader{n}; echo reader{n}: extra{n} > d{n}\n  depfile = d{n}\n  deps = gcc\n"
+        )
+    };
+    let all = |name: &str| (0..20).map(|n| format!(" {name}{n}")).collect::<String>();
+    let sandbox = with_manifest(&format!(
+        "{}build all: cat{}\n",
+        (0..20).map(statements).collect::<String>(),
+        all("reader")
+    ));
+    (0..20).for_each(|n| {
+        _ = sandbox
+            .write(&format!("dd{n}.in"), &format!("{VERSION}build maker{n} | extra{n}: dyndep\n"))
+    });
+    sandbox.write("in", "1").ok(&format!("hone-ninja{}; hone-ninja", all("maker")));
+    sandbox.edit("in", "1", "2");
+    assert_eq!(sandbox.ok("hone-ninja --quiet -j3; cat all"), "2".repeat(20));
+}

@@ -66,7 +66,7 @@ fn a_killed_build_loses_only_what_was_running() {
     ));
     sandbox.ok("touch go; hone-ninja; rm go begun first out");
     signal_when_begun(&sandbox, Signal::KILL);
-    assert_eq!(sandbox.write("go", "").ran("hone-ninja"), "out");
+    assert_eq!(sandbox.write("go", "").ran("hone-ninja -t restat; hone-ninja"), "out");
 }
 
 #[test]
@@ -163,4 +163,18 @@ fn a_terminal_shows_what_is_running_the_time_left_and_the_compilers_colours() {
     assert!(text.contains("\x1b[35mwarning") && !text.contains("The slow one"), "{text}");
     // The colour is no part of the command.
     assert_eq!(sandbox.ok("hone-ninja a.o"), "ninja: no work to do.\n");
+}
+
+#[test]
+fn a_build_that_has_left_its_parents_or_that_a_generator_starts_is_still_nested() {
+    let inner = "build inner: run\n  cmd = touch inner\n";
+    let orphan = with_manifest(&format!(
+        "{inner}build out: run\n  cmd = ( (sleep 0.1; exec timeout 100 hone-ninja inner) & ) | cat\n"
+    ));
+    assert_eq!(orphan.ran("hone-ninja out"), "inner out");
+    let generator = with_manifest(&format!(
+        "{inner}build build.ninja: run config\n  cmd = mkdir once && touch build.ninja && hone-ninja inner\n  generator = 1\n"
+    ));
+    tick();
+    assert_eq!(generator.write("config", "").ran("hone-ninja inner"), "build.ninja inner");
 }

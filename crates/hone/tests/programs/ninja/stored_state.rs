@@ -134,3 +134,28 @@ fn a_large_graph_is_judged_rightly_while_it_is_looked_at_in_parallel() {
         assert_eq!(sandbox.ran("hone-ninja"), "out");
     }
 }
+
+#[test]
+fn a_link_turned_to_a_manifest_with_the_same_stamp_is_followed() {
+    let sandbox = Sandbox::new();
+    ["a", "b"].iter().for_each(|name| {
+        _ = sandbox.write(name, &format!("rule r\n  command = echo {name}\nbuild out: r\n"))
+    });
+    assert_eq!(sandbox.ok("touch a b; sleep 0.02; for name in a b; do ln -sf $name build.ninja; hone-ninja --quiet; done"), "a\nb\n");
+}
+
+#[test]
+fn an_older_dated_source_is_seen_after_a_takeover_too() {
+    let sandbox = project("");
+    assert_eq!(
+        sandbox.ran("real-ninja; hone-ninja; echo 2 > h; touch -d 2001-01-01 h; hone-ninja"),
+        "a.o app b.o"
+    );
+}
+
+#[test]
+fn removing_ninjas_deps_log_rebuilds_what_it_covered() {
+    let sandbox = project("");
+    sandbox.ok("hone-ninja");
+    assert_eq!(sandbox.ran("rm .ninja_deps; hone-ninja"), "a.o app b.o");
+}

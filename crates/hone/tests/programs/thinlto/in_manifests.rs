@@ -116,6 +116,7 @@ fn a_link_that_is_not_understood_runs_unchanged_and_says_why() {
         ("CLANG $in value.o -Wl,-mllvm,-inline-threshold=5 -o $out", "-inline-threshold=5"),
         ("CLANG $in value.c -o $out", "does more than link"),
         ("clang -flto=thin -fuse-ld=bfd $in value.o -o $out", "not lld"),
+        ("timeout 100 CLANG $in value.o -o $out", "launcher"),
         ("export A=1 && CLANG $in value.o -o $out", "`export`"),
         ("cd sub && CLANG ../main.o ../value.o -o ../app", "another directory"),
         ("CLANG $in value.o -o $out > log", "redirection"),

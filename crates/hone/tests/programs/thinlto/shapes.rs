@@ -79,7 +79,7 @@ fn objects_and_lazy_whole_and_thin_archives_of_mixed_members() {
 
 #[test]
 fn the_objects_are_those_of_llds_own_backends() {
-    for flags in ["-O3", "-O2 -g -no-pie", "-Os -march=haswell -shared"]
+    for flags in ["-O3", "-O2 -ggdb -gdwarf-aranges -no-pie", "-Os -march=haswell -shared"]
         .into_iter()
         .filter(|flags| cfg!(target_arch = "x86_64") || !flags.contains("march"))
     {
@@ -196,6 +196,57 @@ fn bitcode_that_overrides_a_library_function_loads_no_second_copy() {
     );
     sandbox.ok("llvm-ar rc library.a library.o");
     assert_eq!(links_as_lld_does(&sandbox, "clang main.o own.o library.a", "./out").1, "1");
+}
+
+#[test]
+fn a_declaration_that_is_optimised_away_still_counts() {
+    let sandbox = compiled(
+        &LLVMS[0],
+        &[
+            (
+                "main.c",
+                THIN,
+                "__attribute__((weak)) int w(void); int main(void) { printf(\"%d\", w ? w() : 7); }",
+            ),
+            ("strong.c", THIN, "int w(void); int dead(void) { return w(); }"),
+            (
+                "hidden.c",
+                THIN,
+                "__attribute__((weak, visibility(\"hidden\"))) int w(void); int dead(void) { return w(); }",
+            ),
+            ("w.c", NATIVE, "int w(void) { return 3; }"),
+        ],
+    );
+    sandbox.ok("clang -shared w.o -o libw.so");
+    for (inputs, expected) in [("strong.o -Wl,--as-needed", "3"), ("hidden.o", "7")] {
+        assert_eq!(
+            links_as_lld_does(&sandbox, &format!("clang main.o {inputs} ./libw.so"), "./out").1,
+            expected
+        );
+    }
+}
+
+#[test]
+fn a_shared_librarys_reference_to_a_hidden_definition_loads_no_other() {
+    let sandbox = compiled(
+        &LLVMS[0],
+        &[
+            (
+                "hidden.c",
+                THIN,
+                "__attribute__((visibility(\"hidden\"))) int callback(void) { return 1; }",
+            ),
+            ("user.c", NATIVE, "int callback(void); int user(void) { return callback(); }"),
+            ("other.c", NATIVE, &part("callback", "2")),
+        ],
+    );
+    sandbox.ok("clang -shared user.o -o libuser.so; llvm-ar rc other.a other.o");
+    assert_eq!(
+        sandbox.ok(&format!(
+            "hone link -- clang {LINK} -shared hidden.o libuser.so other.a; llvm-nm -DjU a.out"
+        )),
+        ""
+    );
 }
 
 #[test]

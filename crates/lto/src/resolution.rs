@@ -1,0 +1,169 @@
+//! What lld remembers of the bitcode when it links the LTO objects, and a separate link would not.
+//!
+//! It is patched into copies of the objects: a native definition that lost to bitcode loses again
+//! although it now comes first, and a symbol keeps the visibility and binding that it got from
+//! declarations which have since been optimised away.
+
+use crate::bitcode::{Bitcode, Visibility};
+use crate::declined::{About, Staged, decline, map};
+use crate::elf;
+use crate::linker_line::LinkerLine;
+use crate::native::Native;
+use crate::plan::Plan;
+use crate::unpack::{Candidate, Unpacked};
+use bstr::ByteSlice;
+use foldhash::{HashMap, HashSet};
+use hone_graph::path;
+
+/// The names of interest, and whether each has been seen in a second place.
+#[derive(Default)]
+struct Watched(HashMap<Vec<u8>, bool>);
+
+impl Watched {
+    fn watch(&mut self, name: &[u8]) {
+        self.0.insert(name.to_vec(), false);
+    }
+
+    fn see(&mut self, name: &[u8]) {
+        self.0.get_mut(name).into_iter().for_each(|seen| *seen = true);
+    }
+
+    fn is_seen(&self, name: &[u8]) -> Option<bool> {
+        self.0.get(name).copied()
+    }
+}
+
+#[derive(Default)]
+pub struct Resolution {
+    /// Those of the native objects. The LTO objects hold only what prevailed, so any seen there lost.
+    definitions: Watched,
+    groups: Watched,
+    /// Seen if some module referred to them strongly.
+    weak_references: Watched,
+    /// LTO makes a wrapped function weak, and lld would now give it the binding of its `__real_` name.
+    real_names: HashSet<Vec<u8>>,
+    visibility: HashMap<Vec<u8>, Visibility>,
+}
+
+impl Resolution {
+    pub fn learn(
+        line: &LinkerLine,
+        unpacked: &Unpacked,
+        plan: &Plan,
+        generated: &[Native],
+    ) -> Staged<Self> {
+        let (mut known, mut needed_by_libraries) =
+            (Self::default(), needed_by_shared_libraries(unpacked)?);
+        let objects = plan
+            .natives
+            .iter()
+            .map(|native| (native, false))
+            .chain(generated.iter().map(|object| (object, true)));
+        for (object, is_generated) in objects {
+            let note = if is_generated { Watched::see } else { Watched::watch };
+            object.with_elf(|elf| {
+                elf.groups()?.iter().for_each(|group| note(&mut known.groups, group.signature));
+                for symbol in elf.symbols()? {
+                    if !symbol.is_undefined() {
+                        needed_by_libraries.see(symbol.name);
+                    } else if symbol.is_weak() {
+                        known.weak_references.watch(symbol.name);
+                    }
+                    if symbol.is_defined() {
+                        note(&mut known.definitions, symbol.name);
+                        let is_wrapped = is_generated
+                            && line.wrapped.iter().any(|wrapped| wrapped == symbol.name);
+                        known
+                            .real_names
+                            .extend(is_wrapped.then(|| [b"__real_", symbol.name].concat()));
+                    }
+                }
+                Ok(())
+            })?;
+        }
+        for module in &plan.modules {
+            let bytes = map(&module.file)?;
+            let symbols = Bitcode::parse(&bytes)
+                .and_then(|bitcode| bitcode.symbols())
+                .ok_or("the bitcode has no symbol table");
+            for symbol in symbols
+                .about(path::from_bytes(&module.name))?
+                .into_iter()
+                .filter(|symbol| symbol.is_global)
+            {
+                if symbol.is_undefined && !symbol.is_weak {
+                    known.weak_references.see(symbol.name);
+                }
+                // The library's reference would now load some other definition from an archive.
+                if !symbol.is_undefined && needed_by_libraries.is_seen(symbol.name) == Some(false) {
+                    return decline(format!(
+                        "a shared library needs {}, which is not exported",
+                        symbol.name.as_bstr()
+                    ));
+                }
+                if let Some(visibility) = symbol.visibility {
+                    let merged = known.visibility.entry(symbol.name.to_vec()).or_insert(visibility);
+                    *merged = visibility.max(*merged);
+                }
+            }
+        }
+        Ok(known)
+    }
+
+    /// `None` if the object can be linked as it is.
+    pub fn patch(
+        &self,
+        elf: &elf::Object<'_>,
+        is_generated: bool,
+    ) -> object::Result<Option<Vec<u8>>> {
+        let lost =
+            |names: &Watched, name: &[u8]| !is_generated && names.is_seen(name) == Some(true);
+        let (mut patch, mut discarded) = (elf.patch(), HashSet::default());
+        for group in elf.groups()?.iter().filter(|group| lost(&self.groups, group.signature)) {
+            patch.discard(group)?;
+            discarded.extend(group.sections());
+        }
+        for symbol in elf.symbols()? {
+            if symbol.is_defined()
+                && (lost(&self.definitions, symbol.name)
+                    || symbol.section.is_some_and(|section| discarded.contains(&section)))
+            {
+                patch.undefine(&symbol);
+            } else if symbol.is_undefined() && self.real_names.contains(symbol.name) {
+                patch.bind(&symbol, true);
+            } else if symbol.is_undefined()
+                && symbol.is_weak()
+                && self.weak_references.is_seen(symbol.name) == Some(true)
+            {
+                patch.bind(&symbol, false);
+            }
+            // A strong reference takes the visibility of its definition.
+            if let Some(&visibility) = self
+                .visibility
+                .get(symbol.name)
+                .filter(|_| !symbol.is_undefined() || symbol.is_weak())
+            {
+                patch.restrict(&symbol, visibility);
+            }
+        }
+        Ok(patch.finish())
+    }
+}
+
+fn needed_by_shared_libraries(unpacked: &Unpacked) -> Staged<Watched> {
+    let mut needed = Watched::default();
+    for (name, _) in unpacked
+        .candidates
+        .iter()
+        .filter(|(_, candidate)| matches!(candidate, Candidate::SharedLibrary))
+    {
+        Native::loose(path::from_bytes(name).to_owned()).with_elf(|elf| {
+            elf.symbols()?
+                .iter()
+                .filter(|symbol| symbol.is_undefined() && !symbol.is_weak())
+                .for_each(|symbol| needed.watch(symbol.name));
+            Ok(())
+        })?;
+    }
+    Ok(needed)
+}
