@@ -1,11 +1,13 @@
 //! The engine's view of the machine: processes, the disk, job slots, locks and signals.
 //! All that is specific to Linux lives here.
 
+mod capture;
 mod disk;
 mod job_slots;
 mod local_runner;
 mod lock;
 pub mod machine;
+mod plain_line;
 mod runner;
 mod signals;
 mod stat_batch;

@@ -1,16 +1,17 @@
 //! Runs commands as processes of this machine.
 
-use crate::{Exit, Runner, Signal, Streams};
+use crate::capture::{capture, read_to_end, read_while_running};
+use crate::{Exit, Runner, Signal, Streams, plain_line};
 use hone_graph::{Command, path};
-use rustix::process::{Pid, WaitId, WaitIdOptions, kill_process, kill_process_group, waitid};
-use rustix::pty::{OpenptFlags, ioctl_tiocgptpeer, openpt, unlockpt};
-use rustix::termios::{OptionalActions, tcgetattr, tcsetattr};
-use std::ffi::OsString;
-use std::fs::File;
-use std::io::{self, Read};
+use rustix::process::{
+    Pid, PidfdFlags, Signal as Raw, WaitId, WaitIdOptions, getpid, kill_process,
+    kill_process_group, pidfd_open, waitid,
+};
+use std::ffi::{OsStr, OsString};
+use std::io;
 use std::os::fd::OwnedFd;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
-use std::process::{self, ExitStatus, Stdio};
+use std::process::{self, Child, ExitStatus, Stdio};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use wait4::Wait4;
 
@@ -19,6 +20,7 @@ pub struct LocalRunner {
     variables: Vec<(OsString, OsString)>,
     /// Commands on the console write all their output to our error stream.
     spares_stdout: bool,
+    can_poll_processes: bool,
     children: Mutex<Children>,
 }
 
@@ -29,8 +31,15 @@ struct Children {
 }
 
 impl LocalRunner {
-    pub fn new(variables: Vec<(OsString, OsString)>, spares_stdout: bool) -> Self {
-        Self { variables, spares_stdout, children: Mutex::default() }
+    pub fn new(mut variables: Vec<(OsString, OsString)>, spares_stdout: bool) -> Self {
+        // A shell would mend this for the commands that it runs.
+        let directory = std::env::current_dir().ok();
+        if std::env::var_os("PWD").and_then(|given| std::fs::canonicalize(given).ok()) != directory
+        {
+            variables.extend(directory.map(|directory| ("PWD".into(), directory.into())));
+        }
+        let can_poll_processes = pidfd_open(getpid(), PidfdFlags::empty()).is_ok();
+        Self { variables, spares_stdout, can_poll_processes, children: Mutex::default() }
     }
 
     fn children(&self) -> MutexGuard<'_, Children> {
@@ -40,9 +49,7 @@ impl LocalRunner {
     fn process(&self, command: &Command) -> process::Command {
         match command {
             Command::Shell(line) => {
-                let mut process = process::Command::new("/bin/sh");
-                process.arg("-c").arg(path::from_bytes(line)).envs(self.variables.iter().cloned());
-                process
+                self.in_our_environment("/bin/sh", ["-c".as_ref(), path::from_bytes(line)])
             }
             Command::Program(program) => {
                 let mut process = process::Command::new(&program.path);
@@ -54,6 +61,90 @@ impl LocalRunner {
             }
         }
     }
+
+    fn in_our_environment(
+        &self,
+        program: &str,
+        arguments: impl IntoIterator<Item: AsRef<OsStr>>,
+    ) -> process::Command {
+        let mut process = process::Command::new(program);
+        process.args(arguments).envs(self.variables.iter().cloned());
+        process
+    }
+
+    /// Runs commands in turn as the shell would, all writing to one stream.
+    fn run_plain(&self, commands: &[(Vec<&str>, &str)], streams: Streams) -> io::Result<Exit> {
+        let (mut reader, writer) = capture(streams)?;
+        let (mut writer, mut exit) = (Some(writer), Exit::default());
+        for (index, (words, rest)) in commands.iter().enumerate() {
+            let Some(to) = writer.as_ref().filter(|_| exit.code == 0) else { break };
+            let (child, is_last) =
+                match self.start(self.in_our_environment(words[0], &words[1..]), Some(to), streams)
+                {
+                    Ok(child) => (child, index + 1 == commands.len()),
+                    // The shell knows what to say of a missing program, and what to do with a bare script.
+                    Err(_) => (
+                        self.start(
+                            self.process(&Command::Shell((*rest).into())),
+                            Some(to),
+                            streams,
+                        )?,
+                        true,
+                    ),
+                };
+            if is_last {
+                writer = None;
+                read_to_end(&mut reader, &mut exit.output);
+            } else {
+                read_while_running(&child, &mut reader, &mut exit.output)?;
+            }
+            let status = self.reap(child, &mut exit)?;
+            exit.output.extend(obituary(status).bytes());
+        }
+        if writer.take().is_some() {
+            read_to_end(&mut reader, &mut exit.output);
+        }
+        Ok(exit)
+    }
+
+    /// Takes `process` in order to drop it: the output ends only once our copies of `to` are closed.
+    fn start(
+        &self,
+        mut process: process::Command,
+        to: Option<&OwnedFd>,
+        streams: Streams,
+    ) -> io::Result<Child> {
+        if let Some(to) = to {
+            // A group of its own lets one signal reach all that the command started.
+            process
+                .stdin(Stdio::null())
+                .stderr(to.try_clone()?)
+                .stdout(to.try_clone()?)
+                .process_group(0);
+        } else if self.spares_stdout {
+            process.stdout(io::stderr());
+        }
+        let child = process.spawn()?;
+        let (pid, mut children) = (Pid::from_child(&child), self.children());
+        children.running.push((pid, streams));
+        if let Some(signal) = children.stopped_by {
+            send(signal, pid, streams);
+        }
+        Ok(child)
+    }
+
+    fn reap(&self, child: Child, exit: &mut Exit) -> io::Result<ExitStatus> {
+        // The process keeps its id until it is reaped, so no signal can reach a stranger.
+        let (pid, exited) =
+            (Pid::from_child(&child), WaitIdOptions::EXITED | WaitIdOptions::NOWAIT);
+        while matches!(waitid(WaitId::Pid(pid), exited), Err(rustix::io::Errno::INTR)) {}
+        self.children().running.retain(|&(other, _)| other != pid);
+        let usage = child.wait4()?;
+        exit.peak_kb =
+            exit.peak_kb.max(u32::try_from(usage.rusage.maxrss / 1024).unwrap_or(u32::MAX));
+        exit.code = exit_code(usage.status);
+        Ok(usage.status)
+    }
 }
 
 impl Runner for LocalRunner {
@@ -61,49 +152,20 @@ impl Runner for LocalRunner {
         if self.children().stopped_by.is_some() {
             return Ok(Exit { code: Exit::INTERRUPTED, ..Exit::default() });
         }
-        let mut process = self.process(command);
-        let mut reader = None;
-        if streams != Streams::Console {
-            let terminal =
-                (streams == Streams::CapturedInColour).then(pseudo_terminal).and_then(Result::ok);
-            let (ours, theirs) = match terminal {
-                Some(ends) => ends,
-                None => io::pipe().map(|(ours, theirs)| (ours.into(), theirs.into()))?,
-            };
-            // A group of its own lets one signal reach all that the command started.
-            process
-                .stdin(Stdio::null())
-                .stderr(theirs.try_clone()?)
-                .stdout(theirs)
-                .process_group(0);
-            reader = Some(File::from(ours));
-        } else if self.spares_stdout {
-            process.stdout(io::stderr());
+        let is_captured = streams != Streams::Console;
+        if let (Command::Shell(line), true) = (command, is_captured && self.can_poll_processes)
+            && let Some(commands) = plain_line::split(line)
+        {
+            return self.run_plain(&commands, streams);
         }
-        let child = process.spawn()?;
-        // The output ends only once our copies of its writing end are closed.
-        drop(process);
-
-        let pid = Pid::from_child(&child);
-        let mut children = self.children();
-        children.running.push((pid, streams));
-        if let Some(signal) = children.stopped_by {
-            send(signal, pid, streams);
-        }
-        drop(children);
-
-        let mut output = Vec::new();
+        let (reader, writer) = is_captured.then(|| capture(streams)).transpose()?.unzip();
+        let (child, mut exit) =
+            (self.start(self.process(command), writer.as_ref(), streams)?, Exit::default());
+        drop(writer);
         if let Some(mut reader) = reader {
-            // A pseudo-terminal ends with an error where a pipe ends with no bytes.
-            let _ = reader.read_to_end(&mut output);
+            read_to_end(&mut reader, &mut exit.output);
         }
-        // The process keeps its id until it is reaped, so no signal can reach a stranger.
-        let exited = WaitIdOptions::EXITED | WaitIdOptions::NOWAIT;
-        while matches!(waitid(WaitId::Pid(pid), exited), Err(rustix::io::Errno::INTR)) {}
-        self.children().running.retain(|&(other, _)| other != pid);
-        let usage = child.wait4()?;
-        let peak_kb = u32::try_from(usage.rusage.maxrss / 1024).unwrap_or(u32::MAX);
-        Ok(Exit { code: exit_code(usage.status), output, peak_kb })
+        self.reap(child, &mut exit).map(|_| exit)
     }
 
     fn stop(&self, signal: Signal, console: bool) {
@@ -133,16 +195,18 @@ fn exit_code(status: ExitStatus) -> i32 {
     }
 }
 
-/// Our end and the command's. It is raw, so that newlines arrive as they were written.
-fn pseudo_terminal() -> io::Result<(OwnedFd, OwnedFd)> {
-    let flags = OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC;
-    let ours = openpt(flags)?;
-    unlockpt(&ours)?;
-    let theirs = ioctl_tiocgptpeer(&ours, flags)?;
-    let mut settings = tcgetattr(&theirs)?;
-    settings.make_raw();
-    tcsetattr(&theirs, OptionalActions::Now, &settings)?;
-    Ok((ours, theirs))
+/// What the shell says of a command that a signal has killed.
+fn obituary(status: ExitStatus) -> String {
+    let cause = match status.signal().and_then(Raw::from_named_raw) {
+        Some(Raw::SEGV) => "Segmentation fault",
+        Some(Raw::ABORT) => "Aborted",
+        Some(Raw::KILL) => "Killed",
+        Some(Raw::BUS) => "Bus error",
+        Some(Raw::ILL) => "Illegal instruction",
+        Some(Raw::FPE) => "Floating point exception",
+        _ => return String::new(),
+    };
+    format!("{cause}{}\n", if status.core_dumped() { " (core dumped)" } else { "" })
 }
 
 #[cfg(test)]
@@ -158,6 +222,44 @@ mod tests {
         let exit = run("echo one; echo two >&2; echo three; exit 3", Streams::Captured);
         assert_eq!((exit.code, &exit.output[..]), (3, &b"one\ntwo\nthree\n"[..]));
         assert_eq!(run("kill -KILL $$", Streams::Captured).code, 137);
+    }
+
+    #[test]
+    fn a_plain_line_does_what_the_shell_does() {
+        use std::os::unix::fs::PermissionsExt;
+        let directory = tempfile::tempdir().unwrap();
+        let script = |name: &str, text: &str| {
+            // Written by another process, so that no child of ours can hold it open for writing.
+            let file = directory.path().join(name);
+            assert_eq!(
+                run(&format!("printf '{text}' > {}", file.display()), Streams::Captured).code,
+                0
+            );
+            std::fs::set_permissions(&file, PermissionsExt::from_mode(0o755)).unwrap();
+            file.display().to_string()
+        };
+        let (bare, dies) =
+            (script("bare", "echo bare; exit 4"), script("dies", r"#!/bin/sh\nkill -KILL $$"));
+        let daemon = script(
+            "daemon",
+            r#"#!/bin/sh\n(timeout 100 sh -c "until [ -e $1 ]; do sleep 0.01; done" && rm $1 && echo late) &"#,
+        );
+        let stop = directory.path().join("stop").display().to_string();
+        for line in [
+            "seq 100000 && : && seq 3 && printenv PWD".to_owned(),
+            "seq 1 && ls /nowhere && seq 2".to_owned(),
+            "seq 1 && no-such-program && seq 2".to_owned(),
+            format!("{bare} && seq 2"),
+            format!("{dies} && seq 2"),
+            format!("{daemon} {stop} && touch {stop}"),
+        ] {
+            assert!(plain_line::split(line.as_bytes()).is_some(), "{line}");
+            let [plain, shell] =
+                [line.clone(), format!("{line} #")].map(|line| run(&line, Streams::Captured));
+            assert_eq!(plain.code, shell.code, "{line}");
+            // bash and dash word a death differently.
+            assert!(plain.output == shell.output || plain.output == b"Killed\n", "{line}");
+        }
     }
 
     #[test]

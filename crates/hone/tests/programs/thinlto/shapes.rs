@@ -102,6 +102,18 @@ fn the_objects_are_those_of_llds_own_backends() {
 }
 
 #[test]
+fn aarch64_objects_are_those_of_llds_own_backends() {
+    let sandbox = super::sandbox();
+    sandbox
+        .write("a.c", "int twice(int x) { return 2 * x; }")
+        .write("b.c", "int twice(int); void fill(int *v, int n) { while (n--) v[n] = twice(n); }");
+    let target = "--target=aarch64-linux-gnu -fPIC";
+    let link = format!("clang {target} {LINK} -nostdlib -shared a.o b.o -o out");
+    sandbox.ok(&format!("clang {target} -O2 -flto=thin -c a.c b.c; {link} -Wl,--save-temps=prelink; hone link -- {link}"));
+    sandbox.ok("for m in a b; do cmp out.lto.$m.o .hone/*/*/native/*-$m.o; done");
+}
+
+#[test]
 fn members_with_one_name_stay_apart() {
     let sandbox = compiled(
         &LLVMS[0],
