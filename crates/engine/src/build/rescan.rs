@@ -6,13 +6,7 @@ use hone_graph::{ActionId, FileId};
 impl Build<'_> {
     /// Puts every action that has not begun back to before the scan met it.
     pub(super) fn unvisit_all(&mut self) {
-        let all: Vec<_> = self
-            .graph
-            .actions()
-            .map(|action| action.id)
-            .filter(|&id| self.is_undecided(id))
-            .collect();
-        all.into_iter().for_each(|id| self.unvisit(id));
+        self.undecided().into_iter().for_each(|id| self.unvisit(id));
         self.drop_unvisited_from_queue();
     }
 
@@ -20,14 +14,8 @@ impl Build<'_> {
     /// up to date on the strength of those. Returns them.
     pub(super) fn unvisit_readers(&mut self, mut files: Vec<FileId>) -> Vec<ActionId> {
         if self.readers.is_empty() {
-            let visited: Vec<_> = self
-                .graph
-                .actions()
-                .map(|action| action.id)
-                .filter(|&id| self.is_undecided(id))
-                .collect();
             self.readers.push(Vec::new());
-            visited.into_iter().for_each(|id| self.index_inputs(id));
+            self.undecided().into_iter().for_each(|id| self.index_inputs(id));
         }
         let (mut unvisited, mut any_queued) = (Vec::new(), false);
         while let Some(file) = files.pop() {
@@ -63,6 +51,10 @@ impl Build<'_> {
             .chain(self.discovered(action))
             .for_each(|input| readers[input.index()].push(id));
         self.readers = readers;
+    }
+
+    fn undecided(&self) -> Vec<ActionId> {
+        self.graph.actions().map(|action| action.id).filter(|&id| self.is_undecided(id)).collect()
     }
 
     fn is_undecided(&self, id: ActionId) -> bool {
