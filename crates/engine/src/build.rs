@@ -9,6 +9,7 @@ mod progress;
 mod rescan;
 mod scan;
 mod schedule;
+mod stages;
 mod staleness;
 #[cfg(test)]
 mod tests;

@@ -1,6 +1,7 @@
 //! What the engine asks of whoever made the graph, so that it need know no file format or tool.
 
 use crate::{ActionId, FileId, Graph, Kind};
+use std::path::PathBuf;
 
 /// Errors are messages for the user.
 pub trait FrontEnd {
@@ -32,6 +33,9 @@ pub enum Staging {
         command: Option<Vec<u8>>,
         /// Something that the user should know, such as why the action was not staged.
         note: Option<String>,
+        /// Every path that its steps and pure stages read or looked for, but for the stages' own
+        /// files. No tracer sees those, and they decide whether the action is out of date.
+        consulted: Vec<PathBuf>,
     },
 }
 

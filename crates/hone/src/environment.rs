@@ -3,6 +3,7 @@
 use anyhow::{Context, Result, bail};
 use hone_engine::{Limits, Resources};
 use hone_exec::{DirectoryLock, JobSlots, LocalRunner, machine};
+use hone_project::LtoOptions;
 use hone_report::StatusFormat;
 use hone_store::Store;
 use std::env;
@@ -18,6 +19,7 @@ pub struct Environment {
     memory: Memory,
     serves_job_slots: bool,
     pub makeflags: String,
+    pub lto: LtoOptions,
 }
 
 enum Memory {
@@ -59,6 +61,12 @@ impl Environment {
                 .unwrap_or(Memory::Available),
             serves_job_slots: switch("HONE_JOBSERVER")?,
             makeflags: env::var("MAKEFLAGS").unwrap_or_default(),
+            lto: LtoOptions::read(&|name| {
+                env::var(format!("HONE_LTO_{}", name.to_uppercase().replace('-', "_")))
+                    .ok()
+                    .filter(|value| !value.is_empty())
+            })
+            .map_err(anyhow::Error::msg)?,
         })
     }
 

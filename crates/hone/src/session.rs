@@ -162,7 +162,11 @@ impl Session<'_> {
             manifest,
             journal,
             logs,
-            front_end: CommandFrontEnd::for_manifest(&directory, self.keep_depfiles),
+            front_end: CommandFrontEnd::for_manifest(
+                &directory,
+                self.keep_depfiles,
+                self.environment.lto.clone(),
+            ),
             disk,
             lookahead,
         })

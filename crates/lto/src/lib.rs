@@ -14,10 +14,12 @@ mod inputs;
 mod layout;
 mod linker_line;
 mod native;
+mod options;
 mod plan;
 mod resolution;
 mod shell_line;
 mod staged_link;
 mod unpack;
 
+pub use options::Options;
 pub use staged_link::Links;

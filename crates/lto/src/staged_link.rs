@@ -64,7 +64,7 @@ enum Next {
 
 impl Links {
     /// The stages keep their files under `root`.
-    pub fn new(root: &Path, explains_all: bool) -> Self {
+    pub fn new(root: &Path, explains_all: bool, _options: crate::Options) -> Self {
         let (detector, copies, under_way) = Default::default();
         Self { root: root.to_owned(), explains_all, detector, copies, under_way }
     }
@@ -106,7 +106,12 @@ impl Links {
             Ok(Next::Link(linker)) => {
                 let command =
                     [link.run_linker(&linker, layout::LINK_ARGUMENTS), link.shell.after].concat();
-                Ok(Staging::Run { kind: Kind::LTO_LINK, command: Some(command), note: None })
+                Ok(Staging::Run {
+                    kind: Kind::LTO_LINK,
+                    command: Some(command),
+                    note: None,
+                    consulted: Vec::new(),
+                })
             }
             // The steps before the link have run, and must not run again.
             Err(declined) => Ok(self.unchanged(&link.name, Some(link.shell.unchanged), declined)),
@@ -143,7 +148,7 @@ impl Links {
                 Some(format!("{name} is linked unchanged, with no caching by module: {reason}"))
             }
         };
-        Staging::Run { kind: Kind::LINK, command, note }
+        Staging::Run { kind: Kind::LINK, command, note, consulted: Vec::new() }
     }
 }
 

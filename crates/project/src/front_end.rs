@@ -2,7 +2,7 @@
 
 use hone_cc::{Invocation, shell};
 use hone_graph::{ActionId, FileId, Flags, FrontEnd, Graph, Kind, Listed, Staging};
-use hone_lto::Links;
+use hone_lto::{Links, Options as LtoOptions};
 use hone_ninja::{Discoveries, stage_directory};
 use std::path::Path;
 
@@ -12,15 +12,15 @@ pub struct CommandFrontEnd {
 }
 
 impl CommandFrontEnd {
-    pub fn for_manifest(log_directory: &Path, keep_depfiles: bool) -> Self {
+    pub fn for_manifest(log_directory: &Path, keep_depfiles: bool, lto: LtoOptions) -> Self {
         Self {
             discoveries: Discoveries::new(keep_depfiles),
-            links: Links::new(&stage_directory(log_directory), false),
+            links: Links::new(&stage_directory(log_directory), false, lto),
         }
     }
 
-    pub fn for_single_link(state_directory: &Path) -> Self {
-        Self { discoveries: Discoveries::default(), links: Links::new(state_directory, true) }
+    pub fn for_single_link(state_directory: &Path, lto: LtoOptions) -> Self {
+        Self { discoveries: Discoveries::default(), links: Links::new(state_directory, true, lto) }
     }
 }
 
@@ -33,7 +33,8 @@ impl FrontEnd for CommandFrontEnd {
         if let Some(staging) = self.links.resume(graph, id) {
             return staging;
         }
-        let run = |kind| Ok(Staging::Run { kind, command: None, note: None });
+        let run =
+            |kind| Ok(Staging::Run { kind, command: None, note: None, consulted: Vec::new() });
         if graph.action(id).is(Flags::GENERATOR) {
             return run(Kind::REGENERATE);
         }
@@ -47,7 +48,7 @@ impl FrontEnd for CommandFrontEnd {
                 let note = Some(format!(
                     "some ThinLTO links run unchanged, with no caching by module: {reason}"
                 ));
-                Ok(Staging::Run { kind: Kind::LINK, command: None, note })
+                Ok(Staging::Run { kind: Kind::LINK, command: None, note, consulted: Vec::new() })
             }
             None => run(invocations.first().map_or(Kind::COMMAND, Invocation::kind)),
         }

@@ -12,4 +12,5 @@ pub mod single_link;
 
 pub use configuration::{Configuration, Lto, Mode};
 pub use front_end::CommandFrontEnd;
+pub use hone_lto::Options as LtoOptions;
 pub use project::Project;

@@ -46,40 +46,7 @@ impl Build<'_> {
         self.disk.remove(depfile);
     }
 
-    fn finish_stage(
-        &mut self,
-        running: &mut Running,
-        id: ActionId,
-        parent: ActionId,
-        mut done: Done,
-    ) -> Result<(), BuildError> {
-        if let Some(attempt) = running.attempts.remove(&id) {
-            self.report(id, &attempt, &done, None);
-        }
-        if let Outcome::Failed { .. } = done.outcome {
-            self.node(id).state = State::Failed;
-            return if self.node(parent).state == State::Failed {
-                Ok(())
-            } else {
-                self.finish_command(running, parent, done)
-            };
-        }
-        if let Some(attempt) = running.attempts.get_mut(&parent) {
-            attempt.output.append(&mut done.exit.output);
-        }
-        if let Some(run) = done.pure_run {
-            let output = self.graph.action(id).outputs()[0];
-            self.journal.record_pure_run(self.graph, output, run).map_err(BuildError::journal)?;
-        }
-        if let (Some(ahead), Some(next)) =
-            (done.ahead, self.waiters(id).find(|&waiter| waiter != parent))
-        {
-            running.ahead.insert(next, ahead);
-        }
-        self.complete(id)
-    }
-
-    fn finish_command(
+    pub(super) fn finish_command(
         &mut self,
         running: &mut Running,
         id: ActionId,
@@ -168,7 +135,7 @@ impl Build<'_> {
         })
     }
 
-    fn report(
+    pub(super) fn report(
         &mut self,
         id: ActionId,
         attempt: &Attempt,

@@ -3,14 +3,12 @@
 use super::schedule::{Attempt, Message, Running};
 use super::{Build, State};
 use crate::job::{Done, Tools};
-use crate::pure::PureJob;
 use crate::{BuildError, Event};
 use bstr::ByteSlice;
-use hone_exec::{Exit, Streams};
-use hone_graph::{ActionId, Command, Kind, PoolId, Stage, Staging, Work, path};
-use std::sync::Arc;
+use hone_exec::Streams;
+use hone_graph::{ActionId, Command, Kind, PoolId, Staging, path};
 
-type Job = Box<dyn FnOnce(&Tools) -> Done + Send>;
+pub(super) type Job = Box<dyn FnOnce(&Tools) -> Done + Send>;
 
 impl Build<'_> {
     /// Starts a job for an action that holds its place in its pool, or else stages it.
@@ -54,7 +52,7 @@ impl Build<'_> {
         let staging = self.front_end.stage(self.graph, id)?;
         self.grow();
         let (kind, command, note) = match staging {
-            Staging::Run { kind, command, note } => (kind, command, note),
+            Staging::Run { kind, command, note, .. } => (kind, command, note),
             Staging::Await(stages) => {
                 self.await_stages(id, &stages);
                 return Ok(None);
@@ -96,57 +94,7 @@ impl Build<'_> {
         Ok(())
     }
 
-    fn await_stages(&mut self, parent: ActionId, stages: &[ActionId]) {
-        self.queue.release(self.graph.action(parent).pool());
-        self.node(parent).state = State::Staged;
-        for &stage in stages {
-            let producers: Vec<_> = self
-                .graph
-                .action(stage)
-                .inputs()
-                .iter()
-                .filter_map(|&file| self.graph.producer(file))
-                .collect();
-            for producer in producers {
-                if self.node(producer).state != State::Done {
-                    self.add_wait(stage, producer);
-                }
-            }
-            self.add_wait(parent, stage);
-            self.begin_waiting(stage);
-        }
-        self.prioritize(stages);
-        if stages.is_empty() {
-            self.unblocked.push_back(parent);
-        }
-    }
-
-    fn stage_job(
-        &mut self,
-        running: &mut Running,
-        id: ActionId,
-        stage: Arc<Stage>,
-    ) -> Result<Job, BuildError> {
-        self.announce(running, id, stage.kind, 0);
-        let action = self.graph.action(id);
-        self.create_parents(action.output_paths())?;
-        let outputs: Vec<_> =
-            action.output_paths().map(|output| path::from_bytes(output).to_owned()).collect();
-        let previous = self.journal.pure_run(action.outputs()[0]).copied();
-        let ahead = running.ahead.remove(&id);
-        Ok(Box::new(move |tools| match &stage.work {
-            Work::Opaque(command) => tools.run(command, Streams::Captured),
-            Work::Step(step) => Done::timing(|| {
-                step.run().map_or_else(
-                    |message| Exit::failure(&message),
-                    |output| Exit { output: output.into(), ..Exit::default() },
-                )
-            }),
-            Work::Pure(pure) => PureJob { tools, pure, outputs: &outputs, previous }.run(ahead),
-        }))
-    }
-
-    fn announce(
+    pub(super) fn announce(
         &mut self,
         running: &mut Running,
         id: ActionId,
@@ -158,7 +106,10 @@ impl Build<'_> {
         self.sink.hear(&Event::Started { action: self.graph.action(id), at_ms: started_ms });
     }
 
-    fn create_parents<'b>(&self, files: impl Iterator<Item = &'b [u8]>) -> Result<(), BuildError> {
+    pub(super) fn create_parents<'b>(
+        &self,
+        files: impl Iterator<Item = &'b [u8]>,
+    ) -> Result<(), BuildError> {
         let mut last = None;
         for directory in files.filter_map(|file| path::split(file).0) {
             if last.replace(directory) != Some(directory) {

@@ -71,7 +71,7 @@ impl FrontEnd for Plain {
     }
 
     fn stage(&mut self, _: &mut Graph, _: ActionId) -> Result<Staging, String> {
-        Ok(Staging::Run { kind: Kind::COMMAND, command: None, note: None })
+        Ok(Staging::Run { kind: Kind::COMMAND, command: None, note: None, consulted: Vec::new() })
     }
 
     fn reported_inputs(

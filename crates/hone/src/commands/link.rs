@@ -34,8 +34,10 @@ pub fn link(environment: &Environment, jobs: Option<usize>, command: &[OsString]
     // Whoever calls us has decided that the link is due.
     journal.forget_runs(&graph, &[output]).with_context(unusable)?;
 
-    let (mut front_end, disk) =
-        (CommandFrontEnd::for_single_link(&state_directory), LocalDisk::new(None));
+    let (mut front_end, disk) = (
+        CommandFrontEnd::for_single_link(&state_directory, environment.lto.clone()),
+        LocalDisk::new(None),
+    );
     let settings = Settings { shares_streams: true, ..Settings::default() };
     let mut build =
         Build::new(&mut graph, &mut journal, &mut front_end, &disk, &mut reporter, settings);
