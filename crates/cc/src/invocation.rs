@@ -11,6 +11,9 @@ pub const LAUNCHERS: [&str; 4] = ["ccache", "sccache", "distcc", "icecc"];
 const STOPS_BEFORE_LINKING: [&str; 7] =
     ["-c", "-S", "-E", "-M", "-MM", "-fsyntax-only", "--precompile"];
 
+const SOURCE_SUFFIXES: &str =
+    "c cc cp cpp cxx c++ C CPP cppm ixx i ii m mm M s S sx cu hip ll f f90";
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Tool {
     /// GCC, Clang, or something with a name like theirs.
@@ -49,6 +52,22 @@ impl<'a> Invocation<'a> {
         }
     }
 
+    /// Whether it reads source code, as a link does that is given some.
+    pub fn compiles(&self) -> bool {
+        let names_language = self.arguments.iter().any(|argument| argument.starts_with(b"-x"));
+        self.tool == Tool::Driver
+            && (self.kind() == Kind::COMPILE || names_language || self.sources().next().is_some())
+    }
+
+    pub(crate) fn sources(&self) -> impl Iterator<Item = &[u8]> {
+        let is_source = |argument: &&[u8]| {
+            let suffix = argument.rsplit_str(".").next().unwrap_or_default();
+            !argument.starts_with(b"-")
+                && SOURCE_SUFFIXES.split(' ').any(|known| known.as_bytes() == suffix)
+        };
+        self.arguments.iter().map(Vec::as_slice).filter(is_source)
+    }
+
     pub fn has(&self, flag: &str) -> bool {
         self.arguments.iter().any(|argument| argument == flag.as_bytes())
     }
@@ -85,7 +104,7 @@ impl Step {
     }
 }
 
-fn is_assignment(word: &[u8]) -> bool {
+pub(crate) fn is_assignment(word: &[u8]) -> bool {
     word.split_once_str("=").is_some_and(|(name, _)| {
         !name.is_empty() && name.iter().all(|&byte| byte.is_ascii_alphanumeric() || byte == b'_')
     })
@@ -95,13 +114,34 @@ fn base_name(word: &[u8]) -> &[u8] {
     path::split(word).1
 }
 
+/// Errs towards yes.
+pub(crate) fn asks_for_debug_info(argument: &[u8]) -> bool {
+    let is_other =
+        argument == b"-g0" || argument.starts_with(b"-gno-") || argument.starts_with(b"-gcc-");
+    (argument.starts_with(b"-g") && !is_other)
+        || argument.starts_with(b"--debug")
+        || argument.starts_with(b"--gdwarf")
+        || (argument.starts_with(b"-Wa,")
+            && (argument.contains_str(",-g") || argument.contains_str(",--g")))
+}
+
+/// A program's name, less a version or MinGW's kind of threads at its end.
+pub(crate) fn unversioned(mut name: &[u8]) -> &[u8] {
+    while let Some((rest, last)) = name.rsplit_once_str("-")
+        && (matches!(last, b"posix" | b"win32")
+            || last.iter().all(|byte| byte.is_ascii_digit() || *byte == b'.'))
+    {
+        name = rest;
+    }
+    name
+}
+
 /// Sees through a target before the name and a version after it: `aarch64-linux-gnu-g++-12`.
-fn tool_named(name: &[u8]) -> Option<Tool> {
-    let is_version = |part: &&[u8]| part.iter().all(|byte| byte.is_ascii_digit() || *byte == b'.');
-    match name.rsplit_str("-").find(|part| !is_version(part))? {
+pub(crate) fn tool_named(name: &[u8]) -> Option<Tool> {
+    match unversioned(name).rsplit_str("-").next()? {
         b"cc" | b"c++" | b"gcc" | b"g++" | b"clang" | b"clang++" => Some(Tool::Driver),
         b"ar" | b"ranlib" => Some(Tool::Archiver),
-        b"ld" | b"ld.lld" | b"ld.bfd" | b"ld.gold" | b"ld64.lld" => Some(Tool::Linker),
+        b"ld" | b"ld.lld" | b"ld.bfd" | b"ld.gold" | b"ld.mold" | b"ld64.lld" => Some(Tool::Linker),
         _ => None,
     }
 }

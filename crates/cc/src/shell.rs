@@ -1,6 +1,7 @@
 //! As much of the shell's grammar as is needed to find the commands in a line.
 
 use std::ffi::OsStr;
+use std::ops::Range;
 
 /// One command of a line.
 #[derive(Debug, Default, PartialEq)]
@@ -18,6 +19,9 @@ pub struct Step {
 pub struct Word {
     pub text: Vec<u8>,
     pub start: usize,
+    pub end: usize,
+    /// The shell may put something else in its place.
+    pub expands: bool,
 }
 
 /// `None` if a quote or a bracket is left open.
@@ -43,8 +47,7 @@ pub fn split(line: &[u8]) -> Option<Vec<Step>> {
                 continue;
             }
             _ => {
-                let start = position;
-                step.words.push(Word { text: read_word(line, &mut position)?, start });
+                step.words.push(read_word(line, &mut position)?);
                 step.end = position;
                 continue;
             }
@@ -59,9 +62,12 @@ pub fn split(line: &[u8]) -> Option<Vec<Step>> {
     }
 }
 
-fn read_word(line: &[u8], position: &mut usize) -> Option<Vec<u8>> {
+fn read_word(line: &[u8], position: &mut usize) -> Option<Word> {
     let (mut text, mut quote, mut depth) = (Vec::new(), None, 0usize);
+    let (start, mut expands) = (*position, line[*position] == b'~');
     while let Some(&byte) = line.get(*position) {
+        expands |=
+            matches!((quote, byte), (None | Some(b'"'), b'$' | b'`') | (None, b'(' | b'*' | b'?'));
         match (quote, byte) {
             (None, b' ' | b'\t' | b'\n' | b'&' | b'|' | b';' | b'<' | b'>') if depth == 0 => break,
             (Some(b'\''), b'\'') | (Some(b'"'), b'"') | (Some(b'`'), b'`') => quote = None,
@@ -87,18 +93,37 @@ fn read_word(line: &[u8], position: &mut usize) -> Option<Vec<u8>> {
         }
         *position += 1;
     }
-    (quote.is_none() && depth == 0).then_some(text)
+    (quote.is_none() && depth == 0).then_some(Word { text, start, end: *position, expands })
 }
 
 /// Spells `word` so that the shell takes it as one argument, exactly as it is.
 pub fn quote(word: impl AsRef<OsStr>) -> Vec<u8> {
-    let word = word.as_ref().as_encoded_bytes();
+    quote_bytes(word.as_ref().as_encoded_bytes())
+}
+
+pub(crate) fn quote_bytes(word: &[u8]) -> Vec<u8> {
+    // After a dash, an equals sign cannot make an assignment.
+    let plain: &[u8] = if word.starts_with(b"-") { b"_+-./,@=" } else { b"_+-./,@" };
     if !word.is_empty()
-        && word.iter().all(|byte| byte.is_ascii_alphanumeric() || b"_+-./,@".contains(byte))
+        && word.iter().all(|byte| byte.is_ascii_alphanumeric() || plain.contains(byte))
     {
         return word.to_vec();
     }
     [b"'", &bstr::ByteSlice::replace(word, "'", r"'\''")[..], b"'"].concat()
+}
+
+/// Replaces parts of a line. They must be in order, and not overlap.
+pub(crate) fn edit(
+    line: &[u8],
+    edits: impl IntoIterator<Item = (Range<usize>, Vec<u8>)>,
+) -> Vec<u8> {
+    let (mut edited, mut done) = (Vec::new(), 0);
+    for (range, text) in edits {
+        edited.extend(line[done..range.start].iter().chain(&text));
+        done = range.end;
+    }
+    edited.extend(&line[done..]);
+    edited
 }
 
 #[cfg(test)]
@@ -140,7 +165,7 @@ mod tests {
         fn a_quoted_word_reads_back(word in r#"[a '"\\$`&|;<>()#\né=]{0,8}"#) {
             let steps = split(&quote(&word)).unwrap();
             prop_assert_eq!(steps.len(), 1);
-            prop_assert_eq!(&steps[0].words, &[Word { text: word.into_bytes(), start: 0 }]);
+            prop_assert_eq!(&steps[0].words, &[Word { text: word.into_bytes(), start: 0, end: steps[0].end, expands: false }]);
         }
     }
 }

@@ -3,6 +3,7 @@
 //! Planning predicts which actions are out of date. Each is judged again once its inputs are
 //! ready, which is how an unchanged output spares all that depends on it.
 
+mod by_content;
 mod finish;
 mod launch;
 mod progress;
@@ -13,13 +14,15 @@ mod stages;
 mod staleness;
 #[cfg(test)]
 mod tests;
+mod tracing;
 
 use crate::file_states::{FileStates, Status};
 use crate::queue::Queue;
 use crate::reason::Reason;
 use crate::{BuildError, Journal, Limits, Lookahead, Sink};
+use by_content::Checks;
 use foldhash::{HashMap, HashSet};
-use hone_exec::{Disk, Runner};
+use hone_exec::{Disk, Observer, Runner};
 use hone_graph::{ActionId, FileId, FrontEnd, Graph};
 use hone_store::Store;
 use std::collections::VecDeque;
@@ -31,6 +34,8 @@ pub struct Settings {
     /// Report each command as if it had succeeded, and run none.
     pub dry_run: bool,
     pub explain: bool,
+    /// Run every pure action, and compare what it gives with what it gave before.
+    pub check: bool,
     /// Start nothing more once this many actions have failed.
     pub failures_allowed: usize,
     pub keep_response_files: bool,
@@ -51,6 +56,7 @@ impl Default for Settings {
         Self {
             dry_run: false,
             explain: false,
+            check: false,
             failures_allowed: 1,
             keep_response_files: false,
             colour: false,
@@ -117,8 +123,10 @@ pub struct Build<'a> {
     journal: &'a mut Journal,
     front_end: &'a mut dyn FrontEnd,
     disk: &'a dyn Disk,
+    observer: Arc<Observer>,
     sink: &'a mut dyn Sink,
     settings: Settings,
+    checks: Checks,
     files: FileStates<'a>,
     nodes: Vec<Node>,
     waits: Vec<Wait>,
@@ -149,6 +157,7 @@ impl<'a> Build<'a> {
         journal: &'a mut Journal,
         front_end: &'a mut dyn FrontEnd,
         disk: &'a dyn Disk,
+        observer: Arc<Observer>,
         sink: &'a mut dyn Sink,
         settings: Settings,
     ) -> Self {
@@ -160,9 +169,10 @@ impl<'a> Build<'a> {
             journal,
             front_end,
             disk,
+            observer,
             sink,
             settings,
-
+            checks: Checks::default(),
             waits: Vec::new(),
             roots: Vec::new(),
             unblocked: VecDeque::new(),
@@ -186,6 +196,7 @@ impl<'a> Build<'a> {
         self.stat_all_reachable(targets, lookahead);
         self.roots = targets.to_vec();
         let scanned = self.scan_roots();
+        self.journal.save_witnesses(self.graph);
         if (scanned.is_err() || self.expected > 0) && !self.graph.verify_recipes() {
             return Err(BuildError::DamagedSnapshot);
         }

@@ -29,6 +29,12 @@ pub enum Event<'a> {
         at_ms: u64,
     },
     Finished(&'a Finished<'a>),
+    /// A pure action did not have to run, and its outputs were given the date of a run.
+    Redated {
+        action: Action<'a>,
+        run: &'a Run,
+        discovered: &'a [FileId],
+    },
     /// Time has passed and nothing has finished.
     Tick {
         at_ms: u64,
@@ -48,8 +54,22 @@ pub struct Finished<'a> {
     pub ms: u32,
     /// What it printed. A stage's output is given again with its parent's.
     pub output: &'a [u8],
-    /// What the journal is about to keep of an opaque action that succeeded.
+    /// What the journal is about to keep of an action that succeeded, unless it is a stage.
     pub record: Option<(&'a Run, &'a [FileId])>,
+    pub account: Account<'a>,
+}
+
+/// Why an action ran, and what became of its result.
+#[derive(Clone, Copy, Default)]
+pub struct Account<'a> {
+    pub reasons: &'a [String],
+    /// Why the store could not give its result.
+    pub misses: &'a [String],
+    pub is_pure: bool,
+    /// Completes "it is not cached, because …". Absent if nobody would expect it to be.
+    pub objection: Option<&'a str>,
+    /// The outputs that came out other than before, if a check was asked for.
+    pub differing: &'a [Vec<u8>],
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -2,7 +2,8 @@
 
 use crate::Outcome;
 use crate::journal::PureRun;
-use hone_exec::{Exit, Runner, Streams};
+use crate::traced::Traced;
+use hone_exec::{Exit, Observer, Runner, Streams};
 use hone_graph::Command;
 use hone_store::{FileDigests, Store};
 use std::io;
@@ -14,7 +15,8 @@ use std::time::Instant;
 pub struct Tools {
     pub runner: Arc<dyn Runner>,
     pub store: Option<Arc<Store>>,
-    pub digests: FileDigests,
+    pub digests: Arc<FileDigests>,
+    pub observer: Arc<Observer>,
 }
 
 /// The result of any job.
@@ -25,6 +27,7 @@ pub struct Done {
     pub pure_run: Option<PureRun>,
     /// The run in which a shortcut did the work of the next stage.
     pub ahead: Option<Box<Ahead>>,
+    pub traced: Option<Box<Traced>>,
     pub note: Option<String>,
 }
 
@@ -38,7 +41,7 @@ impl Done {
     pub fn ran(exit: Exit, ms: u32) -> Self {
         let outcome =
             if exit.code == 0 { Outcome::Ran } else { Outcome::Failed { code: exit.code } };
-        Self { outcome, exit, ms, pure_run: None, ahead: None, note: None }
+        Self { outcome, exit, ms, pure_run: None, ahead: None, traced: None, note: None }
     }
 
     pub fn timing(work: impl FnOnce() -> Exit) -> Self {
@@ -46,12 +49,10 @@ impl Done {
         let exit = work();
         Self::ran(exit, started.elapsed().as_millis() as u32)
     }
-}
 
-impl Tools {
-    pub fn run(&self, command: &Command, streams: Streams) -> Done {
-        Done::timing(|| {
-            self.runner.run(command, streams).unwrap_or_else(|error| {
+    pub fn of_attempt(start: impl FnOnce() -> io::Result<Exit>) -> Self {
+        Self::timing(|| {
+            start().unwrap_or_else(|error| {
                 let advice = match error.kind() {
                     io::ErrorKind::ArgumentListTooLong => {
                         "; use a response file for so long a command"
@@ -62,4 +63,17 @@ impl Tools {
             })
         })
     }
+}
+
+impl Tools {
+    pub fn run(&self, command: &Command, streams: Streams) -> Done {
+        if matches!(command, Command::Shell(_)) {
+            self.observer.let_outputs_settle();
+        }
+        Done::of_attempt(|| self.runner.run(command, streams))
+    }
+}
+
+pub fn unwritable(store: &Store, error: &io::Error) -> String {
+    format!("results are not kept: cannot write to {}: {error}", store.root().display())
 }

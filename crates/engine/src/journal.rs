@@ -4,15 +4,18 @@
 //! record being written. It names files by path, so it outlives changes to the graph.
 
 mod entries;
+mod facts;
 mod log_file;
 mod record;
 #[cfg(test)]
 mod tests;
 
 pub use entries::{Discovered, PureRun, Run, Source};
+pub(crate) use facts::{FactId, Facts, Observed, RunId, Trace};
 
 use entries::Entries;
 use hone_graph::{FileId, Graph};
+use hone_store::Used;
 use log_file::LogFile;
 use record::Record;
 use std::io;
@@ -34,7 +37,7 @@ impl Journal {
         Ok(Self { entries, file: writable.then_some(file) })
     }
 
-    /// The last run of the opaque action that made `output`.
+    /// The last run of the action that made `output`.
     #[inline]
     pub fn run(&self, output: FileId) -> Option<&Run> {
         self.entries.runs.get(output).map(|(run, _)| run)
@@ -60,6 +63,30 @@ impl Journal {
         self.record(graph, Record::Forget { outputs })
     }
 
+    /// For an action that has run with no tracer, here or under another tool.
+    pub fn forget_trace(&mut self, graph: &Graph, output: FileId) -> io::Result<()> {
+        match self.trace(output) {
+            Some(_) => self.record(graph, Record::Trace { output, trace: None }),
+            None => Ok(()),
+        }
+    }
+
+    /// The results in the store that gave, or were given, the files that `keep` accepts.
+    pub fn used_results(&self, graph: &Graph, keep: impl Fn(FileId) -> bool) -> Vec<Used> {
+        let mut used = Vec::new();
+        for file in graph.file_ids() {
+            let (trace, stage) = (self.trace(file), self.pure_run(file));
+            if (trace.is_some() || stage.is_some()) && keep(file) {
+                let results = trace.iter().flat_map(|trace| &trace.results);
+                used.extend(results.map(|&(key, candidate)| Used::Command { key, candidate }));
+                used.extend(
+                    stage.iter().flat_map(|run| [Used::Stage(run.key), Used::Mark(run.subject)]),
+                );
+            }
+        }
+        used
+    }
+
     /// Bytes that the program keeps here for its own use.
     pub fn note(&self) -> &[u8] {
         &self.entries.note
@@ -79,7 +106,9 @@ impl Journal {
     /// Rewrites the file with what is current of the files that `keep` accepts. No other process
     /// may be writing to the journal.
     pub fn compact(self, graph: &Graph, keep: impl Fn(FileId) -> bool) -> io::Result<()> {
-        self.file.map_or(Ok(()), |file| file.replace(graph, self.entries.records(graph, keep)))
+        self.file.map_or(Ok(()), |file| {
+            file.replace(graph, &self.entries.facts, self.entries.records(graph, keep))
+        })
     }
 
     pub(crate) fn record_start(&mut self, graph: &Graph, outputs: &[FileId]) -> io::Result<()> {
@@ -109,8 +138,41 @@ impl Journal {
         self.record(graph, Record::Pure { output, run })
     }
 
+    #[inline]
+    pub(crate) fn trace(&self, output: FileId) -> Option<&Trace> {
+        self.entries.traces.get(output)
+    }
+
+    pub(crate) fn record_trace(
+        &mut self,
+        graph: &Graph,
+        output: FileId,
+        trace: Trace,
+    ) -> io::Result<()> {
+        match self.trace(output) == Some(&trace) {
+            true => Ok(()),
+            false => self.record(graph, Record::Trace { output, trace: Some(&trace) }),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn facts(&self) -> &Facts {
+        &self.entries.facts
+    }
+
+    pub(crate) fn facts_mut(&mut self) -> &mut Facts {
+        &mut self.entries.facts
+    }
+
+    /// Failing to keep these only means that files are read again, so the error is dropped.
+    pub(crate) fn save_witnesses(&mut self, graph: &Graph) {
+        if let facts @ [_, ..] = &std::mem::take(&mut self.entries.facts.unsaved)[..] {
+            let _ = self.record(graph, Record::Witnesses(facts));
+        }
+    }
+
     fn record(&mut self, graph: &Graph, record: Record<'_>) -> io::Result<()> {
         self.entries.apply(&record);
-        self.file.as_mut().map_or(Ok(()), |file| file.append(graph, &record))
+        self.file.as_mut().map_or(Ok(()), |file| file.append(graph, &self.entries.facts, &record))
     }
 }

@@ -12,11 +12,13 @@ mod lookahead;
 mod pure;
 mod queue;
 mod reason;
+mod traced;
 mod workers;
 
 pub use build::{Build, Resources, Settings};
 pub use error::BuildError;
-pub use event::{Event, Finished, Outcome, Sink};
+pub use event::{Account, Event, Finished, Outcome, Sink};
 pub use journal::{Discovered, Journal, Run};
 pub use limits::Limits;
 pub use lookahead::Lookahead;
+pub use reason::command_difference;

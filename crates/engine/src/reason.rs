@@ -1,6 +1,7 @@
 //! Why an action must run. The wording is that of `ninja -d explain` wherever Ninja has the reason.
 
 use bstr::ByteSlice;
+use foldhash::HashSet;
 use hone_graph::{FileId, Graph, Time};
 
 #[derive(Clone, Debug)]
@@ -34,6 +35,10 @@ pub enum Reason {
     },
     DiscoveredCycle(FileId),
     Depfile(String),
+    DeclaresOthers(FileId),
+    /// Something that a traced action found out is no longer so.
+    FactsChanged(FileId),
+    Checking,
 }
 
 impl Reason {
@@ -77,6 +82,32 @@ impl Reason {
                 format!("stored deps for '{}' would form a cycle", name(output))
             }
             Self::Depfile(reason) => reason.clone(),
+            Self::DeclaresOthers(output) => {
+                format!("the inputs or outputs declared for {} changed", name(output))
+            }
+            Self::FactsChanged(output) => {
+                format!("something that {} was made from changed", name(output))
+            }
+            Self::Checking => "a check was asked for".into(),
         }
     }
+}
+
+/// The words that a command has gained and lost. `None` if it is the same.
+pub fn command_difference(old: &[u8], new: &[u8]) -> Option<String> {
+    const MOST_WORDS: usize = 12;
+    let only_in = |verb: &str, one: &[u8], other: &[u8]| {
+        let is_gap = |c: char| c.is_whitespace() || c == '\0';
+        let other: HashSet<_> = other.fields_with(is_gap).collect();
+        let words: Vec<_> = one.fields_with(is_gap).filter(|word| !other.contains(word)).collect();
+        let more = if words.len() > MOST_WORDS { " …" } else { "" };
+        let shown = words[..words.len().min(MOST_WORDS)].join(&b' ');
+        (!words.is_empty()).then(|| format!("{verb} {}{more}", shown.as_bstr()))
+    };
+    let changes: Vec<_> =
+        [only_in("gained", new, old), only_in("lost", old, new)].into_iter().flatten().collect();
+    (old != new).then(|| match changes[..] {
+        [] => "the command has the same words in another order or number".into(),
+        _ => format!("the command {}", changes.join(" and ")),
+    })
 }

@@ -2,9 +2,14 @@
 
 use crate::stat_batch;
 use hone_graph::{Digest, Stamp, Time, path};
-use rustix::fs::{Timespec, Timestamps, UTIME_NOW, futimens};
+use rustix::fs::{AtFlags, CWD, Timespec, Timestamps, UTIME_NOW, futimens, utimensat};
 use std::fs::{self, File};
 use std::io;
+
+const NOW: Timestamps = {
+    let now = Timespec { tv_sec: 0, tv_nsec: UTIME_NOW };
+    Timestamps { last_access: now, last_modification: now }
+};
 
 /// What `stat` found at a path.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -66,6 +71,9 @@ pub trait Disk {
 
     fn write(&self, path: &[u8], content: &[u8]) -> io::Result<()>;
 
+    /// Dates a file, or a link itself, as if it had just been written.
+    fn touch(&self, path: &[u8]) -> io::Result<()>;
+
     /// Removes a file if it can.
     fn remove(&self, path: &[u8]);
 }
@@ -97,8 +105,7 @@ impl Disk for LocalDisk {
 
     fn now(&self) -> Time {
         let touched = |file: &File| {
-            let now = Timespec { tv_sec: 0, tv_nsec: UTIME_NOW };
-            futimens(file, &Timestamps { last_access: now, last_modification: now }).ok()?;
+            futimens(file, &NOW).ok()?;
             Some(Stamp::from(&file.metadata().ok()?).modified)
         };
         self.clock.as_ref().and_then(touched).unwrap_or_else(Stamp::now)
@@ -115,6 +122,10 @@ impl Disk for LocalDisk {
 
     fn write(&self, file: &[u8], content: &[u8]) -> io::Result<()> {
         fs::write(path::from_bytes(file), content)
+    }
+
+    fn touch(&self, file: &[u8]) -> io::Result<()> {
+        Ok(utimensat(CWD, file, &NOW, AtFlags::SYMLINK_NOFOLLOW)?)
     }
 
     fn remove(&self, file: &[u8]) {

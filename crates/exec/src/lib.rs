@@ -1,20 +1,26 @@
-//! The engine's view of the machine: processes, the disk, job slots, locks and signals.
+//! The engine's view of the machine: processes and their tracer, the disk, job slots, locks and signals.
 //! All that is specific to Linux lives here.
 
 mod capture;
 mod disk;
 mod job_slots;
+mod loader;
 mod local_runner;
 mod lock;
 pub mod machine;
+mod observer;
 mod plain_line;
 mod runner;
 mod signals;
 mod stat_batch;
+mod tracer;
 
 pub use disk::{Disk, Found, Links, LocalDisk};
 pub use job_slots::JobSlots;
+pub use loader::program_loader;
 pub use local_runner::LocalRunner;
 pub use lock::DirectoryLock;
+pub use observer::{Directories, LOADER_CACHE, Observer, Sighting, ambient_variables};
 pub use runner::{Exit, Runner, Streams};
 pub use signals::{Signal, SignalWatch};
+pub use tracer::{Access, Watch};

@@ -1,7 +1,7 @@
 //! Runs commands as processes of this machine.
 
 use crate::capture::{capture, read_to_end, read_while_running};
-use crate::{Exit, Runner, Signal, Streams, plain_line};
+use crate::{Exit, Runner, Signal, Streams, Watch, plain_line, tracer};
 use hone_graph::{Command, path};
 use rustix::process::{
     Pid, PidfdFlags, Signal as Raw, WaitId, WaitIdOptions, getpid, kill_process,
@@ -15,12 +15,15 @@ use std::process::{self, Child, ExitStatus, Stdio};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use wait4::Wait4;
 
+type Variables = [(OsString, OsString)];
+
 pub struct LocalRunner {
     /// Added to the environment of shell commands.
     variables: Vec<(OsString, OsString)>,
     /// Commands on the console write all their output to our error stream.
     spares_stdout: bool,
     can_poll_processes: bool,
+    may_trace: bool,
     children: Mutex<Children>,
 }
 
@@ -31,7 +34,11 @@ struct Children {
 }
 
 impl LocalRunner {
-    pub fn new(mut variables: Vec<(OsString, OsString)>, spares_stdout: bool) -> Self {
+    pub fn new(
+        mut variables: Vec<(OsString, OsString)>,
+        spares_stdout: bool,
+        may_trace: bool,
+    ) -> Self {
         // A shell would mend this for the commands that it runs.
         let directory = std::env::current_dir().ok();
         if std::env::var_os("PWD").and_then(|given| std::fs::canonicalize(given).ok()) != directory
@@ -39,17 +46,17 @@ impl LocalRunner {
             variables.extend(directory.map(|directory| ("PWD".into(), directory.into())));
         }
         let can_poll_processes = pidfd_open(getpid(), PidfdFlags::empty()).is_ok();
-        Self { variables, spares_stdout, can_poll_processes, children: Mutex::default() }
+        Self { variables, spares_stdout, can_poll_processes, may_trace, children: Mutex::default() }
     }
 
     fn children(&self) -> MutexGuard<'_, Children> {
         self.children.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn process(&self, command: &Command) -> process::Command {
+    fn process(&self, command: &Command, added: &Variables) -> process::Command {
         match command {
             Command::Shell(line) => {
-                self.in_our_environment("/bin/sh", ["-c".as_ref(), path::from_bytes(line)])
+                self.in_our_environment("/bin/sh", ["-c".as_ref(), path::from_bytes(line)], added)
             }
             Command::Program(program) => {
                 let mut process = process::Command::new(&program.path);
@@ -66,32 +73,60 @@ impl LocalRunner {
         &self,
         program: &str,
         arguments: impl IntoIterator<Item: AsRef<OsStr>>,
+        added: &Variables,
     ) -> process::Command {
         let mut process = process::Command::new(program);
-        process.args(arguments).envs(self.variables.iter().cloned());
+        process.args(arguments).envs(self.variables.iter().chain(added).cloned());
         process
     }
 
+    fn run_with(&self, command: &Command, added: &Variables, streams: Streams) -> io::Result<Exit> {
+        if self.children().stopped_by.is_some() {
+            return Ok(Exit { code: Exit::INTERRUPTED, ..Exit::default() });
+        }
+        let is_captured = streams != Streams::Console;
+        if let (Command::Shell(line), true) = (command, is_captured && self.can_poll_processes)
+            && let Some(commands) = plain_line::split(line)
+        {
+            return self.run_plain(&commands, added, streams);
+        }
+        let (reader, writer) = is_captured.then(|| capture(streams)).transpose()?.unzip();
+        let (child, mut exit) =
+            (self.start(self.process(command, added), writer.as_ref(), streams)?, Exit::default());
+        drop(writer);
+        if let Some(mut reader) = reader {
+            read_to_end(&mut reader, &mut exit.output);
+        }
+        self.reap(child, &mut exit).map(|_| exit)
+    }
+
     /// Runs commands in turn as the shell would, all writing to one stream.
-    fn run_plain(&self, commands: &[(Vec<&str>, &str)], streams: Streams) -> io::Result<Exit> {
+    fn run_plain(
+        &self,
+        commands: &[(Vec<&str>, &str)],
+        added: &Variables,
+        streams: Streams,
+    ) -> io::Result<Exit> {
         let (mut reader, writer) = capture(streams)?;
         let (mut writer, mut exit) = (Some(writer), Exit::default());
         for (index, (words, rest)) in commands.iter().enumerate() {
             let Some(to) = writer.as_ref().filter(|_| exit.code == 0) else { break };
-            let (child, is_last) =
-                match self.start(self.in_our_environment(words[0], &words[1..]), Some(to), streams)
-                {
-                    Ok(child) => (child, index + 1 == commands.len()),
-                    // The shell knows what to say of a missing program, and what to do with a bare script.
-                    Err(_) => (
-                        self.start(
-                            self.process(&Command::Shell((*rest).into())),
-                            Some(to),
-                            streams,
-                        )?,
-                        true,
-                    ),
-                };
+            let (child, is_last) = match self.start(
+                self.in_our_environment(words[0], &words[1..], added),
+                Some(to),
+                streams,
+            ) {
+                Ok(child) => (child, index + 1 == commands.len()),
+                // The shell knows what to say of a missing program, and what to do with a bare script.
+                Err(_) => (
+                    self.start(
+                        self.process(&Command::Shell((*rest).into()), added),
+                        Some(to),
+                        streams,
+                    )?,
+                    true,
+                ),
+            };
             if is_last {
                 writer = None;
                 read_to_end(&mut reader, &mut exit.output);
@@ -149,23 +184,21 @@ impl LocalRunner {
 
 impl Runner for LocalRunner {
     fn run(&self, command: &Command, streams: Streams) -> io::Result<Exit> {
-        if self.children().stopped_by.is_some() {
-            return Ok(Exit { code: Exit::INTERRUPTED, ..Exit::default() });
-        }
-        let is_captured = streams != Streams::Console;
-        if let (Command::Shell(line), true) = (command, is_captured && self.can_poll_processes)
-            && let Some(commands) = plain_line::split(line)
-        {
-            return self.run_plain(&commands, streams);
-        }
-        let (reader, writer) = is_captured.then(|| capture(streams)).transpose()?.unzip();
-        let (child, mut exit) =
-            (self.start(self.process(command), writer.as_ref(), streams)?, Exit::default());
-        drop(writer);
-        if let Some(mut reader) = reader {
-            read_to_end(&mut reader, &mut exit.output);
-        }
-        self.reap(child, &mut exit).map(|_| exit)
+        self.run_with(command, &[], streams)
+    }
+
+    fn can_trace(&self) -> Result<(), String> {
+        if self.may_trace { tracer::availability() } else { Err("tracing is turned off".into()) }
+    }
+
+    fn run_traced(
+        &self,
+        line: &[u8],
+        variables: &Variables,
+        streams: Streams,
+        watch: Watch<'_>,
+    ) -> io::Result<Exit> {
+        tracer::trace(watch, || self.run_with(&Command::Shell(line.to_vec()), variables, streams))?
     }
 
     fn stop(&self, signal: Signal, console: bool) {
@@ -214,7 +247,9 @@ mod tests {
     use super::*;
 
     fn run(line: &str, streams: Streams) -> Exit {
-        LocalRunner::new(Vec::new(), false).run(&Command::Shell(line.into()), streams).unwrap()
+        LocalRunner::new(Vec::new(), false, false)
+            .run(&Command::Shell(line.into()), streams)
+            .unwrap()
     }
 
     #[test]

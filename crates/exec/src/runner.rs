@@ -1,13 +1,26 @@
 //! The interface through which the engine runs commands.
 
-use crate::Signal;
+use crate::{Signal, Watch};
 use hone_graph::Command;
+use std::ffi::OsString;
 use std::io;
 
 /// Called from many threads at once.
 pub trait Runner: Send + Sync {
     /// Returns when the command has ended. An error means that it could not be started.
     fn run(&self, command: &Command, streams: Streams) -> io::Result<Exit>;
+
+    /// The reason, if commands cannot be traced.
+    fn can_trace(&self) -> Result<(), String>;
+
+    /// Runs a shell line, with `variables` added to its environment, and shows what it does.
+    fn run_traced(
+        &self,
+        line: &[u8],
+        variables: &[(OsString, OsString)],
+        streams: Streams,
+        watch: Watch<'_>,
+    ) -> io::Result<Exit>;
 
     /// Signals the running commands and starts no more. Commands on the console hear a terminal's
     /// Ctrl-C themselves, so they are signalled only if `console` is set.

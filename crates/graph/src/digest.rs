@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest as _, Sha256};
 use std::fmt;
 use std::fs::File;
-use std::io;
+use std::io::{self, BufRead, BufReader, Read};
 use std::path::Path;
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 
@@ -31,9 +31,34 @@ impl Digest {
     }
 
     pub fn of_file(path: &Path) -> io::Result<Self> {
-        let mut hasher = Sha256::new();
-        io::copy(&mut io::BufReader::with_capacity(1 << 16, File::open(path)?), &mut hasher)?;
-        Ok(Self(hasher.finalize().into()))
+        Self::of_stream(&mut File::open(path)?, |_| Ok(()))
+    }
+
+    /// Also shows each part to `see`, so that one pass can digest, copy and search.
+    pub fn of_stream(
+        stream: &mut impl Read,
+        mut see: impl FnMut(&[u8]) -> io::Result<()>,
+    ) -> io::Result<Self> {
+        let (mut hasher, mut reader) = (Sha256::new(), BufReader::with_capacity(1 << 16, stream));
+        loop {
+            let part = match reader.fill_buf() {
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
+                Ok([]) => return Ok(Self(hasher.finalize().into())),
+                part => part?,
+            };
+            hasher.update(part);
+            see(part)?;
+            let len = part.len();
+            reader.consume(len);
+        }
+    }
+
+    /// The inverse of `to_string`.
+    pub fn parse(text: &str) -> Option<Self> {
+        let byte = |index: usize| u8::from_str_radix(text.get(2 * index..2 * index + 2)?, 16).ok();
+        let bytes: Vec<_> =
+            (0..32).map(byte).collect::<Option<_>>().filter(|_| text.len() == 64)?;
+        bytes.try_into().ok().map(Self)
     }
 
     /// Sixteen hex digits: enough to keep the names in one directory apart.
@@ -44,7 +69,10 @@ impl Digest {
 
 impl fmt::Display for Digest {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.iter().try_for_each(|byte| write!(formatter, "{byte:02x}"))
+        let digit = |nibble: u8| char::from(b"0123456789abcdef"[usize::from(nibble)]);
+        let text: String =
+            self.0.iter().flat_map(|byte| [byte >> 4, byte & 15]).map(digit).collect();
+        formatter.write_str(&text)
     }
 }
 

@@ -1,5 +1,6 @@
 //! Paths as bytes: their canonical spelling, and conversions to the standard library's types.
 
+use std::borrow::Cow;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
@@ -55,6 +56,28 @@ pub fn canonical(path: &[u8]) -> Vec<u8> {
     let mut path = path.to_vec();
     canonicalize(&mut path);
     path
+}
+
+/// Drops only what can never change which file is meant: `.`, and doubled and trailing slashes.
+pub fn tidy(path: &[u8]) -> Cow<'_, [u8]> {
+    if !path.is_empty() && is_canonical(path) {
+        return path.into();
+    }
+    let parts: Vec<_> =
+        path.split(|&byte| byte == b'/').filter(|part| !matches!(part, [] | [b'.'])).collect();
+    match (path.starts_with(b"/"), parts.join(&b'/')) {
+        (true, rest) => [b"/", &rest[..]].concat().into(),
+        (false, rest) if rest.is_empty() => b".".into(),
+        (false, rest) => rest.into(),
+    }
+}
+
+/// What follows `directory` in `path`, without its slash, if the one is inside the other or is it.
+pub fn within<'a>(path: &'a [u8], directory: &[u8]) -> Option<&'a [u8]> {
+    match path.strip_prefix(directory)? {
+        [b'/', rest @ ..] | rest @ [] => Some(rest),
+        rest => (directory == b"/").then_some(rest),
+    }
 }
 
 /// A quick test that passes nearly every path that a generator writes.

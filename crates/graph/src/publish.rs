@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 
 pub fn publish(path: &Path, content: &[u8]) -> io::Result<()> {
@@ -11,11 +11,7 @@ pub fn publish(path: &Path, content: &[u8]) -> io::Result<()> {
 
 /// Fills a temporary file beside `path`, creating the directory if need be, and renames it.
 pub fn publish_with(path: &Path, fill: impl FnOnce(&mut File) -> io::Result<()>) -> io::Result<()> {
-    static SERIAL: AtomicU64 = AtomicU64::new(0);
-    // The clock tells apart processes that share an id, in containers that share a directory.
-    let serial = SERIAL.fetch_add(1, Ordering::Relaxed);
-    let name = format!(".tmp-{}-{}-{serial}", std::process::id(), crate::Stamp::now());
-    let temporary = path.with_file_name(name);
+    let temporary = temporary_beside(path);
     let mut file = File::create_new(&temporary).or_else(|error| match path.parent() {
         Some(parent) if error.kind() == io::ErrorKind::NotFound => {
             fs::create_dir_all(parent)?;
@@ -26,6 +22,14 @@ pub fn publish_with(path: &Path, fill: impl FnOnce(&mut File) -> io::Result<()>)
     fill(&mut file).and_then(|()| fs::rename(&temporary, path)).inspect_err(|_| {
         let _ = fs::remove_file(&temporary);
     })
+}
+
+/// A name that nobody else will choose, in the directory of `path`.
+pub fn temporary_beside(path: &Path) -> PathBuf {
+    static SERIAL: AtomicU64 = AtomicU64::new(0);
+    // The clock tells apart processes that share an id, in containers that share a directory.
+    let serial = SERIAL.fetch_add(1, Ordering::Relaxed);
+    path.with_file_name(format!(".tmp-{}-{}-{serial}", std::process::id(), crate::Stamp::now()))
 }
 
 /// Creates a directory for hone's own files, which Git then ignores.

@@ -56,6 +56,20 @@ pub enum Command {
         #[command(flatten)]
         project: ProjectOptions,
     },
+    /// Say why a file was last rebuilt, or missed the cache
+    Why {
+        /// An output: its path from here or from the build directory, or the end of it
+        file: PathBuf,
+        #[command(flatten)]
+        project: ProjectOptions,
+    },
+    /// Inspect, trim or move the store of cached results
+    Cache {
+        #[command(subcommand)]
+        command: CacheCommand,
+        #[command(flatten)]
+        project: ProjectOptions,
+    },
     /// Run one link command with cached, per-module ThinLTO
     #[command(
         after_help = "Example:\n  hone link -- clang -O2 -flto=thin -fuse-ld=lld a.o b.o -o app"
@@ -67,6 +81,28 @@ pub enum Command {
         #[arg(required = true, trailing_var_arg = true)]
         command: Vec<OsString>,
     },
+}
+
+#[derive(Subcommand)]
+pub enum CacheCommand {
+    /// Show its size, its hits, and which commands could not be cached and why
+    Stats {
+        /// Then set the counts to zero
+        #[arg(long)]
+        zero: bool,
+    },
+    /// Remove what has gone longest without use, down to its limit
+    Gc {
+        /// Another limit, such as 2G; 0 empties the store
+        #[arg(long, value_name = "SIZE", value_parser = |text: &str| crate::size::parse(text).ok_or("expected a size such as 500M or 2G"))]
+        max_size: Option<u64>,
+    },
+    /// Read every file, and remove those that are damaged
+    Verify,
+    /// Write the results that a project's build directories use to one file
+    Export { file: PathBuf },
+    /// Add the results in a file that `export` wrote
+    Import { file: PathBuf },
 }
 
 #[derive(Args)]
@@ -82,39 +118,43 @@ pub struct BuildOptions {
     /// Print each command
     #[arg(short, long)]
     pub verbose: bool,
+    /// Run cached actions again, and name those whose result differs
+    #[arg(long)]
+    pub check: bool,
 }
 
+// They are global so that they may follow a command of `hone cache`.
 #[derive(Args)]
 pub struct ProjectOptions {
     /// The source directory [default: the current one]
-    #[arg(short = 'C', value_name = "SOURCE_DIR")]
+    #[arg(global = true, short = 'C', value_name = "SOURCE_DIR")]
     pub source: Option<PathBuf>,
     /// The build directory, which keeps the options that it was last given [default: one for each configuration, under hone-out]
-    #[arg(short = 'B', value_name = "BUILD_DIR")]
+    #[arg(global = true, short = 'B', value_name = "BUILD_DIR")]
     pub build: Option<PathBuf>,
     /// How to optimise [default: debug]
-    #[arg(long, value_parser = mode_parser())]
+    #[arg(global = true, long, value_parser = mode_parser())]
     mode: Option<Mode>,
     /// Link-time optimisation [default: as the project has it]
-    #[arg(long, value_parser = PossibleValuesParser::new(["off", "thin"]).map(|name| if name == "thin" { Lto::Thin } else { Lto::Off }))]
+    #[arg(global = true, long, value_parser = PossibleValuesParser::new(["off", "thin"]).map(|name| if name == "thin" { Lto::Thin } else { Lto::Off }))]
     lto: Option<Lto>,
     /// Sanitizers, such as address,undefined; or none
-    #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = parse_sanitizer)]
+    #[arg(global = true, long, value_name = "LIST", value_delimiter = ',', value_parser = parse_sanitizer)]
     sanitize: Option<Vec<String>>,
     /// Set an option of CMake or Meson
-    #[arg(short = 'D', value_name = "NAME=VALUE", value_parser = parse_define)]
+    #[arg(global = true, short = 'D', value_name = "NAME=VALUE", value_parser = parse_define)]
     defines: Vec<(String, String)>,
     /// A CMake configure preset
-    #[arg(long, value_name = "NAME")]
+    #[arg(global = true, long, value_name = "NAME")]
     preset: Option<String>,
     /// A CMake toolchain file
-    #[arg(long, value_name = "FILE")]
+    #[arg(global = true, long, value_name = "FILE")]
     toolchain: Option<PathBuf>,
     /// A Meson cross file
-    #[arg(long, value_name = "FILE")]
+    #[arg(global = true, long, value_name = "FILE")]
     cross_file: Vec<PathBuf>,
     /// A Meson native file
-    #[arg(long, value_name = "FILE")]
+    #[arg(global = true, long, value_name = "FILE")]
     native_file: Vec<PathBuf>,
 }
 

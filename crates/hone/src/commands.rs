@@ -1,11 +1,13 @@
 //! `hone`: from its arguments to one of its commands.
 
+mod cache;
 mod clean;
 mod link;
 mod project_build;
+mod why;
 
 use crate::arguments::{Arguments, Command, ProjectOptions};
-use crate::environment::{Environment, ninja_program};
+use crate::environment::ninja_program;
 use anyhow::{Context, Result};
 use clap::Parser;
 use hone_project::{Configuration, Project};
@@ -17,24 +19,22 @@ use std::process;
 
 pub fn main() -> i32 {
     let arguments = Arguments::parse();
-    Environment::read()
-        .and_then(|environment| dispatch(arguments.command, &environment))
-        .unwrap_or_else(|error| {
-            let _ = writeln!(std::io::stderr(), "hone: error: {error:#}");
-            1
-        })
+    dispatch(arguments.command).unwrap_or_else(|error| {
+        let _ = writeln!(std::io::stderr(), "hone: error: {error:#}");
+        1
+    })
 }
 
 /// Returns the exit status.
-fn dispatch(command: Command, environment: &Environment) -> Result<i32> {
+fn dispatch(command: Command) -> Result<i32> {
     match command {
         Command::Build { targets, options } => {
-            let mut build = ProjectBuild::configure(environment, &options, None)?;
+            let mut build = ProjectBuild::configure(&options, None)?;
             build.run(true, |project, manifest| project.resolve(manifest, &targets))
         }
         Command::Run { target, arguments, options } => {
             let (mut build, mut program) =
-                (ProjectBuild::configure(environment, &options, None)?, PathBuf::new());
+                (ProjectBuild::configure(&options, None)?, PathBuf::new());
             let status = build.run(false, |project, manifest| {
                 program = project.program(manifest, &target)?;
                 project.resolve(manifest, &[program.to_string_lossy().into_owned()])
@@ -48,7 +48,7 @@ fn dispatch(command: Command, environment: &Environment) -> Result<i32> {
             )
         }
         Command::Test { targets, arguments, options } => {
-            let mut build = ProjectBuild::configure(environment, &options, None)?;
+            let mut build = ProjectBuild::configure(&options, None)?;
             match build
                 .run(false, |project, manifest| project.test_prerequisites(manifest, &targets))?
             {
@@ -62,7 +62,7 @@ fn dispatch(command: Command, environment: &Environment) -> Result<i32> {
         }
         Command::Install { prefix, options } => {
             let prefix = std::path::absolute(prefix).context("cannot use the prefix")?;
-            let mut build = ProjectBuild::configure(environment, &options, Some(&prefix))?;
+            let mut build = ProjectBuild::configure(&options, Some(&prefix))?;
             let mut installer = build.project.install_command(&prefix)?;
             match build.run(false, |project, manifest| project.resolve(manifest, &[]))? {
                 0 => become_command(&mut installer),
@@ -70,7 +70,9 @@ fn dispatch(command: Command, environment: &Environment) -> Result<i32> {
             }
         }
         Command::Clean { project } => clean::clean(&project),
-        Command::Link { jobs, command } => link::link(environment, jobs, &command),
+        Command::Why { file, project } => why::why(&project, &file),
+        Command::Cache { command, project } => cache::cache(command, &project),
+        Command::Link { jobs, command } => link::link(jobs, &command),
     }
 }
 
@@ -82,6 +84,23 @@ fn locate(options: &ProjectOptions, prefix: Option<&Path>) -> Result<Project> {
     let request =
         Configuration { variables, prefix: prefix.map(Path::to_owned), ..options.configuration()? };
     Project::locate(options.source.as_deref(), options.build.as_deref(), request, &ninja_program()?)
+}
+
+/// The build directory that the options name, or else all of the project's, if they have a manifest.
+fn built_directories(options: &ProjectOptions) -> Result<Vec<PathBuf>> {
+    let project = locate(options, None)?;
+    let mut directories =
+        match options.build.is_some() || options.configuration()? != Configuration::default() {
+            true => vec![project.build_directory().to_owned()],
+            false => project.default_build_directories(),
+        };
+    directories.retain(|directory| directory.join("build.ninja").exists());
+    Ok(directories)
+}
+
+/// A closed pipe must not turn into a panic.
+fn print(text: &str) {
+    let _ = std::io::stdout().write_all(text.as_bytes());
 }
 
 /// Replaces hone with the command, so that its signals and its exit status are the user's.

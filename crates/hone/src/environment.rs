@@ -1,25 +1,32 @@
-//! The settings that come from environment variables, and the resources that follow from them.
+//! The settings, from variables and from `hone.toml`, and the resources that follow from them.
 
+use crate::settings_file::SettingsFile;
+use crate::size;
 use anyhow::{Context, Result, bail};
 use hone_engine::{Limits, Resources};
-use hone_exec::{DirectoryLock, JobSlots, LocalRunner, machine};
-use hone_project::LtoOptions;
+use hone_exec::{DirectoryLock, JobSlots, LocalRunner, Observer, machine};
+use hone_project::{CommandSettings, LtoOptions, checkout};
 use hone_report::StatusFormat;
-use hone_store::Store;
+use hone_store::{DEFAULT_LIMIT, Store};
 use std::env;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 pub struct Environment {
-    /// `None` if the cache is off.
-    store: Option<PathBuf>,
+    store_directory: Option<PathBuf>,
+    store: Option<Arc<Store>>,
+    uses_store: bool,
+    traces: bool,
+    /// Whether `hone build` makes commands independent of where the checkout is.
+    pub is_portable: bool,
     pub events: Option<PathBuf>,
     jobs: Option<usize>,
     memory: Memory,
     serves_job_slots: bool,
     pub makeflags: String,
-    pub lto: LtoOptions,
+    /// Without the checkout, which belongs to a build directory.
+    pub commands: CommandSettings,
 }
 
 enum Memory {
@@ -27,6 +34,9 @@ enum Memory {
     Unlimited,
     Kilobytes(u64),
 }
+
+/// Where settings are looked for after the variables, in order.
+struct Sources(Vec<SettingsFile>);
 
 /// How many jobs to run, as the command line has it.
 #[derive(Clone, Copy, Default)]
@@ -36,38 +46,63 @@ pub struct Parallelism {
 }
 
 impl Environment {
-    /// Call it before changing directory, since paths may be relative.
-    pub fn read() -> Result<Self> {
+    /// `source` is the project's directory. Call it before changing directory, since paths may be relative.
+    pub fn read(source: &Path) -> Result<Self> {
+        let sources = Sources::load(source)?;
         let path = |name| {
             variable(name)
                 .map(std::path::absolute)
                 .transpose()
                 .with_context(|| format!("cannot use {name}"))
         };
-        let user_cache = || {
-            variable("XDG_CACHE_HOME")
-                .map(PathBuf::from)
-                .filter(|path| path.is_absolute())
-                .or_else(|| Some(env::home_dir()?.join(".cache")))
-        };
-        let store = path("HONE_CACHE_DIR")?.or_else(|| Some(user_cache()?.join("hone")));
+        let in_file = sources.0.iter().find_map(|file| {
+            Some(file.path.with_file_name("").join(with_home(file.get("cache.dir")?)))
+        });
+        let store_directory = path("HONE_CACHE_DIR")?
+            .or(in_file)
+            .or_else(|| Some(user_directory("XDG_CACHE_HOME", ".cache")?.join("hone")));
+        let limit = sources
+            .parsed("cache.size", "a size such as 500M or 20G", size::parse)?
+            .unwrap_or(DEFAULT_LIMIT);
+        let lto =
+            LtoOptions::read(&|name| sources.text(&format!("lto.{name}")).map(|(text, _)| text));
+        let parse_jobs = |text: &str| text.parse().ok().map(unlimited_if_zero);
         Ok(Self {
-            store: if switch("HONE_CACHE")? { store } else { None },
+            store: store_directory
+                .as_deref()
+                .map(|directory| Arc::new(Store::new(directory, limit))),
+            store_directory,
+            uses_store: sources.switch("cache.enabled")?,
+            traces: sources.switch("trace")?,
+            is_portable: sources.switch("cache.portable")?,
             events: path("HONE_EVENTS")?,
-            jobs: parsed("HONE_JOBS", "a number of jobs, or 0 for no limit", |text| {
-                text.parse().ok().map(unlimited_if_zero)
-            })?,
-            memory: parsed("HONE_MEMORY", "a size such as 512M or 8G, or off", parse_memory)?
+            jobs: sources.parsed("jobs", "a number of jobs, or 0 for no limit", parse_jobs)?,
+            memory: sources
+                .parsed("memory", "a size such as 512M or 8G, or off", parse_memory)?
                 .unwrap_or(Memory::Available),
-            serves_job_slots: switch("HONE_JOBSERVER")?,
+            serves_job_slots: sources.switch("jobserver")?,
             makeflags: env::var("MAKEFLAGS").unwrap_or_default(),
-            lto: LtoOptions::read(&|name| {
-                env::var(format!("HONE_LTO_{}", name.to_uppercase().replace('-', "_")))
-                    .ok()
-                    .filter(|value| !value.is_empty())
-            })
-            .map_err(anyhow::Error::msg)?,
+            commands: CommandSettings {
+                lto: lto.map_err(anyhow::Error::msg)?,
+                generators: sources.0.into_iter().flat_map(|file| file.generators).collect(),
+                checkout: None,
+            },
         })
+    }
+
+    /// `None` if the cache is off.
+    pub fn store(&self) -> Option<Arc<Store>> {
+        self.store.clone().filter(|_| self.uses_store)
+    }
+
+    pub fn store_even_if_off(&self) -> Option<Arc<Store>> {
+        self.store.clone()
+    }
+
+    /// For builds in the current directory.
+    pub fn observer(&self, commands: &CommandSettings) -> Arc<Observer> {
+        let checkout = commands.checkout.as_ref().map(|checkout| checkout.root.clone());
+        Arc::new(Observer::new(self.store(), checkout, commands.values()))
     }
 
     pub fn status_format() -> Result<StatusFormat, String> {
@@ -119,15 +154,15 @@ impl Environment {
                 .map(|flags| ("MAKEFLAGS".into(), flags)),
         );
         Resources {
-            runner: Arc::new(LocalRunner::new(variables, spares_stdout)),
-            store: self.store.as_deref().map(|directory| Arc::new(Store::new(directory))),
+            runner: Arc::new(LocalRunner::new(variables, spares_stdout, self.traces)),
+            store: self.store(),
             limits: Limits { jobs, load: parallelism.load, memory_kb, slots },
         }
     }
 
     fn for_children(&self) -> Vec<(OsString, OsString)> {
         // A build that a step starts may be in another directory.
-        let paths = [("HONE_CACHE_DIR", &self.store), ("HONE_EVENTS", &self.events)];
+        let paths = [("HONE_CACHE_DIR", &self.store_directory), ("HONE_EVENTS", &self.events)];
         let moved = paths
             .into_iter()
             .filter_map(|(name, path)| Some((name, path.clone()?)))
@@ -172,32 +207,74 @@ fn variable(name: &str) -> Option<OsString> {
     env::var_os(name).filter(|value| !value.is_empty())
 }
 
-fn parsed<T>(name: &str, expected: &str, parse: impl Fn(&str) -> Option<T>) -> Result<Option<T>> {
-    let Some(value) = variable(name) else { return Ok(None) };
-    match value.to_str().map(str::trim).and_then(parse) {
-        Some(parsed) => Ok(Some(parsed)),
-        None => bail!("{name} is '{}', but must be {expected}", value.display()),
-    }
+fn user_directory(variable_name: &str, in_home: &str) -> Option<PathBuf> {
+    let given = variable(variable_name).map(PathBuf::from).filter(|path| path.is_absolute());
+    given.or_else(|| Some(env::home_dir()?.join(in_home)))
 }
 
-fn switch(name: &str) -> Result<bool> {
-    let parse = |text: &str| {
-        ["off", "0", "on", "1"]
-            .iter()
-            .position(|word| text.eq_ignore_ascii_case(word))
-            .map(|index| index > 1)
-    };
-    Ok(parsed(name, "on or off", parse)?.unwrap_or(true))
+/// No shell has seen a path that stands in a file.
+fn with_home(path: &str) -> PathBuf {
+    path.strip_prefix("~/")
+        .and_then(|rest| Some(env::home_dir()?.join(rest)))
+        .unwrap_or(path.into())
+}
+
+impl Sources {
+    /// A project's file is in its source directory, or else at the top of its working tree.
+    fn load(source: &Path) -> Result<Self> {
+        let source = source.canonicalize().unwrap_or_else(|_| source.to_owned());
+        let project = match SettingsFile::load(&source)? {
+            None => checkout::working_tree(&source).map(SettingsFile::load).transpose()?.flatten(),
+            found => found,
+        };
+        let users = user_directory("XDG_CONFIG_HOME", ".config")
+            .map(|it| SettingsFile::load(&it.join("hone")));
+        Ok(Self(project.into_iter().chain(users.transpose()?.flatten()).collect()))
+    }
+
+    /// A setting, and what to call it. The variable for `cache.size` is `HONE_CACHE_SIZE`.
+    fn text(&self, key: &str) -> Option<(String, String)> {
+        let name = format!(
+            "HONE_{}",
+            key.trim_end_matches(".enabled").to_uppercase().replace(['.', '-'], "_")
+        );
+        let in_file = |file: &SettingsFile| {
+            Some((file.get(key)?.to_owned(), format!("{key} in {}", file.path.display())))
+        };
+        variable(&name)
+            .map(|value| (value.to_string_lossy().into_owned(), name))
+            .or_else(|| self.0.iter().find_map(in_file))
+    }
+
+    fn parsed<T>(
+        &self,
+        key: &str,
+        expected: &str,
+        parse: impl Fn(&str) -> Option<T>,
+    ) -> Result<Option<T>> {
+        let Some((value, name)) = self.text(key) else { return Ok(None) };
+        match parse(value.trim()) {
+            Some(parsed) => Ok(Some(parsed)),
+            None => bail!("{name} is '{value}', but must be {expected}"),
+        }
+    }
+
+    fn switch(&self, key: &str) -> Result<bool> {
+        let parse = |text: &str| {
+            ["off", "0", "on", "1"]
+                .iter()
+                .position(|word| text.eq_ignore_ascii_case(word))
+                .map(|index| index > 1)
+        };
+        Ok(self.parsed(key, "on or off", parse)?.unwrap_or(true))
+    }
 }
 
 fn parse_memory(text: &str) -> Option<Memory> {
-    let text = text.to_ascii_uppercase();
-    if text == "OFF" {
-        return Some(Memory::Unlimited);
+    match text.eq_ignore_ascii_case("off") {
+        true => Some(Memory::Unlimited),
+        false => size::parse(text)
+            .filter(|&bytes| bytes > 0)
+            .map(|bytes| Memory::Kilobytes(bytes / 1024)),
     }
-    let text = text.trim_end_matches("IB").trim_end_matches('B');
-    let power = "KMGT".find(text.chars().last()?)?;
-    let number =
-        text[..text.len() - 1].trim().parse::<f64>().ok().filter(|&number| number > 0.0)?;
-    Some(Memory::Kilobytes((number * 1024f64.powi(power as i32)) as u64))
 }

@@ -1,12 +1,15 @@
 //! The two programs: their arguments, their settings, and the wiring between the other crates.
 
 mod arguments;
+mod cache_tally;
 mod commands;
 mod environment;
 mod ninja_command;
 mod ninja_logs;
 mod reporter;
 mod session;
+mod settings_file;
+mod size;
 
 pub use commands::main as hone;
 pub use ninja_command::main as hone_ninja;

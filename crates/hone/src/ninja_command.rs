@@ -223,7 +223,10 @@ fn run(arguments: Arguments) -> Result<i32, Exit> {
         keep_depfiles,
         ..
     } = arguments;
-    let environment = &Environment::read().map_err(|error| Exit::Error(format!("{error:#}")))?;
+    let source =
+        hone_project::source_of(path::from_bytes(arguments.directory.as_deref().unwrap_or(b".")));
+    let environment =
+        &Environment::read(&source).map_err(|error| Exit::Error(format!("{error:#}")))?;
     let jobs = environment.jobs(parallelism);
     let reporter = &mut Reporter::new(
         Voice::Ninja,
@@ -265,6 +268,7 @@ fn run(arguments: Arguments) -> Result<i32, Exit> {
         settings,
         parallelism,
         keep_depfiles,
+        portable_source: None,
         phases: Vec::new(),
     };
     let built = session.build(&mut |manifest| targets::resolve(manifest, &arguments.operands));

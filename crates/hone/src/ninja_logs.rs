@@ -5,7 +5,7 @@
 
 use crate::reporter::Reporter;
 use hone_engine::{Discovered, Event, Finished, Journal, Outcome, Run, Sink};
-use hone_graph::{FileId, Graph, path};
+use hone_graph::{Action, FileId, Graph, path};
 use hone_ninja::logs::{BuildLog, DepsLog, Entry, LogWriter};
 use std::collections::HashSet;
 use std::io;
@@ -73,6 +73,11 @@ fn import(
         let record = records.get(&name[..]);
         let inputs: Vec<_> =
             record.iter().flat_map(|record| record.intern_inputs(graph, &mut files)).collect();
+        // `-t restat` gives an old entry a new date, and nothing has run.
+        let is_same_run = (earlier.command_hash, earlier.ms) == (entry.command_hash, ms);
+        if !is_same_run {
+            journal.forget_trace(graph, output)?;
+        }
         let run = Run {
             command_hash: entry.command_hash,
             started: entry.time,
@@ -81,9 +86,7 @@ fn import(
             peak_kb: earlier.peak_kb,
             discovered: record.map(|record| Discovered { output_time: record.time }),
             left_dangling_link: earlier.left_dangling_link,
-            // `-t restat` gives an old entry a new date, which says nothing of the run that was cut short.
-            unfinished: earlier.unfinished
-                && (earlier.command_hash, earlier.ms) == (entry.command_hash, ms),
+            unfinished: earlier.unfinished && is_same_run,
         };
         journal.record_run(graph, &[output], run, &inputs)?;
     }
@@ -99,34 +102,53 @@ pub struct Mirror<'a> {
 }
 
 impl Mirror<'_> {
-    fn write(&mut self, finished: &Finished<'_>) -> io::Result<()> {
-        let Finished { action, started_ms, ended_ms, .. } = *finished;
-        let entry = |time, command_hash| Entry { started_ms, ended_ms, time, command_hash };
-        match (finished.record, finished.outcome) {
-            (Some((run, inputs)), _) => {
-                run.discovered.map_or(Ok(()), |discovered| {
-                    self.writer.record_inputs(action, discovered.output_time, inputs)
-                })?;
-                self.writer.record(action, &entry(run.time, run.command_hash))
+    fn write(&mut self, event: &Event<'_>) -> io::Result<()> {
+        match *event {
+            Event::Redated { action, run, discovered } => {
+                self.write_run(action, 0, run, discovered)
             }
+            Event::Finished(&Finished {
+                action, started_ms, record: Some((run, inputs)), ..
+            }) => self.write_run(action, started_ms, run, inputs),
             // An older entry could make Ninja trust what a failed command left.
-            (None, Outcome::Failed { .. })
-                if action.stage().is_none()
-                    && action.output_paths().any(|output| path::from_bytes(output).exists()) =>
+            Event::Finished(&Finished {
+                action,
+                started_ms,
+                ended_ms,
+                outcome: Outcome::Failed { .. },
+                ..
+            }) if action.stage().is_none()
+                && action.output_paths().any(|output| path::from_bytes(output).exists()) =>
             {
-                self.writer.record(action, &entry(0, 0))
+                self.writer
+                    .record(action, &Entry { started_ms, ended_ms, time: 0, command_hash: 0 })
             }
             _ => Ok(()),
         }
+    }
+
+    fn write_run(
+        &mut self,
+        action: Action<'_>,
+        started_ms: u64,
+        run: &Run,
+        inputs: &[FileId],
+    ) -> io::Result<()> {
+        if let Some(discovered) = run.discovered {
+            self.writer.record_inputs(action, discovered.output_time, inputs)?;
+        }
+        let Run { time, command_hash, ms, .. } = *run;
+        self.writer.record(
+            action,
+            &Entry { started_ms, ended_ms: started_ms + u64::from(ms), time, command_hash },
+        )
     }
 }
 
 impl Sink for Mirror<'_> {
     fn hear(&mut self, event: &Event<'_>) {
         self.reporter.hear(event);
-        if let Event::Finished(finished) = event
-            && let Err(error) = self.write(finished)
-        {
+        if let Err(error) = self.write(event) {
             self.error.get_or_insert(error);
         }
     }

@@ -1,10 +1,13 @@
 //! Passes each event to all who show or keep it.
 
+use crate::cache_tally::CacheTally;
 use crate::environment::Environment;
 use anyhow::{Context, Result};
 use hone_engine::{Event, Sink};
 use hone_exec::{DirectoryLock, machine};
-use hone_report::{EventLog, LtoSummary, Progress, StatusFormat, Style, Terminal, Verbosity};
+use hone_report::{
+    EventLog, History, LtoSummary, Progress, StatusFormat, Style, Terminal, Verbosity,
+};
 use std::io::{self, stderr, stdout};
 use std::path::Path;
 
@@ -19,6 +22,9 @@ pub struct Reporter {
     pub voice: Voice,
     pub progress: Progress,
     pub lto: LtoSummary,
+    pub cache: CacheTally,
+    /// Absent where nothing can be written.
+    pub history: Option<History>,
     /// Whether commands should be led to print in colour.
     pub coaxes_colour: bool,
     events: Option<EventLog>,
@@ -45,6 +51,8 @@ impl Reporter {
             voice,
             progress: Progress::new(style, out, Box::new(stderr())),
             lto: LtoSummary::default(),
+            cache: CacheTally::default(),
+            history: None,
             coaxes_colour: colour && on_terminal,
             events: None,
         }
@@ -58,6 +66,13 @@ impl Reporter {
         };
         self.events = environment.events.as_deref().map(open).transpose()?;
         Ok(())
+    }
+
+    /// Tells the store what it has done, which may lead it to collect. A store that cannot be
+    /// written has been reported if that lost a result.
+    pub fn settle(&mut self, environment: &Environment) {
+        let statistics = std::mem::take(&mut self.cache.unsettled);
+        environment.store().iter().for_each(|store| drop(store.settle(&statistics)));
     }
 
     /// Locks a build directory, saying so if that means waiting.
@@ -75,6 +90,8 @@ impl Sink for Reporter {
     fn hear(&mut self, event: &Event<'_>) {
         self.progress.hear(event);
         self.lto.hear(event);
+        self.cache.hear(event);
+        self.history.iter_mut().for_each(|history| history.hear(event));
         if let Some(events) = &mut self.events {
             events.hear(event);
             if let Some(error) = events.error.take() {

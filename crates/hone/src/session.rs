@@ -5,13 +5,15 @@ use crate::ninja_logs::{self, Mirror};
 use crate::reporter::{Reporter, Voice};
 use bstr::ByteSlice;
 use hone_engine::{Build, BuildError, Journal, Limits, Lookahead, Settings};
-use hone_exec::{DirectoryLock, LocalDisk};
+use hone_exec::{DirectoryLock, LocalDisk, Observer};
 use hone_graph::{Digest, FileId, path};
 use hone_ninja::logs::{self, LogWriter};
 use hone_ninja::{Manifest, ManifestError, Options, state_file, strerror};
-use hone_project::CommandFrontEnd;
+use hone_project::{CommandFrontEnd, CommandSettings, checkout};
+use hone_report::History;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 /// Ninja's limit on regenerations, and ours for those that leave the manifest as it was.
@@ -43,6 +45,8 @@ pub struct Session<'a> {
     pub settings: Settings,
     pub parallelism: Parallelism,
     pub keep_depfiles: bool,
+    /// The source directory, if commands are from now on to be independent of where it is.
+    pub portable_source: Option<&'a Path>,
     /// The time that each phase took.
     pub phases: Vec<(&'static str, Duration)>,
 }
@@ -54,6 +58,7 @@ struct Opened {
     logs: LogWriter,
     front_end: CommandFrontEnd,
     disk: LocalDisk,
+    observer: Arc<Observer>,
     lookahead: Option<Lookahead>,
 }
 
@@ -158,18 +163,19 @@ impl Session<'_> {
         self.settings.adopts_sources |= has_news && writable;
         self.phases.push(("read the journal", started.elapsed()));
         let disk = LocalDisk::new(lock.as_ref().and_then(|(_, lock)| lock.file().ok()));
-        Ok(Opened {
-            manifest,
-            journal,
-            logs,
-            front_end: CommandFrontEnd::for_manifest(
-                &directory,
-                self.keep_depfiles,
-                self.environment.lto.clone(),
-            ),
-            disk,
-            lookahead,
-        })
+        let checkout = match self.portable_source.filter(|_| writable) {
+            _ if !self.environment.is_portable => None,
+            Some(source) => checkout::mark_for(source, &manifest.graph)?,
+            None => checkout::marked()?,
+        };
+        let commands = CommandSettings {
+            checkout: checkout.map(Arc::new),
+            ..self.environment.commands.clone()
+        };
+        let observer = self.environment.observer(&commands);
+        let front_end = CommandFrontEnd::for_manifest(&directory, self.keep_depfiles, commands);
+        self.reporter.history = writable.then(|| History::new(state_file(&directory, "history")));
+        Ok(Opened { manifest, journal, logs, front_end, disk, observer, lookahead })
     }
 
     /// `None` in a directory that cannot be written, where there may yet be nothing to do.
@@ -197,11 +203,18 @@ impl Session<'_> {
         lookahead: Option<Lookahead>,
     ) -> Result<Option<Ran>, SessionError> {
         let Some(&first) = targets.first() else { return Ok(None) };
-        let Opened { manifest, journal, logs, front_end, disk, .. } = opened;
+        let Opened { manifest, journal, logs, front_end, disk, observer, .. } = opened;
         let spares_stdout = self.reporter.voice == Voice::Hone;
         let mut sink = Mirror { writer: logs, reporter: self.reporter, error: None };
-        let mut build =
-            Build::new(&mut manifest.graph, journal, front_end, disk, &mut sink, self.settings);
+        let mut build = Build::new(
+            &mut manifest.graph,
+            journal,
+            front_end,
+            disk,
+            observer.clone(),
+            &mut sink,
+            self.settings,
+        );
         let started = Instant::now();
         let has_work = build.plan(targets, lookahead).map_err(|error| match error {
             BuildError::Other(message) => SessionError::Planning(message),
@@ -222,6 +235,7 @@ impl Session<'_> {
         let unlogged = sink.error.map(|error| {
             BuildError::Other(format!("cannot write Ninja's logs: {}", strerror(&error)))
         });
+        self.reporter.settle(self.environment);
         result.and(unlogged.map_or(Ok(Some(ran)), Err)).map_err(SessionError::Building)
     }
 
@@ -239,6 +253,9 @@ impl Session<'_> {
         }
         let _ = ninja_logs::note_state(&logs, graph, &mut journal);
         if compacts {
+            let is_declared =
+                |name: &str| graph.find(name.as_bytes()).is_some_and(|it| graph.is_declared(it));
+            let _ = History::compact(&state_file(directory, "history"), is_declared);
             let _ = journal.compact(graph, |file| {
                 graph.is_declared(file) || path::from_bytes(graph.path(file)).exists()
             });

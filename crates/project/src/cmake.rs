@@ -254,6 +254,8 @@ fn test_definitions(directory: &Path, lines: &mut Vec<String>) {
 fn initial_cache(setup: &Setup<'_>) -> String {
     let mut entries = vec![
         ("CMAKE_EXPORT_COMPILE_COMMANDS".to_owned(), "ON".to_owned()),
+        // So that programs do not name the build directory, and can be shared with another.
+        ("CMAKE_BUILD_RPATH_USE_ORIGIN".to_owned(), "ON".to_owned()),
         // CMake 4 refuses older projects without this.
         ("CMAKE_POLICY_VERSION_MINIMUM".to_owned(), "3.5".to_owned()),
     ];

@@ -77,6 +77,10 @@ impl Project {
         Ok(Self { source, build, generator, request, ninja: ninja.to_owned() })
     }
 
+    pub fn source_directory(&self) -> &Path {
+        &self.source
+    }
+
     pub fn build_directory(&self) -> &Path {
         &self.build
     }
@@ -168,6 +172,7 @@ impl Project {
         let compilers = Compilers::choose(&configuration)?;
         let fresh = !is_intact || !generator.can_update(&earlier.configuration, &configuration);
         announce();
+        crate::checkout::unmark(&self.build);
         Record::new(&self.source, &self.build, earlier.configuration, Vec::new(), false).save()?;
         generator.configure(&Setup {
             place: self.place(),
@@ -309,6 +314,14 @@ impl Project {
     fn place(&self) -> Place<'_> {
         Place { source: &self.source, build: &self.build, ninja: &self.ninja }
     }
+}
+
+/// The source directory of a build directory. A manifest with no generator is its own source.
+pub fn source_of(build: &Path) -> PathBuf {
+    GENERATORS
+        .iter()
+        .find_map(|generator| generator.source_of(build))
+        .unwrap_or_else(|| build.to_owned())
 }
 
 fn suggestion<'a>(name: &str, targets: impl Iterator<Item = &'a Target>) -> String {

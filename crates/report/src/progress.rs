@@ -217,6 +217,7 @@ impl Sink for Progress {
                 return self.reasons.entry(action.id).or_default().push(reason.to_owned());
             }
             Event::Note(text) => return self.write_error(&format!("hone: note: {text}")),
+            Event::Redated { .. } => return,
             Event::BuildStarted => return self.tally.restart(),
             Event::BuildFinished => {
                 self.panel.clear();

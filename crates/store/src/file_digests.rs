@@ -1,57 +1,93 @@
-//! Digests of files, remembered by stamp so that a toolchain is not read again in every build.
+//! Digests of files, remembered by inode and stamp so that a toolchain is not read in every build.
 
 use crate::Store;
-use hone_graph::{Digest, KeyBuilder, Stamp};
-use std::collections::HashMap;
-use std::fs;
+use crate::store::Table;
+use foldhash::HashMap;
+use hone_graph::{Digest, KeyBuilder, Stamp, checksum};
+use std::fs::{self, Metadata};
 use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 /// Below this size, an entry in the store saves too little to be worth its space.
 const WORTH_STORING: u64 = 1 << 20;
 
+/// One state of one file. Two files that were written in one tick differ by their inodes.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Identity([u64; 5]);
+
+impl Identity {
+    pub fn of(metadata: &Metadata) -> Self {
+        let Stamp { modified, changed, size } = metadata.into();
+        Self([metadata.dev(), metadata.ino(), modified as u64, changed as u64, size])
+    }
+
+    /// Never zero.
+    pub fn checksum(self) -> u64 {
+        checksum(self.0.map(u64::to_le_bytes).as_flattened()).max(1)
+    }
+}
+
 pub struct FileDigests {
     store: Option<Arc<Store>>,
-    known: Mutex<HashMap<Digest, Digest>>,
+    known: Mutex<HashMap<Identity, Digest>>,
+    /// Held, by inode, while a large file is read: every job starts by wanting the same compiler.
+    reading: [Mutex<()>; 32],
 }
 
 impl FileDigests {
     pub fn new(store: Option<Arc<Store>>) -> Self {
-        Self { store, known: Mutex::default() }
+        Self { store, known: Mutex::default(), reading: Default::default() }
     }
 
     /// The file's digest, and the stamp that it had before it was read.
     pub fn of(&self, path: &Path) -> io::Result<(Digest, Stamp)> {
-        let now = Stamp::now();
         let metadata = fs::metadata(path)?;
-        let stamp = Stamp::from(&metadata);
-        let identity = [
-            metadata.dev(),
-            metadata.ino(),
-            stamp.modified as u64,
-            stamp.changed as u64,
-            stamp.size,
-        ];
-        let key = identity
-            .iter()
-            .fold(KeyBuilder::new("file"), |key, field| key.with(field.to_le_bytes()))
-            .finish();
-        let known = || self.known.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(&digest) = known().get(&key) {
-            return Ok((digest, stamp));
+        Ok((self.given(path, &metadata)?.0, Stamp::from(&metadata)))
+    }
+
+    /// The digest of a file that had `metadata` just now, and whether that vouches for it.
+    pub fn given(&self, path: &Path, metadata: &Metadata) -> io::Result<(Digest, bool)> {
+        let identity = Identity::of(metadata);
+        let known = || lock(&self.known).get(&identity).copied();
+        if let Some(digest) = known() {
+            return Ok((digest, true));
         }
-        let store = self.store.as_ref().filter(|_| stamp.size >= WORTH_STORING);
-        let stored = store.and_then(|store| store.read("files", key));
-        let digest = stored.map_or_else(|| Digest::of_file(path), Ok)?;
-        if stamp.is_settled(now) {
-            known().insert(key, digest);
-            if let (Some(store), None) = (store, stored) {
+        let is_large = metadata.len() >= WORTH_STORING;
+        let _turn =
+            is_large.then(|| lock(&self.reading[metadata.ino() as usize % self.reading.len()]));
+        if let Some(digest) = is_large.then(known).flatten() {
+            return Ok((digest, true));
+        }
+        let is_settled = Stamp::from(metadata).is_settled(Stamp::now());
+        let key = || KeyBuilder::new("file").with(identity.0.map(u64::to_le_bytes).as_flattened());
+        let store = self.store.as_ref().filter(|_| is_large).map(|store| (store, key().finish()));
+        if let Some((store, key)) = store
+            && let Some(digest) = store.read(Table::Files, key)
+        {
+            store.note_use(Table::Files, key);
+            self.vouch(identity, digest);
+            return Ok((digest, true));
+        }
+        let digest = Digest::of_file(path)?;
+        // The path may have led to another file by the time that it was read.
+        let vouches = is_settled && Identity::of(&fs::metadata(path)?) == identity;
+        if vouches {
+            self.vouch(identity, digest);
+            if let Some((store, key)) = store {
                 // Without the entry the file is only read again.
-                let _ = store.write("files", key, &digest);
+                let _ = store.write(Table::Files, key, &digest);
             }
         }
-        Ok((digest, stamp))
+        Ok((digest, vouches))
     }
+
+    pub fn vouch(&self, identity: Identity, digest: Digest) {
+        lock(&self.known).insert(identity, digest);
+    }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -1,10 +1,23 @@
 //! The store: blobs and the results of pure actions, named by SHA-256.
 //!
 //! Every file is published by rename and checked when read, so any number of processes may share
-//! a store, and damage to it costs a miss and never a wrong file.
+//! a store, any file may be removed at any time, and damage costs a miss and never a wrong file.
 
+mod blobs;
+mod bundle;
+mod command_results;
+mod eviction;
 mod file_digests;
+mod ledger;
+mod stage_results;
 mod store;
+mod verify;
 
-pub use file_digests::FileDigests;
-pub use store::{ActionResult, Store};
+pub use bundle::{Moved, Used};
+pub use command_results::{Candidate, Content, Description, Mode, Output, mark};
+pub use eviction::{Collected, Size};
+pub use file_digests::{FileDigests, Identity};
+pub use ledger::{Refusal, Statistics};
+pub use stage_results::ActionResult;
+pub use store::{DEFAULT_LIMIT, Store};
+pub use verify::Verified;

@@ -1,137 +1,140 @@
-//! The store's layout, and moving results in and out of it.
+//! The store's layout: tables of files named by digest, and the entries that they hold.
 
 use hone_graph::{Digest, checksum, publish};
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
-use std::fs::{self, DirBuilder};
+use rustix::fs::{AtFlags, CWD, Timespec, Timestamps, UTIME_NOW, utimensat};
+use serde::{Serialize, de::DeserializeOwned};
+use std::fs::{self, DirBuilder, Permissions};
 use std::io;
-use std::os::unix::fs::DirBuilderExt;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
+use std::sync::atomic::AtomicU64;
 
 /// Each version of the layout has a directory of its own.
-const VERSION: &str = "v1";
+const VERSION: &str = "v2";
+pub const DEFAULT_LIMIT: u64 = 10 << 30;
+/// LZ4 cannot shrink anything by more than this, so an entry that claims so is damaged.
+const BEST_RATIO: usize = 256;
 
-#[derive(Debug, PartialEq, Serialize, Deserialize)]
-pub struct ActionResult {
-    pub outputs: Vec<Digest>,
-    /// What the action printed, to be printed again.
-    pub diagnostics: Vec<u8>,
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Table {
+    Blobs,
+    /// By command and declared inputs: the results seen, each with the facts that led to it.
+    Commands,
+    /// By output: the last command that was kept, to explain a miss.
+    Latest,
+    /// By key: the result of a stage whose inputs were known beforehand.
+    Results,
+    Marks,
+    /// By inode and stamp: the digest of a large file.
+    Files,
+}
+
+impl Table {
+    pub const ALL: [Self; 6] =
+        [Self::Blobs, Self::Commands, Self::Latest, Self::Results, Self::Marks, Self::Files];
+
+    pub fn name(self) -> &'static str {
+        ["blobs", "commands", "latest", "results", "marks", "files"][self as usize]
+    }
 }
 
 pub struct Store {
     root: PathBuf,
-    created: OnceLock<()>,
+    pub(crate) limit: u64,
+    /// The bytes written that the ledger has yet to hear of.
+    pub(crate) added: AtomicU64,
+    is_ours: OnceLock<bool>,
 }
 
 impl Store {
-    /// Touches nothing on disk until there is something to keep.
-    pub fn new(directory: &Path) -> Self {
-        Self { root: directory.join(VERSION), created: OnceLock::new() }
+    /// Touches nothing on disk until it is used.
+    pub fn new(directory: &Path, limit: u64) -> Self {
+        Self { root: directory.join(VERSION), limit, added: 0.into(), is_ours: OnceLock::new() }
     }
 
     pub fn root(&self) -> &Path {
         &self.root
     }
 
-    /// Copies the outputs that were kept under `key` into place. `None` is a miss, after which
-    /// some of `outputs` may have been replaced.
-    pub fn restore(&self, key: Digest, outputs: &[PathBuf]) -> Option<ActionResult> {
-        let result: ActionResult = self.read("results", key)?;
-        let restored = result.outputs.len() == outputs.len()
-            && result.outputs.iter().zip(outputs).all(|(&digest, path)| {
-                copy_checked(&self.path("blobs", digest), path, digest).is_ok()
-            });
-        restored.then_some(result)
+    pub fn limit(&self) -> u64 {
+        self.limit
     }
 
-    pub fn keep(&self, key: Digest, outputs: &[PathBuf], diagnostics: &[u8]) -> io::Result<()> {
-        self.create()?;
-        let mut result = ActionResult { outputs: Vec::new(), diagnostics: diagnostics.to_vec() };
-        for path in outputs {
-            let content = fs::read(path)?;
-            let digest = Digest::of(&content);
-            let blob = self.path("blobs", digest);
-            if Digest::of_file(&blob).ok() != Some(digest) {
-                publish(&blob, &content)?;
+    /// Creates the store if need be. Results are code that will be run, so nobody else may read
+    /// them, and a store that somebody else could have filled is not used.
+    pub fn open(&self) -> io::Result<()> {
+        let is_ours = match self.is_ours.get() {
+            Some(&known) => known,
+            None => {
+                let metadata = fs::metadata(&self.root).or_else(|_| {
+                    DirBuilder::new().recursive(true).mode(0o700).create(&self.root)?;
+                    fs::metadata(&self.root)
+                })?;
+                let is_ours = metadata.uid() == rustix::process::geteuid().as_raw();
+                if is_ours && metadata.mode() & 0o077 != 0 {
+                    // A read-only file system keeps others out of it as well.
+                    let mode = Permissions::from_mode(metadata.mode() & 0o700);
+                    let _ = fs::set_permissions(&self.root, mode);
+                }
+                *self.is_ours.get_or_init(|| is_ours)
             }
-            result.outputs.push(digest);
-        }
-        self.write("results", key, &result)
+        };
+        if is_ours { Ok(()) } else { Err(io::Error::other("it belongs to another user")) }
     }
 
-    /// Whether `mark` has been called with this key.
-    pub fn is_marked(&self, key: Digest) -> bool {
-        self.path("marks", key).exists()
-    }
-
-    pub fn mark(&self, key: Digest) -> io::Result<()> {
-        self.write("marks", key, &())
-    }
-
-    /// An entry is a checksum, the key and the value. Holding its key, it cannot pass for another.
-    pub(crate) fn read<T: DeserializeOwned>(&self, table: &str, key: Digest) -> Option<T> {
-        let bytes = fs::read(self.path(table, key)).ok()?;
-        let (expected, body) = bytes.split_first_chunk()?;
-        (u64::from_le_bytes(*expected) == checksum(body)).then_some(())?;
-        postcard::from_bytes(body.strip_prefix(&key.0)?).ok()
+    pub(crate) fn read<T: DeserializeOwned>(&self, table: Table, key: Digest) -> Option<T> {
+        self.open().ok()?;
+        decode(key, &fs::read(self.path(table, key)).ok()?)
     }
 
     pub(crate) fn write<T: Serialize>(
         &self,
-        table: &str,
+        table: Table,
         key: Digest,
         value: &T,
     ) -> io::Result<()> {
-        self.create()?;
-        let body = postcard::to_extend(value, key.0.to_vec()).map_err(io::Error::other)?;
-        publish(&self.path(table, key), &[&checksum(&body).to_le_bytes(), &body[..]].concat())
-    }
-
-    /// Results hold compiled code, so the store is closed to other users.
-    fn create(&self) -> io::Result<()> {
-        if self.created.get().is_none() {
-            DirBuilder::new().recursive(true).mode(0o700).create(&self.root)?;
-            self.created.get_or_init(|| ());
-        }
+        self.open()?;
+        let bytes = encode(key, value)?;
+        publish(&self.path(table, key), &bytes)?;
+        self.count_added(bytes.len() as u64);
         Ok(())
     }
 
-    fn path(&self, table: &str, digest: Digest) -> PathBuf {
-        let name = digest.to_string();
-        self.root.join(table).join(&name[..2]).join(&name[2..])
-    }
-}
-
-fn copy_checked(blob: &Path, destination: &Path, digest: Digest) -> io::Result<()> {
-    let content = fs::read(blob)?;
-    if Digest::of(&content) != digest {
-        return Err(io::ErrorKind::InvalidData.into());
-    }
-    publish(destination, &content)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn damage_is_a_miss_and_keeping_again_mends_it() {
-        let directory = tempfile::tempdir().unwrap();
-        let store = Store::new(&directory.path().join("store"));
-        let (key, outputs) = (Digest::of(b"key"), [directory.path().join("out")]);
-        assert_eq!(store.restore(key, &outputs), None);
-
-        for damaged in [store.path("blobs", Digest::of(b"code")), store.path("results", key)] {
-            fs::write(&outputs[0], "code").unwrap();
-            store.keep(key, &outputs, b"warning").unwrap();
-            fs::remove_file(&outputs[0]).unwrap();
-            assert_eq!(store.restore(key, &outputs).unwrap().diagnostics, b"warning");
-            assert_eq!(fs::read(&outputs[0]).unwrap(), b"code");
-
-            let mut bytes = fs::read(&damaged).unwrap();
-            *bytes.last_mut().unwrap() ^= 1;
-            fs::write(&damaged, bytes).unwrap();
-            assert_eq!(store.restore(key, &outputs), None);
+    /// A file's date is when it was last used. Returns whether the file is there.
+    pub(crate) fn note_use(&self, table: Table, key: Digest) -> bool {
+        let now = Timespec { tv_sec: 0, tv_nsec: UTIME_NOW };
+        let (times, path) =
+            (Timestamps { last_access: now, last_modification: now }, self.path(table, key));
+        match utimensat(CWD, &path, &times, AtFlags::empty()) {
+            Err(rustix::io::Errno::NOENT) => false,
+            // A store that cannot be written is still good for reading.
+            result => result.is_ok() || path.exists(),
         }
     }
+
+    /// One level of 16 directories: each costs a block, and file systems index large ones well.
+    pub(crate) fn path(&self, table: Table, digest: Digest) -> PathBuf {
+        let name = digest.to_string();
+        self.root.join(format!("{}/{}/{}", table.name(), &name[..1], &name[1..]))
+    }
+}
+
+/// An entry is a checksum, the key and the value. Holding its key, it cannot pass for another.
+pub(crate) fn encode<T: Serialize>(key: Digest, value: &T) -> io::Result<Vec<u8>> {
+    let value = postcard::to_stdvec(value).map_err(io::Error::other)?;
+    let body = [&key.0[..], &lz4_flex::compress_prepend_size(&value)].concat();
+    Ok([&checksum(&body).to_le_bytes(), &body[..]].concat())
+}
+
+pub(crate) fn decode<T: DeserializeOwned>(key: Digest, bytes: &[u8]) -> Option<T> {
+    let (size, packed) = lz4_flex::block::uncompressed_size(checked_body(key, bytes)?).ok()?;
+    (size / BEST_RATIO <= packed.len()).then_some(())?;
+    postcard::from_bytes(&lz4_flex::decompress(packed, size).ok()?).ok()
+}
+
+pub(crate) fn checked_body(key: Digest, bytes: &[u8]) -> Option<&[u8]> {
+    let (expected, body) = bytes.split_first_chunk()?;
+    (u64::from_le_bytes(*expected) == checksum(body)).then_some(())?;
+    body.strip_prefix(&key.0)
 }

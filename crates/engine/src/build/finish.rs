@@ -4,9 +4,9 @@ use super::schedule::{Attempt, Running};
 use super::{Build, State};
 use crate::file_states::Status;
 use crate::job::Done;
-use crate::{BuildError, Discovered, Event, Finished, Outcome, Run};
+use crate::{Account, BuildError, Discovered, Event, Finished, Outcome, Run};
 use hone_exec::{Found, Links};
-use hone_graph::{ActionId, Discovery, FileId, Flags};
+use hone_graph::{ActionId, Discovery, FileId, Flags, Objection};
 
 impl Build<'_> {
     pub(super) fn finish(
@@ -18,8 +18,12 @@ impl Build<'_> {
         done.exit.peak_kb = running.admission.release(id, self.family(id), done.exit.peak_kb);
         self.queue.release(self.graph.action(id).pool());
         self.tell_once(running, done.note.take());
+        self.checks.forget();
         match self.graph.action(id).stage() {
-            Some(stage) => self.finish_stage(running, id, stage.parent, done),
+            Some(stage) => {
+                Self::absorb_stage(running, stage.parent, &mut done);
+                self.finish_stage(running, id, stage.parent, done)
+            }
             None => self.finish_command(running, id, done),
         }
     }
@@ -58,6 +62,12 @@ impl Build<'_> {
             self.report(id, &attempt, &done, None);
             return self.complete(id);
         }
+        done.exit.output = self.front_end.respell(&done.exit.output).unwrap_or(done.exit.output);
+        done.traced.iter_mut().for_each(|traced| self.respell_all(&mut traced.misses));
+        let settings = match done.outcome {
+            Outcome::Failed { .. } => Vec::new(),
+            _ => self.front_end.conclude(self.graph, id, attempt.kind, attempt.subject.is_ok())?,
+        };
         let discovered = self.collect_discovered(id, &mut done);
         if let Outcome::Failed { code } = done.outcome {
             self.report(id, &attempt, &done, None);
@@ -66,8 +76,17 @@ impl Build<'_> {
             return Ok(());
         }
         let run = self.examine_outputs(id, &attempt, &done)?;
-        self.files.remember_sources(self.graph, self.journal, &discovered, Some(attempt.started));
+        done.traced.iter_mut().for_each(|traced| Self::merge_stages(&mut attempt, traced));
+        if done.traced.as_ref().is_none_or(|traced| traced.objection.is_some()) {
+            self.files.remember_sources(
+                self.graph,
+                self.journal,
+                &discovered,
+                Some(attempt.started),
+            );
+        }
         self.report(id, &attempt, &done, Some((&run, &discovered)));
+        self.record_trace(running, id, settings, done.traced.map(|traced| *traced))?;
 
         let action = self.graph.action(id);
         self.journal
@@ -88,7 +107,7 @@ impl Build<'_> {
         let reported = self.front_end.reported_inputs(self.graph, id, &mut done.exit.output);
         self.grow();
         reported.unwrap_or_else(|message| {
-            if done.outcome == Outcome::Ran {
+            if matches!(done.outcome, Outcome::Ran | Outcome::Restored) {
                 done.outcome = Outcome::Failed { code: 1 };
                 done.exit.output.extend(
                     if done.exit.output.is_empty() { "" } else { "\n" }
@@ -124,7 +143,10 @@ impl Build<'_> {
             started: attempt.started,
             time: if dated_by_outputs { output_time.max(attempt.started) } else { attempt.started },
             ms: (self.now_ms() - attempt.started_ms) as u32,
-            peak_kb: done.exit.peak_kb,
+            peak_kb: match (done.outcome, self.journal.run(action.outputs()[0])) {
+                (Outcome::Restored, Some(earlier)) => earlier.peak_kb,
+                _ => done.exit.peak_kb,
+            },
             discovered: (action.discovery() == Discovery::Journal)
                 .then_some(Discovered { output_time }),
             left_dangling_link: action
@@ -144,6 +166,20 @@ impl Build<'_> {
     ) {
         let ended_ms =
             record.map_or_else(|| self.now_ms(), |(run, _)| attempt.started_ms + u64::from(run.ms));
+        let account = match &done.traced {
+            Some(traced) => Account {
+                reasons: &attempt.reasons,
+                misses: &traced.misses,
+                is_pure: traced.objection.is_none(),
+                objection: traced.objection.as_ref().map(Objection::text),
+                differing: &traced.differing,
+            },
+            None => Account {
+                reasons: &attempt.reasons,
+                objection: attempt.subject.as_ref().err().and_then(Option::as_deref),
+                ..Account::default()
+            },
+        };
         self.sink.hear(&Event::Finished(&Finished {
             action: self.graph.action(id),
             kind: attempt.kind,
@@ -153,6 +189,7 @@ impl Build<'_> {
             ms: done.ms,
             output: &done.exit.output,
             record,
+            account,
         }));
     }
 }

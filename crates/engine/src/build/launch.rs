@@ -1,12 +1,15 @@
 //! Starting an action: its expansion into stages, the files that it needs, and its job.
 
+use super::by_content::Verdict;
 use super::schedule::{Attempt, Message, Running};
 use super::{Build, State};
 use crate::job::{Done, Tools};
+use crate::reason::Reason;
+use crate::traced::MOST_REASONS;
 use crate::{BuildError, Event};
 use bstr::ByteSlice;
-use hone_exec::Streams;
-use hone_graph::{ActionId, Command, Kind, PoolId, Staging, path};
+use hone_exec::{Found, Streams};
+use hone_graph::{ActionId, Command, Kind, PoolId, Staging, Work, path};
 
 pub(super) type Job = Box<dyn FnOnce(&Tools) -> Done + Send>;
 
@@ -23,7 +26,15 @@ impl Build<'_> {
             running.pretended.push_back(id);
         } else {
             let job = match self.graph.shared_stage(id) {
-                Some(stage) => self.stage_job(running, id, stage)?,
+                Some(stage) => {
+                    let traced = match &stage.work {
+                        Work::Opaque(Command::Shell(line)) => {
+                            self.traced_stage(running, stage.parent, line)
+                        }
+                        _ => None,
+                    };
+                    traced.unwrap_or(self.stage_job(running, id, stage)?)
+                }
                 None => match self.command_job(running, id)? {
                     Some(job) => job,
                     None => return Ok(()),
@@ -51,9 +62,10 @@ impl Build<'_> {
         }
         let staging = self.front_end.stage(self.graph, id)?;
         self.grow();
-        let (kind, command, note) = match staging {
-            Staging::Run { kind, command, note, .. } => (kind, command, note),
+        let (kind, command, note, consulted) = match staging {
+            Staging::Run { kind, command, note, consulted } => (kind, command, note, consulted),
             Staging::Await(stages) => {
+                running.attempts.entry(id).and_modify(|attempt| attempt.has_stages = true);
                 self.await_stages(id, &stages);
                 return Ok(None);
             }
@@ -70,11 +82,32 @@ impl Build<'_> {
             }
             _ => Streams::Captured,
         };
-        let command = Command::Shell(command.unwrap_or_else(|| action.recipe().command.to_vec()));
-        Ok(Some(Box::new(move |tools| tools.run(&command, streams))))
+        let line = command.unwrap_or_else(|| action.recipe().command.to_vec());
+        if let Some(attempt @ Attempt { subject: Ok(subject), .. }) = running.attempts.get(&id) {
+            return Ok(Some(self.traced_command(
+                id,
+                attempt,
+                subject.clone(),
+                (line, streams),
+                consulted,
+            )));
+        }
+        Ok(Some(Box::new(move |tools| tools.run(&Command::Shell(line), streams))))
     }
 
     fn begin(&mut self, running: &mut Running, id: ActionId) -> Result<(), BuildError> {
+        let output = self.graph.action(id).outputs()[0];
+        let (is_checked, mut reasons) = match self.verdict(id, true) {
+            // Whatever else is the matter would only distract from this.
+            _ if self.files.found(output) == Found::Missing => {
+                (false, vec![Reason::OutputMissing(output).describe(self.graph)])
+            }
+            Verdict::Stale(first) => {
+                (matches!(first, Reason::Checking), self.all_reasons(id, first))
+            }
+            _ => (false, vec!["it was out of date when it was queued".into()]),
+        };
+        reasons.truncate(MOST_REASONS);
         let action = self.graph.action(id);
         self.files.remember_sources(self.graph, self.journal, action.read_inputs(), None);
         self.journal.record_start(self.graph, action.outputs()).map_err(BuildError::journal)?;
@@ -91,6 +124,10 @@ impl Build<'_> {
                 format!("cannot write {}: {error}", recipe.response_file.as_bstr())
             })?;
         }
+        let subject = self.assess(running, id)?;
+        if let Some(attempt) = running.attempts.get_mut(&id) {
+            (attempt.reasons, attempt.is_checked, attempt.subject) = (reasons, is_checked, subject);
+        }
         Ok(())
     }
 
@@ -102,7 +139,20 @@ impl Build<'_> {
         started: hone_graph::Time,
     ) {
         let started_ms = self.now_ms();
-        running.attempts.insert(id, Attempt { kind, started, started_ms, output: Vec::new() });
+        running.attempts.insert(
+            id,
+            Attempt {
+                kind,
+                started,
+                started_ms,
+                output: Vec::new(),
+                reasons: Vec::new(),
+                is_checked: false,
+                subject: Err(None),
+                has_stages: false,
+                of_stages: Vec::new(),
+            },
+        );
         self.sink.hear(&Event::Started { action: self.graph.action(id), at_ms: started_ms });
     }
 

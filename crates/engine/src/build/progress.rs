@@ -1,5 +1,6 @@
 //! The bookkeeping of actions as they go from unvisited, through waiting, to done.
 
+use super::by_content::Verdict;
 use super::{Build, State, Wait};
 use crate::file_states::{Dates, Status};
 use crate::{BuildError, Event};
@@ -32,7 +33,7 @@ impl Build<'_> {
     pub(super) fn conclude_scan(&mut self, id: ActionId) -> Result<bool, BuildError> {
         self.index_inputs(id);
         let waits = self.node(id).waits;
-        let dirty = self.judge(id, waits == 0)?;
+        let dirty = !matches!(self.judge(id, waits == 0)?, Verdict::Current(_));
         // A phony action with no inputs makes its readers run, but nothing has to wait for it.
         let action = self.graph.action(id);
         let idle = !dirty || (action.is(Flags::PHONY) && action.inputs().is_empty());
@@ -57,18 +58,20 @@ impl Build<'_> {
         &mut self,
         id: ActionId,
         inputs_are_final: bool,
-    ) -> Result<bool, BuildError> {
-        let staleness = self.staleness(id);
+    ) -> Result<Verdict, BuildError> {
+        let verdict = self.verdict(id, inputs_are_final);
         let action = self.graph.action(id);
         let phony = action.is(Flags::PHONY);
         for &output in action.outputs() {
-            self.files.status[output.index()] = match staleness {
-                Err(_) => Status::Dirty,
-                Ok(_) if inputs_are_final => Status::Current,
-                Ok(_) => Status::Pending,
+            self.files.status[output.index()] = match verdict {
+                Verdict::Current(_) if inputs_are_final => Status::Current,
+                Verdict::Current(_) => Status::Pending,
+                _ => Status::Dirty,
             };
-            match (self.files.found(output), &staleness) {
-                (Found::Missing, &Ok(newest)) if phony => self.files.dates[output.index()] = newest,
+            match (self.files.found(output), &verdict) {
+                (Found::Missing, &Verdict::Current(newest)) if phony => {
+                    self.files.dates[output.index()] = newest
+                }
                 _ if phony && action.inputs().is_empty() => {
                     self.files.date_source(self.graph, self.journal, output)?;
                 }
@@ -78,17 +81,16 @@ impl Build<'_> {
                 }
             }
         }
-        let dirty = staleness.is_err();
-        if !phony && dirty != self.nodes[id.index()].expected {
-            self.set_expected(id, dirty);
-            if let (Err(first), true) = (staleness, self.settings.explain) {
-                for reason in self.all_reasons(id, first) {
-                    let reason = &reason.describe(self.graph);
+        let runs = matches!(verdict, Verdict::Stale(_));
+        if !phony && runs != self.nodes[id.index()].expected {
+            self.set_expected(id, runs);
+            if let (Verdict::Stale(first), true) = (&verdict, self.settings.explain) {
+                for reason in &self.all_reasons(id, first.clone()) {
                     self.sink.hear(&Event::Explained { action: self.graph.action(id), reason });
                 }
             }
         }
-        Ok(dirty)
+        Ok(verdict)
     }
 
     /// Puts an action back to before the scan met it.

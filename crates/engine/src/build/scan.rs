@@ -69,6 +69,11 @@ impl Build<'_> {
         // Files that were declared together tend to lie together.
         let files = graph.file_ids().filter(|file| wanted[file.index()]);
         self.files.stat_all(graph, files, lookahead.map(Lookahead::finish).unwrap_or_default());
+        if self.journal.facts().fact_count() > 0 {
+            let actions: Vec<_> =
+                graph.actions().map(|action| action.id).filter(|id| seen[id.index()]).collect();
+            self.check_all(actions.into_iter());
+        }
     }
 
     pub(super) fn scan_roots(&mut self) -> Result<(), BuildError> {
@@ -253,6 +258,8 @@ impl Build<'_> {
             Discovery::Nowhere => None,
             Discovery::Journal => match self.journal.run(output).and_then(|run| run.discovered) {
                 None => Some(Reason::DiscoveredMissing(output)),
+                // Its outputs are judged by their content.
+                Some(_) if self.pure_trace(id).is_some() => None,
                 Some(discovered) => {
                     (time > discovered.output_time).then_some(Reason::DiscoveredOutdated {
                         output,

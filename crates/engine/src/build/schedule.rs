@@ -1,14 +1,15 @@
 //! The loop that starts what is ready and waits for what runs.
 
+use super::by_content::Verdict;
 use super::{Build, Node, Resources, State};
 use crate::job::{Ahead, Done, Tools};
 use crate::limits::{Admission, Family, Room};
+use crate::traced::{Subject, Traced};
 use crate::workers::{Idle, Workers};
 use crate::{BuildError, Event};
 use foldhash::{HashMap, HashSet};
 use hone_exec::{Exit, Signal, SignalWatch};
 use hone_graph::{ActionId, Flags, Kind, Time};
-use hone_store::FileDigests;
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, Sender, channel};
@@ -34,6 +35,13 @@ pub(super) struct Attempt {
     pub started_ms: u64,
     /// What its stages printed.
     pub output: Vec<u8>,
+    pub reasons: Vec<String>,
+    /// It was up to date, and runs only to be compared.
+    pub is_checked: bool,
+    /// Its files if it is traced, or else any reason why not.
+    pub subject: Result<Arc<Subject>, Option<String>>,
+    pub has_stages: bool,
+    pub of_stages: Vec<Traced>,
 }
 
 /// The state that a build has only while it runs.
@@ -48,6 +56,9 @@ pub(super) struct Running {
     /// For each stage whose work a shortcut has done, that run.
     pub ahead: HashMap<ActionId, Box<Ahead>>,
     pub notes: HashSet<String>,
+    /// The pure actions whose outputs an opaque one may have changed in place, if one has run.
+    pub made_purely: Vec<ActionId>,
+    pub ran_opaque: bool,
     pub failures: usize,
     pub exit_code: i32,
     /// Nothing more is started once this is set.
@@ -79,7 +90,12 @@ impl Build<'_> {
         let _watch = SignalWatch::start(move |signal| drop(signals.send(Message::Signal(signal))))
             .map_err(|error| format!("cannot watch for signals: {error}"))?;
         let mut running = Running {
-            tools: Arc::new(Tools { runner, digests: FileDigests::new(store.clone()), store }),
+            tools: Arc::new(Tools {
+                runner,
+                store,
+                digests: self.observer.digests.clone(),
+                observer: self.observer.clone(),
+            }),
             admission: Admission::new(limits),
             workers: Workers::new(),
             sender,
@@ -87,6 +103,8 @@ impl Build<'_> {
             attempts: HashMap::default(),
             ahead: HashMap::default(),
             notes: HashSet::default(),
+            made_purely: Vec::new(),
+            ran_opaque: false,
             failures: 0,
             exit_code: 0,
             error: None,
@@ -95,6 +113,9 @@ impl Build<'_> {
         };
         self.sink.hear(&Event::BuildStarted);
         self.drive(&mut running, &messages);
+        let allowed = self.allow_for_edits(&running);
+        running.check(allowed);
+        self.journal.save_witnesses(self.graph);
         self.sink.hear(&Event::BuildFinished);
 
         let summary = match (running.error, running.failures) {
@@ -185,7 +206,7 @@ impl Build<'_> {
         while let Some(id) = self.unblocked.pop_front() {
             match *self.node(id) {
                 Node { state: State::Waiting, waits: 0, .. } => {
-                    if self.graph.action(id).stage().is_none() && !self.judge(id, true)? {
+                    if self.graph.action(id).stage().is_none() && self.is_spared(id)? {
                         self.complete(id)?;
                         continue;
                     }
@@ -198,6 +219,14 @@ impl Build<'_> {
             self.queue.push(id, self.graph.action(id).pool(), self.nodes[id.index()].priority);
         }
         Ok(())
+    }
+
+    fn is_spared(&mut self, id: ActionId) -> Result<bool, BuildError> {
+        match self.judge(id, true)? {
+            Verdict::Stale(_) => Ok(false),
+            Verdict::Redate if !self.settings.dry_run => self.redate(id).map(|()| true),
+            _ => Ok(true),
+        }
     }
 
     fn wait(&mut self, running: &mut Running, messages: &Receiver<Message>, patience: Duration) {

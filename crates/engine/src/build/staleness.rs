@@ -52,14 +52,17 @@ impl Build<'_> {
     }
 
     /// Every reason that `ninja -d explain` would give, of which `first` is one.
-    pub(super) fn all_reasons(&self, id: ActionId, first: Reason) -> Vec<Reason> {
+    pub(super) fn all_reasons(&mut self, id: ActionId, first: Reason) -> Vec<String> {
+        if let Reason::FactsChanged(_) = first {
+            return self.changed_facts(id);
+        }
         let changing = |input: &FileId| {
             matches!(self.files.status[input.index()], Status::Dirty | Status::Missing)
         };
         let others = self.inputs(self.graph.action(id)).filter(changing).map(Reason::InputDirty);
         let own =
             (!matches!(first, Reason::InputDirty(_) | Reason::InputMissing(_))).then_some(first);
-        own.into_iter().chain(others).collect()
+        own.into_iter().chain(others).map(|reason| reason.describe(self.graph)).collect()
     }
 
     fn output_staleness(
@@ -137,7 +140,7 @@ impl Build<'_> {
         }
     }
 
-    fn inputs<'b>(&'b self, action: Action<'b>) -> impl Iterator<Item = FileId> + 'b {
+    pub(super) fn inputs<'b>(&'b self, action: Action<'b>) -> impl Iterator<Item = FileId> + 'b {
         action.read_inputs().iter().chain(self.discovered(action)).copied()
     }
 }

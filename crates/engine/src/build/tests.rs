@@ -1,13 +1,14 @@
 //! Scheduling, on a fake disk and a fake runner. A command is the name of the file that it writes.
 
 use crate::{Build, BuildError, Event, Journal, Limits, Resources, Run, Settings, Sink};
-use hone_exec::{Disk, Exit, Found, Links, Runner, Signal, Streams};
+use hone_exec::{Disk, Exit, Found, Links, Observer, Runner, Signal, Streams, Watch};
 use hone_graph::{
-    ActionId, Command, Digest, FileId, Flags, FrontEnd, Graph, Kind, Listed, NewAction, Pool,
-    PoolId, Recipe, Staging, Stamp, Time,
+    ActionId, Assessment, Command, Digest, FileId, Flags, FrontEnd, Graph, Kind, Listed, Means,
+    NewAction, Pool, PoolId, Recipe, Staging, Stamp, Time,
 };
 use proptest::prelude::*;
 use std::collections::{BTreeSet, HashMap};
+use std::ffi::OsString;
 use std::io;
 use std::sync::{Arc, Mutex};
 
@@ -46,6 +47,10 @@ impl Disk for World {
         Err(io::Error::other("no test has a response file"))
     }
 
+    fn touch(&self, _: &[u8]) -> io::Result<()> {
+        Err(io::Error::other("no test has a pure action"))
+    }
+
     fn remove(&self, path: &[u8]) {
         self.0.lock().unwrap().remove(path);
     }
@@ -60,6 +65,20 @@ impl Runner for World {
         Ok(Exit::default())
     }
 
+    fn can_trace(&self) -> Result<(), String> {
+        Err("no test has a pure action".into())
+    }
+
+    fn run_traced(
+        &self,
+        _: &[u8],
+        _: &[(OsString, OsString)],
+        _: Streams,
+        _: Watch<'_>,
+    ) -> io::Result<Exit> {
+        Err(io::Error::other("no test has a pure action"))
+    }
+
     fn stop(&self, _: Signal, _: bool) {}
 }
 
@@ -68,6 +87,29 @@ struct Plain;
 impl FrontEnd for Plain {
     fn expand(&mut self, _: &mut Graph, _: FileId) -> Result<Vec<ActionId>, String> {
         Err("no test has an expansion".into())
+    }
+
+    fn assess(
+        &mut self,
+        _: &Graph,
+        _: ActionId,
+        _: &mut dyn FnMut() -> Means,
+    ) -> Result<Assessment, String> {
+        Ok(Assessment::Opaque(None))
+    }
+
+    fn conclude(
+        &mut self,
+        _: &Graph,
+        _: ActionId,
+        _: Kind,
+        _: bool,
+    ) -> Result<Vec<&'static str>, String> {
+        Ok(Vec::new())
+    }
+
+    fn respell(&self, _: &[u8]) -> Option<Vec<u8>> {
+        None
     }
 
     fn stage(&mut self, _: &mut Graph, _: ActionId) -> Result<Staging, String> {
@@ -153,6 +195,7 @@ impl Fixture {
             &mut self.journal,
             front_end,
             &*self.world,
+            Arc::new(Observer::new(None, None, Vec::new())),
             &mut history,
             self.settings,
         );

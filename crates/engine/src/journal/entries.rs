@@ -1,11 +1,12 @@
 //! The journal's content in memory: the latest word on each file.
 
+use super::facts::{Facts, Trace};
 use super::record::Record;
 use hone_graph::{Digest, FileId, Graph, Stamp, Time};
 use std::ops::Range;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
-/// A run of an opaque action.
+/// A run of an action, as Ninja would record it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Run {
     pub command_hash: u64,
@@ -28,7 +29,7 @@ pub struct Discovered {
     pub output_time: Time,
 }
 
-/// A run of a pure action.
+/// A run of a pure stage.
 #[derive(Clone, Copy, Debug, Default, PartialEq, FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
 pub struct PureRun {
@@ -99,6 +100,8 @@ pub struct Entries {
     pub runs: ByFile<(Run, Range<u32>)>,
     pub sources: ByFile<Source>,
     pub pure_runs: ByFile<PureRun>,
+    pub traces: ByFile<Trace>,
+    pub facts: Facts,
     pub note: Vec<u8>,
     /// Roughly how much of the file has been superseded.
     pub outdated_bytes: u64,
@@ -144,7 +147,10 @@ impl Entries {
                 0
             }
             Record::Forget { outputs } => {
-                outputs.iter().for_each(|&output| self.runs.remove(output));
+                for &output in outputs {
+                    self.runs.remove(output);
+                    self.traces.remove(output);
+                }
                 TYPICAL_RECORD * outputs.len() as u64
             }
             Record::Source { file, source } => {
@@ -153,6 +159,16 @@ impl Entries {
             Record::Pure { output, run } => {
                 self.pure_runs.replace(output, run).map_or(0, |_| TYPICAL_RECORD)
             }
+            Record::Trace { output, trace } => {
+                // Its facts are mostly shared, and the few that are its own go with it.
+                let old = self.traces.get(output).map_or(0, |_| 8 * TYPICAL_RECORD);
+                match trace {
+                    Some(trace) => drop(self.traces.replace(output, trace.clone())),
+                    None => self.traces.remove(output),
+                }
+                old
+            }
+            Record::Witnesses(facts) => 16 * facts.len() as u64,
             Record::Note(note) => std::mem::replace(&mut self.note, note.to_vec()).len() as u64,
         };
         self.outdated_bytes += outdated;
@@ -178,6 +194,9 @@ impl Entries {
                         run,
                         discovered: self.discovered(file),
                     });
+                }
+                if let trace @ Some(_) = self.traces.get(file) {
+                    write(&Record::Trace { output: file, trace });
                 }
                 if let Some(&source) = source {
                     write(&Record::Source { file, source });

@@ -1,8 +1,9 @@
 //! The journal's file, which a build shares with any build that one of its steps starts.
 
 use super::entries::Entries;
-use super::record::{Decoder, Encoder, MAGIC, Record};
-use hone_graph::{FileId, Graph, Mapping, publish};
+use super::facts::Facts;
+use super::record::{Decoder, Encoder, MAGIC, Record, Segment};
+use hone_graph::{Graph, Mapping, publish};
 use std::fs::File;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -13,7 +14,7 @@ pub struct LogFile {
     len: u64,
     /// The length that it had when read, if a damaged end is still to be cut off.
     damaged_len: Option<u64>,
-    last_segment: Vec<FileId>,
+    last_segment: Segment,
     writer: Option<(File, Encoder)>,
     /// Another process has appended records that this one has not read.
     shared: bool,
@@ -25,7 +26,7 @@ impl LogFile {
             path: path.to_owned(),
             len: 0,
             damaged_len: None,
-            last_segment: Vec::new(),
+            last_segment: Segment::default(),
             writer: None,
             shared: false,
         };
@@ -39,11 +40,12 @@ impl LogFile {
         if let Some(mut rest) = bytes.strip_prefix(MAGIC) {
             entries.reserve(rest.len());
             let mut decoder = Decoder::default();
-            while let Some(after) = decoder.decode(rest, graph, |record| entries.apply(record)) {
+            while let Some(after) = decoder.decode(rest, graph, entries) {
                 rest = after;
             }
             log.len = (bytes.len() - rest.len()) as u64;
             log.last_segment = decoder.segment;
+            entries.facts.unsaved.clear();
         }
         log.damaged_len = Some(bytes.len() as u64).filter(|&len| len != log.len);
         Ok(log)
@@ -53,12 +55,12 @@ impl LogFile {
         self.len
     }
 
-    pub fn append(&mut self, graph: &Graph, record: &Record<'_>) -> io::Result<()> {
+    pub fn append(&mut self, graph: &Graph, facts: &Facts, record: &Record<'_>) -> io::Result<()> {
         let (file, encoder) = match &mut self.writer {
             Some(writer) => writer,
             writer => {
                 let file = File::options().append(true).create(true).open(&self.path)?;
-                writer.insert((file, Encoder::continuing(&self.last_segment, graph)))
+                writer.insert((file, Encoder::continuing(&self.last_segment)))
             }
         };
         let _ = file.lock();
@@ -76,7 +78,7 @@ impl LogFile {
                 self.shared = true;
                 encoder.start_segment();
             }
-            encoder.encode(graph, record);
+            encoder.encode(graph, facts, record);
             // Until the write succeeds, the encoder knows paths that the file does not.
             self.len = u64::MAX;
             file.write_all(&encoder.bytes).inspect_err(|_| drop(file.set_len(end)))?;
@@ -91,6 +93,7 @@ impl LogFile {
     pub fn replace(
         self,
         graph: &Graph,
+        facts: &Facts,
         records: impl FnOnce(&mut dyn FnMut(&Record<'_>)),
     ) -> io::Result<()> {
         if self.shared || std::fs::metadata(&self.path)?.len() != self.len {
@@ -98,7 +101,7 @@ impl LogFile {
         }
         let mut encoder = Encoder::default();
         encoder.bytes.extend(MAGIC);
-        records(&mut |record| encoder.encode(graph, record));
+        records(&mut |record| encoder.encode(graph, facts, record));
         publish(&self.path, &encoder.bytes)
     }
 }

@@ -1,14 +1,17 @@
 //! The journal's records as bytes.
 //!
 //! A record is its length, a checksum, a tag and a body. A path is spelled out once, in a record
-//! of its own, and then goes by its number. Numbering starts again at each `SEGMENT`, so that two
-//! processes can append to one journal without reading each other's records.
+//! of its own, and then goes by its number. So do facts and runs of facts. Numbering starts again
+//! at each `SEGMENT`, so that two processes can append to one journal without reading each
+//! other's records.
 
+use super::entries::Entries;
+use super::facts::{Fact, FactId, Facts, RunId, Trace};
 use super::{Discovered, PureRun, Run, Source};
-use hone_graph::{FileId, Graph, Time, checksum};
+use hone_graph::{Digest, FileId, Graph, Time, checksum};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
-pub const MAGIC: &[u8] = b"hone journal 1\n";
+pub const MAGIC: &[u8] = b"hone journal 2\n";
 
 const SEGMENT: u8 = 0;
 const PATH: u8 = 1;
@@ -18,6 +21,10 @@ const FORGET: u8 = 4;
 const SOURCE: u8 = 5;
 const PURE: u8 = 6;
 const NOTE: u8 = 7;
+const FACT: u8 = 8;
+const FACTS: u8 = 9;
+const TRACE: u8 = 10;
+const WITNESSES: u8 = 11;
 
 pub enum Record<'a> {
     Run { outputs: &'a [FileId], run: Run, discovered: &'a [FileId] },
@@ -25,7 +32,51 @@ pub enum Record<'a> {
     Forget { outputs: &'a [FileId] },
     Source { file: FileId, source: Source },
     Pure { output: FileId, run: PureRun },
+    Trace { output: FileId, trace: Option<&'a Trace> },
+    Witnesses(&'a [FactId]),
     Note(&'a [u8]),
+}
+
+/// The fields of a [`Trace`], in order.
+type StoredTrace = (u64, u64, bool, Vec<u32>, u32, Vec<(Digest, Digest)>);
+
+/// What each number of a segment stands for.
+#[derive(Default)]
+pub struct Segment {
+    files: Vec<FileId>,
+    facts: Vec<FactId>,
+    runs: Vec<RunId>,
+}
+
+/// The other way: the number of each id that has one.
+#[derive(Default)]
+struct Numbers {
+    /// One more than the number, or zero.
+    by_id: Vec<u32>,
+    count: u32,
+}
+
+impl Numbers {
+    fn of(ids: impl Iterator<Item = usize>) -> Self {
+        let mut numbers = Self::default();
+        for id in ids {
+            numbers.assign(id);
+        }
+        numbers
+    }
+
+    fn get(&self, id: usize) -> Option<u32> {
+        self.by_id.get(id)?.checked_sub(1)
+    }
+
+    fn assign(&mut self, id: usize) -> u32 {
+        if self.by_id.len() <= id {
+            self.by_id.resize(id + 1, 0);
+        }
+        self.count += 1;
+        self.by_id[id] = self.count;
+        self.count - 1
+    }
 }
 
 #[derive(FromBytes, IntoBytes, Immutable)]
@@ -46,28 +97,27 @@ struct StoredRun {
 #[derive(Default)]
 pub struct Encoder {
     pub bytes: Vec<u8>,
-    /// One more than each file's number in this segment, or zero.
-    numbers: Vec<u32>,
-    paths: u32,
+    files: Numbers,
+    facts: Numbers,
+    runs: Numbers,
 }
 
 impl Encoder {
-    /// Continues a segment whose paths are `files`.
-    pub fn continuing(files: &[FileId], graph: &Graph) -> Self {
-        let mut numbers = vec![0; graph.file_count()];
-        for (number, file) in (1..).zip(files) {
-            numbers[file.index()] = number;
+    pub fn continuing(segment: &Segment) -> Self {
+        Self {
+            bytes: Vec::new(),
+            files: Numbers::of(segment.files.iter().map(|file| file.index())),
+            facts: Numbers::of(segment.facts.iter().map(|&fact| fact as usize)),
+            runs: Numbers::of(segment.runs.iter().map(|&run| run as usize)),
         }
-        Self { bytes: Vec::new(), numbers, paths: files.len() as u32 }
     }
 
     pub fn start_segment(&mut self) {
-        self.numbers.clear();
-        self.paths = 0;
+        (self.files, self.facts, self.runs) = Default::default();
         self.frame(SEGMENT, &[]);
     }
 
-    pub fn encode(&mut self, graph: &Graph, record: &Record<'_>) {
+    pub fn encode(&mut self, graph: &Graph, facts: &Facts, record: &Record<'_>) {
         match *record {
             Record::Run { outputs, run, discovered } => {
                 let stored = StoredRun {
@@ -89,22 +139,60 @@ impl Encoder {
                 self.with_files(graph, SOURCE, source.as_bytes(), &[file])
             }
             Record::Pure { output, run } => self.with_files(graph, PURE, run.as_bytes(), &[output]),
+            Record::Trace { output, trace } => {
+                let stored: Option<StoredTrace> = trace.map(|trace| {
+                    let read = trace.read.iter().map(|&run| self.run_number(facts, run)).collect();
+                    let made = self.run_number(facts, trace.made);
+                    (
+                        trace.command_hash,
+                        trace.declared,
+                        trace.is_pure,
+                        read,
+                        made,
+                        trace.results.clone(),
+                    )
+                });
+                let output = self.file_number(graph, output);
+                self.frame(TRACE, &[&postcard::to_stdvec(&(output, stored)).unwrap_or_default()]);
+            }
+            Record::Witnesses(ids) => {
+                let pair =
+                    |&id: &FactId| [self.fact_number(facts, id).into(), facts.fact(id).witness];
+                let pairs: Vec<[u64; 2]> = ids.iter().map(pair).collect();
+                self.frame(WITNESSES, &[pairs.as_bytes()]);
+            }
             Record::Note(note) => self.frame(NOTE, &[note]),
         }
     }
 
     fn with_files(&mut self, graph: &Graph, tag: u8, fixed: &[u8], files: &[FileId]) {
-        self.numbers.resize(graph.file_count(), 0);
-        let mut numbers = Vec::with_capacity(files.len());
-        for &file in files {
-            if self.numbers[file.index()] == 0 {
-                self.frame(PATH, &[graph.path(file)]);
-                self.paths += 1;
-                self.numbers[file.index()] = self.paths;
-            }
-            numbers.push(self.numbers[file.index()] - 1);
-        }
+        let numbers: Vec<_> = files.iter().map(|&file| self.file_number(graph, file)).collect();
         self.frame(tag, &[fixed, numbers.as_bytes()]);
+    }
+
+    fn file_number(&mut self, graph: &Graph, file: FileId) -> u32 {
+        self.files.get(file.index()).unwrap_or_else(|| {
+            self.frame(PATH, &[graph.path(file)]);
+            self.files.assign(file.index())
+        })
+    }
+
+    fn fact_number(&mut self, facts: &Facts, id: FactId) -> u32 {
+        self.facts.get(id as usize).unwrap_or_else(|| {
+            let Fact { aspect, name, seen, witness } = facts.fact(id);
+            let head = postcard::to_stdvec(&(aspect, seen, witness)).unwrap_or_default();
+            self.frame(FACT, &[&head, name]);
+            self.facts.assign(id as usize)
+        })
+    }
+
+    fn run_number(&mut self, facts: &Facts, id: RunId) -> u32 {
+        self.runs.get(id as usize).unwrap_or_else(|| {
+            let numbers: Vec<_> =
+                facts.run(id).iter().map(|&fact| self.fact_number(facts, fact)).collect();
+            self.frame(FACTS, &[numbers.as_bytes()]);
+            self.runs.assign(id as usize)
+        })
     }
 
     fn frame(&mut self, tag: u8, parts: &[&[u8]]) {
@@ -119,26 +207,28 @@ impl Encoder {
 
 #[derive(Default)]
 pub struct Decoder {
-    /// The file that each number of the current segment stands for.
-    pub segment: Vec<FileId>,
+    pub segment: Segment,
+    /// A later segment spells out again the facts of an earlier one.
+    is_past_first_segment: bool,
     files: Vec<FileId>,
 }
 
 impl Decoder {
-    /// Passes on the first record of `bytes` and returns the rest, or `None` if it is damaged.
+    /// Applies the first record of `bytes` and returns the rest, or `None` if it is damaged.
     pub fn decode<'a>(
         &mut self,
         bytes: &'a [u8],
         graph: &mut Graph,
-        mut apply: impl FnMut(&Record<'_>),
+        entries: &mut Entries,
     ) -> Option<&'a [u8]> {
         let ([len, expected], rest) = <[u32; 2]>::read_from_prefix(bytes).ok()?;
         let (body, rest) = rest.split_at_checked(len as usize)?;
         (checksum(body) as u32 == expected).then_some(())?;
         let (&tag, body) = body.split_first()?;
+        let mut apply = |record: &Record<'_>| entries.apply(record);
         match tag {
-            SEGMENT => self.segment.clear(),
-            PATH => self.segment.push(graph.file(body)),
+            SEGMENT => (self.segment, self.is_past_first_segment) = (Segment::default(), true),
+            PATH => self.segment.files.push(graph.file(body)),
             RUN => {
                 let (stored, files) = self.with_files::<StoredRun>(body)?;
                 let (outputs, discovered) = files.split_at_checked(stored.outputs as usize)?;
@@ -167,17 +257,70 @@ impl Decoder {
                 apply(&Record::Pure { output: *files.first()?, run });
             }
             NOTE => apply(&Record::Note(body)),
-            _ => return None,
+            _ => self.decode_traced(tag, body, entries)?,
         }
         Some(rest)
+    }
+
+    fn decode_traced(&mut self, tag: u8, body: &[u8], entries: &mut Entries) -> Option<()> {
+        let (Segment { files, facts, runs }, table) = (&mut self.segment, &mut entries.facts);
+        match tag {
+            FACT => {
+                let ((aspect, seen, witness), name) = postcard::take_from_bytes(body).ok()?;
+                let fact = Fact { aspect, name, seen, witness };
+                facts.push(if self.is_past_first_segment {
+                    table.intern_fact(fact)
+                } else {
+                    table.add_fact(fact)
+                });
+            }
+            FACTS => {
+                let fact =
+                    |bytes: &[u8; 4]| facts.get(u32::from_ne_bytes(*bytes) as usize).copied();
+                runs.push(
+                    table
+                        .add_run(&body.as_chunks().0.iter().map(fact).collect::<Option<Vec<_>>>()?),
+                );
+            }
+            WITNESSES => {
+                for pair in body.as_chunks::<16>().0 {
+                    let [number, witness] = <[u64; 2]>::read_from_bytes(pair).ok()?;
+                    table.set_witness(*facts.get(number as usize)?, witness);
+                    entries.outdated_bytes += pair.len() as u64;
+                }
+            }
+            TRACE => {
+                let (output, stored): (u32, Option<StoredTrace>) =
+                    postcard::from_bytes(body).ok()?;
+                let run = |number: u32| runs.get(number as usize).copied();
+                let trace = match stored {
+                    None => None,
+                    Some((command_hash, declared, is_pure, read, made, results)) => {
+                        let (read, made) =
+                            (read.into_iter().map(run).collect::<Option<_>>()?, run(made)?);
+                        Some(Trace { command_hash, declared, is_pure, read, made, results })
+                    }
+                };
+                entries.apply(&Record::Trace {
+                    output: *files.get(output as usize)?,
+                    trace: trace.as_ref(),
+                });
+            }
+            _ => return None,
+        }
+        Some(())
     }
 
     fn with_files<T: FromBytes>(&mut self, body: &[u8]) -> Option<(T, &[FileId])> {
         let (fixed, numbers) = T::read_from_prefix(body).ok()?;
         let numbers = numbers.as_chunks().0.iter().map(|&bytes| u32::from_ne_bytes(bytes) as usize);
-        numbers.clone().max().is_none_or(|highest| highest < self.segment.len()).then_some(())?;
+        numbers
+            .clone()
+            .max()
+            .is_none_or(|highest| highest < self.segment.files.len())
+            .then_some(())?;
         self.files.clear();
-        self.files.extend(numbers.map(|number| self.segment[number]));
+        self.files.extend(numbers.map(|number| self.segment.files[number]));
         Some((fixed, &self.files))
     }
 }

@@ -1,26 +1,17 @@
 //! `hone clean`: removes what builds made, and keeps how they were configured.
 
 use super::project_build::MANIFEST;
-use super::{locate, within};
+use super::{built_directories, within};
 use crate::arguments::ProjectOptions;
 use crate::reporter::{Reporter, Voice};
 use anyhow::{Result, anyhow};
 use hone_ninja::Options;
 use hone_ninja::tools::{self, Invocation};
-use hone_project::Configuration;
 use hone_report::Verbosity;
 use std::io::stderr;
 
 pub fn clean(options: &ProjectOptions) -> Result<i32> {
-    let project = locate(options, None)?;
-    let names_one = options.build.is_some() || options.configuration()? != Configuration::default();
-    let mut directories = if names_one {
-        vec![project.build_directory().to_owned()]
-    } else {
-        project.default_build_directories()
-    };
-    directories.retain(|directory| directory.join("build.ninja").exists());
-
+    let directories = built_directories(options)?;
     let (mut reporter, mut status) =
         (Reporter::new(Voice::Hone, Verbosity::Normal, Default::default(), 1), 0);
     if directories.is_empty() {

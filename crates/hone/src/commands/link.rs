@@ -12,7 +12,8 @@ use hone_report::Verbosity;
 use std::ffi::OsString;
 use std::process::Command;
 
-pub fn link(environment: &Environment, jobs: Option<usize>, command: &[OsString]) -> Result<i32> {
+pub fn link(jobs: Option<usize>, command: &[OsString]) -> Result<i32> {
+    let environment = &Environment::read(".".as_ref())?;
     let parallelism = Parallelism { jobs: jobs.map(unlimited_if_zero), load: None };
     let mut reporter = Reporter::new(Voice::Hone, Verbosity::Transparent, Default::default(), 1);
     reporter.log_events(environment)?;
@@ -35,15 +36,24 @@ pub fn link(environment: &Environment, jobs: Option<usize>, command: &[OsString]
     journal.forget_runs(&graph, &[output]).with_context(unusable)?;
 
     let (mut front_end, disk) = (
-        CommandFrontEnd::for_single_link(&state_directory, environment.lto.clone()),
+        CommandFrontEnd::for_single_link(&state_directory, environment.commands.clone()),
         LocalDisk::new(None),
     );
     let settings = Settings { shares_streams: true, ..Settings::default() };
-    let mut build =
-        Build::new(&mut graph, &mut journal, &mut front_end, &disk, &mut reporter, settings);
+    let observer = environment.observer(&environment.commands);
+    let mut build = Build::new(
+        &mut graph,
+        &mut journal,
+        &mut front_end,
+        &disk,
+        observer,
+        &mut reporter,
+        settings,
+    );
     let result = build
         .plan(&[output], None)
         .and_then(|_| build.run(environment.resources(parallelism, false)));
+    reporter.settle(environment);
     if journal.is_worth_compacting() && !lock.is_nested() {
         // A journal that is left long is only slower to read.
         let _ =

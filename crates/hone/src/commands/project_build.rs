@@ -10,33 +10,30 @@ use hone_engine::Settings;
 use hone_exec::machine;
 use hone_graph::FileId;
 use hone_ninja::{Manifest, Options};
-use hone_project::Project;
+use hone_project::{Project, checkout};
 use hone_report::Verbosity;
 use std::path::Path;
 
 pub const MANIFEST: &[u8] = b"build.ninja";
 
-pub struct ProjectBuild<'a> {
+pub struct ProjectBuild {
     pub project: Project,
-    environment: &'a Environment,
+    environment: Environment,
     reporter: Reporter,
     parallelism: Parallelism,
     settings: Settings,
 }
 
-impl<'a> ProjectBuild<'a> {
-    pub fn configure(
-        environment: &'a Environment,
-        options: &BuildOptions,
-        prefix: Option<&Path>,
-    ) -> Result<Self> {
+impl ProjectBuild {
+    pub fn configure(options: &BuildOptions, prefix: Option<&Path>) -> Result<Self> {
         let project = locate(&options.project, prefix)?;
+        let environment = Environment::read(project.source_directory())?;
         let parallelism = Parallelism { jobs: options.jobs.map(unlimited_if_zero), load: None };
         let verbosity = if options.verbose { Verbosity::Verbose } else { Verbosity::Normal };
         let format = Environment::status_format().map_err(anyhow::Error::msg)?;
         let mut reporter =
             Reporter::new(Voice::Hone, verbosity, format, environment.jobs(parallelism));
-        reporter.log_events(environment)?;
+        reporter.log_events(&environment)?;
 
         let directory = project.build_directory();
         let lock = project
@@ -51,8 +48,12 @@ impl<'a> ProjectBuild<'a> {
         warning.iter().for_each(|warning| reporter.progress.complain("warning", warning));
 
         let failures_allowed = if options.keep_going { usize::MAX } else { 1 };
-        let settings =
-            Settings { failures_allowed, colour: reporter.coaxes_colour, ..Settings::default() };
+        let settings = Settings {
+            failures_allowed,
+            check: options.check,
+            colour: reporter.coaxes_colour,
+            ..Settings::default()
+        };
         Ok(Self { project, environment, reporter, parallelism, settings })
     }
 
@@ -62,7 +63,7 @@ impl<'a> ProjectBuild<'a> {
         is_the_goal: bool,
         mut targets: impl FnMut(&Project, &mut Manifest) -> Result<Vec<FileId>>,
     ) -> Result<i32> {
-        let Self { ref project, environment, ref mut reporter, parallelism, settings } = *self;
+        let Self { ref project, ref environment, ref mut reporter, parallelism, settings } = *self;
         let options = Options::default();
         let mut session = Session {
             environment,
@@ -72,18 +73,34 @@ impl<'a> ProjectBuild<'a> {
             settings,
             parallelism,
             keep_depfiles: false,
+            portable_source: Some(project.source_directory()),
             phases: Vec::new(),
         };
         let directory = project.build_directory();
+        if !environment.is_portable {
+            checkout::unmark(directory);
+        }
         match within(directory, || {
             session.build(&mut |manifest| {
                 targets(project, manifest).map_err(|error| format!("{error:#}"))
             })
         })? {
             Err(error) => return Ok(error.report(reporter, MANIFEST)),
+            Ok(_) if settings.check => {
+                for file in &reporter.cache.differing {
+                    reporter
+                        .progress
+                        .complain("error", &format!("{file} differs from its earlier result"));
+                }
+                reporter.progress.inform(&reporter.cache.check_line());
+                return Ok(i32::from(!reporter.cache.differing.is_empty()));
+            }
             Ok(false) if is_the_goal => reporter.progress.inform("no work to do."),
             Ok(ran) => {
-                reporter.lto.line().iter().for_each(|line| reporter.progress.inform(line));
+                [reporter.cache.line(), reporter.lto.line()]
+                    .iter()
+                    .flatten()
+                    .for_each(|line| reporter.progress.inform(line));
                 if ran && is_the_goal {
                     reporter.progress.inform(&format!("built in {}", directory.display()));
                 }

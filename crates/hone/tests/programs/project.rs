@@ -124,7 +124,7 @@ fn run_test_install_and_clean_work() {
 
         sandbox.ok("hone clean");
         assert!(!sandbox.exists("hone-out/debug/bin/app"));
-        assert_eq!(count(&sandbox.events("hone build core"), "compile", "ran"), 1);
+        assert_eq!(count(&sandbox.events("hone build core"), "compile", "restored"), 1);
     }
 }
 

@@ -123,6 +123,7 @@ impl Sandbox {
         }));
         command
             .env("HONE_CACHE_DIR", self.root.path().join("store"))
+            .env("XDG_CONFIG_HOME", self.root.path().join("config"))
             .env("HONE_EVENTS", self.root.path().join("events"));
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
     }

@@ -95,9 +95,10 @@ fn many_dyndep_files_each_wake_the_readers_of_their_outputs_and_what_follows() {
     };
     let all = |name: &str| (0..20).map(|n| format!(" {name}{n}")).collect::<String>();
     let sandbox = with_manifest(&format!(
-        "{}build all: cat{}\n",
+        "{}build all: cat{} ||{}\n",
         (0..20).map(statements).collect::<String>(),
-        all("reader")
+        all("reader"),
+        all("dd")
     ));
     (0..20).for_each(|n| {
         _ = sandbox

@@ -64,7 +64,7 @@ fn a_killed_build_loses_only_what_was_running() {
         "build first: run\n  cmd = touch first\nbuild out: run first\n  cmd = touch out begun; {}\n",
         wait_for("go")
     ));
-    sandbox.ok("touch go; hone-ninja; rm go begun first out");
+    sandbox.ok("touch go; HONE_CACHE=off hone-ninja; rm go begun first out");
     signal_when_begun(&sandbox, Signal::KILL);
     assert_eq!(sandbox.write("go", "").ran("hone-ninja -t restat; hone-ninja"), "out");
 }
@@ -145,7 +145,7 @@ fn a_terminal_shows_what_is_running_the_time_left_and_the_compilers_colours() {
          build later: run slow\n  cmd = sleep 2.5\n  description = The last one\n",
         wait_for("go")
     ));
-    sandbox.write("a.c", "static int unused;").ok("touch go; hone-ninja; rm go a.o");
+    sandbox.write("a.c", "static int unused;").ok("touch go; HONE_CACHE=off hone-ninja; rm go a.o");
     let tmux = "tmux -S \"$HONE_CACHE_DIR.tmux\" -f /dev/null";
     sandbox.ok(&format!(
         "{tmux} new-session -d -x 70 -y 20 \"hone-ninja; touch ended; {}\" >/dev/null 2>&1",

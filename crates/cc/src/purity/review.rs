@@ -1,0 +1,251 @@
+//! Judges a line by its trace, and names what it depends on that no tracer sees.
+
+use super::steps::{FILE_OPERATIONS, is_maker_or_editor, is_one_of, is_tool, unknown};
+use super::{CommandPurity, Recognized, script};
+use crate::invocation::{asks_for_debug_info, tool_named, unversioned};
+use crate::{Tool, response_file};
+use bstr::ByteSlice;
+use hone_graph::{Aspect, Evidence, Mapping, Objection, Probe, Review, path};
+use std::collections::BTreeSet;
+use std::fs::{self, File};
+use std::io::Read;
+use std::os::unix::ffi::OsStringExt;
+
+/// What drivers run.
+const HELPERS: &str =
+    "cc1 cc1plus cc1obj cc1objplus lto1 lto-wrapper collect2 cpp nm lld mold llvm";
+/// What the shell needs, and what wrappers use to find their compiler.
+const SHELL_TOOLS: &str = "sh dash bash env cat dirname basename readlink realpath";
+/// What a generator that the user vouches for still may not run.
+const NEVER_DETERMINISTIC: &str = "date hostname uuidgen shuf";
+
+const FOR_ALL: &str = "LD_LIBRARY_PATH LD_PRELOAD LD_AUDIT BASH_ENV POSIXLY_CORRECT";
+const FOR_DRIVERS: &str = "COMPILER_PATH GCC_EXEC_PREFIX GCC_ROOT BINUTILS_ROOT GCC_COMPARE_DEBUG \
+    CCC_OVERRIDE_OPTIONS CLANG_NO_DEFAULT_CONFIG RC_DEBUG_OPTIONS RC_DEBUG_PREFIX_MAP SDKROOT \
+    MACOSX_DEPLOYMENT_TARGET IPHONEOS_DEPLOYMENT_TARGET TVOS_DEPLOYMENT_TARGET \
+    WATCHOS_DEPLOYMENT_TARGET XROS_DEPLOYMENT_TARGET DRIVERKIT_DEPLOYMENT_TARGET ROCM_PATH HIP_PATH \
+    CC_PRINT_OPTIONS CC_PRINT_HEADERS CC_PRINT_PROC_STAT CC_LOG_DIAGNOSTICS";
+const FOR_COMPILES: &str = "CPATH C_INCLUDE_PATH CPLUS_INCLUDE_PATH OBJC_INCLUDE_PATH \
+    OBJCPLUS_INCLUDE_PATH INCLUDE EXTERNAL_INCLUDE DEPENDENCIES_OUTPUT SUNPRO_DEPENDENCIES \
+    CXX_MODULE_MAPPER BUILD_PATH_PREFIX_MAP NASMENV";
+const FOR_LINKS: &str = "LIBRARY_PATH LPATH LIB LD_RUN_PATH LDEMULATION GNUTARGET OBJECT_MODE \
+    ZERO_AR_DATE SOURCE_DATE_EPOCH LLD_REPRODUCE LLD_VERSION MOLD_DEBUG MOLD_REPRO";
+const FOR_GENERATORS: &str = "SOURCE_DATE_EPOCH PYTHONPATH PYTHONHOME PYTHONHASHSEED PERL5LIB PERL5OPT \
+    RUBYLIB NODE_PATH LUA_PATH M4 M4PATH";
+/// These word diagnostics, so they count only for a command that printed some.
+const FOR_DIAGNOSTICS: &str = "LANG LANGUAGE LC_ALL LC_CTYPE LC_MESSAGES GCC_COLORS";
+
+pub fn review(purity: &CommandPurity, evidence: &Evidence<'_>) -> Review {
+    let line = &purity.recognized;
+    let mut review = Review::default();
+    let mut hidden = Hidden::default();
+    if let Err(reason) = hidden.find(purity, evidence) {
+        return Review { objection: Some(Objection::Opaque(reason)), ..review };
+    }
+
+    let mut variables: BTreeSet<Vec<u8>> = hidden.variables.iter().cloned().collect();
+    let is_wrapped = hidden.has_script || hidden.has_wrapper_program;
+    let asked_the_time = evidence.opened.iter().any(|file| is_time_zone(file));
+    for (names, count) in [
+        (FOR_ALL, true),
+        (FOR_DRIVERS, line.has_driver),
+        (FOR_COMPILES, line.compiles || is_wrapped),
+        (FOR_LINKS, line.links || is_wrapped),
+        (FOR_GENERATORS, line.has_generator()),
+        ("SOURCE_DATE_EPOCH", asked_the_time),
+    ] {
+        variables.extend(names.split_whitespace().filter(|_| count).map(Vec::from));
+    }
+    let listed = line.generators.iter().flat_map(|generator| generator.variables.iter().flatten());
+    variables.extend(listed.map(|name| name.clone().into_bytes()));
+    let reads_pwd = variables.remove(&b"PWD"[..]);
+    // A variable can hold flags.
+    for name in hidden.variables.iter().map(Vec::as_slice).chain([&b"CCC_OVERRIDE_OPTIONS"[..]]) {
+        let value = std::env::var_os(path::from_bytes(name)).unwrap_or_default().into_vec();
+        let flags = value
+            .fields_with(char::is_whitespace)
+            .map(|word| word.trim_start_with(|c| c == '+' || c == '^'));
+        hidden.words.extend(flags.map(<[u8]>::to_vec));
+    }
+    review.probes.extend(variables.iter().map(|name| Probe::new(Aspect::Variable, name)));
+
+    if hidden.has_wrapper_program || line.generators.iter().any(|it| it.variables.is_none()) {
+        review.probes.push(Probe::new(Aspect::Ambient, ""));
+    } else if evidence.printed || line.has_generator() {
+        let names = FOR_DIAGNOSTICS.split_whitespace();
+        review.probes.extend(names.map(|name| Probe::new(Aspect::Ambient, name)));
+    }
+
+    let words: Vec<_> = line.arguments.iter().chain(&hidden.words).map(Vec::as_slice).collect();
+    if words.iter().any(|word| word.contains_str("=native") || word.ends_with(b"cpu=host")) {
+        review.probes.push(Probe::new(Aspect::Processor, ""));
+    }
+    let is_precompiled =
+        line.compiles && evidence.written.iter().any(|file| is_clang_ast(file, &words));
+    review.records_dates = is_precompiled && !words.contains(&&b"-fno-pch-timestamp"[..]);
+    if reads_pwd || is_precompiled || may_hide_directory_in_output(purity, evidence, &words) {
+        review.probes.push(Probe::new(Aspect::Place, ""));
+    }
+
+    let is_random = |file: &&[u8]| matches!(*file, b"/dev/random" | b"/dev/urandom");
+    if line.has_generator() && evidence.opened.iter().any(is_random) {
+        review.objection = Some(Objection::Unrepeatable("it reads random numbers".into()));
+    } else if asked_the_time && line.compiles {
+        review.objection =
+            clock_objection(line, evidence).map(|it| Objection::Unrepeatable(it.into()));
+    }
+    review
+}
+
+/// What wrappers and configuration files add to the line.
+#[derive(Default)]
+struct Hidden {
+    words: Vec<Vec<u8>>,
+    variables: Vec<Vec<u8>>,
+    has_script: bool,
+    /// One driver runs another, and might heed any variable.
+    has_wrapper_program: bool,
+}
+
+impl Hidden {
+    fn find(&mut self, purity: &CommandPurity, evidence: &Evidence<'_>) -> Result<(), String> {
+        let line = &purity.recognized;
+        let ran = |name: &str| evidence.executed.iter().any(|file| file.ends_with_str(name));
+        let mut drivers = BTreeSet::new();
+        for file in &evidence.executed {
+            let full_name = path::split(file).1;
+            let name = unversioned(full_name);
+            if line.has_generator() {
+                match is_one_of(name, NEVER_DETERMINISTIC) {
+                    true => return Err(format!("it runs {}", name.as_bstr())),
+                    false => continue,
+                }
+            }
+            let is_known = tool_named(name).is_some()
+                || is_tool(name, HELPERS)
+                || is_maker_or_editor(name)
+                || is_one_of(name, SHELL_TOOLS)
+                || is_one_of(name, FILE_OPERATIONS)
+                || (name == b"cmake" && line.has_cmake)
+                || (name == b"ccache" && purity.terms.variables.iter().any(|it| it.0 == "CCACHE_DISABLE"))
+                // GCC spreads its link-time optimisation over cores with it.
+                || (name == b"make" && ran("/lto-wrapper"));
+            if !is_known {
+                return Err(unknown(full_name));
+            }
+            if starts_with(file, b"#!") {
+                let text = fs::read(path::from_bytes(file)).unwrap_or_default();
+                let script = script::read(&text).ok_or_else(|| {
+                    format!("hone cannot tell what the script {} depends on", full_name.as_bstr())
+                })?;
+                self.has_script = true;
+                self.words.extend(script.words);
+                self.variables.extend(script.variables);
+            } else if tool_named(name) == Some(Tool::Driver) {
+                let real = path::from_bytes(file).canonicalize().ok();
+                drivers.extend(real.filter(|real| !real.ends_with("ccache")));
+            }
+        }
+        self.has_wrapper_program = drivers.len() > 1;
+        let holds_flags = |file: &&&[u8]| file.ends_with(b".cfg") || file.ends_with(b"specs");
+        for file in evidence.opened.iter().filter(holds_flags).filter(|_| line.has_driver) {
+            let text = fs::read(path::from_bytes(file)).unwrap_or_default();
+            self.words.extend(response_file::split(&text));
+        }
+        Ok(())
+    }
+}
+
+/// The engine looks for the directory's path in the outputs. These are the ways in which it can
+/// be there compressed, packed into bitcode, or in part.
+fn may_hide_directory_in_output(
+    purity: &CommandPurity,
+    evidence: &Evidence<'_>,
+    words: &[&[u8]],
+) -> bool {
+    let has = |prefixes: &str| {
+        words.iter().any(|word| prefixes.split_whitespace().any(|it| word.starts_with_str(it)))
+    };
+    let ran = |name: &str| evidence.executed.iter().any(|file| file.ends_with_str(name));
+    let is_gcc = ran("/cc1") || ran("/cc1plus");
+    if ran("/lto1") || (is_gcc && has("-flto")) || words.contains(&&b"pwd"[..]) {
+        return true;
+    }
+    if !purity.recognized.compiles {
+        return has("-gsplit-dwarf") && has("-flto");
+    }
+    // A map of a directory above this one leaves the rest of the path.
+    let directory = std::env::current_dir().unwrap_or_default().into_os_string().into_vec();
+    let is_rewritten = |old: &[u8]| {
+        purity.checkout.as_ref().is_some_and(|it| it.spell(old) != old && old != it.build)
+    };
+    let maps_directory = |word: &&[u8]| {
+        let old = word.split_once_str("-prefix-map=").and_then(|(_, map)| map.split_once_str("="));
+        old.is_some_and(|(old, _)| directory.starts_with(old) && !is_rewritten(old))
+    };
+    let is_hidden = (purity.hides_directory && !words.iter().any(maps_directory))
+        || has("-ffile-compilation-dir -fdebug-compilation-dir");
+    (!is_hidden && words.iter().any(|word| asks_for_debug_info(word)))
+        || has("--coverage -coverage -ftest-coverage -fprofile-arcs -fcoverage-mapping")
+        || (is_gcc && has("-fprofile-generate -fprofile-use"))
+}
+
+/// A compiler asks for the time zone only to expand a macro such as `__DATE__`. That is surer than
+/// a search of the sources, which finds comments and misses pasted tokens.
+fn clock_objection(line: &Recognized, evidence: &Evidence<'_>) -> Option<&'static str> {
+    let (mut is_honoured, mut found) = (false, BTreeSet::new());
+    let mut search = |text: &[u8]| {
+        if text.starts_with(b"\x7fELF") {
+            is_honoured |=
+                text.contains_str("__TIMESTAMP__") && text.contains_str("SOURCE_DATE_EPOCH");
+        } else {
+            let marks = ["__TIMESTAMP__", "_DATE", "_TIME", "?DATE", "?TIME"];
+            found.extend(marks.into_iter().filter(|mark| text.contains_str(mark)));
+        }
+    };
+    let is_pinned = std::env::var_os("SOURCE_DATE_EPOCH").is_some_and(|value| !value.is_empty());
+    if line.has_driver && !is_pinned {
+        return Some("it expands __DATE__, __TIME__ or __TIMESTAMP__");
+    }
+    line.arguments.iter().for_each(|argument| search(argument));
+    let files = evidence.opened.iter().chain(&evidence.executed).map(|file| path::from_bytes(file));
+    for file in files.filter(|file| {
+        file.is_file() && !file.starts_with("/proc") && !file.starts_with("/usr/share")
+    }) {
+        File::open(file)
+            .and_then(|file| Mapping::whole(&file))
+            .iter()
+            .for_each(|text| search(text));
+    }
+    match line.has_driver {
+        true if found.contains("__TIMESTAMP__") => Some("it may expand __TIMESTAMP__"),
+        true if !is_honoured => {
+            Some("it expands __DATE__ or __TIME__, and its compiler ignores SOURCE_DATE_EPOCH")
+        }
+        true => None,
+        // An assembler asks at every start.
+        false => (!found.is_empty()).then_some("it may expand a macro for the date or the time"),
+    }
+}
+
+fn is_time_zone(file: &[u8]) -> bool {
+    let variable =
+        |name| std::env::var_os(name).map(OsStringExt::into_vec).filter(|it| !it.is_empty());
+    file == b"/etc/localtime"
+        || file.contains_str("/zoneinfo/")
+        || variable("TZ").is_some_and(|zone| zone.trim_start_with(|c| c == ':') == file)
+        || variable("TZDIR").is_some_and(|directory| file.starts_with(&directory))
+}
+
+/// Clang checks the sources of a precompiled header or module against the dates that it holds.
+fn is_clang_ast(file: &[u8], words: &[&[u8]]) -> bool {
+    let is_wrapped =
+        words.contains(&&b"-gmodules"[..]) && !file.ends_with(b".o") && !file.ends_with(b".d");
+    is_wrapped || starts_with(file, b"CPCH")
+}
+
+fn starts_with(file: &[u8], magic: &[u8]) -> bool {
+    let mut start = vec![0; magic.len()];
+    File::open(path::from_bytes(file)).and_then(|mut file| file.read_exact(&mut start)).is_ok()
+        && start == magic
+}

@@ -1,0 +1,262 @@
+//! Judges a line by its text, before it runs.
+
+use crate::invocation::{is_assignment, unversioned};
+use crate::shell::{self, Step, Word};
+use crate::{Invocation, Tool};
+use bstr::ByteSlice;
+use hone_graph::path;
+use std::ffi::OsString;
+use std::ops::Range;
+use std::path::PathBuf;
+
+/// Tools that make a line worth caching, besides drivers, archivers and linkers.
+const MAKERS: &str = "as nasm yasm clang-scan-deps";
+/// Tools that may change a file in place. They do not make a line worth caching.
+const EDITORS: &str = "strip objcopy dsymutil dwp lipo";
+pub const FILE_OPERATIONS: &str = ": true echo cd rm mv cp ln mkdir touch chmod";
+/// `cmake -E` can also run anything, so each of its commands is judged apart.
+const CMAKE_OPERATIONS: &str = "true echo rm remove rename copy copy_if_different make_directory touch \
+    create_symlink cmake_symlink_library cmake_symlink_executable cmake_transform_depfile";
+const INTERPRETERS: &str = "python perl ruby lua node sh bash dash awk gawk";
+
+/// A program that the user says is deterministic.
+#[derive(Clone, Debug)]
+pub struct Generator {
+    /// A bare name, or the real path of a file.
+    pub program: PathBuf,
+    /// All the variables that it heeds, if the user knows.
+    pub variables: Option<Vec<String>>,
+}
+
+/// What a line that may be pure is made of.
+#[derive(Default)]
+pub struct Recognized {
+    /// Those of all its tools, with response files expanded.
+    pub(super) arguments: Vec<Vec<u8>>,
+    pub(super) has_driver: bool,
+    pub(super) has_cmake: bool,
+    pub(super) compiles: bool,
+    /// It has some tool that does more than compile.
+    pub(super) links: bool,
+    pub(super) generators: Vec<Generator>,
+    pub updates_outputs: bool,
+    /// Where `ccache` or `sccache` stands. hone's store takes their place.
+    launchers: Vec<Range<usize>>,
+}
+
+impl Recognized {
+    /// The error completes "it is not cached, because …".
+    pub fn of(steps: &[Step], generators: &[Generator]) -> Result<Self, String> {
+        let (mut line, mut directory, mut is_worth_it) = (Self::default(), PathBuf::new(), false);
+        for step in steps {
+            let program = program_of(step).ok_or("it sets a variable of the shell")?;
+            let name = unversioned(path::split(&program[0].text).1);
+            if let Some(generator) = listed(program, &directory, generators) {
+                line.generators.push(generator.clone());
+            } else if let Some(invocation) = Invocation::of(step) {
+                line.add_tool(&invocation)?;
+            } else if is_tool(name, MAKERS) {
+                line.compiles = true;
+                line.has_driver |= name.ends_with(b"clang-scan-deps");
+                line.arguments.extend(program[1..].iter().map(|word| word.text.clone()));
+            } else {
+                line.add_operation(name, program)?;
+                if let (b"cd", Some(to)) = (name, program.get(1)) {
+                    directory.push(path::from_bytes(&to.text));
+                }
+                continue;
+            }
+            is_worth_it = true;
+        }
+        if !is_worth_it {
+            return Err("it only copies, moves or stamps files".into());
+        }
+        if steps.iter().any(|step| !step.then_and) {
+            return Err("its commands are joined by something other than `&&`".into());
+        }
+        if steps.iter().flat_map(|step| &step.words).any(|word| word.expands) {
+            return Err("the shell expands a part of its command".into());
+        }
+        Ok(line)
+    }
+
+    pub fn has_launcher(&self) -> bool {
+        !self.launchers.is_empty()
+    }
+
+    pub fn has_generator(&self) -> bool {
+        !self.generators.is_empty()
+    }
+
+    pub fn without_launchers(&self, line: &[u8]) -> Vec<u8> {
+        shell::edit(line, self.launchers.iter().map(|range| (range.clone(), Vec::new())))
+    }
+
+    /// `replaces_ccache` also stills a ccache that hides behind a compiler's name or a script.
+    pub fn variables(&self, replaces_ccache: bool) -> Vec<(OsString, OsString)> {
+        let wanted = [
+            ("CCACHE_DISABLE", replaces_ccache),
+            ("PYTHONDONTWRITEBYTECODE", self.has_generator()),
+        ];
+        wanted.iter().filter(|it| it.1).map(|it| (it.0.into(), "1".into())).collect()
+    }
+
+    fn add_tool(&mut self, invocation: &Invocation<'_>) -> Result<(), String> {
+        let words = &invocation.step.words;
+        for (word, next) in words[..invocation.program].iter().zip(&words[1..]) {
+            match path::split(&word.text).1 {
+                b"ccache" if std::env::var_os("CCACHE_PREFIX").is_some_and(|it| !it.is_empty()) => {
+                    return Err("CCACHE_PREFIX hands it to another program".into());
+                }
+                b"ccache" | b"sccache" => self.launchers.push(word.start..next.start),
+                name @ (b"distcc" | b"icecc") => {
+                    return Err(format!("{} uses the network", name.as_bstr()));
+                }
+                _ => {}
+            }
+        }
+        let arguments = &invocation.arguments;
+        let objection = |argument: &Vec<u8>| match &argument[..] {
+            _ if argument.starts_with(b"-ftime-") => Some("it reports how long it takes"),
+            _ if argument.ends_with(b"--build-id=uuid") => Some("its build id is random"),
+            b"-fmodules"
+                if !invocation.has("-fno-implicit-modules") && !invocation.has("-fmodules-ts") =>
+            {
+                Some("Clang's implicit modules share a cache of their own")
+            }
+            _ => None,
+        };
+        if let Some(reason) = arguments.iter().find_map(objection) {
+            return Err(reason.into());
+        }
+        let is_archiver = invocation.tool == Tool::Archiver;
+        let modifiers = arguments.iter().find(|argument| !argument.starts_with(b"--"));
+        let are_modifiers =
+            |word: &[u8]| word.iter().all(|byte| byte.is_ascii_alphabetic() || *byte == b'-');
+        if is_archiver && modifiers.is_some_and(|word| are_modifiers(word) && word.contains(&b'U'))
+        {
+            return Err("the archive records dates".into());
+        }
+        self.updates_outputs |= is_archiver;
+        self.has_driver |= invocation.tool == Tool::Driver;
+        self.compiles |= invocation.compiles();
+        self.links |= invocation.kind() != hone_graph::Kind::COMPILE;
+        self.arguments.extend_from_slice(arguments);
+        Ok(())
+    }
+
+    fn add_operation(&mut self, name: &[u8], words: &[Word]) -> Result<(), String> {
+        let argument = |index: usize| words.get(index).map_or(&b""[..], |word| &word.text);
+        match name {
+            b"cmake" if argument(1) == b"-E" && is_one_of(argument(2), CMAKE_OPERATIONS) => {
+                self.has_cmake = true
+            }
+            b"cmake" if argument(1) == b"-E" => {
+                return Err(format!("it runs `cmake -E {}`", argument(2).as_bstr()));
+            }
+            _ if is_tool(name, EDITORS) => self.updates_outputs = true,
+            _ if is_one_of(name, FILE_OPERATIONS) => {}
+            _ => return Err(unknown(path::split(&words[0].text).1)),
+        }
+        Ok(())
+    }
+}
+
+pub fn unknown(program: &[u8]) -> String {
+    format!("it runs {}, which hone does not know to be deterministic", program.as_bstr())
+}
+
+pub fn is_one_of(word: &[u8], list: &str) -> bool {
+    list.split_whitespace().any(|known| known.as_bytes() == word)
+}
+
+/// Also with a target or a project before the name, as in `llvm-strip`.
+pub fn is_tool(name: &[u8], list: &str) -> bool {
+    list.split_whitespace()
+        .any(|tool| matches!(name.strip_suffix(tool.as_bytes()), Some([] | [.., b'-'])))
+}
+
+pub fn is_maker_or_editor(name: &[u8]) -> bool {
+    is_tool(name, MAKERS) || is_tool(name, EDITORS)
+}
+
+/// The step from its program on, past assignments and `env`.
+fn program_of(step: &Step) -> Option<&[Word]> {
+    let is_prefix = |word: &Word| is_assignment(&word.text) || path::split(&word.text).1 == b"env";
+    Some(&step.words[step.words.iter().position(|word| !is_prefix(word))?..])
+}
+
+/// Sees through an interpreter, and through the wrappers of CMake and Meson.
+fn listed<'a>(
+    words: &[Word],
+    directory: &std::path::Path,
+    generators: &'a [Generator],
+) -> Option<&'a Generator> {
+    generators.first()?;
+    let (program, rest) = words.split_first()?;
+    let file = path::from_bytes(&program.text);
+    let is_it = |generator: &&Generator| match generator.program.is_absolute() {
+        true => directory.join(file).canonicalize().is_ok_and(|real| real == generator.program),
+        false => file.file_name() == Some(generator.program.as_os_str()),
+    };
+    let name = path::split(&program.text).1.trim_end_with(|c| c.is_ascii_digit() || c == '.');
+    let starts_with = |first: &str, second: &str| matches!(rest, [a, b, ..] if a.text == first.as_bytes() && b.text == second.as_bytes());
+    generators.iter().find(is_it).or_else(|| {
+        let next = if is_one_of(name, INTERPRETERS) {
+            rest.iter().position(|word| !word.text.starts_with(b"-"))?
+        } else if name == b"cmake" && starts_with("-E", "env") {
+            2 + rest[2..].iter().position(|word| !is_assignment(&word.text))?
+        } else if starts_with("--internal", "exe") {
+            1 + rest.iter().position(|word| word.text == b"--")?
+        } else {
+            return None;
+        };
+        listed(&rest[next..], directory, generators)
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn judge(line: &str) -> Result<String, String> {
+        let generators = [Generator { program: "gen.py".into(), variables: None }];
+        let recognized = Recognized::of(&shell::split(line.as_bytes()).unwrap(), &generators)?;
+        Ok(recognized.without_launchers(line.as_bytes()).to_str().unwrap().to_owned())
+    }
+
+    #[test]
+    fn known_tools_with_plain_operations_around_them_may_be_pure() {
+        for line in [
+            ": && /usr/bin/cmake -E rm -f x.a && \"llvm-ar-22\" qc x.a a.o && ranlib x.a && :",
+            r#": && c++ a.o -Wl,-rpath,"\$ORIGIN" '$x' -o a && cd /b && llvm-strip-19 a"#,
+            "clang-scan-deps-22 -format=p1689 -- clang++ -c a.cc > a.tmp && mv a.tmp a.ddi",
+            "A=b aarch64-linux-gnu-as a.s -o a.o",
+            "cd x && python3.11 -B tools/gen.py a > b",
+            "meson --internal exe --capture b -- ../gen.py a",
+        ] {
+            assert_eq!(judge(line).as_deref(), Ok(line));
+        }
+        assert_eq!(judge("env A=b /bin/sccache cc -c a.c").unwrap(), "env A=b cc -c a.c");
+    }
+
+    #[test]
+    fn anything_else_is_opaque_with_a_reason() {
+        for (line, reason) in [
+            ("cp a b && touch c", "only copies"),
+            ("nvcc -c a.cu", "runs nvcc"),
+            ("python3 other.py gen.py", "runs python3"),
+            ("cmake -E __run_co_compile -- cc -c a.c", "__run_co_compile"),
+            ("cc a.o -o a && ./a", "runs a,"),
+            ("cc -c a.c || true", "joined"),
+            ("cc $CFLAGS -c a.c", "expands"),
+            ("cc \"-DA=`date`\" -c a.c", "expands"),
+            ("cc -I ~/x -c a.c", "expands"),
+            ("distcc cc -c a.c", "network"),
+            ("ar rcU x.a a.o", "dates"),
+            ("cc a.o -Wl,--build-id=uuid", "random"),
+        ] {
+            assert!(judge(line).is_err_and(|given| given.contains(reason)), "{line}");
+        }
+    }
+}

@@ -1,0 +1,287 @@
+//! An action that may be pure, from its assessment to the trace that the journal keeps of it.
+
+use super::Build;
+use super::by_content::is_alias;
+use super::launch::Job;
+use super::schedule::{Attempt, Running};
+use crate::job::Done;
+use crate::journal::{Observed, Trace};
+use crate::traced::{Subject, Traced, TracedJob};
+use crate::{BuildError, Discovered, Event, Run};
+use bstr::ByteSlice;
+use foldhash::HashSet;
+use hone_exec::Streams;
+use hone_graph::{
+    ActionId, Aspect, Assessment, FileId, Flags, Means, Objection, PoolId, Probe, path,
+};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+impl Build<'_> {
+    /// Says whether the action is to be traced, or else why not.
+    pub(super) fn assess(
+        &mut self,
+        running: &mut Running,
+        id: ActionId,
+    ) -> Result<Result<Arc<Subject>, Option<String>>, BuildError> {
+        let action = self.graph.action(id);
+        let has_console = action.pool() == PoolId::CONSOLE || self.settings.shares_streams;
+        let mut obstacle = None;
+        let mut means = || match running.tools.runner.can_trace() {
+            _ if has_console => Means::Nothing,
+            Ok(()) if running.tools.store.is_some() => Means::TracerAndStore,
+            Ok(()) => Means::Tracer,
+            Err(reason) => {
+                obstacle = Some(reason);
+                Means::Nothing
+            }
+        };
+        let purity = match (self.front_end.assess(self.graph, id, &mut means)?, obstacle) {
+            (Assessment::Opaque(reason), _) => return Ok(Err(reason)),
+            (_, _) if has_console => {
+                return Ok(Err(
+                    (!self.settings.shares_streams).then(|| "it uses the console".into())
+                ));
+            }
+            (_, Some(reason)) => {
+                let loss = "so compiles, archives and links go by dates and are not cached; ThinLTO's modules still are";
+                self.tell_once(running, Some(format!("{reason}, {loss}")));
+                return Ok(Err(Some(reason)));
+            }
+            (Assessment::MayBePure(purity), None) => purity,
+        };
+        let (action, mut seen) = (self.graph.action(id), HashSet::default());
+        let mut spell = |files: &[FileId]| {
+            let spelled = files.iter().map(|&file| purity.spell(self.graph.path(file)));
+            spelled.filter(|name| seen.insert(name.clone())).collect::<Vec<_>>()
+        };
+        let (outputs, inputs) = (spell(action.outputs()), spell(&self.inputs_behind_aliases(id)));
+        let depfile = purity.spell(action.recipe().depfile);
+        let response_file = action.recipe().response_file.to_vec();
+        Ok(Ok(Arc::new(Subject { purity, inputs, outputs, depfile, response_file })))
+    }
+
+    /// The job for a stage's shell line, if its action is traced.
+    pub(super) fn traced_stage(
+        &self,
+        running: &Running,
+        parent: ActionId,
+        line: &[u8],
+    ) -> Option<Job> {
+        let subject = running.attempts.get(&parent)?.subject.clone().ok()?;
+        let check = self.settings.check.then(Vec::new);
+        let job = TracedJob {
+            subject,
+            line: line.to_vec(),
+            streams: Streams::Captured,
+            is_stage: true,
+            starts_afresh: false,
+            check,
+        };
+        Some(Box::new(move |tools| job.run(tools)))
+    }
+
+    pub(super) fn traced_command(
+        &mut self,
+        id: ActionId,
+        attempt: &Attempt,
+        subject: Arc<Subject>,
+        (line, streams): (Vec<u8>, Streams),
+        consulted: Vec<PathBuf>,
+    ) -> Job {
+        let made = self.pure_trace(id).map(|trace| trace.made);
+        // An archiver adds to what it finds, and would keep the member of a source that has gone.
+        let starts_afresh = subject.purity.terms().updates_outputs
+            && !self.graph.action(id).is(Flags::RESTAT)
+            && made.is_some_and(|made| self.run_holds(made));
+        let check = self.settings.check.then(|| {
+            let facts = self.journal.facts();
+            let files =
+                made.filter(|_| attempt.is_checked).into_iter().flat_map(|made| facts.run(made));
+            files
+                .map(|&id| facts.fact(id))
+                .filter_map(|it| Some((it.name.to_vec(), it.seen.file_digest()?)))
+                .collect()
+        });
+        let job = TracedJob { subject, line, streams, is_stage: false, starts_afresh, check };
+        let (has_stages, started) = (attempt.has_stages, attempt.started);
+        Box::new(move |tools| {
+            let mut done = job.run(tools);
+            if let Some(traced) = done.traced.as_mut().filter(|_| has_stages) {
+                if consulted.is_empty() {
+                    traced.objection.get_or_insert(Objection::Unrepeatable(
+                        "its stages did not say what they read".into(),
+                    ));
+                }
+                traced.add_consulted(
+                    tools,
+                    consulted.iter().map(|it| path::tidy(path::to_bytes(it)).into()).collect(),
+                    started,
+                );
+            }
+            done
+        })
+    }
+
+    /// Gives what a stage read and made to its action.
+    pub(super) fn absorb_stage(running: &mut Running, parent: ActionId, done: &mut Done) {
+        if let Some(attempt) = running.attempts.get_mut(&parent) {
+            attempt.of_stages.extend(done.traced.take().map(|traced| *traced));
+        }
+    }
+
+    pub(super) fn merge_stages(attempt: &mut Attempt, traced: &mut Traced) {
+        let (Ok(subject), true) = (&attempt.subject, attempt.has_stages) else { return };
+        for stage in attempt.of_stages.drain(..) {
+            traced.read.extend(stage.read);
+            traced.made.extend(stage.made);
+            traced.results.extend(stage.results);
+            traced.objection = traced.objection.take().or(stage.objection);
+        }
+        let scratch = &subject.purity.terms().scratch;
+        let is_kept = |fact: &Observed| path::within(&fact.probe.name, scratch).is_none();
+        traced.made.retain(is_kept);
+        let made: HashSet<_> = traced.made.iter().map(|fact| &fact.probe.name).collect();
+        let mut seen = HashSet::default();
+        traced.read.retain(|fact| {
+            is_kept(fact)
+                && !made.contains(&fact.probe.name)
+                && seen.insert((fact.probe.clone(), fact.seen))
+        });
+    }
+
+    pub(super) fn record_trace(
+        &mut self,
+        running: &mut Running,
+        id: ActionId,
+        settings: Vec<&str>,
+        traced: Option<Traced>,
+    ) -> Result<(), BuildError> {
+        let output = self.graph.action(id).outputs()[0];
+        let is_pure = traced.as_ref().is_some_and(|traced| traced.objection.is_none());
+        if is_pure {
+            running.made_purely.push(id);
+        } else if self.journal.facts().fact_count() > 0 {
+            running.ran_opaque = true;
+            running.made_purely.extend(
+                self.graph.action(id).inputs().iter().filter_map(|&it| self.graph.producer(it)),
+            );
+        }
+        if traced.is_none() && settings.is_empty() {
+            return self.journal.forget_trace(self.graph, output).map_err(BuildError::journal);
+        }
+        let Traced { mut read, made, results, .. } = traced.unwrap_or_default();
+        read.retain(|fact| fact.probe.aspect != Aspect::Ambient);
+        read.splice(
+            ..0,
+            settings.into_iter().map(|name| {
+                let seen = self.observer.observe(Aspect::Setting, name.as_bytes()).seen;
+                Observed { probe: Probe::new(Aspect::Setting, name), seen, witness: 0 }
+            }),
+        );
+        let trace = Trace {
+            command_hash: self.graph.action(id).command_hash(),
+            declared: self.declared_checksum(id),
+            is_pure,
+            read: self.journal.facts_mut().intern_runs(&read),
+            made: self.journal.facts_mut().intern_run(if is_pure { &made } else { &[] }),
+            results,
+        };
+        self.journal.record_trace(self.graph, output, trace).map_err(BuildError::journal)
+    }
+
+    /// Dates the outputs as a run would have, which is what opaque actions and Ninja go by.
+    pub(super) fn redate(&mut self, id: ActionId) -> Result<(), BuildError> {
+        let (Some(made), Some(&run)) = (
+            self.pure_trace(id).map(|it| it.made),
+            self.journal.run(self.graph.action(id).outputs()[0]),
+        ) else {
+            return Ok(());
+        };
+        let (action, started, mut output_time) = (self.graph.action(id), self.disk.now(), 0);
+        for &output in action.outputs() {
+            let file = self.graph.path(output);
+            self.disk
+                .touch(file)
+                .map_err(|error| format!("cannot date {}: {error}", file.as_bstr()))?;
+            output_time = output_time.max(self.files.stat_again(self.graph, output)?.modified());
+        }
+        for id in self.journal.facts().run(made).to_vec() {
+            let fact = self.journal.facts().fact(id);
+            if let (Some(digest), Ok(metadata)) =
+                (fact.seen.file_digest(), path::from_bytes(fact.name).metadata())
+            {
+                let witness = self.observer.vouch(&metadata, digest).witness();
+                self.journal.facts_mut().set_witness(id, witness);
+            }
+        }
+        if self.journal.facts().has_dates {
+            self.checks.forget();
+        }
+        let run = Run {
+            started,
+            time: started,
+            discovered: run.discovered.map(|_| Discovered { output_time }),
+            ..run
+        };
+        let discovered = self.journal.discovered(action.outputs()[0]).to_vec();
+        self.sink.hear(&Event::Redated { action, run: &run, discovered: &discovered });
+        self.journal
+            .record_run(self.graph, action.outputs(), run, &discovered)
+            .map_err(BuildError::journal)
+    }
+
+    /// An opaque action may change a pure one's output in place, to strip or sign it. That is no
+    /// damage to mend, but the action must then make it afresh whenever the other is to run.
+    pub(super) fn allow_for_edits(&mut self, running: &Running) -> Result<(), BuildError> {
+        for &id in running.made_purely.iter().filter(|_| running.ran_opaque) {
+            if let Some(trace) = self.pure_trace(id).cloned()
+                && !self.run_holds(trace.made)
+            {
+                let trace = Trace {
+                    is_pure: false,
+                    made: self.journal.facts_mut().intern_run(&[]),
+                    ..trace
+                };
+                let output = self.graph.action(id).outputs()[0];
+                self.journal
+                    .record_trace(self.graph, output, trace)
+                    .map_err(BuildError::journal)?;
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn respell_all(&self, texts: &mut [String]) {
+        for text in texts {
+            if let Some(respelled) = self.front_end.respell(text.as_bytes()) {
+                *text = respelled.to_str_lossy().into_owned();
+            }
+        }
+    }
+
+    fn inputs_behind_aliases(&self, id: ActionId) -> Vec<FileId> {
+        let mut pending: Vec<_> =
+            self.graph.action(id).read_inputs().iter().rev().copied().collect();
+        let (mut files, mut seen) = (Vec::new(), HashSet::default());
+        while let Some(file) = pending.pop() {
+            match self
+                .graph
+                .producer(file)
+                .map(|it| self.graph.action(it))
+                .filter(|&it| is_alias(it))
+            {
+                _ if !seen.insert(file) => {}
+                Some(alias) => {
+                    // A file of the alias's name counts as well, if there is one.
+                    files.extend(
+                        (self.files.found(file) != hone_exec::Found::Missing).then_some(file),
+                    );
+                    pending.extend(alias.read_inputs().iter().rev());
+                }
+                None => files.push(file),
+            }
+        }
+        files
+    }
+}

@@ -1,0 +1,306 @@
+//! Turns what the tracer sees into facts and outputs.
+//!
+//! Each path is observed before the command first uses it, and again at the end. So a result is
+//! never kept under a content that arrived, or left, while the command ran.
+
+use super::own_files::{self, Change, OwnFiles};
+use super::path_search::PathSearch;
+use super::{Subject, Traced};
+use crate::journal::Observed;
+use bstr::ByteSlice;
+use foldhash::HashMap;
+use hone_exec::{Access, LOADER_CACHE, Observer, Sighting, ambient_variables, program_loader};
+use hone_graph::{Aspect, Evidence, Objection, Probe, Seen, path};
+use hone_store::{Candidate, Content, mark};
+
+struct Lookup {
+    probe: Probe,
+    before: Sighting,
+    /// How often it was asked, other than as a step of a search of `PATH`.
+    uses: usize,
+    opened: bool,
+    executed: bool,
+}
+
+pub struct Recording<'a> {
+    observer: &'a Observer,
+    subject: &'a Subject,
+    lookups: Vec<Lookup>,
+    contents: HashMap<Vec<u8>, usize>,
+    others: HashMap<Probe, usize>,
+    own: OwnFiles<'a>,
+    search: PathSearch<'a>,
+    /// Under `/dev`, `/proc` and `/sys`.
+    devices: Vec<Vec<u8>>,
+    beyond: Option<&'static str>,
+    read_loader_cache: bool,
+}
+
+impl<'a> Recording<'a> {
+    pub fn new(
+        observer: &'a Observer,
+        subject: &'a Subject,
+        is_stage: bool,
+        declared: &[(Probe, Sighting)],
+    ) -> Self {
+        let mut recording = Self {
+            observer,
+            subject,
+            lookups: Vec::new(),
+            contents: HashMap::default(),
+            others: HashMap::default(),
+            own: OwnFiles::new(subject, observer.directory(), is_stage),
+            search: PathSearch::new(observer.search_path()),
+            devices: Vec::new(),
+            beyond: None,
+            read_loader_cache: false,
+        };
+        for (probe, before) in declared {
+            recording.contents.insert(probe.name.clone(), recording.lookups.len());
+            recording.add(probe.clone(), *before);
+            recording.lookups.last_mut().into_iter().for_each(|lookup| lookup.uses = 1);
+        }
+        recording
+    }
+
+    pub fn see(&mut self, access: Access<'_>) {
+        use Access::*;
+        let file = match access {
+            Beyond(what) => return self.beyond = self.beyond.or(Some(what)),
+            Look(file) | ReadLink(file) | Read(file) | Execute(file) | List(file)
+            | Create(file) | Replace(file) | Edit(file) | Append(file) | Remove(file)
+            | MakeDirectory(file) => path::tidy(file),
+        };
+        let file = &file[..];
+        if is_device(file) {
+            if file.contains_str("/root/") || file.contains_str("/cwd/") {
+                self.beyond = Some("reaches files through /proc");
+            }
+            return self.devices.extend(matches!(access, Read(_)).then(|| file.to_vec()));
+        }
+        match access {
+            Read(_) if file == LOADER_CACHE => self.read_loader_cache = true,
+            Look(_) | Read(_) | Execute(_) => self.use_content(file, access),
+            // What a command lists in a directory of its own making is its own as well.
+            ReadLink(_) | List(_) if self.own.has(file) => {}
+            ReadLink(_) => self.ask(Aspect::Link, file),
+            List(_) => self.ask(Aspect::Listing, file),
+            MakeDirectory(_) if path::from_bytes(file).is_dir() => {
+                self.use_content(file, Look(file))
+            }
+            MakeDirectory(_) => self.own.see_change(file, Change::MakeDirectory),
+            Create(_) => self.own.see_change(file, Change::Create),
+            Replace(_) => self.own.see_change(file, Change::Replace),
+            Edit(_) => self.own.see_change(file, Change::Edit),
+            Append(_) => self.own.see_change(file, Change::Append),
+            Remove(_) => self.own.see_change(file, Change::Remove),
+            Beyond(_) => {}
+        }
+    }
+
+    /// For a command that has succeeded. There is a candidate if the result can be kept.
+    pub fn conclude(mut self, diagnostics: &[u8]) -> (Traced, Option<Candidate>) {
+        let terms = self.subject.purity.terms();
+        let places: Vec<_> = [self.observer.directory()]
+            .into_iter()
+            .chain(terms.checkout.as_deref())
+            .filter(|place| place.len() > 1)
+            .collect();
+        self.drop_what_is_no_input(&places);
+        let (outputs, names_place) = self.own.collect(&places);
+        let names = |wanted: fn(&Lookup) -> bool| {
+            self.lookups
+                .iter()
+                .filter(move |lookup| wanted(lookup))
+                .map(|lookup| &lookup.probe.name[..])
+        };
+        let files = outputs.iter().filter(|output| matches!(output.content, Content::File(..)));
+        let review = self.subject.purity.review(&Evidence {
+            executed: names(|lookup| lookup.executed).collect(),
+            opened: names(|lookup| lookup.opened)
+                .chain(self.devices.iter().map(Vec::as_slice))
+                .collect(),
+            written: files.map(|output| &output.path[..]).collect(),
+            printed: !diagnostics.is_empty(),
+        });
+        let mut objection = review.objection;
+        if let Some(what) = self.beyond.filter(|_| !matches!(objection, Some(Objection::Opaque(_))))
+        {
+            objection = Some(Objection::Opaque(format!("it {what}")));
+        }
+        if matches!(objection, Some(Objection::Opaque(_))) {
+            self.lookups.retain(|lookup| lookup.executed);
+        }
+        objection = objection.or(self.own.objection.take().map(Objection::Unrepeatable));
+
+        let mut probes = review.probes;
+        if probes.contains(&Probe::new(Aspect::Ambient, "")) {
+            probes.extend(ambient_variables().iter().map(|name| Probe::new(Aspect::Ambient, name)));
+        }
+        if names_place
+            || places.iter().any(|place| own_files::holds(diagnostics, place))
+            || self.spelled_out(&places)
+        {
+            probes.push(Probe::new(Aspect::Place, ""));
+        }
+        probes.extend(self.implied_probes(review.records_dates));
+        let observe = |probe: Probe| Observed {
+            seen: self.observer.observe(probe.aspect, &probe.name).seen,
+            probe,
+            witness: 0,
+        };
+        let mut read: Vec<_> = probes.into_iter().map(observe).collect();
+        for lookup in std::mem::take(&mut self.lookups) {
+            let (fact, reason) = self.confirm(lookup);
+            read.extend(fact);
+            objection = objection.or(reason.map(Objection::Unrepeatable));
+        }
+
+        let made =
+            own_files::facts_of(self.observer, self.subject, &outputs).unwrap_or_else(|error| {
+                objection
+                    .get_or_insert(Objection::Unrepeatable(format!("an output has gone: {error}")));
+                Vec::new()
+            });
+        let candidate = objection.is_none().then(|| Candidate {
+            probes: read.iter().map(|fact| (fact.probe.clone(), mark(fact.seen))).collect(),
+            id: Candidate::id_of(read.iter().map(|fact| (&fact.probe, fact.seen))),
+            outputs,
+            diagnostics: diagnostics.to_vec(),
+        });
+        (Traced { read, made, objection, ..Traced::default() }, candidate)
+    }
+
+    fn use_content(&mut self, file: &[u8], access: Access<'_>) {
+        let (opens, executes) =
+            (matches!(access, Access::Read(_)), matches!(access, Access::Execute(_)));
+        if self.own.see_read(file, opens) {
+            // Its name says nothing of what it does.
+            return self.beyond =
+                self.beyond.or(executes.then_some("runs a program that it has made"));
+        }
+        let index = self.contents.get(file).copied().unwrap_or_else(|| {
+            self.contents.insert(file.to_vec(), self.lookups.len());
+            self.add(
+                Probe::new(Aspect::Content, file),
+                self.observer.observe(Aspect::Content, file),
+            )
+        });
+        let lookup = &mut self.lookups[index];
+        let is_program = lookup.before.seen.file_digest().is_some()
+            && (executes || matches!(lookup.before.seen, Seen::Executable(_)));
+        lookup.uses += 1;
+        lookup.opened |= opens;
+        if !opens {
+            self.search.see(file, index, is_program);
+        }
+        if executes && is_program && !std::mem::replace(&mut lookup.executed, true) {
+            // The kernel opens these itself, unseen.
+            match program_loader(path::from_bytes(file)) {
+                Some((loader, true)) => self.see(Access::Execute(&loader)),
+                Some((loader, false)) => self.see(Access::Look(&loader)),
+                None => {}
+            }
+        }
+    }
+
+    fn ask(&mut self, aspect: Aspect, file: &[u8]) {
+        let probe = Probe::new(aspect, file);
+        if !self.others.contains_key(&probe) {
+            let index = self.add(probe.clone(), self.observer.observe(aspect, file));
+            self.lookups[index].uses = 1;
+            self.others.insert(probe, index);
+        }
+    }
+
+    fn add(&mut self, probe: Probe, before: Sighting) -> usize {
+        self.lookups.push(Lookup { probe, before, uses: 0, opened: false, executed: false });
+        self.lookups.len() - 1
+    }
+
+    fn drop_what_is_no_input(&mut self, places: &[&[u8]]) {
+        self.search.steps.iter().for_each(|&index| self.lookups[index].uses -= 1);
+        let reads_links = self.subject.purity.terms().reads_links;
+        self.lookups.retain(|Lookup { probe, before, uses, opened, .. }| {
+            let is_above_us =
+                || places.iter().any(|place| path::within(place, &probe.name).is_some());
+            if self.own.has(&probe.name) {
+                if *opened && before.seen.file_digest().is_some() {
+                    self.own.object_to_update(&probe.name);
+                }
+                return false;
+            }
+            match (probe.aspect, before.seen) {
+                (Aspect::Content, Seen::Absent) => *uses > 0,
+                (Aspect::Content, Seen::Directory) => !is_above_us(),
+                (Aspect::Link, Seen::Absent) => reads_links && !is_above_us(),
+                _ => true,
+            }
+        });
+    }
+
+    /// Whether it used a full path that it may have derived from its directory. From elsewhere it
+    /// would read another file, of which the facts say nothing.
+    fn spelled_out(&self, places: &[&[u8]]) -> bool {
+        let climb = |name: &[u8]| name.split_str("/").take_while(|part| *part == b"..").count();
+        let height = self.lookups.iter().map(|lookup| climb(&lookup.probe.name)).max().unwrap_or(0);
+        let highest =
+            (0..height).fold(self.observer.directory(), |it, _| path::split(it).0.unwrap_or(b"/"));
+        let is_near = |name: &[u8]| {
+            places.iter().chain([&highest]).any(|it| path::within(name, it).is_some())
+        };
+        self.lookups
+            .iter()
+            .any(|lookup| lookup.before.seen != Seen::Directory && is_near(&lookup.probe.name))
+    }
+
+    fn implied_probes(&self, records_dates: bool) -> Vec<Probe> {
+        let mut probes: Vec<_> =
+            self.search.names.iter().map(|name| Probe::new(Aspect::Search, name)).collect();
+        for Lookup { probe: Probe { name, .. }, before, executed, opened, .. } in &self.lookups {
+            let (is_absolute, last) = (name.starts_with(b"/"), path::split(name).1);
+            let is_library = is_absolute && *opened && last.contains_str(".so");
+            match before.seen.file_digest() {
+                None => {}
+                // A driver finds its parts beside its real self.
+                Some(_) if *executed => {
+                    probes.extend(is_absolute.then(|| Probe::new(Aspect::Search, name)))
+                }
+                Some(_) if is_library => {
+                    probes.extend(self.read_loader_cache.then(|| Probe::new(Aspect::Library, last)))
+                }
+                Some(_) => probes.extend(records_dates.then(|| Probe::new(Aspect::Date, name))),
+            }
+        }
+        probes
+    }
+
+    /// The fact to keep, and any reason why the result cannot be.
+    fn confirm(&self, Lookup { probe, before, .. }: Lookup) -> (Option<Observed>, Option<String>) {
+        let (after, name) =
+            (self.observer.observe(probe.aspect, &probe.name), probe.name.as_bstr());
+        let is_steady = (before.seen, before.stamp) == (after.seen, after.stamp);
+        if before.seen == Seen::Unknown {
+            (None, Some(format!("it reads {name}, which is no regular file")))
+        } else if probe.aspect == Aspect::Listing && (!is_steady || self.holds_output(&probe.name))
+        {
+            (None, Some(format!("it lists {name}, where the build writes")))
+        } else if is_steady {
+            (Some(Observed { probe, seen: after.seen, witness: after.witness() }), None)
+        } else {
+            let reason = format!("{name} changed while it ran");
+            (Some(Observed { probe, seen: Seen::Unknown, witness: 0 }), Some(reason))
+        }
+    }
+
+    fn holds_output(&self, directory: &[u8]) -> bool {
+        let is_there =
+            |output: &Vec<u8>| self.own.has(&[directory, b"/", path::split(output).1].concat());
+        self.subject.outputs.iter().any(is_there)
+    }
+}
+
+fn is_device(file: &[u8]) -> bool {
+    ["/dev", "/proc", "/sys"].iter().any(|tree| path::within(file, tree.as_bytes()).is_some())
+        && !file.starts_with(b"/dev/shm/")
+}

@@ -1,0 +1,120 @@
+//! Learns what a command does with files, by seccomp user notification. That needs no privilege,
+//! and sees static programs and all descendants.
+//!
+//! A filter belongs to the thread that installs it and to the processes which that thread starts.
+//! So a command is started by a new thread with a filter of its own, by `vfork` as any other is,
+//! while the calling thread answers the notifications.
+
+mod calls;
+mod kernel;
+#[cfg(test)]
+mod tests;
+
+use calls::Decoder;
+use kernel::Listener;
+use std::io;
+use std::sync::LazyLock;
+use std::sync::mpsc::sync_channel;
+use std::thread;
+use std::time::Duration;
+
+/// How long the last processes of a command may take to go, once its output has ended.
+const LINGER: Duration = Duration::from_millis(500);
+
+/// What a process is about to do. Whether it succeeds is not known. A path is relative to hone's
+/// own directory, or absolute.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Access<'a> {
+    /// `stat` or `access`.
+    Look(&'a [u8]),
+    ReadLink(&'a [u8]),
+    Read(&'a [u8]),
+    Execute(&'a [u8]),
+    List(&'a [u8]),
+    /// Opens a file so that nothing of its old content is left.
+    Create(&'a [u8]),
+    /// Makes a link, or is the target of a rename.
+    Replace(&'a [u8]),
+    /// Changes a file's content, date or mode, and may keep the rest.
+    Edit(&'a [u8]),
+    Append(&'a [u8]),
+    Remove(&'a [u8]),
+    MakeDirectory(&'a [u8]),
+    /// Something whose effect no path describes. It completes "the command …".
+    Beyond(&'static str),
+}
+
+pub struct Watch<'a> {
+    pub reads_links: bool,
+    /// Called before each access goes ahead.
+    pub see: &'a mut dyn FnMut(Access<'_>),
+}
+
+/// The reason, if this process cannot trace.
+pub fn availability() -> Result<(), String> {
+    static TRIAL: LazyLock<Result<(), String>> = LazyLock::new(|| {
+        kernel::check_release()?;
+        let mut works = false;
+        let see = &mut |access: Access<'_>| works |= access == Access::Execute(b"/");
+        let attempt = || drop(std::process::Command::new("/").status());
+        match trace(Watch { reads_links: false, see }, attempt) {
+            Err(error) if error.kind() == io::ErrorKind::ResourceBusy => {
+                Err("hone is itself being traced".to_owned())
+            }
+            Err(error) => Err(format!("the kernel refuses a seccomp listener: {error}")),
+            Ok(()) if works => Ok(()),
+            Ok(()) => Err("hone may not read the memory of its own commands".to_owned()),
+        }
+    });
+    TRIAL.clone()
+}
+
+/// Runs `work`, and watches the processes that it starts. After an error, it has not been run.
+pub fn trace<T: Send>(watch: Watch<'_>, work: impl FnOnce() -> T + Send) -> io::Result<T> {
+    kernel::prepare_allocator();
+    let (sender, receiver) = sync_channel(1);
+    thread::scope(|scope| {
+        let starter = thread::Builder::new().spawn_scoped(scope, move || {
+            let listener = Listener::install(&calls::watched(watch.reads_links))?;
+            let _ = sender.send((listener, kernel::thread_id()));
+            let result = work();
+            calls::signal_end();
+            Ok(result)
+        })?;
+        if let Ok((listener, starter_id)) = receiver.recv() {
+            supervise(listener, starter_id, watch.see);
+        }
+        starter.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    })
+}
+
+fn supervise(listener: Listener, starter: u32, see: &mut dyn FnMut(Access<'_>)) {
+    let (mut decoder, mut has_ended) = (Decoder::default(), false);
+    let deadline = std::cell::LazyCell::new(|| std::time::Instant::now() + LINGER);
+    loop {
+        if has_ended {
+            match listener.wait(deadline.saturating_duration_since(std::time::Instant::now())) {
+                kernel::Wait::Call => {}
+                kernel::Wait::Deserted => return,
+                kernel::Wait::Timeout => {
+                    see(Access::Beyond("leaves a process running"));
+                    return listener.hand_over();
+                }
+            }
+        }
+        match listener.receive() {
+            Ok(Some(call)) => {
+                if call.thread == starter {
+                    has_ended |= calls::is_end(&call);
+                } else {
+                    decoder.decode(&call, see);
+                }
+                listener.allow(call.id);
+            }
+            // The caller was interrupted, and will call again if it lives.
+            Ok(None) => {}
+            // With the listener closed, the command's calls fail, and so does it.
+            Err(_) => return see(Access::Beyond("could not be traced to its end")),
+        }
+    }
+}

@@ -1,0 +1,283 @@
+//! The system calls that name files, and what each one means.
+
+use super::Access;
+use super::kernel::{self, Call, Watched};
+use bstr::ByteSlice;
+use libc::c_long;
+use std::fs;
+use std::os::unix::ffi::OsStringExt;
+
+const PAGE: u64 = 4096;
+/// Most paths are shorter, and reading more costs more.
+const FIRST_READ: u64 = 256;
+const FCHMODAT2: c_long = 452;
+/// No real call has this for a directory.
+const END_MARK: i32 = -0x686f6e65;
+
+/// Where a path is among a call's arguments.
+#[derive(Clone, Copy)]
+enum Name {
+    Plain(usize),
+    /// A directory's descriptor, and then the path.
+    At(usize),
+    Descriptor,
+}
+
+type Verb = for<'a> fn(&'a [u8]) -> Access<'a>;
+
+#[derive(Clone, Copy)]
+enum Meaning {
+    One(Verb, Name),
+    Two(Verb, Name, Verb, Name),
+    /// With the index of its flags.
+    Open(Name, usize),
+    OpenHow,
+    /// With the index of its flags.
+    Stat(Name, usize),
+    Rename(Name, Name),
+    ChangeDirectory(Name),
+    Socket,
+    Connect,
+    Beyond(&'static str),
+}
+
+const LOOK: Verb = |path| Access::Look(path);
+const READ_LINK: Verb = |path| Access::ReadLink(path);
+const READ: Verb = |path| Access::Read(path);
+const EXECUTE: Verb = |path| Access::Execute(path);
+const LIST: Verb = |path| Access::List(path);
+const CREATE: Verb = |path| Access::Create(path);
+const REPLACE: Verb = |path| Access::Replace(path);
+const EDIT: Verb = |path| Access::Edit(path);
+const APPEND: Verb = |path| Access::Append(path);
+const REMOVE: Verb = |path| Access::Remove(path);
+const MAKE_DIRECTORY: Verb = |path| Access::MakeDirectory(path);
+const REMOUNTS: Meaning = Meaning::Beyond("changes what paths mean");
+
+use Meaning::{Beyond, ChangeDirectory, One, Open, Rename, Stat, Two};
+use Name::{At, Descriptor, Plain};
+
+const CALLS: &[(c_long, Meaning)] = &[
+    (libc::SYS_openat, Open(At(0), 2)),
+    (libc::SYS_newfstatat, Stat(At(0), 3)),
+    (libc::SYS_statx, Stat(At(0), 2)),
+    (libc::SYS_openat2, Meaning::OpenHow),
+    (libc::SYS_faccessat, One(LOOK, At(0))),
+    (libc::SYS_faccessat2, One(LOOK, At(0))),
+    (libc::SYS_execve, One(EXECUTE, Plain(0))),
+    (libc::SYS_execveat, One(EXECUTE, At(0))),
+    (libc::SYS_getdents64, One(LIST, Descriptor)),
+    (libc::SYS_chdir, ChangeDirectory(Plain(0))),
+    (libc::SYS_fchdir, ChangeDirectory(Descriptor)),
+    (libc::SYS_mkdirat, One(MAKE_DIRECTORY, At(0))),
+    (libc::SYS_unlinkat, One(REMOVE, At(0))),
+    (libc::SYS_renameat, Rename(At(0), At(2))),
+    (libc::SYS_renameat2, Rename(At(0), At(2))),
+    (libc::SYS_linkat, Two(READ, At(0), REPLACE, At(2))),
+    (libc::SYS_symlinkat, One(REPLACE, At(1))),
+    (libc::SYS_mknodat, One(REPLACE, At(0))),
+    (libc::SYS_truncate, One(EDIT, Plain(0))),
+    (libc::SYS_fchmodat, One(EDIT, At(0))),
+    (FCHMODAT2, One(EDIT, At(0))),
+    (libc::SYS_fchownat, One(EDIT, At(0))),
+    (libc::SYS_utimensat, One(EDIT, At(0))),
+    (libc::SYS_socket, Meaning::Socket),
+    (libc::SYS_connect, Meaning::Connect),
+    (libc::SYS_io_uring_setup, Beyond("uses io_uring, which hides its files")),
+    (libc::SYS_open_by_handle_at, Beyond("opens a file without its name")),
+    (libc::SYS_chroot, REMOUNTS),
+    (libc::SYS_pivot_root, REMOUNTS),
+    (libc::SYS_mount, REMOUNTS),
+    (libc::SYS_move_mount, REMOUNTS),
+    (libc::SYS_setns, REMOUNTS),
+];
+
+/// Newer architectures have only the calls that take a directory.
+#[cfg(not(target_arch = "x86_64"))]
+const OLD_CALLS: &[(c_long, Meaning)] = &[];
+#[cfg(target_arch = "x86_64")]
+const OLD_CALLS: &[(c_long, Meaning)] = &[
+    (libc::SYS_open, Open(Plain(0), 1)),
+    (libc::SYS_creat, One(CREATE, Plain(0))),
+    (libc::SYS_stat, One(LOOK, Plain(0))),
+    (libc::SYS_lstat, Two(READ_LINK, Plain(0), LOOK, Plain(0))),
+    (libc::SYS_access, One(LOOK, Plain(0))),
+    (libc::SYS_getdents, One(LIST, Descriptor)),
+    (libc::SYS_mkdir, One(MAKE_DIRECTORY, Plain(0))),
+    (libc::SYS_rmdir, One(REMOVE, Plain(0))),
+    (libc::SYS_unlink, One(REMOVE, Plain(0))),
+    (libc::SYS_rename, Rename(Plain(0), Plain(1))),
+    (libc::SYS_link, Two(READ, Plain(0), REPLACE, Plain(1))),
+    (libc::SYS_symlink, One(REPLACE, Plain(1))),
+    (libc::SYS_mknod, One(REPLACE, Plain(0))),
+    (libc::SYS_chmod, One(EDIT, Plain(0))),
+    (libc::SYS_chown, One(EDIT, Plain(0))),
+    (libc::SYS_lchown, One(EDIT, Plain(0))),
+    (libc::SYS_utime, One(EDIT, Plain(0))),
+    (libc::SYS_utimes, One(EDIT, Plain(0))),
+    (libc::SYS_futimesat, One(EDIT, At(0))),
+];
+
+const LINK_CALLS: &[(c_long, Meaning)] = &[
+    (libc::SYS_readlinkat, One(READ_LINK, At(0))),
+    #[cfg(target_arch = "x86_64")]
+    (libc::SYS_readlink, One(READ_LINK, Plain(0))),
+];
+
+pub fn watched(reads_links: bool) -> Vec<Watched> {
+    let links = if reads_links { LINK_CALLS } else { &[] };
+    let watch = |&(number, meaning): &(c_long, Meaning)| match meaning {
+        // This is how the C library spells `fstat`, of a file whose opening has been seen.
+        Stat(_, flags) => {
+            Watched { number, unless: Some((flags as u32, libc::AT_EMPTY_PATH as u32)) }
+        }
+        _ => Watched { number, unless: None },
+    };
+    CALLS.iter().chain(OLD_CALLS).chain(links).map(watch).collect()
+}
+
+/// Wakes the listener, with a call that does nothing.
+pub fn signal_end() {
+    let _ = rustix::fs::accessat(
+        rustix::fs::CWD,
+        c"",
+        rustix::fs::Access::from_bits_retain(END_MARK as _),
+        rustix::fs::AtFlags::empty(),
+    );
+}
+
+pub fn is_end(call: &Call) -> bool {
+    call.arguments[2] as i32 == END_MARK
+}
+
+#[derive(Default)]
+pub struct Decoder {
+    /// Until some process changes directory, all are in ours.
+    has_moved: bool,
+    path: Vec<u8>,
+}
+
+impl Decoder {
+    pub fn decode(&mut self, call: &Call, see: &mut dyn FnMut(Access<'_>)) {
+        let Some(number) = call.number else {
+            return see(Access::Beyond("runs a program of another architecture"));
+        };
+        let known = CALLS.iter().chain(OLD_CALLS).chain(LINK_CALLS).find(|call| call.0 == number);
+        let Some(&(_, meaning)) = known else {
+            return see(Access::Beyond("makes a system call that hone does not know"));
+        };
+        let mut report = |verbs: &[Verb], name| match self.resolve(call, name) {
+            Ok([]) => {}
+            Ok(path) => verbs.iter().for_each(|verb| see(verb(path))),
+            Err(()) => see(Access::Beyond("names a file in a way that hone cannot follow")),
+        };
+        match meaning {
+            One(verb, name) => report(&[verb], name),
+            Two(first, one, second, other) => {
+                report(&[first], one);
+                report(&[second], other);
+            }
+            Open(name, flags) => report(&[opening(call.arguments[flags])], name),
+            Meaning::OpenHow => {
+                let mut flags = [0; 8];
+                let _ = kernel::read_memory(call.thread, call.arguments[2], &mut flags);
+                report(&[opening(u64::from_ne_bytes(flags))], At(0));
+            }
+            Stat(name, flags) if call.arguments[flags] as i32 & libc::AT_SYMLINK_NOFOLLOW != 0 => {
+                report(&[READ_LINK, LOOK], name)
+            }
+            Stat(name, _) => report(&[LOOK], name),
+            Rename(from, to) => {
+                report(&[READ, REMOVE], from);
+                report(&[REPLACE], to);
+            }
+            ChangeDirectory(name) => {
+                report(&[LOOK], name);
+                self.has_moved = true;
+            }
+            Meaning::Socket if call.arguments[0] as i32 == libc::AF_UNIX => {}
+            Meaning::Socket => see(Access::Beyond("uses the network")),
+            Meaning::Connect if asks_name_service(call) => {}
+            Meaning::Connect => see(Access::Beyond("talks to another process")),
+            Beyond(what) => see(Access::Beyond(what)),
+        }
+    }
+
+    /// Empty if the call names no file, and so fails or concerns one that is open.
+    fn resolve(&mut self, call: &Call, name: Name) -> Result<&[u8], ()> {
+        let (directory, address) = match name {
+            Plain(index) => (libc::AT_FDCWD, call.arguments[index]),
+            At(index) => (call.arguments[index] as i32, call.arguments[index + 1]),
+            Descriptor => (call.arguments[0] as i32, 0),
+        };
+        self.read_string(call.thread, address)?;
+        if let Some(rest) = self.path.strip_prefix(b"/proc/self/cwd/") {
+            self.path = rest.to_vec();
+        } else if self.path.starts_with(b"/") {
+            return Ok(&self.path);
+        }
+        let link = match directory {
+            libc::AT_FDCWD if !self.has_moved || self.path.is_empty() => return Ok(&self.path),
+            libc::AT_FDCWD => format!("/proc/{}/cwd", call.thread),
+            _ => format!("/proc/{}/fd/{directory}", call.thread),
+        };
+        let base = fs::read_link(link).map_err(drop)?.into_os_string().into_vec();
+        if !base.starts_with(b"/") || base.ends_with(b" (deleted)") {
+            return Ok(&[]);
+        }
+        self.path = [&relative_if_inside(base)[..], b"/", &self.path].concat();
+        Ok(&self.path)
+    }
+
+    fn read_string(&mut self, thread: u32, mut address: u64) -> Result<(), ()> {
+        self.path.clear();
+        // The kernel refuses a longer path.
+        while address != 0 && self.path.len() as u64 <= PAGE {
+            let start = self.path.len();
+            let wanted = (PAGE - address % PAGE).min(if start == 0 { FIRST_READ } else { PAGE });
+            self.path.resize(start + wanted as usize, 0);
+            kernel::read_memory(thread, address, &mut self.path[start..]).map_err(drop)?;
+            if let Some(end) = self.path[start..].find_byte(0) {
+                self.path.truncate(start + end);
+                return Ok(());
+            }
+            address += wanted;
+        }
+        self.path.clear();
+        Ok(())
+    }
+}
+
+fn opening(flags: u64) -> Verb {
+    let has = |flag: i32| flags as i32 & flag == flag;
+    if has(libc::O_DIRECTORY) || has(libc::O_PATH) {
+        LOOK
+    } else if has(libc::O_TRUNC) || has(libc::O_CREAT | libc::O_EXCL) {
+        CREATE
+    } else if has(libc::O_APPEND) {
+        APPEND
+    } else if flags as i32 & (libc::O_ACCMODE | libc::O_CREAT) != libc::O_RDONLY {
+        EDIT
+    } else {
+        READ
+    }
+}
+
+/// The C library tries these whenever it is asked a user's name, as a shell does when it starts.
+fn asks_name_service(call: &Call) -> bool {
+    let mut address = [0; 112];
+    let len = (call.arguments[2] as usize).min(address.len());
+    let _ = kernel::read_memory(call.thread, call.arguments[1], &mut address[..len]);
+    ["/nscd/socket", "/systemd/userdb/", "/sss/pipes/"]
+        .iter()
+        .any(|name| address.contains_str(name))
+}
+
+/// The kernel spells a directory in full, although the command may never have done so.
+fn relative_if_inside(directory: Vec<u8>) -> Vec<u8> {
+    let ours = std::env::current_dir().unwrap_or_default().into_os_string().into_vec();
+    match directory.strip_prefix(&ours[..]) {
+        Some(rest @ ([] | [b'/', ..])) if !ours.is_empty() => [b".", rest].concat(),
+        _ => directory,
+    }
+}

@@ -1,0 +1,81 @@
+//! What a front end says of a command that may be pure, before it runs and once it has been traced.
+
+use crate::Probe;
+use std::ffi::OsString;
+use std::sync::Arc;
+
+/// Called on worker threads.
+pub trait Purity: Send + Sync {
+    fn terms(&self) -> &Terms;
+
+    /// The command, less whatever differs between checkouts and leaves no mark on its outputs.
+    fn identify(&self, command: &[u8]) -> Vec<u8>;
+
+    /// A path of the graph as the command spells it.
+    fn spell(&self, path: &[u8]) -> Vec<u8>;
+
+    fn review(&self, evidence: &Evidence<'_>) -> Review;
+}
+
+#[derive(Default)]
+pub struct Terms {
+    /// Added to the command's environment.
+    pub variables: Vec<(OsString, OsString)>,
+    /// The command may care where a link points. Compilers read links by the thousand, and then
+    /// open what they found, so for them it is not worth tracing.
+    pub reads_links: bool,
+    /// The command may build on what its outputs held before, as an archiver does.
+    pub updates_outputs: bool,
+    /// The root of the sources, if the command is spelled so as not to name it.
+    pub checkout: Option<Vec<u8>>,
+    /// The directory of stages' files, which are made again whenever they are needed.
+    pub scratch: Vec<u8>,
+}
+
+/// What the tracer saw of a command that succeeded.
+pub struct Evidence<'a> {
+    pub executed: Vec<&'a [u8]>,
+    /// Every other path that it opened, or tried to.
+    pub opened: Vec<&'a [u8]>,
+    pub written: Vec<&'a [u8]>,
+    pub printed: bool,
+}
+
+#[derive(Default)]
+pub struct Review {
+    pub objection: Option<Objection>,
+    /// What it depends on that no tracer sees.
+    pub probes: Vec<Probe>,
+    /// Its outputs hold the dates of the files that it read.
+    pub records_dates: bool,
+}
+
+/// Why a result cannot be kept. Each text completes "it is not cached, because …".
+#[derive(Clone, Debug)]
+pub enum Objection {
+    /// All that it read is known, and still counts towards running it again.
+    Unrepeatable(String),
+    /// It may have read or written anything, so only its programs count.
+    Opaque(String),
+}
+
+impl Objection {
+    pub fn text(&self) -> &str {
+        let (Self::Unrepeatable(text) | Self::Opaque(text)) = self;
+        text
+    }
+}
+
+pub enum Assessment {
+    MayBePure(Arc<dyn Purity>),
+    /// With the reason, unless nobody would expect it to be cached.
+    Opaque(Option<String>),
+}
+
+/// What the engine can do with a command that may be pure.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Means {
+    Nothing,
+    Tracer,
+    TracerAndStore,
+}

@@ -1,0 +1,94 @@
+//! `hone why`: finds a file in the histories of a project's build directories.
+
+use super::project_build::MANIFEST;
+use super::{built_directories, print, within};
+use crate::arguments::ProjectOptions;
+use anyhow::{Result, bail};
+use hone_graph::path;
+use hone_ninja::{Manifest, Options, did_you_mean, state_file};
+use hone_report::{Entry, History, explain};
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+struct Directory {
+    path: PathBuf,
+    entries: Vec<Entry<'static>>,
+}
+
+pub fn why(options: &ProjectOptions, file: &Path) -> Result<i32> {
+    let absolute = real(&std::path::absolute(file)?);
+    let around =
+        absolute.ancestors().find(|it| it.join("build.ninja").is_file() && options.build.is_none());
+    let paths = match (built_directories(options), around) {
+        (Err(error), None) => return Err(error),
+        (found, around) => found
+            .unwrap_or_default()
+            .into_iter()
+            .chain(around.map(Path::to_owned))
+            .collect::<BTreeSet<_>>(),
+    };
+    let directories: Vec<_> = paths.into_iter().map(load).collect::<Result<_>>()?;
+
+    let find = |is_it: &dyn Fn(&Directory, &Path) -> bool| {
+        let mut found = Vec::new();
+        for directory in &directories {
+            for (index, entry) in directory.entries.iter().enumerate() {
+                let outputs =
+                    entry.outputs.iter().filter(|it| is_it(directory, Path::new(it.as_ref())));
+                found.extend(outputs.take(1).map(|name| (directory, index, name.as_ref())));
+            }
+        }
+        found
+    };
+    let tidy = path::canonical(path::to_bytes(file));
+    let is_named = |directory: &Directory, output: &Path| {
+        output == path::from_bytes(&tidy)
+            || (output.file_name() == absolute.file_name()
+                && real(&directory.path.join(output)) == absolute)
+    };
+    let mut found = find(&is_named);
+    if found.is_empty() {
+        // Generators bury objects, so the end of a path will do if only one has it.
+        found = find(&|_, output| output.ends_with(file));
+        if let names @ [_, _, ..] =
+            &Vec::from_iter(found.iter().map(|it| it.2).collect::<BTreeSet<_>>())[..]
+        {
+            bail!("several outputs end in {}:\n  {}", file.display(), names.join("\n  "));
+        }
+    }
+    let Some((directory, index, _)) =
+        found.into_iter().max_by_key(|(it, index, _)| it.entries[*index].time)
+    else {
+        let outputs =
+            directories.iter().flat_map(|it| &it.entries).map(|it| it.outputs[0].as_bytes());
+        match did_you_mean(&tidy, outputs) {
+            near if near.is_empty() => bail!(
+                "hone has no record of building {}\nhint: name an output, and give the options that you gave `hone build`",
+                file.display()
+            ),
+            near => bail!("hone has no record of building '{}'{near}", file.display()),
+        }
+    };
+    if directories.len() > 1 {
+        print(&format!("In {}:\n", directory.path.display()));
+    }
+    print(&explain(&directory.entries, index));
+    Ok(0)
+}
+
+fn load(path: PathBuf) -> Result<Directory> {
+    let read = || {
+        // A manifest that no longer loads has most likely left its logs beside it.
+        let manifest = Manifest::load(MANIFEST, Options::default());
+        let logs = manifest.as_ref().map_or(Path::new(""), |manifest| manifest.log_directory());
+        History::load(&state_file(logs, "history"))
+    };
+    Ok(Directory { entries: within(&path, read)?, path })
+}
+
+/// The file itself may be a link, or have gone.
+fn real(file: &Path) -> PathBuf {
+    let resolved =
+        file.parent().and_then(|parent| parent.canonicalize().ok()).zip(file.file_name());
+    resolved.map_or_else(|| file.to_owned(), |(parent, name)| parent.join(name))
+}

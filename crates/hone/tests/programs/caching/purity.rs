@@ -1,0 +1,182 @@
+//! Which commands are cached, and builds with no tracer.
+
+use super::{PROGRAM, REBUILD, printing, project, with_each_compiler};
+use crate::sandbox::{Sandbox, count};
+
+#[test]
+fn launchers_give_way_to_the_store() {
+    for launcher in ["ccache gcc", "./sccache gcc", "env A=b ccache gcc", "masked/gcc"] {
+        let sandbox = project(launcher, "", PROGRAM);
+        sandbox.script("sccache", "#!/bin/sh\nexit 1\n");
+        sandbox
+            .write("a.c", &printing("", "%d", "1"))
+            .ok("mkdir masked; ln -s \"$(command -v ccache)\" masked/gcc");
+        let results =
+            sandbox.results(&format!("export CCACHE_DIR=\"$PWD/theirs\"; hone-ninja; {REBUILD}"));
+        assert_eq!(results, "a.o=ran a.o=restored app=ran app=restored", "{launcher}");
+        assert!(!sandbox.exists("theirs"));
+    }
+    let sandbox = project("ccache gcc", "", "build a.o: cc a.c\n");
+    sandbox
+        .write("a.c", "int a;")
+        .ok("CCACHE_DIR=\"$PWD/theirs\" HONE_CACHE=off hone-ninja; test -d theirs");
+}
+
+#[test]
+fn a_wrapper_is_cached_only_if_all_that_it_does_is_known() {
+    with_each_compiler("", "build a.o: cc a.c\n  cc = ./wrap-cc\n", |sandbox, cc| {
+        sandbox.write("a.c", "int a;");
+        for (before, reason) in [
+            ("uname >/dev/null", "runs uname"),
+            ("echo ran >> log", "changes log in place"),
+            (": > \"$HONE_CACHE_DIR.outside\"", "outside the build directory"),
+            ("eval true", "cannot tell what the script wrap-cc"),
+        ] {
+            sandbox.script("wrap-cc", &format!("#!/bin/sh\n{before}\nexec {cc} \"$@\"\n"));
+            assert_eq!(
+                sandbox.results(&format!("hone-ninja; hone-ninja; {REBUILD}")),
+                "a.o=ran a.o=ran",
+                "{before}"
+            );
+            assert!(sandbox.ok("hone why a.o").contains(reason), "{before}");
+            assert!(sandbox.ok("hone cache stats").contains(reason), "{before}");
+        }
+        sandbox.script("wrap-cc", &format!("#!/bin/sh\nexec {cc} $EXTRA \"$@\"\n"));
+        assert_eq!(sandbox.results(&format!("hone-ninja; {REBUILD}")), "a.o=ran a.o=restored");
+        assert_eq!(sandbox.results("OTHER=1 hone-ninja; EXTRA=-Da=b hone-ninja"), "a.o=ran");
+        assert!(sandbox.ok("nm a.o").ends_with(" b\n"));
+    });
+}
+
+#[test]
+fn a_wrapper_that_is_a_program_may_heed_any_variable() {
+    let sandbox = project("./wrap-cc", "", "build a.o: cc a.c\n");
+    let wrapper = "#include <stdlib.h>\n#include <unistd.h>\nint main(int n, char **v) { v[0] = \"gcc\"; v[1] = getenv(\"FLAG\"); execvp(\"gcc\", v); }";
+    sandbox.edit("build.ninja", "flags = ", "flags = -Dunused");
+    sandbox.write("wrap.c", wrapper).write("a.c", "int a;").ok("gcc wrap.c -o wrap-cc");
+    for name in ["b", "c", "b"] {
+        assert!(
+            sandbox
+                .ok(&format!("export FLAG=-Da={name}; {REBUILD}; nm a.o"))
+                .ends_with(&format!(" {name}\n"))
+        );
+    }
+}
+
+#[test]
+fn response_files_and_the_operations_around_a_link_are_part_of_it() {
+    let statements = "rule linked\n  command = : && $cc @$out.rsp -o $out && strip $out && mkdir -p bin && cp $out bin/copy && ln -sf $out alias && rm -f stale\n  \
+                      rspfile = $out.rsp\n  rspfile_content = $in -Wl,--defsym=mark=1\nbuild a.o: cc a.c\nbuild app: linked a.o\n";
+    with_each_compiler("", statements, |sandbox, cc| {
+        sandbox.write("a.c", &printing("", "%d", "1")).ok("hone-ninja");
+        let results = sandbox.results(&format!("rm -r bin alias; touch stale; {REBUILD}"));
+        assert_eq!(results, "a.o=restored app=restored", "{cc}");
+        assert_eq!(sandbox.ok("bin/copy; ./alias; readlink alias; test ! -e stale"), "11app\n");
+        sandbox.edit("build.ninja", "mark=1", "mark=2");
+        assert_eq!(sandbox.results("hone-ninja"), "app=ran");
+    });
+}
+
+#[test]
+fn each_linker_is_cached_and_relinks_over_its_old_output() {
+    for flags in ["-fuse-ld=bfd", "-fuse-ld=gold", "-fuse-ld=lld", "-O1 -flto=2"] {
+        let sandbox = project("gcc", flags, PROGRAM);
+        sandbox.write("a.c", &printing("", "%d", "1")).ok("hone-ninja");
+        sandbox.edit("a.c", "1", "2");
+        sandbox.ok("hone-ninja");
+        assert_eq!(sandbox.results(REBUILD), "a.o=restored app=restored", "{flags}");
+        assert_eq!(sandbox.ok("./app"), "2");
+    }
+}
+
+fn with_generator() -> Sandbox {
+    let sandbox = project(
+        "gcc",
+        "",
+        "build out/v.h: run tools/gen.py\n  cmd = python3 tools/gen.py > out/v.h\n",
+    );
+    let script = "import os, sys\nimport part\nprint(part.V, os.environ.get('MODE'), sorted(os.listdir('data')))\n";
+    sandbox.write("tools/gen.py", script).write("tools/part.py", "V = 1").write("data/a", "");
+    sandbox
+}
+
+#[test]
+fn a_generator_is_cached_once_it_is_listed_with_all_that_it_reads() {
+    let sandbox = with_generator();
+    assert_eq!(sandbox.results(&format!("hone-ninja; {REBUILD}")), "out/v.h=ran out/v.h=ran");
+    sandbox.write("hone.toml", "\u{feff}[cache]\r\ngenerators = [\"tools/gen.py\"]\r\n");
+    assert_eq!(sandbox.results(&format!("{REBUILD}; {REBUILD}")), "out/v.h=ran out/v.h=restored");
+    let output = |line: &str| sandbox.ok(&format!("({line}) >&2; cat out/v.h"));
+    sandbox.edit("tools/part.py", "1", "22");
+    assert_eq!(output("hone-ninja"), "22 None ['a']\n");
+    assert_eq!(output("touch data/b; hone-ninja"), "22 None ['a', 'b']\n");
+    // Nobody has said which variables it heeds.
+    assert_eq!(output(&format!("export MODE=x; {REBUILD}")), "22 x ['a', 'b']\n");
+
+    sandbox.write(
+        "hone.toml",
+        "cache.generators = [{ program = \"gen.py\", variables = [\"MODE\"] }]",
+    );
+    assert_eq!(output("MODE=y hone-ninja; MODE=z hone-ninja"), "22 z ['a', 'b']\n");
+    assert_eq!(sandbox.results("MODE=y JOB=7 hone-ninja"), "out/v.h=restored");
+
+    sandbox.edit("tools/gen.py", "import part", "import part; open('/dev/urandom', 'rb')");
+    assert!(sandbox.ok("hone-ninja; hone why out/v.h").contains("random numbers"));
+}
+
+#[test]
+fn a_wrong_settings_file_is_an_error_that_names_the_cause() {
+    let sandbox = with_generator();
+    for (text, expected) in [
+        ("[cache]\ngenerator = []", "did you mean 'cache.generators'"),
+        ("[cache]\ngenerators = 'x'", "must be a list"),
+        ("cache.generators = [{ name = 'x' }]", "`program` and `variables`"),
+        ("cache.size = 5", "but must be a size"),
+        ("jobs = [", "line 1"),
+        (&"#".repeat(2 << 20), "larger than 1 MiB"),
+    ] {
+        sandbox.write("hone.toml", text).fails("hone build", &["hone.toml", expected]);
+    }
+    sandbox.write("hone.toml", "cache.dir = 'ours'").ok("mkdir -p \"$XDG_CONFIG_HOME/hone\"; printf 'cache.dir = \"x\"\\ncache.size = \"3M\"' > \"$XDG_CONFIG_HOME/hone/hone.toml\"");
+    let stats = sandbox.ok("HONE_CACHE_DIR= hone cache stats");
+    assert!(stats.contains("/ours/") && stats.contains("of 3.0 MiB"), "{stats}");
+    assert!(!sandbox.ok("hone cache stats").contains("/ours/"));
+}
+
+#[test]
+fn with_no_tracer_the_build_is_right_modules_are_cached_and_the_loss_is_told_once() {
+    let statements = "build a.o: cc a.c\nbuild b.o: cc b.c\nbuild app: link a.o b.o\n";
+    let sandbox = project("clang", "-O1 -flto=thin -fuse-ld=lld -Qunused-arguments", statements);
+    sandbox
+        .write("a.c", &printing("int b(void);", "%d", "b()"))
+        .write("b.c", "int b(void) { return 1; }");
+    let first = sandbox.run("HONE_TRACE=off hone-ninja; HONE_TRACE=off hone-ninja");
+    assert_eq!(first.stderr.matches("are not cached").count(), 1, "{first:?}");
+    let events = sandbox.events(&format!("export HONE_TRACE=off; {REBUILD}"));
+    assert_eq!(
+        [("compile", "ran"), ("lto-codegen", "restored")]
+            .map(|(kind, result)| count(&events, kind, result)),
+        [2, 2]
+    );
+    for (old, new, trace) in [("1", "2", "on"), ("2", "1", "off"), ("1", "2", "on")] {
+        sandbox.edit("b.c", old, new);
+        assert_eq!(sandbox.ok(&format!("HONE_TRACE={trace} hone-ninja >&2; ./app")), new);
+    }
+}
+
+#[test]
+fn hone_inside_a_traced_command_does_without_and_inside_any_other_it_traces() {
+    let inner = "rule cc\n  command = gcc -c $in -o $out\nbuild a.o: cc a.c\n";
+    let sandbox = project(
+        "./wrap-cc",
+        "",
+        "build a.o: cc a.c\nbuild step: run\n  cmd = hone-ninja -C inner\n",
+    );
+    sandbox.script("wrap-cc", "#!/bin/sh\nhone-ninja -C inner && exec gcc \"$@\"\n");
+    sandbox.write("a.c", "int a;").write("inner/a.c", "int a;").write("inner/build.ninja", inner);
+    assert!(sandbox.ok("hone-ninja a.o; rm inner/a.o").contains("hone is itself being traced"));
+    assert_eq!(
+        sandbox.results("hone-ninja step; rm inner/a.o; hone-ninja step"),
+        "a.o=ran a.o=restored step=ran step=ran"
+    );
+}

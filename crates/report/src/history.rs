@@ -1,0 +1,140 @@
+//! Why each action ran, kept in the build directory for `hone why`. No build reads it.
+//!
+//! It is JSON Lines, so a line that is torn or of another version costs only itself.
+
+use bstr::ByteSlice;
+use hone_engine::{Event, Finished, Outcome, Sink};
+use hone_graph::{FileId, Flags, Stamp, publish};
+use serde::{Deserialize, Serialize};
+use std::borrow::Cow;
+use std::collections::{HashMap, HashSet};
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+const VERSION: u32 = 1;
+const LARGEST_BUFFER: usize = 256 << 10;
+/// How many of an action's rebuilt inputs are followed back.
+const MOST_FOLLOWED: usize = 3;
+
+#[derive(Serialize, Deserialize)]
+pub struct Entry<'a> {
+    v: u32,
+    pub outputs: Vec<Cow<'a, str>>,
+    /// Seconds since 1970.
+    pub time: i64,
+    pub result: Cow<'a, str>,
+    pub reasons: Cow<'a, [String]>,
+    /// The inputs among its reasons that the same build made.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub after: Vec<Cow<'a, str>>,
+    #[serde(default, skip_serializing_if = "<[_]>::is_empty")]
+    pub misses: Cow<'a, [String]>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub objection: Option<Cow<'a, str>>,
+    pub command: Cow<'a, str>,
+}
+
+/// Failing to keep it fails no build.
+pub struct History {
+    path: PathBuf,
+    file: Option<File>,
+    buffer: Vec<u8>,
+    made: HashSet<FileId>,
+}
+
+impl History {
+    pub fn new(path: PathBuf) -> Self {
+        Self { path, file: None, buffer: Vec::new(), made: HashSet::new() }
+    }
+
+    /// The oldest first.
+    pub fn load(path: &Path) -> Vec<Entry<'static>> {
+        let text = fs::read(path).unwrap_or_default();
+        let entries =
+            text.lines().filter_map(|line| serde_json::from_slice::<Entry<'_>>(line).ok());
+        entries.filter(|entry| entry.v == VERSION && !entry.outputs.is_empty()).collect()
+    }
+
+    /// Keeps each action's last run, and the one before, with which its command is compared.
+    pub fn compact(path: &Path, keep: impl Fn(&str) -> bool) -> io::Result<()> {
+        let (entries, mut counts) = (Self::load(path), HashMap::new());
+        let is_recent = |entry: &&Entry<'_>| {
+            let count = counts.entry(entry.outputs[0].to_string()).or_insert(0);
+            *count += 1;
+            *count <= 2 && keep(&entry.outputs[0])
+        };
+        let mut text = Vec::new();
+        for entry in entries.iter().rev().filter(is_recent).collect::<Vec<_>>().into_iter().rev() {
+            serde_json::to_writer(&mut text, entry)?;
+            text.push(b'\n');
+        }
+        publish(path, &text)
+    }
+
+    fn add(&mut self, finished: &Finished<'_>) {
+        let Finished { action, account, .. } = *finished;
+        let (graph, recipe) = (action.graph(), action.recipe());
+        let discovered = finished.record.map_or(&[][..], |(_, discovered)| discovered);
+        let is_named = |file: &&FileId| {
+            let mut texts = account.reasons.iter().chain(account.misses);
+            texts.any(|text| text.as_bytes().contains_str(graph.path(**file)))
+        };
+        let inputs = action.read_inputs().iter().chain(discovered);
+        let stands_for = |file| match graph.producer(file).map(|it| graph.action(it)) {
+            Some(alias) if alias.is(Flags::PHONY) => alias.read_inputs().to_vec(),
+            _ => vec![file],
+        };
+        let after = inputs
+            .filter(|&&it| graph.producer(it).is_some())
+            .filter(is_named)
+            .flat_map(|&it| stands_for(it));
+        let after = after.filter(|file| self.made.contains(file));
+        let entry = Entry {
+            v: VERSION,
+            outputs: action.output_paths().map(ByteSlice::to_str_lossy).collect(),
+            time: Stamp::now() / 1_000_000_000,
+            result: match finished.outcome {
+                Outcome::Restored => "restored",
+                Outcome::Failed { .. } => "failed",
+                _ => "ran",
+            }
+            .into(),
+            reasons: account.reasons.into(),
+            after: after.take(MOST_FOLLOWED).map(|file| graph.path(file).to_str_lossy()).collect(),
+            misses: account.misses.into(),
+            objection: account.objection.map(Cow::from),
+            command: match recipe.response_content {
+                [] => recipe.command.to_str_lossy(),
+                more => format!("{} {}", recipe.command.as_bstr(), more.as_bstr()).into(),
+            },
+        };
+        // The line end comes first, to close any line that a killed build left open.
+        self.buffer.push(b'\n');
+        let _ = serde_json::to_writer(&mut self.buffer, &entry);
+        self.made.extend(action.outputs());
+        if self.buffer.len() > LARGEST_BUFFER {
+            self.flush();
+        }
+    }
+
+    fn flush(&mut self) {
+        if !self.buffer.is_empty() {
+            let open = || File::options().append(true).create(true).open(&self.path).ok();
+            self.file = self.file.take().or_else(open);
+            self.file.iter_mut().for_each(|file| drop(file.write_all(&self.buffer)));
+            self.buffer.clear();
+        }
+    }
+}
+
+impl Sink for History {
+    fn hear(&mut self, event: &Event<'_>) {
+        match event {
+            Event::Finished(finished) if finished.action.stage().is_none() => self.add(finished),
+            Event::Redated { action, .. } => self.made.extend(action.outputs()),
+            Event::Tick { .. } | Event::BuildFinished => self.flush(),
+            _ => {}
+        }
+    }
+}

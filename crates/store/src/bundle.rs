@@ -1,0 +1,165 @@
+//! Some of the store as a single file, for CI systems that cache files.
+//!
+//! After `MAGIC` comes one LZ4 frame of records: a table's number, a key, a length, and the bytes
+//! of that file of the store. `END` in place of a table's number ends it.
+
+use crate::blobs::Prepared;
+use crate::store::{Table, decode, encode};
+use crate::{ActionResult, Candidate, Store};
+use foldhash::HashSet;
+use hone_graph::Digest;
+use lz4_flex::frame::{FrameDecoder, FrameEncoder};
+use std::fs::File;
+use std::io::{self, Read, Write};
+
+const MAGIC: &[u8] = b"hone cache bundle 1\n";
+const END: u8 = 0xff;
+const LARGEST_ENTRY: u64 = 1 << 30;
+
+/// A result that a build used.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Used {
+    Command { key: Digest, candidate: Digest },
+    Stage(Digest),
+    Mark(Digest),
+}
+
+#[derive(Default)]
+pub struct Moved {
+    pub results: u64,
+    /// Those that the store no longer has.
+    pub missing: u64,
+}
+
+impl Store {
+    pub fn export(&self, used: &[Used], out: &mut dyn Write) -> io::Result<Moved> {
+        self.open()?;
+        out.write_all(MAGIC)?;
+        let (mut out, mut moved) = (FrameEncoder::new(out), Moved::default());
+        let (mut seen, mut blobs_written) = (HashSet::default(), HashSet::default());
+        for &result in used.iter().filter(|&&result| seen.insert(result)) {
+            let found = self.entry_for(result)?;
+            let has_blob = |&digest: &Digest| {
+                blobs_written.contains(&digest)
+                    || Digest::of_file(&self.path(Table::Blobs, digest)).ok() == Some(digest)
+            };
+            let is_result = !matches!(result, Used::Mark(_));
+            let Some(entry) = found.filter(|entry| entry.blobs.iter().all(has_blob)) else {
+                moved.missing += u64::from(is_result);
+                continue;
+            };
+            for digest in entry.blobs.into_iter().filter(|&digest| blobs_written.insert(digest)) {
+                // It may just have been collected, which makes a miss of its result.
+                let Ok(mut blob) = File::open(self.path(Table::Blobs, digest)) else { continue };
+                write_header(&mut out, Table::Blobs, digest, blob.metadata()?.len())?;
+                io::copy(&mut blob, &mut out)?;
+            }
+            write_header(&mut out, entry.table, entry.key, entry.bytes.len() as u64)?;
+            out.write_all(&entry.bytes)?;
+            moved.results += u64::from(is_result);
+        }
+        out.write_all(&[END])?;
+        out.finish()?.flush()?;
+        Ok(moved)
+    }
+
+    /// Checks each record before it keeps it. After an error, those before it have been kept.
+    pub fn import(&self, bundle: &mut dyn Read) -> io::Result<Moved> {
+        self.open()?;
+        let mut magic = Vec::new();
+        bundle.take(MAGIC.len() as u64).read_to_end(&mut magic)?;
+        if magic != MAGIC {
+            return Err(io::Error::other(match magic.starts_with(&MAGIC[..MAGIC.len() - 2]) {
+                true => "it was written by a newer hone",
+                false => "it is not a file that `hone cache export` wrote",
+            }));
+        }
+        let (mut input, mut moved) = (FrameDecoder::new(bundle), Moved::default());
+        loop {
+            let number = match read_array(&mut input)? {
+                [END] => return Ok(moved),
+                [number] => usize::from(number),
+            };
+            let key = Digest(read_array(&mut input)?);
+            let len = u64::from_le_bytes(read_array(&mut input)?);
+            let mut body = Undamaged((&mut input).take(len));
+            let table = *Table::ALL.get(number).ok_or_else(damaged)?;
+            if table == Table::Blobs {
+                let mut prepared = Prepared::create(&self.path(table, key), 0o666)?;
+                let digest = Digest::of_stream(&mut body, |part| prepared.file.write_all(part))?;
+                (digest == key).then_some(()).ok_or_else(damaged)?;
+                prepared.close().commit()?;
+                self.count_added(len);
+                continue;
+            }
+            let mut bytes = Vec::new();
+            body.take(LARGEST_ENTRY).read_to_end(&mut bytes)?;
+            match table {
+                Table::Commands => {
+                    self.add_candidate(key, decode(key, &bytes).ok_or_else(damaged)?)
+                }
+                Table::Results => self.write(
+                    table,
+                    key,
+                    &decode::<ActionResult>(key, &bytes).ok_or_else(damaged)?,
+                ),
+                Table::Marks => {
+                    decode(key, &bytes).ok_or_else(damaged).and_then(|()| self.mark(key))
+                }
+                _ => Err(damaged()),
+            }?;
+            moved.results += u64::from(table != Table::Marks);
+        }
+    }
+
+    fn entry_for(&self, used: Used) -> io::Result<Option<Entry>> {
+        let entry = |table, key, bytes, blobs| Ok(Some(Entry { table, key, bytes, blobs }));
+        match used {
+            Used::Command { key, candidate: id }
+                if let Some(candidate) =
+                    self.candidates(key).iter().find(|candidate| candidate.id == id) =>
+            {
+                let blobs = candidate.blobs().collect();
+                entry(Table::Commands, key, encode::<Candidate>(key, candidate)?, blobs)
+            }
+            Used::Stage(key)
+                if let Some(result) = self.read::<ActionResult>(Table::Results, key) =>
+            {
+                entry(Table::Results, key, encode(key, &result)?, result.outputs)
+            }
+            Used::Mark(key) if self.is_marked(key) => {
+                entry(Table::Marks, key, encode(key, &())?, Vec::new())
+            }
+            _ => Ok(None),
+        }
+    }
+}
+
+struct Entry {
+    table: Table,
+    key: Digest,
+    bytes: Vec<u8>,
+    blobs: Vec<Digest>,
+}
+
+/// Gives one plain error for all that can be wrong with a frame.
+struct Undamaged<R>(R);
+
+impl<R: Read> Read for Undamaged<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.0.read(buffer).map_err(|_| damaged())
+    }
+}
+
+fn write_header(out: &mut dyn Write, table: Table, key: Digest, len: u64) -> io::Result<()> {
+    out.write_all(&[&[table as u8], &key.0[..], &len.to_le_bytes()].concat())
+}
+
+fn read_array<const N: usize>(input: &mut dyn Read) -> io::Result<[u8; N]> {
+    let mut bytes = [0; N];
+    input.read_exact(&mut bytes).map(|()| bytes).map_err(|_| damaged())
+}
+
+fn damaged() -> io::Error {
+    io::Error::other("it is damaged or cut short")
+}

@@ -1,0 +1,140 @@
+//! Keeping the store within its limit. A reader takes a missing file for a miss and keeps what it
+//! has opened, so this needs no lock against builds.
+
+use crate::Store;
+use crate::ledger::BLOCK;
+use crate::store::Table;
+use hone_graph::{Digest, Stamp, Time};
+use std::fs::{self, File, TryLockError};
+use std::io;
+use std::path::PathBuf;
+
+/// A file without a proper name is one that is being written, or whose writer was killed.
+const LONGEST_WRITE: Time = 3600 * 1_000_000_000;
+
+#[derive(Clone, Copy, Default)]
+pub struct Size {
+    pub files: u64,
+    pub bytes: u64,
+}
+
+pub struct Collected {
+    pub removed: Size,
+    pub kept: Size,
+}
+
+pub(crate) struct StoredFile {
+    pub table: Table,
+    pub key: Option<Digest>,
+    pub path: PathBuf,
+    used: Time,
+    bytes: u64,
+}
+
+impl Size {
+    fn of<'a>(files: impl IntoIterator<Item = &'a StoredFile>) -> Self {
+        files.into_iter().fold(Self::default(), |size, file| Self {
+            files: size.files + 1,
+            bytes: size.bytes + file.bytes,
+        })
+    }
+}
+
+impl Store {
+    pub fn size(&self) -> Size {
+        Size::of(&self.files())
+    }
+
+    /// Removes the files that have gone longest without use, until at most `limit` bytes are left.
+    pub fn collect(&self, limit: u64) -> io::Result<Collected> {
+        let turn = self.collectors_lock()?;
+        let _ = turn.lock();
+        self.shrink(limit, limit)
+    }
+
+    /// Leaves some room, so that the next builds need not collect again.
+    pub(crate) fn collect_in_passing(&self) -> io::Result<()> {
+        let turn = self.collectors_lock()?;
+        match turn.try_lock() {
+            Err(TryLockError::WouldBlock) => Ok(()),
+            _ => self.shrink(self.limit, self.limit / 10 * 8).map(drop),
+        }
+    }
+
+    fn collectors_lock(&self) -> io::Result<File> {
+        self.open()?;
+        File::options().append(true).create(true).open(self.root().join("collecting"))
+    }
+
+    fn shrink(&self, if_above: u64, to: u64) -> io::Result<Collected> {
+        // What other builds add from here on is counted on top.
+        self.change_ledger(|ledger| ledger.size = ledger.size.map(|_| 0))?;
+        let (mut files, now) = (self.files(), Stamp::now());
+        files.sort_by_key(|file| file.used);
+        let mut left = Size::of(&files).bytes;
+        let goal = if left > if_above { to } else { left };
+        let (removed, kept): (Vec<_>, Vec<_>) = files.iter().partition(|file| {
+            let goes = match file.key {
+                Some(_) => left > goal,
+                None => now - file.used > LONGEST_WRITE,
+            };
+            let went = goes && fs::remove_file(&file.path).is_ok();
+            left -= if went { file.bytes } else { 0 };
+            went
+        });
+        self.change_ledger(|ledger| ledger.size = Some(ledger.size.unwrap_or(0) + left))?;
+        Ok(Collected { removed: Size::of(removed), kept: Size::of(kept) })
+    }
+
+    pub(crate) fn files(&self) -> Vec<StoredFile> {
+        let within = |directory: PathBuf| fs::read_dir(directory).into_iter().flatten().flatten();
+        let mut files = Vec::new();
+        for table in Table::ALL {
+            for group in within(self.root().join(table.name())) {
+                for entry in within(group.path()) {
+                    let Ok(metadata) = entry.metadata() else { continue };
+                    let name = [group.file_name(), entry.file_name()].join("".as_ref());
+                    files.push(StoredFile {
+                        table,
+                        key: name.to_str().and_then(Digest::parse),
+                        path: entry.path(),
+                        used: Stamp::from(&metadata).modified,
+                        bytes: metadata.len().next_multiple_of(BLOCK),
+                    });
+                }
+            }
+        }
+        files
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Statistics;
+    use std::time::{Duration, SystemTime};
+
+    #[test]
+    fn the_least_recently_used_go_first_and_a_build_keeps_within_the_limit() {
+        let directory = tempfile::tempdir().unwrap();
+        let store = Store::new(&directory.path().join("store"), 20 * BLOCK);
+        let (key, outputs) = (|n: u8| Digest::of(&[n]), [directory.path().join("out")]);
+        let keep = |n: u8| {
+            fs::write(&outputs[0], [n]).unwrap();
+            store.keep(key(n), &outputs, b"").unwrap();
+        };
+        (0..3).for_each(keep);
+        for file in store.files() {
+            let earlier = SystemTime::now() - Duration::from_secs(60);
+            File::open(file.path).unwrap().set_modified(earlier).unwrap();
+        }
+        store.restore(key(0), &outputs).unwrap();
+        assert_eq!(store.collect(2 * BLOCK).unwrap().removed.files, 4);
+        let kept = [0, 1, 2].map(|n| store.restore(key(n), &outputs).is_some());
+        assert_eq!(kept, [true, false, false]);
+
+        (3..100).for_each(keep);
+        store.settle(&Statistics::default()).unwrap();
+        assert!((1..=store.limit).contains(&store.size().bytes));
+    }
+}
