@@ -26,13 +26,18 @@ def options(description: str | None) -> argparse.ArgumentParser:
 
 
 def run(program: Path, directory: Path) -> Cost:
+    return run_command([str(program)], directory, {})
+
+
+def run_command(command: Sequence[str], directory: Path, variables: dict[str, str]) -> Cost:
+    environment = os.environ | variables if variables else None
     started = time.perf_counter()
-    process = subprocess.Popen([program], cwd=directory, stdout=subprocess.DEVNULL)
+    process = subprocess.Popen(command, cwd=directory, env=environment, stdout=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)
     wall = time.perf_counter() - started
     process.returncode = os.waitstatus_to_exitcode(status)
     if process.returncode != 0:
-        raise SystemExit(f"{program} failed in {directory}")
+        raise SystemExit(f"{command[0]} failed in {directory}")
     return Cost(wall, usage.ru_utime + usage.ru_stime)
 
 

@@ -5,7 +5,7 @@ use crate::Outcome;
 use crate::job::{Ahead, Done, Tools};
 use crate::journal::PureRun;
 use hone_exec::{Exit, Streams};
-use hone_graph::{Command, Digest, InputSet, KeyBuilder, Pure, Stamp, checksum};
+use hone_graph::{Command, Digest, InputSet, KeyBuilder, Program, Pure, Stamp, checksum};
 use std::fs;
 use std::io;
 use std::path::PathBuf;
@@ -26,8 +26,19 @@ impl PureJob<'_> {
     }
 
     fn try_run(&self, ahead: Option<Box<Ahead>>) -> io::Result<Done> {
-        let started = Instant::now();
         let key = self.key("result", &self.pure.inputs)?;
+        let done = self.obtain(key, ahead)?;
+        if done.pure_run.is_some() || done.outcome == Outcome::UpToDate {
+            self.pure.twins.succeed(key, self.outputs, &done.exit.output);
+        } else if self.pure.may_fail && !matches!(done.exit.code, 0 | Exit::INTERRUPTED) {
+            self.remove_outputs();
+            return Ok(Done::ran(Exit::default(), done.ms));
+        }
+        Ok(done)
+    }
+
+    fn obtain(&self, key: Digest, ahead: Option<Box<Ahead>>) -> io::Result<Done> {
+        let started = Instant::now();
         let subject = self
             .pure
             .shortcut
@@ -44,10 +55,8 @@ impl PureJob<'_> {
             Done::ran(ahead.exit, ahead.ms)
         } else if previous.key == key && self.output_stamps() == Some(previous.outputs) {
             return Ok(Done { outcome: Outcome::UpToDate, ..Done::ran(Exit::default(), 0) });
-        } else if let Some(result) =
-            self.tools.store.as_ref().and_then(|store| store.restore(key, self.outputs))
-        {
-            let exit = Exit { output: result.diagnostics, ..Exit::default() };
+        } else if let Some(diagnostics) = self.restore(key) {
+            let exit = Exit { output: diagnostics, ..Exit::default() };
             let pure_run = self
                 .output_stamps()
                 .and_then(|stamps| record(stamps, previous.ms, previous.peak_kb));
@@ -88,11 +97,44 @@ impl PureJob<'_> {
         Ok(done)
     }
 
+    /// From the store, or from a stage that has done the same work. Returns what was printed.
+    fn restore(&self, key: Digest) -> Option<Vec<u8>> {
+        let stored = self.tools.store.as_ref().and_then(|store| store.restore(key, self.outputs));
+        stored.map(|result| result.diagnostics).or_else(|| {
+            let twin = self.pure.twins.first(key)?;
+            self.remove_outputs();
+            let mut pairs = twin.outputs.iter().zip(self.outputs);
+            pairs.all(|(from, to)| fs::copy(from, to).is_ok()).then(|| twin.diagnostics.clone())
+        })
+    }
+
+    fn remove_outputs(&self) {
+        self.outputs.iter().for_each(|output| drop(fs::remove_file(output)));
+    }
+
+    /// Runs `program`, after any that comes first.
+    fn run_programs(&self, program: &Program) -> Done {
+        let run = |program: &Program| {
+            self.tools.run(&Command::Program(program.clone()), Streams::Captured)
+        };
+        match self.pure.first.as_ref().map(run) {
+            Some(first) if first.exit.code != 0 => first,
+            Some(first) => {
+                let mut done = run(program);
+                done.ms += first.ms;
+                done.exit.peak_kb = done.exit.peak_kb.max(first.exit.peak_kb);
+                done.exit.output.splice(..0, first.exit.output);
+                done
+            }
+            None => run(program),
+        }
+    }
+
     fn execute(&self, take_shortcut: bool) -> Done {
         let shortcut = self.pure.shortcut.as_ref().filter(|_| take_shortcut);
-        self.outputs.iter().for_each(|output| drop(fs::remove_file(output)));
-        let program = shortcut.map_or(&self.pure.program, |shortcut| &shortcut.program);
-        let done = self.tools.run(&Command::Program(program.clone()), Streams::Captured);
+        self.remove_outputs();
+        let done =
+            self.run_programs(shortcut.map_or(&self.pure.program, |shortcut| &shortcut.program));
         let unwanted = self
             .pure
             .litter

@@ -27,6 +27,7 @@ impl Kind {
     pub const COMMAND: Self = Self("command");
     pub const LTO_DRIVER: Self = Self("lto-driver");
     pub const LTO_UNPACK: Self = Self("lto-unpack");
+    pub const LTO_MERGE: Self = Self("lto-merge");
     pub const LTO_INDEX: Self = Self("lto-index");
     pub const LTO_PLAN: Self = Self("lto-plan");
     pub const LTO_IMPORT: Self = Self("lto-import");

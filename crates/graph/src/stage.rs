@@ -3,7 +3,7 @@
 use crate::{ActionId, Digest, InputSet, Kind};
 use std::ffi::OsString;
 use std::path::PathBuf;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex, OnceLock};
 
 pub struct Stage {
     pub kind: Kind,
@@ -56,13 +56,51 @@ impl Step {
 /// A program whose outputs follow from `identity` and the content of `inputs` alone, and so can
 /// be kept in the store. An empty output is taken for a failure.
 pub struct Pure {
+    /// Runs before `program`, and leaves a file for it.
+    pub first: Option<Program>,
     pub program: Program,
-    /// Stands for the arguments, less the paths, which differ from one build to the next.
+    /// Stands for the arguments, less the paths, which differ from one build to the next, and for
+    /// what the programs take from any file that is not among `inputs`.
     pub identity: Digest,
     pub inputs: InputSet,
     /// Files that the program leaves behind and nobody wants.
     pub litter: Vec<PathBuf>,
     pub shortcut: Option<Shortcut>,
+    /// A failure only leaves no outputs, for a later step to find.
+    pub may_fail: bool,
+    pub twins: Twins,
+}
+
+impl Pure {
+    pub fn new(program: Program, identity: Digest, inputs: InputSet) -> Self {
+        let (first, litter, shortcut, may_fail, twins) = Default::default();
+        Self { first, program, identity, inputs, litter, shortcut, may_fail, twins }
+    }
+}
+
+/// Shared by the stages of one build that do the same work, which then do it once even with no store.
+#[derive(Clone, Default)]
+pub struct Twins(Arc<OnceLock<Twin>>);
+
+impl Twins {
+    pub fn succeed(&self, key: Digest, outputs: &[PathBuf], diagnostics: &[u8]) {
+        self.0.get_or_init(|| Twin {
+            key,
+            outputs: outputs.into(),
+            diagnostics: diagnostics.into(),
+        });
+    }
+
+    pub fn first(&self, key: Digest) -> Option<&Twin> {
+        self.0.get().filter(|twin| twin.key == key)
+    }
+}
+
+/// The first of them to succeed.
+pub struct Twin {
+    key: Digest,
+    pub outputs: Vec<PathBuf>,
+    pub diagnostics: Vec<u8>,
 }
 
 /// For a stage whose only use is to let the next one be skipped. If `subject` is new to the

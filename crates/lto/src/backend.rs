@@ -1,13 +1,21 @@
-//! The import and code generation stages of one module.
+//! The stages that make one module's object.
 //!
 //! They run `clang -cc1`, which unlike the driver reads no configuration file or variable, with
-//! the settings that lld gives its own backends.
+//! the settings that the linker gives its own backends.
 
-use crate::layout::Layout;
-use crate::linker_line::{CodeOptions, LinkerLine};
-use crate::plan::{Backend, Caching};
+use crate::bitcode::Offers;
+use crate::consulted::Consulted;
+use crate::declined::{About, Staged};
+use crate::keys::{self, Backend, Keying};
+use crate::layout;
+use crate::link::{Link, NewStage, Part};
+use crate::linker_line::Linker;
+use crate::modules::{FORMAT, Module};
+use crate::plan;
+use hone_cc::shell::quote;
 use hone_graph::{
-    ActionId, Command, InputSet, InputSets, KeyBuilder, Kind, Program, Pure, Shortcut, Stage, Work,
+    Command, Digest, InputSet, InputSets, KeyBuilder, Kind, Program, Pure, Shortcut, Work, path,
+    publish,
 };
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -27,211 +35,277 @@ const UNWANTED: [&str; 7] = [
 const BITCODE_BYTES_PER_MS: usize = 200;
 const START_UP_MS: u32 = 40;
 
-/// A stage and its one output. It waits for the stage before it if `follows` is set.
-pub struct NewStage {
-    pub stage: Stage,
-    pub output: PathBuf,
-    pub follows: bool,
+/// Where a module's backend leaves its object.
+pub fn object(part: &Part, module: &Module) -> PathBuf {
+    part.layout.named_after(layout::NATIVE, &module.file, "o")
 }
 
-pub struct Backends<'a> {
-    parent: ActionId,
-    layout: &'a Layout,
-    clang: &'a Path,
-    options: &'a CodeOptions,
-    position_independent: bool,
-    sets: InputSets,
-    /// Clang and its libraries.
+/// With split DWARF, where the backend leaves the rest, and where debuggers will look for that.
+pub fn split_debug_files(part: &Part, module: &Module) -> Option<[PathBuf; 2]> {
+    let own = part.layout.named_after(layout::NATIVE, &module.file, "dwo");
+    let sought = part.line.code.split_debug_directory.as_ref()?.join(own.file_name()?);
+    Some([own, sought])
+}
+
+/// Whether fingerprints tell all that this link's backends import.
+pub fn goes_by_fingerprints(link: &Link, part: &Part) -> bool {
+    let mut flags = part.line.code.flags.iter().chain(&link.options.backend_flags);
+    Offers::knows_release(part.version) && !flags.any(|flag| flag.contains("import"))
+}
+
+/// Adds the stages of all the part's modules, and writes down the plan and their commands.
+pub fn stages(link: &Link, part: &Part, stages: &mut Vec<NewStage>) -> Staged<()> {
+    let backends = Backends::new(link, part)?;
+    let code = &part.line.code;
+    // A sample profile is matched against the index after importing.
+    let is_simple = code.sample_profile.is_none()
+        && code.split_debug_directory.is_none()
+        && backends.levels[0] == backends.levels[1];
+    let otherwise = if is_simple { Keying::ImportedModule } else { Keying::WholeModules };
+    let best =
+        if goes_by_fingerprints(link, part) { Keying::ImportedDefinitions } else { otherwise };
+    let planned = keys::backends(part, best, otherwise)?;
+    plan::describe(part, &planned)?;
+
+    let mut script = Vec::new();
+    for backend in &planned {
+        let (first, last) = backends.programs(backend);
+        let line = bstr::join(" && ", first.iter().chain([&last]).map(shell_line));
+        script.extend(line.iter().chain(b"\n"));
+        backends.add(backend, first, last, line, stages);
+    }
+    let file = part.layout.file(layout::BACKEND_COMMANDS);
+    publish(&file, &script).about(&file)
+}
+
+/// A run of Clang with no environment but what finds its libraries, which are among the inputs.
+pub fn clang(link: &Link, arguments: Vec<OsString>) -> Program {
+    let environment =
+        std::env::var_os("LD_LIBRARY_PATH").map(|value| ("LD_LIBRARY_PATH".into(), value));
+    Program {
+        path: link.shell.clang.clone(),
+        arguments,
+        environment: environment.into_iter().collect(),
+    }
+}
+
+pub fn shell_line(program: &Program) -> Vec<u8> {
+    bstr::join(" ", [quote(&program.path)].into_iter().chain(program.arguments.iter().map(quote)))
+}
+
+struct Backends<'a> {
+    link: &'a Link,
+    part: &'a Part,
+    /// For optimising, and for selecting instructions.
+    levels: [u8; 2],
+    flags: Vec<String>,
+    /// They name profiles, whose paths do not matter.
+    profile_flags: Vec<OsString>,
+    /// Stands for `levels` and `flags`, and for the use that is made of profiles.
+    identity: Digest,
+    /// Clang, its libraries, the profiles, and any file that a flag names.
     tools: InputSet,
 }
 
 impl<'a> Backends<'a> {
-    pub fn new(
-        parent: ActionId,
-        layout: &'a Layout,
-        line: &'a LinkerLine,
-        clang: &'a Path,
-        libraries: &[PathBuf],
-    ) -> Self {
-        let mut sets = InputSets::default();
-        let files: Vec<_> = libraries
-            .iter()
-            .map(PathBuf::as_path)
-            .chain([clang])
-            .map(|file| sets.file(file))
-            .collect();
-        let tools = sets.union(files);
-        Self {
-            parent,
-            layout,
-            clang,
-            options: &line.code,
-            position_independent: line.is_position_independent(),
-            sets,
-            tools,
-        }
-    }
-
-    pub fn object(layout: &Layout, backend: &Backend) -> PathBuf {
-        layout.native_file(&backend.module.file, "")
-    }
-
-    pub fn stages(&mut self, backend: &Backend) -> Vec<NewStage> {
-        let module = &backend.module;
-        let (object, shard) = (
-            Self::object(self.layout, backend),
-            self.layout.index_file(&module.file, ".thinlto.bc"),
-        );
-        let flags = self.flags(&module.triple);
-        let level = format!("-O{}", self.options.level);
-        let identity = |stage: &str| {
-            let key = KeyBuilder::new("thinlto 1")
-                .with(stage)
-                .with(&level)
-                .with(backend.shard.flags.to_le_bytes());
-            flags.iter().fold(key, KeyBuilder::with).finish()
+    fn new(link: &'a Link, part: &'a Part) -> Staged<Self> {
+        let (linker, code) = (part.line.linker, &part.line.code);
+        let mut levels = match linker {
+            Linker::Gnu => [code.level; 2],
+            _ => [code.level, code.code_level.unwrap_or(code.level.max(2))],
         };
-        let (import_identity, cutoff_identity, plain_identity) =
-            (identity("import"), identity("after import"), identity("whole"));
-        let generate = self.program(&flags, &[&level, "-emit-obj"], backend, &shard, &object);
-
-        let files = [&module.file, &shard]
-            .into_iter()
-            .chain(backend.imports.iter().map(|import| &import.file));
-        let inputs = self.with_tools(files);
-        let (parent, estimate_ms) =
-            (self.parent, START_UP_MS + (module.size / BITCODE_BYTES_PER_MS) as u32);
-        let stage = |kind, verb: &str, estimate_ms, work| Stage {
-            kind,
-            parent,
-            description: format!("{verb} {}", module.name),
-            estimate_ms,
-            work,
-        };
-        let codegen = |work, follows| NewStage {
-            stage: stage(Kind::LTO_CODEGEN, "Generating code for", estimate_ms, work),
-            output: object.clone(),
-            follows,
-        };
-        let pure = |program, identity, inputs| Pure {
-            program,
-            identity,
-            inputs,
-            litter: Vec::new(),
-            shortcut: None,
-        };
-        match backend.caching() {
-            Caching::Never => {
-                return vec![codegen(Work::Opaque(Command::Program(generate)), false)];
+        let mut extra = link.options.backend_flags.clone();
+        extra.retain(|flag| match flag.as_bytes() {
+            &[b'-', b'O', digit @ b'0'..=b'3'] => {
+                levels = [digit - b'0'; 2];
+                false
             }
-            Caching::ByInputs => {
-                return vec![codegen(
-                    Work::Pure(Box::new(pure(generate, plain_identity, inputs))),
-                    false,
-                )];
-            }
-            Caching::EarlyCutoff => {}
-        }
-
-        // Code generation starts from the original files again, so that an object is the same
-        // however it came to be made. The imported module serves only as its key.
-        let temporary =
-            |ending: &str| self.layout.native_file(&module.file, &format!(".stage{ending}"));
-        let (scratch, imported, litter) =
-            (temporary(""), temporary(IMPORTED), UNWANTED.map(temporary).to_vec());
-        let only_import = self.program(
-            &flags,
-            &["-O0", "-emit-llvm-only", "-save-temps=obj"],
-            backend,
-            &shard,
-            &scratch,
-        );
-        let both = self.program(
-            &flags,
-            &[&level, "-emit-obj", "-save-temps=obj"],
-            backend,
-            &shard,
-            &scratch,
-        );
-        let shortcut = Some(Shortcut {
-            subject: self.with_tools([&module.file]),
-            program: both,
-            leaves: scratch,
+            _ => true,
         });
-        let import = Pure { litter, shortcut, ..pure(only_import, import_identity, inputs) };
-        let after_import = pure(generate, cutoff_identity, self.with_tools([&imported]));
-        vec![
-            NewStage {
-                stage: stage(
-                    Kind::LTO_IMPORT,
-                    "Importing into",
-                    START_UP_MS,
-                    Work::Pure(Box::new(import)),
-                ),
-                output: imported,
-                follows: false,
-            },
-            codegen(Work::Pure(Box::new(after_import)), true),
-        ]
-    }
+        let mut flags = linker_flags(part, levels[0]);
+        flags.extend(code.flags.iter().cloned().chain(extra));
 
-    fn with_tools<'f>(&mut self, files: impl IntoIterator<Item = &'f PathBuf>) -> InputSet {
-        let members: Vec<_> = files
-            .into_iter()
-            .map(|file| self.sets.file(file))
-            .chain([self.tools.clone()])
-            .collect();
-        self.sets.union(members)
-    }
-
-    fn flags(&self, triple: &str) -> Vec<String> {
-        let relocation = if self.position_independent { "pic" } else { "static" };
-        let mut flags = vec![
-            "-cc1",
-            "-triple",
-            triple,
-            "-mrelocation-model",
-            relocation,
-            "-ffunction-sections",
-            "-fdata-sections",
-        ];
-        flags.extend(["-faddrsig", "-funroll-loops", "-disable-free", "-disable-llvm-verifier"]);
-        flags.extend(self.options.flags.iter().map(String::as_str));
-        flags.extend(
-            ["-vectorize-loops", "-vectorize-slp"].iter().filter(|_| self.options.level > 1),
-        );
-        flags.extend(self.options.warnings_are_errors.then_some("-Werror"));
-        flags.into_iter().map(str::to_owned).collect()
-    }
-
-    fn program(
-        &self,
-        flags: &[String],
-        mode: &[&str],
-        backend: &Backend,
-        shard: &Path,
-        output: &Path,
-    ) -> Program {
-        let joined = |flag: &str, file: &Path| {
-            [OsString::from(flag), file.into()].into_iter().collect::<OsString>()
+        let mut files = link.tools()?;
+        let mut profile_flags = Vec::new();
+        let mut profile = |flag: &str, file: &Path| {
+            link.consulted.note(file);
+            files.push(file.to_owned());
+            profile_flags.push(joined(flag, file));
         };
-        let mut arguments: Vec<_> =
-            flags.iter().map(OsString::from).chain(mode.iter().map(OsString::from)).collect();
-        arguments.extend([
-            joined("-fthinlto-index=", shard),
-            "-o".into(),
-            output.into(),
-            "-x".into(),
-            "ir".into(),
-            (&backend.module.file).into(),
-        ]);
-        // The libraries that this variable leads to are among the inputs.
-        let environment =
-            std::env::var_os("LD_LIBRARY_PATH").map(|value| ("LD_LIBRARY_PATH".into(), value));
-        Program {
-            path: self.clang.to_owned(),
-            arguments,
-            environment: environment.into_iter().collect(),
+        if let Some(file) = &code.sample_profile {
+            profile("-fprofile-sample-use=", file);
+            // The linker's backends then heed no other.
+        } else if code.instruments {
+            flags.push("-fprofile-instrument=csllvm".into());
+            let output = code.context_profile.as_ref().map(|file| file.display());
+            flags.extend(output.map(|file| format!("-fprofile-instrument-path={file}")));
+        } else if let Some(file) = &code.context_profile
+            && is_context_sensitive(&link.consulted, file)?
+        {
+            profile("-fprofile-instrument-use-path=", file);
+            // Before, Clang looked at the file to tell its kind.
+            flags.extend((part.version >= 22).then(|| "-fprofile-instrument-use=csllvm".into()));
         }
+        let named = code.flags.iter().chain(&link.options.backend_flags).filter_map(|flag| {
+            let value = flag.rsplit_once('=').map(|(_, value)| value);
+            Some(Path::new(value.or((!flag.starts_with('-')).then_some(flag))?))
+        });
+        // Most values are no files, but one that becomes a file is found then.
+        files.extend(
+            named.filter(|file| file.is_file() && link.consulted.exists(file)).map(Into::into),
+        );
+
+        let identity = KeyBuilder::new("thinlto backend").with(FORMAT.to_le_bytes()).with(levels);
+        let identity =
+            identity.with([code.sample_profile.is_some().into(), profile_flags.len() as u8]);
+        let identity = flags.iter().fold(identity, KeyBuilder::with).finish();
+        Ok(Self { link, part, levels, flags, profile_flags, identity, tools: set_of(&files, None) })
     }
+
+    /// Clang has one level for both halves of a backend, so where they differ it is run twice.
+    fn programs(&self, backend: &Backend) -> (Option<Program>, Program) {
+        let (object, [first, second]) = (object(self.part, &backend.module), self.level_flags());
+        let mut emit: Vec<OsString> = vec![second.clone(), "-emit-obj".into()];
+        if let Some([own, sought]) = split_debug_files(self.part, &backend.module) {
+            emit.extend(["-split-dwarf-file".into(), sought.into()]);
+            emit.extend(["-split-dwarf-output".into(), own.into()]);
+        }
+        if first == second {
+            return (None, self.importing(backend, &emit, &object));
+        }
+        let optimised = object.with_extension("bc");
+        let optimise = [first, "-emit-llvm-bc".into(), "-emit-llvm-uselists".into()];
+        emit.push("-disable-llvm-passes".into());
+        let generate = self.program(&backend.module, &emit, &optimised, &object);
+        (Some(self.importing(backend, &optimise, &optimised)), generate)
+    }
+
+    fn add(
+        &self,
+        backend: &Backend,
+        first: Option<Program>,
+        last: Program,
+        line: Vec<u8>,
+        stages: &mut Vec<NewStage>,
+    ) {
+        let module = &backend.module;
+        let name = &self.part.unpacked.objects[backend.object].name;
+        let debug_files = split_debug_files(self.part, module);
+        let mut outputs = vec![object(self.part, module)];
+        outputs.extend(debug_files.iter().map(|[own, _]| own.clone()));
+        let identity = |stage: &str, key: &[u8]| {
+            let sought = debug_files.as_ref().map_or(&[][..], |[_, sought]| path::to_bytes(sought));
+            KeyBuilder::new(stage).with(self.identity).with(sought).with(key).finish()
+        };
+        let (mut inputs, mut key) = (Vec::new(), None);
+        let work = match backend.keying {
+            Keying::Never => Work::Opaque(Command::Shell(line)),
+            Keying::ImportedModule => {
+                let import = self.import(backend, identity("import", &backend.key.0));
+                inputs = import.outputs.clone();
+                stages.push(import);
+                let identity = identity("after import", &backend.index_flags.to_le_bytes());
+                Work::Pure(Box::new(Pure::new(last, identity, set_of(&inputs, Some(&self.tools)))))
+            }
+            keying => {
+                let stage = if keying == Keying::WholeModules { "whole" } else { "definitions" };
+                let identity = *key.insert(identity(stage, &backend.key.0));
+                let litter = first.iter().map(|_| outputs[0].with_extension("bc")).collect();
+                let pure = Pure { first, litter, ..Pure::new(last, identity, self.tools.clone()) };
+                Work::Pure(Box::new(pure))
+            }
+        };
+        let estimate_ms = START_UP_MS + (module.facts.size / BITCODE_BYTES_PER_MS) as u32;
+        let description = format!("Generating code for {name}");
+        let stage = self.link.stage(Kind::LTO_CODEGEN, description, estimate_ms, work);
+        stages.push(NewStage { stage, outputs, inputs, key });
+    }
+
+    /// Code generation starts from the original files again, so that an object is the same however
+    /// it came to be made. The imported module serves only as its key.
+    fn import(&self, backend: &Backend, identity: Digest) -> NewStage {
+        let object = object(self.part, &backend.module);
+        let temporary = |ending: &str| object.with_extension(format!("stage{ending}"));
+        let (scratch, [level, _]) = (temporary(""), self.level_flags());
+        let saving = |level: OsString, emit: &str| {
+            self.importing(backend, &[level, emit.into(), "-save-temps=obj".into()], &scratch)
+        };
+        let shortcut = Shortcut {
+            subject: set_of(std::slice::from_ref(&backend.module.file), Some(&self.tools)),
+            program: saving(level, "-emit-obj"),
+            leaves: scratch.clone(),
+        };
+        let pure = Pure {
+            litter: UNWANTED.map(temporary).to_vec(),
+            shortcut: Some(shortcut),
+            ..Pure::new(saving("-O0".into(), "-emit-llvm-only"), identity, self.tools.clone())
+        };
+        let description =
+            format!("Importing into {}", self.part.unpacked.objects[backend.object].name);
+        let stage =
+            self.link.stage(Kind::LTO_IMPORT, description, START_UP_MS, Work::Pure(Box::new(pure)));
+        NewStage::new(stage, temporary(IMPORTED))
+    }
+
+    fn level_flags(&self) -> [OsString; 2] {
+        self.levels.map(|level| format!("-O{level}").into())
+    }
+
+    fn importing(&self, backend: &Backend, mode: &[OsString], output: &Path) -> Program {
+        let input = &self.part.names.modules[&backend.object];
+        let index = joined("-fthinlto-index=", &self.part.layout.index_file(input, ".thinlto.bc"));
+        let mode = [mode, &self.profile_flags, &[index]].concat();
+        self.program(&backend.module, &mode, input, output)
+    }
+
+    /// The triple is the module's own, and carries the deployment target that it was compiled for.
+    fn program(&self, module: &Module, mode: &[OsString], input: &Path, output: &Path) -> Program {
+        let start = ["-cc1", "-triple", &module.facts.triple].map(OsString::from);
+        let end = ["-o".into(), output.into(), "-x".into(), "ir".into(), input.into()];
+        let flags = self.flags.iter().map(OsString::from);
+        clang(self.link, start.into_iter().chain(flags).chain(mode.to_vec()).chain(end).collect())
+    }
+}
+
+/// What each linker sets for its backends, whatever its options.
+fn linker_flags(part: &Part, level: u8) -> Vec<String> {
+    let (linker, code) = (part.line.linker, &part.line.code);
+    let relocation = if part.line.is_position_independent { "pic" } else { "static" };
+    let mut flags = vec!["-mrelocation-model", relocation, "-funroll-loops"];
+    flags.extend(["-disable-free", "-disable-llvm-verifier"]);
+    let has_sections = |which: usize| match linker {
+        Linker::Lld => true,
+        Linker::Gnu => code.has_sections[which].unwrap_or(true),
+        Linker::MachO => code.has_sections[which].unwrap_or(false),
+    };
+    let switches = [
+        ("-ffunction-sections", has_sections(0)),
+        ("-fdata-sections", has_sections(1)),
+        ("-faddrsig", linker == Linker::Lld || code.has_address_significance),
+        ("-mrelax-relocations=no", linker == Linker::Gnu),
+        ("-vectorize-loops", level > 1),
+        ("-vectorize-slp", level > 1),
+        ("-Werror", code.warnings_are_errors),
+    ];
+    flags.extend(switches.iter().filter(|(_, is_on)| *is_on).map(|(flag, _)| flag));
+    flags.into_iter().map(str::to_owned).collect()
+}
+
+/// Clang names any profile on the link, but backends use only context-sensitive counts.
+fn is_context_sensitive(consulted: &Consulted, profile: &Path) -> Staged<bool> {
+    const CONTEXT_SENSITIVE: u64 = 1 << 57;
+    let bytes = consulted.map(profile)?;
+    let version = bytes.strip_prefix(b"\xfflprofi\x81").and_then(|rest| rest.first_chunk());
+    let version = version.ok_or("not an indexed profile; `llvm-profdata merge` makes one");
+    Ok(u64::from_le_bytes(*version.about(profile)?) & CONTEXT_SENSITIVE != 0)
+}
+
+pub fn set_of(files: &[PathBuf], others: Option<&InputSet>) -> InputSet {
+    let mut sets = InputSets::default();
+    let members: Vec<_> = files.iter().map(|file| sets.file(file)).chain(others.cloned()).collect();
+    sets.union(members)
+}
+
+fn joined(flag: &str, file: &Path) -> OsString {
+    [OsString::from(flag), file.into()].into_iter().collect()
 }

@@ -1,8 +1,9 @@
 //! A quick look for ThinLTO bitcode among a link's inputs, so that other links pay next to nothing.
 
 use crate::archive::{self, Place};
-use crate::bitcode::{self, Bitcode};
+use crate::bitcode::Bitcode;
 use crate::declined::map;
+use crate::mach_o;
 use bstr::ByteSlice;
 use foldhash::HashMap;
 use hone_cc::{Invocation, response_file};
@@ -27,6 +28,9 @@ impl Detector {
         };
         let arguments =
             response_file::expand(link.arguments.iter().flat_map(for_linker).collect::<Vec<_>>());
+        if arguments.iter().any(|argument| argument == b"-filelist") {
+            return true;
+        }
         let values = |flag: &'static [u8]| {
             let following = arguments.iter().skip(1).map(Vec::as_slice).chain([&b""[..]]);
             let pairs = arguments.iter().zip(following);
@@ -65,17 +69,19 @@ impl Detector {
 }
 
 fn look_inside(file: &Path) -> bool {
-    let Ok(bytes) = map(file) else { return false };
-    if !archive::is_archive(&bytes) {
-        return is_thin_lto(&bytes);
-    }
-    archive::members(file, &bytes).unwrap_or_default().iter().any(|member| match &member.place {
-        Place::Inside(range) => is_thin_lto(&bytes[range.clone()]),
-        Place::File(file) => map(file).is_ok_and(|bytes| is_thin_lto(&bytes)),
+    let Ok(whole) = map(file) else { return false };
+    let parts = mach_o::parts(&whole).unwrap_or_default();
+    parts.into_iter().map(|(_, range)| &whole[range]).any(|bytes| {
+        if !archive::is_archive(bytes) {
+            return is_thin_lto(bytes);
+        }
+        archive::members(file, bytes).unwrap_or_default().iter().any(|member| match &member.place {
+            Place::Inside(range) => is_thin_lto(&bytes[range.clone()]),
+            Place::File(file) => map(file).is_ok_and(|bytes| is_thin_lto(&bytes)),
+        })
     })
 }
 
 fn is_thin_lto(bytes: &[u8]) -> bool {
-    bytes.starts_with(bitcode::WRAPPER_MAGIC)
-        || Bitcode::parse(bytes).is_some_and(|file| file.has_thin_module)
+    Bitcode::parse(bytes).is_some_and(|file| file.has_thin_module())
 }

@@ -1,149 +1,113 @@
-//! Writes the native link so that it comes out as lld's own would after its backends.
-//!
-//! lld lays out the native objects in the order of loading and the LTO objects after them, which
-//! fixes the order of constructors. So all that was loaded comes first, eagerly. Then come the
-//! shared libraries, which in lld win over an unloaded member wherever either stands, and last the
-//! unloaded native code, which code generation may have made calls to.
+//! Writes the native link, so that it comes out as the linker's own would after its backends.
 
-use crate::archive;
-use crate::backend::Backends;
-use crate::declined::{About, Staged};
-use crate::layout::{self, Layout};
-use crate::linker_line::LinkerLine;
-use crate::native::{Native, Source};
-use crate::plan::Plan;
-use crate::resolution::Resolution;
-use crate::unpack::{Lazy, Unpacked};
+mod elf;
+mod mach_o;
+
+use crate::backend;
+use crate::declined::{About, Staged, map, update};
+use crate::layout;
+use crate::link::{Link, Part};
+use crate::linker_line::Linker;
+use crate::thin_link::{Inputs, Mirror, regular_object};
+use crate::unpack::{Content, Entry};
 use foldhash::HashSet;
 use hone_cc::response_file;
-use hone_graph::{path, publish};
+use hone_graph::path;
 use std::path::{Path, PathBuf};
 
-pub fn gather(line: &LinkerLine, unpacked: &Unpacked, plan: &Plan, layout: &Layout) -> Staged<()> {
-    let regular =
-        plan.has_regular_object.then(|| Native::loose(layout.file(layout::REGULAR_OBJECT)));
-    let thin = plan.backends.iter().map(|backend| Native {
-        source: Source::File(Backends::object(layout, backend)),
-        member: backend.excluded_as.clone().map(|archive| (archive, backend.module.name.to_vec())),
-    });
-    let generated: Vec<_> = regular.into_iter().chain(thin).collect();
-    let resolution = Resolution::learn(line, unpacked, plan, &generated)?;
+/// An object that was generated, and the place of the module that it came from, if only one.
+type Generated = (PathBuf, Option<usize>);
 
+pub fn gather(link: &Link, part: &Part) -> Staged<()> {
+    let Part { line, layout, plan, unpacked, .. } = part;
+    let mut generated = Vec::new();
+    generated.extend(plan.has_regular_object.then(|| (regular_object(part), None)));
+    for &object in &plan.thin {
+        generated.extend(finish(part, object)?.map(|file| (file, Some(object))));
+    }
     let directory = layout.file(layout::GATHERED);
     // What is left there is only overwritten or ignored.
     let _ = std::fs::remove_dir_all(&directory);
-    let mut inputs =
-        Inputs { directory, arguments: Vec::new(), open: None, written: 0, lazy: false };
-    inputs.flag("--whole-archive")?;
-    for (objects, is_generated) in [(&plan.natives, false), (&generated, true)] {
-        for object in objects {
-            inputs.add(object, object.with_elf(|elf| resolution.patch(elf, is_generated))?)?;
-        }
-    }
-    inputs.flag("--no-whole-archive")?;
-    inputs.arguments.extend(unpacked.shared_libraries.iter().cloned());
-    inputs.lazy = true;
-    for lazy in &unpacked.lazy {
-        match lazy {
-            Lazy::Archive(file) => inputs.flag(file)?,
-            Lazy::Object(object) => inputs.add(object, None)?,
-        }
-    }
-    // The thin link has checked the version script, some of whose symbols are now optimised away.
-    inputs.flag("--undefined-version")?;
-    inputs.arguments.extend(line.last_position.static_only.then(|| b"-Bstatic".to_vec()));
+    let loaded = plan.loaded.iter().copied().collect();
+    let mut gatherer =
+        Gatherer { link, part, loaded, directory, written: 0, inputs: Inputs::new(line.linker) };
+    let describe = match line.linker {
+        Linker::Lld | Linker::Gnu => gatherer.elf(generated).map(|()| elf::depfile as Describe),
+        Linker::MachO => gatherer.mach_o(generated).map(|()| mach_o::dependency_info as Describe),
+    }?;
 
-    let arguments = [
-        &line.options[..],
-        &line.reports,
-        &[[b"--output=", &line.output[..]].concat()],
-        &inputs.arguments,
-    ]
-    .concat();
-    let file = layout.file(layout::LINK_ARGUMENTS);
-    publish(&file, &response_file::join(&arguments)).about(&file)?;
-    match &line.dependency_file {
-        Some(file) => std::fs::write(
-            file,
-            depfile(&line.output, unpacked.read.iter().chain(&line.read_files)),
-        )
-        .about(file),
-        None => Ok(()),
-    }
+    let output = [b"-o".to_vec(), line.output.clone()];
+    let arguments = [&line.options[..], &line.reports, &output, &gatherer.inputs.finish()].concat();
+    update(&layout.file(layout::LINK_ARGUMENTS), &response_file::join(&arguments))?;
+    let Some(file) = &line.dependency_file else { return Ok(()) };
+    let mut seen = HashSet::default();
+    let inputs = unpacked.read.iter().chain(&line.read_files).filter(|&input| seen.insert(input));
+    let inputs: Vec<_> = inputs.map(path::to_bytes).collect();
+    std::fs::write(file, describe(&line.output, &inputs)).about(file)
 }
 
-/// The native link's inputs. Members go into archives with the names of those that they came
-/// from, which `--exclude-libs` and the linker's messages go by.
-struct Inputs {
+/// Gives the content of the file that lists the original inputs of an output.
+type Describe = fn(&[u8], &[&[u8]]) -> Vec<u8>;
+
+/// Puts the real checksums in what a backend made, and its split DWARF where debuggers look for
+/// that. Returns the object to link.
+fn finish(part: &Part, object: usize) -> Staged<Option<PathBuf>> {
+    let stand_ins = &part.unpacked.stand_ins;
+    let Some(module) = part.unpacked.objects[object].module() else { return Ok(None) };
+    if let Some([own, sought]) = backend::split_debug_files(part, module) {
+        let bytes = map(&own)?;
+        update(&sought, stand_ins.restore(&bytes).as_deref().unwrap_or(&bytes))?;
+    }
+    let file = backend::object(part, module);
+    if !stand_ins.is_empty()
+        && let Some(restored) = stand_ins.restore(&map(&file)?)
+    {
+        let finished = part.layout.named_after(layout::FINISHED, &module.file, "o");
+        return update(&finished, &restored).map(|_| Some(finished));
+    }
+    Ok(Some(file))
+}
+
+struct Gatherer<'a> {
+    link: &'a Link,
+    part: &'a Part,
+    loaded: HashSet<usize>,
     directory: PathBuf,
-    arguments: Vec<Vec<u8>>,
-    open: Option<(Vec<u8>, archive::Writer)>,
     written: usize,
-    lazy: bool,
+    inputs: Inputs,
 }
 
-impl Inputs {
-    fn add(&mut self, object: &Native, patched: Option<Vec<u8>>) -> Staged<()> {
-        if self.open.as_ref().map(|(name, _)| name)
-            != object.member.as_ref().map(|(archive, _)| archive)
-        {
-            self.close()?;
+impl Gatherer<'_> {
+    /// Passes what may still be needed of an input: code generation can call a library function,
+    /// or a native member that the thin link did not load.
+    fn leftovers(&mut self, entry: &Entry) -> Staged<()> {
+        self.inputs.enter(entry.position.group);
+        let objects = &self.part.unpacked.objects;
+        let is_left =
+            |object: usize| objects[object].module().is_none() && !self.loaded.contains(&object);
+        match entry.content {
+            Content::SharedLibrary => self.inputs.as_it_is(entry),
+            _ if !entry.is_lazy() => {}
+            Content::NativeArchive => self.inputs.as_it_is(entry),
+            Content::Object if is_left(entry.objects.start) => {
+                self.inputs.object(&entry.file, true)
+            }
+            Content::Object => {}
+            Content::UnpackedArchive(_) => {
+                if let Some(mirror) = Mirror::new(self.part, entry, &is_left)? {
+                    mirror.write(self.link, &[])?;
+                    self.inputs.archive(&mirror.file, entry);
+                }
+            }
         }
-        let file = match (&object.member, &object.source, patched) {
-            (None, Source::File(file), None) => file.clone(),
-            (None, Source::File(file), Some(patched)) => {
-                self.write(path::split(path::to_bytes(file)).1, &patched)?
-            }
-            (member, _, patched) => {
-                let (archive, name) = member.clone().unwrap_or_default();
-                let (_, writer) =
-                    self.open.get_or_insert_with(|| (archive, archive::Writer::new()));
-                return object
-                    .with_bytes(|bytes| writer.add(&name, patched.as_deref().unwrap_or(bytes)));
-            }
-        };
-        let arguments: &[&[u8]] = &[b"--start-lib", path::to_bytes(&file), b"--end-lib"];
-        self.arguments.extend(
-            arguments[if self.lazy { 0..3 } else { 1..2 }].iter().map(|argument| argument.to_vec()),
-        );
         Ok(())
     }
 
-    fn flag(&mut self, argument: impl AsRef<Path>) -> Staged<()> {
-        self.close()?;
-        self.arguments.push(path::to_bytes(argument.as_ref()).to_vec());
-        Ok(())
-    }
-
-    fn close(&mut self) -> Staged<()> {
-        let Some((name, writer)) = self.open.take() else { return Ok(()) };
-        let file = self.write(&name, writer.bytes())?;
-        self.flag(file)
-    }
-
+    /// Gives `content` a file with the last part of `name`, which scripts and messages go by.
     fn write(&mut self, name: &[u8], content: &[u8]) -> Staged<PathBuf> {
         self.written += 1;
-        let file = self.directory.join(self.written.to_string()).join(path::from_bytes(name));
-        publish(&file, content).about(&file).map(|()| file)
+        let name = Path::new(path::from_bytes(path::split(name).1));
+        let file = self.directory.join(self.written.to_string()).join(name);
+        update(&file, content).map(|_| file)
     }
-}
-
-/// As `ld.lld --dependency-file` writes it, naming the original inputs.
-fn depfile<'a>(output: &[u8], inputs: impl Iterator<Item = &'a PathBuf>) -> Vec<u8> {
-    use bstr::ByteSlice;
-    let escape = |name: &[u8]| name.replace(" ", r"\ ").replace("#", r"\#").replace("$", "$$");
-    let mut seen = HashSet::default();
-    let inputs: Vec<_> = inputs
-        .filter(|&input| seen.insert(input))
-        .map(|input| escape(path::to_bytes(input)))
-        .collect();
-    [
-        escape(output),
-        b": \\\n ".to_vec(),
-        bstr::join(" \\\n ", &inputs),
-        b"\n\n".to_vec(),
-        bstr::join(":\n\n", &inputs),
-        b":\n".to_vec(),
-    ]
-    .concat()
 }

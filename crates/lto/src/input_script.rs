@@ -1,4 +1,4 @@
-//! Linker scripts that only list inputs, such as glibc's `libc.so`.
+//! What linker scripts say of input files. Some, such as glibc's `libc.so`, only list them.
 
 use bstr::ByteSlice;
 
@@ -27,6 +27,31 @@ pub fn parse(text: &[u8]) -> Option<Vec<(&[u8], bool)>> {
         }
     }
     Some(inputs)
+}
+
+/// Whether a script may add inputs, or treat some by their names, which staging changes. The
+/// start-up files keep theirs.
+pub fn names_files(text: &[u8]) -> bool {
+    const COMMANDS: [&str; 6] = ["INPUT", "GROUP", "INCLUDE", "STARTUP", "SEARCH_DIR", "OUTPUT"];
+    const TAKE_ARGUMENTS: &[u8] = b"ABCDEFGHIJKLMNOPQRSTUVWXYZ_0123456789";
+    let Some(tokens) = tokenize(text) else { return true };
+    let is_file = |token: &[u8]| {
+        let name = token.rsplit(|byte| b"{}=+-".contains(byte)).next().unwrap_or_default();
+        // Before a bracket stands a keyword, an operator, an output section or a pattern of files.
+        !name.iter().all(|byte| TAKE_ARGUMENTS.contains(byte) || b"*/&|~!?<>:".contains(byte))
+            && !(name.starts_with(b".") && !name.contains(&b'/'))
+            && !name.starts_with(b"*crt")
+    };
+    let mut excluding = false;
+    tokens.windows(2).any(|pair| {
+        excluding = pair[0] == b"EXCLUDE_FILE" || (excluding && pair[0] != b")");
+        COMMANDS.iter().any(|command| command.as_bytes() == pair[0])
+            || ((excluding || pair[1] == b"(")
+                && pair[0] != b"("
+                && pair[0] != b")"
+                && is_file(pair[0]))
+            || (pair[0].ends_with(b".o") && !pair[0].starts_with(b"*crt"))
+    })
 }
 
 fn tokenize(mut text: &[u8]) -> Option<Vec<&[u8]>> {
@@ -64,5 +89,16 @@ mod tests {
         );
         assert_eq!(parse(b"INPUT(a.o) SECTIONS { }"), None);
         assert_eq!(parse(b"INPUT(a.o"), None);
+    }
+
+    #[test]
+    fn a_script_that_goes_by_file_names_is_told_from_one_that_does_not() {
+        let sections = |text: &str| format!("ENTRY(go) SECTIONS {{ .t (NOLOAD) : {{ {text} }} }}");
+        for plain in ["*(.a .b.*) . = ALIGN(8);", "KEEP(*(EXCLUDE_FILE(*crtend.o) .ctors))"] {
+            assert!(!names_files(sections(plain).as_bytes()), "{plain}");
+        }
+        for named in ["*a.o(.t)", "*libx.a:*(.t)", "*(EXCLUDE_FILE(*a*) .t)", "a.o", "INCLUDE x"] {
+            assert!(names_files(sections(named).as_bytes()), "{named}");
+        }
     }
 }

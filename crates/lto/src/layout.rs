@@ -3,17 +3,25 @@
 use hone_graph::{Digest, path};
 use std::path::{Path, PathBuf};
 
+/// How much of each end of a long name is kept.
+const NAME_END: usize = 60;
+
 #[derive(Clone)]
 pub struct Layout {
-    /// Unpacked inputs, which all links of a build directory share. A module has one path
-    /// everywhere, because a backend silently emits nothing for a module spelled in another way.
+    /// Unpacked inputs, which all links of a build directory share.
     pub modules: PathBuf,
     link: PathBuf,
 }
 
 impl Layout {
     pub fn new(root: &Path, output: &[u8]) -> Self {
-        Self { modules: root.join("modules"), link: root.join(file_name(output, output)) }
+        let name = file_name(path::split(output).1, output);
+        Self { modules: root.join("modules"), link: root.join(name) }
+    }
+
+    /// For one of the architectures of a universal output.
+    pub fn within(&self, directory: &str) -> Self {
+        Self { modules: self.modules.clone(), link: self.link.join(directory) }
     }
 
     pub fn file(&self, name: &str) -> PathBuf {
@@ -22,32 +30,36 @@ impl Layout {
 
     /// Where the thin link writes what belongs to `module`, given the ending that it adds.
     pub fn index_file(&self, module: &Path, ending: &str) -> PathBuf {
-        self.beside("index", module, ending)
+        let inner = module.strip_prefix(&self.modules).unwrap_or(module);
+        let mut file = self.link.join("index").join(inner).into_os_string();
+        file.push(ending);
+        file.into()
     }
 
-    pub fn native_file(&self, module: &Path, ending: &str) -> PathBuf {
-        self.beside("native", module, ending)
-    }
-
-    fn beside(&self, directory: &str, module: &Path, ending: &str) -> PathBuf {
-        let mut path = self
-            .link
+    /// A file in `directory` with the name of `module` and another extension.
+    pub fn named_after(&self, directory: &str, module: &Path, extension: &str) -> PathBuf {
+        self.link
             .join(directory)
-            .join(module.strip_prefix(&self.modules).unwrap_or(module))
-            .into_os_string();
-        path.push(ending);
-        path.into()
+            .join(module.file_name().unwrap_or_default())
+            .with_extension(extension)
     }
 }
 
-/// A name that is unique to `identity`, that a person can recognise by the last component of
-/// `hint`, and that needs no quoting anywhere.
-pub fn file_name(identity: &[u8], hint: &[u8]) -> String {
-    let plain = |&byte: &u8| {
-        if byte.is_ascii_alphanumeric() || b"._-+".contains(&byte) { char::from(byte) } else { '_' }
+/// A name that is unique to `identity` and needs no quoting anywhere. Such names sort as their
+/// hints do, because LLVM imports from modules in the order of their paths.
+pub fn file_name(hint: &[u8], identity: &[u8]) -> String {
+    let plain = |&byte: &u8| match byte {
+        b'/' => '.',
+        b'(' | b')' => '+',
+        _ if byte.is_ascii_alphanumeric() || b"._-+".contains(&byte) => char::from(byte),
+        _ => '_',
     };
-    let hint: String = path::split(hint).1.iter().take(80).map(plain).collect();
-    format!("{}-{hint}", Digest::of(identity).short())
+    let (start, rest) = hint.split_at(hint.len().min(NAME_END));
+    let end = &rest[rest.len().saturating_sub(NAME_END)..];
+    let hint: String = start.iter().chain(end).map(plain).collect();
+    // A leading dot would hide the file, and a plus sign sorts as early.
+    let hint = hint.strip_prefix('.').map_or_else(|| hint.clone(), |rest| format!("+{rest}"));
+    format!("{hint}-{}", Digest::of(identity).short())
 }
 
 pub const DRIVER_OUTPUT: &str = "driver.txt";
@@ -56,7 +68,14 @@ pub const INDEX_ARGUMENTS: &str = "index.rsp";
 pub const INDEX_TRACE: &str = "index-loaded.txt";
 pub const INDEX_ERRORS: &str = "index-errors.txt";
 pub const INDEX_MODULES: &str = "index-modules.txt";
-pub const REGULAR_OBJECT: &str = "regular-lto.o";
 pub const PLAN: &str = "plan.txt";
+pub const MERGE_COMMANDS: &str = "merge.sh";
+pub const BACKEND_COMMANDS: &str = "codegen.sh";
 pub const LINK_ARGUMENTS: &str = "link.rsp";
+pub const REPLAY: &str = "replay.sh";
+/// What the backends leave.
+pub const NATIVE: &str = "native";
+/// Copies of those in which something has been put right.
+pub const FINISHED: &str = "finished";
+pub const MERGED: &str = "merged";
 pub const GATHERED: &str = "gathered";

@@ -1,9 +1,11 @@
-//! A ThinLTO link as an expansion: unpack, thin link, an import and a code generation stage for
-//! each module, then the native link. `docs/thinlto.md` explains the stages.
+//! A ThinLTO link as an expansion: unpack, thin link, code generation for each module, then the
+//! native link. `docs/thinlto.md` explains the stages, and `link.rs` has them in order.
 
-mod archive;
+pub mod archive;
 mod backend;
 pub mod bitcode;
+mod code_options;
+mod consulted;
 mod declined;
 mod detect;
 mod driver_output;
@@ -11,15 +13,22 @@ mod elf;
 mod gather;
 mod input_script;
 mod inputs;
+mod keys;
 mod layout;
+mod link;
 mod linker_line;
+mod links;
+pub mod mach_o;
+mod merge;
+mod modules;
 mod native;
 mod options;
 mod plan;
 mod resolution;
 mod shell_line;
-mod staged_link;
+mod stand_ins;
+mod thin_link;
 mod unpack;
 
+pub use links::Links;
 pub use options::Options;
-pub use staged_link::Links;

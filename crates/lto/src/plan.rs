@@ -1,149 +1,218 @@
-//! What the thin link decided: what is loaded, in what order, and what each module imports.
+//! What the thin link decided: what is loaded, and in what order.
 
-use crate::bitcode::Shard;
-use crate::declined::{About, Declined, Staged, decline};
-use crate::layout::{self, Layout};
-use crate::native::Native;
-use crate::unpack::{Candidate, Module, Unpacked};
+use crate::declined::{About, Declined, Staged, decline, read};
+use crate::keys::{Backend, Keying};
+use crate::layout;
+use crate::link::Part;
+use crate::linker_line::Linker;
+use crate::merge::Merge;
+use crate::unpack::Content;
 use bstr::ByteSlice;
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 use hone_cc::major_version;
-use hone_graph::{path, publish};
-use std::fmt::Write;
-use std::path::Path;
-use std::sync::Arc;
+use hone_graph::{path, publish_with};
+use std::io::{BufWriter, Write};
 
+const ARCHITECTURES: [&str; 3] = ["x86_64-", "aarch64-", "arm64-"];
+
+/// The native link says these again, since they concern its options.
+const REPEATED: [&str; 6] = [
+    "unknown -z value",
+    " ignored",
+    "directory not found for option",
+    "Option `",
+    "duplicate -rpath",
+    "ignoring file because",
+];
+
+/// Objects are given by their places in the unpacked link.
 #[derive(Default)]
 pub struct Plan {
-    /// In the order in which lld loaded them, as are the backends.
-    pub natives: Vec<Native>,
-    pub backends: Vec<Backend>,
-    /// All loaded bitcode, including what the thin link compiled itself.
-    pub modules: Vec<Arc<Module>>,
+    /// In the order in which the linker lays them out.
+    pub loaded: Vec<usize>,
+    /// Those that need a backend, in the order in which their objects are laid out.
+    pub thin: Vec<usize>,
     pub has_regular_object: bool,
     pub warnings: String,
 }
 
-pub struct Backend {
-    pub module: Arc<Module>,
-    pub excluded_as: Option<Vec<u8>>,
-    pub imports: Vec<Arc<Module>>,
-    pub shard: Shard,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Caching {
-    /// By the module as it is after importing.
-    EarlyCutoff,
-    /// By the module, its shard and its imports.
-    ByInputs,
-    Never,
-}
-
-impl Backend {
-    pub fn caching(&self) -> Caching {
-        if self.imports.iter().chain([&self.module]).any(|module| module.includes_files) {
-            Caching::Never
-        } else if self.shard.allows_cutoff {
-            Caching::EarlyCutoff
-        } else {
-            Caching::ByInputs
-        }
-    }
-}
-
 impl Plan {
-    pub fn read(unpacked: &Unpacked, layout: &Layout, clang_version: u32) -> Staged<Self> {
-        let errors = layout.file(layout::INDEX_ERRORS);
-        let Ok(thin_modules) = std::fs::read(layout.file(layout::INDEX_MODULES)) else {
+    pub fn read(part: &Part) -> Staged<Self> {
+        let Part { layout, line, names, unpacked, .. } = part;
+        let said = read(&layout.file(layout::INDEX_ERRORS))?;
+        let Ok(list) = std::fs::read(layout.file(layout::INDEX_MODULES)) else {
+            if let Some(option) = said.lines().find_map(refused_option) {
+                return decline(format!("this Clang's backend does not take {}", option.as_bstr()));
+            }
+            let errors = layout.file(layout::INDEX_ERRORS);
             return decline(format!("its thin link failed, as {} shows", errors.display()));
         };
-        let thin_modules: HashSet<_> = thin_modules.lines().map(path::from_bytes).collect();
         let trace = read(&layout.file(layout::INDEX_TRACE))?;
-        let mut lines = trace.lines();
-        if lines.next().and_then(|line| major_version(line, "LLD ")) != Some(clang_version) {
-            return Err(Declined::Toolchain(format!(
-                "lld is not of Clang's version, {clang_version}"
-            )));
-        }
+        let (mut traced, mut said) = (trace.lines(), said.lines());
+        let banner = if line.linker == Linker::MachO { said.next() } else { traced.next() };
+        check_version(part, banner.unwrap_or_default())?;
 
-        let (mut plan, mut thin) = (
-            Self { warnings: read(&errors)?.to_str_lossy().into_owned(), ..Self::default() },
-            Vec::new(),
-        );
-        for line in lines {
-            match unpacked.candidates.get(line) {
+        let is_news = |line: &&[u8]| {
+            !line.starts_with(b"\t")
+                && !line.ends_with(b" search paths:")
+                && !REPEATED.iter().any(|words| line.contains_str(words))
+        };
+        let warnings = said.filter(is_news).map(|line| line.to_str_lossy() + "\n").collect();
+        let mut plan = Self { warnings, ..Self::default() };
+        for name in traced {
+            match names.traced.get(name) {
+                Some(object) => plan.loaded.extend(object),
+                // What objects ask for is loaded after code generation, and so by the native link.
+                None if line.linker == Linker::MachO && !is_own(part, name) => {}
                 None => {
                     return decline(format!(
-                        "lld loaded {}, which its command does not name",
-                        line.as_bstr()
+                        "the linker loaded {}, which its command does not name",
+                        name.as_bstr()
                     ));
                 }
-                Some(Candidate::SharedLibrary) => {}
-                Some(Candidate::Native(native)) => plan.natives.push(native.clone()),
-                Some(Candidate::Module { module, excluded_as }) => {
-                    let is_thin = thin_modules.contains(&*layout.index_file(&module.file, ""));
-                    plan.has_regular_object |= module.has_regular_module || !is_thin;
-                    plan.modules.push(module.clone());
-                    thin.extend(is_thin.then_some((module, excluded_as)));
-                }
             }
         }
-        if thin.len() != thin_modules.len() {
-            return decline("lld's trace and its list of modules disagree");
+        if line.linker == Linker::MachO {
+            plan.put_lazy_objects_in_place(part);
         }
 
-        let by_file: HashMap<_, _> =
-            thin.iter().map(|&(module, _)| (path::to_bytes(&module.file), module)).collect();
-        for &(module, excluded_as) in &thin {
-            if !["x86_64-", "aarch64-"]
-                .iter()
-                .any(|architecture| module.triple.starts_with(architecture))
-            {
-                return Err(Declined::Toolchain(format!(
-                    "only x86-64 and AArch64 are staged, not {}",
-                    module.triple
-                )));
-            }
-            let (shard, imports) = (
-                layout.index_file(&module.file, ".thinlto.bc"),
-                layout.index_file(&module.file, ".imports"),
-            );
-            let known: Option<_> = read(&imports)?
-                .lines()
-                .map(|line| by_file.get(line).map(|&import| import.clone()))
-                .collect();
-            plan.backends.push(Backend {
-                module: module.clone(),
-                excluded_as: excluded_as.clone(),
-                imports: known.ok_or("names a module that is not in the link").about(&imports)?,
-                shard: Shard::parse(&read(&shard)?).ok_or("not an index").about(&shard)?,
-            });
+        let mut unlisted: HashMap<_, _> = (plan.loaded.iter())
+            .filter_map(|object| Some((layout.index_file(names.modules.get(object)?, ""), *object)))
+            .collect();
+        for name in list.lines() {
+            let Some(object) = unlisted.remove(path::from_bytes(name)) else {
+                return decline("the linker's trace and its list of modules disagree");
+            };
+            plan.thin.push(object);
         }
-        let file = layout.file(layout::PLAN);
-        publish(&file, plan.describe().as_bytes()).about(&file)?;
+        plan.has_regular_object = !unlisted.is_empty();
+        for module in plan.thin.iter().filter_map(|&object| unpacked.objects[object].module()) {
+            plan.has_regular_object |= module.facts.has_regular_module;
+            if !ARCHITECTURES.iter().any(|start| module.facts.triple.starts_with(start)) {
+                return Err(unsupported(&module.facts.triple));
+            }
+        }
         Ok(plan)
     }
 
-    fn describe(&self) -> String {
-        let mut text = String::new();
-        for backend in &self.backends {
-            let caching = match backend.caching() {
-                Caching::EarlyCutoff => "early cutoff",
-                Caching::ByInputs => "no cutoff, because passes read the index after importing",
-                Caching::Never => "not cached, because its assembly may include a file",
-            };
-            // Writing to a string cannot fail.
-            let _ = writeln!(text, "{}: {caching}", backend.module.name);
-            let _ = backend
-                .imports
-                .iter()
-                .try_for_each(|import| writeln!(text, "  imports from {}", import.name));
+    /// `ld64.lld` lays out a member when it loads it, but an object after `--start-lib` where it
+    /// stands, as it does the members of an archive without an index.
+    fn put_lazy_objects_in_place(&mut self, part: &Part) {
+        let mut places = HashMap::default();
+        for (place, entry) in part.unpacked.entries.iter().enumerate().rev() {
+            let stays = entry.is_lazy()
+                && matches!(entry.content, Content::Object | Content::UnpackedArchive(None));
+            places.extend(entry.objects.clone().map(|object| (object, (place, stays))));
         }
-        text
+        let (mut lazy, others): (Vec<_>, Vec<_>) =
+            self.loaded.drain(..).partition(|object| places[object].1);
+        lazy.sort_by_key(|object| std::cmp::Reverse((places[object].0, *object)));
+        for object in others {
+            while let Some(earlier) = lazy.pop_if(|lazy| places[lazy].0 < places[&object].0) {
+                self.loaded.push(earlier);
+            }
+            self.loaded.push(object);
+        }
+        self.loaded.extend(lazy.into_iter().rev());
     }
 }
 
-fn read(file: &Path) -> Staged<Vec<u8>> {
-    std::fs::read(file).about(file)
+pub fn unsupported(architecture: &str) -> Declined {
+    Declined::Toolchain(format!("only x86-64 and AArch64 are staged, not {architecture}"))
+}
+
+/// Writes the plan for a person to read. The members of native archives that were not loaded are
+/// only counted, because a C library has thousands.
+pub fn describe(part: &Part, backends: &[Backend]) -> Staged<()> {
+    let objects = &part.unpacked.objects;
+    let backends: HashMap<_, _> =
+        backends.iter().map(|backend| (backend.object, backend)).collect();
+    let (mut is_loaded, mut next) = (vec![false; objects.len()], foldhash::HashSet::default());
+    part.plan.loaded.iter().for_each(|&object| is_loaded[object] = true);
+    let file = part.layout.file(layout::PLAN);
+    let written = publish_with(&file, |file| {
+        let mut text = BufWriter::with_capacity(1 << 16, file);
+        let entries = part.unpacked.entries.iter().filter(|entry| !entry.objects.is_empty());
+        for entry in entries.filter(|entry| next.insert(entry.objects.start)) {
+            let mut left_out = 0;
+            for number in entry.objects.clone() {
+                let object = &objects[number];
+                let name = &object.name;
+                let kind = if object.module().is_some() { "bitcode" } else { "native" };
+                match (&object.merge, backends.get(&number)) {
+                    (Merge::Absorbed(root), _) => writeln!(
+                        text,
+                        "{name}: bitcode, loaded, absorbed by {}",
+                        objects[*root].name
+                    )?,
+                    (merge, Some(backend)) => {
+                        let role = if matches!(merge, Merge::Root) { "root" } else { "standalone" };
+                        writeln!(text, "{name}: bitcode, loaded, {role}, {}", how(backend.keying))?;
+                        for &import in &backend.imports {
+                            let name = &objects[import as usize].name;
+                            [b"  imports from ", &name[..], b"\n"]
+                                .iter()
+                                .try_for_each(|part| text.write_all(part))?;
+                        }
+                    }
+                    _ if is_loaded[number] && object.module().is_some() => {
+                        writeln!(text, "{name}: bitcode, loaded, regular LTO")?
+                    }
+                    _ if is_loaded[number] => writeln!(text, "{name}: native, loaded")?,
+                    _ if matches!(entry.content, Content::NativeArchive)
+                        && entry.objects.len() > 20 =>
+                    {
+                        left_out += 1
+                    }
+                    _ => writeln!(text, "{name}: {kind}, not loaded")?,
+                }
+            }
+            if left_out > 0 {
+                writeln!(text, "{}: {left_out} members, native, not loaded", entry.file.display())?;
+            }
+        }
+        text.flush()
+    });
+    written.about(&file)
+}
+
+fn how(keying: Keying) -> &'static str {
+    match keying {
+        Keying::ImportedDefinitions => "cached by the definitions that it imports",
+        Keying::ImportedModule => "cached by what Clang makes of it in importing",
+        Keying::WholeModules => "cached by the whole of the modules that it imports from",
+        Keying::Never => "not cached, because its assembly may include a file",
+    }
+}
+
+/// The option in Clang's complaint about one.
+fn refused_option(line: &[u8]) -> Option<&[u8]> {
+    let complaints =
+        ["(LLVM option parsing): Unknown command line argument '", "unknown argument: '"];
+    let rest = complaints.iter().find_map(|words| line.split_once_str(words))?;
+    (!rest.0.contains_str("ld")).then(|| rest.1.split_str("'").next())?
+}
+
+fn check_version(part: &Part, banner: &[u8]) -> Staged<()> {
+    let version = part.version;
+    match part.line.linker {
+        // The plugin comes with Clang.
+        Linker::Gnu if banner.starts_with(b"GNU ld") => Ok(()),
+        Linker::Gnu => Err(Declined::Toolchain("ld is not GNU ld; add -fuse-ld=lld".into())),
+        _ if major_version(banner, "LLD ") == Some(version) => Ok(()),
+        _ => Err(Declined::Toolchain(format!("lld is not of Clang's version, {version}"))),
+    }
+}
+
+/// Whether a name in the trace is of something that hone should have recognised.
+fn is_own(part: &Part, name: &[u8]) -> bool {
+    let file = name.rsplit_once_str("(").map_or(name, |(archive, _)| archive);
+    let real = path::from_bytes(file).canonicalize().ok();
+    let mut entries = part.unpacked.entries.iter().filter(|entry| !entry.objects.is_empty());
+    name.starts_with(path::to_bytes(&part.layout.modules))
+        || entries.any(|entry| {
+            entry.file.file_name() == path::from_bytes(file).file_name()
+                && entry.file.canonicalize().ok() == real
+                && !part.names.traced.contains_key(file)
+        })
 }

@@ -1,16 +1,16 @@
-//! What lld remembers of the bitcode when it links the LTO objects, and a separate link would not.
+//! What an ELF linker remembers of the bitcode when it links the LTO objects, and a separate link would not.
 //!
 //! It is patched into copies of the objects: a native definition that lost to bitcode loses again
 //! although it now comes first, and a symbol keeps the visibility and binding that it got from
 //! declarations which have since been optimised away.
 
-use crate::bitcode::{Bitcode, Visibility};
+use crate::bitcode::{Bitcode, Symbol, Visibility};
 use crate::declined::{About, Staged, decline, map};
 use crate::elf;
-use crate::linker_line::LinkerLine;
+use crate::link::Part;
+use crate::linker_line::Linker;
 use crate::native::Native;
-use crate::plan::Plan;
-use crate::unpack::{Candidate, Unpacked};
+use crate::unpack::{Content, Unpacked};
 use bstr::ByteSlice;
 use foldhash::{HashMap, HashSet};
 use hone_graph::path;
@@ -46,19 +46,14 @@ pub struct Resolution {
 }
 
 impl Resolution {
-    pub fn learn(
-        line: &LinkerLine,
-        unpacked: &Unpacked,
-        plan: &Plan,
-        generated: &[Native],
-    ) -> Staged<Self> {
+    pub fn learn(part: &Part, generated: &[Native]) -> Staged<Self> {
+        let Part { line, unpacked, plan, .. } = part;
         let (mut known, mut needed_by_libraries) =
             (Self::default(), needed_by_shared_libraries(unpacked)?);
-        let objects = plan
-            .natives
-            .iter()
-            .map(|native| (native, false))
-            .chain(generated.iter().map(|object| (object, true)));
+        let natives: Vec<_> =
+            plan.loaded.iter().filter_map(|&object| unpacked.objects[object].native()).collect();
+        let objects = natives.iter().map(|native| (native, false));
+        let objects = objects.chain(generated.iter().map(|object| (object, true)));
         for (object, is_generated) in objects {
             let note = if is_generated { Watched::see } else { Watched::watch };
             object.with_elf(|elf| {
@@ -81,31 +76,26 @@ impl Resolution {
                 Ok(())
             })?;
         }
-        for module in &plan.modules {
-            let bytes = map(&module.file)?;
-            let symbols = Bitcode::parse(&bytes)
-                .and_then(|bitcode| bitcode.symbols())
-                .ok_or("the bitcode has no symbol table");
-            for symbol in symbols
-                .about(path::from_bytes(&module.name))?
-                .into_iter()
-                .filter(|symbol| symbol.is_global)
-            {
-                if symbol.is_undefined && !symbol.is_weak {
-                    known.weak_references.see(symbol.name);
-                }
-                // The library's reference would now load some other definition from an archive.
-                if !symbol.is_undefined && needed_by_libraries.is_seen(symbol.name) == Some(false) {
-                    return decline(format!(
-                        "a shared library needs {}, which is not exported",
-                        symbol.name.as_bstr()
-                    ));
-                }
-                if let Some(visibility) = symbol.visibility {
-                    let merged = known.visibility.entry(symbol.name.to_vec()).or_insert(visibility);
-                    *merged = visibility.max(*merged);
-                }
+        with_symbols(part, &mut |symbol| {
+            if symbol.is_undefined && !symbol.is_weak {
+                known.weak_references.see(symbol.name);
             }
+            // The library's reference would now load some other definition from an archive.
+            if !symbol.is_undefined && needed_by_libraries.is_seen(symbol.name) == Some(false) {
+                return decline(format!(
+                    "a shared library needs {}, which is not exported",
+                    symbol.name.as_bstr()
+                ));
+            }
+            if let Some(visibility) = symbol.visibility {
+                let merged = known.visibility.entry(symbol.name.to_vec()).or_insert(visibility);
+                *merged = visibility.max(*merged);
+            }
+            Ok(())
+        })?;
+        // GNU ld has the generated objects first, and takes bindings from them alone.
+        if line.linker == Linker::Gnu {
+            known = Self { visibility: known.visibility, ..Self::default() };
         }
         Ok(known)
     }
@@ -150,14 +140,25 @@ impl Resolution {
     }
 }
 
+/// Calls `visit` with each symbol that the linker saw in the bitcode that it loaded.
+pub fn with_symbols(part: &Part, visit: &mut dyn FnMut(Symbol<'_>) -> Staged<()>) -> Staged<()> {
+    for object in part.plan.loaded.iter().map(|&object| &part.unpacked.objects[object]) {
+        let Some(module) = object.module() else { continue };
+        let bytes = map(&module.file)?;
+        let symbols = Bitcode::parse(&bytes).and_then(|bitcode| bitcode.symbols());
+        let symbols = symbols
+            .ok_or("the bitcode has no symbol table")
+            .about(path::from_bytes(&object.name))?;
+        symbols.into_iter().filter(|symbol| symbol.is_global).try_for_each(&mut *visit)?;
+    }
+    Ok(())
+}
+
 fn needed_by_shared_libraries(unpacked: &Unpacked) -> Staged<Watched> {
     let mut needed = Watched::default();
-    for (name, _) in unpacked
-        .candidates
-        .iter()
-        .filter(|(_, candidate)| matches!(candidate, Candidate::SharedLibrary))
-    {
-        Native::loose(path::from_bytes(name).to_owned()).with_elf(|elf| {
+    let entries = unpacked.entries.iter();
+    for entry in entries.filter(|entry| matches!(entry.content, Content::SharedLibrary)) {
+        Native::loose(entry.file.clone()).with_elf(|elf| {
             elf.symbols()?
                 .iter()
                 .filter(|symbol| symbol.is_undefined() && !symbol.is_weak())

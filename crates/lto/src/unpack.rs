@@ -1,327 +1,318 @@
-//! The first stage: gives every module a file that a backend can open, and writes the thin link.
+//! The first step: lists all that the link may load, and gives every module a file of its own.
 
-use crate::archive::{self, Place};
-use crate::bitcode::{self, Bitcode};
-use crate::declined::{About, Declined, Staged, decline, map};
-use crate::elf;
+use crate::archive::{self, Index, Place};
+use crate::declined::{About, Declined, Staged, decline, update};
 use crate::inputs::{self, Input};
-use crate::layout::{self, Layout, file_name};
-use crate::linker_line::{LinkerLine, Position};
+use crate::layout::{Layout, file_name};
+use crate::link::Link;
+use crate::linker_line::{Arguments, Linker, LinkerLine, Position};
+use crate::merge::Merge;
+use crate::modules::{Module, Original};
 use crate::native::{Native, Source};
+use crate::stand_ins::StandIns;
+use crate::{bitcode, elf, mach_o};
 use bstr::{BString, ByteSlice};
-use foldhash::HashMap;
-use hone_cc::response_file;
-use hone_graph::{Digest, Mapping, Stamp, path, publish};
+use foldhash::{HashMap, HashSet};
+use hone_graph::{Mapping, Stamp, Time, path};
+use std::ops::Range;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
-/// A bitcode file as the stages see it.
-pub struct Module {
-    /// The original, as lld would name it.
+/// An object that the link may load: a file, or a member of an archive.
+pub struct Object {
+    /// As lld would name it, and unique in the link.
     pub name: BString,
-    pub file: PathBuf,
-    pub size: usize,
-    pub triple: String,
-    pub has_regular_module: bool,
-    pub includes_files: bool,
-    has_thin_module: bool,
+    pub code: Code,
+    /// The file name of its archive, and its own name there.
+    pub member: Option<(Vec<u8>, Vec<u8>)>,
+    /// Its archive was loaded by `-load_hidden`, or is named by `--exclude-libs`.
+    pub is_hidden: bool,
+    pub merge: Merge,
 }
 
-/// Something that the thin link may load.
+pub enum Code {
+    Bitcode(Arc<Module>),
+    Native(Source),
+}
+
+impl Object {
+    pub fn module(&self) -> Option<&Arc<Module>> {
+        if let Code::Bitcode(module) = &self.code { Some(module) } else { None }
+    }
+
+    pub fn native(&self) -> Option<Native> {
+        let Code::Native(source) = &self.code else { return None };
+        Some(Native { source: source.clone(), member: self.member.clone() })
+    }
+
+    /// `None` if it is only a part of a file.
+    pub fn file(&self) -> Option<&Path> {
+        match &self.code {
+            Code::Bitcode(module) => Some(&module.file),
+            Code::Native(Source::File(file)) => Some(file),
+            Code::Native(Source::Inside(..)) => None,
+        }
+    }
+}
+
+/// One of the link's inputs.
 #[derive(Clone)]
-pub enum Candidate {
-    /// `excluded_as` is the file name of its archive, if `--exclude-libs` names that.
-    Module {
-        module: Arc<Module>,
-        excluded_as: Option<Vec<u8>>,
-    },
-    Native(Native),
-    SharedLibrary,
+pub struct Entry {
+    pub file: PathBuf,
+    pub position: Position,
+    pub arguments: Arguments,
+    pub content: Content,
+    pub objects: Range<usize>,
 }
 
-/// Native code that is linked only if something needs it.
-pub enum Lazy {
-    Archive(PathBuf),
-    Object(Native),
+#[derive(Clone)]
+pub enum Content {
+    Object,
+    SharedLibrary,
+    /// Of native members that a trace can tell apart, so it is linked as it is.
+    NativeArchive,
+    /// Each member has been given a file.
+    UnpackedArchive(Option<Arc<Index>>),
+}
+
+impl Entry {
+    /// Whether only what is needed is loaded from it.
+    pub fn is_lazy(&self) -> bool {
+        match self.content {
+            Content::Object => self.position.lazy,
+            _ => !self.position.whole_archive,
+        }
+    }
+
+    /// The compiler's own files that close `.init` and the tables of constructors and frames.
+    pub fn ends_the_link(&self) -> bool {
+        self.is_called(&["crtend", "crtn.", "clang_rt.crtend"])
+    }
+
+    fn starts_the_link(&self) -> bool {
+        self.is_called(&[
+            "crt1.",
+            "Scrt1.",
+            "rcrt1.",
+            "gcrt1.",
+            "crti.",
+            "crtbegin",
+            "clang_rt.crtbegin",
+        ])
+    }
+
+    fn is_called(&self, starts: &[&str]) -> bool {
+        let name = path::split(path::to_bytes(&self.file)).1;
+        matches!(self.content, Content::Object)
+            && starts.iter().any(|start| name.starts_with_str(start))
+    }
 }
 
 #[derive(Default)]
 pub struct Unpacked {
-    /// By the name that `ld.lld --trace` gives them.
-    pub candidates: HashMap<Vec<u8>, Candidate>,
-    /// The arguments that name the shared libraries.
-    pub shared_libraries: Vec<Vec<u8>>,
-    pub lazy: Vec<Lazy>,
+    pub entries: Vec<Entry>,
+    pub objects: Vec<Object>,
+    pub stand_ins: StandIns,
     /// The link's original inputs.
     pub read: Vec<PathBuf>,
 }
 
-/// The modules that this build has copied, and the stamps that their sources had.
-#[derive(Default)]
-pub struct Copies(Mutex<HashMap<PathBuf, (Stamp, Arc<Module>)>>);
-
-pub fn unpack(line: &LinkerLine, layout: &Layout, copies: &Copies) -> Staged<Unpacked> {
-    let directory = std::env::current_dir().about(Path::new("."))?;
+pub fn unpack(link: &Link, line: &LinkerLine, layout: &Layout, version: u32) -> Staged<Unpacked> {
+    // These flags would hide the stand-ins where they cannot be put back.
+    let hides = |flag: &String| flag.contains("compress") || flag.contains("embed");
     let mut unpacker = Unpacker {
+        link,
         line,
         layout,
-        copies,
-        directory,
+        directory: std::env::current_dir().about(Path::new("."))?,
+        started: Stamp::now(),
+        uses_stand_ins: !link.options.backend_flags.iter().chain(&line.code.flags).any(hides),
+        archives: HashMap::default(),
         unpacked: Unpacked::default(),
-        arguments: Vec::new(),
     };
-    let read = inputs::for_each(line, &mut |input| unpacker.input(input))?;
-    let Unpacker { mut unpacked, arguments: inputs, .. } = unpacker;
-    unpacked.read.extend(read);
-    if !unpacked.candidates.values().any(
-        |candidate| matches!(candidate, Candidate::Module { module, .. } if module.has_thin_module),
-    ) {
+    let scripts = inputs::for_each(line, &link.consulted, &mut |input| unpacker.input(input))?;
+    let mut unpacked = unpacker.unpacked;
+    unpacked.read.extend(scripts);
+    let modules =
+        || unpacked.objects.iter().filter_map(|object| Some((object, &object.module()?.facts)));
+    if !modules().any(|(_, facts)| facts.has_thin_module) {
         return Err(Declined::NotThinLto);
     }
-
-    let option = |name: &str, file: &Path| [name.as_bytes(), path::to_bytes(file)].concat();
-    let (from, to) = (layout.modules.join(""), layout.index_file(&layout.modules, ""));
-    if path::to_bytes(&to).find_byteset(";\n").is_some() {
-        return decline("the path of its directory holds a semicolon or a newline");
+    for (object, facts) in modules() {
+        if let Some(producer) = facts.producer.filter(|&producer| producer > version) {
+            return decline(format!(
+                "{} is bitcode from LLVM {producer}, which is newer than this Clang, {version}",
+                object.name
+            ));
+        }
     }
-    let mut arguments = [&line.options[..], &line.lto_options, &inputs].concat();
-    arguments.extend(["-v", "--trace", "--thinlto-emit-imports-files"].map(Into::into));
-    arguments.extend([
-        option("--output=", &layout.file("unwritten")),
-        option("--thinlto-index-only=", &layout.file(layout::INDEX_MODULES)),
-        option("--lto-obj-path=", &layout.file(layout::REGULAR_OBJECT)),
-        [option("--thinlto-prefix-replace=", &from), option(";", &to)].concat(),
-    ]);
-    let file = layout.file(layout::INDEX_ARGUMENTS);
-    publish(&file, &response_file::join(&arguments)).about(&file)?;
+    if link.options.orders_inputs {
+        order(&mut unpacked.entries);
+    }
     Ok(unpacked)
 }
 
-struct Unpacker<'a> {
-    line: &'a LinkerLine,
-    layout: &'a Layout,
-    copies: &'a Copies,
-    directory: PathBuf,
-    unpacked: Unpacked,
-    /// The thin link's inputs.
-    arguments: Vec<Vec<u8>>,
+/// Puts what is loaded in any case first, so that no member is loaded for a symbol that it defines.
+fn order(entries: &mut [Entry]) {
+    let rank = |entry: &Entry| match entry.content {
+        _ if entry.starts_the_link() => 0,
+        _ if entry.ends_the_link() => 5,
+        Content::SharedLibrary => 3,
+        _ if entry.is_lazy() => 4,
+        Content::Object => 2,
+        _ => 1,
+    };
+    entries.sort_by_key(rank);
+    // GNU ld must look at the shared libraries again for what the members need.
+    for entry in entries {
+        entry.position.group = matches!(rank(entry), 3 | 4).then_some(0);
+    }
 }
 
-/// An object that is passed to the thin link as a file of its own.
-struct Loose<'a> {
-    /// Unique in the link, and the same after any edit and in any checkout.
-    identity: Vec<u8>,
-    bytes: &'a [u8],
-    /// The file that holds `bytes`, alone or among others.
-    container: &'a Path,
-    is_whole_file: bool,
-    member: Option<(&'a [u8], &'a [u8])>,
-    lazy: bool,
+struct Unpacker<'a> {
+    link: &'a Link,
+    line: &'a LinkerLine,
+    layout: &'a Layout,
+    directory: PathBuf,
+    started: Time,
+    uses_stand_ins: bool,
+    /// Where each is among the entries. A link often names one twice.
+    archives: HashMap<PathBuf, usize>,
+    unpacked: Unpacked,
 }
 
 impl Unpacker<'_> {
     fn input(&mut self, input: Input) -> Staged<()> {
-        let Input { file, bytes, position, searched_as } = input;
-        if archive::is_archive(&bytes) {
-            return self.archive(&file, Arc::new(bytes), position);
-        }
-        if !elf::is_shared_library(&bytes) {
-            let identity = self.identity(&file);
-            return self.loose(&Loose {
-                identity,
-                bytes: &bytes,
-                container: &file,
-                is_whole_file: true,
-                member: None,
-                lazy: position.lazy,
-            });
-        }
-        if position.static_only {
-            return decline(format!("{} is a shared library in a static link", file.display()));
-        }
-        let name = path::to_bytes(&file);
-        let needed = if position.as_needed { "--as-needed" } else { "--no-as-needed" };
-        let arguments = [
-            needed.into(),
-            searched_as.map_or_else(|| name.to_vec(), |name| [b"-l:", &name[..]].concat()),
-        ];
-        self.arguments.extend(arguments.clone());
-        self.unpacked.shared_libraries.extend(arguments);
-        self.unpacked.candidates.insert(name.to_vec(), Candidate::SharedLibrary);
-        Ok(())
-    }
-
-    fn archive(&mut self, file: &Path, bytes: Arc<Mapping>, position: Position) -> Staged<()> {
-        let members = archive::members(file, &bytes)?;
-        let (spelled, lazy) = (path::to_bytes(file), !position.whole_archive);
-        let archive_name = path::split(spelled).1;
-
-        // A native archive stays as it is, provided that the trace can tell its members apart.
-        let mut natives = HashMap::default();
-        for member in &members {
-            if let Place::Inside(range) = &member.place
-                && !bytes[range.clone()].starts_with(bitcode::MAGIC)
-            {
-                let native = Native {
-                    source: Source::Inside(bytes.clone(), range.clone()),
-                    member: Some((archive_name.to_vec(), member.name.to_vec())),
-                };
-                natives.insert(member_name(spelled, member.name), Candidate::Native(native));
-            }
-        }
-        if natives.len() == members.len() {
-            self.unpacked.candidates.extend(natives);
-            self.unpacked.lazy.extend(lazy.then(|| Lazy::Archive(file.to_owned())));
-            self.pass_archive(spelled, lazy);
+        let Input { file, bytes, range, position, arguments } = input;
+        if let Some(&earlier) = self.archives.get(&file) {
+            let earlier = self.unpacked.entries[earlier].clone();
+            self.unpacked.entries.push(Entry { position, arguments, ..earlier });
             return Ok(());
         }
-
-        let (archive_identity, mut namesakes) =
-            (self.identity(file), HashMap::<_, usize>::default());
-        for member in &members {
-            let mut identity = member_name(&archive_identity, member.name);
-            if let number @ 2.. =
-                *namesakes.entry(member.name).and_modify(|count| *count += 1).or_insert(1)
-            {
-                identity.extend(format!("#{number}").bytes());
-            }
-            let loose = Loose {
-                identity,
-                bytes: &[],
-                container: file,
-                is_whole_file: false,
-                member: Some((archive_name, member.name)),
-                lazy,
+        self.unpacked.read.push(file.clone());
+        let (first, bytes, mut name) =
+            (self.unpacked.objects.len(), Arc::new(bytes), self.name(&file));
+        let (part, is_whole_file) = (&bytes[range.clone()], range.len() == bytes.len());
+        if !is_whole_file {
+            name.extend([b"@", self.line.apple.architecture.as_bytes()].concat());
+        }
+        let content = if archive::is_archive(part) {
+            self.archives.insert(file.clone(), self.unpacked.entries.len());
+            self.archive(&file, &name, &bytes, range, position)?
+        } else if bitcode::is_bitcode(part) || self.is_native(part) {
+            let code = match () {
+                () if bitcode::is_bitcode(part) => self.module(&name, part, self.stamp(&file))?,
+                () if is_whole_file => Code::Native(Source::File(file.clone())),
+                () => Code::Native(Source::Inside(bytes.clone(), range)),
             };
-            match &member.place {
-                Place::Inside(range) => {
-                    self.loose(&Loose { bytes: &bytes[range.clone()], ..loose })?
-                }
+            let (name, merge) = (name.into(), Merge::Standalone);
+            self.unpacked.objects.push(Object {
+                name,
+                code,
+                member: None,
+                is_hidden: false,
+                merge,
+            });
+            Content::Object
+        } else {
+            Content::SharedLibrary
+        };
+        let objects = first..self.unpacked.objects.len();
+        self.unpacked.entries.push(Entry { file, position, arguments, content, objects });
+        Ok(())
+    }
+
+    fn archive(
+        &mut self,
+        file: &Path,
+        archive_name: &[u8],
+        whole: &Arc<Mapping>,
+        range: Range<usize>,
+        position: Position,
+    ) -> Staged<Content> {
+        let (bytes, stamp) = (&whole[range.clone()], self.stamp(file));
+        let members = archive::members(file, bytes).about(file)?;
+        let mut names = HashSet::default();
+        let stays = members.iter().all(|member| {
+            matches!(&member.place, Place::Inside(at) if !bitcode::is_bitcode(&bytes[at.clone()]))
+                && names.insert(path::split(member.name).1)
+        });
+        let file_name = path::split(path::to_bytes(file)).1;
+        let mut namesakes = HashMap::<_, usize>::default();
+        for member in &members {
+            let mut name = member_name(archive_name, &self.name(path::from_bytes(member.name)));
+            if let number @ 2.. =
+                *namesakes.entry(name.clone()).and_modify(|n| *n += 1).or_insert(1)
+            {
+                name.extend(format!("#{number}").bytes());
+            }
+            let code = match &member.place {
+                Place::Inside(at) if stays => Code::Native(Source::Inside(
+                    whole.clone(),
+                    range.start + at.start..range.start + at.end,
+                )),
+                Place::Inside(at) => self.member(&name, &bytes[at.clone()], stamp)?,
                 Place::File(own) => {
                     self.unpacked.read.push(own.clone());
-                    self.loose(&Loose {
-                        bytes: &map(own)?,
-                        container: own,
-                        is_whole_file: true,
-                        ..loose
-                    })?;
+                    self.member(&name, &self.link.consulted.map(own)?, self.stamp(own))?
                 }
-            }
-        }
-        Ok(())
-    }
-
-    fn loose(&mut self, object: &Loose<'_>) -> Staged<()> {
-        let own_name = object.member.map_or(path::to_bytes(object.container), |(_, name)| name);
-        let copy = self.layout.modules.join(file_name(&object.identity, own_name));
-        let (file, candidate) = if elf::is_object(object.bytes) {
-            let file = if object.is_whole_file {
-                object.container.to_owned()
-            } else {
-                update(&copy, object.bytes).map(|()| copy)?
             };
-            let member = object.member.map(|(archive, name)| (archive.to_vec(), name.to_vec()));
-            let native = Native { source: Source::File(file.clone()), member };
-            self.unpacked.lazy.extend(object.lazy.then(|| Lazy::Object(native.clone())));
-            (file, Candidate::Native(native))
-        } else if let Some((archive, _)) =
-            object.member.filter(|(archive, _)| self.line.excludes(archive))
-        {
-            return self.excluded_module(object, &copy.with_added_extension("d"), archive);
+            self.unpacked.objects.push(Object {
+                name: name.into(),
+                code,
+                member: Some((file_name.to_vec(), member.name.to_vec())),
+                is_hidden: position.hidden || self.line.excludes(file_name),
+                merge: Merge::Standalone,
+            });
+        }
+        Ok(match self.line.linker {
+            _ if stays => Content::NativeArchive,
+            // It goes by what the members define.
+            Linker::Lld => Content::UnpackedArchive(None),
+            _ => {
+                Content::UnpackedArchive(archive::index(bytes, &members).about(file)?.map(Arc::new))
+            }
+        })
+    }
+
+    fn member(&mut self, name: &[u8], bytes: &[u8], stamp: Option<Stamp>) -> Staged<Code> {
+        if bitcode::is_bitcode(bytes) {
+            return self.module(name, bytes, stamp);
+        }
+        if !self.is_native(bytes) {
+            return decline(format!("{} is neither a 64-bit object nor bitcode", name.as_bstr()));
+        }
+        let file = self.layout.modules.join(file_name(name, name) + ".o");
+        let _lock = self.link.modules.lock();
+        update(&file, bytes).map(|_| Code::Native(Source::File(file)))
+    }
+
+    fn module(&mut self, identity: &[u8], bytes: &[u8], stamp: Option<Stamp>) -> Staged<Code> {
+        let stand_ins = self.uses_stand_ins.then_some(&mut self.unpacked.stand_ins);
+        let original = Original { identity, bytes, stamp };
+        self.link.modules.copy(&original, &self.layout.modules, stand_ins).map(Code::Bitcode)
+    }
+
+    fn is_native(&self, bytes: &[u8]) -> bool {
+        if self.line.linker == Linker::MachO {
+            mach_o::is_object(bytes)
         } else {
-            (
-                copy.clone(),
-                Candidate::Module { module: self.module(object, copy)?, excluded_as: None },
-            )
-        };
-        let name = path::to_bytes(&file).to_vec();
-        self.arguments
-            .extend(object.lazy.then(|| b"--start-lib".to_vec()).into_iter().chain([name.clone()]));
-        self.arguments.extend(object.lazy.then(|| b"--end-lib".to_vec()));
-        self.unpacked.candidates.insert(name, candidate);
-        Ok(())
-    }
-
-    /// `--exclude-libs` goes by the name of a module's archive, so the module gets an archive of
-    /// that name to itself. lld calls it `ARCHIVE(MEMBER at OFFSET)`, so a file is called that too.
-    fn excluded_module(
-        &mut self,
-        object: &Loose<'_>,
-        directory: &Path,
-        archive_name: &[u8],
-    ) -> Staged<()> {
-        let wrapper = directory.join(path::from_bytes(archive_name));
-        let spelled = path::to_bytes(&wrapper);
-        let file =
-            member_name(spelled, format!("module.o at {}", archive::FIRST_MEMBER).as_bytes());
-        let module = self.module(object, path::from_bytes(&file).to_owned())?;
-        if module.has_regular_module {
-            return decline(format!(
-                "--exclude-libs applies to {}, which needs regular LTO",
-                module.name
-            ));
+            elf::is_object(bytes)
         }
-        let mut writer = archive::Writer::new();
-        writer.add(b"module.o", &map(&module.file)?);
-        update(&wrapper, writer.bytes())?;
-        self.pass_archive(spelled, object.lazy);
-        let candidate = Candidate::Module { module, excluded_as: Some(archive_name.to_vec()) };
-        self.unpacked.candidates.insert(member_name(spelled, b"module.o"), candidate);
-        Ok(())
     }
 
-    fn module(&self, object: &Loose<'_>, file: PathBuf) -> Staged<Arc<Module>> {
-        let stamp = Stamp::of(object.container).about(object.container)?;
-        // Held throughout, so that two links do not both replace one copy.
-        let mut copies = self.copies.0.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some((_, module)) = copies.get(&file).filter(|(known, _)| *known == stamp) {
-            return Ok(module.clone());
-        }
-        let name = BString::from(object.identity.clone());
-        let Some(bitcode) = Bitcode::parse(object.bytes) else {
-            return decline(format!("{name} is neither a 64-bit ELF object nor sound bitcode"));
-        };
-        let is_settled = stamp.is_settled(Stamp::now());
-        update(&file, &bitcode.with_stable_hash(Digest::of(&object.identity)))?;
-        let includes_files = bitcode.includes_files();
-        let Bitcode { triple, has_thin_module, has_regular_module, .. } = bitcode;
-        let module = Arc::new(Module {
-            name,
-            file,
-            size: object.bytes.len(),
-            triple,
-            has_regular_module,
-            includes_files,
-            has_thin_module,
-        });
-        if is_settled {
-            copies.insert(module.file.clone(), (stamp, module.clone()));
-        }
-        Ok(module)
+    /// The file has been mapped since `started`, so an older stamp is that of the mapped bytes.
+    fn stamp(&self, file: &Path) -> Option<Stamp> {
+        Stamp::of(file).ok().filter(|stamp| stamp.is_settled(self.started))
     }
 
-    fn pass_archive(&mut self, file: &[u8], lazy: bool) {
-        let arguments: &[&[u8]] =
-            if lazy { &[file] } else { &[b"--whole-archive", file, b"--no-whole-archive"] };
-        self.arguments.extend(arguments.iter().map(|argument| argument.to_vec()));
-    }
-
-    fn identity(&self, file: &Path) -> Vec<u8> {
+    fn name(&self, file: &Path) -> Vec<u8> {
         let spelled = path::to_bytes(file.strip_prefix(&self.directory).unwrap_or(file));
         // Through a symbolic link, `a/../b` need not be `b`.
         if spelled.contains_str("/../") { spelled.to_vec() } else { path::canonical(spelled) }
     }
 }
 
-fn member_name(archive: &[u8], member: &[u8]) -> Vec<u8> {
+pub fn member_name(archive: &[u8], member: &[u8]) -> Vec<u8> {
     [archive, b"(", member, b")"].concat()
-}
-
-/// Leaves a file that is already right alone, so that its stamp still vouches for its digest.
-fn update(file: &Path, content: &[u8]) -> Staged<()> {
-    if map(file).is_ok_and(|present| *present == *content) {
-        Ok(())
-    } else {
-        publish(file, content).about(file)
-    }
 }

@@ -7,7 +7,7 @@ use crate::job::Done;
 use crate::pure::PureJob;
 use crate::{BuildError, Outcome};
 use hone_exec::{Exit, Streams};
-use hone_graph::{ActionId, Stage, Work, path};
+use hone_graph::{Action, ActionId, Stage, Work, path};
 use std::sync::Arc;
 
 impl Build<'_> {
@@ -23,7 +23,7 @@ impl Build<'_> {
                 .filter_map(|&file| self.graph.producer(file))
                 .collect();
             for producer in producers {
-                if self.node(producer).state != State::Done {
+                if self.node(producer).state != State::Done && !self.is_doomed(producer) {
                     self.add_wait(stage, producer);
                 }
             }
@@ -57,7 +57,15 @@ impl Build<'_> {
                     |output| Exit { output: output.into(), ..Exit::default() },
                 )
             }),
-            Work::Pure(pure) => PureJob { tools, pure, outputs: &outputs, previous }.run(ahead),
+            Work::Pure(pure) => {
+                let mut done = PureJob { tools, pure, outputs: &outputs, previous }.run(ahead);
+                // The compiler's own messages name no original file.
+                if let Outcome::Failed { .. } = done.outcome {
+                    let line = format!("hone: error: this stage failed: {}\n", stage.description);
+                    done.exit.output.extend(line.bytes());
+                }
+                done
+            }
         }))
     }
 
@@ -72,12 +80,20 @@ impl Build<'_> {
             self.report(id, &attempt, &done, None);
         }
         if let Outcome::Failed { .. } = done.outcome {
-            self.node(id).state = State::Failed;
-            return if self.node(parent).state == State::Failed {
-                Ok(())
-            } else {
-                self.finish_command(running, parent, done)
-            };
+            self.give_up(id, parent);
+            if self.node(parent).state == State::Failed {
+                return Ok(());
+            }
+            let is_sibling =
+                |action: &Action<'_>| action.stage().is_some_and(|stage| stage.parent == parent);
+            let siblings: Vec<_> =
+                self.graph.actions().filter(is_sibling).map(|action| action.id).collect();
+            for sibling in siblings {
+                if matches!(self.node(sibling).state, State::Waiting | State::Queued) {
+                    self.give_up(sibling, parent);
+                }
+            }
+            return self.finish_command(running, parent, done);
         }
         if let Some(attempt) = running.attempts.get_mut(&parent) {
             attempt.output.append(&mut done.exit.output);
@@ -92,5 +108,24 @@ impl Build<'_> {
             running.ahead.insert(next, ahead);
         }
         self.complete(id)
+    }
+
+    /// Whether it is a stage that may never finish, because its parent has failed.
+    fn is_doomed(&self, id: ActionId) -> bool {
+        let stage = self.graph.action(id).stage();
+        stage.is_some_and(|stage| self.nodes[stage.parent.index()].state == State::Failed)
+    }
+
+    /// The stages of other actions that waited to take this one's result now do the work themselves.
+    fn give_up(&mut self, id: ActionId, parent: ActionId) {
+        self.node(id).state = State::Failed;
+        for waiter in self.waiters(id).collect::<Vec<_>>() {
+            if self.graph.action(waiter).stage().is_some_and(|stage| stage.parent != parent) {
+                self.node(waiter).waits -= 1;
+                if self.node(waiter).waits == 0 {
+                    self.unblocked.push_back(waiter);
+                }
+            }
+        }
     }
 }

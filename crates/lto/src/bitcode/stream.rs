@@ -3,11 +3,16 @@
 
 use super::MAGIC;
 use std::ops::Range;
+use std::rc::Rc;
 
 const END_BLOCK: u64 = 0;
 const ENTER_BLOCK: u64 = 1;
 const DEFINE_ABBREVIATION: u64 = 2;
 const UNABBREVIATED: u64 = 3;
+
+/// Holds abbreviations for other blocks, each run of them after a record that names the block.
+const INFO_BLOCK: u64 = 0;
+const SET_BLOCK_RECORD: u64 = 1;
 
 #[derive(Clone, Copy)]
 enum Operand {
@@ -19,6 +24,8 @@ enum Operand {
     Blob,
 }
 
+type Abbreviation = Rc<[Operand]>;
+
 pub enum Entry<'a> {
     End,
     Block(u64, Block<'a>),
@@ -26,7 +33,6 @@ pub enum Entry<'a> {
     Record(u64),
 }
 
-/// Reads blocks that define their own abbreviations, as all that matter here do.
 pub struct Block<'a> {
     /// The file up to the end of the block.
     bytes: &'a [u8],
@@ -34,9 +40,12 @@ pub struct Block<'a> {
     /// In bytes, after the word that holds its length.
     pub body: Range<usize>,
     pub code_width: u32,
-    abbreviations: Vec<Vec<Operand>>,
+    abbreviations: Vec<Abbreviation>,
+    /// Those that blocks within this one start with, by the block's id.
+    inherited: Rc<[(u64, Abbreviation)]>,
     pub operands: Vec<u64>,
-    blob: &'a [u8],
+    /// Where the last blob lies in the file.
+    pub blob: Range<usize>,
     /// Literals take no space, so only this bounds the work that a small block can ask for.
     operands_left: usize,
 }
@@ -44,7 +53,7 @@ pub struct Block<'a> {
 impl<'a> Block<'a> {
     pub fn top_level(bytes: &'a [u8]) -> Option<Vec<(u64, Self)>> {
         bytes.starts_with(MAGIC).then_some(())?;
-        let (mut file, mut blocks) = (Self::new(bytes, MAGIC.len()..bytes.len(), 2)?, Vec::new());
+        let (mut file, mut blocks) = (Self::over(bytes, MAGIC.len()..bytes.len())?, Vec::new());
         // Tools may pad the file with less than a block.
         while file.bit / 8 + 8 < bytes.len() {
             let Entry::Block(id, block) = file.next()? else { return None };
@@ -53,54 +62,116 @@ impl<'a> Block<'a> {
         Some(blocks)
     }
 
+    /// A reader of the bits in a part of `file`.
+    pub fn over(file: &'a [u8], body: Range<usize>) -> Option<Self> {
+        Some(Self {
+            bytes: file.get(..body.end)?,
+            bit: 8 * body.start,
+            operands_left: 64 * body.len(),
+            body,
+            code_width: 2,
+            abbreviations: Vec::new(),
+            inherited: Rc::default(),
+            operands: Vec::new(),
+            blob: 0..0,
+        })
+    }
+
     pub fn position(&self) -> usize {
         self.bit
+    }
+
+    pub fn file(&self) -> &'a [u8] {
+        self.bytes
     }
 
     pub fn next(&mut self) -> Option<Entry<'a>> {
         loop {
             match self.fixed(self.code_width)? {
                 END_BLOCK => return Some(Entry::End),
-                ENTER_BLOCK => {
-                    let (id, code_width) = (self.variable(8)?, self.width(4)?);
-                    self.bit = self.bit.next_multiple_of(32);
-                    let len = 4 * self.fixed(32)? as usize;
-                    let body = self.bit / 8..self.bit / 8 + len;
-                    self.bit = 8 * body.end;
-                    return Some(Entry::Block(id, Self::new(self.bytes, body, code_width)?));
+                ENTER_BLOCK => match self.enter()? {
+                    (INFO_BLOCK, block) => self.inherited = block.read_info()?.into(),
+                    (id, block) => return Some(Entry::Block(id, block)),
+                },
+                DEFINE_ABBREVIATION => {
+                    let abbreviation = self.abbreviation()?;
+                    self.abbreviations.push(abbreviation);
                 }
-                DEFINE_ABBREVIATION => self.define_abbreviation()?,
-                UNABBREVIATED => {
-                    let code = self.variable(6)?;
-                    self.operands.clear();
-                    self.array(Operand::Variable(6))?;
-                    return Some(Entry::Record(code));
-                }
+                UNABBREVIATED => return self.unabbreviated().map(Entry::Record),
                 number => return self.abbreviated(number as usize - 4).map(Entry::Record),
             }
         }
     }
 
+    /// The code of the next record in a block that holds no others, or `Some(None)` at its end.
+    pub fn record(&mut self) -> Option<Option<u64>> {
+        match self.next()? {
+            Entry::Record(code) => Some(Some(code)),
+            Entry::End => Some(None),
+            Entry::Block(..) => None,
+        }
+    }
+
     /// The blob of the block's first record.
-    pub fn blob(&mut self) -> Option<&'a [u8]> {
-        matches!(self.next()?, Entry::Record(_)).then_some(self.blob)
+    pub fn first_blob(&mut self) -> Option<&'a [u8]> {
+        self.record()??;
+        self.bytes.get(self.blob.clone())
     }
 
-    fn new(file: &'a [u8], body: Range<usize>, code_width: u32) -> Option<Self> {
-        let (bytes, bit, operands_left) = (file.get(..body.end)?, 8 * body.start, 64 * body.len());
-        Some(Self {
-            bytes,
-            bit,
-            body,
+    /// The operands from `start` on, each of which is a byte.
+    pub fn text(&self, start: usize) -> Vec<u8> {
+        self.operands.iter().skip(start).map(|&byte| byte as u8).collect()
+    }
+
+    /// Chunks of `width` bits, whose top bit says that another follows.
+    #[inline]
+    pub fn variable(&mut self, width: u32) -> Option<u64> {
+        let Some(payload) = width.checked_sub(1) else { return Some(0) };
+        let (mut value, mut shift) = (0, 0);
+        loop {
+            let chunk = self.fixed(width)?;
+            value |= (chunk & ((1 << payload) - 1)).checked_shl(shift)?;
+            if chunk >> payload == 0 {
+                return Some(value);
+            }
+            shift += payload.max(1);
+        }
+    }
+
+    fn enter(&mut self) -> Option<(u64, Self)> {
+        let (id, code_width) = (self.variable(8)?, self.width(4)?);
+        self.bit = self.bit.next_multiple_of(32);
+        let len = 4 * self.fixed(32)? as usize;
+        let body = self.bit / 8..self.bit / 8 + len;
+        self.bit = 8 * body.end;
+        self.operands_left = self.operands_left.checked_sub(self.inherited.len())?;
+        let own = self.inherited.iter().filter(|(block, _)| *block == id);
+        let block = Self {
             code_width,
-            abbreviations: Vec::new(),
-            operands: Vec::new(),
-            blob: &[],
-            operands_left,
-        })
+            abbreviations: own.map(|(_, abbreviation)| abbreviation.clone()).collect(),
+            inherited: self.inherited.clone(),
+            ..Self::over(self.bytes, body)?
+        };
+        Some((id, block))
     }
 
-    fn define_abbreviation(&mut self) -> Option<()> {
+    fn read_info(mut self) -> Option<Vec<(u64, Abbreviation)>> {
+        let (mut defined, mut block) = (Vec::new(), None);
+        loop {
+            match self.fixed(self.code_width)? {
+                END_BLOCK => return Some(defined),
+                DEFINE_ABBREVIATION => defined.push((block?, self.abbreviation()?)),
+                UNABBREVIATED => {
+                    if self.unabbreviated()? == SET_BLOCK_RECORD {
+                        block = self.operands.first().copied();
+                    }
+                }
+                _ => return None,
+            }
+        }
+    }
+
+    fn abbreviation(&mut self) -> Option<Abbreviation> {
         let operand = |block: &mut Self| {
             if block.fixed(1)? == 1 {
                 return block.variable(8).map(Operand::Literal);
@@ -114,77 +185,77 @@ impl<'a> Block<'a> {
                 _ => None,
             }
         };
-        let operands = (0..self.variable(5)?).map(|_| operand(self)).collect::<Option<_>>()?;
-        self.abbreviations.push(operands);
-        Some(())
+        (0..self.variable(5)?).map(|_| operand(self)).collect()
+    }
+
+    fn unabbreviated(&mut self) -> Option<u64> {
+        let code = self.variable(6)?;
+        self.operands.clear();
+        self.array(Operand::Variable(6)).map(|()| code)
     }
 
     fn abbreviated(&mut self, number: usize) -> Option<u64> {
+        let abbreviation = self.abbreviations.get(number)?.clone();
+        self.operands_left = self.operands_left.checked_sub(abbreviation.len())?;
         self.operands.clear();
-        let mut index = 0;
-        while let Some(&operand) = self.abbreviations.get(number)?.get(index) {
-            index += 1;
+        let mut operands = abbreviation.iter().copied();
+        let code = self.scalar(operands.next()?)?;
+        while let Some(operand) = operands.next() {
             match operand {
-                Operand::Array => {
-                    self.array(*self.abbreviations[number].get(index)?)?;
-                    index += 1;
-                }
+                Operand::Array => self.array(operands.next()?)?,
                 Operand::Blob => {
                     let len = usize::try_from(self.variable(6)?).ok()?;
                     let start = self.bit.next_multiple_of(32) / 8;
-                    self.blob = self.bytes.get(start..)?.get(..len)?;
-                    self.bit = (8 * (start + len)).next_multiple_of(32);
+                    self.bytes.get(start..)?.get(..len)?;
+                    self.blob = start..start + len;
+                    self.bit = (8 * self.blob.end).next_multiple_of(32);
                 }
-                scalar => self.scalar(scalar)?,
+                scalar => {
+                    let value = self.scalar(scalar)?;
+                    self.operands.push(value);
+                }
             }
         }
-        (!self.operands.is_empty()).then(|| self.operands.remove(0))
+        Some(code)
     }
 
     fn array(&mut self, element: Operand) -> Option<()> {
-        (0..self.variable(6)?).try_for_each(|_| self.scalar(element))
+        let len = usize::try_from(self.variable(6)?).ok()?;
+        self.operands_left = self.operands_left.checked_sub(len)?;
+        for _ in 0..len {
+            let value = self.scalar(element)?;
+            self.operands.push(value);
+        }
+        Some(())
     }
 
-    fn scalar(&mut self, operand: Operand) -> Option<()> {
-        self.operands_left = self.operands_left.checked_sub(1)?;
-        let value = match operand {
-            Operand::Literal(value) => value,
-            Operand::Fixed(width) => self.fixed(width)?,
-            Operand::Variable(width) => self.variable(width)?,
-            Operand::Char6 => b"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._"
-                [self.fixed(6)? as usize]
-                .into(),
-            Operand::Array | Operand::Blob => return None,
-        };
-        self.operands.push(value);
-        Some(())
+    #[inline]
+    fn scalar(&mut self, operand: Operand) -> Option<u64> {
+        const CHAR6: &[u8] = b"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._";
+        match operand {
+            Operand::Literal(value) => Some(value),
+            Operand::Fixed(width) => self.fixed(width),
+            Operand::Variable(width) => self.variable(width),
+            Operand::Char6 => self.fixed(6).map(|index| CHAR6[index as usize].into()),
+            Operand::Array | Operand::Blob => None,
+        }
     }
 
     fn width(&mut self, chunk: u32) -> Option<u32> {
         self.variable(chunk).filter(|&width| width <= 32).map(|width| width as u32)
     }
 
+    #[inline]
     fn fixed(&mut self, width: u32) -> Option<u64> {
-        let end = self.bit + width as usize;
-        let bytes = self.bytes.get(self.bit / 8..end.div_ceil(8))?;
-        let word =
-            bytes.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte)) >> (self.bit % 8);
+        let (rest, end) = (self.bytes.get(self.bit / 8..)?, self.bit + width as usize);
+        let word = match rest.first_chunk() {
+            Some(&word) => u64::from_le_bytes(word),
+            None if end > 8 * self.bytes.len() => return None,
+            None => rest.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte)),
+        };
+        let value = word >> (self.bit % 8) & ((1 << width) - 1);
         self.bit = end;
-        Some(word & ((1 << width) - 1))
-    }
-
-    /// Chunks of `width` bits, whose top bit says that another follows.
-    fn variable(&mut self, width: u32) -> Option<u64> {
-        let Some(payload) = width.checked_sub(1) else { return Some(0) };
-        let (mut value, mut shift) = (0, 0);
-        loop {
-            let chunk = self.fixed(width)?;
-            value |= (chunk & ((1 << payload) - 1)).checked_shl(shift)?;
-            if chunk >> payload == 0 {
-                return Some(value);
-            }
-            shift += payload;
-        }
+        Some(value)
     }
 }
 
@@ -233,13 +304,12 @@ impl BitWriter {
     }
 }
 
-/// Whether `text` may be among the operands of an unabbreviated record, which is how LLVM writes
-/// assembly. Looking for its bits at each offset is far quicker than decoding every function.
-pub fn contains_unabbreviated(bytes: &[u8], text: &str) -> bool {
-    (0..8).any(|offset| {
+/// The whole bytes that `text` takes among the operands of an unabbreviated record, at each of the
+/// eight offsets where it can start.
+pub fn unabbreviated_forms(text: &str) -> impl Iterator<Item = Vec<u8>> {
+    (0..8).map(move |offset| {
         let mut writer = BitWriter::continuing(&[0], offset);
         text.bytes().for_each(|byte| writer.variable6(byte.into()));
-        memchr::memmem::find(bytes, &writer.bytes[usize::from(offset > 0)..writer.bit / 8])
-            .is_some()
+        writer.bytes[usize::from(offset > 0)..writer.bit / 8].to_vec()
     })
 }

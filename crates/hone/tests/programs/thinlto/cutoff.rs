@@ -48,7 +48,8 @@ fn project(sandbox: Sandbox) -> Sandbox {
 fn generated(events: &[Event]) -> String {
     let ran = events.iter().filter(|event| event.kind == "lto-codegen" && event.result == "ran");
     let mut names: Vec<_> = ran
-        .map(|event| event.output.rsplit('/').next().unwrap().split_once('-').unwrap().1)
+        .map(|event| event.output.rsplit('/').next().unwrap().rsplit_once('-').unwrap().0)
+        .map(|name| name.trim_end_matches('+').rsplit('+').next().unwrap())
         .collect();
     names.sort();
     names.join(" ")
@@ -75,10 +76,7 @@ fn an_edit_generates_code_only_where_code_changes() {
         sandbox.edit("hub.c", "/*large*/0", "/*large*/1");
         let events = build();
         assert_eq!(generated(&events), "hub.o");
-        assert!(
-            count(&events, "lto-import", "ran") >= 4,
-            "the users do import from the edited module"
-        );
+        assert_eq!(count(&events, "lto-import", "ran"), 1, "only the edited module is read again");
         sandbox.edit("hub.c", "/*local*/0", "/*local*/1");
         assert_eq!(generated(&build()), "hub.o");
         sandbox.edit("hub.c", "/*small*/0", "/*small*/1");
@@ -174,7 +172,6 @@ fn a_subclass_added_elsewhere_undoes_devirtualisation() {
             "struct Other : Base { int value() override { return 2; } }; return new Other;",
         );
         assert_eq!(link(), "2");
-        assert!(sandbox.ok("cat .hone/*/*/plan.txt").contains("main.o: no cutoff"));
     }
 }
 

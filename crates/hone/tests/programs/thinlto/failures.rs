@@ -86,7 +86,7 @@ fn a_backend_that_succeeds_without_output_is_a_failure_and_is_not_kept() {
     let sandbox = two_modules();
     sandbox.write(
         "ld.lld",
-        "#!/bin/sh\nld.lld \"$@\" && llvm-as /dev/null -o .hone/*/modules/*-value.o\n",
+        "#!/bin/sh\nld.lld \"$@\" && llvm-as /dev/null -o .hone/*/modules/value.o-*.o\n",
     );
     sandbox.fails(
         &format!("chmod +x ld.lld; {}", link("--ld-path=./ld.lld main.o value.o")),

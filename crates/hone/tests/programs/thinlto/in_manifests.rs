@@ -113,9 +113,10 @@ fn links_in_a_pool_of_one_share_their_modules_and_take_turns() {
 fn a_link_that_is_not_understood_runs_unchanged_and_says_why() {
     for (command, reason) in [
         ("CLANG $in value.o -Wl,--warn-backrefs -o $out", "--warn-backrefs"),
-        ("CLANG $in value.o -Wl,-mllvm,-inline-threshold=5 -o $out", "-inline-threshold=5"),
+        ("CLANG $in value.o -Wl,-mllvm,-tailcallopt -o $out", "does not take -tailcallopt"),
+        ("CLANG $in value.o -Rpass=inline -o $out", "-pass-remarks"),
         ("CLANG $in value.c -o $out", "does more than link"),
-        ("clang -flto=thin -fuse-ld=bfd $in value.o -o $out", "not lld"),
+        ("clang -flto=thin -fuse-ld=gold $in value.o -o $out", "neither lld nor GNU ld"),
         ("timeout 100 CLANG $in value.o -o $out", "launcher"),
         ("export A=1 && CLANG $in value.o -o $out", "`export`"),
         ("cd sub && CLANG ../main.o ../value.o -o ../app", "another directory"),

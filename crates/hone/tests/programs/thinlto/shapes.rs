@@ -97,7 +97,7 @@ fn the_objects_are_those_of_llds_own_backends() {
             ],
         );
         sandbox.ok(&format!("clang {LINK} {flags} a.o b.o -Wl,--save-temps=prelink -o out; hone link -- clang {LINK} {flags} a.o b.o -o out"));
-        sandbox.ok("for m in a b; do cmp out.lto.$m.o .hone/*/*/native/*-$m.o; done");
+        sandbox.ok("for m in a b; do cmp out.lto.$m.o $(grep /$m.o- .hone/*/*/link.rsp); done");
     }
 }
 
@@ -110,7 +110,7 @@ fn aarch64_objects_are_those_of_llds_own_backends() {
     let target = "--target=aarch64-linux-gnu -fPIC";
     let link = format!("clang {target} {LINK} -nostdlib -shared a.o b.o -o out");
     sandbox.ok(&format!("clang {target} -O2 -flto=thin -c a.c b.c; {link} -Wl,--save-temps=prelink; hone link -- {link}"));
-    sandbox.ok("for m in a b; do cmp out.lto.$m.o .hone/*/*/native/*-$m.o; done");
+    sandbox.ok("for m in a b; do cmp out.lto.$m.o .hone/*/*/native/$m.o-*.o; done");
 }
 
 #[test]

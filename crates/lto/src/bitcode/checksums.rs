@@ -1,0 +1,119 @@
+//! The checksums of source files in a module's debug information.
+
+use super::stream::{Block, Entry};
+use super::{Bitcode, CONSTANTS_BLOCK, FUNCTION_BLOCK, METADATA_BLOCK};
+use hone_graph::path;
+use serde::{Deserialize, Serialize};
+use std::ops::Range;
+
+pub type Md5 = [u8; 16];
+
+pub const FILE_RECORD: u64 = 16;
+pub const STRINGS_RECORD: u64 = 35;
+const MD5_KIND: u64 = 1;
+const DECLARE_BLOCKS_RECORD: u64 = 1;
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Checksum {
+    /// Where its 32 hexadecimal digits are.
+    pub offset: usize,
+    pub value: Md5,
+    /// Stands for the path of the file.
+    pub file: u64,
+}
+
+/// Whether a metadata record defines a node, and so takes the next number. The others are names,
+/// kinds, attachments and the index.
+pub fn is_node(code: u64) -> bool {
+    !matches!(code, 4 | 6 | 10 | 11 | 36 | 38 | 39)
+}
+
+/// Where the strings of the block's last record are.
+pub fn strings(block: &Block<'_>) -> Option<Vec<Range<usize>>> {
+    let [count, lengths] = block.operands[..] else { return None };
+    let mut start = block.blob.start.checked_add(usize::try_from(lengths).ok()?)?;
+    let mut lengths = Block::over(block.file(), block.blob.start..start)?;
+    let next = |_| {
+        let string = start..start.checked_add(usize::try_from(lengths.variable(6)?).ok()?)?;
+        start = string.end;
+        (start <= block.blob.end).then_some(string)
+    };
+    (0..count).map(next).collect()
+}
+
+pub fn write_hex(value: &Md5, to: &mut [u8]) {
+    let digits = format!("{:032x}", u128::from_be_bytes(*value));
+    to[..digits.len()].copy_from_slice(digits.as_bytes());
+}
+
+impl Bitcode<'_> {
+    /// Those of the ThinLTO module. `None` if it is damaged.
+    pub fn checksums(&self) -> Option<Vec<Checksum>> {
+        let mut search = Search::default();
+        let Some(mut module) = self.thin_block() else { return Some(Vec::new()) };
+        loop {
+            match module.next()? {
+                Entry::End => break,
+                Entry::Block(METADATA_BLOCK, block) => search.metadata(block)?,
+                // If the unit's own file has no checksum, the format has no place for any.
+                Entry::Block(FUNCTION_BLOCK, _) if search.found.is_empty() => break,
+                Entry::Block(FUNCTION_BLOCK, block) => search.function(block)?,
+                _ => {}
+            }
+        }
+        search.found.sort_by_key(|checksum| (checksum.offset, checksum.file));
+        search.found.dedup_by_key(|checksum| checksum.offset);
+        Some(search.found)
+    }
+}
+
+#[derive(Default)]
+struct Search {
+    /// By the number of the node. Empty for one that is no string.
+    strings: Vec<Range<usize>>,
+    found: Vec<Checksum>,
+}
+
+impl Search {
+    /// What only one function uses is in that function's block, before its instructions.
+    fn function(&mut self, mut function: Block<'_>) -> Option<()> {
+        let shared = self.strings.len();
+        loop {
+            match function.next()? {
+                Entry::Record(DECLARE_BLOCKS_RECORD) | Entry::Block(CONSTANTS_BLOCK, _) => {}
+                Entry::Block(METADATA_BLOCK, block) => self.metadata(block)?,
+                _ => break,
+            }
+        }
+        self.strings.truncate(shared);
+        Some(())
+    }
+
+    fn metadata(&mut self, mut block: Block<'_>) -> Option<()> {
+        while let Some(code) = block.record()? {
+            match code {
+                STRINGS_RECORD => self.strings.extend(strings(&block)?),
+                _ if is_node(code) => self.strings.push(0..0),
+                _ => {}
+            }
+            if code == FILE_RECORD {
+                self.found.extend(self.checksum(&block));
+            }
+        }
+        Some(())
+    }
+
+    fn checksum(&self, block: &Block<'_>) -> Option<Checksum> {
+        let [_, name, directory, MD5_KIND, digits, ..] = block.operands[..] else { return None };
+        let place = |id: u64| self.strings.get((id as usize).checked_sub(1)?).cloned();
+        let text = |id| place(id).and_then(|place| block.file().get(place)).unwrap_or_default();
+        let is_digit = |byte: &u8| matches!(byte, b'0'..=b'9' | b'a'..=b'f');
+        let hex = Some(text(digits)).filter(|hex| hex.len() == 32 && hex.iter().all(is_digit))?;
+        let file = path::from_bytes(text(directory)).join(path::from_bytes(text(name)));
+        Some(Checksum {
+            offset: place(digits)?.start,
+            value: u128::from_str_radix(str::from_utf8(hex).ok()?, 16).ok()?.to_be_bytes(),
+            file: hone_graph::checksum(&path::canonical(path::to_bytes(&file))),
+        })
+    }
+}

@@ -1,0 +1,179 @@
+//! Reads a block of metadata into the graph, leaving out what an importer leaves out.
+
+use super::graph::{Draft, NodeId};
+use super::module::Reader;
+use crate::bitcode::checksums::{FILE_RECORD, STRINGS_RECORD, is_node, strings};
+use crate::bitcode::stream::Block;
+use bstr::ByteSlice;
+
+const VALUE: u64 = 2;
+const TUPLE: u64 = 3;
+const NAME: u64 = 4;
+const DISTINCT_TUPLE: u64 = 5;
+const NAMED: u64 = 10;
+const COMPOSITE_TYPE: u64 = 18;
+const GLOBAL_ATTACHMENT: u64 = 36;
+const ARGUMENT_LIST: u64 = 46;
+const ASSIGNMENT: u64 = 47;
+
+/// The operands of a record. Each letter is one: `m` a node or none, `M` a node, `n` a number, `-`
+/// what is not imported. The letters of the second part repeat.
+fn layout(code: u64, operands: &[u64]) -> Option<(&'static str, &'static str)> {
+    // Since LLVM 21 a flag says that the size and offset of a type are nodes.
+    let sized = |flag: u64, new, old| if operands[0] & flag != 0 { new } else { old };
+    let fixed = match code {
+        TUPLE | DISTINCT_TUPLE => return Some(("", "m")),
+        ARGUMENT_LIST => return Some(("", "M")),
+        _ if operands.is_empty() => return None,
+        // An enumerator with a value of any width; an expression.
+        14 if operands[0] & 4 != 0 => return Some(("nnm", "n")),
+        29 => return Some(("", "n")),
+        // A location; a subrange; basic and derived types; a function's type.
+        7 => "nnnMmnnn",
+        13 if operands[0] >> 1 == 2 => "nmmmm",
+        15 => sized(2, "nnmmnnnnn", "nnmnnnnn"),
+        17 => sized(2, "nnmmnmmmnmnmnmn", "nnmmnmmnnnnmnmn"),
+        19 => "nnmn",
+        FILE_RECORD => "nmmnmm",
+        COMPOSITE_TYPE => sized(4, "nnmmnmmmnmnmnmmmmmmmmmnmnm", "nnmmnmmnnnnmnmmmmmmmmmnmnm"),
+        // A compile unit comes without its lists of enums, types, variables, imports and macros.
+        20 => "nnmmnmnmn--n--n-nnnnmmn",
+        // A function; two kinds of block; a namespace.
+        21 if operands[0] & 6 == 6 => "nmmmmnmnmnnnmmmmnmmmn",
+        22 => "nmmnn",
+        23 => "nmmn",
+        24 => "nmm",
+        // Template parameters; global and local variables.
+        25 => "nmmn",
+        26 => "nnmmnm",
+        27 if operands[0] >> 1 == 2 => "nmmmmnmnnmmnm",
+        28 if operands[0] & 2 != 0 => "nmmmnmnnnm",
+        // A property; an import; a module; macros; a variable with its place; a label.
+        30 => "nmmnmmnm",
+        31 => "nnmmnmmm",
+        32 if operands.len() == 9 => "nmmmmmmnn",
+        33 | 34 => "nnnmm",
+        37 => "nmm",
+        40 => "nmmmnnn",
+        ASSIGNMENT => "n",
+        _ => return None,
+    };
+    Some((fixed, ""))
+}
+
+impl Reader<'_> {
+    pub fn metadata_node(&self, number: u64) -> Option<NodeId> {
+        self.metadata.get(number as usize).copied()
+    }
+
+    /// Pairs of a kind and a node.
+    pub fn attachments(&self, draft: &mut Draft, operands: &[u64]) -> Option<()> {
+        let (pairs, []) = operands.as_chunks() else { return None };
+        draft.word(pairs.len() as u64);
+        for &[kind, node] in pairs {
+            draft.word(kind);
+            draft.edge(self.metadata_node(node)?);
+        }
+        Some(())
+    }
+
+    pub fn read_metadata(&mut self, mut block: Block<'_>) -> Option<()> {
+        // A node may name a later one, so each record's node is known before it is read.
+        let (first, first_node) = (self.metadata.len() as u64, self.graph.next_id());
+        let (mut draft, mut furthest, mut texts) = (Draft::default(), 0, Vec::new());
+        while let Some(code) = block.record()? {
+            let operands = &block.operands[..];
+            if code == STRINGS_RECORD {
+                (self.metadata.len() as u64 == first).then_some(())?;
+                texts = strings(&block)?.into_iter().map(|place| &block.file()[place]).collect();
+                for text in &texts {
+                    draft.word(code);
+                    draft.bytes(text);
+                    self.metadata.push(self.graph.add(&mut draft));
+                }
+                continue;
+            }
+            if !is_node(code) {
+                self.use_nodes(code, operands)?;
+                continue;
+            }
+            draft.word(code);
+            if let (VALUE, &[own_type, value]) = (code, operands) {
+                draft.edge(self.type_node(own_type)?);
+                self.value(&mut draft, value)?;
+                self.values_in_metadata.extend(self.values.get(value as usize).copied().flatten());
+                self.metadata.push(self.graph.add(&mut draft));
+                continue;
+            }
+            let (mut start, rest) = layout(code, operands)?;
+            if code == COMPOSITE_TYPE && *operands.get(15)? != 0 {
+                self.merged_types.extend(self.function.is_none().then(|| self.graph.next_id()));
+                let name = operands[2].checked_sub(first + 1).and_then(|at| texts.get(at as usize));
+                start = name.and_then(|name| as_declaration(operands, name)).unwrap_or(start);
+            }
+            let mut letters = start.bytes().chain(rest.bytes().cycle());
+            for &operand in operands {
+                let number = match letters.next()? {
+                    b'-' => continue,
+                    b'm' if operand != 0 => operand - 1,
+                    b'M' => operand,
+                    _ => {
+                        draft.word(operand);
+                        continue;
+                    }
+                };
+                furthest = furthest.max(number.saturating_add(1));
+                draft.edge(match number.checked_sub(first) {
+                    Some(place) => first_node.checked_add(place as u32)?,
+                    None => self.metadata[number as usize],
+                });
+            }
+            draft.is_distinct = match code {
+                TUPLE | ARGUMENT_LIST => false,
+                DISTINCT_TUPLE => true,
+                _ => operands[0] & 1 != 0,
+            };
+            // These are much alike. Counting them within their function keeps edits elsewhere out.
+            if let (DISTINCT_TUPLE | ASSIGNMENT, Some((function, _))) = (code, self.function) {
+                draft.word(function);
+            }
+            self.metadata.push(self.graph.add(&mut draft));
+        }
+        (furthest <= self.metadata.len() as u64).then_some(())
+    }
+
+    fn use_nodes(&mut self, code: u64, operands: &[u64]) -> Option<()> {
+        match code {
+            NAME => self.shared.words(operands),
+            NAMED => {
+                for &number in operands {
+                    self.shared.edge(self.metadata_node(number)?);
+                }
+            }
+            GLOBAL_ATTACHMENT => {
+                let (&global, pairs) = operands.split_first()?;
+                let mut draft = std::mem::take(self.declaration(global)?);
+                self.attachments(&mut draft, pairs)?;
+                *self.declaration(global)? = draft;
+            }
+            // The index.
+            38 | 39 => {}
+            _ => return None,
+        }
+        Some(())
+    }
+}
+
+/// A class, enum, structure or union with a name and a mangled name is imported as a declaration.
+/// It keeps its template parameters unless its name spells them.
+fn as_declaration(operands: &[u64], name: &[u8]) -> Option<&'static str> {
+    let keeps_parameters = !name.contains(&b'<') || name.starts_with_str("_STN|");
+    matches!(operands[1], 0x02 | 0x04 | 0x13 | 0x17).then_some(
+        match (operands[0] & 4 != 0, keeps_parameters) {
+            (true, true) => "nnmmnm-mn-n-n-mm------n-n-",
+            (true, false) => "nnmmnm-mn-n-n--m------n-n-",
+            (false, true) => "nnmmnm-nn-n-n-mm------n-n-",
+            (false, false) => "nnmmnm-nn-n-n--m------n-n-",
+        },
+    )
+}

@@ -1,0 +1,160 @@
+//! The inputs of a native ELF link.
+//!
+//! The order in which objects are laid out is that of their constructors, so all that was loaded is
+//! passed eagerly, in the linker's order, and what may still be needed comes after it.
+
+use super::{Gatherer, Generated};
+use crate::archive;
+use crate::declined::Staged;
+use crate::linker_line::Linker;
+use crate::native::{Native, Source};
+use crate::resolution::Resolution;
+use crate::unpack::{Content, Entry};
+use bstr::ByteSlice;
+use foldhash::HashSet;
+use hone_graph::path;
+
+impl Gatherer<'_> {
+    pub(super) fn elf(&mut self, generated: Vec<Generated>) -> Staged<()> {
+        let objects = &self.part.unpacked.objects;
+        // `--exclude-libs` goes by the archive that an object is in.
+        let generated: Vec<_> = (generated.into_iter())
+            .map(|(file, module)| {
+                let hidden =
+                    module.map(|module| &objects[module]).filter(|module| module.is_hidden);
+                Native {
+                    source: Source::File(file),
+                    member: hidden.and_then(|module| module.member.clone()),
+                }
+            })
+            .collect();
+        let resolution = Resolution::learn(self.part, &generated)?;
+        if self.part.line.linker == Linker::Gnu {
+            self.for_gnu_ld(&generated, &resolution)?;
+        } else {
+            self.for_lld(&generated, &resolution)?;
+        }
+        self.inputs.enter(None);
+        let ends_static = self.part.line.last_position.static_only;
+        self.inputs.arguments.extend(ends_static.then(|| b"-Bstatic".to_vec()));
+        Ok(())
+    }
+
+    /// lld lays out the native objects in the order of loading, and the generated ones after them.
+    /// A shared library wins over an unloaded member, wherever either stands.
+    fn for_lld(&mut self, generated: &[Native], resolution: &Resolution) -> Staged<()> {
+        self.eagerly(&self.natives(&|_| true), resolution, false)?;
+        self.eagerly(generated, resolution, true)?;
+        let entries = &self.part.unpacked.entries;
+        let (shared, others): (Vec<_>, Vec<_>) =
+            entries.iter().partition(|entry| matches!(entry.content, Content::SharedLibrary));
+        shared.into_iter().chain(others).try_for_each(|entry| self.leftovers(entry))?;
+        // The thin link has checked the version script, some of whose symbols are now optimised away.
+        self.inputs.arguments.push(b"--undefined-version".to_vec());
+        Ok(())
+    }
+
+    /// GNU ld puts the generated objects where the first module was, or before the archives that
+    /// lead up to it, and searches what follows again. The archives before that are spent.
+    fn for_gnu_ld(&mut self, generated: &[Native], resolution: &Resolution) -> Staged<()> {
+        let (entries, objects) = (&self.part.unpacked.entries, &self.part.unpacked.objects);
+        let is_archive =
+            |entry: &Entry| !matches!(entry.content, Content::Object | Content::SharedLibrary);
+        let first =
+            self.part.plan.loaded.iter().find(|&&object| objects[object].module().is_some());
+        let holds_first = |entry: &Entry| first.is_some_and(|first| entry.objects.contains(first));
+        let mut split = entries.iter().position(holds_first).unwrap_or(0);
+        while split > 0 && entries[split - 1..=split].iter().all(is_archive) {
+            split -= 1;
+        }
+        let group = entries[split].position.group;
+        while split > 0 && group.is_some() && entries[split - 1].position.group == group {
+            split -= 1;
+        }
+        let end =
+            entries.iter().rposition(|entry| !entry.ends_the_link()).map_or(0, |last| last + 1);
+        let (before, after) = (&entries[..split], &entries[end.max(split)..]);
+
+        // An archive that is named again later may have given members at either place.
+        let later: HashSet<_> =
+            entries[split..end].iter().map(|entry| entry.objects.start).collect();
+        let mut placed = HashSet::default();
+        let mut in_place = |gatherer: &mut Self, entry: &Entry| {
+            gatherer.inputs.enter(entry.position.group);
+            let early =
+                gatherer.part.plan.loaded.iter().take_while(|object| Some(*object) != first);
+            let own: HashSet<_> = match is_archive(entry) && later.contains(&entry.objects.start) {
+                true => early.copied().filter(|object| entry.objects.contains(object)).collect(),
+                false => entry.objects.clone().collect(),
+            };
+            let own: HashSet<_> = own.into_iter().filter(|&object| placed.insert(object)).collect();
+            gatherer.eagerly(
+                &gatherer.natives(&|object| own.contains(&object)),
+                resolution,
+                false,
+            )?;
+            if is_archive(entry) { Ok(()) } else { gatherer.leftovers(entry) }
+        };
+        before.iter().try_for_each(|entry| in_place(self, entry))?;
+        self.inputs.enter(None);
+        self.eagerly(generated, resolution, true)?;
+        placed.extend(after.iter().flat_map(|entry| entry.objects.clone()));
+        self.eagerly(&self.natives(&|object| !placed.contains(&object)), resolution, false)?;
+        entries[split..end].iter().try_for_each(|entry| self.leftovers(entry))?;
+        self.inputs.enter(None);
+        let is_last = |object| after.iter().any(|entry| entry.objects.contains(&object));
+        self.eagerly(&self.natives(&is_last), resolution, false)
+    }
+
+    /// Those that were loaded, in their order.
+    fn natives(&self, is_wanted: &dyn Fn(usize) -> bool) -> Vec<Native> {
+        let wanted = self.part.plan.loaded.iter().filter(|&&object| is_wanted(object));
+        wanted.filter_map(|&object| self.part.unpacked.objects[object].native()).collect()
+    }
+
+    /// Members go into archives with the names of those that they came from, which
+    /// `--exclude-libs` and the linker's messages go by.
+    fn eagerly(
+        &mut self,
+        objects: &[Native],
+        resolution: &Resolution,
+        is_generated: bool,
+    ) -> Staged<()> {
+        let patched = |object: &Native| object.with_elf(|elf| resolution.patch(elf, is_generated));
+        let archive = |object: &Native| object.member.clone().map(|(archive, _)| archive);
+        for run in
+            objects.chunk_by(|one, other| one.member.is_some() && archive(one) == archive(other))
+        {
+            if let (None, Source::File(file)) = (&run[0].member, &run[0].source) {
+                let copy = patched(&run[0])?.map(|bytes| self.write(path::to_bytes(file), &bytes));
+                self.inputs.object(copy.transpose()?.as_ref().unwrap_or(file), false);
+                continue;
+            }
+            let mut writer = archive::Writer::new();
+            for object in run {
+                let (patched, name) =
+                    (patched(object)?, object.member.clone().unwrap_or_default().1);
+                let name = path::split(&name).1;
+                object.with_bytes(|bytes| writer.add(name, patched.as_deref().unwrap_or(bytes)))?;
+            }
+            let file = self.write(&archive(&run[0]).unwrap_or_default(), writer.bytes())?;
+            self.inputs.between(Some(["--whole-archive", "--no-whole-archive"]), &file);
+        }
+        Ok(())
+    }
+}
+
+/// As `--dependency-file` writes it.
+pub fn depfile(output: &[u8], inputs: &[&[u8]]) -> Vec<u8> {
+    let escape = |name: &[u8]| name.replace(" ", r"\ ").replace("#", r"\#").replace("$", "$$");
+    let inputs: Vec<_> = inputs.iter().map(|input| escape(input)).collect();
+    [
+        escape(output),
+        b": \\\n ".to_vec(),
+        bstr::join(" \\\n ", &inputs),
+        b"\n\n".to_vec(),
+        bstr::join(":\n\n", &inputs),
+        b":\n".to_vec(),
+    ]
+    .concat()
+}

@@ -1,0 +1,148 @@
+//! The expansion itself: each time the engine asks, a link gets its next stages or its last command.
+
+use crate::Options;
+use crate::consulted::Consulted;
+use crate::declined::{Declined, Staged};
+use crate::detect::Detector;
+use crate::layout::Layout;
+use crate::link::{Link, NewStage, Next, Then};
+use crate::modules::Modules;
+use crate::shell_line::ShellLine;
+use bstr::BString;
+use foldhash::HashMap;
+use hone_cc::{Invocation, shell};
+use hone_graph::{
+    ActionId, Digest, Graph, Kind, PoolId, Staging, Work, create_state_directory, path,
+};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+/// The ThinLTO links of one build.
+pub struct Links {
+    root: PathBuf,
+    /// Also say when a link is not staged for want of any ThinLTO bitcode.
+    explains_all: bool,
+    options: Arc<Options>,
+    detector: Detector,
+    modules: Arc<Modules>,
+    /// For each piece of work, the first stage to do it.
+    first: HashMap<Digest, ActionId>,
+    under_way: HashMap<ActionId, (Arc<Link>, Then)>,
+}
+
+impl Links {
+    /// The stages keep their files under `root`.
+    pub fn new(root: &Path, explains_all: bool, options: Options) -> Self {
+        let (detector, modules, first, under_way) = Default::default();
+        let (root, options) = (root.to_owned(), Arc::new(options));
+        Self { root, explains_all, options, detector, modules, first, under_way }
+    }
+
+    /// Starts on an action whose command, `line`, has `link` among its `steps`.
+    pub fn begin(
+        &mut self,
+        graph: &mut Graph,
+        id: ActionId,
+        line: &[u8],
+        steps: &[shell::Step],
+        link: &Invocation<'_>,
+    ) -> Result<Staging, String> {
+        let name = BString::from(graph.action(id).name());
+        let shell = if !self.detector.may_be_thin_lto(link) {
+            Err(Declined::NotThinLto)
+        } else if graph.action(id).pool() == PoolId::CONSOLE {
+            Err(Declined::Link("it is in the console pool".into()))
+        } else {
+            ShellLine::cut(line, steps, link)
+        };
+        let shell = match shell {
+            Ok(shell) => shell,
+            Err(declined) => {
+                let note = self.note(&name, declined);
+                return Ok(Staging::Run {
+                    kind: Kind::LINK,
+                    command: None,
+                    note,
+                    consulted: Vec::new(),
+                });
+            }
+        };
+        // If this fails, so does the first stage, which says why.
+        let _ = create_state_directory(&self.root);
+        let link = Arc::new(Link {
+            parent: id,
+            layout: Layout::new(&self.root, &name),
+            name,
+            shell,
+            options: self.options.clone(),
+            modules: self.modules.clone(),
+            consulted: Consulted::default(),
+        });
+        let next = link.ask_driver();
+        self.follow(graph, link, Ok(next))
+    }
+
+    /// `None` unless the action is a link whose stages have just finished.
+    pub fn resume(&mut self, graph: &mut Graph, id: ActionId) -> Option<Result<Staging, String>> {
+        let (link, then) = self.under_way.remove(&id)?;
+        let next = then(&link);
+        Some(self.follow(graph, link, next))
+    }
+
+    fn follow(
+        &mut self,
+        graph: &mut Graph,
+        link: Arc<Link>,
+        next: Staged<Next>,
+    ) -> Result<Staging, String> {
+        let (kind, command, note) = match next {
+            Ok(Next::Await(stages, then)) => {
+                let ids = stages
+                    .into_iter()
+                    .map(|stage| self.add(graph, stage))
+                    .collect::<Result<_, _>>()?;
+                self.under_way.insert(link.parent, (link, then));
+                return Ok(Staging::Await(ids));
+            }
+            Ok(Next::Run(line)) => (Kind::LTO_LINK, [&line[..], &link.shell.after].concat(), None),
+            // The steps before the link have run, and must not run again.
+            Err(declined) => {
+                (Kind::LINK, link.shell.unchanged.clone(), self.note(&link.name, declined))
+            }
+        };
+        Ok(Staging::Run { kind, command: Some(command), note, consulted: link.consulted.sorted() })
+    }
+
+    /// A stage that another link has too waits for that one, and takes its result.
+    fn add(&mut self, graph: &mut Graph, new: NewStage) -> Result<ActionId, String> {
+        let NewStage { mut stage, outputs: paths, inputs, key } = new;
+        let [outputs, mut inputs] = [&paths, &inputs].map(|files| {
+            files.iter().map(|file| graph.file(path::to_bytes(file))).collect::<Vec<_>>()
+        });
+        if let Some(first) = key.and_then(|key| self.first.get(&key)).map(|&id| graph.action(id))
+            && let (Some(Work::Pure(twin)), Work::Pure(pure)) =
+                (first.stage().map(|stage| &stage.work), &mut stage.work)
+        {
+            inputs.push(first.outputs()[0]);
+            pure.twins = twin.twins.clone();
+        }
+        let added = graph.add_stage(stage, &outputs, &inputs);
+        let id = added.map_err(|_| format!("multiple rules generate {}", paths[0].display()))?;
+        key.into_iter().for_each(|key| _ = self.first.entry(key).or_insert(id));
+        Ok(id)
+    }
+
+    fn note(&self, name: &BString, declined: Declined) -> Option<String> {
+        match declined {
+            Declined::NotThinLto => self.explains_all.then(|| {
+                format!("{name} is linked unchanged: hone found no ThinLTO bitcode in it")
+            }),
+            Declined::Toolchain(reason) => {
+                Some(format!("ThinLTO links run unchanged, with no caching by module: {reason}"))
+            }
+            Declined::Link(reason) => {
+                Some(format!("{name} is linked unchanged, with no caching by module: {reason}"))
+            }
+        }
+    }
+}

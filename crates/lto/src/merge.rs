@@ -1,0 +1,126 @@
+//! Merging small modules before the thin link, so that many share one backend.
+//!
+//! Only neighbours that are loaded in any case are merged, so the order of constructors and the
+//! choice among definitions stay as they were.
+
+use crate::backend::{clang, set_of, shell_line};
+use crate::declined::{About, Staged, map};
+use crate::layout;
+use crate::link::{Link, NewStage, Part};
+use crate::modules::{Module, Original};
+use crate::unpack::{Code, Content, Object};
+use bstr::ByteSlice;
+use hone_graph::{KeyBuilder, Kind, Pure, Work, checksum, path, publish};
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+/// A backend for a module of this size takes about as long as starting it does.
+const SMALL: usize = 16 << 10;
+/// One module in so many starts a group.
+const USUAL_GROUP: u64 = 16;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Merge {
+    Standalone,
+    /// Its module stands for the group.
+    Root,
+    /// By the object at this place.
+    Absorbed(usize),
+}
+
+/// The places of some objects, the root first.
+pub type Group = Vec<usize>;
+
+/// Whether a module starts a group follows from its name alone. So adding one, or one that outgrows
+/// the limit, changes the group that it falls in and no other.
+pub fn groups(part: &Part) -> Vec<Group> {
+    let (objects, mut groups) = (&part.unpacked.objects, Vec::<Group>::new());
+    // `--wrap` goes by which module makes a reference.
+    if !part.line.wrapped.is_empty() {
+        return groups;
+    }
+    let mut mentions = vec![0; objects.len()];
+    let entries = &part.unpacked.entries;
+    entries.iter().flat_map(|entry| entry.objects.clone()).for_each(|object| mentions[object] += 1);
+    let mut open = None;
+    for (place, entry) in entries.iter().enumerate() {
+        let container = (!matches!(entry.content, Content::Object)).then_some(place);
+        // What an archive gives comes between its neighbours.
+        open = open.filter(|_| container.is_none());
+        for number in entry.objects.clone() {
+            let module =
+                small(&objects[number]).filter(|_| !entry.is_lazy() && mentions[number] == 1);
+            let kind = module.map(|module| (container, &module.facts.triple));
+            let starts = checksum(&objects[number].name).is_multiple_of(USUAL_GROUP);
+            match groups.last_mut() {
+                Some(group) if kind.is_some() && kind == open && !starts => group.push(number),
+                _ => groups.extend(kind.map(|_| vec![number])),
+            }
+            open = kind;
+        }
+    }
+    groups.retain(|group| group.len() > 1);
+    groups
+}
+
+/// The labels in two modules' assembly may clash.
+fn small(object: &Object) -> Option<&Module> {
+    let module = object.module()?;
+    let facts = &module.facts;
+    let is_plain = !facts.has_regular_module && !facts.has_assembly && !facts.includes_files;
+    (is_plain && facts.size < SMALL).then_some(module)
+}
+
+pub fn stages(link: &Link, part: &Part, groups: &[Group]) -> Staged<Vec<NewStage>> {
+    let (tools, mut script, mut stages) = (set_of(&link.tools()?, None), Vec::new(), Vec::new());
+    for group in groups {
+        let (modules, output) = (modules(part, group), output(part, group));
+        let flags = ["-cc1", "-triple", &modules[0].facts.triple, "-O2", "-disable-llvm-passes"];
+        let mut arguments: Vec<OsString> = flags.map(Into::into).to_vec();
+        arguments.extend(["-flto=thin", "-emit-llvm-bc", "-Werror"].map(Into::into));
+        for module in &modules[1..] {
+            arguments.extend(["-mlink-bitcode-file".into(), (&module.file).into()]);
+        }
+        arguments.extend(["-o".into(), (&output).into(), "-x".into(), "ir".into()]);
+        arguments.push((&modules[0].file).into());
+        let program = clang(link, arguments);
+        script.extend(shell_line(&program).iter().chain(b"\n"));
+
+        let digests = modules.iter().map(|module| module.digest);
+        let identity = digests.fold(KeyBuilder::new("thinlto merge"), KeyBuilder::with).finish();
+        let pure = Pure { may_fail: true, ..Pure::new(program, identity, tools.clone()) };
+        let description = format!("Merging modules into {}", part.unpacked.objects[group[0]].name);
+        let stage = link.stage(Kind::LTO_MERGE, description, 50, Work::Pure(Box::new(pure)));
+        stages.push(NewStage { key: Some(identity), ..NewStage::new(stage, output) });
+    }
+    let file = part.layout.file(layout::MERGE_COMMANDS);
+    publish(&file, &script).about(&file).map(|()| stages)
+}
+
+/// Puts each merged module in the place of its group. A group that Clang would not merge, say for
+/// flags that conflict, stays as it was.
+pub fn adopt(link: &Link, part: &mut Part, groups: &[Group]) -> Staged<()> {
+    for group in groups {
+        let Ok(bytes) = map(&output(part, group)) else { continue };
+        let modules = modules(part, group);
+        let names = modules.iter().map(|module| path::split(path::to_bytes(&module.file)).1);
+        let members = format!("+{:016x}", checksum(&bstr::join("\n", names)));
+        let identity =
+            [part.unpacked.objects[group[0]].name.as_bytes(), members.as_bytes()].concat();
+        // Its members' copies have had their checksums replaced.
+        let original = Original { identity: &identity, bytes: &bytes, stamp: None };
+        let merged = link.modules.copy(&original, &part.layout.modules, None)?;
+        let objects = &mut part.unpacked.objects;
+        (objects[group[0]].code, objects[group[0]].merge) = (Code::Bitcode(merged), Merge::Root);
+        group[1..].iter().for_each(|&object| objects[object].merge = Merge::Absorbed(group[0]));
+    }
+    Ok(())
+}
+
+fn modules<'a>(part: &'a Part, group: &Group) -> Vec<&'a Module> {
+    group.iter().filter_map(|&object| Some(&**part.unpacked.objects[object].module()?)).collect()
+}
+
+fn output(part: &Part, group: &Group) -> PathBuf {
+    part.layout.named_after(layout::MERGED, &modules(part, group)[0].file, "bc")
+}
