@@ -43,7 +43,8 @@ rule ar
         self.command = [*driver.split(), "-fuse-ld=lld", *inputs, "-o", "program"]
 
     def compile(self) -> None:
-        environment = os.environ | {"CCACHE_NOHASHDIR": "1"}
+        # Going by the preprocessed text, ccache would keep the checksums of old headers.
+        environment = os.environ | {"CCACHE_NOHASHDIR": "1", "CCACHE_DEPEND": "1"}
         done = subprocess.run(self.ninja, cwd=self.directory, env=environment, capture_output=True)
         if done.returncode != 0:
             raise SystemExit(done.stdout.decode())

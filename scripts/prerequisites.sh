@@ -86,6 +86,12 @@ need_peers() {
     need "clang-scan-deps$llvm:clang-tools$llvm"
     [ -d "$("clang$llvm" -print-resource-dir)/lib" ] || install_packages "libclang-rt$llvm-dev"
   fi
+  # AArch64 programs are linked against these libraries, and run under qemu.
+  if [ "$(uname -m)" != aarch64 ]; then
+    need qemu-aarch64:qemu-user
+    compgen -G '/usr/lib/gcc-cross/aarch64-linux-gnu/*/libstdc++.a' >/dev/null ||
+      install_packages "libstdc++-$(g++ -dumpversion)-dev-arm64-cross"
+  fi
   cmp -s "$root/scripts/requirements.txt" "$tools/installed" && return
   say "Installing scripts/requirements.txt into $tools"
   python3 -c 'import ensurepip' 2>/dev/null || install_packages python3-venv

@@ -26,7 +26,10 @@ impl PureJob<'_> {
     }
 
     fn try_run(&self, ahead: Option<Box<Ahead>>) -> io::Result<Done> {
-        let key = self.key("result", &self.pure.inputs)?;
+        let key = KeyBuilder::new("result")
+            .with(self.pure.identity)
+            .with(self.digest(&self.pure.inputs)?)
+            .finish();
         let done = self.obtain(key, ahead)?;
         if done.pure_run.is_some() || done.outcome == Outcome::UpToDate {
             self.pure.twins.succeed(key, self.outputs, &done.exit.output);
@@ -43,7 +46,7 @@ impl PureJob<'_> {
             .pure
             .shortcut
             .as_ref()
-            .map(|shortcut| self.key("subject", &shortcut.subject))
+            .map(|shortcut| self.digest(&shortcut.subject))
             .transpose()?;
         let previous = self.previous.unwrap_or_default();
         let record = |outputs, ms, peak_kb| {
@@ -72,12 +75,17 @@ impl PureJob<'_> {
                 subject.is_some_and(|subject| subject != previous.subject && !marked(subject)),
             )
         };
+        let suspects = || self.pure.suspects.iter().flat_map(|suspects| suspects().into_bytes());
         if done.exit.code != 0 {
+            if done.exit.code != 1 {
+                done.exit.output.extend(suspects());
+            }
             return Ok(done);
         }
         let Some(stamps) = self.output_stamps() else {
             // Clang's ThinLTO backend exits 0 when it cannot read its index or an import.
             done.exit.output.extend(b"hone: the command succeeded but left no output\n");
+            done.exit.output.extend(suspects());
             return Ok(Done::ran(Exit { code: 1, ..done.exit }, done.ms));
         };
         if self.pure.inputs.is_unchanged() {
@@ -151,9 +159,8 @@ impl PureJob<'_> {
         }
     }
 
-    fn key(&self, domain: &str, inputs: &InputSet) -> io::Result<Digest> {
-        let inputs = inputs.digest(&|path| self.tools.digests.of(path))?;
-        Ok(KeyBuilder::new(domain).with(self.pure.identity).with(inputs).finish())
+    fn digest(&self, files: &InputSet) -> io::Result<Digest> {
+        files.digest(&|path| self.tools.digests.of(path))
     }
 
     /// `None` if an output is missing or empty.

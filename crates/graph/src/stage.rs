@@ -69,12 +69,14 @@ pub struct Pure {
     /// A failure only leaves no outputs, for a later step to find.
     pub may_fail: bool,
     pub twins: Twins,
+    /// Names the files to suspect if the program crashes, or fails without saying so.
+    pub suspects: Option<Box<dyn Fn() -> String + Send + Sync>>,
 }
 
 impl Pure {
     pub fn new(program: Program, identity: Digest, inputs: InputSet) -> Self {
-        let (first, litter, shortcut, may_fail, twins) = Default::default();
-        Self { first, program, identity, inputs, litter, shortcut, may_fail, twins }
+        let (first, litter, shortcut, may_fail, twins, suspects) = Default::default();
+        Self { first, program, identity, inputs, litter, shortcut, may_fail, twins, suspects }
     }
 }
 

@@ -12,6 +12,7 @@ use crate::link::{Link, NewStage, Part};
 use crate::linker_line::Linker;
 use crate::modules::{FORMAT, Module};
 use crate::plan;
+use bstr::{BString, ByteSlice};
 use hone_cc::shell::quote;
 use hone_graph::{
     Command, Digest, InputSet, InputSets, KeyBuilder, Kind, Program, Pure, Shortcut, Work, path,
@@ -19,6 +20,7 @@ use hone_graph::{
 };
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 /// The endings that `-save-temps` adds to the name of the output.
 const IMPORTED: &str = ".3.import.bc";
@@ -105,6 +107,8 @@ struct Backends<'a> {
     identity: Digest,
     /// Clang, its libraries, the profiles, and any file that a flag names.
     tools: InputSet,
+    /// Those of the part's objects.
+    names: Arc<[BString]>,
 }
 
 impl<'a> Backends<'a> {
@@ -159,7 +163,17 @@ impl<'a> Backends<'a> {
         let identity =
             identity.with([code.sample_profile.is_some().into(), profile_flags.len() as u8]);
         let identity = flags.iter().fold(identity, KeyBuilder::with).finish();
-        Ok(Self { link, part, levels, flags, profile_flags, identity, tools: set_of(&files, None) })
+        let names = part.unpacked.objects.iter().map(|object| object.name.clone()).collect();
+        Ok(Self {
+            link,
+            part,
+            levels,
+            flags,
+            profile_flags,
+            identity,
+            tools: set_of(&files, None),
+            names,
+        })
     }
 
     /// Clang has one level for both halves of a backend, so where they differ it is run twice.
@@ -211,7 +225,7 @@ impl<'a> Backends<'a> {
                 let stage = if keying == Keying::WholeModules { "whole" } else { "definitions" };
                 let identity = *key.insert(identity(stage, &backend.key.0));
                 let litter = first.iter().map(|_| outputs[0].with_extension("bc")).collect();
-                let pure = Pure { first, litter, ..Pure::new(last, identity, self.tools.clone()) };
+                let pure = Pure { first, litter, ..self.pure(backend, last, identity) };
                 Work::Pure(Box::new(pure))
             }
         };
@@ -238,13 +252,28 @@ impl<'a> Backends<'a> {
         let pure = Pure {
             litter: UNWANTED.map(temporary).to_vec(),
             shortcut: Some(shortcut),
-            ..Pure::new(saving("-O0".into(), "-emit-llvm-only"), identity, self.tools.clone())
+            ..self.pure(backend, saving("-O0".into(), "-emit-llvm-only"), identity)
         };
         let description =
             format!("Importing into {}", self.part.unpacked.objects[backend.object].name);
         let stage =
             self.link.stage(Kind::LTO_IMPORT, description, START_UP_MS, Work::Pure(Box::new(pure)));
         NewStage::new(stage, temporary(IMPORTED))
+    }
+
+    /// Clang does not say which import it could not read.
+    fn pure(&self, backend: &Backend, program: Program, identity: Digest) -> Pure {
+        let (names, imports) = (self.names.clone(), backend.imports.clone());
+        let suspects = move || {
+            let names = bstr::join(", ", imports.iter().map(|&import| &names[import as usize]));
+            format!(
+                "hone: one of the modules that it imports from may be damaged: {}\n",
+                names.as_bstr()
+            )
+        };
+        let mut pure = Pure::new(program, identity, self.tools.clone());
+        pure.suspects = (!backend.imports.is_empty()).then(|| Box::new(suspects) as _);
+        pure
     }
 
     fn level_flags(&self) -> [OsString; 2] {
@@ -283,8 +312,9 @@ fn linker_flags(part: &Part, level: u8) -> Vec<String> {
         ("-fdata-sections", has_sections(1)),
         ("-faddrsig", linker == Linker::Lld || code.has_address_significance),
         ("-mrelax-relocations=no", linker == Linker::Gnu),
-        ("-vectorize-loops", level > 1),
-        ("-vectorize-slp", level > 1),
+        // `ld64.lld` leaves both at LLVM's defaults.
+        ("-vectorize-loops", level > 1 || linker == Linker::MachO),
+        ("-vectorize-slp", level > 1 && linker != Linker::MachO),
         ("-Werror", code.warnings_are_errors),
     ];
     flags.extend(switches.iter().filter(|(_, is_on)| *is_on).map(|(flag, _)| flag));

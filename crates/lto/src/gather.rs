@@ -81,7 +81,7 @@ impl Gatherer<'_> {
     /// Passes what may still be needed of an input: code generation can call a library function,
     /// or a native member that the thin link did not load.
     fn leftovers(&mut self, entry: &Entry) -> Staged<()> {
-        self.inputs.enter(entry.position.group);
+        self.inputs.enter(entry.position);
         let objects = &self.part.unpacked.objects;
         let is_left =
             |object: usize| objects[object].module().is_none() && !self.loaded.contains(&object);

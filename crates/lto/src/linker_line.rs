@@ -30,6 +30,8 @@ pub struct Position {
     pub whole_archive: bool,
     /// Between `--start-lib` and `--end-lib`.
     pub lazy: bool,
+    /// Found by `-l`, or listed by a script.
+    pub searched: bool,
     /// Loaded by `-load_hidden` or `-hidden-l`.
     pub hidden: bool,
     /// Inputs with the same number are searched as a group. Only GNU ld needs that.

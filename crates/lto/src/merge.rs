@@ -75,7 +75,7 @@ pub fn stages(link: &Link, part: &Part, groups: &[Group]) -> Staged<Vec<NewStage
     let (tools, mut script, mut stages) = (set_of(&link.tools()?, None), Vec::new(), Vec::new());
     for group in groups {
         let (modules, output) = (modules(part, group), output(part, group));
-        let flags = ["-cc1", "-triple", &modules[0].facts.triple, "-O2", "-disable-llvm-passes"];
+        let flags = ["-cc1", "-triple", &modules[0].facts.triple, "-O0"];
         let mut arguments: Vec<OsString> = flags.map(Into::into).to_vec();
         arguments.extend(["-flto=thin", "-emit-llvm-bc", "-Werror"].map(Into::into));
         for module in &modules[1..] {

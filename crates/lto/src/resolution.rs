@@ -154,6 +154,47 @@ pub fn with_symbols(part: &Part, visit: &mut dyn FnMut(Symbol<'_>) -> Staged<()>
     Ok(())
 }
 
+/// The places of the shared libraries that GNU ld has kept by the time that it generates code.
+pub fn needed_libraries(part: &Part) -> Staged<HashSet<usize>> {
+    let (mut wanted, mut defined) = (HashSet::default(), HashSet::default());
+    let mut note = |name: &[u8], is_undefined: bool, is_weak: bool| match (is_undefined, is_weak) {
+        (true, true) => {}
+        (true, false) => drop(wanted.insert(name.to_vec())),
+        (false, _) => drop(defined.insert(name.to_vec())),
+    };
+    for native in
+        part.plan.loaded.iter().filter_map(|&object| part.unpacked.objects[object].native())
+    {
+        native.with_elf(|elf| {
+            elf.symbols()?
+                .iter()
+                .for_each(|symbol| note(symbol.name, symbol.is_undefined(), symbol.is_weak()));
+            Ok(())
+        })?;
+    }
+    with_symbols(part, &mut |symbol| {
+        note(symbol.name, symbol.is_undefined, symbol.is_weak);
+        Ok(())
+    })?;
+    wanted.retain(|name| !defined.contains(name));
+
+    let mut needed = HashSet::default();
+    let entries = part.unpacked.entries.iter().enumerate();
+    for (place, entry) in
+        entries.filter(|(_, entry)| matches!(entry.content, Content::SharedLibrary))
+    {
+        let served = Native::loose(entry.file.clone()).with_elf(|elf| {
+            Ok(elf
+                .symbols()?
+                .iter()
+                .filter(|symbol| !symbol.is_undefined() && wanted.remove(symbol.name))
+                .count())
+        })?;
+        needed.extend((served > 0 || !entry.position.as_needed).then_some(place));
+    }
+    Ok(needed)
+}
+
 fn needed_by_shared_libraries(unpacked: &Unpacked) -> Staged<Watched> {
     let mut needed = Watched::default();
     let entries = unpacked.entries.iter();

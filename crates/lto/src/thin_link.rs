@@ -5,7 +5,7 @@ use crate::archive::{self, Index};
 use crate::declined::{About, Staged, decline, holds, map, update};
 use crate::layout::{self, file_name};
 use crate::link::{Link, Part};
-use crate::linker_line::{Arguments, Linker};
+use crate::linker_line::{Arguments, Linker, Position};
 use crate::merge::Merge;
 use crate::unpack::{Content, Entry, member_name};
 use bstr::ByteSlice;
@@ -72,22 +72,33 @@ pub fn write(link: &Link, part: &Part) -> Staged<Names> {
 /// A link's inputs, with the flags that go around them.
 pub struct Inputs {
     linker: Linker,
-    group: Option<usize>,
+    position: Position,
     pub arguments: Arguments,
 }
 
 impl Inputs {
     pub fn new(linker: Linker) -> Self {
-        Self { linker, group: None, arguments: Vec::new() }
+        Self { linker, position: Position::default(), arguments: Vec::new() }
     }
 
-    /// lld searches all archives at all times, and needs no groups.
-    pub fn enter(&mut self, group: Option<usize>) {
-        if self.linker == Linker::Gnu && group != self.group {
-            self.arguments.extend(self.group.map(|_| b"--end-group".to_vec()));
-            self.arguments.extend(group.map(|_| b"--start-group".to_vec()));
-            self.group = group;
+    /// Only GNU ld needs groups, or to know that what follows is static.
+    pub fn enter(&mut self, position: Position) {
+        let (old, Position { group, static_only, .. }) = (self.position, position);
+        if self.linker != Linker::Gnu {
+            return;
         }
+        if group != old.group {
+            self.arguments.extend(old.group.map(|_| b"--end-group".to_vec()));
+            self.arguments.extend(group.map(|_| b"--start-group".to_vec()));
+        }
+        if static_only != old.static_only {
+            self.arguments.push(if static_only { "-Bstatic" } else { "-Bdynamic" }.into());
+        }
+        self.position = position;
+    }
+
+    pub fn end_group(&mut self) {
+        self.enter(Position { group: None, ..self.position });
     }
 
     pub fn object(&mut self, file: &Path, is_lazy: bool) {
@@ -121,7 +132,7 @@ impl Inputs {
     }
 
     pub fn finish(mut self) -> Arguments {
-        self.enter(None);
+        self.end_group();
         self.arguments
     }
 
@@ -206,7 +217,7 @@ struct Writer<'a> {
 impl Writer<'_> {
     fn entry(&mut self, entry: &Entry) -> Staged<()> {
         let (linker, spelled) = (self.part.line.linker, path::to_bytes(&entry.file));
-        self.inputs.enter(entry.position.group);
+        self.inputs.enter(entry.position);
         match entry.content {
             Content::SharedLibrary | Content::NativeArchive => {
                 self.inputs.as_it_is(entry);
@@ -285,7 +296,16 @@ impl Writer<'_> {
             self.names.modules.extend(is_bitcode.then_some((*number, known_as)));
         }
         self.names.traced.insert(spelled.to_vec(), None);
-        self.inputs.archive(&mirror.file, entry);
+        // In searching, GNU ld shows the plugin the first member, which then comes before the others.
+        let modules = &self.part.layout.modules;
+        match mirror.file.strip_prefix(modules) {
+            Ok(inner) if entry.position.searched => {
+                self.inputs.arguments.push([b"-L", path::to_bytes(modules)].concat());
+                self.inputs
+                    .archive(path::from_bytes(&[b"-l:", path::to_bytes(inner)].concat()), entry);
+            }
+            _ => self.inputs.archive(&mirror.file, entry),
+        }
         mirror.write(self.link, &links)
     }
 }

@@ -11,6 +11,8 @@ mod instructions;
 mod metadata;
 mod module;
 
+pub use graph::Draft;
+
 use super::Bitcode;
 use super::stream::{Block, Entry};
 use serde::{Deserialize, Serialize};

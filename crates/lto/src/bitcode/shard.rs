@@ -1,5 +1,6 @@
 //! A module's shard of the thin link's index.
 
+use super::offers::Draft;
 use super::stream::{Block, Entry};
 use super::{MODULE_BLOCK, THIN_SUMMARY_BLOCK};
 use foldhash::HashMap;
@@ -7,15 +8,16 @@ use hone_graph::Digest;
 
 const PATHS_BLOCK: u64 = 19;
 const PATH_RECORD: u64 = 1;
+
+// These are spent once the imports are done. The records for devirtualisation, CFI, memory profiles
+// and stack safety are read by later passes, as any new kind may be.
+const FUNCTION_RECORD: u64 = 5;
+const VARIABLE_RECORD: u64 = 6;
+const ALIAS_RECORD: u64 = 8;
+const VERSION_RECORD: u64 = 10;
 const ID_RECORD: u64 = 16;
 const FLAGS_RECORD: u64 = 20;
-/// Functions, variables and aliases. Each starts with its number and its module's.
-const SUMMARY_RECORDS: [u64; 4] = [4, 5, 6, 8];
-
-/// With the summaries, the records that are spent once the imports are done: names and ids, the
-/// version, the flags and the block count. Those for devirtualisation, CFI, memory profiles and
-/// stack safety are read by later passes, as any new kind may be.
-const SPENT_BY_IMPORT: [u64; 5] = [9, 10, ID_RECORD, FLAGS_RECORD, 24];
+const BLOCK_COUNT_RECORD: u64 = 24;
 
 #[derive(Default)]
 pub struct Shard {
@@ -56,9 +58,17 @@ impl Shard {
                 }
                 Entry::Block(THIN_SUMMARY_BLOCK, block) => {
                     // The names of types are in the string table, which follows the module.
-                    said.extend(&bytes[block.body.start..]);
+                    let whole = &bytes[block.body.start..];
+                    let mut records = shard.read_summaries(block, &places)?;
+                    if shard.is_spent_by_import {
+                        // They come in the order of a hash table, which other modules can change.
+                        records.sort_unstable();
+                        said.extend(records.into_iter().flatten());
+                    } else {
+                        said.extend(whole);
+                    }
                     shard.digest = Digest::of(&said);
-                    return shard.read_summaries(block, &places).map(|()| shard);
+                    return Some(shard);
                 }
                 Entry::End => return None,
                 _ => {}
@@ -66,20 +76,53 @@ impl Shard {
         }
     }
 
-    fn read_summaries(&mut self, mut block: Block<'_>, places: &HashMap<u64, u32>) -> Option<()> {
-        let mut ids = HashMap::default();
+    /// Returns the records, with ids in place of the numbers that stand for them.
+    fn read_summaries(
+        &mut self,
+        mut block: Block<'_>,
+        places: &HashMap<u64, u32>,
+    ) -> Option<Vec<Vec<u8>>> {
+        let (mut ids, mut records) = (HashMap::default(), Vec::new());
         self.is_spent_by_import = true;
         while let Some(code) = block.record()? {
-            match (code, &block.operands[..]) {
+            let operands = &block.operands[..];
+            match (code, operands) {
                 (ID_RECORD, &[number, id]) => drop(ids.insert(number, id)),
                 (ID_RECORD, &[number, high, low]) => drop(ids.insert(number, high << 32 | low)),
                 (FLAGS_RECORD, &[flags]) => self.flags = flags,
-                (_, [number, module, ..]) if SUMMARY_RECORDS.contains(&code) => {
+                (FUNCTION_RECORD | VARIABLE_RECORD | ALIAS_RECORD, [number, module, ..]) => {
                     self.summaries.push((*places.get(module)?, *ids.get(number)?));
                 }
-                _ => self.is_spent_by_import &= SPENT_BY_IMPORT.contains(&code),
+                (VERSION_RECORD | BLOCK_COUNT_RECORD, _) => {}
+                // No release that is staged writes this older form of a function's summary.
+                (4, _) => return None,
+                _ => self.is_spent_by_import = false,
             }
+            if code == ID_RECORD {
+                continue;
+            }
+            let mut record = Draft::default();
+            record.words(&[code, operands.len() as u64]);
+            for (place, operand) in operands.iter().enumerate() {
+                // An alias has zero for a function that the shard does not hold.
+                let id = ids.get(operand).filter(|_| is_number(code, operands, place));
+                record.word(*id.unwrap_or(operand));
+            }
+            records.push(record.into_text());
         }
-        Some(())
+        Some(records)
+    }
+}
+
+/// Whether the operand at `place` stands for a function or variable.
+fn is_number(code: u64, operands: &[u64], place: usize) -> bool {
+    match (code, place) {
+        (FUNCTION_RECORD | VARIABLE_RECORD | ALIAS_RECORD, 0) | (ALIAS_RECORD, 3) => true,
+        (VARIABLE_RECORD, 4..) => true,
+        // What it refers to, and then what it calls, each with how often.
+        (FUNCTION_RECORD, 9..) => {
+            (place as u64 - 9).checked_sub(operands[6]).is_none_or(|call| call % 2 == 0)
+        }
+        _ => false,
     }
 }

@@ -6,9 +6,9 @@
 use super::{Gatherer, Generated};
 use crate::archive;
 use crate::declined::Staged;
-use crate::linker_line::Linker;
+use crate::linker_line::{Linker, Position};
 use crate::native::{Native, Source};
-use crate::resolution::Resolution;
+use crate::resolution::{Resolution, needed_libraries};
 use crate::unpack::{Content, Entry};
 use bstr::ByteSlice;
 use foldhash::HashSet;
@@ -34,7 +34,7 @@ impl Gatherer<'_> {
         } else {
             self.for_lld(&generated, &resolution)?;
         }
-        self.inputs.enter(None);
+        self.inputs.end_group();
         let ends_static = self.part.line.last_position.static_only;
         self.inputs.arguments.extend(ends_static.then(|| b"-Bstatic".to_vec()));
         Ok(())
@@ -80,7 +80,7 @@ impl Gatherer<'_> {
             entries[split..end].iter().map(|entry| entry.objects.start).collect();
         let mut placed = HashSet::default();
         let mut in_place = |gatherer: &mut Self, entry: &Entry| {
-            gatherer.inputs.enter(entry.position.group);
+            gatherer.inputs.enter(entry.position);
             let early =
                 gatherer.part.plan.loaded.iter().take_while(|object| Some(*object) != first);
             let own: HashSet<_> = match is_archive(entry) && later.contains(&entry.objects.start) {
@@ -96,14 +96,26 @@ impl Gatherer<'_> {
             if is_archive(entry) { Ok(()) } else { gatherer.leftovers(entry) }
         };
         before.iter().try_for_each(|entry| in_place(self, entry))?;
-        self.inputs.enter(None);
+        self.inputs.end_group();
         self.eagerly(generated, resolution, true)?;
         placed.extend(after.iter().flat_map(|entry| entry.objects.clone()));
         self.eagerly(&self.natives(&|object| !placed.contains(&object)), resolution, false)?;
-        entries[split..end].iter().try_for_each(|entry| self.leftovers(entry))?;
-        self.inputs.enter(None);
+        // A shared library that is in the link by now wins over any member that is not.
+        let needed = needed_libraries(self.part)?;
+        let (shared, others): (Vec<_>, Vec<_>) =
+            (split..end).partition(|place| needed.contains(place));
+        shared.into_iter().for_each(|place| self.needed(&entries[place]));
+        others.into_iter().try_for_each(|place| self.leftovers(&entries[place]))?;
+        self.inputs.end_group();
         let is_last = |object| after.iter().any(|entry| entry.objects.contains(&object));
         self.eagerly(&self.natives(&is_last), resolution, false)
+    }
+
+    /// It stays needed even if the references to it have been optimised away.
+    fn needed(&mut self, library: &Entry) {
+        self.inputs.enter(Position { group: None, ..library.position });
+        let name = library.arguments.last().cloned();
+        self.inputs.arguments.extend([b"--no-as-needed".to_vec()].into_iter().chain(name));
     }
 
     /// Those that were loaded, in their order.

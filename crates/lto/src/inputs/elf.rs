@@ -55,7 +55,11 @@ impl Search<'_> {
             for name in names {
                 let file = self.with_sysroot(&[&directory[..], name].join(&b'/'));
                 if self.consulted.exists(&file) {
-                    return self.file(file, Some(name.clone()), position);
+                    return self.file(
+                        file,
+                        Some(name.clone()),
+                        Position { searched: true, ..position },
+                    );
                 }
             }
         }
@@ -101,7 +105,7 @@ impl Search<'_> {
         let group = position.group.or(bytes.contains_str("GROUP").then_some(own));
         for (name, as_needed) in names {
             let as_needed = as_needed || position.as_needed;
-            self.listed(&file, name, Position { as_needed, group, ..position })?;
+            self.listed(&file, name, Position { as_needed, group, searched: true, ..position })?;
         }
         Ok(())
     }

@@ -1,7 +1,7 @@
 //! After an edit, code is generated only where it changes, and the program is a clean build's.
 
-use super::{LINK, links_as_lld_does, sandbox};
-use crate::sandbox::{Event, LLVMS, Sandbox, count};
+use super::{LINK, generated, links_as_lld_does, sandbox};
+use crate::sandbox::{LLVMS, Sandbox, count};
 use proptest::prelude::*;
 use proptest::test_runner::{RngSeed, TestRunner};
 
@@ -44,17 +44,6 @@ fn project(sandbox: Sandbox) -> Sandbox {
     sandbox
 }
 
-/// The modules for which code was generated.
-fn generated(events: &[Event]) -> String {
-    let ran = events.iter().filter(|event| event.kind == "lto-codegen" && event.result == "ran");
-    let mut names: Vec<_> = ran
-        .map(|event| event.output.rsplit('/').next().unwrap().rsplit_once('-').unwrap().0)
-        .map(|name| name.trim_end_matches('+').rsplit('+').next().unwrap())
-        .collect();
-    names.sort();
-    names.join(" ")
-}
-
 #[test]
 fn an_edit_generates_code_only_where_code_changes() {
     for (llvm, cache) in LLVMS.iter().map(|llvm| (llvm, "on")).chain([(&LLVMS[0], "off")]) {
@@ -85,6 +74,28 @@ fn an_edit_generates_code_only_where_code_changes() {
             sandbox.ok("ls \"$HONE_CACHE_DIR\" 2>/dev/null || :").is_empty(),
             cache == "off"
         );
+    }
+}
+
+/// hone leaves importing to Clang when it cannot tell what a flag does to it.
+#[test]
+fn cutoff_goes_by_clangs_import_stage_where_fingerprints_cannot_tell() {
+    for llvm in LLVMS.iter() {
+        let sandbox = project(Sandbox::new().with_llvm(llvm));
+        sandbox.edit(
+            "build.ninja",
+            "-fuse-ld=lld",
+            "-fuse-ld=lld -Wl,-mllvm,-import-full-type-definitions",
+        );
+        sandbox.ok("hone-ninja; grep -q 'what Clang makes of it' .hone/stages/*/plan.txt");
+        sandbox.edit("hub.c", "/*large*/0", "/*large*/1");
+        let events = sandbox.events("hone-ninja");
+        assert_eq!(
+            (&generated(&events)[..], count(&events, "lto-import", "ran") > 3),
+            ("hub.o", true)
+        );
+        sandbox.edit("hub.c", "/*small*/0", "/*small*/1");
+        assert_eq!(generated(&sandbox.events("hone-ninja")), "a-b.o a_b.o c.o hub.o");
     }
 }
 

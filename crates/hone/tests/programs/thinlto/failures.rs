@@ -43,12 +43,40 @@ fn damaged_bitcode_and_archives_are_named() {
 }
 
 #[test]
+fn damage_anywhere_in_a_module_is_named_or_does_no_harm() {
+    let sandbox = two_modules();
+    let sound = std::fs::read(sandbox.directory.join("value.o")).unwrap();
+    let mut failures = 0;
+    for start in (8..sound.len() - 8).step_by(sound.len() / 16) {
+        let mut bytes = sound.clone();
+        bytes[start..start + 8].fill(0xff);
+        std::fs::write(sandbox.directory.join("spoilt.o"), bytes).unwrap();
+        let output = sandbox.run(&format!("hone link -- clang {LINK} main.o spoilt.o"));
+        let is_named =
+            output.stderr.contains("spoilt.o") || output.stderr.contains("undefined symbol");
+        assert!(output.status == 0 || is_named, "at {start}: {output:?}");
+        failures += usize::from(output.status != 0);
+    }
+    assert!(failures > 8);
+}
+
+#[test]
+fn bitcode_from_a_newer_llvm_is_named() {
+    let [newest, .., oldest] = &LLVMS[..] else { return };
+    let sandbox = two_modules();
+    assert_ne!(newest, oldest);
+    let line = format!("hone link -- {}/clang {LINK} main.o value.o", oldest.display());
+    sandbox.fails(&line, &["error", "main.o is bitcode from LLVM", "newer than this Clang"]);
+}
+
+#[test]
 fn an_error_in_code_generation_fails_the_link_each_time() {
     let sandbox = compiled(
         &LLVMS[0],
         &[("main.c", "-flto=thin", "int main(void) { __asm__(\"nonsense\"); }")],
     );
-    (0..2).for_each(|_| sandbox.fails(&link("main.o"), &["nonsense"]));
+    (0..2)
+        .for_each(|_| sandbox.fails(&link("main.o"), &["nonsense", "Generating code for main.o"]));
 }
 
 #[test]

@@ -1,38 +1,8 @@
 //! Each shape of link must come out as lld's own does: behaviour, symbols, exports and the order
 //! of constructors.
 
-use super::{LINK, compiled, links_as_lld_does};
+use super::{LINK, MEMBERS, NATIVE, THIN, compiled, links_as_lld_does, mixture, part};
 use crate::sandbox::{LLVMS, Sandbox, count};
-use std::path::Path;
-
-const THIN: &str = "-flto=thin -fPIC";
-const NATIVE: &str = "-fPIC";
-
-/// A function that returns `value`, with a constructor that prints its name.
-fn part(name: &str, value: &str) -> String {
-    format!(
-        "__attribute__((constructor)) static void init(void) {{ printf(\"{name} \"); }}\nint {name}(void) {{ return {value}; }}"
-    )
-}
-
-/// Bitcode, native and regular-LTO objects: some used, some not, and one used only by another.
-fn mixture(llvm: &Path) -> Sandbox {
-    let main = "int thin(void), native(void), regular(void);\nint main(void) { printf(\"%d\", thin() + native() + regular()); }";
-    compiled(
-        llvm,
-        &[
-            ("main.c", THIN, &format!("{}\n{main}", part("first", "0"))),
-            ("thin.c", THIN, &part("thin", "1")),
-            ("native.c", NATIVE, &format!("int deep(void);\n{}", part("native", "deep()"))),
-            ("regular.c", "-flto -fPIC", &part("regular", "100")),
-            ("deep.c", THIN, &part("deep", "10")),
-            ("idle thin.c", THIN, &part("idle_thin", "0")),
-            ("idle_native.c", NATIVE, &part("idle_native", "0")),
-        ],
-    )
-}
-
-const MEMBERS: &str = "deep.o 'idle thin.o' thin.o idle_native.o regular.o native.o";
 
 #[test]
 fn objects_and_lazy_whole_and_thin_archives_of_mixed_members() {
@@ -78,39 +48,47 @@ fn objects_and_lazy_whole_and_thin_archives_of_mixed_members() {
 }
 
 #[test]
-fn the_objects_are_those_of_llds_own_backends() {
-    for flags in ["-O3", "-O2 -ggdb -gdwarf-aranges -no-pie", "-Os -march=haswell -shared"]
-        .into_iter()
-        .filter(|flags| cfg!(target_arch = "x86_64") || !flags.contains("march"))
-    {
-        let sum = "int sum(int *v, int n) { int s = 0; for (int i = 0; i < n; i++) s += v[i] * v[i]; return s; }";
-        let compile = format!("{THIN} {}", flags.replace("-no-pie", "").replace("-shared", ""));
-        let sandbox = compiled(
-            &LLVMS[0],
-            &[
-                ("a.c", &compile, sum),
-                (
-                    "b.c",
-                    &compile,
-                    "int sum(int *, int); int main(int n, char **v) { return printf(\"%d\", sum((int *)v, n)); }",
-                ),
-            ],
-        );
-        sandbox.ok(&format!("clang {LINK} {flags} a.o b.o -Wl,--save-temps=prelink -o out; hone link -- clang {LINK} {flags} a.o b.o -o out"));
-        sandbox.ok("for m in a b; do cmp out.lto.$m.o $(grep /$m.o- .hone/*/*/link.rsp); done");
+fn aarch64_programs_run_as_llds_do() {
+    for llvm in LLVMS.iter() {
+        let sandbox = Sandbox::new().with_llvm(llvm);
+        let main = "#include <cstdio>\nint twice(int); thread_local int calls;\n\
+            int main() { try { twice(-1); } catch (int at) { printf(\"%d %d\", twice(21), at); } }";
+        let twice = "extern thread_local int calls; int twice(int x) { if (++calls, x < 0) throw calls; return 2 * x; }";
+        sandbox.write("main.cc", main).write("twice.cc", twice);
+        let target = "--target=aarch64-linux-gnu";
+        sandbox
+            .ok(&format!("clang++ {target} -O2 -g -flto=thin -c *.cc; llvm-ar rc lib.a twice.o"));
+        let command = format!("clang++ {target} main.o lib.a");
+        let run = if cfg!(target_arch = "aarch64") {
+            "./out"
+        } else {
+            "qemu-aarch64 -L /usr/aarch64-linux-gnu ./out"
+        };
+        assert_eq!(links_as_lld_does(&sandbox, &command, run).1, "42 1");
     }
 }
 
 #[test]
-fn aarch64_objects_are_those_of_llds_own_backends() {
-    let sandbox = super::sandbox();
-    sandbox
-        .write("a.c", "int twice(int x) { return 2 * x; }")
-        .write("b.c", "int twice(int); void fill(int *v, int n) { while (n--) v[n] = twice(n); }");
-    let target = "--target=aarch64-linux-gnu -fPIC";
-    let link = format!("clang {target} {LINK} -nostdlib -shared a.o b.o -o out");
-    sandbox.ok(&format!("clang {target} -O2 -flto=thin -c a.c b.c; {link} -Wl,--save-temps=prelink; hone link -- {link}"));
-    sandbox.ok("for m in a b; do cmp out.lto.$m.o .hone/*/*/native/$m.o-*.o; done");
+fn a_linker_script_is_staged_unless_it_goes_by_the_names_of_files() {
+    let main = "extern int first[], last[]; __attribute__((section(\".table\"), used)) int a = 1;\n\
+        int main(void) { printf(\"%d\", (int)(last - first)); }";
+    let entry = "__attribute__((section(\".table\"), used)) int b = 2;";
+    let sandbox = compiled(&LLVMS[0], &[("main.c", THIN, main), ("entry.c", THIN, entry)]);
+    let script =
+        "SECTIONS { .table : { first = .; KEEP(*(.table)) last = .; } } INSERT AFTER .data;";
+    sandbox.write("table.ld", script);
+    let command = "clang main.o entry.o -Wl,-T,table.ld";
+    assert_eq!(links_as_lld_does(&sandbox, command, "./out").1, "2");
+    sandbox.edit("table.ld", "*(.table)", "*entry.o(.table)");
+    let output = sandbox.run(&format!("hone link -- {command} {LINK}"));
+    assert!(output.status == 0 && output.stderr.contains("table.ld names files"), "{output:?}");
+}
+
+#[test]
+fn a_warning_about_an_option_is_given_once() {
+    let sandbox = compiled(&LLVMS[0], &[("main.c", THIN, "int main(void) { return 0; }")]);
+    let output = sandbox.run(&format!("hone link -- clang {LINK} main.o -Wl,-z,nonsense"));
+    assert_eq!((output.stderr.lines().count(), output.stderr.matches("nonsense").count()), (1, 1));
 }
 
 #[test]

@@ -41,6 +41,11 @@ impl Draft {
         self.text.extend(bytes);
     }
 
+    /// The words of a draft that has no edges.
+    pub fn into_text(self) -> Vec<u8> {
+        self.text
+    }
+
     pub fn edge(&mut self, to: NodeId) {
         self.text.push(0xff);
         self.edges.push(to);
@@ -165,13 +170,15 @@ impl<'g> Fingerprints<'g> {
         self.open.drain(start..).for_each(|node| self.marks[node as usize] = FINISHED);
     }
 
-    /// Numbers the members by a walk from the one with the least content, so that it does not
+    /// Numbers the members by a walk from the one with the rarest content, so that it does not
     /// matter where the cycle was entered. Each is then known by the whole and its number.
     fn finish_cycle(&mut self, start: usize) {
         let members = self.open[start..].to_vec();
         let contents: Vec<_> = members.iter().map(|&node| self.content(node)).collect();
-        let mut order: Vec<_> =
-            (0..members.len()).min_by_key(|&member| contents[member]).into_iter().collect();
+        let mut counts = HashMap::<_, usize>::default();
+        contents.iter().for_each(|content| *counts.entry(content).or_default() += 1);
+        let rarity = |&member: &usize| (counts[&contents[member]], contents[member]);
+        let mut order: Vec<_> = (0..members.len()).min_by_key(rarity).into_iter().collect();
         let (mut numbers, mut whole) = (vec![None; members.len()], Vec::new());
         numbers[order[0]] = Some(0);
         for next in 0..members.len() {

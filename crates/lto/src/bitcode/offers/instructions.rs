@@ -9,14 +9,15 @@ const ATTACHMENTS_BLOCK: u64 = 16;
 const INVOKE: u64 = 13;
 const PHI: u64 = 16;
 const CALL: u64 = 34;
+const LOCATION: u64 = 35;
 const CALL_BRANCH: u64 = 57;
 /// In an operand bundle, stands before metadata.
 const BUNDLED_METADATA: u64 = 1 << 31;
 
 /// The operands of a record, and whether it has a result. Each letter is one: `v` a value counted
 /// back from this one, `V` the same with a type after it if it is defined later, `x` a value by its
-/// number, `t` a type, `m` metadata or none, `M` metadata, `n` a number or a basic block. The
-/// letters of the second part repeat.
+/// number, `t` a type, `m` metadata or none, `M` metadata, `n` a number or a basic block, `-` an
+/// atom group. The letters of the second part repeat.
 fn layout(code: u64) -> Option<(&'static str, &'static str, bool)> {
     Some(match code {
         // Binary operations and comparisons; casts; negation, freeze and extractvalue.
@@ -46,7 +47,7 @@ fn layout(code: u64) -> Option<(&'static str, &'static str, bool)> {
         // The count of basic blocks; unreachable; the last location again; fence.
         1 | 15 | 33 | 36 => ("", "n", false),
         // A location; an operand bundle; the functions that take the address of a block.
-        35 => ("nnmmnnn", "", false),
+        LOCATION => ("nnmmn-n", "", false),
         55 => ("n", "V", false),
         60 => ("", "x", false),
         // Debug records.
@@ -75,7 +76,7 @@ impl Reader<'_> {
         let Shape::Function { parameters, .. } = self.shape(own_type)? else { return None };
         self.values.resize(shared_values + parameters.len(), None);
         self.function = Some((id, shared_values));
-        let (mut draft, mut results) = (Draft::default(), 0);
+        let (mut draft, mut results, mut atoms) = (Draft::default(), 0, Vec::new());
         loop {
             match block.next()? {
                 Entry::End => break,
@@ -83,6 +84,7 @@ impl Reader<'_> {
                     let (operands, next_value) =
                         (&block.operands[..], self.values.len() as u32 + results);
                     draft.words(&[code, operands.len() as u64]);
+                    atoms.extend(operands.get(5).filter(|_| code == LOCATION));
                     let body = Body { reader: self, draft: &mut draft, operands, next_value };
                     results += u32::from(body.instruction(code)?);
                 }
@@ -96,6 +98,7 @@ impl Reader<'_> {
                 Entry::Block(..) => return None,
             }
         }
+        draft.words(&ranks(&atoms));
         self.values.truncate(shared_values);
         self.metadata.truncate(shared_metadata);
         self.function = None;
@@ -122,6 +125,15 @@ impl Reader<'_> {
         }
         Some(())
     }
+}
+
+/// An atom group ties together the instructions of one step in the source. Copies of code get their
+/// numbers from a counter that all functions share, but only the order of the numbers has any effect.
+fn ranks(atoms: &[u64]) -> Vec<u64> {
+    let mut sorted = [&[0], atoms].concat();
+    sorted.sort_unstable();
+    sorted.dedup();
+    atoms.iter().map(|atom| sorted.partition_point(|other| other < atom) as u64).collect()
 }
 
 impl Body<'_, '_> {
@@ -195,6 +207,7 @@ impl Body<'_, '_> {
                     self.operand(b't')?;
                 }
             }
+            b'-' => {}
             b'x' => self.reader.value(self.draft, operand)?,
             b't' => self.draft.edge(self.reader.type_node(operand)?),
             b'm' if operand != 0 => self.draft.edge(self.reader.metadata_node(operand - 1)?),
