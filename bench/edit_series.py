@@ -77,7 +77,9 @@ def matching(*patterns: str, without: str = "") -> Callable[[Path], list[Path]]:
 
 
 def protobuf_libraries(root: Path) -> list[Path]:
-    lists = (root / "cmake" / f"lib{name}.cmake" for name in ("protoc", "protobuf", "protobuf-lite"))
+    lists = (
+        root / "cmake" / f"lib{name}.cmake" for name in ("protoc", "protobuf", "protobuf-lite")
+    )
     names = (name for file in lists for name in re.findall(r"/(src/\S+\.cc)", file.read_text()))
     return [root / name for name in dict.fromkeys(names)]
 

@@ -19,6 +19,14 @@ class Link:
     backends: int
 
 
+def count_backends(events: Path) -> int:
+    actions = [json.loads(line) for line in events.read_text().splitlines()]
+    done = [(action.get("kind"), action.get("result")) for action in actions]
+    if not any(kind == "lto-link" for kind, _ in done):
+        raise SystemExit("hone did not stage the link")
+    return done.count(("lto-codegen", "ran"))
+
+
 class Build:
     def __init__(self, program: Program, debug: bool, llvm: str, ninja: Path, where: Path) -> None:
         self.program, self.ninja, self.directory = program, ninja, where
@@ -45,6 +53,7 @@ rule ar
     def compile(self) -> None:
         # Going by the preprocessed text, ccache would keep the checksums of old headers.
         environment = os.environ | {"CCACHE_NOHASHDIR": "1", "CCACHE_DEPEND": "1"}
+        environment.setdefault("CCACHE_DIR", str(self.directory / "ccache"))
         done = subprocess.run(self.ninja, cwd=self.directory, env=environment, capture_output=True)
         if done.returncode != 0:
             raise SystemExit(done.stdout.decode())
@@ -61,16 +70,12 @@ rule ar
         cpu = self.link([*self.command, "-Wl,--thinlto-cache-dir=cache"], {})
         return Link(cpu, entries() - before)
 
-    def link_with_hone(self, hone: Path, settings: dict[str, str] | None = None) -> Link:
+    def link_with_hone(self, hone: Path) -> Link:
         events = self.directory / "events"
         events.write_text("")
         variables = {"HONE_EVENTS": str(events), "HONE_CACHE_DIR": str(self.directory / "store")}
-        cpu = self.link([str(hone), "link", "--", *self.command], variables | (settings or {}))
-        actions = [json.loads(line) for line in events.read_text().splitlines()]
-        if not any(action.get("kind") == "lto-link" for action in actions):
-            raise SystemExit("hone did not stage the link")
-        ran = [(action.get("kind"), action.get("result")) for action in actions]
-        return Link(cpu, ran.count(("lto-codegen", "ran")))
+        cpu = self.link([str(hone), "link", "--", *self.command], variables)
+        return Link(cpu, count_backends(events))
 
     def check_against_a_clean_link(self, hone: Path) -> None:
         """The last link must have been hone's."""

@@ -16,8 +16,12 @@ LAYOUT = "e-m:e-p270:32:32-p271:32:32-p272:64:64-i64:64-i128:128-f80:128-n8:16:3
 
 def module(number: int, count: int, imports: int) -> str:
     """Defines one small function, and a large one that calls those of other modules."""
-    others = [(number + step) % count for step in random.Random(number).sample(range(1, count), imports)]
-    calls = "".join(f"  %v{n + 1} = call i32 @small{other}(i32 %v{n})\n" for n, other in enumerate(others))
+    others = [
+        (number + step) % count for step in random.Random(number).sample(range(1, count), imports)
+    ]
+    calls = "".join(
+        f"  %v{n + 1} = call i32 @small{other}(i32 %v{n})\n" for n, other in enumerate(others)
+    )
     return (
         f'source_filename = "m{number}.c"\ntarget datalayout = "{LAYOUT}"\n{TARGET}'
         + "".join(f"declare i32 @small{other}(i32)\n" for other in others)
@@ -41,7 +45,9 @@ def generate(directory: Path, count: int, imports: int, llvm: str) -> None:
 def own_cost(pid: int) -> tuple[float, float]:
     """The CPU seconds of a process without its children, and its peak megabytes."""
     fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
-    status = dict(line.split(":", 1) for line in Path(f"/proc/{pid}/status").read_text().splitlines())
+    status = dict(
+        line.split(":", 1) for line in Path(f"/proc/{pid}/status").read_text().splitlines()
+    )
     ticks = int(fields[11]) + int(fields[12])
     return ticks / os.sysconf("SC_CLK_TCK"), int(status["VmHWM"].split()[0]) / 1024
 

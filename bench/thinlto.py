@@ -50,7 +50,8 @@ def main() -> None:
         "--no-verify", action="store_true", help="do not compare the last link with a clean one"
     )
     given = parser.parse_args()
-    os.environ["CCACHE_DIR"] = str((given.ccache or given.scratch / "ccache").absolute())
+    if given.ccache:
+        os.environ["CCACHE_DIR"] = str(given.ccache.absolute())
     for name in given.programs:
         for debug in {"off": [False], "on": [True], "both": [False, True]}[given.debug]:
             where = given.scratch / name

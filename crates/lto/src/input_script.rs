@@ -33,14 +33,14 @@ pub fn parse(text: &[u8]) -> Option<Vec<(&[u8], bool)>> {
 /// start-up files keep theirs.
 pub fn names_files(text: &[u8]) -> bool {
     const COMMANDS: [&str; 6] = ["INPUT", "GROUP", "INCLUDE", "STARTUP", "SEARCH_DIR", "OUTPUT"];
-    const TAKE_ARGUMENTS: &[u8] = b"ABCDEFGHIJKLMNOPQRSTUVWXYZ_0123456789";
+    const KEYWORDS_AND_OPERATORS: &[u8] = b"ABCDEFGHIJKLMNOPQRSTUVWXYZ_0123456789*/&|~!?<>:";
     let Some(tokens) = tokenize(text) else { return true };
     let is_file = |token: &[u8]| {
         let name = token.rsplit(|byte| b"{}=+-".contains(byte)).next().unwrap_or_default();
         // Before a bracket stands a keyword, an operator, an output section or a pattern of files.
-        !name.iter().all(|byte| TAKE_ARGUMENTS.contains(byte) || b"*/&|~!?<>:".contains(byte))
-            && !(name.starts_with(b".") && !name.contains(&b'/'))
-            && !name.starts_with(b"*crt")
+        let is_keyword = name.iter().all(|byte| KEYWORDS_AND_OPERATORS.contains(byte));
+        let is_section = name.starts_with(b".") && !name.contains(&b'/');
+        !(is_keyword || is_section || name.starts_with(b"*crt"))
     };
     let mut excluding = false;
     tokens.windows(2).any(|pair| {

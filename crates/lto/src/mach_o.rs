@@ -12,6 +12,7 @@ const ENDIAN: LittleEndian = LittleEndian;
 
 /// A processor's type and subtype.
 type Processor = (u32, u32);
+type Part = (Option<Processor>, Range<usize>);
 
 fn processor(architecture: &str) -> Option<Processor> {
     match architecture {
@@ -31,7 +32,7 @@ pub fn is_object(bytes: &[u8]) -> bool {
 }
 
 /// The parts of a universal file. Any other file is one part, for no processor.
-pub fn parts(bytes: &[u8]) -> Result<Vec<(Option<Processor>, Range<usize>)>, &'static str> {
+pub fn parts(bytes: &[u8]) -> Result<Vec<Part>, &'static str> {
     const DAMAGED: &str = "the universal file is damaged";
     if !bytes.starts_with(&macho::FAT_MAGIC.to_be_bytes()) {
         return Ok(vec![(None, 0..bytes.len())]);
@@ -85,7 +86,7 @@ fn reference(name: u32, flags: u16) -> Entry {
 }
 
 #[derive(Default)]
-pub(crate) struct Object<'a> {
+pub struct Object<'a> {
     bytes: &'a [u8],
     command: Option<&'a SymtabCommand<LittleEndian>>,
     symbols: Vec<(&'a [u8], &'a Entry)>,
