@@ -34,6 +34,11 @@ const UNWANTED: [&str; 7] = [
     ".5.precodegen.bc",
 ];
 
+/// Unlike a thread of the linker, each backend starts with an empty heap. Growing that in huge pages,
+/// and keeping more freed blocks at hand, wins back some of the cost of starting a process.
+const ALLOCATOR: &str =
+    "glibc.malloc.hugetlb=1:glibc.malloc.top_pad=2097152:glibc.malloc.tcache_count=256";
+
 const BITCODE_BYTES_PER_MS: usize = 200;
 const START_UP_MS: u32 = 40;
 
@@ -80,15 +85,13 @@ pub fn stages(link: &Link, part: &Part, stages: &mut Vec<NewStage>) -> Staged<()
     publish(&file, &script).about(&file)
 }
 
-/// A run of Clang with no environment but what finds its libraries, which are among the inputs.
+/// A run of Clang with no environment but what tunes its allocator, and what finds its libraries,
+/// which are among the inputs.
 pub fn clang(link: &Link, arguments: Vec<OsString>) -> Program {
-    let environment =
+    let libraries =
         std::env::var_os("LD_LIBRARY_PATH").map(|value| ("LD_LIBRARY_PATH".into(), value));
-    Program {
-        path: link.shell.clang.clone(),
-        arguments,
-        environment: environment.into_iter().collect(),
-    }
+    let environment = [("GLIBC_TUNABLES".into(), ALLOCATOR.into())].into_iter().chain(libraries);
+    Program { path: link.shell.clang.clone(), arguments, environment: environment.collect() }
 }
 
 pub fn shell_line(program: &Program) -> Vec<u8> {
@@ -154,9 +157,8 @@ impl<'a> Backends<'a> {
             let value = flag.rsplit_once('=').map(|(_, value)| value);
             Some(Path::new(value.or((!flag.starts_with('-')).then_some(flag))?))
         });
-        // Most values are no files, but one that becomes a file is found then.
         files.extend(
-            named.filter(|file| file.is_file() && link.consulted.exists(file)).map(Into::into),
+            named.filter(|file| !file.is_dir() && link.consulted.exists(file)).map(Into::into),
         );
 
         let identity = KeyBuilder::new("thinlto backend").with(FORMAT.to_le_bytes()).with(levels);

@@ -232,7 +232,7 @@ impl Link {
         for part in progress.parts.iter().filter(|part| backend::goes_by_fingerprints(self, part)) {
             let objects = part.plan.thin.iter().map(|&object| &part.unpacked.objects[object]);
             let modules = objects.filter_map(|object| Some((&object.name, object.module()?)));
-            let unread: Vec<_> = modules.filter(|(_, module)| module.is_unread()).collect();
+            let unread: Vec<_> = modules.filter(|(_, module)| module.claim_reading()).collect();
             for batch in unread.chunks(unread.len().div_ceil(MOST_IMPORT_STEPS).max(1)) {
                 let modules: Vec<_> = batch.iter().map(|&(_, module)| module.clone()).collect();
                 let output = part.layout.named_after(layout::NATIVE, &modules[0].file, "offers");

@@ -10,6 +10,7 @@ use foldhash::HashMap;
 use hone_graph::{Digest, Stamp, checksum, publish};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 /// Changes with what is recorded, and with how copies and fingerprints are made.
@@ -34,15 +35,15 @@ pub struct Module {
     /// Of the copy.
     pub digest: Digest,
     pub facts: Arc<Facts>,
-    /// The copy was written in this build.
-    is_fresh: bool,
+    /// The copy was written in this build, and no link has yet undertaken to read it.
+    is_unread: AtomicBool,
     offers: OnceLock<Result<Offers, Unread>>,
 }
 
 impl Module {
-    /// Whether `offers` has work to do that no earlier build has done.
-    pub fn is_unread(&self) -> bool {
-        self.is_fresh && self.offers.get().is_none()
+    /// Whether `offers` has work to do that no earlier build has done. Only one link is told so.
+    pub fn claim_reading(&self) -> bool {
+        self.is_unread.swap(false, Ordering::Relaxed)
     }
 
     pub fn offers(&self) -> Result<&Offers, Unread> {
@@ -109,7 +110,7 @@ impl Modules {
         }
         let (digest, is_fresh) = write_copy(original, met.content, &replaced, &file)?;
         let (facts, offers) = (met.facts.clone(), OnceLock::new());
-        let module = Arc::new(Module { file, digest, facts, is_fresh, offers });
+        let module = Arc::new(Module { file, digest, facts, is_unread: is_fresh.into(), offers });
         met.copies.push(module.clone());
         Ok(module)
     }

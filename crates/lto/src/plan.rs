@@ -63,7 +63,8 @@ impl Plan {
             match names.traced.get(name) {
                 Some(object) => plan.loaded.extend(object),
                 // What objects ask for is loaded after code generation, and so by the native link.
-                None if line.linker == Linker::MachO && !is_own(part, name) => {}
+                None if line.linker == Linker::MachO
+                    && !name.starts_with(path::to_bytes(&layout.modules)) => {}
                 None => {
                     return decline(format!(
                         "the linker loaded {}, which its command does not name",
@@ -202,17 +203,4 @@ fn check_version(part: &Part, banner: &[u8]) -> Staged<()> {
         _ if major_version(banner, "LLD ") == Some(version) => Ok(()),
         _ => Err(Declined::Toolchain(format!("lld is not of Clang's version, {version}"))),
     }
-}
-
-/// Whether a name in the trace is of something that hone should have recognised.
-fn is_own(part: &Part, name: &[u8]) -> bool {
-    let file = name.rsplit_once_str("(").map_or(name, |(archive, _)| archive);
-    let real = path::from_bytes(file).canonicalize().ok();
-    let mut entries = part.unpacked.entries.iter().filter(|entry| !entry.objects.is_empty());
-    name.starts_with(path::to_bytes(&part.layout.modules))
-        || entries.any(|entry| {
-            entry.file.file_name() == path::from_bytes(file).file_name()
-                && entry.file.canonicalize().ok() == real
-                && !part.names.traced.contains_key(file)
-        })
 }

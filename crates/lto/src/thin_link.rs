@@ -124,9 +124,7 @@ impl Inputs {
     /// For a shared library, or an archive that is not unpacked.
     pub fn as_it_is(&mut self, entry: &Entry) {
         match entry.content {
-            Content::NativeArchive if self.linker != Linker::MachO => {
-                self.archive(&entry.file, entry)
-            }
+            Content::NativeArchive => self.archive(&entry.file, entry),
             _ => self.arguments.extend_from_slice(&entry.arguments),
         }
     }

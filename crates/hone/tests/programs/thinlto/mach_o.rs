@@ -194,6 +194,32 @@ fn stubs_frameworks_and_what_objects_ask_for_are_linked() {
 }
 
 #[test]
+fn devirtualisation_sanitizers_profiles_and_llvm_options_reach_the_backends() {
+    let base = "struct Base { virtual int value(int); }; Base *make();\n";
+    let sandbox = compiled(&LLVMS[0], "x86_64", &[]);
+    sandbox.write(
+        "main.cc",
+        &format!("{base}int main(int n, char **) {{ return make()->value(n); }}"),
+    );
+    sandbox.write("base.cc", &format!("{base}int Base::value(int n) {{ return n > 3 ? n : value(n + 2) * 3; }}\nBase *make() {{ return new Base; }}"));
+    for (flags, link_flags, symbol) in [
+        (
+            "-fvisibility=hidden -fwhole-program-vtables",
+            "-Wl,-mllvm,-inline-threshold=0,--lto-O1",
+            "_main",
+        ),
+        ("-fvisibility=hidden -fsplit-lto-unit -fsanitize=cfi", "", "_main"),
+        ("-fsanitize=address", "-fno-sanitize-link-runtime", "asan"),
+        ("-fcs-profile-generate", "", "profc"),
+    ] {
+        sandbox.ok(&format!("{} {THIN} {flags} -c main.cc base.cc", clang("x86_64")));
+        let arguments = format!("main.o base.o {flags} {link_flags} -Wl,-undefined,dynamic_lookup");
+        let (_, symbols) = links_as_ld64_does(&sandbox, "x86_64", &arguments);
+        assert!(symbols.contains(symbol), "{flags}: {symbols}");
+    }
+}
+
+#[test]
 fn the_weak_definition_that_wins_in_lld_wins() {
     let source = |name: &str, value: u32| {
         format!(

@@ -30,7 +30,10 @@ fn links_that_run_at_once_do_identical_work_once() {
         let events =
             sandbox.events(&format!("HONE_CACHE={cache} hone-ninja -j16; ./a; ./b; ./c; ./d"));
         assert_eq!(generated(&events), "a.o b.o c.o d.o library.o");
-        assert_eq!(count(&events, "lto-codegen", "restored"), 3);
+        assert_eq!(
+            (count(&events, "lto-codegen", "restored"), count(&events, "lto-import", "ran")),
+            (3, 5)
+        );
         assert_eq!(sandbox.ok("ls .hone/stages/modules | wc -l").trim(), "5");
     }
 }
