@@ -9,10 +9,10 @@ use rustix::process::{
 };
 use std::ffi::{OsStr, OsString};
 use std::io;
-use std::os::fd::OwnedFd;
+use std::os::fd::{OwnedFd, RawFd};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{self, Child, ExitStatus, Stdio};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 use wait4::Wait4;
 
 type Variables = [(OsString, OsString)];
@@ -24,6 +24,7 @@ pub struct LocalRunner {
     spares_stdout: bool,
     can_poll_processes: bool,
     may_trace: bool,
+    needed_descriptors: OnceLock<Vec<RawFd>>,
     children: Mutex<Children>,
 }
 
@@ -46,7 +47,14 @@ impl LocalRunner {
             variables.extend(directory.map(|directory| ("PWD".into(), directory.into())));
         }
         let can_poll_processes = pidfd_open(getpid(), PidfdFlags::empty()).is_ok();
-        Self { variables, spares_stdout, can_poll_processes, may_trace, children: Mutex::default() }
+        Self {
+            variables,
+            spares_stdout,
+            can_poll_processes,
+            may_trace,
+            needed_descriptors: OnceLock::new(),
+            children: Mutex::default(),
+        }
     }
 
     fn children(&self) -> MutexGuard<'_, Children> {
@@ -198,7 +206,10 @@ impl Runner for LocalRunner {
         streams: Streams,
         watch: Watch<'_>,
     ) -> io::Result<Exit> {
-        tracer::trace(watch, || self.run_with(&Command::Shell(line.to_vec()), variables, streams))?
+        let needed = self.needed_descriptors.get_or_init(tracer::needed_descriptors);
+        tracer::trace(watch, needed, || {
+            self.run_with(&Command::Shell(line.to_vec()), variables, streams)
+        })?
     }
 
     fn stop(&self, signal: Signal, console: bool) {

@@ -1,8 +1,12 @@
 //! Hearing Ctrl-C and its kin while a build runs.
 
 use rustix::process::Signal as Raw;
-use signal_hook::iterator::{Handle, Signals};
-use std::io;
+use signal_hook::{flag, low_level::pipe};
+use std::io::{self, Read};
+use std::os::fd::{AsRawFd, RawFd};
+use std::os::unix::net::UnixStream;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread;
 
 const INTERRUPTING: [Raw; 3] = [Raw::INT, Raw::TERM, Raw::HUP];
@@ -20,41 +24,69 @@ impl Signal {
 }
 
 /// While this lives, an interrupting signal calls a function and does not end the process.
-pub struct SignalWatch(Handle);
+pub struct SignalWatch(());
 
-mod default_action {
-    use std::sync::atomic::{AtomicBool, Ordering};
-    use std::sync::{Arc, OnceLock};
+/// A handler cannot be removed again, so they stay, and end the process when nobody watches.
+struct Handlers {
+    is_unwatched: Arc<AtomicBool>,
+    descriptors: Vec<RawFd>,
+    heard: Option<Box<dyn Fn(Signal) + Send>>,
+}
 
-    /// A handler cannot be removed again, so one stays that ends the process when nobody watches.
-    pub fn set(enabled: bool) {
-        static ENABLED: OnceLock<Arc<AtomicBool>> = OnceLock::new();
-        let flag = ENABLED.get_or_init(|| {
-            let flag = Arc::new(AtomicBool::new(enabled));
-            for signal in super::INTERRUPTING {
-                let _ =
-                    signal_hook::flag::register_conditional_default(signal.as_raw(), flag.clone());
+fn handlers() -> MutexGuard<'static, Option<Handlers>> {
+    static HANDLERS: Mutex<Option<Handlers>> = Mutex::new(None);
+    HANDLERS.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Handlers {
+    fn install() -> io::Result<Self> {
+        let (is_unwatched, latest) =
+            (Arc::new(AtomicBool::new(true)), Arc::new(AtomicUsize::new(0)));
+        let ((mut reader, writer), mut descriptors) = (UnixStream::pair()?, Vec::new());
+        for signal in INTERRUPTING.map(Raw::as_raw) {
+            let writer = writer.try_clone()?;
+            descriptors.push(writer.as_raw_fd());
+            flag::register_conditional_default(signal, is_unwatched.clone())?;
+            flag::register_usize(signal, latest.clone(), signal as usize)?;
+            pipe::register(signal, writer)?;
+        }
+        thread::Builder::new().spawn(move || {
+            while reader.read_exact(&mut [0]).is_ok() {
+                let signal = Signal::interrupting(latest.load(Ordering::SeqCst) as i32);
+                if let (Some(signal), Some(Self { heard: Some(heard), .. })) =
+                    (signal, &*handlers())
+                {
+                    heard(signal);
+                }
             }
-            flag
-        });
-        flag.store(enabled, Ordering::SeqCst);
+        })?;
+        Ok(Self { is_unwatched, descriptors, heard: None })
     }
 }
 
 impl SignalWatch {
     pub fn start(heard: impl Fn(Signal) + Send + 'static) -> io::Result<Self> {
-        let mut signals = Signals::new(INTERRUPTING.map(Raw::as_raw))?;
-        let watch = Self(signals.handle());
-        default_action::set(false);
-        thread::Builder::new()
-            .spawn(move || signals.forever().filter_map(Signal::interrupting).for_each(heard))?;
-        Ok(watch)
+        let handlers = &mut *handlers();
+        let handlers = match handlers {
+            Some(handlers) => handlers,
+            None => handlers.insert(Handlers::install()?),
+        };
+        handlers.heard = Some(Box::new(heard));
+        handlers.is_unwatched.store(false, Ordering::SeqCst);
+        Ok(Self(()))
     }
 }
 
 impl Drop for SignalWatch {
     fn drop(&mut self) {
-        default_action::set(true);
-        self.0.close();
+        if let Some(handlers) = &mut *handlers() {
+            handlers.is_unwatched.store(true, Ordering::SeqCst);
+            handlers.heard = None;
+        }
     }
+}
+
+/// What the handlers write to, on whichever thread they run.
+pub(crate) fn descriptors() -> Vec<RawFd> {
+    handlers().iter().flat_map(|handlers| handlers.descriptors.clone()).collect()
 }

@@ -13,6 +13,7 @@ mod tests;
 use calls::Decoder;
 use kernel::Listener;
 use std::io;
+use std::os::fd::RawFd;
 use std::sync::LazyLock;
 use std::sync::mpsc::sync_channel;
 use std::thread;
@@ -54,10 +55,11 @@ pub struct Watch<'a> {
 pub fn availability() -> Result<(), String> {
     static TRIAL: LazyLock<Result<(), String>> = LazyLock::new(|| {
         kernel::check_release()?;
+        std::fs::metadata("/proc/self/fd").map_err(|_| "/proc is not mounted")?;
         let mut works = false;
         let see = &mut |access: Access<'_>| works |= access == Access::Execute(b"/");
         let attempt = || drop(std::process::Command::new("/").status());
-        match trace(Watch { reads_links: false, see }, attempt) {
+        match trace(Watch { reads_links: false, see }, &needed_descriptors(), attempt) {
             Err(error) if error.kind() == io::ErrorKind::ResourceBusy => {
                 Err("hone is itself being traced".to_owned())
             }
@@ -69,17 +71,35 @@ pub fn availability() -> Result<(), String> {
     TRIAL.clone()
 }
 
+/// Those that commands inherit, such as job slots, and those of signal handlers.
+pub fn needed_descriptors() -> Vec<RawFd> {
+    let open = std::fs::read_dir("/proc/self/fd").into_iter().flatten().flatten();
+    let open = open.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
+    let inherited = open.filter(|&descriptor| kernel::is_inherited(descriptor));
+    let mut needed: Vec<_> = inherited.chain(0..3).chain(crate::signals::descriptors()).collect();
+    needed.sort();
+    needed.dedup();
+    needed
+}
+
 /// Runs `work`, and watches the processes that it starts. After an error, it has not been run.
-pub fn trace<T: Send>(watch: Watch<'_>, work: impl FnOnce() -> T + Send) -> io::Result<T> {
+/// Of the descriptors that are open, it may use only the `needed` ones.
+pub fn trace<T: Send>(
+    watch: Watch<'_>,
+    needed: &[RawFd],
+    work: impl FnOnce() -> T + Send,
+) -> io::Result<T> {
     kernel::prepare_allocator();
     let (sender, receiver) = sync_channel(1);
     thread::scope(|scope| {
         let starter = thread::Builder::new().spawn_scoped(scope, move || {
             let listener = Listener::install(&calls::watched(watch.reads_links))?;
             let _ = sender.send((listener, kernel::thread_id()));
-            let result = work();
+            // A new process waits for the listener before it can `exec`. If it held a copy of the
+            // listener, it would wait for ever once hone was killed, and keep hone's locks too.
+            let result = kernel::keep_only(needed).map(|()| work());
             calls::signal_end();
-            Ok(result)
+            result
         })?;
         if let Ok((listener, starter_id)) = receiver.recv() {
             supervise(listener, starter_id, watch.see);

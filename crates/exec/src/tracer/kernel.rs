@@ -4,7 +4,7 @@
 use libc::{c_long, sock_filter};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use std::io;
-use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
+use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
 use std::sync::Once;
 use std::time::Duration;
 
@@ -133,11 +133,7 @@ impl Listener {
             }
             // It must keep no lock, pipe or directory of the build's, nor hone's signal handlers.
             libc::dup2(self.0.as_raw_fd(), 0);
-            if libc::syscall(libc::SYS_close_range, 1u32, u32::MAX, 0u32) != 0 {
-                for descriptor in 1..1 << 16 {
-                    libc::close(descriptor);
-                }
-            }
+            libc::syscall(libc::SYS_close_range, 1u32, u32::MAX, 0u32);
             libc::chdir(c"/".as_ptr());
             for signal in [libc::SIGINT, libc::SIGTERM, libc::SIGHUP] {
                 libc::signal(signal, libc::SIG_DFL);
@@ -170,14 +166,35 @@ pub fn thread_id() -> u32 {
     unsafe { libc::syscall(libc::SYS_gettid) as u32 }
 }
 
-/// Before 5.8, a listener cannot tell when its processes have gone.
+/// Gives the calling thread descriptors of its own: only `kept`, which must be in order.
+pub fn keep_only(kept: &[RawFd]) -> io::Result<()> {
+    let starts = [0].into_iter().chain(kept.iter().map(|&it| it as u32 + 1));
+    let gaps: Vec<_> = starts.zip(kept.iter().map(|&it| it as u32).chain([u32::MAX])).collect();
+    // The last gap comes first, so that the kernel need not copy what lies in it.
+    for (start, end) in gaps.into_iter().rev().filter(|(start, end)| start < end) {
+        let last = if end == u32::MAX { end } else { end - 1 };
+        // SAFETY: other threads keep their descriptors, and this one uses only those that it goes on to open.
+        check(unsafe {
+            libc::syscall(libc::SYS_close_range, start, last, libc::CLOSE_RANGE_UNSHARE)
+        })?;
+    }
+    Ok(())
+}
+
+pub fn is_inherited(descriptor: RawFd) -> bool {
+    // SAFETY: it only asks, and a number that is not open is an error.
+    let flags = unsafe { libc::fcntl(descriptor, libc::F_GETFD) };
+    flags >= 0 && flags & libc::FD_CLOEXEC == 0
+}
+
+/// `close_range` came in 5.9, and a listener has known when its processes have gone since 5.8.
 pub fn check_release() -> Result<(), String> {
     let system = rustix::system::uname();
     let release = system.release().to_string_lossy();
     let numbers = release.split(['.', '-']).take(2).map(|part| part.parse().unwrap_or(0));
     match numbers.collect::<Vec<u32>>() {
         _ if ARCHITECTURE == 0 => Err("hone traces only on x86-64 and AArch64".into()),
-        version if version[..] < [5, 8][..] => Err(format!("Linux {release} is older than 5.8")),
+        version if version[..] < [5, 9][..] => Err(format!("Linux {release} is older than 5.9")),
         _ => Ok(()),
     }
 }

@@ -57,7 +57,7 @@ fn a_build_that_is_killed_at_any_instant_is_finished_by_the_next() {
         let forget = if round % 3 == 0 { "hone cache gc --max-size 0;" } else { "" };
         // The compilers that it leaves behind hold the pipe until they have gone.
         sandbox.ok(&format!(
-            "{forget} {}; (hone-ninja 9>&1 & sleep 0.{ms:03}; kill -KILL $! || true) | cat",
+            "{forget} {}; (hone-ninja 9>&1 & sleep 0.{ms:03}; kill -KILL $! || true) | timeout 100 cat",
             set(value)
         ));
         let value = (value + round % 2) % 3;
