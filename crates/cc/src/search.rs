@@ -13,7 +13,18 @@ pub fn resolve_compiler(name: &OsStr) -> Option<PathBuf> {
     let namesakes = candidates(Path::new(name).file_name()?);
     let mut real =
         find_program(name).into_iter().chain(namesakes).filter_map(|path| path.canonicalize().ok());
-    real.find(|path| !path.ends_with("ccache") && !path.ends_with("sccache"))
+    real.find(|path| !is_cache(path))
+}
+
+/// If `name` is a link to ccache or sccache, the program that it would run.
+pub fn unmask(name: &OsStr) -> Option<PathBuf> {
+    let is_launcher = |path: &PathBuf| path.canonicalize().is_ok_and(|real| is_cache(&real));
+    find_program(name).filter(is_launcher)?;
+    candidates(Path::new(name).file_name()?).find(|path| !is_launcher(path))
+}
+
+fn is_cache(real: &Path) -> bool {
+    real.ends_with("ccache") || real.ends_with("sccache")
 }
 
 pub fn search_path() -> Vec<PathBuf> {

@@ -125,8 +125,7 @@ impl TracedJob {
                 .for_each(|file| drop(fs::remove_file(path::from_bytes(file))));
         }
         let terms = self.subject.purity.terms();
-        let mut recording =
-            Recording::new(&tools.observer, &self.subject, self.is_stage, &declared);
+        let mut recording = Recording::new(&tools.observer, self, &declared);
         let mut variables = terms.variables.clone();
         // Tools would otherwise record whichever link the shell had come through.
         variables.push(("PWD".into(), path::from_bytes(tools.observer.directory()).into()));

@@ -17,6 +17,7 @@ use std::sync::{Arc, LazyLock};
 const PORTABLE: &str = "portable commands";
 const GENERATORS: &str = "generators";
 const LTO: &str = "ThinLTO";
+const UNMASKING: &str = "the compiler behind ccache, which PATH chooses,";
 
 /// All that shapes commands besides the graph.
 #[derive(Clone, Default)]
@@ -34,6 +35,7 @@ impl CommandSettings {
             (PORTABLE, self.checkout.is_some().to_string()),
             (GENERATORS, format!("{:?}", self.generators)),
             (LTO, self.lto.fingerprint()),
+            (UNMASKING, std::env::var_os("PATH").unwrap_or_default().display().to_string()),
         ]
     }
 }
@@ -51,7 +53,8 @@ pub struct CommandFrontEnd {
     scratch: Vec<u8>,
     /// Those that have been assessed, and not yet staged.
     lines: HashMap<ActionId, Line>,
-    with_generators: HashSet<ActionId>,
+    /// The settings that have shaped each action that is under way, if it is traced.
+    shaped_by: HashMap<ActionId, Vec<&'static str>>,
     links_made: HashSet<Vec<u8>>,
 }
 
@@ -74,10 +77,10 @@ impl CommandFrontEnd {
         explains_all: bool,
         settings: CommandSettings,
     ) -> Self {
-        let (lines, with_generators, links_made) = Default::default();
+        let (lines, shaped_by, links_made) = Default::default();
         let links = Links::new(stages, explains_all, settings.lto.clone());
         let scratch = path::tidy(path::to_bytes(stages)).into();
-        Self { discoveries, links, settings, scratch, lines, with_generators, links_made }
+        Self { discoveries, links, settings, scratch, lines, shaped_by, links_made }
     }
 
     /// Returns whether its debug information is told not to name the build directory.
@@ -139,7 +142,12 @@ impl FrontEnd for CommandFrontEnd {
             // With hone's store off, the launcher's is all the caching that there is.
             return Ok(Assessment::Opaque(None));
         }
-        self.with_generators.extend(recognized.has_generator().then_some(id));
+        let settings = [
+            (PORTABLE, true),
+            (GENERATORS, recognized.has_generator()),
+            (UNMASKING, recognized.is_unmasked()),
+        ];
+        self.shaped_by.insert(id, settings.iter().filter(|it| it.1).map(|it| it.0).collect());
         let checkout = self.settings.checkout.clone();
         let terms = Terms {
             variables: recognized.variables(means == Means::TracerAndStore),
@@ -202,12 +210,8 @@ impl FrontEnd for CommandFrontEnd {
             fs::write(depfile, text)
                 .map_err(|error| format!("cannot write {}: {error}", depfile.display()))?;
         }
-        let used = [
-            (PORTABLE, was_traced),
-            (GENERATORS, self.with_generators.remove(&id)),
-            (LTO, kind == Kind::LTO_LINK),
-        ];
-        Ok(used.into_iter().filter_map(|(name, is_used)| is_used.then_some(name)).collect())
+        let traced = self.shaped_by.remove(&id).filter(|_| was_traced).into_iter().flatten();
+        Ok(traced.chain((kind == Kind::LTO_LINK).then_some(LTO)).collect())
     }
 
     fn respell(&self, text: &[u8]) -> Option<Vec<u8>> {

@@ -34,6 +34,9 @@ const FOR_GENERATORS: &str = "SOURCE_DATE_EPOCH PYTHONPATH PYTHONHOME PYTHONHASH
     RUBYLIB NODE_PATH LUA_PATH M4 M4PATH";
 /// These word diagnostics, so they count only for a command that printed some.
 const FOR_DIAGNOSTICS: &str = "LANG LANGUAGE LC_ALL LC_CTYPE LC_MESSAGES GCC_COLORS";
+/// How those of C and of NASM start.
+const CLOCK_MACROS: &str =
+    "__TIMESTAMP__ __DATE_ __TIME_ __UTC_ __POSIX_TIME_ __?DATE __?TIME __?UTC_ __?POSIX_TIME";
 
 pub fn review(purity: &CommandPurity, evidence: &Evidence<'_>) -> Review {
     let line = &purity.recognized;
@@ -199,12 +202,14 @@ fn clock_objection(line: &Recognized, evidence: &Evidence<'_>) -> Option<&'stati
             is_honoured |=
                 text.contains_str("__TIMESTAMP__") && text.contains_str("SOURCE_DATE_EPOCH");
         } else {
-            let marks = ["__TIMESTAMP__", "_DATE", "_TIME", "?DATE", "?TIME"];
-            found.extend(marks.into_iter().filter(|mark| text.contains_str(mark)));
+            found.extend(CLOCK_MACROS.split_whitespace().filter(|mark| text.contains_str(mark)));
         }
     };
     let is_pinned = std::env::var_os("SOURCE_DATE_EPOCH").is_some_and(|value| !value.is_empty());
-    if line.has_driver && !is_pinned {
+    // Assemblers and ccache ask at every start, so for them a search has to do.
+    let is_sure =
+        line.has_driver && !evidence.executed.iter().any(|file| file.ends_with(b"/ccache"));
+    if is_sure && !is_pinned {
         return Some("it expands __DATE__, __TIME__ or __TIMESTAMP__");
     }
     line.arguments.iter().for_each(|argument| search(argument));
@@ -217,13 +222,12 @@ fn clock_objection(line: &Recognized, evidence: &Evidence<'_>) -> Option<&'stati
             .iter()
             .for_each(|text| search(text));
     }
-    match line.has_driver {
+    match is_sure {
         true if found.contains("__TIMESTAMP__") => Some("it may expand __TIMESTAMP__"),
         true if !is_honoured => {
             Some("it expands __DATE__ or __TIME__, and its compiler ignores SOURCE_DATE_EPOCH")
         }
         true => None,
-        // An assembler asks at every start.
         false => (!found.is_empty()).then_some("it may expand a macro for the date or the time"),
     }
 }

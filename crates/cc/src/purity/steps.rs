@@ -2,9 +2,11 @@
 
 use crate::invocation::{is_assignment, unversioned};
 use crate::shell::{self, Step, Word};
-use crate::{Invocation, Tool};
+use crate::{Invocation, Tool, search};
 use bstr::ByteSlice;
 use hone_graph::path;
+use std::cell::RefCell;
+use std::collections::HashMap;
 use std::ffi::OsString;
 use std::ops::Range;
 use std::path::PathBuf;
@@ -40,8 +42,8 @@ pub struct Recognized {
     pub(super) links: bool,
     pub(super) generators: Vec<Generator>,
     pub updates_outputs: bool,
-    /// Where `ccache` or `sccache` stands. hone's store takes their place.
-    launchers: Vec<Range<usize>>,
+    /// Where `ccache` or `sccache` stands, and what is left when hone's store takes its place.
+    launchers: Vec<(Range<usize>, Vec<u8>)>,
 }
 
 impl Recognized {
@@ -84,15 +86,20 @@ impl Recognized {
         !self.launchers.is_empty()
     }
 
+    /// Whether `PATH` has chosen a compiler that `without_launchers` then spells out.
+    pub fn is_unmasked(&self) -> bool {
+        self.launchers.iter().any(|(_, left)| !left.is_empty())
+    }
+
     pub fn has_generator(&self) -> bool {
         !self.generators.is_empty()
     }
 
     pub fn without_launchers(&self, line: &[u8]) -> Vec<u8> {
-        shell::edit(line, self.launchers.iter().map(|range| (range.clone(), Vec::new())))
+        shell::edit(line, self.launchers.iter().cloned())
     }
 
-    /// `replaces_ccache` also stills a ccache that hides behind a compiler's name or a script.
+    /// `replaces_ccache` also stills a ccache that hides behind a script.
     pub fn variables(&self, replaces_ccache: bool) -> Vec<(OsString, OsString)> {
         let wanted = [
             ("CCACHE_DISABLE", replaces_ccache),
@@ -105,15 +112,20 @@ impl Recognized {
         let words = &invocation.step.words;
         for (word, next) in words[..invocation.program].iter().zip(&words[1..]) {
             match path::split(&word.text).1 {
-                b"ccache" if std::env::var_os("CCACHE_PREFIX").is_some_and(|it| !it.is_empty()) => {
-                    return Err("CCACHE_PREFIX hands it to another program".into());
-                }
-                b"ccache" | b"sccache" => self.launchers.push(word.start..next.start),
+                b"ccache" | b"sccache" => self.launchers.push((word.start..next.start, Vec::new())),
                 name @ (b"distcc" | b"icecc") => {
                     return Err(format!("{} uses the network", name.as_bstr()));
                 }
                 _ => {}
             }
+        }
+        let program = &words[invocation.program];
+        if let Some(real) = unmasked(&program.text) {
+            self.launchers.push((program.start..program.end, shell::quote(real)));
+        }
+        let has_prefix = || std::env::var_os("CCACHE_PREFIX").is_some_and(|it| !it.is_empty());
+        if self.has_launcher() && has_prefix() {
+            return Err("CCACHE_PREFIX hands it to another program".into());
         }
         let arguments = &invocation.arguments;
         let objection = |argument: &Vec<u8>| match &argument[..] {
@@ -160,6 +172,13 @@ impl Recognized {
         }
         Ok(())
     }
+}
+
+/// A build has many commands and few compilers.
+fn unmasked(program: &[u8]) -> Option<PathBuf> {
+    thread_local!(static KNOWN: RefCell<HashMap<Vec<u8>, Option<PathBuf>>> = RefCell::default());
+    let find = || search::unmask(path::from_bytes(program).as_os_str());
+    KNOWN.with_borrow_mut(|known| known.entry(program.to_vec()).or_insert_with(find).clone())
 }
 
 pub fn unknown(program: &[u8]) -> String {

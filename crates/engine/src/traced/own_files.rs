@@ -93,7 +93,8 @@ impl<'a> OwnFiles<'a> {
         let updates = self.subject.purity.terms().updates_outputs;
         let builds_on_it = match change {
             Change::Append => true,
-            Change::Edit => own.role == Role::Undeclared || (updates && !is_blank),
+            Change::Edit if own.role == Role::Undeclared => before.is_some(),
+            Change::Edit => updates && !is_blank,
             // lld holds the old program open while it removes it.
             Change::Remove => before.is_some_and(|metadata| metadata.is_dir()),
             _ => updates && own.read_old_content,
@@ -134,6 +135,10 @@ impl<'a> OwnFiles<'a> {
         let spelling = match own.first {
             _ if own.role == Role::Output && !is_made => {
                 return Err(format!("it does not write {name}"));
+            }
+            // Another time, it would keep what the file held.
+            Some((Change::Edit, _)) if is_made && own.role == Role::Undeclared => {
+                return Err(format!("it changes {name} in place"));
             }
             _ if is_made => self.spelling_of(own),
             Some((Change::Remove, true)) => self.spelling_of(own),

@@ -5,7 +5,7 @@
 
 use super::own_files::{self, Change, OwnFiles};
 use super::path_search::PathSearch;
-use super::{Subject, Traced};
+use super::{Subject, Traced, TracedJob};
 use crate::journal::Observed;
 use bstr::ByteSlice;
 use foldhash::HashMap;
@@ -25,6 +25,8 @@ struct Lookup {
 pub struct Recording<'a> {
     observer: &'a Observer,
     subject: &'a Subject,
+    /// Without its quotes.
+    line: Vec<u8>,
     lookups: Vec<Lookup>,
     contents: HashMap<Vec<u8>, usize>,
     others: HashMap<Probe, usize>,
@@ -37,19 +39,16 @@ pub struct Recording<'a> {
 }
 
 impl<'a> Recording<'a> {
-    pub fn new(
-        observer: &'a Observer,
-        subject: &'a Subject,
-        is_stage: bool,
-        declared: &[(Probe, Sighting)],
-    ) -> Self {
+    pub fn new(observer: &'a Observer, job: &'a TracedJob, declared: &[(Probe, Sighting)]) -> Self {
+        let TracedJob { subject, line, is_stage, .. } = job;
         let mut recording = Self {
             observer,
             subject,
+            line: line.iter().copied().filter(|byte| !b"'\"\\".contains(byte)).collect(),
             lookups: Vec::new(),
             contents: HashMap::default(),
             others: HashMap::default(),
-            own: OwnFiles::new(subject, observer.directory(), is_stage),
+            own: OwnFiles::new(subject, observer.directory(), *is_stage),
             search: PathSearch::new(observer.search_path()),
             devices: Vec::new(),
             beyond: None,
@@ -71,7 +70,14 @@ impl<'a> Recording<'a> {
             | Create(file) | Replace(file) | Edit(file) | Append(file) | Remove(file)
             | MakeDirectory(file) => path::tidy(file),
         };
-        let file = &file[..];
+        // LLVM's tools open `@FILE` by its full path, which the command never spelled.
+        let is_given = |name: &&[u8]| {
+            self.line.contains_str([b"@", *name].concat()) && !self.line.contains_str(&file)
+        };
+        let file = path::within(&file, self.observer.directory())
+            .filter(|name| !name.is_empty())
+            .filter(is_given)
+            .unwrap_or(&file);
         if is_device(file) {
             if file.contains_str("/root/") || file.contains_str("/cwd/") {
                 self.beyond = Some("reaches files through /proc");

@@ -61,7 +61,8 @@ fn is_shared_and_can_be_debugged(is_meson: bool, cc: &str, options: &str) {
     let events = sandbox.events(&format!("{} 2> log", build(second, out)));
     assert!(
         tool_runs(&events).is_empty(),
-        "{events:#?}\n{}",
+        "{:?}\n{}",
+        tool_runs(&events),
         sandbox.ok(&format!("hone why -B '{out}' app"))
     );
     let (log, root) = (sandbox.read("log"), format!("{}/{second}/", sandbox.directory.display()));

@@ -5,8 +5,10 @@ use crate::sandbox::{Sandbox, count};
 
 #[test]
 fn launchers_give_way_to_the_store() {
-    for launcher in ["ccache gcc", "./sccache gcc", "env A=b ccache gcc", "masked/gcc"] {
+    for launcher in ["ccache gcc", "./sccache gcc", "env A=b ccache gcc", "masked/gcc", "./wrap-cc"]
+    {
         let sandbox = project(launcher, "", PROGRAM);
+        sandbox.script("wrap-cc", "#!/bin/sh\nexec ccache gcc \"$@\"\n");
         sandbox.script("sccache", "#!/bin/sh\nexit 1\n");
         sandbox
             .write("a.c", &printing("", "%d", "1"))
