@@ -60,12 +60,7 @@ impl<'a> Invocation<'a> {
     }
 
     pub(crate) fn sources(&self) -> impl Iterator<Item = &[u8]> {
-        let is_source = |argument: &&[u8]| {
-            let suffix = argument.rsplit_str(".").next().unwrap_or_default();
-            !argument.starts_with(b"-")
-                && SOURCE_SUFFIXES.split(' ').any(|known| known.as_bytes() == suffix)
-        };
-        self.arguments.iter().map(Vec::as_slice).filter(is_source)
+        self.arguments.iter().map(Vec::as_slice).filter(|argument| is_source(argument))
     }
 
     pub fn has(&self, flag: &str) -> bool {
@@ -112,6 +107,13 @@ pub(crate) fn is_assignment(word: &[u8]) -> bool {
 
 fn base_name(word: &[u8]) -> &[u8] {
     path::split(word).1
+}
+
+pub(crate) fn is_source(argument: &[u8]) -> bool {
+    let is_known = |(_, suffix): (&[u8], &[u8])| {
+        SOURCE_SUFFIXES.split(' ').any(|known| known.as_bytes() == suffix)
+    };
+    !argument.starts_with(b"-") && argument.rsplit_once_str(".").is_some_and(is_known)
 }
 
 /// Errs towards yes.

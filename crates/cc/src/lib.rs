@@ -9,7 +9,7 @@ pub mod shell;
 mod toolchain;
 
 pub use invocation::{Invocation, LAUNCHERS, Tool};
-pub use portable::{Checkout, Respelled, SOURCE_LINK};
+pub use portable::{Changes, Checkout, SOURCE_LINK};
 pub use purity::{CommandPurity, Generator, Recognized};
 pub use search::find_program;
 pub use toolchain::{OLDEST_STAGED_LLVM, Toolchain, ToolchainError, major_version};

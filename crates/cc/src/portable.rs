@@ -1,33 +1,23 @@
 //! Spells commands so that they do not depend on where the checkout and the build directory are.
 //!
 //! Sources are reached through a link in the build directory. A path such as `../../src` would
-//! tie a result to one layout of the two. Only arguments that are known to be paths are changed:
-//! one in a `-D` or a run path is used when the program runs, and must stay as it is.
+//! tie a result to one layout of the two.
 
-use crate::shell::{self, Step};
-use crate::{Invocation, Tool, response_file};
+mod arguments;
+mod line;
+
+pub use line::Changes;
+
 use bstr::ByteSlice;
-use hone_graph::{Kind, path};
+use hone_graph::path;
 
 /// The link to the checkout, relative to the build directory.
 pub const SOURCE_LINK: &str = ".hone/src";
 /// Stands for the path of the checkout where CMake has put that into the name of an object.
 const OBJECT_LINK: &str = "hone-src";
 
-/// Flags that are joined to a path. Each comes before any that is a prefix of it.
-const JOINED: &str = "-isystem -iquote -idirafter -imacros -include -isysroot --sysroot= --include= \
-    --version-script= -version-script= --dynamic-list= --export-dynamic-symbol-list= --script= \
-    --dependency-file= --symbol-ordering-file= --retain-symbols-file= -rpath-link= --rpath-link= \
-    -Map= --Map= --embed-dir= -specs= --specs= -MF -MT -MQ -I -L -F -B -T";
-/// Flags whose next argument looks like a path, and is none that may change.
-const KEEP_NEXT: &str = "-D -U -R -rpath --rpath -soname --soname -h -install_name -dynamic-linker \
-    --dynamic-linker -f --auxiliary --filter --audit --depaudit -mllvm --param";
-const PREFIX_MAPS: [&str; 3] = ["-ffile-prefix-map=", "-fdebug-prefix-map=", "-fmacro-prefix-map="];
-/// Profiles and lists that know sources by their paths, which must therefore stay.
-const MATCHES_PATHS: &str = "--coverage -coverage -ftest-coverage -fprofile- -fcs-profile- \
-    -fcoverage- -fauto-profile -fbranch-probabilities -fsanitize-ignorelist -fsanitize-blacklist \
-    -fsanitize-coverage-allowlist -fsanitize-coverage-ignorelist -finstrument-functions-exclude \
-    --warning-suppression-mappings -fmodules";
+/// A symbolic link in the build directory, and its target.
+pub type Link = (Vec<u8>, Vec<u8>);
 
 pub struct Checkout {
     /// Both are absolute, and have no links in them.
@@ -35,17 +25,6 @@ pub struct Checkout {
     pub build: Vec<u8>,
     /// The root as it stands in the name of an object, with a slash at each end.
     mangled: Vec<u8>,
-}
-
-#[derive(Default)]
-pub struct Respelled {
-    pub line: Vec<u8>,
-    /// The new content of the action's response file.
-    pub response: Option<Vec<u8>>,
-    /// The links that the line goes through, besides [`SOURCE_LINK`], and their targets.
-    pub links: Vec<(Vec<u8>, Vec<u8>)>,
-    /// Whether its debug information is told not to name the build directory.
-    pub hides_directory: bool,
 }
 
 impl Checkout {
@@ -61,49 +40,6 @@ impl Checkout {
 
     pub fn spell(&self, file: &[u8]) -> Vec<u8> {
         self.spell_noting(file, &mut Vec::new())
-    }
-
-    /// `response_file` is the one that hone writes for the action. Steps after a `cd` stay.
-    pub fn respell(&self, line: &[u8], steps: &[Step], response_file: &[u8]) -> Respelled {
-        let (mut result, mut edits) = (Respelled::default(), Vec::new());
-        let in_place = steps.iter().take_while(|step| step.words[0].text != b"cd");
-        for invocation in in_place.filter_map(Invocation::of) {
-            let arguments = &invocation.arguments;
-            if arguments.iter().any(|argument| has_prefix(argument, MATCHES_PATHS)) {
-                continue;
-            }
-            let words = &invocation.step.words[invocation.program..];
-            let mut speller = Speller { checkout: self, links: &mut result.links, keeps: false };
-            let mut changes = Vec::new();
-            for word in words[1..].iter().filter(|word| !word.expands) {
-                if word.text.strip_prefix(b"@") == Some(response_file) {
-                    let text = std::fs::read(path::from_bytes(response_file)).unwrap_or_default();
-                    let old = response_file::split(&text);
-                    let new: Vec<_> =
-                        old.iter().map(|argument| speller.argument(argument)).collect();
-                    if new != old && !new.iter().any(Vec::is_empty) {
-                        result.response = Some(response_file::join(&new));
-                    }
-                } else if let new = speller.argument(&word.text)
-                    && new != word.text
-                {
-                    changes.push((word.start..word.end, shell::quote_bytes(&new)));
-                }
-            }
-            let added = self.added_flags(&invocation, &mut result.hides_directory);
-            edits.push((words[0].end..words[0].end, added));
-            edits.append(&mut changes);
-        }
-        result.line = shell::edit(line, edits);
-        result
-    }
-
-    /// The command as its key has it: the flag that hides the build directory must name it.
-    pub fn identify(&self, command: &[u8]) -> Vec<u8> {
-        [".", &source_directory()].iter().fold(command.to_vec(), |command, shown| {
-            let placeholder = format!("-fdebug-prefix-map=$PWD={shown} ");
-            command.replace([&self.directory_flag(shown)[..], b" "].concat(), placeholder)
-        })
     }
 
     /// Puts the generator's paths back into diagnostics or a depfile.
@@ -142,7 +78,7 @@ impl Checkout {
         Some(whole)
     }
 
-    fn spell_noting(&self, file: &[u8], links: &mut Vec<(Vec<u8>, Vec<u8>)>) -> Vec<u8> {
+    fn spell_noting(&self, file: &[u8], links: &mut Vec<Link>) -> Vec<u8> {
         let (mut base, mut rest) = (&self.build[..], file);
         while let Some(inner) = path::within(rest, b"..") {
             (base, rest) = (path::split(base).0.unwrap_or(b"/"), inner);
@@ -174,101 +110,12 @@ impl Checkout {
             None => local.to_vec(),
         }
     }
-
-    /// They go before the command's own flags, which therefore win.
-    fn added_flags(&self, invocation: &Invocation<'_>, hides_directory: &mut bool) -> Vec<u8> {
-        let (arguments, mut flags) = (&invocation.arguments, Vec::new());
-        if invocation.tool != Tool::Driver || !invocation.compiles() {
-            return flags;
-        }
-        if invocation.has("-emit-pch") {
-            // Otherwise a precompiled header is useless once its sources have been touched.
-            flags.extend(b" -Xclang -fno-pch-timestamp");
-        }
-        if arguments.iter().any(|argument| crate::invocation::asks_for_debug_info(argument)) {
-            *hides_directory = true;
-            // gdb looks for a source in the directory of the compile and then in its own. With
-            // the link for the first, it finds sources from the build directory and the checkout.
-            let is_in_checkout =
-                |file: &[u8]| path::within(&self.spell(file), SOURCE_LINK.as_bytes()).is_some();
-            let names_link = invocation.kind() == Kind::COMPILE
-                && invocation.sources().all(is_in_checkout)
-                && !arguments.iter().any(|argument| argument.starts_with(b"-gsplit-dwarf"));
-            flags.push(b' ');
-            if names_link {
-                flags.extend(self.directory_flag(&source_directory()));
-                let maps = format!(
-                    " -fdebug-prefix-map={SOURCE_LINK}=. -fdebug-prefix-map={SOURCE_LINK}/="
-                );
-                flags.extend(maps.bytes());
-            } else {
-                flags.extend(self.directory_flag("."));
-            }
-        }
-        flags
-    }
-
-    fn directory_flag(&self, shown: &str) -> Vec<u8> {
-        shell::quote_bytes(
-            &[b"-fdebug-prefix-map=", &self.build[..], b"=", shown.as_bytes()].concat(),
-        )
-    }
-}
-
-/// gdb joins a relative directory to itself when Clang has written the line table.
-fn source_directory() -> String {
-    format!("/proc/self/cwd/{SOURCE_LINK}")
-}
-
-/// Goes through one command's arguments in order.
-struct Speller<'a> {
-    checkout: &'a Checkout,
-    links: &'a mut Vec<(Vec<u8>, Vec<u8>)>,
-    /// The next argument is to stay as it is.
-    keeps: bool,
-}
-
-impl Speller<'_> {
-    fn argument(&mut self, argument: &[u8]) -> Vec<u8> {
-        if matches!(argument, b"-Xlinker" | b"-Xclang" | b"-Xpreprocessor" | b"-Xassembler") {
-            return argument.to_vec();
-        }
-        if let [b'-', b'W', b'l' | b'p' | b'a', b',', list @ ..] = argument {
-            let parts: Vec<_> = list.split_str(",").map(|part| self.argument(part)).collect();
-            return [&argument[..4], &parts.join(&b',')].concat();
-        }
-        let keeps_next = KEEP_NEXT.split_whitespace().any(|flag| flag.as_bytes() == argument);
-        if std::mem::replace(&mut self.keeps, keeps_next) {
-            return argument.to_vec();
-        }
-        if let Some(flag) = PREFIX_MAPS.iter().find(|flag| argument.starts_with_str(flag))
-            && let Some((old, new)) = argument[flag.len()..].split_once_str("=")
-            && let old = self.checkout.spell(old)
-            && old.starts_with_str(SOURCE_LINK)
-        {
-            return [flag.as_bytes(), &old, b"=", new].concat();
-        }
-        let flag = JOINED.split_whitespace().find(|flag| argument.starts_with_str(flag));
-        let (flag, file) = argument.split_at(flag.map_or(0, str::len));
-        // A library that has no name of its own is later loaded by the path that it was linked by.
-        let name = path::split(file).1;
-        let is_shared =
-            name.ends_with(b".so") || name.contains_str(".so.") || name.ends_with(b".dylib");
-        match file {
-            [] | [b'-' | b'@', ..] => argument.to_vec(),
-            _ if is_shared && flag.is_empty() && !name.ends_with(b".o") => argument.to_vec(),
-            _ => [flag, &self.checkout.spell_noting(file, self.links)].concat(),
-        }
-    }
-}
-
-fn has_prefix(argument: &[u8], prefixes: &str) -> bool {
-    argument.starts_with(b"-") && prefixes.split_whitespace().any(|it| argument.starts_with_str(it))
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::shell;
 
     fn checkout() -> Checkout {
         Checkout::new(b"/my src".to_vec(), b"/my src/out/b".to_vec())
@@ -276,8 +123,8 @@ mod tests {
 
     fn respelled(line: &str) -> String {
         let steps = shell::split(line.as_bytes()).unwrap();
-        let new = checkout().respell(line.as_bytes(), &steps, b"").line;
-        checkout().identify(&new).to_str().unwrap().to_owned()
+        let new = checkout().respell(line.as_bytes(), &steps, b"");
+        new.changes.identify(&new.line).to_str().unwrap().to_owned()
     }
 
     #[test]
@@ -294,7 +141,11 @@ mod tests {
             ),
             (
                 "cc -g '-fmacro-prefix-map=/my src/=' -c g.c",
-                "cc -fdebug-prefix-map=$PWD=. -g -fmacro-prefix-map=.hone/src/= -c g.c",
+                "cc -fmacro-prefix-map=$PWD/.hone/src/= -fdebug-prefix-map=$PWD=. -g -fmacro-prefix-map=.hone/src/= -c g.c",
+            ),
+            (
+                "cc a.o -o a && cd '/my src/out/b/x' && strip '/my src/out/b/a'",
+                "cc a.o -o a && cd $PWD/x && strip $PWD/a",
             ),
         ] {
             assert_eq!(respelled(line), expected);
@@ -309,8 +160,21 @@ mod tests {
             "cc --coverage -g -c '/my src/a.c'",
             "cd x && cc -c '/my src/a.c'",
             "cp '/my src/a' b",
+            "cc a.o '/my src/plug.ext'",
+            "ld -r -b binary '/my src/data.o'",
+            "cc -Wl,--format=binary '/my src/data.o'",
         ] {
             assert_eq!(respelled(line), line);
+        }
+    }
+
+    #[test]
+    fn a_directory_is_not_mapped_if_the_map_would_catch_more_or_be_misread() {
+        for (build, line) in [("/b", "cc -g -I/b-deps -c a.c"), ("/a=b", "cc -g -c a.c")] {
+            let steps = shell::split(line.as_bytes()).unwrap();
+            let new =
+                Checkout::new(b"/src".to_vec(), build.into()).respell(line.as_bytes(), &steps, b"");
+            assert!(new.line == line.as_bytes() && !new.changes.hides_directory, "{line}");
         }
     }
 

@@ -6,8 +6,10 @@ mod script;
 mod steps;
 
 pub use steps::{Generator, Recognized};
+pub(crate) use steps::{is_one_of, is_plain_operation};
 
-use crate::Checkout;
+use crate::{Changes, Checkout};
+use bstr::ByteSlice;
 use hone_graph::{Evidence, Purity, Review, Terms};
 use std::sync::Arc;
 
@@ -15,8 +17,7 @@ pub struct CommandPurity {
     pub terms: Terms,
     pub recognized: Recognized,
     pub checkout: Option<Arc<Checkout>>,
-    /// Whether its debug information is told not to name the build directory.
-    pub hides_directory: bool,
+    pub changes: Changes,
 }
 
 impl Purity for CommandPurity {
@@ -25,14 +26,21 @@ impl Purity for CommandPurity {
     }
 
     fn identify(&self, command: &[u8]) -> Vec<u8> {
-        match &self.checkout {
-            Some(checkout) if self.hides_directory => checkout.identify(command),
-            _ => command.to_vec(),
-        }
+        self.changes.identify(command)
     }
 
     fn spell(&self, path: &[u8]) -> Vec<u8> {
         self.checkout.as_ref().map_or_else(|| path.to_vec(), |checkout| checkout.spell(path))
+    }
+
+    /// LLVM's tools make a response file's path absolute, and GNU ld does so with `$ORIGIN`.
+    fn derives_full_path(&self, line: &[u8], file: &[u8]) -> bool {
+        let is_library = hone_graph::path::split(file).1.contains_str(".so");
+        let has_origin = || self.recognized.arguments.iter().any(|it| it.contains_str("$ORIGIN"));
+        let unquoted =
+            || line.iter().copied().filter(|byte| !b"'\"\\".contains(byte)).collect::<Vec<_>>();
+        (is_library && has_origin())
+            || (line.contains(&b'@') && unquoted().contains_str([b"@", file].concat()))
     }
 
     fn review(&self, evidence: &Evidence<'_>) -> Review {

@@ -90,7 +90,9 @@ impl Observer {
         let or_absent = |value: Option<Seen>| value.unwrap_or(Seen::Absent);
         Sighting::of(match aspect {
             Aspect::Content => return self.content(file, fs::metadata(file)),
-            Aspect::Presence => or_absent(file.symlink_metadata().ok().map(|_| Seen::value(""))),
+            Aspect::Presence | Aspect::Vacancy => {
+                or_absent(file.symlink_metadata().ok().map(|_| Seen::value("")))
+            }
             Aspect::Date => or_absent(
                 Stamp::of(file).ok().map(|stamp| Seen::value(stamp.modified.to_le_bytes())),
             ),
@@ -100,8 +102,9 @@ impl Observer {
             Aspect::Listing => or_absent(listing(file)),
             Aspect::Search if name.starts_with(b"/") => or_absent(real_path(file)),
             Aspect::Search => or_absent(self.search(name)),
-            Aspect::Library => or_absent(self.libraries().get(name).copied().map(Seen::Value)),
+            Aspect::Library => self.library(name),
             Aspect::Ambient if name.is_empty() => Seen::value(bstr::join("=", ambient_variables())),
+            Aspect::Variable if name == b"LD_PRELOAD" => or_absent(preloaded()),
             Aspect::Variable | Aspect::Ambient => {
                 or_absent(std::env::var_os(file).map(|value| Seen::value(value.into_vec())))
             }
@@ -208,6 +211,14 @@ impl Observer {
         real_path(&found)
     }
 
+    fn library(&self, name: &[u8]) -> Seen {
+        let list = std::env::var_os("LD_LIBRARY_PATH").unwrap_or_default().into_vec();
+        let directories = list.split(|byte| b":;".contains(byte)).filter(|_| !list.is_empty());
+        let mut files = directories.map(|it| path::from_bytes(it).join(path::from_bytes(name)));
+        let cached = || self.libraries().get(name).copied().map(Seen::Value);
+        files.find_map(|file| real_path(&file)).or_else(cached).unwrap_or(Seen::Absent)
+    }
+
     /// Every format of the cache holds its paths as plain strings.
     fn libraries(&self) -> &HashMap<Vec<u8>, Digest> {
         self.libraries.get_or_init(|| {
@@ -266,6 +277,15 @@ fn file_sighting(metadata: &Metadata, digest: Digest, vouches: bool) -> Sighting
         vouches,
         changed: Stamp::from(metadata).changed,
     }
+}
+
+/// Packages are installed under fakeroot, which changes no output and must rebuild none.
+fn preloaded() -> Option<Seen> {
+    let list = std::env::var_os("LD_PRELOAD")?.into_vec();
+    let names = list.split(|byte| b": ".contains(byte));
+    let names: Vec<_> =
+        names.filter(|it| !it.is_empty() && !it.contains_str("libfakeroot")).collect();
+    (!names.is_empty()).then(|| Seen::value(names.join(&b':')))
 }
 
 fn real_path(file: &Path) -> Option<Seen> {

@@ -17,7 +17,8 @@ pub enum Aspect {
     Listing,
     /// The real file behind a program's path or name. The rest of `PATH` may change freely.
     Search,
-    /// Where the dynamic loader's cache leads for a library. The rest of it may change freely.
+    /// Where `LD_LIBRARY_PATH` and the dynamic loader's cache lead for a library. The rest of them
+    /// may change freely.
     Library,
     Variable,
     /// A variable that counts for a hit in the store, and never makes an action out of date.
@@ -28,6 +29,9 @@ pub enum Aspect {
     Processor,
     /// One of hone's own settings. The store never holds these.
     Setting,
+    /// As `Presence`, for a file that the command goes on to make. Like `Ambient`, it counts only
+    /// for a hit in the store.
+    Vacancy,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -63,6 +67,7 @@ impl Probe {
             }
             Aspect::Content | Aspect::Presence if gone => format!("{name} no longer exists"),
             Aspect::Content | Aspect::Presence => format!("the content of {name} changed"),
+            Aspect::Vacancy => format!("{name} is there already, and the command may build on it"),
             Aspect::Date => format!("the date of {name} changed, and the output records it"),
             Aspect::Link => format!("the link {name} changed"),
             Aspect::Listing => format!("the names in the directory {name} changed"),

@@ -14,6 +14,9 @@ pub trait Purity: Send + Sync {
     /// A path of the graph as the command spells it.
     fn spell(&self, path: &[u8]) -> Vec<u8>;
 
+    /// Whether `line` reaches this file of the build directory by a full path that it has made itself.
+    fn derives_full_path(&self, line: &[u8], file: &[u8]) -> bool;
+
     fn review(&self, evidence: &Evidence<'_>) -> Review;
 }
 
@@ -26,6 +29,8 @@ pub struct Terms {
     pub reads_links: bool,
     /// The command may build on what its outputs held before, as an archiver does.
     pub updates_outputs: bool,
+    /// What the command writes to a file may depend on whether it was there.
+    pub minds_existing_files: bool,
     /// The root of the sources, if the command is spelled so as not to name it.
     pub checkout: Option<Vec<u8>>,
     /// The directory of stages' files, which are made again whenever they are needed.
@@ -48,6 +53,8 @@ pub struct Review {
     pub probes: Vec<Probe>,
     /// Its outputs hold the dates of the files that it read.
     pub records_dates: bool,
+    /// The directories that it listed have no bearing on its outputs.
+    pub lists_idly: bool,
 }
 
 /// Why a result cannot be kept. Each text completes "it is not cached, because …".

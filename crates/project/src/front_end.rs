@@ -4,7 +4,7 @@ use crate::checkout;
 use bstr::ByteSlice;
 use foldhash::{HashMap, HashSet};
 use hone_cc::shell::{self, Step};
-use hone_cc::{Checkout, CommandPurity, Generator, Invocation, Recognized};
+use hone_cc::{Changes, Checkout, CommandPurity, Generator, Invocation, Recognized, SOURCE_LINK};
 use hone_graph::{
     ActionId, Assessment, FileId, Flags, FrontEnd, Graph, Kind, Listed, Means, Staging, Terms, path,
 };
@@ -83,9 +83,8 @@ impl CommandFrontEnd {
         Self { discoveries, links, settings, scratch, lines, shaped_by, links_made }
     }
 
-    /// Returns whether its debug information is told not to name the build directory.
-    fn make_portable(&mut self, line: &mut Line, response_file: &[u8]) -> Result<bool, String> {
-        let Some(checkout) = &self.settings.checkout else { return Ok(false) };
+    fn make_portable(&mut self, line: &mut Line, response_file: &[u8]) -> Result<Changes, String> {
+        let Some(checkout) = &self.settings.checkout else { return Ok(Changes::default()) };
         let respelled = checkout.respell(&line.text, &line.steps, response_file);
         if let Some(content) = respelled.response {
             let written = fs::write(path::from_bytes(response_file), content);
@@ -98,7 +97,7 @@ impl CommandFrontEnd {
             }
         }
         *line = Line::new(respelled.line);
-        Ok(respelled.hides_directory)
+        Ok(respelled.changes)
     }
 }
 
@@ -136,7 +135,7 @@ impl FrontEnd for CommandFrontEnd {
         if means == Means::TracerAndStore && recognized.has_launcher() {
             line = Line::new(recognized.without_launchers(&line.text));
         }
-        let hides_directory = self.make_portable(&mut line, action.recipe().response_file)?;
+        let changes = self.make_portable(&mut line, action.recipe().response_file)?;
         self.lines.insert(id, line);
         if means == Means::Tracer && recognized.has_launcher() {
             // With hone's store off, the launcher's is all the caching that there is.
@@ -153,15 +152,11 @@ impl FrontEnd for CommandFrontEnd {
             variables: recognized.variables(means == Means::TracerAndStore),
             reads_links: recognized.has_generator(),
             updates_outputs: recognized.updates_outputs,
+            minds_existing_files: recognized.has_archiver || recognized.has_generator(),
             checkout: checkout.as_ref().map(|checkout| checkout.root.clone()),
             scratch: self.scratch.clone(),
         };
-        Ok(Assessment::MayBePure(Arc::new(CommandPurity {
-            terms,
-            recognized,
-            checkout,
-            hides_directory,
-        })))
+        Ok(Assessment::MayBePure(Arc::new(CommandPurity { terms, recognized, checkout, changes })))
     }
 
     fn stage(&mut self, graph: &mut Graph, id: ActionId) -> Result<Staging, String> {
@@ -215,7 +210,20 @@ impl FrontEnd for CommandFrontEnd {
     }
 
     fn respell(&self, text: &[u8]) -> Option<Vec<u8>> {
-        self.settings.checkout.as_ref()?.restore_paths(text, false)
+        let mut restored = self.settings.checkout.as_ref()?.restore_paths(text, false)?;
+        // As `#include __FILE__` gives, from Clang and from GCC.
+        let is_lost = |line: &[u8]| {
+            ["error: '", "error: "]
+                .iter()
+                .any(|lead| line.contains_str([lead, SOURCE_LINK].concat()))
+        };
+        if text.lines().any(is_lost) {
+            let hint = format!(
+                "hint: hone gave the compiler its sources as {SOURCE_LINK}/…; `cache.portable = false` in hone.toml keeps full paths\n"
+            );
+            restored.extend(hint.bytes());
+        }
+        Some(restored)
     }
 
     fn reported_inputs(

@@ -5,7 +5,7 @@ use rustix::fs::{AtFlags, CWD, Timespec, Timestamps, UTIME_NOW, utimensat};
 use serde::{Serialize, de::DeserializeOwned};
 use std::fs::{self, DirBuilder, Permissions};
 use std::io;
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::sync::atomic::AtomicU64;
@@ -67,14 +67,14 @@ impl Store {
         let is_ours = match self.is_ours.get() {
             Some(&known) => known,
             None => {
-                let metadata = fs::metadata(&self.root).or_else(|_| {
-                    DirBuilder::new().recursive(true).mode(0o700).create(&self.root)?;
-                    fs::metadata(&self.root)
-                })?;
-                let is_ours = metadata.uid() == rustix::process::geteuid().as_raw();
-                if is_ours && metadata.mode() & 0o077 != 0 {
+                // These go straight to the kernel, so fakeroot cannot make them disagree.
+                let stat = || rustix::fs::stat(&self.root).map_err(io::Error::from);
+                let create = || DirBuilder::new().recursive(true).mode(0o700).create(&self.root);
+                let found = stat().or_else(|_| create().and_then(|()| stat()))?;
+                let is_ours = found.st_uid == rustix::process::geteuid().as_raw();
+                if is_ours && found.st_mode & 0o077 != 0 {
                     // A read-only file system keeps others out of it as well.
-                    let mode = Permissions::from_mode(metadata.mode() & 0o700);
+                    let mode = Permissions::from_mode(found.st_mode & 0o700);
                     let _ = fs::set_permissions(&self.root, mode);
                 }
                 *self.is_ours.get_or_init(|| is_ours)

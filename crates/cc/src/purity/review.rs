@@ -19,7 +19,7 @@ const SHELL_TOOLS: &str = "sh dash bash env cat dirname basename readlink realpa
 /// What a generator that the user vouches for still may not run.
 const NEVER_DETERMINISTIC: &str = "date hostname uuidgen shuf";
 
-const FOR_ALL: &str = "LD_LIBRARY_PATH LD_PRELOAD LD_AUDIT BASH_ENV POSIXLY_CORRECT";
+const FOR_ALL: &str = "LD_PRELOAD LD_AUDIT BASH_ENV POSIXLY_CORRECT";
 const FOR_DRIVERS: &str = "COMPILER_PATH GCC_EXEC_PREFIX GCC_ROOT BINUTILS_ROOT GCC_COMPARE_DEBUG \
     CCC_OVERRIDE_OPTIONS CLANG_NO_DEFAULT_CONFIG RC_DEBUG_OPTIONS RC_DEBUG_PREFIX_MAP SDKROOT \
     MACOSX_DEPLOYMENT_TARGET IPHONEOS_DEPLOYMENT_TARGET TVOS_DEPLOYMENT_TARGET \
@@ -35,8 +35,8 @@ const FOR_GENERATORS: &str = "SOURCE_DATE_EPOCH PYTHONPATH PYTHONHOME PYTHONHASH
 /// These word diagnostics, so they count only for a command that printed some.
 const FOR_DIAGNOSTICS: &str = "LANG LANGUAGE LC_ALL LC_CTYPE LC_MESSAGES GCC_COLORS";
 /// How those of C and of NASM start.
-const CLOCK_MACROS: &str =
-    "__TIMESTAMP__ __DATE_ __TIME_ __UTC_ __POSIX_TIME_ __?DATE __?TIME __?UTC_ __?POSIX_TIME";
+const CLOCK_MACROS: &str = "__DATE__ __TIME__ __TIMESTAMP__ __DATE_NUM__ __TIME_NUM__ __UTC_ \
+     __POSIX_TIME_ __?DATE __?TIME __?UTC_ __?POSIX_TIME";
 
 pub fn review(purity: &CommandPurity, evidence: &Evidence<'_>) -> Review {
     let line = &purity.recognized;
@@ -48,7 +48,7 @@ pub fn review(purity: &CommandPurity, evidence: &Evidence<'_>) -> Review {
 
     let mut variables: BTreeSet<Vec<u8>> = hidden.variables.iter().cloned().collect();
     let is_wrapped = hidden.has_script || hidden.has_wrapper_program;
-    let asked_the_time = evidence.opened.iter().any(|file| is_time_zone(file));
+    let asked_the_time = hides_clock() || evidence.opened.iter().any(|file| is_time_zone(file));
     for (names, count) in [
         (FOR_ALL, true),
         (FOR_DRIVERS, line.has_driver),
@@ -85,7 +85,12 @@ pub fn review(purity: &CommandPurity, evidence: &Evidence<'_>) -> Review {
     }
     let is_precompiled =
         line.compiles && evidence.written.iter().any(|file| is_clang_ast(file, &words));
-    review.records_dates = is_precompiled && !words.contains(&&b"-fno-pch-timestamp"[..]);
+    review.records_dates = is_precompiled
+        && !purity.changes.drops_dates
+        && !words.contains(&&b"-fno-pch-timestamp"[..]);
+    // Make, which GCC runs, reads any directory that a file is in.
+    review.lists_idly =
+        !line.has_generator() && evidence.executed.iter().any(|it| it.ends_with(b"/make"));
     if reads_pwd || is_precompiled || may_hide_directory_in_output(purity, evidence, &words) {
         review.probes.push(Probe::new(Aspect::Place, ""));
     }
@@ -186,10 +191,11 @@ fn may_hide_directory_in_output(
         let old = word.split_once_str("-prefix-map=").and_then(|(_, map)| map.split_once_str("="));
         old.is_some_and(|(old, _)| directory.starts_with(old) && !is_rewritten(old))
     };
-    let is_hidden = (purity.hides_directory && !words.iter().any(maps_directory))
+    let is_hidden = (purity.changes.hides_directory && !words.iter().any(maps_directory))
         || has("-ffile-compilation-dir -fdebug-compilation-dir");
     (!is_hidden && words.iter().any(|word| asks_for_debug_info(word)))
         || has("--coverage -coverage -ftest-coverage -fprofile-arcs -fcoverage-mapping")
+        || (!is_gcc && has("-grecord- -frecord-"))
         || (is_gcc && has("-fprofile-generate -fprofile-use"))
 }
 
@@ -207,8 +213,9 @@ fn clock_objection(line: &Recognized, evidence: &Evidence<'_>) -> Option<&'stati
     };
     let is_pinned = std::env::var_os("SOURCE_DATE_EPOCH").is_some_and(|value| !value.is_empty());
     // Assemblers and ccache ask at every start, so for them a search has to do.
-    let is_sure =
-        line.has_driver && !evidence.executed.iter().any(|file| file.ends_with(b"/ccache"));
+    let is_sure = line.has_driver
+        && !hides_clock()
+        && !evidence.executed.iter().any(|file| file.ends_with(b"/ccache"));
     if is_sure && !is_pinned {
         return Some("it expands __DATE__, __TIME__ or __TIMESTAMP__");
     }
@@ -230,6 +237,11 @@ fn clock_objection(line: &Recognized, evidence: &Evidence<'_>) -> Option<&'stati
         true => None,
         false => (!found.is_empty()).then_some("it may expand a macro for the date or the time"),
     }
+}
+
+/// With this setting, the C library tells the time without opening any file.
+fn hides_clock() -> bool {
+    std::env::var_os("TZ").is_some_and(|zone| zone == ":")
 }
 
 fn is_time_zone(file: &[u8]) -> bool {

@@ -42,6 +42,7 @@ pub struct Recognized {
     pub(super) links: bool,
     pub(super) generators: Vec<Generator>,
     pub updates_outputs: bool,
+    pub has_archiver: bool,
     /// Where `ccache` or `sccache` stands, and what is left when hone's store takes its place.
     launchers: Vec<(Range<usize>, Vec<u8>)>,
 }
@@ -150,6 +151,7 @@ impl Recognized {
             return Err("the archive records dates".into());
         }
         self.updates_outputs |= is_archiver;
+        self.has_archiver |= is_archiver;
         self.has_driver |= invocation.tool == Tool::Driver;
         self.compiles |= invocation.compiles();
         self.links |= invocation.kind() != hone_graph::Kind::COMPILE;
@@ -167,6 +169,12 @@ impl Recognized {
                 return Err(format!("it runs `cmake -E {}`", argument(2).as_bstr()));
             }
             _ if is_tool(name, EDITORS) => self.updates_outputs = true,
+            b"cp" | b"mv" | b"ln" if words.iter().any(|word| is_conditional(&word.text)) => {
+                return Err(format!(
+                    "what its {} does depends on the files that it finds",
+                    name.as_bstr()
+                ));
+            }
             _ if is_one_of(name, FILE_OPERATIONS) => {}
             _ => return Err(unknown(path::split(&words[0].text).1)),
         }
@@ -179,6 +187,25 @@ fn unmasked(program: &[u8]) -> Option<PathBuf> {
     thread_local!(static KNOWN: RefCell<HashMap<Vec<u8>, Option<PathBuf>>> = RefCell::default());
     let find = || search::unmask(path::from_bytes(program).as_os_str());
     KNOWN.with_borrow_mut(|known| known.entry(program.to_vec()).or_insert_with(find).clone())
+}
+
+/// The flags that keep a newer or an existing file, or make a backup of it.
+fn is_conditional(flag: &[u8]) -> bool {
+    match flag {
+        [b'-', b'-', name @ ..] => ["no-clobber", "update", "backup", "interactive"]
+            .iter()
+            .any(|it| name.starts_with_str(it)),
+        [b'-', letters @ ..] => {
+            letters.iter().any(|letter| b"nubi".contains(letter)) && !letters.contains(&b's')
+        }
+        _ => false,
+    }
+}
+
+/// Whether the step is no compiler, archiver, linker or generator, in a line that may be pure.
+pub fn is_plain_operation(step: &Step) -> bool {
+    let name = unversioned(path::split(&step.words[0].text).1);
+    Recognized::default().add_operation(name, &step.words).is_ok()
 }
 
 pub fn unknown(program: &[u8]) -> String {
@@ -273,6 +300,7 @@ mod tests {
             ("cc -I ~/x -c a.c", "expands"),
             ("distcc cc -c a.c", "network"),
             ("ar rcU x.a a.o", "dates"),
+            ("cc a.o && cp -n a b", "files that it finds"),
             ("cc a.o -Wl,--build-id=uuid", "random"),
         ] {
             assert!(judge(line).is_err_and(|given| given.contains(reason)), "{line}");

@@ -171,7 +171,7 @@ impl Build<'_> {
             return self.journal.forget_trace(self.graph, output).map_err(BuildError::journal);
         }
         let Traced { mut read, made, results, .. } = traced.unwrap_or_default();
-        read.retain(|fact| fact.probe.aspect != Aspect::Ambient);
+        read.retain(|fact| !matches!(fact.probe.aspect, Aspect::Ambient | Aspect::Vacancy));
         read.splice(
             ..0,
             settings.into_iter().map(|name| {

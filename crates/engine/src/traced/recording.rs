@@ -11,7 +11,7 @@ use bstr::ByteSlice;
 use foldhash::HashMap;
 use hone_exec::{Access, LOADER_CACHE, Observer, Sighting, ambient_variables, program_loader};
 use hone_graph::{Aspect, Evidence, Objection, Probe, Seen, path};
-use hone_store::{Candidate, Content, mark};
+use hone_store::{Candidate, Content, Output, mark};
 
 struct Lookup {
     probe: Probe,
@@ -25,8 +25,7 @@ struct Lookup {
 pub struct Recording<'a> {
     observer: &'a Observer,
     subject: &'a Subject,
-    /// Without its quotes.
-    line: Vec<u8>,
+    line: &'a [u8],
     lookups: Vec<Lookup>,
     contents: HashMap<Vec<u8>, usize>,
     others: HashMap<Probe, usize>,
@@ -35,7 +34,8 @@ pub struct Recording<'a> {
     /// Under `/dev`, `/proc` and `/sys`.
     devices: Vec<Vec<u8>>,
     beyond: Option<&'static str>,
-    read_loader_cache: bool,
+    /// Undeclared outputs that it looked for before it made them.
+    vacancies: Vec<Vec<u8>>,
 }
 
 impl<'a> Recording<'a> {
@@ -44,7 +44,7 @@ impl<'a> Recording<'a> {
         let mut recording = Self {
             observer,
             subject,
-            line: line.iter().copied().filter(|byte| !b"'\"\\".contains(byte)).collect(),
+            line,
             lookups: Vec::new(),
             contents: HashMap::default(),
             others: HashMap::default(),
@@ -52,7 +52,7 @@ impl<'a> Recording<'a> {
             search: PathSearch::new(observer.search_path()),
             devices: Vec::new(),
             beyond: None,
-            read_loader_cache: false,
+            vacancies: Vec::new(),
         };
         for (probe, before) in declared {
             recording.contents.insert(probe.name.clone(), recording.lookups.len());
@@ -70,14 +70,19 @@ impl<'a> Recording<'a> {
             | Create(file) | Replace(file) | Edit(file) | Append(file) | Remove(file)
             | MakeDirectory(file) => path::tidy(file),
         };
-        // LLVM's tools open `@FILE` by its full path, which the command never spelled.
-        let is_given = |name: &&[u8]| {
-            self.line.contains_str([b"@", *name].concat()) && !self.line.contains_str(&file)
+        let is_derived = |name: &&[u8]| match access {
+            _ if name.is_empty() => false,
+            // A step after a link may enter a directory by its full path, which its key lacks.
+            Look(_) | MakeDirectory(_) if path::from_bytes(name).is_dir() => {
+                self.subject.purity.terms().checkout.is_some()
+            }
+            _ => {
+                self.subject.purity.derives_full_path(self.line, name)
+                    && !self.line.contains_str(&file)
+            }
         };
-        let file = path::within(&file, self.observer.directory())
-            .filter(|name| !name.is_empty())
-            .filter(is_given)
-            .unwrap_or(&file);
+        let file =
+            path::within(&file, self.observer.directory()).filter(is_derived).unwrap_or(&file);
         if is_device(file) {
             if file.contains_str("/root/") || file.contains_str("/cwd/") {
                 self.beyond = Some("reaches files through /proc");
@@ -85,7 +90,8 @@ impl<'a> Recording<'a> {
             return self.devices.extend(matches!(access, Read(_)).then(|| file.to_vec()));
         }
         match access {
-            Read(_) if file == LOADER_CACHE => self.read_loader_cache = true,
+            // Each library that is opened stands for its own part of this.
+            Read(_) if file == LOADER_CACHE => {}
             Look(_) | Read(_) | Execute(_) => self.use_content(file, access),
             // What a command lists in a directory of its own making is its own as well.
             ReadLink(_) | List(_) if self.own.has(file) => {}
@@ -137,6 +143,7 @@ impl<'a> Recording<'a> {
         if matches!(objection, Some(Objection::Opaque(_))) {
             self.lookups.retain(|lookup| lookup.executed);
         }
+        self.lookups.retain(|lookup| !review.lists_idly || lookup.probe.aspect != Aspect::Listing);
         objection = objection.or(self.own.objection.take().map(Objection::Unrepeatable));
 
         let mut probes = review.probes;
@@ -156,6 +163,16 @@ impl<'a> Recording<'a> {
             witness: 0,
         };
         let mut read: Vec<_> = probes.into_iter().map(observe).collect();
+        let is_vacancy = |output: &&Output| {
+            self.vacancies.iter().any(|it| path::split(it).1 == path::split(&output.path).1)
+        };
+        for output in outputs.iter().filter(|_| terms.minds_existing_files).filter(is_vacancy) {
+            read.push(Observed {
+                probe: Probe::new(Aspect::Vacancy, &output.path),
+                seen: Seen::Absent,
+                witness: 0,
+            });
+        }
         for lookup in std::mem::take(&mut self.lookups) {
             let (fact, reason) = self.confirm(lookup);
             read.extend(fact);
@@ -234,6 +251,10 @@ impl<'a> Recording<'a> {
                 if *opened && before.seen.file_digest().is_some() {
                     self.own.object_to_update(&probe.name);
                 }
+                self.vacancies.extend(
+                    (probe.aspect == Aspect::Content && before.seen == Seen::Absent)
+                        .then(|| probe.name.clone()),
+                );
                 return false;
             }
             match (probe.aspect, before.seen) {
@@ -265,16 +286,14 @@ impl<'a> Recording<'a> {
             self.search.names.iter().map(|name| Probe::new(Aspect::Search, name)).collect();
         for Lookup { probe: Probe { name, .. }, before, executed, opened, .. } in &self.lookups {
             let (is_absolute, last) = (name.starts_with(b"/"), path::split(name).1);
-            let is_library = is_absolute && *opened && last.contains_str(".so");
+            let is_library = *opened && last.contains_str(".so");
             match before.seen.file_digest() {
                 None => {}
                 // A driver finds its parts beside its real self.
                 Some(_) if *executed => {
                     probes.extend(is_absolute.then(|| Probe::new(Aspect::Search, name)))
                 }
-                Some(_) if is_library => {
-                    probes.extend(self.read_loader_cache.then(|| Probe::new(Aspect::Library, last)))
-                }
+                Some(_) if is_library => probes.push(Probe::new(Aspect::Library, last)),
                 Some(_) => probes.extend(records_dates.then(|| Probe::new(Aspect::Date, name))),
             }
         }

@@ -81,7 +81,10 @@ fn the_time_is_never_restored_unless_it_is_pinned() {
                 .write("a.c", &printing("#define PASTE(a, b) a##b", "%s", time))
                 .ok("hone-ninja");
             assert_eq!(sandbox.results("hone-ninja"), "");
-            for zone in ["", "export TZ=UTC0;"] {
+            for zone in ["", "export TZ=UTC0;"]
+                .into_iter()
+                .chain(time.starts_with("__").then_some("export TZ=:;"))
+            {
                 assert_eq!(compile(&format!("{zone} {REBUILD}")), "a.o=ran", "{cc} {time}");
             }
             sandbox.ok(&pinned(5));
@@ -189,6 +192,18 @@ fn a_part_of_the_compiler_that_is_upgraded_is_noticed() {
 }
 
 #[test]
+fn a_library_of_the_compilers_that_is_found_elsewhere_is_noticed() {
+    let sandbox = project("gcc", "", "build a.o: cc a.c\n");
+    sandbox
+        .write("a.c", "int a;")
+        .ok("hone-ninja; mkdir lib; cp -L \"$(gcc -print-file-name=libc.so.6)\" lib");
+    assert_eq!(
+        sandbox.results("LD_LIBRARY_PATH=\"$PWD/lib\" hone-ninja; hone-ninja"),
+        "a.o=ran a.o=restored"
+    );
+}
+
+#[test]
 fn march_native_is_compiled_again_on_another_processor() {
     let statements = "build a.o: cc a.c\nbuild native.o: cc a.c\n  flags = -march=native\n";
     with_each_compiler("", statements, |sandbox, _| {
@@ -214,7 +229,10 @@ fn only_the_variables_that_a_tool_heeds_count() {
             sandbox.ok("CPATH=one hone-ninja >&2; ./app; CPATH=two hone-ninja >&2; ./app"),
             "12"
         );
-        assert_eq!(sandbox.results("CPATH=two LANG=C FOO=1 SHLVL=9 hone-ninja"), "");
+        assert_eq!(
+            sandbox.results("CPATH=two LD_LIBRARY_PATH=/none LANG=C FOO=1 SHLVL=9 hone-ninja"),
+            ""
+        );
         assert_eq!(sandbox.results("CPATH=one FOO=2 hone-ninja"), "a.o=restored app=restored");
         assert_eq!(sandbox.results("CPATH=one LD_RUN_PATH=/x hone-ninja"), "app=ran");
     });

@@ -15,6 +15,7 @@ add_library(shared SHARED ${top}/lib/shared.c)
 target_link_options(shared PRIVATE -Wl,--version-script=${top}/lib/exports)
 add_executable(app ${top}/lib/main.c)
 target_link_libraries(app core shared)
+add_custom_command(TARGET app POST_BUILD COMMAND ${CMAKE_COMMAND} -E copy $<TARGET_FILE:app> copied)
 ";
 
 const MESON: &str = "\
@@ -114,6 +115,7 @@ fn a_result_that_names_its_directory_is_never_given_to_another() {
         ("clang", "-g"),
         ("gcc", "--coverage"),
         ("clang", "-g -flto"),
+        ("clang", "-g -gz -grecord-command-line -fdebug-compilation-dir=."),
         ("gcc", "-O1 -flto"),
     ] {
         let sandbox = project(cc, flags, "build a.o: cc a.c\n");
@@ -158,5 +160,49 @@ fn paths_that_a_program_uses_stay_and_portability_can_be_turned_off() {
     assert_eq!(
         sandbox.write("two/hone.toml", "cache.portable = false").ok("hone run -C two app"),
         format!("{two} {two}/a.c")
+    );
+}
+
+#[test]
+fn generated_files_that_include_by_full_paths_keep_the_projects_maps_and_survive_a_touch() {
+    let sandbox = Sandbox::named("plain").with_llvm(&LLVMS[0]);
+    let cmake = "cmake_minimum_required(VERSION 3.16)\nproject(d C)\nadd_compile_options(-ffile-prefix-map=${CMAKE_SOURCE_DIR}/=)\n\
+                 add_executable(app a.c)\nset_target_properties(app PROPERTIES UNITY_BUILD ON)\ntarget_precompile_headers(app PRIVATE p.h)";
+    sandbox
+        .write("CMakeLists.txt", cmake)
+        .write("p.h", "#define V 1\n")
+        .write("a.c", &printing("", "%s %d", "__FILE__, V"));
+    assert_eq!(sandbox.ok("hone run app"), "a.c 1");
+    assert_eq!(sandbox.results("touch -d '1 hour ago' p.h; hone build"), "");
+    sandbox.edit("a.c", ", V", ", V + 1");
+    assert_eq!(sandbox.ok("hone run app"), "a.c 2");
+}
+
+#[test]
+fn a_source_that_includes_its_own_name_is_told_how_to_keep_full_paths() {
+    let sandbox = Sandbox::named("plain");
+    sandbox.write(
+        "CMakeLists.txt",
+        "cmake_minimum_required(VERSION 3.16)\nproject(d C)\nadd_library(a a.c)",
+    );
+    sandbox
+        .write("a.c", "#ifndef A\n#define A\n#include __FILE__\n#endif\n")
+        .fails("hone build", &["cache.portable = false"]);
+    sandbox.write("hone.toml", "cache.portable = false").ok("hone build");
+}
+
+#[test]
+fn a_link_that_follows_origin_to_an_indirect_library_is_shared() {
+    let statements = "build libb.so: link b.c\n  flags = -shared\nbuild liba.so: run a.c libb.so\n  cmd = gcc -shared a.c -L. -lb '-Wl,-rpath,$$ORIGIN' -o liba.so\n\
+                      build app: run m.c liba.so\n  cmd = gcc m.c -L. -la '-Wl,-rpath,$$ORIGIN' -o app\n";
+    let sandbox = project("gcc", "", statements);
+    sandbox
+        .write("b.c", "int b(void) { return 0; }")
+        .write("a.c", "int b(void); int a(void) { return b(); }")
+        .write("m.c", "int a(void); int main(void) { return a(); }");
+    sandbox.ok("mkdir one two; cp *.c build.ninja one; cp one/* two; hone-ninja -C one; rm -r one");
+    assert_eq!(
+        sandbox.results("hone-ninja -C two; two/app"),
+        "app=restored liba.so=restored libb.so=restored"
     );
 }

@@ -138,3 +138,16 @@ fn what_ninja_has_built_since_is_not_built_again() {
     sandbox.edit("a.c", "2", "1");
     assert_eq!(sandbox.results("hone-ninja"), "a.o=restored app=restored");
 }
+
+#[test]
+fn an_undeclared_archive_that_two_commands_add_to_is_never_restored_over() {
+    let adding = |name| {
+        format!("build {name}.o: run {name}.c\n  cmd = gcc -c {name}.c && ar rc all.a {name}.o\n")
+    };
+    let sandbox = project("gcc", "", &(adding("a") + &adding("b")));
+    sandbox.write("a.c", "int a;").write("b.c", "int b;").ok("hone-ninja a.o; hone-ninja");
+    for (old, new) in [("a;", "a = 1;"), ("a = 1;", "a;")] {
+        sandbox.edit("a.c", old, new);
+        assert_eq!(sandbox.ok("hone-ninja >&2; ar t all.a"), "a.o\nb.o\n");
+    }
+}

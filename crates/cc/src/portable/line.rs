@@ -1,0 +1,186 @@
+//! Respells a whole line, and adds the flags that keep the build directory out of its outputs.
+
+use super::arguments::{Speller, prefix_map};
+use super::{Checkout, Link, SOURCE_LINK};
+use crate::invocation::asks_for_debug_info;
+use crate::purity::is_plain_operation;
+use crate::shell::{self, Step};
+use crate::{Invocation, Tool, response_file};
+use bstr::ByteSlice;
+use hone_graph::{Kind, path};
+
+/// Profiles and lists that know sources by their paths, which must therefore stay.
+const MATCHES_PATHS: &str = "--coverage -coverage -ftest-coverage -fprofile- -fcs-profile- \
+    -fcoverage- -fauto-profile -fbranch-probabilities -fsanitize-ignorelist -fsanitize-blacklist \
+    -fsanitize-coverage-allowlist -fsanitize-coverage-ignorelist -finstrument-functions-exclude \
+    --warning-suppression-mappings -fmodules";
+
+#[derive(Default)]
+pub struct Respelled {
+    pub line: Vec<u8>,
+    /// The new content of the action's response file.
+    pub response: Option<Vec<u8>>,
+    /// The links that the line goes through, besides [`SOURCE_LINK`].
+    pub links: Vec<Link>,
+    pub changes: Changes,
+}
+
+/// What must be known of a respelled line to key it and to review its trace.
+#[derive(Default)]
+pub struct Changes {
+    /// Its debug information is told not to name the build directory.
+    pub(crate) hides_directory: bool,
+    pub(crate) drops_dates: bool,
+    /// Parts of the line that must name a place and leave no mark of it, and what its key has instead.
+    placeholders: Vec<(Vec<u8>, Vec<u8>)>,
+}
+
+impl Changes {
+    pub(crate) fn identify(&self, command: &[u8]) -> Vec<u8> {
+        self.placeholders
+            .iter()
+            .fold(command.to_vec(), |command, (old, new)| command.replace(old, new))
+    }
+
+    /// Returns the flag as the line is to have it.
+    fn map_flag(&mut self, flag: &str, (old, stand_in): (&[u8], &[u8]), new: &[u8]) -> Vec<u8> {
+        let [real, keyed] = [old, stand_in].map(|old| [flag.as_bytes(), old, b"=", new].concat());
+        let real = [b" ", &shell::quote_bytes(&real)[..]].concat();
+        self.placeholders.push((real.clone(), [b" ", &keyed[..]].concat()));
+        real
+    }
+}
+
+impl Checkout {
+    /// `response_file` is the one that hone writes for the action. Steps after a `cd` stay.
+    pub fn respell(&self, line: &[u8], steps: &[Step], response_file: &[u8]) -> Respelled {
+        let (mut result, mut edits) = (Respelled::default(), Vec::new());
+        let in_place = steps.iter().take_while(|step| step.words[0].text != b"cd");
+        for invocation in in_place.filter_map(Invocation::of).filter(|it| !needs_its_paths(it)) {
+            let words = &invocation.step.words[invocation.program..];
+            edits.push((
+                words[0].end..words[0].end,
+                self.added_flags(&invocation, &mut result.changes),
+            ));
+            let mut speller =
+                Speller::new(self, &mut result.links, invocation.kind() == Kind::LINK);
+            for word in &words[1..] {
+                if word.text.strip_prefix(b"@") == Some(response_file) {
+                    let text = std::fs::read(path::from_bytes(response_file)).unwrap_or_default();
+                    let old = response_file::split(&text);
+                    let new: Vec<_> =
+                        old.iter().map(|argument| speller.argument(argument)).collect();
+                    if new != old && !new.iter().any(Vec::is_empty) {
+                        result.response = Some(response_file::join(&new));
+                    }
+                } else if let new = speller.argument(&word.text)
+                    && new != word.text
+                {
+                    edits.push((word.start..word.end, shell::quote_bytes(&new)));
+                }
+            }
+        }
+        result.changes.placeholders.extend(self.placeholder_for_last_steps(line, steps));
+        result.line = shell::edit(line, edits);
+        result
+    }
+
+    /// CMake's steps after a link name the build directory in full. What they write is searched
+    /// for it, and what they read by it ties the result to the place.
+    fn placeholder_for_last_steps(
+        &self,
+        line: &[u8],
+        steps: &[Step],
+    ) -> Option<(Vec<u8>, Vec<u8>)> {
+        let last = &steps[steps.iter().rposition(|step| !is_plain_operation(step))? + 1..];
+        let start = last.first()?.words[0].start;
+        let edits = last.iter().flat_map(|step| &step.words[1..]).filter_map(|word| {
+            let inner = path::within(&word.text, &self.build)?;
+            Some((
+                word.start - start..word.end - start,
+                [b"$PWD/", &shell::quote_bytes(inner)[..]].concat(),
+            ))
+        });
+        let (text, keyed) = (&line[start..], shell::edit(&line[start..], edits));
+        (keyed != text).then(|| (text.to_vec(), keyed))
+    }
+
+    /// They go before the command's own flags, which therefore win.
+    fn added_flags(&self, invocation: &Invocation<'_>, changes: &mut Changes) -> Vec<u8> {
+        let (arguments, mut flags) = (&invocation.arguments, Vec::new());
+        if invocation.tool != Tool::Driver || !invocation.compiles() {
+            return flags;
+        }
+        if invocation.has("-emit-pch") {
+            // Otherwise a precompiled header is useless once its sources have been touched.
+            flags.extend(b" -Xclang -fno-pch-timestamp");
+            changes.drops_dates = true;
+        }
+        // The command's own maps are respelled, but a generated file may include by full paths.
+        for (flag, old, new) in arguments.iter().filter_map(|argument| prefix_map(argument)) {
+            if let (true, spelled) = (old.starts_with(b"/"), self.spell(old))
+                && spelled.starts_with_str(SOURCE_LINK)
+            {
+                flags.extend(changes.map_flag(
+                    flag,
+                    (old, &[b"$PWD/", &spelled[..]].concat()),
+                    new,
+                ));
+            }
+        }
+        if arguments.iter().any(|argument| asks_for_debug_info(argument))
+            && self.can_map_directory(arguments)
+        {
+            changes.hides_directory = true;
+            flags.extend(self.debug_flags(invocation, changes));
+        }
+        flags
+    }
+
+    /// A map is a plain prefix, which would also catch `build-deps` beside `build`, and Clang
+    /// takes it to end at the first equals sign.
+    fn can_map_directory(&self, arguments: &[Vec<u8>]) -> bool {
+        let names_sibling = |argument: &Vec<u8>| {
+            argument.find(&self.build).is_some_and(|start| {
+                let file = &argument[start..];
+                file.get(self.build.len()).is_some_and(|next| !b"/\"=,".contains(next))
+                    && path::within(file, &self.root).is_none()
+            })
+        };
+        !self.build.contains(&b'=') && !arguments.iter().any(names_sibling)
+    }
+
+    /// gdb looks for a source in the directory of the compile and then in its own. With the link
+    /// for the first, it finds sources both from the build directory and from the checkout. The
+    /// path is absolute because gdb joins a relative one to itself in Clang's line tables.
+    fn debug_flags(&self, invocation: &Invocation<'_>, changes: &mut Changes) -> Vec<u8> {
+        const MAP: &str = "-fdebug-prefix-map=";
+        let is_in_checkout =
+            |file: &[u8]| path::within(&self.spell(file), SOURCE_LINK.as_bytes()).is_some();
+        let names_link = invocation.kind() == Kind::COMPILE
+            && invocation.sources().all(is_in_checkout)
+            // Its `.dwo` file is found from the directory of the compile.
+            && !invocation.arguments.iter().any(|argument| argument.starts_with(b"-gsplit-dwarf"));
+        if !names_link {
+            return changes.map_flag(MAP, (&self.build, b"$PWD"), b".");
+        }
+        let shown = format!("/proc/self/cwd/{SOURCE_LINK}");
+        let sources = format!(" {MAP}{SOURCE_LINK}=. {MAP}{SOURCE_LINK}/=");
+        [changes.map_flag(MAP, (&self.build, b"$PWD"), shown.as_bytes()), sources.into()].concat()
+    }
+}
+
+fn needs_its_paths(invocation: &Invocation<'_>) -> bool {
+    let matches_paths =
+        |argument: &[u8]| MATCHES_PATHS.split_whitespace().any(|it| argument.starts_with_str(it));
+    // A linker names the symbols for raw data after its file.
+    let links_raw_data = |argument: &[u8]| {
+        argument
+            .split_str(",")
+            .any(|part| matches!(part, b"binary" | b"-bbinary") || part.ends_with(b"format=binary"))
+    };
+    invocation
+        .arguments
+        .iter()
+        .any(|it| (it.starts_with(b"-") && matches_paths(it)) || links_raw_data(it))
+}
