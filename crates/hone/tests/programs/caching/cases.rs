@@ -267,7 +267,7 @@ fn warnings_are_printed_again_and_in_the_users_language() {
 fn a_file_that_changes_during_a_compile_is_never_cached_under_either_content() {
     with_each_compiler("", PROGRAM, |sandbox, cc| {
         // The wrapper holds the action open until the edit has been made.
-        let text = format!("#!/bin/sh\n{cc} \"$@\" && cat <&9\n");
+        let text = format!("#!/bin/sh\n{cc} \"$@\" && : > compiled && cat <&9\n");
         sandbox.script("our-cc", &text);
         sandbox.edit("build.ninja", "build a.o: cc a.c\n", "build a.o: cc a.c\n  cc = ./our-cc\n");
         let prelude =
@@ -276,7 +276,7 @@ fn a_file_that_changes_during_a_compile_is_never_cached_under_either_content() {
         // A descriptor that it inherits is no file to the tracer.
         let build = "hone-ninja 9<&0 >&2";
         sandbox
-            .ok(&format!("(until [ -e a.o ]; do sleep 0.01; done; printf two > data) | {build}"));
+            .ok(&format!("(until [ -e compiled ]; do sleep 0.01; done; printf two > data) | {build}"));
         assert_eq!(sandbox.ok("./app"), "one");
         assert_eq!(sandbox.results(&format!(": | {build}")), "a.o=ran app=ran");
         assert_eq!(sandbox.ok("./app"), "two");
