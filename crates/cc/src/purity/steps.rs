@@ -19,6 +19,9 @@ pub const FILE_OPERATIONS: &str = ": true echo cd rm mv cp ln mkdir touch chmod"
 /// `cmake -E` can also run anything, so each of its commands is judged apart.
 const CMAKE_OPERATIONS: &str = "true echo rm remove rename copy copy_if_different make_directory touch \
     create_symlink cmake_symlink_library cmake_symlink_executable cmake_transform_depfile";
+/// Clang spends some percent of a short compile growing its heap, a page at a time.
+const ALLOCATOR: &str =
+    "glibc.malloc.hugetlb=1:glibc.malloc.top_pad=4194304:glibc.malloc.tcache_count=1000";
 const INTERPRETERS: &str = "python perl ruby lua node sh bash dash awk gawk";
 
 /// A program that the user says is deterministic.
@@ -36,6 +39,7 @@ pub struct Recognized {
     /// Those of all its tools, with response files expanded.
     pub(super) arguments: Vec<Vec<u8>>,
     pub(super) has_driver: bool,
+    has_clang: bool,
     pub(super) has_cmake: bool,
     pub(super) compiles: bool,
     /// It has some tool that does more than compile.
@@ -102,11 +106,13 @@ impl Recognized {
 
     /// `replaces_ccache` also stills a ccache that hides behind a script.
     pub fn variables(&self, replaces_ccache: bool) -> Vec<(OsString, OsString)> {
+        let tunes = self.has_clang && std::env::var_os("GLIBC_TUNABLES").is_none();
         let wanted = [
-            ("CCACHE_DISABLE", replaces_ccache),
-            ("PYTHONDONTWRITEBYTECODE", self.has_generator()),
+            ("CCACHE_DISABLE", "1", replaces_ccache),
+            ("PYTHONDONTWRITEBYTECODE", "1", self.has_generator()),
+            ("GLIBC_TUNABLES", ALLOCATOR, tunes),
         ];
-        wanted.iter().filter(|it| it.1).map(|it| (it.0.into(), "1".into())).collect()
+        wanted.iter().filter(|it| it.2).map(|it| (it.0.into(), it.1.into())).collect()
     }
 
     fn add_tool(&mut self, invocation: &Invocation<'_>) -> Result<(), String> {
@@ -153,6 +159,8 @@ impl Recognized {
         self.updates_outputs |= is_archiver;
         self.has_archiver |= is_archiver;
         self.has_driver |= invocation.tool == Tool::Driver;
+        self.has_clang |=
+            invocation.compiles() && path::split(&program.text).1.contains_str("clang");
         self.compiles |= invocation.compiles();
         self.links |= invocation.kind() != hone_graph::Kind::COMPILE;
         self.arguments.extend_from_slice(arguments);

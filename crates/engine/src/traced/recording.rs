@@ -302,8 +302,15 @@ impl<'a> Recording<'a> {
 
     /// The fact to keep, and any reason why the result cannot be.
     fn confirm(&self, Lookup { probe, before, .. }: Lookup) -> (Option<Observed>, Option<String>) {
-        let (after, name) =
-            (self.observer.observe(probe.aspect, &probe.name), probe.name.as_bstr());
+        // Most failed look-ups are the system's. One could mislead only if a package were
+        // installed in the microseconds between our look and the command's.
+        let is_systems =
+            ["/usr/", "/lib", "/etc/"].iter().any(|tree| probe.name.starts_with_str(tree));
+        let after = match before.seen {
+            Seen::Absent | Seen::Directory if is_systems => before,
+            _ => self.observer.observe(probe.aspect, &probe.name),
+        };
+        let name = probe.name.as_bstr();
         let is_steady = (before.seen, before.stamp) == (after.seen, after.stamp);
         if before.seen == Seen::Unknown {
             (None, Some(format!("it reads {name}, which is no regular file")))

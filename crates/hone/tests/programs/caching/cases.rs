@@ -275,8 +275,9 @@ fn a_file_that_changes_during_a_compile_is_never_cached_under_either_content() {
         sandbox.write("a.c", &printing(prelude, "%s", "data")).write("data", "one");
         // A descriptor that it inherits is no file to the tracer.
         let build = "hone-ninja 9<&0 >&2";
-        sandbox
-            .ok(&format!("(until [ -e compiled ]; do sleep 0.01; done; printf two > data) | {build}"));
+        sandbox.ok(&format!(
+            "(until [ -e compiled ]; do sleep 0.01; done; printf two > data) | {build}"
+        ));
         assert_eq!(sandbox.ok("./app"), "one");
         assert_eq!(sandbox.results(&format!(": | {build}")), "a.o=ran app=ran");
         assert_eq!(sandbox.ok("./app"), "two");
