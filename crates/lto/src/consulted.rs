@@ -1,10 +1,11 @@
 //! The files that a link's steps read or looked for. No tracer sees them, and yet they decide
 //! whether the link is out of date, so every look at a file that is not the stages' own comes here.
 
-use crate::declined::{Staged, map};
+use crate::declined::Staged;
+use crate::files::{Bytes, map, map_stamped};
 use foldhash::HashSet;
 use hone_cc::response_file;
-use hone_graph::{Mapping, path};
+use hone_graph::{Stamp, path};
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
@@ -31,9 +32,14 @@ impl Consulted {
         is_directory
     }
 
-    pub fn map(&self, file: &Path) -> Staged<Mapping> {
+    pub fn map(&self, file: &Path) -> Staged<Bytes> {
         self.note(file);
         map(file)
+    }
+
+    pub fn map_stamped(&self, file: &Path) -> Staged<(Bytes, Option<Stamp>)> {
+        self.note(file);
+        map_stamped(file)
     }
 
     /// Puts the content of each response file in its place.

@@ -2,7 +2,7 @@
 
 use crate::archive::{self, Place};
 use crate::bitcode::Bitcode;
-use crate::declined::map;
+use crate::files::map;
 use crate::mach_o;
 use bstr::ByteSlice;
 use foldhash::HashMap;

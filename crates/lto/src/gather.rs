@@ -4,7 +4,8 @@ mod elf;
 mod mach_o;
 
 use crate::backend;
-use crate::declined::{About, Staged, map, update};
+use crate::declined::{About, Staged};
+use crate::files::{map, update};
 use crate::layout;
 use crate::link::{Link, Part};
 use crate::linker_line::Linker;

@@ -5,15 +5,18 @@ mod mach_o;
 
 use crate::consulted::Consulted;
 use crate::declined::Staged;
+use crate::files::Bytes;
 use crate::linker_line::{Arguments, Linker, LinkerLine, Position};
-use hone_graph::Mapping;
+use hone_graph::Stamp;
 use std::ops::Range;
 use std::path::PathBuf;
 
 /// An object, an archive or a shared library.
 pub struct Input {
     pub file: PathBuf,
-    pub bytes: Mapping,
+    pub bytes: Bytes,
+    /// If it vouches for `bytes`.
+    pub stamp: Option<Stamp>,
     /// All of `bytes`, or one architecture of a universal file.
     pub range: Range<usize>,
     pub position: Position,

@@ -1,7 +1,8 @@
 //! What each module's code depends on, as narrowly as can be shown.
 
 use crate::bitcode::{Offer, Offers, Shard, Unread};
-use crate::declined::{About, Staged, read};
+use crate::declined::{About, Staged};
+use crate::files::read;
 use crate::link::Part;
 use crate::modules::{self, Module};
 use foldhash::{HashMap, HashSet};

@@ -10,6 +10,7 @@ mod declined;
 mod detect;
 mod driver_output;
 mod elf;
+mod files;
 mod gather;
 mod input_script;
 mod inputs;

@@ -1,8 +1,9 @@
 //! The stages of one link, in order. Each function here adds some, and says what follows them.
 
 use crate::consulted::Consulted;
-use crate::declined::{Staged, read, update};
+use crate::declined::Staged;
 use crate::driver_output::{DriverOutput, loaded_libraries};
+use crate::files::{read, update};
 use crate::layout::{self, Layout};
 use crate::linker_line::{Arguments, Linker, LinkerLine};
 use crate::merge::{self, Group};

@@ -4,7 +4,8 @@
 //! choice among definitions stay as they were.
 
 use crate::backend::{clang, set_of, shell_line};
-use crate::declined::{About, Staged, map};
+use crate::declined::{About, Staged};
+use crate::files::map;
 use crate::layout;
 use crate::link::{Link, NewStage, Part};
 use crate::modules::{Module, Original};

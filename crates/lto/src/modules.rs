@@ -2,13 +2,15 @@
 //! What has been learnt of a large one is recorded beside it, so that a relink reads only what changed.
 
 use crate::bitcode::{Bitcode, Checksum, Md5, Offers, Unread};
-use crate::declined::{About, Staged, decline, map, update};
+use crate::declined::{About, Staged, decline};
+use crate::files::{map, update};
 use crate::layout::file_name;
 use crate::stand_ins::StandIns;
 use bstr::ByteSlice;
 use foldhash::HashMap;
 use hone_graph::{Digest, Stamp, checksum, publish};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use std::cell::OnceCell;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
@@ -98,8 +100,14 @@ impl Modules {
             directory.join(name + ".o")
         };
         let (mut all, usual) = (self.lock(), named(b""));
-        let earlier = all.remove(original.identity);
-        let met = all.entry(original.identity.to_vec()).or_insert(meet(original, earlier, &usual)?);
+        let (earlier, parsed) = (all.remove(original.identity), OnceCell::new());
+        let parse = || match parsed.get_or_init(|| Bitcode::parse(original.bytes)) {
+            Some(bitcode) => Ok(bitcode),
+            None => damaged(original.identity),
+        };
+        let met = all
+            .entry(original.identity.to_vec())
+            .or_insert(meet(original, &parse, earlier, &usual)?);
         let (replaced, variant) = match stand_ins {
             Some(stand_ins) => stand_ins.assign(&met.facts.checksums),
             None => (Vec::new(), vec![0; met.facts.checksums.len().min(1)]),
@@ -108,7 +116,7 @@ impl Modules {
         if let Some(module) = met.copies.iter().find(|module| module.file == file) {
             return Ok(module.clone());
         }
-        let (digest, is_fresh) = write_copy(original, met.content, &replaced, &file)?;
+        let (digest, is_fresh) = write_copy(original, &parse, met.content, &replaced, &file)?;
         let (facts, offers) = (met.facts.clone(), OnceLock::new());
         let module = Arc::new(Module { file, digest, facts, is_unread: is_fresh.into(), offers });
         met.copies.push(module.clone());
@@ -116,7 +124,15 @@ impl Modules {
     }
 }
 
-fn meet(original: &Original<'_>, earlier: Option<Met>, copy: &Path) -> Staged<Met> {
+/// Parses the original, if that has not been done.
+type Parse<'p> = &'p dyn Fn() -> Staged<&'p Bitcode<'p>>;
+
+fn meet(
+    original: &Original<'_>,
+    parse: Parse<'_>,
+    earlier: Option<Met>,
+    copy: &Path,
+) -> Staged<Met> {
     let Original { bytes, stamp, .. } = *original;
     let content = match &earlier {
         Some(met) if stamp.is_some() && met.stamp == stamp => met.content,
@@ -129,7 +145,7 @@ fn meet(original: &Original<'_>, earlier: Option<Met>, copy: &Path) -> Staged<Me
     let facts = match record.load() {
         Some(facts) => facts,
         None => {
-            let bitcode = parse(original)?;
+            let bitcode = parse()?;
             let Some(checksums) = bitcode.checksums() else { return damaged(original.identity) };
             let facts = Facts {
                 producer: bitcode.producer,
@@ -137,7 +153,7 @@ fn meet(original: &Original<'_>, earlier: Option<Met>, copy: &Path) -> Staged<Me
                 has_regular_module: bitcode.has_regular_module,
                 has_assembly: bitcode.has_assembly,
                 includes_files: bitcode.includes_files(),
-                triple: bitcode.triple,
+                triple: bitcode.triple.clone(),
                 size: bytes.len(),
                 checksums,
             };
@@ -151,6 +167,7 @@ fn meet(original: &Original<'_>, earlier: Option<Met>, copy: &Path) -> Staged<Me
 /// Returns the copy's digest, and whether it had to be written.
 fn write_copy(
     original: &Original<'_>,
+    parse: Parse<'_>,
     content: u64,
     replaced: &[(usize, Md5)],
     file: &Path,
@@ -161,16 +178,12 @@ fn write_copy(
     {
         return Ok((digest, false));
     }
-    let copy = parse(original)?.stable_copy(Digest::of(original.identity), replaced);
+    let copy = parse()?.stable_copy(Digest::of(original.identity), replaced);
     let (digest, is_fresh) = (Digest::of(&copy), update(file, &copy)?);
     if record.file.is_some() {
         record.save(&(Stamp::of(file).about(file)?, digest));
     }
     Ok((digest, is_fresh))
-}
-
-fn parse<'a>(original: &Original<'a>) -> Staged<Bitcode<'a>> {
-    Bitcode::parse(original.bytes).map_or_else(|| damaged(original.identity), Ok)
 }
 
 pub fn damaged<T>(name: &[u8]) -> Staged<T> {

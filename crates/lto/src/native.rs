@@ -1,8 +1,9 @@
 //! A native object of a link, wherever its bytes are.
 
-use crate::declined::{About, Staged, map};
+use crate::declined::{About, Staged};
 use crate::elf;
-use hone_graph::{Mapping, path};
+use crate::files::{Bytes, map};
+use hone_graph::path;
 use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -17,7 +18,7 @@ pub struct Native {
 #[derive(Clone)]
 pub enum Source {
     File(PathBuf),
-    Inside(Arc<Mapping>, Range<usize>),
+    Inside(Arc<Bytes>, Range<usize>),
 }
 
 impl Native {

@@ -1,6 +1,7 @@
 //! What the thin link decided: what is loaded, and in what order.
 
-use crate::declined::{About, Declined, Staged, decline, read};
+use crate::declined::{About, Declined, Staged, decline};
+use crate::files::read;
 use crate::keys::{Backend, Keying};
 use crate::layout;
 use crate::link::Part;

@@ -5,8 +5,9 @@
 //! declarations which have since been optimised away.
 
 use crate::bitcode::{Bitcode, Symbol, Visibility};
-use crate::declined::{About, Staged, decline, map};
+use crate::declined::{About, Staged, decline};
 use crate::elf;
+use crate::files::map;
 use crate::link::Part;
 use crate::linker_line::Linker;
 use crate::native::Native;

@@ -1,6 +1,7 @@
 //! A shell line cut in three: the steps before its link command, the command, and the rest.
 
-use crate::declined::{Declined, Staged, decline, map};
+use crate::declined::{Declined, Staged, decline};
+use crate::files::map;
 use bstr::ByteSlice;
 use hone_cc::shell::Step;
 use hone_cc::{Invocation, Tool};

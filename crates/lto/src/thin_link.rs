@@ -2,7 +2,8 @@
 //! path that a backend can open.
 
 use crate::archive::{self, Index};
-use crate::declined::{About, Staged, decline, holds, map, update};
+use crate::declined::{About, Staged, decline};
+use crate::files::{holds, map, update};
 use crate::layout::{self, file_name};
 use crate::link::{Link, Part};
 use crate::linker_line::{Arguments, Linker, Position};

@@ -1,7 +1,8 @@
 //! The first step: lists all that the link may load, and gives every module a file of its own.
 
 use crate::archive::{self, Index, Place};
-use crate::declined::{About, Declined, Staged, decline, update};
+use crate::declined::{About, Declined, Staged, decline};
+use crate::files::{Bytes, update};
 use crate::inputs::{self, Input};
 use crate::layout::{Layout, file_name};
 use crate::link::Link;
@@ -13,7 +14,7 @@ use crate::stand_ins::StandIns;
 use crate::{bitcode, elf, mach_o};
 use bstr::{BString, ByteSlice};
 use foldhash::{HashMap, HashSet};
-use hone_graph::{Mapping, Stamp, Time, path};
+use hone_graph::{Stamp, path};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -125,7 +126,6 @@ pub fn unpack(link: &Link, line: &LinkerLine, layout: &Layout, version: u32) -> 
         line,
         layout,
         directory: std::env::current_dir().about(Path::new("."))?,
-        started: Stamp::now(),
         uses_stand_ins: !link.options.backend_flags.iter().chain(&line.code.flags).any(hides),
         archives: HashMap::default(),
         unpacked: Unpacked::default(),
@@ -174,7 +174,6 @@ struct Unpacker<'a> {
     line: &'a LinkerLine,
     layout: &'a Layout,
     directory: PathBuf,
-    started: Time,
     uses_stand_ins: bool,
     /// Where each is among the entries. A link often names one twice.
     archives: HashMap<PathBuf, usize>,
@@ -183,7 +182,7 @@ struct Unpacker<'a> {
 
 impl Unpacker<'_> {
     fn input(&mut self, input: Input) -> Staged<()> {
-        let Input { file, bytes, range, position, arguments } = input;
+        let Input { file, bytes, stamp, range, position, arguments } = input;
         if let Some(&earlier) = self.archives.get(&file) {
             let earlier = self.unpacked.entries[earlier].clone();
             self.unpacked.entries.push(Entry { position, arguments, ..earlier });
@@ -198,10 +197,10 @@ impl Unpacker<'_> {
         }
         let content = if archive::is_archive(part) {
             self.archives.insert(file.clone(), self.unpacked.entries.len());
-            self.archive(&file, &name, &bytes, range, position)?
+            self.archive(&file, &name, &bytes, range, stamp, position)?
         } else if bitcode::is_bitcode(part) || self.is_native(part) {
             let code = match () {
-                () if bitcode::is_bitcode(part) => self.module(&name, part, self.stamp(&file))?,
+                () if bitcode::is_bitcode(part) => self.module(&name, part, stamp)?,
                 () if is_whole_file => Code::Native(Source::File(file.clone())),
                 () => Code::Native(Source::Inside(bytes.clone(), range)),
             };
@@ -226,11 +225,12 @@ impl Unpacker<'_> {
         &mut self,
         file: &Path,
         archive_name: &[u8],
-        whole: &Arc<Mapping>,
+        whole: &Arc<Bytes>,
         range: Range<usize>,
+        stamp: Option<Stamp>,
         position: Position,
     ) -> Staged<Content> {
-        let (bytes, stamp) = (&whole[range.clone()], self.stamp(file));
+        let bytes = &whole[range.clone()];
         let members = archive::members(file, bytes).about(file)?;
         let mut names = HashSet::default();
         let stays = members.iter().all(|member| {
@@ -254,7 +254,8 @@ impl Unpacker<'_> {
                 Place::Inside(at) => self.member(&name, &bytes[at.clone()], stamp)?,
                 Place::File(own) => {
                     self.unpacked.read.push(own.clone());
-                    self.member(&name, &self.link.consulted.map(own)?, self.stamp(own))?
+                    let (bytes, stamp) = self.link.consulted.map_stamped(own)?;
+                    self.member(&name, &bytes, stamp)?
                 }
             };
             self.unpacked.objects.push(Object {
@@ -299,11 +300,6 @@ impl Unpacker<'_> {
         } else {
             elf::is_object(bytes)
         }
-    }
-
-    /// The file has been mapped since `started`, so an older stamp is that of the mapped bytes.
-    fn stamp(&self, file: &Path) -> Option<Stamp> {
-        Stamp::of(file).ok().filter(|stamp| stamp.is_settled(self.started))
     }
 
     fn name(&self, file: &Path) -> Vec<u8> {

@@ -1,6 +1,6 @@
 //! The checksums of source files in a module's debug information.
 
-use super::stream::{Block, Entry};
+use super::stream::{Bits, Block, Entry};
 use super::{Bitcode, CONSTANTS_BLOCK, FUNCTION_BLOCK, METADATA_BLOCK};
 use hone_graph::path;
 use serde::{Deserialize, Serialize};
@@ -32,7 +32,7 @@ pub fn is_node(code: u64) -> bool {
 pub fn strings(block: &Block<'_>) -> Option<Vec<Range<usize>>> {
     let [count, lengths] = block.operands[..] else { return None };
     let mut start = block.blob.start.checked_add(usize::try_from(lengths).ok()?)?;
-    let mut lengths = Block::over(block.file(), block.blob.start..start)?;
+    let mut lengths = Bits::over(block.file(), &(block.blob.start..start))?;
     let next = |_| {
         let string = start..start.checked_add(usize::try_from(lengths.variable(6)?).ok()?)?;
         start = string.end;

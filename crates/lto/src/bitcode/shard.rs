@@ -3,7 +3,7 @@
 use super::offers::Draft;
 use super::stream::{Block, Entry};
 use super::{MODULE_BLOCK, THIN_SUMMARY_BLOCK};
-use foldhash::HashMap;
+use foldhash::{HashMap, HashMapExt};
 use hone_graph::Digest;
 
 const PATHS_BLOCK: u64 = 19;
@@ -50,23 +50,20 @@ impl Shard {
                             path.extend(name.iter().map(|&byte| byte as u8));
                             places.insert(id, shard.modules.len() as u32);
                             shard.modules.push(number(&path)?);
-                            said.extend(id.to_le_bytes());
+                            said.extend((id as u32).to_le_bytes());
                         } else {
-                            said.extend(block.operands.iter().flat_map(|word| word.to_le_bytes()));
+                            block
+                                .operands
+                                .iter()
+                                .for_each(|&word| said.extend((word as u32).to_le_bytes()));
                         }
                     }
                 }
                 Entry::Block(THIN_SUMMARY_BLOCK, block) => {
                     // The names of types are in the string table, which follows the module.
                     let whole = &bytes[block.body.start..];
-                    let mut records = shard.read_summaries(block, &places)?;
-                    if shard.is_spent_by_import {
-                        // They come in the order of a hash table, which other modules can change.
-                        records.sort_unstable();
-                        said.extend(records.into_iter().flatten());
-                    } else {
-                        said.extend(whole);
-                    }
+                    let records = shard.read_summaries(block, &places)?;
+                    said.extend(if shard.is_spent_by_import { &records } else { whole });
                     shard.digest = Digest::of(&said);
                     return Some(shard);
                 }
@@ -76,13 +73,15 @@ impl Shard {
         }
     }
 
-    /// Returns the records, with ids in place of the numbers that stand for them.
+    /// Returns the records with ids in place of the numbers that stand for them, and sorted: they
+    /// come in the order of a hash table, which other modules can change.
     fn read_summaries(
         &mut self,
         mut block: Block<'_>,
         places: &HashMap<u64, u32>,
-    ) -> Option<Vec<Vec<u8>>> {
-        let (mut ids, mut records) = (HashMap::default(), Vec::new());
+    ) -> Option<Vec<u8>> {
+        let mut ids = HashMap::with_capacity(2 * places.len());
+        let (mut text, mut records) = (Draft::default(), Vec::new());
         self.is_spent_by_import = true;
         while let Some(code) = block.record()? {
             let operands = &block.operands[..];
@@ -101,16 +100,18 @@ impl Shard {
             if code == ID_RECORD {
                 continue;
             }
-            let mut record = Draft::default();
-            record.words(&[code, operands.len() as u64]);
+            let start = text.text().len();
+            text.words(&[code, operands.len() as u64]);
             for (place, operand) in operands.iter().enumerate() {
                 // An alias has zero for a function that the shard does not hold.
-                let id = ids.get(operand).filter(|_| is_number(code, operands, place));
-                record.word(*id.unwrap_or(operand));
+                let id = is_number(code, operands, place).then(|| ids.get(operand)).flatten();
+                text.word(*id.unwrap_or(operand));
             }
-            records.push(record.into_text());
+            let subject = self.summaries.last().filter(|_| is_number(code, operands, 0));
+            records.push((subject.copied(), start..text.text().len()));
         }
-        Some(records)
+        records.sort_by_key(|(subject, _)| *subject);
+        Some(records.into_iter().map(|(_, at)| &text.text()[at]).collect::<Vec<_>>().concat())
     }
 }
 

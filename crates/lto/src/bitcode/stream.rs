@@ -34,9 +34,7 @@ pub enum Entry<'a> {
 }
 
 pub struct Block<'a> {
-    /// The file up to the end of the block.
-    bytes: &'a [u8],
-    bit: usize,
+    bits: Bits<'a>,
     /// In bytes, after the word that holds its length.
     pub body: Range<usize>,
     pub code_width: u32,
@@ -55,18 +53,16 @@ impl<'a> Block<'a> {
         bytes.starts_with(MAGIC).then_some(())?;
         let (mut file, mut blocks) = (Self::over(bytes, MAGIC.len()..bytes.len())?, Vec::new());
         // Tools may pad the file with less than a block.
-        while file.bit / 8 + 8 < bytes.len() {
+        while file.bits.bit / 8 + 8 < bytes.len() {
             let Entry::Block(id, block) = file.next()? else { return None };
             blocks.push((id, block));
         }
         Some(blocks)
     }
 
-    /// A reader of the bits in a part of `file`.
-    pub fn over(file: &'a [u8], body: Range<usize>) -> Option<Self> {
+    fn over(file: &'a [u8], body: Range<usize>) -> Option<Self> {
         Some(Self {
-            bytes: file.get(..body.end)?,
-            bit: 8 * body.start,
+            bits: Bits::over(file, &body)?,
             operands_left: 64 * body.len(),
             body,
             code_width: 2,
@@ -78,16 +74,16 @@ impl<'a> Block<'a> {
     }
 
     pub fn position(&self) -> usize {
-        self.bit
+        self.bits.bit
     }
 
     pub fn file(&self) -> &'a [u8] {
-        self.bytes
+        self.bits.bytes
     }
 
     pub fn next(&mut self) -> Option<Entry<'a>> {
         loop {
-            match self.fixed(self.code_width)? {
+            match self.bits.fixed(self.code_width)? {
                 END_BLOCK => return Some(Entry::End),
                 ENTER_BLOCK => match self.enter()? {
                     (INFO_BLOCK, block) => self.inherited = block.read_info()?.into(),
@@ -115,7 +111,7 @@ impl<'a> Block<'a> {
     /// The blob of the block's first record.
     pub fn first_blob(&mut self) -> Option<&'a [u8]> {
         self.record()??;
-        self.bytes.get(self.blob.clone())
+        self.bits.bytes.get(self.blob.clone())
     }
 
     /// The operands from `start` on, each of which is a byte.
@@ -123,34 +119,19 @@ impl<'a> Block<'a> {
         self.operands.iter().skip(start).map(|&byte| byte as u8).collect()
     }
 
-    /// Chunks of `width` bits, whose top bit says that another follows.
-    #[inline]
-    pub fn variable(&mut self, width: u32) -> Option<u64> {
-        let Some(payload) = width.checked_sub(1) else { return Some(0) };
-        let (mut value, mut shift) = (0, 0);
-        loop {
-            let chunk = self.fixed(width)?;
-            value |= (chunk & ((1 << payload) - 1)).checked_shl(shift)?;
-            if chunk >> payload == 0 {
-                return Some(value);
-            }
-            shift += payload.max(1);
-        }
-    }
-
     fn enter(&mut self) -> Option<(u64, Self)> {
-        let (id, code_width) = (self.variable(8)?, self.width(4)?);
-        self.bit = self.bit.next_multiple_of(32);
-        let len = 4 * self.fixed(32)? as usize;
-        let body = self.bit / 8..self.bit / 8 + len;
-        self.bit = 8 * body.end;
+        let (id, code_width) = (self.bits.variable(8)?, self.width(4)?);
+        self.bits.bit = self.bits.bit.next_multiple_of(32);
+        let len = 4 * self.bits.fixed(32)? as usize;
+        let body = self.bits.bit / 8..self.bits.bit / 8 + len;
+        self.bits.bit = 8 * body.end;
         self.operands_left = self.operands_left.checked_sub(self.inherited.len())?;
         let own = self.inherited.iter().filter(|(block, _)| *block == id);
         let block = Self {
             code_width,
             abbreviations: own.map(|(_, abbreviation)| abbreviation.clone()).collect(),
             inherited: self.inherited.clone(),
-            ..Self::over(self.bytes, body)?
+            ..Self::over(self.bits.bytes, body)?
         };
         Some((id, block))
     }
@@ -158,7 +139,7 @@ impl<'a> Block<'a> {
     fn read_info(mut self) -> Option<Vec<(u64, Abbreviation)>> {
         let (mut defined, mut block) = (Vec::new(), None);
         loop {
-            match self.fixed(self.code_width)? {
+            match self.bits.fixed(self.code_width)? {
                 END_BLOCK => return Some(defined),
                 DEFINE_ABBREVIATION => defined.push((block?, self.abbreviation()?)),
                 UNABBREVIATED => {
@@ -173,10 +154,10 @@ impl<'a> Block<'a> {
 
     fn abbreviation(&mut self) -> Option<Abbreviation> {
         let operand = |block: &mut Self| {
-            if block.fixed(1)? == 1 {
-                return block.variable(8).map(Operand::Literal);
+            if block.bits.fixed(1)? == 1 {
+                return block.bits.variable(8).map(Operand::Literal);
             }
-            match block.fixed(3)? {
+            match block.bits.fixed(3)? {
                 1 => block.width(5).map(Operand::Fixed),
                 2 => block.width(5).map(Operand::Variable),
                 3 => Some(Operand::Array),
@@ -185,11 +166,11 @@ impl<'a> Block<'a> {
                 _ => None,
             }
         };
-        (0..self.variable(5)?).map(|_| operand(self)).collect()
+        (0..self.bits.variable(5)?).map(|_| operand(self)).collect()
     }
 
     fn unabbreviated(&mut self) -> Option<u64> {
-        let code = self.variable(6)?;
+        let code = self.bits.variable(6)?;
         self.operands.clear();
         self.array(Operand::Variable(6)).map(|()| code)
     }
@@ -199,19 +180,19 @@ impl<'a> Block<'a> {
         self.operands_left = self.operands_left.checked_sub(abbreviation.len())?;
         self.operands.clear();
         let mut operands = abbreviation.iter().copied();
-        let code = self.scalar(operands.next()?)?;
+        let code = self.bits.scalar(operands.next()?)?;
         while let Some(operand) = operands.next() {
             match operand {
                 Operand::Array => self.array(operands.next()?)?,
                 Operand::Blob => {
-                    let len = usize::try_from(self.variable(6)?).ok()?;
-                    let start = self.bit.next_multiple_of(32) / 8;
-                    self.bytes.get(start..)?.get(..len)?;
+                    let len = usize::try_from(self.bits.variable(6)?).ok()?;
+                    let start = self.bits.bit.next_multiple_of(32) / 8;
+                    self.bits.bytes.get(start..)?.get(..len)?;
                     self.blob = start..start + len;
-                    self.bit = (8 * self.blob.end).next_multiple_of(32);
+                    self.bits.bit = (8 * self.blob.end).next_multiple_of(32);
                 }
                 scalar => {
-                    let value = self.scalar(scalar)?;
+                    let value = self.bits.scalar(scalar)?;
                     self.operands.push(value);
                 }
             }
@@ -220,16 +201,60 @@ impl<'a> Block<'a> {
     }
 
     fn array(&mut self, element: Operand) -> Option<()> {
-        let len = usize::try_from(self.variable(6)?).ok()?;
+        let len = usize::try_from(self.bits.variable(6)?).ok()?;
         self.operands_left = self.operands_left.checked_sub(len)?;
-        for _ in 0..len {
-            let value = self.scalar(element)?;
-            self.operands.push(value);
+        // Most of a file is in arrays, so each common kind has a loop of its own.
+        match element {
+            Operand::Variable(6) => self.repeat(len, |bits| bits.variable(6)),
+            Operand::Fixed(width) => self.repeat(len, |bits| bits.fixed(width)),
+            _ => self.repeat(len, |bits| bits.scalar(element)),
         }
+    }
+
+    #[inline(always)]
+    fn repeat(&mut self, len: usize, read: impl Fn(&mut Bits<'a>) -> Option<u64>) -> Option<()> {
+        let mut bits = self.bits;
+        for _ in 0..len {
+            self.operands.push(read(&mut bits)?);
+        }
+        self.bits = bits;
         Some(())
     }
 
-    #[inline]
+    fn width(&mut self, chunk: u32) -> Option<u32> {
+        self.bits.variable(chunk).filter(|&width| width <= 32).map(|width| width as u32)
+    }
+}
+
+/// A place in a file, from which to read.
+#[derive(Clone, Copy)]
+pub struct Bits<'a> {
+    /// The file up to the end of what may be read.
+    bytes: &'a [u8],
+    bit: usize,
+}
+
+impl<'a> Bits<'a> {
+    pub fn over(file: &'a [u8], part: &Range<usize>) -> Option<Self> {
+        Some(Self { bytes: file.get(..part.end)?, bit: 8 * part.start })
+    }
+
+    /// Chunks of `width` bits, whose top bit says that another follows.
+    #[inline(always)]
+    pub fn variable(&mut self, width: u32) -> Option<u64> {
+        let Some(payload) = width.checked_sub(1) else { return Some(0) };
+        let (mut value, mut shift) = (0, 0);
+        loop {
+            let chunk = self.fixed(width)?;
+            value |= (chunk & ((1 << payload) - 1)).checked_shl(shift)?;
+            if chunk >> payload == 0 {
+                return Some(value);
+            }
+            shift += payload.max(1);
+        }
+    }
+
+    #[inline(always)]
     fn scalar(&mut self, operand: Operand) -> Option<u64> {
         const CHAR6: &[u8] = b"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._";
         match operand {
@@ -241,11 +266,7 @@ impl<'a> Block<'a> {
         }
     }
 
-    fn width(&mut self, chunk: u32) -> Option<u32> {
-        self.variable(chunk).filter(|&width| width <= 32).map(|width| width as u32)
-    }
-
-    #[inline]
+    #[inline(always)]
     fn fixed(&mut self, width: u32) -> Option<u64> {
         let (rest, end) = (self.bytes.get(self.bit / 8..)?, self.bit + width as usize);
         let word = match rest.first_chunk() {

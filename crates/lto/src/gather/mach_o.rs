@@ -4,7 +4,8 @@
 //! Each object is a file that stays, since the output only says where its debug information is.
 
 use super::{Gatherer, Generated};
-use crate::declined::{About, Staged, map, update};
+use crate::declined::{About, Staged};
+use crate::files::{map, update};
 use crate::mach_o::{self, Object};
 use crate::native::Source;
 use crate::resolution::with_symbols;

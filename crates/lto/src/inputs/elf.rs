@@ -72,7 +72,7 @@ impl Search<'_> {
         searched_as: Option<Vec<u8>>,
         position: Position,
     ) -> Staged<()> {
-        let bytes = self.consulted.map(&file)?;
+        let (bytes, stamp) = self.consulted.map_stamped(&file)?;
         let is_shared = elf::is_shared_library(&bytes);
         if is_shared && position.static_only {
             return decline(format!("{} is a shared library in a static link", file.display()));
@@ -89,7 +89,14 @@ impl Search<'_> {
                 _ => path::to_bytes(&file).to_vec(),
             };
             let arguments = is_shared.then(|| needed.into()).into_iter().chain([name]).collect();
-            return (self.visit)(Input { file, range: 0..bytes.len(), bytes, position, arguments });
+            return (self.visit)(Input {
+                file,
+                range: 0..bytes.len(),
+                bytes,
+                stamp,
+                position,
+                arguments,
+            });
         }
         self.scripts.push(file.clone());
         let Some(names) =

@@ -29,9 +29,16 @@ pub fn for_each(line: &LinkerLine, consulted: &Consulted, visit: Visit<'_>) -> S
         let Some(file) = found else {
             return decline(format!("hone did not find {}", bstr::join(" ", arguments).as_bstr()));
         };
-        let bytes = consulted.map(&file)?;
+        let (bytes, stamp) = consulted.map_stamped(&file)?;
         let range = mach_o::part_for(&bytes, &line.apple.architecture).about(&file)?;
-        visit(Input { file, bytes, range, position: *position, arguments: arguments.clone() })?;
+        visit(Input {
+            file,
+            bytes,
+            stamp,
+            range,
+            position: *position,
+            arguments: arguments.clone(),
+        })?;
     }
     Ok(())
 }

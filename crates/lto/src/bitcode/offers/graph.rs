@@ -17,18 +17,18 @@ pub struct Draft {
 }
 
 impl Draft {
-    /// A small word is one byte. Any other is a mark, and then seven bits at a time.
+    /// With room for a declaration.
+    pub fn roomy() -> Self {
+        Self { text: Vec::with_capacity(128), edges: Vec::with_capacity(4), is_distinct: false }
+    }
+
+    /// A small word is one byte. Any other is a mark, and then all eight.
     pub fn word(&mut self, word: u64) {
         if word < 0xfe {
             return self.text.push(word as u8);
         }
         self.text.push(0xfe);
-        let mut rest = word;
-        while rest >= 0x80 {
-            self.text.push(rest as u8 | 0x80);
-            rest >>= 7;
-        }
-        self.text.push(rest as u8);
+        self.text.extend(word.to_le_bytes());
     }
 
     pub fn words(&mut self, words: &[u64]) {
@@ -41,9 +41,8 @@ impl Draft {
         self.text.extend(bytes);
     }
 
-    /// The words of a draft that has no edges.
-    pub fn into_text(self) -> Vec<u8> {
-        self.text
+    pub fn text(&self) -> &[u8] {
+        &self.text
     }
 
     pub fn edge(&mut self, to: NodeId) {

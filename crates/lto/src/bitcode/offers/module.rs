@@ -37,6 +37,7 @@ pub enum Shape {
 /// A variable, function, alias or ifunc. Its number is its place among them.
 struct Global {
     code: u64,
+    /// Zero for a function that is only declared, which nothing looks up.
     id: u64,
     /// All that a module that only refers to it learns of it. Its node is the global's value.
     declaration: Draft,
@@ -167,7 +168,7 @@ impl Reader<'_> {
         };
         let is_in_order = self.values.len() == self.globals.len();
         (is_in_order && (least..=layout.len() + 2).contains(&operands.len())).then_some(())?;
-        let (name, mut draft, mut is_local) = (self.string(operands)?, Draft::default(), false);
+        let (name, mut draft, mut is_local) = (self.string(operands)?, Draft::roomy(), false);
         draft.word(code);
         draft.bytes(name);
         for (letter, &operand) in layout.bytes().zip(&operands[2..]) {
@@ -186,7 +187,8 @@ impl Reader<'_> {
         }
         // Only their places tell apart globals that have no names.
         draft.is_distinct = name.is_empty();
-        let id = self.id_of(name, is_local);
+        let is_only_called = code == FUNCTION && operands[4] != 0;
+        let id = if is_only_called { 0 } else { self.id_of(name, is_local) };
         self.values.push(Some(self.graph.add(&mut Draft::default())));
         let operands = operands.to_vec();
         self.globals.push(Global { code, id, declaration: draft, operands, body: None });
@@ -304,6 +306,9 @@ impl Reader<'_> {
     fn definition(&self, number: usize) -> Option<Option<Draft>> {
         let (Global { code, operands, body, .. }, mut draft) =
             (&self.globals[number], Draft::default());
+        if *code == FUNCTION && body.is_none() {
+            return Some(None);
+        }
         self.value(&mut draft, number as u64)?;
         match (*code, body) {
             (VARIABLE, _) if operands[4] != 0 => self.value(&mut draft, operands[4] - 1)?,
