@@ -1,7 +1,9 @@
 """What planning a large ThinLTO link costs hone itself, apart from the linker and the backends."""
 
+import json
 import os
 import random
+import shutil
 import signal
 import subprocess
 import time
@@ -10,6 +12,7 @@ from pathlib import Path
 
 from measure import options, print_header, print_row
 
+STAGES = ["lto-unpack", "lto-index", "lto-import", "lto-plan"]
 TARGET = 'target triple = "x86_64-pc-linux-gnu"\n'
 LAYOUT = "e-m:e-p270:32:32-p271:32:32-p272:64:64-i64:64-i128:128-f80:128-n8:16:32:64-S128"
 
@@ -52,19 +55,21 @@ def own_cost(pid: int) -> tuple[float, float]:
     return ticks / os.sysconf("SC_CLK_TCK"), int(status["VmHWM"].split()[0]) / 1024
 
 
-def until_first_object(hone: Path, directory: Path) -> tuple[float, float]:
+def until_first_object(hone: Path, directory: Path, trace: str) -> list[str]:
     events = directory / "events"
     events.write_text("")
-    environment = os.environ | {"HONE_EVENTS": str(events), "HONE_CACHE": "off"}
+    environment = os.environ | {"HONE_EVENTS": str(events), "HONE_CACHE": "off", "HONE_TRACE": trace}
     process = subprocess.Popen([hone], cwd=directory, env=environment, stdout=subprocess.DEVNULL)
     while '"lto-codegen"' not in events.read_text():
         if process.poll() is not None:
             raise SystemExit("the link was not staged")
         time.sleep(0.05)
-    cost = own_cost(process.pid)
+    cpu, megabytes = own_cost(process.pid)
     process.send_signal(signal.SIGINT)
     process.wait()
-    return cost
+    actions = [json.loads(line) for line in events.read_text().splitlines()]
+    seconds = (sum(a["ms"] for a in actions if a.get("kind") == kind) / 1000 for kind in STAGES)
+    return [*(f"{each:.1f}" for each in seconds), f"{cpu:.1f}", f"{megabytes:.0f}"]
 
 
 def main() -> None:
@@ -85,11 +90,13 @@ rule link
   rspfile_content = $in
 build all.so: link {" ".join(f"o/m{number}.o" for number in range(given.modules))}
 """)
-    print_header("Until the first object", "Imports planned", "hone's CPU, s", "Its peak, MB")
-    for label in ("First link", "Second link"):
-        cpu, megabytes = until_first_object(given.hone, directory)
+    stages = (f"`{kind}`, s" for kind in STAGES)
+    print_header("Tracer", "Imports", *stages, "hone's own CPU, s", "Its peak, MB")
+    for trace in ("off", "on"):
+        shutil.rmtree(directory / ".hone", ignore_errors=True)
+        cells = until_first_object(given.hone, directory, trace)
         plan = next(directory.glob(".hone/stages/*/plan.txt")).read_text()
-        print_row(label, f"{plan.count('imports from'):,}", f"{cpu:.2f}", f"{megabytes:.0f}")
+        print_row(trace, f"{plan.count('imports from'):,}", *cells)
 
 
 if __name__ == "__main__":

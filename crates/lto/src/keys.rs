@@ -1,12 +1,12 @@
 //! What each module's code depends on, as narrowly as can be shown.
 
 use crate::bitcode::{Offer, Offers, Shard, Unread};
-use crate::declined::{About, Staged};
-use crate::files::read;
+use crate::declined::{About, Staged, decline};
+use crate::files::map;
 use crate::link::Part;
 use crate::modules::{self, Module};
 use foldhash::{HashMap, HashSet};
-use hone_graph::{Digest, path};
+use hone_graph::{Digest, checksum, path};
 use std::sync::Arc;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -31,43 +31,54 @@ pub struct Backend {
     pub index_flags: u64,
 }
 
+/// What is asked of a module for each of its importers, kept together because they may be millions.
+#[derive(Clone, Copy)]
+struct Source<'a> {
+    module: &'a Arc<Module>,
+    offers: Option<&'a Offers>,
+    includes_files: bool,
+}
+
 /// `best` is the narrowest keying that the link's tools and flags allow, and `otherwise` the one for
 /// a module that hone cannot read.
 pub fn backends(part: &Part, best: Keying, otherwise: Keying) -> Staged<Vec<Backend>> {
     let Part { plan, names, unpacked, layout, .. } = part;
-    let mut modules = HashMap::default();
+    let (mut sources, mut numbers) = (vec![None; unpacked.objects.len()], HashMap::default());
     for &object in &plan.thin {
         let Some(module) = unpacked.objects[object].module() else { continue };
         let offers = match (best == Keying::ImportedDefinitions).then(|| module.offers()) {
             Some(Err(Unread::Damaged)) => return modules::damaged(&unpacked.objects[object].name),
             offers => offers.and_then(Result::ok),
         };
-        modules.insert(object as u32, (module, offers));
+        sources[object] =
+            Some(Source { module, offers, includes_files: module.facts.includes_files });
+        if numbers
+            .insert(checksum(path::to_bytes(&names.modules[&object])), object as u32)
+            .is_some()
+        {
+            return decline("two of its modules cannot be told apart");
+        }
     }
-    let known_as = |object: &usize| (path::to_bytes(&names.modules[object]), *object as u32);
-    let numbers: HashMap<_, _> = plan.thin.iter().map(known_as).collect();
 
     let backend = |&object: &usize| {
         let file = layout.index_file(&names.modules[&object], ".thinlto.bc");
-        let shard = Shard::parse(&read(&file)?, &|name| numbers.get(name).copied());
-        let shard = shard.ok_or("not an index of this link's modules").about(&file)?;
-        let (module, own_offers) = modules[&(object as u32)];
-        let sources: Vec<_> = shard.modules.iter().map(|source| modules[source]).collect();
+        let shard = Shard::parse(&map(&file)?, &|name| numbers.get(&checksum(name)).copied());
+        let (shard, Source { module, offers: own_offers, includes_files }) =
+            shard.zip(sources[object]).ok_or("not an index of this link's modules").about(&file)?;
+        let sources = || shard.modules.iter().filter_map(|&source| sources[source as usize]);
         let mut key = [module.digest.0, shard.digest.0].concat();
-        let offers = sources.iter().map(|(_, offers)| *offers).collect::<Option<Vec<_>>>();
         let own = shard.modules.iter().position(|&source| source as usize == object);
 
-        let keying = if module.facts.includes_files
-            || sources.iter().any(|(source, _)| source.facts.includes_files)
-        {
+        let keying = if includes_files || sources().any(|source| source.includes_files) {
             Keying::Never
-        } else if let (Some(offers), Some(own_offers)) = (offers, own_offers)
-            && let Some(imported) = imported(&shard, own, own_offers, &offers)
+        } else if let Some(offers) =
+            sources().map(|source| source.offers).collect::<Option<Vec<_>>>()
+            && let Some(imported) = own_offers.and_then(|mine| imported(&shard, own, mine, &offers))
         {
             key.extend(imported);
             Keying::ImportedDefinitions
         } else {
-            key.extend(sources.iter().flat_map(|(source, _)| source.digest.0));
+            key.extend(sources().flat_map(|source| source.module.digest.0));
             if shard.is_spent_by_import { otherwise } else { Keying::WholeModules }
         };
         let mut imports = shard.modules;
@@ -97,14 +108,19 @@ fn imported(
     variables
         .extend(offers.iter().flat_map(|(source, offer)| sources[*source].variables_of(offer)));
 
-    let (mut key, mut rest) = (Vec::new(), &offers[..]);
+    let (mut key, mut rest) = (Vec::with_capacity(40 * offers.len()), &offers[..]);
     for (place, source) in sources.iter().enumerate().filter(|(place, _)| Some(*place) != own) {
         let count = rest.partition_point(|(from, _)| *from == place);
-        let ordered: Vec<_> = source.variables.iter().filter(|id| variables.contains(id)).collect();
-        key.extend(source.shared);
-        key.extend([count, ordered.len()].into_iter().flat_map(|len| (len as u32).to_le_bytes()));
-        rest.split_off(..count)?.iter().for_each(|(_, offer)| key.extend(offer.fingerprint));
-        key.extend(ordered.into_iter().flat_map(|id| id.to_le_bytes()));
+        key.extend_from_slice(&source.shared);
+        key.extend_from_slice(&(count as u32).to_le_bytes());
+        rest.split_off(..count)?
+            .iter()
+            .for_each(|(_, offer)| key.extend_from_slice(&offer.fingerprint));
+        for id in source.variables.iter().filter(|id| variables.contains(id)) {
+            key.push(1);
+            key.extend_from_slice(&id.to_le_bytes());
+        }
+        key.push(0);
     }
     Some(key)
 }

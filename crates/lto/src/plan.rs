@@ -7,14 +7,17 @@ use crate::layout;
 use crate::link::Part;
 use crate::linker_line::Linker;
 use crate::merge::Merge;
-use crate::unpack::Content;
+use crate::unpack::{Content, Object};
 use bstr::ByteSlice;
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use hone_cc::major_version;
 use hone_graph::{path, publish_with};
 use std::io::{BufWriter, Write};
 
 const ARCHITECTURES: [&str; 3] = ["x86_64-", "aarch64-", "arm64-"];
+
+/// Of a native archive with more members, such as a C library, the plan counts those not loaded.
+const MOST_LISTED: usize = 20;
 
 /// The native link says these again, since they concern its options.
 const REPEATED: [&str; 6] = [
@@ -123,19 +126,20 @@ pub fn unsupported(architecture: &str) -> Declined {
     Declined::Toolchain(format!("only x86-64 and AArch64 are staged, not {architecture}"))
 }
 
-/// Writes the plan for a person to read. The members of native archives that were not loaded are
-/// only counted, because a C library has thousands.
+/// Writes the plan for a person to read.
 pub fn describe(part: &Part, backends: &[Backend]) -> Staged<()> {
     let objects = &part.unpacked.objects;
     let backends: HashMap<_, _> =
         backends.iter().map(|backend| (backend.object, backend)).collect();
-    let (mut is_loaded, mut next) = (vec![false; objects.len()], foldhash::HashSet::default());
+    let (mut is_loaded, mut seen) = (vec![false; objects.len()], HashSet::default());
     part.plan.loaded.iter().for_each(|&object| is_loaded[object] = true);
+    let import_line = |object: &Object| [b"  imports from ", &object.name[..], b"\n"].concat();
+    let import_lines: Vec<_> = objects.iter().map(import_line).collect();
     let file = part.layout.file(layout::PLAN);
     let written = publish_with(&file, |file| {
         let mut text = BufWriter::with_capacity(1 << 16, file);
         let entries = part.unpacked.entries.iter().filter(|entry| !entry.objects.is_empty());
-        for entry in entries.filter(|entry| next.insert(entry.objects.start)) {
+        for entry in entries.filter(|entry| seen.insert(entry.objects.start)) {
             let mut left_out = 0;
             for number in entry.objects.clone() {
                 let object = &objects[number];
@@ -151,10 +155,7 @@ pub fn describe(part: &Part, backends: &[Backend]) -> Staged<()> {
                         let role = if matches!(merge, Merge::Root) { "root" } else { "standalone" };
                         writeln!(text, "{name}: bitcode, loaded, {role}, {}", how(backend.keying))?;
                         for &import in &backend.imports {
-                            let name = &objects[import as usize].name;
-                            [b"  imports from ", &name[..], b"\n"]
-                                .iter()
-                                .try_for_each(|part| text.write_all(part))?;
+                            text.write_all(&import_lines[import as usize])?;
                         }
                     }
                     _ if is_loaded[number] && object.module().is_some() => {
@@ -162,7 +163,7 @@ pub fn describe(part: &Part, backends: &[Backend]) -> Staged<()> {
                     }
                     _ if is_loaded[number] => writeln!(text, "{name}: native, loaded")?,
                     _ if matches!(entry.content, Content::NativeArchive)
-                        && entry.objects.len() > 20 =>
+                        && entry.objects.len() > MOST_LISTED =>
                     {
                         left_out += 1
                     }
