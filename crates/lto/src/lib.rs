@@ -1,5 +1,6 @@
 //! A ThinLTO link as an expansion: unpack, thin link, code generation for each module, then the
 //! native link. `docs/thinlto.md` explains the stages, and `link.rs` has them in order.
+//! The readers of archives, bitcode and Mach-O files are public for the fuzz targets.
 
 pub mod archive;
 mod backend;

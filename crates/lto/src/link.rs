@@ -267,7 +267,14 @@ impl Link {
                 bstr::join(" ", words.iter().map(|word| quote(path::from_bytes(word))))
             });
             let links = parts.iter().map(|part| part.run_linker(layout::LINK_ARGUMENTS));
-            let line = bstr::join(" && ", links.chain(later));
+            let mut line = bstr::join(" && ", links.chain(later));
+            // The driver removes what a linker leaves when it fails.
+            if let [part] = &parts[..] {
+                let output = quote(path::from_bytes(&part.line.output));
+                let removal =
+                    [b" || { [ ! -f ", &output[..], b" ] || rm -f ", &output, b"; false; }"];
+                line.extend(removal.concat());
+            }
             link.write_replay(&parts, &line).map(|()| line)
         };
         let verb = "Gathering the objects of";

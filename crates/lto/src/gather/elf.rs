@@ -75,27 +75,19 @@ impl Gatherer<'_> {
             entries.iter().rposition(|entry| !entry.ends_the_link()).map_or(0, |last| last + 1);
         let (before, after) = (&entries[..split], &entries[end.max(split)..]);
 
-        // An archive that is named again later may have given members at either place.
-        let later: HashSet<_> =
-            entries[split..end].iter().map(|entry| entry.objects.start).collect();
+        // An archive that is named again later may give more members then.
+        let loaded = self.part.plan.loaded.iter();
+        let early: HashSet<_> = loaded.take_while(|&object| Some(object) != first).collect();
         let mut placed = HashSet::default();
-        let mut in_place = |gatherer: &mut Self, entry: &Entry| {
-            gatherer.inputs.enter(entry.position);
-            let early =
-                gatherer.part.plan.loaded.iter().take_while(|object| Some(*object) != first);
-            let own: HashSet<_> = match is_archive(entry) && later.contains(&entry.objects.start) {
-                true => early.copied().filter(|object| entry.objects.contains(object)).collect(),
-                false => entry.objects.clone().collect(),
-            };
-            let own: HashSet<_> = own.into_iter().filter(|&object| placed.insert(object)).collect();
-            gatherer.eagerly(
-                &gatherer.natives(&|object| own.contains(&object)),
-                resolution,
-                false,
-            )?;
-            if is_archive(entry) { Ok(()) } else { gatherer.leftovers(entry) }
-        };
-        before.iter().try_for_each(|entry| in_place(self, entry))?;
+        for entry in before {
+            self.inputs.enter(entry.position);
+            let own = entry.objects.clone().filter(|object| early.contains(object));
+            let own: HashSet<_> = own.filter(|&object| placed.insert(object)).collect();
+            self.eagerly(&self.natives(&|object| own.contains(&object)), resolution, false)?;
+            if !is_archive(entry) {
+                self.leftovers(entry)?;
+            }
+        }
         self.inputs.end_group();
         self.eagerly(generated, resolution, true)?;
         placed.extend(after.iter().flat_map(|entry| entry.objects.clone()));

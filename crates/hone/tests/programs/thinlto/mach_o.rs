@@ -196,7 +196,8 @@ fn stubs_frameworks_and_what_objects_ask_for_are_linked() {
 #[test]
 fn devirtualisation_sanitizers_profiles_and_llvm_options_reach_the_backends() {
     let base = "struct Base { virtual int value(int); }; Base *make();\n";
-    let sandbox = compiled(&LLVMS[0], "x86_64", &[]);
+    let sandbox =
+        compiled(&LLVMS[0], "x86_64", &[("runtime.c", "", "int __llvm_profile_runtime;")]);
     sandbox.write(
         "main.cc",
         &format!("{base}int main(int n, char **) {{ return make()->value(n); }}"),
@@ -210,7 +211,7 @@ fn devirtualisation_sanitizers_profiles_and_llvm_options_reach_the_backends() {
         ),
         ("-fvisibility=hidden -fsplit-lto-unit -fsanitize=cfi", "", "_main"),
         ("-fsanitize=address", "-fno-sanitize-link-runtime", "asan"),
-        ("-fcs-profile-generate", "-noprofilelib", "profc"),
+        ("-fcs-profile-generate", "-noprofilelib runtime.o", "profc"),
     ] {
         sandbox.ok(&format!("{} {THIN} {flags} -c main.cc base.cc", clang("x86_64")));
         let arguments = format!("main.o base.o {flags} {link_flags} -Wl,-undefined,dynamic_lookup");
@@ -314,6 +315,18 @@ fn universal(sandbox: &Sandbox, extension: &str) -> Vec<u8> {
     let header: Vec<_> = header.into_iter().flat_map(u32::to_be_bytes).collect();
     body[..header.len()].copy_from_slice(&header);
     body
+}
+
+/// Make would take what is left for a finished program.
+#[test]
+fn a_link_that_fails_while_writing_leaves_no_output() {
+    let far =
+        "__attribute__((visibility(\"hidden\"))) extern int far; int main(void) { return far; }";
+    let sandbox = compiled(&LLVMS[0], "x86_64", &[("main.c", THIN, far)]);
+    let link =
+        format!("{} {THIN} -fuse-ld=lld main.o -Wl,-undefined,dynamic_lookup", clang("x86_64"));
+    sandbox.fails(&format!("hone link -- {link}"), &["out of range"]);
+    assert!(!sandbox.exists("a.out"));
 }
 
 #[test]
