@@ -4,6 +4,9 @@
 mod own_files;
 mod path_search;
 mod recording;
+mod search_directory;
+
+pub use search_directory::offers_nothing;
 
 use crate::Outcome;
 use crate::job::{Done, Tools};
@@ -50,6 +53,8 @@ pub struct TracedJob {
 pub struct Traced {
     pub read: Vec<Observed>,
     pub made: Vec<Observed>,
+    /// As in [`hone_graph::Terms`].
+    pub only_searches: bool,
     pub objection: Option<Objection>,
     pub results: Vec<(Digest, Digest)>,
     /// Why the store could not give it.
@@ -61,7 +66,10 @@ pub struct Traced {
 impl TracedJob {
     pub fn run(&self, tools: &Tools) -> Done {
         let started = Instant::now();
-        let done = self.restore_or_trace(tools);
+        let mut done = self.restore_or_trace(tools);
+        if let Some(traced) = &mut done.traced {
+            traced.only_searches = self.subject.purity.terms().only_searches;
+        }
         Done { ms: started.elapsed().as_millis() as u32, ..done }
     }
 
@@ -83,8 +91,11 @@ impl TracedJob {
         let key = self.key(&description, &declared);
         let candidates =
             tools.store.iter().flat_map(|store| store.candidates(key)).collect::<Vec<_>>();
-        let mut answers =
-            Answers { tools, known: declared.iter().map(|(probe, it)| (probe, *it)).collect() };
+        let mut answers = Answers {
+            tools,
+            only_searches: self.subject.purity.terms().only_searches,
+            known: declared.iter().map(|(probe, it)| (probe, *it)).collect(),
+        };
         let found = candidates.iter().find_map(|it| Some((it, answers.confirm(it)?)));
         let hit = found.as_ref().map(|found| found.0);
 
@@ -190,6 +201,7 @@ impl Traced {
 /// Candidates share most of their probes, so each is asked once.
 struct Answers<'a> {
     tools: &'a Tools,
+    only_searches: bool,
     known: HashMap<&'a Probe, Sighting>,
 }
 
@@ -205,7 +217,16 @@ impl<'a> Answers<'a> {
     fn confirm(&mut self, candidate: &'a Candidate) -> Option<Vec<Observed>> {
         let mut facts = Vec::with_capacity(candidate.probes.len());
         for (probe, expected) in &candidate.probes {
-            let sighting = Some(self.ask(probe)).filter(|it| mark(it.seen) == *expected)?;
+            let mut sighting = self.ask(probe);
+            if sighting.seen == Seen::Directory
+                && *expected == mark(Seen::Absent)
+                && self.only_searches
+            {
+                let names = candidate.probes.iter().map(|(probe, _)| &probe.name[..]);
+                offers_nothing(&self.tools.observer, &probe.name, names).then_some(())?;
+                sighting = Sighting::of(Seen::Absent);
+            }
+            (mark(sighting.seen) == *expected).then_some(())?;
             facts.push(Observed {
                 probe: probe.clone(),
                 seen: sighting.seen,

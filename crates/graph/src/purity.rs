@@ -27,6 +27,8 @@ pub struct Terms {
     /// The command may care where a link points. Compilers read links by the thousand, and then
     /// open what they found, so for them it is not worth tracing.
     pub reads_links: bool,
+    /// The command looks for a directory only in order to search it for names.
+    pub only_searches: bool,
     /// The command may build on what its outputs held before, as an archiver does.
     pub updates_outputs: bool,
     /// What the command writes to a file may depend on whether it was there.

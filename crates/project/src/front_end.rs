@@ -151,6 +151,7 @@ impl FrontEnd for CommandFrontEnd {
         let terms = Terms {
             variables: recognized.variables(means == Means::TracerAndStore),
             reads_links: recognized.has_generator(),
+            only_searches: recognized.only_searches(),
             updates_outputs: recognized.updates_outputs,
             minds_existing_files: recognized.has_archiver || recognized.has_generator(),
             checkout: checkout.as_ref().map(|checkout| checkout.root.clone()),

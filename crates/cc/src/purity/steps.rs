@@ -40,6 +40,7 @@ pub struct Recognized {
     pub(super) arguments: Vec<Vec<u8>>,
     pub(super) has_driver: bool,
     has_clang: bool,
+    has_operation: bool,
     pub(super) has_cmake: bool,
     pub(super) compiles: bool,
     /// It has some tool that does more than compile.
@@ -68,6 +69,7 @@ impl Recognized {
                 line.arguments.extend(program[1..].iter().map(|word| word.text.clone()));
             } else {
                 line.add_operation(name, program)?;
+                line.has_operation |= name != b":";
                 if let (b"cd", Some(to)) = (name, program.get(1)) {
                     directory.push(path::from_bytes(&to.text));
                 }
@@ -94,6 +96,17 @@ impl Recognized {
     /// Whether `PATH` has chosen a compiler that `without_launchers` then spells out.
     pub fn is_unmasked(&self) -> bool {
         self.launchers.iter().any(|(_, left)| !left.is_empty())
+    }
+
+    /// What `cp` does, unlike a compiler, depends on whether its target is a directory.
+    pub fn only_searches(&self) -> bool {
+        // With these, some name may be looked for in no other directory.
+        let narrows = |flag: &Vec<u8>| {
+            ["-nostdinc", "-nostdlib", "--embed-dir", "--sysroot", "-isysroot"]
+                .iter()
+                .any(|it| flag.starts_with_str(it))
+        };
+        !self.has_generator() && !self.has_operation && !self.arguments.iter().any(narrows)
     }
 
     pub fn has_generator(&self) -> bool {

@@ -4,10 +4,10 @@ use super::Build;
 use crate::file_states::{Dates, Status, is_source};
 use crate::journal::{FactId, RunId, Trace};
 use crate::reason::Reason;
-use crate::traced::MOST_REASONS;
+use crate::traced::{MOST_REASONS, offers_nothing};
 use foldhash::HashMap;
 use hone_exec::{Directories, Found, machine};
-use hone_graph::{Action, ActionId, FileId, Flags, Probe, Seen, checksum};
+use hone_graph::{Action, ActionId, Aspect, FileId, Flags, Probe, Seen, checksum};
 use std::thread;
 
 /// Enough facts to pay for a thread.
@@ -121,10 +121,34 @@ impl Build<'_> {
         while let Some(run) =
             self.journal.trace(output).and_then(|trace| runs_of(trace).nth(position))
         {
-            self.run_holds(run).then_some(()).ok_or(Reason::FactsChanged(output))?;
+            if !self.run_holds(run) {
+                let facts = self.journal.facts().run(run).to_vec();
+                if !facts
+                    .into_iter()
+                    .all(|fact| self.fact_holds(fact) || self.is_harmless(output, fact))
+                {
+                    return Err(Reason::FactsChanged(output));
+                }
+            }
             position += 1;
         }
         Ok(())
+    }
+
+    /// For a fact that no longer holds.
+    fn is_harmless(&self, output: FileId, id: FactId) -> bool {
+        let (facts, fact) = (self.journal.facts(), self.journal.facts().fact(id));
+        let was_skipped = (fact.aspect, fact.seen) == (Aspect::Content, Seen::Absent);
+        self.journal.trace(output).filter(|trace| was_skipped && trace.only_searches).is_some_and(
+            |trace| {
+                let names = trace
+                    .read
+                    .iter()
+                    .flat_map(|&run| facts.run(run))
+                    .map(|&id| facts.fact(id).name);
+                offers_nothing(&self.observer, fact.name, names)
+            },
+        )
     }
 
     pub(super) fn run_holds(&mut self, run: RunId) -> bool {

@@ -170,7 +170,7 @@ impl Build<'_> {
         if traced.is_none() && settings.is_empty() {
             return self.journal.forget_trace(self.graph, output).map_err(BuildError::journal);
         }
-        let Traced { mut read, made, results, .. } = traced.unwrap_or_default();
+        let Traced { mut read, made, results, only_searches, .. } = traced.unwrap_or_default();
         read.retain(|fact| !matches!(fact.probe.aspect, Aspect::Ambient | Aspect::Vacancy));
         read.splice(
             ..0,
@@ -183,6 +183,7 @@ impl Build<'_> {
             command_hash: self.graph.action(id).command_hash(),
             declared: self.declared_checksum(id),
             is_pure,
+            only_searches,
             read: self.journal.facts_mut().intern_runs(&read),
             made: self.journal.facts_mut().intern_run(if is_pure { &made } else { &[] }),
             results,

@@ -36,6 +36,8 @@ pub struct Trace {
     pub declared: u64,
     /// If not, Ninja's rules apply to it as well.
     pub is_pure: bool,
+    /// As in [`hone_graph::Terms`].
+    pub only_searches: bool,
     pub read: Vec<RunId>,
     pub made: RunId,
     /// The key and the candidate of each result in the store that it came from or went to.

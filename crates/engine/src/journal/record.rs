@@ -38,7 +38,7 @@ pub enum Record<'a> {
 }
 
 /// The fields of a [`Trace`], in order.
-type StoredTrace = (u64, u64, bool, Vec<u32>, u32, Vec<(Digest, Digest)>);
+type StoredTrace = (u64, u64, bool, bool, Vec<u32>, u32, Vec<(Digest, Digest)>);
 
 /// What each number of a segment stands for.
 #[derive(Default)]
@@ -147,6 +147,7 @@ impl Encoder {
                         trace.command_hash,
                         trace.declared,
                         trace.is_pure,
+                        trace.only_searches,
                         read,
                         made,
                         trace.results.clone(),
@@ -295,10 +296,18 @@ impl Decoder {
                 let run = |number: u32| runs.get(number as usize).copied();
                 let trace = match stored {
                     None => None,
-                    Some((command_hash, declared, is_pure, read, made, results)) => {
+                    Some((command_hash, declared, is_pure, only_searches, read, made, results)) => {
                         let (read, made) =
                             (read.into_iter().map(run).collect::<Option<_>>()?, run(made)?);
-                        Some(Trace { command_hash, declared, is_pure, read, made, results })
+                        Some(Trace {
+                            command_hash,
+                            declared,
+                            is_pure,
+                            only_searches,
+                            read,
+                            made,
+                            results,
+                        })
                     }
                 };
                 entries.apply(&Record::Trace {

@@ -151,3 +151,20 @@ fn an_undeclared_archive_that_two_commands_add_to_is_never_restored_over() {
         assert_eq!(sandbox.ok("hone-ninja >&2; ar t all.a"), "a.o\nb.o\n");
     }
 }
+
+#[test]
+fn a_search_directory_that_the_build_makes_later_counts_only_for_what_it_offers() {
+    let statements = format!("{PROGRAM}build gen/table.h: run app\n  cmd = ./app > gen/table.h\n");
+    with_each_compiler("-Igen -Isrc/inc", &statements, |sandbox, cc| {
+        sandbox.write("a.c", &printing("#include <v.h>\n#include <../w.h>", "%d", "V + W"));
+        sandbox
+            .write("src/inc/v.h", "#define V 1")
+            .write("src/w.h", "#define W 10")
+            .ok("hone-ninja");
+        assert_eq!(sandbox.results("hone-ninja"), "", "{cc}");
+        assert_eq!(sandbox.results(REBUILD), "a.o=restored app=restored gen/table.h=ran", "{cc}");
+        assert_eq!(sandbox.write("gen/v.h", "#define V 2").build_and_run(), "12");
+        assert_eq!(sandbox.results("rm gen/v.h; hone-ninja a.o"), "a.o=restored");
+        assert_eq!(sandbox.write("w.h", "#define W 20").build_and_run(), "21");
+    });
+}
