@@ -54,7 +54,7 @@ pub struct Finished<'a> {
     pub ms: u32,
     /// What it printed. A stage's output is given again with its parent's.
     pub output: &'a [u8],
-    /// What the journal is about to keep of an action that succeeded, unless it is a stage.
+    /// What the journal has kept of an action that succeeded, unless it is a stage.
     pub record: Option<(&'a Run, &'a [FileId])>,
     pub account: Account<'a>,
 }

@@ -86,7 +86,8 @@ fn import(
             peak_kb: earlier.peak_kb,
             discovered: record.map(|record| Discovered { output_time: record.time }),
             left_dangling_link: earlier.left_dangling_link,
-            unfinished: earlier.unfinished && is_same_run,
+            // An entry that is behind the journal is one that hone was killed before it could replace.
+            unfinished: if is_same_run { earlier.unfinished } else { entry.time < earlier.time },
         };
         journal.record_run(graph, &[output], run, &inputs)?;
     }

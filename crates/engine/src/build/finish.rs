@@ -85,13 +85,18 @@ impl Build<'_> {
                 Some(attempt.started),
             );
         }
-        self.report(id, &attempt, &done, Some((&run, &discovered)));
-        self.record_trace(running, id, settings, done.traced.map(|traced| *traced))?;
+        // The journal hears first. A run that only other logs knew of would have lost its trace.
+        let recorded =
+            self.record_trace(running, id, settings, done.traced.as_deref_mut()).and_then(|()| {
+                let outputs = self.graph.action(id).outputs();
+                self.journal
+                    .record_run(self.graph, outputs, run, &discovered)
+                    .map_err(BuildError::journal)
+            });
+        self.report(id, &attempt, &done, recorded.is_ok().then_some((&run, &discovered)));
+        recorded?;
 
         let action = self.graph.action(id);
-        self.journal
-            .record_run(self.graph, action.outputs(), run, &discovered)
-            .map_err(BuildError::journal)?;
         let response_file = action.recipe().response_file;
         if !response_file.is_empty() && !self.settings.keep_response_files {
             self.disk.remove(response_file);

@@ -14,6 +14,7 @@ use hone_exec::Streams;
 use hone_graph::{
     ActionId, Aspect, Assessment, FileId, Flags, Means, Objection, PoolId, Probe, path,
 };
+use std::mem::take;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -155,7 +156,7 @@ impl Build<'_> {
         running: &mut Running,
         id: ActionId,
         settings: Vec<&str>,
-        traced: Option<Traced>,
+        traced: Option<&mut Traced>,
     ) -> Result<(), BuildError> {
         let output = self.graph.action(id).outputs()[0];
         let is_pure = traced.as_ref().is_some_and(|traced| traced.objection.is_none());
@@ -170,7 +171,10 @@ impl Build<'_> {
         if traced.is_none() && settings.is_empty() {
             return self.journal.forget_trace(self.graph, output).map_err(BuildError::journal);
         }
-        let Traced { mut read, made, results, only_searches, .. } = traced.unwrap_or_default();
+        let only_searches = traced.as_ref().is_some_and(|traced| traced.only_searches);
+        let (mut read, made, results) = traced
+            .map(|it| (take(&mut it.read), take(&mut it.made), take(&mut it.results)))
+            .unwrap_or_default();
         read.retain(|fact| !matches!(fact.probe.aspect, Aspect::Ambient | Aspect::Vacancy));
         read.splice(
             ..0,
@@ -226,10 +230,11 @@ impl Build<'_> {
             ..run
         };
         let discovered = self.journal.discovered(action.outputs()[0]).to_vec();
-        self.sink.hear(&Event::Redated { action, run: &run, discovered: &discovered });
         self.journal
             .record_run(self.graph, action.outputs(), run, &discovered)
-            .map_err(BuildError::journal)
+            .map_err(BuildError::journal)?;
+        self.sink.hear(&Event::Redated { action, run: &run, discovered: &discovered });
+        Ok(())
     }
 
     /// An opaque action may change a pure one's output in place, to strip or sign it. That is no

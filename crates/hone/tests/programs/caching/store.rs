@@ -240,3 +240,19 @@ fn export_and_import_move_what_one_build_used() {
     assert_eq!(sandbox.ok(SUMS), expected);
     assert!(sandbox.results(&format!("{}; hone-ninja", set(1))).contains("u0.o=ran"));
 }
+
+#[test]
+fn a_build_that_is_killed_before_it_writes_ninjas_log_still_knows_what_it_read() {
+    let sandbox = project("gcc", "", "build app: link a.c\n");
+    let prelude =
+        r#"__asm__(".data\ndata: .incbin \"data\"\n.byte 0\n.text"); extern char data[];"#;
+    sandbox
+        .write("a.c", &printing(prelude, "%s", "data"))
+        .write("data", "one")
+        .ok("hone-ninja; cp .ninja_log log");
+    // The log is now as it would be after such a kill: one run behind.
+    sandbox
+        .write("data", "two")
+        .ok("hone-ninja; sed 's/^\\([0-9]*\\)\\t[0-9]*/\\1\\t99999/' log > .ninja_log");
+    assert_eq!(sandbox.write("data", "three").build_and_run(), "three");
+}
