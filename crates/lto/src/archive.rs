@@ -34,7 +34,8 @@ pub fn members<'a>(file: &Path, bytes: &'a [u8]) -> Result<Vec<Member<'a>>, Stri
         let place = if member.is_thin() {
             Place::File(file.with_file_name("").join(path::from_bytes(member.name())))
         } else {
-            let start = member.file_range().0 as usize;
+            // An empty member may claim to be anywhere.
+            let start = bytes.len().min(member.file_range().0 as usize);
             Place::Inside(start..start + member.data(bytes)?.len())
         };
         let address = |header: &object::archive::Header| {

@@ -38,9 +38,10 @@ pub fn parts(bytes: &[u8]) -> Result<Vec<Part>, &'static str> {
         return Ok(vec![(None, 0..bytes.len())]);
     }
     let part = |part: &macho::FatArch32| {
-        let start = part.file_range().0 as usize;
+        let (start, len) = part.file_range();
+        let range = start as usize..(start + len) as usize;
         let processor = (part.cputype(), part.cpusubtype() & !macho::CPU_SUBTYPE_MASK);
-        Ok((Some(processor), start..start + part.data(bytes).or(Err(DAMAGED))?.len()))
+        (range.end <= bytes.len()).then_some((Some(processor), range)).ok_or(DAMAGED)
     };
     MachOFatFile32::parse(bytes).or(Err(DAMAGED))?.arches().iter().map(part).collect()
 }
@@ -189,4 +190,15 @@ fn is_weak(entry: &Entry) -> bool {
 /// A common symbol looks like one, but has a size.
 fn is_reference(entry: &Entry) -> bool {
     entry.is_undefined() && entry.n_value(ENDIAN) == 0
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_empty_part_beyond_the_end_is_damage() {
+        let words = [macho::FAT_MAGIC, 1, macho::CPU_TYPE_ARM64, 0, 4096, 0, 0];
+        assert!(parts(words.map(u32::to_be_bytes).as_flattened()).is_err());
+    }
 }

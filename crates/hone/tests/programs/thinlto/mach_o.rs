@@ -211,7 +211,7 @@ fn devirtualisation_sanitizers_profiles_and_llvm_options_reach_the_backends() {
         ),
         ("-fvisibility=hidden -fsplit-lto-unit -fsanitize=cfi", "", "_main"),
         ("-fsanitize=address", "-fno-sanitize-link-runtime", "asan"),
-        ("-fcs-profile-generate", "-noprofilelib runtime.o", "profc"),
+        ("-fcs-profile-generate", "-noprofilelib runtime.o", "profile_runtime_user"),
     ] {
         sandbox.ok(&format!("{} {THIN} {flags} -c main.cc base.cc", clang("x86_64")));
         let arguments = format!("main.o base.o {flags} {link_flags} -Wl,-undefined,dynamic_lookup");
