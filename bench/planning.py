@@ -58,7 +58,11 @@ def own_cost(pid: int) -> tuple[float, float]:
 def until_first_object(hone: Path, directory: Path, trace: str) -> list[str]:
     events = directory / "events"
     events.write_text("")
-    environment = os.environ | {"HONE_EVENTS": str(events), "HONE_CACHE": "off", "HONE_TRACE": trace}
+    environment = os.environ | {
+        "HONE_EVENTS": str(events),
+        "HONE_CACHE": "off",
+        "HONE_TRACE": trace,
+    }
     process = subprocess.Popen([hone], cwd=directory, env=environment, stdout=subprocess.DEVNULL)
     while '"lto-codegen"' not in events.read_text():
         if process.poll() is not None:
