@@ -2,10 +2,11 @@
 //! running it.
 
 use crate::Outcome;
-use crate::job::{Ahead, Done, Tools};
+use crate::job::{Ahead, Done, Tools, unwritable};
 use crate::journal::PureRun;
+use crate::traced::Traced;
 use hone_exec::{Exit, Streams};
-use hone_graph::{Command, Digest, InputSet, KeyBuilder, Program, Pure, Stamp, checksum};
+use hone_graph::{Command, Digest, InputSet, KeyBuilder, Program, Pure, Stamp, checksum, path};
 use std::fs;
 use std::io;
 use std::path::PathBuf;
@@ -17,6 +18,8 @@ pub struct PureJob<'a> {
     pub pure: &'a Pure,
     pub outputs: &'a [PathBuf],
     pub previous: Option<PureRun>,
+    /// Run it even if its result is at hand, and compare the two.
+    pub checks: bool,
 }
 
 impl PureJob<'_> {
@@ -30,7 +33,10 @@ impl PureJob<'_> {
             .with(self.pure.identity)
             .with(self.digest(&self.pure.inputs)?)
             .finish();
-        let done = self.obtain(key, ahead)?;
+        let mut done = self.obtain(key, ahead)?;
+        if self.checks && matches!(done.outcome, Outcome::Restored | Outcome::UpToDate) {
+            done = self.check(key);
+        }
         if done.pure_run.is_some() || done.outcome == Outcome::UpToDate {
             self.pure.twins.succeed(key, self.outputs, &done.exit.output);
         } else if self.pure.may_fail && !matches!(done.exit.code, 0 | Exit::INTERRUPTED) {
@@ -94,15 +100,33 @@ impl PureJob<'_> {
                 let kept = store
                     .keep(key, self.outputs, &done.exit.output)
                     .and_then(|()| subject.map_or(Ok(()), |subject| store.mark(subject)));
-                done.note = kept.err().map(|error| {
-                    format!(
-                        "results are not kept: cannot write to {}: {error}",
-                        store.root().display()
-                    )
-                });
+                done.note = kept.err().map(|error| unwritable(store, &error));
             }
         }
         Ok(done)
+    }
+
+    /// For a stage whose outputs are in place.
+    fn check(&self, key: Digest) -> Done {
+        let digests = || self.outputs.iter().map(|it| Digest::of_file(it).ok()).collect::<Vec<_>>();
+        let (earlier, mut done) = (digests(), self.execute(false));
+        if done.exit.code != 0 {
+            return done;
+        }
+        let pairs = self.outputs.iter().zip(earlier.iter().zip(digests()));
+        let differing: Vec<_> = pairs
+            .filter(|(_, (old, new))| *old != new)
+            .map(|(file, _)| path::to_bytes(file).to_vec())
+            .collect();
+        if let (Some(store), false) = (&self.tools.store, differing.is_empty()) {
+            done.note = store
+                .keep(key, self.outputs, &done.exit.output)
+                .err()
+                .map(|it| unwritable(store, &it));
+        }
+        let previous = self.previous.unwrap_or_default();
+        done.pure_run = self.output_stamps().map(|outputs| PureRun { key, outputs, ..previous });
+        Done { traced: Some(Box::new(Traced { differing, ..Traced::default() })), ..done }
     }
 
     /// From the store, or from a stage that has done the same work. Returns what was printed.

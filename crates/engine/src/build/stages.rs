@@ -48,7 +48,7 @@ impl Build<'_> {
         let outputs: Vec<_> =
             action.output_paths().map(|output| path::from_bytes(output).to_owned()).collect();
         let previous = self.journal.pure_run(action.outputs()[0]).copied();
-        let ahead = running.ahead.remove(&id);
+        let (ahead, checks) = (running.ahead.remove(&id), self.settings.check);
         Ok(Box::new(move |tools| match &stage.work {
             Work::Opaque(command) => tools.run(command, Streams::Captured),
             Work::Step(step) => Done::timing(|| {
@@ -58,7 +58,8 @@ impl Build<'_> {
                 )
             }),
             Work::Pure(pure) => {
-                let mut done = PureJob { tools, pure, outputs: &outputs, previous }.run(ahead);
+                let mut done =
+                    PureJob { tools, pure, outputs: &outputs, previous, checks }.run(ahead);
                 // The compiler's own messages name no original file.
                 if let Outcome::Failed { .. } = done.outcome {
                     let line = format!("hone: error: this stage failed: {}\n", stage.description);

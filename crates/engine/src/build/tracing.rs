@@ -137,6 +137,7 @@ impl Build<'_> {
             traced.read.extend(stage.read);
             traced.made.extend(stage.made);
             traced.results.extend(stage.results);
+            traced.differing.extend(stage.differing);
             traced.objection = traced.objection.take().or(stage.objection);
         }
         let scratch = &subject.purity.terms().scratch;

@@ -88,7 +88,9 @@ fn a_step_that_changes_a_program_in_place_gets_a_fresh_one_each_time_and_settles
     let sandbox = project(
         "gcc",
         "",
-        &format!("{PROGRAM}build signed: run app\n  cmd = printf SIGNED >> app; touch signed\n"),
+        &format!(
+            "{PROGRAM}build signed: run app\n  cmd = printf SIGNED >> app; touch signed\n  restat = 1\n"
+        ),
     );
     sandbox.write("a.c", &printing("/* one */", "%d", "1"));
     for (old, new) in [("one", "two"), ("two", "three")] {

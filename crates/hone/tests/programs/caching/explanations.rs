@@ -1,6 +1,7 @@
 //! `hone why` and `hone build --check`.
 
 use super::{PROGRAM, REBUILD, printing, project};
+use crate::sandbox::count;
 
 #[test]
 fn why_names_the_input_flag_or_variable_that_differed() {
@@ -78,4 +79,12 @@ fn a_check_names_the_results_that_differ_and_only_those() {
             "{line}"
         );
     }
+}
+
+#[test]
+fn a_check_also_generates_the_code_of_staged_links_again() {
+    let sandbox = project("clang", "-O1 -flto=thin -fuse-ld=lld -Qunused-arguments", PROGRAM);
+    sandbox.write("a.c", &printing("", "%d", "1")).ok("hone build");
+    let events = sandbox.events("hone build --check");
+    assert_eq!(["lto-codegen", "lto-link"].map(|kind| count(&events, kind, "ran")), [1, 1]);
 }
