@@ -150,7 +150,7 @@ impl TracedJob {
         }
 
         let (mut traced, candidate) = recording.conclude(&done.exit.output);
-        traced.misses = misses;
+        traced.misses = if candidate.is_some() { misses } else { Vec::new() };
         if let (Some(expected), Some(candidate), false) = (&self.check, &candidate, self.is_stage) {
             traced.differing = differing(candidate, hit, expected);
         }

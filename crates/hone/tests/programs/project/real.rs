@@ -28,5 +28,5 @@ fn the_demos_example_generates_one_module_after_its_edit() {
     ));
     sandbox.edit("src/text.c", "joiners = \"\"", "joiners = \"'\"");
     let events = sandbox.events("hone test --mode release --lto thin");
-    assert_eq!((count(&events, "lto-import", "ran"), count(&events, "lto-codegen", "ran")), (5, 1));
+    assert_eq!((count(&events, "lto-import", "ran"), count(&events, "lto-codegen", "ran")), (1, 1));
 }
