@@ -1,16 +1,10 @@
 //! `stat` of many files, which is nearly all the work of a build with nothing to do.
 
-use crate::{Found, Links, machine};
+use crate::{Found, Links, fill_in_parallel};
 use hone_graph::{Stamp, path};
 use rustix::fs::{AtFlags, CWD, FileType, Mode, OFlags, Stat, openat, statat};
 use rustix::io::Errno;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::sync::Mutex;
-use std::thread;
-
-/// Enough files to pay for starting a thread, and few enough to share the work evenly.
-const CHUNK: usize = 1024;
-const MOST_THREADS: usize = 16;
 
 pub fn one(path: &[u8], links: Links) -> Found {
     relative_to(CWD, path, links)
@@ -18,24 +12,9 @@ pub fn one(path: &[u8], links: Links) -> Found {
 
 pub fn all<'a>(count: usize, request: &(dyn Fn(usize) -> (&'a [u8], Links) + Sync)) -> Vec<Found> {
     let mut found = vec![Found::Missing; count];
-    let chunks = Mutex::new(found.chunks_mut(CHUNK).enumerate());
-    let work = || {
-        let mut directories = RecentDirectories::default();
-        while let Some((number, chunk)) = chunks.lock().ok().and_then(|mut chunks| chunks.next()) {
-            for (offset, found) in chunk.iter_mut().enumerate() {
-                let (path, links) = request(number * CHUNK + offset);
-                *found = directories.stat(path, links);
-            }
-        }
-    };
-    let threads =
-        if count < 2 * CHUNK { 1 } else { machine::cores().min(MOST_THREADS).min(count / CHUNK) };
-    thread::scope(|scope| {
-        for _ in 1..threads {
-            // This thread does the share of any that cannot start.
-            let _ = thread::Builder::new().spawn_scoped(scope, work);
-        }
-        work();
+    fill_in_parallel(&mut found, |directories: &mut RecentDirectories<'a>, index, found| {
+        let (path, links) = request(index);
+        *found = directories.stat(path, links);
     });
     found
 }
@@ -117,6 +96,7 @@ fn stamp(stat: &Stat) -> Stamp {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::parallel::CHUNK;
     use std::fs;
 
     #[test]

@@ -89,8 +89,7 @@ pub fn review(purity: &CommandPurity, evidence: &Evidence<'_>) -> Review {
         && !purity.changes.drops_dates
         && !words.contains(&&b"-fno-pch-timestamp"[..]);
     // Make, which GCC runs, reads any directory that a file is in.
-    review.lists_idly =
-        !line.has_generator() && evidence.executed.iter().any(|it| it.ends_with(b"/make"));
+    review.lists_idly = !line.has_generator() && ran(evidence, "/make");
     if reads_pwd || is_precompiled || may_hide_directory_in_output(purity, evidence, &words) {
         review.probes.push(Probe::new(Aspect::Place, ""));
     }
@@ -118,7 +117,6 @@ struct Hidden {
 impl Hidden {
     fn find(&mut self, purity: &CommandPurity, evidence: &Evidence<'_>) -> Result<(), String> {
         let line = &purity.recognized;
-        let ran = |name: &str| evidence.executed.iter().any(|file| file.ends_with_str(name));
         let mut drivers = BTreeSet::new();
         for file in &evidence.executed {
             let full_name = path::split(file).1;
@@ -137,7 +135,7 @@ impl Hidden {
                 || (name == b"cmake" && line.has_cmake)
                 || (name == b"ccache" && purity.terms.variables.iter().any(|it| it.0 == "CCACHE_DISABLE"))
                 // GCC spreads its link-time optimisation over cores with it.
-                || (name == b"make" && ran("/lto-wrapper"));
+                || (name == b"make" && ran(evidence, "/lto-wrapper"));
             if !is_known {
                 return Err(unknown(full_name));
             }
@@ -174,9 +172,8 @@ fn may_hide_directory_in_output(
     let has = |prefixes: &str| {
         words.iter().any(|word| prefixes.split_whitespace().any(|it| word.starts_with_str(it)))
     };
-    let ran = |name: &str| evidence.executed.iter().any(|file| file.ends_with_str(name));
-    let is_gcc = ran("/cc1") || ran("/cc1plus");
-    if ran("/lto1") || (is_gcc && has("-flto")) || words.contains(&&b"pwd"[..]) {
+    let is_gcc = ran(evidence, "/cc1") || ran(evidence, "/cc1plus");
+    if ran(evidence, "/lto1") || (is_gcc && has("-flto")) || words.contains(&&b"pwd"[..]) {
         return true;
     }
     if !purity.recognized.compiles {
@@ -213,9 +210,7 @@ fn clock_objection(line: &Recognized, evidence: &Evidence<'_>) -> Option<&'stati
     };
     let is_pinned = std::env::var_os("SOURCE_DATE_EPOCH").is_some_and(|value| !value.is_empty());
     // Assemblers and ccache ask at every start, so for them a search has to do.
-    let is_sure = line.has_driver
-        && !hides_clock()
-        && !evidence.executed.iter().any(|file| file.ends_with(b"/ccache"));
+    let is_sure = line.has_driver && !hides_clock() && !ran(evidence, "/ccache");
     if is_sure && !is_pinned {
         return Some("it expands __DATE__, __TIME__ or __TIMESTAMP__");
     }
@@ -237,6 +232,10 @@ fn clock_objection(line: &Recognized, evidence: &Evidence<'_>) -> Option<&'stati
         true => None,
         false => (!found.is_empty()).then_some("it may expand a macro for the date or the time"),
     }
+}
+
+fn ran(evidence: &Evidence<'_>, end_of_path: &str) -> bool {
+    evidence.executed.iter().any(|file| file.ends_with_str(end_of_path))
 }
 
 /// With this setting, the C library tells the time without opening any file.

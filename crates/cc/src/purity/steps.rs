@@ -172,9 +172,9 @@ impl Recognized {
         self.updates_outputs |= is_archiver;
         self.has_archiver |= is_archiver;
         self.has_driver |= invocation.tool == Tool::Driver;
-        self.has_clang |=
-            invocation.compiles() && path::split(&program.text).1.contains_str("clang");
-        self.compiles |= invocation.compiles();
+        let compiles = invocation.compiles();
+        self.has_clang |= compiles && path::split(&program.text).1.contains_str("clang");
+        self.compiles |= compiles;
         self.links |= invocation.kind() != hone_graph::Kind::COMPILE;
         self.arguments.extend_from_slice(arguments);
         Ok(())

@@ -6,12 +6,8 @@ use crate::journal::{FactId, RunId, Trace};
 use crate::reason::Reason;
 use crate::traced::{MOST_REASONS, offers_nothing};
 use foldhash::HashMap;
-use hone_exec::{Directories, Found, machine};
+use hone_exec::{Directories, Found, fill_in_parallel};
 use hone_graph::{Action, ActionId, Aspect, FileId, Flags, Probe, Seen, checksum};
-use std::thread;
-
-/// Enough facts to pay for a thread.
-const FACTS_PER_THREAD: usize = 2048;
 
 pub(super) enum Verdict {
     Stale(Reason),
@@ -196,29 +192,10 @@ impl Build<'_> {
         }
         let mut answers: Vec<_> =
             (0..).zip(wanted).filter(|it| it.1).map(|it| (it.0, None)).collect();
-        let threads = (answers.len() / FACTS_PER_THREAD).clamp(1, 16);
-        let parts = std::sync::Mutex::new(answers.chunks_mut(FACTS_PER_THREAD / 4));
-        let work = || {
-            let mut directories = Directories::default();
-            while let Some(part) = parts.lock().ok().and_then(|mut parts| parts.next()) {
-                for (id, answer) in part {
-                    let fact = facts.fact(*id);
-                    *answer = observer.recheck(
-                        fact.aspect,
-                        fact.name,
-                        fact.seen,
-                        fact.witness,
-                        &mut directories,
-                    );
-                }
-            }
-        };
-        thread::scope(|scope| {
-            for _ in 1..if threads > 1 { threads.min(machine::cores()) } else { 1 } {
-                // This thread does the share of any that cannot start.
-                let _ = thread::Builder::new().spawn_scoped(scope, work);
-            }
-            work();
+        fill_in_parallel(&mut answers, |directories: &mut Directories, _, (id, answer)| {
+            let fact = facts.fact(*id);
+            *answer =
+                observer.recheck(fact.aspect, fact.name, fact.seen, fact.witness, directories);
         });
         for (id, witness) in answers {
             self.note_check(id, witness);

@@ -97,15 +97,17 @@ impl Build<'_> {
 
     fn begin(&mut self, running: &mut Running, id: ActionId) -> Result<(), BuildError> {
         let output = self.graph.action(id).outputs()[0];
-        let (is_checked, mut reasons) = match self.verdict(id, true) {
+        let verdict = match self.files.found(output) {
             // Whatever else is the matter would only distract from this.
-            _ if self.files.found(output) == Found::Missing => {
-                (false, vec![Reason::OutputMissing(output).describe(self.graph)])
-            }
-            Verdict::Stale(first) => {
+            Found::Missing => None,
+            _ => Some(self.verdict(id, true)),
+        };
+        let (is_checked, mut reasons) = match verdict {
+            None => (false, vec![Reason::OutputMissing(output).describe(self.graph)]),
+            Some(Verdict::Stale(first)) => {
                 (matches!(first, Reason::Checking), self.all_reasons(id, first))
             }
-            _ => (false, vec!["it was out of date when it was queued".into()]),
+            Some(_) => (false, vec!["it was out of date when it was queued".into()]),
         };
         reasons.truncate(MOST_REASONS);
         let action = self.graph.action(id);

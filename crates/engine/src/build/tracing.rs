@@ -28,11 +28,11 @@ impl Build<'_> {
         let action = self.graph.action(id);
         let has_console = action.pool() == PoolId::CONSOLE || self.settings.shares_streams;
         let mut obstacle = None;
-        let mut means = || match running.tools.runner.can_trace() {
-            _ if has_console => Means::Nothing,
-            Ok(()) if running.tools.store.is_some() => Means::TracerAndStore,
-            Ok(()) => Means::Tracer,
-            Err(reason) => {
+        let mut means = || match (!has_console).then(|| running.tools.runner.can_trace()) {
+            None => Means::Nothing,
+            Some(Ok(())) if running.tools.store.is_some() => Means::TracerAndStore,
+            Some(Ok(())) => Means::Tracer,
+            Some(Err(reason)) => {
                 obstacle = Some(reason);
                 Means::Nothing
             }
