@@ -1,15 +1,21 @@
 //! C and C++ toolchains, and what their command lines mean.
 
 mod invocation;
+pub mod pkg_config;
+mod platform;
 mod portable;
 mod purity;
 pub mod response_file;
 mod search;
 pub mod shell;
 mod toolchain;
+mod toolset;
+pub mod version;
 
 pub use invocation::{Invocation, LAUNCHERS, Tool};
+pub use platform::{Os, Platform};
 pub use portable::{Changes, Checkout, SOURCE_LINK};
-pub use purity::{CommandPurity, Generator, Recognized};
+pub use purity::{CommandPurity, Generator, Recognized, shield};
 pub use search::find_program;
 pub use toolchain::{OLDEST_STAGED_LLVM, Toolchain, ToolchainError, major_version};
+pub use toolset::{Family, Toolset, Wishes, find_zig};

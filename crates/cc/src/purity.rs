@@ -5,6 +5,7 @@ mod review;
 mod script;
 mod steps;
 
+pub use review::shield;
 pub use steps::{Generator, Recognized};
 pub(crate) use steps::{is_one_of, is_plain_operation};
 
@@ -18,6 +19,8 @@ pub struct CommandPurity {
     pub recognized: Recognized,
     pub checkout: Option<Arc<Checkout>>,
     pub changes: Changes,
+    /// What [`shield`] has put before the line.
+    pub shield: Vec<u8>,
 }
 
 impl Purity for CommandPurity {
@@ -26,7 +29,7 @@ impl Purity for CommandPurity {
     }
 
     fn identify(&self, command: &[u8]) -> Vec<u8> {
-        self.changes.identify(command)
+        self.changes.identify(command.strip_prefix(&self.shield[..]).unwrap_or(command))
     }
 
     fn spell(&self, path: &[u8]) -> Vec<u8> {

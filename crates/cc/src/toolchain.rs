@@ -53,7 +53,7 @@ pub struct Toolchain {
     pub nm: Option<PathBuf>,
     pub scan_deps: Option<PathBuf>,
     /// Where Clang really is, and looks first for its linker.
-    directory: PathBuf,
+    pub(crate) directory: PathBuf,
 }
 
 impl Toolchain {

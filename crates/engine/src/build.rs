@@ -4,6 +4,7 @@
 //! ready, which is how an unchanged output spares all that depends on it.
 
 mod by_content;
+mod declared;
 mod finish;
 mod launch;
 mod progress;

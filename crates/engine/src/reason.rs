@@ -39,6 +39,7 @@ pub enum Reason {
     /// Something that a traced action found out is no longer so.
     FactsChanged(FileId),
     Checking,
+    Volatile,
 }
 
 impl Reason {
@@ -88,6 +89,7 @@ impl Reason {
             Self::FactsChanged(output) => {
                 format!("something that {} was made from changed", name(output))
             }
+            Self::Volatile => "hone cannot tell what it depends on".into(),
             Self::Checking => "a check was asked for".into(),
         }
     }

@@ -146,7 +146,8 @@ impl TracedJob {
             tools.runner.run_traced(&self.line, &variables, self.streams, watch)
         });
         if done.exit.code != 0 {
-            return done;
+            let is_wanted = terms.explains_failure && !self.is_stage;
+            return Done { traced: is_wanted.then(|| Box::new(recording.abandon())), ..done };
         }
 
         let (mut traced, candidate) = recording.conclude(&done.exit.output);

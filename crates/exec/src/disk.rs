@@ -76,6 +76,11 @@ pub trait Disk {
 
     /// Removes a file if it can.
     fn remove(&self, path: &[u8]);
+
+    /// The same, or a directory with all that is in it.
+    fn remove_tree(&self, path: &[u8]) {
+        self.remove(path);
+    }
 }
 
 pub struct LocalDisk {
@@ -130,5 +135,9 @@ impl Disk for LocalDisk {
 
     fn remove(&self, file: &[u8]) {
         let _ = fs::remove_file(path::from_bytes(file));
+    }
+
+    fn remove_tree(&self, file: &[u8]) {
+        hone_graph::remove_tree(path::from_bytes(file));
     }
 }

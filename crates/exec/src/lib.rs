@@ -14,6 +14,7 @@ mod plain_line;
 mod runner;
 mod signals;
 mod stat_batch;
+mod supervised;
 mod tracer;
 
 pub use disk::{Disk, Found, Links, LocalDisk};
@@ -25,4 +26,5 @@ pub use observer::{Directories, LOADER_CACHE, Observer, Sighting, ambient_variab
 pub use parallel::fill_in_parallel;
 pub use runner::{Exit, Runner, Streams};
 pub use signals::{Signal, SignalWatch};
+pub use supervised::{Ending, supervise};
 pub use tracer::{Access, Watch};

@@ -25,6 +25,7 @@ impl Kind {
     pub const LINK: Self = Self("link");
     pub const REGENERATE: Self = Self("regenerate");
     pub const COMMAND: Self = Self("command");
+    pub const PROBE: Self = Self("probe");
     pub const LTO_DRIVER: Self = Self("lto-driver");
     pub const LTO_UNPACK: Self = Self("lto-unpack");
     pub const LTO_MERGE: Self = Self("lto-merge");
@@ -56,6 +57,15 @@ impl Flags {
     pub const LISTS_INPUTS: Self = Self(16);
     /// With `RECORDS_INPUTS`: names them in what it prints, not in a depfile.
     pub const PRINTS_INPUTS: Self = Self(32);
+    /// Its author declares every output, and depends on every generated file that it reads, and is
+    /// held to that. Its outputs are removed before it runs. It may be pure whatever it runs.
+    pub const DECLARED: Self = Self(64);
+    /// With `DECLARED`: it is never pure.
+    pub const OPAQUE: Self = Self(128);
+    /// Must run on this machine.
+    pub const LOCAL_ONLY: Self = Self(256);
+    /// Runs in every build, unless a trace has shown all that it depends on.
+    pub const VOLATILE: Self = Self(512);
 
     #[inline]
     pub fn has(self, any: Self) -> bool {
@@ -95,15 +105,23 @@ pub struct Recipe<'a> {
     pub response_content: &'a [u8],
     /// What starts each line in which the command prints an input.
     pub input_prefix: &'a [u8],
+    /// For the ThinLTO backends of a link, as a response file would hold them.
+    pub backend_flags: &'a [u8],
 }
 
-pub(crate) const RECIPE_PARTS: usize = 6;
+pub(crate) const RECIPE_PARTS: usize = 7;
 
 impl<'a> Recipe<'a> {
     pub(crate) fn parts(&self) -> [&'a [u8]; RECIPE_PARTS] {
-        let Self { command, description, depfile, response_file, response_content, input_prefix } =
-            *self;
-        [command, description, depfile, response_file, response_content, input_prefix]
+        [
+            self.command,
+            self.description,
+            self.depfile,
+            self.response_file,
+            self.response_content,
+            self.input_prefix,
+            self.backend_flags,
+        ]
     }
 }
 
@@ -140,7 +158,6 @@ pub(crate) struct ActionRecord {
     pub pool: u32,
     pub expansion: u32,
     pub flags: Flags,
-    pub unused: u32,
 }
 
 /// A view of one action of a graph.
@@ -243,12 +260,27 @@ impl<'a> Action<'a> {
 
     pub fn recipe(&self) -> Recipe<'a> {
         let mut start = self.record.recipe_start as usize;
-        let [command, description, depfile, response_file, response_content, input_prefix] =
-            self.record.recipe_lens.map(|len| {
-                start += len as usize;
-                self.graph.text.slice(start - len as usize..start)
-            });
-        Recipe { command, description, depfile, response_file, response_content, input_prefix }
+        let [
+            command,
+            description,
+            depfile,
+            response_file,
+            response_content,
+            input_prefix,
+            backend_flags,
+        ] = self.record.recipe_lens.map(|len| {
+            start += len as usize;
+            self.graph.text.slice(start - len as usize..start)
+        });
+        Recipe {
+            command,
+            description,
+            depfile,
+            response_file,
+            response_content,
+            input_prefix,
+            backend_flags,
+        }
     }
 
     /// Present if an expansion added this action as a part of another.

@@ -1,6 +1,7 @@
 //! The vocabulary of a build: files, actions, input sets, expansions and the snapshot.
 
 mod action;
+mod builder;
 mod column;
 mod digest;
 mod fact;
@@ -13,10 +14,12 @@ pub mod path;
 mod publish;
 mod purity;
 mod snapshot;
+mod spelling;
 mod stage;
 mod stamp;
 
 pub use action::{Action, ActionId, Discovery, Flags, Kind, NewAction, Recipe};
+pub use builder::Builder;
 pub use digest::{Digest, KeyBuilder, checksum};
 pub use fact::{Aspect, Probe, Seen};
 pub use files::FileId;
@@ -24,8 +27,9 @@ pub use front_end::{FrontEnd, Listed, Staging};
 pub use graph::{Graph, LabelId, Pool, PoolId, ProducedTwice};
 pub use input_set::{InputSet, InputSets};
 pub use mapping::Mapping;
-pub use publish::{create_state_directory, publish, publish_with, temporary_beside};
+pub use publish::{create_state_directory, publish, publish_with, remove_tree, temporary_beside};
 pub use purity::{Assessment, Evidence, Means, Objection, Purity, Review, Terms};
 pub use snapshot::Snapshot;
+pub use spelling::did_you_mean;
 pub use stage::{Command, Program, Pure, Shortcut, Stage, Step, Work};
 pub use stamp::{Stamp, Time};

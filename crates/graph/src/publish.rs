@@ -1,4 +1,4 @@
-//! Writing a file so that readers see all of it or none of it.
+//! Writing a file so that readers see all of it or none of it, and removing one.
 
 use std::fs::{self, File};
 use std::io::{self, Write};
@@ -35,4 +35,12 @@ pub fn temporary_beside(path: &Path) -> PathBuf {
 /// Creates a directory for hone's own files, which Git then ignores.
 pub fn create_state_directory(directory: &Path) -> io::Result<()> {
     if directory.is_dir() { Ok(()) } else { publish(&directory.join(".gitignore"), b"*\n") }
+}
+
+/// Removes a file, a link, or a directory with all that is in it. Returns whether there was one.
+pub fn remove_tree(path: &Path) -> bool {
+    match fs::remove_file(path) {
+        Err(error) if error.kind() != io::ErrorKind::NotFound => fs::remove_dir_all(path).is_ok(),
+        removed => removed.is_ok(),
+    }
 }

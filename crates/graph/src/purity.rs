@@ -24,6 +24,8 @@ pub trait Purity: Send + Sync {
 pub struct Terms {
     /// Added to the command's environment.
     pub variables: Vec<(OsString, OsString)>,
+    /// What it was traced to read is wanted even if it fails.
+    pub explains_failure: bool,
     /// The command may care where a link points. Compilers read links by the thousand, and then
     /// open what they found, so for them it is not worth tracing.
     pub reads_links: bool,

@@ -12,7 +12,7 @@ use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::Path;
 use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes, KnownLayout};
 
-const MAGIC: [u8; 16] = *b"hone snapshot 1\n";
+const MAGIC: [u8; 16] = *b"hone snapshot 2\n";
 const SECTIONS: usize = 11;
 const RECIPES: usize = SECTIONS - 1;
 const ALIGNMENT: u64 = 64;

@@ -3,6 +3,7 @@
 use anyhow::{Context, Result};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand};
+use hone_cc::Platform;
 use hone_project::{Configuration, Lto, Mode};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -17,14 +18,41 @@ pub struct Arguments {
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Configure and build a CMake, Meson or Ninja project
+    /// Start a project: a BUILD.hone, a library, a program and a test
+    Init {
+        /// Where to put it; its name is the project's
+        #[arg(default_value = ".")]
+        directory: PathBuf,
+        /// Write C++, and not C
+        #[arg(long)]
+        cxx: bool,
+    },
+    /// Configure and build a project that has a BUILD.hone, CMakeLists.txt, meson.build or build.ninja
     Build {
         /// What to build [default: the project's default targets]
         targets: Vec<String>,
         #[command(flatten)]
         options: BuildOptions,
     },
-    /// Build a program and run it
+    /// Only configure, which for a BUILD.hone also writes compile_commands.json
+    Configure {
+        #[command(flatten)]
+        options: BuildOptions,
+    },
+    /// List the options of a project that has a BUILD.hone
+    Options {
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+        #[command(flatten)]
+        options: BuildOptions,
+    },
+    /// Describe the functions and rules of build files, in Markdown
+    Reference {
+        /// One of them, such as cc_library [default: all]
+        name: Option<String>,
+    },
+    /// Build a program or a step, and run it
     Run {
         target: String,
         /// The program's arguments
@@ -35,11 +63,8 @@ pub enum Command {
     },
     /// Build the project and run its tests
     Test {
-        /// Tests, or the targets that they run [default: all]
-        targets: Vec<String>,
-        /// Further arguments for ctest or meson test
-        #[arg(last = true)]
-        arguments: Vec<OsString>,
+        #[command(flatten)]
+        tests: TestOptions,
         #[command(flatten)]
         options: BuildOptions,
     },
@@ -106,6 +131,27 @@ pub enum CacheCommand {
 }
 
 #[derive(Args)]
+pub struct TestOptions {
+    /// Tests, or the targets that they run; for a BUILD.hone also labels, and patterns such as 'net_*' [default: all]
+    pub targets: Vec<String>,
+    /// Further arguments: for each test of a BUILD.hone, or else for ctest or meson test
+    #[arg(last = true)]
+    pub arguments: Vec<OsString>,
+    /// Leave out the tests that this names (BUILD.hone)
+    #[arg(long, value_name = "PATTERN")]
+    pub exclude: Vec<String>,
+    /// The limit for each test, in place of its own; 0 for none (BUILD.hone, CMake)
+    #[arg(long, value_name = "SECONDS")]
+    pub timeout: Option<u64>,
+    /// Write the results to this file, as JUnit XML (BUILD.hone, CMake)
+    #[arg(long, value_name = "FILE")]
+    pub junit: Option<PathBuf>,
+    /// Name the tests, and run none (BUILD.hone)
+    #[arg(long)]
+    pub list: bool,
+}
+
+#[derive(Args)]
 pub struct BuildOptions {
     #[command(flatten)]
     pub project: ProjectOptions,
@@ -141,10 +187,13 @@ pub struct ProjectOptions {
     /// Sanitizers, such as address,undefined; or none
     #[arg(global = true, long, value_name = "LIST", value_delimiter = ',', value_parser = parse_sanitizer)]
     sanitize: Option<Vec<String>>,
-    /// Set an option of CMake or Meson
+    /// The system to build for, such as aarch64-linux-gnu, aarch64-macos or x86_64-windows-gnu [default: this one]
+    #[arg(global = true, id = "triple", long = "target", value_name = "TRIPLE", value_parser = |text: &str| Platform::parse(text).map(|it| it.to_string()))]
+    target: Option<String>,
+    /// Set an option of the project
     #[arg(global = true, short = 'D', value_name = "NAME=VALUE", value_parser = parse_define)]
     defines: Vec<(String, String)>,
-    /// A CMake configure preset
+    /// A preset of hone.toml, or a CMake configure preset
     #[arg(global = true, long, value_name = "NAME")]
     preset: Option<String>,
     /// A CMake toolchain file
@@ -174,6 +223,7 @@ impl ProjectOptions {
             mode: self.mode,
             lto: self.lto,
             sanitizers,
+            target: self.target.clone(),
             defines: self.defines.iter().cloned().collect(),
             preset: self.preset.clone(),
             toolchain_file: self.toolchain.as_ref().map(existing).transpose()?,
@@ -195,7 +245,7 @@ fn parse_define(text: &str) -> Result<(String, String), &'static str> {
     Ok((name.to_owned(), value.to_owned()))
 }
 
-fn parse_sanitizer(name: &str) -> Result<String, &'static str> {
+pub fn parse_sanitizer(name: &str) -> Result<String, &'static str> {
     let is_name =
         !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'-');
     is_name

@@ -2,20 +2,33 @@
 
 mod cache;
 mod clean;
+mod described;
+mod generated;
+mod init;
 mod link;
+mod options;
 mod project_build;
 mod why;
 
-use crate::arguments::{Arguments, Command, ProjectOptions};
+use crate::arguments::{Arguments, BuildOptions, Command, ProjectOptions, TestOptions};
 use crate::environment::ninja_program;
 use anyhow::{Context, Result};
 use clap::Parser;
 use hone_project::{Configuration, Project};
 use project_build::ProjectBuild;
+use std::ffi::OsString;
 use std::io::Write;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process;
+
+/// What a command that builds is for.
+enum Goal {
+    Build(Vec<String>),
+    Run(String, Vec<OsString>),
+    Test(TestOptions),
+    Install(PathBuf),
+}
 
 pub fn main() -> i32 {
     let arguments = Arguments::parse();
@@ -28,51 +41,35 @@ pub fn main() -> i32 {
 /// Returns the exit status.
 fn dispatch(command: Command) -> Result<i32> {
     match command {
-        Command::Build { targets, options } => {
-            let mut build = ProjectBuild::configure(&options, None)?;
-            build.run(true, |project, manifest| project.resolve(manifest, &targets))
-        }
+        Command::Configure { options } => ProjectBuild::configure(&options, None).map(|_| 0),
+        Command::Build { targets, options } => carry_out(&options, Goal::Build(targets)),
         Command::Run { target, arguments, options } => {
-            let (mut build, mut program) =
-                (ProjectBuild::configure(&options, None)?, PathBuf::new());
-            let status = build.run(false, |project, manifest| {
-                program = project.program(manifest, &target)?;
-                project.resolve(manifest, &[program.to_string_lossy().into_owned()])
-            })?;
-            if status != 0 {
-                return Ok(status);
-            }
-            become_command(
-                process::Command::new(build.project.build_directory().join(program))
-                    .args(arguments),
-            )
+            carry_out(&options, Goal::Run(target, arguments))
         }
-        Command::Test { targets, arguments, options } => {
-            let mut build = ProjectBuild::configure(&options, None)?;
-            match build
-                .run(false, |project, manifest| project.test_prerequisites(manifest, &targets))?
-            {
-                0 if let Some(mut runner) =
-                    build.project.test_command(&targets, build.test_jobs())? =>
-                {
-                    become_command(runner.args(arguments))
-                }
-                status => Ok(status),
-            }
-        }
-        Command::Install { prefix, options } => {
-            let prefix = std::path::absolute(prefix).context("cannot use the prefix")?;
-            let mut build = ProjectBuild::configure(&options, Some(&prefix))?;
-            let mut installer = build.project.install_command(&prefix)?;
-            match build.run(false, |project, manifest| project.resolve(manifest, &[]))? {
-                0 => become_command(&mut installer),
-                status => Ok(status),
-            }
+        Command::Test { tests, options } => carry_out(&options, Goal::Test(tests)),
+        Command::Install { prefix, options } => carry_out(
+            &options,
+            Goal::Install(std::path::absolute(prefix).context("cannot use the prefix")?),
+        ),
+        Command::Options { json, options } => options::options(&options, json),
+        Command::Init { directory, cxx } => init::init(&directory, cxx),
+        Command::Reference { name } => {
+            print(&hone_rules::reference::markdown(name.as_deref()).map_err(anyhow::Error::msg)?);
+            Ok(0)
         }
         Command::Clean { project } => clean::clean(&project),
         Command::Why { file, project } => why::why(&project, &file),
         Command::Cache { command, project } => cache::cache(command, &project),
         Command::Link { jobs, command } => link::link(jobs, &command),
+    }
+}
+
+fn carry_out(options: &BuildOptions, goal: Goal) -> Result<i32> {
+    let prefix = if let Goal::Install(prefix) = &goal { Some(prefix.as_path()) } else { None };
+    let build = ProjectBuild::configure(options, prefix)?;
+    match build.described.clone() {
+        Some(description) => described::reach(build, &description, goal),
+        None => generated::reach(build, goal),
     }
 }
 
@@ -86,7 +83,7 @@ fn locate(options: &ProjectOptions, prefix: Option<&Path>) -> Result<Project> {
     Project::locate(options.source.as_deref(), options.build.as_deref(), request, &ninja_program()?)
 }
 
-/// The build directory that the options name, or else all of the project's, if they have a manifest.
+/// The build directory that the options name, or else all of the project's, if they have a graph.
 fn built_directories(options: &ProjectOptions) -> Result<Vec<PathBuf>> {
     let project = locate(options, None)?;
     let mut directories =
@@ -94,7 +91,7 @@ fn built_directories(options: &ProjectOptions) -> Result<Vec<PathBuf>> {
             true => vec![project.build_directory().to_owned()],
             false => project.default_build_directories(),
         };
-    directories.retain(|directory| directory.join("build.ninja").exists());
+    directories.retain(|directory| hone_project::is_configured(directory));
     Ok(directories)
 }
 

@@ -5,9 +5,10 @@ use crate::size;
 use anyhow::{Context, Result, bail};
 use hone_engine::{Limits, Resources};
 use hone_exec::{DirectoryLock, JobSlots, LocalRunner, Observer, machine};
-use hone_project::{CommandSettings, LtoOptions, checkout};
+use hone_project::{CommandSettings, LtoOptions, Preset, checkout};
 use hone_report::StatusFormat;
 use hone_store::{DEFAULT_LIMIT, Store};
+use std::collections::BTreeMap;
 use std::env;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -27,6 +28,7 @@ pub struct Environment {
     pub makeflags: String,
     /// Without the checkout, which belongs to a build directory.
     pub commands: CommandSettings,
+    pub presets: BTreeMap<String, Preset>,
 }
 
 enum Memory {
@@ -82,6 +84,8 @@ impl Environment {
                 .unwrap_or(Memory::Available),
             serves_job_slots: sources.switch("jobserver")?,
             makeflags: env::var("MAKEFLAGS").unwrap_or_default(),
+            // The project's file is first, and its presets win.
+            presets: sources.0.iter().rev().flat_map(|file| file.presets.clone()).collect(),
             commands: CommandSettings {
                 lto: lto.map_err(anyhow::Error::msg)?,
                 generators: sources.0.into_iter().flat_map(|file| file.generators).collect(),

@@ -6,10 +6,12 @@ mod commands;
 mod environment;
 mod ninja_command;
 mod ninja_logs;
+mod probing;
 mod reporter;
 mod session;
 mod settings_file;
 mod size;
+mod testing;
 
 pub use commands::main as hone;
 pub use ninja_command::main as hone_ninja;

@@ -264,6 +264,7 @@ fn run(arguments: Arguments) -> Result<i32, Exit> {
         environment,
         reporter,
         manifest,
+        described: None,
         options,
         settings,
         parallelism,

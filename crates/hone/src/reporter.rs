@@ -92,6 +92,13 @@ impl Sink for Reporter {
         self.lto.hear(event);
         self.cache.hear(event);
         self.history.iter_mut().for_each(|history| history.hear(event));
+        self.log(event);
+    }
+}
+
+impl Reporter {
+    /// Only for the file of events.
+    pub fn log(&mut self, event: &Event<'_>) {
         if let Some(events) = &mut self.events {
             events.hear(event);
             if let Some(error) = events.error.take() {

@@ -1,7 +1,8 @@
-//! A build of a Ninja manifest in the current directory: lock, regenerate, build, tidy up.
+//! A build of the graph of the current directory: lock, regenerate, build, tidy up.
 
 use crate::environment::{Environment, Parallelism};
 use crate::ninja_logs::{self, Mirror};
+use crate::probing::SURROUNDINGS;
 use crate::reporter::{Reporter, Voice};
 use bstr::ByteSlice;
 use hone_engine::{Build, BuildError, Journal, Limits, Lookahead, Settings};
@@ -9,6 +10,7 @@ use hone_exec::{DirectoryLock, LocalDisk, Observer};
 use hone_graph::{Digest, FileId, path};
 use hone_ninja::logs::{self, LogWriter};
 use hone_ninja::{Manifest, ManifestError, Options, state_file, strerror};
+use hone_project::described::Described;
 use hone_project::{CommandFrontEnd, CommandSettings, checkout};
 use hone_report::History;
 use std::io::{self, ErrorKind};
@@ -41,6 +43,8 @@ pub struct Session<'a> {
     pub environment: &'a Environment,
     pub reporter: &'a mut Reporter,
     pub manifest: &'a [u8],
+    /// Takes the place of the manifest, in a project with a `BUILD.hone`.
+    pub described: Option<&'a Described>,
     pub options: Options,
     pub settings: Settings,
     pub parallelism: Parallelism,
@@ -78,11 +82,10 @@ impl Session<'_> {
             let is_nested = lock.as_ref().is_some_and(|(_, lock)| lock.is_nested());
             let is_being_made =
                 |file| is_nested && opened.journal.run(file).is_some_and(|run| run.unfinished);
-            let itself = opened
-                .manifest
-                .graph
-                .find(&path::canonical(self.manifest))
-                .filter(|&file| may_be_stale && !is_being_made(file));
+            let itself =
+                opened.manifest.graph.find(&path::canonical(self.manifest)).filter(|&file| {
+                    may_be_stale && self.described.is_none() && !is_being_made(file)
+                });
             let (regenerated, ran) = match self.run(&mut opened, itself.as_slice(), None) {
                 Ok(None) => {
                     let files = targets(&mut opened.manifest)?;
@@ -128,7 +131,10 @@ impl Session<'_> {
         let (mut manifest, directory) = loop {
             let load =
                 if trusts_snapshot { Manifest::load } else { Manifest::load_without_snapshot };
-            let manifest = load(self.manifest, self.options).map_err(SessionError::Manifest)?;
+            let manifest = match self.described {
+                Some(described) => described.manifest()?,
+                None => load(self.manifest, self.options).map_err(SessionError::Manifest)?,
+            };
             let directory = manifest.log_directory().to_owned();
             if self.settings.dry_run
                 || lock.as_ref().is_some_and(|(locked, _)| *locked == directory)
@@ -173,7 +179,8 @@ impl Session<'_> {
             ..self.environment.commands.clone()
         };
         let observer = self.environment.observer(&commands);
-        let front_end = CommandFrontEnd::for_manifest(&directory, self.keep_depfiles, commands);
+        let front_end = CommandFrontEnd::for_manifest(&directory, self.keep_depfiles, commands)
+            .with(self.described.map(|described| described.expansions(SURROUNDINGS)));
         self.reporter.history = writable.then(|| History::new(state_file(&directory, "history")));
         Ok(Opened { manifest, journal, logs, front_end, disk, observer, lookahead })
     }

@@ -1,9 +1,11 @@
 //! `hone.toml`: the project's, and the user's.
 
+mod presets;
+
 use anyhow::{Context, Result, bail, ensure};
 use hone_cc::Generator;
 use hone_ninja::did_you_mean;
-use hone_project::LtoOptions;
+use hone_project::{LtoOptions, Preset};
 use serde::Deserialize;
 use std::fs::File;
 use std::io::{ErrorKind, Read};
@@ -13,7 +15,8 @@ use toml::{Table, Value};
 pub const NAME: &str = "hone.toml";
 const LARGEST: u64 = 1 << 20;
 const GENERATORS: &str = "cache.generators";
-const KEYS: [&str; 9] = [
+const PRESETS: &str = "presets";
+const KEYS: [&str; 10] = [
     "jobs",
     "memory",
     "jobserver",
@@ -23,6 +26,7 @@ const KEYS: [&str; 9] = [
     "cache.size",
     "cache.portable",
     GENERATORS,
+    PRESETS,
 ];
 
 pub struct SettingsFile {
@@ -30,6 +34,7 @@ pub struct SettingsFile {
     /// By dotted key, each as its variable would have it.
     values: Vec<(String, String)>,
     pub generators: Vec<Generator>,
+    pub presets: Vec<(String, Preset)>,
 }
 
 #[derive(Deserialize)]
@@ -58,7 +63,8 @@ impl SettingsFile {
             }
             read => read.with_context(|| format!("cannot read {}", path.display()))?,
         };
-        let mut file = Self { path, values: Vec::new(), generators: Vec::new() };
+        let mut file =
+            Self { path, values: Vec::new(), generators: Vec::new(), presets: Vec::new() };
         file.parse(&text, directory).with_context(|| format!("in {}", file.path.display()))?;
         Ok(Some(file))
     }
@@ -69,7 +75,8 @@ impl SettingsFile {
 
     fn parse(&mut self, text: &str, directory: &Path) -> Result<()> {
         ensure!(text.len() as u64 <= LARGEST, "the file is larger than 1 MiB");
-        let table: Table = text.trim_start_matches('\u{feff}').parse()?;
+        let mut table: Table = text.trim_start_matches('\u{feff}').parse()?;
+        self.presets = table.remove(PRESETS).map(presets::read).transpose()?.unwrap_or_default();
         let flatten = |(name, value): (String, Value)| match value {
             Value::Table(inner) => {
                 inner.into_iter().map(|(key, value)| (format!("{name}.{key}"), value)).collect()

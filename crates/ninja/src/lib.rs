@@ -9,14 +9,13 @@ pub mod logs;
 mod manifest;
 mod numbers;
 mod show_includes;
-mod spelling;
 mod syntax_error;
 pub mod targets;
 pub mod tools;
 
 pub use discovery::Discoveries;
+pub use hone_graph::did_you_mean;
 pub use manifest::{Files, Manifest, ManifestError, Options, Rule, shell_quote};
-pub use spelling::did_you_mean;
 pub use syntax_error::SyntaxError;
 
 use std::path::{Path, PathBuf};

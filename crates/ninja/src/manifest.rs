@@ -106,6 +106,11 @@ impl Manifest {
         Ok(Self { graph, origin, unsaved: None, snapshot: None })
     }
 
+    /// For a graph that no manifest describes, so that it can be built like one.
+    pub fn from_graph(graph: Graph) -> Self {
+        Self { graph, origin: Origin::default(), unsaved: None, snapshot: None }
+    }
+
     /// Call it before the graph is changed. Without a snapshot the next build is only slower, so
     /// a failure is not reported.
     pub fn save_snapshot(&mut self) {

@@ -31,9 +31,21 @@ pub fn mark_for(source: &Path, graph: &Graph) -> Result<Option<Checkout>, String
     if let Some(checkout) = marked()?.filter(|it| source.starts_with(path::from_bytes(&it.root))) {
         return Ok(Some(checkout));
     }
+    mark_with(|build| root_of(source, build, graph))
+}
+
+/// The same for a graph whose commands already reach `source` through the link.
+pub(crate) fn mark_exactly(source: &Path) -> Result<Option<Checkout>, String> {
+    match marked()?.filter(|it| source == path::from_bytes(&it.root)) {
+        None => mark_with(|_| source.to_owned()),
+        marked => Ok(marked),
+    }
+}
+
+fn mark_with(root: impl FnOnce(&Path) -> PathBuf) -> Result<Option<Checkout>, String> {
     let write = || {
         let build = std::env::current_dir()?;
-        let root = root_of(source, &build, graph);
+        let root = root(&build);
         // A relative mark still holds when the checkout is moved or copied with the directory in it.
         let spelled = match build.strip_prefix(&root) {
             Ok(inner) => inner.components().map(|_| "..").chain(["."]).collect(),

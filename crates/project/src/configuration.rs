@@ -44,7 +44,9 @@ pub struct Configuration {
     pub mode: Option<Mode>,
     pub lto: Option<Lto>,
     pub sanitizers: Option<Vec<String>>,
-    /// The generator's options. For CMake, a name may carry a `:TYPE`.
+    /// A triple, as [`hone_cc::Platform`] spells it.
+    pub target: Option<String>,
+    /// The project's options. For CMake, a name may carry a `:TYPE`.
     pub defines: BTreeMap<String, String>,
     pub preset: Option<String>,
     pub toolchain_file: Option<PathBuf>,
@@ -53,6 +55,16 @@ pub struct Configuration {
     /// Those of [`Configuration::VARIABLES`] that are set.
     pub variables: BTreeMap<String, String>,
     pub prefix: Option<PathBuf>,
+}
+
+/// A named configuration of a project with a `BUILD.hone`, from its `hone.toml`.
+#[derive(Clone, Default)]
+pub struct Preset {
+    pub mode: Option<Mode>,
+    pub lto: Option<Lto>,
+    pub sanitizers: Option<Vec<String>>,
+    pub target: Option<String>,
+    pub options: BTreeMap<String, String>,
 }
 
 impl Configuration {
@@ -96,6 +108,7 @@ impl Configuration {
             mode: new.mode.or(earlier.mode),
             lto: new.lto.or(earlier.lto),
             sanitizers: new.sanitizers.or(earlier.sanitizers),
+            target: new.target.or(earlier.target),
             defines: new.defines,
             preset: new.preset.or(earlier.preset),
             toolchain_file: new.toolchain_file.or(earlier.toolchain_file),
@@ -142,14 +155,22 @@ impl Configuration {
         let mut parts: Vec<_> = this
             .preset
             .iter()
-            .map(|preset| plain(preset))
+            .chain(&this.target)
+            .map(|name| plain(name))
             .chain(this.mode.map(|mode| mode.name().to_owned()))
             .collect();
         parts
             .extend(this.lto.map(|lto| if lto == Lto::Thin { "thin" } else { "nolto" }.to_owned()));
         parts.extend(this.sanitizers().iter().map(|name| plain(name)));
-        let rest =
-            Self { mode: None, lto: None, sanitizers: None, preset: None, prefix: None, ..this };
+        let rest = Self {
+            mode: None,
+            lto: None,
+            sanitizers: None,
+            target: None,
+            preset: None,
+            prefix: None,
+            ..this
+        };
         if rest != Self::default() {
             let fields = (
                 &rest.defines,

@@ -1,18 +1,22 @@
 //! Answers the engine's questions about a graph of shell commands.
 
 use crate::checkout;
+use crate::described::Expansions;
 use bstr::ByteSlice;
 use foldhash::{HashMap, HashSet};
 use hone_cc::shell::{self, Step};
-use hone_cc::{Changes, Checkout, CommandPurity, Generator, Invocation, Recognized, SOURCE_LINK};
+use hone_cc::{
+    Changes, Checkout, CommandPurity, Generator, Invocation, Recognized, SOURCE_LINK, shield,
+};
 use hone_graph::{
-    ActionId, Assessment, FileId, Flags, FrontEnd, Graph, Kind, Listed, Means, Staging, Terms, path,
+    Action, ActionId, Assessment, FileId, Flags, FrontEnd, Graph, Kind, Listed, Means, Staging,
+    Terms, path,
 };
 use hone_lto::{Links, Options as LtoOptions};
 use hone_ninja::{Discoveries, stage_directory};
 use std::fs;
-use std::path::Path;
-use std::sync::{Arc, LazyLock};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 
 const PORTABLE: &str = "portable commands";
 const GENERATORS: &str = "generators";
@@ -44,11 +48,17 @@ impl CommandSettings {
 struct Line {
     text: Vec<u8>,
     steps: Vec<Step>,
+    /// It is no plain compile, archive or link, and is traced only because its author vouches for it.
+    is_vouched: bool,
 }
 
 pub struct CommandFrontEnd {
     discoveries: Discoveries,
-    links: Links,
+    expansions: Option<Expansions>,
+    /// By the flags that their actions give their backends. Most give none.
+    links: HashMap<Vec<u8>, Links>,
+    stages: PathBuf,
+    explains_all: bool,
     settings: CommandSettings,
     scratch: Vec<u8>,
     /// Those that have been assessed, and not yet staged.
@@ -77,10 +87,50 @@ impl CommandFrontEnd {
         explains_all: bool,
         settings: CommandSettings,
     ) -> Self {
-        let (lines, shaped_by, links_made) = Default::default();
-        let links = Links::new(stages, explains_all, settings.lto.clone());
-        let scratch = path::tidy(path::to_bytes(stages)).into();
-        Self { discoveries, links, settings, scratch, lines, shaped_by, links_made }
+        Self {
+            discoveries,
+            expansions: None,
+            links: HashMap::default(),
+            stages: stages.to_owned(),
+            explains_all,
+            settings,
+            scratch: path::tidy(path::to_bytes(stages)).into(),
+            lines: HashMap::default(),
+            shaped_by: HashMap::default(),
+            links_made: HashSet::default(),
+        }
+    }
+
+    /// For a graph that build files describe.
+    #[must_use]
+    pub fn with(self, expansions: Option<Expansions>) -> Self {
+        Self { expansions, ..self }
+    }
+
+    fn links(&mut self, backend_flags: &[u8]) -> &mut Links {
+        let Self { links, stages, explains_all, settings, .. } = self;
+        links
+            .entry(backend_flags.to_vec())
+            .or_insert_with(|| Links::new(stages, *explains_all, settings.lto.clone()))
+    }
+
+    /// The line of an action that may be pure, or else any reason why it is not.
+    fn recognize(&self, action: Action<'_>, line: &mut Line) -> Result<Recognized, Option<String>> {
+        if action.is(Flags::OPAQUE) {
+            return Err(Some("its rule says `cache = False`".into()));
+        } else if action.is(Flags::GENERATOR) || *IS_TRIAL {
+            return Err(None);
+        }
+        let generators =
+            if action.is(Flags::DECLARED) { &[][..] } else { &self.settings.generators };
+        match Recognized::of(&line.steps, generators) {
+            Err(_) if action.is(Flags::DECLARED) => {
+                line.is_vouched = true;
+                Recognized::vouched(&line.steps, !is_probe(action))
+            }
+            recognized => recognized,
+        }
+        .map_err(Some)
     }
 
     fn make_portable(&mut self, line: &mut Line, response_file: &[u8]) -> Result<Changes, String> {
@@ -103,13 +153,16 @@ impl CommandFrontEnd {
 
 impl Line {
     fn new(text: Vec<u8>) -> Self {
-        Self { steps: shell::split(&text).unwrap_or_default(), text }
+        Self { steps: shell::split(&text).unwrap_or_default(), text, is_vouched: false }
     }
 }
 
 impl FrontEnd for CommandFrontEnd {
     fn expand(&mut self, graph: &mut Graph, file: FileId) -> Result<Vec<ActionId>, String> {
-        self.discoveries.expand(graph, file)
+        match &mut self.expansions {
+            Some(expansions) => expansions.expand(graph, file),
+            None => self.discoveries.expand(graph, file),
+        }
     }
 
     fn assess(
@@ -120,11 +173,7 @@ impl FrontEnd for CommandFrontEnd {
     ) -> Result<Assessment, String> {
         let action = graph.action(id);
         let mut line = Line::new(action.recipe().command.to_vec());
-        let recognized = match action.is(Flags::GENERATOR) || *IS_TRIAL {
-            true => Err(None),
-            false => Recognized::of(&line.steps, &self.settings.generators).map_err(Some),
-        };
-        let recognized = match recognized {
+        let recognized = match self.recognize(action, &mut line) {
             Ok(recognized) => recognized,
             Err(reason) => {
                 self.lines.insert(id, line);
@@ -132,10 +181,17 @@ impl FrontEnd for CommandFrontEnd {
             }
         };
         let means = means();
+        let is_vouched = line.is_vouched;
         if means == Means::TracerAndStore && recognized.has_launcher() {
-            line = Line::new(recognized.without_launchers(&line.text));
+            line = Line { is_vouched, ..Line::new(recognized.without_launchers(&line.text)) };
         }
-        let changes = self.make_portable(&mut line, action.recipe().response_file)?;
+        // With or without a tracer, so that both give the same files.
+        let shield = if is_vouched && !is_probe(action) { shield() } else { Vec::new() };
+        line.text.splice(..0, shield.iter().copied());
+        let changes = match is_vouched {
+            true => Changes::default(),
+            false => self.make_portable(&mut line, action.recipe().response_file)?,
+        };
         self.lines.insert(id, line);
         if means == Means::Tracer && recognized.has_launcher() {
             // With hone's store off, the launcher's is all the caching that there is.
@@ -143,13 +199,14 @@ impl FrontEnd for CommandFrontEnd {
         }
         let settings = [
             (PORTABLE, true),
-            (GENERATORS, recognized.has_generator()),
+            (GENERATORS, recognized.has_generator() && !is_vouched),
             (UNMASKING, recognized.is_unmasked()),
         ];
         self.shaped_by.insert(id, settings.iter().filter(|it| it.1).map(|it| it.0).collect());
         let checkout = self.settings.checkout.clone();
         let terms = Terms {
             variables: recognized.variables(means == Means::TracerAndStore),
+            explains_failure: action.is(Flags::DECLARED),
             reads_links: recognized.has_generator(),
             only_searches: recognized.only_searches(),
             updates_outputs: recognized.updates_outputs,
@@ -157,24 +214,35 @@ impl FrontEnd for CommandFrontEnd {
             checkout: checkout.as_ref().map(|checkout| checkout.root.clone()),
             scratch: self.scratch.clone(),
         };
-        Ok(Assessment::MayBePure(Arc::new(CommandPurity { terms, recognized, checkout, changes })))
+        Ok(Assessment::MayBePure(Arc::new(CommandPurity {
+            terms,
+            recognized,
+            checkout,
+            changes,
+            shield,
+        })))
     }
 
     fn stage(&mut self, graph: &mut Graph, id: ActionId) -> Result<Staging, String> {
-        if let Some(staging) = self.links.resume(graph, id) {
+        let backend_flags = graph.action(id).recipe().backend_flags.to_vec();
+        if let Some(staging) = self.links(&backend_flags).resume(graph, id) {
             return staging;
         }
-        let Line { text, steps } =
+        let Line { text, steps, is_vouched } =
             self.lines.remove(&id).ok_or("an action was staged before it was assessed")?;
         let run = |kind, note| Staging::Run { kind, command: None, note, consulted: Vec::new() };
         if graph.action(id).is(Flags::GENERATOR) {
             return Ok(run(Kind::REGENERATE, None));
         }
-        let invocations: Vec<_> = steps.iter().filter_map(Invocation::of).collect();
+        let action = graph.action(id);
+        let declared = action.is(Flags::DECLARED).then(|| category(action.label()));
+        let is_plain = !is_vouched && !action.is(Flags::OPAQUE);
+        let invocations: Vec<_> =
+            steps.iter().filter(|_| is_plain).filter_map(Invocation::of).collect();
         let mut staging =
             match invocations.iter().find(|invocation| invocation.kind() == Kind::LINK) {
-                Some(link) => self.links.begin(graph, id, &text, &steps, link)?,
-                None if invocations.is_empty() && looks_like_thin_link(&text) => {
+                Some(link) => self.links(&backend_flags).begin(graph, id, &text, &steps, link)?,
+                None if is_plain && invocations.is_empty() && looks_like_thin_link(&text) => {
                     let reason = "their commands start with a launcher that hone does not know";
                     run(
                         Kind::LINK,
@@ -185,7 +253,8 @@ impl FrontEnd for CommandFrontEnd {
                 }
                 None => run(invocations.first().map_or(Kind::COMMAND, Invocation::kind), None),
             };
-        if let Staging::Run { command, .. } = &mut staging {
+        if let Staging::Run { kind, command, .. } = &mut staging {
+            *kind = declared.unwrap_or(*kind);
             command.get_or_insert(text);
         }
         Ok(staging)
@@ -239,6 +308,21 @@ impl FrontEnd for CommandFrontEnd {
     fn listed_inputs(&mut self, graph: &mut Graph, id: ActionId) -> Result<Listed, String> {
         self.discoveries.listed_inputs(graph, id)
     }
+}
+
+fn is_probe(action: Action<'_>) -> bool {
+    action.name().starts_with(hone_rules::Probe::DIRECTORY.as_bytes())
+}
+
+/// A build has few categories, and each lasts as long as the build does.
+fn category(label: &[u8]) -> Kind {
+    static KNOWN: Mutex<Vec<Kind>> = Mutex::new(Vec::new());
+    let mut known = KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
+    known.iter().find(|kind| kind.0.as_bytes() == label).copied().unwrap_or_else(|| {
+        let kind = Kind(label.to_str_lossy().into_owned().leak());
+        known.push(kind);
+        kind
+    })
 }
 
 /// CMake's trial builds have random names, so no result of theirs would be asked for again.

@@ -1,9 +1,10 @@
-//! From a source tree and a configuration to a graph: drives CMake and Meson, and stages links.
+//! From a source tree and a configuration to a graph: evaluates build files or drives CMake and Meson, and stages links.
 
 pub mod checkout;
 mod cmake;
 mod compilers;
 mod configuration;
+pub mod described;
 mod front_end;
 mod generator;
 mod meson;
@@ -11,7 +12,7 @@ mod project;
 mod record;
 pub mod single_link;
 
-pub use configuration::{Configuration, Lto, Mode};
+pub use configuration::{Configuration, Lto, Mode, Preset};
 pub use front_end::{CommandFrontEnd, CommandSettings};
 pub use hone_lto::Options as LtoOptions;
-pub use project::{Project, source_of};
+pub use project::{Project, is_configured, manifest_here, source_of};

@@ -2,6 +2,7 @@
 
 use crate::cmake::CMake;
 use crate::compilers::Compilers;
+use crate::described::{Described, Request};
 use crate::generator::{Generator, Place, Setup, Target, count_thin_compiles};
 use crate::meson::Meson;
 use crate::record::Record;
@@ -9,18 +10,20 @@ use crate::{Configuration, Lto};
 use anyhow::{Context, Result, bail, ensure};
 use hone_graph::{FileId, create_state_directory, path};
 use hone_ninja::{Manifest, STATE_DIRECTORY, did_you_mean, targets};
+use hone_rules::BUILD_FILE;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 /// Holds the build directories that hone names itself, inside the source directory.
-const BUILD_DIRECTORIES: &str = "hone-out";
+pub(crate) const BUILD_DIRECTORIES: &str = "hone-out";
 const GENERATORS: [&dyn Generator; 2] = [&CMake, &Meson];
 
 pub struct Project {
     source: PathBuf,
     build: PathBuf,
-    /// `None` for a directory that has only a `build.ninja`.
+    /// `None` for a directory that has a `BUILD.hone`, or only a `build.ninja`.
     generator: Option<&'static dyn Generator>,
+    has_build_file: bool,
     request: Configuration,
     ninja: PathBuf,
 }
@@ -54,27 +57,34 @@ impl Project {
         };
         let is_meant = |generator: &&dyn Generator| match build {
             Some(build) if generator.source_of(build).is_some() => true,
-            _ => {
-                generator.program() == "meson"
-                    && !(request.cross_files.is_empty() && request.native_files.is_empty())
-            }
+            _ if generator.program() == "cmake" => request.toolchain_file.is_some(),
+            _ => !(request.cross_files.is_empty() && request.native_files.is_empty()),
         };
-        let generator = suitable().find(is_meant).or_else(|| suitable().next());
-        let build = match (generator, build) {
-            (Some(_), Some(build)) => real_path(build)?,
-            (Some(_), None) => source.join(BUILD_DIRECTORIES).join(request.directory_name()),
-            (None, _) if !source.join("build.ninja").exists() => {
+        let meant = suitable().find(is_meant);
+        let has_build_file = meant.is_none() && source.join(BUILD_FILE).exists();
+        let generator = meant.or_else(|| suitable().next().filter(|_| !has_build_file));
+        let build = match (generator.is_some() || has_build_file, build) {
+            (true, Some(build)) => real_path(build)?,
+            (true, None) => {
+                real_path(&source.join(BUILD_DIRECTORIES).join(request.directory_name()))?
+            }
+            (false, _) if !source.join("build.ninja").exists() => {
                 bail!(
-                    "{} has no CMakeLists.txt, meson.build or build.ninja\nhint: name the source directory with -C",
+                    "{} has no BUILD.hone, CMakeLists.txt, meson.build or build.ninja\nhint: name the source directory with -C, or start a project with `hone init`",
                     source.display()
                 )
             }
-            (None, Some(build)) if real_path(build)? != source => {
+            (false, Some(build)) if real_path(build)? != source => {
                 bail!("a build.ninja fixes where its outputs go, so -B cannot move them")
             }
-            (None, _) => source.clone(),
+            (false, _) => source.clone(),
         };
-        Ok(Self { source, build, generator, request, ninja: ninja.to_owned() })
+        ensure!(
+            !(has_build_file && source.starts_with(&build)),
+            "the build directory {} has the sources in it\nhint: choose another with -B, or leave -B out",
+            build.display()
+        );
+        Ok(Self { source, build, generator, has_build_file, request, ninja: ninja.to_owned() })
     }
 
     pub fn source_directory(&self) -> &Path {
@@ -85,9 +95,39 @@ impl Project {
         &self.build
     }
 
+    /// Whether it has a `BUILD.hone`. Then [`Self::describe`] takes the place of [`Self::configure`].
+    pub fn has_build_file(&self) -> bool {
+        self.has_build_file
+    }
+
+    /// Evaluates the build files, unless their last description still holds. Call it in the build directory.
+    pub fn describe(&self, request: Request<'_>) -> Result<Described> {
+        let Configuration { toolchain_file, cross_files, native_files, .. } = &self.request;
+        ensure!(
+            toolchain_file.is_none() && cross_files.is_empty() && native_files.is_empty(),
+            "--toolchain, --cross-file and --native-file are for CMake and Meson\nhint: use --target, or name a compiler in CC"
+        );
+        let record = Record::load(&self.build);
+        let owner = record.as_ref().map(|record| record.source_for(&self.build));
+        let foreign = GENERATORS.iter().find_map(|generator| generator.source_of(&self.build));
+        if let Some(other) = owner.filter(|it| *it != self.source && it.is_dir()).or(foreign) {
+            bail!(self.taken_by(&other));
+        }
+        let earlier = record.clone().unwrap_or_default().configuration;
+        let configuration = Configuration { prefix: None, ..self.request.over(&earlier) };
+        let mut setup = request.setup(&self.source, &self.build, &configuration)?;
+        setup.remembered = configuration.defines.keys().cloned().collect();
+        setup.remembered.retain(|name| !self.request.defines.contains_key(name));
+        let new = Record::new(&self.source, &self.build, configuration, Vec::new(), true);
+        let is_worth_saving = !setup.lists_options && record.as_ref() != Some(&new);
+        let described = Described::refresh(setup, request)?;
+        is_worth_saving.then(|| new.save()).transpose()?;
+        Ok(described)
+    }
+
     /// The build directories that hone has named for this source directory.
     pub fn default_build_directories(&self) -> Vec<PathBuf> {
-        if self.generator.is_none() {
+        if self.is_bare_manifest() {
             return vec![self.build.clone()];
         }
         let entries =
@@ -98,9 +138,9 @@ impl Project {
         directories
     }
 
-    /// Creates the build directory, and returns whether a generator may run there.
+    /// Creates the build directory, and returns whether hone configures it.
     pub fn prepare(&self) -> Result<bool> {
-        if self.generator.is_none() {
+        if self.is_bare_manifest() {
             return Ok(false);
         }
         let (own, state) = (self.source.join(BUILD_DIRECTORIES), self.build.join(STATE_DIRECTORY));
@@ -145,11 +185,7 @@ impl Project {
             .and_then(|owner| owner.canonicalize().ok())
             .filter(|owner| *owner != self.source && generator.source_of(&self.build).is_some())
         {
-            bail!(
-                "{} is the build directory of {}\nhint: choose another with -B",
-                self.build.display(),
-                other.display()
-            );
+            bail!(self.taken_by(&other));
         }
 
         let earlier = match record {
@@ -307,6 +343,15 @@ impl Project {
         if flags.defines.is_empty() { Ok(()) } else { generator.set_options(&self.place(), flags) }
     }
 
+    fn is_bare_manifest(&self) -> bool {
+        self.generator.is_none() && !self.has_build_file
+    }
+
+    fn taken_by(&self, other: &Path) -> String {
+        let (build, other) = (self.build.display(), other.display());
+        format!("{build} is the build directory of {other}\nhint: choose another with -B")
+    }
+
     fn targets(&self) -> Result<Vec<Target>> {
         self.generator.map_or(Ok(Vec::new()), |generator| generator.targets(&self.build))
     }
@@ -322,6 +367,19 @@ pub fn source_of(build: &Path) -> PathBuf {
         .iter()
         .find_map(|generator| generator.source_of(build))
         .unwrap_or_else(|| build.to_owned())
+}
+
+/// Whether a directory has a graph to build.
+pub fn is_configured(build: &Path) -> bool {
+    ["build.ninja", Described::FILE].iter().any(|file| build.join(file).is_file())
+}
+
+/// The graph of the current directory, as it was last configured.
+pub fn manifest_here() -> Result<Manifest> {
+    match Described::open() {
+        Some(described) => described.manifest().map_err(anyhow::Error::msg),
+        None => Ok(Manifest::load(b"build.ninja", Default::default())?),
+    }
 }
 
 fn suggestion<'a>(name: &str, targets: impl Iterator<Item = &'a Target>) -> String {

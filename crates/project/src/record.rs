@@ -62,7 +62,9 @@ impl Record {
             .zip(build.ancestors())
             .find_map(|(old, new)| Some(new.join(self.source.strip_prefix(old).ok()?)));
         let is_project = |source: &PathBuf| {
-            ["CMakeLists.txt", "meson.build"].iter().any(|file| source.join(file).is_file())
+            [hone_rules::BUILD_FILE, "CMakeLists.txt", "meson.build"]
+                .iter()
+                .any(|file| source.join(file).is_file())
         };
         moved.filter(is_project).unwrap_or_else(|| self.source.clone())
     }

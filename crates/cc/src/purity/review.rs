@@ -38,20 +38,44 @@ const FOR_DIAGNOSTICS: &str = "LANG LANGUAGE LC_ALL LC_CTYPE LC_MESSAGES GCC_COL
 const CLOCK_MACROS: &str = "__DATE__ __TIME__ __TIMESTAMP__ __DATE_NUM__ __TIME_NUM__ __UTC_ \
      __POSIX_TIME_ __?DATE __?TIME __?UTC_ __?POSIX_TIME";
 
+/// Variables that say where things are, which the trace then shows, or that hone itself needs.
+const FOR_FINDING: &str =
+    "PATH HOME TMPDIR LD_LIBRARY_PATH PWD OLDPWD MAKEFLAGS HONE_ENCLOSING_BUILDS";
+
+/// Goes before a line, and takes from it every variable that would not count as one of its facts.
+pub fn shield() -> Vec<u8> {
+    let kept = [FOR_FINDING, FOR_ALL, FOR_DRIVERS, FOR_COMPILES, FOR_LINKS, FOR_GENERATORS];
+    let is_name = |name: &[u8]| {
+        name.first().is_some_and(|first| !first.is_ascii_digit())
+            && name.iter().all(|&byte| byte.is_ascii_alphanumeric() || byte == b'_')
+    };
+    let names = std::env::vars_os().map(|(name, _)| name.into_vec()).filter(|name| {
+        is_name(name)
+            && !is_one_of(
+                name,
+                "OPTIND IFS UID EUID PPID SHELLOPTS BASHOPTS PYTHONDONTWRITEBYTECODE",
+            )
+            && !kept.iter().any(|list| is_one_of(name, list))
+    });
+    [b"unset _ ", &bstr::join(" ", names)[..], b"; "].concat()
+}
+
 pub fn review(purity: &CommandPurity, evidence: &Evidence<'_>) -> Review {
     let line = &purity.recognized;
     let mut review = Review::default();
     let mut hidden = Hidden::default();
     if let Err(reason) = hidden.find(purity, evidence) {
-        return Review { objection: Some(Objection::Opaque(reason)), ..review };
+        // Its author counts on what it read being tracked, even if its result cannot be kept.
+        let objection = if line.is_vouched { Objection::Unrepeatable } else { Objection::Opaque };
+        return Review { objection: Some(objection(reason)), ..review };
     }
 
     let mut variables: BTreeSet<Vec<u8>> = hidden.variables.iter().cloned().collect();
-    let is_wrapped = hidden.has_script || hidden.has_wrapper_program;
+    let is_wrapped = hidden.has_script || hidden.has_wrapper_program || line.is_vouched;
     let asked_the_time = hides_clock() || evidence.opened.iter().any(|file| is_time_zone(file));
     for (names, count) in [
         (FOR_ALL, true),
-        (FOR_DRIVERS, line.has_driver),
+        (FOR_DRIVERS, line.has_driver || line.is_vouched),
         (FOR_COMPILES, line.compiles || is_wrapped),
         (FOR_LINKS, line.links || is_wrapped),
         (FOR_GENERATORS, line.has_generator()),
@@ -74,7 +98,7 @@ pub fn review(purity: &CommandPurity, evidence: &Evidence<'_>) -> Review {
 
     if hidden.has_wrapper_program || line.generators.iter().any(|it| it.variables.is_none()) {
         review.probes.push(Probe::new(Aspect::Ambient, ""));
-    } else if evidence.printed || line.has_generator() {
+    } else if !line.is_vouched && (evidence.printed || line.has_generator()) {
         let names = FOR_DIAGNOSTICS.split_whitespace();
         review.probes.extend(names.map(|name| Probe::new(Aspect::Ambient, name)));
     }

@@ -48,6 +48,8 @@ pub struct Recognized {
     pub(super) generators: Vec<Generator>,
     pub updates_outputs: bool,
     pub has_archiver: bool,
+    /// Its author says that it is deterministic, whatever it runs.
+    pub(super) is_vouched: bool,
     /// Where `ccache` or `sccache` stands, and what is left when hone's store takes its place.
     launchers: Vec<(Range<usize>, Vec<u8>)>,
 }
@@ -85,6 +87,21 @@ impl Recognized {
         }
         if steps.iter().flat_map(|step| &step.words).any(|word| word.expands) {
             return Err("the shell expands a part of its command".into());
+        }
+        Ok(line)
+    }
+
+    /// A line whose author vouches for it. Unless it `is_shielded` from the variables that no tool
+    /// of hone's knowledge heeds, it may heed any.
+    pub fn vouched(steps: &[Step], is_shielded: bool) -> Result<Self, String> {
+        let generator =
+            Generator { program: PathBuf::new(), variables: is_shielded.then(Vec::new) };
+        let mut line = Self { generators: vec![generator], is_vouched: true, ..Self::default() };
+        for step in steps {
+            match Invocation::of(step) {
+                Some(invocation) => line.add_tool(&invocation)?,
+                None => line.arguments.extend(step.words.iter().map(|word| word.text.clone())),
+            }
         }
         Ok(line)
     }

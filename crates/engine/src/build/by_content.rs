@@ -35,6 +35,11 @@ impl Checks {
         self.directories = Directories::default();
     }
 
+    /// An expansion has given an alias further files.
+    pub fn forget_aliases(&mut self) {
+        self.aliases.clear();
+    }
+
     fn get(&self, answers: &[u32], id: u32) -> Option<bool> {
         answers
             .get(id as usize)
@@ -56,6 +61,7 @@ impl Build<'_> {
         let action = self.graph.action(id);
         let trace = self.journal.trace(action.outputs()[0]).filter(|_| !action.is(Flags::PHONY));
         let verdict = match trace.map(|trace| trace.is_pure) {
+            None | Some(false) if action.is(Flags::VOLATILE) => Err(Reason::Volatile),
             None => self.staleness(id).map(Verdict::Current),
             Some(false) => self
                 .staleness(id)

@@ -69,6 +69,9 @@ impl Build<'_> {
             _ => self.front_end.conclude(self.graph, id, attempt.kind, attempt.subject.is_ok())?,
         };
         let discovered = self.collect_discovered(id, &mut done);
+        if self.graph.action(id).is(Flags::DECLARED) {
+            self.hold_to_declarations(id, &mut done, &discovered);
+        }
         if let Outcome::Failed { code } = done.outcome {
             self.report(id, &attempt, &done, None);
             self.node(id).state = State::Failed;

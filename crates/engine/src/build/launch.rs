@@ -9,7 +9,7 @@ use crate::traced::MOST_REASONS;
 use crate::{BuildError, Event};
 use bstr::ByteSlice;
 use hone_exec::{Found, Streams};
-use hone_graph::{ActionId, Command, Kind, PoolId, Staging, Work, path};
+use hone_graph::{ActionId, Command, Flags, Kind, PoolId, Staging, Work, path};
 
 pub(super) type Job = Box<dyn FnOnce(&Tools) -> Done + Send>;
 
@@ -118,6 +118,9 @@ impl Build<'_> {
         self.announce(running, id, Kind::COMMAND, started);
 
         let action = self.graph.action(id);
+        if action.is(Flags::DECLARED) {
+            self.remove_outputs(id);
+        }
         let recipe = action.recipe();
         self.create_parents(action.output_paths().chain([recipe.depfile, recipe.response_file]))?;
         if !recipe.response_file.is_empty() {

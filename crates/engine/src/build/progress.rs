@@ -159,6 +159,9 @@ impl Build<'_> {
         let amended = self.front_end.expand(self.graph, file)?;
         self.grow();
         amended.iter().for_each(|id| self.nodes[id.index()].indexed = false);
+        if amended.iter().any(|&id| self.graph.action(id).is(Flags::PHONY)) {
+            self.checks.forget_aliases();
+        }
         for output in amended.iter().flat_map(|&id| self.graph.action(id).outputs()) {
             let status = &mut self.files.status[output.index()];
             if matches!(status, Status::Source | Status::Missing) {

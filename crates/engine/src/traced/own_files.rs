@@ -223,8 +223,9 @@ pub fn is_plainly_inside(file: &[u8]) -> bool {
     !file.starts_with(b"/") && file.split_str("/").all(|part| part != b"..")
 }
 
-/// The facts that hold for as long as the outputs are as they were made. Of an undeclared one only
-/// its presence counts, since two commands may write one file, such as a map, in turn.
+/// The facts that hold for as long as the outputs are as they were made. Of one that is neither
+/// declared nor in a declared directory only its presence counts, since two commands may write one
+/// file, such as a map, in turn.
 pub fn facts_of(
     observer: &Observer,
     subject: &Subject,
@@ -234,7 +235,7 @@ pub fn facts_of(
     for Output { path: name, content, .. } in
         outputs.iter().filter(|output| output.path != subject.depfile)
     {
-        let is_declared = subject.outputs.contains(name);
+        let is_declared = subject.outputs.iter().any(|it| path::within(name, it).is_some());
         let observe = |aspect| (aspect, observer.observe(aspect, name));
         let (aspect, sighting): (_, Sighting) = match *content {
             Content::Removed => continue,

@@ -110,6 +110,14 @@ impl<'a> Recording<'a> {
         }
     }
 
+    /// For a command that has failed: only what it looked at.
+    pub fn abandon(self) -> Traced {
+        let looked_at = self.lookups.into_iter().filter(|it| !self.own.has(&it.probe.name));
+        let read =
+            looked_at.map(|it| Observed { probe: it.probe, seen: it.before.seen, witness: 0 });
+        Traced { read: read.collect(), ..Traced::default() }
+    }
+
     /// For a command that has succeeded. There is a candidate if the result can be kept.
     pub fn conclude(mut self, diagnostics: &[u8]) -> (Traced, Option<Candidate>) {
         let terms = self.subject.purity.terms();

@@ -1,6 +1,5 @@
 //! `hone cache`: looking after the store.
 
-use super::project_build::MANIFEST;
 use super::{built_directories, locate, print, within};
 use crate::arguments::{CacheCommand, ProjectOptions};
 use crate::environment::Environment;
@@ -8,7 +7,7 @@ use crate::size;
 use anyhow::{Context, Result, ensure};
 use hone_engine::Journal;
 use hone_graph::{FileId, path, publish_with};
-use hone_ninja::{Manifest, Options, state_file};
+use hone_ninja::state_file;
 use hone_store::{Moved, Statistics, Store, Used};
 use std::fmt::Write;
 use std::fs::File;
@@ -116,7 +115,7 @@ fn export(store: &Store, options: &ProjectOptions, file: &Path) -> Result<()> {
 }
 
 fn used_here() -> Result<Vec<Used>> {
-    let mut manifest = Manifest::load(MANIFEST, Options::default())?;
+    let mut manifest = hone_project::manifest_here()?;
     let file = state_file(manifest.log_directory(), "journal");
     let journal = Journal::open(&file, &mut manifest.graph, false)?;
     let graph = &manifest.graph;

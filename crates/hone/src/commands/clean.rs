@@ -7,6 +7,7 @@ use crate::reporter::{Reporter, Voice};
 use anyhow::{Result, anyhow};
 use hone_ninja::Options;
 use hone_ninja::tools::{self, Invocation};
+use hone_project::described::Described;
 use hone_report::Verbosity;
 use std::io::stderr;
 
@@ -21,6 +22,10 @@ pub fn clean(options: &ProjectOptions) -> Result<i32> {
         // Where no lock can be made, nothing can be removed either, and the tool will say so.
         let _lock = reporter.lock(&directory).ok();
         reporter.progress.inform(&format!("in {}", directory.display()));
+        if let Some(count) = within(&directory, || Some(Described::open()?.clean()))? {
+            reporter.progress.inform(&format!("removed {count} files."));
+            continue;
+        }
         let (out, err) = (&mut stderr(), &mut stderr());
         let mut call = Invocation {
             manifest: MANIFEST,

@@ -3,30 +3,50 @@
 use super::{locate, within};
 use crate::arguments::BuildOptions;
 use crate::environment::{Environment, Parallelism, unlimited_if_zero};
+use crate::probing::{Prober, SURROUNDINGS};
 use crate::reporter::{Reporter, Voice};
 use crate::session::Session;
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use hone_engine::Settings;
 use hone_exec::machine;
 use hone_graph::FileId;
 use hone_ninja::{Manifest, Options};
+use hone_project::described::{Described, Request};
 use hone_project::{Project, checkout};
 use hone_report::Verbosity;
+use std::cell::RefCell;
 use std::path::Path;
+use std::rc::Rc;
 
 pub const MANIFEST: &[u8] = b"build.ninja";
 
 pub struct ProjectBuild {
     pub project: Project,
+    /// Present if the project has a `BUILD.hone`.
+    pub described: Option<Rc<Described>>,
     environment: Environment,
-    reporter: Reporter,
+    pub reporter: Reporter,
     parallelism: Parallelism,
     settings: Settings,
 }
 
 impl ProjectBuild {
     pub fn configure(options: &BuildOptions, prefix: Option<&Path>) -> Result<Self> {
+        Self::open(options, prefix, false)
+    }
+
+    /// Goes as far as it can, whatever values the options have.
+    pub fn list_options(options: &BuildOptions) -> Result<Self> {
+        Self::open(options, None, true)
+    }
+
+    fn open(options: &BuildOptions, prefix: Option<&Path>, lists_options: bool) -> Result<Self> {
         let project = locate(&options.project, prefix)?;
+        ensure!(
+            project.has_build_file() || !lists_options,
+            "{} has no BUILD.hone\nhint: `cmake -LH` and `meson configure` list the options of their projects",
+            project.source_directory().display()
+        );
         let environment = Environment::read(project.source_directory())?;
         let parallelism = Parallelism { jobs: options.jobs.map(unlimited_if_zero), load: None };
         let verbosity = if options.verbose { Verbosity::Verbose } else { Verbosity::Normal };
@@ -41,9 +61,22 @@ impl ProjectBuild {
             .then(|| reporter.lock(directory))
             .transpose()
             .with_context(|| format!("cannot lock {}", directory.display()))?;
-        let warning = project.configure(&mut || {
-            reporter.progress.inform(&format!("configuring {}", directory.display()))
-        })?;
+        let announcement = format!("configuring {}", directory.display());
+        let (mut described, mut warning) = (None, None);
+        if project.has_build_file() {
+            let reporter = RefCell::new(&mut reporter);
+            let request = Request {
+                presets: &environment.presets,
+                is_portable: environment.is_portable,
+                lists_options,
+                builder: &mut Prober::new(&environment, parallelism, &reporter),
+                announce: &mut || reporter.borrow_mut().progress.inform(&announcement),
+                surroundings: SURROUNDINGS,
+            };
+            described = Some(Rc::new(within(directory, || project.describe(request))??));
+        } else {
+            warning = project.configure(&mut || reporter.progress.inform(&announcement))?;
+        }
         drop(lock);
         warning.iter().for_each(|warning| reporter.progress.complain("warning", warning));
 
@@ -54,7 +87,7 @@ impl ProjectBuild {
             colour: reporter.coaxes_colour,
             ..Settings::default()
         };
-        Ok(Self { project, environment, reporter, parallelism, settings })
+        Ok(Self { project, described, environment, reporter, parallelism, settings })
     }
 
     /// Returns the exit status. `is_the_goal` if nothing follows the build.
@@ -63,17 +96,25 @@ impl ProjectBuild {
         is_the_goal: bool,
         mut targets: impl FnMut(&Project, &mut Manifest) -> Result<Vec<FileId>>,
     ) -> Result<i32> {
-        let Self { ref project, ref environment, ref mut reporter, parallelism, settings } = *self;
+        let Self {
+            ref project,
+            ref described,
+            ref environment,
+            ref mut reporter,
+            parallelism,
+            settings,
+        } = *self;
         let options = Options::default();
         let mut session = Session {
             environment,
             reporter,
             manifest: MANIFEST,
+            described: described.as_deref(),
             options,
             settings,
             parallelism,
             keep_depfiles: false,
-            portable_source: Some(project.source_directory()),
+            portable_source: described.is_none().then(|| project.source_directory()),
             phases: Vec::new(),
         };
         let directory = project.build_directory();

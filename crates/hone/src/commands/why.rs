@@ -1,11 +1,11 @@
 //! `hone why`: finds a file in the histories of a project's build directories.
 
-use super::project_build::MANIFEST;
 use super::{built_directories, print, within};
 use crate::arguments::ProjectOptions;
 use anyhow::{Result, bail};
 use hone_graph::path;
-use hone_ninja::{Manifest, Options, did_you_mean, state_file};
+use hone_ninja::{did_you_mean, state_file};
+use hone_project::{is_configured, manifest_here};
 use hone_report::{Entry, History, explain};
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -17,8 +17,7 @@ struct Directory {
 
 pub fn why(options: &ProjectOptions, file: &Path) -> Result<i32> {
     let absolute = real(&std::path::absolute(file)?);
-    let around =
-        absolute.ancestors().find(|it| it.join("build.ninja").is_file() && options.build.is_none());
+    let around = absolute.ancestors().find(|it| is_configured(it) && options.build.is_none());
     let paths = match (built_directories(options), around) {
         (Err(error), None) => return Err(error),
         (found, around) => found
@@ -79,7 +78,7 @@ pub fn why(options: &ProjectOptions, file: &Path) -> Result<i32> {
 fn load(path: PathBuf) -> Result<Directory> {
     let read = || {
         // A manifest that no longer loads has most likely left its logs beside it.
-        let manifest = Manifest::load(MANIFEST, Options::default());
+        let manifest = manifest_here();
         let logs = manifest.as_ref().map_or(Path::new(""), |manifest| manifest.log_directory());
         History::load(&state_file(logs, "history"))
     };

@@ -162,8 +162,15 @@ impl RecipeWriter {
         }
         let [command, description, depfile, response_file, response_content, input_prefix] =
             self.texts.each_ref().map(Vec::as_slice);
-        let recipe =
-            Recipe { command, description, depfile, response_file, response_content, input_prefix };
+        let recipe = Recipe {
+            command,
+            description,
+            depfile,
+            response_file,
+            response_content,
+            input_prefix,
+            backend_flags: b"",
+        };
 
         variables.get(Name::DEPS, &mut self.scratch)?;
         let mut flags = match &self.scratch[..] {

@@ -1,0 +1,86 @@
+//! Holding an action to what its author has declared.
+
+use super::Build;
+use crate::Outcome;
+use crate::job::Done;
+use bstr::ByteSlice;
+use foldhash::HashSet;
+use hone_exec::{Found, Links};
+use hone_graph::{ActionId, Aspect, FileId, path};
+
+impl Build<'_> {
+    /// What an earlier run left could otherwise become a part of this one's result.
+    pub(super) fn remove_outputs(&self, id: ActionId) {
+        self.graph.action(id).output_paths().for_each(|output| self.disk.remove_tree(output));
+    }
+
+    /// Fails an action that has left out an output, or used a generated file that nothing orders
+    /// before it. Such a build would depend on which of the two actions ran first.
+    pub(super) fn hold_to_declarations(&self, id: ActionId, done: &mut Done, found: &[FileId]) {
+        let action = self.graph.action(id);
+        let name = |file: FileId| self.graph.path(file).as_bstr();
+        let mut faults: Vec<_> = self
+            .unordered(id, self.generated_files_used(done, found))
+            .into_iter()
+            .map(|file| {
+                format!(
+                    "hone: error: {} reads the generated file {} without depending on it, which is a race\n\
+                     hint: add the target that makes it to the sources, inputs or dependencies\n",
+                    action.name().as_bstr(),
+                    name(file)
+                )
+            })
+            .collect();
+        let has_failed = matches!(done.outcome, Outcome::Failed { .. });
+        let is_missing = |file: &&[u8]| self.disk.stat(file, Links::Count) == Found::Missing;
+        faults.extend(action.output_paths().filter(|_| !has_failed).filter(is_missing).map(|it| {
+            format!("hone: error: the command did not write its output {}\n", it.as_bstr())
+        }));
+        if !faults.is_empty() {
+            let output = &mut done.exit.output;
+            output.extend(output.last().is_some_and(|&last| last != b'\n').then_some(b'\n'));
+            output.extend(faults.concat().bytes());
+            done.outcome = if has_failed { done.outcome } else { Outcome::Failed { code: 1 } };
+        }
+        done.traced.take_if(|_| matches!(done.outcome, Outcome::Failed { .. }));
+    }
+
+    /// Those that were looked for in vain count too: another time, they would have been there.
+    fn generated_files_used(&self, done: &Done, discovered: &[FileId]) -> Vec<FileId> {
+        let facts = done.traced.iter().flat_map(|traced| &traced.read);
+        let traced = facts
+            .filter(|fact| matches!(fact.probe.aspect, Aspect::Content | Aspect::Listing))
+            .map(|fact| &fact.probe.name[..]);
+        let names = traced.chain(discovered.iter().map(|&file| self.graph.path(file)));
+        let generated = |name: &[u8]| {
+            let name = path::within(name, self.observer.directory()).unwrap_or(name);
+            let name = path::canonical((!name.starts_with(b"/")).then_some(name)?);
+            // An output may be a directory that the file is in.
+            std::iter::successors(Some(&name[..]), |it| path::split(it).0)
+                .filter_map(|it| self.graph.find(it))
+                .find(|&file| self.graph.producer(file).is_some())
+        };
+        let mut files: Vec<_> = names.filter_map(generated).collect();
+        files.sort();
+        files.dedup();
+        files
+    }
+
+    /// Those of `files` whose producers the action does not wait for, directly or not.
+    fn unordered(&self, id: ActionId, mut files: Vec<FileId>) -> Vec<FileId> {
+        let mut sought: HashSet<_> =
+            files.iter().filter_map(|&file| self.graph.producer(file)).collect();
+        sought.remove(&id);
+        let (mut seen, mut reached, mut next) = (HashSet::default(), vec![id], 0);
+        while let (Some(&action), false) = (reached.get(next), sought.is_empty()) {
+            next += 1;
+            let inputs = self.graph.action(action).inputs().iter();
+            for producer in inputs.filter_map(|&file| self.graph.producer(file)) {
+                sought.remove(&producer);
+                reached.extend(seen.insert(producer).then_some(producer));
+            }
+        }
+        files.retain(|&file| self.graph.producer(file).is_some_and(|it| sought.contains(&it)));
+        files
+    }
+}

@@ -1,0 +1,106 @@
+//! `build`, `run`, `test` and `install` in a project that has a `BUILD.hone`.
+
+use super::project_build::ProjectBuild;
+use super::{Goal, become_command, print};
+use crate::arguments::TestOptions;
+use crate::testing::{self, command_for};
+use anyhow::{Context, Result, bail};
+use hone_project::described::Described;
+use hone_rules::{Launch, Listed};
+use std::os::unix::process::ExitStatusExt;
+use std::path::PathBuf;
+
+pub fn reach(mut build: ProjectBuild, described: &Described, goal: Goal) -> Result<i32> {
+    match goal {
+        Goal::Build(names) => {
+            let mut commands = Vec::new();
+            for command in
+                names.iter().flat_map(|name| described.named(name)).flat_map(|it| &it.commands)
+            {
+                commands.extend((!commands.contains(&command)).then_some(command));
+            }
+            match build.run(commands.is_empty(), |_, manifest| {
+                described.files(&mut manifest.graph, &names)
+            })? {
+                0 => run_in_turn(commands),
+                status => Ok(status),
+            }
+        }
+        Goal::Run(name, arguments) => {
+            let target = described.runnable(&name)?;
+            let commands: Vec<_> = target.commands.iter().chain(&target.program).collect();
+            refuse_obstacles(target, &commands)?;
+            let Some((last, others)) = commands.split_last() else { return Ok(0) };
+            match build
+                .run(false, |_, manifest| Ok(Described::files_of(&mut manifest.graph, [target])))?
+            {
+                0 => match run_in_turn(others.to_vec())? {
+                    0 => become_command(command_for(last)?.args(arguments)),
+                    status => Ok(status),
+                },
+                status => Ok(status),
+            }
+        }
+        Goal::Test(options) => test(build, described, &options),
+        Goal::Install(prefix) => {
+            let status =
+                build.run(false, |_, manifest| described.files_to_install(&mut manifest.graph))?;
+            let root = match std::env::var_os("DESTDIR").filter(|it| !it.is_empty()) {
+                Some(staging) => PathBuf::from(staging).join(prefix.strip_prefix("/")?),
+                None => prefix,
+            };
+            if status == 0 {
+                let progress = &mut build.reporter.progress;
+                described.install(&root, &mut |file| {
+                    progress.inform(&format!("installed {}", file.display()))
+                })?;
+            }
+            Ok(status)
+        }
+    }
+}
+
+fn test(mut build: ProjectBuild, described: &Described, options: &TestOptions) -> Result<i32> {
+    let tests = described.tests(&options.targets, &options.exclude)?;
+    if options.list {
+        print(&tests.iter().map(|(target, _)| format!("{}\n", target.name)).collect::<String>());
+        return Ok(0);
+    }
+    tests.iter().try_for_each(|(target, test)| refuse_obstacles(target, &[&test.launch]))?;
+    match build.run(false, |_, manifest| {
+        Ok(Described::files_of(&mut manifest.graph, tests.iter().map(|it| it.0)))
+    })? {
+        0 => {
+            let plan = testing::Plan {
+                project: &described.catalog().project,
+                tests: &tests,
+                options,
+                jobs: build.test_jobs(),
+                logs: &build.project.build_directory().join("test-logs"),
+            };
+            plan.run(&mut print)
+        }
+        status => Ok(status),
+    }
+}
+
+/// Before the build, which may be long.
+fn refuse_obstacles(target: &Listed, commands: &[&Launch]) -> Result<()> {
+    match commands.iter().find_map(|command| command.obstacle.as_ref()) {
+        Some(obstacle) => bail!("cannot run '{}': {obstacle}", target.name),
+        None => Ok(()),
+    }
+}
+
+/// Returns the status of the first that fails.
+fn run_in_turn(commands: Vec<&Launch>) -> Result<i32> {
+    for launch in commands {
+        let status = command_for(launch)?
+            .status()
+            .with_context(|| format!("cannot run {}", launch.arguments[0]))?;
+        if !status.success() {
+            return Ok(status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1));
+        }
+    }
+    Ok(0)
+}

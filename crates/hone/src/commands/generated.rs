@@ -1,0 +1,62 @@
+//! `build`, `run`, `test` and `install` in a project that has a Ninja manifest.
+
+use super::project_build::ProjectBuild;
+use super::{Goal, become_command};
+use crate::arguments::TestOptions;
+use anyhow::{Result, ensure};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+pub fn reach(mut build: ProjectBuild, goal: Goal) -> Result<i32> {
+    match goal {
+        Goal::Build(targets) => {
+            build.run(true, |project, manifest| project.resolve(manifest, &targets))
+        }
+        Goal::Run(target, arguments) => {
+            let mut program = PathBuf::new();
+            let status = build.run(false, |project, manifest| {
+                program = project.program(manifest, &target)?;
+                project.resolve(manifest, &[program.to_string_lossy().into_owned()])
+            })?;
+            match status {
+                0 => become_command(
+                    Command::new(build.project.build_directory().join(program)).args(arguments),
+                ),
+                status => Ok(status),
+            }
+        }
+        Goal::Test(tests) => test(build, tests),
+        Goal::Install(prefix) => {
+            let mut installer = build.project.install_command(&prefix)?;
+            match build.run(false, |project, manifest| project.resolve(manifest, &[]))? {
+                0 => become_command(&mut installer),
+                status => Ok(status),
+            }
+        }
+    }
+}
+
+fn test(mut build: ProjectBuild, options: TestOptions) -> Result<i32> {
+    let TestOptions { targets, arguments, exclude, timeout, junit, list } = options;
+    let hint = "hint: what follows `--` goes to ctest or meson test";
+    ensure!(
+        exclude.is_empty() && !list,
+        "--exclude and --list are for projects with a BUILD.hone\n{hint}"
+    );
+    let status =
+        build.run(false, |project, manifest| project.test_prerequisites(manifest, &targets))?;
+    let runner = (status == 0)
+        .then(|| build.project.test_command(&targets, build.test_jobs()))
+        .transpose()?;
+    let Some(mut runner) = runner.flatten() else { return Ok(status) };
+    let is_ctest = Path::new(runner.get_program()).ends_with("ctest");
+    ensure!(
+        is_ctest || (timeout.is_none() && junit.is_none()),
+        "meson test has no --timeout or --junit\n{hint}"
+    );
+    runner.args(timeout.iter().flat_map(|seconds| ["--timeout".into(), seconds.to_string()]));
+    if let Some(file) = junit {
+        runner.arg("--output-junit").arg(std::path::absolute(file)?);
+    }
+    become_command(runner.args(arguments))
+}

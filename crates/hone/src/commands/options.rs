@@ -1,0 +1,48 @@
+//! `hone options`.
+
+use super::print;
+use super::project_build::ProjectBuild;
+use crate::arguments::BuildOptions;
+use anyhow::{Context, Result, bail};
+use hone_rules::OptionEntry;
+
+pub fn options(options: &BuildOptions, json: bool) -> Result<i32> {
+    let described =
+        ProjectBuild::list_options(options)?.described.context("the project has no BUILD.hone")?;
+    let entries = &described.catalog().options;
+    match json {
+        true => print(&format!("{:#}\n", serde_json::json!({ "options": entries }))),
+        false if entries.is_empty() && described.stopped_by.is_none() => {
+            print("The project has no options.\n")
+        }
+        false => print(&entries.iter().map(describe).collect::<Vec<_>>().join("\n")),
+    }
+    // What follows a stand-in for a missing value may well fail, through no fault of the project's.
+    let lacks_value =
+        entries.iter().any(|it| it.value.is_none() && (it.is_required || it.origin.is_some()));
+    match &described.stopped_by {
+        Some(failure) if !lacks_value => {
+            bail!("there may be more options, after this error:\n{failure}")
+        }
+        _ => Ok(0),
+    }
+}
+
+fn describe(entry: &OptionEntry) -> String {
+    let value = match (&entry.value, &entry.origin) {
+        (Some(value), Some(origin)) => format!(" = {value}  (from {origin})"),
+        (Some(value), None) => format!(" = {value}"),
+        (None, Some(origin)) => format!("  ({origin} gives a wrong value)"),
+        (None, None) => "  (not set)".into(),
+    };
+    let default = match &entry.default {
+        Some(default) if default.is_empty() => "empty by default".into(),
+        Some(default) => format!("default {default}"),
+        None if entry.is_required => "required".into(),
+        None => "optional".into(),
+    };
+    let variable =
+        entry.variable.as_ref().map(|name| format!("; variable {name}")).unwrap_or_default();
+    let help: String = entry.help.lines().map(|line| format!("    {line}\n")).collect();
+    format!("{}{value}\n{help}    {}; {default}{variable}\n", entry.name, entry.allowed)
+}

@@ -1,0 +1,89 @@
+//! What the evaluation of build files gets from the program: a builder of probes, and a place to print.
+
+use crate::environment::{Environment, Parallelism};
+use crate::reporter::Reporter;
+use hone_engine::{Build, Event, Journal, Settings, Sink};
+use hone_exec::{LocalDisk, Observer, machine};
+use hone_graph::{Builder, FileId, Graph, path};
+use hone_project::described::Surroundings;
+use hone_project::{CommandFrontEnd, CommandSettings, checkout};
+use hone_rules::Probe;
+use std::cell::RefCell;
+use std::io::Write;
+use std::path::Path;
+use std::sync::Arc;
+
+pub const SURROUNDINGS: Surroundings = Surroundings {
+    print: |text| drop(writeln!(std::io::stderr(), "{text}")),
+    peak_kb: machine::own_peak_kb,
+};
+
+/// Works in the build directory, whose lock the caller holds.
+pub struct Prober<'a, 'r> {
+    environment: &'a Environment,
+    parallelism: Parallelism,
+    reporter: &'a RefCell<&'r mut Reporter>,
+    /// Shared by all probes, so that the compiler is digested once.
+    shared: Option<(CommandSettings, Arc<Observer>)>,
+}
+
+/// A probe has no line of progress.
+struct OnlyLogged<'a>(&'a mut Reporter);
+
+impl<'a, 'r> Prober<'a, 'r> {
+    pub fn new(
+        environment: &'a Environment,
+        parallelism: Parallelism,
+        reporter: &'a RefCell<&'r mut Reporter>,
+    ) -> Self {
+        Self { environment, parallelism, reporter, shared: None }
+    }
+}
+
+impl Builder for Prober<'_, '_> {
+    fn build(&mut self, graph: &mut Graph, targets: &[FileId]) -> Result<(), String> {
+        let (commands, observer) = match &mut self.shared {
+            Some(shared) => shared,
+            empty => {
+                let checkout =
+                    checkout::marked()?.filter(|_| self.environment.is_portable).map(Arc::new);
+                let commands = CommandSettings { checkout, ..self.environment.commands.clone() };
+                empty.insert((commands.clone(), self.environment.observer(&commands)))
+            }
+        };
+        // The project's own journal is too long to read for each probe.
+        let file = Path::new(Probe::DIRECTORY).join("journal");
+        let mut journal = Journal::open(&file, graph, true)
+            .map_err(|it| format!("cannot read {}: {it}", file.display()))?;
+        let (mut front_end, disk) = (
+            CommandFrontEnd::for_manifest("".as_ref(), false, commands.clone()),
+            LocalDisk::new(None),
+        );
+        let mut reporter = self.reporter.borrow_mut();
+        let mut sink = OnlyLogged(&mut reporter);
+        let mut build = Build::new(
+            graph,
+            &mut journal,
+            &mut front_end,
+            &disk,
+            observer.clone(),
+            &mut sink,
+            Settings::default(),
+        );
+        let result = build.plan(targets, None).and_then(|has_work| match has_work {
+            true => build.run(self.environment.resources(self.parallelism, true)),
+            false => Ok(()),
+        });
+        if journal.is_worth_compacting() {
+            // A journal that is left long is only slower to read.
+            let _ = journal.compact(graph, |file| path::from_bytes(graph.path(file)).exists());
+        }
+        result.map_err(|error| format!("cannot run a probe: {error}"))
+    }
+}
+
+impl Sink for OnlyLogged<'_> {
+    fn hear(&mut self, event: &Event<'_>) {
+        self.0.log(event);
+    }
+}

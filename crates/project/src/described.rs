@@ -1,0 +1,224 @@
+//! The graph that build files describe, kept so that a build with nothing to do evaluates none of them.
+
+mod compile_commands;
+mod expansions;
+mod install;
+mod probes;
+mod targets;
+
+pub use expansions::Expansions;
+
+use crate::{Configuration, Lto, Preset, checkout};
+use anyhow::{Context, Error, Result, bail};
+use hone_graph::{Builder, Digest, Flags, Graph, Snapshot, did_you_mean, path, remove_tree};
+use hone_ninja::{Manifest, stage_directory};
+use hone_rules::{Catalog, Description, Interpreter, Observation, Probe, Setup, add_actions};
+use probes::Answers;
+use serde::{Deserialize, Serialize};
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::rc::Rc;
+
+/// Of [`Origin`] and of recorded expansions.
+const VERSION: u32 = 1;
+
+/// What an evaluation needs of the program.
+#[derive(Clone, Copy)]
+pub struct Surroundings {
+    pub print: fn(&str),
+    pub peak_kb: fn() -> Option<u64>,
+}
+
+pub struct Request<'a> {
+    pub presets: &'a BTreeMap<String, Preset>,
+    pub is_portable: bool,
+    pub lists_options: bool,
+    /// Builds probes.
+    pub builder: &'a mut dyn Builder,
+    /// Called if the build files have to be evaluated.
+    pub announce: &'a mut dyn FnMut(),
+    pub surroundings: Surroundings,
+}
+
+/// All that the graph came from, and all else that came from it.
+#[derive(Serialize, Deserialize)]
+struct Origin {
+    setup: Setup,
+    observations: Vec<Observation>,
+    /// Each with the digest of its answer.
+    probes: Vec<(Probe, Digest)>,
+    catalog: Catalog,
+}
+
+/// Its methods work in the build directory, unless they say otherwise.
+pub struct Described {
+    origin: Rc<Origin>,
+    /// It stays open, so another build that replaces the file changes nothing for this one.
+    snapshot: Option<Snapshot>,
+    /// Kept from this process's own evaluation, if an expansion may need it.
+    interpreter: Rc<RefCell<Option<Interpreter>>>,
+    /// Why a listing of the options may lack some.
+    pub stopped_by: Option<String>,
+}
+
+impl Request<'_> {
+    pub(crate) fn setup(
+        &self,
+        source: &Path,
+        build: &Path,
+        configuration: &Configuration,
+    ) -> Result<Setup> {
+        let preset = match &configuration.preset {
+            None => &Preset::default(),
+            Some(name) if let Some(preset) = self.presets.get(name) => preset,
+            Some(name) if self.presets.is_empty() => {
+                bail!("there is no preset '{name}'\nhint: add [presets.{name}] to hone.toml")
+            }
+            Some(name) => {
+                let known: Vec<_> = self.presets.keys().map(String::as_str).collect();
+                let near = did_you_mean(name.as_bytes(), known.iter().map(|it| it.as_bytes()));
+                bail!("there is no preset '{name}'{near}\nhint: hone.toml has {}", known.join(", "))
+            }
+        };
+        if let Some(odd) =
+            [source, build].iter().find(|it| it.to_str().is_none_or(|it| it.contains('\n')))
+        {
+            bail!(
+                "build files need a path that is one line of UTF-8, and {} is not",
+                odd.display()
+            );
+        }
+        Ok(Setup {
+            source: source.to_owned(),
+            build: build.to_owned(),
+            is_portable: self.is_portable,
+            mode: configuration.mode.or(preset.mode).unwrap_or_default().name().into(),
+            thin_lto: configuration.lto.or(preset.lto) == Some(Lto::Thin),
+            sanitizers: configuration
+                .sanitizers
+                .clone()
+                .or(preset.sanitizers.clone())
+                .unwrap_or_default(),
+            target: configuration.target.clone().or(preset.target.clone()),
+            defines: configuration.defines.clone(),
+            preset: configuration.preset.clone().map(|name| (name, preset.options.clone())),
+            variables: configuration.variables.clone(),
+            remembered: Vec::new(),
+            lists_options: self.lists_options,
+        })
+    }
+}
+
+impl Described {
+    pub(crate) const FILE: &str = ".hone/graph";
+
+    /// As it was last saved, whether or not that still holds.
+    pub fn open() -> Option<Self> {
+        let snapshot = Snapshot::open(Self::FILE.as_ref())?;
+        let bytes = snapshot.origin()?;
+        let origin = postcard::from_bytes(bytes.strip_prefix(&VERSION.to_le_bytes())?).ok()?;
+        snapshot.graph()?.verify_recipes().then_some(())?;
+        Some(Self {
+            origin: Rc::new(origin),
+            snapshot: Some(snapshot),
+            interpreter: Rc::default(),
+            stopped_by: None,
+        })
+    }
+
+    pub(crate) fn refresh(setup: Setup, request: Request<'_>) -> Result<Self> {
+        std::fs::create_dir_all(Probe::DIRECTORY).context("cannot write to the build directory")?;
+        if setup.is_portable {
+            checkout::mark_exactly(&setup.source).map_err(Error::msg)?;
+        }
+        let (mut answers, earlier) =
+            (Answers::new(Some(request.builder), request.surroundings), Self::open());
+        let is_current = |earlier: &Self| {
+            let Origin { setup: old, observations, probes, .. } = &*earlier.origin;
+            postcard::to_stdvec(old).ok() == postcard::to_stdvec(&setup).ok()
+                && observations.iter().all(Observation::holds)
+                && Path::new(compile_commands::FILE).exists()
+                && answers.still_hold(probes)
+        };
+        let earlier = match (earlier.as_ref().is_some_and(is_current), earlier) {
+            (true, Some(earlier)) => {
+                compile_commands::link_beside(&setup.build);
+                return Ok(earlier);
+            }
+            (_, earlier) => earlier,
+        };
+        (!setup.lists_options).then(request.announce);
+        let (interpreter, description) =
+            Interpreter::evaluate(&setup, &mut answers).map_err(Error::msg)?;
+        let Description { actions, compiles, observations, catalog, stopped_by } = description;
+        let interpreter =
+            Rc::new(RefCell::new(Some(interpreter).filter(|_| !catalog.dynamics.is_empty())));
+        let origin = Rc::new(Origin { setup, observations, probes: answers.asked, catalog });
+        if origin.setup.lists_options {
+            return Ok(Self { origin, snapshot: None, interpreter, stopped_by });
+        }
+
+        let mut graph = Graph::default();
+        add_actions(&mut graph, &actions).map_err(Error::msg)?;
+        for file in origin.catalog.targets.iter().flat_map(|it| &it.files) {
+            graph.file(file.as_bytes());
+        }
+        graph.end_declarations();
+        // A header that is no longer made must no longer be found.
+        for gone in earlier
+            .iter()
+            .flat_map(Self::outputs)
+            .chain(expansions::forget_others(&origin.catalog.dynamics))
+        {
+            remove_unless_made(&graph, &gone);
+        }
+        probes::forget_others(&origin.probes);
+        compile_commands::write(&origin.setup, &compiles)
+            .context("cannot write compile_commands.json")?;
+        compile_commands::link_beside(&origin.setup.build);
+        let bytes = postcard::to_extend(&*origin, VERSION.to_le_bytes().to_vec())?;
+        Snapshot::save(Self::FILE.as_ref(), &graph, &bytes)
+            .with_context(|| format!("cannot write {}", Self::FILE))?;
+        Ok(Self { origin, snapshot: Snapshot::open(Self::FILE.as_ref()), interpreter, stopped_by })
+    }
+
+    pub fn catalog(&self) -> &Catalog {
+        &self.origin.catalog
+    }
+
+    pub fn manifest(&self) -> Result<Manifest, String> {
+        let graph = self.snapshot.as_ref().and_then(Snapshot::graph);
+        Ok(Manifest::from_graph(graph.ok_or(format!("cannot read {}", Self::FILE))?))
+    }
+
+    /// For one graph that [`Self::manifest`] has given.
+    pub fn expansions(&self, surroundings: Surroundings) -> Expansions {
+        Expansions::new(self.origin.clone(), self.interpreter.clone(), surroundings)
+    }
+
+    /// Removes all that builds have made, and returns how many outputs there were.
+    pub fn clean(&self) -> usize {
+        remove_tree(&stage_directory("".as_ref()));
+        let outputs = self.outputs().into_iter().chain(expansions::forget_others(&[]));
+        outputs.filter(|output| remove_unless_made(&Graph::default(), output)).count()
+    }
+
+    fn outputs(&self) -> Vec<Vec<u8>> {
+        let graph = self.snapshot.as_ref().and_then(Snapshot::graph).unwrap_or_default();
+        let commands = graph.actions().filter(|action| !action.is(Flags::PHONY));
+        commands.flat_map(|action| action.output_paths()).map(<[u8]>::to_vec).collect()
+    }
+}
+
+/// Also removes the directories that this leaves empty, where a file may be wanted next.
+fn remove_unless_made(graph: &Graph, output: &[u8]) -> bool {
+    let file = path::from_bytes(output);
+    let is_removed =
+        graph.find(output).and_then(|it| graph.producer(it)).is_none() && remove_tree(file);
+    file.ancestors()
+        .skip(1)
+        .take_while(|parent| is_removed && std::fs::remove_dir(parent).is_ok())
+        .count();
+    is_removed
+}

@@ -1,0 +1,67 @@
+//! Copying what a project installs under a prefix. This works in any directory.
+
+use super::Described;
+use anyhow::{Context, Result, ensure};
+use hone_graph::{FileId, Graph, publish_with, temporary_beside};
+use hone_rules::Installed;
+use std::fs::{self, DirBuilder, File, Permissions};
+use std::io;
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt, symlink};
+use std::path::Path;
+
+impl Described {
+    pub fn files_to_install(&self, graph: &mut Graph) -> Result<Vec<FileId>> {
+        let installed = &self.catalog().installed;
+        ensure!(
+            !installed.is_empty(),
+            "the project installs nothing\nhint: name its targets in a call of `install`"
+        );
+        let built = installed.iter().filter_map(|entry| match entry {
+            Installed::Copy { built, .. } => built.as_ref(),
+            Installed::Link { .. } => None,
+        });
+        Ok(built.map(|file| graph.file(file.as_bytes())).collect())
+    }
+
+    /// `root` is the prefix, under any `DESTDIR`.
+    pub fn install(&self, root: &Path, installed: &mut dyn FnMut(&Path)) -> Result<()> {
+        for entry in &self.catalog().installed {
+            let destination = root.join(entry.path());
+            let done =
+                create_directories(&destination.with_file_name("")).and_then(|()| match entry {
+                    Installed::Copy { source, .. } => {
+                        copy(self.origin.setup.absolute(source).as_ref(), &destination)
+                    }
+                    Installed::Link { target, .. } => {
+                        let temporary = temporary_beside(&destination);
+                        symlink(target, &temporary)
+                            .and_then(|()| fs::rename(&temporary, &destination))
+                    }
+                });
+            done.with_context(|| format!("cannot install {}", destination.display()))?;
+            installed(&destination);
+        }
+        Ok(())
+    }
+}
+
+/// Each file is replaced by rename, so a program that is running keeps its own.
+fn copy(source: &Path, destination: &Path) -> io::Result<()> {
+    let metadata = source.metadata()?;
+    if metadata.is_dir() {
+        let entries: Vec<_> = source.read_dir()?.collect::<io::Result<_>>()?;
+        create_directories(destination)?;
+        return entries
+            .iter()
+            .try_for_each(|entry| copy(&entry.path(), &destination.join(entry.file_name())));
+    }
+    let mode = if metadata.permissions().mode() & 0o100 == 0 { 0o644 } else { 0o755 };
+    publish_with(destination, |file| {
+        io::copy(&mut File::open(source)?, file)?;
+        file.set_permissions(Permissions::from_mode(mode))
+    })
+}
+
+fn create_directories(directory: &Path) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o755).create(directory)
+}

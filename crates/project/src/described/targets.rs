@@ -1,0 +1,106 @@
+//! From the names on a command line to targets and tests. These work in any directory.
+
+use super::Described;
+use anyhow::{Result, anyhow, bail};
+use glob::Pattern;
+use hone_graph::{FileId, Graph, did_you_mean, path};
+use hone_rules::{Listed, Test};
+
+const MOST_NAMED: usize = 20;
+
+impl Described {
+    /// With no names, the default ones. A name that is no target's may be an output's path.
+    pub fn files(&self, graph: &mut Graph, names: &[String]) -> Result<Vec<FileId>> {
+        let all = &self.catalog().targets;
+        let defaults =
+            all.iter().filter(|it| names.is_empty() && it.is_default && !it.is_in_subproject);
+        let mut files = Self::files_of(graph, defaults);
+        for name in names {
+            let output = graph
+                .find(&path::canonical(name.as_bytes()))
+                .filter(|&it| graph.producer(it).is_some());
+            match (self.named(name).next(), output) {
+                (Some(_), _) => files.extend(Self::files_of(graph, self.named(name))),
+                (None, Some(output)) => files.push(output),
+                (None, None) => return Err(unknown("target", name, all.iter())),
+            }
+        }
+        Ok(files)
+    }
+
+    pub fn files_of<'a>(
+        graph: &mut Graph,
+        targets: impl IntoIterator<Item = &'a Listed>,
+    ) -> Vec<FileId> {
+        targets
+            .into_iter()
+            .flat_map(|target| &target.files)
+            .map(|file| graph.file(file.as_bytes()))
+            .collect()
+    }
+
+    pub fn named<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a Listed> {
+        self.catalog().targets.iter().filter(move |target| target.name == name)
+    }
+
+    /// The program or step with this name, or whose first output has this path.
+    pub fn runnable(&self, name: &str) -> Result<&Listed> {
+        let runs = self
+            .catalog()
+            .targets
+            .iter()
+            .filter(|it| it.program.is_some() || !it.commands.is_empty());
+        let is_it =
+            |it: &&Listed| it.name == name || it.files.first().is_some_and(|file| file == name);
+        match runs.clone().filter(is_it).collect::<Vec<_>>()[..] {
+            [only] => Ok(only),
+            [] if let Some(other) = self.named(name).next() => {
+                bail!("the {} '{name}' is not a program", other.rule)
+            }
+            [] => Err(unknown("program or step", name, runs)),
+            _ => bail!("several programs or steps are called '{name}'; rename one"),
+        }
+    }
+
+    /// A pattern stands for the tests whose name or label it matches. With none, all but those of subprojects.
+    pub fn tests(&self, wanted: &[String], unwanted: &[String]) -> Result<Vec<(&Listed, &Test)>> {
+        let all = self.catalog().targets.iter().filter_map(|it| Some((it, it.test.as_ref()?)));
+        let matches = |pattern: &String, (target, test): &(&Listed, &Test)| {
+            let wildcard = Pattern::new(pattern).ok();
+            let mut names = [&target.name].into_iter().chain(&test.labels);
+            names
+                .any(|name| name == pattern || wildcard.as_ref().is_some_and(|it| it.matches(name)))
+        };
+        if let Some(idle) =
+            wanted.iter().find(|pattern| !all.clone().any(|test| matches(pattern, &test)))
+        {
+            return Err(unknown("test", idle, all.map(|it| it.0)));
+        }
+        let is_wanted = |test: &(&Listed, &Test)| match wanted {
+            [] => !test.0.is_in_subproject,
+            _ => wanted.iter().any(|pattern| matches(pattern, test)),
+        };
+        Ok(all
+            .filter(|test| is_wanted(test) && !unwanted.iter().any(|it| matches(it, test)))
+            .collect())
+    }
+}
+
+fn unknown<'a>(what: &str, name: &str, known: impl Iterator<Item = &'a Listed>) -> anyhow::Error {
+    let mut names: Vec<_> = known.map(|target| target.name.as_str()).collect();
+    names.sort_unstable();
+    names.dedup();
+    let near = did_you_mean(name.as_bytes(), names.iter().map(|it| it.as_bytes()));
+    let more = if names.len() > MOST_NAMED {
+        format!(" and {} more", names.len() - MOST_NAMED)
+    } else {
+        String::new()
+    };
+    names.truncate(MOST_NAMED);
+    match names.is_empty() {
+        true => anyhow!("there is no {what} '{name}', nor any other"),
+        false => {
+            anyhow!("there is no {what} '{name}'{near}\nhint: there are {}{more}", names.join(", "))
+        }
+    }
+}

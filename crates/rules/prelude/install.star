@@ -1,0 +1,86 @@
+"""What `hone install` puts under a prefix."""
+
+load("@hone/compile.star", "HEADER_SUFFIXES")
+load("@hone/project.star", "settings")
+load("@hone/providers.star", "CcInfo", "InstallInfo", "merge_pkg_config")
+
+def _escape(word: str) -> str:
+    """pkg-config splits as a shell does, after it has dropped comments and expanded `${name}`."""
+    return "".join(["\\" + c if c in " \t\"'\\#$&|;<>()`*?[]{}" else c for c in word.elems()])
+
+def _one_line(text: str) -> str:
+    return " ".join(text.replace("#", "\\#").replace("${", "$ {").split()).rstrip("\\")
+
+def pkg_config_file(ctx: Context, name: str, own: struct, system: list, has_library: bool, is_shared: bool, is_cxx: bool) -> Artifact:
+    """It finds its prefix from where it lies, so the prefix can be moved."""
+    project, tools = settings(), ctx.toolchain
+    runtime = [["-lstdc++" if tools.family != "zig" and tools.target.os != "macos" else "-lc++"]] if is_cxx else []
+    public = merge_pkg_config([own] + [dep[CcInfo].pkg_config for dep in ctx.attrs.deps])
+    private = [dep[CcInfo].pkg_config for dep in ctx.attrs.private_deps]
+    private = merge_pkg_config(private + [struct(requires = [], cflags = [], libs = system + runtime)])
+
+    def words(groups: list) -> list[str]:
+        return [_escape(word) for group in groups for word in group]
+
+    # A static library's users link all that it needs, with or without `--static`.
+    fields = {
+        "Name": [_one_line(name)],
+        "Description": [_one_line(project.description or name)],
+        "Version": [_one_line(ctx.attrs.version or project.version or "0")],
+        "Requires": [", ".join(public.requires + ([] if is_shared else private.requires))],
+        "Cflags": ["-I${includedir}"] + words(public.cflags),
+        "Libs": (["-L${libdir}"] + words([["-l" + name]]) if has_library else []) + words(public.libs + ([] if is_shared else private.libs)),
+    }
+    lines = ["prefix=${pcfiledir}/../..", "libdir=${prefix}/lib", "includedir=${prefix}/include", ""]
+    lines += ["{}: {}".format(field, " ".join(values)) for field, values in fields.items() if any(values)]
+    return ctx.actions.write(name + ".pc", lines)
+
+def install(*items: tuple, dir: str | None = None) -> None:
+    """Has `hone install` put targets, and the project's libraries that they need, under the prefix.
+
+    Programs go to `bin`, libraries to `lib`, their headers to `include`, and a `.pc` file for each to
+    `lib/pkgconfig`. With `dir`, each item is a source or a target whose files are copied there.
+
+    Examples:
+        ```python
+        core = cc_library("core", srcs = glob(["src/*.c"]), public_includes = ["include"])
+        install(cc_binary("app", srcs = ["main.c"], deps = [core]), core)
+        install("table.txt", dir = "share/demo")
+        ```
+    """
+    items = [item for group in items for item in (group if type(group) == "list" else [group])]
+    if dir != None:
+        for item in items:
+            files = item.outputs if isinstance(item, Target) else [source_file(item) if type(item) == "string" else item]
+            install_files({"{}/{}".format(dir or ".", file.basename): file for file in files})
+        return
+    for item in items:
+        if not isinstance(item, Target) or InstallInfo not in item:
+            fail("{} has no place of its own; say where it goes with `dir`".format(repr(item)))
+
+    # A list that grows as it is walked, since Starlark has no `while`.
+    pending, seen = [(item, True) for item in items], {}
+    for index in range(1 << 30):
+        if index == len(pending):
+            break
+        item, is_whole = pending[index]
+        if InstallInfo in item and (item, is_whole) not in seen:
+            seen[(item, is_whole)] = None
+            info = item[InstallInfo]
+            install_files(info.files, links = info.links)
+            pending += [(dep, False) for dep in info.runtime_deps] + [(dep, is_whole) for dep in info.deps]
+            if is_whole:
+                install_files(info.development_files, links = info.development_links)
+                _install_headers(info.header_directories)
+
+def _install_headers(directories: list[Artifact]) -> None:
+    files = {}
+
+    # The first of a name is the one that is included.
+    for directory in reversed(directories):
+        if directory.is_source:
+            names = glob(["**/*" + suffix for suffix in HEADER_SUFFIXES], under = directory)
+            files.update({"include/" + name: source_file(absolute_path(directory) + "/" + name) for name in names})
+        else:
+            install_files({"include": directory})
+    install_files(files)

@@ -1,0 +1,105 @@
+"""What C and C++ libraries tell their users."""
+
+def _flags(usage: struct) -> list:
+    return usage.flags
+
+def _headers(usage: struct) -> cmd_args:
+    return cmd_args(hidden = usage.headers)
+
+def _arguments(link: struct) -> list:
+    return link.arguments
+
+def _runtime(link: struct) -> cmd_args:
+    return cmd_args(hidden = link.runtime)
+
+def _any_cxx(children: list[bool], link: struct | None) -> bool:
+    return any(children) or (link != None and link.is_cxx)
+
+def _any_runtime(children: list[bool], link: struct | None) -> bool:
+    return any(children) or (link != None and bool(link.runtime))
+
+_Usage = transitive_set(args_projections = {"flags": _flags, "headers": _headers})
+_Link = transitive_set(args_projections = {"arguments": _arguments, "runtime": _runtime}, reductions = {"is_cxx": _any_cxx, "has_runtime": _any_runtime})
+
+CcInfo = provider(
+    doc = "Makes a target something that `deps` takes. `cc_info` makes one.",
+    fields = {
+        "usage": provider_field(TransitiveSet, doc = "For its users' compiles. Its projections are `flags`, and `headers` for `after`."),
+        "link": provider_field(TransitiveSet, doc = "For their links. Its projections are `arguments`, in topological order, and `runtime`; its reductions are `is_cxx` and `has_runtime`."),
+        "link_again": provider_field(TransitiveSet, doc = "The part of `link` for those who link a shared library that holds this one."),
+        "pkg_config": provider_field(struct, doc = "The `requires`, `cflags` and `libs` that stand for it in a `.pc` file."),
+    },
+)
+
+InstallInfo = provider(
+    doc = "What `install` does with a target. Each dict is keyed by a path under the prefix.",
+    fields = {
+        "files": provider_field(dict[str, Artifact], default = {}, doc = "What is needed to run it."),
+        "links": provider_field(dict[str, str], default = {}, doc = "Symbolic links, and their targets."),
+        "development_files": provider_field(dict[str, Artifact], default = {}, doc = "What is needed only to build against it."),
+        "development_links": provider_field(dict[str, str], default = {}, doc = "The same for links."),
+        "header_directories": provider_field(list[Artifact], default = [], doc = "Directories whose headers go to `include`."),
+        "deps": provider_field(list[Target], default = [], doc = "Targets that are installed with it."),
+        "runtime_deps": provider_field(list[Target], default = [], doc = "Targets of which only what is needed to run is installed."),
+    },
+)
+
+def cc_info(
+        ctx: Context,
+        *,
+        flags: list = [],
+        headers: list[Artifact] = [],
+        link: list = [],
+        runtime: list[Artifact] = [],
+        deps: list[Target] = [],
+        private_deps: list[Target] = [],
+        is_cxx: bool = False,
+        kind: str = "static",
+        pkg_config: struct | None = None) -> CcInfo:
+    """The `CcInfo` of a library, for a rule that makes one in a way of its own.
+
+    Args:
+        flags: For its users' compiles.
+        headers: Generated files that their compiles may read.
+        link: What their links are given.
+        runtime: Files that their programs load.
+        is_cxx: Their links need the C++ runtime.
+        kind: `"static"`; `"objects"`, which must not be linked twice; or `"shared"`, which holds its dependencies.
+        pkg_config: As in `CcInfo`. The default is that of its `deps`.
+    """
+    public, every = [dep[CcInfo] for dep in deps], [dep[CcInfo] for dep in deps + private_deps]
+
+    def linking(arguments: list, children: list[TransitiveSet], files: list = runtime) -> TransitiveSet:
+        own = struct(arguments = arguments, runtime = files, is_cxx = is_cxx and kind != "shared")
+        return ctx.actions.tset(_Link, value = own, children = children)
+
+    if kind == "shared":
+        # The linker and the loader need the libraries that it is itself linked with.
+        needed = ctx.actions.tset(_Link, children = [info.link for info in every]).project_as_args("runtime")
+        whole = linking(link + [needed], [info.link_again for info in public], runtime + [needed])
+        again = whole
+    else:
+        whole = linking(link, [info.link for info in every])
+        again = linking([] if kind == "objects" else link, [info.link_again for info in every])
+    return CcInfo(
+        usage = ctx.actions.tset(_Usage, value = struct(flags = flags, headers = headers), children = [info.usage for info in public]),
+        link = whole,
+        link_again = again,
+        pkg_config = pkg_config or merge_pkg_config([info.pkg_config for info in every]),
+    )
+
+def merge_pkg_config(parts: list[struct]) -> struct:
+    """Each of `libs` is a list, so that a pair stays whole. A library follows all its users."""
+    libs = {tuple(group): None for part in reversed(parts) for group in reversed(part.libs)}
+    return struct(
+        requires = list({name: None for part in parts for name in part.requires}),
+        cflags = list({tuple(group): None for part in parts for group in part.cflags}),
+        libs = reversed(list(libs)),
+    )
+
+def usage_of(ctx: Context, deps: list[Target], headers: list[Artifact]) -> TransitiveSet:
+    """With a target's own generated headers, so that each of its compiles names one set."""
+    return ctx.actions.tset(_Usage, value = struct(flags = [], headers = headers), children = [dep[CcInfo].usage for dep in deps])
+
+def link_of(ctx: Context, deps: list[Target]) -> TransitiveSet:
+    return ctx.actions.tset(_Link, children = [dep[CcInfo].link for dep in deps])

@@ -1,0 +1,109 @@
+//! An action as a build file declares it, and its place in a graph.
+
+use hone_graph::{ActionId, Flags, Graph, LabelId, NewAction, Recipe, checksum};
+use serde::{Deserialize, Serialize};
+use std::collections::HashMap;
+
+/// One with no command is an alias: it stands for its inputs, and is no file.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Action {
+    pub outputs: Vec<String>,
+    pub(crate) inputs: Vec<String>,
+    /// Made before it runs. They count as inputs only if it reads them.
+    pub(crate) after: Vec<String>,
+    pub(crate) expansion: Option<String>,
+    pub(crate) command: String,
+    pub(crate) category: String,
+    pub(crate) description: String,
+    pub(crate) depfile: String,
+    pub(crate) response_file: String,
+    pub(crate) response_content: String,
+    pub(crate) backend_flags: String,
+    pub(crate) is_opaque: bool,
+    pub(crate) is_local: bool,
+    pub(crate) is_volatile: bool,
+}
+
+impl Action {
+    pub(crate) fn alias(name: String, inputs: Vec<String>) -> Self {
+        Self { outputs: vec![name], inputs, ..Self::default() }
+    }
+
+    pub fn is_alias(&self) -> bool {
+        self.command.is_empty()
+    }
+
+    fn flags(&self) -> Flags {
+        if self.is_alias() {
+            return Flags::PHONY;
+        }
+        Flags::DECLARED
+            | Flags::OPAQUE.when(self.is_opaque)
+            | Flags::LOCAL_ONLY.when(self.is_local)
+            | Flags::VOLATILE.when(self.is_volatile)
+            | Flags::RECORDS_INPUTS.when(!self.depfile.is_empty())
+    }
+
+    /// Covers what it comes after, so that a dependency which is dropped is missed at once.
+    fn command_hash(&self) -> u64 {
+        let texts = [&self.command, &self.response_content, &self.backend_flags, &self.depfile];
+        texts.into_iter().chain(&self.after).fold(u64::from(self.is_opaque), |hash, text| {
+            checksum(&[hash.to_le_bytes(), checksum(text.as_bytes()).to_le_bytes()].concat())
+        })
+    }
+}
+
+/// Returns those that are new. An alias is named after its members, so one that is there is the same.
+pub fn add_actions(graph: &mut Graph, actions: &[Action]) -> Result<Vec<ActionId>, String> {
+    let (mut labels, mut added) = (HashMap::<&str, LabelId>::new(), Vec::new());
+    for action in actions {
+        let outputs: Vec<_> = action.outputs.iter().map(|it| graph.file(it.as_bytes())).collect();
+        if action.is_alias() && graph.producer(outputs[0]).is_some() {
+            continue;
+        }
+        let inputs = action.inputs.iter().chain(&action.after);
+        let inputs: Vec<_> = inputs.map(|it| graph.file(it.as_bytes())).collect();
+        let category = action.category.as_str();
+        let new = NewAction {
+            label: *labels.entry(category).or_insert_with(|| graph.add_label(category.as_bytes())),
+            outputs: &outputs,
+            inputs: &inputs,
+            order_only_inputs: action.after.len(),
+            expansion: action.expansion.as_ref().map(|it| graph.file(it.as_bytes())),
+            ..NewAction::default()
+        };
+        let id = graph.add_action(&new).map_err(|twice| {
+            format!("two actions make {}", String::from_utf8_lossy(graph.path(twice.file)))
+        })?;
+        let recipe = Recipe {
+            command: action.command.as_bytes(),
+            description: action.description.as_bytes(),
+            depfile: action.depfile.as_bytes(),
+            response_file: action.response_file.as_bytes(),
+            response_content: action.response_content.as_bytes(),
+            input_prefix: b"",
+            backend_flags: action.backend_flags.as_bytes(),
+        };
+        graph.set_recipe(id, &recipe, action.command_hash(), action.flags());
+        added.push(id);
+    }
+    Ok(added)
+}
+
+pub(crate) fn quote(word: &str) -> String {
+    String::from_utf8_lossy(&hone_cc::shell::quote(word)).into_owned()
+}
+
+pub(crate) fn command_line<S: AsRef<str>>(words: &[S]) -> String {
+    words.iter().map(|word| quote(word.as_ref())).collect::<Vec<_>>().join(" ")
+}
+
+pub(crate) fn is_identifier(name: &str) -> bool {
+    name.starts_with(|c: char| !c.is_ascii_digit())
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+}
+
+/// What sets these variables when it goes before a command.
+pub(crate) fn assignments(variables: &[(String, String)]) -> String {
+    variables.iter().map(|(name, value)| format!("{name}={} ", quote(value))).collect()
+}

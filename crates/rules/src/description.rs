@@ -1,0 +1,127 @@
+//! What an evaluation is given, and what it gives.
+
+use crate::{Action, Dynamic, Observation};
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+/// All that an evaluation depends on besides its observations and probes.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Setup {
+    /// Both are absolute, and have no links in them.
+    pub source: PathBuf,
+    pub build: PathBuf,
+    /// Commands reach the sources through a link in the build directory.
+    pub is_portable: bool,
+    pub mode: String,
+    pub thin_lto: bool,
+    pub sanitizers: Vec<String>,
+    pub target: Option<String>,
+    /// The values of options: from `-D`, and from the preset.
+    pub defines: BTreeMap<String, String>,
+    pub preset: Option<(String, BTreeMap<String, String>)>,
+    /// `CC`, `CFLAGS` and the like.
+    pub variables: BTreeMap<String, String>,
+    /// Those of `defines` that the build directory has kept, which may name options that have gone.
+    #[serde(skip)]
+    pub remembered: Vec<String>,
+    /// Only the options are wanted, so a wrong or missing value is no error.
+    pub lists_options: bool,
+}
+
+#[derive(Default)]
+pub struct Description {
+    pub actions: Vec<Action>,
+    pub compiles: Vec<Compile>,
+    pub observations: Vec<Observation>,
+    pub catalog: Catalog,
+    /// With [`Setup::lists_options`], why the evaluation ended early.
+    pub stopped_by: Option<String>,
+}
+
+/// What the commands of `hone` need to know besides the graph.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Catalog {
+    pub project: String,
+    pub targets: Vec<Listed>,
+    pub options: Vec<OptionEntry>,
+    pub installed: Vec<Installed>,
+    pub dynamics: Vec<Dynamic>,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Listed {
+    /// In a subproject, `SUBPROJECT:NAME`.
+    pub name: String,
+    pub rule: String,
+    pub is_default: bool,
+    pub is_in_subproject: bool,
+    /// The files of the graph that building it and running it take.
+    pub files: Vec<String>,
+    pub program: Option<Launch>,
+    pub test: Option<Test>,
+    /// What a step runs, in order.
+    pub commands: Vec<Launch>,
+}
+
+/// A command for any directory: its paths are absolute.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Launch {
+    pub arguments: Vec<String>,
+    pub variables: Vec<(String, String)>,
+    pub directory: Option<PathBuf>,
+    /// Why this machine cannot run it.
+    pub obstacle: Option<String>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Test {
+    pub launch: Launch,
+    pub timeout_seconds: u64,
+    pub labels: Vec<String>,
+    pub should_fail: bool,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct OptionEntry {
+    pub name: String,
+    /// The values that it takes, in words.
+    pub allowed: String,
+    pub help: String,
+    pub variable: Option<String>,
+    /// Each is `None` if there is none.
+    pub default: Option<String>,
+    pub value: Option<String>,
+    pub is_required: bool,
+    /// Where the value came from, unless it is the default.
+    pub origin: Option<String>,
+}
+
+/// The path is relative to the prefix.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub enum Installed {
+    /// `source` is relative to the build directory, and `built` is the graph's file for it.
+    Copy {
+        path: String,
+        source: String,
+        built: Option<String>,
+    },
+    Link {
+        path: String,
+        target: String,
+    },
+}
+
+impl Installed {
+    pub fn path(&self) -> &str {
+        let (Self::Copy { path, .. } | Self::Link { path, .. }) = self;
+        path
+    }
+}
+
+/// An entry of `compile_commands.json`, with the paths that its action has.
+pub struct Compile {
+    pub source: String,
+    pub output: String,
+    pub arguments: Vec<std::sync::Arc<str>>,
+}

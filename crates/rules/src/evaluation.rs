@@ -1,0 +1,243 @@
+//! One evaluation of a project's build files: its state, and the running of each file.
+
+mod catalog;
+mod files;
+
+pub use files::public_values;
+
+use crate::dynamic::Call;
+use crate::failure::Failure;
+use crate::functions::Options;
+use crate::interpreter::Line;
+use crate::observation::{Observation, Question};
+use crate::place::{Place, Project};
+use crate::sheet::Sheet;
+use crate::toolchains::Toolchains;
+use crate::values::{Context, Fields, Target};
+use crate::{BUILD_FILE, Description, Installed, Setup, functions, prelude};
+use anyhow::{Context as _, anyhow, ensure};
+use foldhash::{HashMap, HashSet};
+use starlark::any::ProvidesStaticType;
+use starlark::codemap::FileSpan;
+use starlark::environment::{FrozenModule, Globals};
+use starlark::eval::Evaluator;
+use starlark::values::{FrozenValue, Value};
+use std::cell::{Cell, OnceCell, RefCell};
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+pub struct Evaluation {
+    pub setup: Arc<Setup>,
+    pub toolchains: Arc<Toolchains>,
+    pub line: Line,
+    pub top: Place,
+    pub sheet: RefCell<Sheet>,
+    pub options: RefCell<Options>,
+    pub targets: RefCell<Vec<Target>>,
+    /// By the directory of each target's outputs, its rule and what to call it.
+    pub owners: RefCell<HashMap<String, (String, Arc<str>)>>,
+    pub subprojects: RefCell<Vec<Arc<Project>>>,
+    pub installed: RefCell<BTreeMap<String, Installed>>,
+    pub calls: RefCell<HashMap<String, Call>>,
+    /// The id of the dynamic output whose function is running.
+    pub expanding: RefCell<Option<String>>,
+    /// The rule that is running.
+    pub running: RefCell<Option<Context>>,
+    observations: RefCell<(Vec<Observation>, HashSet<Observation>)>,
+    /// What the prelude sees, and what build files do.
+    natives: Globals,
+    globals: OnceCell<Globals>,
+    /// Each is `None` while it runs. All are kept, since a [`FrozenValue`] lives only as long as its module.
+    modules: RefCell<Vec<Option<FrozenModule>>>,
+    by_file: RefCell<HashMap<PathBuf, usize>>,
+    depth: Cell<usize>,
+    ticks: Cell<u64>,
+    held: Cell<usize>,
+}
+
+/// What a native function finds in its evaluator.
+#[derive(ProvidesStaticType)]
+pub struct Scope<'a> {
+    pub evaluation: &'a Evaluation,
+    file: Place,
+    module: usize,
+}
+
+/// A function, kept beyond the call that was given it.
+#[derive(Clone, Copy)]
+pub enum Held {
+    Frozen(FrozenValue),
+    /// It is in a variable of the module that was running.
+    Variable {
+        module: usize,
+        number: usize,
+    },
+}
+
+impl Evaluation {
+    pub fn new(setup: Setup, line: Line) -> Result<Self, String> {
+        let setup = Arc::new(setup);
+        let toolchains = Arc::new(Toolchains::new(setup.clone())?);
+        let project =
+            Arc::new(Project::new(String::new(), setup.source.clone(), Fields::default()));
+        Ok(Self {
+            natives: functions::natives(&setup, &toolchains).build(),
+            top: Place { project, directory: setup.source.clone() },
+            setup,
+            toolchains,
+            line,
+            sheet: RefCell::default(),
+            options: RefCell::default(),
+            targets: RefCell::default(),
+            owners: RefCell::default(),
+            subprojects: RefCell::default(),
+            installed: RefCell::default(),
+            calls: RefCell::default(),
+            expanding: RefCell::default(),
+            running: RefCell::default(),
+            observations: RefCell::default(),
+            globals: OnceCell::new(),
+            modules: RefCell::default(),
+            by_file: RefCell::default(),
+            depth: Cell::default(),
+            ticks: Cell::default(),
+            held: Cell::default(),
+        })
+    }
+
+    /// The natives and the prelude.
+    pub fn globals(&self) -> Result<&Globals, Failure> {
+        if let Some(globals) = self.globals.get() {
+            return Ok(globals);
+        }
+        let (exports, mut globals) = (
+            self.load_prelude(prelude::EXPORTS)?,
+            functions::natives(&self.setup, &self.toolchains),
+        );
+        for (name, value) in public_values(&exports) {
+            globals.set(&name, value);
+        }
+        Ok(self.globals.get_or_init(|| globals.build()))
+    }
+
+    pub fn describe(&self) -> Result<Description, String> {
+        // The prelude is a part of the program.
+        std::env::current_exe()
+            .into_iter()
+            .for_each(|own| self.observe(Observation::of(Question::Stamp(own))));
+        let ran =
+            self.load(self.top.clone(), self.setup.source.join(BUILD_FILE), &Fields::default());
+        let failure = ran.err().map(|failure| failure.to_string());
+        let options = self.options.take();
+        if self.setup.lists_options {
+            let catalog = crate::Catalog { options: options.entries, ..Default::default() };
+            return Ok(Description { catalog, stopped_by: failure, ..Description::default() });
+        }
+        // A wrong option is the likely cause of whatever else has failed.
+        options.check(&self.setup, &self.subprojects.borrow(), failure.is_none())?;
+        failure.map_or(Ok(()), Err)?;
+        let mut catalog = self.catalog()?;
+        let Sheet { actions, compiles, dynamics, .. } = self.finish_sheet()?;
+        (catalog.options, catalog.dynamics) = (options.entries, dynamics);
+        self.toolchains.observations().for_each(|it| self.observe(it.clone()));
+        let observations = self.observations.take().0;
+        Ok(Description { actions, compiles, observations, catalog, stopped_by: None })
+    }
+
+    pub fn observe(&self, observation: Observation) {
+        let (all, seen) = &mut *self.observations.borrow_mut();
+        all.extend(seen.insert(observation.clone()).then_some(observation));
+    }
+
+    /// Calls a rule's implementation, or the function of one of its dynamic outputs.
+    pub fn run_rule<'v>(
+        &self,
+        context: &Context,
+        function: Held,
+        arguments: &[Value<'v>],
+        eval: &mut Evaluator<'v, '_, '_>,
+    ) -> starlark::Result<Value<'v>> {
+        let function = function.get(eval)?;
+        self.running.replace(Some(context.clone()));
+        let result = eval.eval_function(function, arguments, &[]);
+        self.running.take();
+        let result = result?;
+        self.sheet.borrow_mut().close()?;
+        Ok(result)
+    }
+}
+
+impl<'a> Scope<'a> {
+    pub fn of<'s>(eval: &Evaluator<'_, 's, 'a>) -> anyhow::Result<&'s Self> {
+        eval.extra
+            .and_then(|extra| extra.downcast_ref())
+            .context("there is no build file [this is a bug]")
+    }
+
+    /// Where paths are resolved from: in a rule, the directory that its target was declared in.
+    pub fn place(&self) -> Place {
+        self.evaluation
+            .running
+            .borrow()
+            .as_ref()
+            .map_or(&self.file, |context| &context.place)
+            .clone()
+    }
+
+    /// For what looks at the world, which an expansion's record could not account for.
+    pub fn refuse_in_expansion(&self, function: &str) -> anyhow::Result<()> {
+        ensure!(
+            self.evaluation.expanding.borrow().is_none(),
+            "the function of a dynamic_output cannot call {function}"
+        );
+        Ok(())
+    }
+
+    pub fn refuse_in_rule(&self, what: &str) -> anyhow::Result<()> {
+        ensure!(
+            self.evaluation.running.borrow().is_none(),
+            "a rule's implementation cannot {what}"
+        );
+        Ok(())
+    }
+}
+
+impl Held {
+    pub fn new<'v>(value: Value<'v>, eval: &Evaluator<'v, '_, '_>) -> anyhow::Result<Self> {
+        if let Some(frozen) = value.unpack_frozen() {
+            return Ok(Self::Frozen(frozen));
+        }
+        let scope = Scope::of(eval)?;
+        let number = scope.evaluation.held.replace(scope.evaluation.held.get() + 1);
+        eval.module().set(&variable(number), value);
+        Ok(Self::Variable { module: scope.module, number })
+    }
+
+    pub fn get<'v>(self, eval: &Evaluator<'v, '_, '_>) -> anyhow::Result<Value<'v>> {
+        let scope = Scope::of(eval)?;
+        let found = match self {
+            Self::Frozen(value) => Some(value.to_value()),
+            Self::Variable { module, number } if module == scope.module => {
+                eval.module().get(&variable(number))
+            }
+            Self::Variable { module, number } => scope.evaluation.modules.borrow()[module]
+                .as_ref()
+                .and_then(|module| module.get(&variable(number)).ok())
+                .map(|value| eval.heap().access_owned_frozen_value(&value)),
+        };
+        found.ok_or_else(|| anyhow!("this needs a function of a file that has not ended\nhint: move the rule to a file of its own, and `load` it"))
+    }
+}
+
+/// No code can name it.
+fn variable(number: usize) -> String {
+    format!("held {number}")
+}
+
+/// The innermost call that is in the user's own files.
+pub fn caller(eval: &Evaluator<'_, '_, '_>) -> Option<FileSpan> {
+    let mut places =
+        (0..eval.call_stack_count()).filter_map(|depth| eval.call_stack_nth_location(depth));
+    places.find(|place| !place.filename().starts_with(prelude::DIRECTORY))
+}

@@ -1,0 +1,159 @@
+//! Projects, their directories, their settings, and what they install.
+
+use crate::evaluation::{Scope, public_values};
+use crate::place::{Place, Project, inner_path};
+use crate::values::{Artifact, Datum, Fields};
+use crate::{BUILD_FILE, Installed};
+use anyhow::{Result, anyhow, ensure};
+use starlark::collections::SmallMap;
+use starlark::environment::GlobalsBuilder;
+use starlark::eval::Evaluator;
+use starlark::starlark_module;
+use starlark::values::Value;
+use starlark::values::none::{NoneOr, NoneType};
+use starlark::values::structs::AllocStruct;
+use std::sync::Arc;
+
+/// Runs the build file of a place, and returns its public variables.
+fn enter<'v>(
+    place: Place,
+    given: &Fields,
+    eval: &Evaluator<'v, '_, '_>,
+) -> starlark::Result<Value<'v>> {
+    let (scope, file, heap) = (Scope::of(eval)?, place.directory.join(BUILD_FILE), eval.heap());
+    scope.refuse_in_rule("enter a directory")?;
+    let module = scope.evaluation.load(place, file, given).map_err(starlark::Error::new_other)?;
+    let values = public_values(&module);
+    Ok(heap.alloc(AllocStruct(
+        values.iter().map(|it| (it.0.as_str(), heap.access_owned_frozen_value(&it.1))),
+    )))
+}
+
+fn add_installed(scope: &Scope<'_>, entry: Installed) -> Result<()> {
+    let mut installed = scope.evaluation.installed.borrow_mut();
+    let kept = installed.entry(entry.path().to_owned()).or_insert_with(|| entry.clone());
+    ensure!(*kept == entry, "two different files are to be installed as {}", entry.path());
+    Ok(())
+}
+
+#[starlark_module]
+pub fn project_functions(builder: &mut GlobalsBuilder) {
+    /// Runs the `BUILD.hone` of a directory, in which `values` are variables, and returns a struct of its
+    /// variables. `load("dir/BUILD.hone", "name")` does the same for single names. A file runs only once.
+    ///
+    /// # Examples
+    /// ```python
+    /// core = cc_library("core", srcs = glob(["src/*.c"]), public_includes = ["include"])
+    /// tests = subdirectory("tests", core = core)
+    /// ```
+    fn subdirectory<'v>(
+        #[starlark(require = pos)] path: &str,
+        #[starlark(kwargs)] values: SmallMap<String, Value<'v>>,
+        eval: &mut Evaluator<'v, '_, '_>,
+    ) -> starlark::Result<Value<'v>> {
+        let place = Scope::of(eval)?.place();
+        enter(
+            Place { directory: place.resolve(path), project: place.project },
+            &Fields::of(values)?,
+            eval,
+        )
+    }
+
+    /// As `subdirectory`, for a vendored project. It has its own settings, and its own options, which `options`
+    /// gives defaults and `-D NAME:OPTION=VALUE` sets. Its targets are built when they are needed or named as
+    /// `NAME:TARGET`, and its own `install` calls do nothing.
+    ///
+    /// # Arguments
+    /// * `name`: The default is the last part of the path.
+    ///
+    /// # Examples
+    /// ```python
+    /// tiny = subproject("vendor/tiny", options = {"level": 3})
+    /// cc_binary("app", srcs = ["hello.c"], deps = [tiny.lib])
+    /// ```
+    fn subproject<'v>(
+        #[starlark(require = pos)] path: &str,
+        #[starlark(require = named)] options: Option<SmallMap<String, Value<'v>>>,
+        #[starlark(require = named, default = NoneOr::None)] name: NoneOr<&str>,
+        eval: &mut Evaluator<'v, '_, '_>,
+    ) -> starlark::Result<Value<'v>> {
+        let scope = Scope::of(eval)?;
+        let (parent, given) = (scope.place(), Fields::of(options.unwrap_or_default())?);
+        let directory = parent.resolve(path);
+        let last = directory.file_name().unwrap_or_default().to_string_lossy().into_owned();
+        let name = name.into_option().unwrap_or(&last);
+        if matches!(name, "" | "." | "..") || name.contains(['/', ':', '=']) {
+            return Err(anyhow!(
+                "a subproject's name cannot have `/`, `:` or `=` in it; give it another with `name`"
+            )
+            .into());
+        }
+        let (name, projects) = (parent.project.qualify(name), &scope.evaluation.subprojects);
+        let earlier = projects
+            .borrow()
+            .iter()
+            .find(|it| it.directory == directory || it.name == name)
+            .cloned();
+        let text = |fields: &Fields| Datum::Struct(fields.clone()).repr();
+        let project = match earlier {
+            Some(it) if it.directory != directory => {
+                return Err(
+                    anyhow!("another subproject is called {name}; give this one a `name`").into()
+                );
+            }
+            Some(it) if !given.is_empty() && text(&given) != text(&it.given) => {
+                return Err(anyhow!(
+                    "the subproject {} has run already, with other options",
+                    it.name
+                )
+                .into());
+            }
+            Some(it) => it,
+            None => {
+                let project = Arc::new(Project::new(name, directory.clone(), given));
+                projects.borrow_mut().push(project.clone());
+                project
+            }
+        };
+        enter(Place { project, directory }, &Fields::default(), eval)
+    }
+
+    /// Changes the project's settings for all targets that follow, and returns them as a struct.
+    /// In a rule, they are as they were for its target. `project` keeps its arguments here.
+    fn project_settings<'v>(
+        #[starlark(kwargs)] changes: SmallMap<String, Value<'v>>,
+        eval: &mut Evaluator<'v, '_, '_>,
+    ) -> anyhow::Result<Value<'v>> {
+        let scope = Scope::of(eval)?;
+        let project = scope.place().project;
+        if !changes.is_empty() {
+            scope.refuse_in_rule("change the project's settings")?;
+            project.update(Fields::of(changes)?.iter().cloned());
+        }
+        let of_target =
+            scope.evaluation.running.borrow().as_ref().map(|context| context.settings.clone());
+        Ok(Datum::Struct(of_target.unwrap_or_else(|| project.settings())).to_value(eval.heap()))
+    }
+
+    /// Has `hone install` copy files and directories, and make links. Each dict is keyed by a path under the
+    /// prefix. It returns nothing. In a subproject it does nothing.
+    fn install_files(
+        #[starlark(default = SmallMap::new())] files: SmallMap<String, &Artifact>,
+        #[starlark(require = named, default = SmallMap::new())] links: SmallMap<String, String>,
+        eval: &mut Evaluator,
+    ) -> anyhow::Result<NoneType> {
+        let scope = Scope::of(eval)?;
+        scope.refuse_in_rule("install; return an InstallInfo")?;
+        if scope.place().project.name.is_empty() {
+            for (path, file) in files {
+                let (source, built) =
+                    (file.path.to_string(), (!file.is_source).then(|| file.path.to_string()));
+                add_installed(scope, Installed::Copy { path: inner_path(&path)?, source, built })?;
+            }
+            for (path, target) in links {
+                add_installed(scope, Installed::Link { path: inner_path(&path)?, target })?;
+            }
+        }
+        Ok(NoneType)
+    }
+}

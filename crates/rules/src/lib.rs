@@ -1,0 +1,35 @@
+//! hone's own build files: Starlark, and the prelude of built-in rules written in it.
+//!
+//! Evaluating them gives a [`Description`], which is plain data. Nothing else is needed to build,
+//! but for the expansion of a `dynamic_output` whose inputs have changed.
+
+mod action;
+mod description;
+mod dynamic;
+#[expect(unsafe_code, reason = "Starlark's `ProvidesStaticType` is derived as an unsafe trait")]
+mod evaluation;
+mod failure;
+mod file_pattern;
+mod functions;
+mod interpreter;
+mod observation;
+mod place;
+mod prelude;
+mod probe;
+pub mod reference;
+mod sheet;
+mod source_text;
+mod toolchains;
+#[expect(unsafe_code, reason = "as for `evaluation`")]
+mod values;
+
+pub use action::{Action, add_actions};
+pub use description::{
+    Catalog, Compile, Description, Installed, Launch, Listed, OptionEntry, Setup, Test,
+};
+pub use dynamic::{Dynamic, Expansion};
+pub use interpreter::{Host, Interpreter};
+pub use observation::Observation;
+pub use probe::{Answer, Probe};
+
+pub const BUILD_FILE: &str = "BUILD.hone";

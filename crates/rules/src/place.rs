@@ -1,0 +1,108 @@
+//! Where a build file is: its project and its directory, from which its paths are resolved.
+
+use crate::Setup;
+use crate::values::{Datum, Fields};
+use hone_cc::SOURCE_LINK;
+use hone_graph::path;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
+
+pub struct Project {
+    /// Empty for the top one. A subproject's options and targets are known by it and a colon.
+    pub name: String,
+    pub directory: PathBuf,
+    /// The values that its parent gave to its options.
+    pub given: Fields,
+    settings: Mutex<Fields>,
+}
+
+#[derive(Clone)]
+pub struct Place {
+    pub project: Arc<Project>,
+    pub directory: PathBuf,
+}
+
+impl Project {
+    pub fn new(name: String, directory: PathBuf, given: Fields) -> Self {
+        Self { name, directory, given, settings: Mutex::default() }
+    }
+
+    pub fn qualify(&self, name: &str) -> String {
+        if self.name.is_empty() { name.to_owned() } else { format!("{}:{name}", self.name) }
+    }
+
+    pub fn settings(&self) -> Fields {
+        self.settings.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    pub fn update(&self, changes: impl Iterator<Item = (Arc<str>, Datum)>) {
+        let mut settings = self.settings.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut all = settings.to_vec();
+        for change in changes {
+            all.retain(|setting| setting.0 != change.0);
+            all.push(change);
+        }
+        *settings = Fields::new(all);
+    }
+}
+
+impl Place {
+    /// `//` starts a path from the top of the project.
+    pub fn resolve(&self, name: &str) -> PathBuf {
+        let (base, name) = match name.strip_prefix("//") {
+            Some(rest) => (&self.project.directory, rest),
+            None => (&self.directory, name),
+        };
+        path::from_bytes(&path::canonical(path::to_bytes(&base.join(name)))).to_owned()
+    }
+}
+
+impl Setup {
+    /// How messages name a file.
+    pub(crate) fn show(&self, file: &Path) -> String {
+        match file.strip_prefix(&self.source) {
+            Ok(inner) if inner.as_os_str().is_empty() => ".".into(),
+            inner => inner.unwrap_or(file).to_string_lossy().into_owned(),
+        }
+    }
+
+    /// How commands name a source.
+    pub(crate) fn spell(&self, file: &Path) -> String {
+        match file.strip_prefix(&self.source) {
+            Ok(inner) if self.is_portable && inner.as_os_str().is_empty() => SOURCE_LINK.into(),
+            Ok(inner) if self.is_portable => format!("{SOURCE_LINK}/{}", inner.display()),
+            _ => file.to_string_lossy().into_owned(),
+        }
+    }
+
+    /// A path of a command, for use from any directory.
+    pub fn absolute(&self, spelled: &str) -> String {
+        let whole = match Path::new(spelled).strip_prefix(SOURCE_LINK) {
+            Ok(inner) => self.source.join(inner),
+            Err(_) => self.build.join(spelled),
+        };
+        String::from_utf8_lossy(&path::tidy(path::to_bytes(&whole))).into_owned()
+    }
+}
+
+/// The path that leads from `directory` to `file`, both as commands spell them.
+pub fn relative(directory: &str, file: &str) -> String {
+    if file.starts_with('/') != directory.starts_with('/') {
+        return file.to_owned();
+    }
+    let parts = |path| str::split(path, '/').filter(|part| !matches!(*part, "" | "."));
+    let shared = parts(directory).zip(parts(file)).take_while(|(a, b)| a == b).count();
+    let steps: Vec<_> =
+        parts(directory).skip(shared).map(|_| "..").chain(parts(file).skip(shared)).collect();
+    if steps.is_empty() { ".".into() } else { steps.join("/") }
+}
+
+/// For a path that must stay inside the directory that it is relative to.
+pub fn inner_path(name: &str) -> anyhow::Result<String> {
+    let tidy = String::from_utf8_lossy(&path::tidy(name.as_bytes())).into_owned();
+    let leaves =
+        matches!(&*tidy, "" | ".") || tidy.starts_with('/') || tidy.split('/').any(|it| it == "..");
+    anyhow::ensure!(!leaves, "{name:?} must be a relative path, with no `..` in it");
+    anyhow::ensure!(!tidy.contains(char::is_control), "{name:?} has a control character in it");
+    Ok(tidy)
+}

@@ -1,0 +1,31 @@
+//! The built-in rules, which are Starlark and use only what any build file can.
+
+/// What messages call their directory, and how they load each other.
+pub const DIRECTORY: &str = "@hone/";
+/// Its public names are those that build files get.
+pub const EXPORTS: &str = "exports.star";
+
+macro_rules! files {
+    ($($name:literal),*) => { [$(($name, include_str!(concat!("../prelude/", $name)))),*] };
+}
+
+pub fn code(name: &str) -> Option<&'static str> {
+    let files = files![
+        "bindings.star",
+        "build_info.star",
+        "cc.star",
+        "checks.star",
+        "compile.star",
+        "exports.star",
+        "generate.star",
+        "install.star",
+        "link.star",
+        "pkg_config.star",
+        "prebuilt.star",
+        "project.star",
+        "protobuf.star",
+        "providers.star",
+        "steps.star"
+    ];
+    files.into_iter().find(|file| file.0 == name).map(|file| file.1)
+}
