@@ -1,5 +1,6 @@
 //! C and C++ toolchains, and what their command lines mean.
 
+mod emulator;
 mod invocation;
 pub mod pkg_config;
 mod platform;
@@ -18,4 +19,4 @@ pub use portable::{Changes, Checkout, SOURCE_LINK};
 pub use purity::{CommandPurity, Generator, Recognized, shield};
 pub use search::find_program;
 pub use toolchain::{OLDEST_STAGED_LLVM, Toolchain, ToolchainError, major_version};
-pub use toolset::{Family, Toolset, Wishes, find_zig};
+pub use toolset::{Family, Toolset, Wishes};

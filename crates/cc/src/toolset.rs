@@ -251,7 +251,7 @@ fn default_compiler(
 }
 
 /// The package on PyPI has only a launcher on `PATH`, if anything.
-pub fn find_zig() -> Option<PathBuf> {
+fn find_zig() -> Option<PathBuf> {
     find_program("zig").or_else(|| {
         let launcher = find_program("python-zig").and_then(|it| it.canonicalize().ok());
         let python = launcher.map(|it| it.with_file_name("python3")).filter(|it| is_executable(it));

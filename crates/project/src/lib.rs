@@ -4,6 +4,7 @@ pub mod checkout;
 mod cmake;
 mod compilers;
 mod configuration;
+mod cross;
 pub mod described;
 mod front_end;
 mod generator;

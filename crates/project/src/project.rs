@@ -2,6 +2,7 @@
 
 use crate::cmake::CMake;
 use crate::compilers::Compilers;
+use crate::cross::with_target_file;
 use crate::described::{Described, Request};
 use crate::generator::{Generator, Place, Setup, Target, count_thin_compiles};
 use crate::meson::Meson;
@@ -205,14 +206,15 @@ impl Project {
             return Ok(None);
         }
 
-        let compilers = Compilers::choose(&configuration)?;
+        let given = with_target_file(&configuration, &self.build, generator.program() == "cmake")?;
+        let compilers = Compilers::choose(&given)?;
         let fresh = !is_intact || !generator.can_update(&earlier.configuration, &configuration);
         announce();
         crate::checkout::unmark(&self.build);
         Record::new(&self.source, &self.build, earlier.configuration, Vec::new(), false).save()?;
         generator.configure(&Setup {
             place: self.place(),
-            configuration: &configuration,
+            configuration: &given,
             compilers: &compilers,
             fresh,
         })?;

@@ -3,8 +3,7 @@
 use crate::Setup;
 use crate::observation::{Observation, Question};
 use crate::values::Datum;
-use hone_cc::{Os, Platform, Toolset, Wishes, find_program, response_file};
-use std::path::Path;
+use hone_cc::{Platform, Toolset, Wishes, response_file};
 use std::sync::{Arc, OnceLock};
 
 /// Where the outputs for this machine go in a cross build.
@@ -90,7 +89,10 @@ fn find(setup: &Setup, wanted: Option<Platform>, for_host: bool) -> (Found, Plat
         .or(wanted)
         .unwrap_or_else(Platform::host);
     let toolchain = chosen.map(|tools| {
-        let (emulator, obstacle) = emulator(&tools.platform, &mut questions);
+        let emulator = tools.platform.emulator();
+        questions.extend(tools.platform.emulators().into_iter().map(Question::Program));
+        questions.push(Question::Presence(tools.platform.library_root()));
+        questions.push(Question::Variable(Platform::EMULATOR_VARIABLE.into()));
         questions.push(Question::Stamp(tools.program.clone()));
         let commands = [&tools.cc, &tools.cxx, &tools.ar, &tools.objcopy, &tools.dsymutil];
         questions
@@ -122,45 +124,10 @@ fn find(setup: &Setup, wanted: Option<Platform>, for_host: bool) -> (Found, Plat
             ("cflags", flags(cflags)),
             ("cxxflags", flags(cxxflags)),
             ("ldflags", flags(ldflags)),
-            ("emulator", Datum::strings(emulator)),
-            ("obstacle", obstacle.map_or(Datum::None, Into::into)),
+            ("emulator", Datum::strings(emulator.iter().flatten())),
+            ("obstacle", emulator.err().map_or(Datum::None, Into::into)),
         ])
     });
     let observations = questions.into_iter().map(Observation::of).collect();
     (Found { toolchain, observations }, platform)
-}
-
-/// What goes before a program of the platform to run it here, or else why nothing can.
-fn emulator(platform: &Platform, questions: &mut Vec<Question>) -> (Vec<String>, Option<String>) {
-    let (name, package) = match (platform.os, platform.arch.as_str()) {
-        _ if platform.runs_here() => return (Vec::new(), None),
-        (Os::MacOs, _) => return (Vec::new(), Some("Linux cannot run programs for macOS".into())),
-        (Os::Windows, _) => ("wine".to_owned(), "wine"),
-        (Os::Linux, "i686") => ("qemu-i386".to_owned(), "qemu-user"),
-        (Os::Linux, "armv7") => ("qemu-arm".to_owned(), "qemu-user"),
-        (Os::Linux, "powerpc64le") => ("qemu-ppc64le".to_owned(), "qemu-user"),
-        (Os::Linux, arch) => (format!("qemu-{arch}"), "qemu-user"),
-    };
-    let names = [name.clone(), format!("{name}-static")];
-    let libraries = Path::new("/usr").join(platform.gnu_triple());
-    questions.extend(names.iter().cloned().map(Question::Program));
-    questions.extend([
-        Question::Presence(libraries.clone()),
-        Question::Variable("QEMU_LD_PREFIX".into()),
-    ]);
-    let Some(program) = names.iter().find_map(find_program) else {
-        let hint = format!("hint: on Debian or Ubuntu, `apt-get install {package}`");
-        return (
-            Vec::new(),
-            Some(format!("programs for {platform} need {name}, which is not on PATH\n{hint}")),
-        );
-    };
-    let mut command = vec![program.to_string_lossy().into_owned()];
-    if platform.os == Os::Linux
-        && libraries.is_dir()
-        && std::env::var_os("QEMU_LD_PREFIX").is_none()
-    {
-        command.extend(["-L".into(), libraries.to_string_lossy().into_owned()]);
-    }
-    (command, None)
 }
