@@ -92,6 +92,16 @@ need_peers() {
     compgen -G '/usr/lib/gcc-cross/aarch64-linux-gnu/*/libstdc++.a' >/dev/null ||
       install_packages "libstdc++-$(g++ -dumpversion)-dev-arm64-cross"
   fi
+  need git bindgen protoc:protobuf-compiler protoc-gen-c:protobuf-c-compiler
+  local module missing=()
+  # Debian 12's bindgen needs the libclang of its own day.
+  if [[ $(bindgen --version) == "bindgen 0.60."* && ! -e /usr/lib/llvm-14/lib/libclang.so.1 ]]; then
+    missing+=(libclang1-14 libclang-common-14-dev)
+  fi
+  for module in zlib:zlib1g-dev liblzma:liblzma-dev libprotobuf-c:libprotobuf-c-dev protobuf:libprotobuf-dev; do
+    pkg-config --exists "${module%:*}" || missing+=("${module#*:}")
+  done
+  install_packages "${missing[@]}"
   cmp -s "$root/scripts/requirements.txt" "$tools/installed" && return
   say "Installing scripts/requirements.txt into $tools"
   python3 -c 'import ensurepip' 2>/dev/null || install_packages python3-venv

@@ -27,6 +27,21 @@ pub fn flags(output: &[u8], sysroot: &str) -> Vec<String> {
     words
 }
 
+/// What a command has printed, as text. pkgconf puts a backslash before each byte of an accent.
+pub fn decode(output: &[u8]) -> String {
+    let is_escape = |index: usize| {
+        output[index] == b'\\' && output.get(index + 1).is_some_and(|next| !next.is_ascii())
+    };
+    let mended = || {
+        String::from_utf8(
+            (0..output.len()).filter(|&it| !is_escape(it)).map(|it| output[it]).collect(),
+        )
+    };
+    String::from_utf8(output.to_vec())
+        .or_else(|_| mended())
+        .unwrap_or_else(|_| output.to_str_lossy().into_owned())
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

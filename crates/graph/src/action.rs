@@ -66,6 +66,8 @@ impl Flags {
     pub const LOCAL_ONLY: Self = Self(256);
     /// Runs in every build, unless a trace has shown all that it depends on.
     pub const VOLATILE: Self = Self(512);
+    /// With `DECLARED`: it only names its inputs, as a link does, so their content is not in its key.
+    pub const NAMES_INPUTS: Self = Self(1024);
 
     #[inline]
     pub fn has(self, any: Self) -> bool {

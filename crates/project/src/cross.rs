@@ -1,6 +1,7 @@
 //! `--target` for CMake and Meson: the toolchain file or cross file that a user would have written.
 
 use crate::Configuration;
+use crate::record::Record;
 use anyhow::{Error, Result, ensure};
 use hone_cc::{Family, Os, Platform, Toolset, Wishes, shell};
 use hone_graph::publish_with;
@@ -45,6 +46,12 @@ pub fn with_target_file(
         }
     }
     Ok(given)
+}
+
+/// What goes before a program of a build directory to run it.
+pub fn emulator_for(build: &Path) -> Result<Vec<String>> {
+    let target = Record::load(build).and_then(|record| record.configuration.target);
+    target.map_or(Ok(Vec::new()), |it| Platform::parse(&it)?.emulator()).map_err(Error::msg)
 }
 
 fn for_cmake(tools: &Toolset, directory: &Path) -> Result<String> {

@@ -14,6 +14,7 @@ mod record;
 pub mod single_link;
 
 pub use configuration::{Configuration, Lto, Mode, Preset};
+pub use cross::emulator_for;
 pub use front_end::{CommandFrontEnd, CommandSettings};
 pub use hone_lto::Options as LtoOptions;
 pub use project::{Project, is_configured, manifest_here, source_of};

@@ -23,15 +23,28 @@ def _reading(ctx: Context) -> struct:
         headers = usage.project_as_args("headers"),
     )
 
+def _older_libclang(bindgen: str) -> str | None:
+    """Before 0.62, as on Debian 12, bindgen takes the newest libclang and then crashes on any after 15."""
+    version = probe([bindgen, "--version"]).stdout.split()
+    if not version or not version_matches(version[-1], "<0.62"):
+        return None
+    found = glob(["/usr/lib/llvm-1[345]/lib/libclang.so*"])
+    if not found:
+        print("warning: bindgen {} fails on some headers without a libclang of at most 15, such as libclang1-14".format(version[-1]))
+    return found[-1].rpartition("/")[0] if found else None
+
 def _rust(ctx: Context) -> list[Provider]:
     bindgen = find_program("bindgen", required = False) or fail("found no bindgen\nhint: `cargo install bindgen-cli`, or `apt-get install bindgen`")
     output, reading = ctx.actions.declare_output(ctx.attrs.out or ctx.name + ".rs"), _reading(ctx)
     platform = ["--target=" + ctx.toolchain.target.gnu_triple] if ctx.toolchain.is_cross else []
+    variables = {name: getenv(name) for name in ["LIBCLANG_PATH", "CLANG_PATH", "BINDGEN_EXTRA_CLANG_ARGS", "RUSTUP_HOME"] if getenv(name)}
+    older = None if "LIBCLANG_PATH" in variables else _older_libclang(bindgen)
+    flags = ctx.attrs.flags + (["--no-include-path-detection"] if older else [])
     ctx.actions.run(
-        [bindgen, ctx.attrs.flags, ctx.attrs.header, "-o", output.as_output(), "--", platform, reading.flags],
+        [bindgen, flags, ctx.attrs.header, "-o", output.as_output(), "--", platform, reading.flags],
         category = "bindings",
         after = reading.headers,
-        env = {name: getenv(name) for name in ["LIBCLANG_PATH", "CLANG_PATH", "BINDGEN_EXTRA_CLANG_ARGS", "RUSTUP_HOME"] if getenv(name)},
+        env = variables | ({"LIBCLANG_PATH": older} if older else {}),
     )
     return [DefaultInfo(default_output = output)]
 

@@ -7,7 +7,7 @@ load("@hone/providers.star", "CcInfo")
 _SCRATCH = "@hone-scratch@"
 _SIZE_MARK = "hone-size="
 
-def _try(code: str, steps: list[str], language: str, flags: list[str], deps: list[Target], links: bool = False) -> struct:
+def _try(code: str, steps: list[str], language: str, flags: list[str], deps: list[Target], links: bool = False, wrapper: list[str] = []) -> struct:
     if language not in ["c", "c++"]:
         fail("`language` must be \"c\" or \"c++\", not " + repr(language))
     tools, infos = toolchain(), [dep[CcInfo] for dep in deps]
@@ -17,13 +17,16 @@ def _try(code: str, steps: list[str], language: str, flags: list[str], deps: lis
     own = [flag for flag in language_flags(language) if not flag.startswith("-Werror")]
     users = tools.cxxflags if language == "c++" else tools.cflags
     command = [
+        wrapper,
         tools.cxx if language == "c++" else tools.cc,
         platform_flags(tools),
         own,
         [info.usage.project_as_args("flags") for info in infos],
         [flag for flag in users if not flag.startswith(("-Werror", "-flto"))],
-        ["-x", language, "-", "-x", "none"] if links else ["-x", language, "-"],
-        [tools.linker_flags, settings().ldflags, tools.ldflags, libraries] if links else None,
+        [tools.linker_flags, settings().ldflags, tools.ldflags] if links else None,
+        ["-x", language, "-"],
+        # What follows would otherwise be taken for source too. With nothing to follow, Clang warns of it.
+        ["-x", "none", libraries] if links and cmd_args(libraries).words() else None,
         flags,
         steps,
     ]
@@ -96,10 +99,13 @@ def size_of(name: str, *, headers: str | list[str] = [], language: str = "c", fl
         cc_binary("app", srcs = ["hello.c"], defines = {"SIZEOF_LONG": size_of("long")})
         ```
     """
-    code = _includes(["stddef.h"]) + _includes(headers)
-    code += 'void hone_check(void);\nvoid hone_check(void) {{ __asm__(".ascii \\"{}%c0;\\"" : : "i"(sizeof({}))); }}'.format(_SIZE_MARK, name)
-    said = _try(code, ["-fno-lto", "-g0", "-S", "-o", "-"], language, flags, deps)
-    return int(said.stdout.split(_SIZE_MARK)[1].split(";")[0]) if said.status == 0 else None
+    digits = ["(char)('0' + sizeof({}) / 1{} % 10)".format(name, "0" * place) for place in range(9, -1, -1)]
+    code = _includes("stddef.h") + _includes(headers) + "char hone_check[] = {{{}}};".format(", ".join(["'{}'".format(c) for c in _SIZE_MARK.elems()] + digits))
+
+    # The object spells the size out, so that nothing has to run.
+    reader = ["sh", "-c", '"$@" && LC_ALL=C grep -ao "{}[0-9]*" {}/out'.format(_SIZE_MARK, _SCRATCH), "sh"]
+    said = _try(code, ["-fno-lto", "-c", "-o", _SCRATCH + "/out"], language, flags, deps, wrapper = reader)
+    return int(said.stdout.removeprefix(_SIZE_MARK)[:10], 10) if said.status == 0 else None
 
 def command_output(command: str | list, *, env: dict[str, str] = {}, required: bool = True) -> str | None:
     """What a command prints, less the white space around it. It runs in the build file's directory, as a `probe`.

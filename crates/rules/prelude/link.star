@@ -45,6 +45,8 @@ def link(ctx: Context, output: Artifact, compiled: struct, flags: list, system: 
     inputs = [compiled.objects, libraries.project_as_args("arguments", ordering = "topological")]
     ctx.actions.run(
         [
+            # An action is known by its first output.
+            cmd_args(hidden = output.as_output()),
             tools.cxx if compiled.is_cxx or libraries.reduce("is_cxx") else tools.cc,
             platform_flags(tools),
             [flag for flag in mode_flags(tools) if flag.startswith(("-O", "-g", "-fno-san")) and flag != "-g0"],

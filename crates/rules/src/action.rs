@@ -22,6 +22,7 @@ pub struct Action {
     pub(crate) is_opaque: bool,
     pub(crate) is_local: bool,
     pub(crate) is_volatile: bool,
+    pub(crate) only_names_inputs: bool,
 }
 
 impl Action {
@@ -40,6 +41,7 @@ impl Action {
         Flags::DECLARED
             | Flags::OPAQUE.when(self.is_opaque)
             | Flags::LOCAL_ONLY.when(self.is_local)
+            | Flags::NAMES_INPUTS.when(self.only_names_inputs)
             | Flags::VOLATILE.when(self.is_volatile)
             | Flags::RECORDS_INPUTS.when(!self.depfile.is_empty())
     }

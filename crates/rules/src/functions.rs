@@ -21,6 +21,11 @@ pub const LANGUAGE: &[LibraryExtension] = {
     &[StructType, RecordType, EnumType, Map, Filter, Partial, Print, Json, Typing, SetType]
 };
 
+type Functions = fn(&mut GlobalsBuilder);
+
+pub const NAMESPACES: [(&str, Functions); 2] =
+    [("attrs", values::attribute_types), ("option", options::option_functions)];
+
 pub fn natives(setup: &Setup, toolchains: &Toolchains) -> GlobalsBuilder {
     let mut builder = GlobalsBuilder::extended_by(LANGUAGE)
         .with(files::file_functions)
@@ -30,9 +35,8 @@ pub fn natives(setup: &Setup, toolchains: &Toolchains) -> GlobalsBuilder {
         .with(values::command_functions)
         .with(values::provider_functions)
         .with(values::rule_functions)
-        .with(values::set_functions)
-        .with_namespace("attrs", values::attribute_types)
-        .with_namespace("option", options::option_functions);
+        .with(values::set_functions);
+    NAMESPACES.iter().for_each(|(name, add)| builder.namespace(name, add));
     Builtin::all().iter().for_each(|provider| builder.set(provider.name(), provider.clone()));
     let config = Datum::structure([
         ("mode", setup.mode.as_str().into()),

@@ -3,11 +3,11 @@
 use crate::Setup;
 use crate::evaluation::Evaluation;
 use crate::failure::unknown;
-use crate::functions::LANGUAGE;
+use crate::functions::{LANGUAGE, NAMESPACES};
 use crate::interpreter::Line;
 use crate::values::{self, Datum, Provider, Rule};
 use starlark::docs::{DocFunction, DocItem, DocMember, DocParam, DocString, FmtParam};
-use starlark::environment::Globals;
+use starlark::environment::{Globals, GlobalsBuilder};
 use starlark::values::Value;
 
 const INTRODUCTION: &str = "\
@@ -108,6 +108,8 @@ fn entry(name: &str, value: Value<'_>) -> String {
         paragraph(&provider.doc)
             + "\n| Field | Default | |\n|---|---|---|\n"
             + &provider.fields.iter().map(row).collect::<String>()
+    } else if let Some((_, add)) = NAMESPACES.iter().find(|it| it.0 == name) {
+        item(name, &DocItem::Module(GlobalsBuilder::new().with(add).build().documentation()))
     } else if let Some((_, text)) = CONSTANTS.iter().find(|it| it.0 == name) {
         paragraph(text)
     } else {
@@ -117,8 +119,9 @@ fn entry(name: &str, value: Value<'_>) -> String {
 }
 
 fn item(name: &str, item: &DocItem) -> String {
-    let list = |members: Vec<(&String, DocMember)>| {
-        let lead = if name.starts_with(char::is_lowercase) { name } else { "" };
+    let list = |mut members: Vec<(&String, DocMember)>| {
+        members.sort_by_key(|it| it.0);
+        let lead = if NAMESPACES.iter().any(|it| it.0 == name) { name } else { "" };
         let bullet = |(member, docs): (&String, DocMember)| match docs {
             DocMember::Property(it) => format!("- `{lead}.{member}`: {}\n", one_line(&it.docs)),
             DocMember::Function(it) => {
@@ -175,14 +178,20 @@ fn arguments(function: &DocFunction, indent: &str) -> String {
 }
 
 fn description(docs: &Option<DocString>) -> String {
-    docs.iter()
-        .flat_map(|it| [&it.summary].into_iter().chain(&it.details))
-        .map(|it| paragraph(it))
-        .collect()
+    paragraph(&split(docs).0)
 }
 
 fn examples(docs: &Option<DocString>) -> String {
-    docs.iter().flat_map(|it| &it.examples).map(|it| paragraph(it)).collect()
+    paragraph(&split(docs).1)
+}
+
+/// Starlark's own reader tells examples from the rest only in a function that is written in it.
+fn split(docs: &Option<DocString>) -> (String, String) {
+    let parts =
+        docs.iter().flat_map(|it| [&it.summary].into_iter().chain(&it.details).chain(&it.examples));
+    let text = parts.map(|it| paragraph(it)).collect::<String>().replace("# Examples", "");
+    let (text, examples) = text.split_at(text.find("```").unwrap_or(text.len()));
+    (text.to_owned(), examples.to_owned())
 }
 
 fn one_line(docs: &Option<DocString>) -> String {

@@ -6,7 +6,7 @@ use crate::job::Done;
 use bstr::ByteSlice;
 use foldhash::HashSet;
 use hone_exec::{Found, Links};
-use hone_graph::{ActionId, Aspect, FileId, path};
+use hone_graph::{ActionId, Aspect, FileId, Seen, path};
 
 impl Build<'_> {
     /// What an earlier run left could otherwise become a part of this one's result.
@@ -58,12 +58,42 @@ impl Build<'_> {
             // An output may be a directory that the file is in.
             std::iter::successors(Some(&name[..]), |it| path::split(it).0)
                 .filter_map(|it| self.graph.find(it))
-                .find(|&file| self.graph.producer(file).is_some())
+                // An action waits for its own stages, though they are not among its inputs.
+                .find(|&file| {
+                    self.graph
+                        .producer(file)
+                        .is_some_and(|it| self.graph.action(it).stage().is_none())
+                })
         };
-        let mut files: Vec<_> = names.filter_map(generated).collect();
+        let mut files: Vec<_> =
+            names.filter_map(generated).chain(self.sought_in_vain(done)).collect();
         files.sort();
         files.dedup();
         files
+    }
+
+    /// A compiler searches no directory that is yet to be made, so the trace of one that fails has
+    /// only that. The generated files in it that it has complained of are those that it wanted.
+    fn sought_in_vain(&self, done: &Done) -> Vec<FileId> {
+        let facts =
+            done.traced.iter().filter(|_| done.exit.code != 0).flat_map(|traced| &traced.read);
+        let missing: HashSet<_> = facts
+            .filter(|fact| fact.seen == Seen::Absent)
+            .map(|fact| &fact.probe.name[..])
+            .collect();
+        let is_sought = |&file: &FileId| {
+            let name = self.graph.path(file);
+            let mut parents = std::iter::successors(path::split(name).0, |it| path::split(it).0);
+            parents.any(|parent| {
+                missing.contains(parent) && done.exit.output.contains_str(&name[parent.len() + 1..])
+            })
+        };
+        let actions = self
+            .graph
+            .actions()
+            .take_while(|_| !missing.is_empty())
+            .filter(|it| it.stage().is_none());
+        actions.flat_map(|action| action.outputs()).copied().filter(is_sought).collect()
     }
 
     /// Those of `files` whose producers the action does not wait for, directly or not.

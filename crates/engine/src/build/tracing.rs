@@ -56,7 +56,7 @@ impl Build<'_> {
             let spelled = files.iter().map(|&file| purity.spell(self.graph.path(file)));
             spelled.filter(|name| seen.insert(name.clone())).collect::<Vec<_>>()
         };
-        let (outputs, inputs) = (spell(action.outputs()), spell(&self.inputs_behind_aliases(id)));
+        let (outputs, inputs) = (spell(action.outputs()), spell(&self.keyed_inputs(id)));
         let depfile = purity.spell(action.recipe().depfile);
         let response_file = action.recipe().response_file.to_vec();
         Ok(Ok(Arc::new(Subject { purity, inputs, outputs, depfile, response_file })))
@@ -264,6 +264,20 @@ impl Build<'_> {
             if let Some(respelled) = self.front_end.respell(text.as_bytes()) {
                 *text = respelled.to_str_lossy().into_owned();
             }
+        }
+    }
+
+    /// The inputs whose content is in the action's key, and among its facts whether it reads them or not.
+    fn keyed_inputs(&self, id: ActionId) -> Vec<FileId> {
+        let action = self.graph.action(id);
+        let is_set = |file: FileId| {
+            self.graph.producer(file).is_some_and(|it| is_alias(self.graph.action(it)))
+        };
+        match action.is(Flags::DECLARED) {
+            true if action.is(Flags::NAMES_INPUTS) => Vec::new(),
+            // Many actions may share a large set, and each pays only for what it is traced to read of it.
+            true => action.read_inputs().iter().copied().filter(|&file| !is_set(file)).collect(),
+            false => self.inputs_behind_aliases(id),
         }
     }
 

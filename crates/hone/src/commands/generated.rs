@@ -4,6 +4,7 @@ use super::project_build::ProjectBuild;
 use super::{Goal, become_command};
 use crate::arguments::TestOptions;
 use anyhow::{Result, ensure};
+use hone_project::emulator_for;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -13,17 +14,21 @@ pub fn reach(mut build: ProjectBuild, goal: Goal) -> Result<i32> {
             build.run(true, |project, manifest| project.resolve(manifest, &targets))
         }
         Goal::Run(target, arguments) => {
-            let mut program = PathBuf::new();
+            let (emulator, mut program) =
+                (emulator_for(build.project.build_directory())?, PathBuf::new());
             let status = build.run(false, |project, manifest| {
                 program = project.program(manifest, &target)?;
                 project.resolve(manifest, &[program.to_string_lossy().into_owned()])
             })?;
-            match status {
-                0 => become_command(
-                    Command::new(build.project.build_directory().join(program)).args(arguments),
-                ),
-                status => Ok(status),
+            if status != 0 {
+                return Ok(status);
             }
+            let words = emulator
+                .iter()
+                .map(PathBuf::from)
+                .chain([build.project.build_directory().join(program)]);
+            let words: Vec<_> = words.collect();
+            become_command(Command::new(&words[0]).args(&words[1..]).args(arguments))
         }
         Goal::Test(tests) => test(build, tests),
         Goal::Install(prefix) => {

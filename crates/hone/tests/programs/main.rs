@@ -1,6 +1,7 @@
 //! Tests of the two programs, with real compilers, generators and Ninjas. `scripts/test` installs them.
 #![allow(clippy::unwrap_used, reason = "a failure anywhere in a test is the test's")]
 
+mod build_files;
 mod caching;
 mod ninja;
 mod project;

@@ -80,6 +80,11 @@ impl Sandbox {
         self
     }
 
+    pub fn with_zig(self) -> Self {
+        symlink(tools().join("bin/python-zig"), self.search_path[1].join("python-zig")).unwrap();
+        self
+    }
+
     pub fn write(&self, name: &str, content: &str) -> &Self {
         let path = self.directory.join(name);
         fs::create_dir_all(path.parent().unwrap()).unwrap();

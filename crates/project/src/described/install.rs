@@ -4,9 +4,9 @@ use super::Described;
 use anyhow::{Context, Result, ensure};
 use hone_graph::{FileId, Graph, publish_with, temporary_beside};
 use hone_rules::Installed;
-use std::fs::{self, DirBuilder, File, Permissions};
+use std::fs::{self, File, Permissions};
 use std::io;
-use std::os::unix::fs::{DirBuilderExt, PermissionsExt, symlink};
+use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::Path;
 
 impl Described {
@@ -62,6 +62,10 @@ fn copy(source: &Path, destination: &Path) -> io::Result<()> {
     })
 }
 
+/// Others must be able to enter them, whatever the umask of whoever installs.
 fn create_directories(directory: &Path) -> io::Result<()> {
-    DirBuilder::new().recursive(true).mode(0o755).create(directory)
+    let missing: Vec<_> =
+        directory.ancestors().take_while(|it| !it.as_os_str().is_empty() && !it.exists()).collect();
+    fs::create_dir_all(directory)?;
+    missing.iter().try_for_each(|it| fs::set_permissions(it, Permissions::from_mode(0o755)))
 }

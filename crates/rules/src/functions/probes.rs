@@ -132,7 +132,7 @@ pub fn probe_functions(builder: &mut GlobalsBuilder) {
             witnesses: strings("rerun_with", rerun_with)?,
         };
         let answer = scope.evaluation.line.probe(probe).map_err(anyhow::Error::msg)?;
-        let text = |bytes: &[u8]| Datum::from(&*String::from_utf8_lossy(bytes));
+        let text = |bytes: &[u8]| Datum::from(hone_cc::pkg_config::decode(bytes));
         let fields = [
             ("status", Datum::Int(answer.status.into())),
             ("stdout", text(&answer.stdout)),

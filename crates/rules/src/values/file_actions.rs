@@ -76,6 +76,10 @@ fn plain(category: &str, command: String) -> Action {
     Action { command, category: category.into(), ..Action::default() }
 }
 
+fn linking(command: String) -> Action {
+    Action { only_names_inputs: true, ..plain("symlink", command) }
+}
+
 fn link(target: &str, name: &str) -> String {
     command_line(&["ln", "-s", "--", target, name])
 }
@@ -190,7 +194,7 @@ pub fn file_methods(builder: &mut MethodsBuilder) {
         let output = this.output(evaluation, output, false)?;
         let directory = output.path.rsplit_once('/').map_or("", |it| it.0);
         let command = link(&relative(directory, &source.path), &output.path);
-        this.add_plain(evaluation, plain("symlink", command), &output, vec![source.clone()])
+        this.add_plain(evaluation, linking(command), &output, vec![source.clone()])
     }
 
     /// Makes a directory of links, from a dict of each one's path in it to an artifact.
@@ -223,7 +227,7 @@ pub fn file_methods(builder: &mut MethodsBuilder) {
         let command = steps.chain([":".into()]).collect::<Vec<_>>().join(" && ");
         this.add_plain(
             evaluation,
-            plain("symlink", command),
+            linking(command),
             &output,
             sources.into_values().cloned().collect(),
         )
