@@ -16,7 +16,7 @@ use starlark::values::OwnedFrozenValue;
 use std::path::{Path, PathBuf};
 
 /// A step is a call, or a turn of a loop. A source file takes about twenty.
-const MOST_STEPS: u64 = 30_000_000;
+const MOST_STEPS: u64 = 10_000_000;
 const MOST_CALLS: usize = 500;
 const MOST_NESTED_FILES: usize = 100;
 const DIALECT: Dialect =

@@ -65,7 +65,7 @@ fn endless_and_absurd_code_is_refused_at_a_stated_limit() {
     for (code, expected) in [
         (
             "for i in range(2000000000):\n  for j in range(2000000000):\n    pass".to_owned(),
-            "30 million steps",
+            "10 million steps",
         ),
         ("def f():\n  f()\nf()".into(), "at most 500 deep"),
         (format!("x = {}{}", "[".repeat(20000), "]".repeat(20000)), "at most 100 deep"),
