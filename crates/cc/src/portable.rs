@@ -134,6 +134,10 @@ mod tests {
                 "cc '-I/my src' -I'/my src/out/b' -I../../x -I../../.. -c '/my src/a.c'",
                 "cc -I.hone/src -I. -I.hone/src/x -I../../.. -c .hone/src/a.c",
             ),
+            (
+                "cc -fprofile-use=.hone/p -fcs-profile-generate -c '/my src/a.c'",
+                "cc -fprofile-use=.hone/p -fcs-profile-generate -c .hone/src/a.c",
+            ),
             ("ar qc x.a t.dir/my_src/a.o && :", "ar qc x.a t.dir/hone-src/a.o && :"),
             (
                 "cc a.o '-Wl,--version-script,/my src/v,-rpath,/my src/l'",
@@ -158,6 +162,8 @@ mod tests {
             "cc '-DDATA=\"/my src\"' -D '/my src' -I'/my src2' -c a.c",
             "cc a.o '/my src/libx.so.1' -Xlinker -rpath -Xlinker '/my src' -Wl,-rpath -Wl,../../l",
             "cc --coverage -g -c '/my src/a.c'",
+            "cc -fprofile-generate -c '/my src/a.c'",
+            "cc -fprofile-use=.hone/p --coverage -c '/my src/a.c'",
             "cd x && cc -c '/my src/a.c'",
             "cp '/my src/a' b",
             "cc a.o '/my src/plug.ext'",

@@ -15,6 +15,7 @@ mod runner;
 mod signals;
 mod stat_batch;
 mod supervised;
+pub mod timed;
 mod tracer;
 
 pub use disk::{Disk, Found, Links, LocalDisk};

@@ -1,5 +1,6 @@
 //! The command line of `hone`.
 
+use crate::commands::optimize::arguments::OptimizeOptions;
 use anyhow::{Context, Result};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand};
@@ -76,6 +77,10 @@ pub enum Command {
         #[command(flatten)]
         options: BuildOptions,
     },
+    /// Make a program faster with ThinLTO, profiles and BOLT, and prove it
+    Optimize(Box<OptimizeOptions>),
+    #[command(name = hone_optimize::bolt::STEP, hide = true)]
+    BoltStep { arguments: Vec<OsString> },
     /// Remove built files: of the configuration that the options name, or else of all
     Clean {
         #[command(flatten)]
@@ -190,6 +195,9 @@ pub struct ProjectOptions {
     /// The system to build for, such as aarch64-linux-gnu, aarch64-macos or x86_64-windows-gnu [default: this one]
     #[arg(global = true, id = "triple", long = "target", value_name = "TRIPLE", value_parser = |text: &str| Platform::parse(text).map(|it| it.to_string()))]
     target: Option<String>,
+    /// A profile directory of `hone optimize`, whose options are then the defaults; or none
+    #[arg(global = true, long, value_name = "DIR")]
+    pub profile: Option<PathBuf>,
     /// Set an option of the project
     #[arg(global = true, short = 'D', value_name = "NAME=VALUE", value_parser = parse_define)]
     defines: Vec<(String, String)>,
@@ -213,6 +221,10 @@ impl ProjectOptions {
         let existing = |file: &PathBuf| {
             Path::canonicalize(file).with_context(|| format!("cannot open {}", file.display()))
         };
+        let profile = |directory: &PathBuf| match directory.as_os_str() == "none" {
+            true => Ok(PathBuf::new()),
+            false => std::path::absolute(directory),
+        };
         let mut sanitizers = self.sanitize.clone();
         if let Some(list) = &mut sanitizers {
             list.retain(|name| name != "none");
@@ -229,6 +241,7 @@ impl ProjectOptions {
             toolchain_file: self.toolchain.as_ref().map(existing).transpose()?,
             cross_files: self.cross_file.iter().map(existing).collect::<Result<_>>()?,
             native_files: self.native_file.iter().map(existing).collect::<Result<_>>()?,
+            profile: self.profile.as_ref().map(profile).transpose()?,
             ..Configuration::default()
         })
     }

@@ -6,6 +6,7 @@ mod described;
 mod generated;
 mod init;
 mod link;
+pub mod optimize;
 mod options;
 mod project_build;
 mod why;
@@ -14,6 +15,7 @@ use crate::arguments::{Arguments, BuildOptions, Command, ProjectOptions, TestOpt
 use crate::environment::ninja_program;
 use anyhow::{Context, Result};
 use clap::Parser;
+use hone_optimize::Profile;
 use hone_project::{Configuration, Project};
 use project_build::ProjectBuild;
 use std::ffi::OsString;
@@ -51,6 +53,8 @@ fn dispatch(command: Command) -> Result<i32> {
             &options,
             Goal::Install(std::path::absolute(prefix).context("cannot use the prefix")?),
         ),
+        Command::Optimize(options) => optimize::optimize(&options),
+        Command::BoltStep { arguments } => hone_optimize::bolt::run_step(&arguments).map(|()| 0),
         Command::Options { json, options } => options::options(&options, json),
         Command::Init { directory, cxx } => init::init(&directory, cxx),
         Command::Reference { name } => {
@@ -73,14 +77,24 @@ fn carry_out(options: &BuildOptions, goal: Goal) -> Result<i32> {
     }
 }
 
-fn locate(options: &ProjectOptions, prefix: Option<&Path>) -> Result<Project> {
+/// What the flags and the variables ask for.
+fn request(options: &ProjectOptions) -> Result<Configuration> {
     let set = |name: &'static str| {
         Some((name.to_owned(), std::env::var_os(name)?.to_string_lossy().into_owned()))
     };
     let variables = Configuration::VARIABLES.into_iter().filter_map(set).collect();
-    let request =
-        Configuration { variables, prefix: prefix.map(Path::to_owned), ..options.configuration()? };
-    Project::locate(options.source.as_deref(), options.build.as_deref(), request, &ninja_program()?)
+    Ok(Configuration { variables, ..options.configuration()? })
+}
+
+fn locate(options: &ProjectOptions, prefix: Option<&Path>) -> Result<Project> {
+    let request = Configuration { prefix: prefix.map(Path::to_owned), ..request(options)? };
+    let (source, build) = (options.source.as_deref(), options.build.as_deref());
+    let project = Project::locate(source, build, request.clone(), &ninja_program()?)?;
+    let Some(profile) = request.profile.as_ref().filter(|it| !it.as_os_str().is_empty()) else {
+        return Ok(project);
+    };
+    let defaults = Profile::open(profile)?.configuration(project.source_directory());
+    Project::locate(source, build, request.over(&defaults), &ninja_program()?)
 }
 
 /// The build directory that the options name, or else all of the project's, if they have a graph.

@@ -55,6 +55,8 @@ pub struct Configuration {
     /// Those of [`Configuration::VARIABLES`] that are set.
     pub variables: BTreeMap<String, String>,
     pub prefix: Option<PathBuf>,
+    /// A directory that `hone optimize` wrote. An empty path takes one back. Generators do not see it.
+    pub profile: Option<PathBuf>,
 }
 
 /// A named configuration of a project with a `BUILD.hone`, from its `hone.toml`.
@@ -99,7 +101,7 @@ impl Configuration {
     }
 
     /// This request, with what it leaves open taken from `earlier`.
-    pub(crate) fn over(&self, earlier: &Self) -> Self {
+    pub fn over(&self, earlier: &Self) -> Self {
         let (mut new, earlier) = (self.clone(), earlier.clone());
         let files = |new: Vec<PathBuf>, earlier| if new.is_empty() { earlier } else { new };
         new.defines
@@ -115,6 +117,7 @@ impl Configuration {
             cross_files: files(new.cross_files, earlier.cross_files),
             native_files: files(new.native_files, earlier.native_files),
             variables: earlier.variables.into_iter().chain(new.variables).collect(),
+            profile: new.profile.or(earlier.profile),
             prefix: new.prefix.or(earlier
                 .prefix
                 .filter(|_| !PREFIX_OPTIONS.iter().any(|name| self.define(name).is_some()))),
@@ -132,10 +135,10 @@ impl Configuration {
             }
     }
 
-    /// Whether this differs from `other` only in its prefix, and in options that it sets.
+    /// Whether this differs from `other` only in its prefix, its profile, and options that it sets.
     pub(crate) fn has_same_tools_as(&self, other: &Self) -> bool {
-        *self
-            == Self { defines: self.defines.clone(), prefix: self.prefix.clone(), ..other.clone() }
+        let Self { defines, prefix, profile, .. } = self.clone();
+        *self == Self { defines, prefix, profile, ..other.clone() }
             && other.defines.keys().all(|name| self.define(untyped(name)).is_some())
     }
 
@@ -148,7 +151,7 @@ impl Configuration {
     }
 
     /// The name of its build directory. The prefix is left out, so that installing builds nothing anew.
-    pub(crate) fn directory_name(&self) -> String {
+    pub fn directory_name(&self) -> String {
         let this = self.clone().normalized();
         let plain =
             |text: &str| text.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_");
@@ -162,7 +165,10 @@ impl Configuration {
         parts
             .extend(this.lto.map(|lto| if lto == Lto::Thin { "thin" } else { "nolto" }.to_owned()));
         parts.extend(this.sanitizers().iter().map(|name| plain(name)));
+        let profile = this.profile.as_ref().filter(|it| !it.as_os_str().is_empty());
+        parts.extend(profile.map(|_| "profile".to_owned()));
         let rest = Self {
+            profile: None,
             mode: None,
             lto: None,
             sanitizers: None,

@@ -96,6 +96,15 @@ impl Project {
         &self.build
     }
 
+    /// What was asked for, with all that the build directory remembers.
+    pub fn configuration(&self) -> Configuration {
+        self.request.over(&Record::load(&self.build).unwrap_or_default().configuration)
+    }
+
+    pub fn can_be_configured(&self) -> bool {
+        !self.is_bare_manifest()
+    }
+
     /// Whether it has a `BUILD.hone`. Then [`Self::describe`] takes the place of [`Self::configure`].
     pub fn has_build_file(&self) -> bool {
         self.has_build_file
@@ -131,10 +140,14 @@ impl Project {
         if self.is_bare_manifest() {
             return vec![self.build.clone()];
         }
-        let entries =
-            self.source.join(BUILD_DIRECTORIES).read_dir().into_iter().flatten().flatten();
+        let inside = |directory: &Path| {
+            let entries = directory.read_dir().into_iter().flatten().flatten();
+            entries.map(|entry| entry.path()).filter(|path| path.is_dir()).collect::<Vec<_>>()
+        };
+        // `hone optimize` keeps its variants a level further down.
+        let own = |it: PathBuf| if is_configured(&it) { vec![it] } else { inside(&it) };
         let mut directories: Vec<_> =
-            entries.map(|entry| entry.path()).filter(|path| path.is_dir()).collect();
+            inside(&self.source.join(BUILD_DIRECTORIES)).into_iter().flat_map(own).collect();
         directories.sort();
         directories
     }

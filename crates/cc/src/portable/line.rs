@@ -15,6 +15,11 @@ const MATCHES_PATHS: &str = "--coverage -coverage -ftest-coverage -fprofile- -fc
     -fsanitize-coverage-allowlist -fsanitize-coverage-ignorelist -finstrument-functions-exclude \
     --warning-suppression-mappings -fmodules";
 
+/// One of these marks a command that hone itself has given a profile, or has instrumented. Such a
+/// profile knows sources by their respelled paths, and so holds in any checkout.
+const OWN_PROFILE: &str = "-fprofile-use=.hone/ -fprofile-sample-use=.hone/ \
+    -fprofile-instrument-path=/dev/null";
+
 #[derive(Default)]
 pub struct Respelled {
     pub line: Vec<u8>,
@@ -171,8 +176,15 @@ impl Checkout {
 }
 
 fn needs_its_paths(invocation: &Invocation<'_>) -> bool {
-    let matches_paths =
-        |argument: &[u8]| MATCHES_PATHS.split_whitespace().any(|it| argument.starts_with_str(it));
+    let is_among = |argument: &[u8], list: &str| {
+        list.split_whitespace().any(|it| argument.starts_with_str(it))
+    };
+    let has_own_profile = invocation.arguments.iter().any(|it| is_among(it, OWN_PROFILE));
+    let matches_paths = |argument: &[u8]| {
+        let instruments = matches!(argument, b"-fprofile-generate" | b"-fcs-profile-generate");
+        is_among(argument, MATCHES_PATHS)
+            && !(has_own_profile && (instruments || is_among(argument, OWN_PROFILE)))
+    };
     // A linker names the symbols for raw data after its file.
     let links_raw_data = |argument: &[u8]| {
         argument

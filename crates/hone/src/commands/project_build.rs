@@ -1,5 +1,6 @@
 //! What `build`, `run`, `test` and `install` share: configuring a project and building in it.
 
+use super::optimize::profiled::{self, Use};
 use super::{locate, within};
 use crate::arguments::BuildOptions;
 use crate::environment::{Environment, Parallelism, unlimited_if_zero};
@@ -11,6 +12,7 @@ use hone_engine::Settings;
 use hone_exec::machine;
 use hone_graph::FileId;
 use hone_ninja::{Manifest, Options};
+use hone_optimize::{Profile, Tuning, bolt};
 use hone_project::described::{Described, Request};
 use hone_project::{Project, checkout};
 use hone_report::Verbosity;
@@ -20,10 +22,19 @@ use std::rc::Rc;
 
 pub const MANIFEST: &[u8] = b"build.ninja";
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Purpose {
+    Build,
+    /// The caller is going to mark the directory with a tuning.
+    Tune,
+    ListOptions,
+}
+
 pub struct ProjectBuild {
     pub project: Project,
     /// Present if the project has a `BUILD.hone`.
     pub described: Option<Rc<Described>>,
+    profile: Option<Rc<Profile>>,
     environment: Environment,
     pub reporter: Reporter,
     parallelism: Parallelism,
@@ -32,22 +43,29 @@ pub struct ProjectBuild {
 
 impl ProjectBuild {
     pub fn configure(options: &BuildOptions, prefix: Option<&Path>) -> Result<Self> {
-        Self::open(options, prefix, false)
+        Self::open(locate(&options.project, prefix)?, options, Purpose::Build)
     }
 
     /// Goes as far as it can, whatever values the options have.
     pub fn list_options(options: &BuildOptions) -> Result<Self> {
-        Self::open(options, None, true)
+        Self::open(locate(&options.project, None)?, options, Purpose::ListOptions)
     }
 
-    fn open(options: &BuildOptions, prefix: Option<&Path>, lists_options: bool) -> Result<Self> {
-        let project = locate(&options.project, prefix)?;
+    pub fn open(project: Project, options: &BuildOptions, purpose: Purpose) -> Result<Self> {
+        let lists_options = purpose == Purpose::ListOptions;
         ensure!(
             project.has_build_file() || !lists_options,
             "{} has no BUILD.hone\nhint: `cmake -LH` and `meson configure` list the options of their projects",
             project.source_directory().display()
         );
-        let environment = Environment::read(project.source_directory())?;
+        let profile = profiled::profile_of(&project)?.map(Rc::new);
+        let mut environment = Environment::read(project.source_directory())?;
+        if purpose == Purpose::Tune
+            || profile.is_some()
+            || Tuning::is_marked(project.build_directory())
+        {
+            environment.commands.generators.push(bolt::generator());
+        }
         let parallelism = Parallelism { jobs: options.jobs.map(unlimited_if_zero), load: None };
         let verbosity = if options.verbose { Verbosity::Verbose } else { Verbosity::Normal };
         let format = Environment::status_format().map_err(anyhow::Error::msg)?;
@@ -87,7 +105,7 @@ impl ProjectBuild {
             colour: reporter.coaxes_colour,
             ..Settings::default()
         };
-        Ok(Self { project, described, environment, reporter, parallelism, settings })
+        Ok(Self { project, described, profile, environment, reporter, parallelism, settings })
     }
 
     /// Returns the exit status. `is_the_goal` if nothing follows the build.
@@ -96,37 +114,20 @@ impl ProjectBuild {
         is_the_goal: bool,
         mut targets: impl FnMut(&Project, &mut Manifest) -> Result<Vec<FileId>>,
     ) -> Result<i32> {
-        let Self {
-            ref project,
-            ref described,
-            ref environment,
-            ref mut reporter,
-            parallelism,
-            settings,
-        } = *self;
-        let options = Options::default();
-        let mut session = Session {
-            environment,
-            reporter,
-            manifest: MANIFEST,
-            described: described.as_deref(),
-            options,
-            settings,
-            parallelism,
-            keep_depfiles: false,
-            portable_source: described.is_none().then(|| project.source_directory()),
-            phases: Vec::new(),
-        };
-        let directory = project.build_directory();
-        if !environment.is_portable {
-            checkout::unmark(directory);
+        let (profile, described, mut used) = (self.profile.clone(), self.described.clone(), None);
+        let built = self.run_as_marked(|project, manifest| {
+            let files = targets(project, manifest)?;
+            let begin = |it| Use::begin(it, project, described.as_deref(), manifest, &files);
+            used = profile.as_deref().map(begin).transpose()?;
+            Ok(files)
+        })?;
+        let (reporter, settings) = (&mut self.reporter, self.settings);
+        let directory = self.project.build_directory();
+        for warning in used.iter().flat_map(|it| &it.warnings) {
+            reporter.progress.complain("warning", warning);
         }
-        match within(directory, || {
-            session.build(&mut |manifest| {
-                targets(project, manifest).map_err(|error| format!("{error:#}"))
-            })
-        })? {
-            Err(error) => return Ok(error.report(reporter, MANIFEST)),
+        match built {
+            Err(status) => return Ok(status),
             Ok(_) if settings.check => {
                 for file in &reporter.cache.differing {
                     reporter
@@ -147,7 +148,49 @@ impl ProjectBuild {
                 }
             }
         }
-        Ok(0)
+        profile.zip(used).map_or(Ok(0), |(profile, used)| used.report(&profile, self))
+    }
+
+    /// Builds with any tuning that the directory has been marked with, also by `targets`.
+    /// Returns whether there was anything to do, or else the exit status.
+    pub fn run_as_marked(
+        &mut self,
+        mut targets: impl FnMut(&Project, &mut Manifest) -> Result<Vec<FileId>>,
+    ) -> Result<Result<bool, i32>> {
+        let Self {
+            ref project,
+            ref described,
+            ref environment,
+            ref mut reporter,
+            parallelism,
+            settings,
+            ..
+        } = *self;
+        let options = Options::default();
+        let mut session = Session {
+            environment,
+            reporter,
+            manifest: MANIFEST,
+            described: described.as_deref(),
+            options,
+            settings,
+            parallelism,
+            keep_depfiles: false,
+            portable_source: described.is_none().then(|| project.source_directory()),
+            phases: Vec::new(),
+        };
+        let directory = project.build_directory();
+        if !environment.is_portable {
+            checkout::unmark(directory);
+        }
+        let mut tuned = |manifest: &mut Manifest| {
+            let files = targets(project, manifest)?;
+            Tuning::apply_marked(&mut manifest.graph).map(|()| files)
+        };
+        let built = within(directory, || {
+            session.build(&mut |manifest| tuned(manifest).map_err(|error| format!("{error:#}")))
+        })?;
+        Ok(built.map_err(|error| error.report(reporter, MANIFEST)))
     }
 
     /// Tests often have time limits, so by default they get no more jobs than there are cores.

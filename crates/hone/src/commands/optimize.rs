@@ -1,0 +1,229 @@
+//! `hone optimize`: builds each variant that the optimisation asks for, and writes its reports.
+
+pub mod arguments;
+pub mod profiled;
+
+use super::project_build::{ProjectBuild, Purpose};
+use super::{print, request};
+use crate::arguments::BuildOptions;
+use crate::environment::{Environment, ninja_program};
+use crate::reporter::{Reporter, Voice};
+use anyhow::{Context, Result, bail, ensure};
+use arguments::OptimizeOptions;
+use hone_cc::{Os, Platform};
+use hone_exec::Exit;
+use hone_graph::{create_state_directory, path, publish};
+use hone_optimize::{Built, Host, Interrupted, Layout, Request, Stage, Tuning, Work};
+use hone_project::described::Described;
+use hone_project::{Configuration, Lto, Mode, Project};
+use hone_report::Verbosity;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+struct Variants<'a> {
+    options: &'a OptimizeOptions,
+    source: &'a Path,
+    /// The baseline's.
+    configuration: Configuration,
+    reporter: Reporter,
+}
+
+pub fn optimize(options: &OptimizeOptions) -> Result<i32> {
+    let (source, directory, configuration) = place(&options.build, &options.target)?;
+    let request = request_for(options, &source, &directory)?;
+    let page = destination(options.html.as_ref().unwrap_or(&directory.join("report.html")))?;
+    let mut reporter = Reporter::new(Voice::Hone, Verbosity::Normal, Default::default(), 1);
+    let own = directory.parent().filter(|_| options.build.project.build.is_none());
+    let _lock = (own.map_or(Ok(()), create_state_directory))
+        .and_then(|()| std::fs::create_dir_all(&directory))
+        .and_then(|()| reporter.lock(&directory))
+        .with_context(|| format!("cannot use {}", directory.display()))?;
+
+    let mut host = Variants { options, source: &source, configuration, reporter };
+    let report = match hone_optimize::optimize(&request, &mut host) {
+        Err(error) if error.is::<Interrupted>() => {
+            host.inform(&Interrupted.to_string());
+            return Ok(Exit::INTERRUPTED);
+        }
+        report => report?,
+    };
+    for (file, text) in [(&directory.join("report.json"), report.json()?), (&page, report.html())] {
+        publish(file, text.as_bytes())
+            .with_context(|| format!("cannot write {}", file.display()))?;
+    }
+    host.inform(&format!("the report is in {}", page.display()));
+    print(&if options.json { report.json()? } else { report.table() });
+    Ok(0)
+}
+
+/// The source directory, the directory that holds the variants, and their configuration.
+fn place(options: &BuildOptions, target: &str) -> Result<(PathBuf, PathBuf, Configuration)> {
+    let (given, ninja) = (&options.project, ninja_program()?);
+    let mut configuration = Configuration { profile: None, ..request(given)? };
+    let baseline = given
+        .build
+        .as_ref()
+        .map(|it| it.join("baseline"))
+        .filter(|it| hone_project::is_configured(it));
+    let project = Project::locate(
+        given.source.as_deref(),
+        baseline.as_deref().or(given.build.as_deref()),
+        configuration.clone(),
+        &ninja,
+    )?;
+    ensure!(
+        project.can_be_configured(),
+        "{} has only a build.ninja, from which no variants can be built",
+        project.source_directory().display()
+    );
+    if given.build.is_some() {
+        configuration = Configuration { profile: None, prefix: None, ..project.configuration() };
+    }
+    configuration.mode =
+        configuration.mode.or(configuration.preset.is_none().then_some(Mode::Release));
+    let build = project.build_directory();
+    let directory = match (&given.build, baseline) {
+        (Some(_), Some(_)) => build.parent().unwrap_or(build).to_owned(),
+        // One that is a build directory of its own lends its options, and is otherwise left alone.
+        (Some(_), None) if hone_project::is_configured(build) => build.join("hone-optimize"),
+        (Some(_), None) => build.to_owned(),
+        (None, _) => {
+            let target = target.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_");
+            build.with_file_name(format!("optimize-{target}-{}", configuration.directory_name()))
+        }
+    };
+    ensure!(
+        !project.source_directory().starts_with(&directory),
+        "the build directory {} has the sources in it\nhint: choose another with -B, or leave -B out",
+        directory.display()
+    );
+    Ok((project.source_directory().to_owned(), directory, configuration))
+}
+
+/// Refuses what cannot work, before anything is built.
+fn request_for(options: &OptimizeOptions, source: &Path, directory: &Path) -> Result<Request> {
+    let lines = |list: &[String]| list.iter().cloned().map(Work::Line).collect::<Vec<_>>();
+    let mut train = lines(&options.train);
+    train.extend(options.train_tests.then(std::env::current_exe).transpose()?.map(Work::Tests));
+    let (measure, check) = (lines(&options.measure), lines(&options.verify));
+    let needs_profile = options.stages.iter().any(|it| *it != Stage::Lto);
+    ensure!(
+        !train.is_empty() || options.perf.is_some() || !needs_profile,
+        "there is nothing to train with\nhint: give --train CMD, --train-tests or --perf FILE"
+    );
+    ensure!(
+        !train.is_empty() || !measure.is_empty(),
+        "there is nothing to measure\nhint: give --measure CMD"
+    );
+    if let Some(idle) = measure.iter().chain(&check).find(|it| !it.runs_the_program()) {
+        bail!("the command `{}` has no {{}}, which stands for the program", idle.text());
+    }
+    if let Some(stage) = options.prefer.filter(|it| !options.stages.contains(it)) {
+        bail!("--prefer names {}, which is not among the --stages", stage.name());
+    }
+    let output = destination(&options.output)?;
+    let profile = options
+        .build
+        .project
+        .profile
+        .clone()
+        .unwrap_or_else(|| output.with_added_extension("profile"));
+    let recording = options
+        .perf
+        .as_ref()
+        .map(|it| it.canonicalize().with_context(|| format!("cannot open {}", it.display())));
+    Ok(Request {
+        target: options.target.clone(),
+        source: source.to_owned(),
+        directory: directory.to_owned(),
+        output,
+        profile: std::path::absolute(profile)?,
+        train,
+        recording: recording.transpose()?,
+        measure,
+        check,
+        compares_output: options.compare == "output",
+        stages: options.stages.clone(),
+        preferred: options.prefer,
+        rounds: options.rounds.map(Into::into),
+        timing: options.timing,
+        limit: (options.timeout > 0).then(|| Duration::from_secs(options.timeout.into())),
+        is_fresh: options.again,
+        is_portable: Environment::read(source)?.is_portable,
+    })
+}
+
+/// Where a file is to be written, by rename.
+fn destination(file: &Path) -> Result<PathBuf> {
+    let absolute =
+        std::path::absolute(file).with_context(|| format!("cannot use {}", file.display()))?;
+    let is_other =
+        absolute.metadata().is_ok_and(|it| !it.is_file()) || path::to_bytes(file).ends_with(b"/");
+    ensure!(
+        !is_other,
+        "{} is a directory or a device, and the name of a file is needed",
+        file.display()
+    );
+    match absolute.ancestors().skip(1).find(|it| it.exists()).filter(|it| !it.is_dir()) {
+        Some(parent) => {
+            bail!("cannot write {}, since {} is no directory", file.display(), parent.display())
+        }
+        None => Ok(absolute),
+    }
+}
+
+impl Host for Variants<'_> {
+    fn build(&mut self, directory: &Path, thin: bool, tuning: &Tuning) -> Result<Built> {
+        let OptimizeOptions { target, with, train_tests, build: options, .. } = self.options;
+        let lto = thin.then_some(Lto::Thin).or(self.configuration.lto);
+        let configuration = Configuration { lto, ..self.configuration.clone() };
+        let project =
+            Project::locate(Some(self.source), Some(directory), configuration, &ninja_program()?)?;
+        let mut build = ProjectBuild::open(project, options, Purpose::Tune)?;
+        let (described, configuration) = (build.described.clone(), build.project.configuration());
+        let platform = configuration.target.as_deref().and_then(|it| Platform::parse(it).ok());
+        let tuning = tuning.clone().movable(platform.is_none_or(|it| it.os == Os::Linux));
+        let (mut layout, mut linked) = Default::default();
+        let status = build.run(false, |project, manifest| {
+            let program = profiled::program_of(target, project, described.as_deref(), manifest)?;
+            let names =
+                [std::slice::from_ref(&program.to_string_lossy().into_owned()), with].concat();
+            let mut files = match &described {
+                Some(described) => {
+                    let tests = if *train_tests { described.tests(&[], &[])? } else { Vec::new() };
+                    let own = tests.iter().map(|it| it.0).chain([described.runnable(target)?]);
+                    [
+                        Described::files_of(&mut manifest.graph, own),
+                        described.files(&mut manifest.graph, &names)?,
+                    ]
+                    .concat()
+                }
+                None => project.resolve(manifest, &names)?,
+            };
+            if *train_tests && described.is_none() {
+                files.extend(project.test_prerequisites(manifest, &[])?);
+            }
+            (layout, linked) =
+                (Layout::of(&manifest.graph, &program), Layout::links(&manifest.graph, &files));
+            tuning.mark(project.build_directory(), &program).map(|()| files)
+        })?;
+        match status {
+            0 => Ok(Built {
+                directory: build.project.build_directory().into(),
+                configuration,
+                layout,
+                linked,
+            }),
+            Exit::INTERRUPTED => bail!(Interrupted),
+            _ => bail!("the build in {} failed", directory.display()),
+        }
+    }
+
+    fn inform(&mut self, message: &str) {
+        self.reporter.progress.inform(message);
+    }
+
+    fn warn(&mut self, message: &str) {
+        self.reporter.progress.complain("warning", message);
+    }
+}

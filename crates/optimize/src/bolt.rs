@@ -1,0 +1,162 @@
+//! BOLT as a step after a link. The program is then where the project expects it, so tests,
+//! installs and any later steps of the link get the rewritten one.
+
+use crate::elf::Binary;
+use crate::tools::{self, Tools, last_lines};
+use crate::tuning::DIRECTORY;
+use anyhow::{Context, Result, bail, ensure};
+use hone_cc::{Generator, Invocation};
+use hone_graph::{Digest, path, publish, temporary_beside};
+use std::collections::BTreeSet;
+use std::ffi::OsString;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+/// The command of `hone` that calls [`run_step`].
+pub const STEP: &str = "bolt-step";
+/// A link to `hone` in the build directory, so that commands do not say where it is installed.
+const PROGRAM: &str = "hone-bolt";
+
+const OPTIMISING: &str = "-reorder-blocks=ext-tsp -reorder-functions=cdsort -split-functions \
+    -split-all-cold -split-eh -icf=safe";
+/// Without these, the output is padded by megabytes, and crashes after GNU `strip`.
+const STRIPPABLE: &str = "-use-gnu-stack -no-huge-pages";
+
+pub(crate) struct Step<'a> {
+    pub tools: &'a Tools,
+    pub task: Task<'a>,
+}
+
+pub(crate) enum Task<'a> {
+    /// Each process leaves a profile in this directory, which must exist when it runs.
+    Instrument(&'a Path),
+    Optimize(&'a Path),
+}
+
+impl Step<'_> {
+    /// `adopt` gives the name that a profile has in the build directory.
+    pub fn arguments(&self, adopt: &mut dyn FnMut(&Path) -> Result<String>) -> Result<Vec<String>> {
+        let text =
+            |path: &Path| path.to_str().map(str::to_owned).context("BOLT needs paths in UTF-8");
+        // It looks for its runtime beside the path by which it is started.
+        let bolt = text(&self.tools.find("llvm-bolt")?.canonicalize()?)?;
+        let mut arguments = vec![text(&self.tools.find("llvm-strip")?)?, bolt];
+        match self.task {
+            Task::Instrument(directory) => arguments.extend([
+                "-instrument".into(),
+                format!("-instrumentation-file={}/process", text(directory)?),
+                "-instrumentation-file-append-pid".into(),
+                // Only then does it name the functions that it leaves alone.
+                "-v=1".into(),
+            ]),
+            Task::Optimize(profile) => {
+                arguments.push(format!("-data={}", adopt(profile)?));
+                let options = OPTIMISING.split_whitespace().chain(STRIPPABLE.split_whitespace());
+                arguments.extend(options.map(str::to_owned));
+            }
+        }
+        Ok(arguments)
+    }
+}
+
+/// Lets a link with the step be traced and cached.
+pub fn generator() -> Generator {
+    Generator { program: PROGRAM.into(), variables: Some(Vec::new()) }
+}
+
+pub(crate) fn provide_step() -> Result<()> {
+    let (link, own) = (Path::new(DIRECTORY).join(PROGRAM), std::env::current_exe()?);
+    let own = own.with_file_name("hone").canonicalize().unwrap_or(own);
+    if fs::read_link(&link).ok().as_ref() != Some(&own) {
+        let temporary = temporary_beside(&link);
+        std::os::unix::fs::symlink(own, &temporary)
+            .and_then(|()| fs::rename(temporary, &link))
+            .with_context(|| format!("cannot make the link {}", link.display()))?;
+    }
+    Ok(())
+}
+
+pub(crate) fn link_flags(link: &Invocation<'_>) -> Vec<&'static str> {
+    let mut linkers = link.arguments.iter().filter(|it| it.starts_with(b"-fuse-ld="));
+    let spare_header =
+        linkers.next_back().is_some_and(|it| it.ends_with(b"lld")).then_some("-Wl,-z,wxneeded");
+    ["-Wl,--emit-relocs"].into_iter().chain(spare_header).collect()
+}
+
+pub(crate) fn step_command(arguments: &[String], binary: &Path, strips: bool) -> Vec<OsString> {
+    let own = [format!("{DIRECTORY}/{PROGRAM}"), STEP.into(), "--".into()];
+    let own =
+        own.into_iter().chain([if strips { "strip" } else { "keep" }.into()]).map(OsString::from);
+    own.chain([binary.into()]).chain(arguments.iter().map(Into::into)).collect()
+}
+
+/// Rewrites a binary in place. What BOLT says goes to a log, unless it fails.
+pub fn run_step(arguments: &[OsString]) -> Result<()> {
+    let [symbols, binary, strip, bolt, options @ ..] = arguments else {
+        bail!("{STEP} is for hone's own use")
+    };
+    let (log, binary) = (log_of(binary.as_ref()), Path::new(".").join(binary));
+    let (original, rewritten) = (Binary::read(&binary)?, binary.with_added_extension("bolt-new"));
+    let mut command = Command::new(bolt);
+    command.arg(&binary).arg("-o").arg(&rewritten).args(options);
+    // With threads, the order of its debug information differs from run to run.
+    command.args(
+        original
+            .has_section(".debug_info")
+            .then_some(["-update-debug-sections", "-no-threads"])
+            .into_iter()
+            .flatten(),
+    );
+    let mut rewrite = || {
+        let result = command.output().context("cannot run llvm-bolt")?;
+        let said = last_lines(&result.stderr);
+        ensure!(result.status.success(), "llvm-bolt failed ({}){said}", result.status);
+        let warnings: BTreeSet<_> = bstr::ByteSlice::lines(&result.stderr[..]).collect();
+        publish(&log, &bstr::join("\n", warnings))?;
+        let mut new = Binary::read(&rewritten)?;
+        new.restore_stack_header(&original)
+            .context("BOLT would leave the stack executable; link with lld")?;
+        fs::write(&rewritten, new.0)?;
+        if symbols == "strip" {
+            tools::output(Command::new(strip).arg(&rewritten))?;
+        }
+        anyhow::Ok(fs::rename(&rewritten, &binary)?)
+    };
+    rewrite().inspect_err(|_| drop([&rewritten, &binary].map(fs::remove_file)))
+}
+
+/// Why BOLT cannot rewrite this program here.
+pub(crate) fn obstacle(program: &Binary, tools: &Tools) -> Option<String> {
+    if let Some(format) = program.foreign_format() {
+        return Some(format!("BOLT rewrites only ELF, and the program is {format}"));
+    } else if !program.is_for_this_machine() {
+        return Some("BOLT's instrumentation is only for this machine's architecture".into());
+    }
+    ["llvm-bolt", "merge-fdata", "llvm-strip"]
+        .iter()
+        .find_map(|it| tools.find(it).err())
+        .map(|it| it.to_string())
+}
+
+/// The functions that ran, according to `profile`, and whose jumps BOLT could not follow.
+pub(crate) fn passed_over(build: &Path, binary: &Path, profile: &str) -> Vec<String> {
+    let called: BTreeSet<_> =
+        profile.lines().filter_map(|line| line.split(' ').nth(4)).map(bare).collect();
+    let log = fs::read_to_string(build.join(log_of(binary))).unwrap_or_default();
+    let named = log
+        .lines()
+        .filter_map(|line| line.split_once("failed to post-process indirect branches for "));
+    // The C runtime's own, which every program has.
+    let is_notable = |name: &&str| called.contains(name) && !name.ends_with("register_tm_clones");
+    named.map(|it| bare(it.1)).filter(is_notable).map(str::to_owned).collect()
+}
+
+/// Without what BOLT and ThinLTO add to tell local functions apart.
+fn bare(name: &str) -> &str {
+    name.split(['/', '(', '.']).next().unwrap_or(name)
+}
+
+fn log_of(binary: &Path) -> PathBuf {
+    format!("{DIRECTORY}/bolt-{}.log", Digest::of(path::to_bytes(binary)).short()).into()
+}

@@ -1,0 +1,181 @@
+//! Times the variants in paired rounds, beside the baseline and a second run of it as a control.
+
+use crate::memo::{Memos, Recalled};
+use crate::statistics::{Speedup, Verdict};
+use crate::workload::{Run, Runner, Workload, listen};
+use crate::{Built, Timing};
+use anyhow::{Result, anyhow, bail};
+use hone_exec::timed::{Conditions, pin_this_thread};
+use hone_graph::Digest;
+use serde::{Deserialize, Serialize};
+use std::thread;
+use std::time::Instant;
+
+/// The baseline and the control come before the variants.
+pub const FIRST_VARIANT: usize = 2;
+/// Unless the user chooses, the result is looked at after this many rounds each time.
+const BATCH: usize = 10;
+const MOST_ROUNDS: usize = 30;
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Rounds {
+    pub timing: Timing,
+    /// For each entrant, its seconds in each round.
+    pub seconds: Vec<Vec<f64>>,
+    /// One that goes wrong takes no further part.
+    pub faults: Vec<Option<String>>,
+}
+
+pub struct Measurement<'a> {
+    pub entrants: Vec<&'a Built>,
+    pub workloads: Vec<&'a Workload>,
+    pub runner: &'a Runner,
+    pub rounds: Option<usize>,
+}
+
+impl Rounds {
+    fn new(timing: Timing, entrants: usize) -> Self {
+        Self { timing, seconds: vec![Vec::new(); entrants], faults: vec![None; entrants] }
+    }
+
+    pub fn count(&self) -> usize {
+        self.seconds[0].len()
+    }
+
+    pub fn speedup(&self, entrant: usize) -> Speedup {
+        Speedup::of(&self.seconds[0], &self.seconds[entrant])
+    }
+
+    /// Whether more rounds could hardly change what is delivered.
+    fn is_settled(&self) -> bool {
+        let sound = (FIRST_VARIANT..self.faults.len()).filter(|&it| self.faults[it].is_none());
+        let judged: Vec<_> =
+            sound.map(|it| self.speedup(it)).map(|it| (it, it.verdict(self.speedup(1)))).collect();
+        let leader = judged.iter().max_by(|a, b| a.0.estimate.total_cmp(&b.0.estimate));
+        match leader {
+            Some((best, Verdict::Faster)) => best.high / best.low < 1.06 || best.low > 1.5,
+            _ => judged.iter().all(|it| it.1 != Verdict::Unclear),
+        }
+    }
+}
+
+impl Measurement<'_> {
+    /// Each round is kept as it ends, so an interrupted measurement goes on where it was.
+    pub fn take(
+        &self,
+        timing: Timing,
+        memos: &Memos,
+        key: Digest,
+        inform: &mut dyn FnMut(&str),
+    ) -> Result<Recalled<Rounds>> {
+        let fresh = || Recalled {
+            value: Rounds::new(timing, self.entrants.len()),
+            seconds: 0.0,
+            is_reused: false,
+        };
+        let mut kept = memos.recall("measurement", key).unwrap_or_else(fresh);
+        while !self.is_finished(&kept.value) {
+            let (started, mut rounds) = (Instant::now(), kept.value);
+            if rounds.count() % BATCH == 0 || kept.is_reused {
+                let how = if rounds.timing == Timing::Together {
+                    "together on one core"
+                } else {
+                    "in turn"
+                };
+                inform(&format!(
+                    "measuring {} programs {how}, from round {}",
+                    self.entrants.len(),
+                    rounds.count() + 1
+                ));
+            }
+            if let Some(fault) = self.add_round(&mut rounds)? {
+                if rounds.timing == Timing::InTurn {
+                    bail!(
+                        "the baseline is not steady: in a later run, {fault}\nhint: give a steady command with --verify, or use --compare status"
+                    );
+                }
+                inform("the programs disturb each other when they run together");
+                rounds = Rounds::new(Timing::InTurn, self.entrants.len());
+            }
+            kept = memos.keep(
+                "measurement",
+                key,
+                rounds,
+                kept.seconds + started.elapsed().as_secs_f64(),
+            )?;
+        }
+        Ok(kept)
+    }
+
+    fn is_finished(&self, rounds: &Rounds) -> bool {
+        let done = rounds.count();
+        match self.rounds {
+            Some(wanted) => done >= wanted,
+            None => {
+                done >= MOST_ROUNDS
+                    || (done > 0 && done.is_multiple_of(BATCH) && rounds.is_settled())
+            }
+        }
+    }
+
+    /// Returns a fault for which no variant can be blamed.
+    fn add_round(&self, rounds: &mut Rounds) -> Result<Option<String>> {
+        let mut order: Vec<_> =
+            (0..self.entrants.len()).filter(|&it| rounds.faults[it].is_none()).collect();
+        // Each has each place and each neighbour in turn, so that a drift favours none.
+        let shift = rounds.count() / 2 % order.len();
+        order.rotate_left(shift);
+        if rounds.count() % 2 == 1 {
+            order.reverse();
+        }
+        let (mut totals, is_together) =
+            (vec![0.0; self.entrants.len()], rounds.timing == Timing::Together);
+        for workload in &self.workloads {
+            for (&entrant, run) in order.iter().zip(self.run_all(workload, &order, is_together)?) {
+                match workload.fault(&run) {
+                    Some(fault) if is_together || entrant < FIRST_VARIANT => {
+                        return Ok(Some(fault));
+                    }
+                    Some(fault) => rounds.faults[entrant] = Some(fault),
+                    None => {
+                        totals[entrant] +=
+                            if is_together { run.timed.cpu } else { run.timed.wall }.as_secs_f64()
+                    }
+                }
+            }
+        }
+        order.into_iter().for_each(|it| rounds.seconds[it].push(totals[it]));
+        Ok(None)
+    }
+
+    fn run_all(&self, workload: &Workload, order: &[usize], is_together: bool) -> Result<Vec<Run>> {
+        let (_watch, stop) = listen()?;
+        let limit = workload.limit(self.runner, if is_together { order.len() as u32 } else { 1 });
+        let conditions = Conditions { limit, ..Conditions::default() };
+        let run = |&lane: &usize| {
+            self.runner.run_in_lane(
+                lane,
+                &workload.work,
+                self.entrants[lane],
+                None,
+                conditions,
+                &stop,
+            )
+        };
+        if !is_together {
+            return order.iter().map(run).collect();
+        }
+        thread::scope(|scope| {
+            let pinned = |lane| match pin_this_thread() {
+                true => run(lane),
+                false => bail!("cannot keep the programs on one core\nhint: use --timing in-turn"),
+            };
+            let threads: Vec<_> =
+                order.iter().map(|lane| scope.spawn(move || pinned(lane))).collect();
+            threads
+                .into_iter()
+                .map(|it| it.join().map_err(|_| anyhow!("a measuring thread failed"))?)
+                .collect()
+        })
+    }
+}

@@ -1,0 +1,264 @@
+//! Measures the sound variants, delivers one, and reports.
+
+use super::stages::Training;
+use super::{Pipeline, Plan, Variant};
+use crate::counts::{Counts, split_name};
+use crate::delivery::{binaries_of, deliver};
+use crate::elf::Binary;
+use crate::measurement::{FIRST_VARIANT, Measurement, Rounds};
+use crate::profile::{Manifest, Settings};
+use crate::report::{self, Coverage, Delivered, Function, Measured, Row};
+use crate::staleness::Functions;
+use crate::statistics::{CONFIDENCE, Verdict, median};
+use crate::{Interrupted, Profile, Report, Timing};
+use anyhow::Result;
+use hone_graph::{Digest, KeyBuilder};
+use std::path::PathBuf;
+
+const MOST_FUNCTIONS: usize = 20;
+/// Starting a process takes a noticeable part of anything shorter.
+const SHORTEST_SECONDS: f64 = 0.05;
+
+impl Pipeline<'_> {
+    pub(super) fn conclude(mut self, training: Option<Training>) -> Result<Report> {
+        let request = self.request;
+        let rounds = self.measure()?;
+        let baseline = Plan { name: "baseline".into(), ..Plan::default() };
+        self.variants.insert(
+            0,
+            Variant {
+                plan: baseline,
+                made: Some(self.baseline.clone()),
+                fault: None,
+                only_computes: true,
+            },
+        );
+        let rows = self.rows(rounds.as_ref())?;
+        let (chosen, reason) = self.choose(&rows);
+        let counts =
+            training.as_ref().map(|it| Counts::read(self.tools, &it.profile)).transpose()?;
+        let coverage = training
+            .as_ref()
+            .zip(counts.as_ref())
+            .map(|(it, counts)| self.coverage(it, counts))
+            .transpose()?;
+
+        let Variant { plan, made, .. } = &self.variants[chosen];
+        let built = &made.as_ref().unwrap_or(self.baseline).built;
+        let counted = training.as_ref().map(|it| &it.instrumented.built).zip(counts.as_ref());
+        let functions =
+            Functions::of(built, counted.filter(|_| plan.ingredients.counts.is_some()))?;
+        let digest = |it: PathBuf| {
+            anyhow::Ok((it.clone(), Digest::of_file(&built.directory.join(it))?.to_string()))
+        };
+        let manifest = Manifest {
+            target: request.target.clone(),
+            program: built.layout.program.clone(),
+            variant: plan.name.clone(),
+            llvm: self.tools.version(),
+            portable: request.is_portable,
+            configuration: Settings::of(&built.configuration, &request.source),
+            profiles: plan.ingredients.clone(),
+            binaries: binaries_of(built)?.into_iter().map(digest).collect::<Result<_>>()?,
+            ..Manifest::default()
+        };
+        Profile::save(&request.profile, manifest, serde_json::to_vec(&functions)?)?;
+        let text = |path: &PathBuf| path.display().to_string();
+        let delivered = Delivered {
+            variant: plan.name.clone(),
+            reason,
+            file: text(&request.output),
+            libraries: deliver(built, &request.output)?.iter().map(text).collect(),
+            profile: text(&request.profile),
+        };
+        let measurement = rounds.map(|rounds| Measured {
+            commands: self.workloads.measuring().map(|it| it.work.text().into()).collect(),
+            on_training_workload: self
+                .workloads
+                .measure
+                .iter()
+                .any(|it| self.workloads.train.contains(it)),
+            timing: rounds.timing,
+            rounds: rounds.count(),
+            confidence: CONFIDENCE,
+            control: rounds.speedup(1),
+        });
+        Ok(Report {
+            format: report::FORMAT,
+            target: request.target.clone(),
+            llvm: self.tools.version(),
+            training: self.workloads.training().map(|it| it.work.text().into()).collect(),
+            delivered,
+            measurement,
+            variants: rows,
+            costs: self.log.costs,
+            coverage,
+            warnings: self.log.warnings,
+        })
+    }
+
+    /// `None` if there is no variant to measure.
+    fn measure(&mut self) -> Result<Option<Rounds>> {
+        let sound: Vec<_> = self.variants.iter().filter(|it| it.fault.is_none()).collect();
+        if sound.is_empty() {
+            return Ok(None);
+        }
+        let entrants: Vec<_> = [self.baseline; FIRST_VARIANT]
+            .into_iter()
+            .chain(sound.iter().filter_map(|it| it.made.as_ref()))
+            .collect();
+        let workloads: Vec<_> = self.workloads.measuring().collect();
+        let fits = |peak_kb| {
+            hone_exec::machine::available_memory_kb()
+                .is_none_or(|it| peak_kb * entrants.len() as u64 <= it / 2)
+        };
+        let can_share = sound.iter().all(|it| it.only_computes)
+            && workloads.iter().all(|it| it.reference.only_computes && fits(it.reference.peak_kb));
+        let timing = self.request.timing.unwrap_or(if can_share {
+            Timing::Together
+        } else {
+            Timing::InTurn
+        });
+
+        let key = KeyBuilder::new("measurement").with(format!("{:?}", self.request.timing));
+        let key = entrants.iter().fold(key, |key, it| key.with(it.key));
+        let key = workloads
+            .iter()
+            .fold(key, |key, it| key.with(it.identity).with([u8::from(it.compares_output)]))
+            .finish();
+        let entrants = entrants.iter().map(|it| &it.built).collect();
+        let measurement =
+            Measurement { entrants, workloads, runner: self.runner, rounds: self.request.rounds };
+        let taken =
+            measurement.take(timing, self.memos, key, &mut |it| self.log.host.inform(it))?;
+        let rounds = self.log.note("measure", taken);
+        let seconds = median(&rounds.seconds[0]);
+        if seconds < SHORTEST_SECONDS {
+            self.log.warn(format!("the measured work takes only {:.0} ms, so starting it hides any gain; give it more to do", seconds * 1e3));
+        }
+        Ok(Some(rounds))
+    }
+
+    fn rows(&mut self, rounds: Option<&Rounds>) -> Result<Vec<Row>> {
+        let (mut rows, mut entrants) = (Vec::new(), [0].into_iter().chain(FIRST_VARIANT..));
+        for Variant { plan, made, fault, .. } in &self.variants {
+            let (verdict, reason) =
+                fault.clone().map_or((Verdict::Baseline, None), |it| (it.0, Some(it.1)));
+            let mut row = Row {
+                name: plan.name.clone(),
+                stage: plan.stage,
+                verdict,
+                reason,
+                speedup: None,
+                median_seconds: None,
+                seconds: Vec::new(),
+                size: None,
+                code_size: None,
+                program: None,
+            };
+            if let Some(built) = made.as_ref().map(|it| &it.built) {
+                let files: Vec<_> = binaries_of(built)?
+                    .iter()
+                    .map(|it| Binary::read(&built.directory.join(it)))
+                    .collect::<Result<_>>()?;
+                row.size = Some(files.iter().map(|it| it.0.len() as u64).sum());
+                row.code_size = Some(files.iter().map(Binary::code_size).sum());
+                row.program = Some(built.program().display().to_string());
+            }
+            if let Some((rounds, entrant)) =
+                rounds.filter(|_| fault.is_none()).and_then(|it| Some((it, entrants.next()?)))
+            {
+                if let Some(fault) = &rounds.faults[entrant] {
+                    self.log.warn(format!(
+                        "{} went wrong in a later run, and is not delivered: {fault}",
+                        plan.name
+                    ));
+                    (row.verdict, row.reason) = (Verdict::Wrong, Some(fault.clone()));
+                } else {
+                    row.seconds = rounds.seconds[entrant].clone();
+                    row.median_seconds = Some(median(&row.seconds));
+                    row.speedup = (entrant > 0).then(|| rounds.speedup(entrant));
+                    row.verdict =
+                        row.speedup.map_or(Verdict::Baseline, |it| it.verdict(rounds.speedup(1)));
+                }
+            }
+            rows.push(row);
+        }
+        Ok(rows)
+    }
+
+    /// The index of the variant to deliver, and why.
+    fn choose(&mut self, rows: &[Row]) -> (usize, String) {
+        let estimate = |row: &Row| row.speedup.map_or(1.0, |it| it.estimate);
+        if let Some(stage) = self.request.preferred {
+            let is_fit = |row: &Row| {
+                matches!(row.verdict, Verdict::Faster | Verdict::Same | Verdict::Unclear)
+            };
+            match rows.iter().rposition(|it| it.stage == Some(stage) && is_fit(it)) {
+                Some(index) => {
+                    return (
+                        index,
+                        "it was preferred, and was not found to be wrong or slower".into(),
+                    );
+                }
+                None => self.log.warn(format!(
+                    "the stage {} was preferred, but gave nothing fit to deliver",
+                    stage.name()
+                )),
+            }
+        }
+        let faster = rows.iter().enumerate().filter(|it| it.1.verdict == Verdict::Faster);
+        match faster.max_by(|a, b| estimate(a.1).total_cmp(&estimate(b.1))) {
+            Some((index, row)) => (index, format!("it is {:.2} times as fast as the baseline", estimate(row))),
+            None if rows.iter().any(|it| it.verdict == Verdict::Unclear) => {
+                (0, "noise hides any difference; more --rounds, longer work or a quieter machine may show one".into())
+            }
+            None => (0, "no variant is both right and faster".into()),
+        }
+    }
+
+    /// Runs the measuring work with the instrumented program, to see what training missed.
+    fn coverage(&mut self, training: &Training, trained: &Counts) -> Result<Coverage> {
+        let (mut measured, workloads) = (None, self.workloads);
+        if workloads.measure.iter().any(|it| !workloads.train.contains(it)) {
+            match self.count(
+                "find what training missed",
+                &training.instrumented,
+                workloads.measuring().collect(),
+                false,
+                None,
+            ) {
+                Ok(profile) => measured = Some(Counts::read(self.tools, &profile)?),
+                Err(error) if error.is::<Interrupted>() => return Err(error),
+                Err(error) => self.log.warn(format!("cannot tell what training missed: {error:#}")),
+            }
+        }
+        let describe =
+            |found: Vec<(&String, f64, Option<bool>)>| {
+                let names =
+                    self.tools.demangle(found.iter().map(|it| split_name(it.0).0.into()).collect());
+                let function = |(name, (full, share, whole)): (String, (&String, f64, _))| {
+                    Function { name, file: split_name(full).1.map(Into::into), share, whole }
+                };
+                names.into_iter().zip(found).map(function).collect()
+            };
+        let total = trained.total();
+        let mut hottest: Vec<_> =
+            trained.0.keys().map(|it| (&it.0, trained.weight(it) / total, None)).collect();
+        hottest.sort_by(|a, b| b.1.total_cmp(&a.1));
+        hottest.truncate(MOST_FUNCTIONS);
+        let missed = measured.as_ref().map(|it| it.missed_by(trained));
+        Ok(Coverage {
+            hottest: describe(hottest),
+            missed_share: missed.as_ref().map(|it| it.iter().fold(0.0, |sum, it| sum + it.share)),
+            missed: describe(
+                missed
+                    .iter()
+                    .flatten()
+                    .take(MOST_FUNCTIONS)
+                    .map(|it| (&it.function.0, it.share, Some(it.is_whole)))
+                    .collect(),
+            ),
+        })
+    }
+}

@@ -1,0 +1,302 @@
+//! A profile directory: all that it takes to build a variant again, in any checkout.
+
+use crate::bolt::{Step, Task};
+use crate::tools::{Tools, output};
+use crate::{Layout, Tuning};
+use anyhow::{Context, Result, bail, ensure};
+use hone_cc::{Os, Platform};
+use hone_graph::{Digest, publish, remove_tree};
+use hone_project::{Configuration, Lto, Mode};
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Component, Path, PathBuf};
+
+/// Every later release must go on reading this format.
+const FORMAT: u32 = 1;
+const MANIFEST: &str = "profile.json";
+/// Stands for the source directory in options and flags.
+const SOURCE: &str = "${source}";
+const FLAGS: [&str; 3] = ["CFLAGS", "CXXFLAGS", "LDFLAGS"];
+
+/// The profiles that go into a variant.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Ingredients {
+    pub counts: Option<PathBuf>,
+    pub samples: Option<PathBuf>,
+    /// For each program or library that BOLT rewrites, by its path in the build directory.
+    pub bolt: BTreeMap<PathBuf, PathBuf>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Manifest {
+    pub format: u32,
+    pub target: String,
+    pub program: PathBuf,
+    pub variant: String,
+    pub llvm: u32,
+    /// Whether static functions are known by the paths of their sources, and not just their names.
+    pub portable: bool,
+    pub configuration: Settings,
+    pub profiles: Ingredients,
+    /// The SHA-256 of each other file of the directory.
+    pub files: BTreeMap<String, String>,
+    /// That of the program and of each library, as they were measured.
+    pub binaries: BTreeMap<PathBuf, String>,
+}
+
+/// As much of a configuration as holds on another machine.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Settings {
+    mode: Option<Mode>,
+    lto: Option<Lto>,
+    preset: Option<String>,
+    target: Option<String>,
+    defines: BTreeMap<String, String>,
+    flags: BTreeMap<String, String>,
+}
+
+pub struct Profile {
+    pub(crate) directory: PathBuf,
+    pub(crate) manifest: Manifest,
+}
+
+impl Ingredients {
+    /// Relative paths are from `base`.
+    pub fn tuning(&self, mut tuning: Tuning, base: &Path, tools: &Tools) -> Result<Tuning> {
+        if let Some(counts) = &self.counts {
+            tuning = tuning.using_counts(&base.join(counts))?;
+        }
+        if let Some(samples) = &self.samples {
+            tuning = tuning.using_samples(&base.join(samples))?;
+        }
+        for (binary, profile) in &self.bolt {
+            tuning = tuning
+                .rewriting(binary, Step { tools, task: Task::Optimize(&base.join(profile)) })?;
+        }
+        Ok(tuning)
+    }
+
+    fn files(&mut self) -> impl Iterator<Item = (String, &mut PathBuf)> {
+        let for_bolt = self.bolt.iter_mut().map(|(binary, file)| {
+            (format!("{}.fdata", binary.file_name().unwrap_or_default().display()), file)
+        });
+        let named = [("pgo.profdata", &mut self.counts), ("samples.prof", &mut self.samples)];
+        named
+            .into_iter()
+            .filter_map(|(name, file)| Some((name.to_owned(), file.as_mut()?)))
+            .chain(for_bolt)
+    }
+}
+
+impl Settings {
+    pub fn of(configuration: &Configuration, source: &Path) -> Self {
+        let source = source.to_string_lossy();
+        let general =
+            |(name, value): (&String, &String)| (name.clone(), value.replace(&*source, SOURCE));
+        let Configuration { mode, lto, preset, target, .. } = configuration.clone();
+        let flags = configuration
+            .variables
+            .iter()
+            .filter(|it| FLAGS.contains(&&it.0[..]))
+            .map(general)
+            .collect();
+        Self {
+            mode,
+            lto,
+            preset,
+            target,
+            defines: configuration.defines.iter().map(general).collect(),
+            flags,
+        }
+    }
+}
+
+impl Profile {
+    /// Checks every file.
+    pub fn open(directory: &Path) -> Result<Self> {
+        let mut manifest = read_manifest(directory)?;
+        let damaged = |what: String| {
+            format!(
+                "the profile {} is damaged: {what}\nhint: restore it from version control, or run `hone optimize` again",
+                directory.display()
+            )
+        };
+        for (name, expected) in &manifest.files {
+            match Digest::of_file(&directory.join(name)) {
+                Ok(digest) if digest.to_string() == *expected => {}
+                Ok(_) => bail!(damaged(format!("{name} is not as it was written"))),
+                Err(error) => bail!(damaged(format!("cannot read {name}: {error}"))),
+            }
+        }
+        for (_, file) in manifest.profiles.files() {
+            ensure!(
+                manifest.files.contains_key(&*file.to_string_lossy()),
+                damaged(format!("{} has no checksum", file.display()))
+            );
+        }
+        Ok(Self { directory: directory.to_owned(), manifest })
+    }
+
+    /// Fails unless writing a profile there loses nothing but an earlier one.
+    pub fn check_destination(directory: &Path) -> Result<()> {
+        let is_ours = |file: &PathBuf| {
+            let name = file.file_name().unwrap_or_default().to_string_lossy();
+            name.starts_with('.')
+                || crate::staleness::FUNCTIONS == name
+                || ["pgo.profdata", "samples.prof"].contains(&&*name)
+                || name.ends_with(".fdata")
+        };
+        let (files, manifest) = (crate::memo::files_in(directory), directory.join(MANIFEST));
+        // These are written before any other, so they show a profile even if its manifest is damaged.
+        let was_begun = directory.join(crate::staleness::FUNCTIONS).exists()
+            && directory.join(".gitattributes").exists();
+        ensure!(
+            (directory.is_dir() || !directory.exists())
+                && (read_manifest(directory).is_ok()
+                    || (was_begun && files.iter().all(|it| is_ours(it) || *it == manifest))
+                    || files.iter().all(|it| it
+                        .file_name()
+                        .is_some_and(|it| it.as_encoded_bytes().starts_with(b".")))),
+            "{} is in the way, and is no profile directory\nhint: name another with --profile",
+            directory.display()
+        );
+        Ok(())
+    }
+
+    /// `manifest` names its profiles where they now are, and has no files yet.
+    pub(crate) fn save(directory: &Path, mut manifest: Manifest, functions: Vec<u8>) -> Result<()> {
+        let earlier = read_manifest(directory).unwrap_or_default();
+        let write = |name: &str, content: &[u8]| match fs::read(directory.join(name)) {
+            Ok(old) if old == content => Ok(()),
+            _ => publish(&directory.join(name), content)
+                .with_context(|| format!("cannot write to {}", directory.display())),
+        };
+        if !directory.join(".gitattributes").exists() {
+            // Converted line ends would spoil the checksums.
+            write(".gitattributes", b"* -text\n")?;
+        }
+        let mut contents = vec![(crate::staleness::FUNCTIONS.to_owned(), functions)];
+        for (mut name, file) in manifest.profiles.files() {
+            while contents.iter().any(|it| it.0 == name) {
+                name.insert(0, '_');
+            }
+            contents.push((name.clone(), fs::read(&file)?));
+            *file = name.into();
+        }
+        for (name, content) in contents {
+            write(&name, &content)?;
+            manifest.files.insert(name, Digest::of(&content).to_string());
+        }
+        manifest.format = FORMAT;
+        write(MANIFEST, (serde_json::to_string_pretty(&manifest)? + "\n").as_bytes())?;
+        earlier
+            .files
+            .keys()
+            .filter(|it| !manifest.files.contains_key(*it))
+            .for_each(|it| _ = remove_tree(&directory.join(it)));
+        Ok(())
+    }
+
+    /// What the variant was built with, for a request to fall back on.
+    pub fn configuration(&self, source: &Path) -> Configuration {
+        let Settings { mode, lto, preset, target, defines, flags } = &self.manifest.configuration;
+        let local = |(name, value): (&String, &String)| {
+            (name.clone(), value.replace(SOURCE, &source.to_string_lossy()))
+        };
+        Configuration {
+            mode: *mode,
+            lto: *lto,
+            preset: preset.clone(),
+            target: target.clone(),
+            defines: defines.iter().map(local).collect(),
+            variables: flags.iter().map(local).collect(),
+            ..Configuration::default()
+        }
+    }
+
+    pub fn target(&self) -> &str {
+        &self.manifest.target
+    }
+
+    pub fn program(&self) -> &Path {
+        &self.manifest.program
+    }
+
+    /// For a build in which the program has this layout. It does without what cannot apply, and warns.
+    pub fn tuning(
+        &self,
+        layout: &Layout,
+        configuration: &Configuration,
+        warnings: &mut Vec<String>,
+    ) -> Result<Tuning> {
+        let Manifest { target, llvm, portable, .. } = &self.manifest;
+        let driver = layout.driver.as_ref().with_context(|| {
+            format!("the profile is for '{target}', which no compiler links in this project")
+        })?;
+        let (tools, mut profiles) = (Tools::of(driver)?, self.manifest.profiles.clone());
+        if tools.version() != *llvm {
+            warnings.push(format!(
+                "the profile was made with Clang {llvm}, and this is Clang {}",
+                tools.version()
+            ));
+            if let (Some(counts), Ok(mut command)) =
+                (&profiles.counts, tools.command("llvm-profdata"))
+            {
+                output(command.arg("show").arg(self.directory.join(counts)))
+                    .context("this Clang cannot read the profile")?;
+            }
+        }
+        let parse = |it: &Option<String>| {
+            it.as_deref().and_then(|it| Platform::parse(it).ok()).unwrap_or_else(Platform::host)
+        };
+        let platform = parse(&configuration.target);
+        let obstacle = match platform.os {
+            Os::Linux if platform != parse(&self.manifest.configuration.target) => {
+                Some("its profile is of another machine's code".into())
+            }
+            Os::Linux => tools.find("llvm-bolt").err().map(|it| it.to_string()),
+            os => Some(format!(
+                "it rewrites only ELF, and the program is {}",
+                if os.name() == "macos" { "Mach-O" } else { "PE" }
+            )),
+        };
+        if let Some(obstacle) = obstacle.filter(|_| !profiles.bolt.is_empty()) {
+            warnings.push(format!("BOLT is skipped: {obstacle}"));
+            profiles.bolt.clear();
+        }
+        profiles.tuning(
+            Tuning::new(*portable).movable(platform.os == Os::Linux),
+            &self.directory,
+            &tools,
+        )
+    }
+}
+
+fn read_manifest(directory: &Path) -> Result<Manifest> {
+    #[derive(Deserialize)]
+    struct Versioned {
+        format: u32,
+    }
+
+    let file = directory.join(MANIFEST);
+    let text = fs::read(&file).with_context(|| {
+        format!("{} is no profile directory, such as `hone optimize` writes: cannot read its {MANIFEST}", directory.display())
+    })?;
+    let damaged = || format!("the profile's {} is damaged", file.display());
+    let Versioned { format } = serde_json::from_slice(&text).with_context(damaged)?;
+    ensure!(
+        format <= FORMAT,
+        "the profile {} has format {format}, and this hone reads up to {FORMAT}\nhint: use a newer hone",
+        directory.display()
+    );
+    let manifest: Manifest = serde_json::from_slice(&text).with_context(damaged)?;
+    let is_plain = |name: &String| {
+        matches!(Path::new(name).components().collect::<Vec<_>>()[..], [Component::Normal(_)])
+    };
+    ensure!(!manifest.target.is_empty() && manifest.files.keys().all(is_plain), damaged());
+    Ok(manifest)
+}

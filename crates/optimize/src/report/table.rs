@@ -1,0 +1,79 @@
+//! The report for a terminal.
+
+use super::{Report, bytes, duration, percent};
+
+const MOST_NAMED: usize = 3;
+
+impl Report {
+    pub fn table(&self) -> String {
+        let mut cells =
+            vec![["variant", "speed-up", "99% interval", "time", "size", ""].map(String::from)];
+        for row in &self.variants {
+            let is_delivered = row.name == self.delivered.variant;
+            let reason = row.reason.as_ref().and_then(|it| it.lines().next());
+            let notes = [row.verdict.words(), if is_delivered { "delivered" } else { "" }];
+            let notes: Vec<_> = notes.into_iter().filter(|it| !it.is_empty()).collect();
+            cells.push([
+                row.name.clone(),
+                row.speedup.map(|it| format!("{:.2}", it.estimate)).unwrap_or_default(),
+                row.speedup.map(|it| it.interval()).unwrap_or_default(),
+                row.median_seconds.map(duration).unwrap_or_default(),
+                row.size.map(bytes).unwrap_or_default(),
+                notes.join(", ") + &reason.map(|it| format!(": {it}")).unwrap_or_default(),
+            ]);
+        }
+        if let Some(control) = self.measurement.as_ref().map(|it| it.control) {
+            let (estimate, note) =
+                (format!("{:.2}", control.estimate), "the baseline again".into());
+            cells.insert(
+                2,
+                [
+                    "control".into(),
+                    estimate,
+                    control.interval(),
+                    String::new(),
+                    String::new(),
+                    note,
+                ],
+            );
+        }
+        let [a, b, c, d, e] = [0, 1, 2, 3, 4]
+            .map(|column| cells.iter().map(|it| it[column].len()).max().unwrap_or_default());
+        let line = |[name, speedup, interval, time, size, note]: &[String; 6]| {
+            format!("{name:a$}  {speedup:>b$}  {interval:>c$}  {time:>d$}  {size:>e$}  {note}")
+                .trim_end()
+                .to_owned()
+        };
+        let mut lines: Vec<_> = cells.iter().map(line).chain([String::new()]).collect();
+        lines.extend(self.measurement.iter().map(|it| {
+            let caveat = if it.on_training_workload { ", on the training workload" } else { "" };
+            format!("Measured in {}{caveat}.", it.method())
+        }));
+        if let Some(coverage) = &self.coverage
+            && let Some(share) = coverage.missed_share.filter(|&it| it > 0.0)
+        {
+            let names: Vec<_> = coverage
+                .missed
+                .iter()
+                .take(MOST_NAMED)
+                .map(|it| it.name.split('(').find(|it| !it.is_empty()).unwrap_or_default())
+                .collect();
+            lines.push(format!(
+                "Training missed {} of the measured work, most of it in {}.",
+                percent(share),
+                names.join(", ")
+            ));
+        }
+        let delivered = &self.delivered;
+        lines.push(format!(
+            "Delivered {} as {}: {}.",
+            delivered.variant, delivered.file, delivered.reason
+        ));
+        lines.extend(delivered.libraries.iter().map(|it| format!("It loads {it}.")));
+        lines.push(format!(
+            "To build it again: hone build --profile {}",
+            String::from_utf8_lossy(&hone_cc::shell::quote(&delivered.profile))
+        ));
+        lines.join("\n") + "\n"
+    }
+}

@@ -1,0 +1,195 @@
+//! From a recording of `perf` to profiles for Clang and for BOLT.
+//!
+//! Only the sampled addresses are used, since few virtual machines can record branches.
+
+use crate::elf::Binary;
+use crate::tools::{Tools, output, output_given};
+use anyhow::{Context, Result, bail, ensure};
+use serde::Deserialize;
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt::Write;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+/// For each recorded file, the samples at each of its offsets.
+pub struct Recording(BTreeMap<PathBuf, BTreeMap<u64, u64>>);
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct Frame {
+    function_name: String,
+    line: u32,
+    start_line: u32,
+    discriminator: u32,
+}
+
+/// A function, or one copy of it that was inlined. A place is a line from its start, and a discriminator.
+#[derive(Default)]
+struct Sampled {
+    total: u64,
+    places: BTreeMap<(u32, u32), u64>,
+    inlined: BTreeMap<((u32, u32), String), Sampled>,
+}
+
+impl Recording {
+    /// Keeps what concerns files with the names of `binaries`, wherever they were.
+    pub fn read(file: &Path, binaries: &[PathBuf]) -> Result<Self> {
+        let perf = hone_cc::find_program("perf")
+            .context("there is no perf; on Debian, `apt-get install linux-perf`")?;
+        let mut command = Command::new(perf);
+        command
+            .args(["script", "-f", "-G", "-F", "ip,dso", "--show-mmap-events", "-i"])
+            .arg(file)
+            .stdin(Stdio::null());
+        let mut all = Self::parse(
+            &output(&mut command)
+                .with_context(|| format!("cannot read the recording {}", file.display()))?,
+        );
+        let seen: BTreeSet<_> = all.0.keys().map(|it| it.display().to_string()).collect();
+        all.0
+            .retain(|recorded, _| binaries.iter().any(|it| it.file_name() == recorded.file_name()));
+        ensure!(
+            !all.0.is_empty(),
+            "the recording {} has no samples of a program called {}{}",
+            file.display(),
+            binaries[0].file_name().unwrap_or_default().display(),
+            seen.iter().take(8).map(|it| format!("\n    it has some of {it}")).collect::<String>()
+        );
+        Ok(all)
+    }
+
+    fn parse(script: &str) -> Self {
+        let hex = |text: &str| u64::from_str_radix(text.trim_start_matches("0x"), 16).ok();
+        let mapping = |line| {
+            let (start, rest) = str::split_once(line, ": [")?.1.split_once('(')?;
+            let (len, rest) = rest.split_once(") @ ")?;
+            let file = rest.split_once("]: ")?.1.split_once(' ')?.1;
+            Some((file, hex(start)?, hex(len)?, hex(rest.split([' ', ']']).next()?)?))
+        };
+        let (mut mappings, mut files) = (Vec::new(), BTreeMap::<_, BTreeMap<_, _>>::new());
+        for line in script.lines().map(str::trim) {
+            if line.starts_with("PERF_RECORD_MMAP") {
+                mappings.extend(mapping(line));
+            } else if let Some((address, file)) = line.split_once(" (")
+                && let (Some(address), Some(file)) = (hex(address), file.strip_suffix(')'))
+                && let Some((_, start, _, offset)) =
+                    mappings.iter().rfind(|it| it.0 == file && address.wrapping_sub(it.1) < it.2)
+            {
+                *files
+                    .entry(file.into())
+                    .or_default()
+                    .entry(address - start + offset)
+                    .or_default() += 1;
+            }
+        }
+        Self(files)
+    }
+
+    /// Writes a sample profile as text. `Err` inside says why the recording cannot give one.
+    pub fn write_for_clang(&self, tools: &Tools, profile: &Path) -> Result<Result<(), String>> {
+        #[derive(Deserialize)]
+        struct Answer {
+            #[serde(rename = "Symbol", default)]
+            frames: Vec<Frame>,
+        }
+
+        let mut functions = BTreeMap::<String, Sampled>::new();
+        for (file, samples) in &self.0 {
+            let binary = Binary::read(file).context("the recorded program must still be there")?;
+            let samples: Vec<_> = samples
+                .iter()
+                .filter_map(|(&at, &count)| Some((binary.address_of(at)?, count)))
+                .collect();
+            fs::write(
+                profile,
+                samples.iter().map(|it| format!("{:#x}\n", it.0)).collect::<String>(),
+            )?;
+            let mut command = tools.command("llvm-symbolizer")?;
+            let answers = output_given(
+                command
+                    .args(["--output-style=JSON", "--no-demangle", "--no-debuginfod", "--obj"])
+                    .arg(file),
+                profile,
+            )?;
+            for (answer, (_, count)) in answers.lines().zip(samples) {
+                let frames = serde_json::from_str::<Answer>(answer)?.frames;
+                if let Some(outermost) = frames.last().filter(|_| {
+                    frames.iter().all(|it| it.start_line > 0 && it.line >= it.start_line)
+                }) {
+                    functions
+                        .entry(outermost.function_name.clone())
+                        .or_default()
+                        .add(&frames, count);
+                }
+            }
+        }
+        let mut text = String::new();
+        for (name, function) in &functions {
+            writeln!(text, "{name}:{}:0", function.total)?;
+            function.write(&mut text, 1)?;
+        }
+        fs::write(profile, text)?;
+        Ok(if functions.is_empty() {
+            Err("the recorded program has no debug information; record one built with -g".into())
+        } else {
+            Ok(())
+        })
+    }
+
+    /// Writes nothing for a binary that has no samples.
+    pub fn write_for_bolt(
+        &self,
+        tools: &Tools,
+        recording: &Path,
+        binary: &Path,
+        profile: &Path,
+    ) -> Result<()> {
+        let Some(recorded) = self.0.keys().find(|it| it.file_name() == binary.file_name()) else {
+            return Ok(());
+        };
+        let content = Binary::read(recorded)?;
+        if !content.has_section(".symtab") || content.has_section(".note.bolt_info") {
+            bail!("the recorded {} is stripped, or BOLT's own work", recorded.display());
+        }
+        output(
+            tools
+                .command("perf2bolt")?
+                .arg(recorded)
+                .args(["-nl", "-p"])
+                .arg(recording)
+                .arg("-o")
+                .arg(profile),
+        )?;
+        Ok(())
+    }
+}
+
+impl Sampled {
+    /// The last frame is this function's.
+    fn add(&mut self, frames: &[Frame], count: u64) {
+        let Some((own, inner)) = frames.split_last() else { return };
+        // The format has sixteen bits for a line.
+        let place = ((own.line - own.start_line) & 0xffff, own.discriminator);
+        self.total += count;
+        match inner.last() {
+            Some(callee) => self
+                .inlined
+                .entry((place, callee.function_name.clone()))
+                .or_default()
+                .add(inner, count),
+            None => *self.places.entry(place).or_default() += count,
+        }
+    }
+
+    fn write(&self, text: &mut String, depth: usize) -> std::fmt::Result {
+        for ((line, discriminator), count) in &self.places {
+            writeln!(text, "{:depth$}{line}.{discriminator}: {count}", "")?;
+        }
+        for (((line, discriminator), name), callee) in &self.inlined {
+            writeln!(text, "{:depth$}{line}.{discriminator}: {name}:{}", "", callee.total)?;
+            callee.write(text, depth + 1)?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,102 @@
+//! Finding and running LLVM's tools for profiles, of the release that the compiler is.
+
+use anyhow::{Context, Result, bail};
+use hone_cc::{Toolchain, find_program};
+use std::fs::File;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+const LINES_SHOWN: usize = 12;
+
+pub struct Tools(Toolchain);
+
+impl Tools {
+    pub fn of(compiler: &Path) -> Result<Self> {
+        if Toolchain::clang_version(compiler.as_os_str()).is_none() {
+            bail!(
+                "profiles need Clang, and {} is another compiler\nhint: unset CC and CXX, or name a Clang in them",
+                compiler.display()
+            );
+        }
+        Ok(Self(Toolchain::find(Some(compiler.as_os_str()))?))
+    }
+
+    pub fn version(&self) -> u32 {
+        self.0.version
+    }
+
+    /// The error says what to install.
+    pub fn find(&self, name: &str) -> Result<PathBuf> {
+        let (version, is_bolts) = (self.version(), name.contains("bolt") || name == "merge-fdata");
+        let beside = self.0.archiver.canonicalize().map(|it| it.with_file_name(name));
+        let found = beside.ok().filter(|it| it.is_file());
+        // BOLT reads only machine code, so any release of it will do.
+        let found = found
+            .or_else(|| find_program(format!("{name}-{version}")))
+            .or_else(|| find_program(name))
+            .or_else(|| {
+                (19..=version + 6)
+                    .rev()
+                    .filter(|_| is_bolts)
+                    .find_map(|it| find_program(format!("{name}-{it}")))
+            });
+        let packages = if is_bolts {
+            format!("bolt-{version} libbolt-{version}-dev")
+        } else {
+            format!("llvm-{version}")
+        };
+        found.with_context(|| {
+            format!("there is no {name}; on Debian or Ubuntu, `apt-get install {packages}`")
+        })
+    }
+
+    pub fn command(&self, name: &str) -> Result<Command> {
+        let mut command = Command::new(self.find(name)?);
+        command.stdin(Stdio::null());
+        Ok(command)
+    }
+
+    /// Whether instrumented programs can be linked, and their profiles read.
+    pub fn check_counting(&self) -> Result<()> {
+        self.find("llvm-profdata")?;
+        self.0.check_sanitizer_runtimes().ok().with_context(|| {
+            format!(
+                "Clang has no profile runtime; on Debian or Ubuntu, `apt-get install libclang-rt-{}-dev`",
+                self.version()
+            )
+        })
+    }
+
+    /// The names as they are in the source, or else as they were given.
+    pub fn demangle(&self, names: Vec<String>) -> Vec<String> {
+        let run = || output(self.command("llvm-cxxfilt")?.arg("--").args(&names));
+        let readable = (!names.is_empty()).then(run).and_then(Result::ok).unwrap_or_default();
+        let readable: Vec<_> = readable.lines().map(str::to_owned).collect();
+        if readable.len() == names.len() { readable } else { names }
+    }
+}
+
+/// What it prints, if it succeeds.
+pub fn output(command: &mut Command) -> Result<String> {
+    let name =
+        Path::new(command.get_program()).file_name().unwrap_or_default().display().to_string();
+    let result = command.output().with_context(|| format!("cannot run {name}"))?;
+    if !result.status.success() {
+        bail!("{name} failed ({}){}", result.status, last_lines(&result.stderr));
+    }
+    Ok(String::from_utf8_lossy(&result.stdout).into_owned())
+}
+
+pub fn output_given(command: &mut Command, input: &Path) -> Result<String> {
+    output(command.stdin(File::open(input)?))
+}
+
+/// Indented, each after a newline.
+pub fn last_lines(text: &[u8]) -> String {
+    let text = String::from_utf8_lossy(&text[text.len().saturating_sub(2000)..]);
+    let lines: Vec<_> = text.lines().collect();
+    lines[lines.len().saturating_sub(LINES_SHOWN)..]
+        .iter()
+        .map(|line| format!("\n    {line}"))
+        .collect()
+}

@@ -1,0 +1,154 @@
+//! From runs of an instrumented program to a profile.
+
+use crate::counts::Counts;
+use crate::memo::{empty_directory, files_in};
+use crate::tools::{Tools, output};
+use crate::workload::Runner;
+use crate::{Built, Work};
+use anyhow::{Result, bail};
+use hone_graph::remove_tree;
+use std::fs::{self, File};
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+/// The name of a merged profile in its directory.
+pub const COUNTS: &str = "counts.profdata";
+/// In the second word of a raw profile, unless it was Clang's front end that counted.
+const IR_LEVEL: u64 = 1 << 56;
+
+/// The counters are the file, so no way of ending loses them, and `fork` shares them.
+const MAPPED: &str = "%c%m.profraw";
+/// Written at `exit`, with the targets of indirect calls, which mapped counters lack.
+const AT_EXIT: &str = "%4m.profraw";
+
+pub struct Trainer<'a> {
+    pub tools: &'a Tools,
+    pub runner: &'a Runner,
+    pub built: &'a Built,
+}
+
+impl Trainer<'_> {
+    /// Leaves [`COUNTS`] in `directory`, and returns any warnings. With `wants_values` it runs a second
+    /// time, and takes that run's richer profile if the first shows it to be whole.
+    pub fn count(&self, work: &Work, wants_values: bool, directory: &Path) -> Result<Vec<String>> {
+        let (exact, mut warnings) = (directory.join(COUNTS), Vec::new());
+        let (counts, damaged) = self.gather(work, MAPPED, &exact)?;
+        let text = work.text();
+        if counts.total() == 0.0 {
+            let cause = match (damaged, work.runs_the_program()) {
+                (1.., _) => "each profile that it wrote is empty or damaged",
+                (0, false) => "it has no {}, which stands for the program",
+                (0, true) => {
+                    "it did not run the program, or ran it without the variable LLVM_PROFILE_FILE or the right to write there"
+                }
+            };
+            bail!("the command `{text}` left no profile: {cause}");
+        }
+        warnings.extend((damaged > 0).then(|| {
+            format!(
+                "`{text}` left empty or damaged profiles, and {damaged} of its files are not used"
+            )
+        }));
+        if wants_values {
+            let richer = directory.join("richer.profdata");
+            if self.gather(work, AT_EXIT, &richer)?.0.agrees_with(&counts) {
+                fs::rename(&richer, &exact)?;
+            }
+            remove_tree(&richer);
+        }
+        Ok(warnings)
+    }
+
+    /// Also returns how many raw profiles were damaged.
+    fn gather(&self, work: &Work, pattern: &str, merged: &Path) -> Result<(Counts, usize)> {
+        let raw = merged.with_extension("raw");
+        empty_directory(&raw)?;
+        let run = self.runner.run(
+            work,
+            self.built,
+            Some(raw.join(pattern).as_os_str()),
+            self.runner.limit,
+        )?;
+        if let Some(failure) = run.failure() {
+            bail!("with the instrumented program, the command `{}` {failure}", work.text());
+        }
+        let (mut sound, mut damaged) = (Vec::new(), 0);
+        // Other programs that the command runs may heed the variable, and count in their own way.
+        for file in files_in(&raw).into_iter().filter(|it| !is_of_another_kind(it)) {
+            let is_empty = file.metadata().is_ok_and(|it| it.len() == 0);
+            match !is_empty
+                && output(self.tools.command("llvm-profdata")?.arg("show").arg(&file)).is_ok()
+            {
+                true => sound.push(file),
+                false => damaged += 1,
+            }
+        }
+        let counts = match sound.is_empty() {
+            true => Counts::default(),
+            false => {
+                merge(self.tools, &sound, merged).and_then(|()| Counts::read(self.tools, merged))?
+            }
+        };
+        remove_tree(&raw);
+        Ok((counts, damaged))
+    }
+
+    /// Runs a program that BOLT has instrumented. Each of `raw` is the directory for one binary,
+    /// and gives the file in `directory` that has its index for a name, if that binary ran.
+    pub fn trace(&self, work: &Work, raw: &[PathBuf], directory: &Path) -> Result<()> {
+        raw.iter().try_for_each(|it| empty_directory(it))?;
+        if let Some(failure) = self.runner.run(work, self.built, None, self.runner.limit)?.failure()
+        {
+            bail!("with BOLT's instrumentation, the command `{}` {failure}", work.text());
+        }
+        for (index, raw) in raw.iter().enumerate() {
+            // A process that is ended while it writes leaves half a line.
+            let is_whole = |file: &PathBuf| fs::read(file).is_ok_and(|it| it.ends_with(b"\n"));
+            let whole: Vec<_> = files_in(raw).into_iter().filter(is_whole).collect();
+            if !whole.is_empty() {
+                merge_traces(self.tools, &whole, &directory.join(index.to_string()))?;
+            }
+            empty_directory(raw)?;
+        }
+        Ok(())
+    }
+}
+
+pub fn merge(tools: &Tools, profiles: &[PathBuf], merged: &Path) -> Result<()> {
+    // A plain argument with a comma in it is taken for a weight and a file.
+    let inputs = profiles
+        .iter()
+        .map(|it| [std::ffi::OsStr::new("-weighted-input=1,"), it.as_os_str()].join("".as_ref()));
+    output(
+        tools
+            .command("llvm-profdata")?
+            .args(["merge", "-num-threads=1", "-o"])
+            .arg(merged)
+            .args(inputs),
+    )
+    .map(drop)
+}
+
+pub fn merge_traces(tools: &Tools, traces: &[PathBuf], merged: &Path) -> Result<()> {
+    // There may be too many for a command line.
+    let gathered = merged.with_added_extension("parts");
+    empty_directory(&gathered)?;
+    for (index, trace) in traces.iter().enumerate() {
+        let part = gathered.join(index.to_string());
+        fs::hard_link(trace, &part).or_else(|_| fs::copy(trace, &part).map(drop))?;
+    }
+    let text = output(tools.command("merge-fdata")?.arg(&gathered));
+    remove_tree(&gathered);
+    let text = text?;
+    // Its order is that of a hash table, and a profile that is committed should not change idly.
+    let mut lines: Vec<_> = text.split_inclusive('\n').collect();
+    lines.sort_by_key(|line| (line.starts_with(|c: char| c.is_ascii_digit()), *line));
+    Ok(fs::write(merged, lines.concat())?)
+}
+
+fn is_of_another_kind(raw: &Path) -> bool {
+    let mut header = [[0; 8]; 2];
+    File::open(raw).and_then(|mut it| it.read_exact(header.as_flattened_mut())).is_ok()
+        && header[0] == *b"\x81rforpl\xff"
+        && u64::from_le_bytes(header[1]) & IR_LEVEL == 0
+}

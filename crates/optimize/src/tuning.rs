@@ -1,0 +1,275 @@
+//! How the commands of a build directory are changed to count, to use a profile, or to run BOLT.
+//!
+//! The graph is changed, and the generator is not told. So a project that overwrites its flags
+//! loses nothing, its configure checks are undisturbed, and a new profile needs no new configure.
+
+use crate::bolt;
+use crate::layout::{Layout, drivers, steps_of};
+use anyhow::{Context, Result};
+use hone_cc::{Invocation, Toolchain, response_file, shell};
+use hone_graph::{
+    Action, ActionId, Digest, Flags, Graph, Kind, Recipe, checksum, path, publish, remove_tree,
+};
+use serde::{Deserialize, Serialize};
+use std::collections::{BTreeMap, HashMap};
+use std::fs;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+const VERSION: u32 = 1;
+/// In the build directory.
+pub(crate) const DIRECTORY: &str = ".hone/tuning";
+const MARK: &str = ".hone/tuning/tuning.json";
+const PROFILES: &str = ".hone/tuning/profiles";
+
+/// Counters that can be mapped onto their file, and no file unless a variable names one: a program
+/// that runs during the build must leave nothing behind.
+const COUNTING: [&str; 2] = ["-Xclang", "-fprofile-instrument-path=/dev/null"];
+const MAPPED_COUNTERS: &str = "-runtime-counter-relocation";
+const BARE_FILE_NAMES: &str = "-static-func-full-module-prefix=false";
+/// A profile that has aged must not fail a build that has `-Werror`.
+const TOLERANT: [&str; 3] =
+    ["-Wno-backend-plugin", "-Wno-profile-instr-unprofiled", "-Wno-profile-instr-out-of-date"];
+const STRIPPING: [&str; 3] = ["-s", "-Wl,-s", "-Wl,--strip-all"];
+
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Tuning {
+    version: u32,
+    program: PathBuf,
+    /// For Clang's compiles and links.
+    flags: Vec<String>,
+    /// For LLVM, wherever it makes code.
+    options: Vec<String>,
+    /// It finds its libraries beside itself, so that it runs wherever it is delivered.
+    is_movable: bool,
+    /// The arguments of the BOLT step, for each output of a link that has one.
+    rewrites: BTreeMap<PathBuf, Vec<String>>,
+    /// Each file that a flag names, and where it comes from.
+    #[serde(skip)]
+    files: BTreeMap<String, PathBuf>,
+}
+
+impl Tuning {
+    /// Profiles know a static function by the path of its source, which is the same everywhere if
+    /// commands are portable. If not, they get only the file's name, which may be ambiguous.
+    pub(crate) fn new(is_portable: bool) -> Self {
+        let options = (!is_portable).then(|| BARE_FILE_NAMES.to_owned()).into_iter().collect();
+        Self { version: VERSION, is_movable: true, options, ..Self::default() }
+    }
+
+    /// Its objects are native, so that their functions can be listed.
+    pub(crate) fn counting(self) -> Self {
+        self.with(["-fprofile-generate", "-fno-lto", "-fno-whole-program-vtables"]).with_counters()
+    }
+
+    /// Counts after inlining, which the profile that it already uses guides.
+    pub(crate) fn counting_in_context(self) -> Self {
+        self.with(["-fcs-profile-generate"]).with_counters()
+    }
+
+    pub(crate) fn using_counts(mut self, profile: &Path) -> Result<Self> {
+        let flag = format!("-fprofile-use={}", self.adopt(profile)?);
+        Ok(self.with([flag.as_str()]).with(TOLERANT))
+    }
+
+    pub(crate) fn using_samples(mut self, profile: &Path) -> Result<Self> {
+        let flag = format!("-fprofile-sample-use={}", self.adopt(profile)?);
+        Ok(self.with([flag.as_str(), "-fsample-profile-use-profi"]).with(TOLERANT))
+    }
+
+    pub(crate) fn rewriting(mut self, binary: &Path, step: bolt::Step<'_>) -> Result<Self> {
+        let arguments = step.arguments(&mut |file| self.adopt(file))?;
+        self.rewrites.insert(binary.to_owned(), arguments);
+        Ok(self)
+    }
+
+    /// Only ELF programs can be.
+    #[must_use]
+    pub fn movable(self, is_movable: bool) -> Self {
+        Self { is_movable, ..self }
+    }
+
+    fn with<'a>(mut self, flags: impl IntoIterator<Item = &'a str>) -> Self {
+        self.flags.extend(flags.into_iter().map(str::to_owned));
+        self
+    }
+
+    fn with_counters(mut self) -> Self {
+        self.options.push(MAPPED_COUNTERS.into());
+        self.with(COUNTING)
+    }
+
+    /// No depfile lists a profile. Named by its content, it counts even without a tracer.
+    fn adopt(&mut self, file: &Path) -> Result<String> {
+        let digest =
+            Digest::of_file(file).with_context(|| format!("cannot read {}", file.display()))?;
+        let name = format!("{PROFILES}/{}", digest.short());
+        self.files.insert(name.clone(), file.to_owned());
+        Ok(name)
+    }
+
+    /// Has every later build in `directory` follow it, for the program at this path there.
+    pub fn mark(&self, directory: &Path, program: &Path) -> Result<()> {
+        let write = || {
+            for (name, source) in &self.files {
+                let (copy, content) = (directory.join(name), fs::read(source)?);
+                if fs::read(&copy).ok().as_ref() != Some(&content) {
+                    publish(&copy, &content)?;
+                }
+            }
+            let text =
+                serde_json::to_vec_pretty(&Self { program: program.into(), ..self.clone() })?;
+            if fs::read(directory.join(MARK)).ok().as_ref() != Some(&text) {
+                publish(&directory.join(MARK), &text)?;
+            }
+            for entry in fs::read_dir(directory.join(PROFILES)).into_iter().flatten().flatten() {
+                if !self.files.contains_key(&format!("{PROFILES}/{}", entry.file_name().display()))
+                {
+                    remove_tree(&entry.path());
+                }
+            }
+            anyhow::Ok(())
+        };
+        write().with_context(|| format!("cannot write to {}", directory.join(DIRECTORY).display()))
+    }
+
+    pub fn is_marked(directory: &Path) -> bool {
+        directory.join(MARK).exists()
+    }
+
+    pub fn unmark(directory: &Path) {
+        remove_tree(&directory.join(DIRECTORY));
+    }
+
+    /// Changes the graph of the current directory as its mark says, if it has one.
+    pub fn apply_marked(graph: &mut Graph) -> Result<()> {
+        let marked =
+            fs::read(MARK).ok().and_then(|text| serde_json::from_slice::<Self>(&text).ok());
+        let Some(tuning) = marked.filter(|it| it.version == VERSION) else { return Ok(()) };
+        let ids: Vec<_> = graph.actions().map(|action| action.id).collect();
+        if !graph.verify_recipes() {
+            // The engine loads a damaged graph anew, but only if it finds work in it.
+            for id in ids {
+                graph.set_recipe(id, &Recipe::default(), 0, Flags::NONE);
+            }
+            return Ok(());
+        }
+        if !tuning.rewrites.is_empty() {
+            bolt::provide_step()?;
+        }
+        let (layout, mut clangs) = (Layout::of(graph, &tuning.program), HashMap::new());
+        ids.into_iter().for_each(|id| tuning.apply(graph, id, &layout, &mut clangs));
+        Ok(())
+    }
+
+    fn apply(
+        &self,
+        graph: &mut Graph,
+        id: ActionId,
+        layout: &Layout,
+        clangs: &mut HashMap<Vec<u8>, bool>,
+    ) {
+        let action = graph.action(id);
+        let (recipe, steps, output) =
+            (action.recipe(), steps_of(action), path::from_bytes(action.name()));
+        if output.starts_with(DIRECTORY) {
+            return;
+        }
+        let (mut edits, mut response, mut flags) =
+            (Vec::new(), None, flags_but(action, Flags::NONE));
+        for invocation in drivers(&steps, &recipe) {
+            let (words, end) = (&invocation.step.words[invocation.program..], invocation.step.end);
+            let is_link = invocation.kind() == Kind::LINK;
+            let is_delivered =
+                output == layout.program || layout.libraries.iter().any(|it| it == output);
+            if is_link && is_delivered && self.is_movable && !layout.libraries.is_empty() {
+                edits.push((words[0].end..words[0].end, spell(["-Wl,-rpath,$ORIGIN"])));
+            }
+            let is_clang = !self.flags.is_empty()
+                && *clangs.entry(words[0].text.clone()).or_insert_with(|| is_clang(&invocation));
+            let mut added = if is_clang { spell(self.flags_for(&invocation)) } else { Vec::new() };
+            if let Some(arguments) = self.rewrites.get(output).filter(|_| is_link) {
+                // BOLT needs symbols and relocations, so stripping has to wait for it.
+                let strips = |word: &[u8]| STRIPPING.iter().any(|it| it.as_bytes() == word);
+                let stripping = words.iter().filter(|it| strips(&it.text));
+                edits.extend(stripping.map(|it| (it.start..it.end, Vec::new())));
+                let mut listed = response_file::split(recipe.response_content);
+                if listed.iter().any(|it| strips(it)) {
+                    listed.retain(|it| !strips(it));
+                    response = Some(response_file::join(&listed));
+                }
+                let is_stripped = invocation.arguments.iter().any(|it| strips(it));
+                added.extend(spell(bolt::link_flags(&invocation)));
+                added.extend(b" &&");
+                added.extend(spell(bolt::step_command(arguments, output, is_stripped)));
+                // A link with a step of its own is staged only as a command of a manifest is.
+                flags = flags_but(action, Flags::DECLARED);
+            }
+            edits.extend((!added.is_empty()).then_some((end..end, added)));
+        }
+        if !edits.is_empty() {
+            let command = edit(recipe.command, edits);
+            let content = response.unwrap_or_else(|| recipe.response_content.to_vec());
+            let [description, depfile, response_file, input_prefix, backend_flags] = [
+                recipe.description,
+                recipe.depfile,
+                recipe.response_file,
+                recipe.input_prefix,
+                recipe.backend_flags,
+            ]
+            .map(<[u8]>::to_vec);
+            let hash = checksum(&[&action.command_hash().to_le_bytes()[..], &command].concat());
+            let recipe = Recipe {
+                command: &command,
+                description: &description,
+                depfile: &depfile,
+                response_file: &response_file,
+                response_content: &content,
+                input_prefix: &input_prefix,
+                backend_flags: &backend_flags,
+            };
+            graph.set_recipe(id, &recipe, hash, flags);
+        }
+    }
+
+    pub(crate) fn flags_for(&self, invocation: &Invocation<'_>) -> Vec<String> {
+        let is_lto = |flag: &Vec<u8>| flag == b"-flto" || flag.starts_with(b"-flto=");
+        let makes_code = invocation.kind() == Kind::LINK
+            && invocation.arguments.iter().any(is_lto)
+            && !self.flags.iter().any(|it| it == "-fno-lto");
+        let mut flags = [vec!["-Qunused-arguments".to_owned()], self.flags.clone()].concat();
+        for option in &self.options {
+            flags.extend(invocation.compiles().then(|| format!("-mllvm={option}")));
+            flags.extend(makes_code.then(|| format!("-Wl,-plugin-opt={option}")));
+        }
+        flags
+    }
+}
+
+/// An action tells only whether it has a flag, so each bit is asked for.
+fn flags_but(action: Action<'_>, unwanted: Flags) -> Flags {
+    let every = (0..u32::BITS).map(|bit| -> Flags { zerocopy::transmute!(1u32 << bit) });
+    every.fold(Flags::NONE, |all, it| all | it.when(action.is(it) && it != unwanted))
+}
+
+pub(crate) fn is_clang(invocation: &Invocation<'_>) -> bool {
+    invocation.real_program().is_some_and(|program| {
+        let name = program.file_name().unwrap_or_default().to_string_lossy();
+        name.contains("clang") || Toolchain::clang_version(program.as_os_str()).is_some()
+    })
+}
+
+/// With a space before each.
+pub(crate) fn spell<W: AsRef<std::ffi::OsStr>>(words: impl IntoIterator<Item = W>) -> Vec<u8> {
+    words.into_iter().flat_map(|word| [b" ".to_vec(), shell::quote(word)]).flatten().collect()
+}
+
+/// The edits are in order.
+fn edit(line: &[u8], edits: Vec<(Range<usize>, Vec<u8>)>) -> Vec<u8> {
+    let (mut edited, mut done) = (Vec::new(), 0);
+    for (range, text) in edits {
+        edited.extend(line[done..range.start].iter().chain(&text));
+        done = range.end;
+    }
+    [&edited, &line[done..]].concat()
+}
