@@ -1,18 +1,19 @@
 //! What staging needs to know of LLVM bitcode, and the changes that it makes to its copies.
 
 mod checksums;
+mod literals;
 mod offers;
 mod shard;
 mod stream;
 
 pub use checksums::{Checksum, Md5};
-pub use offers::{Offer, Offers, Unread};
+pub use literals::{Label, Literal};
+pub use offers::{Fingerprint, Offer, Offers, Unread};
 pub use shard::Shard;
 
 use bstr::ByteSlice;
 use hone_graph::Digest;
 use memchr::memmem::Finder;
-use std::ops::Range;
 use std::sync::LazyLock;
 use stream::{BitWriter, Block, Entry};
 
@@ -30,6 +31,10 @@ const STRING_TABLE_BLOCK: u64 = 23;
 const SYMBOL_TABLE_BLOCK: u64 = 25;
 const TRIPLE_RECORD: u64 = 2;
 const ASSEMBLY_RECORD: u64 = 4;
+const VARIABLE_RECORD: u64 = 7;
+const FUNCTION_RECORD: u64 = 8;
+const ALIAS_RECORD: u64 = 14;
+const IFUNC_RECORD: u64 = 18;
 const HASH_RECORD: u64 = 17;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -62,25 +67,29 @@ pub struct Bitcode<'a> {
     pub producer: Option<u32>,
     pub has_regular_module: bool,
     pub has_assembly: bool,
-    /// Its place among the file's blocks.
-    thin_module: Option<usize>,
-    hash: Option<HashRecord>,
+    thin_module: Option<ThinModule<'a>>,
     strings: &'a [u8],
     symbols: &'a [u8],
 }
 
-/// The last record of a module's block.
-struct HashRecord {
-    block: Range<usize>,
-    code_width: u32,
-    start_bit: usize,
+/// What one quick pass over a module's block finds.
+struct ThinModule<'a> {
+    /// Unread, as are `inner`.
+    block: Block<'a>,
+    /// Its constants, metadata and functions, each with its id.
+    inner: Vec<(u64, Block<'a>)>,
+    /// How many variables, functions, aliases and ifuncs it has.
+    globals: u64,
+    private_constants: Vec<literals::PrivateConstant>,
+    /// Where its hash starts, which is its last record.
+    hash_bit: Option<usize>,
 }
 
 impl<'a> Bitcode<'a> {
     /// `None` if it is damaged.
     pub fn parse(bytes: &'a [u8]) -> Option<Self> {
         let mut file = Self { bytes: unwrapped(bytes)?, ..Self::default() };
-        for (place, (id, mut block)) in Block::top_level(file.bytes)?.into_iter().enumerate() {
+        for (id, mut block) in Block::top_level(file.bytes)? {
             match id {
                 IDENTIFICATION_BLOCK => {
                     block.record()?;
@@ -89,7 +98,7 @@ impl<'a> Bitcode<'a> {
                         name[4..].split_str(".").next()?.to_str().ok()?.parse().ok()
                     });
                 }
-                MODULE_BLOCK => file.read_module(block, place)?,
+                MODULE_BLOCK => file.read_module(block)?,
                 STRING_TABLE_BLOCK => file.strings = block.first_blob()?,
                 SYMBOL_TABLE_BLOCK => file.symbols = block.first_blob()?,
                 _ => {}
@@ -103,26 +112,37 @@ impl<'a> Bitcode<'a> {
     }
 
     /// A copy that an edit changes no more than it must. Each of `replaced` stands where a checksum
-    /// did. The module's hash comes from `identity`, not from its content, because a local symbol
-    /// that other modules use is renamed after it.
-    pub fn stable_copy(&self, identity: Digest, replaced: &[(usize, Md5)]) -> Vec<u8> {
+    /// did, and each of `literals` is named by its label. The module's hash comes from `identity`,
+    /// not from its content, because a local symbol that other modules use is renamed after it.
+    pub fn stable_copy(
+        &self,
+        identity: Digest,
+        replaced: &[(usize, Md5)],
+        literals: &[Literal],
+    ) -> Vec<u8> {
         let mut bytes = self.with_hash(identity).unwrap_or_else(|| self.bytes.to_vec());
         // The hash ends the module, so nothing in the module has moved.
         for (offset, value) in replaced {
             checksums::write_hex(value, &mut bytes[*offset..]);
         }
+        literals.iter().for_each(|literal| literal.rename(&mut bytes));
         bytes
     }
 
     /// Whether its assembly may read a file during code generation, which no plan could name.
     /// Looking for the bits of a directive is far quicker than decoding every function.
     pub fn includes_files(&self) -> bool {
-        static DIRECTIVES: LazyLock<Vec<Finder<'static>>> = LazyLock::new(|| {
-            let names = [".incbin", ".include", ".INCBIN", ".INCLUDE"];
-            let forms = names.into_iter().flat_map(stream::unabbreviated_forms);
+        fn finders(names: &[&str]) -> Vec<Finder<'static>> {
+            let forms = names.iter().flat_map(|name| stream::unabbreviated_forms(name));
             forms.map(|form| Finder::new(&form).into_owned()).collect()
+        }
+        // The starts take half as many searches, and nearly always settle it.
+        static FINDERS: LazyLock<[Vec<Finder<'static>>; 2]> = LazyLock::new(|| {
+            [finders(&[".inc", ".INC"]), finders(&[".incbin", ".include", ".INCBIN", ".INCLUDE"])]
         });
-        DIRECTIVES.iter().any(|directive| directive.find(self.bytes).is_some())
+        let module = self.thin_module.as_ref().map(|module| &self.bytes[module.block.body.clone()]);
+        let is_found = |finder: &Finder<'_>| finder.find(module.unwrap_or(self.bytes)).is_some();
+        FINDERS.iter().all(|finders| finders.iter().any(is_found))
     }
 
     /// `None` if it lacks the symbol table that LLVM writes for linkers.
@@ -146,52 +166,64 @@ impl<'a> Bitcode<'a> {
         (0..count).map(|index| symbol(first + index * WORDS_PER_SYMBOL)).collect()
     }
 
-    fn thin_block(&self) -> Option<Block<'a>> {
-        Some(Block::top_level(self.bytes)?.swap_remove(self.thin_module?).1)
-    }
-
     fn with_hash(&self, identity: Digest) -> Option<Vec<u8>> {
-        let HashRecord { block, code_width, start_bit } = self.hash.as_ref()?;
-        let words = identity.0.as_chunks().0[..5].iter();
-        let words: Vec<_> = words.map(|&word| u32::from_le_bytes(word).into()).collect();
-        let mut writer = BitWriter::continuing(self.bytes, *start_bit);
-        writer.record(*code_width, HASH_RECORD, &words);
-        let mut bytes = writer.end_block(*code_width);
-        let len_in_words = (bytes.len() - block.start) as u32 / 4;
-        bytes[block.start - 4..block.start].copy_from_slice(&len_in_words.to_le_bytes());
-        bytes.extend(&self.bytes[block.end..]);
+        let ThinModule { block, hash_bit, .. } = self.thin_module.as_ref()?;
+        let (body, code_width) = (&block.body, block.code_width);
+        let mut writer = BitWriter::continuing(self.bytes, (*hash_bit)?);
+        writer.record(code_width, HASH_RECORD, &hash_words(identity));
+        let mut bytes = writer.end_block(code_width);
+        let len_in_words = (bytes.len() - body.start) as u32 / 4;
+        bytes[body.start - 4..body.start].copy_from_slice(&len_in_words.to_le_bytes());
+        bytes.extend(&self.bytes[body.end..]);
         Some(bytes)
     }
 
-    fn read_module(&mut self, mut block: Block<'a>, place: usize) -> Option<()> {
-        let (mut is_thin, mut hash_bit) = (false, None);
+    fn read_module(&mut self, mut block: Block<'a>) -> Option<()> {
+        let (inner, globals, private_constants, hash_bit) = Default::default();
+        let mut module =
+            ThinModule { block: block.clone(), inner, globals, private_constants, hash_bit };
+        let mut is_thin = false;
         loop {
             let start_bit = block.position();
-            match block.next()? {
+            match block.next_heeding(|code| matches!(code, TRIPLE_RECORD | VARIABLE_RECORD))? {
                 Entry::End => break,
-                Entry::Block(id, _) => {
-                    (is_thin, hash_bit) = (is_thin || id == THIN_SUMMARY_BLOCK, None)
+                Entry::Block(id, inner) => {
+                    (is_thin, module.hash_bit) = (is_thin || id == THIN_SUMMARY_BLOCK, None);
+                    if matches!(id, CONSTANTS_BLOCK | METADATA_BLOCK | FUNCTION_BLOCK) {
+                        module.inner.push((id, *inner));
+                    }
                 }
                 Entry::Record(code) => {
-                    hash_bit = (code == HASH_RECORD).then_some(start_bit);
-                    self.has_assembly |= code == ASSEMBLY_RECORD;
-                    if code == TRIPLE_RECORD {
-                        self.triple = block.text(0).to_str_lossy().into_owned();
+                    module.hash_bit = (code == HASH_RECORD).then_some(start_bit);
+                    match code {
+                        ASSEMBLY_RECORD => self.has_assembly = true,
+                        TRIPLE_RECORD => self.triple = block.text(0).to_str_lossy().into_owned(),
+                        VARIABLE_RECORD => {
+                            module.globals += 1;
+                            module.private_constants.extend(literals::private_constant(&block));
+                        }
+                        FUNCTION_RECORD | ALIAS_RECORD | IFUNC_RECORD => module.globals += 1,
+                        _ => {}
                     }
                 }
             }
         }
         if is_thin {
-            self.thin_module = Some(place);
-            self.hash = hash_bit.map(|start_bit| HashRecord {
-                block: block.body.clone(),
-                code_width: block.code_width,
-                start_bit,
-            });
+            self.thin_module = Some(module);
         }
         self.has_regular_module |= !is_thin;
         Some(())
     }
+}
+
+/// The number after `.llvm.` in the names of the promoted locals of a copy.
+pub fn promotion_number(identity: Digest) -> u64 {
+    let [high, low, ..] = hash_words(identity);
+    high << 32 | low
+}
+
+fn hash_words(identity: Digest) -> [u64; 5] {
+    std::array::from_fn(|place| u32::from_le_bytes(identity.0.as_chunks().0[place]).into())
 }
 
 fn unwrapped(bytes: &[u8]) -> Option<&[u8]> {

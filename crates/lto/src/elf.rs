@@ -1,5 +1,7 @@
 //! Reading and patching the symbols of a 64-bit little-endian ELF object.
 
+mod names;
+
 use crate::bitcode::Visibility;
 use object::elf::{self, FileHeader64, SectionHeader64, Sym64};
 use object::read::elf::{FileHeader, SectionHeader, SectionTable, Sym, SymbolTable};
@@ -102,6 +104,10 @@ impl<'a> Object<'a> {
     pub fn patch(&self) -> Patch<'_, 'a> {
         Patch { object: self, copy: None }
     }
+
+    fn offset_of<T>(&self, entry: &T) -> usize {
+        std::ptr::from_ref(entry).addr() - self.bytes.as_ptr().addr()
+    }
 }
 
 /// Changes to an object, made in a copy.
@@ -117,7 +123,7 @@ impl Patch<'_, '_> {
         // The section, value and size end the entry.
         let section = offset_of!(Sym64<LittleEndian>, st_shndx);
         self.write(
-            self.offset_of(symbol.entry) + section,
+            self.object.offset_of(symbol.entry) + section,
             &[0; size_of::<Sym64<LittleEndian>>()][section..],
         );
     }
@@ -125,7 +131,7 @@ impl Patch<'_, '_> {
     pub fn bind(&mut self, symbol: &Symbol<'_>, weakly: bool) {
         let binding = if weakly { elf::STB_WEAK } else { elf::STB_GLOBAL };
         self.write(
-            self.offset_of(symbol.entry) + offset_of!(Sym64<LittleEndian>, st_info),
+            self.object.offset_of(symbol.entry) + offset_of!(Sym64<LittleEndian>, st_info),
             &[binding << 4 | symbol.entry.st_type()],
         );
     }
@@ -137,7 +143,7 @@ impl Patch<'_, '_> {
             let header = self.object.sections.section(member)?;
             let flags = header.sh_flags(ENDIAN) | u64::from(elf::SHF_EXCLUDE);
             self.write(
-                self.offset_of(header) + offset_of!(SectionHeader64<LittleEndian>, sh_flags),
+                self.object.offset_of(header) + offset_of!(SectionHeader64<LittleEndian>, sh_flags),
                 &flags.to_le_bytes(),
             );
         }
@@ -151,7 +157,7 @@ impl Patch<'_, '_> {
         );
         if entry.st_visibility() == elf::STV_DEFAULT || entry.st_visibility() > wanted {
             self.write(
-                self.offset_of(entry) + offset_of!(Sym64<LittleEndian>, st_other),
+                self.object.offset_of(entry) + offset_of!(Sym64<LittleEndian>, st_other),
                 &[entry.st_other & !3 | wanted],
             );
         }
@@ -160,10 +166,6 @@ impl Patch<'_, '_> {
     /// `None` if nothing was changed.
     pub fn finish(self) -> Option<Vec<u8>> {
         self.copy
-    }
-
-    fn offset_of<T>(&self, entry: &T) -> usize {
-        std::ptr::from_ref(entry).addr() - self.object.bytes.as_ptr().addr()
     }
 
     fn write(&mut self, offset: usize, bytes: &[u8]) {

@@ -50,6 +50,14 @@ pub fn read(file: &Path) -> Staged<Vec<u8>> {
     std::fs::read(file).about(file)
 }
 
+/// For the stages' own files, of which there may be thousands: it takes no `stat` and no allocation.
+pub fn read_into<'a>(file: &Path, buffer: &'a mut Vec<u8>) -> Staged<&'a [u8]> {
+    buffer.clear();
+    // Unlike a `File`, a `Take` does not ask for the size.
+    File::open(file).and_then(|opened| opened.take(u64::MAX).read_to_end(buffer)).about(file)?;
+    Ok(buffer)
+}
+
 /// Leaves a file that is already right alone, so that its stamp still vouches for its digest.
 /// Returns whether it wrote.
 pub fn update(file: &Path, content: &[u8]) -> Staged<bool> {

@@ -6,6 +6,7 @@ mod mach_o;
 use crate::backend;
 use crate::declined::{About, Staged};
 use crate::files::{map, update};
+use crate::labels::Labels;
 use crate::layout;
 use crate::link::{Link, Part};
 use crate::linker_line::Linker;
@@ -21,10 +22,10 @@ type Generated = (PathBuf, Option<usize>);
 
 pub fn gather(link: &Link, part: &Part) -> Staged<()> {
     let Part { line, layout, plan, unpacked, .. } = part;
-    let mut generated = Vec::new();
+    let (mut generated, labels) = (Vec::new(), Labels::of(part));
     generated.extend(plan.has_regular_object.then(|| (regular_object(part), None)));
     for &object in &plan.thin {
-        generated.extend(finish(part, object)?.map(|file| (file, Some(object))));
+        generated.extend(finish(part, &labels, object)?.map(|file| (file, Some(object))));
     }
     let directory = layout.file(layout::GATHERED);
     // What is left there is only overwritten or ignored.
@@ -50,9 +51,9 @@ pub fn gather(link: &Link, part: &Part) -> Staged<()> {
 /// Gives the content of the file that lists the original inputs of an output.
 type Describe = fn(&[u8], &[&[u8]]) -> Vec<u8>;
 
-/// Puts the real checksums in what a backend made, and its split DWARF where debuggers look for
+/// Puts the real checksums and names in what a backend made, and its split DWARF where debuggers look for
 /// that. Returns the object to link.
-fn finish(part: &Part, object: usize) -> Staged<Option<PathBuf>> {
+fn finish(part: &Part, labels: &Labels<'_>, object: usize) -> Staged<Option<PathBuf>> {
     let stand_ins = &part.unpacked.stand_ins;
     let Some(module) = part.unpacked.objects[object].module() else { return Ok(None) };
     if let Some([own, sought]) = backend::split_debug_files(part, module) {
@@ -60,13 +61,15 @@ fn finish(part: &Part, object: usize) -> Staged<Option<PathBuf>> {
         update(&sought, stand_ins.restore(&bytes).as_deref().unwrap_or(&bytes))?;
     }
     let file = backend::object(part, module);
-    if !stand_ins.is_empty()
-        && let Some(restored) = stand_ins.restore(&map(&file)?)
-    {
-        let finished = part.layout.named_after(layout::FINISHED, &module.file, "o");
-        return update(&finished, &restored).map(|_| Some(finished));
+    if stand_ins.is_empty() && labels.is_empty() {
+        return Ok(Some(file));
     }
-    Ok(Some(file))
+    let bytes = map(&file)?;
+    let restored = stand_ins.restore(&bytes);
+    let renamed = labels.restore(module, restored.as_deref().unwrap_or(&bytes)).about(&file)?;
+    let Some(bytes) = renamed.or(restored) else { return Ok(Some(file)) };
+    let finished = part.layout.named_after(layout::FINISHED, &module.file, "o");
+    update(&finished, &bytes).map(|_| Some(finished))
 }
 
 struct Gatherer<'a> {

@@ -1,12 +1,12 @@
 //! What each module's code depends on, as narrowly as can be shown.
 
-use crate::bitcode::{Offer, Offers, Shard, Unread};
-use crate::declined::{About, Staged, decline};
-use crate::files::map;
+use crate::bitcode::{Fingerprint, Offers, Shard, Unread};
+use crate::declined::{Staged, decline};
+use crate::imports::Importer;
 use crate::link::Part;
 use crate::modules::{self, Module};
 use foldhash::{HashMap, HashSet};
-use hone_graph::{Digest, checksum, path};
+use hone_graph::Digest;
 use std::sync::Arc;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -31,96 +31,136 @@ pub struct Backend {
     pub index_flags: u64,
 }
 
-/// What is asked of a module for each of its importers, kept together because they may be millions.
+/// What is asked of a module for each of its importers. They may be millions, so it is kept in one
+/// table, and most of them follow no pointer from there.
 #[derive(Clone, Copy)]
 struct Source<'a> {
     module: &'a Arc<Module>,
     offers: Option<&'a Offers>,
+    shared: Fingerprint,
+    has_variables: bool,
     includes_files: bool,
+}
+
+/// The same for a definition.
+#[derive(Clone, Copy)]
+struct Definition<'a> {
+    place: u32,
+    fingerprint: Fingerprint,
+    variables: &'a [u64],
+    assembly_places: &'a [u64],
+}
+
+struct Keys<'a> {
+    /// By the place of the object.
+    sources: Vec<Option<Source<'a>>>,
+    /// In the order of those of `Imports`. `None` for one that is not on offer.
+    definitions: Vec<Option<Definition<'a>>>,
 }
 
 /// `best` is the narrowest keying that the link's tools and flags allow, and `otherwise` the one for
 /// a module that hone cannot read.
 pub fn backends(part: &Part, best: Keying, otherwise: Keying) -> Staged<Vec<Backend>> {
-    let Part { plan, names, unpacked, layout, .. } = part;
-    let (mut sources, mut numbers) = (vec![None; unpacked.objects.len()], HashMap::default());
-    for &object in &plan.thin {
-        let Some(module) = unpacked.objects[object].module() else { continue };
-        let offers = match (best == Keying::ImportedDefinitions).then(|| module.offers()) {
-            Some(Err(Unread::Damaged)) => return modules::damaged(&unpacked.objects[object].name),
-            offers => offers.and_then(Result::ok),
-        };
-        sources[object] =
-            Some(Source { module, offers, includes_files: module.facts.includes_files });
-        if numbers
-            .insert(checksum(path::to_bytes(&names.modules[&object])), object as u32)
-            .is_some()
-        {
-            return decline("two of its modules cannot be told apart");
-        }
-    }
-
-    let backend = |&object: &usize| {
-        let file = layout.index_file(&names.modules[&object], ".thinlto.bc");
-        let shard = Shard::parse(&map(&file)?, &|name| numbers.get(&checksum(name)).copied());
-        let (shard, Source { module, offers: own_offers, includes_files }) =
-            shard.zip(sources[object]).ok_or("not an index of this link's modules").about(&file)?;
-        let sources = || shard.modules.iter().filter_map(|&source| sources[source as usize]);
-        let mut key = [module.digest.0, shard.digest.0].concat();
-        let own = shard.modules.iter().position(|&source| source as usize == object);
-
-        let keying = if includes_files || sources().any(|source| source.includes_files) {
+    let (keys, mut key) = (Keys::new(part, best == Keying::ImportedDefinitions)?, Vec::new());
+    let backend = |(&object, importer): (&usize, &Importer)| {
+        let (own, shard) = (keys.sources[object]?, &importer.shard);
+        key.clear();
+        key.extend([own.module.digest.0, shard.digest.0].as_flattened());
+        let start = key.len();
+        let keying = if own.includes_files || keys.of(shard).any(|it| it.includes_files) {
             Keying::Never
-        } else if let Some(offers) =
-            sources().map(|source| source.offers).collect::<Option<Vec<_>>>()
-            && let Some(imported) = own_offers.and_then(|mine| imported(&shard, own, mine, &offers))
-        {
-            key.extend(imported);
+        } else if keys.add_imports(importer, object as u32, &mut key).is_some() {
             Keying::ImportedDefinitions
         } else {
-            key.extend(sources().flat_map(|source| source.module.digest.0));
+            key.splice(start.., keys.of(shard).flat_map(|source| source.module.digest.0));
             if shard.is_spent_by_import { otherwise } else { Keying::WholeModules }
         };
-        let mut imports = shard.modules;
+        let mut imports = shard.modules.clone();
         imports.retain(|&source| source as usize != object);
-        let (module, key) = (module.clone(), Digest::of(&key));
-        Ok(Backend { object, module, imports, keying, key, index_flags: shard.flags })
+        let (module, key) = (own.module.clone(), Digest::of(&key));
+        Some(Backend { object, module, imports, keying, key, index_flags: shard.flags })
     };
-    plan.thin.iter().map(backend).collect()
+    let all: Option<_> = part.plan.thin.iter().zip(&part.imports.importers).map(backend).collect();
+    all.map_or_else(|| decline("its thin link took a native object for a module"), Ok)
 }
 
-/// All that importing brings into a module, in its order. `own` is the module's place among the
-/// `sources`. `None` if the shard names something that is not on offer.
-fn imported(
-    shard: &Shard,
-    own: Option<usize>,
-    own_offers: &Offers,
-    sources: &[&Offers],
-) -> Option<Vec<u8>> {
-    let others = shard.summaries.iter().filter(|(source, _)| Some(*source as usize) != own);
-    let mut offers: Vec<(usize, &Offer)> = others
-        .map(|&(source, id)| Some((source as usize, sources[source as usize].get(id)?)))
-        .collect::<Option<_>>()?;
-    offers.sort_unstable_by_key(|(source, offer)| (*source, offer.place));
-
-    let mut variables: HashSet<_> = own_offers.variables.iter().collect();
-    variables.extend(sources.iter().flat_map(|source| &source.variables_in_metadata));
-    variables
-        .extend(offers.iter().flat_map(|(source, offer)| sources[*source].variables_of(offer)));
-
-    let (mut key, mut rest) = (Vec::with_capacity(40 * offers.len()), &offers[..]);
-    for (place, source) in sources.iter().enumerate().filter(|(place, _)| Some(*place) != own) {
-        let count = rest.partition_point(|(from, _)| *from == place);
-        key.extend_from_slice(&source.shared);
-        key.extend_from_slice(&(count as u32).to_le_bytes());
-        rest.split_off(..count)?
-            .iter()
-            .for_each(|(_, offer)| key.extend_from_slice(&offer.fingerprint));
-        for id in source.variables.iter().filter(|id| variables.contains(id)) {
-            key.push(1);
-            key.extend_from_slice(&id.to_le_bytes());
+impl<'a> Keys<'a> {
+    fn new(part: &'a Part, reads_offers: bool) -> Staged<Self> {
+        let Part { plan, imports, unpacked, .. } = part;
+        let mut sources = vec![None; unpacked.objects.len()];
+        for &object in &plan.thin {
+            let Some(module) = unpacked.objects[object].module() else { continue };
+            let offers = match reads_offers.then(|| module.offers(&imports.wanted[object])) {
+                Some(Err(Unread::Damaged)) => {
+                    return modules::damaged(&unpacked.objects[object].name);
+                }
+                offers => offers.and_then(Result::ok),
+            };
+            sources[object] = Some(Source {
+                module,
+                offers,
+                shared: offers.map(|offers| offers.shared).unwrap_or_default(),
+                has_variables: offers.is_some_and(|offers| !offers.variables.is_empty()),
+                includes_files: module.facts.includes_files,
+            });
         }
-        key.push(0);
+        let definition = |&(source, id): &(u32, u64)| {
+            let offers = sources[source as usize]?.offers?;
+            let offer = offers.get(id)?;
+            Some(Definition {
+                place: offer.place,
+                fingerprint: offer.fingerprint,
+                variables: offers.variables_of(offer),
+                assembly_places: offers.assembly_places_of(offer),
+            })
+        };
+        Ok(Self { definitions: imports.definitions.iter().map(definition).collect(), sources })
     }
-    Some(key)
+
+    fn of(&self, shard: &Shard) -> impl Iterator<Item = &Source<'a>> {
+        shard.modules.iter().filter_map(|&source| self.sources[source as usize].as_ref())
+    }
+
+    /// Adds to `key` all that importing brings into the module `own`, in its order. `None` if its
+    /// shard names something that is not on offer.
+    fn add_imports(&self, importer: &Importer, own: u32, key: &mut Vec<u8>) -> Option<()> {
+        let (shard, own_offers) = (&importer.shard, self.sources[own as usize]?.offers?);
+        let mut imported = Vec::with_capacity(importer.imports.len());
+        for &(place, number) in &importer.imports {
+            imported.push((place, self.definitions[number as usize].as_ref()?));
+        }
+        imported.sort_unstable_by_key(|(source, definition)| (*source, definition.place));
+
+        let mut variables: HashSet<_> = own_offers.variables.iter().collect();
+        for source in self.of(shard).filter(|source| source.has_variables) {
+            variables.extend(&source.offers?.variables_in_metadata);
+        }
+        variables.extend(imported.iter().flat_map(|(_, definition)| definition.variables));
+
+        let mut rest = &imported[..];
+        for (place, &source) in shard.modules.iter().enumerate().filter(|(_, it)| **it != own) {
+            let source = self.sources[source as usize].as_ref()?;
+            let offers = source.offers?;
+            let count = rest.iter().take_while(|(from, _)| *from as usize == place).count();
+            key.extend_from_slice(&source.shared);
+            key.extend_from_slice(&(count as u32).to_le_bytes());
+            for (_, definition) in rest.split_off(..count)? {
+                key.extend_from_slice(&definition.fingerprint);
+            }
+            let all = if source.has_variables { &offers.variables[..] } else { &[] };
+            for id in all.iter().filter(|id| variables.contains(id)) {
+                key.push(1);
+                key.extend_from_slice(&id.to_le_bytes());
+            }
+            key.push(0);
+        }
+
+        // Each place of inline assembly is known by the first that equals it.
+        let places = imported.iter().flat_map(|(_, definition)| definition.assembly_places);
+        let mut firsts = HashMap::default();
+        for (number, place) in own_offers.assembly_places.iter().chain(places).enumerate() {
+            key.extend_from_slice(&firsts.entry(place).or_insert(number as u32).to_le_bytes());
+        }
+        Some(())
+    }
 }

@@ -16,7 +16,7 @@ pub struct Layout {
 impl Layout {
     pub fn new(root: &Path, output: &[u8]) -> Self {
         let name = file_name(path::split(output).1, output);
-        Self { modules: root.join("modules"), link: root.join(name) }
+        Self { modules: root.join(MODULES), link: root.join(name) }
     }
 
     /// For one of the architectures of a universal output.
@@ -31,7 +31,7 @@ impl Layout {
     /// Where the thin link writes what belongs to `module`, given the ending that it adds.
     pub fn index_file(&self, module: &Path, ending: &str) -> PathBuf {
         let inner = module.strip_prefix(&self.modules).unwrap_or(module);
-        let mut file = self.link.join("index").join(inner).into_os_string();
+        let mut file = self.link.join(INDEX).join(inner).into_os_string();
         file.push(ending);
         file.into()
     }
@@ -62,6 +62,7 @@ pub fn file_name(hint: &[u8], identity: &[u8]) -> String {
     format!("{hint}-{}", Digest::of(identity).short())
 }
 
+pub const MODULES: &str = "modules";
 pub const DRIVER_OUTPUT: &str = "driver.txt";
 pub const LIBRARIES: &str = "clang-libraries.txt";
 pub const INDEX_ARGUMENTS: &str = "index.rsp";
@@ -72,7 +73,12 @@ pub const PLAN: &str = "plan.txt";
 pub const MERGE_COMMANDS: &str = "merge.sh";
 pub const BACKEND_COMMANDS: &str = "codegen.sh";
 pub const LINK_ARGUMENTS: &str = "link.rsp";
+pub const LINK_ERRORS: &str = "link-errors.txt";
+/// The ids of the shared files that the link uses.
+pub const USED: &str = "used.txt";
 pub const REPLAY: &str = "replay.sh";
+/// The shards.
+pub const INDEX: &str = "index";
 /// What the backends leave.
 pub const NATIVE: &str = "native";
 /// Copies of those in which something has been put right.

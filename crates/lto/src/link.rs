@@ -4,16 +4,19 @@ use crate::consulted::Consulted;
 use crate::declined::Staged;
 use crate::driver_output::{DriverOutput, loaded_libraries};
 use crate::files::{read, update};
+use crate::imports::Imports;
 use crate::layout::{self, Layout};
 use crate::linker_line::{Arguments, Linker, LinkerLine};
 use crate::merge::{self, Group};
 use crate::modules::Modules;
 use crate::plan::{self, Plan};
 use crate::shell_line::ShellLine;
+use crate::stale::{self, Used};
 use crate::thin_link::{self, Names};
 use crate::unpack::{Unpacked, unpack};
-use crate::{Options, backend, gather, mach_o};
+use crate::{Options, backend, gather, mach_o, repeats};
 use bstr::BString;
+use foldhash::HashSet;
 use hone_cc::shell::quote;
 use hone_graph::{ActionId, Command, Digest, Kind, Stage, Step, Work, path};
 use std::path::PathBuf;
@@ -31,6 +34,7 @@ pub struct Link {
     pub options: Arc<Options>,
     pub modules: Arc<Modules>,
     pub consulted: Consulted,
+    pub used: Used,
 }
 
 /// One run of the linker. A universal output has one for each architecture.
@@ -43,6 +47,7 @@ pub struct Part {
     pub unpacked: Unpacked,
     pub names: Names,
     pub plan: Plan,
+    pub imports: Imports,
 }
 
 /// What passes from each step to the next.
@@ -70,8 +75,8 @@ pub type Then = Box<dyn FnOnce(&Arc<Link>) -> Staged<Next> + Send>;
 
 pub enum Next {
     Await(Vec<NewStage>, Then),
-    /// The native link.
-    Run(Vec<u8>),
+    /// The native link, and the shared files that the link no longer uses.
+    Run(Vec<u8>, HashSet<stale::Id>),
 }
 
 impl Link {
@@ -157,9 +162,9 @@ impl Link {
             words.filter(|word| **word == line.output).for_each(|word| word.clone_from(&own));
             line.output = own;
         }
-        let (unpacked, names, plan) =
-            (unpack(self, &line, &layout, version)?, Names::default(), Plan::default());
-        Ok(Part { linker: program, version, layout, line, unpacked, names, plan })
+        let unpacked = unpack(self, &line, &layout, version)?;
+        let (names, plan, imports) = Default::default();
+        Ok(Part { linker: program, version, layout, line, unpacked, names, plan, imports })
     }
 
     fn adopt(self: &Arc<Self>, mut progress: Progress, groups: Vec<Vec<Group>>) -> Next {
@@ -220,6 +225,7 @@ impl Link {
         let work = move |_: &Link, said: &mut String| {
             for part in &mut progress.parts {
                 part.plan = Plan::read(part)?;
+                part.imports = Imports::read(part)?;
                 said.push_str(&part.plan.warnings);
             }
             Ok(progress)
@@ -231,17 +237,21 @@ impl Link {
     fn read_offers(self: &Arc<Self>, progress: Progress) -> Next {
         let mut stages = Vec::new();
         for part in progress.parts.iter().filter(|part| backend::goes_by_fingerprints(self, part)) {
-            let objects = part.plan.thin.iter().map(|&object| &part.unpacked.objects[object]);
-            let modules = objects.filter_map(|object| Some((&object.name, object.module()?)));
+            let objects = &part.unpacked.objects;
+            let modules = part.plan.thin.iter().filter_map(|&it| Some((it, objects[it].module()?)));
             let unread: Vec<_> = modules.filter(|(_, module)| module.claim_reading()).collect();
             for batch in unread.chunks(unread.len().div_ceil(MOST_IMPORT_STEPS).max(1)) {
-                let modules: Vec<_> = batch.iter().map(|&(_, module)| module.clone()).collect();
-                let output = part.layout.named_after(layout::NATIVE, &modules[0].file, "offers");
+                let modules: Vec<_> = batch
+                    .iter()
+                    .map(|&(it, module)| (module.clone(), part.imports.wanted[it].clone()))
+                    .collect();
+                let output = part.layout.named_after(layout::NATIVE, &batch[0].1.file, "offers");
                 let step = Step::new(move || {
-                    modules.iter().for_each(|module| _ = module.offers());
+                    modules.iter().for_each(|(module, wanted)| _ = module.offers(wanted));
                     Ok(String::new())
                 });
-                let description = format!("Reading what others import from {}", batch[0].0);
+                let description =
+                    format!("Reading what others import from {}", objects[batch[0].0].name);
                 let stage = self.stage(Kind::LTO_IMPORT, description, 10, Work::Step(step));
                 stages.push(NewStage::new(stage, output));
             }
@@ -268,6 +278,8 @@ impl Link {
             });
             let links = parts.iter().map(|part| part.run_linker(layout::LINK_ARGUMENTS));
             let mut line = bstr::join(" && ", links.chain(later));
+            let said: String = parts.iter().map(|part| &part.plan.warnings[..]).collect();
+            line = repeats::left_out(line, &said, &link.layout.file(layout::LINK_ERRORS));
             // The driver removes what a linker leaves when it fails.
             if let [part] = &parts[..] {
                 let output = quote(path::from_bytes(&part.line.output));
@@ -275,10 +287,13 @@ impl Link {
                     [b" || { [ ! -f ", &output[..], b" ] || rm -f ", &output, b"; false; }"];
                 line.extend(removal.concat());
             }
-            link.write_replay(&parts, &line).map(|()| line)
+            link.write_replay(&parts, &line)?;
+            Ok((line, link.used.record(&link.layout, parts.iter().map(|part| &part.layout))?))
         };
         let verb = "Gathering the objects of";
-        self.step(Kind::LTO_GATHER, verb, layout::LINK_ARGUMENTS, work, |_, line| Next::Run(line))
+        self.step(Kind::LTO_GATHER, verb, layout::LINK_ARGUMENTS, work, |_, (line, dropped)| {
+            Next::Run(line, dropped)
+        })
     }
 
     fn write_replay(&self, parts: &[Part], link: &[u8]) -> Staged<()> {

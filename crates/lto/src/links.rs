@@ -4,12 +4,13 @@ use crate::Options;
 use crate::consulted::Consulted;
 use crate::declined::{Declined, Staged};
 use crate::detect::Detector;
-use crate::layout::Layout;
+use crate::layout::{self, Layout};
 use crate::link::{Link, NewStage, Next, Then};
 use crate::modules::Modules;
 use crate::shell_line::ShellLine;
+use crate::stale::{self, Used};
 use bstr::BString;
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use hone_cc::{Invocation, shell};
 use hone_graph::{
     ActionId, Digest, Graph, Kind, PoolId, Staging, Work, create_state_directory, path,
@@ -28,14 +29,21 @@ pub struct Links {
     /// For each piece of work, the first stage to do it.
     first: HashMap<Digest, ActionId>,
     under_way: HashMap<ActionId, (Arc<Link>, Then)>,
+    /// Shared files that some link has stopped using.
+    dropped: HashSet<stale::Id>,
 }
 
 impl Links {
     /// The stages keep their files under `root`.
     pub fn new(root: &Path, explains_all: bool, options: Options) -> Self {
-        let (detector, modules, first, under_way) = Default::default();
+        let (detector, modules, first, under_way, dropped) = Default::default();
         let (root, options) = (root.to_owned(), Arc::new(options));
-        Self { root, explains_all, options, detector, modules, first, under_way }
+        Self { root, explains_all, options, detector, modules, first, under_way, dropped }
+    }
+
+    /// Whether any link has left files under `root` that a later one, or a person, may want.
+    pub fn has_files(root: &Path) -> bool {
+        root.join(layout::MODULES).exists()
     }
 
     /// Starts on an action whose command, `line`, has `link` among its `steps`.
@@ -77,6 +85,7 @@ impl Links {
             options: self.options.clone(),
             modules: self.modules.clone(),
             consulted: Consulted::default(),
+            used: Used::default(),
         });
         let next = link.ask_driver();
         self.follow(graph, link, Ok(next))
@@ -104,12 +113,18 @@ impl Links {
                 self.under_way.insert(link.parent, (link, then));
                 return Ok(Staging::Await(ids));
             }
-            Ok(Next::Run(line)) => (Kind::LTO_LINK, [&line[..], &link.shell.after].concat(), None),
+            Ok(Next::Run(line, dropped)) => {
+                self.dropped.extend(dropped);
+                (Kind::LTO_LINK, [&line[..], &link.shell.after].concat(), None)
+            }
             // The steps before the link have run, and must not run again.
             Err(declined) => {
                 (Kind::LINK, link.shell.unchanged.clone(), self.note(&link.name, declined))
             }
         };
+        if self.under_way.is_empty() && !self.dropped.is_empty() {
+            self.modules.forget(&stale::sweep(&self.root, std::mem::take(&mut self.dropped)));
+        }
         Ok(Staging::Run { kind, command: Some(command), note, consulted: link.consulted.sorted() })
     }
 

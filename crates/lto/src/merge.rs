@@ -8,8 +8,9 @@ use crate::declined::{About, Staged};
 use crate::files::map;
 use crate::layout;
 use crate::link::{Link, NewStage, Part};
-use crate::modules::{Module, Original};
-use crate::unpack::{Code, Content, Object};
+use crate::linker_line::Linker;
+use crate::modules::{Facts, Module, Original};
+use crate::unpack::{Code, Content};
 use bstr::ByteSlice;
 use hone_graph::{KeyBuilder, Kind, Pure, Work, checksum, path, publish};
 use std::ffi::OsString;
@@ -49,8 +50,9 @@ pub fn groups(part: &Part) -> Vec<Group> {
         // What an archive gives comes between its neighbours.
         open = open.filter(|_| container.is_none());
         for number in entry.objects.clone() {
-            let module =
-                small(&objects[number]).filter(|_| !entry.is_lazy() && mentions[number] == 1);
+            let module = objects[number].module().filter(|module| {
+                may_merge(&module.facts) && !entry.is_lazy() && mentions[number] == 1
+            });
             let kind = module.map(|module| (container, &module.facts.triple));
             let starts = checksum(&objects[number].name).is_multiple_of(USUAL_GROUP);
             match groups.last_mut() {
@@ -65,11 +67,9 @@ pub fn groups(part: &Part) -> Vec<Group> {
 }
 
 /// The labels in two modules' assembly may clash.
-fn small(object: &Object) -> Option<&Module> {
-    let module = object.module()?;
-    let facts = &module.facts;
+pub fn may_merge(facts: &Facts) -> bool {
     let is_plain = !facts.has_regular_module && !facts.has_assembly && !facts.includes_files;
-    (is_plain && facts.size < SMALL).then_some(module)
+    is_plain && facts.size < SMALL
 }
 
 pub fn stages(link: &Link, part: &Part, groups: &[Group]) -> Staged<Vec<NewStage>> {
@@ -101,6 +101,7 @@ pub fn stages(link: &Link, part: &Part, groups: &[Group]) -> Staged<Vec<NewStage
 /// Puts each merged module in the place of its group. A group that Clang would not merge, say for
 /// flags that conflict, stays as it was.
 pub fn adopt(link: &Link, part: &mut Part, groups: &[Group]) -> Staged<()> {
+    let is_elf = part.line.linker != Linker::MachO;
     for group in groups {
         let Ok(bytes) = map(&output(part, group)) else { continue };
         let modules = modules(part, group);
@@ -110,7 +111,8 @@ pub fn adopt(link: &Link, part: &mut Part, groups: &[Group]) -> Staged<()> {
             [part.unpacked.objects[group[0]].name.as_bytes(), members.as_bytes()].concat();
         // Its members' copies have had their checksums replaced.
         let original = Original { identity: &identity, bytes: &bytes, stamp: None };
-        let merged = link.modules.copy(&original, &part.layout.modules, None)?;
+        let merged = link.modules.copy(&original, &part.layout.modules, None, &|_| is_elf)?;
+        link.used.note(&merged.file);
         let objects = &mut part.unpacked.objects;
         (objects[group[0]].code, objects[group[0]].merge) = (Code::Bitcode(merged), Merge::Root);
         group[1..].iter().for_each(|&object| objects[object].merge = Merge::Absorbed(group[0]));

@@ -19,16 +19,6 @@ const ARCHITECTURES: [&str; 3] = ["x86_64-", "aarch64-", "arm64-"];
 /// Of a native archive with more members, such as a C library, the plan counts those not loaded.
 const MOST_LISTED: usize = 20;
 
-/// The native link says these again, since they concern its options.
-const REPEATED: [&str; 6] = [
-    "unknown -z value",
-    " ignored",
-    "directory not found for option",
-    "Option `",
-    "duplicate -rpath",
-    "ignoring file because",
-];
-
 /// Objects are given by their places in the unpacked link.
 #[derive(Default)]
 pub struct Plan {
@@ -56,11 +46,7 @@ impl Plan {
         let banner = if line.linker == Linker::MachO { said.next() } else { traced.next() };
         check_version(part, banner.unwrap_or_default())?;
 
-        let is_news = |line: &&[u8]| {
-            !line.starts_with(b"\t")
-                && !line.ends_with(b" search paths:")
-                && !REPEATED.iter().any(|words| line.contains_str(words))
-        };
+        let is_news = |line: &&[u8]| !line.starts_with(b"\t") && !line.ends_with(b" search paths:");
         let warnings = said.filter(is_news).map(|line| line.to_str_lossy() + "\n").collect();
         let mut plan = Self { warnings, ..Self::default() };
         for name in traced {

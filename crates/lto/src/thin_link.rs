@@ -192,6 +192,7 @@ impl Mirror {
 
     /// `links` are symbolic links beside it, each with its target.
     pub fn write(&self, link: &Link, links: &[(PathBuf, &[u8])]) -> Staged<()> {
+        self.file.parent().into_iter().for_each(|directory| link.used.note(directory));
         let _lock = link.modules.lock();
         if holds(&self.file, &self.bytes) && links.iter().all(|(file, _)| file.exists()) {
             return Ok(());

@@ -7,8 +7,8 @@ use crate::inputs::{self, Input};
 use crate::layout::{Layout, file_name};
 use crate::link::Link;
 use crate::linker_line::{Arguments, Linker, LinkerLine, Position};
-use crate::merge::Merge;
-use crate::modules::{Module, Original};
+use crate::merge::{self, Merge};
+use crate::modules::{Facts, Module, Original};
 use crate::native::{Native, Source};
 use crate::stand_ins::StandIns;
 use crate::{bitcode, elf, mach_o};
@@ -284,6 +284,7 @@ impl Unpacker<'_> {
             return decline(format!("{} is neither a 64-bit object nor bitcode", name.as_bstr()));
         }
         let file = self.layout.modules.join(file_name(name, name) + ".o");
+        self.link.used.note(&file);
         let _lock = self.link.modules.lock();
         update(&file, bytes).map(|_| Code::Native(Source::File(file)))
     }
@@ -291,7 +292,15 @@ impl Unpacker<'_> {
     fn module(&mut self, identity: &[u8], bytes: &[u8], stamp: Option<Stamp>) -> Staged<Code> {
         let stand_ins = self.uses_stand_ins.then_some(&mut self.unpacked.stand_ins);
         let original = Original { identity, bytes, stamp };
-        self.link.modules.copy(&original, &self.layout.modules, stand_ins).map(Code::Bitcode)
+        // Only in an ELF object can the names be put back. A merged module gets labels as a whole.
+        let wants_labels = |facts: &Facts| {
+            self.line.linker != Linker::MachO
+                && !(self.link.options.merges_modules && merge::may_merge(facts))
+        };
+        let module =
+            self.link.modules.copy(&original, &self.layout.modules, stand_ins, &wants_labels)?;
+        self.link.used.note(&module.file);
+        Ok(Code::Bitcode(module))
     }
 
     fn is_native(&self, bytes: &[u8]) -> bool {

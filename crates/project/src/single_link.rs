@@ -4,10 +4,11 @@ use hone_cc::{Invocation, response_file, shell};
 use hone_graph::{
     Digest, FileId, Flags, Graph, Kind, NewAction, Recipe, create_state_directory, path, publish,
 };
+use hone_lto::Links;
 use hone_ninja::STATE_DIRECTORY;
 use std::ffi::OsString;
-use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::{fs, io};
 
 /// The shell gets its line as one argument, which Linux limits to 128 KiB.
 const LONGEST_LINE: usize = 100 << 10;
@@ -41,11 +42,10 @@ pub fn prepare(command: &[OsString]) -> io::Result<Option<SingleLink>> {
     {
         return Ok(None);
     }
-    create_state_directory(&parent.join(STATE_DIRECTORY))?;
     let state_directory = parent
         .join(STATE_DIRECTORY)
         .join(format!("link-{}", Digest::of(path::split(output).1).short()));
-    std::fs::create_dir_all(&state_directory)?;
+    create(&state_directory)?;
     if line.len() > LONGEST_LINE {
         let arguments = state_directory.join("arguments.rsp");
         publish(&arguments, &response_file::join(&link.arguments))?;
@@ -59,4 +59,32 @@ pub fn prepare(command: &[OsString]) -> io::Result<Option<SingleLink>> {
         .map_err(|_| io::Error::other("a new graph is not empty"))?;
     graph.set_recipe(id, &Recipe { command: &line, ..Recipe::default() }, 0, Flags::NONE);
     Ok(Some(SingleLink { graph, output, state_directory }))
+}
+
+fn create(state_directory: &Path) -> io::Result<()> {
+    let (shared, mut tries) = (state_directory.with_file_name(""), 8);
+    loop {
+        match create_state_directory(&shared).and_then(|()| fs::create_dir_all(state_directory)) {
+            // Another link has just removed the shared directory.
+            Err(error) if error.kind() == io::ErrorKind::NotFound && tries > 0 => tries -= 1,
+            result => return result,
+        }
+    }
+}
+
+/// A link without bitcode leaves nothing beside its output. Errors only leave a directory there.
+pub fn remove_unless_staged(state_directory: &Path) {
+    if Links::has_files(state_directory) || fs::remove_dir_all(state_directory).is_err() {
+        return;
+    }
+    let shared = state_directory.with_file_name("");
+    let ignore = shared.join(".gitignore");
+    if fs::read_dir(&shared).is_ok_and(|entries| entries.count() == 1)
+        && let Ok(rules) = fs::read(&ignore)
+        && fs::remove_file(&ignore).is_ok()
+        && fs::remove_dir(&shared).is_err()
+    {
+        // Another link has just moved in.
+        let _ = fs::write(ignore, rules);
+    }
 }

@@ -9,11 +9,14 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     }
     let Some(bitcode) = Bitcode::parse(bytes) else { return };
     let _ = (bitcode.symbols(), bitcode.includes_files(), bitcode.offers());
-    let Some(checksums) = bitcode.checksums() else { return };
+    let _ = bitcode.offers_of(Some(&[]));
+    let Some((checksums, literals)) = bitcode.checksums().zip(bitcode.literals()) else { return };
+    // Names that overlap other things in a damaged file need only do no harm here.
+    bitcode.stable_copy(Digest::of(b"identity"), &[], &literals);
 
     // A copy is as sound as its original, and differs where it was meant to.
     let replaced: Vec<_> = checksums.iter().map(|checksum| (checksum.offset, [7; 16])).collect();
-    let copy = bitcode.stable_copy(Digest::of(b"identity"), &replaced);
+    let copy = bitcode.stable_copy(Digest::of(b"identity"), &replaced, &[]);
     let copy = Bitcode::parse(&copy).expect("the copy is damaged");
     assert_eq!(
         (&copy.triple, copy.has_thin_module()),

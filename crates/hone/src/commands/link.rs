@@ -59,6 +59,9 @@ pub fn link(jobs: Option<usize>, command: &[OsString]) -> Result<i32> {
         let _ =
             journal.compact(&graph, |file| hone_graph::path::from_bytes(graph.path(file)).exists());
     }
+    if !lock.is_nested() {
+        single_link::remove_unless_staged(&state_directory);
+    }
     match result {
         Ok(()) => Ok(0),
         Err(error @ (BuildError::Failed { .. } | BuildError::Interrupted)) => Ok(error.exit_code()),

@@ -50,14 +50,12 @@ impl Bitcode<'_> {
     /// Those of the ThinLTO module. `None` if it is damaged.
     pub fn checksums(&self) -> Option<Vec<Checksum>> {
         let mut search = Search::default();
-        let Some(mut module) = self.thin_block() else { return Some(Vec::new()) };
-        loop {
-            match module.next()? {
-                Entry::End => break,
-                Entry::Block(METADATA_BLOCK, block) => search.metadata(block)?,
+        for (id, block) in self.thin_module.iter().flat_map(|module| &module.inner) {
+            match *id {
+                METADATA_BLOCK => search.metadata(block.clone())?,
                 // If the unit's own file has no checksum, the format has no place for any.
-                Entry::Block(FUNCTION_BLOCK, _) if search.found.is_empty() => break,
-                Entry::Block(FUNCTION_BLOCK, block) => search.function(block)?,
+                FUNCTION_BLOCK if search.found.is_empty() => break,
+                FUNCTION_BLOCK => search.function(block.clone())?,
                 _ => {}
             }
         }
@@ -81,7 +79,7 @@ impl Search {
         loop {
             match function.next()? {
                 Entry::Record(DECLARE_BLOCKS_RECORD) | Entry::Block(CONSTANTS_BLOCK, _) => {}
-                Entry::Block(METADATA_BLOCK, block) => self.metadata(block)?,
+                Entry::Block(METADATA_BLOCK, block) => self.metadata(*block)?,
                 _ => break,
             }
         }

@@ -37,6 +37,9 @@ pub struct Offers {
     /// Those that metadata names, which any import may bring along.
     pub variables_in_metadata: Vec<u64>,
     mentions: Vec<u64>,
+    /// Each stands for the place in the source of a piece of inline assembly. Any edit moves them
+    /// all, and code depends only on which are equal, so no fingerprint covers them.
+    pub assembly_places: Vec<u64>,
 }
 
 #[derive(PartialEq, Debug, Serialize, Deserialize)]
@@ -46,6 +49,7 @@ pub struct Offer {
     pub place: u32,
     pub fingerprint: Fingerprint,
     mentions: Range<usize>,
+    assembly_places: Range<usize>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -70,13 +74,22 @@ impl Offers {
     pub fn variables_of(&self, offer: &Offer) -> &[u64] {
         &self.mentions[offer.mentions.clone()]
     }
+
+    pub fn assembly_places_of(&self, offer: &Offer) -> &[u64] {
+        &self.assembly_places[offer.assembly_places.clone()]
+    }
 }
 
 impl Bitcode<'_> {
     pub fn offers(&self) -> Result<Offers, Unread> {
-        let block = || self.thin_block().ok_or(Unread::Unknown);
+        self.offers_of(None)
+    }
+
+    /// With `wanted`, a sorted list of ids, other definitions may be left out.
+    pub fn offers_of(&self, wanted: Option<&[u64]>) -> Result<Offers, Unread> {
+        let block = || Ok(self.thin_module.as_ref().ok_or(Unread::Unknown)?.block.clone());
         if self.producer.is_some_and(Offers::knows_release)
-            && let Some(offers) = module::read(block()?, self.strings)
+            && let Some(offers) = module::read(block()?, self.strings, wanted)
         {
             return Ok(offers);
         }
@@ -89,7 +102,7 @@ fn skim(mut block: Block<'_>, depth: usize) -> Option<()> {
     loop {
         match block.next()? {
             Entry::End => return Some(()),
-            Entry::Block(_, inner) if depth > 0 => skim(inner, depth - 1)?,
+            Entry::Block(_, inner) if depth > 0 => skim(*inner, depth - 1)?,
             _ => {}
         }
     }

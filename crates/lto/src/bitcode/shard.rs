@@ -43,27 +43,40 @@ impl Shard {
         loop {
             match module.next()? {
                 Entry::Block(PATHS_BLOCK, mut block) => {
-                    while let Some(code) = block.record()? {
-                        let (&id, name) = block.operands.split_first()?;
-                        if code == PATH_RECORD {
-                            path.clear();
-                            path.extend(name.iter().map(|&byte| byte as u8));
-                            places.insert(id, shard.modules.len() as u32);
-                            shard.modules.push(number(&path)?);
-                            said.extend((id as u32).to_le_bytes());
-                        } else {
-                            block
-                                .operands
-                                .iter()
-                                .for_each(|&word| said.extend((word as u32).to_le_bytes()));
+                    // A path and a hash take more than so many bytes.
+                    let most = block.body.len() / 48;
+                    places.reserve(most);
+                    shard.modules.reserve(most);
+                    said.reserve(bytes.len());
+                    loop {
+                        match block.next_heeding(|code| code != PATH_RECORD)? {
+                            Entry::Record(PATH_RECORD) => {
+                                let (&id, start) = block.operands.split_first()?;
+                                path.clear();
+                                path.extend(start.iter().map(|&byte| byte as u8));
+                                block.skipped.map_or(Some(()), |rest| rest.read_text(&mut path))?;
+                                places.insert(id, shard.modules.len() as u32);
+                                shard.modules.push(number(&path)?);
+                                said.extend_from_slice(&(id as u32).to_le_bytes());
+                            }
+                            Entry::Record(_) => {
+                                for &word in &block.operands {
+                                    said.extend_from_slice(&(word as u32).to_le_bytes());
+                                }
+                            }
+                            Entry::End => break,
+                            Entry::Block(..) => return None,
                         }
                     }
                 }
                 Entry::Block(THIN_SUMMARY_BLOCK, block) => {
                     // The names of types are in the string table, which follows the module.
                     let whole = &bytes[block.body.start..];
-                    let records = shard.read_summaries(block, &places)?;
-                    said.extend(if shard.is_spent_by_import { &records } else { whole });
+                    let of_paths = said.len();
+                    shard.read_summaries(*block, &places, &mut said)?;
+                    if !shard.is_spent_by_import {
+                        said.splice(of_paths.., whole.iter().copied());
+                    }
                     shard.digest = Digest::of(&said);
                     return Some(shard);
                 }
@@ -73,15 +86,17 @@ impl Shard {
         }
     }
 
-    /// Returns the records with ids in place of the numbers that stand for them, and sorted: they
+    /// Adds the records to `said`, with ids in place of the numbers that stand for them, and sorted: they
     /// come in the order of a hash table, which other modules can change.
     fn read_summaries(
         &mut self,
         mut block: Block<'_>,
         places: &HashMap<u64, u32>,
-    ) -> Option<Vec<u8>> {
+        said: &mut Vec<u8>,
+    ) -> Option<()> {
         let mut ids = HashMap::with_capacity(2 * places.len());
-        let (mut text, mut records) = (Draft::default(), Vec::new());
+        let (mut text, mut records) = (Draft::default(), Vec::with_capacity(2 * places.len()));
+        self.summaries.reserve(2 * places.len());
         self.is_spent_by_import = true;
         while let Some(code) = block.record()? {
             let operands = &block.operands[..];
@@ -111,7 +126,8 @@ impl Shard {
             records.push((subject.copied(), start..text.text().len()));
         }
         records.sort_by_key(|(subject, _)| *subject);
-        Some(records.into_iter().map(|(_, at)| &text.text()[at]).collect::<Vec<_>>().concat())
+        records.into_iter().for_each(|(_, at)| said.extend_from_slice(&text.text()[at]));
+        Some(())
     }
 }
 

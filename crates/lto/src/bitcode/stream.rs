@@ -2,6 +2,7 @@
 //! The crates that read it do not tell where a record lies, which changing one needs.
 
 use super::MAGIC;
+use foldhash::HashMap;
 use std::ops::Range;
 use std::rc::Rc;
 
@@ -14,6 +15,11 @@ const UNABBREVIATED: u64 = 3;
 const INFO_BLOCK: u64 = 0;
 const SET_BLOCK_RECORD: u64 = 1;
 
+/// How many bits one load gives, wherever in a byte it starts.
+const AHEAD: usize = 56;
+/// The top bit of each chunk of six among them.
+const CONTINUED: u64 = 0o40_40_40_40_40_40_40_40_40;
+
 #[derive(Clone, Copy)]
 enum Operand {
     Literal(u64),
@@ -24,26 +30,69 @@ enum Operand {
     Blob,
 }
 
-type Abbreviation = Rc<[Operand]>;
+/// In one array, because a file of a few thousand bytes defines dozens.
+#[derive(Clone, Default)]
+struct Abbreviations {
+    operands: Vec<Operand>,
+    ends: Vec<usize>,
+}
+
+impl Abbreviations {
+    fn get(&self, number: usize) -> Option<&[Operand]> {
+        let end = *self.ends.get(number)?;
+        Some(&self.operands[number.checked_sub(1).map_or(0, |last| self.ends[last])..end])
+    }
+
+    fn define(&mut self, bits: &mut Bits<'_>) -> Option<()> {
+        if self.ends.is_empty() {
+            self.ends.reserve(16);
+            self.operands.reserve(60);
+        }
+        for _ in 0..bits.variable(5)? {
+            self.operands.push(match bits.fixed(1)? {
+                1 => Operand::Literal(bits.variable(8)?),
+                _ => match bits.fixed(3)? {
+                    1 => Operand::Fixed(bits.width(5)?),
+                    2 => Operand::Variable(bits.width(5)?),
+                    3 => Operand::Array,
+                    4 => Operand::Char6,
+                    5 => Operand::Blob,
+                    _ => return None,
+                },
+            });
+        }
+        self.ends.push(self.operands.len());
+        Some(())
+    }
+}
+
+/// The abbreviations that blocks start with, by their ids.
+type Info = HashMap<u64, Rc<Abbreviations>>;
 
 pub enum Entry<'a> {
     End,
-    Block(u64, Block<'a>),
+    Block(u64, Box<Block<'a>>),
     /// Its code. The block holds its operands until the next entry.
     Record(u64),
 }
 
+#[derive(Clone)]
 pub struct Block<'a> {
     bits: Bits<'a>,
     /// In bytes, after the word that holds its length.
     pub body: Range<usize>,
     pub code_width: u32,
-    abbreviations: Vec<Abbreviation>,
-    /// Those that blocks within this one start with, by the block's id.
-    inherited: Rc<[(u64, Abbreviation)]>,
+    info: Option<Rc<Info>>,
+    /// These are numbered first.
+    inherited: Option<Rc<Abbreviations>>,
+    abbreviations: Abbreviations,
     pub operands: Vec<u64>,
     /// Where the last blob lies in the file.
     pub blob: Range<usize>,
+    /// The bit at which the last record's operands start, unless it was abbreviated.
+    operands_start: Option<usize>,
+    /// The operands that end the last record, if they were not heeded.
+    pub skipped: Option<Skipped<'a>>,
     /// Literals take no space, so only this bounds the work that a small block can ask for.
     operands_left: usize,
 }
@@ -55,7 +104,7 @@ impl<'a> Block<'a> {
         // Tools may pad the file with less than a block.
         while file.bits.bit / 8 + 8 < bytes.len() {
             let Entry::Block(id, block) = file.next()? else { return None };
-            blocks.push((id, block));
+            blocks.push((id, *block));
         }
         Some(blocks)
     }
@@ -66,10 +115,13 @@ impl<'a> Block<'a> {
             operands_left: 64 * body.len(),
             body,
             code_width: 2,
-            abbreviations: Vec::new(),
-            inherited: Rc::default(),
+            info: None,
+            inherited: None,
+            abbreviations: Abbreviations::default(),
             operands: Vec::new(),
             blob: 0..0,
+            operands_start: None,
+            skipped: None,
         })
     }
 
@@ -81,20 +133,28 @@ impl<'a> Block<'a> {
         self.bits.bytes
     }
 
+    /// The bit at which an operand of the last record starts, unless the record was abbreviated.
+    pub fn position_of(&self, operand: usize) -> Option<usize> {
+        let mut bits = Bits { bit: self.operands_start?, ..self.bits };
+        bits.skip_variable6(operand).map(|()| bits.bit)
+    }
+
     pub fn next(&mut self) -> Option<Entry<'a>> {
+        self.next_heeding(|_| true)
+    }
+
+    /// If a record's code is not heeded, its last operands may be left in `skipped`.
+    pub fn next_heeding(&mut self, heeds: impl Fn(u64) -> bool) -> Option<Entry<'a>> {
         loop {
             match self.bits.fixed(self.code_width)? {
                 END_BLOCK => return Some(Entry::End),
                 ENTER_BLOCK => match self.enter()? {
-                    (INFO_BLOCK, block) => self.inherited = block.read_info()?.into(),
-                    (id, block) => return Some(Entry::Block(id, block)),
+                    (INFO_BLOCK, block) => self.info = Some(block.read_info()?.into()),
+                    (id, block) => return Some(Entry::Block(id, Box::new(block))),
                 },
-                DEFINE_ABBREVIATION => {
-                    let abbreviation = self.abbreviation()?;
-                    self.abbreviations.push(abbreviation);
-                }
-                UNABBREVIATED => return self.unabbreviated().map(Entry::Record),
-                number => return self.abbreviated(number as usize - 4).map(Entry::Record),
+                DEFINE_ABBREVIATION => self.abbreviations.define(&mut self.bits)?,
+                UNABBREVIATED => return self.unabbreviated(heeds).map(Entry::Record),
+                number => return self.abbreviated(number as usize - 4, heeds).map(Entry::Record),
             }
         }
     }
@@ -120,30 +180,30 @@ impl<'a> Block<'a> {
     }
 
     fn enter(&mut self) -> Option<(u64, Self)> {
-        let (id, code_width) = (self.bits.variable(8)?, self.width(4)?);
+        let (id, code_width) = (self.bits.variable(8)?, self.bits.width(4)?);
         self.bits.bit = self.bits.bit.next_multiple_of(32);
         let len = 4 * self.bits.fixed(32)? as usize;
         let body = self.bits.bit / 8..self.bits.bit / 8 + len;
         self.bits.bit = 8 * body.end;
-        self.operands_left = self.operands_left.checked_sub(self.inherited.len())?;
-        let own = self.inherited.iter().filter(|(block, _)| *block == id);
         let block = Self {
             code_width,
-            abbreviations: own.map(|(_, abbreviation)| abbreviation.clone()).collect(),
-            inherited: self.inherited.clone(),
+            info: self.info.clone(),
+            inherited: self.info.as_ref().and_then(|info| info.get(&id).cloned()),
             ..Self::over(self.bits.bytes, body)?
         };
         Some((id, block))
     }
 
-    fn read_info(mut self) -> Option<Vec<(u64, Abbreviation)>> {
-        let (mut defined, mut block) = (Vec::new(), None);
+    fn read_info(mut self) -> Option<Info> {
+        let (mut info, mut block) = (Info::default(), None);
         loop {
             match self.bits.fixed(self.code_width)? {
-                END_BLOCK => return Some(defined),
-                DEFINE_ABBREVIATION => defined.push((block?, self.abbreviation()?)),
+                END_BLOCK => return Some(info),
+                DEFINE_ABBREVIATION => {
+                    Rc::make_mut(info.entry(block?).or_default()).define(&mut self.bits)?
+                }
                 UNABBREVIATED => {
-                    if self.unabbreviated()? == SET_BLOCK_RECORD {
+                    if self.unabbreviated(|_| true)? == SET_BLOCK_RECORD {
                         block = self.operands.first().copied();
                     }
                 }
@@ -152,77 +212,94 @@ impl<'a> Block<'a> {
         }
     }
 
-    fn abbreviation(&mut self) -> Option<Abbreviation> {
-        let operand = |block: &mut Self| {
-            if block.bits.fixed(1)? == 1 {
-                return block.bits.variable(8).map(Operand::Literal);
-            }
-            match block.bits.fixed(3)? {
-                1 => block.width(5).map(Operand::Fixed),
-                2 => block.width(5).map(Operand::Variable),
-                3 => Some(Operand::Array),
-                4 => Some(Operand::Char6),
-                5 => Some(Operand::Blob),
-                _ => None,
-            }
-        };
-        (0..self.bits.variable(5)?).map(|_| operand(self)).collect()
-    }
-
-    fn unabbreviated(&mut self) -> Option<u64> {
-        let code = self.bits.variable(6)?;
+    fn unabbreviated(&mut self, heeds: impl Fn(u64) -> bool) -> Option<u64> {
+        let (code, len) = (self.bits.variable(6)?, self.bits.variable(6)? as usize);
+        self.operands_left = self.operands_left.checked_sub(len)?;
         self.operands.clear();
-        self.array(Operand::Variable(6)).map(|()| code)
-    }
-
-    fn abbreviated(&mut self, number: usize) -> Option<u64> {
-        let abbreviation = self.abbreviations.get(number)?.clone();
-        self.operands_left = self.operands_left.checked_sub(abbreviation.len())?;
-        self.operands.clear();
-        let mut operands = abbreviation.iter().copied();
-        let code = self.bits.scalar(operands.next()?)?;
-        while let Some(operand) = operands.next() {
-            match operand {
-                Operand::Array => self.array(operands.next()?)?,
-                Operand::Blob => {
-                    let len = usize::try_from(self.bits.variable(6)?).ok()?;
-                    let start = self.bits.bit.next_multiple_of(32) / 8;
-                    self.bits.bytes.get(start..)?.get(..len)?;
-                    self.blob = start..start + len;
-                    self.bits.bit = (8 * self.blob.end).next_multiple_of(32);
-                }
-                scalar => {
-                    let value = self.bits.scalar(scalar)?;
-                    self.operands.push(value);
-                }
-            }
+        self.operands_start = Some(self.bits.bit);
+        let (mut bits, element) = (self.bits, Operand::Variable(6));
+        self.skipped = (!heeds(code)).then_some(Skipped { bits, element, len });
+        match self.skipped {
+            None => bits.array(element, len, &mut self.operands)?,
+            Some(_) => bits.skip_variable6(len)?,
         }
+        self.bits = bits;
         Some(code)
     }
 
-    fn array(&mut self, element: Operand) -> Option<()> {
-        let len = usize::try_from(self.bits.variable(6)?).ok()?;
-        self.operands_left = self.operands_left.checked_sub(len)?;
-        // Most of a file is in arrays, so each common kind has a loop of its own.
-        match element {
-            Operand::Variable(6) => self.repeat(len, |bits| bits.variable(6)),
-            Operand::Fixed(width) => self.repeat(len, |bits| bits.fixed(width)),
-            _ => self.repeat(len, |bits| bits.scalar(element)),
-        }
-    }
-
-    #[inline(always)]
-    fn repeat(&mut self, len: usize, read: impl Fn(&mut Bits<'a>) -> Option<u64>) -> Option<()> {
-        let mut bits = self.bits;
-        for _ in 0..len {
-            self.operands.push(read(&mut bits)?);
+    fn abbreviated(&mut self, number: usize, heeds: impl Fn(u64) -> bool) -> Option<u64> {
+        let abbreviation = match &self.inherited {
+            Some(first) => {
+                (first.get(number)).or_else(|| self.abbreviations.get(number - first.ends.len()))
+            }
+            None => self.abbreviations.get(number),
+        };
+        let (abbreviation, mut bits) = (abbreviation?, self.bits);
+        self.operands_left = self.operands_left.checked_sub(abbreviation.len())?;
+        self.operands.clear();
+        (self.operands_start, self.skipped) = (None, None);
+        let mut operands = abbreviation.iter().copied();
+        let code = bits.scalar(operands.next()?)?;
+        while let Some(operand) = operands.next() {
+            match operand {
+                Operand::Array => {
+                    let len = bits.variable(6)? as usize;
+                    self.operands_left = self.operands_left.checked_sub(len)?;
+                    match operands.next()? {
+                        element @ Operand::Fixed(width) if operands.len() == 0 && !heeds(code) => {
+                            self.skipped = Some(Skipped { bits, element, len });
+                            bits.advance(len * width as usize)?;
+                        }
+                        element => bits.array(element, len, &mut self.operands)?,
+                    }
+                }
+                Operand::Blob => {
+                    let len = bits.variable(6)? as usize;
+                    let start = bits.bit.next_multiple_of(32) / 8;
+                    bits.bytes.get(start..)?.get(..len)?;
+                    self.blob = start..start + len;
+                    bits.bit = (8 * self.blob.end).next_multiple_of(32);
+                }
+                scalar => self.operands.push(bits.scalar(scalar)?),
+            }
         }
         self.bits = bits;
-        Some(())
+        Some(code)
+    }
+}
+
+/// Operands that can be read later.
+#[derive(Clone, Copy)]
+pub struct Skipped<'a> {
+    bits: Bits<'a>,
+    element: Operand,
+    len: usize,
+}
+
+impl Skipped<'_> {
+    pub fn read(mut self, most: usize, to: &mut Vec<u64>) -> Option<()> {
+        self.bits.array(self.element, self.len.min(most), to)
     }
 
-    fn width(&mut self, chunk: u32) -> Option<u32> {
-        self.bits.variable(chunk).filter(|&width| width <= 32).map(|width| width as u32)
+    /// For operands that are bytes.
+    pub fn read_text(mut self, to: &mut Vec<u8>) -> Option<()> {
+        let end = to.len() + self.len;
+        while to.len() < end {
+            match self.element {
+                // Moves eight characters apart at once: in halves, in quarters, and singly.
+                Operand::Fixed(7) => {
+                    let mut word = self.bits.ahead();
+                    word = word & 0xfff_ffff | (word & 0xff_ffff_f000_0000) << 4;
+                    word = word & 0x3fff_0000_3fff | (word & 0xfff_c000_0fff_c000) << 2;
+                    word = word & 0x7f_007f_007f_007f | (word & 0x3f80_3f80_3f80_3f80) << 1;
+                    to.extend_from_slice(&word.to_le_bytes());
+                    self.bits.bit += AHEAD;
+                }
+                element => to.push(self.bits.scalar(element)? as u8),
+            }
+        }
+        to.truncate(end);
+        Some(())
     }
 }
 
@@ -254,6 +331,10 @@ impl<'a> Bits<'a> {
         }
     }
 
+    fn width(&mut self, chunk: u32) -> Option<u32> {
+        self.variable(chunk).filter(|&width| width <= 32).map(|width| width as u32)
+    }
+
     #[inline(always)]
     fn scalar(&mut self, operand: Operand) -> Option<u64> {
         const CHAR6: &[u8] = b"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._";
@@ -268,15 +349,80 @@ impl<'a> Bits<'a> {
 
     #[inline(always)]
     fn fixed(&mut self, width: u32) -> Option<u64> {
-        let (rest, end) = (self.bytes.get(self.bit / 8..)?, self.bit + width as usize);
+        let value = self.ahead() & ((1 << width) - 1);
+        self.advance(width as usize).map(|()| value)
+    }
+
+    /// Most of a file is in arrays, so the commonest kind is read a word at a time.
+    #[inline(always)]
+    fn array(&mut self, element: Operand, len: usize, to: &mut Vec<u64>) -> Option<()> {
+        if len < 8 {
+            return (0..len).try_for_each(|_| self.scalar(element).map(|value| to.push(value)));
+        }
+        let start = to.len();
+        to.resize(start + len, 0);
+        let to = &mut to[start..];
+        match element {
+            Operand::Variable(6) => self.variable6s(to),
+            _ => to.iter_mut().try_for_each(|slot| self.scalar(element).map(|it| *slot = it)),
+        }
+    }
+
+    #[inline(always)]
+    fn variable6s(&mut self, mut to: &mut [u64]) -> Option<()> {
+        while !to.is_empty() {
+            let word = self.ahead();
+            let short = ((word & CONTINUED).trailing_zeros() as usize / 6).min(AHEAD / 6);
+            let slots = to.split_off_mut(..short.min(to.len()))?;
+            for (place, slot) in slots.iter_mut().enumerate() {
+                *slot = word >> (6 * place) & 31;
+            }
+            self.advance(6 * slots.len())?;
+            if let Some(slot) = to.split_off_first_mut() {
+                *slot = self.variable(6)?;
+            }
+        }
+        Some(())
+    }
+
+    #[inline(always)]
+    fn skip_variable6(&mut self, mut count: usize) -> Option<()> {
+        while count > 0 {
+            let mut ends = !self.ahead() & CONTINUED;
+            if let Some(left @ 1..) = count.checked_sub(ends.count_ones() as usize) {
+                count = left;
+                self.advance(AHEAD / 6 * 6)?;
+                continue;
+            }
+            (1..count).for_each(|_| ends &= ends - 1);
+            return self.advance(ends.trailing_zeros() as usize + 1);
+        }
+        Some(())
+    }
+
+    /// The next `AHEAD` bits at least, with zeros for any beyond the end.
+    #[inline(always)]
+    fn ahead(&self) -> u64 {
+        let rest = self.bytes.get(self.bit / 8..).unwrap_or_default();
         let word = match rest.first_chunk() {
             Some(&word) => u64::from_le_bytes(word),
-            None if end > 8 * self.bytes.len() => return None,
             None => rest.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte)),
         };
-        let value = word >> (self.bit % 8) & ((1 << width) - 1);
-        self.bit = end;
-        Some(value)
+        word >> (self.bit % 8)
+    }
+
+    #[inline(always)]
+    fn advance(&mut self, bits: usize) -> Option<()> {
+        self.bit += bits;
+        (self.bit <= 8 * self.bytes.len()).then_some(())
+    }
+}
+
+/// Replaces an operand of an unabbreviated record. Both must be below 32.
+pub fn overwrite_small(bytes: &mut [u8], bit: usize, value: u8) {
+    for index in 0..6 {
+        let (byte, place) = (&mut bytes[(bit + index) / 8], (bit + index) % 8);
+        *byte = *byte & !(1 << place) | (value >> index & 1) << place;
     }
 }
 
@@ -333,4 +479,35 @@ pub fn unabbreviated_forms(text: &str) -> impl Iterator<Item = Vec<u8>> {
         text.bytes().for_each(|byte| writer.variable6(byte.into()));
         writer.bytes[usize::from(offset > 0)..writer.bit / 8].to_vec()
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::prelude::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(1), ..Default::default() })]
+        #[test]
+        fn an_array_is_read_and_skipped_as_its_elements_are_one_by_one(
+            bytes in prop::collection::vec(prop_oneof![Just(0), any::<u8>()], 0..48),
+            bit in 0..8usize,
+            len in 1..40usize,
+        ) {
+            for element in [Operand::Variable(6), Operand::Fixed(7), Operand::Fixed(8)] {
+                let [mut single, mut whole, mut skipped] = [Bits { bytes: &bytes, bit }; 3];
+                let expected: Option<Vec<_>> = (0..len).map(|_| single.scalar(element)).collect();
+                let mut found = Vec::new();
+                let found = whole.array(element, len, &mut found).map(|()| (found, whole.bit));
+                prop_assert_eq!(&found, &expected.map(|values| (values, single.bit)));
+                let Some((values, end)) = found else { continue };
+                let mut text = Vec::new();
+                Skipped { bits: skipped, element, len }.read_text(&mut text);
+                prop_assert!(text.iter().copied().eq(values.iter().map(|&value| value as u8)));
+                if let Operand::Variable(_) = element {
+                    prop_assert_eq!(skipped.skip_variable6(len).map(|()| skipped.bit), Some(end));
+                }
+            }
+        }
+    }
 }

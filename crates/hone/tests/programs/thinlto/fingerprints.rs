@@ -1,7 +1,7 @@
 //! Code is reused when the definitions that a module imports are as they were. That must hold
 //! whatever an edit renumbers, and fail whatever it changes.
 
-use super::{LINK, THIN, compiled, generated, generates_as_lld_does};
+use super::{LINK, THIN, compiled, generated, generates_as_lld_does, links_as_in_process};
 use crate::sandbox::{LLVMS, Sandbox};
 use proptest::prelude::*;
 use proptest::test_runner::{RngSeed, TestRunner};
@@ -61,6 +61,56 @@ fn modules_that_saw_different_versions_of_a_header_keep_their_own_checksums() {
         sandbox.ok(&format!("clang -O2 -g {THIN} -fvisibility=protected -c {name}.c"));
         if sandbox.exists("b.o") {
             generates_as_lld_does(&sandbox, "-shared a.o b.o", "a b");
+        }
+    }
+}
+
+#[test]
+fn a_new_string_renames_none_that_others_import() {
+    let library = r#"__attribute__((noinline)) void large(int x) { /*large*/ printf("%d ", x); }
+        const char *small(int x) { printf("line\n"); return x ? "small" : "with\0zero"; }"#;
+    let main = "const char *small(int); void large(int);
+        int main(int n, char **v) { large(n); printf(\"%s %s\", small(n), small(n - 1)); }";
+    for (llvm, flags) in LLVMS.iter().zip(["-g -fuse-ld=lld", "-fuse-ld=bfd"]) {
+        let compile = format!("{THIN} -w {flags}");
+        let sandbox =
+            compiled(llvm, &[("library.c", &compile, library), ("main.c", &compile, main)]);
+        let link = format!("clang -O2 -flto=thin {flags} library.o main.o");
+        links_as_in_process(&sandbox, &link, "./out");
+        sandbox.ok("llvm-nm out | grep -F ' .str.2.llvm.'");
+        sandbox.edit("library.c", "/*large*/", r#"printf("new\n"); printf("%x", x);"#);
+        sandbox.ok(&format!("clang -O2 {compile} -c library.c"));
+        assert_eq!(generated(&links_as_in_process(&sandbox, &link, "./out").0), "library.o");
+    }
+}
+
+#[test]
+fn strings_get_their_names_back_as_llvm_would_have_written_them() {
+    let calls: String =
+        (0..120).map(|n| format!("printf(\"{n} %d\\0\", n); puts(\"{n}\");")).collect();
+    let source = format!("int main(int n, char **v) {{ {calls} printf(\"line\\n\"); }}");
+    for llvm in LLVMS.iter() {
+        let sandbox = compiled(llvm, &[("main.c", &format!("{THIN} -w -g"), &source)]);
+        generates_as_lld_does(&sandbox, "main.o", "main");
+        sandbox.ok("! cmp -s .hone/*/*/native/main* out.lto.main.o");
+    }
+}
+
+#[test]
+fn assembly_that_has_only_moved_in_its_source_reaches_no_importer() {
+    let library = "__attribute__((noinline)) int large(int x) { return x /*large*/; }
+        int small(int x) { __asm__(\"nop\" : \"+r\"(x)); return x; }";
+    let main = "int small(int), large(int); int main(int n, char **v) { return small(large(n)); }";
+    for llvm in LLVMS.iter() {
+        let sandbox = compiled(llvm, &[("library.c", THIN, library), ("main.c", THIN, main)]);
+        let link = || generates_as_lld_does(&sandbox, "library.o main.o", "library main");
+        link();
+        for (old, new, expected) in
+            [("/*large*/", "* 3", "library.o"), ("nop", "nop;nop", "library.o main.o")]
+        {
+            sandbox.edit("library.c", old, new);
+            sandbox.ok(&format!("clang -O2 {THIN} -c library.c"));
+            assert_eq!(generated(&link()), expected);
         }
     }
 }

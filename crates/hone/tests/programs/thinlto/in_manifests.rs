@@ -146,3 +146,18 @@ fn hone_link_serves_as_makes_compiler() {
     );
     assert_eq!(count(&events, "lto-link", "ran"), 2);
 }
+
+#[test]
+fn hone_link_leaves_nothing_beside_an_output_without_bitcode() {
+    let sandbox = super::sandbox();
+    sandbox.write("a.c", "int main(void) { return 0; }");
+    sandbox.ok(&format!(
+        "clang -c a.c; for n in 1 2 3 4; do hone link -- clang a.o -o $n & done; wait; \
+         hone link -- clang {LINK} a.o -o 5; ./1; ./2; ./3; ./4; ./5"
+    ));
+    assert!(!sandbox.exists(".hone"));
+    sandbox.ok(&format!(
+        "clang -flto=thin -c a.c -o thin.o; hone link -- clang {LINK} thin.o; \
+         hone link -- clang a.o -o 1; ls .hone/.gitignore .hone/*/*/plan.txt"
+    ));
+}

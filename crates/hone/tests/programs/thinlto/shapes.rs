@@ -89,6 +89,14 @@ fn a_warning_about_an_option_is_given_once() {
     let sandbox = compiled(&LLVMS[0], &[("main.c", THIN, "int main(void) { return 0; }")]);
     let output = sandbox.run(&format!("hone link -- clang {LINK} main.o -Wl,-z,nonsense"));
     assert_eq!((output.stderr.lines().count(), output.stderr.matches("nonsense").count()), (1, 1));
+
+    // Only the native link finds the second fault, and its failure is still one.
+    sandbox.write("it's", "main\nmain\nabsent\n");
+    let link = format!("clang {LINK} main.o \"-Wl,--symbol-ordering-file=it's\"");
+    let expected = sandbox.ok(&format!("{link} 2>&1 | sort"));
+    assert_eq!(expected.lines().count(), 2);
+    assert_eq!(sandbox.ok(&format!("hone link -- {link} 2>&1 | sort")), expected);
+    sandbox.fails(&format!("hone link -- {link} -nostdlib -Wl,--defsym=x=missing"), &["missing"]);
 }
 
 #[test]

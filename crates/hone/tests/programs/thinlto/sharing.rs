@@ -52,6 +52,53 @@ fn a_link_that_fails_holds_up_none_that_shares_work_with_it() {
 }
 
 #[test]
+fn links_that_import_different_things_from_one_module_each_go_by_their_own() {
+    let user = |name: &str| format!("int {name}(void); int main(void) {{ return {name}() - 1; }}");
+    let sandbox = programs(&[("a.c", &user("one")), ("b.c", &user("two"))]);
+    let build = |two: u32| {
+        let text = format!("int one(void) {{ return 1; }} int two(void) {{ return {two}; }}");
+        sandbox.write("library.c", &text);
+        sandbox.events(&format!(
+            "clang -O2 {THIN} -c library.c; llvm-ar rc lib.a library.o; hone-ninja"
+        ))
+    };
+    build(2);
+    assert_eq!(generated(&build(1)), "b.o library.o");
+    sandbox
+        .ok("./a; ./b; test $(cat .hone/stages/*/plan.txt | grep -c 'the definitions that') = 4");
+}
+
+#[test]
+fn a_module_that_changes_during_a_build_leaves_an_earlier_links_copy_alone() {
+    let sandbox = super::sandbox();
+    sandbox.write("stamp.c", "int main(void) { return VALUE; }").write(
+        "build.ninja",
+        &format!(
+            "rule link\n  command = clang -flto=thin -DVALUE=$value -c stamp.c && clang {LINK} stamp.o -o $out\n\
+             build a: link\n  value = 0\nbuild b: link || a\n  value = 1\n"
+        ),
+    );
+    sandbox.ok("hone-ninja; ! ./b || exit 1; sh .hone/stages/a-*/replay.sh; ./a");
+}
+
+#[test]
+fn the_files_of_a_module_go_when_no_link_has_it_any_more() {
+    let sandbox = programs(&[("a.c", MAIN), ("b.c", MAIN)]);
+    sandbox.write("extra.c", "int extra(void) { return 1; }");
+    sandbox
+        .ok(&format!("clang -g {THIN} -c extra.c; sed -i 's/ lib.a/ extra.o lib.a/' build.ninja"));
+    let places = || {
+        sandbox.ok("hone-ninja >/dev/null; cd .hone/stages; find . -name 'extra*' | cut -c3 | sort -u | xargs")
+    };
+    assert_eq!(places(), "a b m\n");
+    sandbox.edit("build.ninja", "a.o extra.o", "a.o");
+    assert_eq!(places(), "b m\n");
+    sandbox.edit("build.ninja", "b.o extra.o", "b.o");
+    assert_eq!(places(), "\n");
+    assert!(sandbox.events("hone-ninja; sh .hone/stages/a-*/replay.sh").is_empty());
+}
+
+#[test]
 fn the_plan_tells_of_each_module_and_the_commands_can_be_replayed() {
     let sandbox = mixture(&LLVMS[0]);
     sandbox

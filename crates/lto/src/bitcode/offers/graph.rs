@@ -17,12 +17,8 @@ pub struct Draft {
 }
 
 impl Draft {
-    /// With room for a declaration.
-    pub fn roomy() -> Self {
-        Self { text: Vec::with_capacity(128), edges: Vec::with_capacity(4), is_distinct: false }
-    }
-
     /// A small word is one byte. Any other is a mark, and then all eight.
+    #[inline]
     pub fn word(&mut self, word: u64) {
         if word < 0xfe {
             return self.text.push(word as u8);
@@ -66,6 +62,12 @@ pub struct Graph {
 }
 
 impl Graph {
+    /// For a module of so many bytes.
+    pub fn with_room_for(size: usize) -> Self {
+        let (nodes, edges) = (Vec::with_capacity(size / 32), Vec::with_capacity(size / 8));
+        Self { nodes, text: Vec::with_capacity(2 * size), edges }
+    }
+
     pub fn next_id(&self) -> NodeId {
         self.nodes.len() as NodeId
     }
@@ -75,6 +77,12 @@ impl Graph {
         self.nodes.push(Node::default());
         self.set(self.next_id() - 1, draft);
         self.next_id() - 1
+    }
+
+    /// A node's content, to add to and set again.
+    pub fn draft(&self, id: NodeId) -> Draft {
+        let is_distinct = self.nodes[id as usize].is_distinct;
+        Draft { text: self.text(id).to_vec(), edges: self.edges(id).to_vec(), is_distinct }
     }
 
     pub fn set(&mut self, id: NodeId, draft: &mut Draft) {
@@ -90,6 +98,15 @@ impl Graph {
 
     pub fn edges(&self, id: NodeId) -> &[NodeId] {
         &self.edges[self.nodes[id as usize].edges.clone()]
+    }
+
+    /// For each node, whether an edge leads there. `None` if one leads nowhere.
+    pub fn targets(&self) -> Option<Vec<bool>> {
+        let mut is_target = vec![false; self.nodes.len()];
+        for &to in &self.edges {
+            *is_target.get_mut(to as usize)? = true;
+        }
+        Some(is_target)
     }
 
     fn text(&self, id: NodeId) -> &[u8] {

@@ -89,11 +89,11 @@ impl Reader<'_> {
                     results += u32::from(body.instruction(code)?);
                 }
                 Entry::Block(CONSTANTS_BLOCK, block) if results == 0 => {
-                    self.read_constants(block)?
+                    self.read_constants(*block)?
                 }
-                Entry::Block(METADATA_BLOCK, block) => self.read_metadata(block)?,
+                Entry::Block(METADATA_BLOCK, block) => self.read_metadata(*block)?,
                 Entry::Block(id @ (ATTACHMENTS_BLOCK | NAMES_BLOCK), block) => {
-                    self.read_annotations(id, block, &mut draft)?
+                    self.read_annotations(id, *block, &mut draft)?
                 }
                 Entry::Block(..) => return None,
             }
@@ -105,7 +105,7 @@ impl Reader<'_> {
         Some(self.graph.add(&mut draft))
     }
 
-    fn read_annotations(&self, id: u64, mut block: Block<'_>, draft: &mut Draft) -> Option<()> {
+    fn read_annotations(&mut self, id: u64, mut block: Block<'_>, draft: &mut Draft) -> Option<()> {
         while let Some(code) = block.record()? {
             draft.words(&[id, code, 0]);
             match (id, code, &block.operands[..]) {

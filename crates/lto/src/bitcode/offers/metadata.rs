@@ -67,12 +67,26 @@ impl Reader<'_> {
     }
 
     /// Pairs of a kind and a node.
-    pub fn attachments(&self, draft: &mut Draft, operands: &[u64]) -> Option<()> {
+    pub fn attachments(&mut self, draft: &mut Draft, operands: &[u64]) -> Option<()> {
         let (pairs, []) = operands.as_chunks() else { return None };
         draft.word(pairs.len() as u64);
         for &[kind, node] in pairs {
             draft.word(kind);
-            draft.edge(self.metadata_node(node)?);
+            let node = self.metadata_node(node)?;
+            match self.function.is_some() && Some(kind) == self.assembly_place_kind {
+                true => self.assembly_places.push(node),
+                false => draft.edge(node),
+            }
+        }
+        Some(())
+    }
+
+    pub fn read_kinds(&mut self, mut block: Block<'_>) -> Option<()> {
+        while block.record()?.is_some() {
+            let (&kind, name) = block.operands.split_first()?;
+            if *name == b"srcloc".map(u64::from) {
+                self.assembly_place_kind = Some(kind);
+            }
         }
         Some(())
     }
@@ -152,9 +166,10 @@ impl Reader<'_> {
             }
             GLOBAL_ATTACHMENT => {
                 let (&global, pairs) = operands.split_first()?;
-                let mut draft = std::mem::take(self.declaration(global)?);
+                let node = self.declaration(global)?;
+                let mut draft = self.graph.draft(node);
                 self.attachments(&mut draft, pairs)?;
-                *self.declaration(global)? = draft;
+                self.graph.set(node, &mut draft);
             }
             // The index.
             38 | 39 => {}

@@ -2,22 +2,22 @@
 
 use super::graph::{Draft, Fingerprints, Graph, NodeId, fingerprint};
 use super::{Offer, Offers};
-use crate::bitcode::stream::{Block, Entry};
-use crate::bitcode::{CONSTANTS_BLOCK, FUNCTION_BLOCK, METADATA_BLOCK, THIN_SUMMARY_BLOCK};
+use crate::bitcode::stream::{Block, Entry, Skipped};
+use crate::bitcode::{
+    ALIAS_RECORD as ALIAS, CONSTANTS_BLOCK, FUNCTION_BLOCK, FUNCTION_RECORD as FUNCTION,
+    IFUNC_RECORD as IFUNC, METADATA_BLOCK, THIN_SUMMARY_BLOCK, VARIABLE_RECORD as VARIABLE,
+};
 use foldhash::{HashMap, HashSet};
 use md5::{Digest, Md5};
+use std::ops::Range;
 
 const ATTRIBUTE_LISTS_BLOCK: u64 = 9;
 const ATTRIBUTE_GROUPS_BLOCK: u64 = 10;
 pub const NAMES_BLOCK: u64 = 14;
 const TYPES_BLOCK: u64 = 17;
+const KINDS_BLOCK: u64 = 22;
 /// Operand bundle tags, metadata kinds and synchronisation scopes, which records name by number.
-const TABLE_BLOCKS: [u64; 3] = [21, 22, 26];
-
-const VARIABLE: u64 = 7;
-const FUNCTION: u64 = 8;
-const ALIAS: u64 = 14;
-const IFUNC: u64 = 18;
+const TABLE_BLOCKS: [u64; 3] = [21, KINDS_BLOCK, 26];
 
 pub struct Type {
     node: NodeId,
@@ -34,15 +34,22 @@ pub enum Shape {
     Other,
 }
 
-/// A variable, function, alias or ifunc. Its number is its place among them.
-struct Global {
+/// A variable, function, alias or ifunc. Its number is its place among them. Its value's node is
+/// all that a module that only refers to it learns of it.
+#[derive(Default)]
+struct Global<'a> {
     code: u64,
     /// Zero for a function that is only declared, which nothing looks up.
     id: u64,
-    /// All that a module that only refers to it learns of it. Its node is the global's value.
-    declaration: Draft,
-    operands: Vec<u64>,
+    own_type: u64,
+    /// One more than a variable's value; an alias's target; zero for a function that has a body.
+    content: u64,
+    /// A function's prologue data, prefix data and personality: zero, or one more than a value.
+    extras: [u64; 3],
     body: Option<NodeId>,
+    assembly_places: Range<usize>,
+    /// Most functions are only declared, and their nodes stay empty until something leads there.
+    unread: Option<Skipped<'a>>,
 }
 
 #[derive(Default)]
@@ -57,40 +64,62 @@ pub struct Reader<'a> {
     /// Types that are merged by name as modules are loaded, whether or not they are imported.
     pub merged_types: Vec<NodeId>,
     pub shared: Draft,
+    pub assembly_place_kind: Option<u64>,
+    pub assembly_places: Vec<NodeId>,
     /// The id of the function that is being read, and the number of its first argument.
     pub function: Option<(u64, usize)>,
     strings: &'a [u8],
+    /// The ids of the only definitions to read, in order.
+    wanted: Option<&'a [u64]>,
     source_name: Vec<u8>,
     attribute_groups: HashMap<u64, NodeId>,
     attribute_lists: Vec<NodeId>,
     sections: Vec<NodeId>,
     comdats: Vec<NodeId>,
-    globals: Vec<Global>,
+    globals: Vec<Global<'a>>,
+    /// Kept for their memory.
+    spare: (Vec<u64>, Draft),
 }
 
-pub fn read(mut module: Block<'_>, strings: &[u8]) -> Option<Offers> {
-    let mut reader = Reader { strings, ..Reader::default() };
-    let mut next_function = 0;
+pub fn read<'a>(
+    mut module: Block<'a>,
+    strings: &'a [u8],
+    wanted: Option<&'a [u64]>,
+) -> Option<Offers> {
+    let graph = Graph::with_room_for(module.body.len());
+    let mut reader = Reader { graph, strings, wanted, ..Reader::default() };
+    let (mut next_function, mut draft) = (0, Draft::default());
     loop {
-        match module.next()? {
+        match module.next_heeding(|code| code != FUNCTION)? {
             Entry::End => return reader.finish(),
-            Entry::Record(code) => reader.module_record(code, &module)?,
-            Entry::Block(TYPES_BLOCK, block) => reader.read_types(block)?,
-            Entry::Block(ATTRIBUTE_GROUPS_BLOCK, block) => reader.read_attribute_groups(block)?,
-            Entry::Block(ATTRIBUTE_LISTS_BLOCK, block) => reader.read_attribute_lists(block)?,
-            Entry::Block(CONSTANTS_BLOCK, block) => reader.read_constants(block)?,
-            Entry::Block(METADATA_BLOCK, block) => reader.read_metadata(block)?,
+            Entry::Record(FUNCTION) => reader.function_record(&mut module, &mut draft)?,
+            Entry::Record(code) => reader.module_record(code, &module, &mut draft)?,
+            Entry::Block(TYPES_BLOCK, block) => reader.read_types(*block)?,
+            Entry::Block(ATTRIBUTE_GROUPS_BLOCK, block) => reader.read_attribute_groups(*block)?,
+            Entry::Block(ATTRIBUTE_LISTS_BLOCK, block) => reader.read_attribute_lists(*block)?,
+            Entry::Block(CONSTANTS_BLOCK, block) => reader.read_constants(*block)?,
+            Entry::Block(METADATA_BLOCK, block) => reader.read_metadata(*block)?,
             Entry::Block(FUNCTION_BLOCK, block) => {
                 let is_defined =
-                    |global: &Global| global.code == FUNCTION && global.operands[4] == 0;
+                    |global: &Global<'_>| global.code == FUNCTION && global.content == 0;
                 next_function += reader.globals[next_function..].iter().position(is_defined)?;
-                let Global { id, ref operands, .. } = reader.globals[next_function];
-                reader.globals[next_function].body =
-                    Some(reader.read_function(block, id, operands[2])?);
+                let Global { id, own_type, .. } = reader.globals[next_function];
+                if reader.is_wanted(id) {
+                    let first_place = reader.assembly_places.len();
+                    let body = reader.read_function(*block, id, own_type)?;
+                    let global = &mut reader.globals[next_function];
+                    global.body = Some(body);
+                    global.assembly_places = first_place..reader.assembly_places.len();
+                }
                 next_function += 1;
             }
             Entry::Block(id, block) if TABLE_BLOCKS.contains(&id) => {
-                reader.shared.bytes(&block.file()[block.body]);
+                reader.shared.bytes(&block.file()[block.body.clone()]);
+                if id == KINDS_BLOCK {
+                    reader.read_kinds(*block)?;
+                    // The module's own backend has all of its assembly.
+                    reader.wanted = reader.wanted.filter(|_| reader.assembly_place_kind.is_none());
+                }
             }
             // The shard has what the summary comes to, and the names block only offsets.
             Entry::Block(THIN_SUMMARY_BLOCK | NAMES_BLOCK, _) => {}
@@ -99,7 +128,7 @@ pub fn read(mut module: Block<'_>, strings: &[u8]) -> Option<Offers> {
     }
 }
 
-impl Reader<'_> {
+impl<'a> Reader<'a> {
     pub fn type_node(&self, number: u64) -> Option<NodeId> {
         Some(self.types.get(number as usize)?.node)
     }
@@ -122,12 +151,27 @@ impl Reader<'_> {
         Some(())
     }
 
-    pub fn declaration(&mut self, number: u64) -> Option<&mut Draft> {
-        Some(&mut self.globals.get_mut(number as usize)?.declaration)
+    /// The node of a global, with its content.
+    pub fn declaration(&mut self, number: u64) -> Option<NodeId> {
+        let unread = self.globals.get_mut(number as usize)?.unread.take();
+        let node = self.values[number as usize]?;
+        if let Some(record) = unread {
+            let (mut operands, mut draft) = std::mem::take(&mut self.spare);
+            operands.clear();
+            record.read(usize::MAX, &mut operands)?;
+            self.declare(FUNCTION, &operands, &mut draft)?;
+            self.graph.set(node, &mut draft);
+            self.spare = (operands, draft);
+        }
+        Some(node)
     }
 
-    fn module_record(&mut self, code: u64, block: &Block<'_>) -> Option<()> {
-        let (mut draft, operands) = (Draft::default(), &block.operands[..]);
+    fn is_wanted(&self, id: u64) -> bool {
+        self.wanted.is_none_or(|wanted| wanted.binary_search(&id).is_ok())
+    }
+
+    fn module_record(&mut self, code: u64, block: &Block<'_>, draft: &mut Draft) -> Option<()> {
+        let operands = &block.operands[..];
         match code {
             // The version that has a string table and relative operands.
             1 => (operands == [2]).then_some(())?,
@@ -141,14 +185,14 @@ impl Reader<'_> {
             }
             5 => {
                 draft.words(operands);
-                self.sections.push(self.graph.add(&mut draft));
+                self.sections.push(self.graph.add(draft));
             }
             12 => {
                 draft.bytes(self.string(operands)?);
                 draft.words(&operands[2..]);
-                self.comdats.push(self.graph.add(&mut draft));
+                self.comdats.push(self.graph.add(draft));
             }
-            VARIABLE | FUNCTION | ALIAS | IFUNC => self.read_global(code, operands)?,
+            VARIABLE | ALIAS | IFUNC => self.read_global(code, operands, draft)?,
             // An offset, and the hash.
             13 | 17 => {}
             _ => return None,
@@ -156,27 +200,57 @@ impl Reader<'_> {
         Some(())
     }
 
+    fn function_record(&mut self, block: &mut Block<'a>, draft: &mut Draft) -> Option<()> {
+        let record = block.skipped.filter(|_| block.operands.is_empty())?;
+        record.read(5, &mut block.operands)?;
+        if let content @ 1.. = *block.operands.get(4)? {
+            let global =
+                Global { code: FUNCTION, content, unread: Some(record), ..Global::default() };
+            return self.add_global(global, draft);
+        }
+        block.operands.clear();
+        record.read(usize::MAX, &mut block.operands)?;
+        self.read_global(FUNCTION, &block.operands, draft)
+    }
+
+    fn read_global(&mut self, code: u64, operands: &[u64], draft: &mut Draft) -> Option<()> {
+        let is_local = self.declare(code, operands, draft)?;
+        let id = self.id_of(self.string(operands)?, is_local);
+        // Its function is wanted too.
+        self.wanted = self.wanted.filter(|_| code != ALIAS || !self.is_wanted(id));
+        let (own_type, content) = (operands[2], operands[4]);
+        let extras = [12, 15, 16].map(|place| operands.get(place).copied().unwrap_or_default());
+        self.add_global(Global { code, id, own_type, content, extras, ..Global::default() }, draft)
+    }
+
+    fn add_global(&mut self, global: Global<'a>, draft: &mut Draft) -> Option<()> {
+        (self.values.len() == self.globals.len()).then_some(())?;
+        self.values.push(Some(self.graph.add(draft)));
+        self.globals.push(global);
+        Some(())
+    }
+
     /// After the name, each letter is an operand: `t` a type, `a` attributes, `s` a section, `c` a
     /// comdat, `l` the linkage, `d` a value that belongs to the definition, `-` an offset in the
     /// string table, `0` what must be zero, and `n` a number.
-    fn read_global(&mut self, code: u64, operands: &[u64]) -> Option<()> {
+    /// Returns whether it is local.
+    fn declare(&self, code: u64, operands: &[u64], draft: &mut Draft) -> Option<bool> {
         let (layout, least) = match code {
             VARIABLE => ("tndlnsnnnnncan-0nn", 8),
             FUNCTION => ("tnnlansn0ndncddnn-0", 21),
             ALIAS => ("tndlnnnnn-0", 13),
             _ => ("tndlnn-0", 10),
         };
-        let is_in_order = self.values.len() == self.globals.len();
-        (is_in_order && (least..=layout.len() + 2).contains(&operands.len())).then_some(())?;
-        let (name, mut draft, mut is_local) = (self.string(operands)?, Draft::roomy(), false);
+        (least..=layout.len() + 2).contains(&operands.len()).then_some(())?;
+        let (name, mut is_local) = (self.string(operands)?, false);
         draft.word(code);
         draft.bytes(name);
         for (letter, &operand) in layout.bytes().zip(&operands[2..]) {
             match letter {
                 b't' => draft.edge(self.type_node(operand)?),
-                b'a' => self.attributes(&mut draft, operand)?,
-                b's' => optional(&mut draft, &self.sections, operand)?,
-                b'c' => optional(&mut draft, &self.comdats, operand)?,
+                b'a' => self.attributes(draft, operand)?,
+                b's' => optional(draft, &self.sections, operand)?,
+                b'c' => optional(draft, &self.comdats, operand)?,
                 b'd' => draft.word((code == VARIABLE && operand != 0).into()),
                 b'0' => (operand == 0).then_some(())?,
                 b'-' => {}
@@ -187,12 +261,7 @@ impl Reader<'_> {
         }
         // Only their places tell apart globals that have no names.
         draft.is_distinct = name.is_empty();
-        let is_only_called = code == FUNCTION && operands[4] != 0;
-        let id = if is_only_called { 0 } else { self.id_of(name, is_local) };
-        self.values.push(Some(self.graph.add(&mut Draft::default())));
-        let operands = operands.to_vec();
-        self.globals.push(Global { code, id, declaration: draft, operands, body: None });
-        Some(())
+        Some(is_local)
     }
 
     /// As LLVM's summaries know a global.
@@ -304,18 +373,17 @@ impl Reader<'_> {
 
     /// What importing a global copies. `Some(None)` for one that cannot be imported.
     fn definition(&self, number: usize) -> Option<Option<Draft>> {
-        let (Global { code, operands, body, .. }, mut draft) =
+        let (Global { code, content, extras, body, .. }, mut draft) =
             (&self.globals[number], Draft::default());
         if *code == FUNCTION && body.is_none() {
             return Some(None);
         }
         self.value(&mut draft, number as u64)?;
         match (*code, body) {
-            (VARIABLE, _) if operands[4] != 0 => self.value(&mut draft, operands[4] - 1)?,
+            (VARIABLE, _) if *content != 0 => self.value(&mut draft, content - 1)?,
             (FUNCTION, &Some(body)) => {
                 draft.edge(body);
-                // Prologue data, prefix data and the personality function.
-                for operand in [operands[12], operands[15], operands[16]] {
+                for &operand in extras {
                     draft.word((operand != 0).into());
                     operand
                         .checked_sub(1)
@@ -324,7 +392,7 @@ impl Reader<'_> {
             }
             // An alias is imported as a copy of its function.
             (ALIAS, _) => {
-                let target = operands[4] as usize;
+                let target = *content as usize;
                 if self.globals.get(target).is_none_or(|global| global.code != FUNCTION) {
                     return Some(None);
                 }
@@ -344,8 +412,7 @@ impl Reader<'_> {
             if let Some(mut definition) = self.definition(number)? {
                 roots.push((number, self.graph.add(&mut definition)));
             }
-            let (global, node) = (&mut self.globals[number], self.values[number]?);
-            self.graph.set(node, &mut global.declaration);
+            let (global, node) = (&self.globals[number], self.values[number]?);
             if global.code == VARIABLE {
                 variables.insert(node, global.id);
                 offers.variables.push(global.id);
@@ -354,6 +421,12 @@ impl Reader<'_> {
             self.constants.extend(global.body);
         }
         let shared = self.graph.add(&mut self.shared);
+        let is_reached = self.graph.targets()?;
+        for number in 0..self.globals.len() {
+            if is_reached[self.values[number]? as usize] {
+                self.declaration(number as u64)?;
+            }
+        }
         let mut prints = Fingerprints::new(&self.graph)?;
         let mut merged: Vec<_> = self.merged_types.iter().map(|&node| prints.of(node)).collect();
         merged.sort_unstable();
@@ -361,14 +434,20 @@ impl Reader<'_> {
         offers.shared = fingerprint(merged.as_flattened());
 
         offers.variables_in_metadata = self.mentioned(&self.values_in_metadata, &variables);
+        let places = self.assembly_places.iter().map(|&node| prints.of(node));
+        offers.assembly_places =
+            places.map(|print| u64::from_le_bytes(print.as_chunks().0[0])).collect();
         for (number, root) in roots {
+            let global = &self.globals[number];
+            let copied = if global.code == ALIAS { global.content as usize } else { number };
             let start = offers.mentions.len();
             offers.mentions.extend(self.mentioned(self.graph.edges(root), &variables));
             offers.definitions.push(Offer {
-                id: self.globals[number].id,
+                id: global.id,
                 place: number as u32,
                 fingerprint: prints.of(root),
                 mentions: start..offers.mentions.len(),
+                assembly_places: self.globals[copied].assembly_places.clone(),
             });
         }
         offers.definitions.sort_unstable_by_key(|offer| offer.id);
@@ -378,6 +457,9 @@ impl Reader<'_> {
 
     /// The ids of the variables that are among `nodes`, or that the constants among them hold.
     fn mentioned(&self, nodes: &[NodeId], variables: &HashMap<NodeId, u64>) -> Vec<u64> {
+        if variables.is_empty() {
+            return Vec::new();
+        }
         let (mut pending, mut seen, mut found) = (nodes.to_vec(), HashSet::default(), Vec::new());
         while let Some(node) = pending.pop() {
             if self.constants.contains(&node) && seen.insert(node) {

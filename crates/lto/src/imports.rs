@@ -1,0 +1,62 @@
+//! What each module imports, from the thin link's shards. A link may have millions of imports, so
+//! each is two numbers, and what they stand for is kept once.
+
+use crate::bitcode::Shard;
+use crate::declined::{About, Staged, decline};
+use crate::files::read_into;
+use crate::link::Part;
+use foldhash::HashMap;
+use hone_graph::{checksum, path};
+
+/// Objects are given by their places in the unpacked link.
+#[derive(Default)]
+pub struct Imports {
+    /// For each module that needs a backend, in the plan's order.
+    pub importers: Vec<Importer>,
+    /// All that is imported: an object, and LLVM's id for a definition there.
+    pub definitions: Vec<(u32, u64)>,
+    /// For each object, the ids of those that it gives, in order.
+    pub wanted: Vec<Vec<u64>>,
+}
+
+pub struct Importer {
+    /// Without its summaries.
+    pub shard: Shard,
+    /// Each is a place among the shard's modules, and one among the definitions.
+    pub imports: Vec<(u32, u32)>,
+}
+
+impl Imports {
+    pub fn read(part: &Part) -> Staged<Self> {
+        let Part { plan, names, unpacked, layout, .. } = part;
+        let number = |&object| (checksum(path::to_bytes(&names.modules[&object])), object as u32);
+        let objects: HashMap<_, _> = plan.thin.iter().map(number).collect();
+        if objects.len() < plan.thin.len() {
+            return decline("two of its modules cannot be told apart");
+        }
+        let mut all = Self { wanted: vec![Vec::new(); unpacked.objects.len()], ..Self::default() };
+        let (mut numbers, mut bytes) = (HashMap::default(), Vec::new());
+        for &object in &plan.thin {
+            let file = layout.index_file(&names.modules[&object], ".thinlto.bc");
+            let shard = Shard::parse(read_into(&file, &mut bytes)?, &|name| {
+                objects.get(&checksum(name)).copied()
+            });
+            let mut shard = shard.ok_or("not an index of this link's modules").about(&file)?;
+            let mut imports = Vec::with_capacity(shard.summaries.len());
+            for (place, id) in std::mem::take(&mut shard.summaries) {
+                let source = shard.modules[place as usize];
+                if source as usize != object {
+                    let number = numbers.entry((source, id)).or_insert_with(|| {
+                        all.wanted[source as usize].push(id);
+                        all.definitions.push((source, id));
+                        all.definitions.len() as u32 - 1
+                    });
+                    imports.push((place, *number));
+                }
+            }
+            all.importers.push(Importer { shard, imports });
+        }
+        all.wanted.iter_mut().for_each(|ids| ids.sort_unstable());
+        Ok(all)
+    }
+}
