@@ -2,10 +2,12 @@
 
 use crate::search::{find_program, is_executable, resolve_compiler, search_path};
 use bstr::ByteSlice;
+use hone_graph::Stamp;
 use std::cmp::Reverse;
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::sync::{Mutex, PoisonError};
 
 /// The oldest release whose links hone splits into stages.
 pub const OLDEST_STAGED_LLVM: u32 = 19;
@@ -193,7 +195,20 @@ fn versioned_clangs() -> impl Iterator<Item = PathBuf> {
     versions.into_iter().filter_map(|version| find_program(format!("clang-{version}")))
 }
 
-fn output_of(program: &Path, argument: &str) -> Option<Vec<u8>> {
+/// Starting Clang takes as long as evaluating a large project, so each question is put once.
+pub(crate) fn output_of(program: &Path, argument: &'static str) -> Option<Vec<u8>> {
+    type Answers = Vec<((PathBuf, Stamp, &'static str), Vec<u8>)>;
+    static KNOWN: Mutex<Answers> = Mutex::new(Vec::new());
+    let file = find_program(program)?;
+    let question = (file.clone(), Stamp::of(&file).ok()?, argument);
+    let mut known = KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
+    if let Some((_, answer)) = known.iter().find(|it| it.0 == question) {
+        return Some(answer.clone());
+    }
+    ask(program, argument).inspect(|answer| known.push((question, answer.clone())))
+}
+
+fn ask(program: &Path, argument: &str) -> Option<Vec<u8>> {
     Command::new(program)
         .arg(argument)
         .stdin(Stdio::null())

@@ -1,6 +1,7 @@
 //! Choosing the compilers and tools for a platform: Clang, GCC or `zig cc`.
 
 use crate::search::{find_program, is_executable, resolve_compiler};
+use crate::toolchain::output_of;
 use crate::{LAUNCHERS, Os, Platform, Toolchain, response_file};
 use bstr::ByteSlice;
 use std::path::{Path, PathBuf};
@@ -90,14 +91,7 @@ impl Toolset {
         let driver = cc.get(driver_index(&cc)).ok_or("CC names no compiler")?;
         let program = resolve_compiler(driver.as_ref())
             .ok_or_else(|| format!("the compiler {driver} was not found"))?;
-        let said = Command::new(driver)
-            .args(&cc[driver_index(&cc) + 1..])
-            .args(["-v", "--version"])
-            .env("LC_ALL", "C")
-            .stdin(Stdio::null())
-            .output()
-            .map_err(|error| format!("cannot run {name}: {error}"))?;
-        let said = [said.stdout, said.stderr].concat().to_str_lossy().into_owned();
+        let said = self_description(&cc[driver_index(&cc)..]).map_err(|error| format!("cannot run {name}: {error}"))?;
         let after = |marker: &str| said.split_once(marker)?.1.split_whitespace().next();
         let (family, version) = match (after("clang version "), after("gcc version ")) {
             (Some(version), _) if zig_index(&cc).is_some() => (Family::Zig, version),
@@ -208,6 +202,20 @@ impl Toolset {
         let zig = &self.cc[driver_index(&self.cc)..=zig_index(&self.cc).unwrap_or(0)];
         self.ar = [zig, &["ar".to_owned()]].concat();
     }
+}
+
+/// Clang names its target with `--version`, and GCC only with `-v`.
+fn self_description(compiler: &[String]) -> std::io::Result<String> {
+    let plain = (compiler.len() == 1).then(|| output_of(compiler[0].as_ref(), "--version")).flatten();
+    let said = match plain.filter(|said| said.contains_str("Target: ")) {
+        Some(said) => said,
+        None => {
+            let mut command = Command::new(&compiler[0]);
+            let said = command.args(&compiler[1..]).args(["-v", "--version"]).env("LC_ALL", "C").stdin(Stdio::null()).output()?;
+            [said.stdout, said.stderr].concat()
+        }
+    };
+    Ok(said.to_str_lossy().into_owned())
 }
 
 fn default_compiler(

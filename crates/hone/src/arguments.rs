@@ -1,5 +1,6 @@
 //! The command line of `hone`.
 
+use crate::commands::ci::CiArguments;
 use crate::commands::optimize::arguments::OptimizeOptions;
 use anyhow::{Context, Result};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
@@ -79,6 +80,8 @@ pub enum Command {
     },
     /// Make a program faster with ThinLTO, profiles and BOLT, and prove it
     Optimize(Box<OptimizeOptions>),
+    /// List, run or export the builders of a CI.hone
+    Ci(CiArguments),
     #[command(name = hone_optimize::bolt::STEP, hide = true)]
     BoltStep { arguments: Vec<OsString> },
     /// Remove built files: of the configuration that the options name, or else of all

@@ -1,6 +1,7 @@
 //! `hone`: from its arguments to one of its commands.
 
 mod cache;
+pub mod ci;
 mod clean;
 mod described;
 mod generated;
@@ -53,6 +54,7 @@ fn dispatch(command: Command) -> Result<i32> {
             &options,
             Goal::Install(std::path::absolute(prefix).context("cannot use the prefix")?),
         ),
+        Command::Ci(arguments) => ci::ci(&arguments),
         Command::Optimize(options) => optimize::optimize(&options),
         Command::BoltStep { arguments } => hone_optimize::bolt::run_step(&arguments).map(|()| 0),
         Command::Options { json, options } => options::options(&options, json),

@@ -1,14 +1,15 @@
 //! Runs the tests of a project that has a `BUILD.hone`.
 
-mod junit;
+pub mod junit;
+mod outcome;
+
+pub use outcome::{Outcome, Verdict, tail, tally};
 
 use crate::arguments::TestOptions;
 use anyhow::{Context, Result, bail};
 use hone_exec::{Ending, Exit, SignalWatch, supervise};
-use hone_graph::publish;
 use hone_rules::{Launch, Listed, Test};
 use std::fs::{self, File};
-use std::io::{Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
@@ -17,8 +18,6 @@ use std::time::{Duration, Instant};
 
 /// The status by which Automake, Meson and CTest let a test say that it does not apply.
 const SKIPPED: i32 = 77;
-/// Only the end of a longer log is shown and reported.
-const MOST_OUTPUT: u64 = 64 << 10;
 
 pub struct Plan<'a> {
     pub project: &'a str,
@@ -28,21 +27,7 @@ pub struct Plan<'a> {
     pub logs: &'a Path,
 }
 
-enum Verdict {
-    Passed,
-    Skipped,
-    Failed(String),
-    TimedOut(String),
-}
-
-struct Outcome<'a> {
-    name: &'a str,
-    verdict: Verdict,
-    time: Duration,
-    output: String,
-}
-
-impl<'a> Plan<'a> {
+impl Plan<'_> {
     /// Returns the exit status.
     pub fn run(&self, print: &mut dyn FnMut(&str)) -> Result<i32> {
         fs::create_dir_all(self.logs)
@@ -67,28 +52,33 @@ impl<'a> Plan<'a> {
                 });
             }
             for (index, outcome) in receiver {
-                print(&self.line(outcomes.len() + 1, index, &outcome));
+                print(&format!(
+                    "[{}/{}] {}",
+                    outcomes.len() + 1,
+                    self.tests.len(),
+                    outcome.report(usize::MAX, &self.log(index))
+                ));
                 outcomes.push((index, outcome));
             }
         });
         outcomes.sort_by_key(|it| it.0);
         let outcomes: Vec<_> = outcomes.into_iter().map(|it| it.1).collect();
-        print(&summary(&outcomes));
+        let failed: Vec<_> =
+            outcomes.iter().filter(|it| it.fault().is_some()).map(|it| it.name.as_str()).collect();
+        print(&tally(
+            outcomes.len(),
+            outcomes.iter().filter(|it| it.is_skipped()).count(),
+            &failed,
+        ));
+        let status = i32::from(!failed.is_empty());
         if let Some(file) = &self.options.junit {
-            let text = junit::report(self.project, &outcomes);
-            // It may be a device or a pipe, which must not be replaced.
-            let written =
-                if file.exists() { fs::write(file, text) } else { publish(file, text.as_bytes()) };
-            written.with_context(|| format!("cannot write {}", file.display()))?;
+            junit::write(file, &[(self.project, outcomes)])?;
         }
-        Ok(match stop.load(Ordering::Relaxed) {
-            true => Exit::INTERRUPTED,
-            false => i32::from(outcomes.iter().any(|it| it.fault().is_some())),
-        })
+        Ok(if stop.load(Ordering::Relaxed) { Exit::INTERRUPTED } else { status })
     }
 
     /// `None` if it is interrupted.
-    fn run_one(&self, index: usize, stop: &AtomicBool) -> Option<Outcome<'a>> {
+    fn run_one(&self, index: usize, stop: &AtomicBool) -> Option<Outcome> {
         let ((target, test), log, started) = (self.tests[index], self.log(index), Instant::now());
         let seconds = self.options.timeout.unwrap_or(test.timeout_seconds);
         let run = || {
@@ -107,20 +97,16 @@ impl<'a> Plan<'a> {
         let verdict = match run() {
             Err(error) => Verdict::Failed(format!("cannot run it: {error:#}")),
             Ok(Ending::Stopped) => return None,
-            Ok(Ending::TimedOut) => {
-                Verdict::TimedOut(format!("it was still running after {seconds} s"))
-            }
             Ok(Ending::Exited(SKIPPED)) => Verdict::Skipped,
             Ok(Ending::Exited(0)) if test.should_fail => {
                 Verdict::Failed("it succeeded, and should fail".into())
             }
             Ok(Ending::Exited(0)) => Verdict::Passed,
-            Ok(_) if test.should_fail => Verdict::Passed,
-            Ok(Ending::Exited(status)) => Verdict::Failed(format!("exit status {status}")),
-            Ok(Ending::Killed(signal)) => Verdict::Failed(format!("killed by {signal}")),
+            Ok(Ending::Exited(_) | Ending::Killed(_)) if test.should_fail => Verdict::Passed,
+            Ok(ending) => Verdict::of_failure(ending, seconds),
         };
         Some(Outcome {
-            name: &target.name,
+            name: target.name.clone(),
             verdict,
             time: started.elapsed(),
             output: tail(&log).unwrap_or_default(),
@@ -135,33 +121,6 @@ impl<'a> Plan<'a> {
             earlier => self.logs.join(format!("{name}.log.{}", earlier + 1)),
         }
     }
-
-    fn line(&self, count: usize, index: usize, outcome: &Outcome<'_>) -> String {
-        let word = match outcome.verdict {
-            Verdict::Passed => "ok",
-            Verdict::Skipped => "skipped",
-            Verdict::Failed(_) => "FAILED",
-            Verdict::TimedOut(_) => "TIMEOUT",
-        };
-        let (total, seconds) = (self.tests.len(), outcome.time.as_secs_f64());
-        let line = format!("[{count}/{total}] {word:<7} {} ({seconds:.2} s)", outcome.name);
-        let Some(fault) = outcome.fault() else { return line + "\n" };
-        let output: String = outcome.output.lines().map(|line| format!("    {line}\n")).collect();
-        format!("{line}: {fault}\n{output}    (log: {})\n", self.log(index).display())
-    }
-}
-
-impl Outcome<'_> {
-    fn fault(&self) -> Option<&str> {
-        match &self.verdict {
-            Verdict::Failed(reason) | Verdict::TimedOut(reason) => Some(reason),
-            Verdict::Passed | Verdict::Skipped => None,
-        }
-    }
-
-    fn is_skipped(&self) -> bool {
-        matches!(self.verdict, Verdict::Skipped)
-    }
 }
 
 pub fn command_for(launch: &Launch) -> Result<Command> {
@@ -174,23 +133,4 @@ pub fn command_for(launch: &Launch) -> Result<Command> {
         command.current_dir(directory).env("PWD", directory);
     }
     Ok(command)
-}
-
-fn summary(outcomes: &[Outcome<'_>]) -> String {
-    let failed: Vec<_> =
-        outcomes.iter().filter(|it| it.fault().is_some()).map(|it| it.name).collect();
-    let skipped = outcomes.iter().filter(|it| it.is_skipped()).count();
-    let names = if failed.is_empty() { String::new() } else { format!(": {}", failed.join(", ")) };
-    format!(
-        "{} passed, {skipped} skipped, {} failed{names}\n",
-        outcomes.len() - skipped - failed.len(),
-        failed.len()
-    )
-}
-
-fn tail(log: &Path) -> std::io::Result<String> {
-    let (mut file, mut bytes) = (File::open(log)?, Vec::new());
-    let start = file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(MOST_OUTPUT)))?;
-    file.take(MOST_OUTPUT).read_to_end(&mut bytes)?;
-    Ok(format!("{}{}", if start > 0 { "…" } else { "" }, String::from_utf8_lossy(&bytes)))
 }

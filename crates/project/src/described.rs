@@ -105,6 +105,7 @@ impl Request<'_> {
             preset: configuration.preset.clone().map(|name| (name, preset.options.clone())),
             variables: configuration.variables.clone(),
             remembered: Vec::new(),
+            language: None,
             lists_options: self.lists_options,
         })
     }
@@ -151,7 +152,7 @@ impl Described {
         (!setup.lists_options).then(request.announce);
         let (interpreter, description) =
             Interpreter::evaluate(&setup, &mut answers).map_err(Error::msg)?;
-        let Description { actions, compiles, observations, catalog, stopped_by } = description;
+        let Description { actions, compiles, observations, catalog, stopped_by, .. } = description;
         let interpreter =
             Rc::new(RefCell::new(Some(interpreter).filter(|_| !catalog.dynamics.is_empty())));
         let origin = Rc::new(Origin { setup, observations, probes: answers.asked, catalog });
@@ -160,7 +161,13 @@ impl Described {
         }
 
         let mut graph = Graph::default();
-        add_actions(&mut graph, &actions).map_err(Error::msg)?;
+        let (added, database) = std::thread::scope(|scope| {
+            let setup = &origin.setup;
+            let writer = scope.spawn(move || compile_commands::write(setup, &compiles));
+            (add_actions(&mut graph, &actions), writer.join())
+        });
+        let database = database.unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+        added.map_err(Error::msg)?;
         for file in origin.catalog.targets.iter().flat_map(|it| &it.files) {
             graph.file(file.as_bytes());
         }
@@ -174,8 +181,7 @@ impl Described {
             remove_unless_made(&graph, &gone);
         }
         probes::forget_others(&origin.probes);
-        compile_commands::write(&origin.setup, &compiles)
-            .context("cannot write compile_commands.json")?;
+        database.context("cannot write compile_commands.json")?;
         compile_commands::link_beside(&origin.setup.build);
         let bytes = postcard::to_extend(&*origin, VERSION.to_le_bytes().to_vec())?;
         Snapshot::save(Self::FILE.as_ref(), &graph, &bytes)

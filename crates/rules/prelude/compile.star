@@ -137,7 +137,7 @@ def _compile(
         is_listed: bool = True) -> None:
     depfile = output.path + ".d" if has_depfile else None
     ctx.actions.run(
-        [command, ["-MD", "-MF", depfile] if depfile else None, "-c", source, "-o", output.as_output()],
+        [command, ("-MD", "-MF", depfile) if depfile else None, "-c", source, "-o", output.as_output()],
         category = "compile",
         identifier = source.short_path,
         after = after,

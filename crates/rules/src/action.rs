@@ -93,11 +93,15 @@ pub fn add_actions(graph: &mut Graph, actions: &[Action]) -> Result<Vec<ActionId
 }
 
 pub(crate) fn quote(word: &str) -> String {
-    String::from_utf8_lossy(&hone_cc::shell::quote(word)).into_owned()
+    // Quoting adds only ASCII.
+    String::from_utf8(hone_cc::shell::quote(word)).unwrap_or_default()
 }
 
 pub(crate) fn command_line<S: AsRef<str>>(words: &[S]) -> String {
-    words.iter().map(|word| quote(word.as_ref())).collect::<Vec<_>>().join(" ")
+    match words {
+[only] => quote(only.as_ref()),
+_ => words.iter().map(|word| quote(word.as_ref())).collect::<Vec<_>>().join(" "),
+}
 }
 
 pub(crate) fn is_identifier(name: &str) -> bool {

@@ -1,9 +1,10 @@
 //! What an evaluation is given, and what it gives.
 
-use crate::{Action, Dynamic, Observation};
+use crate::{Action, Dynamic, Language, Observation};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 /// All that an evaluation depends on besides its observations and probes.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -25,6 +26,9 @@ pub struct Setup {
     /// Those of `defines` that the build directory has kept, which may name options that have gone.
     #[serde(skip)]
     pub remembered: Vec<String>,
+    /// Another kind of file to evaluate, in place of the build files.
+    #[serde(skip)]
+    pub language: Option<(Language, PathBuf)>,
     /// Only the options are wanted, so a wrong or missing value is no error.
     pub lists_options: bool,
 }
@@ -35,6 +39,8 @@ pub struct Description {
     pub compiles: Vec<Compile>,
     pub observations: Vec<Observation>,
     pub catalog: Catalog,
+    /// All that there is with [`Setup::language`].
+    pub declared: Vec<serde_json::Value>,
     /// With [`Setup::lists_options`], why the evaluation ended early.
     pub stopped_by: Option<String>,
 }
@@ -123,5 +129,6 @@ impl Installed {
 pub struct Compile {
     pub source: String,
     pub output: String,
-    pub arguments: Vec<std::sync::Arc<str>>,
+    /// In runs. One that compiles share, such as a target's flags, is one allocation.
+    pub arguments: Vec<Arc<[Arc<str>]>>,
 }

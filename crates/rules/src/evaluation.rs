@@ -9,6 +9,7 @@ use crate::dynamic::Call;
 use crate::failure::Failure;
 use crate::functions::Options;
 use crate::interpreter::Line;
+use crate::language::{Declaration, declaring};
 use crate::observation::{Observation, Question};
 use crate::place::{Place, Project};
 use crate::sheet::Sheet;
@@ -39,6 +40,7 @@ pub struct Evaluation {
     pub owners: RefCell<HashMap<String, (String, Arc<str>)>>,
     pub subprojects: RefCell<Vec<Arc<Project>>>,
     pub installed: RefCell<BTreeMap<String, Installed>>,
+    pub declared: RefCell<Vec<Declaration>>,
     pub calls: RefCell<HashMap<String, Call>>,
     /// The id of the dynamic output whose function is running.
     pub expanding: RefCell<Option<String>>,
@@ -82,7 +84,10 @@ impl Evaluation {
         let project =
             Arc::new(Project::new(String::new(), setup.source.clone(), Fields::default()));
         Ok(Self {
-            natives: functions::natives(&setup, &toolchains).build(),
+            natives: match setup.language {
+                Some(_) => functions::for_data().with(declaring).build(),
+                None => functions::natives(&setup, &toolchains).build(),
+            },
             top: Place { project, directory: setup.source.clone() },
             setup,
             toolchains,
@@ -93,6 +98,7 @@ impl Evaluation {
             owners: RefCell::default(),
             subprojects: RefCell::default(),
             installed: RefCell::default(),
+            declared: RefCell::default(),
             calls: RefCell::default(),
             expanding: RefCell::default(),
             running: RefCell::default(),
@@ -111,10 +117,13 @@ impl Evaluation {
         if let Some(globals) = self.globals.get() {
             return Ok(globals);
         }
-        let (exports, mut globals) = (
-            self.load_prelude(prelude::EXPORTS)?,
-            functions::natives(&self.setup, &self.toolchains),
-        );
+        let (exports, mut globals) = match self.setup.language {
+            Some((language, _)) => (self.load_prelude(language.name)?, functions::for_data()),
+            None => (
+                self.load_prelude(prelude::EXPORTS)?,
+                functions::natives(&self.setup, &self.toolchains),
+            ),
+        };
         for (name, value) in public_values(&exports) {
             globals.set(&name, value);
         }
@@ -122,6 +131,12 @@ impl Evaluation {
     }
 
     pub fn describe(&self) -> Result<Description, String> {
+        if let Some((_, file)) = &self.setup.language {
+            self.load(self.top.clone(), file.clone(), &Fields::default())
+                .map_err(|it| it.to_string())?;
+            let declared = self.declared.take().into_iter().map(|it| it.value).collect();
+            return Ok(Description { declared, ..Description::default() });
+        }
         // The prelude is a part of the program.
         std::env::current_exe()
             .into_iter()
@@ -142,7 +157,7 @@ impl Evaluation {
         (catalog.options, catalog.dynamics) = (options.entries, dynamics);
         self.toolchains.observations().for_each(|it| self.observe(it.clone()));
         let observations = self.observations.take().0;
-        Ok(Description { actions, compiles, observations, catalog, stopped_by: None })
+        Ok(Description { actions, compiles, observations, catalog, ..Description::default() })
     }
 
     pub fn observe(&self, observation: Observation) {

@@ -26,9 +26,14 @@ type Functions = fn(&mut GlobalsBuilder);
 pub const NAMESPACES: [(&str, Functions); 2] =
     [("attrs", values::attribute_types), ("option", options::option_functions)];
 
+/// Those for a file that declares no actions.
+pub fn for_data() -> GlobalsBuilder {
+    GlobalsBuilder::extended_by(LANGUAGE).with(files::file_functions)
+}
+
 pub fn natives(setup: &Setup, toolchains: &Toolchains) -> GlobalsBuilder {
-    let mut builder = GlobalsBuilder::extended_by(LANGUAGE)
-        .with(files::file_functions)
+    let mut builder = for_data()
+        .with(files::artifact_functions)
         .with(probes::probe_functions)
         .with(projects::project_functions)
         .with(text::text_functions)

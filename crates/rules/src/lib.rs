@@ -12,6 +12,7 @@ mod failure;
 mod file_pattern;
 mod functions;
 mod interpreter;
+mod language;
 mod observation;
 mod place;
 mod prelude;
@@ -29,6 +30,7 @@ pub use description::{
 };
 pub use dynamic::{Dynamic, Expansion};
 pub use interpreter::{Host, Interpreter};
+pub use language::Language;
 pub use observation::Observation;
 pub use probe::{Answer, Probe};
 

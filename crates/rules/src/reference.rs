@@ -1,11 +1,11 @@
 //! The reference for build files, made from the documentation of the functions and rules themselves.
 
-use crate::Setup;
 use crate::evaluation::Evaluation;
 use crate::failure::unknown;
 use crate::functions::{LANGUAGE, NAMESPACES};
 use crate::interpreter::Line;
 use crate::values::{self, Datum, Provider, Rule};
+use crate::{Language, Setup};
 use starlark::docs::{DocFunction, DocItem, DocMember, DocParam, DocString, FmtParam};
 use starlark::environment::{Globals, GlobalsBuilder};
 use starlark::values::Value;
@@ -51,6 +51,20 @@ const CONSTANTS: [(&str, &str); 4] = [
     ),
     ("Provider", "In an annotation, the type of what any provider makes."),
 ];
+
+/// The entries for the functions of a language's prelude, from the last, which uses the others.
+pub fn of_language(language: Language) -> Result<String, String> {
+    let setup = Setup { language: Some((language, Default::default())), ..Setup::default() };
+    let evaluation = Evaluation::new(setup, Line::unheard())?;
+    let globals = evaluation.globals().map_err(|it| it.to_string())?;
+    let position = |name: &str| language.prelude.find(&format!("\ndef {name}("));
+    let mut entries: Vec<_> = globals
+        .iter()
+        .filter_map(|it| Some((position(it.0)?, entry(it.0, it.1.to_value()))))
+        .collect();
+    entries.sort();
+    Ok(entries.into_iter().rev().map(|it| it.1).collect())
+}
 
 /// The whole page, or the entry for one name.
 pub fn markdown(name: Option<&str>) -> Result<String, String> {

@@ -26,6 +26,13 @@ struct Found {
 
 impl Toolchains {
     pub fn new(setup: Arc<Setup>) -> Result<Self, String> {
+        if setup.language.is_some() {
+            let target = Found {
+                toolchain: Err("there is no toolchain here".into()),
+                observations: Vec::new(),
+            };
+            return Ok(Self { setup, platform: Platform::host(), target, host: OnceLock::new() });
+        }
         let wanted = setup.target.as_deref().map(Platform::parse).transpose()?;
         let (target, platform) = find(&setup, wanted, false);
         Ok(Self { setup, platform, target, host: OnceLock::new() })

@@ -1,10 +1,26 @@
-//! The results of tests as JUnit XML.
+//! Outcomes as JUnit XML.
 
 use super::{Outcome, Verdict};
+use anyhow::{Context, Result};
+use hone_graph::publish;
+use std::path::Path;
 
-pub(super) fn report(project: &str, outcomes: &[Outcome<'_>]) -> String {
-    let project = escape(project);
-    let case = |outcome: &Outcome<'_>| {
+pub fn write(file: &Path, suites: &[(&str, Vec<Outcome>)]) -> Result<()> {
+    let (all, each) =
+        (counts(suites.iter().flat_map(|it| &it.1)), suites.iter().map(|it| suite(it.0, &it.1)));
+    let text = format!(
+        "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites {all}>\n{}</testsuites>\n",
+        each.collect::<String>()
+    );
+    // It may be a device or a pipe, which must not be replaced.
+    let written =
+        if file.exists() { std::fs::write(file, text) } else { publish(file, text.as_bytes()) };
+    written.with_context(|| format!("cannot write {}", file.display()))
+}
+
+fn suite(name: &str, outcomes: &[Outcome]) -> String {
+    let project = escape(name);
+    let case = |outcome: &Outcome| {
         let failure = |kind, reason| {
             format!("      <failure type=\"{kind}\" message=\"{}\"/>\n", escape(reason))
         };
@@ -15,22 +31,23 @@ pub(super) fn report(project: &str, outcomes: &[Outcome<'_>]) -> String {
             Verdict::TimedOut(reason) => failure("timeout", reason),
         };
         let (name, seconds, output) =
-            (escape(outcome.name), outcome.time.as_secs_f64(), escape(&outcome.output));
+            (escape(&outcome.name), outcome.time.as_secs_f64(), escape(&outcome.output));
         format!(
             "    <testcase name=\"{name}\" classname=\"{project}\" time=\"{seconds:.3}\">\n\
              {verdict}      <system-out>{output}</system-out>\n    </testcase>\n"
         )
     };
-    let counts = format!(
-        "name=\"{project}\" tests=\"{}\" failures=\"{}\" errors=\"0\" skipped=\"{}\" time=\"{:.3}\"",
-        outcomes.len(),
-        outcomes.iter().filter(|it| it.fault().is_some()).count(),
-        outcomes.iter().filter(|it| it.is_skipped()).count(),
-        outcomes.iter().map(|it| it.time).sum::<std::time::Duration>().as_secs_f64()
-    );
     let cases: String = outcomes.iter().map(case).collect();
+    format!("  <testsuite name=\"{project}\" {}>\n{cases}  </testsuite>\n", counts(outcomes.iter()))
+}
+
+fn counts<'a>(outcomes: impl Iterator<Item = &'a Outcome> + Clone) -> String {
     format!(
-        "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites {counts}>\n  <testsuite {counts}>\n{cases}  </testsuite>\n</testsuites>\n"
+        "tests=\"{}\" failures=\"{}\" errors=\"0\" skipped=\"{}\" time=\"{:.3}\"",
+        outcomes.clone().count(),
+        outcomes.clone().filter(|it| it.fault().is_some()).count(),
+        outcomes.clone().filter(|it| it.is_skipped()).count(),
+        outcomes.map(|it| it.time.as_secs_f64()).sum::<f64>().abs()
     )
 }
 

@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used, reason = "a failure anywhere in a test is the test's")]
 
 mod build_files;
+mod builders;
 mod caching;
 mod ninja;
 mod project;

@@ -54,8 +54,13 @@ impl Evaluation {
         if let Some(module) = self.earlier(file.as_ref(), &file)? {
             return Ok(module);
         }
-        let code =
-            prelude::code(name).ok_or_else(|| Failure::new(format!("there is no {file}"), None))?;
+        let code = self
+            .setup
+            .language
+            .as_ref()
+            .map(|it| it.0.prelude)
+            .or_else(|| prelude::code(name))
+            .ok_or_else(|| Failure::new(format!("there is no {file}"), None))?;
         self.run_file(
             self.top.clone(),
             file.clone().into(),

@@ -112,12 +112,6 @@ pub fn file_functions(builder: &mut GlobalsBuilder) {
         Ok(scope.presence(source_path(scope, path)?).is_some())
     }
 
-    /// A source file or directory as an `Artifact`, for a command or for a build file in another directory.
-    fn source_file(path: &str, eval: &mut Evaluator) -> anyhow::Result<Artifact> {
-        let scope = Scope::of(eval)?;
-        Artifact::source(&scope.evaluation.setup, &scope.place(), path)
-    }
-
     /// The absolute form of a source's path. A command that has it is not shared between checkouts.
     fn absolute_path<'v>(
         path: Value<'v>,
@@ -135,5 +129,14 @@ pub fn file_functions(builder: &mut GlobalsBuilder) {
         let scope = Scope::of(eval)?;
         scope.refuse_in_expansion("getenv")?;
         Ok(scope.variable(name)?.map_or(default, NoneOr::Other))
+    }
+}
+
+#[starlark_module]
+pub fn artifact_functions(builder: &mut GlobalsBuilder) {
+    /// A source file or directory as an `Artifact`, for a command or for a build file in another directory.
+    fn source_file(path: &str, eval: &mut Evaluator) -> anyhow::Result<Artifact> {
+        let scope = Scope::of(eval)?;
+        Artifact::source(&scope.evaluation.setup, &scope.place(), path)
     }
 }

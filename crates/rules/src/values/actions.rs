@@ -184,16 +184,16 @@ fn methods(builder: &mut MethodsBuilder) {
         Arguments::of(&Datum::or_none(after)?)?.collect(&mut earlier);
         let variables =
             assignments(&variables(&Datum::or_none(env)?, Spelling::Relative, &mut uses)?);
-        let file = uses.outputs.first().map(response_file).unwrap_or_default();
-        let (words, spilled) = arguments.words_with_file(&file)?;
-        ensure!(!words.is_empty(), "the command is empty");
+        let (line, spilled) = arguments.line(|| uses.outputs.first().map(response_file).unwrap_or_default())?;
+        ensure!(!line.is_empty(), "the command is empty");
+        let (response_file, response_content) = spilled.unwrap_or_default();
         let flags: Vec<_> =
             lto_backend_flags.into_iter().flatten().map(String::into_bytes).collect();
         let action = Action {
             command: match arguments.is_shell_line() {
-                true if variables.is_empty() => words.concat(),
-                true => format!("export {}; {}", variables.trim_end(), words.concat()),
-                false => variables + &command_line(&words),
+                _ if variables.is_empty() => line,
+                true => format!("export {}; {line}", variables.trim_end()),
+                false => variables + &line,
             },
             category: category.into(),
             description: identifier
@@ -207,19 +207,17 @@ fn methods(builder: &mut MethodsBuilder) {
                 .map(inner_path)
                 .transpose()?
                 .unwrap_or_default(),
-            response_file: if spilled.is_some() { file } else { String::new() },
-            response_content: spilled.unwrap_or_default(),
+            response_file,
+            response_content,
             backend_flags: String::from_utf8_lossy(&hone_cc::response_file::join(&flags))
                 .into_owned(),
             is_opaque: !cache,
             is_local: local_only,
             ..Action::default()
         };
-        let is_spilled = !action.response_file.is_empty();
         this.add(evaluation, action, &uses)?;
         if let NoneOr::Other(source) = compiles {
-            let arguments =
-                if is_spilled { arguments.words(Spelling::Relative) } else { words }.to_vec();
+            let arguments = arguments.runs();
             let (source, output) = (source.path.to_string(), uses.outputs[0].path.to_string());
             evaluation.sheet.borrow_mut().compiles.push(Compile { source, output, arguments });
         }

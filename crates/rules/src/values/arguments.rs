@@ -3,7 +3,7 @@
 use super::transitive_set::{Order, TransitiveSet};
 use super::{Artifact, Builtin, Datum};
 use crate::Setup;
-use crate::action::{is_identifier, quote};
+use crate::action::{command_line, is_identifier, quote};
 use crate::place::relative;
 use anyhow::{Context, Result, bail, ensure};
 use hone_graph::KeyBuilder;
@@ -30,7 +30,7 @@ pub enum Quoting {
 }
 
 /// Applied to each word, in the order of the fields.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, PartialEq)]
 pub struct Style {
     pub parent: usize,
     pub relative_to: Option<String>,
@@ -49,8 +49,10 @@ pub struct Arguments {
     pub parts: Vec<Part>,
     pub hidden: Vec<Part>,
     pub style: Style,
+    has_argument_file: bool,
     /// Kept because a target's flags are in each of its compiles.
     words: OnceLock<Words>,
+    line: OnceLock<String>,
 }
 
 #[derive(Clone, Copy)]
@@ -82,7 +84,9 @@ impl Clone for Arguments {
 
 impl Arguments {
     pub fn new(parts: Vec<Part>, hidden: Vec<Part>, style: Style) -> Self {
-        Self { parts, hidden, style, words: OnceLock::new() }
+        let nested = |part: &Part| matches!(part, Part::Nested(it) if it.has_argument_file);
+        let has_argument_file = style.argument_file.is_some() || parts.iter().any(nested);
+        Self { parts, hidden, style, has_argument_file, words: OnceLock::new(), line: OnceLock::new() }
     }
 
     pub fn of(datum: &Datum) -> Result<Arc<Self>> {
@@ -93,9 +97,10 @@ impl Arguments {
     }
 
     pub fn extend(&mut self, parts: Vec<Part>, hidden: Vec<Part>) {
+        self.has_argument_file |= Self::new(parts.clone(), Vec::new(), Style::default()).has_argument_file;
         self.parts.extend(parts);
         self.hidden.extend(hidden);
-        self.words.take();
+        (self.words, self.line) = Default::default();
     }
 
     /// Whether its one word is a line for the shell, and not the name of a program.
@@ -116,20 +121,39 @@ impl Arguments {
         }
     }
 
-    /// The words, with those that go to an argument file replaced by its name; and the content of that.
-    pub fn words_with_file(&self, file: &str) -> Result<(Words, Option<String>)> {
-        let (mut words, mut contents) = (Vec::new(), Vec::new());
-        let mut writer = Writer {
-            spelling: Spelling::Relative,
-            paths: &[],
-            spilled: Some((file, &mut contents)),
-        };
-        self.write(&mut writer, &mut words);
-        ensure!(
-            contents.len() < 2,
-            "a command can have only one `argfile`; make others with `write`"
-        );
-        Ok((words.into(), contents.pop()))
+    /// The line for the shell. If some words go to an argument file, it names `file`, and the content of that follows.
+    pub fn line(&self, file: impl FnOnce() -> String) -> Result<(String, Option<(String, String)>)> {
+        let join = |words: &[Arc<str>]| if self.is_shell_line() { words.concat() } else { command_line(words) };
+        if self.has_argument_file {
+            let (file, mut words, mut contents) = (file(), Vec::new(), Vec::new());
+            let spilled = Some((file.as_str(), &mut contents));
+            self.write(&mut Writer { spelling: Spelling::Relative, paths: &[], spilled }, &mut words);
+            ensure!(contents.len() < 2, "a command can have only one `argfile`; make others with `write`");
+            return Ok((join(&words), contents.pop().map(|content| (file, content))));
+        } else if self.is_shell_line() || !self.style.is_plain() {
+            return Ok((join(&self.words(Spelling::Relative)), None));
+        }
+        let mut line = String::new();
+        for part in &self.parts {
+            let own;
+            let text = match part {
+                Part::Nested(it) => it.line.get_or_init(|| command_line(&it.words(Spelling::Relative))),
+                _ => {
+                    own = command_line(&part.words());
+                    &own
+                }
+            };
+            line.extend([if line.is_empty() || text.is_empty() { "" } else { " " }, text]);
+        }
+        Ok((line, None))
+    }
+
+    /// Its words, in runs. One that other commands have too is the same allocation in each.
+    pub fn runs(&self) -> Vec<Words> {
+        match self.style.is_plain() {
+            true => self.parts.iter().map(Part::words).collect(),
+            false => vec![self.words(Spelling::Relative)],
+        }
     }
 
     pub fn collect(&self, uses: &mut Uses) {
@@ -146,11 +170,6 @@ impl Arguments {
                 Part::Projection(set, number, _) => uses.sets.extend(set.files(*number)),
             }
         }
-    }
-
-    fn has_argument_file(&self) -> bool {
-        let nested = |part: &Part| matches!(part, Part::Nested(it) if it.has_argument_file());
-        self.style.argument_file.is_some() || self.parts.iter().any(nested)
     }
 
     fn write(&self, outer: &mut Writer<'_>, words: &mut Vec<Arc<str>>) {
@@ -204,6 +223,23 @@ impl Arguments {
     }
 }
 
+impl Part {
+    fn words(&self) -> Words {
+        match self {
+            Self::Text(text) => [text.clone()].into(),
+            Self::Input(file) | Self::Output(file) if file.path.contains('/') => [file.path.clone()].into(),
+            Self::Nested(arguments) => arguments.words(Spelling::Relative),
+            _ => Arguments::new(vec![self.clone()], Vec::new(), Style::default()).words(Spelling::Relative),
+        }
+    }
+}
+
+impl Style {
+    fn is_plain(&self) -> bool {
+        *self == Self::default()
+    }
+}
+
 struct Writer<'a> {
     spelling: Spelling<'a>,
     /// The enclosing styles that change paths, innermost first.
@@ -213,7 +249,7 @@ struct Writer<'a> {
 
 impl Writer<'_> {
     fn nested(&mut self, arguments: &Arguments, words: &mut Vec<Arc<str>>) {
-        let spills = self.spilled.is_some() && arguments.has_argument_file();
+        let spills = self.spilled.is_some() && arguments.has_argument_file;
         match (self.spelling, self.paths) {
             (Spelling::Relative, []) if !spills => {
                 words.extend_from_slice(&arguments.words(self.spelling))

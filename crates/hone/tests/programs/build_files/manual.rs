@@ -18,6 +18,10 @@ fn the_reference_is_the_one_that_hone_prints() {
         sandbox.ok("hone reference") == page("reference.md"),
         "run `hone reference > docs/reference.md`"
     );
+    assert!(
+        sandbox.ok("hone ci reference") == page("builders-reference.md"),
+        "run `hone ci reference` into it"
+    );
     assert!(sandbox.ok("hone reference option.int").starts_with("### option\n"));
     sandbox.fails("hone reference cc_lib_rary", &["did you mean 'cc_library'"]);
 }
@@ -53,7 +57,7 @@ fn every_example_of_the_reference_builds_and_passes_its_tests() {
 /// One in `console` is commands after `$ `, and what they print on standard output.
 #[test]
 fn the_tutorials_can_be_followed() {
-    for name in ["build-files.md", "rules.md"] {
+    for name in ["build-files.md", "rules.md", "builders.md"] {
         let (sandbox, text) = (Sandbox::new().with_zig(), page(name));
         for (language, text) in blocks(&text).filter(|block| block.0 != "text") {
             if language == "console" {

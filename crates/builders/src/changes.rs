@@ -1,0 +1,65 @@
+//! Whether what a builder depends on has changed since a revision.
+
+use crate::{Builder, Recipes};
+use anyhow::{Context, Result, bail};
+use std::process::{Command, Stdio};
+
+impl Recipes {
+    /// The commit that a revision names.
+    pub fn resolve(&self, revision: &str) -> Result<String> {
+        let said = self.git(&[
+            "rev-parse",
+            "--verify",
+            "--end-of-options",
+            &format!("{revision}^{{commit}}"),
+        ]);
+        said.map(|it| it.trim().to_owned())
+            .with_context(|| format!("cannot find the revision '{revision}'"))
+    }
+
+    /// What is not committed counts, and so does the file of the builders itself.
+    pub fn has_changed(&self, builder: &Builder, commit: &str) -> Result<bool> {
+        if builder.paths.is_empty() {
+            return Ok(true);
+        }
+        let own = format!(":(literal){}", self.file.file_name().unwrap_or_default().display());
+        let each = |path: &String| {
+            [
+                format!(":(literal){path}"),
+                format!(":(glob){path}"),
+                format!(":(glob){}/**", path.trim_end_matches('/')),
+            ]
+        };
+        let paths: Vec<_> = builder.paths.iter().flat_map(each).chain([own]).collect();
+        for question in [
+            &["diff", "--name-only", "--no-renames", commit][..],
+            &["ls-files", "--others", "--exclude-standard"],
+        ] {
+            let arguments =
+                question.iter().copied().chain(["--"]).chain(paths.iter().map(String::as_str));
+            if !self.git(&arguments.collect::<Vec<_>>())?.is_empty() {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// The directory of the builders' file, from the top of its repository.
+    pub(crate) fn path_in_repository(&self) -> String {
+        let prefix = self.git(&["rev-parse", "--show-prefix"]).unwrap_or_default();
+        prefix.strip_suffix('\n').unwrap_or_default().to_owned()
+    }
+
+    fn git(&self, arguments: &[&str]) -> Result<String> {
+        let ran = Command::new("git")
+            .args(arguments)
+            .current_dir(self.source())
+            .stdin(Stdio::null())
+            .output();
+        let ran = ran.context("cannot run git")?;
+        if !ran.status.success() {
+            bail!("git says: {}", String::from_utf8_lossy(&ran.stderr).trim());
+        }
+        Ok(String::from_utf8_lossy(&ran.stdout).into_owned())
+    }
+}

@@ -1,0 +1,32 @@
+//! Configurations for CI servers. Each runs `hone ci run`, so it holds when a recipe's steps change.
+
+mod buildbot;
+mod github;
+
+pub use buildbot::buildbot;
+pub use github::github;
+
+use crate::Recipes;
+
+/// Names the builders' file from the top of a checkout.
+fn file_flag(recipes: &Recipes) -> String {
+    format!(
+        "--file={}{}",
+        recipes.path_in_repository(),
+        recipes.file.file_name().unwrap_or_default().display()
+    )
+}
+
+/// A string literal in ASCII alone, which Python and YAML read alike.
+fn literal(text: &str) -> String {
+    let escape = |c: char| match c {
+        '"' | '\\' => format!("\\{c}"),
+        ' '..='~' => c.into(),
+        _ => format!("\\U{:08x}", u32::from(c)),
+    };
+    format!("\"{}\"", text.chars().map(escape).collect::<String>())
+}
+
+fn list<S: AsRef<str>>(items: &[S]) -> String {
+    format!("[{}]", items.iter().map(|it| literal(it.as_ref())).collect::<Vec<_>>().join(", "))
+}

@@ -1,0 +1,112 @@
+//! `hone ci`: listing, running and exporting the builders of a `CI.hone`.
+
+mod arguments;
+mod run;
+
+pub use arguments::CiArguments;
+
+use super::print;
+use crate::probing::SURROUNDINGS;
+use anyhow::{Context, Result};
+use arguments::{CiCommand, Server};
+use hone_builders::{Builder, FILE, Recipes, export};
+use hone_rules::{Answer, Host, Probe};
+use serde_json::json;
+
+/// A `CI.hone` has no probes.
+struct Printer;
+
+impl Host for Printer {
+    fn probe(&mut self, _: &Probe) -> Result<Answer, String> {
+        Err(format!("a {FILE} cannot run commands"))
+    }
+
+    fn print(&mut self, text: &str) {
+        (SURROUNDINGS.print)(text);
+    }
+
+    fn peak_kb(&self) -> Option<u64> {
+        (SURROUNDINGS.peak_kb)()
+    }
+}
+
+fn load(arguments: &CiArguments) -> Result<Recipes> {
+    let given = arguments
+        .source
+        .clone()
+        .unwrap_or_default()
+        .join(arguments.file.as_deref().unwrap_or(FILE.as_ref()));
+    let directory = given.with_file_name(".").canonicalize().ok().filter(|_| given.is_file());
+    let directory = directory.with_context(|| {
+        format!(
+            "there is no {}\nhint: name the source directory with -C, or the file with --file",
+            given.display()
+        )
+    })?;
+    Recipes::load(&directory.join(given.file_name().unwrap_or_default()), &mut Printer)
+}
+
+pub fn ci(arguments: &CiArguments) -> Result<i32> {
+    match &arguments.command {
+        CiCommand::Reference => print(&hone_builders::reference()?),
+        CiCommand::List { choice, json } => {
+            let recipes = load(arguments)?;
+            let builders = recipes.choose(&choice.names, &choice.tags)?;
+            print(&match json {
+                true => format!(
+                    "{:#}\n",
+                    json!({ "builders": builders.into_iter().map(as_json).collect::<Vec<_>>() })
+                ),
+                false => builders.into_iter().map(describe).collect(),
+            });
+        }
+        CiCommand::Run(options) => return run::run(&load(arguments)?, options),
+        CiCommand::Export { server, choice } => {
+            let recipes = load(arguments)?;
+            let export =
+                if matches!(server, Server::Buildbot) { export::buildbot } else { export::github };
+            print(&export(&recipes, &recipes.choose(&choice.names, &choice.tags)?));
+        }
+    }
+    Ok(0)
+}
+
+fn describe(builder: &Builder) -> String {
+    let stages = builder
+        .stages
+        .iter()
+        .filter(|_| builder.stages.len() > 1)
+        .map(|it| it.name.clone())
+        .collect();
+    let lists = [
+        ("tags", &builder.tags),
+        ("workers", &builder.workers),
+        ("paths", &builder.paths),
+        ("stages", &stages),
+    ];
+    let lists = lists
+        .iter()
+        .filter(|it| !it.1.is_empty())
+        .map(|(name, items)| format!("{name}: {}", items.join(", ")));
+    let lines = builder.description.lines().map(str::to_owned).chain(lists);
+    format!("{}\n{}", builder.name, lines.map(|line| format!("    {line}\n")).collect::<String>())
+}
+
+fn as_json(builder: &Builder) -> serde_json::Value {
+    let repositories = builder
+        .repositories
+        .iter()
+        .map(|it| json!({ "name": it.name, "url": it.url, "revision": it.revision }));
+    json!({
+        "name": builder.name,
+        "description": builder.description,
+        "tags": builder.tags,
+        "workers": builder.workers,
+        "directory": builder.directory,
+        "collapse": builder.collapses,
+        "clean": builder.is_clean,
+        "paths": builder.paths,
+        "repositories": repositories.collect::<Vec<_>>(),
+        "stages": builder.stages.iter().map(|it| &it.name).collect::<Vec<_>>(),
+    })
+}

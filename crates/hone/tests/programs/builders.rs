@@ -1,0 +1,230 @@
+//! `hone ci`.
+
+use crate::sandbox::{LLVMS, REPOSITORY, Sandbox, finish};
+
+const GIT: &str = "export GIT_AUTHOR_NAME=t GIT_COMMITTER_NAME=t EMAIL=t@example.org";
+
+fn recipes(text: &str) -> Sandbox {
+    let sandbox = Sandbox::new();
+    sandbox.write("CI.hone", text);
+    sandbox
+}
+
+/// Without times, paths and the ends of logs.
+fn verdicts(output: &str) -> Vec<&str> {
+    let lines = output.lines().filter(|line| !line.contains(": in /") && !line.starts_with("    "));
+    lines.map(|line| line.trim().split(" (").next().unwrap()).collect()
+}
+
+#[test]
+fn tcc_bootstraps_to_a_fixed_point_and_passes_its_checks() {
+    // Its own build cannot take a space in a path.
+    let sandbox = Sandbox::named("plain");
+    let output = sandbox.ok(&format!("'{REPOSITORY}/scripts/corpus' tcc .; cp '{REPOSITORY}/examples/tcc/CI.hone' .; hone ci run bootstrap"));
+    assert!(
+        verdicts(&output).ends_with(&[
+            "ok      third: identical",
+            "ok      third: programs",
+            "ok      third: preprocessor",
+            "1 passed, 0 skipped, 0 failed"
+        ]),
+        "{output}"
+    );
+    assert_eq!(sandbox.run("cd hone-out/ci/bootstrap; cmp first/tcc second/tcc").status, 1);
+}
+
+#[test]
+fn the_sanitizers_builder_finds_undefined_behaviour() {
+    let sandbox = Sandbox::new().with_llvm(&LLVMS[0]);
+    sandbox.ok(&format!("cp -r '{REPOSITORY}/examples/wordstats/.' .; hone ci run sanitizers"));
+    sandbox.ok("echo '__attribute__((constructor)) static void f(void) { volatile int n = 2147483647; n += 1; }' >> src/text.c");
+    sandbox.fails(
+        "hone ci run --tag quick",
+        &["FAILED  test", "signed integer overflow", "1 passed, 0 skipped, 1 failed: sanitizers"],
+    );
+}
+
+#[test]
+fn a_failed_check_lets_the_others_run_and_anything_else_ends_the_builder() {
+    let sandbox = recipes(
+        "first = stage('first', checks = [run('echo \"<why>\"; exit 3', name = 'bad'), run(['true'], name = 'good')])
+builder('checks & more', script = 'true', stages = [first, stage('second')])
+builder('breaks', script = ['no-such-program'], checks = [run('true')])
+builder('hangs', script = 'sleep 1000', timeout = 1)
+builder('works', script = 'echo \"$HONE_BUILDER\"')",
+    );
+    let output = sandbox.run("hone ci run --junit out.xml");
+    let expected = [
+        "ok      first: script",
+        "FAILED  first: bad",
+        "ok      first: good",
+        "FAILED  script",
+        "TIMEOUT script",
+        "ok      script",
+    ];
+    assert_eq!(
+        (output.status, &verdicts(&output.stdout)[..6]),
+        (1, &expected[..]),
+        "{}",
+        output.stdout
+    );
+    assert!(sandbox.read("hone-out/ci/works/.logs/01-script.log").ends_with("\nworks\n"));
+    let read = "import xml.etree.ElementTree as E\nsuites = E.parse('out.xml').getroot()\nprint(suites[0][1].find('system-out').text.split()[-1])
+for s in suites: print(s.get('name'), s.get('tests'), s.get('failures'), s.get('skipped'))";
+    assert_eq!(
+        sandbox.write("read.py", read).ok("python3 read.py"),
+        "<why>\nchecks & more 4 1 1\nbreaks 2 1 1\nhangs 1 1 0\nworks 1 0 0\n"
+    );
+}
+
+#[test]
+fn a_stage_is_incremental_until_it_is_clean_or_its_recipe_or_compiler_changes() {
+    let sandbox = recipes(
+        "tool = stage('tool', script = 'cp \"$HONE_SOURCE_DIR/cc\" cc')
+user = stage('user', compiler = output(tool, 'cc'), env = {'N': 1}, script = 'test -f \"$CC\"; printf x >> count')
+builder('b', directory = 'work', stages = [tool, user])",
+    );
+    sandbox.write("cc", "1");
+    let count = |line: &str| sandbox.ok(&format!("{line} >&2; cat work/user/count")).len();
+    let lines = [
+        "hone ci run",
+        "hone ci run",
+        "hone ci run --clean",
+        "hone ci run",
+        "echo 2 >cc; hone ci run",
+        "hone ci run",
+        "sed -i 's/: 1/: 2/' CI.hone; hone ci run",
+    ];
+    assert_eq!(lines.map(count), [1, 2, 1, 2, 1, 2, 1]);
+    sandbox.write("precious/user/file", "").edit("CI.hone", "'work'", "'precious'");
+    sandbox.fails("hone ci run --clean", &["is no builder's directory"]);
+    assert!(sandbox.exists("precious/user/file"));
+}
+
+#[test]
+fn cmake_gets_its_cache_file_options_targets_and_checks_and_forgets_those_that_go() {
+    let sandbox = recipes(
+        "builder('b', source = 'sub', cache_file = 'my cache.cmake', options = {'ONE': \"it's $(x)\", 'DIR': source('sub')}, configure_args = ['-DTWO:BOOL=ON'],
+    targets = ['first'], checks = ['check-all', run('cat seen')])",
+    );
+    sandbox.write(
+        "my cache.cmake",
+        "set(CMAKE_BUILD_TYPE Special CACHE STRING \"\")\nset(EARLY yes CACHE STRING \"\")",
+    );
+    sandbox.write(
+        "sub/CMakeLists.txt",
+        "cmake_minimum_required(VERSION 3.20)\nset(SEEN ${EARLY})\nproject(p NONE)\nget_filename_component(LAST \"${DIR}\" NAME)
+file(WRITE ${CMAKE_BINARY_DIR}/seen \"${SEEN} ${CMAKE_BUILD_TYPE} ${ONE} ${LAST} ${TWO}|\")
+add_custom_target(first touch first.done)\nadd_custom_target(check-all test -f first.done)\nadd_custom_target(other ALL false)",
+    );
+    assert!(sandbox.ok("hone ci run -v").contains("yes Special it's $(x) sub ON|"));
+    sandbox.edit("CI.hone", "['-DTWO:BOOL=ON']", "[]");
+    assert!(sandbox.ok("hone ci run -v").contains("sub |"));
+    sandbox.ok("hone ci run --clean --dry-run | grep -F 'build -C'; test -f hone-out/ci/b/build/first.done");
+    sandbox.ok("hone ci run --clean --rehearse -v | grep -F 'first.done'; test ! -f hone-out/ci/b/build/first.done");
+}
+
+#[test]
+fn builders_whose_paths_are_untouched_are_skipped() {
+    let sandbox = Sandbox::new();
+    let text = "for name, paths in {'src': ['src'], 'c': ['**/*.c'], 'outer': ['../shared é'], 'always': []}.items():\n    builder(name, paths = paths, script = 'true')";
+    sandbox
+        .write("p/CI.hone", text)
+        .write("p/src/a.h", "")
+        .write("p/src2/x", "")
+        .write("shared é/s", "");
+    sandbox.ok(&format!("{GIT}; git init -q; git add .; git commit -qm first; git tag base"));
+    let ran = |change: &str| {
+        let line = format!(
+            "{GIT}; git reset -q --hard base; git clean -qfd; {change}; hone ci run -C p --changed-since base | sed -n 's/: in .*//p'"
+        );
+        sandbox.ok(&line).replace('\n', " ")
+    };
+    assert_eq!(ran("echo >p/src2/x"), "always ");
+    assert_eq!(ran("git mv p/src/a.h p/src2; git commit -qm moved"), "src always ");
+    assert_eq!(ran("touch p/src2/new.c 'shared é/new'"), "c outer always ");
+    assert_eq!(ran("echo >>p/CI.hone"), "src c outer always ");
+    sandbox
+        .fails("hone ci run -C p --changed-since nowhere", &["cannot find the revision 'nowhere'"]);
+}
+
+#[test]
+fn further_repositories_are_checked_out_at_their_revisions() {
+    let sandbox = Sandbox::new();
+    sandbox.ok(&format!("{GIT}; git init -q 'the suite'; cd 'the suite'; for n in 1 2; do echo $n >n; git add n; git commit -qm $n; done"));
+    let old = sandbox.ok("git -C 'the suite' rev-parse --short HEAD~");
+    let text = format!(
+        "new, old = repository('the suite'), repository('the suite', revision = '{}', name = 'old')
+builder('b', repositories = [new, old], script = ['sh', '-c', 'cat \"$@\" > seen', 'sh', output(new, 'n'), output(old, 'n')])",
+        old.trim()
+    );
+    let line = "hone ci run >&2; cat hone-out/ci/b/build/seen";
+    assert_eq!(sandbox.write("CI.hone", &text).ok(line), "2\n1\n");
+    assert_eq!(
+        sandbox.ok(&format!("{GIT}; (cd 'the suite'; echo 3 >n; git commit -qam 3); {line}")),
+        "3\n1\n"
+    );
+}
+
+#[test]
+fn mistakes_in_a_recipe_are_named_with_their_place() {
+    let sandbox = recipes("");
+    sandbox.fails("hone ci list", &["declares no builder"]);
+    for (text, expected) in [
+        ("builder('a')\nbuilder('a')", "has been declared already"),
+        ("builder('a', tagz = [])", "tagz"),
+        ("builder('a', mode = 'fast')", "one of debug, release"),
+        ("builder('a', script = 'make', targets = ['x'])", "takes the place of"),
+        (
+            "s = stage('s')\nbuilder('a', stages = [stage('t', compiler = output(s, 'cc')), s])",
+            "does not come before it",
+        ),
+        ("builder('a\\nb')", "one line"),
+        ("builder('a', checks = [1])", "a check is a target"),
+    ] {
+        sandbox.write("CI.hone", text).fails("hone ci list", &[expected, "CI.hone:", "^^^"]);
+    }
+    sandbox.write("CI.hone", "\u{feff}builder('linux', tags = ['quick'])\r\n");
+    sandbox.fails("hone ci run linus", &["did you mean 'linux'"]);
+    sandbox.fails("hone ci run --tag slow", &["there is no tag 'slow'"]);
+}
+
+#[test]
+fn ctrl_c_ends_the_step_and_starts_no_other() {
+    let sandbox = recipes(
+        "builder('a', script = 'touch \"$HONE_SOURCE_DIR/started\"; sleep 1000')\nbuilder('b', script = 'true')",
+    );
+    let child = sandbox.start("exec hone ci run");
+    sandbox.wait_for("started");
+    sandbox.ok(&format!("kill -INT {}", child.id()));
+    assert!(finish(child).status == 130 && !sandbox.exists("hone-out/ci/b"));
+}
+
+#[test]
+fn names_stay_text_in_both_exports() {
+    let name = "-it's \"${{ github.token }}\" $(touch no) @id@ \\ é😀";
+    let sandbox = recipes(&format!(
+        "builder({name:?}, workers = ['big one'], tags = ['a\"b'], script = 'true')\nbuilder('A', collapse = False, script = 'false')\nbuilder('a', script = 'false')"
+    ));
+    let tools = format!("{REPOSITORY}/target/tools/bin");
+    sandbox.ok(&format!("hone ci export github > w.yml; hone ci export buildbot > b.py"));
+    // scripts/test installs it wherever there is micromamba, and says so where there is not.
+    let linter = format!("{REPOSITORY}/target/actionlint/bin/actionlint");
+    std::path::Path::new(&linter).exists().then(|| sandbox.ok(&format!("'{linter}' w.yml")));
+    // Runs the workflow's script as a runner would, and the command that Buildbot is given.
+    let run = r#"import ast, os, subprocess, yaml
+step = next(iter(yaml.safe_load(open("w.yml"))["jobs"].values()))["steps"][2]
+name = step["env"]["BUILDER"].removeprefix("${{ '").removesuffix("' }}").replace("''", "'")
+subprocess.run(["bash", "-ec", step["run"]], env=os.environ | step["env"] | {"BUILDER": name, "BASE": "", "RUNNER_TEMP": "t"}, check=True)
+listed = next(it for it in ast.parse(open("b.py").read()).body if isinstance(it, ast.Assign))
+subprocess.run(ast.literal_eval(listed.value)[0]["command"], check=True)
+"#;
+    let output = sandbox
+        .write("run.py", run)
+        .ok(&format!("'{tools}/python3' run.py; test -f t/logs/junit.xml; find . -name no"));
+    assert_eq!(
+        (output.matches(&format!("{name}: in /")).count(), output.contains("/no\n")),
+        (2, false),
+        "{output}"
+    );
+}
