@@ -91,7 +91,8 @@ impl Toolset {
         let driver = cc.get(driver_index(&cc)).ok_or("CC names no compiler")?;
         let program = resolve_compiler(driver.as_ref())
             .ok_or_else(|| format!("the compiler {driver} was not found"))?;
-        let said = self_description(&cc[driver_index(&cc)..]).map_err(|error| format!("cannot run {name}: {error}"))?;
+        let said = self_description(&cc[driver_index(&cc)..])
+            .map_err(|error| format!("cannot run {name}: {error}"))?;
         let after = |marker: &str| said.split_once(marker)?.1.split_whitespace().next();
         let (family, version) = match (after("clang version "), after("gcc version ")) {
             (Some(version), _) if zig_index(&cc).is_some() => (Family::Zig, version),
@@ -206,12 +207,18 @@ impl Toolset {
 
 /// Clang names its target with `--version`, and GCC only with `-v`.
 fn self_description(compiler: &[String]) -> std::io::Result<String> {
-    let plain = (compiler.len() == 1).then(|| output_of(compiler[0].as_ref(), "--version")).flatten();
+    let plain =
+        (compiler.len() == 1).then(|| output_of(compiler[0].as_ref(), "--version")).flatten();
     let said = match plain.filter(|said| said.contains_str("Target: ")) {
         Some(said) => said,
         None => {
             let mut command = Command::new(&compiler[0]);
-            let said = command.args(&compiler[1..]).args(["-v", "--version"]).env("LC_ALL", "C").stdin(Stdio::null()).output()?;
+            let said = command
+                .args(&compiler[1..])
+                .args(["-v", "--version"])
+                .env("LC_ALL", "C")
+                .stdin(Stdio::null())
+                .output()?;
             [said.stdout, said.stderr].concat()
         }
     };

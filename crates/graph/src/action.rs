@@ -68,6 +68,8 @@ impl Flags {
     pub const VOLATILE: Self = Self(512);
     /// With `DECLARED`: it only names its inputs, as a link does, so their content is not in its key.
     pub const NAMES_INPUTS: Self = Self(1024);
+    /// With `DECLARED`: no variable is hidden from it.
+    pub const SEES_ALL_VARIABLES: Self = Self(2048);
 
     #[inline]
     pub fn has(self, any: Self) -> bool {

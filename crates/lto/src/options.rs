@@ -29,14 +29,22 @@ impl Options {
                 name.to_uppercase().replace('-', "_")
             )),
         };
-        let flags = response_file::split(setting(BACKEND_FLAGS).unwrap_or_default().as_bytes());
-        // The backends are what `-Xclang` speaks to.
-        let flags = flags.iter().map(|flag| flag.to_str_lossy()).filter(|flag| flag != "-Xclang");
-        Ok(Self {
-            backend_flags: flags.map(Into::into).collect(),
+        let options = Self {
+            backend_flags: Vec::new(),
             merges_modules: switch(MERGE_MODULES)?,
             orders_inputs: switch(ORDER_INPUTS)?,
-        })
+        };
+        Ok(options.with_backend_flags(setting(BACKEND_FLAGS).unwrap_or_default().as_bytes()))
+    }
+
+    /// Adds flags, as a response file would hold them.
+    #[must_use]
+    pub fn with_backend_flags(mut self, flags: &[u8]) -> Self {
+        let flags = response_file::split(flags);
+        // The backends are what `-Xclang` speaks to.
+        let flags = flags.iter().map(|flag| flag.to_str_lossy()).filter(|flag| flag != "-Xclang");
+        self.backend_flags.extend(flags.map(Into::into));
+        self
     }
 
     /// Differs between options that can give different files. Empty for the defaults.

@@ -203,11 +203,17 @@ impl Described {
         Expansions::new(self.origin.clone(), self.interpreter.clone(), surroundings)
     }
 
-    /// Removes all that builds have made, and returns how many outputs there were.
+    /// Removes all that builds and probes have made, and returns how many outputs there were.
     pub fn clean(&self) -> usize {
         remove_tree(&stage_directory("".as_ref()));
         let outputs = self.outputs().into_iter().chain(expansions::forget_others(&[]));
-        outputs.filter(|output| remove_unless_made(&Graph::default(), output)).count()
+        let count = outputs.filter(|output| remove_unless_made(&Graph::default(), output)).count();
+        // What commands wrote there besides their outputs goes too.
+        for directory in &self.catalog().directories {
+            remove_unless_made(&Graph::default(), directory.trim_end_matches('/').as_bytes());
+        }
+        probes::forget_others(&[]);
+        count
     }
 
     fn outputs(&self) -> Vec<Vec<u8>> {

@@ -109,9 +109,13 @@ impl CommandFrontEnd {
 
     fn links(&mut self, backend_flags: &[u8]) -> &mut Links {
         let Self { links, stages, explains_all, settings, .. } = self;
-        links
-            .entry(backend_flags.to_vec())
-            .or_insert_with(|| Links::new(stages, *explains_all, settings.lto.clone()))
+        links.entry(backend_flags.to_vec()).or_insert_with(|| {
+            Links::new(
+                stages,
+                *explains_all,
+                settings.lto.clone().with_backend_flags(backend_flags),
+            )
+        })
     }
 
     /// The line of an action that may be pure, or else any reason why it is not.
@@ -126,7 +130,7 @@ impl CommandFrontEnd {
         match Recognized::of(&line.steps, generators) {
             Err(_) if action.is(Flags::DECLARED) => {
                 line.is_vouched = true;
-                Recognized::vouched(&line.steps, !is_probe(action))
+                Recognized::vouched(&line.steps, !action.is(Flags::SEES_ALL_VARIABLES))
             }
             recognized => recognized,
         }
@@ -186,7 +190,8 @@ impl FrontEnd for CommandFrontEnd {
             line = Line { is_vouched, ..Line::new(recognized.without_launchers(&line.text)) };
         }
         // With or without a tracer, so that both give the same files.
-        let shield = if is_vouched && !is_probe(action) { shield() } else { Vec::new() };
+        let shield =
+            if is_vouched && !action.is(Flags::SEES_ALL_VARIABLES) { shield() } else { Vec::new() };
         line.text.splice(..0, shield.iter().copied());
         let changes = match is_vouched {
             true => Changes::default(),
@@ -308,10 +313,6 @@ impl FrontEnd for CommandFrontEnd {
     fn listed_inputs(&mut self, graph: &mut Graph, id: ActionId) -> Result<Listed, String> {
         self.discoveries.listed_inputs(graph, id)
     }
-}
-
-fn is_probe(action: Action<'_>) -> bool {
-    action.name().starts_with(hone_rules::Probe::DIRECTORY.as_bytes())
 }
 
 /// A build has few categories, and each lasts as long as the build does.

@@ -24,7 +24,7 @@ def _flags_attr(doc: str) -> typing.Any:
     return attrs.list(attrs.arg(), default = [], doc = doc)
 
 _COMMON = {
-    "srcs": attrs.list(attrs.source(allow_directory = True), default = [], doc = "C, C++, Objective-C and assembly, and objects. A generated header here can be included by its name."),
+    "srcs": attrs.list(attrs.source(allow_directory = True), default = [], doc = "C, C++, Objective-C and assembly, and objects. A generated header here can be included by its name; a generated directory is only searched for headers."),
     "deps": deps_attr("Libraries. A library's users get them too."),
     "private_deps": deps_attr("Libraries whose includes, defines and flags its users do not get."),
     "includes": directories_attr("Directories to search for headers."),
@@ -32,7 +32,7 @@ _COMMON = {
     "flags": _flags_attr("For every compile."),
     "cflags": _flags_attr("For compiles of C."),
     "cxxflags": _flags_attr("For compiles of C++."),
-    "ldflags": _flags_attr("For its link. Name a file with `cmd_args(source_file(path), format = \"-Wl,--version-script={}\")`."),
+    "ldflags": _flags_attr("For its own link, which a static library has not. Name a file with `cmd_args(source_file(path), format = \"-Wl,--version-script={}\")`."),
     "libs": strings_attr("Libraries of the system, as for `-l`."),
     "frameworks": strings_attr("Apple's frameworks. Other targets ignore them."),
     "c_standard": attrs.option(attrs.one_of(attrs.string(), attrs.int()), doc = "In place of the project's."),
@@ -85,8 +85,9 @@ def _library(ctx: Context) -> list[Provider]:
         files = {"lib/lib{}.a".format(name): archive(ctx, name, compiled.objects)}
 
     own = struct(requires = [], cflags = [[flag] for flag in defines + attributes.public_flags], libs = public_link)
-    pc = pkg_config_file(ctx, name, own, system, has_library = bool(files or install), is_shared = is_shared, is_cxx = compiled.is_cxx)
-    files["lib/pkgconfig/{}.pc".format(name)] = pc
+    module = attributes.pkg_config_name or ctx.name
+    pc = pkg_config_file(ctx, module, name, own, system, has_library = bool(files or install), is_shared = is_shared, is_cxx = compiled.is_cxx)
+    files["lib/pkgconfig/{}.pc".format(module)] = pc
     files.update({"include/" + _header_name(ctx, file): file for file in attributes.public_headers})
     return [
         DefaultInfo(default_outputs = outputs, other_outputs = others + headers),
@@ -94,13 +95,13 @@ def _library(ctx: Context) -> list[Provider]:
             ctx,
             flags = flags,
             headers = headers,
-            link = arguments + public_link + ([] if is_shared else system + attributes.ldflags),
+            link = arguments + public_link + ([] if is_shared else system),
             runtime = runtime,
             deps = attributes.deps,
             private_deps = attributes.private_deps,
             is_cxx = compiled.is_cxx,
             kind = "shared" if is_shared else "objects" if kind == "object" or attributes.whole_archive else "static",
-            pkg_config = struct(requires = [name], cflags = [], libs = []),
+            pkg_config = struct(requires = [module], cflags = [], libs = []),
         ),
         InstallInfo(
             development_files = files,
@@ -143,6 +144,7 @@ cc_library = rule(
         "kind": attrs.option(attrs.enum(["static", "shared", "object"]), doc = "The default is static. The objects of an object library go straight into its users' links."),
         "version": attrs.option(attrs.string(), doc = "Of a shared library's file, such as `\"1.2.3\"`; also of its `.pc` file, in place of the project's."),
         "soversion": attrs.option(attrs.one_of(attrs.string(), attrs.int()), doc = "Of its soname. The default is the first number of `version`."),
+        "pkg_config_name": attrs.option(attrs.string(), doc = "Of its `.pc` file, if not the target's."),
         "whole_archive": attrs.bool(default = False, doc = "Link all of a static library, not only what is referred to."),
         "pic": attrs.bool(default = True, doc = "`False` is a little faster, for a static library that no shared one uses."),
         "public_includes": directories_attr("As `includes`, for it and its users. Their headers are installed, unless `public_headers` names sources."),

@@ -5,12 +5,13 @@ load("@hone/project.star", "settings")
 load("@hone/providers.star", "CcInfo")
 
 _SCRATCH = "@hone-scratch@"
+_SEARCH_PATHS = ["CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "LIBRARY_PATH", "SDKROOT"]
 _SIZE_MARK = "hone-size="
 
-def _try(code: str, steps: list[str], language: str, flags: list[str], deps: list[Target], links: bool = False, wrapper: list[str] = []) -> struct:
+def _try(code: str, steps: list[str], language: str, flags: list[str], deps: list[Target], host: bool, links: bool = False, wrapper: list[str] = []) -> struct:
     if language not in ["c", "c++"]:
         fail("`language` must be \"c\" or \"c++\", not " + repr(language))
-    tools, infos = toolchain(), [dep[CcInfo] for dep in deps]
+    tools, infos = toolchain(host = host), [dep[CcInfo] for dep in deps]
     libraries = [info.link.project_as_args("arguments", ordering = "topological") for info in infos]
 
     # A project's -Werror would fail code that only a check would write.
@@ -30,7 +31,14 @@ def _try(code: str, steps: list[str], language: str, flags: list[str], deps: lis
         flags,
         steps,
     ]
-    return probe(command, stdin = code + "\n", scratch = _SCRATCH, cache = tools.family != "zig", rerun_with = tools.program)
+
+    # Named here, they count without a trace too.
+    variables = {name: getenv(name) for name in _SEARCH_PATHS if getenv(name)}
+
+    # With a cache that goes when it ends, Zig can be traced. To link, it needs the C library that it keeps there.
+    is_zig = tools.family == "zig"
+    variables |= {name: _SCRATCH for name in ["ZIG_GLOBAL_CACHE_DIR", "ZIG_LOCAL_CACHE_DIR"] if is_zig and not links}
+    return probe(command, stdin = code + "\n", env = variables, all_variables = True, scratch = _SCRATCH, cache = not (is_zig and links), rerun_with = tools.program)
 
 def _includes(headers: str | list[str]) -> str:
     headers = [headers] if type(headers) == "string" else headers
@@ -39,20 +47,20 @@ def _includes(headers: str | list[str]) -> str:
             fail("{} is no name of a header".format(repr(header)))
     return "".join(["#include <{}>\n".format(header) for header in headers])
 
-def compiles(code: str, *, link: bool = False, language: str = "c", flags: list[str] = [], deps: list[Target] = []) -> bool:
+def compiles(code: str, *, link: bool = False, language: str = "c", flags: list[str] = [], deps: list[Target] = [], host: bool = False) -> bool:
     """Whether some code compiles, or with `link` also links, for the target. Nothing is run, so checks work in a cross build.
 
     Every check has the project's standard and flags, then those of `deps`, which must need nothing built, and then
-    `flags`. Its `language` is `"c"` or `"c++"`.
+    `flags`. Its `language` is `"c"` or `"c++"`. With `host` it is for this machine, not the target.
 
     Examples:
         ```python
         has_int128 = compiles("__int128 wide;")
         ```
     """
-    return _try(code, ([] if link else ["-c"]) + ["-o", _SCRATCH + "/out"], language, flags, deps, link).status == 0
+    return _try(code, ([] if link else ["-c"]) + ["-o", _SCRATCH + "/out"], language, flags, deps, host, link).status == 0
 
-def has_header(header: str, *, headers: str | list[str] = [], language: str = "c", flags: list[str] = [], deps: list[Target] = []) -> bool:
+def has_header(header: str, *, headers: str | list[str] = [], language: str = "c", flags: list[str] = [], deps: list[Target] = [], host: bool = False) -> bool:
     """Whether a header can be included, after `headers`.
 
     Examples:
@@ -60,9 +68,9 @@ def has_header(header: str, *, headers: str | list[str] = [], language: str = "c
         cc_binary("app", srcs = ["hello.c"], defines = {"HAVE_EPOLL": has_header("sys/epoll.h")})
         ```
     """
-    return compiles(_includes(headers) + _includes(header) + "extern int hone_check;", language = language, flags = flags, deps = deps)
+    return compiles(_includes(headers) + _includes(header) + "extern int hone_check;", language = language, flags = flags, deps = deps, host = host)
 
-def has_function(name: str, *, headers: str | list[str] = [], libs: list[str] = [], language: str = "c", flags: list[str] = [], deps: list[Target] = []) -> bool:
+def has_function(name: str, *, headers: str | list[str] = [], libs: list[str] = [], language: str = "c", flags: list[str] = [], deps: list[Target] = [], host: bool = False) -> bool:
     """Whether a function can be linked, with `libs`. With `headers` it must be declared there, or be a macro.
 
     Examples:
@@ -80,18 +88,18 @@ def has_function(name: str, *, headers: str | list[str] = [], libs: list[str] = 
         code = _includes(headers) + stub + "int main(void) {{\n#ifdef {}\nreturn 0;\n#else\n{}\n#endif\n}}".format(name.split("::")[-1], use)
     else:
         code = stub + "#undef {0}\n#ifdef __cplusplus\nextern \"C\"\n#endif\nchar {0}(void);\nint main(void) {{ {1} }}".format(name, use)
-    return compiles(code, link = True, language = language, flags = ["-fno-builtin", "-w"] + flags + ["-l" + it for it in libs], deps = deps)
+    return compiles(code, link = True, language = language, flags = ["-fno-builtin", "-w"] + flags + ["-l" + it for it in libs], deps = deps, host = host)
 
-def has_flag(flag: str, *, link: bool = False, language: str = "c") -> bool:
+def has_flag(flag: str, *, link: bool = False, language: str = "c", host: bool = False) -> bool:
     """Whether the compiler, or with `link` the linker, takes a flag without complaint."""
 
     # GCC takes any -Wno-X in silence.
-    flags = ["-Werror", flag] + (["-W" + flag.removeprefix("-Wno-")] if flag.startswith("-Wno-") and toolchain().family == "gcc" else [])
+    flags = ["-Werror", flag] + (["-W" + flag.removeprefix("-Wno-")] if flag.startswith("-Wno-") and toolchain(host = host).family == "gcc" else [])
     steps = ([] if link else ["-c"]) + ["-o", _SCRATCH + "/out"]
-    said = _try("int main(void) { return 0; }", steps, language, flags, [], link)
+    said = _try("int main(void) { return 0; }", steps, language, flags, [], host, link)
     return said.status == 0 and not any([sign in said.stderr for sign in ["is valid for", "unknown -z", "ignored"]])
 
-def size_of(name: str, *, headers: str | list[str] = [], language: str = "c", flags: list[str] = [], deps: list[Target] = []) -> int | None:
+def size_of(name: str, *, headers: str | list[str] = [], language: str = "c", flags: list[str] = [], deps: list[Target] = [], host: bool = False) -> int | None:
     """The size of a type on the target, or `None` if there is no such type.
 
     Examples:
@@ -104,13 +112,13 @@ def size_of(name: str, *, headers: str | list[str] = [], language: str = "c", fl
 
     # The object spells the size out, so that nothing has to run.
     reader = ["sh", "-c", '"$@" && LC_ALL=C grep -ao "{}[0-9]*" {}/out'.format(_SIZE_MARK, _SCRATCH), "sh"]
-    said = _try(code, ["-fno-lto", "-c", "-o", _SCRATCH + "/out"], language, flags, deps, wrapper = reader)
+    said = _try(code, ["-fno-lto", "-c", "-o", _SCRATCH + "/out"], language, flags, deps, host, wrapper = reader)
     return int(said.stdout.removeprefix(_SIZE_MARK)[:10], 10) if said.status == 0 else None
 
 def command_output(command: str | list, *, env: dict[str, str] = {}, required: bool = True) -> str | None:
     """What a command prints, less the white space around it. It runs in the build file's directory, as a `probe`.
 
-    A string is a line for the shell. If the command fails and is not `required`, the result is `None`.
+    A string is a line for the shell. Pass it any variable that it needs, with `env` and `getenv`. If the command fails and is not `required`, the result is `None`.
 
     Examples:
         ```python

@@ -27,7 +27,10 @@ def _genrule(ctx: Context) -> list[Provider]:
 def _word(word: typing.Any, values: dict) -> typing.Any:
     if isinstance(word, Target) and RunInfo in word:
         return word[RunInfo]
-    return values.get(word[1:], word) if type(word) == "string" and word.startswith("$") else word
+    if type(word) != "string" or not word.startswith("$"):
+        return word
+    name, _, index = word[1:].removeprefix("{").removesuffix("}").removesuffix("]").partition("[")
+    return word if name not in values else values[name][int(index)] if index else values[name]
 
 genrule = rule(
     impl = _genrule,
@@ -85,20 +88,26 @@ def _definition(name: str, value: typing.Any, text: str = "") -> str:
     return "#define {} {}".format(name, text).rstrip()
 
 def _fill(line: str, values: dict, place: str) -> str:
-    """A value is put in once, and never searched for names itself."""
-    parts, filled, is_name = line.split("@"), [], False
-    for index, part in enumerate(parts):
-        if is_name:
-            filled.append(part)
-            is_name = False
-        elif index > 0 and index < len(parts) - 1 and part.replace("_", "a").isalnum():
-            if part not in values:
-                fail("{} has @{}@, which is not among the `values`: {}".format(place, part, ", ".join(values)))
-            filled.append("" if values[part] == None else define_value(values[part]))
-            is_name = True
-        else:
-            filled.append("@" + part if index else part)
-    return "".join(filled)
+    """A value is put in once, and never searched for names itself. A `${NAME}` that is not known is the file's own."""
+    if "@" not in line and "${" not in line:
+        return line
+    filled, done = [], 0
+    for start in range(len(line)):
+        opening, closing = ("${", "}") if line[start:start + 2] == "${" else ("@", "@")
+        if start < done or line[start] != opening[0]:
+            continue
+        name, found, _ = line[start + len(opening):].partition(closing)
+        if not found or not name.replace("_", "a").isalnum() or (name not in values and opening != "@"):
+            continue
+        if name not in values:
+            fail("{} has @{}@, which is not among the `values`: {}".format(place, name, ", ".join(values)))
+        filled += [line[done:start], "" if values[name] == None else define_value(values[name])]
+        done = start + len(opening + name + closing)
+    return "".join(filled) + line[done:]
+
+def _is_on(value: typing.Any) -> bool:
+    """As CMake has it."""
+    return bool(value) and str(value).upper() not in ["0", "OFF", "NO", "FALSE", "N", "IGNORE", "NOTFOUND"] and not str(value).endswith("-NOTFOUND")
 
 def _configure_line(line: str, values: dict, place: str) -> str:
     words = line.strip().removeprefix("#").split(None, 2) if line.strip().startswith("#") else []
@@ -106,9 +115,9 @@ def _configure_line(line: str, values: dict, place: str) -> str:
         return _fill(line, values, place)
     name, value = words[1], values.get(words[1])
     if words[0] == "cmakedefine01":
-        return "#define {} {}".format(name, int(bool(value)))
+        return "#define {} {}".format(name, int(_is_on(value)))
     if words[0] == "cmakedefine":
-        return _definition(name, True, _fill("".join(words[2:]), values, place)) if value else _definition(name, None)
+        return _definition(name, True, _fill("".join(words[2:]), values, place)) if _is_on(value) else _definition(name, None)
     return _definition(name, value, "" if value == None or type(value) == "bool" else str(value))
 
 def _configure_file(ctx: Context) -> list[Provider]:
@@ -124,7 +133,7 @@ configure_file = rule(
     impl = _configure_file,
     doc = """A file made from a template, or without one a header that defines each of `values`.
 
-    A template may have `@NAME@`, `#cmakedefine NAME …`, `#cmakedefine01 NAME` and `#mesondefine NAME`.
+    A template may have `@NAME@`, `${NAME}`, `#cmakedefine NAME …`, `#cmakedefine01 NAME` and `#mesondefine NAME`.
     `False` and `None` leave a name undefined. Strings go in as they are; see `c_string`.
 
     ```python

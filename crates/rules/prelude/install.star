@@ -11,7 +11,7 @@ def _escape(word: str) -> str:
 def _one_line(text: str) -> str:
     return " ".join(text.replace("#", "\\#").replace("${", "$ {").split()).rstrip("\\")
 
-def pkg_config_file(ctx: Context, name: str, own: struct, system: list, has_library: bool, is_shared: bool, is_cxx: bool) -> Artifact:
+def pkg_config_file(ctx: Context, module: str, name: str, own: struct, system: list, has_library: bool, is_shared: bool, is_cxx: bool) -> Artifact:
     """It finds its prefix from where it lies, so the prefix can be moved."""
     project, tools = settings(), ctx.toolchain
     runtime = [["-lstdc++" if tools.family != "zig" and tools.target.os != "macos" else "-lc++"]] if is_cxx else []
@@ -24,7 +24,7 @@ def pkg_config_file(ctx: Context, name: str, own: struct, system: list, has_libr
 
     # A static library's users link all that it needs, with or without `--static`.
     fields = {
-        "Name": [_one_line(name)],
+        "Name": [_one_line(module)],
         "Description": [_one_line(project.description or name)],
         "Version": [_one_line(ctx.attrs.version or project.version or "0")],
         "Requires": [", ".join(public.requires + ([] if is_shared else private.requires))],
@@ -33,7 +33,7 @@ def pkg_config_file(ctx: Context, name: str, own: struct, system: list, has_libr
     }
     lines = ["prefix=${pcfiledir}/../..", "libdir=${prefix}/lib", "includedir=${prefix}/include", ""]
     lines += ["{}: {}".format(field, " ".join(values)) for field, values in fields.items() if any(values)]
-    return ctx.actions.write(name + ".pc", lines)
+    return ctx.actions.write(module + ".pc", lines)
 
 def install(*items: tuple, dir: str | None = None) -> None:
     """Has `hone install` put targets, and the project's libraries that they need, under the prefix.
@@ -80,6 +80,9 @@ def _install_headers(directories: list[Artifact]) -> None:
     for directory in reversed(directories):
         if directory.is_source:
             names = glob(["**/*" + suffix for suffix in HEADER_SUFFIXES], under = directory)
+            if directory.basename == "include":
+                # As those of C++'s own library, some have no suffix.
+                names += glob("**", exclude = ["**/*.*", "**/Makefile", "**/README", "**/LICENSE"], under = directory)
             files.update({"include/" + name: source_file(absolute_path(directory) + "/" + name) for name in names})
         else:
             install_files({"include": directory})

@@ -7,18 +7,18 @@ _VARIABLES = ["PKG_CONFIG_PATH", "PKG_CONFIG_LIBDIR", "PKG_CONFIG_ALLOW_SYSTEM_C
 # They belong to the C library, which is not linked statically for one dependency's sake.
 _ALWAYS_SHARED = ["c", "m", "dl", "rt", "pthread", "util", "resolv", "gcc_s", "stdc++", "c++", "atomic"]
 
-def _variable(name: str) -> str | None:
-    return getenv(name + ("_FOR_BUILD" if toolchain().root else ""))
+def _variable(tools: struct, name: str) -> str | None:
+    return getenv(name + ("_FOR_BUILD" if tools.root else ""))
 
-def _searcher(search_path: list[str]) -> struct | None:
+def _searcher(tools: struct, search_path: list[str]) -> struct | None:
     """How to run pkg-config for the toolchain's target. It must never answer a cross build with the host's libraries."""
-    tools, named = toolchain(), _variable("PKG_CONFIG")
+    named = _variable(tools, "PKG_CONFIG")
     own = find_program(tools.target.gnu_triple + "-pkg-config", required = False) if tools.is_cross and not named else None
     program = split_flags(named) if named else [own or find_program(["pkg-config", "pkgconf"], required = False)]
     if not program or not program[0]:
         return None
-    sysroot = _variable("PKG_CONFIG_SYSROOT_DIR") or ""
-    variables = {name: _variable(name) for name in _VARIABLES}
+    sysroot = _variable(tools, "PKG_CONFIG_SYSROOT_DIR") or ""
+    variables = {name: _variable(tools, name) for name in _VARIABLES}
     variables["PKG_CONFIG_PATH"] = ":".join(search_path + [it for it in [variables["PKG_CONFIG_PATH"]] if it])
     if tools.is_cross and not (own or named) and variables["PKG_CONFIG_LIBDIR"] == None:
         folders = ["lib/" + tools.target.gnu_triple] + (["lib", "share"] if sysroot.strip("/") else [tools.target.gnu_triple + "/lib"])
@@ -47,10 +47,10 @@ def _look_up(searcher: struct | None, modules: list[struct], static: bool) -> st
         return struct(versions = {}, faults = ["pkg-config itself is not installed"])
     versions, faults = {}, []
     for module in modules:
-        said = probe([searcher.command, "--modversion", module.name])
+        said = probe([searcher.command, "--modversion", module.name], all_variables = True)
         version = said.stdout.strip()
         if said.status == 0:
-            said = probe([searcher.command, "--static" if static else None, "--print-errors", "--cflags", "--libs", module.name])
+            said = probe([searcher.command, "--static" if static else None, "--print-errors", "--cflags", "--libs", module.name], all_variables = True)
         if said.status != 0:
             # Its last line names what is missing, which may be a module that this one requires.
             detail = [line.strip() for line in said.stderr.splitlines() if "required by" in line or "requires" in line]
@@ -75,7 +75,7 @@ def _archive(flag: str, directories: list[str]) -> str:
     for directory in directories:
         if exists(directory + "/" + name):
             return directory + "/" + name
-    found = probe([tools.cc, tools.flags, "-print-file-name=" + name], rerun_with = tools.program).stdout.strip()
+    found = probe([tools.cc, tools.flags, "-print-file-name=" + name], rerun_with = tools.program, all_variables = True).stdout.strip()
     if not found.startswith("/"):
         fail("`static = True` needs {}, which is not installed".format(name))
     return found
@@ -89,14 +89,14 @@ PkgConfigInfo = provider(
 )
 
 def _found(ctx: Context) -> list[Provider]:
-    attributes, searcher = ctx.attrs, _searcher(ctx.attrs.search_path)
+    attributes, searcher = ctx.attrs, _searcher(ctx.toolchain, ctx.attrs.search_path)
     found = _look_up(searcher, attributes.modules, attributes.static)
     if found.faults:
         _complain(found.faults)
     names = [module.name for module in attributes.modules]
 
     def ask(*arguments: tuple) -> str:
-        return probe([searcher.command, "--static" if attributes.static else None, arguments]).stdout
+        return probe([searcher.command, "--static" if attributes.static else None, arguments], all_variables = True).stdout
 
     # One call for each module, since pkgconf merges the flags of several in ways that break pairs and order.
     flags = [split_flags(ask("--cflags", name), sysroot = searcher.sysroot) for name in names]
@@ -128,7 +128,8 @@ def pkg_config(
         static: bool = False,
         search_path: str | list[str] = [],
         required: bool = True,
-        variables: list[str] = []) -> Target | None:
+        variables: list[str] = [],
+        host: bool = False) -> Target | None:
     """A target for one module of pkg-config, or for a list of them. All that are missing are reported together.
 
     It heeds `PKG_CONFIG`, `PKG_CONFIG_PATH`, `PKG_CONFIG_LIBDIR` and `PKG_CONFIG_SYSROOT_DIR`. A cross build
@@ -141,6 +142,7 @@ def pkg_config(
         search_path: Directories of `.pc` files, to search first.
         required: If not, the result is `None` when any is missing.
         variables: Those to give in `PkgConfigInfo`.
+        host: In a cross build, find them for this machine, for a target with `host = True`.
 
     Examples:
         ```python
@@ -153,11 +155,11 @@ def pkg_config(
     if not wanted:
         fail("pkg_config needs a module")
     search_path = [absolute_path(it) for it in ([search_path] if type(search_path) == "string" else search_path)]
-    if not required and _look_up(_searcher(search_path), wanted, static).faults:
+    if not required and _look_up(_searcher(toolchain(host = host), search_path), wanted, static).faults:
         return None
 
     # A module may be asked for any number of times, so each call has a name of its own.
     count = getattr(project_settings(), "pkg_config_calls", 0) + 1
     project_settings(pkg_config_calls = count)
     name = "pkg-config-{}-{}".format(count, wanted[0].name.split("/")[-1].replace(":", "_"))
-    return _pkg_config(name, modules = wanted, static = static, search_path = search_path, variables = variables, default = False)
+    return _pkg_config(name, modules = wanted, static = static, search_path = search_path, variables = variables, host = host, default = False)

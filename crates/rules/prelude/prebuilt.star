@@ -33,9 +33,11 @@ def _prebuilt(ctx: Context) -> list[Provider]:
         runtime, install = [copy], {"files": {name: copy}}
 
         # Named by its path, a library with no soname would be loaded by that path.
-        by_name = ["-L" + copy.path.rpartition("/")[0], "-l:" + copy.basename]
-        is_by_name = tools.target.os == "linux" and tools.family != "zig"
-        arguments = [attributes.import_library or (cmd_args(by_name, hidden = copy) if is_by_name else copy)]
+        if tools.target.os == "linux" and tools.family != "zig":
+            alone = ctx.actions.symlink(copy.basename, copy)
+            arguments = [cmd_args("-L" + ctx.directory, "-l:" + copy.basename, hidden = alone)]
+        else:
+            arguments = [attributes.import_library or copy]
     else:
         arguments = _whole(tools, file) if attributes.whole_archive else [file]
         install = {"development_files": {"lib/" + file.basename: file}}

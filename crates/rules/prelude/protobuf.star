@@ -24,7 +24,7 @@ def _sources(ctx: Context) -> list[Provider]:
     if attributes.language == "c" and not find_program("protoc-gen-c", required = False):
         fail("found no protoc-gen-c\nhint: on Debian or Ubuntu, `apt-get install protobuf-c-compiler`")
     made = [file for file in attributes.srcs if not file.is_source]
-    paths = [cmd_args(roots, format = "-I{}"), ["-I" + root for root in {file.root: None for file in made}]]
+    paths = [cmd_args(roots, format = "-I{}", ignore_artifacts = True), ["-I" + root for root in {file.root: None for file in made}]]
     outputs = []
     for file in attributes.srcs:
         stem = _import_name(file, roots).removesuffix(".proto")
@@ -32,7 +32,7 @@ def _sources(ctx: Context) -> list[Provider]:
         depfile = own[0].path + ".d"
         command = cmd_args(protoc, paths, language.flag + ctx.directory, "--dependency_out=" + depfile, attributes.flags, file)
         command.add(hidden = [output.as_output() for output in own])
-        ctx.actions.run(command, category = "protoc", identifier = file.short_path, after = made, depfile = depfile)
+        ctx.actions.run(command, category = "protoc", identifier = file.short_path, after = [made, [root for root in roots if not root.is_source]], depfile = depfile)
         outputs += own
     return [DefaultInfo(default_outputs = outputs)]
 

@@ -2,6 +2,7 @@
 
 _COMMAND = attrs.one_of(attrs.string(), attrs.list(attrs.any()), doc = "A line for the shell, or a list of words. A first word that is a target runs it; any other target stands for its outputs.")
 _ENV = attrs.dict(attrs.string(), attrs.arg(), default = {}, doc = "Variables to set.")
+_VARS = attrs.dict(attrs.string(), attrs.any(), default = {}, doc = "Values for `$NAME` in a line for the shell. A program stands for the command that runs it.")
 
 TEST_ATTRS = {
     "data": attrs.list(attrs.source(allow_directory = True), default = [], doc = "What is built before it runs."),
@@ -19,9 +20,13 @@ def _program(command: str | list) -> Provider | None:
         return first[RunInfo]
     return None
 
-def _arguments(command: str | list) -> cmd_args:
+def _obstacle(ctx: Context) -> str | None:
+    programs = [_program(it) for it in [ctx.attrs.cmd] + [[value] for value in ctx.attrs.vars.values()]]
+    return ([it.obstacle for it in programs if it and it.obstacle] + [None])[0]
+
+def _arguments(command: str | list, values: dict) -> cmd_args:
     if type(command) == "string":
-        return shell_command(command)
+        return shell_command(command, {name: _program([value]) or value for name, value in values.items()})
     program = _program(command)
     return cmd_args(program, command[1:]) if program else cmd_args(command)
 
@@ -37,8 +42,7 @@ def test_info(ctx: Context, command: typing.Any, obstacle: str | None) -> Provid
     )
 
 def _test(ctx: Context) -> list[Provider]:
-    program = _program(ctx.attrs.cmd)
-    return [test_info(ctx, _arguments(ctx.attrs.cmd), program.obstacle if program else None)]
+    return [test_info(ctx, _arguments(ctx.attrs.cmd, ctx.attrs.vars), _obstacle(ctx))]
 
 test = rule(
     impl = _test,
@@ -47,10 +51,10 @@ test = rule(
     ```python
     app = cc_binary("app", srcs = ["hello.c"])
     test("runs", cmd = [app, "--version"])
-    test("greets", cmd = '"$APP" | grep hello', env = {"APP": app})
+    test("greets", cmd = "$app | grep hello", vars = {"app": app})
     ```
     """,
-    attrs = {"cmd": _COMMAND} | TEST_ATTRS,
+    attrs = {"cmd": _COMMAND, "vars": _VARS} | TEST_ATTRS,
 )
 
 def _step(ctx: Context) -> list[Provider]:
@@ -61,9 +65,7 @@ def _step(ctx: Context) -> list[Provider]:
             if seen.setdefault(str(command), len(commands)) == len(commands):
                 commands.append(command)
     if ctx.attrs.cmd:
-        program = _program(ctx.attrs.cmd)
-        obstacle = program.obstacle if program else None
-        commands.append(RunInfo(args = _arguments(ctx.attrs.cmd), env = ctx.attrs.env, cwd = ctx.attrs.cwd, obstacle = obstacle))
+        commands.append(RunInfo(args = _arguments(ctx.attrs.cmd, ctx.attrs.vars), env = ctx.attrs.env, cwd = ctx.attrs.cwd, obstacle = _obstacle(ctx)))
     built = [[dep[DefaultInfo].default_outputs, dep[DefaultInfo].other_outputs] for dep in ctx.attrs.deps if DefaultInfo in dep]
     return [DefaultInfo(other_outputs = built), StepInfo(commands = commands)]
 
@@ -82,6 +84,7 @@ step = rule(
     attrs = {
         "cmd": attrs.option(_COMMAND, doc = "A line for the shell, or a list of words, as for `test`."),
         "deps": attrs.list(attrs.dep(), default = [], doc = "Targets to build first, and steps to carry out first."),
+        "vars": _VARS,
         "env": _ENV,
         "cwd": attrs.option(attrs.directory(), doc = "Where it runs. The default is the current directory."),
     },

@@ -23,6 +23,7 @@ pub struct Action {
     pub(crate) is_local: bool,
     pub(crate) is_volatile: bool,
     pub(crate) only_names_inputs: bool,
+    pub(crate) sees_all_variables: bool,
 }
 
 impl Action {
@@ -42,16 +43,20 @@ impl Action {
             | Flags::OPAQUE.when(self.is_opaque)
             | Flags::LOCAL_ONLY.when(self.is_local)
             | Flags::NAMES_INPUTS.when(self.only_names_inputs)
+            | Flags::SEES_ALL_VARIABLES.when(self.sees_all_variables)
             | Flags::VOLATILE.when(self.is_volatile)
             | Flags::RECORDS_INPUTS.when(!self.depfile.is_empty())
     }
 
-    /// Covers what it comes after, so that a dependency which is dropped is missed at once.
+    /// Covers its inputs, so that one which is dropped is missed at once.
     fn command_hash(&self) -> u64 {
         let texts = [&self.command, &self.response_content, &self.backend_flags, &self.depfile];
-        texts.into_iter().chain(&self.after).fold(u64::from(self.is_opaque), |hash, text| {
-            checksum(&[hash.to_le_bytes(), checksum(text.as_bytes()).to_le_bytes()].concat())
-        })
+        texts.into_iter().chain(&self.inputs).chain(&self.after).fold(
+            u64::from(self.is_opaque),
+            |hash, text| {
+                checksum(&[hash.to_le_bytes(), checksum(text.as_bytes()).to_le_bytes()].concat())
+            },
+        )
     }
 }
 
@@ -99,9 +104,9 @@ pub(crate) fn quote(word: &str) -> String {
 
 pub(crate) fn command_line<S: AsRef<str>>(words: &[S]) -> String {
     match words {
-[only] => quote(only.as_ref()),
-_ => words.iter().map(|word| quote(word.as_ref())).collect::<Vec<_>>().join(" "),
-}
+        [only] => quote(only.as_ref()),
+        _ => words.iter().map(|word| quote(word.as_ref())).collect::<Vec<_>>().join(" "),
+    }
 }
 
 pub(crate) fn is_identifier(name: &str) -> bool {

@@ -53,6 +53,8 @@ pub struct Catalog {
     pub options: Vec<OptionEntry>,
     pub installed: Vec<Installed>,
     pub dynamics: Vec<Dynamic>,
+    /// Of each target's own outputs.
+    pub directories: Vec<String>,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]

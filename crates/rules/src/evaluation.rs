@@ -7,6 +7,7 @@ pub use files::public_values;
 
 use crate::dynamic::Call;
 use crate::failure::Failure;
+use crate::file_pattern::Search;
 use crate::functions::Options;
 use crate::interpreter::Line;
 use crate::language::{Declaration, declaring};
@@ -37,7 +38,7 @@ pub struct Evaluation {
     pub options: RefCell<Options>,
     pub targets: RefCell<Vec<Target>>,
     /// By the directory of each target's outputs, its rule and what to call it.
-    pub owners: RefCell<HashMap<String, (String, Arc<str>)>>,
+    pub owners: RefCell<BTreeMap<String, (String, Arc<str>)>>,
     pub subprojects: RefCell<Vec<Arc<Project>>>,
     pub installed: RefCell<BTreeMap<String, Installed>>,
     pub declared: RefCell<Vec<Declaration>>,
@@ -163,6 +164,12 @@ impl Evaluation {
     pub fn observe(&self, observation: Observation) {
         let (all, seen) = &mut *self.observations.borrow_mut();
         all.extend(seen.insert(observation.clone()).then_some(observation));
+    }
+
+    pub fn glob(&self, search: Search) -> anyhow::Result<Vec<String>> {
+        let found = search.run().map_err(anyhow::Error::msg)?;
+        self.observe(Observation::given(Question::Glob(search), Some(found.join("\0").as_bytes())));
+        Ok(found)
     }
 
     /// Calls a rule's implementation, or the function of one of its dynamic outputs.

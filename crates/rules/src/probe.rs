@@ -17,6 +17,7 @@ pub struct Probe {
     /// Stands, in its arguments and variables, for a directory of its own.
     pub(crate) scratch: Option<String>,
     pub(crate) is_opaque: bool,
+    pub(crate) sees_all_variables: bool,
     /// Without a trace, it runs again when one of these changes; with none, in every build.
     pub(crate) witnesses: Vec<String>,
 }
@@ -62,6 +63,7 @@ impl Probe {
             response_file: input,
             response_content: self.input.clone(),
             is_opaque: self.is_opaque,
+            sees_all_variables: self.sees_all_variables,
             is_local: true,
             is_volatile: self.witnesses.is_empty(),
             ..Action::default()

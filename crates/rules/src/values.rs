@@ -41,6 +41,7 @@ mod datum;
 mod file_actions;
 mod provider;
 mod rule;
+mod shell_template;
 mod target;
 mod transitive_set;
 

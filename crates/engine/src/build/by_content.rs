@@ -100,6 +100,11 @@ impl Build<'_> {
         let mut follows_a_run = false;
         for input in self.inputs(action) {
             match self.files.status[input.index()] {
+                // Through a link, what goes by dates sees only the link's.
+                Status::Source if action.is(Flags::NAMES_INPUTS) => {
+                    let dates = self.files.dates[input.index()];
+                    follows_a_run |= dates.modified.max(dates.replaced_at) > run.time
+                }
                 Status::Source => {}
                 Status::Dirty if !can_compare => return Err(Reason::InputDirty(input)),
                 Status::Dirty => follows_a_run = true,

@@ -12,6 +12,36 @@ impl Build<'_> {
     /// What an earlier run left could otherwise become a part of this one's result.
     pub(super) fn remove_outputs(&self, id: ActionId) {
         self.graph.action(id).output_paths().for_each(|output| self.disk.remove_tree(output));
+        let facts = self.journal.facts();
+        let earlier = self.pure_trace(id).into_iter().flat_map(|trace| facts.run(trace.made));
+        let undeclared = earlier
+            .map(|&fact| facts.fact(fact).name)
+            .filter(|name| self.generated(name).is_none());
+        undeclared.for_each(|file| self.disk.remove(file));
+    }
+
+    /// A file in a directory output has no producer of its own, so its date alone would be read too early.
+    pub(super) fn add_enclosing_outputs(&self, discovered: &mut Vec<FileId>) {
+        let enclosing = discovered
+            .iter()
+            .filter_map(|&file| self.generated(self.graph.path(file)).filter(|&it| it != file));
+        let mut enclosing: Vec<_> = enclosing.collect();
+        enclosing.sort();
+        enclosing.dedup();
+        discovered.extend(enclosing);
+    }
+
+    /// The output that a path names, or the directory output that it is in.
+    fn generated(&self, name: &[u8]) -> Option<FileId> {
+        let name = path::within(name, self.observer.directory()).unwrap_or(name);
+        let name = path::canonical((!name.starts_with(b"/")).then_some(name)?);
+        // An action waits for its own stages, though they are not among its inputs.
+        let is_made = |&file: &FileId| {
+            self.graph.producer(file).is_some_and(|it| self.graph.action(it).stage().is_none())
+        };
+        std::iter::successors(Some(&name[..]), |it| path::split(it).0)
+            .filter_map(|it| self.graph.find(it))
+            .find(is_made)
     }
 
     /// Fails an action that has left out an output, or used a generated file that nothing orders
@@ -52,21 +82,10 @@ impl Build<'_> {
             .filter(|fact| matches!(fact.probe.aspect, Aspect::Content | Aspect::Listing))
             .map(|fact| &fact.probe.name[..]);
         let names = traced.chain(discovered.iter().map(|&file| self.graph.path(file)));
-        let generated = |name: &[u8]| {
-            let name = path::within(name, self.observer.directory()).unwrap_or(name);
-            let name = path::canonical((!name.starts_with(b"/")).then_some(name)?);
-            // An output may be a directory that the file is in.
-            std::iter::successors(Some(&name[..]), |it| path::split(it).0)
-                .filter_map(|it| self.graph.find(it))
-                // An action waits for its own stages, though they are not among its inputs.
-                .find(|&file| {
-                    self.graph
-                        .producer(file)
-                        .is_some_and(|it| self.graph.action(it).stage().is_none())
-                })
-        };
-        let mut files: Vec<_> =
-            names.filter_map(generated).chain(self.sought_in_vain(done)).collect();
+        let mut files: Vec<_> = names
+            .filter_map(|name| self.generated(name))
+            .chain(self.sought_in_vain(done))
+            .collect();
         files.sort();
         files.dedup();
         files

@@ -68,9 +68,10 @@ impl Build<'_> {
             Outcome::Failed { .. } => Vec::new(),
             _ => self.front_end.conclude(self.graph, id, attempt.kind, attempt.subject.is_ok())?,
         };
-        let discovered = self.collect_discovered(id, &mut done);
+        let mut discovered = self.collect_discovered(id, &mut done);
         if self.graph.action(id).is(Flags::DECLARED) {
             self.hold_to_declarations(id, &mut done, &discovered);
+            self.add_enclosing_outputs(&mut discovered);
         }
         if let Outcome::Failed { code } = done.outcome {
             self.report(id, &attempt, &done, None);

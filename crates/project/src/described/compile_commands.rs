@@ -12,9 +12,12 @@ use std::sync::Arc;
 pub const FILE: &str = "compile_commands.json";
 
 pub fn write(setup: &Setup, compiles: &[Compile]) -> io::Result<()> {
-    let (source, directory) = (setup.source.to_string_lossy(), Value::from(setup.build.to_string_lossy()));
+    let (source, directory) =
+        (setup.source.to_string_lossy(), Value::from(setup.build.to_string_lossy()));
     let spell = |words: &[Arc<str>]| {
-        let items = words.iter().map(|word| Value::from(word.replacen(SOURCE_LINK, &source, 1)).to_string());
+        let items = words
+            .iter()
+            .map(|word| Value::from(word.replacen(SOURCE_LINK, &source, 1)).to_string());
         items.collect::<Vec<_>>().join(",")
     };
     // A target's flags are most of the file, and are spelled once.
@@ -23,14 +26,20 @@ pub fn write(setup: &Setup, compiles: &[Compile]) -> io::Result<()> {
         let mut out = BufWriter::with_capacity(1 << 18, file);
         out.write_all(b"[")?;
         for (index, Compile { source, output, arguments }) in compiles.iter().enumerate() {
-            let (file, output) = (Value::from(setup.absolute(source)), Value::from(output.as_str()));
+            let (file, output) =
+                (Value::from(setup.absolute(source)), Value::from(output.as_str()));
             let comma = if index == 0 { "" } else { "," };
-            write!(out, "{comma}\n{{\"directory\":{directory},\"file\":{file},\"output\":{output},\"arguments\":")?;
+            write!(
+                out,
+                "{comma}\n{{\"directory\":{directory},\"file\":{file},\"output\":{output},\"arguments\":"
+            )?;
             for (index, run) in arguments.iter().filter(|run| !run.is_empty()).enumerate() {
                 out.write_all(if index == 0 { b"[" } else { b"," })?;
                 match run.len() {
                     1 => out.write_all(spell(run).as_bytes())?,
-                    _ => out.write_all(spelled.entry(Arc::as_ptr(run)).or_insert_with(|| spell(run)).as_bytes())?,
+                    _ => out.write_all(
+                        spelled.entry(Arc::as_ptr(run)).or_insert_with(|| spell(run)).as_bytes(),
+                    )?,
                 }
             }
             out.write_all(b"]}")?;

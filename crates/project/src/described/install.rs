@@ -25,18 +25,24 @@ impl Described {
 
     /// `root` is the prefix, under any `DESTDIR`.
     pub fn install(&self, root: &Path, installed: &mut dyn FnMut(&Path)) -> Result<()> {
-        for entry in &self.catalog().installed {
+        // A prefix among the sources holds headers that an earlier installation put there.
+        let inside = root.canonicalize().ok().filter(|it| {
+            !self.origin.setup.source.starts_with(it) && it.starts_with(&self.origin.setup.source)
+        });
+        let is_earlier = |entry: &Installed| match (entry, &inside) {
+            (Installed::Copy { source, built: None, .. }, Some(root)) => {
+                Path::new(&self.origin.setup.absolute(source)).starts_with(root)
+            }
+            _ => false,
+        };
+        for entry in self.catalog().installed.iter().filter(|entry| !is_earlier(entry)) {
             let destination = root.join(entry.path());
             let done =
                 create_directories(&destination.with_file_name("")).and_then(|()| match entry {
                     Installed::Copy { source, .. } => {
                         copy(self.origin.setup.absolute(source).as_ref(), &destination)
                     }
-                    Installed::Link { target, .. } => {
-                        let temporary = temporary_beside(&destination);
-                        symlink(target, &temporary)
-                            .and_then(|()| fs::rename(&temporary, &destination))
-                    }
+                    Installed::Link { target, .. } => link(target.as_ref(), &destination),
                 });
             done.with_context(|| format!("cannot install {}", destination.display()))?;
             installed(&destination);
@@ -48,7 +54,13 @@ impl Described {
 /// Each file is replaced by rename, so a program that is running keeps its own.
 fn copy(source: &Path, destination: &Path) -> io::Result<()> {
     let metadata = source.metadata()?;
-    if metadata.is_dir() {
+    if metadata.is_dir()
+        && source.is_symlink()
+        && source.with_file_name("").canonicalize()?.starts_with(source.canonicalize()?)
+    {
+        // Other links are followed, since what they lead to may not be installed.
+        return link(&source.read_link()?, destination);
+    } else if metadata.is_dir() {
         let entries: Vec<_> = source.read_dir()?.collect::<io::Result<_>>()?;
         create_directories(destination)?;
         return entries
@@ -60,6 +72,11 @@ fn copy(source: &Path, destination: &Path) -> io::Result<()> {
         io::copy(&mut File::open(source)?, file)?;
         file.set_permissions(Permissions::from_mode(mode))
     })
+}
+
+fn link(target: &Path, destination: &Path) -> io::Result<()> {
+    let temporary = temporary_beside(destination);
+    symlink(target, &temporary).and_then(|()| fs::rename(&temporary, destination))
 }
 
 /// Others must be able to enter them, whatever the umask of whoever installs.

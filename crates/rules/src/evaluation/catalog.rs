@@ -27,6 +27,7 @@ impl Evaluation {
             project: name.unwrap_or_else(|| "project".into()),
             targets,
             installed,
+            directories: self.owners.borrow().keys().cloned().collect(),
             ..Catalog::default()
         })
     }

@@ -90,12 +90,12 @@ pub fn file_functions(builder: &mut GlobalsBuilder) {
             "a pattern cannot start with `//`; use `under = \"//\"`"
         );
         let directory = under.map_or(Ok(scope.place().directory), |it| source_path(scope, it))?;
-        let search = Search { directory, include, exclude, wants_directories: directories };
-        let found = search.run().map_err(anyhow::Error::msg)?;
-        scope
-            .evaluation
-            .observe(Observation::given(Question::Glob(search), Some(found.join("\0").as_bytes())));
-        Ok(found)
+        scope.evaluation.glob(Search {
+            directory,
+            include,
+            exclude,
+            wants_directories: directories,
+        })
     }
 
     /// The text of a source of up to 16 MiB, less any byte-order mark, and with `\n` for CRLF.

@@ -72,7 +72,8 @@ pub fn probe_functions(builder: &mut GlobalsBuilder) {
     /// # Arguments
     /// * `arguments`: Strings and sources.
     /// * `stdin`: Its input.
-    /// * `env`: Variables to set. It sees all others too, but a change to them does not rerun it.
+    /// * `env`: Variables to set. It sees few others, as any action does.
+    /// * `all_variables`: Let it see them all, though a change to most does not rerun it.
     /// * `cwd`: A directory of the sources. The default is the build directory.
     /// * `scratch`: Text that stands, in `arguments` and `env`, for a temporary directory. Not with `cwd`.
     /// * `cache`: `False` never traces it.
@@ -85,6 +86,7 @@ pub fn probe_functions(builder: &mut GlobalsBuilder) {
         #[starlark(require = named, default = NoneOr::None)] cwd: NoneOr<&str>,
         #[starlark(require = named, default = NoneOr::None)] scratch: NoneOr<String>,
         #[starlark(require = named, default = true)] cache: bool,
+        #[starlark(require = named, default = false)] all_variables: bool,
         #[starlark(require = named)] rerun_with: Option<Value<'v>>,
         eval: &mut Evaluator<'v, '_, '_>,
     ) -> anyhow::Result<Value<'v>> {
@@ -129,6 +131,7 @@ pub fn probe_functions(builder: &mut GlobalsBuilder) {
             directory: directory.map(|it| setup.spell(&it)),
             scratch,
             is_opaque: !cache,
+            sees_all_variables: all_variables,
             witnesses: strings("rerun_with", rerun_with)?,
         };
         let answer = scope.evaluation.line.probe(probe).map_err(anyhow::Error::msg)?;

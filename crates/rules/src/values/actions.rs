@@ -1,6 +1,6 @@
 //! `ctx.actions`: outputs, commands, transitive sets and dynamic outputs.
 
-use super::arguments::{Arguments, Spelling, Uses, variables};
+use super::arguments::{Arguments, FileSet, Spelling, Uses, variables};
 use super::artifact::OutputArtifact;
 use super::file_actions::file_methods;
 use super::transitive_set::{SetType, TransitiveSet};
@@ -8,6 +8,7 @@ use super::{Artifact, Context, Datum};
 use crate::action::{assignments, command_line};
 use crate::dynamic::Call;
 use crate::evaluation::{Evaluation, Held, Scope, caller};
+use crate::file_pattern::Search;
 use crate::place::inner_path;
 use crate::{Action, Compile};
 use anyhow::{Result, ensure};
@@ -85,6 +86,9 @@ impl Actions {
             directories.extend(output.is_directory.then_some(&output.path));
         }
         action.inputs = sheet.files(uses);
+        let within = uses.directories.iter().map(|directory| files_within(evaluation, directory));
+        let sets = within.filter_map(Result::transpose).collect::<Result<_>>()?;
+        action.inputs.extend(sheet.files(&Uses { sets, ..Uses::default() }));
         // A command may name its own output as a plain artifact too.
         action.inputs.retain(|input| !seen.contains(input.as_str()));
         if !directories.is_empty() {
@@ -107,6 +111,25 @@ impl Actions {
         sheet.actions.push(action);
         Ok(())
     }
+}
+
+/// A directory's own date says nothing of its files, and an action that is not traced goes by dates.
+/// An expansion cannot look, since its record would not know when to change.
+fn files_within(evaluation: &Evaluation, directory: &Artifact) -> Result<Option<Arc<FileSet>>> {
+    if evaluation.expanding.borrow().is_some() {
+        return Ok(None);
+    }
+    let (include, exclude) = (vec!["**".into()], Vec::new());
+    let names = evaluation.glob(Search {
+        directory: evaluation.setup.absolute(&directory.path).into(),
+        include,
+        exclude,
+        wants_directories: false,
+    })?;
+    Ok(FileSet::new(Uses {
+        inputs: names.iter().map(|name| directory.source_within(name)).collect(),
+        ..Uses::default()
+    }))
 }
 
 pub(super) fn response_file(output: &Artifact) -> String {
@@ -184,7 +207,8 @@ fn methods(builder: &mut MethodsBuilder) {
         Arguments::of(&Datum::or_none(after)?)?.collect(&mut earlier);
         let variables =
             assignments(&variables(&Datum::or_none(env)?, Spelling::Relative, &mut uses)?);
-        let (line, spilled) = arguments.line(|| uses.outputs.first().map(response_file).unwrap_or_default())?;
+        let (line, spilled) =
+            arguments.line(|| uses.outputs.first().map(response_file).unwrap_or_default())?;
         ensure!(!line.is_empty(), "the command is empty");
         let (response_file, response_content) = spilled.unwrap_or_default();
         let flags: Vec<_> =

@@ -65,6 +65,8 @@ pub enum Spelling<'a> {
 #[derive(Default)]
 pub struct Uses {
     pub inputs: Vec<Artifact>,
+    /// Of sources.
+    pub directories: Vec<Artifact>,
     pub outputs: Vec<Artifact>,
     pub sets: Vec<Arc<FileSet>>,
 }
@@ -86,7 +88,14 @@ impl Arguments {
     pub fn new(parts: Vec<Part>, hidden: Vec<Part>, style: Style) -> Self {
         let nested = |part: &Part| matches!(part, Part::Nested(it) if it.has_argument_file);
         let has_argument_file = style.argument_file.is_some() || parts.iter().any(nested);
-        Self { parts, hidden, style, has_argument_file, words: OnceLock::new(), line: OnceLock::new() }
+        Self {
+            parts,
+            hidden,
+            style,
+            has_argument_file,
+            words: OnceLock::new(),
+            line: OnceLock::new(),
+        }
     }
 
     pub fn of(datum: &Datum) -> Result<Arc<Self>> {
@@ -97,7 +106,8 @@ impl Arguments {
     }
 
     pub fn extend(&mut self, parts: Vec<Part>, hidden: Vec<Part>) {
-        self.has_argument_file |= Self::new(parts.clone(), Vec::new(), Style::default()).has_argument_file;
+        self.has_argument_file |=
+            Self::new(parts.clone(), Vec::new(), Style::default()).has_argument_file;
         self.parts.extend(parts);
         self.hidden.extend(hidden);
         (self.words, self.line) = Default::default();
@@ -122,13 +132,24 @@ impl Arguments {
     }
 
     /// The line for the shell. If some words go to an argument file, it names `file`, and the content of that follows.
-    pub fn line(&self, file: impl FnOnce() -> String) -> Result<(String, Option<(String, String)>)> {
-        let join = |words: &[Arc<str>]| if self.is_shell_line() { words.concat() } else { command_line(words) };
+    pub fn line(
+        &self,
+        file: impl FnOnce() -> String,
+    ) -> Result<(String, Option<(String, String)>)> {
+        let join = |words: &[Arc<str>]| {
+            if self.is_shell_line() { words.concat() } else { command_line(words) }
+        };
         if self.has_argument_file {
             let (file, mut words, mut contents) = (file(), Vec::new(), Vec::new());
             let spilled = Some((file.as_str(), &mut contents));
-            self.write(&mut Writer { spelling: Spelling::Relative, paths: &[], spilled }, &mut words);
-            ensure!(contents.len() < 2, "a command can have only one `argfile`; make others with `write`");
+            self.write(
+                &mut Writer { spelling: Spelling::Relative, paths: &[], spilled },
+                &mut words,
+            );
+            ensure!(
+                contents.len() < 2,
+                "a command can have only one `argfile`; make others with `write`"
+            );
             return Ok((join(&words), contents.pop().map(|content| (file, content))));
         } else if self.is_shell_line() || !self.style.is_plain() {
             return Ok((join(&self.words(Spelling::Relative)), None));
@@ -137,7 +158,9 @@ impl Arguments {
         for part in &self.parts {
             let own;
             let text = match part {
-                Part::Nested(it) => it.line.get_or_init(|| command_line(&it.words(Spelling::Relative))),
+                Part::Nested(it) => {
+                    it.line.get_or_init(|| command_line(&it.words(Spelling::Relative)))
+                }
                 _ => {
                     own = command_line(&part.words());
                     &own
@@ -161,10 +184,10 @@ impl Arguments {
         {
             match part {
                 Part::Text(_) => {}
-                // What a command reads of a directory of sources is traced.
-                Part::Input(it) => {
-                    uses.inputs.extend((!(it.is_source && it.is_directory)).then(|| it.clone()))
+                Part::Input(it) if it.is_source && it.is_directory => {
+                    uses.directories.push(it.clone())
                 }
+                Part::Input(it) => uses.inputs.push(it.clone()),
                 Part::Output(it) => uses.outputs.push(it.clone()),
                 Part::Nested(it) => it.collect(uses),
                 Part::Projection(set, number, _) => uses.sets.extend(set.files(*number)),
@@ -227,9 +250,12 @@ impl Part {
     fn words(&self) -> Words {
         match self {
             Self::Text(text) => [text.clone()].into(),
-            Self::Input(file) | Self::Output(file) if file.path.contains('/') => [file.path.clone()].into(),
+            Self::Input(file) | Self::Output(file) if file.path.contains('/') => {
+                [file.path.clone()].into()
+            }
             Self::Nested(arguments) => arguments.words(Spelling::Relative),
-            _ => Arguments::new(vec![self.clone()], Vec::new(), Style::default()).words(Spelling::Relative),
+            _ => Arguments::new(vec![self.clone()], Vec::new(), Style::default())
+                .words(Spelling::Relative),
         }
     }
 }

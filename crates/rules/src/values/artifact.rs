@@ -54,6 +54,16 @@ impl Artifact {
         Ok(Self(Arc::new(File { path: path.into(), name_start, is_source: true, is_directory })))
     }
 
+    pub fn source_within(&self, name: &str) -> Self {
+        let path = format!("{}/{name}", self.path).into();
+        Self(Arc::new(File {
+            path,
+            name_start: self.path.len() + 1,
+            is_source: true,
+            is_directory: false,
+        }))
+    }
+
     pub fn basename(&self) -> &str {
         self.path.rsplit('/').next().unwrap_or_default()
     }

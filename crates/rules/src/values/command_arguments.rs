@@ -1,8 +1,9 @@
 //! `cmd_args` and `shell_command`.
 
 use super::arguments::{Arguments, Part, Quoting, Spelling, Style, parts_of};
+use super::shell_template::substitute;
 use super::{Artifact, Datum, Fields};
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use starlark::collections::SmallMap;
 use starlark::environment::{GlobalsBuilder, Methods, MethodsBuilder};
 use starlark::starlark_module;
@@ -134,91 +135,5 @@ pub fn command_functions(builder: &mut GlobalsBuilder) {
         let style =
             Style { delimiter: Some(String::new()), is_shell_line: true, ..Style::default() };
         Ok(CommandArguments::from_parts(substitute(template.trim(), &values)?, hidden, style))
-    }
-}
-
-fn substitute(template: &str, values: &Fields) -> Result<Vec<Part>> {
-    ensure!(!template.is_empty(), "the command is empty");
-    let mut text = String::from(if template.contains(['\n', ';']) { "set -e; " } else { "" });
-    // `$(…)` starts afresh, so each has its own state of quotes.
-    let (mut parts, mut quotes, mut rest) = (Vec::new(), vec![Quoting::Bare], template);
-    while let Some(first) = rest.chars().next() {
-        let (quoting, mut len) =
-            (quotes.last().copied().unwrap_or(Quoting::Bare), first.len_utf8());
-        if let Some((datum, used)) = reference(rest, values)? {
-            let style =
-                Style { quoting: Some(quoting), delimiter: Some(" ".into()), ..Style::default() };
-            let words = Arguments::new(parts_of(datum)?, Vec::new(), style);
-            parts.extend([
-                Part::Text(std::mem::take(&mut text).into()),
-                Part::Nested(Arc::new(words)),
-            ]);
-            rest = &rest[used..];
-            continue;
-        }
-        rest = rest.strip_prefix('$').filter(|after| after.starts_with('$')).unwrap_or(rest);
-        let starts_word =
-            text.ends_with([' ', '\t', '\n', ';']) || (text.is_empty() && parts.is_empty());
-        match (first, quoting) {
-            ('\'', Quoting::InSingleQuotes) | ('"', Quoting::InDoubleQuotes) => drop(quotes.pop()),
-            (_, Quoting::InSingleQuotes) => {}
-            ('\\', _) => len += rest[1..].chars().next().map_or(0, char::len_utf8),
-            ('\'', Quoting::Bare) => quotes.push(Quoting::InSingleQuotes),
-            ('"', _) => quotes.push(Quoting::InDoubleQuotes),
-            ('#', Quoting::Bare) if starts_word => len = rest.find('\n').unwrap_or(rest.len()),
-            ('(', _) if quoting == Quoting::Bare || text.ends_with('$') => {
-                quotes.push(Quoting::Bare)
-            }
-            (')', Quoting::Bare) if quotes.len() > 1 => drop(quotes.pop()),
-            _ => {}
-        }
-        text.push_str(&rest[..len]);
-        rest = &rest[len..];
-    }
-    parts.push(Part::Text(text.into()));
-    Ok(parts)
-}
-
-/// The value that `text` starts by naming, and the length of the reference.
-fn reference<'a>(text: &str, values: &'a Fields) -> Result<Option<(&'a Datum, usize)>> {
-    let Some(after) = text.strip_prefix('$') else { return Ok(None) };
-    let (name, len) = match after.strip_prefix('{').and_then(|inner| inner.split_once('}')) {
-        Some((inner, _)) => (inner, inner.len() + 3),
-        None => {
-            let len =
-                after.find(|c: char| !c.is_ascii_alphanumeric() && c != '_').unwrap_or(after.len());
-            (&after[..len], len + 1)
-        }
-    };
-    let (name, index) = name
-        .strip_suffix(']')
-        .and_then(|it| it.split_once('['))
-        .map_or((name, None), |it| (it.0, Some(it.1)));
-    let (Some(value), Some(index)) = (values.get(name), index) else {
-        return Ok(values.get(name).map(|value| (value, len)));
-    };
-    let items = value.as_list().unwrap_or(std::slice::from_ref(value));
-    let item = index.parse().ok().and_then(|index: usize| items.get(index));
-    item.map(|item| Some((item, len))).with_context(|| {
-        format!("{} is out of range: `{name}` has {} items", &text[..len], items.len())
-    })
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use proptest::prelude::*;
-
-    proptest! {
-        #![proptest_config(ProptestConfig { cases: 60, rng_seed: proptest::test_runner::RngSeed::Fixed(1), ..ProptestConfig::default() })]
-        #[test]
-        fn a_value_stays_text_wherever_it_stands(value in r#"[ a'"$`\\;()*#é\n]{0,8}x"#) {
-            let values = Fields::new(vec![("v".into(), value.as_str().into())]);
-            let template = "# it's $v\nprintf '%s|' $v \"$v\" '${v[0]}' \"$(printf %s $v)\" '$$v'";
-            let style = Style { delimiter: Some(String::new()), ..Style::default() };
-            let line = Arguments::new(substitute(template, &values).unwrap(), Vec::new(), style);
-            let output = std::process::Command::new("sh").arg("-c").arg(line.words(Spelling::Relative).concat()).output().unwrap();
-            prop_assert_eq!(String::from_utf8(output.stdout).unwrap(), format!("{value}|").repeat(4) + "$v|");
-        }
     }
 }

@@ -109,6 +109,7 @@ install(core, cc_binary('app', srcs = ['main.c'], deps = [core]))\ninstall('data
         .write("include/p/core.h", "#include <p/config.h>\nint core(void);")
         .write("include/notes.txt", "")
         .write("data/deep/x", "");
+    sandbox.write("include/p/Dense", "").ok("ln -s .. data/deep/up");
     sandbox.write("main.c", &printing("#include <p/core.h>", "core() + N + (int)sizeof TEXT"));
     for (shared, libraries) in
         [("false", "libbase.a libcore.a"), ("true", "libcore.so libcore.so.3 libcore.so.3.4.1")]
@@ -117,9 +118,10 @@ install(core, cc_binary('app', srcs = ['main.c'], deps = [core]))\ninstall('data
             "rm -rf stage ../moved; umask 077; DESTDIR=stage hone install -D shared={shared} --prefix /opt/p; mv stage/opt/p ../moved; rm -r hone-out
             ../moved/bin/app; export PKG_CONFIG_PATH=$(realpath ../moved/lib/pkgconfig); pkg-config --modversion core
             eval \"cc main.c -o user $(pkg-config --cflags --libs core)\"; LD_LIBRARY_PATH=../moved/lib ./user
-            cd ../moved; echo $(cd lib; ls lib*) $(find include share -type f | sort) $(stat -c %a bin/app include/p/core.h include/p)"
+            cd ../moved; echo $(cd lib; ls lib*) $(find include share -type f | LC_ALL=C sort) $(stat -c %a bin/app include/p/core.h include/p)"
         );
-        let files = "include/p/config.h include/p/core.h share/p/data/deep/x 755 644 755";
+        let files =
+            "include/p/Dense include/p/config.h include/p/core.h share/p/data/deep/x 755 644 755";
         assert_eq!(sandbox.ok(&line), format!("19\n3.4.1\n19\n{libraries} {files}\n"));
     }
 }

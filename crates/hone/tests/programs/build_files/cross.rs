@@ -101,6 +101,7 @@ fn a_tool_and_all_that_it_needs_are_built_for_this_machine() {
     let sandbox = project(
         "arch = cc_library('arch', srcs = ['arch.c', write_file('one.h', content = '1')], shared = True)
 tool = cc_binary('tool', srcs = ['tool.c'], deps = [arch], default = False)
+cc_binary('zipper', srcs = ['tool.c'], deps = [arch, pkg_config('zlib', host = True)], host = has_header('zlib.h', host = True))
 made = genrule('made', tools = [tool], outs = ['made.h'], cmd = '$tool > $out')
 cc_binary('app', srcs = ['main.c', made], deps = [arch])",
     );
@@ -110,6 +111,7 @@ cc_binary('app', srcs = ['main.c', made], deps = [arch])",
         .write("main.c", &printing("int is_arm(void);", "10 * is_arm() +\n#include \"made.h\"\n"));
     let here = i32::from(std::env::consts::ARCH == "aarch64");
     assert_eq!(sandbox.ok("hone run app --target aarch64-linux"), format!("1{here}\n"));
+    assert_eq!(sandbox.ok("hone run zipper --target aarch64-linux"), format!("{here}\n"));
     sandbox.edit("arch.c", "return 0", "return 5");
     assert_eq!(sandbox.ok("hone run app --target aarch64-linux"), format!("1{}\n", 5 - 4 * here));
 }

@@ -106,10 +106,10 @@ genrule('sum', srcs = [tree], outs = ['sum'], cmd = 'cat $in/s/* > $out')",
 #[test]
 fn configure_file_knows_the_forms_of_cmake_and_meson() {
     let sandbox = project(
-        "configure_file('c.h', template = 'c.in', values = {'A': True, 'B': False, 'N': 0, 'S': '@N@ x', 'U': None})",
+        "configure_file('c.h', template = 'c.in', values = {'A': True, 'B': False, 'N': 0, 'S': '@N@ x', 'U': None, 'O': 'Off'})",
     );
-    sandbox.write("c.in", "\u{feff}#cmakedefine A\r\n# cmakedefine B 1\r\n#cmakedefine01 B\r\n#cmakedefine S \"@S@\"\r\n#mesondefine N\r\n#mesondefine U\r\na@b.c @N@@A@ @\r\n");
-    let expected = "#define A\n/* #undef B */\n#define B 0\n#define S \"@N@ x\"\n#define N 0\n/* #undef U */\na@b.c 01 @\n";
+    sandbox.write("c.in", "\u{feff}#cmakedefine A\r\n# cmakedefine B 1\r\n#cmakedefine01 B\r\n#cmakedefine S \"@S@\"\r\n#mesondefine N\r\n#mesondefine U\r\na@b.c @N@@A@ ${N}${own} @\r\n#cmakedefine01 O");
+    let expected = "#define A\n/* #undef B */\n#define B 0\n#define S \"@N@ x\"\n#define N 0\n/* #undef U */\na@b.c 01 0${own} @\n#define O 0";
     assert_eq!(sandbox.ok("hone build -B o; cat o/gen/c.h/c.h"), expected);
     sandbox.write("c.in", "\n@TYPO@").fails("hone build -B o", &["c.in:2 has @TYPO@"]);
 }
@@ -183,4 +183,42 @@ rust_bindings('r', header = 'api.h', deps = [lib])\nzig_bindings('z', header = '
     assert_eq!(sandbox.ok(line).matches("cell = u32").count(), 2);
     assert_eq!(sandbox.ran("hone build -B o"), "");
     sandbox.ok("python-zig ast-check o/gen/z/z.zig");
+}
+
+#[test]
+fn directories_count_for_actions_that_go_by_dates() {
+    let sandbox = project(
+        "def _links(ctx):
+    return [DefaultInfo(default_output = ctx.actions.symlinked_dir('l', {'a': source_file('d/a')}))]
+links = rule(impl = _links)('links')
+made = genrule('made', srcs = ['d', links], outs = ['inc/'], cmd = 'cat ${in[0]}/* > $out/x.h', cache = False)
+other = genrule('other', srcs = [links], outs = ['y.h'], cmd = ['cp', 'gen/links/l/a', '${out[0]}'], cache = False)
+cc_binary('app', srcs = ['main.c', made, other])",
+    );
+    sandbox.write("main.c", &printing("", "\n#include <x.h>\n+ 100 *\n#include <y.h>\n"));
+    for tracing in ["on", "off"] {
+        let changes = [
+            "rm -rf d; mkdir d; echo 1 >d/a",
+            "echo 2 >d/a",
+            "echo +10 >d/b",
+            "echo +20 >d/b",
+            "rm d/b",
+        ];
+        let printed = changes.map(|change| {
+            sandbox.ok(&format!("{change}; HONE_TRACE={tracing} hone run -B {tracing} app"))
+        });
+        assert_eq!(printed.concat(), "101\n202\n212\n222\n202\n");
+    }
+}
+
+#[test]
+fn what_a_command_wrote_besides_its_outputs_goes_when_it_stops_writing_it() {
+    let sandbox =
+        project("genrule('g', outs = ['a.h'], cmd = 'touch $out; echo >$outdir/extra.h')");
+    assert_eq!(
+        sandbox.ok("hone build -B o; hone clean -B o; ls o; hone build -B o; ls o/gen/g"),
+        "compile_commands.json\na.h\nextra.h\n"
+    );
+    sandbox.edit("BUILD.hone", "; echo >$outdir/extra.h", "");
+    assert_eq!(sandbox.ok("hone build -B o; ls o/gen/g"), "a.h\n");
 }

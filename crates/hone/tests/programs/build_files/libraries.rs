@@ -87,7 +87,7 @@ fn objects_and_whole_archives_are_linked_whole_and_once() {
     return cc_library(name, srcs = ['register.c'], defines = {'NAME': c_string(name)}, **more)
 plain, whole, objects, inner = lib('plain'), lib('whole', whole_archive = True), lib('objects', kind = 'object'), lib('inner', whole_archive = True)
 shared = cc_library('shared', srcs = ['a/x.c', 'b/x.c'], shared = True, deps = [inner], version = '1.2.3')
-left, right = cc_library('left', deps = [objects]), cc_library('right', srcs = ['a/x.c', 'b/x.c'], deps = [objects, whole])
+left, right = cc_library('left', deps = [objects]), cc_library('right', srcs = ['a/x.c', 'b/x.c'], deps = [objects, whole], ldflags = ['-not-for-users'])
 cc_binary('app', srcs = ['main.c'], deps = [plain, left, shared, right])",
     );
     sandbox.write(

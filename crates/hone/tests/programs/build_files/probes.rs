@@ -163,3 +163,16 @@ fn a_command_is_asked_again_when_what_it_read_changes_or_if_it_cannot_be_known()
         .write("BUILD.hone", "find_program(['no-such', 'nor-this'])")
         .fails("hone build", &["no program no-such or nor-this"]);
 }
+
+#[test]
+fn a_probe_sees_only_the_variables_that_count_and_zigs_checks_notice_a_new_header() {
+    let sandbox = project(
+        "print(command_output('echo [$WISH$GIVEN]', env = {'GIVEN': getenv('GIVEN', '')}))",
+    );
+    assert_eq!(sandbox.printed("WISH=1 hone build; WISH=2 GIVEN=3 hone build"), "[]\n[3]");
+    let sandbox =
+        project("print(has_header('new.h', flags = ['-I' + absolute_path('.')]))").with_zig();
+    let (zig, untraced) = ("hone build --target aarch64-macos", "HONE_TRACE=off hone build");
+    let line = format!("{zig}; {untraced}; touch new.h; {zig}; hone clean; {untraced}");
+    assert_eq!(sandbox.printed(&line), "False\nFalse\nTrue\nTrue");
+}

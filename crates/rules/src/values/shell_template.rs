@@ -1,0 +1,209 @@
+//! Putting values into a line for the shell, each in the form that stays text where it stands.
+
+use super::arguments::{Arguments, Part, Quoting, Spelling, Style, parts_of};
+use super::{Datum, Fields};
+use anyhow::{Context, Result, bail, ensure};
+use std::sync::Arc;
+
+/// What the shell is in the middle of.
+#[derive(Clone, PartialEq)]
+enum State {
+    /// The whole line, or what is between brackets.
+    Commands,
+    SingleQuotes,
+    DoubleQuotes,
+    Arithmetic,
+    Backticks,
+    Document(Document),
+}
+
+#[derive(Clone, PartialEq)]
+struct Document {
+    delimiter: String,
+    /// Its delimiter was in quotes, so the shell expands nothing in it.
+    is_literal: bool,
+}
+
+#[derive(Default)]
+struct Line {
+    /// Of the variables through which values reach a here-document.
+    assignments: Vec<Part>,
+    parts: Vec<Part>,
+    text: String,
+    states: Vec<State>,
+    /// Those that start on the next line.
+    documents: Vec<Document>,
+    /// The bracket that ends a pattern of a `case` cannot be told from one that ends a `$(`.
+    has_inner_case: bool,
+}
+
+pub fn substitute(template: &str, values: &Fields) -> Result<Vec<Part>> {
+    ensure!(!template.is_empty(), "the command is empty");
+    let (mut line, mut rest) = (Line::default(), template);
+    while !rest.is_empty() {
+        if let Some((datum, len)) = reference(rest, values)? {
+            line.insert(datum).with_context(|| format!("{} cannot stand there", &rest[..len]))?;
+            rest = &rest[len..];
+            continue;
+        }
+        rest = rest.strip_prefix('$').filter(|after| after.starts_with('$')).unwrap_or(rest);
+        let len = line.follow(rest);
+        line.text.push_str(&rest[..len]);
+        rest = &rest[len..];
+    }
+    let strict = template.contains(['\n', ';']).then(|| Part::Text("set -e; ".into()));
+    Ok(strict
+        .into_iter()
+        .chain(line.assignments)
+        .chain(line.parts)
+        .chain([Part::Text(line.text.into())])
+        .collect())
+}
+
+impl Line {
+    fn insert(&mut self, value: &Datum) -> Result<()> {
+        let words = |quoting| {
+            let style =
+                Style { quoting: Some(quoting), delimiter: Some(" ".into()), ..Style::default() };
+            parts_of(value)
+                .map(|parts| Part::Nested(Arc::new(Arguments::new(parts, Vec::new(), style))))
+        };
+        ensure!(
+            !self.has_inner_case,
+            "it follows a `case` within `$(…)`; set a variable of the shell to it first"
+        );
+        ensure!(!self.states.contains(&State::Backticks), "write `$(…)` in place of backticks");
+        let part = match self.states.last() {
+            None | Some(State::Commands | State::Backticks) => words(Quoting::Bare)?,
+            Some(State::SingleQuotes) => words(Quoting::InSingleQuotes)?,
+            Some(State::DoubleQuotes) => words(Quoting::InDoubleQuotes)?,
+            Some(State::Arithmetic) => {
+                let text = Arguments::of(value)?.words(Spelling::Relative).join(" ");
+                ensure!(text.parse::<i64>().is_ok(), "arithmetic takes an integer, not {text:?}");
+                Part::Text(text.into())
+            }
+            Some(State::Document(Document { is_literal: true, .. })) => {
+                bail!(
+                    "the delimiter of its here-document is in quotes; drop them, or write `$$` for a `$`"
+                )
+            }
+            Some(State::Document(_)) => {
+                let name = format!("hone_{}", self.assignments.len());
+                let [start, end] =
+                    [format!("{name}='"), "'; ".into()].map(|it| Part::Text(it.into()));
+                self.assignments.extend([start, words(Quoting::InSingleQuotes)?, end]);
+                Part::Text(format!("${{{name}}}").into())
+            }
+        };
+        self.parts.extend([Part::Text(std::mem::take(&mut self.text).into()), part]);
+        Ok(())
+    }
+
+    /// Notes what the start of `rest` opens or closes, and returns its length.
+    fn follow(&mut self, rest: &str) -> usize {
+        let first = rest.chars().next().unwrap_or_default();
+        let state = self.states.last().cloned().unwrap_or(State::Commands);
+        let starts_word = self.text.ends_with([' ', '\t', '\n', ';', '('])
+            || (self.text.is_empty() && self.parts.is_empty());
+        let end_of_line = |text: &str| text.find('\n').unwrap_or(text.len());
+        match (first, state) {
+            (_, State::Document(it))
+                if self.text.ends_with('\n')
+                    && rest[..end_of_line(rest)].trim_start_matches('\t') == it.delimiter =>
+            {
+                self.states.pop();
+                return end_of_line(rest);
+            }
+            ('\'', State::SingleQuotes) | ('"', State::DoubleQuotes) | ('`', State::Backticks) => {
+                drop(self.states.pop())
+            }
+            (_, State::SingleQuotes | State::Document(Document { is_literal: true, .. })) => {}
+            ('\\', _) => return 1 + rest[1..].chars().next().map_or(0, char::len_utf8),
+            (_, State::Backticks) => {}
+            ('`', _) => self.states.push(State::Backticks),
+            ('(', _) if self.text.ends_with('$') && rest.starts_with("((") => {
+                self.states.push(State::Arithmetic)
+            }
+            ('(', _) if self.text.ends_with('$') => self.states.push(State::Commands),
+            ('(', open @ (State::Commands | State::Arithmetic)) => self.states.push(open),
+            (')', State::Commands | State::Arithmetic) => drop(self.states.pop()),
+            ('\'', State::Commands) => self.states.push(State::SingleQuotes),
+            ('"', State::Commands) => self.states.push(State::DoubleQuotes),
+            ('#', State::Commands) if starts_word => return end_of_line(rest),
+            ('c', State::Commands) if starts_word && rest.starts_with("case ") => {
+                self.has_inner_case |= self.states.iter().any(|it| *it != State::Commands);
+            }
+            ('<', State::Commands) if let Some(after) = rest.strip_prefix("<<") => {
+                let word = after.trim_start_matches('-').trim_start_matches([' ', '\t']);
+                let len = word
+                    .find(|c: char| c.is_whitespace() || ";&|<>()".contains(c))
+                    .unwrap_or(word.len());
+                let delimiter = word[..len].replace(['\'', '"', '\\'], "");
+                self.documents.push(Document { is_literal: delimiter.len() < len, delimiter });
+                return rest.len() - word.len() + len;
+            }
+            ('\n', State::Commands) if !self.documents.is_empty() => {
+                self.states.push(State::Document(self.documents.remove(0)))
+            }
+            _ => {}
+        }
+        first.len_utf8()
+    }
+}
+
+/// The value that `text` starts by naming, and the length of the reference.
+fn reference<'a>(text: &str, values: &'a Fields) -> Result<Option<(&'a Datum, usize)>> {
+    let Some(after) = text.strip_prefix('$') else { return Ok(None) };
+    let (name, len) = match after.strip_prefix('{').and_then(|inner| inner.split_once('}')) {
+        Some((inner, _)) => (inner, inner.len() + 3),
+        None => {
+            let len =
+                after.find(|c: char| !c.is_ascii_alphanumeric() && c != '_').unwrap_or(after.len());
+            (&after[..len], len + 1)
+        }
+    };
+    let (name, index) = name
+        .strip_suffix(']')
+        .and_then(|it| it.split_once('['))
+        .map_or((name, None), |it| (it.0, Some(it.1)));
+    let (Some(value), Some(index)) = (values.get(name), index) else {
+        return Ok(values.get(name).map(|value| (value, len)));
+    };
+    let items = value.as_list().unwrap_or(std::slice::from_ref(value));
+    let item = index.parse().ok().and_then(|index: usize| items.get(index));
+    item.map(|item| Some((item, len))).with_context(|| {
+        format!("{} is out of range: `{name}` has {} items", &text[..len], items.len())
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::prelude::*;
+
+    #[test]
+    fn a_value_is_refused_where_it_could_not_stay_text() {
+        let values = Fields::new(vec![("v".into(), "x".into())]);
+        for template in [
+            "echo `echo $v`",
+            "echo $(( $v ))",
+            "cat <<'E'\n$v\nE",
+            "echo \"$(case a in a) echo $v;; esac)\"",
+        ] {
+            assert!(substitute(template, &values).is_err(), "{template}");
+        }
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { cases: 60, rng_seed: proptest::test_runner::RngSeed::Fixed(1), ..ProptestConfig::default() })]
+        #[test]
+        fn a_value_stays_text_wherever_it_stands(value in r#"[ a'"$`\\;()*#é\n]{0,8}x"#) {
+            let values = Fields::new(vec![("v".into(), value.as_str().into()), ("n".into(), Datum::Int(2))]);
+            let template = "# it's $v\nprintf '%s|' $v \"$v\" '${v[0]}' \"$(printf %s $v)\" '$$v' $((2 << ${n}))\ncat <<-END\nit's $v|\n\tEND\nprintf %s $v";
+            let style = Style { delimiter: Some(String::new()), ..Style::default() };
+            let line = Arguments::new(substitute(template, &values).unwrap(), Vec::new(), style);
+            let output = std::process::Command::new("sh").arg("-c").arg(line.words(Spelling::Relative).concat()).output().unwrap();
+            prop_assert_eq!(String::from_utf8(output.stdout).unwrap(), format!("{value}|").repeat(4) + &format!("$v|8|it's {value}|\n{value}"));
+        }
+    }
+}
