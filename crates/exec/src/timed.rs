@@ -32,8 +32,10 @@ pub struct Timed {
     /// Its own, and that of all that it waited for.
     pub cpu: Duration,
     pub peak_kb: u64,
-    /// It was watched, kept exactly one thread busy, and had no socket or file open for writing.
+    /// It was watched, and kept exactly one thread busy nearly all the time.
     pub only_computes: bool,
+    /// It was seen with a socket, or with a file open for writing.
+    pub writes: bool,
 }
 
 /// Keeps this thread, and all that it starts, on one of its cores. Returns whether that worked.
@@ -105,7 +107,8 @@ pub fn run(
         wall,
         cpu: usage.rusage.utime + usage.rusage.stime,
         peak_kb: usage.rusage.maxrss / 1024,
-        only_computes: looks >= FEWEST_LOOKS && 10 * busy >= 8 * looks && !writes,
+        only_computes: looks >= FEWEST_LOOKS && 10 * busy >= 8 * looks,
+        writes,
     })
 }
 

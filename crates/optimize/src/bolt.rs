@@ -60,6 +60,10 @@ impl Step<'_> {
     }
 }
 
+pub(crate) fn instruments(arguments: &[String]) -> bool {
+    arguments.iter().any(|it| it == "-instrument")
+}
+
 /// Lets a link with the step be traced and cached.
 pub fn generator() -> Generator {
     Generator { program: PROGRAM.into(), variables: Some(Vec::new()) }
@@ -100,14 +104,9 @@ pub fn run_step(arguments: &[OsString]) -> Result<()> {
     let (original, rewritten) = (Binary::read(&binary)?, binary.with_added_extension("bolt-new"));
     let mut command = Command::new(bolt);
     command.arg(&binary).arg("-o").arg(&rewritten).args(options);
-    // With threads, the order of its debug information differs from run to run.
-    command.args(
-        original
-            .has_section(".debug_info")
-            .then_some(["-update-debug-sections", "-no-threads"])
-            .into_iter()
-            .flatten(),
-    );
+    // With threads its warnings run into each other, and its output may differ from run to run.
+    command.arg("-no-threads");
+    command.args(original.has_section(".debug_info").then_some("-update-debug-sections"));
     let mut rewrite = || {
         let result = command.output().context("cannot run llvm-bolt")?;
         let said = last_lines(&result.stderr);

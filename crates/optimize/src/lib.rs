@@ -10,6 +10,7 @@ mod measurement;
 mod memo;
 mod pipeline;
 mod profile;
+mod raw_profile;
 mod report;
 mod request;
 mod samples;

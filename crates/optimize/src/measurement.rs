@@ -2,10 +2,10 @@
 
 use crate::memo::{Memos, Recalled};
 use crate::statistics::{Speedup, Verdict};
-use crate::workload::{Run, Runner, Workload, listen};
+use crate::workload::{Runner, Workload, listen};
 use crate::{Built, Timing};
 use anyhow::{Result, anyhow, bail};
-use hone_exec::timed::{Conditions, pin_this_thread};
+use hone_exec::timed::{Conditions, Timed, pin_this_thread};
 use hone_graph::Digest;
 use serde::{Deserialize, Serialize};
 use std::thread;
@@ -89,7 +89,7 @@ impl Measurement<'_> {
                 ));
             }
             if let Some(fault) = self.add_round(&mut rounds)? {
-                if rounds.timing == Timing::InTurn {
+                if rounds.timing != Timing::Together {
                     bail!(
                         "the baseline is not steady: in a later run, {fault}\nhint: give a steady command with --verify, or use --compare status"
                     );
@@ -131,15 +131,18 @@ impl Measurement<'_> {
         let (mut totals, is_together) =
             (vec![0.0; self.entrants.len()], rounds.timing == Timing::Together);
         for workload in &self.workloads {
-            for (&entrant, run) in order.iter().zip(self.run_all(workload, &order, is_together)?) {
-                match workload.fault(&run) {
+            for (&entrant, (timed, fault)) in
+                order.iter().zip(self.run_all(workload, &order, is_together)?)
+            {
+                match fault {
                     Some(fault) if is_together || entrant < FIRST_VARIANT => {
                         return Ok(Some(fault));
                     }
                     Some(fault) => rounds.faults[entrant] = Some(fault),
                     None => {
                         totals[entrant] +=
-                            if is_together { run.timed.cpu } else { run.timed.wall }.as_secs_f64()
+                            if rounds.timing == Timing::InTurn { timed.wall } else { timed.cpu }
+                                .as_secs_f64()
                     }
                 }
             }
@@ -148,19 +151,21 @@ impl Measurement<'_> {
         Ok(None)
     }
 
-    fn run_all(&self, workload: &Workload, order: &[usize], is_together: bool) -> Result<Vec<Run>> {
+    /// Returns the times of each, and any fault.
+    fn run_all(
+        &self,
+        workload: &Workload,
+        order: &[usize],
+        is_together: bool,
+    ) -> Result<Vec<(Timed, Option<String>)>> {
         let (_watch, stop) = listen()?;
         let limit = workload.limit(self.runner, if is_together { order.len() as u32 } else { 1 });
         let conditions = Conditions { limit, ..Conditions::default() };
         let run = |&lane: &usize| {
-            self.runner.run_in_lane(
-                lane,
-                &workload.work,
-                self.entrants[lane],
-                None,
-                conditions,
-                &stop,
-            )
+            let (work, built) = (&workload.work, self.entrants[lane]);
+            let run = self.runner.run_in_lane(lane, work, built, None, conditions, &stop)?;
+            let fault = workload.fault(&run);
+            Ok((run.timed, fault))
         };
         if !is_together {
             return order.iter().map(run).collect();

@@ -74,6 +74,9 @@ pub fn optimize(request: &Request, host: &mut dyn Host) -> Result<Report> {
     let mut log = Log { host, costs: Vec::new(), warnings: Vec::new() };
     let baseline =
         &log.build(request, memos, "baseline", false, &Tuning::new(request.is_portable))?;
+    if baseline.built.configuration.mode == Some(hone_project::Mode::Debug) {
+        log.warn("the mode is debug, in which profiles gain nothing; give --mode release".into());
+    }
     let driver = baseline.built.layout.driver.as_ref();
     let tools = &Tools::of(driver.with_context(|| {
         format!("'{}' is no program that a C or C++ compiler links", request.target)
@@ -199,9 +202,12 @@ impl Workloads {
         }
         let compared = || self.all.iter().filter(|it| it.compares_output);
         if compared().next().is_some()
-            && !compared().any(|it| it.reference.streams.iter().any(|it| it.says_anything()))
+            && compared().all(|it| {
+                it.reference.files.is_empty()
+                    && !it.reference.streams.iter().any(|it| it.says_anything())
+            })
         {
-            log.warn("no command prints anything, so only exit statuses are compared; have one print its result or a checksum".into());
+            log.warn("no command prints anything or names a file that it writes, so only exit statuses are compared; have one print its result or a checksum".into());
         }
         Ok(())
     }

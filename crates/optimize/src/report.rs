@@ -96,6 +96,7 @@ impl Measured {
         let how = match self.timing {
             Timing::Together => "together on one core, by CPU time",
             Timing::InTurn => "in turn, by the clock",
+            Timing::InTurnByCpu => "in turn, by CPU time",
         };
         format!("{} rounds, run {how}", self.rounds)
     }

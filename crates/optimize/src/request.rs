@@ -37,6 +37,8 @@ pub enum Timing {
     Together,
     /// One after another, by the clock.
     InTurn,
+    /// One after another, by CPU time, which leaves out any waiting for a core.
+    InTurnByCpu,
 }
 
 /// What is run with a variant.

@@ -21,15 +21,14 @@ struct Frame {
     function_name: String,
     line: u32,
     start_line: u32,
-    discriminator: u32,
 }
 
-/// A function, or one copy of it that was inlined. A place is a line from its start, and a discriminator.
+/// A function, or one copy of it that was inlined. A place is a line, counted from its start.
 #[derive(Default)]
 struct Sampled {
     total: u64,
-    places: BTreeMap<(u32, u32), u64>,
-    inlined: BTreeMap<((u32, u32), String), Sampled>,
+    places: BTreeMap<u32, u64>,
+    inlined: BTreeMap<(u32, String), Sampled>,
 }
 
 impl Recording {
@@ -170,7 +169,7 @@ impl Sampled {
     fn add(&mut self, frames: &[Frame], count: u64) {
         let Some((own, inner)) = frames.split_last() else { return };
         // The format has sixteen bits for a line.
-        let place = ((own.line - own.start_line) & 0xffff, own.discriminator);
+        let place = (own.line - own.start_line) & 0xffff;
         self.total += count;
         match inner.last() {
             Some(callee) => self
@@ -183,11 +182,11 @@ impl Sampled {
     }
 
     fn write(&self, text: &mut String, depth: usize) -> std::fmt::Result {
-        for ((line, discriminator), count) in &self.places {
-            writeln!(text, "{:depth$}{line}.{discriminator}: {count}", "")?;
+        for (line, count) in &self.places {
+            writeln!(text, "{:depth$}{line}: {count}", "")?;
         }
-        for (((line, discriminator), name), callee) in &self.inlined {
-            writeln!(text, "{:depth$}{line}.{discriminator}: {name}:{}", "", callee.total)?;
+        for ((line, name), callee) in &self.inlined {
+            writeln!(text, "{:depth$}{line}: {name}:{}", "", callee.total)?;
             callee.write(text, depth + 1)?;
         }
         Ok(())

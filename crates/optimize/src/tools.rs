@@ -69,7 +69,7 @@ impl Tools {
 
     /// The names as they are in the source, or else as they were given.
     pub fn demangle(&self, names: Vec<String>) -> Vec<String> {
-        let run = || output(self.command("llvm-cxxfilt")?.arg("--").args(&names));
+        let run = || output(self.command("llvm-cxxfilt")?.args(&names));
         let readable = (!names.is_empty()).then(run).and_then(Result::ok).unwrap_or_default();
         let readable: Vec<_> = readable.lines().map(str::to_owned).collect();
         if readable.len() == names.len() { readable } else { names }

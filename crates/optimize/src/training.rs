@@ -4,17 +4,14 @@ use crate::counts::Counts;
 use crate::memo::{empty_directory, files_in};
 use crate::tools::{Tools, output};
 use crate::workload::Runner;
-use crate::{Built, Work};
+use crate::{Built, Work, raw_profile};
 use anyhow::{Result, bail};
 use hone_graph::remove_tree;
-use std::fs::{self, File};
-use std::io::Read;
+use std::fs;
 use std::path::{Path, PathBuf};
 
 /// The name of a merged profile in its directory.
 pub const COUNTS: &str = "counts.profdata";
-/// In the second word of a raw profile, unless it was Clang's front end that counted.
-const IR_LEVEL: u64 = 1 << 56;
 
 /// The counters are the file, so no way of ending loses them, and `fork` shares them.
 const MAPPED: &str = "%c%m.profraw";
@@ -32,7 +29,11 @@ impl Trainer<'_> {
     /// time, and takes that run's richer profile if the first shows it to be whole.
     pub fn count(&self, work: &Work, wants_values: bool, directory: &Path) -> Result<Vec<String>> {
         let (exact, mut warnings) = (directory.join(COUNTS), Vec::new());
-        let (counts, damaged) = self.gather(work, MAPPED, &exact)?;
+        let (counts, damaged) = match self.gather(work, MAPPED, &exact)? {
+            // A newer LLVM may write mapped counters in a form that hone cannot complete.
+            (counts, 1..) if counts.0.is_empty() => self.gather(work, AT_EXIT, &exact)?,
+            gathered => gathered,
+        };
         let text = work.text();
         if counts.total() == 0.0 {
             let cause = match (damaged, work.runs_the_program()) {
@@ -73,9 +74,17 @@ impl Trainer<'_> {
             bail!("with the instrumented program, the command `{}` {failure}", work.text());
         }
         let (mut sound, mut damaged) = (Vec::new(), 0);
-        // Other programs that the command runs may heed the variable, and count in their own way.
-        for file in files_in(&raw).into_iter().filter(|it| !is_of_another_kind(it)) {
-            let is_empty = file.metadata().is_ok_and(|it| it.len() == 0);
+        for file in files_in(&raw) {
+            let content = fs::read(&file).unwrap_or_default();
+            // Other programs that the command runs may heed the variable, and count in their own way.
+            if raw_profile::is_from_front_end(&content) {
+                continue;
+            } else if let Some(values) =
+                raw_profile::missing_values(&content).filter(|_| pattern == MAPPED)
+            {
+                hone_graph::publish(&file, &[&content[..], &values].concat())?;
+            }
+            let is_empty = content.is_empty();
             match !is_empty
                 && output(self.tools.command("llvm-profdata")?.arg("show").arg(&file)).is_ok()
             {
@@ -144,11 +153,4 @@ pub fn merge_traces(tools: &Tools, traces: &[PathBuf], merged: &Path) -> Result<
     let mut lines: Vec<_> = text.split_inclusive('\n').collect();
     lines.sort_by_key(|line| (line.starts_with(|c: char| c.is_ascii_digit()), *line));
     Ok(fs::write(merged, lines.concat())?)
-}
-
-fn is_of_another_kind(raw: &Path) -> bool {
-    let mut header = [[0; 8]; 2];
-    File::open(raw).and_then(|mut it| it.read_exact(header.as_flattened_mut())).is_ok()
-        && header[0] == *b"\x81rforpl\xff"
-        && u64::from_le_bytes(header[1]) & IR_LEVEL == 0
 }

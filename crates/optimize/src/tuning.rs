@@ -74,7 +74,9 @@ impl Tuning {
 
     pub(crate) fn using_samples(mut self, profile: &Path) -> Result<Self> {
         let flag = format!("-fprofile-sample-use={}", self.adopt(profile)?);
-        Ok(self.with([flag.as_str(), "-fsample-profile-use-profi"]).with(TOLERANT))
+        // An ordinary build does not tell apart the blocks of one line, so neither does its recording.
+        let inferring = ["-mllvm=-no-discriminators", "-fsample-profile-use-profi"];
+        Ok(self.with([flag.as_str()]).with(inferring).with(TOLERANT))
     }
 
     pub(crate) fn rewriting(mut self, binary: &Path, step: bolt::Step<'_>) -> Result<Self> {
@@ -198,7 +200,12 @@ impl Tuning {
                     listed.retain(|it| !strips(it));
                     response = Some(response_file::join(&listed));
                 }
-                let is_stripped = invocation.arguments.iter().any(|it| strips(it));
+                // BOLT's instrumentation reads its own sections when it runs, so it is never stripped.
+                let is_final = !bolt::instruments(arguments);
+                let is_stripped = is_final && invocation.arguments.iter().any(|it| strips(it));
+                let later = steps.iter().map(|it| &it.words[0]).filter(|it| it.start > end);
+                let idle = later.filter(|it| !is_final && it.text.ends_with(b"strip"));
+                edits.extend(idle.map(|it| (it.start..it.end, b":".to_vec())));
                 added.extend(spell(bolt::link_flags(&invocation)));
                 added.extend(b" &&");
                 added.extend(spell(bolt::step_command(arguments, output, is_stripped)));
@@ -264,8 +271,8 @@ pub(crate) fn spell<W: AsRef<std::ffi::OsStr>>(words: impl IntoIterator<Item = W
     words.into_iter().flat_map(|word| [b" ".to_vec(), shell::quote(word)]).flatten().collect()
 }
 
-/// The edits are in order.
-fn edit(line: &[u8], edits: Vec<(Range<usize>, Vec<u8>)>) -> Vec<u8> {
+fn edit(line: &[u8], mut edits: Vec<(Range<usize>, Vec<u8>)>) -> Vec<u8> {
+    edits.sort_by_key(|it| it.0.start);
     let (mut edited, mut done) = (Vec::new(), 0);
     for (range, text) in edits {
         edited.extend(line[done..range.start].iter().chain(&text));

@@ -37,6 +37,7 @@ pub struct Runner {
 pub struct Run {
     pub timed: Timed,
     limit: Option<Duration>,
+    directory: PathBuf,
     streams: [Vec<u8>; 2],
 }
 
@@ -54,7 +55,10 @@ pub struct Reference {
     pub seconds: f64,
     pub peak_kb: u64,
     pub only_computes: bool,
+    pub writes: bool,
     pub streams: [Expectation; 2],
+    /// The files that it names and writes, if every run gave them the same digest.
+    pub files: Vec<(String, String)>,
     /// Of the files that it names, those that it writes, and a digest of the others.
     written: Vec<String>,
     inputs: String,
@@ -139,7 +143,12 @@ impl Runner {
                     .map(|()| text.replace(path::to_bytes(&built.directory), PLACE))
             };
             let streams = [read(&files[0])?, read(&files[1])?];
-            anyhow::Ok(Run { timed, limit: conditions.limit, streams })
+            anyhow::Ok(Run {
+                timed,
+                limit: conditions.limit,
+                directory: built.directory.clone(),
+                streams,
+            })
         };
         let run = run().with_context(|| format!("cannot run `{}`", work.text()))?;
         if stop.load(Ordering::Relaxed) {
@@ -150,6 +159,12 @@ impl Runner {
 }
 
 impl Run {
+    /// Of a file that it has just written.
+    fn digest_of(&self, file: &str) -> Option<String> {
+        let content = fs::read(file).ok()?.replace(path::to_bytes(&self.directory), PLACE);
+        Some(Digest::of(&content).to_string())
+    }
+
     /// Completes a sentence about the command, if it did not succeed.
     pub fn failure(&self) -> Option<String> {
         let cause = match &self.timed.ending {
@@ -210,6 +225,7 @@ impl Workload {
                     [first, second] => first.streams == second.streams,
                     _ => runs.len() == MOST_REFERENCE_RUNS,
                 };
+                let mut steady = None::<Vec<(String, String)>>;
                 while !is_enough(&runs) {
                     let run = runner.run(work, baseline, None, runner.limit)?;
                     if let Some(failure) = run.failure() {
@@ -223,6 +239,13 @@ impl Workload {
                             work.text()
                         );
                     }
+                    let digest = |file: String| Some((file.clone(), run.digest_of(&file)?));
+                    let files = steady.get_or_insert_with(|| {
+                        named().written_since(&before).into_iter().filter_map(digest).collect()
+                    });
+                    files.retain(|(file, digest)| {
+                        compares_output && run.digest_of(file).as_ref() == Some(digest)
+                    });
                     runs.push(run);
                 }
                 let after = named();
@@ -238,8 +261,9 @@ impl Workload {
                         .map(|it| it.timed.wall.as_secs_f64())
                         .fold(f64::MAX, f64::min),
                     peak_kb: runs.iter().map(|it| it.timed.peak_kb).max().unwrap_or_default(),
-                    only_computes: written.is_empty()
-                        && runs.iter().all(|it| it.timed.only_computes),
+                    only_computes: runs.iter().all(|it| it.timed.only_computes),
+                    writes: !written.is_empty() || runs.iter().any(|it| it.timed.writes),
+                    files: steady.unwrap_or_default(),
                     streams: [0, 1].map(stream),
                     inputs: after.digest(&written).to_string(),
                     written,
@@ -262,15 +286,22 @@ impl Workload {
         runner.limit.map(|limit| limit.min(own) * sharing)
     }
 
-    /// How a variant's run differs from the baseline's.
+    /// How a variant's run differs from the baseline's. Call it before anything else runs.
     pub fn fault(&self, run: &Run) -> Option<String> {
         let differs = |(index, name): (usize, &str)| {
             let difference = self.reference.streams[index].difference(&run.streams[index])?;
             Some(format!("gave other {name} than the baseline: {difference}"))
         };
         let streams = ["output", "error output"].into_iter().enumerate();
-        let fault =
-            run.failure().or_else(|| streams.filter(|_| self.compares_output).find_map(differs))?;
+        let other_file = || {
+            let mut files = self.reference.files.iter();
+            let (file, _) = files.find(|it| run.digest_of(&it.0).as_ref() != Some(&it.1))?;
+            Some(format!("wrote another {file} than the baseline"))
+        };
+        let fault = run
+            .failure()
+            .or_else(|| streams.filter(|_| self.compares_output).find_map(differs))
+            .or_else(other_file)?;
         Some(format!("`{}` {fault}", self.work.text()))
     }
 }

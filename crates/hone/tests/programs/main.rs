@@ -5,6 +5,7 @@ mod build_files;
 mod builders;
 mod caching;
 mod ninja;
+mod optimize;
 mod project;
 mod sandbox;
 mod thinlto;

@@ -112,12 +112,14 @@ impl Pipeline<'_> {
             hone_exec::machine::available_memory_kb()
                 .is_none_or(|it| peak_kb * entrants.len() as u64 <= it / 2)
         };
-        let can_share = sound.iter().all(|it| it.only_computes)
-            && workloads.iter().all(|it| it.reference.only_computes && fits(it.reference.peak_kb));
-        let timing = self.request.timing.unwrap_or(if can_share {
-            Timing::Together
-        } else {
-            Timing::InTurn
+        let only_computes = sound.iter().all(|it| it.only_computes)
+            && workloads.iter().all(|it| it.reference.only_computes);
+        let can_share =
+            workloads.iter().all(|it| !it.reference.writes && fits(it.reference.peak_kb));
+        let timing = self.request.timing.unwrap_or(match (only_computes, can_share) {
+            (true, true) => Timing::Together,
+            (true, false) => Timing::InTurnByCpu,
+            (false, _) => Timing::InTurn,
         });
 
         let key = KeyBuilder::new("measurement").with(format!("{:?}", self.request.timing));

@@ -44,8 +44,8 @@ pub struct OptimizeOptions {
     /// How many times to time each variant [default: 10, and up to 30 while the result is unclear]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(2..=1000))]
     pub rounds: Option<u16>,
-    /// Time the variants at once on one core, or one by one [default: together, if the work is one thread that only computes]
-    #[arg(long, value_parser = PossibleValuesParser::new(["together", "in-turn"]).map(|it| if it == "together" { Timing::Together } else { Timing::InTurn }))]
+    /// Time the variants at once on one core, or one by one [default: as suits the work]
+    #[arg(long, value_parser = timing_parser())]
     pub timing: Option<Timing>,
     /// The limit for each run of a command; 0 for none
     #[arg(long, value_name = "SECONDS", default_value_t = 600)]
@@ -69,4 +69,13 @@ pub struct OptimizeOptions {
 fn stage_parser() -> impl TypedValueParser<Value = Stage> {
     PossibleValuesParser::new(Stage::ALL.map(Stage::name))
         .map(|name| Stage::ALL.into_iter().find(|it| it.name() == name).unwrap_or(Stage::Lto))
+}
+
+fn timing_parser() -> impl TypedValueParser<Value = Timing> {
+    PossibleValuesParser::new(["together", "in-turn", "in-turn-by-cpu"]).map(|name| match &name[..]
+    {
+        "together" => Timing::Together,
+        "in-turn" => Timing::InTurn,
+        _ => Timing::InTurnByCpu,
+    })
 }

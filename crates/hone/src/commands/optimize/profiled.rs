@@ -1,7 +1,7 @@
 //! `--profile` in the commands that build: uses a profile directory, and says how stale it is.
 
 use crate::commands::project_build::ProjectBuild;
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 use hone_graph::{FileId, path};
 use hone_ninja::Manifest;
 use hone_optimize::{Census, Layout, Profile, Tuning};
@@ -37,7 +37,9 @@ pub fn profile_of(project: &Project) -> Result<Option<Profile>> {
             Tuning::unmark(project.build_directory());
             Ok(None)
         }
-        directory => directory.as_deref().map(Profile::open).transpose(),
+        directory => directory.as_deref().map(Profile::open).transpose().map_err(|error| {
+anyhow!("{error:#}\nhint: the build directory remembers its profile; `--profile none` does without")
+}),
     }
 }
 
