@@ -1,4 +1,4 @@
-"""What `hone optimize` delivers, beside the same pipeline run by hand, on work that neither trained on.
+"""What `hone optimize` delivers, beside the same pipeline run by hand, on untrained work.
 
 The programs are timed here, apart from hone's own measurement: all at once on one core, by CPU
 time, so that they share every disturbance.
