@@ -1,7 +1,7 @@
 //! Building for other systems. Only Linux's programs are run.
 
 use super::{printing, project};
-use crate::sandbox::{LLVMS, Sandbox};
+use crate::sandbox::{LLVMS, Sandbox, count};
 
 fn library_and_program(more: &str) -> Sandbox {
     let sandbox = project(&format!(
@@ -79,6 +79,18 @@ fn macos_gets_dylibs_a_deployment_target_frameworks_and_a_dsym() {
     }
     assert_eq!(sandbox.ran("hone build -B o"), "");
     sandbox.fails("hone run -B o app", &["cannot run programs for macOS"]);
+}
+
+#[test]
+fn clang_builds_for_macos_with_an_sdk_and_stages_its_links() {
+    let sandbox = library_and_program("separate_debug = True, linker_map = True");
+    // Zig's copy of the system's headers and stubs serves as an SDK.
+    let line = "zig=$(echo \"$(dirname \"$(readlink -f \"$(command -v python-zig)\")\")\"/../lib/*/site-packages/ziglang/lib/libc)
+        mkdir -p sdk/usr/lib; ln -s \"$zig/darwin/libSystem.tbd\" sdk/usr/lib; ln -s \"$zig/include/any-macos-any\" sdk/usr/include
+        SDKROOT=$PWD/sdk hone build -B o --target x86_64-macos --lto thin --mode release-debug";
+    assert_eq!(count(&sandbox.events(line), "lto-link", "ran"), 2);
+    let found = sandbox.ok("llvm-dwarfdump --name main o/bin/app.dSYM; llvm-objdump --macho --all-headers o/bin/app; cat o/bin/app.map");
+    assert!(["DW_TAG_subprogram", "minos 12.3", "# Arch: x86_64"].iter().all(|it| found.contains(it)), "{found}");
 }
 
 #[test]
