@@ -97,7 +97,7 @@ fn clang_builds_for_macos_with_an_sdk_and_stages_its_links() {
 fn windows_gets_a_dll_beside_the_program_and_an_import_library() {
     let sandbox = library_and_program("");
     assert_eq!(
-        sandbox.printed("hone install --target x86_64-windows-gnu --prefix p"),
+        sandbox.printed("CC='zig cc' hone install --target x86_64-windows-gnu --prefix p"),
         "windows x86_64 gnu zig"
     );
     assert_eq!(
