@@ -7,7 +7,7 @@ use crate::tuning::DIRECTORY;
 use anyhow::{Context, Result, bail, ensure};
 use hone_cc::{Generator, Invocation};
 use hone_graph::{Digest, path, publish, temporary_beside};
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::ffi::OsString;
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -138,17 +138,26 @@ pub(crate) fn obstacle(program: &Binary, tools: &Tools) -> Option<String> {
         .map(|it| it.to_string())
 }
 
-/// The functions that ran, according to `profile`, and whose jumps BOLT could not follow.
+/// The functions that ran, according to `profile`, and whose jumps BOLT could not follow. Those
+/// that were called most come first.
 pub(crate) fn passed_over(build: &Path, binary: &Path, profile: &str) -> Vec<String> {
-    let called: BTreeSet<_> =
-        profile.lines().filter_map(|line| line.split(' ').nth(4)).map(bare).collect();
+    let mut calls = HashMap::<_, u64>::new();
+    for line in profile.lines() {
+        if let [_, _, _, _, callee, _, _, count] = line.split(' ').collect::<Vec<_>>()[..] {
+            *calls.entry(bare(callee)).or_default() += count.parse().unwrap_or(0);
+        }
+    }
     let log = fs::read_to_string(build.join(log_of(binary))).unwrap_or_default();
     let named = log
         .lines()
         .filter_map(|line| line.split_once("failed to post-process indirect branches for "));
-    // The C runtime's own, which every program has.
-    let is_notable = |name: &&str| called.contains(name) && !name.ends_with("register_tm_clones");
-    named.map(|it| bare(it.1)).filter(is_notable).map(str::to_owned).collect()
+    // The C runtime has two, in every program.
+    let is_notable =
+        |name: &&str| calls.contains_key(name) && !name.ends_with("register_tm_clones");
+    let mut names: Vec<_> = named.map(|it| bare(it.1)).filter(is_notable).collect();
+    names.sort_by_key(|name| (std::cmp::Reverse(calls[name]), *name));
+    names.dedup();
+    names.into_iter().map(str::to_owned).collect()
 }
 
 /// Without what BOLT and ThinLTO add to tell local functions apart.

@@ -269,7 +269,7 @@ impl Profile {
             profiles.bolt.clear();
         }
         profiles.tuning(
-            Tuning::new(*portable).movable(platform.os == Os::Linux),
+            Tuning::new(*portable).for_elf(platform.os == Os::Linux),
             &self.directory,
             &tools,
         )

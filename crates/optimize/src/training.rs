@@ -146,7 +146,8 @@ pub fn merge_traces(tools: &Tools, traces: &[PathBuf], merged: &Path) -> Result<
         let part = gathered.join(index.to_string());
         fs::hard_link(trace, &part).or_else(|_| fs::copy(trace, &part).map(drop))?;
     }
-    let text = output(tools.command("merge-fdata")?.arg(&gathered));
+    // It would split a path at each comma.
+    let text = output(tools.command("merge-fdata")?.current_dir(&gathered).arg("."));
     remove_tree(&gathered);
     let text = text?;
     // Its order is that of a hash table, and a profile that is committed should not change idly.

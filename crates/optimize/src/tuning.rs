@@ -40,8 +40,8 @@ pub struct Tuning {
     flags: Vec<String>,
     /// For LLVM, wherever it makes code.
     options: Vec<String>,
-    /// It finds its libraries beside itself, so that it runs wherever it is delivered.
-    is_movable: bool,
+    /// Only then is it told to find its libraries beside itself, wherever it is delivered.
+    is_elf: bool,
     /// The arguments of the BOLT step, for each output of a link that has one.
     rewrites: BTreeMap<PathBuf, Vec<String>>,
     /// Each file that a flag names, and where it comes from.
@@ -54,7 +54,7 @@ impl Tuning {
     /// commands are portable. If not, they get only the file's name, which may be ambiguous.
     pub(crate) fn new(is_portable: bool) -> Self {
         let options = (!is_portable).then(|| BARE_FILE_NAMES.to_owned()).into_iter().collect();
-        Self { version: VERSION, is_movable: true, options, ..Self::default() }
+        Self { version: VERSION, is_elf: true, options, ..Self::default() }
     }
 
     /// Its objects are native, so that their functions can be listed.
@@ -69,6 +69,8 @@ impl Tuning {
 
     pub(crate) fn using_counts(mut self, profile: &Path) -> Result<Self> {
         let flag = format!("-fprofile-use={}", self.adopt(profile)?);
+        // LLVM would make what training missed small at the cost of speed, and other work runs it.
+        self.options.push("-pgso=false".into());
         Ok(self.with([flag.as_str()]).with(TOLERANT))
     }
 
@@ -85,10 +87,9 @@ impl Tuning {
         Ok(self)
     }
 
-    /// Only ELF programs can be.
     #[must_use]
-    pub fn movable(self, is_movable: bool) -> Self {
-        Self { is_movable, ..self }
+    pub fn for_elf(self, is_elf: bool) -> Self {
+        Self { is_elf, ..self }
     }
 
     fn with<'a>(mut self, flags: impl IntoIterator<Item = &'a str>) -> Self {
@@ -184,7 +185,7 @@ impl Tuning {
             let is_link = invocation.kind() == Kind::LINK;
             let is_delivered =
                 output == layout.program || layout.libraries.iter().any(|it| it == output);
-            if is_link && is_delivered && self.is_movable && !layout.libraries.is_empty() {
+            if is_link && is_delivered && self.is_elf && !layout.libraries.is_empty() {
                 edits.push((words[0].end..words[0].end, spell(["-Wl,-rpath,$ORIGIN"])));
             }
             let is_clang = !self.flags.is_empty()
@@ -204,7 +205,7 @@ impl Tuning {
                 let is_final = !bolt::instruments(arguments);
                 let is_stripped = is_final && invocation.arguments.iter().any(|it| strips(it));
                 let later = steps.iter().map(|it| &it.words[0]).filter(|it| it.start > end);
-                let idle = later.filter(|it| !is_final && it.text.ends_with(b"strip"));
+                let idle = later.filter(|it| !is_final && is_strip(&it.text));
                 edits.extend(idle.map(|it| (it.start..it.end, b":".to_vec())));
                 added.extend(spell(bolt::link_flags(&invocation)));
                 added.extend(b" &&");
@@ -241,7 +242,8 @@ impl Tuning {
 
     pub(crate) fn flags_for(&self, invocation: &Invocation<'_>) -> Vec<String> {
         let is_lto = |flag: &Vec<u8>| flag == b"-flto" || flag.starts_with(b"-flto=");
-        let makes_code = invocation.kind() == Kind::LINK
+        let makes_code = self.is_elf
+            && invocation.kind() == Kind::LINK
             && invocation.arguments.iter().any(is_lto)
             && !self.flags.iter().any(|it| it == "-fno-lto");
         let mut flags = [vec!["-Qunused-arguments".to_owned()], self.flags.clone()].concat();
@@ -257,6 +259,11 @@ impl Tuning {
 fn flags_but(action: Action<'_>, unwanted: Flags) -> Flags {
     let every = (0..u32::BITS).map(|bit| -> Flags { zerocopy::transmute!(1u32 << bit) });
     every.fold(Flags::NONE, |all, it| all | it.when(action.is(it) && it != unwanted))
+}
+
+/// With any target before its name, and any version after it.
+fn is_strip(program: &[u8]) -> bool {
+    path::split(program).1.split(|&it| it == b'-').any(|part| part == b"strip")
 }
 
 pub(crate) fn is_clang(invocation: &Invocation<'_>) -> bool {

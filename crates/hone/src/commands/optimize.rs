@@ -182,7 +182,7 @@ impl Host for Variants<'_> {
         let mut build = ProjectBuild::open(project, options, Purpose::Tune)?;
         let (described, configuration) = (build.described.clone(), build.project.configuration());
         let platform = configuration.target.as_deref().and_then(|it| Platform::parse(it).ok());
-        let tuning = tuning.clone().movable(platform.is_none_or(|it| it.os == Os::Linux));
+        let tuning = tuning.clone().for_elf(platform.is_none_or(|it| it.os == Os::Linux));
         let (mut layout, mut linked) = Default::default();
         let status = build.run(false, |project, manifest| {
             let program = profiled::program_of(target, project, described.as_deref(), manifest)?;

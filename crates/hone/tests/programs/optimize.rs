@@ -45,7 +45,7 @@ const MAIN: &str =
 const QUICK: &str = "hone optimize app -o dist/app --json --stages pgo --prefer pgo --rounds 2";
 
 fn sandbox() -> Sandbox {
-    Sandbox::new().with_llvm(&LLVMS[0])
+    Sandbox::named("my café, too").with_llvm(&LLVMS[0])
 }
 
 /// A project with a `BUILD.hone`, whose program `app` has `sum` and this code.

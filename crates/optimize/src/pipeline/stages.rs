@@ -17,6 +17,8 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+const MOST_NAMED: usize = 5;
+
 /// The instrumented build, and the profile of all training.
 pub(super) struct Training {
     pub instrumented: Made,
@@ -229,11 +231,17 @@ impl Pipeline<'_> {
         let directory = self.log.note(step, merged).0;
         for (index, binary) in binaries.iter().enumerate() {
             let profile = fs::read_to_string(directory.join(index.to_string())).unwrap_or_default();
-            let names =
-                self.tools.demangle(bolt::passed_over(&made.built.directory, binary, &profile));
+            let mut names = bolt::passed_over(&made.built.directory, binary, &profile);
+            let more = names
+                .len()
+                .checked_sub(MOST_NAMED)
+                .filter(|&it| it > 0)
+                .map(|it| format!("{it} more"));
+            names.truncate(MOST_NAMED);
+            let names: Vec<_> = self.tools.demangle(names).into_iter().chain(more).collect();
             if !names.is_empty() {
                 self.log.warn(format!(
-                    "in {}, BOLT cannot follow the computed jumps of {}, and leaves that code as it is; in a program, LDFLAGS=-no-pie may let it",
+                    "BOLT leaves some of {} as it is, since it cannot follow the computed jumps of {}",
                     binary.display(),
                     names.join(", ")
                 ));

@@ -10,6 +10,7 @@ add_library(core SHARED core.c)
 set_target_properties(core PROPERTIES VERSION 1.2 SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY lib)
 add_executable(app main.c)
 target_link_libraries(app core)
+add_custom_command(TARGET app POST_BUILD COMMAND ${CMAKE_STRIP} $<TARGET_FILE:app> VERBATIM)
 install(TARGETS app core)
 ";
 
@@ -47,7 +48,7 @@ fn a_cmake_program_and_its_library_go_through_every_stage_once_and_are_reproduce
     sandbox.ok("rm -r hone-out; mkdir other; cp -r CMakeLists.txt *.c dist/app.profile other");
     for file in ["dist/app", "dist/libcore.so.1"] {
         let headers = sandbox.ok(&format!("readelf -SlW {file}"));
-        assert_says(&headers, ".note.bolt_info");
+        assert_says(&headers, ".bolt.org.text");
         let stack = headers.lines().find(|it| it.contains("GNU_STACK")).unwrap();
         assert!(stack.contains(" RW ") && headers.contains(" NOTE  "), "{headers}");
         assert!(sandbox.directory.join(file).metadata().unwrap().len() < 500_000);
@@ -112,7 +113,7 @@ fn bolt_names_the_code_that_it_passes_over_and_a_stripped_link_is_stripped_after
     let line = "LDFLAGS=-s hone optimize app -o app --json --train '{} 01012' --stages pgo,bolt --prefer bolt --rounds 2";
     let report = report(&sandbox, line);
     assert_eq!(report["delivered"]["variant"], "pgo+bolt");
-    assert_says(&report["warnings"], "computed jumps of interpret,");
+    assert_says(&report["warnings"], "computed jumps of interpret");
     assert_eq!(sandbox.ok("./app 0012"), "12\n");
     assert!(!sandbox.ok("readelf -SW app").contains(".symtab"));
     // The profile remembers the flags.
