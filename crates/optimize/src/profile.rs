@@ -1,11 +1,13 @@
 //! A profile directory: all that it takes to build a variant again, in any checkout.
 
 use crate::bolt::{Step, Task};
+use crate::memo::files_in;
+use crate::staleness::FUNCTIONS;
 use crate::tools::{Tools, output};
 use crate::{Layout, Tuning};
 use anyhow::{Context, Result, bail, ensure};
 use hone_cc::{Os, Platform};
-use hone_graph::{Digest, publish, remove_tree};
+use hone_graph::{Digest, path, publish, remove_tree};
 use hone_project::{Configuration, Lto, Mode};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -15,6 +17,7 @@ use std::path::{Component, Path, PathBuf};
 /// Every later release must go on reading this format.
 const FORMAT: u32 = 1;
 const MANIFEST: &str = "profile.json";
+const ATTRIBUTES: &str = ".gitattributes";
 /// Stands for the source directory in options and flags.
 const SOURCE: &str = "${source}";
 const FLAGS: [&str; 3] = ["CFLAGS", "CXXFLAGS", "LDFLAGS"];
@@ -143,24 +146,12 @@ impl Profile {
 
     /// Fails unless writing a profile there loses nothing but an earlier one.
     pub fn check_destination(directory: &Path) -> Result<()> {
-        let is_ours = |file: &PathBuf| {
-            let name = file.file_name().unwrap_or_default().to_string_lossy();
-            name.starts_with('.')
-                || crate::staleness::FUNCTIONS == name
-                || ["pgo.profdata", "samples.prof"].contains(&&*name)
-                || name.ends_with(".fdata")
-        };
-        let (files, manifest) = (crate::memo::files_in(directory), directory.join(MANIFEST));
-        // These are written before any other, so they show a profile even if its manifest is damaged.
-        let was_begun = directory.join(crate::staleness::FUNCTIONS).exists()
-            && directory.join(".gitattributes").exists();
+        let is_hidden = |file: &PathBuf| path::split(path::to_bytes(file)).1.starts_with(b".");
+        let is_empty = !directory.is_file() && files_in(directory).iter().all(is_hidden);
+        // These are written first, and show a profile even if its manifest is damaged.
+        let was_begun = [ATTRIBUTES, FUNCTIONS].iter().all(|it| directory.join(it).exists());
         ensure!(
-            (directory.is_dir() || !directory.exists())
-                && (read_manifest(directory).is_ok()
-                    || (was_begun && files.iter().all(|it| is_ours(it) || *it == manifest))
-                    || files.iter().all(|it| it
-                        .file_name()
-                        .is_some_and(|it| it.as_encoded_bytes().starts_with(b".")))),
+            is_empty || was_begun || read_manifest(directory).is_ok(),
             "{} is in the way, and is no profile directory\nhint: name another with --profile",
             directory.display()
         );
@@ -175,11 +166,11 @@ impl Profile {
             _ => publish(&directory.join(name), content)
                 .with_context(|| format!("cannot write to {}", directory.display())),
         };
-        if !directory.join(".gitattributes").exists() {
+        if !directory.join(ATTRIBUTES).exists() {
             // Converted line ends would spoil the checksums.
-            write(".gitattributes", b"* -text\n")?;
+            write(ATTRIBUTES, b"* -text\n")?;
         }
-        let mut contents = vec![(crate::staleness::FUNCTIONS.to_owned(), functions)];
+        let mut contents = vec![(FUNCTIONS.to_owned(), functions)];
         for (mut name, file) in manifest.profiles.files() {
             while contents.iter().any(|it| it.0 == name) {
                 name.insert(0, '_');

@@ -15,6 +15,8 @@ use anyhow::Result;
 use hone_graph::{Digest, KeyBuilder};
 use std::path::PathBuf;
 
+const NOISY: &str =
+    "noise hides any difference; more --rounds, longer work or a quieter machine may show one";
 const MOST_FUNCTIONS: usize = 20;
 /// Starting a process takes a noticeable part of anything shorter.
 const SHORTEST_SECONDS: f64 = 0.05;
@@ -211,10 +213,10 @@ impl Pipeline<'_> {
         }
         let faster = rows.iter().enumerate().filter(|it| it.1.verdict == Verdict::Faster);
         match faster.max_by(|a, b| estimate(a.1).total_cmp(&estimate(b.1))) {
-            Some((index, row)) => (index, format!("it is {:.2} times as fast as the baseline", estimate(row))),
-            None if rows.iter().any(|it| it.verdict == Verdict::Unclear) => {
-                (0, "noise hides any difference; more --rounds, longer work or a quieter machine may show one".into())
+            Some((index, row)) => {
+                (index, format!("it is {:.2} times as fast as the baseline", estimate(row)))
             }
+            None if rows.iter().any(|it| it.verdict == Verdict::Unclear) => (0, NOISY.into()),
             None => (0, "no variant is both right and faster".into()),
         }
     }

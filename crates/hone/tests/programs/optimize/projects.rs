@@ -98,6 +98,29 @@ fn a_meson_project_trains_with_its_tests_and_files_of_one_name_keep_their_own_co
 }
 
 #[test]
+fn a_build_directory_lends_its_options_and_the_tests_of_a_build_file_train() {
+    let sandbox = sandbox();
+    let main = "long work(long);\nint main(void) { DAWDLE(60); printf(\"%ld\\n\", work(COUNT)); }";
+    sandbox
+        .write(
+            "BUILD.hone",
+            "project(\"demo\")\n\
+             core = cc_library(\"core\", srcs = [\"core.c\"], shared = option.bool(\"shared\", default = False))\n\
+             cc_binary(\"app\", srcs = [\"main.c\"], defines = {\"COUNT\": 7}, deps = [core])\n\
+             cc_test(\"test\", srcs = [\"main.c\"], defines = {\"COUNT\": 400}, deps = [core])\n",
+        )
+        .write("core.c", &[PRELUDE, SUM, "long work(long n) { return sum(n); }"].concat())
+        .write("main.c", &[PRELUDE, main].concat());
+    sandbox.ok("hone build -B out --mode release -D shared=true");
+    sandbox.ok(&format!("{QUICK} -B out --train-tests --measure {{}}"));
+    assert_eq!(largest_count(&sandbox, "sum"), 400);
+    assert_eq!(sandbox.ran("hone build -B out"), "");
+    assert_eq!(sandbox.ok("rm -r out; dist/app"), "13\n");
+    sandbox
+        .ok("hone build -B new --profile dist/app.profile; cmp new/lib/libcore.so dist/libcore.so");
+}
+
+#[test]
 fn bolt_names_the_code_that_it_passes_over_and_a_stripped_link_is_stripped_after_it() {
     let sandbox = project(
         "static APART int interpret(const char *next) {
