@@ -160,14 +160,15 @@ impl Described {
             return Ok(Self { origin, snapshot: None, interpreter, stopped_by });
         }
 
-        let mut graph = Graph::default();
+        let (mut graph, setup) = (Graph::default(), &origin.setup);
         let (added, database) = std::thread::scope(|scope| {
-            let setup = &origin.setup;
-            let writer = scope.spawn(move || compile_commands::write(setup, &compiles));
+            let writer = scope.spawn(|| compile_commands::write(setup, &compiles));
             (add_actions(&mut graph, &actions), writer.join())
         });
         let database = database.unwrap_or_else(|panic| std::panic::resume_unwind(panic));
         added.map_err(Error::msg)?;
+        // Freeing them takes long enough to be felt, and nothing waits for it.
+        drop(std::thread::Builder::new().spawn(move || drop((actions, compiles))));
         for file in origin.catalog.targets.iter().flat_map(|it| &it.files) {
             graph.file(file.as_bytes());
         }

@@ -34,7 +34,7 @@ pub struct Expansion {
 
 /// What is needed to call its function.
 #[derive(Clone)]
-pub(crate) struct Call {
+pub struct Call {
     pub function: Held,
     pub context: Context,
     pub reads: Vec<Artifact>,

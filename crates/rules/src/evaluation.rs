@@ -11,6 +11,7 @@ use crate::file_pattern::Search;
 use crate::functions::Options;
 use crate::interpreter::Line;
 use crate::language::{Declaration, declaring};
+use crate::listings::Listings;
 use crate::observation::{Observation, Question};
 use crate::place::{Place, Project};
 use crate::sheet::Sheet;
@@ -34,6 +35,7 @@ pub struct Evaluation {
     pub toolchains: Arc<Toolchains>,
     pub line: Line,
     pub top: Place,
+    pub listings: Listings,
     pub sheet: RefCell<Sheet>,
     pub options: RefCell<Options>,
     pub targets: RefCell<Vec<Target>>,
@@ -93,6 +95,7 @@ impl Evaluation {
             setup,
             toolchains,
             line,
+            listings: Listings::default(),
             sheet: RefCell::default(),
             options: RefCell::default(),
             targets: RefCell::default(),

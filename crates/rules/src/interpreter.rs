@@ -34,7 +34,7 @@ enum Message {
 
 /// The evaluation's end of the conversation.
 #[derive(Clone)]
-pub(crate) struct Line {
+pub struct Line {
     messages: Sender<Message>,
     /// Why it must stop.
     pub stop: Arc<OnceLock<String>>,

@@ -20,7 +20,7 @@ pub struct Language {
     pub prelude: &'static str,
 }
 
-pub(crate) struct Declaration {
+pub struct Declaration {
     name: String,
     place: String,
     pub value: serde_json::Value,

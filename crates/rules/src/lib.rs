@@ -13,6 +13,7 @@ mod file_pattern;
 mod functions;
 mod interpreter;
 mod language;
+mod listings;
 mod observation;
 mod place;
 mod prelude;

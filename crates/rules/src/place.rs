@@ -68,10 +68,10 @@ impl Setup {
 
     /// How commands name a source.
     pub(crate) fn spell(&self, file: &Path) -> String {
-        match file.strip_prefix(&self.source) {
-            Ok(inner) if self.is_portable && inner.as_os_str().is_empty() => SOURCE_LINK.into(),
-            Ok(inner) if self.is_portable => format!("{SOURCE_LINK}/{}", inner.display()),
-            _ => file.to_string_lossy().into_owned(),
+        match within(file, &self.source).filter(|_| self.is_portable) {
+            Some("") => SOURCE_LINK.into(),
+            Some(inner) => [SOURCE_LINK, inner].join("/"),
+            None => file.to_string_lossy().into_owned(),
         }
     }
 
@@ -83,6 +83,12 @@ impl Setup {
         };
         String::from_utf8_lossy(&path::tidy(path::to_bytes(&whole))).into_owned()
     }
+}
+
+/// What follows `directory` in `file`. Both must be canonical, which spares parsing them.
+pub fn within<'a>(file: &'a Path, directory: &Path) -> Option<&'a str> {
+    let inner = file.to_str()?.strip_prefix(directory.to_str()?.trim_end_matches('/'))?;
+    inner.strip_prefix('/').or(inner.is_empty().then_some(inner))
 }
 
 /// The path that leads from `directory` to `file`, both as commands spell them.

@@ -125,6 +125,31 @@ add_custom_target(first touch first.done)\nadd_custom_target(check-all test -f f
 }
 
 #[test]
+fn a_stage_is_optimised_and_the_next_compiles_with_the_result() {
+    let sandbox = recipes(
+        "fast = optimized('wrapper', train = '{} --version', args = ['--stages=pgo', '--prefer=pgo', '--rounds=2'])
+first = stage('first', targets = ['wrapper'], optimize = fast)
+second = stage('second', compiler = [output(first, 'optimized/wrapper')], targets = ['app'], checks = [run('bin/app')])
+builder('b', mode = 'release', stages = [first, second], checks = [])",
+    )
+    .with_llvm(&LLVMS[0]);
+    sandbox.write(
+        "BUILD.hone",
+        "cc_binary('wrapper', srcs = ['wrapper.c'])\ncc_binary('app', srcs = ['app.c'])",
+    );
+    let wrapper = "#include <stdlib.h>\n#include <sys/wait.h>\n#include <unistd.h>\nint main(int n, char **v) {
+        if (!fork()) { char *all[n + 2]; all[0] = \"gcc\"; all[1] = \"-DSTATUS=0\"; for (int i = 1; i <= n; i++) all[i + 1] = v[i]; execvp(\"gcc\", all); }
+        wait(&n); return WEXITSTATUS(n); }";
+    sandbox.write("wrapper.c", wrapper).write("app.c", "int main(void) { return STATUS; }");
+    let output = sandbox.ok("hone ci run");
+    assert!(
+        ["ok      first: optimize", "ok      second: run"].iter().all(|it| output.contains(it)),
+        "{output}"
+    );
+    assert!(sandbox.read("hone-out/ci/b/.logs/03-first-optimize.log").contains("pgo"));
+}
+
+#[test]
 fn builders_whose_paths_are_untouched_are_skipped() {
     let sandbox = Sandbox::new();
     let text = "for name, paths in {'src': ['src'], 'c': ['**/*.c'], 'outer': ['../shared é'], 'always': []}.items():\n    builder(name, paths = paths, script = 'true')";
@@ -207,7 +232,7 @@ fn names_stay_text_in_both_exports() {
         "builder({name:?}, workers = ['big one'], tags = ['a\"b'], script = 'true')\nbuilder('A', collapse = False, script = 'false')\nbuilder('a', script = 'false')"
     ));
     let tools = format!("{REPOSITORY}/target/tools/bin");
-    sandbox.ok(&format!("hone ci export github > w.yml; hone ci export buildbot > b.py"));
+    sandbox.ok("hone ci export github > w.yml; hone ci export buildbot > b.py");
     // scripts/test installs it wherever there is micromamba, and says so where there is not.
     let linter = format!("{REPOSITORY}/target/actionlint/bin/actionlint");
     std::path::Path::new(&linter).exists().then(|| sandbox.ok(&format!("'{linter}' w.yml")));

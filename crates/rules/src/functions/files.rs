@@ -137,6 +137,6 @@ pub fn artifact_functions(builder: &mut GlobalsBuilder) {
     /// A source file or directory as an `Artifact`, for a command or for a build file in another directory.
     fn source_file(path: &str, eval: &mut Evaluator) -> anyhow::Result<Artifact> {
         let scope = Scope::of(eval)?;
-        Artifact::source(&scope.evaluation.setup, &scope.place(), path)
+        Artifact::source(scope.evaluation, &scope.place(), path)
     }
 }

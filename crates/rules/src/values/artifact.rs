@@ -1,9 +1,9 @@
 //! A file or a directory, among the sources or made by an action.
 
 use super::Datum;
-use crate::observation::presence;
-use crate::place::Place;
-use crate::{Setup, source_text};
+use crate::evaluation::Evaluation;
+use crate::place::{Place, within};
+use crate::source_text;
 use anyhow::{Context, Result, bail, ensure};
 use hone_graph::did_you_mean;
 use starlark::collections::StarlarkHasher;
@@ -35,22 +35,22 @@ impl Artifact {
         Self(Arc::new(File { path, name_start: directory.len(), is_source: false, is_directory }))
     }
 
-    pub fn source(setup: &Setup, place: &Place, name: &str) -> Result<Self> {
+    pub fn source(evaluation: &Evaluation, place: &Place, name: &str) -> Result<Self> {
         ensure!(
             !name.is_empty() && !name.contains(char::is_control),
             "{name:?} is no path of a source"
         );
-        let file = place.resolve(name);
-        let Some(is_directory) = presence(&file) else {
+        let (setup, file) = (&evaluation.setup, place.resolve(name));
+        let Some(is_directory) = evaluation.listings.presence(&file) else {
             bail!("there is no file or directory '{}'{}", setup.show(&file), namesake(&file));
         };
         ensure!(
-            !file.starts_with(&setup.build),
+            within(&file, &setup.build).is_none(),
             "'{name}' is in the build directory; use the target that makes it"
         );
         let path = setup.spell(&file);
-        let inner = file.strip_prefix(&place.project.directory).or_else(|_| file.strip_prefix("/"));
-        let name_start = path.len().saturating_sub(inner.map_or(0, |it| it.as_os_str().len()));
+        let inner = within(&file, &place.project.directory).or_else(|| within(&file, "/".as_ref()));
+        let name_start = path.len().saturating_sub(inner.map_or(0, str::len));
         Ok(Self(Arc::new(File { path: path.into(), name_start, is_source: true, is_directory })))
     }
 

@@ -3,7 +3,7 @@
 use super::arguments::Arguments;
 use super::provider::{Builtin, Provider};
 use super::{Artifact, Datum, Target};
-use crate::Setup;
+use crate::evaluation::Evaluation;
 use crate::place::Place;
 use anyhow::{Result, anyhow, ensure};
 use starlark::environment::GlobalsBuilder;
@@ -55,7 +55,7 @@ impl From<anyhow::Error> for Misfit {
 }
 
 pub struct Coercion<'a> {
-    pub setup: &'a Setup,
+    pub evaluation: &'a Evaluation,
     pub place: &'a Place,
     /// The target to use for one that is given, which may be wanted as a tool.
     pub choose: &'a mut dyn FnMut(&Target, bool) -> starlark::Result<Target>,
@@ -139,7 +139,7 @@ impl Coercion<'_> {
 
     fn files(&mut self, attribute: &Attribute, given: &Datum) -> Result<Vec<Datum>, Misfit> {
         let files = match given {
-            Datum::Text(name) => vec![Artifact::source(self.setup, self.place, name)?],
+            Datum::Text(name) => vec![Artifact::source(self.evaluation, self.place, name)?],
             Datum::Artifact(artifact) => vec![artifact.clone()],
             Datum::Target(target) => self.target(target, false)?.outputs(),
             _ => return Err(Misfit::Type(given.clone())),

@@ -141,7 +141,7 @@ impl Rule {
             false => Ok(target.clone()),
         };
         let (mut coercion, mut fields) =
-            (Coercion { setup: &evaluation.setup, place, choose: &mut choose }, Vec::new());
+            (Coercion { evaluation, place, choose: &mut choose }, Vec::new());
         for (name, attribute) in &self.attributes {
             let value = given.get(name).or(attribute.default.as_ref());
             let value =

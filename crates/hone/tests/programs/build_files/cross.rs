@@ -90,7 +90,10 @@ fn clang_builds_for_macos_with_an_sdk_and_stages_its_links() {
         SDKROOT=$PWD/sdk hone build -B o --target x86_64-macos --lto thin --mode release-debug";
     assert_eq!(count(&sandbox.events(line), "lto-link", "ran"), 2);
     let found = sandbox.ok("llvm-dwarfdump --name main o/bin/app.dSYM; llvm-objdump --macho --all-headers o/bin/app; cat o/bin/app.map");
-    assert!(["DW_TAG_subprogram", "minos 12.3", "# Arch: x86_64"].iter().all(|it| found.contains(it)), "{found}");
+    assert!(
+        ["DW_TAG_subprogram", "minos 12.3", "# Arch: x86_64"].iter().all(|it| found.contains(it)),
+        "{found}"
+    );
 }
 
 #[test]

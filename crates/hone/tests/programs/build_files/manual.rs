@@ -48,9 +48,10 @@ fn every_example_of_the_reference_builds_and_passes_its_tests() {
         sandbox.write(file, content);
     }
     let reference = page("reference.md");
-    let run =
-        |(_, code)| sandbox.write("BUILD.hone", code).ok("cat BUILD.hone; hone build; hone test");
-    assert!(blocks(&reference).map(run).count() > 25);
+    assert!(blocks(&reference).count() > 25);
+    for (_, code) in blocks(&reference) {
+        sandbox.write("BUILD.hone", code).ok("cat BUILD.hone; hone build; hone test");
+    }
 }
 
 /// A block that starts with a comment which names a file is that file, or with `, continued` the rest of it.
