@@ -69,8 +69,6 @@ impl Tuning {
 
     pub(crate) fn using_counts(mut self, profile: &Path) -> Result<Self> {
         let flag = format!("-fprofile-use={}", self.adopt(profile)?);
-        // LLVM would make what training missed small at the cost of speed, and other work runs it.
-        self.options.push("-pgso=false".into());
         Ok(self.with([flag.as_str()]).with(TOLERANT))
     }
 
