@@ -195,6 +195,10 @@ impl<'a> Steps<'a> {
             .map(|name| std::env::var_os(name).unwrap_or_default());
         let own = self.variables.iter().filter(|it| it.0 != "HONE").flat_map(|it| [&it.0, &it.1]);
         let texts = words.iter().chain(own).chain(&inherited).map(|it| it.as_encoded_bytes());
+        // CMake reads its script only once.
+        let scripts = words
+            .iter()
+            .filter_map(|it| Some(PathBuf::from(it.to_str()?.strip_prefix("--cache-file=")?)));
         let compilers = stage
             .compiler
             .iter()
@@ -203,7 +207,7 @@ impl<'a> Steps<'a> {
         let work = Work::Prepare {
             stage: stage.name.clone(),
             recipe: texts.fold(KeyBuilder::new("recipe"), KeyBuilder::with).finish(),
-            files: compilers.map(|word| self.workspace.spell(word).into()).collect(),
+            files: compilers.map(|word| self.workspace.spell(word).into()).chain(scripts).collect(),
         };
         self.step("prepare", work)
     }

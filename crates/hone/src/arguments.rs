@@ -210,6 +210,9 @@ pub struct ProjectOptions {
     /// A CMake toolchain file
     #[arg(global = true, long, value_name = "FILE")]
     toolchain: Option<PathBuf>,
+    /// A script that fills CMake's cache, as for cmake -C
+    #[arg(global = true, long, value_name = "FILE")]
+    cache_file: Option<PathBuf>,
     /// A Meson cross file
     #[arg(global = true, long, value_name = "FILE")]
     cross_file: Vec<PathBuf>,
@@ -242,6 +245,7 @@ impl ProjectOptions {
             defines: self.defines.iter().cloned().collect(),
             preset: self.preset.clone(),
             toolchain_file: self.toolchain.as_ref().map(existing).transpose()?,
+            cache_file: self.cache_file.as_ref().map(existing).transpose()?,
             cross_files: self.cross_file.iter().map(existing).collect::<Result<_>>()?,
             native_files: self.native_file.iter().map(existing).collect::<Result<_>>()?,
             profile: self.profile.as_ref().map(profile).transpose()?,

@@ -10,6 +10,7 @@ use hone_exec::{DirectoryLock, LocalDisk, Observer};
 use hone_graph::{Digest, FileId, path};
 use hone_ninja::logs::{self, LogWriter};
 use hone_ninja::{Manifest, ManifestError, Options, state_file, strerror};
+use hone_optimize::{Tuning, bolt};
 use hone_project::described::Described;
 use hone_project::{CommandFrontEnd, CommandSettings, checkout};
 use hone_report::History;
@@ -89,6 +90,8 @@ impl Session<'_> {
             let (regenerated, ran) = match self.run(&mut opened, itself.as_slice(), None) {
                 Ok(None) => {
                     let files = targets(&mut opened.manifest)?;
+                    Tuning::apply_marked(&mut opened.manifest.graph)
+                        .map_err(|error| format!("{error:#}"))?;
                     let lookahead = opened.lookahead.take();
                     (false, self.run(&mut opened, &files, lookahead))
                 }
@@ -174,10 +177,11 @@ impl Session<'_> {
             Some(source) => checkout::mark_for(source, &manifest.graph)?,
             None => checkout::marked()?,
         };
-        let commands = CommandSettings {
+        let mut commands = CommandSettings {
             checkout: checkout.map(Arc::new),
             ..self.environment.commands.clone()
         };
+        commands.generators.extend(Tuning::is_marked("".as_ref()).then(bolt::generator));
         let observer = self.environment.observer(&commands);
         let front_end = CommandFrontEnd::for_manifest(&directory, self.keep_depfiles, commands)
             .with(self.described.map(|described| described.expansions(SURROUNDINGS)));

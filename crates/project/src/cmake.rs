@@ -203,6 +203,8 @@ fn run_cmake(setup: &Setup<'_>, force_thin: bool) -> Result<()> {
     command.args(defines(configuration));
     command
         .args(configuration.prefix.iter().map(|prefix| joined("-DCMAKE_INSTALL_PREFIX=", prefix)));
+    // It comes after the options, which such scripts read.
+    command.args(configuration.cache_file.iter().map(|file| joined("-C", file)));
     command
         .args((!hook_text.is_empty()).then(|| joined("-DCMAKE_PROJECT_INCLUDE:FILEPATH=", &hook)));
     generator::run(&mut command)

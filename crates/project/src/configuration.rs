@@ -50,6 +50,8 @@ pub struct Configuration {
     pub defines: BTreeMap<String, String>,
     pub preset: Option<String>,
     pub toolchain_file: Option<PathBuf>,
+    /// A script that fills CMake's cache.
+    pub cache_file: Option<PathBuf>,
     pub cross_files: Vec<PathBuf>,
     pub native_files: Vec<PathBuf>,
     /// Those of [`Configuration::VARIABLES`] that are set.
@@ -95,6 +97,7 @@ impl Configuration {
     pub(crate) fn has_toolchain_files(&self) -> bool {
         self.preset.is_some()
             || self.toolchain_file.is_some()
+            || self.cache_file.is_some()
             || self.define("CMAKE_TOOLCHAIN_FILE").is_some()
             || !self.cross_files.is_empty()
             || !self.native_files.is_empty()
@@ -114,6 +117,7 @@ impl Configuration {
             defines: new.defines,
             preset: new.preset.or(earlier.preset),
             toolchain_file: new.toolchain_file.or(earlier.toolchain_file),
+            cache_file: new.cache_file.or(earlier.cache_file),
             cross_files: files(new.cross_files, earlier.cross_files),
             native_files: files(new.native_files, earlier.native_files),
             variables: earlier.variables.into_iter().chain(new.variables).collect(),
@@ -144,7 +148,8 @@ impl Configuration {
 
     /// The same, with defaults spelled out, so that asking for a default is no change.
     pub(crate) fn normalized(mut self) -> Self {
-        self.mode = self.mode.or(self.preset.is_none().then_some(Mode::default()));
+        let may_have_mode = self.preset.is_some() || self.cache_file.is_some();
+        self.mode = self.mode.or((!may_have_mode).then_some(Mode::default()));
         self.sanitizers = self.sanitizers.filter(|list| !list.is_empty());
         self.variables.retain(|_, value| !value.trim().is_empty());
         self
@@ -182,6 +187,7 @@ impl Configuration {
                 &rest.defines,
                 &rest.variables,
                 &rest.toolchain_file,
+                &rest.cache_file,
                 &rest.cross_files,
                 &rest.native_files,
             );

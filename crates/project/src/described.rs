@@ -129,6 +129,7 @@ impl Described {
     }
 
     pub(crate) fn refresh(setup: Setup, request: Request<'_>) -> Result<Self> {
+        let was_ours = Path::new(Probe::DIRECTORY).exists();
         std::fs::create_dir_all(Probe::DIRECTORY).context("cannot write to the build directory")?;
         if setup.is_portable {
             checkout::mark_exactly(&setup.source).map_err(Error::msg)?;
@@ -180,6 +181,11 @@ impl Described {
             .chain(expansions::forget_others(&origin.catalog.dynamics))
         {
             remove_unless_made(&graph, &gone);
+        }
+        // If the old graph is lost, nobody knows what those were.
+        for directory in origin.catalog.directories.iter().filter(|_| was_ours && earlier.is_none())
+        {
+            remove_tree(directory.trim_end_matches('/').as_ref());
         }
         probes::forget_others(&origin.probes);
         database.context("cannot write compile_commands.json")?;

@@ -1,19 +1,20 @@
 //! A source directory, its generator, and the build directory of one configuration.
 
+mod targets;
+
 use crate::cmake::CMake;
 use crate::compilers::Compilers;
 use crate::cross::with_target_file;
 use crate::described::{Described, Request};
-use crate::generator::{Generator, Place, Setup, Target, count_thin_compiles};
+use crate::generator::{Generator, Place, Setup, count_thin_compiles};
 use crate::meson::Meson;
 use crate::record::Record;
 use crate::{Configuration, Lto};
 use anyhow::{Context, Result, bail, ensure};
-use hone_graph::{FileId, create_state_directory, path};
-use hone_ninja::{Manifest, STATE_DIRECTORY, did_you_mean, targets};
+use hone_graph::{create_state_directory, path};
+use hone_ninja::{Manifest, STATE_DIRECTORY};
 use hone_rules::BUILD_FILE;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
 /// Holds the build directories that hone names itself, inside the source directory.
 pub(crate) const BUILD_DIRECTORIES: &str = "hone-out";
@@ -58,7 +59,9 @@ impl Project {
         };
         let is_meant = |generator: &&dyn Generator| match build {
             Some(build) if generator.source_of(build).is_some() => true,
-            _ if generator.program() == "cmake" => request.toolchain_file.is_some(),
+            _ if generator.program() == "cmake" => {
+                request.toolchain_file.is_some() || request.cache_file.is_some()
+            }
             _ => !(request.cross_files.is_empty() && request.native_files.is_empty()),
         };
         let meant = suitable().find(is_meant);
@@ -112,10 +115,14 @@ impl Project {
 
     /// Evaluates the build files, unless their last description still holds. Call it in the build directory.
     pub fn describe(&self, request: Request<'_>) -> Result<Described> {
-        let Configuration { toolchain_file, cross_files, native_files, .. } = &self.request;
+        let Configuration { toolchain_file, cache_file, cross_files, native_files, .. } =
+            &self.request;
         ensure!(
-            toolchain_file.is_none() && cross_files.is_empty() && native_files.is_empty(),
-            "--toolchain, --cross-file and --native-file are for CMake and Meson\nhint: use --target, or name a compiler in CC"
+            toolchain_file.is_none()
+                && cache_file.is_none()
+                && cross_files.is_empty()
+                && native_files.is_empty(),
+            "--toolchain, --cache-file, --cross-file and --native-file are for CMake and Meson\nhint: use --target, or name a compiler in CC"
         );
         let record = Record::load(&self.build);
         let owner = record.as_ref().map(|record| record.source_for(&self.build));
@@ -179,12 +186,14 @@ impl Project {
             return Ok(None);
         };
         let (for_cmake, for_meson) = (
-            request.preset.is_some() || request.toolchain_file.is_some(),
+            request.preset.is_some()
+                || request.toolchain_file.is_some()
+                || request.cache_file.is_some(),
             request.cross_files.len() + request.native_files.len() > 0,
         );
         ensure!(
             !for_cmake || generator.program() == "cmake",
-            "--preset and --toolchain are for CMake projects"
+            "--preset, --toolchain and --cache-file are for CMake projects"
         );
         ensure!(
             !for_meson || generator.program() == "meson",
@@ -246,105 +255,6 @@ impl Project {
         Ok(warning)
     }
 
-    /// The files of the graph for targets named as the generator or as Ninja names them.
-    pub fn resolve(&self, manifest: &mut Manifest, names: &[String]) -> Result<Vec<FileId>> {
-        if names.is_empty() {
-            return targets::resolve(manifest, &[]).map_err(anyhow::Error::msg);
-        }
-        let mut files = Vec::new();
-        for name in names {
-            match targets::resolve_one(manifest, name.as_bytes()) {
-                // In Meson's manifest, a target's name can be that of a source directory.
-                Ok(file) if manifest.graph.producer(file).is_some() => files.push(file),
-                outcome => {
-                    let known = self.targets()?;
-                    let own = known
-                        .iter()
-                        .filter(|target| target.name == *name)
-                        .flat_map(|target| &target.files);
-                    match (
-                        own.filter_map(|file| manifest.graph.find(path::to_bytes(file)))
-                            .collect::<Vec<_>>(),
-                        outcome,
-                    ) {
-                        (own, Err(message)) if own.is_empty() => {
-                            match suggestion(name, known.iter()) {
-                                near if near.is_empty() => bail!(message),
-                                near => bail!("unknown target '{name}'{near}"),
-                            }
-                        }
-                        (own, outcome) => files.extend(own.into_iter().chain(outcome)),
-                    }
-                }
-            }
-        }
-        Ok(files)
-    }
-
-    /// The file of the program with this name or path, relative to the build directory.
-    pub fn program(&self, manifest: &Manifest, name: &str) -> Result<PathBuf> {
-        let known = self.targets()?;
-        let is_it = |target: &&Target| {
-            target.name == name || target.files.iter().any(|file| file == Path::new(name))
-        };
-        let files: Vec<_> = known
-            .iter()
-            .filter(is_it)
-            .filter(|target| target.is_program)
-            .filter_map(|target| target.files.first())
-            .collect();
-        let is_made = manifest
-            .graph
-            .find(&path::canonical(name.as_bytes()))
-            .is_some_and(|file| manifest.graph.producer(file).is_some());
-        match files[..] {
-            [only] => Ok(only.clone()),
-            [] if known.iter().any(|target| is_it(&target)) => {
-                bail!("the target '{name}' is not a program")
-            }
-            [] if is_made => Ok(name.into()),
-            [] => bail!(
-                "there is no program '{name}'{}",
-                suggestion(name, known.iter().filter(|target| target.is_program))
-            ),
-            _ => bail!("several programs are called '{name}'; name one by its path: {files:?}"),
-        }
-    }
-
-    /// What to build before the tests run. Without a generator, the manifest's `test` runs them.
-    pub fn test_prerequisites(
-        &self,
-        manifest: &mut Manifest,
-        names: &[String],
-    ) -> Result<Vec<FileId>> {
-        match self.generator {
-            None if names.is_empty() => self.resolve(manifest, &["test".to_owned()]),
-            None => self.resolve(manifest, names),
-            Some(generator) => {
-                let files = generator.test_prerequisites(&self.build, names)?;
-                Ok(files
-                    .iter()
-                    .filter_map(|file| manifest.graph.find(path::to_bytes(file)))
-                    .collect())
-            }
-        }
-    }
-
-    pub fn test_command(&self, names: &[String], jobs: usize) -> Result<Option<Command>> {
-        self.generator.map(|generator| generator.test(&self.place(), names, jobs)).transpose()
-    }
-
-    pub fn install_command(&self, prefix: &Path) -> Result<Command> {
-        let generator =
-            self.generator.context("a build.ninja does not say how to install under a prefix")?;
-        ensure!(
-            Record::load(&self.build).is_some() || generator.program() == "cmake",
-            "{} was not configured by hone, which cannot change its prefix\nhint: use `meson install`, or another -B",
-            self.build.display()
-        );
-        generator.install(&self.place(), prefix)
-    }
-
     /// A directory that the user configured is built as it is: starting afresh would lose their settings.
     fn adjust_foreign(&self, generator: &dyn Generator, flags: &Configuration) -> Result<()> {
         let only_defines =
@@ -365,10 +275,6 @@ impl Project {
     fn taken_by(&self, other: &Path) -> String {
         let (build, other) = (self.build.display(), other.display());
         format!("{build} is the build directory of {other}\nhint: choose another with -B")
-    }
-
-    fn targets(&self) -> Result<Vec<Target>> {
-        self.generator.map_or(Ok(Vec::new()), |generator| generator.targets(&self.build))
     }
 
     fn place(&self) -> Place<'_> {
@@ -395,10 +301,6 @@ pub fn manifest_here() -> Result<Manifest> {
         Some(described) => described.manifest().map_err(anyhow::Error::msg),
         None => Ok(Manifest::load(b"build.ninja", Default::default())?),
     }
-}
-
-fn suggestion<'a>(name: &str, targets: impl Iterator<Item = &'a Target>) -> String {
-    did_you_mean(name.as_bytes(), targets.map(|target| target.name.as_bytes()))
 }
 
 /// Without links, as generators spell it, even if it does not exist yet.

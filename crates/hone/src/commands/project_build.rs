@@ -12,7 +12,7 @@ use hone_engine::Settings;
 use hone_exec::machine;
 use hone_graph::FileId;
 use hone_ninja::{Manifest, Options};
-use hone_optimize::{Profile, Tuning, bolt};
+use hone_optimize::Profile;
 use hone_project::described::{Described, Request};
 use hone_project::{Project, checkout};
 use hone_report::Verbosity;
@@ -59,13 +59,7 @@ impl ProjectBuild {
             project.source_directory().display()
         );
         let profile = profiled::profile_of(&project)?.map(Rc::new);
-        let mut environment = Environment::read(project.source_directory())?;
-        if purpose == Purpose::Tune
-            || profile.is_some()
-            || Tuning::is_marked(project.build_directory())
-        {
-            environment.commands.generators.push(bolt::generator());
-        }
+        let environment = Environment::read(project.source_directory())?;
         let parallelism = Parallelism { jobs: options.jobs.map(unlimited_if_zero), load: None };
         let verbosity = if options.verbose { Verbosity::Verbose } else { Verbosity::Normal };
         let format = Environment::status_format().map_err(anyhow::Error::msg)?;
@@ -183,12 +177,10 @@ impl ProjectBuild {
         if !environment.is_portable {
             checkout::unmark(directory);
         }
-        let mut tuned = |manifest: &mut Manifest| {
-            let files = targets(project, manifest)?;
-            Tuning::apply_marked(&mut manifest.graph).map(|()| files)
-        };
         let built = within(directory, || {
-            session.build(&mut |manifest| tuned(manifest).map_err(|error| format!("{error:#}")))
+            session.build(&mut |manifest| {
+                targets(project, manifest).map_err(|error| format!("{error:#}"))
+            })
         })?;
         Ok(built.map_err(|error| error.report(reporter, MANIFEST)))
     }

@@ -76,6 +76,10 @@ lib = cc_library('lib', public_headers = [header])\ncc_binary('app', srcs = ['ma
     assert_eq!(sandbox.ran_of("compile", "hone build"), ["gen/app/obj/main.c.o"]);
     sandbox.edit("BUILD.hone", "value.h", "renamed.h");
     sandbox.fails("hone build", &["'v/value.h' file not found"]);
+    sandbox.edit("BUILD.hone", "renamed.h", "value.h");
+    sandbox.ok("hone build; rm hone-out/debug/.hone/graph");
+    sandbox.edit("BUILD.hone", "value.h", "renamed.h");
+    sandbox.fails("hone build", &["'v/value.h' file not found"]);
 }
 
 #[test]

@@ -29,7 +29,7 @@ fn change() -> impl Strategy<Value = String> {
         4 => (any_file(), 0..3).prop_map(|(file, value)| format!("echo {value} >{file}")),
         2 => file().prop_map(|file| format!("rm -f {file}")),
         1 => (any_file(), 0..3).prop_map(|(file, value)| format!("echo {value} >{file}; touch -d 2001-01-01 {file}")),
-        1 => prop::sample::select(vec!["gen/tree", "gen/sum", "lib", ".hone/expansions", ".hone/graph"]).prop_map(|it| format!("rm -rf o/{it}")),
+        1 => prop::sample::select(vec!["gen/tree", "gen/sum", "lib", ".hone/expansions", ".hone/graph"]).prop_map(|it| format!("hone configure -B o; rm -rf o/{it}; hone configure -B o")),
     ]
 }
 
