@@ -63,6 +63,7 @@ fn a_cmake_program_and_its_library_go_through_every_stage_once_and_are_reproduce
 
     let output = sandbox.ok("cd other; HONE_CACHE_DIR=$PWD/store hone install --profile app.profile -B out --prefix there 2>&1");
     assert_says(&output, "the very program that was measured");
+    assert_eq!(sandbox.ran("HONE_CACHE_DIR=$PWD/other/store cmake --build other/out"), "");
     sandbox.ok("cmp other/out/app dist/app; cmp other/out/lib/libcore.so.1 dist/libcore.so.1");
     assert_says(&sandbox.ok("LD_LIBRARY_PATH=other/there/lib other/there/bin/app 7"), " 16\n");
     assert_eq!(sandbox.read("runs"), runs);
