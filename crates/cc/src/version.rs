@@ -3,9 +3,9 @@
 use std::cmp::Ordering;
 
 /// Each is older than the next, and all are older than the release that they lead to.
-const PRERELEASES: [&str; 3] = ["alpha", "beta", "rc"];
+pub const PRERELEASES: [&str; 3] = ["alpha", "beta", "rc"];
 /// Each is older than the next, and all are newer than any number.
-const BRANCHES: [&str; 6] = ["stable", "trunk", "head", "master", "main", "develop"];
+pub const BRANCHES: [&str; 6] = ["stable", "trunk", "head", "master", "main", "develop"];
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 enum Part<'a> {

@@ -2,6 +2,7 @@
 
 use crate::commands::ci::CiArguments;
 use crate::commands::optimize::arguments::OptimizeOptions;
+use crate::commands::pkg::PkgArguments;
 use anyhow::{Context, Result};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand};
@@ -82,6 +83,8 @@ pub enum Command {
     Optimize(Box<OptimizeOptions>),
     /// List, run or export the builders of a CI.hone
     Ci(CiArguments),
+    /// Solve, install or import packages
+    Pkg(PkgArguments),
     #[command(name = hone_optimize::bolt::STEP, hide = true)]
     BoltStep { arguments: Vec<OsString> },
     /// Remove built files: of the configuration that the options name, or else of all

@@ -9,6 +9,7 @@ mod init;
 mod link;
 pub mod optimize;
 mod options;
+pub mod pkg;
 mod project_build;
 mod why;
 
@@ -55,6 +56,7 @@ fn dispatch(command: Command) -> Result<i32> {
             Goal::Install(std::path::absolute(prefix).context("cannot use the prefix")?),
         ),
         Command::Ci(arguments) => ci::ci(&arguments),
+        Command::Pkg(arguments) => pkg::pkg(&arguments),
         Command::Optimize(options) => optimize::optimize(&options),
         Command::BoltStep { arguments } => hone_optimize::bolt::run_step(&arguments).map(|()| 0),
         Command::Options { json, options } => options::options(&options, json),

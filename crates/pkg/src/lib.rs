@@ -1,1 +1,29 @@
-//! Packages.
+//! Packages: specs, recipes in Starlark, the solver and the lock file.
+
+#[expect(unsafe_code, reason = "Starlark's `ProvidesStaticType` is derived as an unsafe trait")]
+mod language;
+mod lock;
+mod machine;
+mod methods;
+mod recipe;
+mod repository;
+mod solution;
+mod solver;
+mod source;
+mod spec;
+mod version;
+
+pub use language::{METHODS, evaluate};
+pub use lock::Lock;
+pub use machine::{LANGUAGES, Machine};
+pub use methods::{Build, Change, Plan};
+pub use recipe::{
+    Affects, BUILD_SYSTEMS, Conflict, Dependency, Embedded, Patch, RECIPE_FILE, Recipe, Release,
+    Requirement, Stated, Unconverted, Variant,
+};
+pub use repository::{Repository, in_parallel, is_package_name};
+pub use solution::{DependencyType, Edge, Package, Solution, Value};
+pub use solver::{Request, solve};
+pub use source::Source;
+pub use spec::{Node, Spec, SyntaxError, Wanted};
+pub use version::{Range, Version, Versions};

@@ -8,7 +8,7 @@ mod description;
 mod dynamic;
 #[expect(unsafe_code, reason = "Starlark's `ProvidesStaticType` is derived as an unsafe trait")]
 mod evaluation;
-mod failure;
+pub mod failure;
 mod file_pattern;
 mod functions;
 mod interpreter;
@@ -20,7 +20,7 @@ mod prelude;
 mod probe;
 pub mod reference;
 mod sheet;
-mod source_text;
+pub mod source_text;
 mod toolchains;
 #[expect(unsafe_code, reason = "as for `evaluation`")]
 mod values;

@@ -1,0 +1,166 @@
+//! `hone pkg solve`.
+
+use super::PkgArguments;
+use crate::commands::{print, request};
+use anyhow::{Context, Error, Result, ensure};
+use clap::Args;
+use hone_cc::{Platform, Toolset, Wishes};
+use hone_pkg::{Affects, Lock, Machine, Repository, Request, Solution, Spec};
+use std::collections::BTreeSet;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+const LOCK_FILE: &str = "hone.lock";
+
+#[derive(Args)]
+pub struct SolveOptions {
+    /// What to solve, such as 'hdf5@1.14: +mpi ^mpich'
+    #[arg(required = true, value_name = "SPEC")]
+    specs: Vec<String>,
+    /// Give these packages their dependencies of the type `test`
+    #[arg(long)]
+    test: bool,
+    #[command(flatten)]
+    lock: LockOptions,
+}
+
+#[derive(Args)]
+pub struct LockOptions {
+    /// Keep to this lock file, and write the solution to it [default: keep to hone.lock, and write nothing]
+    #[arg(long, value_name = "FILE")]
+    lock: Option<PathBuf>,
+    /// Fail if the solution differs from the lock file
+    #[arg(long, conflicts_with_all = ["update", "fresh"])]
+    locked: bool,
+    /// Choose this package afresh, and write the lock file
+    #[arg(long, value_name = "NAME")]
+    update: Vec<String>,
+    /// Prefer nothing for being locked or installed
+    #[arg(long)]
+    fresh: bool,
+}
+
+impl LockOptions {
+    /// Solves within the lock file, which by default is that of the project in `directory`.
+    pub fn solve(
+        &self,
+        directory: &Path,
+        repository: &Repository,
+        mut request: Request,
+    ) -> Result<Solution> {
+        let file = self.lock.clone().unwrap_or_else(|| directory.join(LOCK_FILE));
+        let old = Lock::read(&file)?.filter(|_| !self.fresh);
+        ensure!(old.is_some() || !self.locked, "there is no lock file {}", file.display());
+        let mut kept = old.clone();
+        if let Some(kept) = &mut kept {
+            kept.forget(&self.update);
+            request.locked.clone_from(&kept.packages);
+        }
+        request.installed.retain(|it| !self.fresh && !self.update.contains(&it.name));
+        let solution = hone_pkg::solve(repository, &request)?;
+        if let Some(stray) = self.update.iter().find(|it| !solution.packages.contains_key(*it)) {
+            anyhow::bail!("--update names {stray}, which is not in the solution");
+        }
+        kept.map(|kept| kept.check(&solution, repository)).transpose()?;
+        let new = Lock::of(&solution, repository)?;
+        let changes = old.as_ref().map(|old| old.changes(&new)).unwrap_or_default();
+        ensure!(
+            changes.is_empty() || !self.locked,
+            "the solution differs from {}:\n  {}",
+            file.display(),
+            changes.join("\n  ")
+        );
+        if !self.locked && (self.lock.is_some() || !self.update.is_empty()) {
+            new.write(&file)?;
+        }
+        Ok(solution)
+    }
+}
+
+pub fn solve(arguments: &PkgArguments, options: &SolveOptions) -> Result<i32> {
+    let specs = Spec::parse_many(&options.specs.join(" "))?;
+    let repository = Repository::open(&arguments.recipes, &[])?;
+    let machine = machine(arguments, &specs)?;
+    let request = Request { tests: options.test, ..Request::new(specs, machine) };
+    let directory = arguments.project.source.clone().unwrap_or_default();
+    let solution = options.lock.solve(&directory, &repository, request)?;
+    warn_of_missing_directives(&repository, &solution)?;
+    match arguments.json {
+        true => {
+            let (roots, packages) = (&solution.roots, solution.in_build_order());
+            let json = serde_json::json!({"roots": roots, "packages": packages, "machine": solution.machine});
+            print(&format!("{json:#}\n"));
+        }
+        false => print(&tree(&solution)),
+    }
+    Ok(0)
+}
+
+/// Nothing is built, so a solve needs no compiler, and may be for one that is not here.
+fn machine(arguments: &PkgArguments, specs: &[Spec]) -> Result<Machine> {
+    let configuration = request(&arguments.project)?;
+    let platform =
+        configuration.target.as_deref().map(Platform::parse).transpose().map_err(Error::msg)?;
+    let variable = |name: &str| configuration.variables.get(name).map(String::as_str);
+    let choose = |cc, cxx| {
+        let wishes =
+            Wishes { platform: platform.as_ref(), cc, cxx, thin_lto: false, sanitizes: false };
+        Toolset::choose(&wishes).ok().map(|toolset| Machine::of(&toolset))
+    };
+    let own = choose(variable("CC"), variable("CXX")).unwrap_or_else(|| {
+        Machine::new(&platform.clone().unwrap_or_else(Platform::host), "clang", None)
+    });
+    let mut asked = own.clone().assuming(specs);
+    if asked.compiler != own.compiler
+        && let Some(other) = choose(Some(&asked.compiler), None)
+    {
+        asked = other.assuming(specs);
+    }
+    if platform.is_some() {
+        (asked.platform, asked.target) = (own.platform, own.target);
+    }
+    Ok(asked)
+}
+
+fn warn_of_missing_directives(repository: &Repository, solution: &Solution) -> Result<()> {
+    for name in solution.packages.keys() {
+        let Some(recipe) = repository.recipe(name)? else { continue };
+        if let Some(mark) = recipe.unconverted.iter().find(|it| it.what.affects == Affects::Solve) {
+            let (origin, reason) = (&mark.what.origin, &mark.what.reason);
+            writeln!(
+                std::io::stderr(),
+                "hone: warning: the recipe of {name} lacks a directive: {origin}: {reason}"
+            )
+            .context("cannot write a warning")?;
+        }
+    }
+    Ok(())
+}
+
+/// Each package once, under the nearest that depends on it.
+pub fn tree(solution: &Solution) -> String {
+    let mut seen = BTreeSet::from_iter(&solution.roots);
+    let mut members: Vec<_> =
+        solution.roots.iter().map(|name| (name, None, String::new())).collect();
+    for index in 0.. {
+        let Some(member) = members.get(index) else { break };
+        for edge in
+            solution.packages[member.0].dependencies.iter().filter(|it| seen.insert(&it.name))
+        {
+            let virtuals = Vec::from_iter(edge.virtuals.iter().map(String::as_str)).join(", ");
+            let note = if virtuals.is_empty() { virtuals } else { format!("  (for {virtuals})") };
+            members.push((&edge.name, Some(index), note));
+        }
+    }
+    let mut pending: Vec<_> = (0..solution.roots.len()).rev().map(|index| (index, 0)).collect();
+    let mut text = String::new();
+    while let Some((index, depth)) = pending.pop() {
+        let (package, note) = (&solution.packages[members[index].0], &members[index].2);
+        let external = package.external.as_ref().map(|it| format!("  (in {})", it.display()));
+        let lead = "  ".repeat(depth) + if depth == 0 { "" } else { "^" };
+        text += &format!("{lead}{package}{note}{}\n", external.unwrap_or_default());
+        let children = members.iter().enumerate().rev().filter(|it| it.1.1 == Some(index));
+        pending.extend(children.map(|it| (it.0, depth + 1)));
+    }
+    text
+}

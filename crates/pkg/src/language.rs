@@ -1,0 +1,235 @@
+//! Runs a recipe. It can read no file and no variable, so its text decides all that it declares.
+
+mod directives;
+mod library;
+mod values;
+
+use crate::Recipe;
+use anyhow::{Context, Result, anyhow, bail};
+use hone_rules::failure::Failure;
+use hone_rules::source_text::check_nesting;
+use serde::de::DeserializeOwned;
+use starlark::any::ProvidesStaticType;
+use starlark::environment::{FrozenModule, Globals, GlobalsBuilder, LibraryExtension, Module};
+use starlark::eval::Evaluator;
+use starlark::syntax::{AstModule, Dialect};
+use starlark::values::dict::AllocDict;
+use starlark::values::{Heap, Value};
+use std::cell::{Cell, RefCell};
+use std::path::Path;
+use std::sync::OnceLock;
+use std::thread::{Scope, ScopedJoinHandle};
+pub(crate) use values::{SolvedSpec, VersionValue};
+
+/// The functions that hone calls. Those that take only `self` may be plain values instead.
+pub const METHODS: [&str; 17] = [
+    "url_for_version",
+    "cmake_args",
+    "meson_args",
+    "configure_args",
+    "hone_args",
+    "build_targets",
+    "install_targets",
+    "parallel",
+    "source_directory",
+    "root_cmakelists_dir",
+    "root_mesonlists_dir",
+    "configure_directory",
+    "build_directory",
+    "setup_build_environment",
+    "setup_dependent_build_environment",
+    "determine_version",
+    "determine_variants",
+];
+
+/// `Failure` passes over places in this directory.
+const PRELUDE: &str = "@hone/recipe.star";
+const DIALECT: Dialect =
+    Dialect { enable_f_strings: true, enable_load: false, ..Dialect::Extended };
+const MOST_STEPS: u64 = 1_000_000;
+const MOST_BYTES: usize = 256 << 20;
+const MOST_CALLS: usize = 100;
+/// The parser recurses as deep as the code is nested. Only what is used is paid for.
+const STACK: usize = 512 << 20;
+
+/// What the built-in functions see of an evaluation.
+#[derive(Default, ProvidesStaticType)]
+struct State {
+    recipe: RefCell<Recipe>,
+    /// The file has run, and a method is running.
+    is_declared: Cell<bool>,
+    may_run_programs: bool,
+}
+
+impl State {
+    fn of<'a>(eval: &Evaluator<'_, 'a, '_>) -> Result<&'a Self> {
+        eval.extra.and_then(|extra| extra.downcast_ref()).context("no recipe is running")
+    }
+}
+
+thread_local!(static IS_DEEP: Cell<bool> = const { Cell::new(false) });
+
+pub(crate) fn spawn_deep<'scope, R: Send + 'scope>(
+    scope: &'scope Scope<'scope, '_>,
+    work: impl FnOnce() -> R + Send + 'scope,
+) -> std::io::Result<ScopedJoinHandle<'scope, R>> {
+    std::thread::Builder::new().stack_size(STACK).spawn_scoped(scope, || {
+        IS_DEEP.set(true);
+        work()
+    })
+}
+
+pub(crate) fn with_deep_stack<R: Send>(work: impl FnOnce() -> Result<R> + Send) -> Result<R> {
+    if IS_DEEP.get() {
+        return work();
+    }
+    std::thread::scope(|scope| {
+        let thread = spawn_deep(scope, work).context("cannot start a thread")?;
+        thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    })
+}
+
+fn explain(error: starlark::Error) -> anyhow::Error {
+    anyhow!("{}", Failure::of(&error))
+}
+
+fn globals() -> &'static Globals {
+    static GLOBALS: OnceLock<Globals> = OnceLock::new();
+    GLOBALS.get_or_init(|| {
+        use LibraryExtension::*;
+        let builder = GlobalsBuilder::extended_by(&[StructType, Map, Filter, Typing, SetType]);
+        builder.with(directives::directives).with(library::library).build()
+    })
+}
+
+fn prelude() -> Result<&'static FrozenModule> {
+    static MODULE: OnceLock<Result<FrozenModule, String>> = OnceLock::new();
+    let module = MODULE.get_or_init(|| {
+        let frozen = Module::with_temp_heap(|module| {
+            let syntax = AstModule::parse(PRELUDE, include_str!("recipe.star").into(), &DIALECT)?;
+            Evaluator::new(&module).eval_module(syntax, globals())?;
+            Ok(module.freeze()?)
+        });
+        frozen.map_err(|error: starlark::Error| error.to_string())
+    });
+    module.as_ref().map_err(|message| anyhow!("{message} [this is a bug]"))
+}
+
+/// Runs the file, and then `work`. Nothing is frozen: running it again costs less, where it is needed.
+fn run<R: Send>(
+    (file, text): (&Path, &str),
+    state: State,
+    work: impl for<'v> FnOnce(&mut Evaluator<'v, '_, '_>, &State) -> Result<R> + Send,
+) -> Result<R> {
+    with_deep_stack(move || {
+        let name = file.display().to_string();
+        if let Err((offset, message)) = check_nesting(text) {
+            bail!("{name}:{}: {message}", 1 + text[..offset].matches('\n').count());
+        }
+        let syntax = AstModule::parse(&name, text.to_owned(), &DIALECT).map_err(explain)?;
+        Module::with_temp_heap(|module| {
+            module.import_public_symbols(prelude()?);
+            let mut eval = Evaluator::new(&module);
+            eval.extra = Some(&state);
+            eval.disable_gc();
+            eval.set_max_tick_count(MOST_STEPS)?;
+            eval.set_max_heap_size(MOST_BYTES)?;
+            eval.set_max_callstack_size(MOST_CALLS)?;
+            eval.eval_module(syntax, globals()).map_err(explain)?;
+            state.is_declared.set(true);
+            work(&mut eval, &state)
+        })
+    })
+}
+
+fn fresh(name: &str) -> State {
+    State {
+        recipe: Recipe { name: name.to_owned(), ..Recipe::default() }.into(),
+        ..State::default()
+    }
+}
+
+/// What the recipe of the package `name` declares. `file` is where `text` came from.
+pub fn evaluate(name: &str, file: &Path, text: String) -> Result<Recipe> {
+    let recipe = run((file, &text), fresh(name), |eval, state| {
+        let mut recipe = state.recipe.take();
+        read_attributes(eval.module(), &mut recipe).map_err(|(name, message)| {
+            let defines = |line: &str| {
+                let rest = line.strip_prefix("def ").unwrap_or(line).strip_prefix(&name);
+                rest.is_some_and(|rest| rest.starts_with([' ', '(', '=', ':']))
+            };
+            anyhow!(
+                "{}:{}: {message}",
+                file.display(),
+                1 + text.lines().position(defines).unwrap_or(0)
+            )
+        })?;
+        Ok(recipe)
+    })?;
+    Ok(Recipe { file: file.to_owned(), text, ..recipe })
+}
+
+/// The error is the name at fault, and a message.
+fn read_attributes(module: &Module<'_>, recipe: &mut Recipe) -> Result<(), (String, String)> {
+    let text = |name: &str| match module.get(name).map(Value::unpack_str) {
+        Some(None) => Err((name.to_owned(), format!("`{name}` must be a string"))),
+        text => Ok(text.flatten().map(str::to_owned)),
+    };
+    let list = |name: &str| match module.get(name) {
+        Some(value) => directives::strings(value)
+            .map_err(|_| (name.to_owned(), format!("`{name}` must be a list of strings"))),
+        None => Ok(Vec::new()),
+    };
+    recipe.methods = METHODS.into_iter().filter(|name| module.get(name).is_some()).collect();
+    recipe.description = text("description")?.unwrap_or_default();
+    (recipe.homepage, recipe.git) = (text("homepage")?, text("git")?);
+    recipe.urls = text("url")?.into_iter().chain(list("urls")?).collect();
+    (recipe.tags, recipe.pkg_config) = (list("tags")?, list("pkg_config")?);
+    (recipe.executables, recipe.libraries) = (list("executables")?, list("libraries")?);
+
+    // A misspelt method would never be called, and the package would build without it.
+    for (name, visibility) in module.names_and_visibilities() {
+        let name = name.as_str();
+        if visibility == starlark::syntax::ast::Visibility::Private
+            || name.starts_with('_')
+            || METHODS.contains(&name)
+        {
+            continue;
+        }
+        let near = hone_graph::did_you_mean(name.as_bytes(), METHODS.map(str::as_bytes));
+        let is_function = module.get(name).is_some_and(|it| it.get_type() == "function");
+        if is_function || !near.is_empty() {
+            let hint = "\nhint: start a name of the recipe's own with '_'";
+            return Err((name.to_owned(), format!("hone has no use for `{name}`{near}{hint}")));
+        }
+    }
+    Ok(())
+}
+
+impl Recipe {
+    /// Calls an entry of the prelude with the recipe's methods, and with what `given` makes.
+    pub(crate) fn call<R: DeserializeOwned + Send>(
+        &self,
+        entry: &str,
+        given: impl for<'v> FnOnce(Heap<'v>) -> Vec<Value<'v>> + Send,
+    ) -> Result<R> {
+        let state = State { may_run_programs: entry == "detect", ..fresh(&self.name) };
+        run((&self.file, &self.text), state, |eval, _| {
+            let (module, heap) = (eval.module(), eval.heap());
+            let methods = METHODS.into_iter().filter_map(|name| Some((name, module.get(name)?)));
+            let arguments = [vec![heap.alloc(AllocDict(methods))], given(heap)].concat();
+            let (function, _) = prelude()?.get_any_visibility(&format!("_{entry}"))?;
+            let function = heap.access_owned_frozen_value(&function);
+            let result = eval.eval_function(function, &arguments, &[]).map_err(|error| {
+                let (message, file) = (explain(error), self.file.display().to_string());
+                match message.to_string().split_once('\n') {
+                    Some((first, _)) if first.starts_with(PRELUDE) => {
+                        anyhow!("{file}: {}", first.split_once(": ").map_or(first, |it| it.1))
+                    }
+                    _ => message,
+                }
+            })?;
+            Ok(serde_json::from_str(&result.to_json()?)?)
+        })
+    }
+}

@@ -1,0 +1,297 @@
+//! What a recipe's methods are given: versions, prefixes and solved specs.
+
+use crate::version::runs;
+use crate::{Package, Solution, Spec, Version};
+use allocative::Allocative;
+use anyhow::{Context, Result, anyhow};
+use starlark::any::ProvidesStaticType;
+use starlark::collections::StarlarkHasher;
+use starlark::environment::{Methods, MethodsBuilder};
+use starlark::values::dict::AllocDict;
+use starlark::values::structs::AllocStruct;
+use starlark::values::tuple::AllocTuple;
+use starlark::values::{Heap, NoSerialize, StarlarkValue, Value, starlark_value};
+use starlark::{methods_static, starlark_module, starlark_simple_value};
+use std::cmp::Ordering;
+use std::collections::BTreeMap;
+use std::fmt;
+use std::hash::Hash;
+use std::sync::Arc;
+
+#[derive(Debug, ProvidesStaticType, NoSerialize, Allocative)]
+pub struct VersionValue(#[allocative(skip)] pub Version);
+
+/// A path whose attributes are the paths inside it, as in `prefix.lib.cmake`.
+#[derive(Debug, ProvidesStaticType, NoSerialize, Allocative)]
+pub struct Prefix(pub String);
+
+#[derive(Clone, Debug, ProvidesStaticType, NoSerialize, Allocative)]
+#[allocative(skip)]
+pub struct SolvedSpec {
+    pub solution: Arc<Solution>,
+    pub prefixes: Arc<BTreeMap<String, String>>,
+    /// One of the solution's packages.
+    pub name: String,
+}
+
+starlark_simple_value!(VersionValue);
+starlark_simple_value!(Prefix);
+starlark_simple_value!(SolvedSpec);
+
+impl fmt::Display for VersionValue {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+impl fmt::Display for Prefix {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl fmt::Display for SolvedSpec {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.package().fmt(f)
+    }
+}
+
+impl VersionValue {
+    pub fn parse(text: &str) -> Result<Self> {
+        Version::parse(text).map(Self).map_err(|message| anyhow!(message))
+    }
+
+    fn parts(&self) -> Vec<(usize, &str)> {
+        runs(self.0.as_str()).collect()
+    }
+
+    fn separated_by(&self, separator: &str) -> Result<Self> {
+        Self::parse(&self.0.as_str().replace(['.', '-', '_'], separator))
+    }
+
+    /// The parts that a Python slice would take.
+    fn between(&self, start: i32, end: i32) -> Result<Self> {
+        let parts = self.parts();
+        let len = parts.len() as i32;
+        let [start, end] = [start, end].map(|it| if it < 0 { it + len } else { it }.clamp(0, len));
+        let taken = parts.get(start as usize..end as usize).unwrap_or_default();
+        let (first, last) = taken.first().zip(taken.last()).context("that leaves no version")?;
+        Self::parse(&self.0.as_str()[first.0..last.0 + last.1.len()])
+    }
+}
+
+#[starlark_value(type = "Version")]
+impl<'v> StarlarkValue<'v> for VersionValue {
+    fn get_methods() -> Option<&'static Methods> {
+        methods_static!(METHODS = version_methods);
+        Some(METHODS.methods())
+    }
+
+    fn equals(&self, other: Value<'v>) -> starlark::Result<bool> {
+        Ok(Self::from_value(other).is_some_and(|other| other.0 == self.0))
+    }
+
+    fn compare(&self, other: Value<'v>) -> starlark::Result<Ordering> {
+        let other = Self::from_value(other).context("compare a version with a `Version(…)`")?;
+        Ok(self.0.cmp(&other.0))
+    }
+
+    fn write_hash(&self, hasher: &mut StarlarkHasher) -> starlark::Result<()> {
+        self.0.hash(hasher);
+        Ok(())
+    }
+
+    fn length(&self) -> starlark::Result<i32> {
+        Ok(self.parts().len() as i32)
+    }
+
+    fn at(&self, index: Value<'v>, heap: Heap<'v>) -> starlark::Result<Value<'v>> {
+        let part = |(_, part): (usize, &str)| match part.parse::<i64>() {
+            Ok(number) => heap.alloc(number),
+            Err(_) => heap.alloc(part),
+        };
+        heap.alloc(AllocTuple(self.parts().into_iter().map(part))).at(index, heap)
+    }
+
+    fn slice(
+        &self,
+        start: Option<Value<'v>>,
+        stop: Option<Value<'v>>,
+        stride: Option<Value<'v>>,
+        heap: Heap<'v>,
+    ) -> starlark::Result<Value<'v>> {
+        let bound = |value: Option<Value<'v>>, default| {
+            let bound = value.map_or(Some(default), Value::unpack_i32).filter(|_| stride.is_none());
+            bound.context("a slice of a version takes two integers")
+        };
+        Ok(heap.alloc(self.between(bound(start, 0)?, bound(stop, i32::MAX)?)?))
+    }
+}
+
+#[starlark_module]
+fn version_methods(builder: &mut MethodsBuilder) {
+    fn up_to(this: &VersionValue, parts: i32) -> anyhow::Result<VersionValue> {
+        this.between(0, parts)
+    }
+
+    fn satisfies(this: &VersionValue, versions: Value) -> anyhow::Result<bool> {
+        let spec = Spec::parse(&format!("@{}", versions.to_str().trim_start_matches('@')))?;
+        Ok(spec.node.versions.contains(&this.0))
+    }
+
+    fn isdevelop(this: &VersionValue) -> anyhow::Result<bool> {
+        Ok(this.0.is_branch())
+    }
+
+    #[starlark(attribute)]
+    fn string(this: &VersionValue) -> anyhow::Result<String> {
+        Ok(this.to_string())
+    }
+
+    #[starlark(attribute)]
+    fn dotted(this: &VersionValue) -> anyhow::Result<VersionValue> {
+        this.separated_by(".")
+    }
+
+    #[starlark(attribute)]
+    fn dashed(this: &VersionValue) -> anyhow::Result<VersionValue> {
+        this.separated_by("-")
+    }
+
+    #[starlark(attribute)]
+    fn underscored(this: &VersionValue) -> anyhow::Result<VersionValue> {
+        this.separated_by("_")
+    }
+
+    #[starlark(attribute)]
+    fn joined(this: &VersionValue) -> anyhow::Result<VersionValue> {
+        this.separated_by("")
+    }
+}
+
+#[starlark_value(type = "Prefix")]
+impl<'v> StarlarkValue<'v> for Prefix {
+    fn get_methods() -> Option<&'static Methods> {
+        methods_static!(METHODS = prefix_methods);
+        Some(METHODS.methods())
+    }
+
+    fn get_attr(&self, name: &str, heap: Heap<'v>) -> Option<Value<'v>> {
+        Some(heap.alloc(Self(format!("{}/{name}", self.0))))
+    }
+
+    fn equals(&self, other: Value<'v>) -> starlark::Result<bool> {
+        Ok(other.unpack_str().or(Self::from_value(other).map(|it| &*it.0)) == Some(&self.0))
+    }
+
+    fn is_in(&self, other: Value<'v>) -> starlark::Result<bool> {
+        Ok(self.0.contains(&other.to_str()))
+    }
+
+    fn add(&self, other: Value<'v>, heap: Heap<'v>) -> Option<starlark::Result<Value<'v>>> {
+        Some(Ok(heap.alloc(format!("{}{}", self.0, other.to_str()))))
+    }
+
+    fn radd(&self, other: Value<'v>, heap: Heap<'v>) -> Option<starlark::Result<Value<'v>>> {
+        Some(Ok(heap.alloc(format!("{}{}", other.unpack_str()?, self.0))))
+    }
+}
+
+#[starlark_module]
+fn prefix_methods(builder: &mut MethodsBuilder) {
+    fn join(this: &Prefix, name: Value) -> anyhow::Result<Prefix> {
+        Ok(Prefix(std::path::Path::new(&this.0).join(name.to_str()).to_string_lossy().into()))
+    }
+}
+
+impl SolvedSpec {
+    fn package(&self) -> &Package {
+        &self.solution.packages[&self.name]
+    }
+
+    fn satisfies(&self, spec: &str) -> Result<bool> {
+        Ok(self.solution.satisfies(&self.name, &Spec::parse(spec)?))
+    }
+}
+
+#[starlark_value(type = "Spec")]
+impl<'v> StarlarkValue<'v> for SolvedSpec {
+    fn get_methods() -> Option<&'static Methods> {
+        methods_static!(METHODS = spec_methods);
+        Some(METHODS.methods())
+    }
+
+    fn is_in(&self, other: Value<'v>) -> starlark::Result<bool> {
+        Ok(self.satisfies(other.unpack_str().context("only a string can be in a spec")?)?)
+    }
+
+    fn at(&self, index: Value<'v>, heap: Heap<'v>) -> starlark::Result<Value<'v>> {
+        let name = index.to_str();
+        let found = self.solution.find(&self.name, &name);
+        let found = found.with_context(|| format!("{self} has no dependency '{name}'"))?;
+        Ok(heap.alloc(Self { name: found.name.clone(), ..self.clone() }))
+    }
+}
+
+#[starlark_module]
+fn spec_methods(builder: &mut MethodsBuilder) {
+    fn satisfies(this: &SolvedSpec, spec: &str) -> anyhow::Result<bool> {
+        this.satisfies(spec)
+    }
+
+    #[starlark(attribute)]
+    fn name(this: &SolvedSpec) -> anyhow::Result<String> {
+        Ok(this.name.clone())
+    }
+
+    #[starlark(attribute)]
+    fn version(this: &SolvedSpec) -> anyhow::Result<VersionValue> {
+        Ok(VersionValue(this.package().version.clone()))
+    }
+
+    #[starlark(attribute)]
+    fn prefix(this: &SolvedSpec) -> anyhow::Result<Prefix> {
+        let external = this.package().external.as_ref().map(|it| it.to_string_lossy().into());
+        let prefix = this.prefixes.get(&this.name).cloned().or(external);
+        prefix.map(Prefix).with_context(|| format!("{} has no prefix in this build", this.name))
+    }
+
+    #[starlark(attribute)]
+    fn external(this: &SolvedSpec) -> anyhow::Result<bool> {
+        Ok(this.package().external.is_some())
+    }
+
+    #[starlark(attribute)]
+    fn platform(this: &SolvedSpec) -> anyhow::Result<String> {
+        Ok(this.solution.machine.platform.clone())
+    }
+
+    #[starlark(attribute)]
+    fn target(this: &SolvedSpec) -> anyhow::Result<String> {
+        Ok(this.solution.machine.target.clone())
+    }
+
+    #[starlark(attribute)]
+    fn compiler<'v>(this: &SolvedSpec, heap: Heap<'v>) -> anyhow::Result<Value<'v>> {
+        let machine = &this.solution.machine;
+        let version = machine.compiler_version.clone().map(|it| heap.alloc(VersionValue(it)));
+        let (name, version) =
+            (heap.alloc(&*machine.compiler), version.unwrap_or(Value::new_none()));
+        Ok(heap.alloc(AllocStruct([("name", name), ("version", version)])))
+    }
+
+    #[starlark(attribute)]
+    fn variants<'v>(this: &SolvedSpec, heap: Heap<'v>) -> anyhow::Result<Value<'v>> {
+        let mut variants = this.package().variants.clone();
+        let system = this.package().build_system.clone();
+        variants.extend(system.map(|it| ("build_system".into(), crate::Value::One(it))));
+        Ok(heap.alloc(AllocDict(variants.into_iter().map(|(name, value)| {
+            let value = match value {
+                crate::Value::Switch(is_on) => Value::new_bool(is_on),
+                crate::Value::One(value) => heap.alloc(value),
+                crate::Value::Many(values) => heap.alloc(AllocTuple(values)),
+            };
+            (name, AllocStruct([("value", value)]))
+        }))))
+    }
+}

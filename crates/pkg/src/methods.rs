@@ -1,0 +1,148 @@
+//! Asking a recipe how a solved package is built, and what a file on the system is.
+
+use crate::language::SolvedSpec;
+use crate::{Affects, BUILD_SYSTEMS, Package, Recipe, Repository, Solution, Spec, Value, Version};
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use std::collections::BTreeMap;
+use std::path::{Component, Path};
+use std::sync::Arc;
+
+/// What the methods of a recipe see.
+pub struct Build<'a> {
+    pub solution: &'a Solution,
+    pub name: &'a str,
+    /// By package: its own and those of its dependencies. An external needs none.
+    pub prefixes: &'a BTreeMap<String, String>,
+    /// Where the sources are unpacked.
+    pub source: &'a str,
+    pub cc: &'a str,
+    pub cxx: &'a str,
+    pub run_tests: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Plan {
+    /// One of [`BUILD_SYSTEMS`].
+    pub system: String,
+    /// Inside the sources, and empty for their top.
+    pub subdirectory: String,
+    /// For `cmake`, `meson setup`, `configure` or `hone`.
+    pub arguments: Vec<String>,
+    pub build_targets: Vec<String>,
+    pub install_targets: Vec<String>,
+    pub parallel: bool,
+    /// In order, starting with what its dependencies ask for.
+    pub environment: Vec<Change>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Change {
+    Set { name: String, value: String },
+    Unset { name: String },
+    Prepend { name: String, value: String, separator: String },
+    Append { name: String, value: String, separator: String },
+}
+
+impl Repository {
+    /// Fails for a recipe that is marked as not wholly converted.
+    pub fn plan(&self, build: &Build<'_>) -> Result<Plan> {
+        let (name, solution) = (build.name, build.solution);
+        let package =
+            solution.packages.get(name).with_context(|| format!("{name} is not solved"))?;
+        let recipe =
+            self.recipe(name)?.with_context(|| format!("there is no recipe for {name}"))?;
+        recipe.check_buildable(solution)?;
+        let system = package.build_system.as_deref().unwrap_or_default();
+        ensure!(
+            BUILD_SYSTEMS.contains(&system),
+            "{}: {name} needs a `build_system`, which is one of: {}",
+            recipe.file.display(),
+            BUILD_SYSTEMS.join(", ")
+        );
+        let (shared, prefixes) = (Arc::new(solution.clone()), Arc::new(build.prefixes.clone()));
+        let spec = |name: &str| SolvedSpec {
+            solution: shared.clone(),
+            prefixes: prefixes.clone(),
+            name: name.to_owned(),
+        };
+        let given = |recipe: &Recipe| {
+            let (Build { source, cc, cxx, run_tests, .. }, values) =
+                (build, recipe.features(solution));
+            json!({"system": system, "source": source, "cc": cc, "cxx": cxx, "run_tests": run_tests, "values": values})
+        };
+
+        let mut environment = Vec::new();
+        for dependency in solution.seen_by_build(package) {
+            let Some(recipe) = self.recipe(&dependency.name)? else { continue };
+            // A tool of the system is set up already, as it is for any other build.
+            if dependency.external.is_none() {
+                recipe.refuse_marks(solution, name, |affects| affects == Affects::Dependents)?;
+            }
+            if recipe.has_method("setup_dependent_build_environment") {
+                environment.extend(recipe.call::<Vec<Change>>("for_dependent", |heap| {
+                    let [own, dependent] = [&*recipe.name, name].map(|it| heap.alloc(spec(it)));
+                    vec![own, heap.alloc(given(&recipe)), dependent]
+                })?);
+            }
+        }
+        let mut plan: Plan =
+            recipe.call("plan", |heap| vec![heap.alloc(spec(name)), heap.alloc(given(&recipe))])?;
+        plan.environment.splice(0..0, environment);
+        plan.subdirectory = inside(build.source, &plan.subdirectory)
+            .with_context(|| recipe.file.display().to_string())?;
+        Ok(plan)
+    }
+}
+
+fn inside(source: &str, directory: &str) -> Result<String> {
+    let mut parts = Vec::new();
+    for part in Path::new(directory).strip_prefix(source).unwrap_or(directory.as_ref()).components()
+    {
+        match part {
+            Component::Normal(name) => parts.push(name.to_string_lossy()),
+            Component::CurDir => {}
+            _ => bail!("the directory {directory:?} is not inside the sources"),
+        }
+    }
+    Ok(parts.join("/"))
+}
+
+impl Recipe {
+    /// By variant, the values for which `with_or_without` gives an argument.
+    fn features(&self, solution: &Solution) -> BTreeMap<&str, Vec<&str>> {
+        let mut features: BTreeMap<_, _> =
+            self.variants.iter().map(|it| (&*it.what.name, Vec::new())).collect();
+        for variant in self.holding(&self.variants, solution) {
+            let is_feature =
+                |value: &&str| variant.groups.is_empty() || !["none", "auto"].contains(value);
+            let values = variant.values.iter().map(|it| &*it.0).filter(is_feature);
+            features.insert(&variant.name, values.collect());
+        }
+        features
+    }
+
+    /// The package that a program or a library belongs to, by `determine_version`. It has no prefix yet.
+    pub fn detect(&self, file: &Path) -> Result<Option<Package>> {
+        let path = file.to_string_lossy();
+        let found: Option<[String; 2]> =
+            self.call("detect", |heap| vec![heap.alloc(&*self.name), heap.alloc(&*path)])?;
+        let Some([version, variants]) = found else { return Ok(None) };
+        let place = || format!("{}, for {path}", self.file.display());
+        let version =
+            Version::parse(version.trim()).map_err(|it| anyhow!(it)).with_context(place)?;
+        let mut package = Package::new(&self.name, version);
+        for (name, wanted) in Spec::parse(&variants).with_context(place)?.node.variants {
+            let value = match Vec::from_iter(wanted.values) {
+                values if values == ["true"] || values == ["false"] => {
+                    Value::Switch(values == ["true"])
+                }
+                values if values.len() == 1 => Value::One(values.concat()),
+                values => Value::Many(values),
+            };
+            package.variants.insert(name, value);
+        }
+        Ok(Some(package))
+    }
+}

@@ -1,0 +1,251 @@
+"""What recipes can use besides their directives, and the entries through which hone calls their methods."""
+
+_Any = typing.Any
+_Function = typing.Callable
+
+def conditional(*values: _Any, when: _Any = None) -> list:
+    """Values of a variant that exist only under a condition."""
+    return [{"value": value, "when": when} for value in values]
+
+def join_path(*parts: _Any) -> str:
+    path = ""
+    for part in map(str, parts):
+        if part.startswith("/") or not path:
+            path = part
+        else:
+            path += part if path.endswith("/") else "/" + part
+    return path
+
+def _dirname(path: _Any) -> str:
+    head, slash, _ = str(path).rpartition("/")
+    return head.rstrip("/") or slash
+
+os = struct(
+    sep = "/",
+    pathsep = ":",
+    path = struct(join = join_path, dirname = _dirname, basename = lambda path: str(path).rpartition("/")[2]),
+)
+
+# Regular expressions, as in Python.
+
+def _flagged(pattern: str, flags: int) -> str:
+    letters = "".join([letter for bit, letter in [(2, "i"), (8, "m"), (16, "s"), (64, "x")] if flags & bit])
+    return "(?{}){}".format(letters, pattern) if letters else pattern
+
+def _match(pattern: str, groups: list) -> struct:
+    def group(*keys: _Any) -> _Any:
+        found = [groups[key if type(key) == "int" else _group_names(pattern).index(key)] for key in keys or [0]]
+        return found[0] if len(found) == 1 else tuple(found)
+
+    return struct(group = group, groups = lambda: tuple(groups[1:]))
+
+def _search(pattern: str, text: _Any, flags: int = 0) -> struct | None:
+    matches, _ = _matches(_flagged(pattern, flags), str(text))
+    return _match(pattern, matches[0][1]) if matches else None
+
+def _match_start(pattern: str, text: _Any, flags: int = 0) -> struct | None:
+    matches, _ = _matches(_flagged(pattern, flags), str(text))
+    return _match(pattern, matches[0][1]) if matches and not matches[0][0] else None
+
+def _findall(pattern: str, text: _Any, flags: int = 0) -> list:
+    found = [[it or "" for it in groups[1:] or groups] for _, groups in _matches(_flagged(pattern, flags), str(text))[0]]
+    return [it[0] if len(it) == 1 else tuple(it) for it in found]
+
+def _split(pattern: str, text: _Any) -> list:
+    matches, rest = _matches(pattern, str(text))
+    return [it for before, groups in matches for it in [before] + groups[1:]] + [rest]
+
+def _substitute(pattern: str, replacement: str, text: _Any) -> str:
+    references, end = _matches(r"\\(?:(\d)|g<(\d+)>)", replacement)
+    if "\\" in end + "".join([before for before, _ in references]):
+        fail("a replacement can refer to groups by number, and has no other escapes")
+    matches, rest = _matches(pattern, str(text))
+    result = ""
+    for before, groups in matches:
+        result += before + "".join([lead + (groups[int(it[1] or it[2])] or "") for lead, it in references]) + end
+    return result + rest
+
+def _compile(pattern: str, flags: int = 0) -> struct:
+    pattern = _flagged(pattern, flags)
+    return struct(
+        search = lambda text: _search(pattern, text),
+        match = lambda text: _match_start(pattern, text),
+        findall = lambda text: _findall(pattern, text),
+        split = lambda text: _split(pattern, text),
+        sub = lambda replacement, text: _substitute(pattern, replacement, text),
+    )
+
+re = struct(
+    search = _search,
+    match = _match_start,
+    findall = _findall,
+    split = _split,
+    sub = _substitute,
+    compile = _compile,
+    escape = lambda text: _escape(str(text)),
+    IGNORECASE = 2,
+    I = 2,
+    MULTILINE = 8,
+    M = 8,
+    DOTALL = 16,
+    S = 16,
+    VERBOSE = 64,
+)
+
+def Executable(path: _Any) -> _Function:
+    """A function that runs a program. With `output = str` or `error = str`, it returns that stream."""
+
+    def run(*arguments: _Any, output: _Any = None, error: _Any = None, fail_on_error: bool = True) -> str:
+        has_succeeded, text = _run([str(path)] + list(map(str, arguments)), output == str, error == str)
+        if fail_on_error and not has_succeeded:
+            fail("{} has failed".format(path))
+        return text
+
+    return run
+
+# `self`.
+
+def _is_sequence(value: _Any) -> bool:
+    return type(value) in ("list", "tuple")
+
+def _define(name: str, value: _Any) -> str:
+    if type(value) == "bool":
+        return "-D{}:BOOL={}".format(name, "ON" if value else "OFF")
+    return "-D{}:STRING={}".format(name, ";".join(map(str, value)) if _is_sequence(value) else value)
+
+def _compiler(spec: _Any, given: dict) -> struct:
+    flags = {language + "_pic_flag": "-fPIC" for language in ["cc", "cxx", "f77", "fc"]}
+    flags |= {"cxx{}_flag".format(year): "-std=c++" + year for year in ["98", "11", "14", "17", "20", "23"]}
+    flags |= {"c{}_flag".format(year): "-std=c" + year for year in ["99", "11", "17"]}
+    return struct(
+        name = spec.compiler.name,
+        version = spec.compiler.version,
+        cc = given["cc"],
+        cxx = given["cxx"],
+        pic_flag = "-fPIC",
+        openmp_flag = "-fopenmp",
+        **flags
+    )
+
+def _builder(spec: _Any, given: dict) -> struct:
+    def value_of(variant: str) -> _Any:
+        """None if the recipe has the variant only under a condition that does not hold."""
+        if variant not in given["values"]:
+            fail("{} has no variant '{}'".format(spec.name, variant))
+        return spec.variants[variant].value if variant in spec.variants else None
+
+    def define_from_variant(name: str, variant: str | None = None) -> str:
+        value = value_of(variant or name.lower())
+        return "" if value == None else _define(name, value)
+
+    def switches(on: str, off: str) -> _Function:
+        def arguments(name: str, activation_value: _Any = None, variant: str | None = None) -> list[str]:
+            value = value_of(variant or name)
+            if value == None:
+                return []
+            chosen = value if _is_sequence(value) else [value]
+            states = [(it, it in chosen) for it in given["values"][variant or name]]
+            result = []
+            for option, is_on in [(name, value)] if type(value) == "bool" else states:
+                argument = "--{}-{}".format(on if is_on else off, option)
+                if is_on and activation_value:
+                    argument += "={}".format(spec[option].prefix if activation_value == "prefix" else activation_value(option))
+                result.append(argument)
+            return result
+
+        return arguments
+
+    return struct(
+        name = spec.name,
+        version = spec.version,
+        spec = spec,
+        prefix = spec.prefix,
+        stage = struct(source_path = given["source"]),
+        run_tests = given["run_tests"],
+        compiler = _compiler(spec, given),
+        define = _define,
+        define_from_variant = define_from_variant,
+        with_or_without = switches("with", "without"),
+        enable_or_disable = switches("enable", "disable"),
+    )
+
+def _environment(changes: list) -> struct:
+    def setter(kind: str, default: str) -> _Function:
+        def change(name: str, value: _Any, separator: str = default, sep: str | None = None) -> None:
+            changes.append({kind: {"name": name, "value": str(value), "separator": sep or separator}})
+
+        return change
+
+    def set_path(name: str, paths: _Any, separator: str = ":") -> None:
+        setter("Set", "")(name, separator.join(map(str, paths)))
+
+    return struct(
+        set = setter("Set", ""),
+        set_path = set_path,
+        unset = lambda name: changes.append({"Unset": {"name": name}}),
+        prepend_path = setter("Prepend", ":"),
+        append_path = setter("Append", ":"),
+        append_flags = setter("Append", " "),
+    )
+
+# The entries.
+
+def _ask(methods: dict, name: str, builder: struct, default: _Any) -> _Any:
+    method = methods.get(name, default)
+    return method(builder) if type(method) == "function" else method
+
+def _words(methods: dict, name: str, builder: struct, default: list[str]) -> list[str]:
+    words = _ask(methods, name, builder, default)
+    if not _is_sequence(words) or any([type(it) not in ("string", "Prefix", "Version") for it in words]):
+        fail("`{}` must give a list of strings, and gave {}".format(name, repr(words)))
+    return [it for it in map(str, words) if it]
+
+_ARGUMENTS = {"cmake": "cmake_args", "meson": "meson_args", "autotools": "configure_args", "hone": "hone_args"}
+_DIRECTORIES = {
+    "cmake": "root_cmakelists_dir",
+    "meson": "root_mesonlists_dir",
+    "autotools": "configure_directory",
+    "makefile": "build_directory",
+}
+
+def _plan(methods: dict, spec: _Any, given: dict) -> dict:
+    builder, system, changes = _builder(spec, given), given["system"], []
+    if "setup_build_environment" in methods:
+        methods["setup_build_environment"](builder, _environment(changes))
+    name = _DIRECTORIES[system] if _DIRECTORIES.get(system) in methods else "source_directory"
+    directory = _ask(methods, name, builder, ".")
+    if type(directory) not in ("string", "Prefix"):
+        fail("`{}` must give a path, and gave {}".format(name, repr(directory)))
+    return {
+        "system": system,
+        "subdirectory": str(directory),
+        "arguments": _words(methods, _ARGUMENTS.get(system, ""), builder, []),
+        "build_targets": _words(methods, "build_targets", builder, []),
+        "install_targets": _words(methods, "install_targets", builder, ["install"]),
+        "parallel": bool(_ask(methods, "parallel", builder, True)),
+        "environment": changes,
+    }
+
+def _for_dependent(methods: dict, spec: _Any, given: dict, dependent: _Any) -> list:
+    changes = []
+    if "setup_dependent_build_environment" in methods:
+        methods["setup_dependent_build_environment"](_builder(spec, given), _environment(changes), dependent)
+    return changes
+
+def _url(methods: dict, name: str, version: _Any) -> str | None:
+    url = methods["url_for_version"](struct(name = name, version = version), version) if "url_for_version" in methods else None
+    if url != None and type(url) != "string":
+        fail("`url_for_version` must give a string, and gave " + repr(url))
+    return url
+
+def _detect(methods: dict, name: str, path: str) -> list[str] | None:
+    package = struct(name = name)
+    version = methods["determine_version"](package, path) if "determine_version" in methods else None
+    if not version:
+        return None
+    variants = methods["determine_variants"](package, [path], str(version)) if "determine_variants" in methods else ""
+
+    # Spack's may give several, each with attributes that hone has no use for.
+    for _ in range(2):
+        variants = variants[0] if variants and _is_sequence(variants) else variants
+    return [str(version), variants or ""]

@@ -1,0 +1,127 @@
+//! Where the sources of a version come from.
+
+use crate::language::VersionValue;
+use crate::version::runs;
+use crate::{Recipe, Release, Version};
+use anyhow::{Context, Result, bail};
+use serde::Serialize;
+use std::cmp::Reverse;
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub enum Source {
+    Archive {
+        /// Each has the same file.
+        urls: Vec<String>,
+        sha256: String,
+        /// If not, the file itself is the source.
+        expand: bool,
+    },
+    Git {
+        url: String,
+        branch: Option<String>,
+        tag: Option<String>,
+        commit: Option<String>,
+        submodules: bool,
+    },
+    /// A bundle of other packages has none.
+    None,
+}
+
+impl Recipe {
+    pub fn source(&self, version: &Version) -> Result<Source> {
+        let release = self.release(version);
+        let release = release.with_context(|| format!("{} has no version {version}", self.name))?;
+        let Release { sha256, git, branch, tag, commit, submodules, expand, .. } = release.clone();
+        let place = self.place(release.line);
+        let has_reference = branch.is_some() || tag.is_some() || commit.is_some();
+        let is_bundle = self.variants.iter().any(|it| it.what.default == ["bundle"]);
+        match (sha256, git.or(self.git.clone())) {
+            (Some(sha256), _) => {
+                Ok(Source::Archive { urls: self.urls_of(release)?, sha256, expand })
+            }
+            (None, Some(url)) if has_reference || release.git.is_some() => {
+                Ok(Source::Git { url, branch, tag, commit, submodules })
+            }
+            _ if is_bundle => Ok(Source::None),
+            _ if has_reference => {
+                bail!("{place}: the version {version} needs the `git` of its repository")
+            }
+            _ => bail!(
+                "{place}: the version {version} needs a `sha256`, or a `branch`, `tag` or `commit`"
+            ),
+        }
+    }
+
+    fn urls_of(&self, release: &Release) -> Result<Vec<String>> {
+        let version = &release.version;
+        if let Some(url) = &release.url {
+            return Ok(vec![url.clone()]);
+        }
+        let computed: Option<String> = self.call("url", |heap| {
+            vec![heap.alloc(&*self.name), heap.alloc(VersionValue(version.clone()))]
+        })?;
+        // As in Spack, the address of the nearest version stands in for a missing `url`.
+        let others = self.releases.iter().filter(|it| it.url.is_some() && self.urls.is_empty());
+        let nearest = others.min_by_key(|it| match it.version < *version {
+            true => (false, Some(Reverse(&it.version)), None),
+            false => (true, None, Some(&it.version)),
+        });
+        let patterns = self.urls.iter().chain(nearest.and_then(|it| it.url.as_ref()));
+        let urls: Vec<_> = match computed {
+            Some(url) => vec![url],
+            None => patterns.map(|url| self.for_version(url, version)).collect(),
+        };
+        if urls.is_empty() {
+            bail!("{}: the version {version} needs a `url`", self.place(release.line));
+        }
+        Ok(urls)
+    }
+
+    /// Replaces `{version}`, or else the version that the address has. A wrong guess fails its checksum.
+    fn for_version(&self, url: &str, version: &Version) -> String {
+        if url.contains("{version}") {
+            return url.replace("{version}", version.as_str());
+        }
+        let path_start = url.find("://").and_then(|at| Some(at + 3 + url[at + 3..].find('/')?));
+        let (host, path) = url.split_at(path_start.unwrap_or(0));
+        let file = path.rsplit('/').next().unwrap_or(path);
+        let declared = |text: &str| {
+            let versions = self.releases.iter().map(|it| it.version.as_str());
+            versions.filter(|it| !occurrences(text, it).is_empty()).max_by_key(|it| it.len())
+        };
+        let old = declared(file).or_else(|| guess(file.trim_start_matches(&self.name)));
+        let Some(old) = old.or_else(|| declared(path)).or_else(|| guess(path)) else {
+            return url.to_owned();
+        };
+        let mut path = path.to_owned();
+        for start in occurrences(&path, old).into_iter().rev() {
+            path.replace_range(start..start + old.len(), version.as_str());
+        }
+        format!("{host}{path}")
+    }
+}
+
+/// Where `version` is in `text`, and is no part of a longer number.
+fn occurrences(text: &str, version: &str) -> Vec<usize> {
+    let continues = |mut rest: Box<dyn Iterator<Item = u8> + '_>| match rest.next() {
+        Some(b'.') => rest.next().is_some_and(|it| it.is_ascii_digit()),
+        byte => byte.is_some_and(|it| it.is_ascii_digit()),
+    };
+    let starts = text.match_indices(version).map(|it| it.0);
+    let is_whole = |&start: &usize| {
+        !continues(Box::new(text[..start].bytes().rev()))
+            && !continues(Box::new(text[start + version.len()..].bytes()))
+    };
+    starts.filter(is_whole).collect()
+}
+
+/// The longest series of numbers that has a dot, or else that starts a word.
+fn guess(text: &str) -> Option<&str> {
+    let numbers = runs(text).filter(|it| it.1.starts_with(|c: char| c.is_ascii_digit()));
+    let series = numbers.filter_map(|(start, _)| {
+        let series = text[start..].split(|c: char| !c.is_ascii_digit() && c != '.').next()?;
+        let series = series.trim_end_matches('.');
+        (series.contains('.') || text[..start].ends_with(['-', '_', 'v', '/'])).then_some(series)
+    });
+    series.max_by_key(|it| (it.contains('.'), it.len()))
+}
