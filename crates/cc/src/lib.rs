@@ -1,6 +1,7 @@
 //! C and C++ toolchains, and what their command lines mean.
 
 mod emulator;
+mod includes;
 mod invocation;
 pub mod pkg_config;
 mod platform;
@@ -13,6 +14,7 @@ mod toolchain;
 mod toolset;
 pub mod version;
 
+pub use includes::Scanner;
 pub use invocation::{Invocation, LAUNCHERS, Tool};
 pub use platform::{Os, Platform};
 pub use portable::{Changes, Checkout, SOURCE_LINK};

@@ -145,7 +145,7 @@ mod tests {
             ),
             (
                 "cc -g '-fmacro-prefix-map=/my src/=' -c g.c",
-                "cc -fmacro-prefix-map=$PWD/.hone/src/= -fdebug-prefix-map=$PWD=. -g -fmacro-prefix-map=.hone/src/= -c g.c",
+                "cc -fmacro-prefix-map=$PWD'/.hone/src/=' -fdebug-prefix-map=$PWD'=.' -g -fmacro-prefix-map=.hone/src/= -c g.c",
             ),
             (
                 "cc a.o -o a && cd '/my src/out/b/x' && strip '/my src/out/b/a'",

@@ -1,17 +1,19 @@
 //! Which commands may be pure. A line must be made of known tools, which earns it a trace, and the
 //! trace must then show nothing else. Programs are accepted by name, never refused by name.
 
+mod forecast;
 mod review;
 mod script;
+mod side_files;
 mod steps;
 
 pub use review::shield;
 pub use steps::{Generator, Recognized};
 pub(crate) use steps::{is_one_of, is_plain_operation};
 
-use crate::{Changes, Checkout};
+use crate::{Changes, Checkout, Scanner};
 use bstr::ByteSlice;
-use hone_graph::{Evidence, Purity, Review, Terms};
+use hone_graph::{Evidence, Forecast, Purity, Review, Terms};
 use std::sync::Arc;
 
 pub struct CommandPurity {
@@ -21,6 +23,7 @@ pub struct CommandPurity {
     pub changes: Changes,
     /// What [`shield`] has put before the line.
     pub shield: Vec<u8>,
+    pub scanner: Arc<Scanner>,
 }
 
 impl Purity for CommandPurity {
@@ -48,5 +51,13 @@ impl Purity for CommandPurity {
 
     fn review(&self, evidence: &Evidence<'_>) -> Review {
         review::review(self, evidence)
+    }
+
+    fn may_write(&self, outputs: &[Vec<u8>], file: &[u8]) -> bool {
+        side_files::is_side_file(&self.recognized.arguments, outputs, file)
+    }
+
+    fn forecast(&self, line: &[u8], also: &[Vec<u8>]) -> Result<Forecast, String> {
+        forecast::forecast(self, line, also)
     }
 }

@@ -1,5 +1,6 @@
 //! As much of the shell's grammar as is needed to find the commands in a line.
 
+pub(crate) use hone_graph::quote_for_shell as quote_bytes;
 use std::ffi::OsStr;
 use std::ops::Range;
 
@@ -99,17 +100,6 @@ fn read_word(line: &[u8], position: &mut usize) -> Option<Word> {
 /// Spells `word` so that the shell takes it as one argument, exactly as it is.
 pub fn quote(word: impl AsRef<OsStr>) -> Vec<u8> {
     quote_bytes(word.as_ref().as_encoded_bytes())
-}
-
-pub(crate) fn quote_bytes(word: &[u8]) -> Vec<u8> {
-    // After a dash, an equals sign cannot make an assignment.
-    let plain: &[u8] = if word.starts_with(b"-") { b"_+-./,@=" } else { b"_+-./,@" };
-    if !word.is_empty()
-        && word.iter().all(|byte| byte.is_ascii_alphanumeric() || plain.contains(byte))
-    {
-        return word.to_vec();
-    }
-    [b"'", &bstr::ByteSlice::replace(word, "'", r"'\''")[..], b"'"].concat()
 }
 
 /// Replaces parts of a line. They must be in order, and not overlap.

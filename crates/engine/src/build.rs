@@ -5,8 +5,10 @@
 
 mod by_content;
 mod declared;
+mod errands;
 mod finish;
 mod launch;
+mod placeholders;
 mod progress;
 mod rescan;
 mod scan;
@@ -23,9 +25,11 @@ use crate::reason::Reason;
 use crate::{BuildError, Journal, Limits, Lookahead, Sink};
 use by_content::Checks;
 use foldhash::{HashMap, HashSet};
+use hone_exec::remote::Remote;
 use hone_exec::{Disk, Observer, Runner};
 use hone_graph::{ActionId, FileId, FrontEnd, Graph};
 use hone_store::Store;
+use placeholders::Placeholders;
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Instant;
@@ -48,6 +52,8 @@ pub struct Settings {
     pub adopts_sources: bool,
     /// Order actions by recorded durations, not only by the shape of the graph.
     pub use_durations: bool,
+    /// Leave no output on a server, and take one that is there for missing.
+    pub downloads_all: bool,
     /// The instant from which the times of events are counted.
     pub epoch: Instant,
 }
@@ -64,6 +70,7 @@ impl Default for Settings {
             shares_streams: false,
             adopts_sources: false,
             use_durations: true,
+            downloads_all: false,
             epoch: Instant::now(),
         }
     }
@@ -73,6 +80,7 @@ impl Default for Settings {
 pub struct Resources {
     pub runner: Arc<dyn Runner>,
     pub store: Option<Arc<Store>>,
+    pub remote: Option<Arc<dyn Remote>>,
     pub limits: Limits,
 }
 
@@ -128,6 +136,7 @@ pub struct Build<'a> {
     sink: &'a mut dyn Sink,
     settings: Settings,
     checks: Checks,
+    placeholders: Placeholders,
     files: FileStates<'a>,
     nodes: Vec<Node>,
     waits: Vec<Wait>,
@@ -174,6 +183,7 @@ impl<'a> Build<'a> {
             sink,
             settings,
             checks: Checks::default(),
+            placeholders: Placeholders::default(),
             waits: Vec::new(),
             roots: Vec::new(),
             unblocked: VecDeque::new(),

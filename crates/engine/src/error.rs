@@ -10,6 +10,12 @@ pub enum BuildError {
     /// The graph's recipes did not match their checksum. Load the graph from its source again.
     #[error("the snapshot of the graph is damaged")]
     DamagedSnapshot,
+    /// The outputs that could not be fetched are now missing. Plan the build again.
+    #[error("outputs that had stayed on the remote server cannot be fetched")]
+    LostOutputs,
+    /// In the mode in which a failure of the server is an error.
+    #[error("{0}")]
+    Remote(String),
     /// A fault of the build's description or of the machine.
     #[error("{0}")]
     Other(String),
@@ -20,7 +26,7 @@ impl BuildError {
         match self {
             Self::Failed { code, .. } => *code,
             Self::Interrupted => hone_exec::Exit::INTERRUPTED,
-            Self::DamagedSnapshot | Self::Other(_) => 1,
+            Self::DamagedSnapshot | Self::LostOutputs | Self::Remote(_) | Self::Other(_) => 1,
         }
     }
 

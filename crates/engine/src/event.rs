@@ -42,6 +42,8 @@ pub enum Event<'a> {
     BuildFinished,
     /// Something that the user should know, and that is no failure.
     Note(&'a str),
+    /// Something is amiss, and the build goes on without it.
+    Warning(&'a str),
 }
 
 pub struct Finished<'a> {
@@ -76,9 +78,27 @@ pub struct Account<'a> {
 pub enum Outcome {
     Ran,
     Restored,
+    /// A worker ran it.
+    Remote,
+    /// From the server's cache.
+    RemoteRestored,
     /// A stage found its outputs as it would have made them.
     UpToDate,
     Failed {
         code: i32,
     },
+}
+
+impl Outcome {
+    /// As events have it.
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Ran => "ran",
+            Self::Restored => "restored",
+            Self::Remote => "remote",
+            Self::RemoteRestored => "remote-restored",
+            Self::UpToDate => "up-to-date",
+            Self::Failed { .. } => "failed",
+        }
+    }
 }

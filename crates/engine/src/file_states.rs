@@ -38,6 +38,8 @@ pub struct FileStates<'a> {
     disk: &'a dyn Disk,
     adopts_sources: bool,
     found: Vec<Option<Found>>,
+    /// Whether any of `found` is one, once that has been asked.
+    has_dangling_link: Option<bool>,
     pub status: Vec<Status>,
     pub dates: Vec<Dates>,
     /// The latest `replaced_at` of any source.
@@ -50,6 +52,7 @@ impl<'a> FileStates<'a> {
             disk,
             adopts_sources,
             found: Vec::new(),
+            has_dangling_link: None,
             status: Vec::new(),
             dates: Vec::new(),
             last_replacement: 0,
@@ -93,6 +96,10 @@ impl<'a> FileStates<'a> {
                 io::Error::from_raw_os_error(code)
             )
             .into()),
+            found @ Found::Dangling(_) => {
+                self.has_dangling_link = Some(true);
+                Ok(found)
+            }
             found => Ok(found),
         }
     }
@@ -100,6 +107,11 @@ impl<'a> FileStates<'a> {
     pub fn stat_again(&mut self, graph: &Graph, file: FileId) -> Result<Found, BuildError> {
         self.found[file.index()] = None;
         self.stat(graph, file)
+    }
+
+    pub fn has_dangling_link(&mut self) -> bool {
+        let is_one = |found: &Option<Found>| matches!(found, Some(Found::Dangling(_)));
+        *self.has_dangling_link.get_or_insert_with(|| self.found.iter().any(is_one))
     }
 
     /// The result of an earlier `stat`.

@@ -2,7 +2,9 @@
 
 use crate::Outcome;
 use crate::journal::PureRun;
+use crate::remote::Cluster;
 use crate::traced::Traced;
+use hone_exec::remote::Cancel;
 use hone_exec::{Exit, Observer, Runner, Streams};
 use hone_graph::Command;
 use hone_store::{FileDigests, Store};
@@ -12,11 +14,15 @@ use std::sync::Arc;
 use std::time::Instant;
 
 /// What worker threads share.
+#[derive(Clone)]
 pub struct Tools {
     pub runner: Arc<dyn Runner>,
     pub store: Option<Arc<Store>>,
     pub digests: Arc<FileDigests>,
     pub observer: Arc<Observer>,
+    pub cluster: Option<Arc<Cluster>>,
+    /// Cancelled when the build is interrupted.
+    pub stopping: Cancel,
 }
 
 /// The result of any job.
@@ -29,6 +35,8 @@ pub struct Done {
     pub ahead: Option<Box<Ahead>>,
     pub traced: Option<Box<Traced>>,
     pub note: Option<String>,
+    /// It did not run, because an input had stayed on a server that can no longer give it.
+    pub has_lost_input: bool,
 }
 
 pub struct Ahead {
@@ -41,7 +49,12 @@ impl Done {
     pub fn ran(exit: Exit, ms: u32) -> Self {
         let outcome =
             if exit.code == 0 { Outcome::Ran } else { Outcome::Failed { code: exit.code } };
-        Self { outcome, exit, ms, pure_run: None, ahead: None, traced: None, note: None }
+        let (pure_run, ahead, traced, note, has_lost_input) = Default::default();
+        Self { outcome, exit, ms, pure_run, ahead, traced, note, has_lost_input }
+    }
+
+    pub fn lost() -> Self {
+        Self { has_lost_input: true, ..Self::ran(Exit::failure(""), 0) }
     }
 
     pub fn timing(work: impl FnOnce() -> Exit) -> Self {

@@ -12,6 +12,7 @@ mod lookahead;
 mod pure;
 mod queue;
 mod reason;
+mod remote;
 mod traced;
 mod workers;
 

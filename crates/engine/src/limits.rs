@@ -60,6 +60,10 @@ impl Admission {
         self.running.len()
     }
 
+    pub fn jobs(&self) -> usize {
+        self.limits.jobs
+    }
+
     pub fn is_full(&self) -> bool {
         self.running() >= self.limits.jobs
     }
@@ -104,9 +108,16 @@ impl Admission {
         self.reserved_kb += peak_kb;
     }
 
+    /// Returns whether it had been admitted.
+    pub fn withdraw(&mut self, action: ActionId) -> bool {
+        self.running.remove(&action).map(|peak_kb| self.reserved_kb -= peak_kb).is_some()
+    }
+
     /// Returns the peak that is worth recording.
     pub fn release(&mut self, action: ActionId, family: Family, peak_kb: u32) -> u32 {
-        self.reserved_kb -= self.running.remove(&action).unwrap_or(0);
+        if !self.withdraw(action) {
+            return 0;
+        }
         let peak_kb =
             if u64::from(peak_kb) > self.own_peak_kb + self.own_peak_kb / 2 { peak_kb } else { 0 };
         let (sum, count) = self.peaks.entry(family).or_default();

@@ -1,6 +1,10 @@
 //! Does a pure stage in the cheapest way that gives its outputs: not at all, from the store, or by
 //! running it.
 
+mod task;
+
+pub use task::PureTask;
+
 use crate::Outcome;
 use crate::job::{Ahead, Done, Tools, unwritable};
 use crate::journal::PureRun;
@@ -29,21 +33,30 @@ impl PureJob<'_> {
     }
 
     fn try_run(&self, ahead: Option<Box<Ahead>>) -> io::Result<Done> {
-        let key = KeyBuilder::new("result")
-            .with(self.pure.identity)
-            .with(self.digest(&self.pure.inputs)?)
-            .finish();
+        let key = self.key()?;
         let mut done = self.obtain(key, ahead)?;
         if self.checks && matches!(done.outcome, Outcome::Restored | Outcome::UpToDate) {
             done = self.check(key);
         }
         if done.pure_run.is_some() || done.outcome == Outcome::UpToDate {
             self.pure.twins.succeed(key, self.outputs, &done.exit.output);
+            if done.pure_run.is_some() {
+                self.share(key, &done.exit.output);
+            }
         } else if self.pure.may_fail && !matches!(done.exit.code, 0 | Exit::INTERRUPTED) {
             self.remove_outputs();
             return Ok(Done::ran(Exit::default(), done.ms));
         }
         Ok(done)
+    }
+
+    fn key(&self) -> io::Result<Digest> {
+        let inputs = self.digest(&self.pure.inputs)?;
+        Ok(KeyBuilder::new("result").with(self.pure.identity).with(inputs).finish())
+    }
+
+    fn is_up_to_date(&self, key: Digest) -> bool {
+        self.previous.is_some_and(|it| it.key == key && self.output_stamps() == Some(it.outputs))
     }
 
     fn obtain(&self, key: Digest, ahead: Option<Box<Ahead>>) -> io::Result<Done> {
@@ -62,7 +75,7 @@ impl PureJob<'_> {
         let mut done = if let Some(ahead) = ahead {
             fs::rename(&ahead.output, &self.outputs[0])?;
             Done::ran(ahead.exit, ahead.ms)
-        } else if previous.key == key && self.output_stamps() == Some(previous.outputs) {
+        } else if self.is_up_to_date(key) {
             return Ok(Done { outcome: Outcome::UpToDate, ..Done::ran(Exit::default(), 0) });
         } else if let Some(diagnostics) = self.restore(key) {
             let exit = Exit { output: diagnostics, ..Exit::default() };

@@ -1,17 +1,22 @@
 //! Does a command that may be pure: from the store if some earlier run's facts still hold, and
 //! otherwise under the tracer.
 
+mod answers;
 mod own_files;
 mod path_search;
 mod recording;
 mod search_directory;
+mod task;
 
 pub use search_directory::offers_nothing;
+pub use task::Travel;
 
 use crate::Outcome;
 use crate::job::{Done, Tools};
 use crate::journal::Observed;
 use crate::reason::command_difference;
+use crate::remote::fetch_placeholders;
+use answers::Answers;
 use bstr::ByteSlice;
 use foldhash::HashMap;
 use hone_exec::{Exit, Sighting, Streams, Watch};
@@ -19,8 +24,8 @@ use hone_graph::{Aspect, Command, Digest, KeyBuilder, Objection, Probe, Purity, 
 use hone_store::{Candidate, Content, Description, Store, mark};
 use recording::Recording;
 use std::fs;
+use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Instant;
 
 /// More reasons than this explain nothing more.
 pub const MOST_REASONS: usize = 8;
@@ -46,6 +51,10 @@ pub struct TracedJob {
     pub starts_afresh: bool,
     /// Run it in any case. It is expected to give these files, if the store knows no better.
     pub check: Option<Vec<(Vec<u8>, Digest)>>,
+    pub travel: Travel,
+    /// When its stages began, if it has any, and the paths that they read where no tracer saw it.
+    pub staged_since: Option<Time>,
+    pub consulted: Vec<PathBuf>,
 }
 
 /// What is known of a command that has succeeded.
@@ -63,17 +72,44 @@ pub struct Traced {
     pub differing: Vec<Vec<u8>>,
 }
 
+/// A command's declared inputs as they are now, and the key that they give it.
+struct Keyed {
+    declared: Vec<(Probe, Sighting)>,
+    description: Description,
+    key: Digest,
+}
+
 impl TracedJob {
-    pub fn run(&self, tools: &Tools) -> Done {
-        let started = Instant::now();
-        let mut done = self.restore_or_trace(tools);
-        if let Some(traced) = &mut done.traced {
-            traced.only_searches = self.subject.purity.terms().only_searches;
-        }
-        Done { ms: started.elapsed().as_millis() as u32, ..done }
+    fn restore_or_trace(&self, tools: &Tools) -> Done {
+        let keyed = match self.keyed(tools) {
+            Ok(keyed) => keyed,
+            Err(reason) => {
+                let traced =
+                    Traced { objection: Some(Objection::Opaque(reason)), ..Traced::default() };
+                let done = tools.run(&Command::Shell(self.line.clone()), self.streams);
+                return Done { traced: Some(Box::new(traced)), ..done };
+            }
+        };
+        let Some(store) = &tools.store else { return self.trace(tools, keyed, None, Vec::new()) };
+        let (candidates, mut answers) = (store.candidates(keyed.key), self.answers(tools, &keyed));
+        let found =
+            candidates.iter().find_map(|it| Some((it, answers.confirm(&it.probes, it.id)?)));
+        let hit = found.as_ref().map(|found| found.0);
+        let misses = match found {
+            Some(_) if self.check.is_some() => Vec::new(),
+            Some((candidate, read)) => match self.restore(tools, store, keyed.key, candidate, read)
+            {
+                Ok(done) => return done,
+                Err(error) => vec![format!("its stored result could not be restored: {error}")],
+            },
+            None if let Some(newest) = candidates.first() => answers.differences(newest),
+            None if self.is_stage => Vec::new(),
+            None => explain_new_key(store.latest(&self.subject.outputs[0]), &keyed.description),
+        };
+        self.trace(tools, keyed, hit, misses)
     }
 
-    fn restore_or_trace(&self, tools: &Tools) -> Done {
+    fn keyed(&self, tools: &Tools) -> Result<Keyed, String> {
         let observe = |input: &Vec<u8>| {
             (Probe::new(Aspect::Content, input), tools.observer.observe(Aspect::Content, input))
         };
@@ -81,70 +117,93 @@ impl TracedJob {
         if let Some((input, _)) =
             declared.iter().find(|(_, it)| matches!(it.seen, Seen::Absent | Seen::Unknown))
         {
-            let reason =
-                format!("its input {} is no file, so it always runs", input.name.as_bstr());
-            let traced = Traced { objection: Some(Objection::Opaque(reason)), ..Traced::default() };
-            let done = tools.run(&Command::Shell(self.line.clone()), self.streams);
-            return Done { traced: Some(Box::new(traced)), ..done };
+            return Err(format!(
+                "its input {} is no file, so it always runs",
+                input.name.as_bstr()
+            ));
         }
         let description = self.describe(&declared);
-        let key = self.key(&description, &declared);
-        let candidates =
-            tools.store.iter().flat_map(|store| store.candidates(key)).collect::<Vec<_>>();
-        let mut answers = Answers {
-            tools,
-            only_searches: self.subject.purity.terms().only_searches,
-            known: declared.iter().map(|(probe, it)| (probe, *it)).collect(),
-        };
-        let found = candidates.iter().find_map(|it| Some((it, answers.confirm(it)?)));
-        let hit = found.as_ref().map(|found| found.0);
+        Ok(Keyed { key: self.key(&description, &declared), description, declared })
+    }
 
-        let misses = match (&tools.store, found) {
-            (None, _) => Vec::new(),
-            (Some(_), Some(_)) if self.check.is_some() => Vec::new(),
-            (Some(store), Some((candidate, read))) => {
-                match restore(tools, store, key, candidate, self) {
-                    Ok(made) => {
-                        let traced = Traced {
-                            read,
-                            made,
-                            results: vec![(key, candidate.id)],
-                            ..Traced::default()
-                        };
-                        let exit =
-                            Exit { output: candidate.diagnostics.clone(), ..Exit::default() };
-                        return Done {
-                            outcome: Outcome::Restored,
-                            traced: Some(Box::new(traced)),
-                            ..Done::ran(exit, 0)
-                        };
-                    }
-                    Err(error) => vec![format!("its stored result could not be restored: {error}")],
-                }
-            }
-            (Some(_), None) if let Some(newest) = candidates.first() => answers.differences(newest),
-            (Some(_), None) if self.is_stage => Vec::new(),
-            (Some(store), None) => {
-                explain_new_key(store.latest(&self.subject.outputs[0]), &description)
-            }
-        };
+    fn answers<'a>(&self, tools: &'a Tools, keyed: &'a Keyed) -> Answers<'a> {
+        Answers::new(tools, self.subject.purity.terms().only_searches, &keyed.declared)
+    }
 
-        if self.starts_afresh {
-            self.subject
-                .outputs
-                .iter()
-                .for_each(|file| drop(fs::remove_file(path::from_bytes(file))));
+    fn restore(
+        &self,
+        tools: &Tools,
+        store: &Store,
+        key: Digest,
+        candidate: &Candidate,
+        read: Vec<Observed>,
+    ) -> std::io::Result<Done> {
+        let is_ours = |file: &Vec<u8>| {
+            self.subject.outputs.contains(file)
+                || *file == self.subject.depfile
+                || own_files::is_plainly_inside(file)
+        };
+        if !candidate.outputs.iter().all(|output| is_ours(&output.path)) {
+            return Err(std::io::Error::other("it names a file outside the build directory"));
         }
+        store.restore_candidate(key, candidate)?;
+        self.share(tools, key, candidate);
+        self.restored(tools, key, candidate, read)
+    }
+
+    /// For a candidate whose outputs have been put in place.
+    fn restored(
+        &self,
+        tools: &Tools,
+        key: Digest,
+        candidate: &Candidate,
+        read: Vec<Observed>,
+    ) -> std::io::Result<Done> {
+        let made = own_files::facts_of(&tools.observer, &self.subject, &candidate.outputs)?;
+        let traced = Traced { read, made, results: vec![(key, candidate.id)], ..Traced::default() };
+        let exit = Exit { output: candidate.diagnostics.clone(), ..Exit::default() };
+        Ok(Done {
+            outcome: Outcome::Restored,
+            traced: Some(Box::new(traced)),
+            ..Done::ran(exit, 0)
+        })
+    }
+
+    fn trace(
+        &self,
+        tools: &Tools,
+        mut keyed: Keyed,
+        hit: Option<&Candidate>,
+        misses: Vec<String>,
+    ) -> Done {
         let terms = self.subject.purity.terms();
-        let mut recording = Recording::new(&tools.observer, self, &declared);
         let mut variables = terms.variables.clone();
         // Tools would otherwise record whichever link the shell had come through.
         variables.push(("PWD".into(), path::from_bytes(tools.observer.directory()).into()));
-        let watch =
-            Watch { reads_links: terms.reads_links, see: &mut |access| recording.see(access) };
-        let mut done = Done::of_attempt(|| {
-            tools.runner.run_traced(&self.line, &variables, self.streams, watch)
-        });
+        let mut stayed = placeholders(keyed.declared.iter().map(|(probe, it)| (probe, it)));
+        let (recording, mut done) = loop {
+            if !stayed.is_empty() {
+                let Some(Ok(again)) = fetch_placeholders(tools, &stayed).then(|| self.keyed(tools))
+                else {
+                    return Done::lost();
+                };
+                keyed = again;
+            }
+            if self.starts_afresh {
+                self.remove_outputs();
+            }
+            let mut recording = Recording::new(&tools.observer, self, &keyed.declared);
+            let watch =
+                Watch { reads_links: terms.reads_links, see: &mut |access| recording.see(access) };
+            let done = Done::of_attempt(|| {
+                tools.runner.run_traced(&self.line, &variables, self.streams, watch)
+            });
+            // It has met an object that it does not declare, and that is still on the server.
+            stayed = placeholders(recording.sightings());
+            if stayed.is_empty() || done.exit.code == Exit::INTERRUPTED {
+                break (recording, done);
+            }
+        };
         if done.exit.code != 0 {
             let is_wanted = terms.explains_failure && !self.is_stage;
             return Done { traced: is_wanted.then(|| Box::new(recording.abandon())), ..done };
@@ -155,15 +214,26 @@ impl TracedJob {
         if let (Some(expected), Some(candidate), false) = (&self.check, &candidate, self.is_stage) {
             traced.differing = differing(candidate, hit, expected);
         }
-        if let (Some(store), Some(candidate)) = (&tools.store, candidate) {
-            traced.results.push((key, candidate.id));
-            let kept = store.keep_candidate(key, candidate).and_then(|()| match self.is_stage {
-                true => Ok(()),
-                false => store.keep_latest(&self.subject.outputs[0], &description),
-            });
-            done.note = kept.err().map(|error| crate::job::unwritable(store, &error));
+        if let Some(candidate) = candidate {
+            self.share(tools, keyed.key, &candidate);
+            traced.results.extend(tools.store.is_some().then_some((keyed.key, candidate.id)));
+            done.note = self.keep(tools, &keyed, candidate);
         }
         Done { traced: Some(Box::new(traced)), ..done }
+    }
+
+    /// Returns a note if the store cannot be written.
+    fn keep(&self, tools: &Tools, keyed: &Keyed, candidate: Candidate) -> Option<String> {
+        let store = tools.store.as_ref()?;
+        let kept = store.keep_candidate(keyed.key, candidate).and_then(|()| match self.is_stage {
+            true => Ok(()),
+            false => store.keep_latest(&self.subject.outputs[0], &keyed.description),
+        });
+        kept.err().map(|error| crate::job::unwritable(store, &error))
+    }
+
+    fn remove_outputs(&self) {
+        self.subject.outputs.iter().for_each(|file| drop(fs::remove_file(path::from_bytes(file))));
     }
 
     fn describe(&self, declared: &[(Probe, Sighting)]) -> Description {
@@ -188,9 +258,12 @@ impl TracedJob {
 }
 
 impl Traced {
-    /// Adds paths that were read where no tracer saw it, at some time after `since`.
-    pub fn add_consulted(&mut self, tools: &Tools, paths: Vec<Vec<u8>>, since: Time) {
-        for name in paths {
+    fn add_consulted(&mut self, tools: &Tools, paths: &[PathBuf], since: Time) {
+        if paths.is_empty() {
+            let reason = "its stages did not say what they read";
+            self.objection.get_or_insert(Objection::Unrepeatable(reason.into()));
+        }
+        for name in paths.iter().map(|it| path::tidy(path::to_bytes(it)).into_owned()) {
             let sighting = tools.observer.observe(Aspect::Content, &name);
             let seen = if sighting.changed > since { Seen::Unknown } else { sighting.seen };
             let probe = Probe { aspect: Aspect::Content, name };
@@ -199,72 +272,10 @@ impl Traced {
     }
 }
 
-/// Candidates share most of their probes, so each is asked once.
-struct Answers<'a> {
-    tools: &'a Tools,
-    only_searches: bool,
-    known: HashMap<&'a Probe, Sighting>,
-}
-
-impl<'a> Answers<'a> {
-    fn ask(&mut self, probe: &'a Probe) -> Sighting {
-        *self
-            .known
-            .entry(probe)
-            .or_insert_with(|| self.tools.observer.observe(probe.aspect, &probe.name))
-    }
-
-    /// The candidate's facts, if they all hold.
-    fn confirm(&mut self, candidate: &'a Candidate) -> Option<Vec<Observed>> {
-        let mut facts = Vec::with_capacity(candidate.probes.len());
-        for (probe, expected) in &candidate.probes {
-            let mut sighting = self.ask(probe);
-            if sighting.seen == Seen::Directory
-                && *expected == mark(Seen::Absent)
-                && self.only_searches
-            {
-                let names = candidate.probes.iter().map(|(probe, _)| &probe.name[..]);
-                offers_nothing(&self.tools.observer, &probe.name, names).then_some(())?;
-                sighting = Sighting::of(Seen::Absent);
-            }
-            (mark(sighting.seen) == *expected).then_some(())?;
-            facts.push(Observed {
-                probe: probe.clone(),
-                seen: sighting.seen,
-                witness: sighting.witness(),
-            });
-        }
-        (Candidate::id_of(facts.iter().map(|fact| (&fact.probe, fact.seen))) == candidate.id)
-            .then_some(facts)
-    }
-
-    fn differences(&mut self, candidate: &'a Candidate) -> Vec<String> {
-        let differences = candidate.probes.iter().filter_map(|(probe, expected)| {
-            let now = self.ask(probe).seen;
-            (mark(now) != *expected)
-                .then(|| probe.describe_change(*expected == mark(Seen::Absent), now))
-        });
-        differences.take(MOST_REASONS).collect()
-    }
-}
-
-fn restore(
-    tools: &Tools,
-    store: &Store,
-    key: Digest,
-    candidate: &Candidate,
-    job: &TracedJob,
-) -> std::io::Result<Vec<Observed>> {
-    let is_ours = |file: &Vec<u8>| {
-        job.subject.outputs.contains(file)
-            || *file == job.subject.depfile
-            || own_files::is_plainly_inside(file)
-    };
-    if !candidate.outputs.iter().all(|output| is_ours(&output.path)) {
-        return Err(std::io::Error::other("it names a file outside the build directory"));
-    }
-    store.restore_candidate(key, candidate)?;
-    own_files::facts_of(&tools.observer, &job.subject, &candidate.outputs)
+/// A placeholder has a digest, and no stamp.
+fn placeholders<'a>(sightings: impl Iterator<Item = (&'a Probe, &'a Sighting)>) -> Vec<PathBuf> {
+    let stayed = sightings.filter(|(_, it)| it.stamp == 0 && it.seen.file_digest().is_some());
+    stayed.map(|(probe, _)| path::from_bytes(&probe.name).to_owned()).collect()
 }
 
 fn explain_new_key(latest: Option<Description>, now: &Description) -> Vec<String> {

@@ -11,6 +11,7 @@ pub mod machine;
 mod observer;
 mod parallel;
 mod plain_line;
+pub mod remote;
 mod runner;
 mod signals;
 mod stat_batch;

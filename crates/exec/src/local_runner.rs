@@ -12,11 +12,12 @@ use std::io;
 use std::os::fd::{OwnedFd, RawFd};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{self, Child, ExitStatus, Stdio};
-use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, Weak};
 use wait4::Wait4;
 
 type Variables = [(OsString, OsString)];
 
+#[derive(Clone)]
 pub struct LocalRunner {
     /// Added to the environment of shell commands.
     variables: Vec<(OsString, OsString)>,
@@ -24,14 +25,15 @@ pub struct LocalRunner {
     spares_stdout: bool,
     can_poll_processes: bool,
     may_trace: bool,
-    needed_descriptors: OnceLock<Vec<RawFd>>,
-    children: Mutex<Children>,
+    needed_descriptors: Arc<OnceLock<Vec<RawFd>>>,
+    children: Arc<Mutex<Children>>,
 }
 
 #[derive(Default)]
 struct Children {
     running: Vec<(Pid, Streams)>,
     stopped_by: Option<Signal>,
+    apart: Vec<Weak<LocalRunner>>,
 }
 
 impl LocalRunner {
@@ -52,8 +54,8 @@ impl LocalRunner {
             spares_stdout,
             can_poll_processes,
             may_trace,
-            needed_descriptors: OnceLock::new(),
-            children: Mutex::default(),
+            needed_descriptors: Arc::default(),
+            children: Arc::default(),
         }
     }
 
@@ -212,8 +214,18 @@ impl Runner for LocalRunner {
         })?
     }
 
+    fn apart(&self) -> Arc<dyn Runner> {
+        let mut children = self.children();
+        let own = Children { stopped_by: children.stopped_by, ..Children::default() };
+        let runner = Arc::new(Self { children: Arc::new(own.into()), ..self.clone() });
+        children.apart.retain(|runner| runner.strong_count() > 0);
+        children.apart.push(Arc::downgrade(&runner));
+        runner
+    }
+
     fn stop(&self, signal: Signal, console: bool) {
         let mut children = self.children();
+        children.apart.iter().filter_map(Weak::upgrade).for_each(|it| it.stop(signal, console));
         children.stopped_by = Some(signal);
         for &(pid, streams) in &children.running {
             if console || streams != Streams::Console {

@@ -1,5 +1,6 @@
 //! Answers probes from the machine as it is now.
 
+use crate::remote::Placeholder;
 use bstr::ByteSlice;
 use foldhash::HashMap;
 use hone_graph::{Aspect, Digest, KeyBuilder, Seen, Stamp, Time, path};
@@ -193,6 +194,9 @@ impl Observer {
         });
         found.unwrap_or_else(|error| {
             Sighting::of(match error.raw_os_error() {
+                Some(libc::ENOTDIR) if let Some(Placeholder(blob)) = Placeholder::at(file) => {
+                    Seen::File(blob.digest)
+                }
                 Some(libc::ENOENT | libc::ENOTDIR) => Seen::Absent,
                 // The command met the same refusal.
                 Some(code @ (libc::EACCES | libc::ELOOP | libc::ENAMETOOLONG)) => {

@@ -4,6 +4,7 @@ use crate::{Signal, Watch};
 use hone_graph::Command;
 use std::ffi::OsString;
 use std::io;
+use std::sync::Arc;
 
 /// Called from many threads at once.
 pub trait Runner: Send + Sync {
@@ -21,6 +22,9 @@ pub trait Runner: Send + Sync {
         streams: Streams,
         watch: Watch<'_>,
     ) -> io::Result<Exit>;
+
+    /// A runner whose commands can be stopped apart from this one's, and are stopped with them.
+    fn apart(&self) -> Arc<dyn Runner>;
 
     /// Signals the running commands and starts no more. Commands on the console hear a terminal's
     /// Ctrl-C themselves, so they are signalled only if `console` is set.

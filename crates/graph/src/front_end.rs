@@ -30,6 +30,11 @@ pub trait FrontEnd {
         was_traced: bool,
     ) -> Result<Vec<&'static str>, String>;
 
+    /// Whether an opaque action is known to read no output of the build that it does not declare.
+    fn keeps_to_inputs(&self, _graph: &Graph, _action: ActionId) -> bool {
+        false
+    }
+
     /// Puts the graph's spellings of paths into text that has the commands'. `None` if it has none.
     fn respell(&self, text: &[u8]) -> Option<Vec<u8>>;
 

@@ -18,6 +18,29 @@ pub trait Purity: Send + Sync {
     fn derives_full_path(&self, line: &[u8], file: &[u8]) -> bool;
 
     fn review(&self, evidence: &Evidence<'_>) -> Review;
+
+    /// Whether the command may well write `file` beside its `outputs`. A result from another
+    /// machine is believed no further.
+    fn may_write(&self, outputs: &[Vec<u8>], file: &[u8]) -> bool;
+
+    /// A guess at what `line` will read, given that it reads the files `also`. The error completes
+    /// "it ran here, because …", and is empty if that needs no saying.
+    fn forecast(&self, line: &[u8], also: &[Vec<u8>]) -> Result<Forecast, String>;
+}
+
+/// What to give a command that is to run on another machine. A wrong guess costs only time.
+#[derive(Default)]
+pub struct Forecast {
+    /// The command as it runs in the build directory, and as it runs in any other.
+    pub line: Vec<u8>,
+    pub portable_line: Vec<u8>,
+    pub files: Vec<Vec<u8>>,
+    /// It may look for anything in these.
+    pub directories: Vec<Vec<u8>>,
+    /// The names of those that it heeds.
+    pub variables: Vec<&'static str>,
+    /// Its outputs will depend on the path of the build directory.
+    pub needs_place: bool,
 }
 
 #[derive(Default)]
@@ -35,6 +58,10 @@ pub struct Terms {
     pub updates_outputs: bool,
     /// What the command writes to a file may depend on whether it was there.
     pub minds_existing_files: bool,
+    /// Its first output is read only by later actions, and so may stay on a server.
+    pub is_intermediate: bool,
+    /// Its output is of no use without its inputs, as a thin archive is.
+    pub refers_to_inputs: bool,
     /// The root of the sources, if the command is spelled so as not to name it.
     pub checkout: Option<Vec<u8>>,
     /// The directory of stages' files, which are made again whenever they are needed.
@@ -42,6 +69,7 @@ pub struct Terms {
 }
 
 /// What the tracer saw of a command that succeeded.
+#[derive(Default)]
 pub struct Evidence<'a> {
     pub executed: Vec<&'a [u8]>,
     /// Every other path that it opened, or tried to.

@@ -47,8 +47,13 @@ impl Step {
         Self(Mutex::new(Some(Box::new(function))))
     }
 
-    pub fn run(&self) -> Result<String, String> {
-        let function = self.0.lock().ok().and_then(|mut function| function.take());
+    /// Leaves this one with nothing to run.
+    pub fn take(&self) -> Self {
+        Self(Mutex::new(self.0.lock().ok().and_then(|mut function| function.take())))
+    }
+
+    pub fn run(self) -> Result<String, String> {
+        let function = self.0.into_inner().ok().flatten();
         function.ok_or("a step was run twice")?()
     }
 }
@@ -71,12 +76,25 @@ pub struct Pure {
     pub twins: Twins,
     /// Names the files to suspect if the program crashes, or fails without saying so.
     pub suspects: Option<Box<dyn Fn() -> String + Send + Sync>>,
+    /// The files that it reads, but for its tools. Without this it runs on no other machine.
+    pub reads: Option<Box<dyn Fn() -> Vec<PathBuf> + Send + Sync>>,
 }
 
 impl Pure {
     pub fn new(program: Program, identity: Digest, inputs: InputSet) -> Self {
-        let (first, litter, shortcut, may_fail, twins, suspects) = Default::default();
-        Self { first, program, identity, inputs, litter, shortcut, may_fail, twins, suspects }
+        let (first, litter, shortcut, may_fail, twins, suspects, reads) = Default::default();
+        Self {
+            first,
+            program,
+            identity,
+            inputs,
+            litter,
+            shortcut,
+            may_fail,
+            twins,
+            suspects,
+            reads,
+        }
     }
 }
 

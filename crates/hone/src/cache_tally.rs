@@ -10,15 +10,25 @@ pub struct CacheTally {
     pub unsettled: Statistics,
     restored: usize,
     pure: usize,
+    /// Of those that were restored.
+    from_server: usize,
+    /// Stages count too.
+    on_workers: usize,
     /// The outputs that a check found to differ.
     pub differing: Vec<String>,
 }
 
 impl CacheTally {
-    /// `None` if nothing was restored.
+    /// `None` if nothing was restored, or ran remotely.
     pub fn line(&self) -> Option<String> {
-        let Self { restored, pure, .. } = self;
-        (*restored > 0).then(|| format!("restored {restored} of {pure} cacheable actions"))
+        let Self { restored, pure, from_server, on_workers, .. } = *self;
+        let parts = [
+            (restored, format!("restored {restored} of {pure} cacheable actions")),
+            (from_server, format!("{from_server} of them from the remote cache")),
+            (on_workers, format!("ran {on_workers} on remote workers")),
+        ];
+        let parts: Vec<_> = parts.into_iter().filter(|it| it.0 > 0).map(|it| it.1).collect();
+        (!parts.is_empty()).then(|| parts.join(", "))
     }
 
     pub fn check_line(&self) -> String {
@@ -37,10 +47,12 @@ impl Sink for CacheTally {
         let account = finished.account;
         self.differing
             .extend(account.differing.iter().map(|file| file.to_str_lossy().into_owned()));
+        self.on_workers += usize::from(finished.outcome == Outcome::Remote);
         if finished.action.stage().is_some() || matches!(finished.outcome, Outcome::Failed { .. }) {
             return;
         }
-        let is_restored = finished.outcome == Outcome::Restored;
+        let is_restored = matches!(finished.outcome, Outcome::Restored | Outcome::RemoteRestored);
+        self.from_server += usize::from(finished.outcome == Outcome::RemoteRestored);
         if let Some(reason) = account.objection {
             self.unsettled.refuse(reason, 1, || finished.action.name().to_str_lossy().into_owned());
         } else if account.is_pure {

@@ -1,13 +1,18 @@
 //! The settings, from variables and from `hone.toml`, and the resources that follow from them.
 
+mod remote;
+
+pub use remote::REMOTE_KEYS;
+
 use crate::settings_file::SettingsFile;
 use crate::size;
 use anyhow::{Context, Result, bail};
 use hone_engine::{Limits, Resources};
 use hone_exec::{DirectoryLock, JobSlots, LocalRunner, Observer, machine};
 use hone_project::{CommandSettings, LtoOptions, Preset, checkout};
+use hone_remote::Client;
 use hone_report::StatusFormat;
-use hone_store::{DEFAULT_LIMIT, Store};
+use hone_store::{DEFAULT_LIMIT, FileDigests, Store};
 use std::collections::BTreeMap;
 use std::env;
 use std::ffi::OsString;
@@ -28,6 +33,11 @@ pub struct Environment {
     pub makeflags: String,
     /// Without the checkout, which belongs to a build directory.
     pub commands: CommandSettings,
+    pub remote: Option<Arc<Client>>,
+    /// The variables that name its files, as they are from any directory.
+    remote_paths: Vec<(String, PathBuf)>,
+    /// No output is to stay on the server.
+    pub downloads_all: bool,
     pub presets: BTreeMap<String, Preset>,
 }
 
@@ -69,12 +79,16 @@ impl Environment {
         let lto =
             LtoOptions::read(&|name| sources.text(&format!("lto.{name}")).map(|(text, _)| text));
         let parse_jobs = |text: &str| text.parse().ok().map(unlimited_if_zero);
+        let store = store_directory.as_deref().map(|it| Arc::new(Store::new(it, limit)));
+        let uses_store = sources.switch("cache.enabled")?;
+        let digests = || FileDigests::new(store.clone().filter(|_| uses_store));
         Ok(Self {
-            store: store_directory
-                .as_deref()
-                .map(|directory| Arc::new(Store::new(directory, limit))),
+            remote: sources.remote()?.map(|settings| Arc::new(Client::new(settings, digests()))),
+            remote_paths: sources.remote_paths(),
+            downloads_all: sources.downloads_all()?,
+            store,
             store_directory,
-            uses_store: sources.switch("cache.enabled")?,
+            uses_store,
             traces: sources.switch("trace")?,
             is_portable: sources.switch("cache.portable")?,
             events: path("HONE_EVENTS")?,
@@ -160,6 +174,7 @@ impl Environment {
         Resources {
             runner: Arc::new(LocalRunner::new(variables, spares_stdout, self.traces)),
             store: self.store(),
+            remote: self.remote.clone().map(|client| client as _),
             limits: Limits { jobs, load: parallelism.load, memory_kb, slots },
         }
     }
@@ -170,6 +185,7 @@ impl Environment {
         let moved = paths
             .into_iter()
             .filter_map(|(name, path)| Some((name, path.clone()?)))
+            .chain(self.remote_paths.iter().map(|(name, path)| (name.as_str(), path.clone())))
             .filter(|(name, path)| variable(name).is_some_and(|given| given != *path));
         // Meson looks for Ninja again each time that it regenerates or tests.
         let for_meson = (variable("NINJA").is_none() && Path::new("meson-private").is_dir())
@@ -207,6 +223,12 @@ pub fn unlimited_if_zero(count: usize) -> usize {
     if count == 0 { usize::MAX } else { count }
 }
 
+/// That for `cache.size` is `HONE_CACHE_SIZE`.
+fn variable_for(key: &str) -> String {
+    let key = key.trim_end_matches(".enabled").trim_end_matches(".address");
+    format!("HONE_{}", key.to_uppercase().replace(['.', '-'], "_"))
+}
+
 fn variable(name: &str) -> Option<OsString> {
     env::var_os(name).filter(|value| !value.is_empty())
 }
@@ -236,12 +258,9 @@ impl Sources {
         Ok(Self(project.into_iter().chain(users.transpose()?.flatten()).collect()))
     }
 
-    /// A setting, and what to call it. The variable for `cache.size` is `HONE_CACHE_SIZE`.
+    /// A setting, and what to call it.
     fn text(&self, key: &str) -> Option<(String, String)> {
-        let name = format!(
-            "HONE_{}",
-            key.trim_end_matches(".enabled").to_uppercase().replace(['.', '-'], "_")
-        );
+        let name = variable_for(key);
         let in_file = |file: &SettingsFile| {
             Some((file.get(key)?.to_owned(), format!("{key} in {}", file.path.display())))
         };
@@ -263,14 +282,19 @@ impl Sources {
         }
     }
 
+    /// For one that is on by default.
     fn switch(&self, key: &str) -> Result<bool> {
+        Ok(self.optional_switch(key)?.unwrap_or(true))
+    }
+
+    fn optional_switch(&self, key: &str) -> Result<Option<bool>> {
         let parse = |text: &str| {
             ["off", "0", "on", "1"]
                 .iter()
                 .position(|word| text.eq_ignore_ascii_case(word))
                 .map(|index| index > 1)
         };
-        Ok(self.parsed(key, "on or off", parse)?.unwrap_or(true))
+        self.parsed(key, "on or off", parse)
     }
 }
 

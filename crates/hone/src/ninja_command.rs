@@ -5,13 +5,15 @@ use crate::reporter::{Reporter, Voice};
 use crate::session::Session;
 use bstr::ByteSlice;
 use hone_engine::Settings;
+use hone_exec::DirectoryLock;
 use hone_graph::path;
 use hone_ninja::getopt::Getopt;
 use hone_ninja::tools::{self, Invocation, Tool, ToolError};
-use hone_ninja::{Options, VERSION, did_you_mean, strerror, targets};
+use hone_ninja::{Manifest, Options, VERSION, did_you_mean, strerror, targets};
 use hone_report::Verbosity;
 use std::io::{self, BufWriter, Write};
 use std::os::unix::ffi::OsStringExt;
+use std::path::PathBuf;
 
 const DEBUG_MODES: [(&str, &str); 4] = [
     ("stats", "print how long each phase took"),
@@ -42,6 +44,10 @@ enum Exit {
 }
 
 pub fn main() -> i32 {
+    if std::env::args_os().nth(1).is_some_and(|first| first == hone_remote::AGENT_FLAG) {
+        let arguments = std::env::args_os().skip(2).map(|it| it.to_string_lossy().into_owned());
+        return hone_remote::agent_main(&arguments.collect::<Vec<_>>());
+    }
     // Write errors are ignored: a closed pipe must not turn into a panic.
     let (stream, text, status): (&mut dyn Write, _, _) = match parse().and_then(run) {
         Ok(status) => return status,
@@ -292,7 +298,21 @@ fn run(arguments: Arguments) -> Result<i32, Exit> {
     Ok(status)
 }
 
+/// A tool that rewrites the logs would lose what a build adds to them meanwhile.
+fn lock_for(tool: &Tool, arguments: &Arguments) -> Option<DirectoryLock> {
+    let directory = match tool.name {
+        "recompact" => {
+            Manifest::load(&arguments.manifest, arguments.options).ok()?.log_directory().into()
+        }
+        "restat" => PathBuf::new(),
+        _ => return None,
+    };
+    let stem = hone_ninja::state_file(&directory, "lock");
+    stem.with_added_extension("0").exists().then(|| DirectoryLock::acquire(&stem, drop).ok())?
+}
+
 fn run_tool(tool: &Tool, arguments: Arguments) -> Result<i32, Exit> {
+    let _lock = lock_for(tool, &arguments);
     let out = &mut BufWriter::with_capacity(1 << 16, io::stdout().lock());
     let mut invocation = Invocation {
         manifest: &arguments.manifest,

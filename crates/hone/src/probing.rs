@@ -2,7 +2,7 @@
 
 use crate::environment::{Environment, Parallelism};
 use crate::reporter::Reporter;
-use hone_engine::{Build, Event, Journal, Settings, Sink};
+use hone_engine::{Build, Event, Journal, Resources, Settings, Sink};
 use hone_exec::{LocalDisk, Observer, machine};
 use hone_graph::{Builder, FileId, Graph, path};
 use hone_project::described::Surroundings;
@@ -71,7 +71,11 @@ impl Builder for Prober<'_, '_> {
             Settings::default(),
         );
         let result = build.plan(targets, None).and_then(|has_work| match has_work {
-            true => build.run(self.environment.resources(self.parallelism, true)),
+            // A probe is quicker than a call, and the evaluation waits for it.
+            true => build.run(Resources {
+                remote: None,
+                ..self.environment.resources(self.parallelism, true)
+            }),
             false => Ok(()),
         });
         if journal.is_worth_compacting() {

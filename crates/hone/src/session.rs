@@ -5,7 +5,7 @@ use crate::ninja_logs::{self, Mirror};
 use crate::probing::SURROUNDINGS;
 use crate::reporter::{Reporter, Voice};
 use bstr::ByteSlice;
-use hone_engine::{Build, BuildError, Journal, Limits, Lookahead, Settings};
+use hone_engine::{Build, BuildError, Event, Journal, Limits, Lookahead, Settings, Sink};
 use hone_exec::{DirectoryLock, LocalDisk, Observer};
 use hone_graph::{Digest, FileId, path};
 use hone_ninja::logs::{self, LogWriter};
@@ -76,7 +76,8 @@ impl Session<'_> {
     /// Returns whether there was anything to do.
     pub fn build(&mut self, targets: Targets<'_>) -> Result<bool, SessionError> {
         let (mut lock, mut versions) = (None, Vec::new());
-        let (mut may_be_stale, mut trusts_snapshot) = (true, true);
+        let (mut may_be_stale, mut trusts_snapshot, mut has_lost_outputs) = (true, true, false);
+        self.settings.downloads_all |= self.environment.downloads_all;
         loop {
             let mut opened = self.open(&mut lock, trusts_snapshot, may_be_stale)?;
             // A build that the generator itself starts must not start the generator.
@@ -104,6 +105,12 @@ impl Session<'_> {
                     if trusts_snapshot =>
                 {
                     trusts_snapshot = false
+                }
+                (_, Err(SessionError::Building(BuildError::LostOutputs))) if !has_lost_outputs => {
+                    let note = "some objects had stayed on the remote server, and cannot be fetched; they are made again";
+                    self.reporter.hear(&Event::Note(note));
+                    self.reporter.progress.start_again();
+                    (has_lost_outputs, self.settings.downloads_all) = (true, true);
                 }
                 (false, ran) => return ran.map(|ran| ran.is_some()),
                 (true, Err(SessionError::Building(error))) => {
@@ -294,7 +301,9 @@ impl SessionError {
         match &self {
             Self::Manifest(ManifestError::Fatal(message)) => progress.complain("fatal", message),
             Self::Manifest(error) => progress.complain("error", &error.to_string()),
-            Self::Planning(message) => progress.complain("error", message),
+            Self::Planning(message) | Self::Building(BuildError::Remote(message)) => {
+                progress.complain("error", message)
+            }
             Self::Regenerating(error) => {
                 progress.complain("error", &format!("rebuilding '{}': {error}", manifest.as_bstr()))
             }

@@ -2,6 +2,7 @@
 
 mod presets;
 
+use crate::environment::REMOTE_KEYS;
 use anyhow::{Context, Result, bail, ensure};
 use hone_cc::Generator;
 use hone_ninja::did_you_mean;
@@ -84,7 +85,8 @@ impl SettingsFile {
             value => vec![(name, value)],
         };
         let lto_keys = LtoOptions::NAMES.iter().map(|name| format!("lto.{name}"));
-        let known: Vec<_> = KEYS.map(String::from).into_iter().chain(lto_keys).collect();
+        let known: Vec<_> =
+            KEYS.iter().chain(&REMOTE_KEYS).map(|&it| it.into()).chain(lto_keys).collect();
         for (key, value) in table.into_iter().flat_map(flatten) {
             if !known.contains(&key) {
                 match did_you_mean(key.as_bytes(), known.iter().map(String::as_bytes)) {
@@ -103,6 +105,15 @@ impl SettingsFile {
                     continue;
                 }
                 _ if key == GENERATORS => bail!("{key} must be a list"),
+                Value::Table(pairs) if ["remote.headers", "remote.platform"].contains(&&*key) => {
+                    let line = |(name, value)| match value {
+                        Value::String(value) if !value.contains('\n') => {
+                            Ok(format!("{name}={value}\n"))
+                        }
+                        _ => bail!("each value in {key} must be a string of one line"),
+                    };
+                    pairs.into_iter().map(line).collect::<Result<_>>()?
+                }
                 Value::String(text) => text,
                 Value::Integer(number) => number.to_string(),
                 Value::Boolean(is_on) => if is_on { "on" } else { "off" }.to_owned(),

@@ -13,6 +13,7 @@ use crate::linker_line::Linker;
 use crate::modules::{FORMAT, Module};
 use crate::plan;
 use bstr::{BString, ByteSlice};
+use foldhash::HashMap;
 use hone_cc::shell::quote;
 use hone_graph::{
     Command, Digest, InputSet, InputSets, KeyBuilder, Kind, Program, Pure, Shortcut, Work, path,
@@ -112,6 +113,10 @@ struct Backends<'a> {
     tools: InputSet,
     /// Those of the part's objects.
     names: Arc<[BString]>,
+    /// Those of `tools` that are no part of Clang.
+    data: Arc<[PathBuf]>,
+    /// The files of the part's modules, by object.
+    modules: Arc<HashMap<usize, PathBuf>>,
 }
 
 impl<'a> Backends<'a> {
@@ -133,7 +138,7 @@ impl<'a> Backends<'a> {
         flags.extend(code.flags.iter().cloned().chain(extra));
 
         let mut files = link.tools()?;
-        let mut profile_flags = Vec::new();
+        let (clang_files, mut profile_flags) = (files.len(), Vec::new());
         let mut profile = |flag: &str, file: &Path| {
             link.consulted.note(file);
             files.push(file.to_owned());
@@ -175,6 +180,8 @@ impl<'a> Backends<'a> {
             identity,
             tools: set_of(&files, None),
             names,
+            data: files[clang_files..].into(),
+            modules: Arc::new(part.names.modules.clone()),
         })
     }
 
@@ -221,7 +228,8 @@ impl<'a> Backends<'a> {
                 inputs = import.outputs.clone();
                 stages.push(import);
                 let identity = identity("after import", &backend.index_flags.to_le_bytes());
-                Work::Pure(Box::new(Pure::new(last, identity, set_of(&inputs, Some(&self.tools)))))
+                let pure = Pure::new(last, identity, set_of(&inputs, Some(&self.tools)));
+                Work::Pure(Box::new(Pure { reads: Some(self.reads(backend)), ..pure }))
             }
             keying => {
                 let stage = if keying == Keying::WholeModules { "whole" } else { "definitions" };
@@ -275,7 +283,18 @@ impl<'a> Backends<'a> {
         };
         let mut pure = Pure::new(program, identity, self.tools.clone());
         pure.suspects = (!backend.imports.is_empty()).then(|| Box::new(suspects) as _);
-        pure
+        Pure { reads: Some(self.reads(backend)), ..pure }
+    }
+
+    fn reads(&self, backend: &Backend) -> Box<dyn Fn() -> Vec<PathBuf> + Send + Sync> {
+        let (modules, data) = (self.modules.clone(), self.data.clone());
+        let (own, imports) = (backend.object, backend.imports.clone());
+        let index = self.part.layout.index_file(&modules[&own], ".thinlto.bc");
+        Box::new(move || {
+            let objects = imports.iter().map(|&import| import as usize).chain([own]);
+            let modules = objects.filter_map(|object| modules.get(&object));
+            modules.chain(&*data).chain([&index]).cloned().collect()
+        })
     }
 
     fn level_flags(&self) -> [OsString; 2] {

@@ -24,7 +24,7 @@ pub enum Keying {
 pub struct Backend {
     pub object: usize,
     pub module: Arc<Module>,
-    pub imports: Vec<u32>,
+    pub imports: Arc<[u32]>,
     pub keying: Keying,
     /// For `ImportedModule`, this is the key of the stage that imports.
     pub key: Digest,
@@ -75,8 +75,7 @@ pub fn backends(part: &Part, best: Keying, otherwise: Keying) -> Staged<Vec<Back
             key.splice(start.., keys.of(shard).flat_map(|source| source.module.digest.0));
             if shard.is_spent_by_import { otherwise } else { Keying::WholeModules }
         };
-        let mut imports = shard.modules.clone();
-        imports.retain(|&source| source as usize != object);
+        let imports = shard.modules.iter().copied().filter(|&it| it as usize != object).collect();
         let (module, key) = (own.module.clone(), Digest::of(&key));
         Some(Backend { object, module, imports, keying, key, index_flags: shard.flags })
     };

@@ -89,7 +89,9 @@ pub fn stages(link: &Link, part: &Part, groups: &[Group]) -> Staged<Vec<NewStage
 
         let digests = modules.iter().map(|module| module.digest);
         let identity = digests.fold(KeyBuilder::new("thinlto merge"), KeyBuilder::with).finish();
-        let pure = Pure { may_fail: true, ..Pure::new(program, identity, tools.clone()) };
+        let files: Vec<_> = modules.iter().map(|module| module.file.clone()).collect();
+        let reads = Some(Box::new(move || files.clone()) as _);
+        let pure = Pure { may_fail: true, reads, ..Pure::new(program, identity, tools.clone()) };
         let description = format!("Merging modules into {}", part.unpacked.objects[group[0]].name);
         let stage = link.stage(Kind::LTO_MERGE, description, 50, Work::Pure(Box::new(pure)));
         stages.push(NewStage { key: Some(identity), ..NewStage::new(stage, output) });

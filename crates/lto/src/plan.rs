@@ -140,7 +140,7 @@ pub fn describe(part: &Part, backends: &[Backend]) -> Staged<()> {
                     (merge, Some(backend)) => {
                         let role = if matches!(merge, Merge::Root) { "root" } else { "standalone" };
                         writeln!(text, "{name}: bitcode, loaded, {role}, {}", how(backend.keying))?;
-                        for &import in &backend.imports {
+                        for &import in &*backend.imports {
                             text.write_all(&import_lines[import as usize])?;
                         }
                     }

@@ -30,7 +30,7 @@ fn consulted_by(line: &str, root: &Path) -> Vec<PathBuf> {
         for action in stages.into_iter().map(|stage| graph.action(stage)) {
             std::fs::create_dir_all(path::from_bytes(action.name()).parent().unwrap()).unwrap();
             match &action.stage().unwrap().work {
-                Work::Step(step) => drop(step.run().unwrap()),
+                Work::Step(step) => drop(step.take().run().unwrap()),
                 Work::Opaque(Command::Shell(line)) => run(line),
                 Work::Opaque(Command::Program(_)) => unreachable!(),
                 Work::Pure(pure) => {

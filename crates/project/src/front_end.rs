@@ -6,7 +6,8 @@ use bstr::ByteSlice;
 use foldhash::{HashMap, HashSet};
 use hone_cc::shell::{self, Step};
 use hone_cc::{
-    Changes, Checkout, CommandPurity, Generator, Invocation, Recognized, SOURCE_LINK, shield,
+    Changes, Checkout, CommandPurity, Generator, Invocation, Recognized, SOURCE_LINK, Scanner,
+    shield,
 };
 use hone_graph::{
     Action, ActionId, Assessment, FileId, Flags, FrontEnd, Graph, Kind, Listed, Means, Staging,
@@ -66,6 +67,7 @@ pub struct CommandFrontEnd {
     /// The settings that have shaped each action that is under way, if it is traced.
     shaped_by: HashMap<ActionId, Vec<&'static str>>,
     links_made: HashSet<Vec<u8>>,
+    scanner: Arc<Scanner>,
 }
 
 impl CommandFrontEnd {
@@ -98,6 +100,7 @@ impl CommandFrontEnd {
             lines: HashMap::default(),
             shaped_by: HashMap::default(),
             links_made: HashSet::default(),
+            scanner: Arc::default(),
         }
     }
 
@@ -216,6 +219,8 @@ impl FrontEnd for CommandFrontEnd {
             only_searches: recognized.only_searches(),
             updates_outputs: recognized.updates_outputs,
             minds_existing_files: recognized.has_archiver || recognized.has_generator(),
+            is_intermediate: recognized.makes_plain_object() && action.name().ends_with(b".o"),
+            refers_to_inputs: recognized.makes_thin_archive,
             checkout: checkout.as_ref().map(|checkout| checkout.root.clone()),
             scratch: self.scratch.clone(),
         };
@@ -225,6 +230,7 @@ impl FrontEnd for CommandFrontEnd {
             checkout,
             changes,
             shield,
+            scanner: self.scanner.clone(),
         })))
     }
 
@@ -282,6 +288,20 @@ impl FrontEnd for CommandFrontEnd {
         }
         let traced = self.shaped_by.remove(&id).filter(|_| was_traced).into_iter().flatten();
         Ok(traced.chain((kind == Kind::LTO_LINK).then_some(LTO)).collect())
+    }
+
+    /// Generators put one of these after each shared library.
+    fn keeps_to_inputs(&self, graph: &Graph, id: ActionId) -> bool {
+        let is_known = |step: &Step| match &step.words[..] {
+            [only] => only.text == b":",
+            [_, mode, name, ..] => matches!(
+                (&mode.text[..], &name.text[..]),
+                (b"-E", b"cmake_symlink_library" | b"cmake_symlink_executable")
+                    | (b"--internal", b"symbolextractor")
+            ),
+            _ => false,
+        };
+        shell::split(graph.action(id).recipe().command).is_some_and(|it| it.iter().all(is_known))
     }
 
     fn respell(&self, text: &[u8]) -> Option<Vec<u8>> {

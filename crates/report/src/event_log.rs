@@ -23,6 +23,9 @@ enum Line<'a> {
     Note {
         text: &'a str,
     },
+    Warning {
+        text: &'a str,
+    },
 }
 
 pub struct EventLog {
@@ -48,15 +51,11 @@ impl Sink for EventLog {
     fn hear(&mut self, event: &Event<'_>) {
         let line = match event {
             Event::Note(text) => Line::Note { text },
-            Event::Finished(finished) => Line::Action {
+            Event::Warning(text) => Line::Warning { text },
+            Event::Finished(finished) if finished.outcome != Outcome::UpToDate => Line::Action {
                 kind: finished.kind.0,
                 outputs: finished.action.output_paths().map(ByteSlice::to_str_lossy).collect(),
-                result: match finished.outcome {
-                    Outcome::UpToDate => return,
-                    Outcome::Ran => "ran",
-                    Outcome::Restored => "restored",
-                    Outcome::Failed { .. } => "failed",
-                },
+                result: finished.outcome.word(),
                 ms: finished.ms,
                 parent: finished.action.stage().map(|stage| {
                     finished.action.graph().action(stage.parent).name().to_str_lossy()

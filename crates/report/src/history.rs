@@ -3,7 +3,7 @@
 //! It is JSON Lines, so a line that is torn or of another version costs only itself.
 
 use bstr::ByteSlice;
-use hone_engine::{Event, Finished, Outcome, Sink};
+use hone_engine::{Event, Finished, Sink};
 use hone_graph::{FileId, Flags, Stamp, publish};
 use serde::{Deserialize, Serialize};
 use std::borrow::Cow;
@@ -94,12 +94,7 @@ impl History {
             v: VERSION,
             outputs: action.output_paths().map(ByteSlice::to_str_lossy).collect(),
             time: Stamp::now() / 1_000_000_000,
-            result: match finished.outcome {
-                Outcome::Restored => "restored",
-                Outcome::Failed { .. } => "failed",
-                _ => "ran",
-            }
-            .into(),
+            result: finished.outcome.word().into(),
             reasons: account.reasons.into(),
             after: after.take(MOST_FOLLOWED).map(|file| graph.path(file).to_str_lossy()).collect(),
             misses: account.misses.into(),

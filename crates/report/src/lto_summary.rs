@@ -27,9 +27,12 @@ impl Sink for LtoSummary {
         if let Event::Finished(finished) = event
             && finished.kind == Kind::LTO_CODEGEN
         {
-            self.generated += usize::from(finished.outcome == Outcome::Ran);
-            self.reused +=
-                usize::from(matches!(finished.outcome, Outcome::Restored | Outcome::UpToDate));
+            self.generated +=
+                usize::from(matches!(finished.outcome, Outcome::Ran | Outcome::Remote));
+            self.reused += usize::from(matches!(
+                finished.outcome,
+                Outcome::Restored | Outcome::RemoteRestored | Outcome::UpToDate
+            ));
         }
     }
 }

@@ -70,6 +70,11 @@ impl Progress {
         self.lines.text(format!("{}: {message}\n", self.style.name).as_bytes());
     }
 
+    /// For a build that is planned anew.
+    pub fn start_again(&mut self) {
+        self.tally = Tally::with_jobs(self.tally.jobs);
+    }
+
     /// A message on the error stream. `level` is a word such as "error".
     pub fn complain(&mut self, level: &str, message: &str) {
         self.write_error(&format!("{}: {level}: {message}", self.style.name));
@@ -217,6 +222,7 @@ impl Sink for Progress {
                 return self.reasons.entry(action.id).or_default().push(reason.to_owned());
             }
             Event::Note(text) => return self.write_error(&format!("hone: note: {text}")),
+            Event::Warning(text) => return self.write_error(&format!("hone: warning: {text}")),
             Event::Redated { .. } => return,
             Event::BuildStarted => return self.tally.restart(),
             Event::BuildFinished => {

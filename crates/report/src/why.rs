@@ -30,6 +30,8 @@ fn describe(entries: &[Entry<'_>], index: usize, is_subject: bool) -> String {
     let entry = &entries[index];
     let verb = match &*entry.result {
         "restored" => "was restored from the cache",
+        "remote" => "was built on a remote worker",
+        "remote-restored" => "was restored from the remote cache",
         "failed" => "failed to build",
         _ => "was built",
     };

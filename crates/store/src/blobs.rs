@@ -10,13 +10,13 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 /// A file that is being filled, to take the place of another.
-pub(crate) struct Prepared {
+pub struct Prepared {
     pub file: File,
     replacement: Replacement,
 }
 
 /// A temporary file, which goes unless it is committed.
-pub(crate) struct Replacement {
+pub struct Replacement {
     temporary: Option<PathBuf>,
     destination: PathBuf,
 }
@@ -53,6 +53,16 @@ impl Prepared {
             let _ = again.lock_shared();
         }
         self.replacement
+    }
+}
+
+impl Write for Prepared {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.file.write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.file.flush()
     }
 }
 

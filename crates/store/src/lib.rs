@@ -13,6 +13,7 @@ mod stage_results;
 mod store;
 mod verify;
 
+pub use blobs::{Prepared, Replacement};
 pub use bundle::{Moved, Used};
 pub use command_results::{Candidate, Content, Description, Mode, Output, mark};
 pub use eviction::{Collected, Size};

@@ -31,6 +31,10 @@ impl Store {
         Some(result)
     }
 
+    pub fn has_result(&self, key: Digest) -> bool {
+        self.read::<ActionResult>(Table::Results, key).is_some()
+    }
+
     pub fn keep(&self, key: Digest, outputs: &[PathBuf], diagnostics: &[u8]) -> io::Result<()> {
         let mut result = ActionResult { outputs: Vec::new(), diagnostics: diagnostics.to_vec() };
         for path in outputs {

@@ -47,10 +47,13 @@ impl Changes {
             .fold(command.to_vec(), |command, (old, new)| command.replace(old, new))
     }
 
-    /// Returns the flag as the line is to have it.
-    fn map_flag(&mut self, flag: &str, (old, stand_in): (&[u8], &[u8]), new: &[u8]) -> Vec<u8> {
-        let [real, keyed] = [old, stand_in].map(|old| [flag.as_bytes(), old, b"=", new].concat());
+    /// Returns the flag as the line is to have it. `old` is `inner` in the build directory. The
+    /// placeholder is what a shell would need in another directory.
+    fn map_flag(&mut self, flag: &str, (old, inner): (&[u8], &[u8]), new: &[u8]) -> Vec<u8> {
+        let real = [flag.as_bytes(), old, b"=", new].concat();
         let real = [b" ", &shell::quote_bytes(&real)[..]].concat();
+        let keyed =
+            [flag.as_bytes(), b"$PWD", &shell::quote_bytes(&[inner, b"=", new].concat())].concat();
         self.placeholders.push((real.clone(), [b" ", &keyed[..]].concat()));
         real
     }
@@ -126,11 +129,7 @@ impl Checkout {
             if let (true, spelled) = (old.starts_with(b"/"), self.spell(old))
                 && spelled.starts_with_str(SOURCE_LINK)
             {
-                flags.extend(changes.map_flag(
-                    flag,
-                    (old, &[b"$PWD/", &spelled[..]].concat()),
-                    new,
-                ));
+                flags.extend(changes.map_flag(flag, (old, &[b"/", &spelled[..]].concat()), new));
             }
         }
         if arguments.iter().any(|argument| asks_for_debug_info(argument))
@@ -167,11 +166,11 @@ impl Checkout {
             // Its `.dwo` file is found from the directory of the compile.
             && !invocation.arguments.iter().any(|argument| argument.starts_with(b"-gsplit-dwarf"));
         if !names_link {
-            return changes.map_flag(MAP, (&self.build, b"$PWD"), b".");
+            return changes.map_flag(MAP, (&self.build, b""), b".");
         }
         let shown = format!("/proc/self/cwd/{SOURCE_LINK}");
         let sources = format!(" {MAP}{SOURCE_LINK}=. {MAP}{SOURCE_LINK}/=");
-        [changes.map_flag(MAP, (&self.build, b"$PWD"), shown.as_bytes()), sources.into()].concat()
+        [changes.map_flag(MAP, (&self.build, b""), shown.as_bytes()), sources.into()].concat()
     }
 }
 

@@ -60,6 +60,14 @@ pub fn shield() -> Vec<u8> {
     [b"unset _ ", &bstr::join(" ", names)[..], b"; "].concat()
 }
 
+/// All that known tools heed. None of them is a place for a secret.
+pub fn known_variables() -> impl Iterator<Item = &'static str> {
+    let finding = "PATH HOME LD_LIBRARY_PATH TZ";
+    let lists =
+        [finding, FOR_ALL, FOR_DRIVERS, FOR_COMPILES, FOR_LINKS, FOR_GENERATORS, FOR_DIAGNOSTICS];
+    lists.into_iter().flat_map(str::split_whitespace)
+}
+
 pub fn review(purity: &CommandPurity, evidence: &Evidence<'_>) -> Review {
     let line = &purity.recognized;
     let mut review = Review::default();

@@ -48,6 +48,7 @@ pub struct Recognized {
     pub(super) generators: Vec<Generator>,
     pub updates_outputs: bool,
     pub has_archiver: bool,
+    pub makes_thin_archive: bool,
     /// Its author says that it is deterministic, whatever it runs.
     pub(super) is_vouched: bool,
     /// Where `ccache` or `sccache` stands, and what is left when hone's store takes its place.
@@ -126,6 +127,17 @@ impl Recognized {
         !self.has_generator() && !self.has_operation && !self.arguments.iter().any(narrows)
     }
 
+    /// Whether all that it makes is an object for a linker to copy. hone itself reads bitcode,
+    /// and Apple's debuggers read objects.
+    pub fn makes_plain_object(&self) -> bool {
+        let has = |wanted: &dyn Fn(&[u8]) -> bool| self.arguments.iter().any(|it| wanted(it));
+        let is_read_later = |flag: &[u8]| {
+            ["-flto", "-emit-llvm", "-arch", "-mmacos"].iter().any(|it| flag.starts_with_str(it))
+                || flag.contains_str("-apple-")
+        };
+        !self.links && !self.has_generator() && has(&|it| it == b"-c") && !has(&is_read_later)
+    }
+
     pub fn has_generator(&self) -> bool {
         !self.generators.is_empty()
     }
@@ -188,6 +200,9 @@ impl Recognized {
         }
         self.updates_outputs |= is_archiver;
         self.has_archiver |= is_archiver;
+        self.makes_thin_archive |= is_archiver
+            && (invocation.has("--thin")
+                || modifiers.is_some_and(|word| are_modifiers(word) && word.contains(&b'T')));
         self.has_driver |= invocation.tool == Tool::Driver;
         let compiles = invocation.compiles();
         self.has_clang |= compiles && path::split(&program.text).1.contains_str("clang");

@@ -76,9 +76,14 @@ impl Build<'_> {
     }
 
     fn judge_by_content(&mut self, id: ActionId, can_compare: bool) -> Result<Verdict, Reason> {
-        let declared = self.declared_checksum(id);
+        let (declared, output) = (self.declared_checksum(id), self.graph.action(id).outputs()[0]);
+        if matches!(self.files.found(output), Found::Dangling(_))
+            && self.is_wanted(output)
+            && self.is_placeholder(output)
+        {
+            return Err(Reason::OutputMissing(output));
+        }
         let action = self.graph.action(id);
-        let output = action.outputs()[0];
         if let Some(&missing) =
             action.outputs().iter().find(|&&it| self.files.found(it) == Found::Missing)
         {

@@ -116,7 +116,7 @@ impl Build<'_> {
         let reported = self.front_end.reported_inputs(self.graph, id, &mut done.exit.output);
         self.grow();
         reported.unwrap_or_else(|message| {
-            if matches!(done.outcome, Outcome::Ran | Outcome::Restored) {
+            if !matches!(done.outcome, Outcome::Failed { .. }) {
                 done.outcome = Outcome::Failed { code: 1 };
                 done.exit.output.extend(
                     if done.exit.output.is_empty() { "" } else { "\n" }
@@ -153,7 +153,7 @@ impl Build<'_> {
             time: if dated_by_outputs { output_time.max(attempt.started) } else { attempt.started },
             ms: (self.now_ms() - attempt.started_ms) as u32,
             peak_kb: match (done.outcome, self.journal.run(action.outputs()[0])) {
-                (Outcome::Restored, Some(earlier)) => earlier.peak_kb,
+                (outcome, Some(earlier)) if outcome != Outcome::Ran => earlier.peak_kb,
                 _ => done.exit.peak_kb,
             },
             discovered: (action.discovery() == Discovery::Journal)

@@ -1,17 +1,25 @@
 //! Starting an action: its expansion into stages, the files that it needs, and its job.
 
 use super::by_content::Verdict;
-use super::schedule::{Attempt, Message, Running};
+use super::schedule::{Attempt, Return, Running};
 use super::{Build, State};
 use crate::job::{Done, Tools};
 use crate::reason::Reason;
-use crate::traced::MOST_REASONS;
+use crate::remote::Task;
+use crate::traced::{MOST_REASONS, TracedJob};
 use crate::{BuildError, Event};
 use bstr::ByteSlice;
 use hone_exec::{Found, Streams};
-use hone_graph::{ActionId, Command, Flags, Kind, PoolId, Staging, Work, path};
+use hone_graph::{ActionId, Command, Flags, Kind, PoolId, Staging, path};
+use std::sync::Arc;
 
 pub(super) type Job = Box<dyn FnOnce(&Tools) -> Done + Send>;
+
+pub(super) enum Launch {
+    Job(Job),
+    /// A server could do it.
+    Task(Arc<dyn Task>),
+}
 
 impl Build<'_> {
     /// Starts a job for an action that holds its place in its pool, or else stages it.
@@ -24,29 +32,33 @@ impl Build<'_> {
         if self.settings.dry_run {
             self.announce(running, id, Kind::COMMAND, 0);
             running.pretended.push_back(id);
-        } else {
-            let job = match self.graph.shared_stage(id) {
-                Some(stage) => {
-                    let traced = match &stage.work {
-                        Work::Opaque(Command::Shell(line)) => {
-                            self.traced_stage(running, stage.parent, line)
-                        }
-                        _ => None,
-                    };
-                    traced.unwrap_or(self.stage_job(running, id, stage)?)
-                }
-                None => match self.command_job(running, id)? {
-                    Some(job) => job,
-                    None => return Ok(()),
-                },
-            };
-            let (tools, sender) = (running.tools.clone(), running.sender.clone());
-            let report =
-                move |worker, (id, done)| drop(sender.send(Message::Done(worker, id, done)));
-            let started = running.workers.start(Box::new(move || (id, job(&tools))), report);
-            started.map_err(|error| format!("cannot start a thread: {error}"))?;
+            self.node(id).state = State::Running;
+            running.admission.admit(id, peak_kb);
+            return Ok(());
         }
+        let launch = match self.graph.shared_stage(id) {
+            Some(stage) => Some(self.stage_job(running, id, stage)?),
+            None => self.command_job(running, id)?,
+        };
+        let Some(launch) = launch else { return Ok(()) };
         self.node(id).state = State::Running;
+        match launch {
+            _ if running.tools.cluster.is_some() => self.begin_errand(running, id, launch),
+            Launch::Job(job) => self.start_job(running, id, job, peak_kb),
+            Launch::Task(task) => {
+                self.start_job(running, id, Box::new(move |it| task.run(it)), peak_kb)
+            }
+        }
+    }
+
+    pub(super) fn start_job(
+        &self,
+        running: &mut Running,
+        id: ActionId,
+        job: Job,
+        peak_kb: u64,
+    ) -> Result<(), BuildError> {
+        running.start(id, move |tools| Return::Done(job(tools)))?;
         running.admission.admit(id, peak_kb);
         Ok(())
     }
@@ -56,7 +68,7 @@ impl Build<'_> {
         &mut self,
         running: &mut Running,
         id: ActionId,
-    ) -> Result<Option<Job>, BuildError> {
+    ) -> Result<Option<Launch>, BuildError> {
         if self.node(id).state != State::Staged {
             self.begin(running, id)?;
         }
@@ -65,7 +77,13 @@ impl Build<'_> {
         let (kind, command, note, consulted) = match staging {
             Staging::Run { kind, command, note, consulted } => (kind, command, note, consulted),
             Staging::Await(stages) => {
-                running.attempts.entry(id).and_modify(|attempt| attempt.has_stages = true);
+                let first =
+                    stages.first().and_then(|&it| path::split(self.graph.action(it).name()).0);
+                running.attempts.entry(id).and_modify(|attempt| {
+                    attempt.has_stages = true;
+                    attempt.stage_directory =
+                        attempt.stage_directory.take().or(first.map(Vec::from));
+                });
                 self.await_stages(id, &stages);
                 return Ok(None);
             }
@@ -84,15 +102,14 @@ impl Build<'_> {
         };
         let line = command.unwrap_or_else(|| action.recipe().command.to_vec());
         if let Some(attempt @ Attempt { subject: Ok(subject), .. }) = running.attempts.get(&id) {
-            return Ok(Some(self.traced_command(
-                id,
-                attempt,
-                subject.clone(),
-                (line, streams),
-                consulted,
-            )));
+            let travel = self.travel(running, id, attempt, subject);
+            let job = self.traced_command(id, attempt, subject.clone(), (line, streams), travel);
+            return Ok(Some(Launch::Task(Arc::new(TracedJob { consulted, ..job }))));
         }
-        Ok(Some(Box::new(move |tools| tools.run(&Command::Shell(line), streams))))
+        let keeps_to_inputs =
+            self.files.has_dangling_link() && self.front_end.keeps_to_inputs(self.graph, id);
+        let job = Box::new(move |tools: &Tools| tools.run(&Command::Shell(line), streams));
+        Ok(Some(Launch::Job(self.after_fetching(id, keeps_to_inputs, job))))
     }
 
     fn begin(&mut self, running: &mut Running, id: ActionId) -> Result<(), BuildError> {
@@ -116,10 +133,13 @@ impl Build<'_> {
         // On a coarse clock, this tells the run from a change that came just before it.
         let started = self.disk.now().max(self.files.last_replacement + 1);
         self.announce(running, id, Kind::COMMAND, started);
+        let had_stayed = self.is_placeholder(output);
 
         let action = self.graph.action(id);
         if action.is(Flags::DECLARED) {
             self.remove_outputs(id);
+        } else if had_stayed {
+            self.disk.remove(action.name());
         }
         let recipe = action.recipe();
         self.create_parents(action.output_paths().chain([recipe.depfile, recipe.response_file]))?;
@@ -132,6 +152,7 @@ impl Build<'_> {
         let subject = self.assess(running, id)?;
         if let Some(attempt) = running.attempts.get_mut(&id) {
             (attempt.reasons, attempt.is_checked, attempt.subject) = (reasons, is_checked, subject);
+            attempt.had_stayed = had_stayed;
         }
         Ok(())
     }
@@ -154,6 +175,8 @@ impl Build<'_> {
                 reasons: Vec::new(),
                 is_checked: false,
                 subject: Err(None),
+                had_stayed: false,
+                stage_directory: None,
                 has_stages: false,
                 of_stages: Vec::new(),
             },

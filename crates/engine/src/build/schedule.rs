@@ -1,13 +1,16 @@
 //! The loop that starts what is ready and waits for what runs.
 
 use super::by_content::Verdict;
+use super::errands::{Answer, Errands};
 use super::{Build, Node, Resources, State};
 use crate::job::{Ahead, Done, Tools};
 use crate::limits::{Admission, Family, Room};
+use crate::remote::Cluster;
 use crate::traced::{Subject, Traced};
 use crate::workers::{Idle, Workers};
 use crate::{BuildError, Event};
 use foldhash::{HashMap, HashSet};
+use hone_exec::remote::Cancel;
 use hone_exec::{Exit, Signal, SignalWatch};
 use hone_graph::{ActionId, Flags, Kind, Time};
 use std::collections::VecDeque;
@@ -20,12 +23,21 @@ const TICK: Duration = Duration::from_millis(100);
 const POLL: Duration = Duration::from_millis(10);
 /// How long a console command has to act on a terminal's Ctrl-C before it is sent the signal.
 const CONSOLE_GRACE: Duration = Duration::from_millis(300);
+/// How long a build that is interrupted, or whose server is slow, waits for the server at its end.
+const LAST_WAIT: Duration = Duration::from_secs(2);
 /// How many actions that lack memory may be passed over in search of one that fits.
 const MOST_PASSED_OVER: usize = 64;
 
 pub(super) enum Message {
-    Done(Idle, ActionId, Done),
+    Return(Idle, ActionId, Box<Return>),
     Signal(Signal),
+}
+
+/// What a worker thread comes back with.
+pub(super) enum Return {
+    Done(Done),
+    Answer(Answer),
+    Arrived(Result<Done, String>),
 }
 
 /// An action from its start, through any stages, to its end.
@@ -40,16 +52,27 @@ pub(super) struct Attempt {
     pub is_checked: bool,
     /// Its files if it is traced, or else any reason why not.
     pub subject: Result<Arc<Subject>, Option<String>>,
+    /// Its output was a placeholder.
+    pub had_stayed: bool,
     pub has_stages: bool,
+    /// That of its first stage, which the others' files are in or under.
+    pub stage_directory: Option<Vec<u8>>,
     pub of_stages: Vec<Traced>,
+}
+
+impl Attempt {
+    pub fn restart(&mut self, now_ms: u64) {
+        self.started_ms = if self.has_stages { self.started_ms } else { now_ms };
+    }
 }
 
 /// The state that a build has only while it runs.
 pub(super) struct Running {
     pub tools: Arc<Tools>,
     pub admission: Admission,
-    pub workers: Workers<(ActionId, Done)>,
-    pub sender: Sender<Message>,
+    pub errands: Errands,
+    workers: Workers<(ActionId, Return)>,
+    sender: Sender<Message>,
     /// The jobs of a dry run, which are over as soon as they are looked at.
     pub pretended: VecDeque<ActionId>,
     pub attempts: HashMap<ActionId, Attempt>,
@@ -69,8 +92,22 @@ pub(super) struct Running {
 }
 
 impl Running {
+    /// Does `work` on a worker thread.
+    pub fn start(
+        &mut self,
+        id: ActionId,
+        work: impl FnOnce(&Tools) -> Return + Send + 'static,
+    ) -> Result<(), BuildError> {
+        let (tools, sender) = (self.tools.clone(), self.sender.clone());
+        let report =
+            move |worker, (id, it)| drop(sender.send(Message::Return(worker, id, Box::new(it))));
+        let started = self.workers.start(Box::new(move || (id, work(&tools))), report);
+        started.map_err(|error| format!("cannot start a thread: {error}").into())
+    }
+
     fn interrupt(&mut self, signal: Signal) {
         self.tools.runner.stop(signal, false);
+        self.tools.stopping.cancel();
         (self.interrupted, self.for_console) = (Some(Instant::now()), Some(signal));
         self.error = Some(BuildError::Interrupted);
     }
@@ -84,7 +121,8 @@ impl Running {
 
 impl Build<'_> {
     pub fn run(&mut self, resources: Resources) -> Result<(), BuildError> {
-        let Resources { runner, store, limits } = resources;
+        let Resources { runner, store, remote, limits } = resources;
+        let remote = remote.filter(|_| !self.settings.dry_run && !self.settings.check);
         let (sender, messages) = channel();
         let signals = sender.clone();
         let _watch = SignalWatch::start(move |signal| drop(signals.send(Message::Signal(signal))))
@@ -95,8 +133,11 @@ impl Build<'_> {
                 store,
                 digests: self.observer.digests.clone(),
                 observer: self.observer.clone(),
+                cluster: remote.map(|remote| Arc::new(Cluster::new(remote))),
+                stopping: Cancel::default(),
             }),
             admission: Admission::new(limits),
+            errands: Errands::default(),
             workers: Workers::new(),
             sender,
             pretended: VecDeque::new(),
@@ -113,12 +154,18 @@ impl Build<'_> {
         };
         self.sink.hear(&Event::BuildStarted);
         self.drive(&mut running, &messages);
+        self.settle_with_server(&mut running, &messages);
         let allowed = self.allow_for_edits(&running);
         running.check(allowed);
         self.journal.save_witnesses(self.graph);
         self.sink.hear(&Event::BuildFinished);
 
         let summary = match (running.error, running.failures) {
+            (Some(BuildError::LostOutputs), 1..) => "subcommand failed",
+            (Some(BuildError::LostOutputs), 0) => {
+                self.remove_placeholders();
+                return Err(BuildError::LostOutputs);
+            }
             (Some(error), _) => return Err(error),
             (None, 0) => return Ok(()),
             (None, failures) if failures < self.settings.failures_allowed => {
@@ -134,7 +181,7 @@ impl Build<'_> {
         let mut rescanned = false;
         loop {
             let mut patience = TICK;
-            if running.error.is_none() && running.failures < self.settings.failures_allowed {
+            if !self.is_stopping(running) {
                 let started = self.start_what_is_ready(running).map(|room| {
                     if room == Room::Contended {
                         patience = POLL;
@@ -142,8 +189,12 @@ impl Build<'_> {
                 });
                 running.check(started);
             }
+            if self.is_stopping(running) {
+                running.errands.cancel();
+            }
+            self.pass_on_warning(running, false);
             running.admission.return_spare_slots();
-            if running.admission.running() > 0 {
+            if running.admission.running() + running.errands.in_flight() > 0 {
                 rescanned = false;
                 self.wait(running, messages, patience);
             } else if self.unfinished == 0 || running.error.is_some() || running.failures > 0 {
@@ -158,15 +209,39 @@ impl Build<'_> {
         }
     }
 
+    pub(super) fn is_stopping(&self, running: &Running) -> bool {
+        running.error.is_some() || running.failures >= self.settings.failures_allowed
+    }
+
+    /// Waits for what is still being uploaded, or cancelled.
+    fn settle_with_server(&mut self, running: &mut Running, messages: &Receiver<Message>) {
+        let Some(cluster) = running.tools.cluster.clone() else { return };
+        let started = Instant::now();
+        while !cluster.remote.settle(TICK) {
+            let is_hurried = running.interrupted.is_some() || running.errands.is_slow;
+            match messages.try_recv() {
+                Ok(Message::Signal(_)) if running.interrupted.is_some() => break,
+                Ok(Message::Signal(signal)) => running.interrupt(signal),
+                _ if is_hurried && started.elapsed() > LAST_WAIT => break,
+                _ => self.sink.hear(&Event::Tick { at_ms: self.now_ms() }),
+            }
+        }
+        self.pass_on_warning(running, running.error.is_none());
+    }
+
     fn start_what_is_ready(&mut self, running: &mut Running) -> Result<Room, BuildError> {
-        let mut passed_over = Vec::new();
+        let (mut passed_over, cluster) = (Vec::new(), running.tools.cluster.clone());
         let room = loop {
             if !self.unblocked.is_empty() {
                 // Freeing them may scan again, which has to see the whole queue.
                 passed_over.drain(..).for_each(|entry| self.queue.put_back(entry));
                 self.enqueue_unblocked()?;
             }
-            if running.admission.is_full() || passed_over.len() == MOST_PASSED_OVER {
+            let is_full = match cluster {
+                Some(_) => !running.errands.has_room(),
+                None => running.admission.is_full(),
+            };
+            if is_full || passed_over.len() == MOST_PASSED_OVER {
                 break Room::Full;
             }
             let Some(entry) = self.queue.pop() else { break Room::Free };
@@ -184,6 +259,10 @@ impl Build<'_> {
             {
                 continue;
             }
+            if cluster.is_some() {
+                self.launch(running, id, 0)?;
+                continue;
+            }
             let peak_kb =
                 running.admission.expected_peak_kb(self.recorded_peak_kb(id), self.family(id));
             if !running.admission.has_memory_for(peak_kb) {
@@ -199,7 +278,7 @@ impl Build<'_> {
             }
         };
         passed_over.into_iter().for_each(|entry| self.queue.put_back(entry));
-        Ok(room)
+        cluster.map_or(Ok(room), |cluster| self.place_errands(running, &cluster))
     }
 
     fn enqueue_unblocked(&mut self) -> Result<(), BuildError> {
@@ -238,9 +317,17 @@ impl Build<'_> {
             Err(()) if let Some(id) = running.pretended.pop_front() => {
                 self.receive(running, id, Done::ran(Exit::default(), 0))
             }
-            Ok(Message::Done(worker, id, done)) => {
+            Ok(Message::Return(worker, id, returned)) => {
                 running.workers.reuse(worker);
-                self.receive(running, id, done);
+                let done = match *returned {
+                    Return::Done(done) => self.hear_local(running, id, done),
+                    Return::Answer(answer) => self.hear_answer(running, id, answer).map(|()| None),
+                    Return::Arrived(result) => Ok(self.hear_arrival(running, id, result)),
+                };
+                match done {
+                    Ok(Some(done)) => self.receive(running, id, done),
+                    done => running.check(done.map(drop)),
+                }
             }
             Ok(Message::Signal(signal)) => match running.interrupted {
                 // A terminal sends one Ctrl-C to us and to a console command, which may end first.
@@ -265,6 +352,9 @@ impl Build<'_> {
         }
         if running.interrupted.is_some() {
             self.abandon(running, id);
+        } else if done.has_lost_input {
+            running.admission.withdraw(id);
+            running.check(Err(BuildError::LostOutputs));
         } else {
             let finished = self.finish(running, id, done);
             running.check(finished);
@@ -276,7 +366,7 @@ impl Build<'_> {
         action.stage().map_or(Family::Rule(action.label_id()), |stage| Family::Stage(stage.kind))
     }
 
-    fn recorded_peak_kb(&self, id: ActionId) -> Option<u32> {
+    pub(super) fn recorded_peak_kb(&self, id: ActionId) -> Option<u32> {
         let output = self.graph.action(id).outputs()[0];
         self.journal
             .run(output)

@@ -1,13 +1,13 @@
 //! The stages of an action: waiting for them, starting them and ending them.
 
-use super::launch::Job;
+use super::launch::{Job, Launch};
 use super::schedule::Running;
 use super::{Build, State};
 use crate::job::Done;
-use crate::pure::PureJob;
+use crate::pure::PureTask;
 use crate::{BuildError, Outcome};
 use hone_exec::{Exit, Streams};
-use hone_graph::{Action, ActionId, Stage, Work, path};
+use hone_graph::{Action, ActionId, Command, Stage, Work, path};
 use std::sync::Arc;
 
 impl Build<'_> {
@@ -41,33 +41,44 @@ impl Build<'_> {
         running: &mut Running,
         id: ActionId,
         stage: Arc<Stage>,
-    ) -> Result<Job, BuildError> {
+    ) -> Result<Launch, BuildError> {
         self.announce(running, id, stage.kind, 0);
         let action = self.graph.action(id);
         self.create_parents(action.output_paths())?;
         let outputs: Vec<_> =
             action.output_paths().map(|output| path::from_bytes(output).to_owned()).collect();
-        let previous = self.journal.pure_run(action.outputs()[0]).copied();
-        let (ahead, checks) = (running.ahead.remove(&id), self.settings.check);
-        Ok(Box::new(move |tools| match &stage.work {
-            Work::Opaque(command) => tools.run(command, Streams::Captured),
-            Work::Step(step) => Done::timing(|| {
-                step.run().map_or_else(
-                    |message| Exit::failure(&message),
-                    |output| Exit { output: output.into(), ..Exit::default() },
-                )
-            }),
-            Work::Pure(pure) => {
-                let mut done =
-                    PureJob { tools, pure, outputs: &outputs, previous, checks }.run(ahead);
-                // The compiler's own messages name no original file.
-                if let Outcome::Failed { .. } = done.outcome {
-                    let line = format!("hone: error: this stage failed: {}\n", stage.description);
-                    done.exit.output.extend(line.bytes());
-                }
-                done
+        let (parent, checks) = (stage.parent, self.settings.check);
+        let job: Job = match &stage.work {
+            Work::Pure(_) => {
+                let previous = self.journal.pure_run(action.outputs()[0]).copied();
+                let task = PureTask { stage, outputs, previous, checks };
+                return Ok(match running.ahead.remove(&id) {
+                    None => Launch::Task(Arc::new(task)),
+                    ahead => Launch::Job(Box::new(move |tools| task.run_after(tools, ahead))),
+                });
             }
-        }))
+            Work::Opaque(Command::Shell(line))
+                if let Some(job) = self.traced_stage(running, parent, line) =>
+            {
+                return Ok(Launch::Task(Arc::new(job)));
+            }
+            Work::Opaque(command) => {
+                let command = command.clone();
+                Box::new(move |tools| tools.run(&command, Streams::Captured))
+            }
+            Work::Step(step) => {
+                let step = step.take();
+                Box::new(move |_| {
+                    Done::timing(|| {
+                        step.run().map_or_else(
+                            |message| Exit::failure(&message),
+                            |output| Exit { output: output.into(), ..Exit::default() },
+                        )
+                    })
+                })
+            }
+        };
+        Ok(Launch::Job(self.after_fetching(parent, true, job)))
     }
 
     pub(super) fn finish_stage(

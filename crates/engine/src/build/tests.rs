@@ -65,6 +65,10 @@ impl Runner for World {
         Ok(Exit::default())
     }
 
+    fn apart(&self) -> Arc<dyn Runner> {
+        unreachable!("no test has a server to race")
+    }
+
     fn can_trace(&self) -> Result<(), String> {
         Err("no test has a pure action".into())
     }
@@ -199,7 +203,7 @@ impl Fixture {
             &mut history,
             self.settings,
         );
-        let resources = Resources { runner: self.world.clone(), store: None, limits };
+        let resources = Resources { runner: self.world.clone(), store: None, remote: None, limits };
         (build.plan(&self.targets, None).and_then(|_| build.run(resources)), history)
     }
 }

@@ -2,20 +2,16 @@
 
 use super::Build;
 use super::by_content::is_alias;
-use super::launch::Job;
 use super::schedule::{Attempt, Running};
 use crate::job::Done;
 use crate::journal::{Observed, Trace};
-use crate::traced::{Subject, Traced, TracedJob};
+use crate::traced::{Subject, Traced, TracedJob, Travel};
 use crate::{BuildError, Discovered, Event, Run};
 use bstr::ByteSlice;
 use foldhash::HashSet;
-use hone_exec::Streams;
-use hone_graph::{
-    ActionId, Aspect, Assessment, FileId, Flags, Means, Objection, PoolId, Probe, path,
-};
+use hone_exec::{Found, Streams};
+use hone_graph::{ActionId, Aspect, Assessment, FileId, Flags, Kind, Means, PoolId, Probe, path};
 use std::mem::take;
-use std::path::PathBuf;
 use std::sync::Arc;
 
 impl Build<'_> {
@@ -30,7 +26,9 @@ impl Build<'_> {
         let mut obstacle = None;
         let mut means = || match (!has_console).then(|| running.tools.runner.can_trace()) {
             None => Means::Nothing,
-            Some(Ok(())) if running.tools.store.is_some() => Means::TracerAndStore,
+            Some(Ok(())) if running.tools.store.is_some() || running.tools.cluster.is_some() => {
+                Means::TracerAndStore
+            }
             Some(Ok(())) => Means::Tracer,
             Some(Err(reason)) => {
                 obstacle = Some(reason);
@@ -68,18 +66,48 @@ impl Build<'_> {
         running: &Running,
         parent: ActionId,
         line: &[u8],
-    ) -> Option<Job> {
-        let subject = running.attempts.get(&parent)?.subject.clone().ok()?;
-        let check = self.settings.check.then(Vec::new);
-        let job = TracedJob {
-            subject,
+    ) -> Option<TracedJob> {
+        let attempt = running.attempts.get(&parent)?;
+        Some(TracedJob {
+            subject: attempt.subject.clone().ok()?,
             line: line.to_vec(),
             streams: Streams::Captured,
             is_stage: true,
             starts_afresh: false,
-            check,
-        };
-        Some(Box::new(move |tools| job.run(tools)))
+            check: self.settings.check.then(Vec::new),
+            travel: Travel { own_directory: attempt.stage_directory.clone(), ..Travel::default() },
+            staged_since: None,
+            consulted: Vec::new(),
+        })
+    }
+
+    pub(super) fn travel(
+        &mut self,
+        running: &Running,
+        id: ActionId,
+        attempt: &Attempt,
+        subject: &Subject,
+    ) -> Travel {
+        let (terms, output) = (subject.purity.terms(), self.graph.action(id).outputs()[0]);
+        let policy = running.tools.cluster.as_ref().map(|cluster| cluster.remote.policy());
+        let is_compile = attempt.kind == Kind::COMPILE;
+        let is_link = matches!(attempt.kind, Kind::LINK | Kind::LTO_LINK | Kind::ARCHIVE);
+        // A compile's headers are found from its sources, and those that it declares may be thousands.
+        let needs_inputs = terms.refers_to_inputs || (policy.is_some() && !is_compile);
+        let inputs = needs_inputs.then(|| self.inputs_behind_aliases(id)).into_iter().flatten();
+        Travel {
+            inputs: inputs.map(|file| subject.purity.spell(self.graph.path(file))).collect(),
+            may_execute: policy.is_some_and(|policy| policy.runs_links || !is_link)
+                && !terms.refers_to_inputs
+                && !self.graph.action(id).is(Flags::LOCAL_ONLY),
+            is_compile,
+            // What has been here stays here, since a thin archive may refer to it.
+            may_stay: policy.is_some()
+                && terms.is_intermediate
+                && (self.files.found(output) == Found::Missing || attempt.had_stayed)
+                && !self.is_wanted(output),
+            own_directory: attempt.stage_directory.clone(),
+        }
     }
 
     pub(super) fn traced_command(
@@ -88,8 +116,8 @@ impl Build<'_> {
         attempt: &Attempt,
         subject: Arc<Subject>,
         (line, streams): (Vec<u8>, Streams),
-        consulted: Vec<PathBuf>,
-    ) -> Job {
+        travel: Travel,
+    ) -> TracedJob {
         let made = self.pure_trace(id).map(|trace| trace.made);
         // An archiver adds to what it finds, and would keep the member of a source that has gone.
         let starts_afresh = subject.purity.terms().updates_outputs
@@ -104,24 +132,19 @@ impl Build<'_> {
                 .filter_map(|it| Some((it.name.to_vec(), it.seen.file_digest()?)))
                 .collect()
         });
-        let job = TracedJob { subject, line, streams, is_stage: false, starts_afresh, check };
-        let (has_stages, started) = (attempt.has_stages, attempt.started);
-        Box::new(move |tools| {
-            let mut done = job.run(tools);
-            if let Some(traced) = done.traced.as_mut().filter(|_| has_stages) {
-                if consulted.is_empty() {
-                    traced.objection.get_or_insert(Objection::Unrepeatable(
-                        "its stages did not say what they read".into(),
-                    ));
-                }
-                traced.add_consulted(
-                    tools,
-                    consulted.iter().map(|it| path::tidy(path::to_bytes(it)).into()).collect(),
-                    started,
-                );
-            }
-            done
-        })
+        let (staged_since, consulted) = (attempt.has_stages.then_some(attempt.started), Vec::new());
+        let is_stage = false;
+        TracedJob {
+            subject,
+            line,
+            streams,
+            is_stage,
+            starts_afresh,
+            check,
+            travel,
+            staged_since,
+            consulted,
+        }
     }
 
     /// Gives what a stage read and made to its action.
@@ -295,9 +318,7 @@ impl Build<'_> {
                 _ if !seen.insert(file) => {}
                 Some(alias) => {
                     // A file of the alias's name counts as well, if there is one.
-                    files.extend(
-                        (self.files.found(file) != hone_exec::Found::Missing).then_some(file),
-                    );
+                    files.extend((self.files.found(file) != Found::Missing).then_some(file));
                     pending.extend(alias.read_inputs().iter().rev());
                 }
                 None => files.push(file),

@@ -4,6 +4,7 @@ use super::Subject;
 use crate::journal::Observed;
 use bstr::ByteSlice;
 use foldhash::HashMap;
+use hone_exec::remote::Placeholder;
 use hone_exec::{Observer, Sighting};
 use hone_graph::{Aspect, Digest, Probe, path};
 use hone_store::{Content, Mode, Output};
@@ -158,6 +159,9 @@ impl<'a> OwnFiles<'a> {
                 *holds_needle |= found;
                 Content::File(digest, Mode::of(&metadata))
             }
+            Some(_) if let Some(Placeholder(blob)) = Placeholder::at(file) => {
+                Content::File(blob.digest, Mode::Plain)
+            }
             Some(metadata) if metadata.is_symlink() && own.was_replaced => {
                 let target = fs::read_link(file).map_err(unreadable)?.into_os_string().into_vec();
                 *holds_needle |= needles.iter().any(|needle| holds(&target, needle));
@@ -239,6 +243,9 @@ pub fn facts_of(
         let observe = |aspect| (aspect, observer.observe(aspect, name));
         let (aspect, sighting): (_, Sighting) = match *content {
             Content::Removed => continue,
+            Content::File(..) if Placeholder::at(path::from_bytes(name)).is_some() => {
+                observe(Aspect::Content)
+            }
             Content::File(digest, _) => {
                 let sighting = observer.vouch(&fs::metadata(path::from_bytes(name))?, digest);
                 if is_declared { (Aspect::Content, sighting) } else { observe(Aspect::Presence) }

@@ -10,7 +10,7 @@ use crate::journal::Observed;
 use bstr::ByteSlice;
 use foldhash::HashMap;
 use hone_exec::{Access, LOADER_CACHE, Observer, Sighting, ambient_variables, program_loader};
-use hone_graph::{Aspect, Evidence, Objection, Probe, Seen, path};
+use hone_graph::{Aspect, Evidence, Objection, Probe, Seen, is_device, path};
 use hone_store::{Candidate, Content, Output, mark};
 
 struct Lookup {
@@ -108,6 +108,10 @@ impl<'a> Recording<'a> {
             Remove(_) => self.own.see_change(file, Change::Remove),
             Beyond(_) => {}
         }
+    }
+
+    pub fn sightings(&self) -> impl Iterator<Item = (&Probe, &Sighting)> {
+        self.lookups.iter().map(|lookup| (&lookup.probe, &lookup.before))
     }
 
     /// For a command that has failed: only what it looked at.
@@ -338,9 +342,4 @@ impl<'a> Recording<'a> {
             |output: &Vec<u8>| self.own.has(&[directory, b"/", path::split(output).1].concat());
         self.subject.outputs.iter().any(is_there)
     }
-}
-
-fn is_device(file: &[u8]) -> bool {
-    ["/dev", "/proc", "/sys"].iter().any(|tree| path::within(file, tree.as_bytes()).is_some())
-        && !file.starts_with(b"/dev/shm/")
 }

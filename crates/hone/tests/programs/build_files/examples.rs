@@ -18,7 +18,9 @@ fn lua_builds_for_four_systems_and_runs_on_two() {
         ("aarch64-macos", "mach-o arm64"),
         ("x86_64-windows", "coff-x86-64"),
     ] {
-        assert!(sandbox.ok(&format!("hone install --target {target} --prefix {target}; llvm-objdump -f {target}/bin/luac*")).contains(format));
+        sandbox.ok(&format!("hone install --target {target} --prefix {target}"));
+        let header = sandbox.ok(&format!("llvm-readobj -h {target}/bin/luac*")).to_lowercase();
+        assert!(header.contains(format), "{header}");
         if target.ends_with("linux") {
             assert_eq!(sandbox.ok(&format!("hone test --target {target} >&2; hone run --target {target} lua -- -e 'print(6 * 7)'")), "42\n");
         }

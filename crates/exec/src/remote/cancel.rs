@@ -1,0 +1,31 @@
+//! Ends a call to the server from another thread.
+
+use std::future::poll_fn;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::task::{Poll, Waker};
+
+#[derive(Clone, Default)]
+pub struct Cancel(Arc<Mutex<(bool, Vec<Waker>)>>);
+
+impl Cancel {
+    pub fn cancel(&self) {
+        let mut state = self.state();
+        state.0 = true;
+        state.1.drain(..).for_each(Waker::wake);
+    }
+
+    pub async fn cancelled(&self) {
+        poll_fn(|context| {
+            let mut state = self.state();
+            if !state.1.iter().any(|known| known.will_wake(context.waker())) {
+                state.1.push(context.waker().clone());
+            }
+            if state.0 { Poll::Ready(()) } else { Poll::Pending }
+        })
+        .await
+    }
+
+    fn state(&self) -> MutexGuard<'_, (bool, Vec<Waker>)> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

@@ -1,0 +1,130 @@
+//! The settings under `[remote]`.
+
+use super::{Sources, ninja_program, variable, variable_for, with_home};
+use anyhow::{Result, anyhow, bail};
+use hone_exec::remote::{Policy, RemoteMode};
+use hone_remote::{Address, Settings};
+use std::path::PathBuf;
+use std::time::Duration;
+
+pub const REMOTE_KEYS: [&str; 15] = [
+    "remote.address",
+    "remote.mode",
+    "remote.jobs",
+    "remote.links",
+    "remote.read-only",
+    "remote.download",
+    "remote.timeout",
+    "remote.instance",
+    "remote.platform",
+    "remote.headers",
+    TOKEN,
+    HELPER,
+    CA,
+    CERTIFICATE,
+    KEY,
+];
+const TOKEN: &str = "remote.token-file";
+const HELPER: &str = "remote.credential-helper";
+const CA: &str = "remote.ca-file";
+const CERTIFICATE: &str = "remote.cert-file";
+const KEY: &str = "remote.key-file";
+
+const DEFAULT_JOBS: usize = 200;
+/// Each has a thread that waits for it.
+const MOST_JOBS: usize = 10_000;
+
+impl Sources {
+    pub(super) fn remote(&self) -> Result<Option<Settings>> {
+        let Some((address, name)) = self.text("remote.address").filter(|it| it.0.trim() != "off")
+        else {
+            return Ok(None);
+        };
+        let address =
+            Address::parse(address.trim()).map_err(|reason| anyhow!("{name} {reason}"))?;
+        let mode = self.parsed("remote.mode", "cache, hybrid or remote", |text| match text {
+            "cache" => Some(RemoteMode::Cache),
+            "hybrid" => Some(RemoteMode::Hybrid),
+            "remote" => Some(RemoteMode::Remote),
+            _ => None,
+        })?;
+        let mode = mode.unwrap_or(RemoteMode::Hybrid);
+        let jobs = |text: &str| text.parse().ok().filter(|jobs| (1..=MOST_JOBS).contains(jobs));
+        let seconds = |text: &str| text.parse().ok().filter(|it| (1..=86_400).contains(it));
+        let seconds = self.parsed("remote.timeout", "a number of seconds, up to a day", seconds)?;
+        let identity = match (self.file(CERTIFICATE), self.file(KEY)) {
+            (Some(certificate), Some(key)) => Some((certificate, key)),
+            (None, None) => None,
+            _ => bail!("mutual TLS needs both {CERTIFICATE} and {KEY}"),
+        };
+        if !address.is_secure && (identity.is_some() || self.file(CA).is_some()) {
+            bail!("certificates are set for the remote server, so {name} must start with grpcs://");
+        }
+        let private_files =
+            [TOKEN, HELPER, KEY].into_iter().filter_map(|it| self.file(it)?.canonicalize().ok());
+        let policy = Policy {
+            mode,
+            jobs: self
+                .parsed("remote.jobs", "a number from 1 to 10000", jobs)?
+                .unwrap_or(DEFAULT_JOBS),
+            runs_links: self.switch("remote.links")?,
+            is_read_only: self.optional_switch("remote.read-only")?.unwrap_or(false),
+            patience: Duration::from_secs(seconds.unwrap_or(if mode == RemoteMode::Remote {
+                60
+            } else {
+                5
+            })),
+            private_files: private_files.collect(),
+        };
+        Ok(Some(Settings {
+            address,
+            policy,
+            instance: self.text("remote.instance").map(|it| it.0).unwrap_or_default(),
+            platform: self.pairs("remote.platform")?,
+            headers: self.pairs("remote.headers")?,
+            token_file: self.file(TOKEN),
+            credential_helper: self.file(HELPER),
+            ca_file: self.file(CA),
+            identity,
+            agent: ninja_program()?,
+        }))
+    }
+
+    pub(super) fn downloads_all(&self) -> Result<bool> {
+        let parse = |text: &str| ["needed", "all"].contains(&text).then_some(text == "all");
+        Ok(self.parsed("remote.download", "needed or all", parse)?.unwrap_or(false))
+    }
+
+    pub(super) fn remote_paths(&self) -> Vec<(String, PathBuf)> {
+        let keys = [TOKEN, HELPER, CA, CERTIFICATE, KEY].into_iter();
+        keys.filter_map(|key| Some((variable_for(key), self.file(key)?))).collect()
+    }
+
+    /// Relative to the file that has the setting. A helper with a bare name is found on `PATH`.
+    fn file(&self, key: &str) -> Option<PathBuf> {
+        let (given, directory) = match variable(&variable_for(key)) {
+            Some(given) => (PathBuf::from(given), PathBuf::new()),
+            None => self
+                .0
+                .iter()
+                .find_map(|it| Some((with_home(it.get(key)?), it.path.with_file_name(""))))?,
+        };
+        let is_bare = key == HELPER && given.components().count() == 1;
+        let found = is_bare.then(|| hone_cc::find_program(&given)).flatten();
+        std::path::absolute(found.unwrap_or_else(|| directory.join(given))).ok()
+    }
+
+    /// A table in a file comes as lines, so that its values may hold commas. None is repeated in
+    /// an error, since it may be secret.
+    fn pairs(&self, key: &str) -> Result<Vec<(String, String)>> {
+        let Some((text, name)) = self.text(key) else { return Ok(Vec::new()) };
+        let pair = |entry: &str| match entry.split_once('=') {
+            Some((name, value)) if !name.trim().is_empty() => {
+                Ok((name.trim().into(), value.trim().into()))
+            }
+            _ => bail!("{name} must be a list such as NAME=VALUE,NAME=VALUE"),
+        };
+        let entries = text.split(if text.contains('\n') { '\n' } else { ',' });
+        entries.filter(|entry| !entry.trim().is_empty()).map(pair).collect()
+    }
+}

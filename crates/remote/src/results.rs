@@ -1,0 +1,132 @@
+//! hone's results in the server's action cache. A key is kept as an action that is never run, and
+//! its candidates as that action's output files.
+
+use crate::client::Server;
+use crate::connection::{Call, lock, service};
+use crate::upload::Source;
+use crate::wire::{self, api};
+use api::action_cache_client::ActionCacheClient;
+use futures_util::future::join_all;
+use hone_exec::remote::{Blob, Fault, SharedResult};
+use hone_graph::Digest;
+use prost::Message;
+use std::path::PathBuf;
+use tonic::Code;
+
+/// A new format has new keys, so it never meets an old one's results.
+const FORMAT: &str = "hone-results-v1";
+const MOST_CANDIDATES: usize = 16;
+const CANDIDATES: &str = "candidates/";
+
+/// The candidates under a key, the newest first, each by its id.
+pub type Listing = Vec<(Digest, Blob)>;
+
+impl Server {
+    pub async fn look_up(&self, key: Digest) -> Result<Vec<SharedResult>, Fault> {
+        let listing = self.listing(key).await?;
+        let mut results = Vec::new();
+        for bytes in join_all(listing.iter().map(|(_, blob)| self.downloads.bytes(*blob))).await {
+            match bytes {
+                Err(Fault::Gone) => {}
+                bytes => results.extend(wire::unpack(&bytes?)),
+            }
+        }
+        lock(&self.listings).insert(key, listing);
+        Ok(results)
+    }
+
+    /// Two machines that do this at once may lose one of their candidates, which is only a miss.
+    pub async fn share(
+        &self,
+        key: Digest,
+        result: SharedResult,
+        files: Vec<(Blob, PathBuf)>,
+    ) -> Result<(), Fault> {
+        let known = lock(&self.listings).remove(&key);
+        // After a look-up that found it of no use, even a result that is listed is sent again.
+        let mut listing = match known {
+            Some(listing) => listing,
+            None => Some(self.listing(key).await?)
+                .filter(|it| it.iter().all(|it| it.0 != result.id))
+                .ok_or(Fault::Cancelled)?,
+        };
+        let packed = wire::pack(&result);
+        listing.retain(|(id, _)| *id != result.id);
+        listing.insert(0, (result.id, Blob::of(&packed)));
+        listing.truncate(MOST_CANDIDATES);
+
+        // Servers keep what a result names for as long as they keep the result.
+        let file = |path, blob| api::OutputFile {
+            path,
+            digest: Some(wire::digest(blob)),
+            ..Default::default()
+        };
+        let candidates = listing
+            .iter()
+            .enumerate()
+            .map(|(place, (id, blob))| file(format!("{CANDIDATES}{place:02}-{id}"), *blob));
+        let newest = files
+            .iter()
+            .enumerate()
+            .map(|(place, (blob, _))| file(format!("newest/{place:06}"), *blob));
+        let (action, messages) = action_for(key);
+        let request = api::UpdateActionResultRequest {
+            instance_name: self.connection.instance(),
+            action_digest: Some(wire::digest(action)),
+            action_result: Some(api::ActionResult {
+                output_files: candidates.chain(newest).collect(),
+                ..Default::default()
+            }),
+            ..Default::default()
+        };
+        let messages = messages
+            .into_iter()
+            .chain([packed])
+            .map(|it| (Blob::of(&it), Source::Bytes(it.into())));
+        let files = files.into_iter().map(|(blob, file)| (blob, Source::File(file)));
+        self.uploads.ensure(files.chain(messages).collect()).await?;
+        let update = |call: Call| {
+            let request = call.request(request.clone());
+            async move { service!(ActionCacheClient, call.channel).update_action_result(request).await }
+        };
+        let refused = |status| Fault::Server(self.connection.complaint("keep a result", &status));
+        self.connection.call(0, update).await?.map(drop).map_err(refused)
+    }
+
+    async fn listing(&self, key: Digest) -> Result<Listing, Fault> {
+        let action = wire::digest(action_for(key).0);
+        let get = |call: Call| {
+            let (instance_name, action_digest) = (self.connection.instance(), Some(action.clone()));
+            let request = call.request(api::GetActionResultRequest {
+                instance_name,
+                action_digest,
+                ..Default::default()
+            });
+            async move { service!(ActionCacheClient, call.channel).get_action_result(request).await }
+        };
+        let files = match self.connection.call(0, get).await? {
+            Ok(result) => result.into_inner().output_files,
+            Err(status) if status.code() == Code::NotFound => Vec::new(),
+            Err(status) => return Err(self.connection.fail("look up a result", &status)),
+        };
+        let entry = |file: &api::OutputFile| {
+            let id = Digest::parse(file.path.strip_prefix(CANDIDATES)?.split_once('-')?.1)?;
+            Some((id, wire::blob(file.digest.as_ref())?))
+        };
+        Ok(files.iter().filter_map(entry).take(MOST_CANDIDATES).collect())
+    }
+}
+
+/// Its blob, and the messages that a server may want to see before it keeps a result for it.
+fn action_for(key: Digest) -> (Blob, [Vec<u8>; 2]) {
+    let command =
+        api::Command { arguments: vec![FORMAT.into()], ..Default::default() }.encode_to_vec();
+    let action = api::Action {
+        command_digest: Some(wire::digest(Blob::of(&command))),
+        input_root_digest: Some(wire::digest(Blob::of(b""))),
+        salt: key.0.into(),
+        ..Default::default()
+    };
+    let action = action.encode_to_vec();
+    (Blob::of(&action), [command, action])
+}

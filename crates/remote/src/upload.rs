@@ -1,0 +1,303 @@
+//! Sees to it that the server has some blobs. None is asked about twice, or sent twice.
+
+use crate::batches::Batches;
+use crate::connection::{Call, Capabilities, Connection, lock, service};
+use crate::credentials::unique_name;
+use crate::wire::{self, api};
+use api::content_addressable_storage_client::ContentAddressableStorageClient as Storage;
+use bazel_remote_apis::google::bytestream::{WriteRequest, byte_stream_client::ByteStreamClient};
+use foldhash::{HashMap, HashSet};
+use futures_util::FutureExt;
+use futures_util::future::{BoxFuture, Shared};
+use hone_exec::remote::{Blob, Fault};
+use hone_graph::Digest;
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
+use tokio::sync::{Semaphore, mpsc};
+use tonic::{Code, Status};
+
+/// A server that takes 10,000 refuses 70,000.
+const MOST_DIGESTS: u64 = 10_000;
+const MOST_STREAMS: usize = 8;
+const CHUNK: usize = 1 << 20;
+/// Below this, compression saves less than it costs.
+const WORTH_COMPRESSING: usize = 256;
+
+#[derive(Clone)]
+pub enum Source {
+    Bytes(Arc<[u8]>),
+    File(PathBuf),
+    /// Only the server has it.
+    Nowhere,
+}
+
+type Upload = Shared<BoxFuture<'static, Result<(), Fault>>>;
+
+pub struct Uploads {
+    connection: Arc<Connection>,
+    largest_batch: u64,
+    compresses_streams: bool,
+    /// `None` once the server is known to have it.
+    known: Mutex<HashMap<Blob, Option<Upload>>>,
+    missing: Batches<Blob, bool>,
+    small: Batches<(Blob, Source), Result<(), Fault>>,
+    streams: Semaphore,
+}
+
+impl Uploads {
+    pub fn start(connection: Arc<Connection>, capabilities: &Capabilities) -> Arc<Self> {
+        let Capabilities { largest_batch, compresses_streams, compresses_batches, .. } =
+            *capabilities;
+        let (first, second) = (connection.clone(), connection.clone());
+        Arc::new(Self {
+            missing: Batches::start(MOST_DIGESTS, move |blobs| find_missing(first.clone(), blobs)),
+            small: Batches::start(largest_batch, move |it| {
+                send_batch(second.clone(), it, compresses_batches)
+            }),
+            streams: Semaphore::new(MOST_STREAMS),
+            known: Mutex::default(),
+            connection,
+            largest_batch,
+            compresses_streams,
+        })
+    }
+
+    /// The uploads go on even if this is dropped, since other actions may be waiting for them.
+    pub async fn ensure(self: &Arc<Self>, blobs: Vec<(Blob, Source)>) -> Result<(), Fault> {
+        let mut uploads = Vec::new();
+        {
+            let mut known = lock(&self.known);
+            // Every server has the empty blob.
+            for (blob, source) in blobs.into_iter().filter(|(blob, _)| blob.size > 0) {
+                let start = || {
+                    let (this, is_missing) = (self.clone(), self.missing.ask(blob, 1));
+                    let task = tokio::spawn(async move {
+                        let result = async {
+                            if is_missing.await? { this.send(blob, source).await } else { Ok(()) }
+                        }
+                        .await;
+                        match result {
+                            Ok(()) => lock(&this.known).insert(blob, None),
+                            Err(_) => lock(&this.known).remove(&blob),
+                        };
+                        result
+                    });
+                    Some(
+                        task.map(|result| result.unwrap_or(Err(Fault::Cancelled))).boxed().shared(),
+                    )
+                };
+                uploads.extend(known.entry(blob).or_insert_with(start).clone());
+            }
+        }
+        for upload in uploads {
+            upload.await?;
+        }
+        Ok(())
+    }
+
+    /// The server has just shown that it has them.
+    pub fn note_present(&self, blobs: impl Iterator<Item = Blob>) {
+        lock(&self.known).extend(blobs.map(|blob| (blob, None)));
+    }
+
+    /// The server may have evicted them.
+    pub fn doubt(&self, blobs: impl Iterator<Item = Blob>) {
+        let mut known = lock(&self.known);
+        for blob in blobs {
+            if let Some(None) = known.get(&blob) {
+                known.remove(&blob);
+            }
+        }
+    }
+
+    async fn send(&self, blob: Blob, source: Source) -> Result<(), Fault> {
+        if let Source::Nowhere = source {
+            return Err(Fault::Gone);
+        } else if blob.size + wire::FRAMING <= self.largest_batch {
+            return self.small.ask((blob, source), blob.size + wire::FRAMING).await?;
+        }
+        let _turn = self.streams.acquire().await;
+        let kind = if self.compresses_streams { "compressed-blobs/zstd" } else { "blobs" };
+        let attempt = |call: Call| {
+            let name = format!("uploads/{}/{kind}/{}/{}", unique_name(), blob.digest, blob.size);
+            stream(
+                self.connection.clone(),
+                call,
+                (self.connection.resource(&name), self.compresses_streams),
+                blob,
+                source.clone(),
+            )
+        };
+        // Few servers can resume an upload, so each try starts afresh.
+        self.connection
+            .call(blob.size, attempt)
+            .await?
+            .map_err(|status| refused(&self.connection, &status))?
+    }
+}
+
+/// Hone may lack the right to write, and still have the right to read.
+fn refused(connection: &Connection, status: &Status) -> Fault {
+    Fault::Server(connection.complaint("store a file", status))
+}
+
+async fn find_missing(connection: Arc<Connection>, blobs: Vec<Blob>) -> Result<Vec<bool>, Fault> {
+    let request = api::FindMissingBlobsRequest {
+        instance_name: connection.instance(),
+        blob_digests: blobs.iter().copied().map(wire::digest).collect(),
+        ..Default::default()
+    };
+    let ask = |call: Call| {
+        let request = call.request(request.clone());
+        async move { service!(Storage, call.channel).find_missing_blobs(request).await }
+    };
+    let answer =
+        connection.call(0, ask).await?.map_err(|it| connection.fail("look for files", &it))?;
+    let digests = answer.into_inner().missing_blob_digests;
+    let missing: HashSet<_> = digests.iter().filter_map(|it| wire::blob(Some(it))).collect();
+    Ok(blobs.iter().map(|blob| missing.contains(blob)).collect())
+}
+
+async fn send_batch(
+    connection: Arc<Connection>,
+    blobs: Vec<(Blob, Source)>,
+    compresses: bool,
+) -> Result<Vec<Result<(), Fault>>, Fault> {
+    let names: Vec<_> = blobs.iter().map(|(blob, _)| *blob).collect();
+    let load = move || {
+        blobs.iter().map(|(blob, source)| load(*blob, source, compresses)).collect::<Vec<_>>()
+    };
+    let loaded = tokio::task::spawn_blocking(load).await.map_err(|_| Fault::Cancelled)?;
+    let mut request =
+        api::BatchUpdateBlobsRequest { instance_name: connection.instance(), ..Default::default() };
+    let mut results: Vec<_> =
+        loaded.into_iter().map(|it| it.map(|it| request.requests.push(it))).collect();
+    let send = |call: Call| {
+        let request = call.request(request.clone());
+        async move { service!(Storage, call.channel).batch_update_blobs(request).await }
+    };
+    let bytes = names.iter().map(|blob| blob.size).sum();
+    let answer =
+        connection.call(bytes, send).await?.map_err(|status| refused(&connection, &status))?;
+    let failed = answer.into_inner().responses.into_iter().filter_map(|response| {
+        let status = response.status.filter(|status| status.code != 0)?;
+        Some((
+            wire::blob(response.digest.as_ref())?,
+            Status::new(Code::from(status.code), status.message),
+        ))
+    });
+    let failed: HashMap<_, _> = failed.collect();
+    for (blob, result) in names.iter().zip(&mut results) {
+        failed.get(blob).into_iter().for_each(|status| *result = Err(refused(&connection, status)));
+    }
+    Ok(results)
+}
+
+fn load(
+    blob: Blob,
+    source: &Source,
+    compresses: bool,
+) -> Result<api::batch_update_blobs_request::Request, Fault> {
+    let mut data = Vec::with_capacity(blob.size as usize);
+    copy(blob, source, &mut data)?;
+    let packed = (compresses && data.len() >= WORTH_COMPRESSING)
+        .then(|| zstd::bulk::compress(&data, 1).ok());
+    let (data, compressor) = match packed.flatten().filter(|packed| packed.len() < data.len()) {
+        Some(packed) => (packed, wire::ZSTD),
+        None => (data, 0),
+    };
+    Ok(api::batch_update_blobs_request::Request {
+        digest: Some(wire::digest(blob)),
+        data,
+        compressor,
+    })
+}
+
+/// A file that has changed since it was digested must not get onto the server under the old name.
+fn copy(blob: Blob, source: &Source, to: &mut impl Write) -> Result<(), Fault> {
+    match source {
+        Source::Nowhere => Err(Fault::Gone),
+        Source::Bytes(bytes) => to.write_all(bytes).map_err(|_| Fault::Cancelled),
+        Source::File(file) => {
+            let found = File::open(file).and_then(|it| {
+                Digest::of_stream(&mut it.take(blob.size + 1), |part| to.write_all(part))
+            });
+            let changed = || Fault::Unfit(format!("{} changed while it was sent", file.display()));
+            found.is_ok_and(|digest| digest == blob.digest).then_some(()).ok_or_else(changed)
+        }
+    }
+}
+
+async fn stream(
+    connection: Arc<Connection>,
+    call: Call,
+    (resource, compresses): (String, bool),
+    blob: Blob,
+    source: Source,
+) -> Result<Result<(), Fault>, Status> {
+    let (sender, mut chunks) = mpsc::channel(2);
+    let feeder = tokio::task::spawn_blocking(move || {
+        let mut chunks = Chunks { sender, resource, offset: 0, data: Vec::new(), connection };
+        let copied = match compresses {
+            false => copy(blob, &source, &mut chunks),
+            true => zstd::Encoder::new(&mut chunks, 1).map_err(|_| Fault::Cancelled).and_then(
+                |mut encoder| {
+                    copy(blob, &source, &mut encoder)?;
+                    encoder.finish().map(drop).map_err(|_| Fault::Cancelled)
+                },
+            ),
+        };
+        // A server that turns out to have the blob ends the call early.
+        match copied {
+            _ if chunks.sender.is_closed() => Ok(()),
+            copied => copied.map(|()| drop(chunks.send(true))),
+        }
+    });
+    let request =
+        call.request(futures_util::stream::poll_fn(move |context| chunks.poll_recv(context)));
+    let answer = service!(ByteStreamClient, call.channel).write(request).await;
+    match feeder.is_finished().then_some(feeder).map(FutureExt::now_or_never) {
+        Some(Some(Ok(Err(fault)))) => Ok(Err(fault)),
+        _ => answer.map(|_| Ok(())),
+    }
+}
+
+struct Chunks {
+    sender: mpsc::Sender<WriteRequest>,
+    resource: String,
+    offset: usize,
+    data: Vec<u8>,
+    connection: Arc<Connection>,
+}
+
+impl Chunks {
+    fn send(&mut self, finish_write: bool) -> io::Result<()> {
+        let (resource_name, data) = (self.resource.clone(), std::mem::take(&mut self.data));
+        let write_offset = self.offset as i64;
+        self.offset += data.len();
+        let sent = self.sender.blocking_send(WriteRequest {
+            resource_name,
+            write_offset,
+            finish_write,
+            data,
+        });
+        sent.map(|()| self.connection.hear()).map_err(|_| io::ErrorKind::BrokenPipe.into())
+    }
+}
+
+impl Write for Chunks {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        if self.data.len() == CHUNK {
+            self.send(false)?;
+        }
+        let len = bytes.len().min(CHUNK - self.data.len());
+        self.data.extend(&bytes[..len]);
+        Ok(len)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}

@@ -1,0 +1,34 @@
+//! Between hone's types and the protocol's.
+
+pub use bazel_remote_apis::build::bazel::remote::execution::v2 as api;
+
+use hone_exec::remote::Blob;
+use hone_graph::Digest;
+use serde::{Serialize, de::DeserializeOwned};
+
+/// Both servers that were tried take messages of 4 MiB, framing included, whatever they advertise.
+pub const LARGEST_BATCH: u64 = (4 << 20) - (64 << 10);
+/// What a blob adds to a batch besides its content.
+pub const FRAMING: u64 = 128;
+/// No report, and no description of a result, is larger, packed or not.
+pub const LARGEST_RECORD: u64 = 256 << 20;
+pub const ZSTD: i32 = api::compressor::Value::Zstd as i32;
+
+pub fn digest(blob: Blob) -> api::Digest {
+    api::Digest { hash: blob.digest.to_string(), size_bytes: blob.size as i64 }
+}
+
+pub fn blob(digest: Option<&api::Digest>) -> Option<Blob> {
+    let api::Digest { hash, size_bytes } = digest?;
+    Some(Blob { digest: Digest::parse(hash)?, size: u64::try_from(*size_bytes).ok()? })
+}
+
+pub fn pack(value: &impl Serialize) -> Vec<u8> {
+    lz4_flex::compress_prepend_size(&postcard::to_stdvec(value).unwrap_or_default())
+}
+
+pub fn unpack<T: DeserializeOwned>(bytes: &[u8]) -> Option<T> {
+    let (size, packed) = lz4_flex::block::uncompressed_size(bytes).ok()?;
+    (size as u64 <= LARGEST_RECORD).then_some(())?;
+    postcard::from_bytes(&lz4_flex::decompress(packed, size).ok()?).ok()
+}
