@@ -115,8 +115,7 @@ impl Recipe {
         let mut features: BTreeMap<_, _> =
             self.variants.iter().map(|it| (&*it.what.name, Vec::new())).collect();
         for variant in self.holding(&self.variants, solution) {
-            let is_feature =
-                |value: &&str| variant.groups.is_empty() || !["none", "auto"].contains(value);
+            let is_feature = |value: &&str| !variant.non_features.iter().any(|it| it == value);
             let values = variant.values.iter().map(|it| &*it.0).filter(is_feature);
             features.insert(&variant.name, values.collect());
         }

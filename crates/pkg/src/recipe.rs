@@ -85,6 +85,8 @@ pub struct Variant {
     pub values: Vec<(String, Vec<Spec>)>,
     /// If there are any, all values must come from one of them.
     pub groups: Vec<Vec<String>>,
+    /// The values for which `with_or_without` gives no argument.
+    pub non_features: Vec<String>,
 }
 
 #[derive(Clone, Debug)]

@@ -208,6 +208,25 @@ _DIRECTORIES = {
     "makefile": "build_directory",
 }
 
+def _standard_arguments(spec: _Any, system: str) -> list[str]:
+    """For the variants that Spack gives every package of a build system. A release leaves the mode to hone."""
+    values = {name: variant.value for name, variant in spec.variants.items()}
+    arguments = []
+    if system == "cmake":
+        if values.get("build_type", "Release") != "Release":
+            arguments.append(_define("CMAKE_BUILD_TYPE", values["build_type"]))
+        if values.get("ipo") == True:
+            arguments.append(_define("CMAKE_INTERPROCEDURAL_OPTIMIZATION", True))
+    elif system == "meson":
+        if values.get("buildtype", "release") != "release":
+            arguments.append("-Dbuildtype=" + values["buildtype"])
+        if _is_sequence(values.get("default_library")):
+            kinds = values["default_library"]
+            arguments.append("-Ddefault_library=" + (kinds[0] if len(kinds) == 1 else "both"))
+        if values.get("strip") == True:
+            arguments.append("-Dstrip=true")
+    return arguments
+
 def _plan(methods: dict, spec: _Any, given: dict) -> dict:
     builder, system, changes = _builder(spec, given), given["system"], []
     if "setup_build_environment" in methods:
@@ -219,7 +238,7 @@ def _plan(methods: dict, spec: _Any, given: dict) -> dict:
     return {
         "system": system,
         "subdirectory": str(directory),
-        "arguments": _words(methods, _ARGUMENTS.get(system, ""), builder, []),
+        "arguments": _standard_arguments(spec, system) + _words(methods, _ARGUMENTS.get(system, ""), builder, []),
         "build_targets": _words(methods, "build_targets", builder, []),
         "install_targets": _words(methods, "install_targets", builder, ["install"]),
         "parallel": bool(_ask(methods, "parallel", builder, True)),

@@ -12,8 +12,9 @@ use starlark::starlark_module;
 use starlark::values::Value;
 use starlark::values::dict::DictRef;
 use starlark::values::list::ListRef;
+use starlark::values::list_or_tuple::UnpackListOrTuple;
 use starlark::values::none::NoneType;
-use starlark::values::tuple::{TupleRef, UnpackTuple};
+use starlark::values::tuple::TupleRef;
 use std::cell::RefMut;
 use std::path::{Component, Path};
 
@@ -183,7 +184,8 @@ pub fn directives(builder: &mut GlobalsBuilder) {
         description: Option<String>,
         #[starlark(require = named)] values: Option<Value<'v>>,
         #[starlark(require = named, default = false)] multi: bool,
-        #[starlark(require = named)] groups: Option<UnpackTuple<Value<'v>>>,
+        #[starlark(require = named)] groups: Option<UnpackListOrTuple<Value<'v>>>,
+        #[starlark(require = named)] non_features: Option<Value<'v>>,
         #[starlark(require = named, default = false)] sticky: bool,
         #[starlark(require = named)] when: Option<Value<'v>>,
         eval: &mut Evaluator<'v, '_, '_>,
@@ -195,6 +197,7 @@ pub fn directives(builder: &mut GlobalsBuilder) {
                 description: description.unwrap_or_default(),
                 is_multi: multi || groups.is_some(),
                 is_sticky: sticky,
+                non_features: non_features.map(strings).transpose()?.unwrap_or_default(),
                 default: defaults(default, multi || groups.is_some())?,
                 values: choices(values.unwrap_or(Value::new_none()), owner)?,
                 ..Variant::default()

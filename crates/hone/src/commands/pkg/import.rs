@@ -1,0 +1,46 @@
+//! `hone pkg import`.
+
+use crate::commands::print;
+use anyhow::Result;
+use hone_pkg::Affects;
+use hone_pkg_import::Imported;
+use std::path::Path;
+
+pub fn import(from: &Path, to: &Path, json: bool) -> Result<i32> {
+    let all = hone_pkg_import::import(from, to)?;
+    let written: Vec<_> =
+        all.iter().filter(|it| it.skipped.is_none()).map(Imported::affects).collect();
+    let count = |most: Option<Affects>| written.iter().filter(|&&it| it <= most).count();
+    let (whole, buildable, solvable) =
+        (count(None), count(Some(Affects::Dependents)), count(Some(Affects::Build)));
+    if json {
+        let counts = serde_json::json!({"written": written.len(), "with_all_directives": solvable, "buildable": buildable, "whole": whole});
+        print(&format!("{:#}\n", serde_json::json!({"counts": counts, "recipes": all})));
+        return Ok(0);
+    }
+    let mut text = String::new();
+    for imported in &all {
+        imported
+            .skipped
+            .iter()
+            .for_each(|reason| text += &format!("{}: skipped: {reason}\n", imported.file));
+        for omission in &imported.unconverted {
+            let effect = match omission.affects {
+                Affects::Nothing => format!("{} builds without it", imported.name),
+                Affects::Dependents => format!("what depends on {} cannot be built", imported.name),
+                Affects::Build => format!("{} is marked as unbuildable", imported.name),
+                Affects::Solve => format!("{} lacks a directive", imported.name),
+            };
+            text +=
+                &format!("{}:{}: {} ({effect})\n", omission.file, omission.line, omission.reason);
+        }
+    }
+    let noun = if written.len() == 1 { "recipe" } else { "recipes" };
+    text += &format!(
+        "Imported {} {noun} into {}: {solvable} with all directives, {buildable} buildable, {whole} whole.\n",
+        written.len(),
+        to.display()
+    );
+    print(&text);
+    Ok(0)
+}

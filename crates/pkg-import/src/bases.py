@@ -1,0 +1,118 @@
+"""What Spack's base classes mean to hone, which takes CMake, Meson and Make from the system.
+
+The importer interprets this file; Python never runs it.
+"""
+
+from hone import unconverted
+from spack.package import build_system, conflicts, depends_on, extends, variant, when
+
+
+class PackageBase:
+    parallel = True
+
+    def url_for_version(self, version: object) -> None:
+        raise NotImplementedError("the base class's url_for_version was not converted")
+
+    def setup_build_environment(self, env: object) -> None:
+        pass
+
+    def setup_dependent_build_environment(self, env: object, dependent_spec: object) -> None:
+        pass
+
+
+class BaseBuilder:
+    build_targets = []
+    install_targets = ["install"]
+
+    def cmake_args(self) -> list[str]:
+        return []
+
+    def meson_args(self) -> list[str]:
+        return []
+
+    def configure_args(self) -> list[str]:
+        return []
+
+    def setup_build_environment(self, env: object) -> None:
+        pass
+
+    def setup_dependent_build_environment(self, env: object, dependent_spec: object) -> None:
+        pass
+
+
+Builder = BuilderWithDefaults = GenericBuilder = BaseBuilder
+CMakeBuilder = MesonBuilder = AutotoolsBuilder = MakefileBuilder = BaseBuilder
+
+
+class Package(PackageBase):
+    build_system("generic")
+
+
+class BundlePackage(PackageBase):
+    build_system("bundle")
+
+
+def generator(*names: str, default: str | None = None) -> None:
+    variant("generator", default=default or names[0], values=names, when="build_system=cmake")
+
+
+class CMakePackage(PackageBase, BaseBuilder):
+    build_system("cmake")
+    generator("make", "ninja")
+    with when("build_system=cmake"):
+        variant("build_type", "Release", values=["Release", "Debug", "RelWithDebInfo", "MinSizeRel"])
+        variant("ipo", False)
+
+
+class MesonPackage(PackageBase, BaseBuilder):
+    build_system("meson")
+    with when("build_system=meson"):
+        variant("buildtype", "release", values=["release", "debug", "debugoptimized", "minsize", "plain"])
+        variant("default_library", "shared", values=["shared", "static"], multi=True)
+        variant("strip", False)
+
+
+class AutotoolsPackage(PackageBase, BaseBuilder):
+    build_system("autotools")
+
+
+class MakefilePackage(PackageBase, BaseBuilder):
+    build_system("makefile")
+
+
+# These stand in for classes of a `build_systems` directory, where there is none beside the packages.
+
+
+class PythonPackage(PackageBase):
+    build_system("python_pip")
+    extends("python")
+
+
+class PerlPackage(PackageBase):
+    build_system("perl")
+    extends("perl")
+
+
+class RPackage(Package):
+    extends("r")
+
+
+class CudaPackage(PackageBase):
+    variant("cuda", False)
+    variant("cuda_arch", "none", multi=True, sticky=True, when="+cuda")
+    depends_on("cuda", when="+cuda")
+    unconverted("build_systems/cuda.py was not found, and CudaPackage with it", when="+cuda")
+
+
+class ROCmPackage(PackageBase):
+    variant("rocm", False)
+    variant("amdgpu_target", "none", multi=True, sticky=True, when="+rocm")
+    depends_on("hip", when="+rocm")
+    conflicts("amdgpu_target=none", when="+rocm")
+    unconverted("build_systems/rocm.py was not found, and ROCmPackage with it", when="+rocm")
+
+
+class GNUMirrorPackage(PackageBase):
+    @property
+    def url(self) -> str:
+        return "https://ftpmirror.gnu.org/" + self.gnu_mirror_path

@@ -1,0 +1,279 @@
+//! From one `package.py` to the text of its recipe, which is checked by running it.
+
+use crate::directives::{Declared, Directive, Mark, Subject, effect_of, when_argument};
+use crate::methods::{self, Definition};
+use crate::python::{Class, Interpreter, Scope, Value, quote};
+use crate::sources::{Fault, File, Place, Sources};
+use hone_pkg::{Affects, RECIPE_FILE};
+use hone_rules::source_text;
+use std::collections::BTreeMap;
+use std::path::{Component, Path};
+use std::rc::Rc;
+
+const ATTRIBUTES: [(&str, Affects); 7] = [
+    ("homepage", Affects::Nothing),
+    ("url", Affects::Build),
+    ("urls", Affects::Build),
+    ("git", Affects::Build),
+    ("tags", Affects::Nothing),
+    ("executables", Affects::Nothing),
+    ("libraries", Affects::Nothing),
+];
+/// Each costs a run of the recipe.
+const MOST_REFUSALS: usize = 200;
+
+#[derive(Default)]
+pub struct Converted {
+    pub text: String,
+    /// The patches, by their paths beside the recipe.
+    pub files: BTreeMap<String, Vec<u8>>,
+    pub marks: Vec<Mark>,
+}
+
+/// Those of one `kind` are written with no blank line between them.
+struct Piece {
+    kind: String,
+    definition: Definition,
+}
+
+pub fn convert(sources: &Sources, name: &str, path: &Path) -> Converted {
+    let (mut converted, mut declared) = (Converted::default(), Declared::default());
+    let pieces = sources
+        .read(path)
+        .and_then(|file| pieces(sources, name, &file, &mut declared, &mut converted.files));
+    let mut pieces = pieces.unwrap_or_else(|fault| {
+        declared.mark(fault, Affects::Solve, Vec::new());
+        Vec::new()
+    });
+    for refusals in 0.. {
+        declared.marks.sort_by(|one, other| one.fault.place.cmp(&other.fault.place));
+        let (text, lines) = assemble(&pieces, &declared.marks);
+        let Err(error) = hone_pkg::evaluate(name, RECIPE_FILE.as_ref(), text.clone()) else {
+            return Converted { text, marks: declared.marks, ..converted };
+        };
+        // The message starts with the file, the line and perhaps the column.
+        let message = error.to_string();
+        let (place, reason) =
+            message.lines().next().and_then(|it| it.split_once(": ")).unwrap_or(("", &message));
+        let line = place.split(':').nth(1).and_then(|it| it.parse::<usize>().ok());
+        match line.and_then(|it| *lines.get(it - 1)?).filter(|_| refusals < MOST_REFUSALS) {
+            Some(index) => {
+                let Definition { place, affects, .. } = pieces.remove(index).definition;
+                declared.mark(Fault { place, reason: reason.into() }, affects, Vec::new());
+            }
+            None => {
+                (pieces, declared) = Default::default();
+                let place = Place { file: sources.name(path), line: 1 };
+                declared.mark(Fault { place, reason: reason.into() }, Affects::Solve, Vec::new());
+            }
+        }
+    }
+    converted
+}
+
+/// The text, and for each of its lines the piece that it is of.
+fn assemble(pieces: &[Piece], marks: &[Mark]) -> (String, Vec<Option<usize>>) {
+    let (mut text, mut lines) = (String::new(), Vec::new());
+    for Mark { fault, affects, when } in marks {
+        let arguments = [
+            quote(&fault.place.to_string()),
+            quote(&fault.reason),
+            format!("affects = {}", quote(affects.name())),
+        ];
+        text += &format!(
+            "unconverted({})\n",
+            Vec::from_iter(arguments.into_iter().chain(when_argument(when))).join(", ")
+        );
+        lines.push(None);
+    }
+    for (index, piece) in pieces.iter().enumerate() {
+        let is_apart = index == 0 || piece.kind.is_empty() || pieces[index - 1].kind != piece.kind;
+        let own =
+            [if is_apart && !text.is_empty() { "\n" } else { "" }, &piece.definition.text].concat();
+        lines.extend(own.lines().map(|_| Some(index)));
+        text += &own;
+    }
+    (text, lines)
+}
+
+/// The class that Spack would take, which is named after the package; or else the last.
+fn package_class<'a>(module: &Scope<'a>, name: &str) -> Option<Rc<Class<'a>>> {
+    let plain = |name: &str| name.to_lowercase().replace(['-', '_'], "");
+    let names = module.names.borrow();
+    let classes = names
+        .values()
+        .filter_map(|it| if let Value::Class(class) = it { Some(class) } else { None });
+    let classes = classes.filter(|it| std::ptr::eq(it.scope.file, module.file));
+    let rank = |it: &&Rc<Class<'a>>| {
+        (plain(it.name) == plain(name), !it.name.ends_with("Builder"), it.offset)
+    };
+    classes.max_by_key(rank).cloned()
+}
+
+fn pieces(
+    sources: &Sources,
+    name: &str,
+    file: &File,
+    declared: &mut Declared,
+    files: &mut BTreeMap<String, Vec<u8>>,
+) -> Result<Vec<Piece>, Fault> {
+    let mut interpreter = Interpreter::new(sources, name);
+    let module = interpreter.module(file);
+    let class = package_class(&module, name)
+        .ok_or(Fault { place: file.place_at(0), reason: "it has no class".into() })?;
+    let (place, outside) = (file.place_at(class.offset), std::mem::take(&mut interpreter.declared));
+    for mark in class.lineage().iter().flat_map(|it| &it.declared.marks).chain(&outside.marks) {
+        let place =
+            if mark.fault.place.file == sources.bases.name { &place } else { &mark.fault.place };
+        declared.mark(
+            Fault { place: place.clone(), reason: mark.fault.reason.clone() },
+            mark.affects,
+            mark.when.clone(),
+        );
+    }
+
+    let mut pieces = Vec::new();
+    let mut add = |kind: &str, text, place: &Place, affects| {
+        pieces.push(Piece {
+            kind: kind.into(),
+            definition: Definition { text, place: place.clone(), affects },
+        });
+    };
+    if let Some(docstring) = class.docstring {
+        let words = Vec::from_iter(docstring.split_whitespace());
+        add(
+            "attribute",
+            format!("description = {}\n", quote(&words.join(" "))),
+            &place,
+            Affects::Nothing,
+        );
+    }
+    for (name, affects) in ATTRIBUTES.into_iter().filter(|it| class.member(it.0).is_some()) {
+        let value = interpreter.attribute(&module, &Value::Class(class.clone()), name);
+        let at = if let Ok(Value::Unknown(fault)) = &value {
+            fault.place.clone()
+        } else {
+            place.clone()
+        };
+        match value.and_then(|it| it.literal()) {
+            Ok(text) if text == "None" || text == "[]" => {}
+            Ok(text) => add("attribute", format!("{name} = {text}\n"), &place, affects),
+            Err(reason) => declared.mark(
+                Fault { place: at, reason: format!("in `{name}`, {reason}") },
+                affects,
+                Vec::new(),
+            ),
+        }
+    }
+
+    let (directives, systems) = settle([outside.directives, class.directives()].concat());
+    let has_submodules = class.member("submodules").map(|it| it.1);
+    for mut directive in directives {
+        match directive.subject.clone() {
+            Subject::PatchFile(directory, path) => match read_patch(&directory, &path) {
+                Ok((path, bytes)) => {
+                    let mut paths = [path.clone()]
+                        .into_iter()
+                        .chain((2..).map(|number| format!("{number}/{path}")));
+                    let path = paths
+                        .find(|it| it != RECIPE_FILE && files.get(it).is_none_or(|it| *it == bytes))
+                        .unwrap_or_default();
+                    directive.arguments.insert(0, quote(&path));
+                    files.insert(path, bytes);
+                }
+                Err(reason) => {
+                    declared.mark(
+                        Fault { place: directive.place, reason },
+                        Affects::Build,
+                        directive.when,
+                    );
+                    continue;
+                }
+            },
+            Subject::Version(_)
+                if !directive
+                    .arguments
+                    .iter()
+                    .any(|it| it.starts_with("sha256") || it.starts_with("submodules")) =>
+            {
+                let is_wanted = has_submodules.as_ref().is_some_and(|it| it.is_true() == Ok(true));
+                directive.arguments.extend(is_wanted.then(|| "submodules = True".into()));
+            }
+            Subject::BuildSystems(_) => {
+                for system in systems.iter().filter(|it| !methods::is_supported(it)) {
+                    let reason = match &**system {
+                        "generic" => {
+                            "it has no build system, and is built by methods of its own".into()
+                        }
+                        _ => format!("hone does not have the build system {system}"),
+                    };
+                    let when = Vec::from_iter(
+                        (systems.len() > 1).then(|| format!("build_system={system}")),
+                    );
+                    declared.mark(Fault { place: place.clone(), reason }, Affects::Build, when);
+                }
+            }
+            _ => {}
+        }
+        let Directive { name, arguments, when, place: at, .. } = directive;
+        let arguments =
+            Vec::from_iter(arguments.into_iter().chain(when_argument(&when))).join(", ");
+        let origin = match &at.file {
+            it if *it == sources.bases.name => String::new(),
+            it if *it == file.name => format!("  # package.py:{}", at.line),
+            _ => format!("  # {}", at.to_string().escape_debug()),
+        };
+        add(
+            &name,
+            format!("{name}({arguments}){origin}\n"),
+            &at,
+            effect_of(&name).unwrap_or(Affects::Solve),
+        );
+    }
+    let definitions = methods::convert(&mut interpreter, &class, &systems, declared);
+    pieces.extend(
+        definitions.into_iter().map(|definition| Piece { kind: String::new(), definition }),
+    );
+    Ok(pieces)
+}
+
+/// Drops those that later ones replace or that cannot apply. It also gives the build systems.
+fn settle(all: Vec<Directive>) -> (Vec<Directive>, Vec<String>) {
+    let (mut kept, mut systems, mut versions) =
+        (Vec::new(), None, std::collections::BTreeSet::new());
+    for directive in all.into_iter().rev() {
+        let counts = match &directive.subject {
+            Subject::Version(version) => versions.insert(version.clone()),
+            Subject::BuildSystems(named) if systems.is_none() => {
+                systems.replace(named.clone()).is_none()
+            }
+            Subject::BuildSystems(_) | Subject::Withdrawn => false,
+            _ => true,
+        };
+        kept.extend(counts.then_some(directive));
+    }
+    kept.reverse();
+    let systems = systems.unwrap_or_default();
+    let system_of = |when: &String| {
+        when.strip_prefix("build_system=")
+            .filter(|it| it.bytes().all(|it| it.is_ascii_lowercase() || it == b'_'))
+            .map(str::to_owned)
+    };
+    kept.retain(|it| it.when.iter().filter_map(system_of).all(|it| systems.contains(&it)));
+    kept.iter_mut()
+        .for_each(|it| it.when.retain(|it| systems.len() > 1 || system_of(it).is_none()));
+    (kept, systems)
+}
+
+/// Its path beside the recipe, and its bytes.
+fn read_patch(directory: &Path, path: &str) -> Result<(String, Vec<u8>), String> {
+    let cannot = |error: std::io::Error| format!("cannot read the patch {path}: {error}");
+    let file = directory.join(path).canonicalize().map_err(cannot)?;
+    let homes = [directory.to_owned(), directory.join("..")].map(|it| it.canonicalize());
+    if !homes.iter().flatten().any(|home| file.starts_with(home)) {
+        return Err(format!("the patch {path} is outside the directory of packages"));
+    }
+    let parts = Path::new(path).components().filter(|it| matches!(it, Component::Normal(_)));
+    let inner = Vec::from_iter(parts.map(|it| it.as_os_str().to_string_lossy())).join("/");
+    Ok((inner, source_text::read_bytes(&file).map_err(cannot)?))
+}

@@ -1,0 +1,378 @@
+//! From the calls of Spack's directives to those of hone's.
+
+use crate::python::{Arguments, Interpreter, Value, quote};
+use crate::sources::{Fault, File, Place};
+use hone_pkg::{Affects, Spec, Version};
+use std::path::PathBuf;
+
+#[derive(Clone, Default)]
+pub struct Declared {
+    pub directives: Vec<Directive>,
+    pub marks: Vec<Mark>,
+}
+
+/// Something that was not converted.
+#[derive(Clone, PartialEq)]
+pub struct Mark {
+    pub fault: Fault,
+    pub affects: Affects,
+    pub when: Vec<String>,
+}
+
+#[derive(Clone)]
+pub struct Directive {
+    pub name: String,
+    /// In Starlark.
+    pub arguments: Vec<String>,
+    pub when: Vec<String>,
+    pub place: Place,
+    pub subject: Subject,
+}
+
+/// What the recipe as a whole must know of a directive.
+#[derive(Clone)]
+pub enum Subject {
+    Other,
+    Version(Version),
+    BuildSystems(Vec<String>),
+    /// The directory of the file that declares it, and its path from there.
+    PatchFile(PathBuf, String),
+    /// A patch that turned out to be for a dependency.
+    Withdrawn,
+}
+
+impl Directive {
+    pub fn version(&self) -> Option<Version> {
+        if let Subject::Version(version) = &self.subject { Some(version.clone()) } else { None }
+    }
+}
+
+impl Declared {
+    pub fn mark(&mut self, fault: Fault, affects: Affects, when: Vec<String>) {
+        let mark = Mark { fault, affects, when };
+        // A loop may fail in the same way at every turn.
+        if self.marks.len() < 1000 && !self.marks.contains(&mark) {
+            self.marks.push(mark);
+        }
+    }
+}
+
+/// What is lost with a directive, if the name is one's.
+pub fn effect_of(name: &str) -> Option<Affects> {
+    Some(match name {
+        "version" | "variant" | "depends_on" | "extends" | "conflicts" | "requires"
+        | "provides" | "build_system" => Affects::Solve,
+        "patch" | "resource" | "hone.unconverted" => Affects::Build,
+        "license" | "maintainers" | "redistribute" | "can_splice" | "filter_compiler_wrappers" => {
+            Affects::Nothing
+        }
+        _ => return None,
+    })
+}
+
+/// What never holds. Spack drops a directive with `when=False`.
+pub const NEVER: &str = "platform=never";
+
+pub fn conditions(when: &Value<'_>) -> Result<Vec<String>, String> {
+    match when {
+        Value::None | Value::Bool(true) => Ok(Vec::new()),
+        Value::Bool(false) => Ok(vec![NEVER.into()]),
+        Value::Text(text) if text.trim().is_empty() => Ok(Vec::new()),
+        Value::Text(text) => match Spec::parse(text) {
+            Ok(_) => Ok(vec![text.trim().to_owned()]),
+            Err(error) => Err(format!("in '{text}': {}", error.message())),
+        },
+        _ => Err(format!("{} is no condition", when.kind())),
+    }
+}
+
+pub fn when_argument(when: &[String]) -> Option<String> {
+    match &Vec::from_iter(when.iter().map(|it| quote(it)))[..] {
+        [] => None,
+        [only] => Some(format!("when = {only}")),
+        all => Some(format!("when = [{}]", all.join(", "))),
+    }
+}
+
+/// A value of a variant, or several under a condition.
+fn choice(value: &Value<'_>) -> Result<String, String> {
+    match value {
+        Value::Conditional(it) => {
+            let values = it.0.iter().map(choice).chain(when_argument(&it.1).map(Ok));
+            Ok(format!("conditional({})", values.collect::<Result<Vec<_>, _>>()?.join(", ")))
+        }
+        _ => Ok(quote(&value.show()?)),
+    }
+}
+
+fn choices(values: &[Value<'_>]) -> Result<String, String> {
+    Ok(format!("[{}]", values.iter().map(choice).collect::<Result<Vec<_>, _>>()?.join(", ")))
+}
+
+/// One call, as it is rewritten.
+struct Call<'a> {
+    given: Arguments<'a>,
+    written: Vec<String>,
+    subject: Subject,
+    /// What the build would lack.
+    losses: Vec<String>,
+}
+
+impl<'a> Call<'a> {
+    fn take(&mut self, name: &str) -> Option<Value<'a>> {
+        self.given.take(name).filter(|it| !matches!(it, Value::None))
+    }
+
+    fn text(&mut self, name: &str) -> Result<String, String> {
+        self.take(name).ok_or_else(|| format!("the directive lacks its `{name}`"))?.show()
+    }
+
+    fn pass_texts(&mut self, names: &[&str]) -> Result<(), String> {
+        for name in names {
+            if let Some(value) = self.take(name) {
+                self.written.push(format!("{name} = {}", quote(&value.show()?)));
+            }
+        }
+        Ok(())
+    }
+
+    fn pass_switches(&mut self, names: &[&str], default: bool) -> Result<(), String> {
+        for name in names {
+            if self.take(name).map_or(Ok(default), |it| it.is_true())? != default {
+                self.written.push(format!("{name} = {}", if default { "False" } else { "True" }));
+            }
+        }
+        Ok(())
+    }
+
+    fn lose(&mut self, names: &[&str], what: &str) {
+        for name in names {
+            if self.take(name).is_some_and(|it| it.is_true() != Ok(false)) {
+                self.losses.push(format!("hone has nothing for the `{name}` of {what}"));
+            }
+        }
+    }
+
+    fn version(&mut self) -> Result<(), String> {
+        let version = Version::parse(&self.text("ver")?)?;
+        self.written.push(quote(version.as_str()));
+        self.subject = Subject::Version(version);
+        if let Some(checksum) = self.take("checksum") {
+            let kind = if checksum.show()?.len() == 64 { "sha256" } else { "checksum" };
+            self.given.named.push((kind.into(), checksum));
+        }
+        if !self.given.named.iter().any(|it| it.0 == "sha256") {
+            self.lose(&["checksum", "md5", "sha1", "sha224", "sha384", "sha512"], "a version");
+        }
+        if self
+            .given
+            .named
+            .iter()
+            .any(|it| it.0 == "submodules" && matches!(it.1, Value::Function(_)))
+        {
+            self.losses.push("a function chooses the submodules".into());
+            self.take("submodules");
+        }
+        self.pass_texts(&["sha256", "url", "git", "branch", "tag", "commit"])?;
+        self.pass_switches(&["submodules", "preferred", "deprecated"], false)?;
+        self.lose(
+            &["svn", "hg", "cvs", "go", "get_full_repo", "submodules_delete", "git_sparse_paths"],
+            "a version",
+        );
+        self.pass_switches(&["expand"], true)
+    }
+
+    fn variant(&mut self) -> Result<(), String> {
+        let (name, values, mut default) =
+            (self.text("name")?, self.take("values"), self.take("default"));
+        let mut rest = Vec::new();
+        match values {
+            Some(Value::Groups(groups)) => {
+                default = Some(groups.default.clone());
+                let sets =
+                    groups.sets.iter().map(|it| choices(it)).collect::<Result<Vec<_>, _>>()?;
+                rest.push(format!("groups = [{}]", sets.join(", ")));
+                if !groups.non_features.is_empty() {
+                    rest.push(format!("non_features = {}", choices(&groups.non_features)?));
+                }
+            }
+            Some(values @ (Value::List(_) | Value::Tuple(_) | Value::Dict(_))) => {
+                rest.push(format!("values = {}", choices(&values.items()?)?))
+            }
+            Some(value @ Value::Conditional(_)) => {
+                rest.push(format!("values = {}", choice(&value)?))
+            }
+            Some(Value::Text(only)) if &*only != "*" => {
+                rest.push(format!("values = [{}]", quote(&only)))
+            }
+            // A function that checks a value gives no list to choose from, so any will do.
+            Some(_) => {}
+            None if let Some(Value::Text(text)) = &default
+                && ["true", "false"].contains(&&*text.to_lowercase()) =>
+            {
+                default = Some(Value::Bool(text.len() == 4));
+            }
+            None => {}
+        }
+        let default = match default.ok_or("the variant has no default")? {
+            value @ Value::Bool(_) => value.literal()?,
+            values @ (Value::List(_) | Value::Tuple(_)) => choices(&values.items()?)?,
+            value => choice(&value)?,
+        };
+        self.written.extend([quote(&name), format!("default = {default}")].into_iter().chain(rest));
+        self.pass_switches(&["multi", "sticky"], false)?;
+        if let Some(Value::Text(text)) = self.take("description") {
+            self.written.push(format!(
+                "description = {}",
+                quote(&Vec::from_iter(text.split_whitespace()).join(" "))
+            ));
+        }
+        Ok(())
+    }
+
+    fn patch(&mut self, file: &File) -> Result<(), String> {
+        let source = self.text("url_or_filename")?;
+        if source.contains("://") {
+            self.written.push(quote(&source));
+            self.pass_texts(&["sha256"])?;
+        } else {
+            self.subject =
+                Subject::PatchFile(file.path.parent().unwrap_or(&file.path).to_owned(), source);
+        }
+        if let Some(level) = self.take("level") {
+            self.written.push(format!("level = {}", level.literal()?));
+        }
+        self.lose(&["archive_sha256"], "a patch");
+        self.pass_texts(&["working_dir"])?;
+        self.pass_switches(&["reverse"], false)
+    }
+
+    fn spec(&mut self, name: &str) -> Result<(), String> {
+        let spec = self.text(name)?;
+        self.written.push(quote(spec.trim()));
+        Ok(())
+    }
+
+    fn rest(&mut self) -> Result<(), String> {
+        self.written
+            .extend(self.given.positional.iter().map(choice).collect::<Result<Vec<_>, _>>()?);
+        Ok(())
+    }
+}
+
+impl<'a> Interpreter<'a> {
+    pub fn declare(
+        &mut self,
+        file: &File,
+        place: Place,
+        name: &str,
+        mut given: Arguments<'a>,
+    ) -> Result<Value<'a>, String> {
+        let parameters: &[&str] = match name {
+            "version" => &["ver", "checksum"],
+            "variant" => &[
+                "name",
+                "default",
+                "description",
+                "values",
+                "multi",
+                "validator",
+                "when",
+                "sticky",
+            ],
+            "depends_on" | "extends" => &["spec", "when", "type", "patches"],
+            "conflicts" => &["conflict_spec", "when", "msg"],
+            "patch" => &["url_or_filename", "level", "when", "working_dir", "reverse"],
+            "license" => &["license_identifier", "checked_by", "when"],
+            _ => &[],
+        };
+        let named = given.positional.drain(..parameters.len().min(given.positional.len()));
+        given.named.extend(parameters.iter().map(|it| (*it).to_owned()).zip(named));
+        // `take` finds the first of a name, so the call's own wins, and then the innermost default.
+        given.named.extend(self.defaults.iter().rev().cloned());
+        let mut call =
+            Call { given, written: Vec::new(), subject: Subject::Other, losses: Vec::new() };
+        let mut when =
+            [self.conditions.clone(), conditions(&call.take("when").unwrap_or(Value::None))?]
+                .concat();
+        let (mut name, mut is_kept) = (name, true);
+        match name {
+            "version" => call.version()?,
+            "variant" => call.variant()?,
+            "patch" => call.patch(file)?,
+            "depends_on" | "extends" => {
+                call.spec("spec")?;
+                let default =
+                    (name == "extends").then(|| Value::tuple(["build", "run"].map(Value::text)));
+                call.take("type")
+                    .or(default)
+                    .map(|it| it.literal())
+                    .transpose()?
+                    .inspect(|it| call.written.push(format!("type = {it}")));
+                if let Some(patches) = call.take("patches") {
+                    call.losses
+                        .push("hone does not patch a dependency for one of its users".into());
+                    for patch in patches.items().unwrap_or(vec![patches]) {
+                        if let Value::Patch(index) = patch
+                            && let Some(it) = self.declared.directives.get_mut(index)
+                        {
+                            it.subject = Subject::Withdrawn;
+                        }
+                    }
+                }
+                name = "depends_on";
+            }
+            "conflicts" => call.spec("conflict_spec").and_then(|()| call.pass_texts(&["msg"]))?,
+            "requires" => call.rest().and_then(|()| call.pass_texts(&["policy", "msg"]))?,
+            "provides" | "maintainers" => call.rest()?,
+            "license" => call.spec("license_identifier")?,
+            "build_system" => {
+                let values = call.given.positional.iter().flat_map(|it| match it {
+                    Value::Conditional(it) => it.0.clone(),
+                    _ => vec![it.clone()],
+                });
+                call.subject =
+                    Subject::BuildSystems(values.map(|it| it.show()).collect::<Result<_, _>>()?);
+                call.rest().and_then(|()| call.pass_texts(&["default"]))?;
+            }
+            _ => {
+                is_kept = false;
+                match name {
+                    "resource" => call.losses.push("hone has nothing for a `resource`".into()),
+                    "hone.unconverted" => {
+                        call.losses.extend(call.given.positional.iter().flat_map(Value::show))
+                    }
+                    // hone shares no binaries, splices nothing, and has no compiler wrappers to remove.
+                    _ => {}
+                }
+            }
+        }
+        if when.iter().any(|it| it == NEVER) {
+            return Ok(Value::None);
+        }
+        if matches!(name, "version" | "maintainers" | "build_system") {
+            when.clear();
+        }
+        for reason in call.losses {
+            let when = if let Subject::Version(it) = &call.subject {
+                vec![format!("@={it}")]
+            } else {
+                when.clone()
+            };
+            self.declared.mark(Fault { place: place.clone(), reason }, Affects::Build, when);
+        }
+        let directive = Directive {
+            name: name.into(),
+            arguments: call.written,
+            when,
+            place,
+            subject: call.subject,
+        };
+        self.declared.directives.extend(is_kept.then_some(directive));
+        Ok(if name == "patch" {
+            Value::Patch(self.declared.directives.len() - 1)
+        } else {
+            Value::None
+        })
+    }
+}

@@ -1,0 +1,342 @@
+//! Rewrites Python's functions in Starlark. It takes only what it knows to mean the same there.
+
+mod expressions;
+
+use crate::python::{Body, Class, Function, Interpreter, Outcome, Scope, Value, quote};
+use crate::sources::Place;
+use ruff_python_ast::helpers::any_over_body;
+use ruff_python_ast::{self as ast, Expr, Operator, Stmt};
+use std::collections::BTreeSet;
+use std::rc::Rc;
+
+pub struct Translator<'i, 'a> {
+    pub interpreter: &'i mut Interpreter<'a>,
+    pub package: Rc<Class<'a>>,
+    /// The functions that the methods call.
+    pub helpers: Vec<Helper<'a>>,
+}
+
+pub struct Helper<'a> {
+    pub function: Rc<Function<'a>>,
+    class: Option<Rc<Class<'a>>>,
+    name: String,
+    pub text: String,
+}
+
+/// A function, and the class of its `self`, which may be below the one that defines it.
+#[derive(Clone)]
+pub struct Method<'a> {
+    pub function: Rc<Function<'a>>,
+    pub class: Option<Rc<Class<'a>>>,
+}
+
+/// The function that is being rewritten.
+struct Frame<'a> {
+    method: Method<'a>,
+    scope: Rc<Scope<'a>>,
+    /// The name of its `self` or `cls`.
+    receiver: Option<&'a str>,
+    locals: BTreeSet<String>,
+    /// The locals that hold a prefix, any attribute of which is a path.
+    prefixes: BTreeSet<String>,
+}
+
+/// One of the meanings of a name in a class, and when it is the one.
+pub struct Case<'a> {
+    pub when: Vec<String>,
+    pub member: Value<'a>,
+    pub class: Rc<Class<'a>>,
+    /// The class that has the definition.
+    pub owner: Rc<Class<'a>>,
+}
+
+impl Case<'_> {
+    pub fn place(&self) -> Place {
+        match &self.member {
+            Value::Function(function) => function.place(),
+            Value::Unknown(fault) => fault.place.clone(),
+            _ => self.owner.scope.file.place_at(self.owner.offset),
+        }
+    }
+}
+
+/// As Spack tries them: each `@when` in order, then the plain definition, or else the next class's.
+pub fn cases<'a>(class: &Rc<Class<'a>>, lineage: &[Rc<Class<'a>>], name: &str) -> Vec<Case<'a>> {
+    let mut cases = Vec::new();
+    for owner in lineage {
+        let case = |when, member| Case { when, member, class: class.clone(), owner: owner.clone() };
+        match owner.scope.own(name) {
+            Some(Value::Function(last)) => {
+                let (plain, guarded): (Vec<_>, _) =
+                    last.with_earlier().into_iter().partition(|it| it.decoration.when.is_empty());
+                let all = guarded.iter().chain(plain.last());
+                cases.extend(
+                    all.map(|it| case(it.decoration.when.clone(), Value::Function(it.clone()))),
+                );
+            }
+            member => cases.extend(member.map(|it| case(Vec::new(), it))),
+        }
+        if cases.last().is_some_and(|it| it.when.is_empty()) {
+            break;
+        }
+    }
+    cases
+}
+
+pub fn satisfies(receiver: &str, when: &[String]) -> String {
+    Vec::from_iter(when.iter().map(|it| format!("{receiver}.spec.satisfies({})", quote(it))))
+        .join(" and ")
+}
+
+fn indented(text: &str) -> String {
+    text.lines().map(|line| format!("    {line}\n")).collect()
+}
+
+impl<'a> Translator<'_, 'a> {
+    /// The name under which the recipe has the function.
+    pub fn helper(&mut self, method: Method<'a>) -> Outcome<String> {
+        let is_same = |it: &&Helper<'a>| {
+            Rc::ptr_eq(&it.function, &method.function)
+                && it.class.as_ref().map(Rc::as_ptr) == method.class.as_ref().map(Rc::as_ptr)
+        };
+        if let Some(known) = self.helpers.iter().find(is_same) {
+            return Ok(known.name.clone());
+        }
+        let own = if let Body::Statements(it) = method.function.body {
+            it.name.trim_matches('_')
+        } else {
+            "lambda"
+        };
+        let mut names =
+            [format!("_{own}")].into_iter().chain((2..).map(|number| format!("_{own}_{number}")));
+        let name =
+            names.find(|name| self.helpers.iter().all(|it| it.name != *name)).unwrap_or_default();
+        let (index, Method { function, class }) = (self.helpers.len(), method.clone());
+        self.helpers.push(Helper { function, class, name: name.clone(), text: String::new() });
+        self.helpers[index].text = self.function(&name, method)?;
+        Ok(name)
+    }
+
+    pub fn function(&mut self, name: &str, method: Method<'a>) -> Outcome<String> {
+        let function = method.function.clone();
+        if let Some(fault) = &function.decoration.unknown {
+            return Err(fault.clone());
+        }
+        let first =
+            function.parameters.and_then(|it| it.iter().next()).map(|it| it.name().as_str());
+        let receiver = first.filter(|_| method.class.is_some());
+        let (locals, prefixes) = (BTreeSet::new(), ["prefix".to_owned()].into());
+        let mut frame = Frame { method, scope: function.scope.clone(), receiver, locals, prefixes };
+        let text = match function.body {
+            Body::Statements(definition) => self.definition(&mut frame, name, definition)?,
+            Body::Lambda(body) => {
+                let parameters = self.parameters(&mut frame, function.parameters)?;
+                format!(
+                    "def {name}({parameters}):\n    return {}\n",
+                    self.expression(&mut frame, body)?
+                )
+            }
+        };
+        Ok(text)
+    }
+
+    fn definition(
+        &mut self,
+        frame: &mut Frame<'a>,
+        name: &str,
+        definition: &'a ast::StmtFunctionDef,
+    ) -> Outcome<String> {
+        let parameters = self.parameters(frame, Some(&definition.parameters))?;
+        any_over_body(&definition.body, |it| {
+            frame.locals.extend(
+                it.as_name_expr().filter(|it| it.ctx.is_store()).map(|it| it.id.to_string()),
+            );
+            false
+        });
+        Ok(format!("def {name}({parameters}):\n{}", self.block(frame, &definition.body)?))
+    }
+
+    fn parameters(
+        &mut self,
+        frame: &mut Frame<'a>,
+        parameters: Option<&'a ast::Parameters>,
+    ) -> Outcome<String> {
+        let Some(parameters) = parameters else { return Ok(String::new()) };
+        let mut written = Vec::new();
+        for parameter in parameters.iter_non_variadic_params() {
+            written.push(match &parameter.default {
+                Some(default) => {
+                    format!("{} = {}", parameter.name(), self.expression(frame, default)?)
+                }
+                None => parameter.name().to_string(),
+            });
+        }
+        if parameters.vararg.is_some() || !parameters.kwonlyargs.is_empty() {
+            let rest = parameters.vararg.as_ref().map_or("", |it| &it.name);
+            written.insert(written.len() - parameters.kwonlyargs.len(), format!("*{rest}"));
+        }
+        written.extend(parameters.kwarg.iter().map(|it| format!("**{}", it.name)));
+        frame.locals.extend(parameters.iter().map(|it| it.name().to_string()));
+        Ok(written.join(", "))
+    }
+
+    fn block(&mut self, frame: &mut Frame<'a>, statements: &'a [Stmt]) -> Outcome<String> {
+        let text =
+            statements.iter().map(|it| self.statement(frame, it)).collect::<Outcome<String>>()?;
+        Ok(indented(if text.is_empty() { "pass" } else { &text }))
+    }
+
+    fn statement(&mut self, frame: &mut Frame<'a>, statement: &'a Stmt) -> Outcome<String> {
+        let file = frame.scope.file;
+        Ok(match statement {
+            Stmt::Expr(it)
+                if it.value.is_string_literal_expr() || self.only_prints(frame, &it.value) =>
+            {
+                String::new()
+            }
+            Stmt::Expr(it) => self.expression(frame, &it.value)? + "\n",
+            Stmt::Assign(it) => {
+                let first = self.assignment(frame, &it.targets[0], "=", &it.value)?;
+                let others = it.targets[1..]
+                    .iter()
+                    .map(|target| self.assignment(frame, target, "=", &it.targets[0]));
+                first + &others.collect::<Outcome<String>>()?
+            }
+            Stmt::AnnAssign(it) => it.value.as_ref().map_or(Ok(String::new()), |value| {
+                self.assignment(frame, &it.target, "=", value)
+            })?,
+            Stmt::AugAssign(it) if !matches!(it.op, Operator::Pow | Operator::MatMult) => {
+                self.assignment(frame, &it.target, &format!("{}=", it.op), &it.value)?
+            }
+            Stmt::Return(it) => match &it.value {
+                Some(value) => format!("return {}\n", self.expression(frame, value)?),
+                None => "return\n".into(),
+            },
+            Stmt::If(it) => {
+                let mut text = format!(
+                    "if {}:\n{}",
+                    self.expression(frame, &it.test)?,
+                    self.block(frame, &it.body)?
+                );
+                for clause in &it.elif_else_clauses {
+                    let test =
+                        clause.test.as_ref().map(|it| self.expression(frame, it)).transpose()?;
+                    let head = test.map_or("else".into(), |it| format!("elif {it}"));
+                    text += &format!("{head}:\n{}", self.block(frame, &clause.body)?);
+                }
+                text
+            }
+            Stmt::For(it) if it.orelse.is_empty() => {
+                let (target, items) =
+                    (self.target(frame, &it.target)?, self.expression(frame, &it.iter)?);
+                format!("for {target} in {items}:\n{}", self.block(frame, &it.body)?)
+            }
+            Stmt::Raise(ast::StmtRaise { exc: Some(error), .. }) => {
+                let messages = error.as_call_expr().map_or(&[][..], |it| &it.arguments.args);
+                let messages = messages
+                    .iter()
+                    .map(|it| self.expression(frame, it))
+                    .collect::<Outcome<Vec<_>>>()?;
+                format!(
+                    "fail({})\n",
+                    if messages.is_empty() {
+                        quote(file.text(&**error))
+                    } else {
+                        messages.join(", ")
+                    }
+                )
+            }
+            Stmt::Assert(it) => {
+                let message = it
+                    .msg
+                    .as_ref()
+                    .map_or(Ok(quote(file.text(statement))), |it| self.expression(frame, it))?;
+                format!("if not ({}):\n    fail({message})\n", self.expression(frame, &it.test)?)
+            }
+            Stmt::FunctionDef(it) if it.decorator_list.is_empty() => {
+                frame.locals.insert(it.name.to_string());
+                self.definition(frame, &it.name, it)?
+            }
+            // Any name that is not defined is taken for a module anyway.
+            Stmt::Import(it) if it.names.iter().all(|it| it.asname.is_none()) => String::new(),
+            Stmt::Pass(_) => String::new(),
+            Stmt::Break(_) => "break\n".into(),
+            Stmt::Continue(_) => "continue\n".into(),
+            _ => {
+                return Err(file
+                    .fault(statement, format!("Starlark cannot say {}", file.excerpt(statement))));
+            }
+        })
+    }
+
+    fn assignment(
+        &mut self,
+        frame: &mut Frame<'a>,
+        target: &'a Expr,
+        operator: &str,
+        value: &'a Expr,
+    ) -> Outcome<String> {
+        let text = format!(
+            "{} {operator} {}\n",
+            self.target(frame, target)?,
+            self.expression(frame, value)?
+        );
+        if let Expr::Name(name) = target
+            && frame.is_prefix(value)
+        {
+            frame.prefixes.insert(name.id.to_string());
+        }
+        Ok(text)
+    }
+
+    /// Only a function's own variables can change: what it keeps in `self` would be lost.
+    fn target(&mut self, frame: &mut Frame<'a>, target: &'a Expr) -> Outcome<String> {
+        match target {
+            Expr::Name(name) if Some(&*name.id) != frame.receiver => {
+                frame.locals.insert(name.id.to_string());
+                Ok(name.id.to_string())
+            }
+            Expr::Tuple(ast::ExprTuple { elts, .. }) | Expr::List(ast::ExprList { elts, .. }) => {
+                let names =
+                    elts.iter().map(|it| self.target(frame, it)).collect::<Outcome<Vec<_>>>()?;
+                Ok(format!("({}{})", names.join(", "), if names.len() == 1 { "," } else { "" }))
+            }
+            Expr::Subscript(it) if frame.is_local(&it.value) && !it.slice.is_slice_expr() => {
+                self.expression(frame, target)
+            }
+            _ => Err(frame.scope.file.fault(
+                target,
+                format!("a recipe cannot assign to {}", frame.scope.file.excerpt(target)),
+            )),
+        }
+    }
+
+    fn only_prints(&mut self, frame: &Frame<'a>, expression: &'a Expr) -> bool {
+        let called = expression.as_call_expr().and_then(|it| self.global(frame, &it.func));
+        let names = ["print", "warnings.warn", "tty.msg", "tty.info", "tty.warn", "tty.debug"];
+        matches!(called, Some(Ok(Value::Builtin(name))) if names.iter().any(|it| name == (*it).into() || name.ends_with(&format!(".{it}"))))
+    }
+}
+
+impl Frame<'_> {
+    /// Whether it is a variable of the function's, or an item of one.
+    fn is_local(&self, expression: &Expr) -> bool {
+        match expression {
+            Expr::Name(name) => self.locals.contains(&*name.id),
+            Expr::Subscript(it) => self.is_local(&it.value),
+            _ => false,
+        }
+    }
+
+    fn is_prefix(&self, expression: &Expr) -> bool {
+        match expression {
+            Expr::Name(name) => self.prefixes.contains(&*name.id),
+            Expr::Attribute(it) => &*it.attr == "prefix" || self.is_prefix(&it.value),
+            Expr::Call(it) => it
+                .func
+                .as_attribute_expr()
+                .is_some_and(|it| &*it.attr == "join" && self.is_prefix(&it.value)),
+            _ => false,
+        }
+    }
+}

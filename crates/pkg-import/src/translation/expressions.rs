@@ -1,0 +1,493 @@
+//! Rewriting expressions. Names and attributes are accepted by lists of what recipes have.
+
+use super::{Frame, Method, Translator, cases, satisfies};
+use crate::python::{CHANGERS, Class, Outcome, Value, quote};
+use crate::sources::Fault;
+use ruff_python_ast::{self as ast, CmpOp, Expr, Operator, UnaryOp};
+use std::rc::Rc;
+
+const FUNCTIONS: &str = "abs all any bool dict enumerate filter int len list map max min range reversed sorted str \
+    tuple zip Executable Prefix Version join_path os.path.basename os.path.dirname os.path.join os.pathsep \
+    re.compile re.escape re.findall re.match re.search re.split re.sub re.DOTALL re.I re.IGNORECASE re.M \
+    re.MULTILINE re.S re.VERBOSE";
+const OF_SELF: &str = "compiler define define_from_variant enable_or_disable name prefix run_tests spec stage \
+    version with_or_without";
+const ATTRIBUTES: &str = "compiler dashed dotted external joined name platform prefix source_path string \
+    underscored value variants version cc cxx pic_flag cc_pic_flag cxx_pic_flag f77_pic_flag fc_pic_flag \
+    openmp_flag c99_flag c11_flag c17_flag cxx98_flag cxx11_flag cxx14_flag cxx17_flag cxx20_flag cxx23_flag";
+const METHODS: &str = "satisfies up_to isdevelop set set_path unset append_flags append_path prepend_path \
+    append extend index insert pop remove get items keys setdefault update values capitalize count endswith \
+    find format isdigit join lower lstrip partition removeprefix removesuffix replace rfind rpartition rsplit \
+    rstrip split splitlines startswith strip title upper findall group groups match search sub";
+
+fn is_among(list: &str, name: &str) -> bool {
+    list.split_whitespace().any(|it| it == name)
+}
+
+/// How tightly an expression binds, as it is written out.
+fn precedence(expression: &Expr) -> u8 {
+    match expression {
+        Expr::Lambda(_) | Expr::If(_) => 0,
+        Expr::BoolOp(it) => 1 + u8::from(it.op.is_and()),
+        Expr::Compare(it) if it.ops.len() > 1 => 2,
+        Expr::UnaryOp(it) if it.op.is_not() => 3,
+        Expr::Compare(_) => 4,
+        Expr::BinOp(it) => match it.op {
+            Operator::Add | Operator::Sub => 6,
+            Operator::Mult | Operator::Div | Operator::FloorDiv | Operator::Mod => 7,
+            _ => 5,
+        },
+        Expr::UnaryOp(_) => 8,
+        _ => ATOM,
+    }
+}
+
+const ATOM: u8 = 9;
+
+/// Starlark's `%` and `format` have no widths, names or attributes.
+fn has_rich_format(template: &str, is_percent: bool) -> bool {
+    match is_percent {
+        true => template.replace("%%", "").split('%').skip(1).any(|it| !it.starts_with(['s', 'd'])),
+        false => template
+            .replace("{{", "")
+            .split('{')
+            .skip(1)
+            .any(|it| it.split('}').next().is_some_and(|it| it.contains([':', '!', '.', '[']))),
+    }
+}
+
+impl<'a> Frame<'a> {
+    fn lacks(&self, expression: &Expr) -> Fault {
+        self.scope.file.fault(
+            expression,
+            format!("a recipe has nothing for {}", self.scope.file.excerpt(expression)),
+        )
+    }
+}
+
+impl<'a> Translator<'_, 'a> {
+    fn operand(
+        &mut self,
+        frame: &mut Frame<'a>,
+        expression: &'a Expr,
+        least: u8,
+    ) -> Outcome<String> {
+        let text = self.expression(frame, expression)?;
+        Ok(if precedence(expression) < least { format!("({text})") } else { text })
+    }
+
+    fn all(
+        &mut self,
+        frame: &mut Frame<'a>,
+        expressions: &'a [Expr],
+        least: u8,
+    ) -> Outcome<Vec<String>> {
+        expressions.iter().map(|it| self.operand(frame, it, least)).collect()
+    }
+
+    pub(super) fn expression(
+        &mut self,
+        frame: &mut Frame<'a>,
+        expression: &'a Expr,
+    ) -> Outcome<String> {
+        let (file, own) = (frame.scope.file, precedence(expression));
+        if let Some(value) = self.global(frame, expression) {
+            return self.constant(frame, expression, &value?);
+        }
+        Ok(match expression {
+            Expr::Name(name) => name.id.to_string(),
+            Expr::NoneLiteral(_) | Expr::BooleanLiteral(_) => file.text(expression).into(),
+            Expr::NumberLiteral(ast::ExprNumberLiteral {
+                value: ast::Number::Int(number), ..
+            }) if number.as_i64().is_some() => number.to_string(),
+            Expr::NumberLiteral(ast::ExprNumberLiteral {
+                value: ast::Number::Float(number),
+                ..
+            }) => format!("{number:?}"),
+            Expr::StringLiteral(it) => quote(it.value.to_str()),
+            Expr::FString(it) => self.interpolation(frame, expression, it)?,
+            Expr::List(it) => self.list(frame, &it.elts)?,
+            Expr::Tuple(it) if it.elts.iter().any(Expr::is_starred_expr) => {
+                format!("tuple({})", self.list(frame, &it.elts)?)
+            }
+            Expr::Tuple(it) => format!(
+                "({}{})",
+                self.all(frame, &it.elts, 0)?.join(", "),
+                if it.elts.len() == 1 { "," } else { "" }
+            ),
+            Expr::Dict(it) => {
+                let mut entries = Vec::new();
+                for item in &it.items {
+                    let key = item.key.as_ref().ok_or_else(|| frame.lacks(expression))?;
+                    entries.push(format!(
+                        "{}: {}",
+                        self.expression(frame, key)?,
+                        self.expression(frame, &item.value)?
+                    ));
+                }
+                format!("{{{}}}", entries.join(", "))
+            }
+            Expr::ListComp(ast::ExprListComp { elt, generators, .. })
+            | Expr::Generator(ast::ExprGenerator { elt, generators, .. }) => {
+                let loops = self.loops(frame, generators)?;
+                format!("[{}{loops}]", self.expression(frame, elt)?)
+            }
+            Expr::DictComp(ast::ExprDictComp { key: Some(key), value, generators, .. }) => {
+                let loops = self.loops(frame, generators)?;
+                format!(
+                    "{{{}: {}{loops}}}",
+                    self.expression(frame, key)?,
+                    self.expression(frame, value)?
+                )
+            }
+            Expr::BoolOp(it) => self.all(frame, &it.values, own + 1)?.join(&format!(" {} ", it.op)),
+            Expr::UnaryOp(it) => {
+                let space = if it.op == UnaryOp::Not { " " } else { "" };
+                format!("{}{space}{}", it.op, self.operand(frame, &it.operand, own)?)
+            }
+            Expr::BinOp(it) if !matches!(it.op, Operator::Pow | Operator::MatMult) => {
+                let template = it.left.as_string_literal_expr().filter(|_| it.op == Operator::Mod);
+                if template.is_some_and(|it| has_rich_format(it.value.to_str(), true)) {
+                    return Err(frame.lacks(expression));
+                }
+                format!(
+                    "{} {} {}",
+                    self.operand(frame, &it.left, own.max(6))?,
+                    it.op,
+                    self.operand(frame, &it.right, own + 1)?
+                )
+            }
+            Expr::Compare(it) => {
+                let (mut left, mut parts) = (self.operand(frame, &it.left, 5)?, Vec::new());
+                for (operator, right) in it.ops.iter().zip(&it.comparators) {
+                    let right = match (operator, right) {
+                        (CmpOp::In | CmpOp::NotIn, Expr::Set(set)) => {
+                            self.list(frame, &set.elts)?
+                        }
+                        _ => self.operand(frame, right, 5)?,
+                    };
+                    let operator = match operator {
+                        CmpOp::Is => CmpOp::Eq,
+                        CmpOp::IsNot => CmpOp::NotEq,
+                        other => *other,
+                    };
+                    parts.push(format!("{left} {operator} {right}"));
+                    left = right;
+                }
+                parts.join(" and ")
+            }
+            Expr::If(it) => {
+                let (body, test) =
+                    (self.operand(frame, &it.body, 1)?, self.operand(frame, &it.test, 1)?);
+                format!("{body} if {test} else {}", self.expression(frame, &it.orelse)?)
+            }
+            Expr::Lambda(it) => {
+                format!(
+                    "lambda {}: {}",
+                    self.parameters(frame, it.parameters.as_deref())?,
+                    self.expression(frame, &it.body)?
+                )
+            }
+            Expr::Subscript(it) => format!(
+                "{}[{}]",
+                self.operand(frame, &it.value, ATOM)?,
+                self.expression(frame, &it.slice)?
+            ),
+            Expr::Slice(it) => {
+                let bounds =
+                    [&it.lower, &it.upper].into_iter().chain(it.step.is_some().then_some(&it.step));
+                let bounds = bounds.map(|it| {
+                    it.as_ref().map_or(Ok(String::new()), |it| self.operand(frame, it, 1))
+                });
+                bounds.collect::<Outcome<Vec<_>>>()?.join(":")
+            }
+            Expr::Attribute(it) => self.attribute(frame, expression, it, None)?,
+            Expr::Call(it) => self.call(frame, expression, it)?,
+            _ => {
+                return Err(file.fault(
+                    expression,
+                    format!("Starlark cannot say {}", file.excerpt(expression)),
+                ));
+            }
+        })
+    }
+
+    /// The value of a name from outside the function, or of an attribute of a module or a class.
+    pub(super) fn global(
+        &mut self,
+        frame: &Frame<'a>,
+        expression: &'a Expr,
+    ) -> Option<Outcome<Value<'a>>> {
+        let is_global = match expression {
+            Expr::Name(name) => !frame.locals.contains(&*name.id),
+            Expr::Attribute(it) => matches!(
+                self.global(frame, &it.value)?,
+                Ok(Value::Module(_) | Value::Builtin(_) | Value::Class(_))
+            ),
+            _ => false,
+        };
+        is_global.then(|| self.interpreter.evaluate(&frame.scope, expression))
+    }
+
+    fn constant(
+        &mut self,
+        frame: &Frame<'a>,
+        expression: &'a Expr,
+        value: &Value<'a>,
+    ) -> Outcome<String> {
+        match (value, frame.receiver) {
+            (Value::Builtin(name), _) if is_among(FUNCTIONS, name) => Ok(name.to_string()),
+            (Value::Builtin(name), _) if &**name == "ver" => Ok("Version".into()),
+            // Spack puts these among the globals of a recipe while it builds.
+            (Value::Builtin(name), Some(receiver)) if &**name == "prefix" => {
+                Ok(format!("{receiver}.prefix"))
+            }
+            (Value::Builtin(name), Some(receiver))
+                if matches!(&**name, "spack_cc" | "spack_cxx") =>
+            {
+                Ok(format!("{receiver}.compiler.{}", &name["spack_".len()..]))
+            }
+            (Value::Function(function), _) => {
+                self.helper(Method { function: function.clone(), class: None })
+            }
+            _ => value.literal().map_err(|_| frame.lacks(expression)),
+        }
+    }
+
+    fn list(&mut self, frame: &mut Frame<'a>, items: &'a [Expr]) -> Outcome<String> {
+        let mut parts = Vec::new();
+        for run in items.chunk_by(|one, other| !one.is_starred_expr() && !other.is_starred_expr()) {
+            parts.push(match run {
+                [Expr::Starred(it)] => format!("list({})", self.expression(frame, &it.value)?),
+                _ => match self.all(frame, run, 0)? {
+                    short if short.concat().len() < 80 => format!("[{}]", short.join(", ")),
+                    long => format!("[\n{},\n]", super::indented(&long.join(",\n")).trim_end()),
+                },
+            });
+        }
+        Ok(match &parts[..] {
+            [] => "[]".into(),
+            [only] => only.clone(),
+            _ => format!("({})", parts.join(" + ")),
+        })
+    }
+
+    fn loops(&mut self, frame: &mut Frame<'a>, loops: &'a [ast::Comprehension]) -> Outcome<String> {
+        let mut text = String::new();
+        for it in loops {
+            let items = self.operand(frame, &it.iter, 1)?;
+            text += &format!(" for {} in {items}", self.target(frame, &it.target)?);
+            self.all(frame, &it.ifs, 1)?.iter().for_each(|test| text += &format!(" if {test}"));
+        }
+        Ok(text)
+    }
+
+    /// Starlark's f-strings take only names.
+    fn interpolation(
+        &mut self,
+        frame: &mut Frame<'a>,
+        whole: &'a Expr,
+        string: &'a ast::ExprFString,
+    ) -> Outcome<String> {
+        let (mut template, mut values) = (String::new(), Vec::new());
+        let escaped = |text: &str| text.replace('{', "{{").replace('}', "}}");
+        for part in &string.value {
+            let elements = match part {
+                ast::FStringPart::Literal(text) => {
+                    template += &escaped(text);
+                    continue;
+                }
+                ast::FStringPart::FString(it) => &it.elements,
+            };
+            for element in elements {
+                match element {
+                    ast::InterpolatedStringElement::Literal(it) => template += &escaped(&it.value),
+                    ast::InterpolatedStringElement::Interpolation(it) => {
+                        if it.debug_text.is_some()
+                            || it.format_spec.is_some()
+                            || !(it.conversion.is_none() || it.conversion.is_str())
+                        {
+                            return Err(frame.lacks(whole));
+                        }
+                        template += "{}";
+                        values.push(self.expression(frame, &it.expression)?);
+                    }
+                }
+            }
+        }
+        Ok(format!("{}.format({})", quote(&template), values.join(", ")))
+    }
+
+    fn arguments(
+        &mut self,
+        frame: &mut Frame<'a>,
+        whole: &'a Expr,
+        call: &'a ast::ExprCall,
+    ) -> Outcome<Vec<String>> {
+        let (positional, mut written) = (&call.arguments.args, Vec::new());
+        let is_starred = positional.iter().any(Expr::is_starred_expr);
+        let (mut named, mut rest) = (Vec::new(), Vec::new());
+        for keyword in &call.arguments.keywords {
+            match (&keyword.arg, self.expression(frame, &keyword.value)?) {
+                (Some(name), value) => named.push(format!("{name} = {value}")),
+                (None, _) if !rest.is_empty() => return Err(frame.lacks(whole)),
+                (None, value) => rest.push(format!("**{value}")),
+            }
+        }
+        match is_starred {
+            true => rest.insert(0, format!("*{}", self.list(frame, positional)?)),
+            false => written = self.all(frame, positional, 0)?,
+        }
+        Ok([written, named, rest].concat())
+    }
+
+    fn call(
+        &mut self,
+        frame: &mut Frame<'a>,
+        whole: &'a Expr,
+        call: &'a ast::ExprCall,
+    ) -> Outcome<String> {
+        match (self.global(frame, &call.func).transpose()?, &*call.func) {
+            (Some(Value::Builtin(name)), _) if name.starts_with("platform.") => {
+                let value = self.interpreter.evaluate(&frame.scope, whole)?;
+                self.constant(frame, whole, &value)
+            }
+            // `Base.method(self)`
+            (Some(Value::Bound(ref bound)), _)
+                if let (Value::Class(named), Value::Function(function)) = &**bound =>
+            {
+                let mut arguments = self.arguments(frame, whole, call)?;
+                let class = match function.decoration.is_class_method {
+                    true => Some(named.clone()).inspect(|_| arguments.insert(0, "None".into())),
+                    false => frame.method.class.clone(),
+                };
+                Ok(format!(
+                    "{}({})",
+                    self.helper(Method { function: function.clone(), class })?,
+                    arguments.join(", ")
+                ))
+            }
+            (None, Expr::Attribute(it)) => {
+                let arguments = self.arguments(frame, whole, call)?;
+                self.attribute(frame, &call.func, it, Some(arguments))
+            }
+            _ => Ok(format!(
+                "{}({})",
+                self.operand(frame, &call.func, ATOM)?,
+                self.arguments(frame, whole, call)?.join(", ")
+            )),
+        }
+    }
+
+    /// If the expression is `self`, `self.pkg` or `super()`: its class, and where to look for members.
+    fn instance(
+        &self,
+        frame: &Frame<'a>,
+        expression: &Expr,
+    ) -> Option<(Rc<Class<'a>>, Vec<Rc<Class<'a>>>)> {
+        let class = frame.method.class.clone()?;
+        match expression {
+            Expr::Name(name) if Some(&*name.id) == frame.receiver => {
+                Some((class.clone(), class.lineage()))
+            }
+            Expr::Attribute(it) if &*it.attr == "pkg" => self
+                .instance(frame, &it.value)
+                .map(|_| (self.package.clone(), self.package.lineage())),
+            Expr::Call(it) if it.func.as_name_expr().is_some_and(|it| it.id == "super") => {
+                let is_this = |member: &Value<'a>| matches!(member, Value::Function(it) if it.with_earlier().iter().any(|it| Rc::ptr_eq(it, &frame.method.function)));
+                let below = class
+                    .lineage()
+                    .into_iter()
+                    .skip_while(|it| !it.scope.names.borrow().values().any(is_this));
+                Some((class.clone(), below.skip(1).collect()))
+            }
+            _ => None,
+        }
+    }
+
+    /// With `arguments`, a call of it.
+    fn attribute(
+        &mut self,
+        frame: &mut Frame<'a>,
+        whole: &'a Expr,
+        attribute: &'a ast::ExprAttribute,
+        arguments: Option<Vec<String>>,
+    ) -> Outcome<String> {
+        let (owner, name) = (&*attribute.value, attribute.attr.as_str());
+        let call = arguments.as_ref().map(|it| format!("({})", it.join(", "))).unwrap_or_default();
+        if let Some(((class, lineage), receiver)) = self.instance(frame, owner).zip(frame.receiver)
+        {
+            let mut text = match is_among(OF_SELF, name) {
+                true => format!("{receiver}.{name}{call}"),
+                false => String::new(),
+            };
+            for case in cases(&class, &lineage, name).into_iter().rev() {
+                let meaning =
+                    self.member(frame, whole, &case.member, &class, arguments.as_deref())?;
+                text = match (case.when.is_empty(), text.is_empty()) {
+                    (true, _) => meaning,
+                    (_, true) => return Err(frame.lacks(whole)),
+                    _ => format!("({meaning} if {} else {text})", satisfies(receiver, &case.when)),
+                };
+            }
+            return if text.is_empty() { Err(frame.lacks(whole)) } else { Ok(text) };
+        }
+        if let Expr::Attribute(target) = owner
+            && (&*target.attr, name) == ("target", "family")
+        {
+            return Ok(format!("{}.target", self.operand(frame, &target.value, ATOM)?));
+        }
+        let template = owner.as_string_literal_expr().map(|it| it.value.to_str());
+        let is_known = match &arguments {
+            None => {
+                is_among(ATTRIBUTES, name)
+                    || frame.is_prefix(owner)
+                    || matches!(name, "set" | "append" | "format")
+            }
+            // A constant is written out where it is used, so a change to it would be lost.
+            Some(_) if CHANGERS.contains(&name) && !frame.is_local(owner) => false,
+            Some(_)
+                if name == "format" && template.is_some_and(|it| has_rich_format(it, false)) =>
+            {
+                false
+            }
+            Some(_) => is_among(METHODS, name),
+        };
+        let owner = self.operand(frame, owner, ATOM)?;
+        match (name, arguments.as_deref()) {
+            _ if !is_known => Err(frame.lacks(whole)),
+            // A prefix is no string here.
+            ("join", Some([items])) if template.is_some() => {
+                Ok(format!("{owner}.join(map(str, {items}))"))
+            }
+            _ => Ok(format!("{owner}.{name}{call}")),
+        }
+    }
+
+    fn member(
+        &mut self,
+        frame: &Frame<'a>,
+        whole: &'a Expr,
+        member: &Value<'a>,
+        class: &Rc<Class<'a>>,
+        arguments: Option<&[String]>,
+    ) -> Outcome<String> {
+        let (receiver, listed) =
+            (frame.receiver.unwrap_or_default(), arguments.map(|it| it.join(", ")));
+        let call = listed.as_ref().map(|it| format!("({it})")).unwrap_or_default();
+        let function = match member {
+            Value::Function(function) => function,
+            Value::Unknown(fault) => return Err((**fault).clone()),
+            _ => return Ok(self.constant(frame, whole, member)? + &call),
+        };
+        let class = Some(class.clone()).filter(|_| !function.decoration.is_static);
+        let name = self.helper(Method { function: function.clone(), class })?;
+        Ok(match listed.as_deref() {
+            _ if function.decoration.is_static => name + &call,
+            _ if function.decoration.is_property => format!("{name}({receiver}){call}"),
+            Some("") => format!("{name}({receiver})"),
+            Some(listed) => format!("{name}({receiver}, {listed})"),
+            None => format!("(lambda *a, **k: {name}({receiver}, *a, **k))"),
+        })
+    }
+}
