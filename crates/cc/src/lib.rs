@@ -19,6 +19,6 @@ pub use invocation::{Invocation, LAUNCHERS, Tool};
 pub use platform::{Os, Platform};
 pub use portable::{Changes, Checkout, SOURCE_LINK};
 pub use purity::{CommandPurity, Generator, Recognized, shield};
-pub use search::find_program;
+pub use search::{find_program, has_shared_libraries};
 pub use toolchain::{OLDEST_STAGED_LLVM, Toolchain, ToolchainError, major_version};
 pub use toolset::{Family, Toolset, Wishes};

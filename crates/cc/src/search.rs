@@ -44,3 +44,11 @@ fn candidates(name: &OsStr) -> impl Iterator<Item = PathBuf> {
         .map(move |directory| directory.join(name))
         .filter(|path| is_executable(path))
 }
+
+/// Whether a program that is linked with the libraries in a directory may need it to run.
+pub fn has_shared_libraries(directory: &Path) -> bool {
+    let is_shared =
+        |name: &str| name.ends_with(".so") || name.contains(".so.") || name.ends_with(".dylib");
+    let mut entries = directory.read_dir().into_iter().flatten().flatten();
+    entries.any(|entry| is_shared(&entry.file_name().to_string_lossy()))
+}

@@ -39,6 +39,9 @@ pub enum Command {
     },
     /// Only configure, which for a BUILD.hone also writes compile_commands.json
     Configure {
+        /// Where a later `hone install` is to install
+        #[arg(long, value_name = "DIR")]
+        prefix: Option<PathBuf>,
         #[command(flatten)]
         options: BuildOptions,
     },
@@ -105,6 +108,11 @@ pub enum Command {
         command: CacheCommand,
         #[command(flatten)]
         project: ProjectOptions,
+    },
+    #[command(hide = true)]
+    Compile {
+        #[arg(required = true, trailing_var_arg = true)]
+        command: Vec<OsString>,
     },
     /// Run one link command with cached, per-module ThinLTO
     #[command(
@@ -181,7 +189,7 @@ pub struct BuildOptions {
 }
 
 // They are global so that they may follow a command of `hone cache`.
-#[derive(Args)]
+#[derive(Args, Clone)]
 pub struct ProjectOptions {
     /// The source directory [default: the current one]
     #[arg(global = true, short = 'C', value_name = "SOURCE_DIR")]
@@ -210,6 +218,12 @@ pub struct ProjectOptions {
     /// A preset of hone.toml, or a CMake configure preset
     #[arg(global = true, long, value_name = "NAME")]
     preset: Option<String>,
+    /// Which to use, if the source directory has more than one kind of build file
+    #[arg(global = true, long, value_parser = ["cmake", "meson"])]
+    generator: Option<String>,
+    /// A further argument for `cmake` or `meson setup`
+    #[arg(global = true, long, value_name = "ARG", allow_hyphen_values = true)]
+    generator_argument: Vec<String>,
     /// A CMake toolchain file
     #[arg(global = true, long, value_name = "FILE")]
     toolchain: Option<PathBuf>,
@@ -246,6 +260,8 @@ impl ProjectOptions {
             sanitizers,
             target: self.target.clone(),
             defines: self.defines.iter().cloned().collect(),
+            generator: self.generator.clone(),
+            generator_arguments: self.generator_argument.clone(),
             preset: self.preset.clone(),
             toolchain_file: self.toolchain.as_ref().map(existing).transpose()?,
             cache_file: self.cache_file.as_ref().map(existing).transpose()?,

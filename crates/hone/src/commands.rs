@@ -3,6 +3,7 @@
 mod cache;
 pub mod ci;
 mod clean;
+mod compile;
 mod described;
 mod generated;
 mod init;
@@ -38,14 +39,18 @@ pub fn main() -> i32 {
     let arguments = Arguments::parse();
     dispatch(arguments.command).unwrap_or_else(|error| {
         let _ = writeln!(std::io::stderr(), "hone: error: {error:#}");
-        1
+        if error.is::<hone_pkg_install::Interrupted>() { hone_exec::Exit::INTERRUPTED } else { 1 }
     })
 }
 
 /// Returns the exit status.
 fn dispatch(command: Command) -> Result<i32> {
     match command {
-        Command::Configure { options } => ProjectBuild::configure(&options, None).map(|_| 0),
+        Command::Configure { prefix, options } => {
+            let prefix =
+                prefix.map(std::path::absolute).transpose().context("cannot use the prefix")?;
+            ProjectBuild::configure(&options, prefix.as_deref()).map(|_| 0)
+        }
         Command::Build { targets, options } => carry_out(&options, Goal::Build(targets)),
         Command::Run { target, arguments, options } => {
             carry_out(&options, Goal::Run(target, arguments))
@@ -68,6 +73,7 @@ fn dispatch(command: Command) -> Result<i32> {
         Command::Clean { project } => clean::clean(&project),
         Command::Why { file, project } => why::why(&project, &file),
         Command::Cache { command, project } => cache::cache(command, &project),
+        Command::Compile { command } => compile::compile(&command),
         Command::Link { jobs, command } => link::link(jobs, &command),
     }
 }

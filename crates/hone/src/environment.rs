@@ -4,7 +4,7 @@ mod remote;
 
 pub use remote::REMOTE_KEYS;
 
-use crate::settings_file::SettingsFile;
+use crate::settings_file::{SettingsFile, packages};
 use crate::size;
 use anyhow::{Context, Result, bail};
 use hone_engine::{Limits, Resources};
@@ -18,6 +18,9 @@ use std::env;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+
+/// Names the project whose `hone.toml` counts in the builds of its packages.
+const SETTINGS_OF: &str = "HONE_SETTINGS_OF";
 
 pub struct Environment {
     store_directory: Option<PathBuf>,
@@ -39,6 +42,7 @@ pub struct Environment {
     /// No output is to stay on the server.
     pub downloads_all: bool,
     pub presets: BTreeMap<String, Preset>,
+    package_tables: Vec<packages::Table>,
 }
 
 enum Memory {
@@ -100,12 +104,30 @@ impl Environment {
             makeflags: env::var("MAKEFLAGS").unwrap_or_default(),
             // The project's file is first, and its presets win.
             presets: sources.0.iter().rev().flat_map(|file| file.presets.clone()).collect(),
+            package_tables: sources.0.iter().filter_map(|file| file.packages.clone()).collect(),
             commands: CommandSettings {
                 lto: lto.map_err(anyhow::Error::msg)?,
                 generators: sources.0.into_iter().flat_map(|file| file.generators).collect(),
                 checkout: None,
             },
         })
+    }
+
+    /// Call it before changing directory.
+    pub fn package_settings(&self) -> Result<hone_pkg_install::Settings> {
+        packages::settings(&self.package_tables)
+    }
+
+    /// For the packages of the project in `source`.
+    pub fn package_engine(
+        &self,
+        source: &Path,
+        parallelism: Parallelism,
+    ) -> Result<hone_pkg_install::Engine> {
+        let mut variables = self.for_children();
+        variables.push((SETTINGS_OF.into(), variable(SETTINGS_OF).unwrap_or(source.into())));
+        let program = env::current_exe().context("cannot find hone's own program")?;
+        Ok(hone_pkg_install::Engine { program, jobs: self.jobs(parallelism).min(1024), variables })
     }
 
     /// `None` if the cache is off.
@@ -229,17 +251,17 @@ fn variable_for(key: &str) -> String {
     format!("HONE_{}", key.to_uppercase().replace(['.', '-'], "_"))
 }
 
-fn variable(name: &str) -> Option<OsString> {
+pub fn variable(name: &str) -> Option<OsString> {
     env::var_os(name).filter(|value| !value.is_empty())
 }
 
-fn user_directory(variable_name: &str, in_home: &str) -> Option<PathBuf> {
+pub fn user_directory(variable_name: &str, in_home: &str) -> Option<PathBuf> {
     let given = variable(variable_name).map(PathBuf::from).filter(|path| path.is_absolute());
     given.or_else(|| Some(env::home_dir()?.join(in_home)))
 }
 
 /// No shell has seen a path that stands in a file.
-fn with_home(path: &str) -> PathBuf {
+pub fn with_home(path: &str) -> PathBuf {
     path.strip_prefix("~/")
         .and_then(|rest| Some(env::home_dir()?.join(rest)))
         .unwrap_or(path.into())
@@ -248,7 +270,8 @@ fn with_home(path: &str) -> PathBuf {
 impl Sources {
     /// A project's file is in its source directory, or else at the top of its working tree.
     fn load(source: &Path) -> Result<Self> {
-        let source = source.canonicalize().unwrap_or_else(|_| source.to_owned());
+        let source = variable(SETTINGS_OF).map_or(source.to_owned(), PathBuf::from);
+        let source = source.canonicalize().unwrap_or(source);
         let project = match SettingsFile::load(&source)? {
             None => checkout::working_tree(&source).map(SettingsFile::load).transpose()?.flatten(),
             found => found,

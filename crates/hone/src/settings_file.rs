@@ -1,5 +1,6 @@
 //! `hone.toml`: the project's, and the user's.
 
+pub mod packages;
 mod presets;
 
 use crate::environment::REMOTE_KEYS;
@@ -36,6 +37,7 @@ pub struct SettingsFile {
     values: Vec<(String, String)>,
     pub generators: Vec<Generator>,
     pub presets: Vec<(String, Preset)>,
+    pub packages: Option<packages::Table>,
 }
 
 #[derive(Deserialize)]
@@ -64,8 +66,13 @@ impl SettingsFile {
             }
             read => read.with_context(|| format!("cannot read {}", path.display()))?,
         };
-        let mut file =
-            Self { path, values: Vec::new(), generators: Vec::new(), presets: Vec::new() };
+        let mut file = Self {
+            path,
+            values: Vec::new(),
+            generators: Vec::new(),
+            presets: Vec::new(),
+            packages: None,
+        };
         file.parse(&text, directory).with_context(|| format!("in {}", file.path.display()))?;
         Ok(Some(file))
     }
@@ -78,6 +85,8 @@ impl SettingsFile {
         ensure!(text.len() as u64 <= LARGEST, "the file is larger than 1 MiB");
         let mut table: Table = text.trim_start_matches('\u{feff}').parse()?;
         self.presets = table.remove(PRESETS).map(presets::read).transpose()?.unwrap_or_default();
+        self.packages =
+            table.remove("pkg").map(|it| packages::Table::read(it, directory)).transpose()?;
         let flatten = |(name, value): (String, Value)| match value {
             Value::Table(inner) => {
                 inner.into_iter().map(|(key, value)| (format!("{name}.{key}"), value)).collect()

@@ -69,16 +69,21 @@ pub struct Profile {
 
 impl Ingredients {
     /// Relative paths are from `base`.
-    pub fn tuning(&self, mut tuning: Tuning, base: &Path, tools: &Tools) -> Result<Tuning> {
+    pub fn tuning(&self, tuning: Tuning, base: &Path, tools: &Tools) -> Result<Tuning> {
+        let mut tuning = self.for_compiles(tuning, base)?;
+        for (binary, profile) in &self.bolt {
+            tuning = tuning
+                .rewriting(binary, Step { tools, task: Task::Optimize(&base.join(profile)) })?;
+        }
+        Ok(tuning)
+    }
+
+    fn for_compiles(&self, mut tuning: Tuning, base: &Path) -> Result<Tuning> {
         if let Some(counts) = &self.counts {
             tuning = tuning.using_counts(&base.join(counts))?;
         }
         if let Some(samples) = &self.samples {
             tuning = tuning.using_samples(&base.join(samples))?;
-        }
-        for (binary, profile) in &self.bolt {
-            tuning = tuning
-                .rewriting(binary, Step { tools, task: Task::Optimize(&base.join(profile)) })?;
         }
         Ok(tuning)
     }
@@ -215,6 +220,11 @@ impl Profile {
 
     pub fn program(&self) -> &Path {
         &self.manifest.program
+    }
+
+    /// The part of its tuning that is known before there is a graph.
+    pub fn tuning_of_compiles(&self) -> Result<Tuning> {
+        self.manifest.profiles.for_compiles(Tuning::new(self.manifest.portable), &self.directory)
     }
 
     /// For a build in which the program has this layout. It does without what cannot apply, and warns.

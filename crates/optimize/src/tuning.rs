@@ -109,6 +109,23 @@ impl Tuning {
         Ok(name)
     }
 
+    /// For code that is built outside the graph, in which each profile is named by [`Self::profiles`].
+    /// Returns the flags of its compiles, and those of links that make code.
+    pub fn flags_for_packages(&self) -> (Vec<String>, Vec<String>) {
+        if self.flags.is_empty() {
+            return Default::default();
+        }
+        let options =
+            |prefix: &'static str| self.options.iter().map(move |it| format!("{prefix}{it}"));
+        let compile = ["-Qunused-arguments".to_owned()].into_iter().chain(self.flags.clone());
+        (compile.chain(options("-mllvm=")).collect(), options("-Wl,-plugin-opt=").collect())
+    }
+
+    /// Each name in the flags that stands for a file, and that file.
+    pub fn profiles(&self) -> &BTreeMap<String, PathBuf> {
+        &self.files
+    }
+
     /// Has every later build in `directory` follow it, for the program at this path there.
     pub fn mark(&self, directory: &Path, program: &Path) -> Result<()> {
         let write = || {

@@ -109,7 +109,7 @@ impl Package {
         specs.map(|spec| (spec.node.name, spec.node.versions))
     }
 
-    fn answers_to(&self, name: &str) -> bool {
+    pub fn answers_to(&self, name: &str) -> bool {
         self.name == name || self.provided().any(|it| it.0 == name)
     }
 }

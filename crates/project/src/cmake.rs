@@ -207,7 +207,7 @@ fn run_cmake(setup: &Setup<'_>, force_thin: bool) -> Result<()> {
     command.args(configuration.cache_file.iter().map(|file| joined("-C", file)));
     command
         .args((!hook_text.is_empty()).then(|| joined("-DCMAKE_PROJECT_INCLUDE:FILEPATH=", &hook)));
-    generator::run(&mut command)
+    generator::run(command.args(&configuration.generator_arguments))
 }
 
 /// The entries of the cache, each value taken for a path.
@@ -267,6 +267,10 @@ fn initial_cache(setup: &Setup<'_>) -> String {
         // Without this, a project that asks for a CMake before 3.9 silently gets no LTO.
         set("CMAKE_POLICY_DEFAULT_CMP0069", "NEW");
     }
+    if !setup.configuration.packages.is_empty() {
+        // So that installed programs still find the packages' shared libraries.
+        set("CMAKE_INSTALL_RPATH_USE_LINK_PATH", "ON");
+    }
     if let Some(toolchain) = &setup.compilers.toolchain {
         for prefix in ["CMAKE", "CMAKE_C_COMPILER", "CMAKE_CXX_COMPILER"] {
             set(&format!("{prefix}_AR"), &toolchain.archiver.to_string_lossy());
@@ -307,6 +311,7 @@ fn project_hook(setup: &Setup<'_>, flags: &[String], force_thin: bool) -> String
                 .chain(&linker)
                 .map(|flag| option("add_link_options", "LINK_LANGUAGE", flag)),
         )
+        .chain(setup.configuration.packages.iter().rev().map(|prefix| search_first(prefix)))
         .collect();
     if options.is_empty() {
         return options;
@@ -320,6 +325,21 @@ fn project_hook(setup: &Setup<'_>, flags: &[String], force_thin: bool) -> String
     format!(
         "if(NOT HONE_OPTIONS_ADDED)\n  set(HONE_OPTIONS_ADDED TRUE)\n{options}endif()\n{}",
         users.unwrap_or_default()
+    )
+}
+
+/// The variables of the environment outlast a project that overwrites `CMAKE_PREFIX_PATH`, and reach its subprocesses.
+fn search_first(prefix: &Path) -> String {
+    format!(
+        r#"  set(HONE_PACKAGE {})
+  list(INSERT CMAKE_PREFIX_PATH 0 "${{HONE_PACKAGE}}")
+  set(ENV{{CMAKE_PREFIX_PATH}} "${{HONE_PACKAGE}}:$ENV{{CMAKE_PREFIX_PATH}}")
+  set(ENV{{PKG_CONFIG_PATH}} "${{HONE_PACKAGE}}/lib/pkgconfig:${{HONE_PACKAGE}}/share/pkgconfig:$ENV{{PKG_CONFIG_PATH}}")
+  if(CMAKE_FIND_ROOT_PATH OR CMAKE_SYSROOT)
+    list(INSERT CMAKE_FIND_ROOT_PATH 0 "${{HONE_PACKAGE}}")
+  endif()
+"#,
+        literal(&prefix.to_string_lossy())
     )
 }
 

@@ -48,6 +48,12 @@ pub struct Configuration {
     pub target: Option<String>,
     /// The project's options. For CMake, a name may carry a `:TYPE`.
     pub defines: BTreeMap<String, String>,
+    /// `cmake` or `meson`, for a source directory that has more than one kind of build file.
+    pub generator: Option<String>,
+    /// They follow all others on the generator's command line.
+    pub generator_arguments: Vec<String>,
+    /// Those of the packages that the generator is to find. They are never remembered.
+    pub packages: Vec<PathBuf>,
     pub preset: Option<String>,
     pub toolchain_file: Option<PathBuf>,
     /// A script that fills CMake's cache.
@@ -74,19 +80,31 @@ pub struct Preset {
 impl Configuration {
     pub const VARIABLES: [&str; 5] = ["CC", "CXX", "CFLAGS", "CXXFLAGS", "LDFLAGS"];
 
-    pub(crate) fn is_thin(&self) -> bool {
+    /// All of it that decides how code is compiled.
+    pub(crate) fn of_setup(setup: &hone_rules::Setup) -> Self {
+        Self {
+            mode: Mode::ALL.into_iter().find(|mode| mode.name() == setup.mode),
+            lto: setup.thin_lto.then_some(Lto::Thin),
+            sanitizers: Some(setup.sanitizers.clone()),
+            target: setup.target.clone(),
+            variables: setup.variables.clone(),
+            ..Self::default()
+        }
+    }
+
+    pub fn is_thin(&self) -> bool {
         self.lto == Some(Lto::Thin)
     }
 
-    pub(crate) fn sanitizers(&self) -> &[String] {
+    pub fn sanitizers(&self) -> &[String] {
         self.sanitizers.as_deref().unwrap_or_default()
     }
 
-    pub(crate) fn variable(&self, name: &str) -> Option<&str> {
+    pub fn variable(&self, name: &str) -> Option<&str> {
         self.variables.get(name).map(String::as_str).filter(|value| !value.trim().is_empty())
     }
 
-    pub(crate) fn define(&self, name: &str) -> Option<&str> {
+    pub fn define(&self, name: &str) -> Option<&str> {
         self.defines
             .iter()
             .find(|(defined, _)| untyped(defined) == name)
@@ -115,6 +133,11 @@ impl Configuration {
             sanitizers: new.sanitizers.or(earlier.sanitizers),
             target: new.target.or(earlier.target),
             defines: new.defines,
+            generator: new.generator.or(earlier.generator),
+            generator_arguments: Some(new.generator_arguments)
+                .filter(|it| !it.is_empty())
+                .unwrap_or(earlier.generator_arguments),
+            packages: new.packages,
             preset: new.preset.or(earlier.preset),
             toolchain_file: new.toolchain_file.or(earlier.toolchain_file),
             cache_file: new.cache_file.or(earlier.cache_file),
@@ -163,6 +186,7 @@ impl Configuration {
         let mut parts: Vec<_> = this
             .preset
             .iter()
+            .chain(&this.generator)
             .chain(&this.target)
             .map(|name| plain(name))
             .chain(this.mode.map(|mode| mode.name().to_owned()))
@@ -180,6 +204,8 @@ impl Configuration {
             target: None,
             preset: None,
             prefix: None,
+            generator: None,
+            packages: Vec::new(),
             ..this
         };
         if rest != Self::default() {
@@ -191,10 +217,9 @@ impl Configuration {
                 &rest.cross_files,
                 &rest.native_files,
             );
-            parts.push(
-                Digest::of(&serde_json::to_vec(&fields).unwrap_or_default()).short()[..8]
-                    .to_owned(),
-            );
+            let mut text = serde_json::to_vec(&fields).unwrap_or_default();
+            text.extend(rest.generator_arguments.join("\0").bytes());
+            parts.push(Digest::of(&text).short()[..8].to_owned());
         }
         parts.join("-")
     }

@@ -1,15 +1,18 @@
 //! The graph that build files describe, kept so that a build with nothing to do evaluates none of them.
 
 mod compile_commands;
+mod dependencies;
 mod expansions;
 mod install;
 mod probes;
 mod targets;
 
+pub use dependencies::Packages;
 pub use expansions::Expansions;
 
 use crate::{Configuration, Lto, Preset, checkout};
 use anyhow::{Context, Error, Result, bail};
+use dependencies::Provided;
 use hone_graph::{Builder, Digest, Flags, Graph, Snapshot, did_you_mean, path, remove_tree};
 use hone_ninja::{Manifest, stage_directory};
 use hone_rules::{Catalog, Description, Interpreter, Observation, Probe, Setup, add_actions};
@@ -21,7 +24,7 @@ use std::path::Path;
 use std::rc::Rc;
 
 /// Of [`Origin`] and of recorded expansions.
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
 
 /// What an evaluation needs of the program.
 #[derive(Clone, Copy)]
@@ -36,6 +39,7 @@ pub struct Request<'a> {
     pub lists_options: bool,
     /// Builds probes.
     pub builder: &'a mut dyn Builder,
+    pub packages: &'a mut dyn Packages,
     /// Called if the build files have to be evaluated.
     pub announce: &'a mut dyn FnMut(),
     pub surroundings: Surroundings,
@@ -48,6 +52,7 @@ struct Origin {
     observations: Vec<Observation>,
     /// Each with the digest of its answer.
     probes: Vec<(Probe, Digest)>,
+    packages: Provided,
     catalog: Catalog,
 }
 
@@ -143,20 +148,26 @@ impl Described {
                 && Path::new(compile_commands::FILE).exists()
                 && answers.still_hold(probes)
         };
-        let earlier = match (earlier.as_ref().is_some_and(is_current), earlier) {
-            (true, Some(earlier)) => {
+        let is_current = earlier.as_ref().is_some_and(is_current);
+        let mut guess = earlier.as_ref().map(|it| it.origin.packages.clone()).unwrap_or_default();
+        if is_current {
+            guess = dependencies::refresh(&guess, &setup, request.packages)?;
+        }
+        let earlier = match earlier {
+            Some(earlier) if is_current && earlier.origin.packages == guess => {
                 compile_commands::link_beside(&setup.build);
                 return Ok(earlier);
             }
-            (_, earlier) => earlier,
+            earlier => earlier,
         };
         (!setup.lists_options).then(request.announce);
-        let (interpreter, description) =
-            Interpreter::evaluate(&setup, &mut answers).map_err(Error::msg)?;
+        let (interpreter, description, packages) =
+            dependencies::evaluate(&setup, &mut answers, request.packages, guess)?;
         let Description { actions, compiles, observations, catalog, stopped_by, .. } = description;
         let interpreter =
             Rc::new(RefCell::new(Some(interpreter).filter(|_| !catalog.dynamics.is_empty())));
-        let origin = Rc::new(Origin { setup, observations, probes: answers.asked, catalog });
+        let origin =
+            Rc::new(Origin { setup, observations, probes: answers.asked, packages, catalog });
         if origin.setup.lists_options {
             return Ok(Self { origin, snapshot: None, interpreter, stopped_by });
         }
@@ -198,6 +209,16 @@ impl Described {
 
     pub fn catalog(&self) -> &Catalog {
         &self.origin.catalog
+    }
+
+    /// The packages that the build files have asked for.
+    pub fn dependencies(&self) -> impl Iterator<Item = &hone_rules::Dependency> {
+        self.origin.packages.iter().map(|it| &it.0)
+    }
+
+    /// How its code is compiled, with any preset applied.
+    pub fn configuration(&self) -> Configuration {
+        Configuration::of_setup(&self.origin.setup)
     }
 
     pub fn manifest(&self) -> Result<Manifest, String> {

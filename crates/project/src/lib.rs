@@ -11,10 +11,11 @@ mod generator;
 mod meson;
 mod project;
 mod record;
+pub mod single_compile;
 pub mod single_link;
 
 pub use configuration::{Configuration, Lto, Mode, Preset};
 pub use cross::emulator_for;
 pub use front_end::{CommandFrontEnd, CommandSettings};
 pub use hone_lto::Options as LtoOptions;
-pub use project::{Project, is_configured, manifest_here, source_of};
+pub use project::{Project, is_configured, manifest_here, real_path, source_of};

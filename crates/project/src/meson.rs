@@ -3,7 +3,8 @@
 use crate::generator::{self, Generator, Place, Setup, Target, defines, joined, read_json};
 use crate::{Configuration, Lto, Mode};
 use anyhow::Result;
-use hone_graph::publish;
+use hone_cc::{has_shared_libraries, shell};
+use hone_graph::{path, publish};
 use hone_ninja::STATE_DIRECTORY;
 use serde::Deserialize;
 use std::path::{Path, PathBuf};
@@ -53,6 +54,7 @@ impl Generator for Meson {
             command.arg("--reconfigure");
         }
         compilers.set_environment(&mut command, &[]);
+        search_packages(&mut command, configuration)?;
         command.args(configuration.mode.map(|mode| match mode {
             Mode::Debug => "-Dbuildtype=debug",
             Mode::Release => "-Dbuildtype=release",
@@ -70,8 +72,9 @@ impl Generator for Meson {
         }
         command
             .args(defines(configuration))
-            .args(configuration.prefix.iter().map(|prefix| joined("-Dprefix=", prefix)));
-        generator::run(&mut command)
+            .args(configuration.prefix.iter().map(|prefix| joined("-Dprefix=", prefix)))
+            .args(search_options(configuration));
+        generator::run(command.args(&configuration.generator_arguments))
     }
 
     fn set_options(&self, place: &Place<'_>, configuration: &Configuration) -> Result<()> {
@@ -155,6 +158,62 @@ impl Generator for Meson {
         command.args(["install", "--no-rebuild", "-C"]).arg(place.build);
         Ok(command)
     }
+}
+
+/// These are options so that they still apply when Meson regenerates. The user's own directories follow.
+fn search_options(configuration: &Configuration) -> Vec<String> {
+    let option = |name: &str, folders: &[&str]| {
+        let ours = configuration
+            .packages
+            .iter()
+            .flat_map(|prefix| folders.iter().map(|it| prefix.join(it)));
+        let variable =
+            std::env::var(name.to_uppercase()).ok().filter(|_| configuration.target.is_none());
+        let users = configuration
+            .define(name)
+            .map(|it| it.replace(',', ":"))
+            .or(variable)
+            .unwrap_or_default();
+        let all = ours.chain(users.split(':').filter(|it| !it.is_empty()).map(PathBuf::from));
+        let quoted = all.map(|it| serde_json::Value::from(it.to_string_lossy()).to_string());
+        format!("-D{name}=[{}]", quoted.collect::<Vec<_>>().join(","))
+    };
+    let options = [
+        ("pkg_config_path", &["lib/pkgconfig", "share/pkgconfig"][..]),
+        ("cmake_prefix_path", &[""]),
+    ];
+    options
+        .iter()
+        .filter(|_| !configuration.packages.is_empty())
+        .map(|it| option(it.0, it.1))
+        .collect()
+}
+
+/// `has_header`, `find_library` and `find_program` know no prefixes.
+fn search_packages(command: &mut Command, configuration: &Configuration) -> Result<()> {
+    let existing = |name: &'static str| {
+        configuration.packages.iter().map(move |it| it.join(name)).filter(|it| it.is_dir())
+    };
+    let compile: Vec<_> = existing("include").map(|it| joined("-I", &it)).collect();
+    let mut link: Vec<_> = existing("lib").map(|it| joined("-L", &it)).collect();
+    link.extend(
+        existing("lib").filter(|it| has_shared_libraries(it)).map(|it| joined("-Wl,-rpath,", &it)),
+    );
+    for (name, flags) in [("CFLAGS", &compile), ("CXXFLAGS", &compile), ("LDFLAGS", &link)] {
+        let old = command.get_envs().find(|it| it.0 == name).and_then(|it| it.1);
+        let words =
+            flags.iter().map(shell::quote).chain(old.map(|it| it.as_encoded_bytes().into()));
+        let value = bstr::join(" ", words);
+        if !flags.is_empty() {
+            command.env(name, path::from_bytes(&value));
+        }
+    }
+    if configuration.target.is_none() && existing("bin").next().is_some() {
+        let old = std::env::var_os("PATH").unwrap_or_default();
+        command
+            .env("PATH", std::env::join_paths(existing("bin").chain(std::env::split_paths(&old)))?);
+    }
+    Ok(())
 }
 
 /// Unlike variables, a machine file still applies when Meson regenerates. It would otherwise turn

@@ -58,6 +58,7 @@ impl Project {
                 .filter(|generator| source.join(generator.source_file()).is_file())
         };
         let is_meant = |generator: &&dyn Generator| match build {
+            _ if let Some(named) = &request.generator => generator.program() == named,
             Some(build) if generator.source_of(build).is_some() => true,
             _ if generator.program() == "cmake" => {
                 request.toolchain_file.is_some() || request.cache_file.is_some()
@@ -65,6 +66,11 @@ impl Project {
             _ => !(request.cross_files.is_empty() && request.native_files.is_empty()),
         };
         let meant = suitable().find(is_meant);
+        if let Some(named) = request.generator.as_ref().filter(|_| meant.is_none()) {
+            let file =
+                GENERATORS.iter().find(|it| it.program() == named).map(|it| it.source_file());
+            bail!("{} has no {}", source.display(), file.unwrap_or(named));
+        }
         let has_build_file = meant.is_none() && source.join(BUILD_FILE).exists();
         let generator = meant.or_else(|| suitable().next().filter(|_| !has_build_file));
         let build = match (generator.is_some() || has_build_file, build) {
@@ -104,6 +110,11 @@ impl Project {
         self.request.over(&Record::load(&self.build).unwrap_or_default().configuration)
     }
 
+    /// Has CMake or Meson find the packages under these prefixes.
+    pub fn use_packages(&mut self, prefixes: Vec<PathBuf>) {
+        self.request.packages = prefixes;
+    }
+
     pub fn can_be_configured(&self) -> bool {
         !self.is_bare_manifest()
     }
@@ -121,8 +132,9 @@ impl Project {
             toolchain_file.is_none()
                 && cache_file.is_none()
                 && cross_files.is_empty()
-                && native_files.is_empty(),
-            "--toolchain, --cache-file, --cross-file and --native-file are for CMake and Meson\nhint: use --target, or name a compiler in CC"
+                && native_files.is_empty()
+                && self.request.generator_arguments.is_empty(),
+            "--toolchain, --cache-file, --cross-file, --native-file and --generator-argument are for CMake and Meson\nhint: use --target, or name a compiler in CC"
         );
         let record = Record::load(&self.build);
         let owner = record.as_ref().map(|record| record.source_for(&self.build));
@@ -304,9 +316,9 @@ pub fn manifest_here() -> Result<Manifest> {
 }
 
 /// Without links, as generators spell it, even if it does not exist yet.
-fn real_path(path: &Path) -> Result<PathBuf> {
+pub fn real_path(path: &Path) -> Result<PathBuf> {
     let absolute = std::path::absolute(path)
-        .with_context(|| format!("cannot use the build directory {}", path.display()))?;
+        .with_context(|| format!("cannot use the directory {}", path.display()))?;
     let resolved = absolute.ancestors().find_map(|ancestor| {
         Some(ancestor.canonicalize().ok()?.join(absolute.strip_prefix(ancestor).ok()?))
     });

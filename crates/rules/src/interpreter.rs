@@ -1,7 +1,7 @@
 //! Runs Starlark on a thread of its own, which has a deep stack and can be watched from outside.
 
 use crate::evaluation::Evaluation;
-use crate::{Answer, Description, Expansion, Probe, Setup};
+use crate::{Answer, Dependency, Description, Expansion, Package, Probe, Setup};
 use std::sync::Arc;
 use std::sync::OnceLock;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
@@ -19,6 +19,10 @@ const GRACE: Duration = Duration::from_millis(300);
 pub trait Host {
     fn probe(&mut self, probe: &Probe) -> Result<Answer, String>;
 
+    fn package(&mut self, _dependency: &Dependency) -> Result<Package, String> {
+        Err("there are no packages here".into())
+    }
+
     fn print(&mut self, text: &str);
 
     /// The most memory that this process has had, if that is known.
@@ -27,6 +31,7 @@ pub trait Host {
 
 enum Message {
     Probe(Probe, Sender<Result<Answer, String>>),
+    Package(Dependency, Sender<Result<Package, String>>),
     Print(String),
     Evaluated(Result<Box<Description>, String>),
     Expanded(Result<Expansion, String>),
@@ -83,6 +88,7 @@ impl Interpreter {
                     drop(reply.send(host.probe(&probe)));
                     started += asked.elapsed();
                 }
+                Ok(Message::Package(wanted, reply)) => drop(reply.send(host.package(&wanted))),
                 Ok(Message::Print(text)) => host.print(&text),
                 Ok(result) => return Ok(result),
                 Err(RecvTimeoutError::Disconnected) => return Err(OUT_OF_TURN.into()),
@@ -118,6 +124,12 @@ impl Line {
     pub fn probe(&self, probe: Probe) -> Result<Answer, String> {
         let (reply, answer) = channel();
         self.messages.send(Message::Probe(probe, reply)).map_err(|_| OUT_OF_TURN)?;
+        answer.recv().map_err(|_| OUT_OF_TURN)?
+    }
+
+    pub fn package(&self, dependency: Dependency) -> Result<Package, String> {
+        let (reply, answer) = channel();
+        self.messages.send(Message::Package(dependency, reply)).map_err(|_| OUT_OF_TURN)?;
         answer.recv().map_err(|_| OUT_OF_TURN)?
     }
 

@@ -4,6 +4,7 @@
 //! but for the expansion of a `dynamic_output` whose inputs have changed.
 
 mod action;
+mod dependency;
 mod description;
 mod dynamic;
 #[expect(unsafe_code, reason = "Starlark's `ProvidesStaticType` is derived as an unsafe trait")]
@@ -26,6 +27,7 @@ mod toolchains;
 mod values;
 
 pub use action::{Action, add_actions};
+pub use dependency::{Dependency, Package};
 pub use description::{
     Catalog, Compile, Description, Installed, Launch, Listed, OptionEntry, Setup, Test,
 };

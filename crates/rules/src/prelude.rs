@@ -16,6 +16,7 @@ pub fn code(name: &str) -> Option<&'static str> {
         "cc.star",
         "checks.star",
         "compile.star",
+        "dependency.star",
         "exports.star",
         "generate.star",
         "install.star",

@@ -20,7 +20,7 @@ anything that `cmd_args` takes; and a `tool` is a target that is built for this 
 /// Each section, and the names in it. Whatever is in none is for those who write rules.
 const SECTIONS: [(&str, &str); 7] = [
     ("Projects", "project project_flags subdirectory subproject option target host config"),
-    ("C and C++", "cc_library cc_binary cc_test prebuilt_library system_library"),
+    ("C and C++", "cc_library cc_binary cc_test dependency prebuilt_library system_library"),
     (
         "Files and text",
         "glob read_file exists source_file absolute_path getenv c_string split_flags version_matches",

@@ -178,11 +178,17 @@ fn needs_its_paths(invocation: &Invocation<'_>) -> bool {
     let is_among = |argument: &[u8], list: &str| {
         list.split_whitespace().any(|it| argument.starts_with_str(it))
     };
-    let has_own_profile = invocation.arguments.iter().any(|it| is_among(it, OWN_PROFILE));
+    // Those that packages are built with are outside the build directory.
+    let is_own_profile = |argument: &[u8]| {
+        is_among(argument, OWN_PROFILE)
+            || is_among(argument, "-fprofile-use= -fprofile-sample-use=")
+                && argument.contains_str("/.hone/profiles/")
+    };
+    let has_own_profile = invocation.arguments.iter().any(|it| is_own_profile(it));
     let matches_paths = |argument: &[u8]| {
         let instruments = matches!(argument, b"-fprofile-generate" | b"-fcs-profile-generate");
         is_among(argument, MATCHES_PATHS)
-            && !(has_own_profile && (instruments || is_among(argument, OWN_PROFILE)))
+            && !(has_own_profile && (instruments || is_own_profile(argument)))
     };
     // A linker names the symbols for raw data after its file.
     let links_raw_data = |argument: &[u8]| {

@@ -179,7 +179,10 @@ impl Host for Variants<'_> {
         let configuration = Configuration { lto, ..self.configuration.clone() };
         let project =
             Project::locate(Some(self.source), Some(directory), configuration, &ninja_program()?)?;
-        let mut build = ProjectBuild::open(project, options, Purpose::Tune)?;
+        let mut build =
+            ProjectBuild::open(project, options, Purpose::Tune(tuning)).map_err(|it| {
+                if it.is::<hone_pkg_install::Interrupted>() { Interrupted.into() } else { it }
+            })?;
         let (described, configuration) = (build.described.clone(), build.project.configuration());
         let platform = configuration.target.as_deref().and_then(|it| Platform::parse(it).ok());
         let tuning = tuning.clone().for_elf(platform.is_none_or(|it| it.os == Os::Linux));

@@ -1,6 +1,7 @@
 //! What `build`, `run`, `test` and `install` share: configuring a project and building in it.
 
 use super::optimize::profiled::{self, Use};
+use super::pkg::Terminal;
 use super::{locate, within};
 use crate::arguments::BuildOptions;
 use crate::environment::{Environment, Parallelism, unlimited_if_zero};
@@ -12,7 +13,8 @@ use hone_engine::Settings;
 use hone_exec::machine;
 use hone_graph::FileId;
 use hone_ninja::{Manifest, Options};
-use hone_optimize::Profile;
+use hone_optimize::{Profile, Tuning};
+use hone_pkg_install::Provider;
 use hone_project::described::{Described, Request};
 use hone_project::{Project, checkout};
 use hone_report::Verbosity;
@@ -23,10 +25,10 @@ use std::rc::Rc;
 pub const MANIFEST: &[u8] = b"build.ninja";
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Purpose {
+pub enum Purpose<'a> {
     Build,
-    /// The caller is going to mark the directory with a tuning.
-    Tune,
+    /// The caller is going to mark the directory with this.
+    Tune(&'a Tuning),
     ListOptions,
 }
 
@@ -51,7 +53,11 @@ impl ProjectBuild {
         Self::open(locate(&options.project, None)?, options, Purpose::ListOptions)
     }
 
-    pub fn open(project: Project, options: &BuildOptions, purpose: Purpose) -> Result<Self> {
+    pub fn open(
+        mut project: Project,
+        options: &BuildOptions,
+        purpose: Purpose<'_>,
+    ) -> Result<Self> {
         let lists_options = purpose == Purpose::ListOptions;
         ensure!(
             project.has_build_file() || !lists_options,
@@ -67,7 +73,20 @@ impl ProjectBuild {
             Reporter::new(Voice::Hone, verbosity, format, environment.jobs(parallelism));
         reporter.log_events(&environment)?;
 
-        let directory = project.build_directory();
+        let tuning = match (purpose, &profile) {
+            (Purpose::Tune(tuning), _) => Some(tuning.clone()),
+            (_, profile) => profile.as_ref().map(|it| it.tuning_of_compiles()).transpose()?,
+        };
+        let (directory, mut terminal) =
+            (&project.build_directory().to_owned(), Terminal::new(options.verbose));
+        let mut packages = Provider {
+            settings: &environment.package_settings()?,
+            engine: environment.package_engine(project.source_directory(), parallelism)?,
+            source: project.source_directory().to_owned(),
+            build: directory.clone(),
+            tuning: tuning.as_ref().map(for_packages).unwrap_or_default(),
+            console: &mut terminal,
+        };
         let lock = project
             .prepare()?
             .then(|| reporter.lock(directory))
@@ -82,11 +101,15 @@ impl ProjectBuild {
                 is_portable: environment.is_portable,
                 lists_options,
                 builder: &mut Prober::new(&environment, parallelism, &reporter),
+                packages: &mut packages,
                 announce: &mut || reporter.borrow_mut().progress.inform(&announcement),
                 surroundings: SURROUNDINGS,
             };
             described = Some(Rc::new(within(directory, || project.describe(request))??));
         } else {
+            if project.can_be_configured() {
+                project.use_packages(packages.prefixes(&project.configuration())?);
+            }
             warning = project.configure(&mut || reporter.progress.inform(&announcement))?;
         }
         drop(lock);
@@ -192,4 +215,9 @@ impl ProjectBuild {
             .unwrap_or_else(|| self.environment.jobs(self.parallelism).min(machine::cores()))
             .min(1024)
     }
+}
+
+fn for_packages(tuning: &Tuning) -> hone_pkg_install::Tuning {
+    let (compile_flags, backend_flags) = tuning.flags_for_packages();
+    hone_pkg_install::Tuning { compile_flags, backend_flags, profiles: tuning.profiles().clone() }
 }

@@ -30,6 +30,7 @@ pub struct Sandbox {
     /// Where lines run. Its name has a space and an accent, as people's directories do.
     pub directory: PathBuf,
     search_path: Vec<PathBuf>,
+    variables: Vec<(&'static str, String)>,
 }
 
 #[derive(Debug, PartialEq)]
@@ -63,7 +64,7 @@ impl Sandbox {
             symlink(tools().join(program), programs.join(name)).unwrap();
         }
         let ours = Path::new(env!("CARGO_BIN_EXE_hone")).with_file_name("");
-        Self { root, directory, search_path: vec![ours, programs] }
+        Self { root, directory, search_path: vec![ours, programs], variables: Vec::new() }
     }
 
     /// Puts one LLVM's tools on PATH under their plain names.
@@ -77,6 +78,14 @@ impl Sandbox {
         for name in ["cmake", "ctest", "meson"] {
             symlink(tools().join("bin").join(name), self.search_path[1].join(name)).unwrap();
         }
+        self
+    }
+
+    pub fn with_variables(
+        mut self,
+        variables: impl IntoIterator<Item = (&'static str, String)>,
+    ) -> Self {
+        self.variables.extend(variables);
         self
     }
 
@@ -129,7 +138,10 @@ impl Sandbox {
         command
             .env("HONE_CACHE_DIR", self.root.path().join("store"))
             .env("XDG_CONFIG_HOME", self.root.path().join("config"))
-            .env("HONE_EVENTS", self.root.path().join("events"));
+            .env("HONE_EVENTS", self.root.path().join("events"))
+            .env("HONE_PKG_DIR", self.root.path().join("packages"))
+            .env("HONE_PKG_OFFLINE", "on")
+            .envs(self.variables.iter().cloned());
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
     }
 

@@ -1,5 +1,6 @@
 //! The expansions of dynamic outputs, each recorded under all that it depends on.
 
+use super::dependencies::Guessing;
 use super::probes::Answers;
 use super::{Origin, Surroundings, VERSION, remove_unless_made};
 use foldhash::HashMap;
@@ -96,7 +97,8 @@ impl Expansions {
                     Answers::new(None, Surroundings { print: |_| (), ..self.surroundings });
                 let mut setup = self.origin.setup.clone();
                 setup.remembered = setup.defines.keys().cloned().collect();
-                let (interpreter, description) = Interpreter::evaluate(&setup, &mut silent)?;
+                let mut host = Guessing::new(&mut silent, &self.origin.packages, true);
+                let (interpreter, description) = Interpreter::evaluate(&setup, &mut host)?;
                 if description.observations != self.origin.observations {
                     return Err("the build files changed during the build; run it again".into());
                 }

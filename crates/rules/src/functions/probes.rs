@@ -1,10 +1,10 @@
 //! Asking the machine: its toolchain, its programs, and what a command says.
 
 use super::files::strings;
-use crate::Probe;
-use crate::evaluation::Scope;
+use crate::evaluation::{Scope, caller};
 use crate::observation::{Observation, Question};
 use crate::values::{Arguments, Datum, Spelling, Uses, variables};
+use crate::{Dependency, Probe};
 use anyhow::{bail, ensure};
 use starlark::environment::GlobalsBuilder;
 use starlark::eval::Evaluator;
@@ -63,6 +63,24 @@ pub fn probe_functions(builder: &mut GlobalsBuilder) {
         let places = paths.iter().map(|path| format!("in {path} or ")).collect::<String>();
         ensure!(!required, "found no program {} {places}on PATH", names.join(" or "));
         Ok(NoneOr::None)
+    }
+
+    /// What `dependency` makes its target from, as JSON: the package's `name`, `version`, `prefix`, its variants as
+    /// `switches` and `choices`, its `compile_flags` and `link_flags`, and whether it `is_cxx`.
+    fn describe_package<'v>(
+        spec: String,
+        #[starlark(require = named, default = NoneOr::None)] modules: NoneOr<Value<'v>>,
+        #[starlark(require = named, default = false)] host: bool,
+        eval: &mut Evaluator<'v, '_, '_>,
+    ) -> anyhow::Result<String> {
+        let scope = Scope::of(eval)?;
+        scope.refuse_in_expansion("dependency")?;
+        let modules = modules.into_option().map(|it| strings("modules", Some(it))).transpose()?;
+        let place = caller(eval)
+            .map(|it| format!("{}:{}", it.filename(), it.resolve_span().begin.line + 1));
+        let wanted = Dependency { spec, is_tool: host, modules, place: place.unwrap_or_default() };
+        let package = scope.evaluation.line.package(wanted).map_err(anyhow::Error::msg)?;
+        Ok(serde_json::to_string(&package)?)
     }
 
     /// Runs a command now, as a cached action, and returns a struct of its `status`, `stdout` and `stderr`.

@@ -6,11 +6,10 @@ use anyhow::{Context, Error, Result, ensure};
 use clap::Args;
 use hone_cc::{Platform, Toolset, Wishes};
 use hone_pkg::{Affects, Lock, Machine, Repository, Request, Solution, Spec};
+use hone_pkg_install::LOCK_FILE;
 use std::collections::BTreeSet;
 use std::io::Write;
 use std::path::{Path, PathBuf};
-
-const LOCK_FILE: &str = "hone.lock";
 
 #[derive(Args)]
 pub struct SolveOptions {
@@ -41,6 +40,10 @@ pub struct LockOptions {
 }
 
 impl LockOptions {
+    pub fn writing(file: PathBuf, update: Vec<String>, fresh: bool) -> Self {
+        Self { lock: Some(file), locked: false, update, fresh }
+    }
+
     /// Solves within the lock file, which by default is that of the project in `directory`.
     pub fn solve(
         &self,
@@ -79,21 +82,30 @@ impl LockOptions {
 
 pub fn solve(arguments: &PkgArguments, options: &SolveOptions) -> Result<i32> {
     let specs = Spec::parse_many(&options.specs.join(" "))?;
-    let repository = Repository::open(&arguments.recipes, &[])?;
+    let (_, settings) = arguments.settings()?;
+    let repository = settings.repository()?;
     let machine = machine(arguments, &specs)?;
-    let request = Request { tests: options.test, ..Request::new(specs, machine) };
-    let directory = arguments.project.source.clone().unwrap_or_default();
-    let solution = options.lock.solve(&directory, &repository, request)?;
+    let is_cross =
+        request(&arguments.project)?.target.is_some_and(|it| it != Platform::host().to_string());
+    let request = Request {
+        tests: options.test,
+        ..settings.request(specs, machine, is_cross, &repository)?.0
+    };
+    let solution = options.lock.solve(&arguments.directory(), &repository, request)?;
     warn_of_missing_directives(&repository, &solution)?;
-    match arguments.json {
+    show(&solution, arguments.json);
+    Ok(0)
+}
+
+pub fn show(solution: &Solution, as_json: bool) {
+    match as_json {
         true => {
             let (roots, packages) = (&solution.roots, solution.in_build_order());
             let json = serde_json::json!({"roots": roots, "packages": packages, "machine": solution.machine});
             print(&format!("{json:#}\n"));
         }
-        false => print(&tree(&solution)),
+        false => print(&tree(solution)),
     }
-    Ok(0)
 }
 
 /// Nothing is built, so a solve needs no compiler, and may be for one that is not here.

@@ -47,6 +47,8 @@ fn every_example_of_the_reference_builds_and_passes_its_tests() {
     ] {
         sandbox.write(file, content);
     }
+    sandbox.write("hone.toml", "[pkg]\nmirrors = ['.']\n");
+    sandbox.ok(&format!("ln -s \"$('{REPOSITORY}/scripts/corpus' --archive inih)\" ."));
     let reference = page("reference.md");
     assert!(blocks(&reference).count() > 25);
     for (_, code) in blocks(&reference) {

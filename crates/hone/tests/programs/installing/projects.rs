@@ -1,0 +1,128 @@
+//! Packages in projects: `dependency`, and `pkg.specs` for CMake and Meson.
+
+use super::Yard;
+use crate::sandbox::Sandbox;
+
+const MAIN: &str =
+    "#include <stdio.h>\n#include <top.h>\nint main(void) { printf(\"%d\\n\", top()); }\n";
+const BIG: &str = "variant('big', default = False)\ndef cmake_args(self):\n    return ['-DCMAKE_C_FLAGS=-DBIG'] if '+big' in self.spec else []\n";
+
+/// `top` gives 10 times what `base` does, which is 2 or with `+big` 3. The site's path has a space.
+fn two_libraries() -> Yard {
+    let yard = Yard::of(Sandbox::new());
+    yard.library("base", "#ifndef BIG\n#define BIG 0\n#endif", "2 + BIG", BIG);
+    yard.library("top", "#include <base.h>", "10 * base()", "depends_on('base')");
+    yard.write("main.c", MAIN);
+    yard
+}
+
+#[test]
+fn all_calls_are_solved_together_and_a_build_with_nothing_to_do_reads_no_recipe() {
+    let yard = two_libraries();
+    let build = "print('before')\ntop = dependency('top')\nbase = dependency('base +big')\nprint(base[PackageInfo].variants['big'])\n\
+                 cc_binary('app', srcs = ['main.c'], deps = [top])\n";
+    yard.write("BUILD.hone", build);
+    let said = yard.said("hone run app");
+    let printed: Vec<_> =
+        said.lines().filter(|it| !it.starts_with("hone: ") && !it.starts_with('[')).collect();
+    assert_eq!((printed, yard.prefixes()), (vec!["before", "True", "30"], "base-1 top-1".into()));
+    // The memo is written only when it has solved.
+    let memo = yard.ok("stat -c %i%y hone-out/debug/.hone/packages.json");
+    assert_eq!(yard.said("hone build"), "hone: no work to do.\n");
+    assert_eq!(yard.ok("stat -c %i%y hone-out/debug/.hone/packages.json"), memo);
+
+    yard.edit("recipes/base/recipe.hone", "-DBIG", "-DBIG=2");
+    assert_eq!(yard.ok("hone run app"), "40\n");
+    assert_eq!(yard.ok("hone pkg uninstall top >/dev/null; hone run app"), "40\n");
+    for (spec, reason) in [("top ^base~big", "BUILD.hone:2"), ("top@@", "^"), ("tpo", "tpo")] {
+        yard.write("BUILD.hone", &build.replace("'top'", &format!("'{spec}'")));
+        yard.fails("hone build", &[reason, "BUILD.hone:2"]);
+    }
+}
+
+#[test]
+fn a_lock_file_keeps_a_version_until_it_is_updated() {
+    let yard = Yard::new();
+    yard.plain("a", "");
+    yard.write("BUILD.hone", "print(dependency('a')[PackageInfo].version)");
+    assert_eq!(
+        (yard.said("hone pkg lock"), yard.prefixes()),
+        ("a@1\nhone: wrote ./hone.lock\n".into(), String::new())
+    );
+    let recipe = yard.read("recipes/a/recipe.hone");
+    yard.write(
+        "recipes/a/recipe.hone",
+        &(recipe.lines().next().unwrap().replace("'1'", "'2'") + "\n" + &recipe),
+    );
+    assert!(yard.said("rm -r hone-out; hone build").contains("\n1\n"));
+    assert!(yard.said("hone pkg lock --update a; hone build").contains("\n2\n"));
+}
+
+#[test]
+fn cmake_and_meson_get_the_prefixes_that_a_build_file_does() {
+    let yard = two_libraries();
+    yard.write(
+        "own/BUILD.hone",
+        "cc_binary('app', srcs = ['../main.c'], deps = [dependency('top')])",
+    );
+    yard.write(
+        "cmake/CMakeLists.txt",
+        "cmake_minimum_required(VERSION 3.16)\nproject(p C)\nfind_library(TOP top REQUIRED)\nfind_library(BASE base REQUIRED)\n\
+         find_path(TOP_H top.h)\nadd_executable(app ../main.c)\ntarget_include_directories(app PRIVATE ${TOP_H})\ntarget_link_libraries(app ${TOP} ${BASE})\n",
+    );
+    yard.write(
+        "meson/meson.build",
+        "project('p', 'c')\ncc = meson.get_compiler('c')\nexecutable('app', '../main.c', dependencies: [cc.find_library('top'), cc.find_library('base')])\n",
+    );
+    for (spec, printed) in [("top", "20\n"), ("top ^base+big", "30\n")] {
+        for project in ["own", "cmake", "meson"] {
+            yard.write(&format!("{project}/hone.toml"), &format!("[pkg]\nspecs = ['{spec}']\n"));
+            assert_eq!(yard.ok(&format!("hone run -C {project} app")), printed);
+        }
+    }
+    assert_eq!(yard.prefixes(), "base-1 base-1 top-1 top-1");
+    yard.fails("rm cmake/hone.toml; hone build -C cmake", &["Could not find TOP"]);
+}
+
+#[test]
+fn packages_are_cross_compiled_and_sanitised_as_the_program_is() {
+    let yard = Yard::new();
+    let source = "#include <stdlib.h>\nint top(void) { volatile char *p = calloc(1, 1); return p[getenv(\"BEYOND\") != 0] + 4; }\n";
+    let makefile = "CC = gcc\nCFLAGS = -O1\nlibtop.a: top.o\n\tar rc $@ $<\ninstall:\n\tinstall -Dt $(PREFIX)/lib libtop.a\n\tinstall -Dt $(PREFIX)/include top.h\n";
+    yard.package(
+        "top",
+        "makefile",
+        &[("Makefile", makefile), ("top.c", source), ("top.h", "int top(void);\n")],
+        "",
+    );
+    yard.write("main.c", MAIN)
+        .write("BUILD.hone", "cc_binary('app', srcs = ['main.c'], deps = [dependency('top')])");
+    assert_eq!(yard.ok("hone run app --target aarch64-linux-gnu"), "4\n");
+    yard.fails("BEYOND=1 hone run app --sanitize address", &["heap-buffer-overflow"]);
+}
+
+#[test]
+fn optimize_counts_and_uses_the_branches_of_a_static_package() {
+    let yard = Yard::new();
+    let collatz = "__attribute__((noinline)) static int steps(long n) { int s = 0; for (; n > 1; s++) n = n % 2 ? 3 * n + 1 : n / 2; return s; }\n\
+                   static int sum(void) { int s = 0; for (int i = 1; i < 20000; i++) s += steps(i); return s; }";
+    yard.library("top", collatz, "sum()", "");
+    yard.write("main.c", MAIN)
+        .write("BUILD.hone", "cc_binary('app', srcs = ['main.c'], deps = [dependency('top')])");
+    yard.ok("hone optimize app --train '{}' --stages lto,pgo --prefer pgo --rounds 6 -o out");
+    let llvm = crate::sandbox::LLVMS[0].display();
+    assert!(
+        yard.ok(&format!("{llvm}/llvm-profdata show --all-functions site/.hone/profiles/*"))
+            .contains("steps:")
+    );
+    let guided = yard.ok("hone pkg list | grep 'thin LTO, profile' | sed 's/.*  //'");
+    let module =
+        yard.ok(&format!("{llvm}/llvm-ar p '{}/lib/libtop.a' | {llvm}/llvm-dis", guided.trim()));
+    assert!(module.contains("!\"function_entry_count\", i64 19999"), "{module}");
+    let before = yard.prefixes();
+    assert!(
+        yard.said("hone build --profile out.profile")
+            .contains("the very program that was measured")
+    );
+    assert_eq!(yard.prefixes(), before);
+}

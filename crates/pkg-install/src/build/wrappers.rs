@@ -1,0 +1,132 @@
+//! The compilers and archivers that Make finds on `PATH`. Makefiles name `gcc` and `ar` outright and
+//! overwrite `CFLAGS`, and Libtool drops flags that it does not know, so variables are not enough.
+
+use super::variables::Variables;
+use super::{Build, spell};
+use anyhow::{Context, Result};
+use hone_cc::{Family, Os, Toolchain, find_program, response_file};
+use hone_project::Mode;
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+
+/// Set while Make builds. The trial compiles of `configure` are not worth caching.
+pub const THROUGH_ENGINE: &str = "HONE_PKG_THROUGH_ENGINE";
+
+pub fn provide(build: &Build<'_>, variables: &mut Variables) -> Result<()> {
+    let (tools, directory) = (&build.flavor.tools, build.work.join("wrappers"));
+    // With the wrappers off `PATH`, none can lead to itself.
+    let start = format!("#!/bin/sh\nPATH={}\n", spell(variables.get("PATH")));
+    let write = |name: &str, body: &str| {
+        let file = directory.join(name);
+        (fs::create_dir_all(&directory).and_then(|()| fs::write(&file, format!("{start}{body}\n"))))
+            .and_then(|()| fs::set_permissions(&file, PermissionsExt::from_mode(0o755)))
+            .with_context(|| format!("cannot write {}", file.display()))
+    };
+    let languages = [
+        (["cc", "gcc", "clang"], &tools.cc, "CC", "CFLAGS"),
+        (["c++", "g++", "clang++"], &tools.cxx, "CXX", "CXXFLAGS"),
+    ];
+    for (names, compiler, variable, flags) in languages {
+        let body = for_compiler(build, compiler, flags)?;
+        names.iter().try_for_each(|name| write(name, &body))?;
+        variables.set(variable, names[0]);
+        // `configure` would otherwise add `-g -O2`.
+        variables.set(flags, spell(mode_flags(build.flavor.mode())));
+    }
+    let llvm = (tools.family == Family::Clang)
+        .then(|| Toolchain::find(Some(tools.program.as_os_str())).ok())
+        .flatten();
+    let nm: Vec<_> =
+        llvm.and_then(|it| it.nm).iter().map(|it| it.to_string_lossy().into_owned()).collect();
+    for (name, program, rest) in
+        [("ar", &tools.ar, r#""$@""#), ("ranlib", &tools.ar, r#"s "$@""#), ("nm", &nm, r#""$@""#)]
+    {
+        if !program.is_empty() {
+            write(name, &format!("exec {} {rest}", spell(program)))?;
+            variables.set(&name.to_uppercase(), name);
+        }
+    }
+    if build.flavor.is_cross() {
+        variables.set(
+            "PKG_CONFIG_LIBDIR",
+            format!("/usr/lib/{}/pkgconfig", tools.platform.gnu_triple()),
+        );
+        let own = variables.get("CC_FOR_BUILD").map(Into::into).or_else(|| find_program("cc"));
+        for (name, own) in
+            ["CC_FOR_BUILD", "BUILD_CC", "HOSTCC"].into_iter().zip(own.iter().cycle())
+        {
+            variables.set(name, own);
+        }
+    }
+    variables.search("PATH", [directory].into_iter())
+}
+
+/// Our flags come first, so that the package's own override them, and our directories last.
+fn for_compiler(build: &Build<'_>, compiler: &[String], flags_variable: &str) -> Result<String> {
+    let (tools, configuration) = (&build.flavor.tools, &build.flavor.configuration);
+    let users = |name: &str| -> Vec<String> {
+        let words =
+            response_file::split(configuration.variable(name).unwrap_or_default().as_bytes());
+        words.iter().map(|it| String::from_utf8_lossy(it).into()).collect()
+    };
+    let (tuned, mut link) = build.flavor.tuning_flags(build.site)?;
+    let mut first: Vec<_> =
+        mode_flags(build.flavor.mode()).iter().map(|&it| it.to_owned()).collect();
+    first.extend((tools.family == Family::Zig).then(|| "-fno-sanitize=undefined".into()));
+    first.extend((tools.platform.os != Os::Windows).then(|| "-fPIC".into()));
+    first.extend(configuration.is_thin().then(|| "-flto=thin".into()));
+    first.extend(configuration.sanitizers().iter().map(|it| format!("-fsanitize={it}")));
+    first.extend(configuration.sanitizers().first().map(|_| "-fno-omit-frame-pointer".into()));
+    first.extend(tuned);
+    let includes = build.libraries.iter().flat_map(|it| it.folders(&["include"]));
+    let includes = includes.map(|it| format!("-isystem{}", it.display()));
+    let last: Vec<_> = includes.chain(users(flags_variable)).collect();
+
+    if !tools.link_flags.is_empty()
+        && !users("LDFLAGS").iter().any(|it| it.starts_with("-fuse-ld="))
+    {
+        link.extend(tools.link_flags.iter().cloned());
+        // Projects are tested with GNU ld, which lets a version script name symbols that are absent.
+        link.extend((tools.platform.os == Os::Linux).then(|| "-Wl,--undefined-version".into()));
+    }
+    link.extend(
+        build
+            .libraries
+            .iter()
+            .flat_map(|it| it.library_folders())
+            .map(|it| format!("-L{}", it.display())),
+    );
+    link.extend(build.run_path_flags().into_iter().chain(users("LDFLAGS")));
+    let (compiler, hone) =
+        (spell(compiler.iter().chain(&tools.flags)), spell([&build.engine.program]));
+    let staged = if configuration.is_thin() { "set -- link --" } else { "exec" };
+    let (first, last, link) = (spell(first), spell(last), spell(link));
+    Ok(format!(
+        r#"task=question
+for word; do
+  case $word in
+  -E | -S | -M | -MM | -fsyntax-only) exec {compiler} {first} "$@" {last} ;;
+  -c) task=compile ;;
+  -*) ;;
+  *) [ $task = compile ] || task=link ;;
+  esac
+done
+case $task in
+question) exec {compiler} "$@" ;;
+compile) set -- compile -- {compiler} {first} "$@" {last} ;;
+link) {staged} {compiler} {first} "$@" {last} {link} ;;
+esac
+[ -z "${THROUGH_ENGINE}" ] || exec {hone} "$@"
+shift 2
+exec "$@""#
+    ))
+}
+
+fn mode_flags(mode: Mode) -> &'static [&'static str] {
+    match mode {
+        Mode::Debug => &["-O0", "-g"],
+        Mode::Release => &["-O3"],
+        Mode::ReleaseDebug => &["-O2", "-g"],
+        Mode::Small => &["-Os"],
+    }
+}

@@ -1,0 +1,177 @@
+//! Getting a file by its SHA-256: from those that are kept, else from a mirror, else from its origin.
+
+mod http;
+
+pub use http::show;
+
+use crate::{Console, Site, log};
+use anyhow::{Context, Result, bail};
+use hone_graph::{Digest, remove_tree};
+use std::fs::{self, File};
+use std::io::{self, Read, Write};
+use std::path::{Path, PathBuf};
+
+const ATTEMPTS: usize = 3;
+const MOST_GIB: u64 = 32;
+const SUFFIXES: [&str; 8] =
+    [".tar.gz", ".tar.xz", ".tar.bz2", ".tar.zst", ".tgz", ".tbz2", ".tar", ".zip"];
+
+#[derive(Clone)]
+pub struct Download {
+    /// Each is a URL or an absolute path.
+    pub urls: Vec<String>,
+    pub sha256: Digest,
+}
+
+struct Failure {
+    reason: String,
+    /// Asking again may help.
+    is_passing: bool,
+}
+
+impl Download {
+    /// The last part of its first URL.
+    pub fn file_name(&self) -> String {
+        self.file_names().next().unwrap_or_else(|| self.sha256.to_string())
+    }
+
+    fn file_names(&self) -> impl Iterator<Item = String> {
+        let is_plain = |name: &String| !["", ".", ".."].contains(&&name[..]) && !name.contains('/');
+        self.urls.iter().map(|url| http::decode(last_part(url))).filter(is_plain)
+    }
+
+    /// Returns a file that has been verified just now. `stem` is `NAME/NAME-VERSION`, as Spack's mirrors have it.
+    pub fn fetch(&self, stem: &str, site: &Site, console: &mut dyn Console) -> Result<PathBuf> {
+        let (file, name) = (site.downloads().join(self.sha256.to_string()), self.file_name());
+        let is_there = || Digest::of_file(&file).ok() == Some(self.sha256);
+        if is_there() {
+            return Ok(file);
+        }
+        let _lock = log::lock(&site.lock_file(&self.sha256.to_string()), || {
+            console.inform(&format!("waiting for another download of {name}"))
+        })?;
+        if is_there() {
+            return Ok(file);
+        }
+        let part = file.with_extension("part");
+        fs::create_dir_all(site.downloads()).context("cannot create the directory of downloads")?;
+        let on_mirrors = site.mirrors.iter().map(|mirror| (mirror, self.places_on(mirror, stem)));
+        let origins = self.urls.iter().map(|url| (url, vec![url.clone()]));
+        let (mut failures, mut is_wrong) = (Vec::new(), false);
+        for (source, places) in on_mirrors.chain(origins) {
+            let mut reasons = Vec::new();
+            for place in &places {
+                let mut attempt = || receive(place, &part, &name, site.is_offline, console);
+                let mut received = attempt();
+                for _ in 1..ATTEMPTS {
+                    if received.as_ref().is_err_and(|it| it.is_passing) {
+                        received = attempt();
+                    }
+                }
+                let (reason, ends_source) = match received {
+                    Ok(digest) if digest == self.sha256 => {
+                        fs::rename(&part, &file)
+                            .with_context(|| format!("cannot write {}", file.display()))?;
+                        console.inform(&format!("fetched {}", http::show(place)));
+                        failures
+                            .iter()
+                            .filter(|_| is_wrong)
+                            .for_each(|it: &String| console.warn(it));
+                        return Ok(file);
+                    }
+                    Ok(digest) => {
+                        is_wrong = true;
+                        let expected = self.sha256;
+                        (
+                            format!(
+                                "wrong checksum: its SHA-256 is {digest}, and the recipe expects {expected}"
+                            ),
+                            false,
+                        )
+                    }
+                    Err(failure) if failure.reason == http::MISSING => continue,
+                    Err(failure) => (failure.reason, true),
+                };
+                reasons.push(format!("{}: {reason}", http::show(place)));
+                if ends_source {
+                    break;
+                }
+            }
+            if reasons.is_empty() {
+                reasons.push(format!("{}: {}", http::show(source), http::MISSING));
+            }
+            failures.extend(reasons);
+        }
+        remove_tree(&part);
+        let hint = match (is_wrong, site.is_offline) {
+            (true, _) => {
+                "\nhint: nothing was unpacked; change the recipe only once you know why the file differs"
+            }
+            (_, true) => {
+                "\nhint: run `hone pkg fetch` while online, or name a directory that has it with --mirror"
+            }
+            _ => "",
+        };
+        bail!("cannot download {name}\n  {}{hint}", failures.join("\n  "))
+    }
+
+    /// A flat directory of archives, another site's downloads, and the two layouts of Spack.
+    fn places_on(&self, mirror: &str, stem: &str) -> Vec<String> {
+        let (name, sum) = (self.file_name(), self.sha256.to_string());
+        let suffix = SUFFIXES.into_iter().find(|it| name.ends_with(it)).unwrap_or_default();
+        let by_sum = format!("_source-cache/archive/{}/{sum}{suffix}", &sum[..2]);
+        let spell = |path: String| if mirror.contains("://") { http::encode(&path) } else { path };
+        let paths = self.file_names().chain([sum, format!("{stem}{suffix}"), by_sum]);
+        paths.map(|path| format!("{}/{}", mirror.trim_end_matches('/'), spell(path))).collect()
+    }
+}
+
+fn last_part(url: &str) -> &str {
+    let path = if url.contains("://") { url.split(['?', '#']).next().unwrap_or(url) } else { url };
+    path.rsplit('/').next().unwrap_or(path)
+}
+
+/// The path that a URL names on this machine, if it does.
+pub fn local_path(url: &str) -> Option<PathBuf> {
+    match url.strip_prefix("file://") {
+        Some(path) => Some(http::decode(path.strip_prefix("localhost").unwrap_or(path)).into()),
+        None => url.starts_with('/').then(|| url.into()),
+    }
+}
+
+fn receive(
+    url: &str,
+    part: &Path,
+    name: &str,
+    is_offline: bool,
+    console: &mut dyn Console,
+) -> Result<Digest, Failure> {
+    let lasting = |reason: String| Failure { reason, is_passing: false };
+    let (mut stream, total): (Box<dyn Read>, _) = match local_path(url) {
+        Some(path) if !path.is_file() => return Err(lasting(http::MISSING.into())),
+        Some(path) => {
+            let file = File::open(path).map_err(|error| lasting(error.to_string()))?;
+            let size = file.metadata().ok().map(|it| it.len());
+            (Box::new(file), size)
+        }
+        None if is_offline => return Err(lasting("not tried, since hone is offline".into())),
+        None => http::get(url)?,
+    };
+    let unwritable = |error: io::Error| format!("cannot write {}: {error}", part.display());
+    let mut file = File::create(part).map_err(|error| lasting(unwritable(error)))?;
+    let (mut bytes, mut refusal) = (0, None);
+    let digest = Digest::of_stream(&mut stream, |piece| {
+        bytes += piece.len() as u64;
+        console.received(name, bytes, total);
+        refusal = match bytes.max(total.unwrap_or(0)) > MOST_GIB << 30 {
+            true => Some(format!("it is larger than {MOST_GIB} GiB, which is the limit")),
+            false => file.write_all(piece).err().map(unwritable),
+        };
+        refusal.as_ref().map_or(Ok(()), |_| Err(io::ErrorKind::Other.into()))
+    });
+    digest.map_err(|error| {
+        let of = total.map(|total| format!(" of {total}")).unwrap_or_default();
+        let reason = format!("the download was cut short after {bytes}{of} bytes: {error}");
+        refusal.map_or(Failure { reason, is_passing: true }, lasting)
+    })
+}

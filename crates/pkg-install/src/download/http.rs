@@ -1,0 +1,68 @@
+//! HTTP and HTTPS, with the system's certificates and the usual variables for proxies.
+
+use super::Failure;
+use std::io::Read;
+use std::sync::Arc;
+use std::time::Duration;
+use ureq::tls::{RootCerts, TlsConfig};
+use ureq::{Agent, Error};
+
+pub const MISSING: &str = "not found";
+const PATIENCE: Duration = Duration::from_secs(30);
+
+/// The body, and its length if the server says.
+pub fn get(url: &str) -> Result<(Box<dyn Read>, Option<u64>), Failure> {
+    let Some((_, rest)) = url.split_once("://").filter(|it| ["http", "https"].contains(&it.0))
+    else {
+        let reason = "hone downloads only by http, https and file".into();
+        return Err(Failure { reason, is_passing: false });
+    };
+    #[allow(deprecated, reason = "the provider that is advised takes minutes to compile")]
+    let tls = TlsConfig::builder()
+        .root_certs(RootCerts::PlatformVerifier)
+        .unversioned_rustls_crypto_provider(Arc::new(rustls::crypto::ring::default_provider()));
+    let is_loopback = ["127.0.0.1", "localhost", "[::1]"].iter().any(|host| {
+        rest.rsplit('@')
+            .next()
+            .and_then(|it| it.strip_prefix(host))
+            .is_some_and(|it| it.starts_with([':', '/']))
+    });
+    let config = Agent::config_builder()
+        .tls_config(tls.build())
+        .proxy(ureq::Proxy::try_from_env().filter(|_| !is_loopback))
+        .user_agent(concat!("hone/", env!("CARGO_PKG_VERSION")))
+        .timeout_connect(Some(PATIENCE))
+        .timeout_per_read(Some(PATIENCE));
+    match config.build().new_agent().get(url.replace(' ', "%20")).call() {
+        Ok(response) => {
+            let length = response.body().content_length();
+            Ok((Box::new(response.into_body().into_reader()), length))
+        }
+        Err(error) => Err(Failure {
+            is_passing: matches!(error, Error::StatusCode(500..) | Error::Io(_)),
+            reason: match error {
+                Error::StatusCode(404 | 410) => MISSING.into(),
+                Error::StatusCode(status) => format!("the server answered {status}"),
+                Error::Io(error) => error.to_string(),
+                error => error.to_string(),
+            },
+        }),
+    }
+}
+
+/// Without any password or token.
+pub fn show(url: &str) -> String {
+    let Some((scheme, rest)) = url.split_once("://") else { return url.into() };
+    let (authority, path) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
+    format!("{scheme}://{}{path}", authority.rsplit('@').next().unwrap_or(authority))
+}
+
+pub fn encode(path: &str) -> String {
+    const ESCAPED: &percent_encoding::AsciiSet =
+        &percent_encoding::CONTROLS.add(b' ').add(b'%').add(b'?').add(b'#').add(b'"');
+    percent_encoding::utf8_percent_encode(path, ESCAPED).to_string()
+}
+
+pub fn decode(path: &str) -> String {
+    percent_encoding::percent_decode_str(path).decode_utf8_lossy().into_owned()
+}

@@ -1,0 +1,300 @@
+//! Looking for a package on the system: by pkg-config, else by its libraries, else by its programs.
+
+use super::Evidence;
+use crate::Installed;
+use crate::image::{LIBRARY_FOLDERS, MODULE_FOLDERS};
+use anyhow::{Context, Result, bail};
+use hone_cc::{Platform, find_program};
+use hone_pkg::{Package, Recipe, Repository, Value, Version};
+use regex::{Regex, RegexSet};
+use std::io::{Read, Seek};
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::sync::atomic::AtomicBool;
+use std::sync::{LazyLock, OnceLock};
+use std::time::Duration;
+
+const PATIENCE: Duration = Duration::from_secs(10);
+/// Programs that recipes need to build, and that are found without a recipe. Spack's name, and then the program's.
+const TOOLS: [(&str, &str); 17] = [
+    ("autoconf", "autoconf"),
+    ("automake", "automake"),
+    ("bison", "bison"),
+    ("cmake", "cmake"),
+    ("flex", "flex"),
+    ("git", "git"),
+    ("gmake", "make"),
+    ("gperf", "gperf"),
+    ("libtool", "libtoolize"),
+    ("m4", "m4"),
+    ("meson", "meson"),
+    ("nasm", "nasm"),
+    ("ninja", "ninja"),
+    ("perl", "perl"),
+    ("pkg-config", "pkg-config"),
+    ("pkgconf", "pkgconf"),
+    ("python", "python3"),
+];
+static NUMBER: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(r"\d+(\.\d+)+").ok());
+
+pub struct Search {
+    modules: Vec<PathBuf>,
+    /// pkg-config's own directories count too.
+    has_default_modules: bool,
+    libraries: Folders,
+    programs: Folders,
+}
+
+/// Each is listed once, however many recipes there are.
+struct Folders(Vec<PathBuf>, OnceLock<Vec<PathBuf>>);
+
+impl Search {
+    /// Where this machine's tools would look.
+    pub fn of_system() -> Self {
+        let variable = |name| {
+            std::env::split_paths(&std::env::var_os(name).unwrap_or_default()).collect::<Vec<_>>()
+        };
+        let usual = ["/usr/local", "/usr"].into_iter().flat_map(|it| library_folders(it.as_ref()));
+        let libraries =
+            variable("LIBRARY_PATH").into_iter().chain(variable("LD_LIBRARY_PATH")).chain(usual);
+        Self::new(variable("PKG_CONFIG_PATH"), true, libraries.collect(), variable("PATH"))
+    }
+
+    /// Each is a prefix, or a directory that has the files themselves.
+    pub fn under(prefixes: &[PathBuf]) -> Self {
+        let each = |folders: &dyn Fn(&Path) -> Vec<PathBuf>| -> Vec<_> {
+            prefixes.iter().flat_map(|it| folders(it).into_iter().chain([it.clone()])).collect()
+        };
+        let modules = each(&|it| {
+            let beside_libraries = library_folders(it).into_iter().map(|it| it.join("pkgconfig"));
+            beside_libraries.chain(MODULE_FOLDERS.map(|name| it.join(name))).collect()
+        });
+        Self::new(modules, false, each(&library_folders), each(&|it| vec![it.join("bin")]))
+    }
+
+    pub(super) fn around(old: &Evidence) -> Self {
+        let parents = |files: &[PathBuf]| {
+            files.iter().filter_map(|it| Some(it.parent()?.to_owned())).collect()
+        };
+        Self::new(parents(&old.modules), false, parents(&old.libraries), parents(&old.programs))
+    }
+
+    fn new(
+        modules: Vec<PathBuf>,
+        has_default_modules: bool,
+        libraries: Vec<PathBuf>,
+        programs: Vec<PathBuf>,
+    ) -> Self {
+        let folders = |list| Folders(list, OnceLock::new());
+        Self {
+            modules,
+            has_default_modules,
+            libraries: folders(libraries),
+            programs: folders(programs),
+        }
+    }
+
+    /// All that can be looked for.
+    pub fn names(repository: &Repository) -> Vec<String> {
+        let mut names = [repository.names(), TOOLS.map(|it| it.0.to_owned()).into()].concat();
+        names.sort();
+        names.dedup();
+        names
+    }
+
+    /// One for each version. A name that has no recipe is taken for that of a module.
+    pub fn find(&self, name: &str, repository: &Repository) -> Result<Vec<Installed>> {
+        let (recipe, tool) = (repository.recipe(name)?, TOOLS.iter().find(|it| it.0 == name));
+        let (unwritten, mut found) = (recipe.is_none(), Vec::new());
+        let mut recipe = recipe.map(|it| (*it).clone()).unwrap_or_default();
+        recipe.name = name.into();
+        recipe.pkg_config.extend((unwritten && tool.is_none()).then(|| name.into()));
+        found.extend(self.by_modules(&recipe));
+        for (patterns, folders, are_libraries) in [
+            (&recipe.libraries, &self.libraries, true),
+            (&recipe.executables, &self.programs, false),
+        ] {
+            let patterns =
+                RegexSet::new(patterns).with_context(|| recipe.file.display().to_string())?;
+            if found.is_empty() && !patterns.is_empty() {
+                found = by_files(
+                    &recipe,
+                    &folders.matching(&|it| patterns.is_match(it)),
+                    are_libraries,
+                )?;
+            }
+        }
+        if let Some((_, program)) = tool.filter(|_| found.is_empty()) {
+            let mut plain = Recipe::default();
+            plain.name = name.into();
+            found = by_files(&plain, &self.programs.matching(&|it| it == *program), false)?;
+        }
+        for Installed { package, evidence, .. } in &mut found {
+            let Some(evidence) = evidence else { continue };
+            evidence.stamps = evidence.current_stamps();
+            if recipe.variants.iter().any(|it| it.what.name == "shared" && it.what.is_switch)
+                && !evidence.libraries.is_empty()
+            {
+                let is_shared =
+                    evidence.libraries.iter().any(|it| it.extension().is_none_or(|it| it != "a"));
+                package.variants.entry("shared".into()).or_insert(Value::Switch(is_shared));
+            }
+        }
+        Ok(found)
+    }
+
+    /// The first of the recipe's modules that is there gives the version.
+    fn by_modules(&self, recipe: &Recipe) -> Option<Installed> {
+        let ask = |question: &str, module: &str| {
+            let said = pkg_config(&[question, "--", module], &self.modules, None).ok()?;
+            Some(said.trim().replace("\\ ", " "))
+        };
+        let file_of = |module: &String| {
+            let folder = PathBuf::from(ask("--variable=pcfiledir", module)?);
+            let is_in_scope = self.has_default_modules || self.modules.contains(&folder);
+            // One that lacks a module which it requires is of no use.
+            (is_in_scope && ask("--cflags", module).is_some())
+                .then(|| (module.clone(), folder.join(format!("{module}.pc"))))
+        };
+        let (names, modules): (Vec<_>, Vec<_>) =
+            recipe.pkg_config.iter().filter_map(file_of).unzip();
+        let first = names.first()?;
+        let version = Version::parse(&ask("--modversion", first)?).ok()?;
+        let prefix =
+            ask("--variable=prefix", first).and_then(|it| Path::new(&it).canonicalize().ok());
+        let prefix = prefix.unwrap_or_else(|| prefix_of(&modules[0]));
+        let folders: Vec<_> = ask("--variable=libdir", first)
+            .map(PathBuf::from)
+            .into_iter()
+            .chain(library_folders(&prefix))
+            .collect();
+        let flags = ask("--libs-only-l", first).unwrap_or_default();
+        let library = flags
+            .split_whitespace()
+            .next()
+            .and_then(|it| crate::usage::find_library(it.strip_prefix("-l")?, &folders));
+        let evidence =
+            Evidence { modules, libraries: library.into_iter().collect(), ..Evidence::default() };
+        Some(external(Package::new(&recipe.name, version), prefix, evidence))
+    }
+}
+
+impl Folders {
+    fn matching(&self, is_wanted: &dyn Fn(&str) -> bool) -> Vec<PathBuf> {
+        let list = || {
+            let mut seen = Vec::new();
+            let real =
+                self.0.iter().filter(|it| it.is_absolute()).filter_map(|it| it.canonicalize().ok());
+            real.for_each(|it| seen.extend((!seen.contains(&it)).then_some(it)));
+            seen.iter().flat_map(|it| crate::image::files_ending(it, &[""], "")).collect()
+        };
+        let files = self.1.get_or_init(list).iter();
+        files
+            .filter(|it| {
+                it.file_name().and_then(|it| it.to_str()).is_some_and(is_wanted) && it.is_file()
+            })
+            .cloned()
+            .collect()
+    }
+}
+
+fn by_files(recipe: &Recipe, files: &[PathBuf], are_libraries: bool) -> Result<Vec<Installed>> {
+    let mut found: Vec<Installed> = Vec::new();
+    for file in files.iter().filter(|it| are_libraries || find_program(it).is_some()) {
+        let package = match recipe.has_method("determine_version") {
+            true => recipe.detect(file)?,
+            false => guess_version(file, are_libraries).map(|it| Package::new(&recipe.name, it)),
+        };
+        let (Some(package), prefix) = (package, prefix_of(file)) else { continue };
+        let index = found
+            .iter()
+            .position(|it| it.package.version == package.version)
+            .unwrap_or_else(|| {
+                found.push(external(package, prefix.clone(), Evidence::default()));
+                found.len() - 1
+            });
+        let Installed { evidence: Some(evidence), prefix: own, .. } = &mut found[index] else {
+            continue;
+        };
+        // Of the names of one library, the shortest shared one is what a linker would take.
+        let stem = |it: &Path| {
+            it.file_name().and_then(|it| {
+                Some(it.to_str()?.split(".so").next()?.trim_end_matches(".a").to_owned())
+            })
+        };
+        match evidence.libraries.iter_mut().find(|it| stem(it) == stem(file)) {
+            _ if *own != prefix => {}
+            _ if !are_libraries => evidence.programs.push(file.clone()),
+            Some(earlier) if earlier.extension().is_some_and(|it| it == "a") => {
+                earlier.clone_from(file)
+            }
+            Some(_) => {}
+            None => evidence.libraries.push(file.clone()),
+        }
+    }
+    Ok(found)
+}
+
+/// What a program says to `--version`, or the number that a library's real name ends in.
+fn guess_version(file: &Path, is_library: bool) -> Option<Version> {
+    let text = match is_library {
+        true => file.canonicalize().ok()?.file_name()?.to_str()?.rsplit(".so.").next()?.to_owned(),
+        false => {
+            let mut output = tempfile::tempfile().ok()?;
+            let mut command = Command::new(file);
+            command
+                .arg("--version")
+                .stdin(Stdio::null())
+                .stdout(output.try_clone().ok()?)
+                .stderr(output.try_clone().ok()?);
+            let ending =
+                hone_exec::supervise(&mut command, Some(PATIENCE), &AtomicBool::new(false)).ok()?;
+            matches!(ending, hone_exec::Ending::Exited(0)).then_some(())?;
+            let mut bytes = Vec::new();
+            output.rewind().and_then(|()| output.take(1 << 12).read_to_end(&mut bytes)).ok()?;
+            String::from_utf8_lossy(&bytes).into_owned()
+        }
+    };
+    Version::parse(NUMBER.as_ref()?.find(&text)?.as_str()).ok()
+}
+
+fn external(package: Package, prefix: PathBuf, evidence: Evidence) -> Installed {
+    let mut record = Installed::new(Package { external: Some(prefix.clone()), ..package }, prefix);
+    record.evidence = Some(evidence);
+    record
+}
+
+fn prefix_of(file: &Path) -> PathBuf {
+    let is_folder =
+        |it: &&Path| ["bin", "sbin", "lib", "lib64", "share"].iter().any(|name| it.ends_with(name));
+    file.ancestors()
+        .skip(1)
+        .take(3)
+        .find(is_folder)
+        .unwrap_or(file)
+        .parent()
+        .unwrap_or(file)
+        .to_owned()
+}
+
+fn library_folders(prefix: &Path) -> Vec<PathBuf> {
+    let own = prefix.join("lib").join(Platform::host().gnu_triple());
+    [own].into_iter().chain(LIBRARY_FOLDERS.map(|it| prefix.join(it))).collect()
+}
+
+/// `defaults` takes the place of the directories that it would search last.
+pub fn pkg_config(
+    arguments: &[&str],
+    search_path: &[PathBuf],
+    defaults: Option<&str>,
+) -> Result<String> {
+    let program = ["pkg-config", "pkgconf"].into_iter().find_map(find_program);
+    let mut command = Command::new(program.context("pkg-config is not on PATH")?);
+    command.args(arguments).env("PKG_CONFIG_PATH", std::env::join_paths(search_path)?);
+    command.env_remove("PKG_CONFIG_SYSROOT_DIR").envs(defaults.map(|it| ("PKG_CONFIG_LIBDIR", it)));
+    let output = command.stdin(Stdio::null()).output().context("cannot run pkg-config")?;
+    if !output.status.success() {
+        bail!("pkg-config says: {}", String::from_utf8_lossy(&output.stderr).trim());
+    }
+    Ok(hone_cc::pkg_config::decode(&output.stdout))
+}

@@ -1,0 +1,153 @@
+//! How a package's code is compiled: as that of the program which uses it.
+
+use crate::Site;
+use anyhow::{Context, Error, Result, ensure};
+use hone_cc::{Platform, Toolset, Wishes};
+use hone_graph::{Digest, KeyBuilder, publish};
+use hone_project::{Configuration, Lto, Mode};
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+/// Flags that count or use a profile.
+#[derive(Clone, Debug, Default)]
+pub struct Tuning {
+    pub compile_flags: Vec<String>,
+    /// What a link needs besides, if it makes the code.
+    pub backend_flags: Vec<String>,
+    /// Each text in the flags that stands for a file and ends in a digest of it, and that file.
+    pub profiles: BTreeMap<String, PathBuf>,
+}
+
+pub struct Flavor {
+    /// Has only a mode, LTO, sanitizers, a target and variables.
+    pub(crate) configuration: Configuration,
+    pub(crate) tools: Toolset,
+    tuning: Tuning,
+}
+
+impl Flavor {
+    pub fn new(project: &Configuration, tuning: &Tuning) -> Result<Self> {
+        let has_file = project.toolchain_file.is_some()
+            || project.define("CMAKE_TOOLCHAIN_FILE").is_some()
+            || !project.cross_files.is_empty();
+        ensure!(
+            !has_file,
+            "packages cannot be built with a toolchain file or a cross file\nhint: use --target, and name the compiler in CC"
+        );
+        let mut variables = project.variables.clone();
+        variables.retain(|_, value| !value.trim().is_empty());
+        for (define, name) in [("CMAKE_C_COMPILER", "CC"), ("CMAKE_CXX_COMPILER", "CXX")] {
+            variables.extend(project.define(define).map(|it| (name.into(), it.into())));
+        }
+        let platform =
+            project.target.as_deref().map(Platform::parse).transpose().map_err(Error::msg)?;
+        let is_thin = project.is_thin() && !tuning.compile_flags.iter().any(|it| it == "-fno-lto");
+        let configuration = Configuration {
+            mode: Some(project.mode.unwrap_or_default()),
+            lto: Some(if is_thin { Lto::Thin } else { Lto::Off }),
+            sanitizers: project.sanitizers.clone(),
+            target: platform
+                .as_ref()
+                .filter(|it| **it != Platform::host())
+                .map(Platform::to_string),
+            variables,
+            ..Configuration::default()
+        };
+        let tools = Toolset::choose(&Wishes {
+            platform: platform.as_ref(),
+            cc: configuration.variable("CC"),
+            cxx: configuration.variable("CXX"),
+            thin_lto: is_thin,
+            sanitizes: !configuration.sanitizers().is_empty(),
+        });
+        Ok(Self { tools: tools.map_err(Error::msg)?, configuration, tuning: tuning.clone() })
+    }
+
+    /// That of the programs which builds run. They are shared by all configurations.
+    pub fn for_tools(&self) -> Result<Self> {
+        let variable = |name: &str| match self.is_cross() {
+            true => std::env::var(format!("{name}_FOR_BUILD")).ok(),
+            false => self
+                .configuration
+                .variable(name)
+                .filter(|_| !name.ends_with("FLAGS"))
+                .map(Into::into),
+        };
+        let variables =
+            Configuration::VARIABLES.iter().filter_map(|&it| Some((it.into(), variable(it)?)));
+        let plain = Configuration {
+            mode: Some(Mode::Release),
+            variables: variables.collect(),
+            ..Default::default()
+        };
+        Self::new(&plain, &Tuning::default())
+    }
+
+    pub fn is_cross(&self) -> bool {
+        self.tools.platform != Platform::host()
+    }
+
+    pub fn machine(&self) -> hone_pkg::Machine {
+        hone_pkg::Machine::of(&self.tools)
+    }
+
+    pub(crate) fn mode(&self) -> Mode {
+        self.configuration.mode.unwrap_or_default()
+    }
+
+    /// For people, as in `release, thin LTO, clang 22.1.8`.
+    pub(crate) fn summary(&self) -> String {
+        let Self { configuration, tools, tuning } = self;
+        let mut parts = vec![self.mode().name().to_owned()];
+        parts.extend(configuration.is_thin().then(|| "thin LTO".into()));
+        parts.extend(configuration.sanitizers().iter().map(|it| format!("{it} sanitizer")));
+        let counts = tuning.compile_flags.iter().any(|it| it.ends_with("profile-generate"));
+        parts.extend(
+            (!tuning.compile_flags.is_empty())
+                .then(|| if counts { "instrumented" } else { "profile" }.into()),
+        );
+        parts.extend(self.is_cross().then(|| tools.platform.to_string()));
+        parts.push(format!("{} {}", tools.family.name(), tools.version));
+        parts.join(", ")
+    }
+
+    pub(crate) fn digest(&self) -> Digest {
+        let Self { configuration, tools, tuning } = self;
+        let flags = ["CFLAGS", "CXXFLAGS", "LDFLAGS"].map(|it| configuration.variable(it));
+        // However a compiler is named, it is the same one.
+        let command = |words: &[String]| {
+            let program =
+                words.first().and_then(hone_cc::find_program).and_then(|it| it.canonicalize().ok());
+            (program, words.get(1..).unwrap_or_default().to_vec())
+        };
+        let parts = (
+            self.summary(),
+            tools.platform.to_string(),
+            command(&tools.cc),
+            command(&tools.cxx),
+            flags,
+        );
+        let more = (&tuning.compile_flags, &tuning.backend_flags, std::env::var("SDKROOT").ok());
+        KeyBuilder::new("flavor")
+            .with(serde_json::to_vec(&(parts, more)).unwrap_or_default())
+            .finish()
+    }
+
+    /// Those for compiles, and the rest for links. Profiles are copied to the site, where builds can name them.
+    pub(crate) fn tuning_flags(&self, site: &Site) -> Result<(Vec<String>, Vec<String>)> {
+        let mut flags = self.tuning.compile_flags.clone();
+        for (name, file) in &self.tuning.profiles {
+            let copy = site.profiles().join(name.rsplit('/').next().unwrap_or(name));
+            if !copy.exists() {
+                let copied = std::fs::read(file).and_then(|content| publish(&copy, &content));
+                copied.with_context(|| {
+                    format!("cannot copy {} to {}", file.display(), copy.display())
+                })?;
+            }
+            flags.iter_mut().for_each(|flag| *flag = flag.replace(name, &copy.to_string_lossy()));
+        }
+        let makes_code =
+            self.configuration.is_thin() && self.tools.platform.os == hone_cc::Os::Linux;
+        Ok((flags, self.tuning.backend_flags.iter().filter(|_| makes_code).cloned().collect()))
+    }
+}

@@ -1,0 +1,144 @@
+//! What a build has installed under `DESTDIR`, on its way to becoming a prefix.
+
+use crate::Console;
+use anyhow::{Context, Result, ensure};
+use hone_cc::has_shared_libraries;
+use hone_graph::{publish, remove_tree};
+use std::fs;
+use std::io;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+pub const LIBRARY_FOLDERS: [&str; 2] = ["lib", "lib64"];
+pub const MODULE_FOLDERS: [&str; 3] = ["lib/pkgconfig", "lib64/pkgconfig", "share/pkgconfig"];
+
+/// Returns the directory that is to be renamed to `prefix`.
+pub fn gather(
+    staging: &Path,
+    prefix: &Path,
+    may_be_empty: bool,
+    console: &mut dyn Console,
+) -> Result<PathBuf> {
+    let (inner, image) = (staging.join(prefix.strip_prefix("/")?), staging.with_file_name("image"));
+    fs::create_dir_all(&image)?;
+    // Some Makefiles know no DESTDIR. A prefix counts for nothing until it has its record.
+    for written in [&inner, prefix].into_iter().filter(|it| it.is_dir()) {
+        merge(written, &image).with_context(|| format!("cannot move {}", written.display()))?;
+    }
+    let stray = first_file(staging)
+        .and_then(|it| Some(Path::new("/").join(it.strip_prefix(staging).ok()?)));
+    let elsewhere = stray.as_ref().map(|it| format!(", but files such as {}", it.display()));
+    ensure!(
+        may_be_empty || first_file(&image).is_some(),
+        "it installed nothing under its prefix{}",
+        elsewhere.unwrap_or_default()
+    );
+    stray.iter().for_each(|it| {
+        console.warn(&format!("{} is left out, with all else outside the prefix", it.display()))
+    });
+
+    let is_static = !LIBRARY_FOLDERS.iter().any(|it| has_shared_libraries(&image.join(it)));
+    for file in
+        files_ending(&image, &MODULE_FOLDERS, ".pc").into_iter().filter(|it| !it.is_symlink())
+    {
+        if let Ok(text) = fs::read_to_string(&file) {
+            publish(&file, mend_module(&text, &prefix.to_string_lossy(), is_static).as_bytes())?;
+        }
+    }
+    // Libtool's files name the directories of the build, and make others link all that these do.
+    files_ending(&image, &LIBRARY_FOLDERS, ".la").iter().for_each(|it| _ = remove_tree(it));
+    Ok(image)
+}
+
+/// Sorted within each folder.
+pub fn files_ending(prefix: &Path, folders: &[&str], suffix: &str) -> Vec<PathBuf> {
+    let list = |folder: &&str| {
+        let entries = prefix.join(folder).read_dir().into_iter().flatten().flatten();
+        let mut files: Vec<_> = entries
+            .map(|it| it.path())
+            .filter(|it| it.to_string_lossy().ends_with(suffix))
+            .collect();
+        files.sort();
+        files
+    };
+    folders.iter().flat_map(list).collect()
+}
+
+/// Also removes directories that a build has made read-only.
+pub fn remove_all(directory: &Path) -> Result<()> {
+    fn open_up(directory: &Path) {
+        let _ = fs::set_permissions(directory, PermissionsExt::from_mode(0o700));
+        let entries = directory.read_dir().into_iter().flatten().flatten();
+        entries
+            .filter(|it| it.file_type().is_ok_and(|it| it.is_dir()))
+            .for_each(|it| open_up(&it.path()));
+    }
+    if !remove_tree(directory) && directory.exists() {
+        open_up(directory);
+        fs::remove_dir_all(directory)
+            .with_context(|| format!("cannot remove {}", directory.display()))?;
+    }
+    Ok(())
+}
+
+fn merge(from: &Path, into: &Path) -> io::Result<()> {
+    for entry in from.read_dir()?.collect::<io::Result<Vec<_>>>()? {
+        let place = into.join(entry.file_name());
+        match entry.file_type()?.is_dir() && place.is_dir() {
+            true => merge(&entry.path(), &place)?,
+            false => fs::rename(entry.path(), place)?,
+        }
+    }
+    fs::remove_dir(from)
+}
+
+fn first_file(directory: &Path) -> Option<PathBuf> {
+    directory.read_dir().ok()?.flatten().find_map(|entry| match entry.file_type().ok()?.is_dir() {
+        true => first_file(&entry.path()),
+        false => Some(entry.path()),
+    })
+}
+
+/// Few projects escape their prefix. And with only archives, what is private is needed by all:
+/// CMake and Meson would not ask for it.
+fn mend_module(text: &str, prefix: &str, is_static: bool) -> String {
+    let escaped: String = prefix
+        .chars()
+        .flat_map(|c| " '\"#".contains(c).then_some('\\').into_iter().chain([c]))
+        .collect();
+    let mut lines: Vec<_> = text.replace("\\\n", "").lines().map(String::from).collect();
+    for line in lines.iter_mut().filter(|it| !it.contains('"')) {
+        *line = line.replace(prefix, &escaped);
+    }
+    for field in ["Requires", "Libs", "Cflags"].into_iter().filter(|_| is_static) {
+        let position = |lines: &[String], name: &str| {
+            lines.iter().position(|it| {
+                it.split_once(':').is_some_and(|it| it.0.trim().eq_ignore_ascii_case(name))
+            })
+        };
+        while let Some(private) = position(&lines, &format!("{field}.private")) {
+            let line = lines.remove(private);
+            let value = line.split_once(':').map_or("", |it| it.1).trim();
+            match position(&lines, field) {
+                Some(public) => lines[public] = format!("{} {value}", lines[public].trim_end()),
+                None => lines.push(format!("{field}: {value}")),
+            }
+        }
+    }
+    lines.iter().map(|line| format!("{}\n", line.trim_end())).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_module_with_only_archives_has_nothing_private_and_its_prefix_is_one_word() {
+        let text = "prefix=/a b\r\nRequires.private: zlib >= 1\nLibs.private: -lm\nLibs: -L${prefix}/lib -lpng \n";
+        assert_eq!(
+            mend_module(text, "/a b", true),
+            "prefix=/a\\ b\nLibs: -L${prefix}/lib -lpng -lm\nRequires: zlib >= 1\n"
+        );
+        assert!(mend_module(text, "/a b", false).contains("Libs.private: -lm\n"));
+    }
+}

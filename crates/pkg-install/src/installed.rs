@@ -1,0 +1,148 @@
+//! The record that makes a directory an installed package.
+
+use crate::Site;
+use crate::external::Evidence;
+use crate::image::{LIBRARY_FOLDERS, MODULE_FOLDERS, remove_all};
+use crate::log::Log;
+use anyhow::{Context, Result, ensure};
+use hone_cc::Platform;
+use hone_graph::publish;
+use hone_pkg::{Machine, Package, Solution, Spec};
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+/// Later releases may add fields, but must go on reading these.
+const FORMAT: u32 = 1;
+const RECORD: &str = ".hone/package.json";
+pub const LOG: &str = ".hone/build.log";
+/// Tools search these anyway, and naming one would put all of the system before other packages.
+const SYSTEM_PREFIXES: [&str; 3] = ["/", "/usr", "/usr/local"];
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Installed {
+    format: u32,
+    pub package: Package,
+    pub prefix: PathBuf,
+    /// How its code was compiled, for people.
+    #[serde(default)]
+    pub flavor: String,
+    /// The prefixes of the packages that it links with or runs.
+    #[serde(default)]
+    pub needs: Vec<PathBuf>,
+    #[serde(default)]
+    pub is_tested: bool,
+    /// For one of the system.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub evidence: Option<Evidence>,
+}
+
+impl Installed {
+    pub(crate) fn new(package: Package, prefix: PathBuf) -> Self {
+        let (flavor, needs, is_tested, evidence) = Default::default();
+        Self { format: FORMAT, package, prefix, flavor, needs, is_tested, evidence }
+    }
+
+    /// `None` unless it is whole, and has not been moved: its files name their prefix.
+    pub(crate) fn at(prefix: &Path) -> Option<Self> {
+        let record: Self = serde_json::from_slice(&fs::read(Self::record(prefix)).ok()?).ok()?;
+        (record.prefix == prefix).then_some(record)
+    }
+
+    pub(crate) fn record(prefix: &Path) -> PathBuf {
+        prefix.join(RECORD)
+    }
+
+    /// In the order of their names.
+    pub fn all(site: &Site) -> Vec<Self> {
+        let entries = site.prefixes().read_dir().into_iter().flatten().flatten();
+        let mut all: Vec<_> = entries.filter_map(|entry| Self::at(&entry.path())).collect();
+        all.sort_by(|a, b| a.prefix.cmp(&b.prefix));
+        all
+    }
+
+    /// `directory` is its prefix, or is about to be.
+    pub(crate) fn save_in(&self, directory: &Path) -> Result<()> {
+        let file = Self::record(directory);
+        publish(&file, &serde_json::to_vec_pretty(self)?)
+            .with_context(|| format!("cannot write {}", file.display()))
+    }
+
+    /// It is whole or gone at every instant. Nothing must need it.
+    pub fn remove(&self, site: &Site) -> Result<()> {
+        ensure!(self.evidence.is_none(), "{} belongs to the system", self.package);
+        let (log, work) = (
+            Log::open(site.log_file(self.directory_name()), || ())?,
+            site.work(self.directory_name()),
+        );
+        remove_all(&work)?;
+        let moved = fs::create_dir_all(work.with_file_name(""))
+            .and_then(|()| fs::rename(&self.prefix, &work));
+        moved.with_context(|| format!("cannot remove {}", self.prefix.display()))?;
+        remove_all(&work).map(|()| drop(log))
+    }
+
+    /// `others` has all that it needs. A compiler or a machine in the spec does not count.
+    pub fn satisfies(&self, spec: &Spec, others: &[Self]) -> bool {
+        let (mut packages, mut pending) = (BTreeMap::new(), vec![self]);
+        while let Some(next) = pending.pop() {
+            if packages.insert(next.package.name.clone(), next.package.clone()).is_none() {
+                let is_needed = |it: &&Self| {
+                    next.needs.contains(&it.prefix)
+                        && next.package.dependencies.iter().any(|edge| edge.name == it.package.name)
+                };
+                pending.extend(others.iter().filter(is_needed));
+            }
+        }
+        let mut spec = spec.clone();
+        (spec.node.direct, spec.node.machine) = Default::default();
+        let solution = Solution {
+            roots: Vec::new(),
+            packages,
+            machine: Machine::new(&Platform::host(), "", None),
+        };
+        self.package.answers_to(&spec.node.name) && solution.satisfies(&self.package.name, &spec)
+    }
+
+    /// `NAME-VERSION-HASH`.
+    pub fn directory_name(&self) -> &str {
+        self.prefix.file_name().and_then(|it| it.to_str()).unwrap_or_default()
+    }
+
+    /// Those of `names` that it has, and that tools must be told of.
+    pub(crate) fn folders(&self, names: &[&str]) -> Vec<PathBuf> {
+        let is_system = SYSTEM_PREFIXES.iter().any(|it| self.prefix == Path::new(it));
+        let folders =
+            names.iter().map(|name| self.prefix.join(name).components().collect::<PathBuf>());
+        folders.filter(|it| !is_system && it.is_dir()).collect()
+    }
+
+    pub(crate) fn library_folders(&self) -> Vec<PathBuf> {
+        self.folders_and_own(&LIBRARY_FOLDERS, |evidence| evidence.libraries.first())
+    }
+
+    pub(crate) fn module_folders(&self) -> Vec<PathBuf> {
+        self.folders_and_own(&MODULE_FOLDERS, |evidence| evidence.modules.first())
+    }
+
+    fn folders_and_own(
+        &self,
+        names: &[&str],
+        file: fn(&Evidence) -> Option<&PathBuf>,
+    ) -> Vec<PathBuf> {
+        let mut folders = self.folders(names);
+        let own = self.evidence.as_ref().and_then(file).and_then(|it| it.parent());
+        let is_usual = |own: &Path| {
+            ["/lib", "/lib64", "/usr/lib", "/usr/lib64", "/usr/share", "/usr/local/lib"]
+                .iter()
+                .any(|it| own.starts_with(it))
+        };
+        let own = own.filter(|own| {
+            (!self.folders(&[""]).is_empty() || !is_usual(own))
+                && !folders.iter().any(|it| it == own)
+        });
+        folders.extend(own.map(Path::to_owned));
+        folders
+    }
+}

@@ -1,0 +1,139 @@
+//! From an order's downloads to its patched sources.
+
+use crate::log::Log;
+use crate::order::{Order, Origin, Patch, PatchContent};
+use crate::unpack::unpack;
+use crate::{Console, Site};
+use anyhow::{Context, Result, ensure};
+use hone_graph::remove_tree;
+use std::fs::{self, File};
+use std::io;
+use std::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::SystemTime;
+
+/// Verified files: that of the origin, and then those of the patches that are downloaded.
+pub struct Fetched(Vec<PathBuf>);
+
+pub fn fetch(order: &Order, stem: &str, site: &Site, console: &mut dyn Console) -> Result<Fetched> {
+    let mut files = Vec::new();
+    match &order.origin {
+        Some(Origin::Archive(it) | Origin::File(it)) => files.push(it.fetch(stem, site, console)?),
+        Some(Origin::Git(repository, commit)) => {
+            files.push(repository.fetch(commit, site, console)?)
+        }
+        None => {}
+    }
+    for patch in &order.patches {
+        if let PatchContent::Download(it) = &patch.content {
+            files.push(it.fetch(stem, site, console)?);
+        }
+    }
+    Ok(Fetched(files))
+}
+
+impl Fetched {
+    /// Makes `top`, using its parent for scratch.
+    pub fn prepare(
+        &self,
+        order: &Order,
+        top: &Path,
+        site: &Site,
+        log: &mut Log,
+        console: &mut dyn Console,
+    ) -> Result<()> {
+        let mut files = self.0.iter();
+        let mut next = || files.next().context("a file was not fetched [this is a bug]");
+        match &order.origin {
+            Some(Origin::Archive(it)) => {
+                let (step, scratch) =
+                    (format!("unpacking {}", it.file_name()), top.with_file_name("unpacked"));
+                log.note(&step);
+                console.activity(&step, "");
+                let unpacked = unpack(next()?, &scratch, site.unpack_limit)
+                    .and_then(|it| Ok(fs::rename(it, top)?));
+                remove_tree(&scratch);
+                unpacked.with_context(|| format!("cannot unpack {}", it.file_name()))?;
+            }
+            Some(Origin::File(it)) => {
+                fs::create_dir(top)?;
+                fs::copy(next()?, top.join(it.file_name()))?;
+            }
+            Some(Origin::Git(..)) => {
+                copy_tree(next()?, top, SystemTime::now()).context("cannot copy the sources")?
+            }
+            None => fs::create_dir(top)?,
+        }
+        for patch in &order.patches {
+            match &patch.content {
+                PatchContent::Text(text) => apply(patch, text, top, log, console)?,
+                PatchContent::Download(_) => apply(patch, &fs::read(next()?)?, top, log, console)?,
+            }
+        }
+        Ok(())
+    }
+}
+
+fn apply(
+    patch: &Patch,
+    text: &[u8],
+    top: &Path,
+    log: &mut Log,
+    console: &mut dyn Console,
+) -> Result<()> {
+    let program =
+        hone_cc::find_program("patch").context("patch is not on PATH\nhint: install GNU patch")?;
+    let (file, directory) =
+        (top.with_file_name("last.patch"), directory_in(top, &patch.directory)?);
+    // `patch` takes an empty file for one that has been applied.
+    ensure!(!text.trim_ascii().is_empty(), "the patch {} is empty", patch.name);
+    let text = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text);
+    fs::write(&file, text)?;
+    let command = |flags: &[&str]| {
+        let mut command = Command::new(&program);
+        command
+            .args(["--force", "--no-backup-if-mismatch", &format!("-p{}", patch.level)])
+            .args(flags);
+        command.args(patch.is_reversed.then_some("--reverse")).arg("--input").arg(&file);
+        command.current_dir(&directory).env("LC_ALL", "C");
+        command
+    };
+    // `patch` takes CRLF for damage in transit, but the sources may have it too.
+    let is_for_crlf = text.windows(2).any(|it| it == b"\r\n")
+        && command(&["--binary", "--dry-run"]).output().is_ok_and(|it| it.status.success());
+    log.run(
+        &format!("the patch {}", patch.name),
+        &command(if is_for_crlf { &["--binary"] } else { &[] }),
+        console,
+    )
+}
+
+pub fn directory_in(top: &Path, relative: &str) -> Result<PathBuf> {
+    let directory = top.join(relative).canonicalize().ok().filter(|it| it.is_dir());
+    let directory =
+        directory.with_context(|| format!("the sources have no directory {relative}"))?;
+    ensure!(
+        directory.starts_with(top.canonicalize()?),
+        "{relative} is outside the package's sources"
+    );
+    Ok(directory)
+}
+
+/// All files get one date, so Make finds none stale.
+fn copy_tree(from: &Path, to: &Path, date: SystemTime) -> io::Result<()> {
+    fs::create_dir(to)?;
+    for entry in from.read_dir()? {
+        let entry = entry?;
+        let (from, to, kind) = (entry.path(), to.join(entry.file_name()), entry.file_type()?);
+        if kind.is_dir() {
+            copy_tree(&from, &to, date)?;
+        } else if kind.is_symlink() {
+            symlink(from.read_link()?, to)?;
+        } else {
+            fs::copy(from, &to)?;
+            File::open(to)?.set_modified(date)?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,174 @@
+//! The flags with which a program uses an installed package.
+
+use crate::Installed;
+use crate::external::pkg_config;
+use crate::image::files_ending;
+use anyhow::{Context, Result, ensure};
+use hone_cc::{Os, Platform, has_shared_libraries};
+use hone_pkg::Value;
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+
+/// In the order in which linkers prefer them.
+const SUFFIXES: [&str; 4] = [".so", ".dylib", ".dll.a", ".a"];
+const PAIRED: [&str; 6] = ["-framework", "-isystem", "-include", "-idirafter", "-Xlinker", "-u"];
+
+/// `linked` is the package, and then all that it links with, each after its users.
+pub fn describe(
+    linked: &[&Installed],
+    modules: Option<&[String]>,
+    platform: &Platform,
+) -> Result<hone_rules::Package> {
+    let own = linked.first().context("there is no package")?;
+    let search_path: Vec<_> = linked.iter().flat_map(|it| it.module_folders()).collect();
+    let folders: Vec<_> = linked.iter().flat_map(|it| it.library_folders()).collect();
+    let (mut compile, mut link) = (Vec::new(), Vec::new());
+    for (index, package) in linked.iter().enumerate() {
+        let files = modules_of(package, modules.filter(|_| index == 0))?;
+        for file in &files {
+            let ask = |question| {
+                let (module, is_cross) = (module_name(file), *platform != Platform::host());
+                let libraries =
+                    is_cross.then(|| format!("/usr/lib/{}/pkgconfig", platform.gnu_triple()));
+                let search_path = [&search_path[..], &[file.with_file_name("")]].concat();
+                let said = pkg_config(&[question, &module], &search_path, libraries.as_deref());
+                said.map(|it| groups(hone_cc::pkg_config::flags(it.as_bytes(), ""))).with_context(
+                    || format!("cannot use the module {module} of {}", package.package),
+                )
+            };
+            compile.extend(ask("--cflags")?);
+            link.extend(ask("--libs")?);
+        }
+        compile.extend(
+            package.folders(&["include"]).iter().map(|it| vec![format!("-I{}", it.display())]),
+        );
+        link.extend(files.is_empty().then(|| all_libraries(package)).filter(|it| !it.is_empty()));
+    }
+
+    // By its path, a library cannot be mistaken for the system's of the same name.
+    let searched = link.iter().filter_map(|it| it[0].strip_prefix("-L").map(PathBuf::from));
+    let searched: Vec<_> = folders.iter().cloned().chain(searched).collect();
+    for word in link.iter_mut().map(|group| &mut group[0]) {
+        if let Some(file) = word.strip_prefix("-l").and_then(|name| find_library(name, &searched)) {
+            *word = file.to_string_lossy().into();
+        }
+    }
+    let run_paths =
+        folders.iter().filter(|it| platform.os != Os::Windows && has_shared_libraries(it));
+    link.extend(run_paths.map(|it| {
+        ["-Xlinker", "-rpath", "-Xlinker", &it.to_string_lossy()].map(String::from).into()
+    }));
+    link.reverse();
+    // Only libraries may be dropped: a pair of options may stand around each.
+    let link = distinct(link, |group| group[0].starts_with("-Wl,")).into_iter().rev();
+    // Warnings in a package's headers are not the project's to mend.
+    let as_system =
+        |group: Vec<String>| match group[0].strip_prefix("-I").filter(|it| !it.is_empty()) {
+            Some(folder) => vec!["-isystem".into(), folder.into()],
+            None => group,
+        };
+    let mut described = hone_rules::Package {
+        name: own.package.name.clone(),
+        version: own.package.version.to_string(),
+        prefix: own.prefix.to_string_lossy().into(),
+        compile_flags: distinct(compile.into_iter().map(as_system).collect(), |_| false).concat(),
+        link_flags: link.flatten().collect(),
+        is_cxx: linked.iter().any(|it| needs_cxx_runtime(it)),
+        ..Default::default()
+    };
+    for (name, value) in &own.package.variants {
+        match value {
+            Value::Switch(is_on) => drop(described.switches.insert(name.clone(), *is_on)),
+            _ => drop(
+                described
+                    .choices
+                    .insert(name.clone(), value.words().into_iter().map(Into::into).collect()),
+            ),
+        }
+    }
+    Ok(described)
+}
+
+fn modules_of(package: &Installed, wanted: Option<&[String]>) -> Result<Vec<PathBuf>> {
+    let files = match &package.evidence {
+        Some(evidence) => evidence.modules.clone(),
+        None => {
+            package.module_folders().iter().flat_map(|it| files_ending(it, &[""], ".pc")).collect()
+        }
+    };
+    let Some(wanted) = wanted else { return Ok(files) };
+    let names: Vec<_> = files.iter().map(|it| module_name(it)).collect();
+    ensure!(
+        !wanted.is_empty(),
+        "`modules` is empty; leave it out to use all of {}",
+        package.package.name
+    );
+    let find = |name: &String| {
+        let index = names.iter().position(|it| it == name).with_context(|| {
+            let known = if names.is_empty() { "none".into() } else { names.join(", ") };
+            format!("{} has no module '{name}'; it has {known}", package.package.name)
+        })?;
+        Ok(files[index].clone())
+    };
+    wanted.iter().map(find).collect()
+}
+
+fn module_name(file: &Path) -> String {
+    file.file_stem().unwrap_or_default().to_string_lossy().into()
+}
+
+/// Nothing says which of several archives needs which, so they are named twice.
+fn all_libraries(package: &Installed) -> Vec<String> {
+    let mut files = package.evidence.as_ref().map(|it| it.libraries.clone()).unwrap_or_default();
+    for folder in package.library_folders().iter().filter(|_| package.evidence.is_none()) {
+        for suffix in SUFFIXES {
+            let is_best = |file: &PathBuf| {
+                let name = file
+                    .file_name()
+                    .and_then(|it| it.to_str()?.strip_prefix("lib")?.strip_suffix(suffix));
+                name.and_then(|name| find_library(name, std::slice::from_ref(folder))).as_ref()
+                    == Some(file)
+                    && !files.contains(file)
+            };
+            files.extend(
+                files_ending(folder, &[""], suffix).into_iter().filter(is_best).collect::<Vec<_>>(),
+            );
+        }
+    }
+    let archives =
+        files.iter().filter(|it| files.len() > 1 && it.extension().is_some_and(|it| it == "a"));
+    files.iter().chain(archives).map(|it| it.to_string_lossy().into()).collect()
+}
+
+pub fn find_library(name: &str, folders: &[PathBuf]) -> Option<PathBuf> {
+    let mut files =
+        folders.iter().flat_map(|folder| SUFFIXES.map(|it| folder.join(format!("lib{name}{it}"))));
+    files.find(|it| it.is_file())
+}
+
+fn needs_cxx_runtime(package: &Installed) -> bool {
+    let has_archives =
+        || package.library_folders().iter().any(|it| !files_ending(it, &[""], ".a").is_empty());
+    package.package.languages.iter().any(|it| it == "cxx") && has_archives()
+}
+
+/// An option and its argument stay together.
+fn groups(words: Vec<String>) -> Vec<Vec<String>> {
+    let (mut words, mut groups) = (words.into_iter(), Vec::new());
+    while let Some(word) = words.next() {
+        let argument = PAIRED.contains(&&*word).then(|| words.next()).flatten();
+        groups.push([word].into_iter().chain(argument).collect());
+    }
+    groups
+}
+
+/// Keeps the first of each, and all that `may_repeat`.
+fn distinct(mut groups: Vec<Vec<String>>, may_repeat: fn(&[String]) -> bool) -> Vec<Vec<String>> {
+    let mut seen = HashSet::new();
+    groups.retain(|group| {
+        may_repeat(group)
+            || group.len() == 2 && group[0] == "-Xlinker"
+            || seen.insert(group.clone())
+    });
+    groups
+}

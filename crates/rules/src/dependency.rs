@@ -1,0 +1,37 @@
+//! A package that a build file asks for, and what it is told of it.
+
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Dependency {
+    pub spec: String,
+    /// It is for this machine, and built plainly, whatever the configuration.
+    pub is_tool: bool,
+    /// The modules of pkg-config to use. `None` for all that it has.
+    pub modules: Option<Vec<String>>,
+    /// The file and line that ask.
+    pub place: String,
+}
+
+/// The default stands in for one that is yet to be solved.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Package {
+    pub name: String,
+    pub version: String,
+    pub prefix: String,
+    pub switches: BTreeMap<String, bool>,
+    pub choices: BTreeMap<String, Vec<String>>,
+    pub compile_flags: Vec<String>,
+    /// With those of all that it needs, each library after its users.
+    pub link_flags: Vec<String>,
+    /// Its users need the C++ runtime.
+    pub is_cxx: bool,
+}
+
+impl Dependency {
+    /// Whether they have the same answer.
+    pub fn is_like(&self, other: &Self) -> bool {
+        (&self.spec, self.is_tool, &self.modules) == (&other.spec, other.is_tool, &other.modules)
+    }
+}
