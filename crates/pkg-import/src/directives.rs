@@ -2,7 +2,7 @@
 
 use crate::python::{Arguments, Interpreter, Value, quote};
 use crate::sources::{Fault, File, Place};
-use hone_pkg::{Affects, Spec, Version};
+use hone_pkg::{Affects, DependencyType, Spec, Version};
 use std::path::PathBuf;
 
 #[derive(Clone, Default)]
@@ -50,8 +50,11 @@ impl Directive {
 impl Declared {
     pub fn mark(&mut self, fault: Fault, affects: Affects, when: Vec<String>) {
         let mark = Mark { fault, affects, when };
-        // A loop may fail in the same way at every turn.
-        if self.marks.len() < 1000 && !self.marks.contains(&mark) {
+        // A loop may fail at every turn.
+        let is_alike = |it: &Mark| {
+            it.fault.place == mark.fault.place && it.affects == affects && it.when == mark.when
+        };
+        if !self.marks.iter().any(|it| *it == mark || (affects == Affects::Solve && is_alike(it))) {
             self.marks.push(mark);
         }
     }
@@ -69,6 +72,20 @@ pub fn effect_of(name: &str) -> Option<Affects> {
         _ => return None,
     })
 }
+
+/// The keywords without which a directive still serves the solver.
+pub const NOT_FOR_SOLVING: [&str; 10] = [
+    "url",
+    "git",
+    "sha256",
+    "commit",
+    "tag",
+    "branch",
+    "submodules",
+    "patches",
+    "msg",
+    "description",
+];
 
 /// What never holds. Spack drops a directive with `when=False`.
 pub const NEVER: &str = "platform=never";
@@ -292,6 +309,12 @@ impl<'a> Interpreter<'a> {
         given.named.extend(self.defaults.iter().rev().cloned());
         let mut call =
             Call { given, written: Vec::new(), subject: Subject::Other, losses: Vec::new() };
+        call.given.named.retain(|(name, value)| {
+            let Value::Unknown(fault) = value else { return true };
+            call.losses
+                .extend((name != "msg" && name != "description").then(|| fault.reason.clone()));
+            false
+        });
         let mut when =
             [self.conditions.clone(), conditions(&call.take("when").unwrap_or(Value::None))?]
                 .concat();
@@ -304,11 +327,15 @@ impl<'a> Interpreter<'a> {
                 call.spec("spec")?;
                 let default =
                     (name == "extends").then(|| Value::tuple(["build", "run"].map(Value::text)));
-                call.take("type")
-                    .or(default)
-                    .map(|it| it.literal())
-                    .transpose()?
-                    .inspect(|it| call.written.push(format!("type = {it}")));
+                let types = match call.take("type").or(default) {
+                    Some(Value::Text(all)) if &*all == "all" => {
+                        Some(Value::tuple(DependencyType::ALL.map(|it| Value::text(it.name()))))
+                    }
+                    types => types,
+                };
+                call.written.extend(
+                    types.map(|it| it.literal()).transpose()?.map(|it| format!("type = {it}")),
+                );
                 if let Some(patches) = call.take("patches") {
                     call.losses
                         .push("hone does not patch a dependency for one of its users".into());

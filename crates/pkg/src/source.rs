@@ -94,8 +94,13 @@ impl Recipe {
             return url.to_owned();
         };
         let mut path = path.to_owned();
+        // An address such as `boost_1_63_0` keeps its own separator.
+        let new = match old.contains('.') || !old.contains('_') || version.as_str().contains('_') {
+            true => version.to_string(),
+            false => version.as_str().replace('.', "_"),
+        };
         for start in occurrences(&path, old).into_iter().rev() {
-            path.replace_range(start..start + old.len(), version.as_str());
+            path.replace_range(start..start + old.len(), &new);
         }
         format!("{host}{path}")
     }
@@ -119,8 +124,9 @@ fn occurrences(text: &str, version: &str) -> Vec<usize> {
 fn guess(text: &str) -> Option<&str> {
     let numbers = runs(text).filter(|it| it.1.starts_with(|c: char| c.is_ascii_digit()));
     let series = numbers.filter_map(|(start, _)| {
-        let series = text[start..].split(|c: char| !c.is_ascii_digit() && c != '.').next()?;
-        let series = series.trim_end_matches('.');
+        let series =
+            text[start..].split(|c: char| !c.is_ascii_digit() && c != '.' && c != '_').next()?;
+        let series = series.trim_end_matches(['.', '_']);
         (series.contains('.') || text[..start].ends_with(['-', '_', 'v', '/'])).then_some(series)
     });
     series.max_by_key(|it| (it.contains('.'), it.len()))

@@ -229,7 +229,8 @@ fn plain<'a>(name: &str, mut arguments: Arguments<'a>) -> Result<Option<Value<'a
             )
         }
         _ if !arguments.named.is_empty() => return Ok(None),
-        ("str" | "Spec", [value]) => Value::text(value.show()?),
+        ("str", [Value::Builtin(name)]) if &**name == "host_platform()" => Value::text("linux"),
+        ("str", [value]) => Value::text(value.show()?),
         ("int", [value]) => Int(value.show()?.trim().parse().map_err(|_| "that is no integer")?),
         ("bool", [value]) => Bool(value.is_true()?),
         ("len", [value]) => Int(value.items()?.len() as i64),
@@ -262,6 +263,18 @@ fn plain<'a>(name: &str, mut arguments: Arguments<'a>) -> Result<Option<Value<'a
             let len = lists.iter().map(Vec::len).min().unwrap_or(0);
             Value::list((0..len).map(|at| Value::tuple(lists.iter().map(|it| it[at].clone()))))
         }
+        ("itertools.permutations" | "itertools.combinations", [items, Int(2)]) => {
+            let items = items.items()?;
+            let pairs =
+                (0..items.len()).flat_map(|one| (0..items.len()).map(move |other| (one, other)));
+            let pairs =
+                pairs.filter(|it| it.0 < it.1 || (it.0 > it.1 && name.ends_with("permutations")));
+            Value::list(
+                pairs
+                    .take(LONGEST + 1)
+                    .map(|it| Value::tuple([items[it.0].clone(), items[it.1].clone()])),
+            )
+        }
         ("itertools.product", _) => {
             let mut rows = vec![Vec::new()];
             for list in lists()? {
@@ -293,7 +306,8 @@ fn plain<'a>(name: &str, mut arguments: Arguments<'a>) -> Result<Option<Value<'a
         // As in Spack, these ask about the machine that reads the recipe.
         ("platform.system", []) => Value::text("Linux"),
         ("platform.machine" | "platform.processor", []) => Value::text(std::env::consts::ARCH),
-        ("host_platform", []) => Value::text("linux"),
+        ("host_platform", []) => Value::builtin("host_platform()"),
+        ("copy.copy" | "copy.deepcopy", [Value::Tuple(items)]) => Value::Tuple(items.clone()),
         ("macos_version", []) => Value::None,
         ("property" | "classproperty" | "staticmethod", [Value::Function(it)]) => {
             let decoration = Decoration {

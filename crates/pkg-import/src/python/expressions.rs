@@ -6,6 +6,7 @@ use super::{
     Arguments, Body, Decoration, Function, Interpreter, LONGEST, Level, MOST_DEPTH, Outcome, Scope,
     Value,
 };
+use crate::directives::{NOT_FOR_SOLVING, effect_of};
 use ruff_python_ast::{self as ast, CmpOp, Expr, Operator, UnaryOp};
 use std::rc::Rc;
 
@@ -148,8 +149,11 @@ impl<'a> Interpreter<'a> {
                 (whole, index) => whole.at(&self.evaluate(scope, index)?).map_err(fail)?,
             },
             Expr::Call(it) => {
-                let (function, arguments) =
-                    (self.evaluate(scope, &it.func)?, self.arguments(scope, it)?);
+                let function = self.evaluate(scope, &it.func)?;
+                let is_directive =
+                    matches!(&function, Value::Builtin(name) if effect_of(name).is_some());
+                let arguments =
+                    self.arguments(scope, it, if is_directive { &NOT_FOR_SOLVING } else { &[] })?;
                 self.call(scope, expression, &function, arguments)?
             }
             _ => return Err(unknown()),
@@ -227,14 +231,24 @@ impl<'a> Interpreter<'a> {
         Ok(values)
     }
 
+    /// The value of a keyword among `dispensable` is unknown if it cannot be evaluated.
     pub fn arguments(
         &mut self,
         scope: &Rc<Scope<'a>>,
         call: &'a ast::ExprCall,
+        dispensable: &[&str],
     ) -> Outcome<Arguments<'a>> {
         let mut arguments = Arguments::of(self.sequence(scope, &call.arguments.args)?);
         for keyword in &call.arguments.keywords {
-            match (&keyword.arg, self.evaluate(scope, &keyword.value)?) {
+            let value = match self.evaluate(scope, &keyword.value) {
+                Err(fault)
+                    if keyword.arg.as_deref().is_some_and(|it| dispensable.contains(&it)) =>
+                {
+                    Value::Unknown(fault.into())
+                }
+                value => value?,
+            };
+            match (&keyword.arg, value) {
                 (Some(name), value) => arguments.named.push((name.to_string(), value)),
                 (None, Value::Dict(entries)) => {
                     let entries = entries.borrow();
@@ -294,6 +308,8 @@ impl<'a> Interpreter<'a> {
                 Value::Version(hone_pkg::Version::parse(&text)?.into())
             }
             Value::Version(version) if name == "string" => Value::text(version.as_str()),
+            Value::Conditional(it) if let ([value], "value") = (&it.0[..], name) => value.clone(),
+            Value::Conditional(it) if name == "when" => Value::text(it.1.concat()),
             _ => bound(Value::text(name)),
         })
     }

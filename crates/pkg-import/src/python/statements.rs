@@ -256,9 +256,10 @@ impl<'a> Interpreter<'a> {
     ) -> Outcome<(Rc<str>, Arguments<'a>)> {
         let call = expression.as_call_expr();
         match self.evaluate(scope, call.map_or(expression, |it| &it.func))? {
-            Value::Builtin(name) => {
-                Ok((name, call.map_or(Ok(Arguments::default()), |it| self.arguments(scope, it))?))
-            }
+            Value::Builtin(name) => Ok((
+                name,
+                call.map_or(Ok(Arguments::default()), |it| self.arguments(scope, it, &[]))?,
+            )),
             _ => Ok(("".into(), Arguments::default())),
         }
     }

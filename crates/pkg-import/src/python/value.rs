@@ -97,7 +97,8 @@ impl<'a> Value<'a> {
     pub fn builtin(name: &str) -> Self {
         let name = name.strip_prefix("spack.package.").unwrap_or(name);
         match name {
-            "sys.platform" => Self::text("linux"),
+            "sys.platform" | "host_platform().name" => Self::text("linux"),
+            "sys.byteorder" => Self::text("little"),
             "os.sep" => Self::text("/"),
             _ => Self::Builtin(name.into()),
         }
@@ -142,6 +143,11 @@ impl<'a> Value<'a> {
             Self::Dict(entries) => entries.borrow().iter().map(|it| it.0.clone()).collect(),
             Self::Text(text) => text.chars().map(|it| Self::text(it.to_string())).collect(),
             Self::Groups(groups) => groups.sets.concat(),
+            Self::Conditional(it) => {
+                it.0.iter()
+                    .map(|value| Self::Conditional(Rc::new((vec![value.clone()], it.1.clone()))))
+                    .collect()
+            }
             _ => return Err(format!("{} has no items", self.kind())),
         })
     }
@@ -154,6 +160,12 @@ impl<'a> Value<'a> {
             Self::Int(value) => value.to_string(),
             Self::Text(text) => text.to_string(),
             Self::Version(version) => version.to_string(),
+            Self::List(_) | Self::Tuple(_) => match self.literal()? {
+                text if text.contains(['\'', '\\']) => {
+                    return Err("its quoting is not known".into());
+                }
+                text => text.replace('"', "'"),
+            },
             _ => return Err(format!("{} cannot be made a string", self.kind())),
         })
     }

@@ -180,10 +180,13 @@ impl<'a> Problem<'a> {
         let name = self.vertices[id].name.clone();
         let is_external = self.request.externals.iter().any(|it| it.name == name);
         match self.repository.recipe(&name)? {
-            Some(recipe) => self.encode_package(id, &recipe),
+            // Spack describes some virtual packages in recipes that have no version.
+            Some(recipe) if is_external || !recipe.releases.is_empty() => {
+                self.encode_package(id, &recipe)
+            }
             None if is_external => self.encode_package(id, &Arc::default()),
-            None if LANGUAGES.contains(&&*name) => self.vertices[id].kind = Kind::Language,
-            None => self.encode_virtual(id, &self.repository.providers(&name)?),
+            _ if LANGUAGES.contains(&&*name) => self.vertices[id].kind = Kind::Language,
+            _ => self.encode_virtual(id, &self.repository.providers(&name)?),
         }
         for (question, stand_in) in std::mem::take(&mut self.vertices[id].open_questions) {
             let answer = self.answer(id, &question);
@@ -194,15 +197,11 @@ impl<'a> Problem<'a> {
         Ok(())
     }
 
-    fn encode_missing(&mut self, id: Id) {
-        let fact = self.fact(Fact::Missing(id));
-        self.formula.add([!self.vertices[id].is_present], Some(fact));
-        self.vertices[id].kind = Kind::Missing;
-    }
-
     fn encode_virtual(&mut self, id: Id, recipes: &[Arc<Recipe>]) {
         if recipes.is_empty() {
-            return self.encode_missing(id);
+            let fact = self.fact(Fact::Missing(id));
+            self.vertices[id].kind = Kind::Missing;
+            return self.formula.add([!self.vertices[id].is_present], Some(fact));
         }
         let (name, is_present) = (self.vertices[id].name.clone(), self.vertices[id].is_present);
         let mut names: Vec<_> = recipes.iter().map(|it| &*it.name).collect();
@@ -251,9 +250,6 @@ impl<'a> Problem<'a> {
 
     fn encode_package(&mut self, id: Id, recipe: &Arc<Recipe>) {
         let candidates = self.candidates(&self.vertices[id].name, recipe);
-        if candidates.is_empty() {
-            return self.encode_missing(id);
-        }
         let choice = self.formula.choice(candidates.len());
         self.vertices[id].kind = Kind::Package { recipe: recipe.clone(), candidates, choice };
         let is_release = self.is_candidate(id, |it| it.external.is_none());

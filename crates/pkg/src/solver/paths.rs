@@ -191,7 +191,7 @@ impl Problem<'_> {
     fn possible_targets(&mut self, id: Id) -> Vec<Id> {
         let (name, repository) = (self.vertices[id].name.clone(), self.repository);
         let mut names: Vec<_> = match (&self.vertices[id].kind, repository.recipe(&name)) {
-            (Kind::Unread, Ok(Some(recipe))) => {
+            (Kind::Unread, Ok(Some(recipe))) if !recipe.releases.is_empty() => {
                 recipe.dependencies.iter().map(|it| it.what.spec.node.name.clone()).collect()
             }
             (Kind::Unread, _) if crate::LANGUAGES.contains(&&*name) => Vec::new(),

@@ -205,7 +205,9 @@ impl<'a> Parser<'a> {
         let (start, is_exact) = (self.at, self.eat("="));
         let range = match self.version()? {
             Some(exact) if is_exact => Range::Exactly(exact),
-            low if !is_exact && self.eat(":") => Range::Between(low, self.version()?),
+            low if !is_exact && self.eat(":") => {
+                Range::Between(low, if self.is_at_key() { None } else { self.version()? })
+            }
             Some(low) => Range::Between(Some(low.clone()), Some(low)),
             None => return self.fail(sign_at, "expected a version, such as @1.2, @=1.2 or @1.2:3"),
         };
@@ -228,6 +230,7 @@ impl<'a> Parser<'a> {
 
     fn switch(&mut self, node: &mut Node) -> Parsed<()> {
         let (start, signs) = (self.at, self.take(|byte| b"+~-".contains(&byte)));
+        self.peek();
         let name = self.word();
         if name.is_empty() {
             return self.fail(start, format!("expected the name of a variant after '{signs}'"));
@@ -304,6 +307,7 @@ mod tests {
             ("name@5.7:6.0, 6.2+asan~shared", "name@5.7:6.0,6.2 +asan ~shared"),
             ("a @=1.2 -debug key=b,a", "a@=1.2 ~debug key=a,b"),
             ("@2 ^runtime ~extras", "@2 ^runtime ~extras"),
+            ("a + b ~ c @1:platform=windows", "a@1: +b ~c platform=windows"),
             ("a%gcc@12: +mpi^b%cmake+ssl", "a +mpi %gcc@12: ^b %cmake +ssl"),
             ("languages=c,c++ pic=True", "languages=c,c++ +pic"),
             ("arch=linux-None-x86_64:", "platform=linux target=x86_64:"),
