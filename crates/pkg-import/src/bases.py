@@ -7,8 +7,21 @@ from hone import unconverted
 from spack.package import build_system, conflicts, depends_on, extends, variant, when
 
 
+# hone passes all flags in one way.
+@staticmethod
+def inject_flags(name: str, flags: list[str]) -> tuple[list[str], None, None]:
+    return (flags, None, None)
+
+
+env_flags = build_system_flags = inject_flags
+
+
 class PackageBase:
     parallel = True
+    inject_flags = env_flags = build_system_flags = flag_handler = inject_flags
+
+    def setup_run_environment(self, env: object) -> None:
+        pass
 
     def url_for_version(self, version: object) -> None:
         raise NotImplementedError("the base class's url_for_version was not converted")
@@ -23,6 +36,9 @@ class PackageBase:
 class BaseBuilder:
     build_targets = []
     install_targets = ["install"]
+    root_cmakelists_dir = root_mesonlists_dir = configure_directory = property(
+        lambda self: self.stage.source_path
+    )
 
     def cmake_args(self) -> list[str]:
         return []

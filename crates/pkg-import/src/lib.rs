@@ -5,6 +5,7 @@
 
 mod conversion;
 mod directives;
+mod guards;
 mod methods;
 mod python;
 mod sources;
@@ -39,6 +40,9 @@ pub struct Omission {
     pub line: usize,
     pub reason: String,
     pub affects: Affects,
+    /// It matters only if all of these hold.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub when: Vec<String>,
 }
 
 impl Imported {
@@ -78,12 +82,13 @@ pub fn import(from: &Path, to: &Path) -> Result<Vec<Imported>> {
         }
         let converted = conversion::convert(&sources, name, file);
         imported.unconverted.extend(converted.marks.iter().map(|mark| {
-            let directives::Mark { fault, affects, .. } = mark.clone();
+            let directives::Mark { fault, affects, when } = mark.clone();
             Omission {
                 file: fault.place.file,
                 line: fault.place.line,
                 reason: fault.reason,
                 affects,
+                when,
             }
         }));
         imported.unconverted.dedup();

@@ -117,18 +117,36 @@ impl<'a> Translator<'_, 'a> {
         Ok(name)
     }
 
+    /// The name of a helper that gives the arguments of the `make(…)` with which the method ends.
+    pub fn ending_in_make(&mut self, method: Method<'a>) -> Option<String> {
+        let (function, file) = (method.function.clone(), method.function.scope.file);
+        let Body::Statements(definition) = function.body else { return None };
+        let (last, before) = definition.body.split_last()?;
+        let call = last.as_expr_stmt()?.value.as_call_expr()?;
+        // hone has a use of its own for `DESTDIR`.
+        let text = file.text(definition);
+        if file.text(&*call.func) != "make"
+            || !call.arguments.keywords.is_empty()
+            || ["DESTDIR", "return"].iter().any(|it| text.contains(it))
+        {
+            return None;
+        }
+        let mut frame = Frame::of(method).ok()?;
+        let name = format!("_targets_of_{}_{}", definition.name, self.helpers.len());
+        let start = self.definition(&mut frame, &name, &definition.parameters, before).ok()?;
+        let end =
+            indented(&format!("return {}", self.list(&mut frame, &call.arguments.args).ok()?));
+        let text = start.replacen(":\n    pass\n", ":\n", 1) + &end;
+        // With no class it is never taken for the method itself, which would run Make.
+        self.helpers.push(Helper { function, class: None, name: name.clone(), text });
+        Some(name)
+    }
+
     pub fn function(&mut self, name: &str, method: Method<'a>) -> Outcome<String> {
         let function = method.function.clone();
-        if let Some(fault) = &function.decoration.unknown {
-            return Err(fault.clone());
-        }
-        let first =
-            function.parameters.and_then(|it| it.iter().next()).map(|it| it.name().as_str());
-        let receiver = first.filter(|_| method.class.is_some());
-        let (locals, prefixes) = (BTreeSet::new(), ["prefix".to_owned()].into());
-        let mut frame = Frame { method, scope: function.scope.clone(), receiver, locals, prefixes };
+        let mut frame = Frame::of(method)?;
         let text = match function.body {
-            Body::Statements(definition) => self.definition(&mut frame, name, definition)?,
+            Body::Statements(it) => self.definition(&mut frame, name, &it.parameters, &it.body)?,
             Body::Lambda(body) => {
                 let parameters = self.parameters(&mut frame, function.parameters)?;
                 format!(
@@ -144,16 +162,17 @@ impl<'a> Translator<'_, 'a> {
         &mut self,
         frame: &mut Frame<'a>,
         name: &str,
-        definition: &'a ast::StmtFunctionDef,
+        parameters: &'a ast::Parameters,
+        body: &'a [Stmt],
     ) -> Outcome<String> {
-        let parameters = self.parameters(frame, Some(&definition.parameters))?;
-        any_over_body(&definition.body, |it| {
+        let parameters = self.parameters(frame, Some(parameters))?;
+        any_over_body(body, |it| {
             frame.locals.extend(
                 it.as_name_expr().filter(|it| it.ctx.is_store()).map(|it| it.id.to_string()),
             );
             false
         });
-        Ok(format!("def {name}({parameters}):\n{}", self.block(frame, &definition.body)?))
+        Ok(format!("def {name}({parameters}):\n{}", self.block(frame, body)?))
     }
 
     fn parameters(
@@ -255,7 +274,7 @@ impl<'a> Translator<'_, 'a> {
             }
             Stmt::FunctionDef(it) if it.decorator_list.is_empty() => {
                 frame.locals.insert(it.name.to_string());
-                self.definition(frame, &it.name, it)?
+                self.definition(frame, &it.name, &it.parameters, &it.body)?
             }
             // Any name that is not defined is taken for a module anyway.
             Stmt::Import(it) if it.names.iter().all(|it| it.asname.is_none()) => String::new(),
@@ -318,7 +337,19 @@ impl<'a> Translator<'_, 'a> {
     }
 }
 
-impl Frame<'_> {
+impl<'a> Frame<'a> {
+    fn of(method: Method<'a>) -> Outcome<Self> {
+        let function = method.function.clone();
+        if let Some(fault) = &function.decoration.unknown {
+            return Err(fault.clone());
+        }
+        let first =
+            function.parameters.and_then(|it| it.iter().next()).map(|it| it.name().as_str());
+        let receiver = first.filter(|_| method.class.is_some());
+        let (locals, prefixes) = (BTreeSet::new(), ["prefix".to_owned()].into());
+        Ok(Self { method, scope: function.scope.clone(), receiver, locals, prefixes })
+    }
+
     /// Whether it is a variable of the function's, or an item of one.
     fn is_local(&self, expression: &Expr) -> bool {
         match expression {

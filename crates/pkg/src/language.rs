@@ -22,7 +22,7 @@ use std::thread::{Scope, ScopedJoinHandle};
 pub(crate) use values::{SolvedSpec, VersionValue};
 
 /// The functions that hone calls. Those that take only `self` may be plain values instead.
-pub const METHODS: [&str; 17] = [
+pub const METHODS: [&str; 19] = [
     "url_for_version",
     "cmake_args",
     "meson_args",
@@ -38,6 +38,8 @@ pub const METHODS: [&str; 17] = [
     "build_directory",
     "setup_build_environment",
     "setup_dependent_build_environment",
+    "setup_run_environment",
+    "flag_handler",
     "determine_version",
     "determine_variants",
 ];

@@ -1,11 +1,15 @@
 //! Asking a recipe how a solved package is built, and what a file on the system is.
 
 use crate::language::SolvedSpec;
-use crate::{Affects, BUILD_SYSTEMS, Package, Recipe, Repository, Solution, Spec, Value, Version};
+use crate::{
+    Affects, BUILD_SYSTEMS, DependencyType, Package, Recipe, Repository, Solution, Spec, Value,
+    Version,
+};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use std::collections::BTreeMap;
+use std::fmt;
 use std::path::{Component, Path};
 use std::sync::Arc;
 
@@ -45,6 +49,21 @@ pub enum Change {
     Append { name: String, value: String, separator: String },
 }
 
+impl fmt::Display for Change {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Set { name, value } => write!(f, "{name}={value}"),
+            Self::Unset { name } => write!(f, "unset {name}"),
+            Self::Prepend { name, value, separator } => {
+                write!(f, "{name}={value}{separator}${name}")
+            }
+            Self::Append { name, value, separator } => {
+                write!(f, "{name}=${name}{separator}{value}")
+            }
+        }
+    }
+}
+
 impl Repository {
     /// Fails for a recipe that is marked as not wholly converted.
     pub fn plan(&self, build: &Build<'_>) -> Result<Plan> {
@@ -74,7 +93,9 @@ impl Repository {
         };
 
         let mut environment = Vec::new();
-        for dependency in solution.seen_by_build(package) {
+        let runnable =
+            solution.seen_by_build(package, &[DependencyType::Build, DependencyType::Test]);
+        for dependency in solution.seen_by_build(package, &DependencyType::ALL) {
             let Some(recipe) = self.recipe(&dependency.name)? else { continue };
             // A tool of the system is set up already, as it is for any other build.
             if dependency.external.is_none() {
@@ -84,6 +105,14 @@ impl Repository {
                 environment.extend(recipe.call::<Vec<Change>>("for_dependent", |heap| {
                     let [own, dependent] = [&*recipe.name, name].map(|it| heap.alloc(spec(it)));
                     vec![own, heap.alloc(given(&recipe)), dependent]
+                })?);
+            }
+            if recipe.has_method("setup_run_environment")
+                && dependency.external.is_none()
+                && runnable.contains(&dependency)
+            {
+                environment.extend(recipe.call::<Vec<Change>>("for_running", |heap| {
+                    vec![heap.alloc(spec(&recipe.name)), heap.alloc(given(&recipe))]
                 })?);
             }
         }

@@ -149,6 +149,42 @@ impl Affects {
     }
 }
 
+fn condition(specs: &[Spec]) -> String {
+    let words: Vec<_> = specs.iter().map(Spec::to_string).filter(|it| !it.is_empty()).collect();
+    if words.is_empty() { String::new() } else { format!(" when {}", words.join(" and ")) }
+}
+
+pub(crate) fn listed(items: impl IntoIterator<Item = String>, most: usize) -> String {
+    let items: Vec<_> = items.into_iter().collect();
+    let more = items.len().saturating_sub(most);
+    let shown = items[..items.len() - more].join(", ");
+    if more == 0 { shown } else { format!("{shown} and {more} more") }
+}
+
+impl<T> Stated<T> {
+    /// Such as ` when @2`, or nothing.
+    pub fn condition(&self) -> String {
+        condition(&self.when)
+    }
+}
+
+impl Variant {
+    /// What it may be, in words, with at most `most` values in a list.
+    pub fn choices(&self, most: usize) -> String {
+        let values =
+            listed(self.values.iter().map(|it| format!("{}{}", it.0, condition(&it.1))), most);
+        let group = |values: &Vec<String>| format!("some of {}", listed(values.clone(), most));
+        match (self.is_switch, self.is_multi) {
+            (true, _) if self.values.iter().all(|it| it.1.is_empty()) => "on or off".into(),
+            (_, false) if values.is_empty() => "any one value".into(),
+            _ if values.is_empty() => "any values".into(),
+            (_, false) => format!("one of {values}"),
+            _ if self.groups.is_empty() => format!("some of {values}"),
+            _ => Vec::from_iter(self.groups.iter().map(group)).join("; or "),
+        }
+    }
+}
+
 impl Patch {
     pub fn is_url(&self) -> bool {
         self.source.contains("://")

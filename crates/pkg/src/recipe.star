@@ -227,6 +227,50 @@ def _standard_arguments(spec: _Any, system: str) -> list[str]:
             arguments.append("-Dstrip=true")
     return arguments
 
+# By Spack's name for a kind of flags: the variables that take it, each with the argument that would hide it.
+_FLAGS = {
+    "cmake": {
+        "cflags": {"CFLAGS": "-DCMAKE_C_FLAGS"},
+        "cxxflags": {"CXXFLAGS": "-DCMAKE_CXX_FLAGS"},
+        "fflags": {"FFLAGS": "-DCMAKE_Fortran_FLAGS"},
+        "cppflags": {"CFLAGS": "-DCMAKE_C_FLAGS", "CXXFLAGS": "-DCMAKE_CXX_FLAGS"},
+        "ldflags": {"LDFLAGS": "-DCMAKE_(EXE|SHARED|MODULE)_LINKER_FLAGS"},
+        "ldlibs": {},
+    },
+    "meson": {
+        "cflags": {"CFLAGS": "-Dc_args"},
+        "cxxflags": {"CXXFLAGS": "-Dcpp_args"},
+        "fflags": {"FFLAGS": "-Dfortran_args"},
+        "cppflags": {"CFLAGS": "-Dc_args", "CXXFLAGS": "-Dcpp_args"},
+        "ldflags": {"LDFLAGS": "-D(c|cpp)_link_args"},
+        "ldlibs": {"LDFLAGS": "-D(c|cpp)_link_args"},
+    },
+    "autotools": {
+        "cflags": {"CFLAGS": "CFLAGS"},
+        "cxxflags": {"CXXFLAGS": "CXXFLAGS"},
+        "fflags": {"FFLAGS": "FFLAGS", "FCFLAGS": "FCFLAGS"},
+        "cppflags": {"CPPFLAGS": "CPPFLAGS"},
+        "ldflags": {"LDFLAGS": "LDFLAGS"},
+        "ldlibs": {"LIBS": "LIBS"},
+    },
+}
+
+def _add_flags(handler: _Function, builder: struct, system: str, arguments: list[str], changes: list) -> None:
+    """Spack's three ways to pass a flag are one here."""
+    for kind in _FLAGS["cmake"]:
+        flags = " ".join([str(flag) for way in handler(builder, kind, []) for flag in way or []])
+        if not flags:
+            continue
+        if system not in _FLAGS:
+            fail("`flag_handler` works with cmake, meson and autotools, and not with " + system)
+        for variable, argument in _FLAGS[system][kind].items():
+            _environment(changes).append_flags(variable, flags)
+            for at in range(len(arguments)):
+                if re.match(argument + r"(:\w+)?=", arguments[at]):
+                    arguments[at] += " " + flags
+        if not _FLAGS[system][kind]:
+            arguments.extend([_define("CMAKE_{}_STANDARD_LIBRARIES".format(it), flags) for it in ["C", "CXX", "Fortran"]])
+
 def _plan(methods: dict, spec: _Any, given: dict) -> dict:
     builder, system, changes = _builder(spec, given), given["system"], []
     if "setup_build_environment" in methods:
@@ -235,10 +279,13 @@ def _plan(methods: dict, spec: _Any, given: dict) -> dict:
     directory = _ask(methods, name, builder, ".")
     if type(directory) not in ("string", "Prefix"):
         fail("`{}` must give a path, and gave {}".format(name, repr(directory)))
+    arguments = _standard_arguments(spec, system) + _words(methods, _ARGUMENTS.get(system, ""), builder, [])
+    if "flag_handler" in methods:
+        _add_flags(methods["flag_handler"], builder, system, arguments, changes)
     return {
         "system": system,
         "subdirectory": str(directory),
-        "arguments": _standard_arguments(spec, system) + _words(methods, _ARGUMENTS.get(system, ""), builder, []),
+        "arguments": arguments,
         "build_targets": _words(methods, "build_targets", builder, []),
         "install_targets": _words(methods, "install_targets", builder, ["install"]),
         "parallel": bool(_ask(methods, "parallel", builder, True)),
@@ -247,9 +294,14 @@ def _plan(methods: dict, spec: _Any, given: dict) -> dict:
 
 def _for_dependent(methods: dict, spec: _Any, given: dict, dependent: _Any) -> list:
     changes = []
-    if "setup_dependent_build_environment" in methods:
-        methods["setup_dependent_build_environment"](_builder(spec, given), _environment(changes), dependent)
+    methods["setup_dependent_build_environment"](_builder(spec, given), _environment(changes), dependent)
     return changes
+
+def _for_running(methods: dict, spec: _Any, given: dict) -> list:
+    """As in Spack, a compiler among the tools of a build does not become that build's compiler."""
+    changes = []
+    methods["setup_run_environment"](_builder(spec, given), _environment(changes))
+    return [it for it in changes if it.values()[0]["name"] not in ("CC", "CXX", "F77", "FC")]
 
 def _url(methods: dict, name: str, version: _Any) -> str | None:
     url = methods["url_for_version"](struct(name = name, version = version), version) if "url_for_version" in methods else None

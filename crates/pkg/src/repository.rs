@@ -95,8 +95,23 @@ impl Repository {
         Ok(providers)
     }
 
+    /// The end of a message about a name that has no recipe.
+    pub fn did_you_mean(&self, name: &str) -> String {
+        let others = self.candidates().iter().filter(|it| it.replace('_', "-") != name);
+        hone_graph::did_you_mean(name.as_bytes(), others.map(String::as_bytes))
+    }
+
+    /// A directory that has Spack's recipe for `name`, or is the top of a repository of Spack's.
+    pub(crate) fn with_python_for(&self, name: &str) -> Option<&PathBuf> {
+        let files = [name, &name.replace('-', "_")].map(|it| format!("{it}/package.py"));
+        let signs = files.iter().map(String::as_str).chain(["repo.yaml", "spack-repo-index.yaml"]);
+        self.directories
+            .iter()
+            .find(|directory| signs.clone().any(|it| directory.join(it).exists()))
+    }
+
     /// The names that may have a recipe.
-    pub(crate) fn candidates(&self) -> &[String] {
+    fn candidates(&self) -> &[String] {
         self.names.get_or_init(|| {
             let entries = self.directories.iter().flat_map(|it| it.read_dir()).flatten().flatten();
             let embedded = self.embedded.iter().filter_map(|it| it.0.split_once('/'));

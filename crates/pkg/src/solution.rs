@@ -150,9 +150,17 @@ impl Solution {
         order
     }
 
-    /// Its dependencies, and what those link to or run, each after its own.
-    pub(crate) fn seen_by_build(&self, package: &Package) -> Vec<&Package> {
-        let mut seen: BTreeSet<_> = package.dependencies.iter().map(|edge| &*edge.name).collect();
+    /// Its dependencies of these types, and what those link to or run, each after its own.
+    pub(crate) fn seen_by_build(
+        &self,
+        package: &Package,
+        types: &[DependencyType],
+    ) -> Vec<&Package> {
+        let edges = package
+            .dependencies
+            .iter()
+            .filter(|edge| types.iter().any(|it| edge.types.contains(it)));
+        let mut seen: BTreeSet<_> = edges.map(|edge| &*edge.name).collect();
         let mut closure = self.closure(seen.iter().copied());
         for user in closure.iter().rev() {
             let is_needed = |edge: &&Edge| {

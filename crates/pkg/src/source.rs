@@ -6,6 +6,7 @@ use crate::{Recipe, Release, Version};
 use anyhow::{Context, Result, bail};
 use serde::Serialize;
 use std::cmp::Reverse;
+use std::fmt;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub enum Source {
@@ -25,6 +26,19 @@ pub enum Source {
     },
     /// A bundle of other packages has none.
     None,
+}
+
+impl fmt::Display for Source {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Archive { urls, .. } => f.write_str(&urls.join(" or ")),
+            Self::Git { url, branch, tag, commit, .. } => {
+                let reference = commit.as_ref().or(tag.as_ref()).or(branch.as_ref());
+                write!(f, "{url} at {}", reference.map_or("HEAD", String::as_str))
+            }
+            Self::None => Ok(()),
+        }
+    }
 }
 
 impl Recipe {

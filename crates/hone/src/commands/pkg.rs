@@ -2,6 +2,7 @@
 
 mod console;
 mod import;
+mod info;
 mod install;
 mod site;
 mod solve;
@@ -51,6 +52,11 @@ enum PkgCommand {
         /// The directory of recipes to write
         to: PathBuf,
     },
+    /// Show the versions, variants and dependencies of packages, or else list all recipes
+    Info {
+        #[arg(value_name = "NAME")]
+        names: Vec<String>,
+    },
     /// Choose a version and variants for packages and all that they depend on
     Solve(solve::SolveOptions),
     /// Build and install packages and all that they depend on
@@ -77,6 +83,7 @@ enum PkgCommand {
 pub fn pkg(arguments: &PkgArguments) -> Result<i32> {
     match &arguments.command {
         PkgCommand::Import { from, to } => import::import(from, to, arguments.json),
+        PkgCommand::Info { names } => info::info(arguments, names),
         PkgCommand::Solve(options) => solve::solve(arguments, options),
         PkgCommand::Install(options) => install::install(arguments, options, false),
         PkgCommand::Fetch(options) => install::install(arguments, options, true),

@@ -4,6 +4,7 @@
 mod build_files;
 mod builders;
 mod caching;
+mod importing;
 mod installing;
 mod ninja;
 mod optimize;

@@ -254,7 +254,7 @@ impl<'a> Translator<'_, 'a> {
         }
     }
 
-    fn list(&mut self, frame: &mut Frame<'a>, items: &'a [Expr]) -> Outcome<String> {
+    pub(super) fn list(&mut self, frame: &mut Frame<'a>, items: &'a [Expr]) -> Outcome<String> {
         let mut parts = Vec::new();
         for run in items.chunk_by(|one, other| !one.is_starred_expr() && !other.is_starred_expr()) {
             parts.push(match run {

@@ -38,16 +38,8 @@ struct Line {
     text: String,
 }
 
-fn when(specs: &[Spec]) -> String {
-    let words: Vec<_> = specs.iter().map(Spec::to_string).filter(|it| !it.is_empty()).collect();
-    if words.is_empty() { String::new() } else { format!(" when {}", words.join(" and ")) }
-}
-
 fn listed(items: impl IntoIterator<Item = String>) -> String {
-    let items: Vec<_> = items.into_iter().collect();
-    let more = items.len().saturating_sub(MOST_LISTED);
-    let shown = items[..items.len() - more].join(", ");
-    if more == 0 { shown } else { format!("{shown} and {more} more") }
+    crate::recipe::listed(items, MOST_LISTED)
 }
 
 fn line<T>(
@@ -60,7 +52,7 @@ fn line<T>(
     let topic = format!("{} {topic}", recipe.name);
     let message =
         message.map(|it| format!(": {}", Vec::from_iter(it.split_whitespace()).join(" ")));
-    let (place, when) = (recipe.place(stated.line), when(&stated.when));
+    let (place, when) = (recipe.place(stated.line), stated.condition());
     Line { text: format!("{place}: {topic}{rest}{when}{}", message.unwrap_or_default()), topic }
 }
 
@@ -104,7 +96,24 @@ impl Problem<'_> {
         {
             shown.push(format!("the toolchain is {}", self.request.machine));
         }
-        format!("there is no solution, since these cannot all hold:\n  {}", shown.join("\n  "))
+        let hint = facts.iter().find_map(|&it| self.hint(it)).unwrap_or_default();
+        format!(
+            "there is no solution, since these cannot all hold:\n  {}{hint}",
+            shown.join("\n  ")
+        )
+    }
+
+    fn hint(&self, fact: usize) -> Option<String> {
+        let Fact::Missing(id) = self.facts[fact] else { return None };
+        let name = &self.vertices[id].name;
+        if let Some(directory) = self.repository.with_python_for(name) {
+            return Some(format!(
+                "\nhint: {} has Spack's recipes; convert them with `hone pkg import`",
+                directory.display()
+            ));
+        }
+        (!self.roots.contains(&id))
+            .then(|| format!("\nhint: if the system has it, run `hone pkg find {name}`"))
     }
 
     /// Drops each fact without which the others still clash.
@@ -207,8 +216,7 @@ impl Problem<'_> {
                 vec![plain(format!("{}: {} has no version", self.recipe(id).place(1), name(id)))]
             }
             &Fact::Missing(id) => {
-                let names = self.repository.candidates().iter().filter(|it| *it != name(id));
-                let near = did_you_mean(name(id).as_bytes(), names.map(String::as_bytes));
+                let near = self.repository.did_you_mean(name(id));
                 vec![plain(format!(
                     "there is no recipe for {}, and nothing provides it{near}",
                     name(id)
@@ -295,18 +303,7 @@ impl Problem<'_> {
 
 fn variant_lines(recipe: &Recipe, name: &str) -> Vec<Line> {
     let describe = |stated: &Stated<crate::Variant>| {
-        let variant = &stated.what;
-        let values = listed(variant.values.iter().map(|it| format!("{}{}", it.0, when(&it.1))));
-        let values = match (variant.is_switch, variant.is_multi) {
-            (true, _) if variant.values.iter().all(|it| it.1.is_empty()) => "on or off".into(),
-            _ if values.is_empty() => "any one value".into(),
-            (_, false) => format!("one of {values}"),
-            _ if variant.groups.is_empty() => format!("some of {values}"),
-            _ => Vec::from_iter(
-                variant.groups.iter().map(|it| format!("some of {}", listed(it.clone()))),
-            )
-            .join("; or "),
-        };
+        let values = stated.what.choices(MOST_LISTED);
         let only = if stated.when.is_empty() { "" } else { " only" };
         line(
             recipe,

@@ -201,8 +201,9 @@ impl Problem<'_> {
             };
             let names = providers.iter().map(|&it| (it, &*self.vertices[it].name));
             // One that is newly asked for replaces the locked one.
-let is_new = |name: &str| self.is_asked_for(name) && locked.iter().all(|it| it.name != name);
-let first = names.clone().find(|it| is_new(it.1));
+            let is_new =
+                |name: &str| self.is_asked_for(name) && locked.iter().all(|it| it.name != name);
+            let first = names.clone().find(|it| is_new(it.1));
             let provider = first.or(names.clone().find(|it| is_locked(it.1))).map(|it| it.0);
             let provider = provider.filter(|_| names.clone().any(|it| is_locked(it.1)));
             return provider

@@ -121,12 +121,17 @@ fn a_wrong_recipe_is_refused_at_its_line() {
         ("def cmake_arg(self): pass", "did you mean 'cmake_args'"),
         ("url = 1", "must be a string"),
         ("Executable('true')()", "may run a program"),
-        ("[[0 for _ in range(9999)] for _ in range(9999)]", "limit"),
         (&"[".repeat(200), "nested at most"),
     ] {
         let said = outcome(&[("a", &format!("\u{feff}version('1')\r\n{line}\r\n"))], &request("a"));
         assert!(said.starts_with("a/recipe.hone:2") && said.contains(message), "{said}");
     }
+}
+
+#[test]
+fn a_recipe_that_runs_too_long_is_stopped() {
+    let said = outcome(&[("a", "for _ in range(1 << 30):\n    pass")], &request("a"));
+    assert!(said.starts_with("a/recipe.hone") && said.contains("limit"), "{said}");
 }
 
 #[test]

@@ -31,8 +31,15 @@ pub fn import(from: &Path, to: &Path, json: bool) -> Result<i32> {
                 Affects::Build => format!("{} is marked as unbuildable", imported.name),
                 Affects::Solve => format!("{} lacks a directive", imported.name),
             };
-            text +=
-                &format!("{}:{}: {} ({effect})\n", omission.file, omission.line, omission.reason);
+            let when = if omission.when.is_empty() || omission.affects == Affects::Nothing {
+                String::new()
+            } else {
+                format!(" when {}", omission.when.join(" and "))
+            };
+            text += &format!(
+                "{}:{}: {} ({effect}{when})\n",
+                omission.file, omission.line, omission.reason
+            );
         }
     }
     let noun = if written.len() == 1 { "recipe" } else { "recipes" };

@@ -1,11 +1,12 @@
 //! `hone pkg solve`.
 
 use super::PkgArguments;
+use super::info::{Fields, table};
 use crate::commands::{print, request};
 use anyhow::{Context, Error, Result, ensure};
 use clap::Args;
 use hone_cc::{Platform, Toolset, Wishes};
-use hone_pkg::{Affects, Lock, Machine, Repository, Request, Solution, Spec};
+use hone_pkg::{Affects, Build, Lock, Machine, Package, Repository, Request, Solution, Spec};
 use hone_pkg_install::LOCK_FILE;
 use std::collections::BTreeSet;
 use std::io::Write;
@@ -19,6 +20,9 @@ pub struct SolveOptions {
     /// Give these packages their dependencies of the type `test`
     #[arg(long)]
     test: bool,
+    /// Show how these packages would be built: their sources, patches, arguments and environment
+    #[arg(long, conflicts_with = "json")]
+    plan: bool,
     #[command(flatten)]
     lock: LockOptions,
 }
@@ -94,7 +98,45 @@ pub fn solve(arguments: &PkgArguments, options: &SolveOptions) -> Result<i32> {
     let solution = options.lock.solve(&arguments.directory(), &repository, request)?;
     warn_of_missing_directives(&repository, &solution)?;
     show(&solution, arguments.json);
+    let roots = solution.roots.iter().map(|name| &solution.packages[name]);
+    for package in roots.filter(|it| options.plan && it.external.is_none()) {
+        print(&format!("\n{}", table(&plan(&repository, &solution, package, options.test)?)));
+    }
     Ok(0)
+}
+
+/// Nothing is installed, so names stand for the directories.
+fn plan(
+    repository: &Repository,
+    solution: &Solution,
+    package: &Package,
+    run_tests: bool,
+) -> Result<Fields> {
+    let built = solution.packages.values().filter(|it| it.external.is_none());
+    let prefixes = &built.map(|it| (it.name.clone(), format!("/PREFIX/{}", it.name))).collect();
+    let (name, source) = (&*package.name, "/SOURCE");
+    let plan = repository.plan(&Build {
+        solution,
+        name,
+        prefixes,
+        source,
+        cc: "cc",
+        cxx: "c++",
+        run_tests,
+    })?;
+    let recipe = repository.recipe(name)?.context("it has no recipe")?;
+    let is_make = matches!(&*plan.system, "autotools" | "makefile");
+    Ok(vec![
+        ("name", name.into()),
+        ("source", recipe.source(&package.version)?.to_string().into()),
+        ("patches", recipe.patches_for(solution).iter().map(|it| &*it.source).collect()),
+        ("build system", plan.system.into()),
+        ("directory", plan.subdirectory.into()),
+        ("arguments", plan.arguments.into()),
+        ("build targets", plan.build_targets.into()),
+        ("install targets", is_make.then_some(plan.install_targets).into()),
+        ("environment", plan.environment.iter().map(ToString::to_string).collect()),
+    ])
 }
 
 pub fn show(solution: &Solution, as_json: bool) {

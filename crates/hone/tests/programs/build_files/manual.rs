@@ -60,7 +60,7 @@ fn every_example_of_the_reference_builds_and_passes_its_tests() {
 /// One in `console` is commands after `$ `, and what they print on standard output.
 #[test]
 fn the_tutorials_can_be_followed() {
-    for name in ["build-files.md", "rules.md", "builders.md"] {
+    for name in ["build-files.md", "rules.md", "builders.md", "recipes.md"] {
         let (sandbox, text) = (Sandbox::new().with_zig(), page(name));
         for (language, text) in blocks(&text).filter(|block| block.0 != "text") {
             if language == "console" {

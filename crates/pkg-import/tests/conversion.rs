@@ -1,0 +1,415 @@
+//! What Python becomes, and what is marked.
+
+#![cfg(test)]
+
+use hone_pkg::{Affects, Build, Machine, Plan, Repository, Request, Spec};
+use hone_pkg_import::import;
+use tempfile::TempDir;
+
+struct Trial {
+    directory: TempDir,
+    /// Of the package `app`: each line, effect and reason.
+    omissions: Vec<(usize, Affects, String)>,
+}
+
+impl Trial {
+    fn of(app: &str, others: &[(&str, &str)]) -> Self {
+        let directory = TempDir::new().unwrap();
+        for (name, text) in [("packages/app/package.py", app)].iter().chain(others) {
+            let file = directory.path().join("from").join(name);
+            std::fs::create_dir_all(file.parent().unwrap()).unwrap();
+            std::fs::write(file, text).unwrap();
+        }
+        let mut all = import(&directory.path().join("from"), &directory.path().join("to")).unwrap();
+        let omissions =
+            all.remove(0).unconverted.into_iter().map(|it| (it.line, it.affects, it.reason));
+        Self { directory, omissions: omissions.collect() }
+    }
+
+    /// The lines of the recipe that start with `start`, without their comments.
+    fn lines(&self, start: &str) -> Vec<String> {
+        let text =
+            std::fs::read_to_string(self.directory.path().join("to/app/recipe.hone")).unwrap();
+        let lines = text.lines().filter(|it| it.starts_with(start));
+        lines.map(|it| it.split("  # ").next().unwrap().replace('"', "'")).collect()
+    }
+
+    fn repository(&self) -> Repository {
+        Repository::open(&[self.directory.path().join("to")], &[]).unwrap()
+    }
+
+    fn plan(&self, spec: &str) -> Result<Plan, String> {
+        let (platform, target, compiler) = ("linux".into(), "x86_64".into(), "gcc".into());
+        let machine = Machine { platform, target, os: None, compiler, compiler_version: None };
+        let request = Request::new(Spec::parse_many(spec).unwrap(), machine);
+        let solution = &hone_pkg::solve(&self.repository(), &request).unwrap();
+        let prefixes = &solution.packages.keys().map(|it| (it.clone(), format!("/{it}"))).collect();
+        let build = Build {
+            solution,
+            name: "app",
+            prefixes,
+            source: "/s",
+            cc: "cc",
+            cxx: "c++",
+            run_tests: false,
+        };
+        self.repository().plan(&build).map_err(|error| format!("{error:#}"))
+    }
+}
+
+#[test]
+fn loops_blocks_and_helpers_become_plain_directives() {
+    let app = r#"
+PAIRS = {"1.0": ("x", 1), "2.0": ("y", 2)}
+def both(name, **rest):
+    depends_on(name + "+a", when="+a", **rest)
+
+class App(CMakePackage):
+    for v, (dep, n) in PAIRS.items():
+        if n > 1:
+            continue
+        depends_on(f"{dep}@{v}.{n:02d}", when="@%s" % v)
+    with when("^z"), default_args(type="run", when="~b"):
+        depends_on("{}-{n}".format("p", n=2))
+        both("q", type=("build", "test"))
+    [conflicts(c) for c in ("%" + c for c in "gcc intel".split()[:1])]
+    depends_on("never", when=False)
+    extends("python")
+"#;
+    let trial = Trial::of(app, &[]);
+    assert_eq!(trial.omissions, []);
+    assert_eq!(
+        [trial.lines("depends_on"), trial.lines("conflicts")].concat(),
+        [
+            "depends_on('x@1.0.01', when = '@1.0')",
+            "depends_on('p-2', type = 'run', when = ['^z', '~b'])",
+            "depends_on('q+a', type = ('build', 'test'), when = ['^z', '+a'])",
+            "depends_on('python', type = ('build', 'run'))",
+            "conflicts('%gcc')",
+        ]
+    );
+}
+
+#[test]
+fn base_classes_bring_their_directives_patches_and_methods() {
+    let app = r#"
+from spack_repo.builtin.build_systems.mirror import Mirrored
+from spack_repo.builtin.packages.base_lib.package import BaseLib
+
+class App(BaseLib, Mirrored):
+    path = "app-1.tgz"
+    version("1", sha256="1" * 64)
+
+    def cmake_args(self):
+        return super().cmake_args() + [self.flag("B")]
+"#;
+    let base = r#"
+class BaseLib(CMakePackage):
+    version("1", sha256="0" * 64)
+    patch("sub/fix.patch", level=0)
+    level = 3
+
+    def flag(self, name):
+        return f"-D{name}={self.level}"
+
+    def cmake_args(self):
+        return [self.flag("A")]
+"#;
+    let mirror = "class Mirrored(PackageBase):\n    variant('m', default=True)\n    @property\n    def url(self):\n        return 'https://m/' + self.path";
+    let trial = Trial::of(
+        app,
+        &[
+            ("packages/base_lib/package.py", base),
+            ("packages/base_lib/sub/fix.patch", "diff"),
+            ("build_systems/mirror.py", mirror),
+        ],
+    );
+    assert_eq!(trial.omissions, []);
+    assert_eq!(
+        trial.plan("app ~m build_type=Debug").unwrap().arguments,
+        ["-DCMAKE_BUILD_TYPE:STRING=Debug", "-DA=3", "-DB=3"]
+    );
+    assert_eq!(trial.lines("version"), [format!("version('1', sha256 = '{}')", "1".repeat(64))]);
+    let recipe = trial.repository().recipe("app").unwrap().unwrap();
+    assert_eq!(recipe.urls, ["https://m/app-1.tgz"]);
+    assert_eq!(
+        (recipe.read(&recipe.patches[0].what.source).unwrap(), recipe.patches[0].what.level),
+        (b"diff".to_vec(), 0)
+    );
+}
+
+#[test]
+fn methods_mean_in_starlark_what_they_meant_in_python() {
+    let app = r#"
+import os.path
+class App(AutotoolsPackage):
+    version("1.2.3")
+    variant("k", values=any_combination_of("a", "b"))
+
+    def configure_args(self) -> list:
+        spec, lib = self.spec, self.prefix.lib
+        args = [*self.with_or_without("k"), f"{{{spec.version[0]}}} 100%", os.path.join(lib, "x")]
+        tty.warn("only words")
+        if 1 < spec.version[1] <= 2 and spec.variants["k"].value is not None and not (False or False):
+            args += [":".join(p for p in (self.prefix.bin, "\t'\"\\"))]
+        args.append(str((1 + 2) * -(3 - 5) % 4) + ("y" if "b" in {"a", "b"} else "n").upper())
+        if spec.target.family != "x86_64":
+            raise InstallError("no")
+        return args
+"#;
+    let trial = Trial::of(app, &[]);
+    assert_eq!(trial.omissions, []);
+    assert_eq!(
+        trial.plan("app k=b").unwrap().arguments,
+        ["--without-a", "--with-b", "{1} 100%", "/app/lib/x", "/app/bin:\t'\"\\", "2Y"]
+    );
+}
+
+#[test]
+fn builders_and_when_choose_among_methods() {
+    let app = r#"
+from spack_repo.builtin.build_systems import autotools, cmake
+class App(cmake.CMakePackage, autotools.AutotoolsPackage):
+    version("2")
+    version("1")
+    build_system(conditional("cmake", when="@2"), "autotools", default="cmake")
+    mark = "m"
+
+class CMakeBuilder(cmake.CMakeBuilder):
+    install_targets = ["install/strip"]
+    def cmake_args(self):
+        return [self.define("M", self.pkg.mark)]
+
+class AutotoolsBuilder(autotools.AutotoolsBuilder):
+    def configure_args(self):
+        return ["new"]
+
+    @when("@1")
+    def configure_args(self):
+        return ["old"]
+
+    @run_after("install", when="@2")
+    def fix(self):
+        touch("x")
+"#;
+    let trial = Trial::of(app, &[]);
+    let given =
+        |spec| trial.plan(spec).map(|it| [it.arguments, it.install_targets].concat().join(" "));
+    assert_eq!(given("app").unwrap(), "-DM:STRING=m install/strip");
+    assert_eq!(given("app@1").unwrap(), "old install");
+    assert!(
+        given("app@2 build_system=autotools")
+            .unwrap_err()
+            .contains("package.py:23: hone does not run the extra step `fix`")
+    );
+}
+
+#[test]
+fn what_is_not_converted_is_reported_at_its_line_and_never_built() {
+    use Affects::{Build, Solve};
+    for (body, line, affects, reason) in [
+        ("if os.environ.get('X'):\n        depends_on('x')", 3, Solve, "os.environ"),
+        (
+            "names = open('f')\n    for n in names:\n        variant(n, default=True)",
+            3,
+            Solve,
+            "open",
+        ),
+        (
+            "names = []\n    names.append(input())\n    [conflicts(n) for n in names]",
+            4,
+            Solve,
+            "input",
+        ),
+        ("mystery('x')", 3, Solve, "mystery"),
+        ("depends_on('x@@1')", 3, Solve, "expected a version"),
+        ("while True:\n        conflicts('+a', when=False)", 4, Solve, "steps"),
+        ("def f(n):\n        return [n] * 10 ** 9\n    requires(*f(1))", 4, Solve, "at most"),
+        ("def (", 3, Solve, "not Python"),
+        ("patch('missing.patch')", 3, Build, "cannot read the patch"),
+        ("resource(name='r', url='u')", 3, Build, "resource"),
+        ("version('1', url=os.getcwd())", 3, Build, "getcwd"),
+        ("depends_on('c', patches=[patch('p.patch')])", 3, Build, "does not patch a dependency"),
+        ("def patch(self):\n        filter_file('a', 'b', 'c')", 3, Build, "`patch`"),
+        ("install_libtool_archives = True", 1, Build, "install_libtool_archives"),
+        ("def cmake_args(self):\n        return [self.spec['x'].libs.ld_flags]", 4, Build, "libs"),
+        (
+            "def cmake_args(self):\n        try:\n            pass\n        finally:\n            pass",
+            4,
+            Build,
+            "try",
+        ),
+        ("def setup_build_environment(self, env):\n        self.kept = 1", 4, Build, "self.kept"),
+        (
+            "def setup_build_environment(self, env):\n        self.build_targets.append('x')",
+            4,
+            Build,
+            "append",
+        ),
+        ("def cmake_args(self):\n        return [os.environ['HOME']]", 4, Build, "os.environ"),
+        (
+            "@functools.wraps(f)\n    def cmake_args(self):\n        return []",
+            3,
+            Build,
+            "decorator",
+        ),
+    ] {
+        let trial =
+            Trial::of(&format!("class App(CMakePackage):\n    version('1')\n    {body}\n"), &[]);
+        let is_it = |it: &(usize, Affects, String)| {
+            (it.0, it.1) == (line, affects) && it.2.contains(reason)
+        };
+        assert!(trial.omissions.iter().any(is_it), "{body}: {:?}", trial.omissions);
+        if !trial.lines("version").is_empty() {
+            assert!(
+                trial.plan("app").unwrap_err().contains(&format!("package.py:{line}: ")),
+                "{body}"
+            );
+        }
+    }
+}
+
+#[test]
+fn what_no_build_uses_does_not_stop_one() {
+    let app = "class App(MesonPackage):\n    version('1')\n    here = os.getcwd()\n    def test_run(self):\n        run()";
+    let trial = Trial::of(app, &[]);
+    assert_eq!(trial.omissions, [(4, Affects::Nothing, "hone does not call `test_run`".into())]);
+    assert_eq!(
+        trial.plan("app default_library=static").unwrap().arguments,
+        ["-Ddefault_library=static"]
+    );
+}
+
+#[test]
+fn a_patch_outside_the_packages_is_not_copied() {
+    let trial =
+        Trial::of("class App(CMakePackage):\n    patch('../../private')", &[("private", "text")]);
+    assert!(trial.omissions[0].2.contains("outside the directory of packages"));
+    assert_eq!(trial.directory.path().join("to/app").read_dir().unwrap().count(), 1);
+}
+
+#[test]
+fn values_that_contain_themselves_end_in_an_error() {
+    let app = "class App(CMakePackage):\n    a = []\n    a.append(a)\n    tags = a\n    d = {}\n    d[1] = d\n    same = a == a or d == d\n    def f(n):\n        return App\n    conflicts(str(a))";
+    assert!(Trial::of(app, &[]).omissions.iter().any(|it| it.0 == 10 && it.1 == Affects::Solve));
+}
+
+#[test]
+fn a_step_that_does_nothing_for_a_spec_does_not_stop_its_build() {
+    let app = r#"
+class App(CMakePackage):
+    version("2")
+    version("1")
+    variant("a", default=False)
+    variant("b", default=False)
+
+    @run_after("install")
+    def darwin_fix(self):
+        """Only words."""
+        if sys.platform == "darwin" or (os.getuid() and "+a" in self.spec):
+            fix(self.prefix)
+
+    def patch(self):
+        if not self.spec.satisfies("@1"):
+            return
+        filter_file("a", "b", "c")
+
+    @when("+b")
+    def install(self, spec, prefix):
+        if "+a" in spec:
+            copy("a", prefix)
+"#;
+    let trial = Trial::of(app, &[]);
+    trial.plan("app").unwrap();
+    for (spec, name) in [("app +a", "darwin_fix"), ("app@1", "`patch`"), ("app +b", "`install`")] {
+        assert!(trial.plan(spec).unwrap_err().contains(name), "{spec}");
+    }
+    let always = app.replace("fix(self.prefix)", "fix(self.prefix)\n        else:\n            other()");
+    assert!(Trial::of(&always, &[]).plan("app").unwrap_err().contains("darwin_fix"));
+}
+
+#[test]
+fn a_phase_that_only_runs_make_becomes_its_targets() {
+    let app = r#"
+class App(MakefilePackage):
+    version("1")
+    variant("a", default=True)
+
+    def edit(self, spec, prefix):
+        pass
+
+    def build(self, spec, prefix):
+        more = ["A=1"] if "+a" in spec else []
+        make("all", *more)
+
+    def install(self, spec, prefix):
+        make("install", f"BINDIR={prefix.bin}")
+"#;
+    let plan = Trial::of(app, &[]).plan("app").unwrap();
+    assert_eq!([plan.build_targets, plan.install_targets], [["all", "A=1"], ["install", "BINDIR=/app/bin"]]);
+    for (old, new) in [
+        ("BINDIR", "DESTDIR"),
+        ("make(\"install", "self.build(spec, prefix)\n        make(\"install"),
+        ("make(\"install", "make(\"docs\")\n        make(\"install"),
+        ("version(\"1\")", "version(\"1\")\n    build_directory = 'src'"),
+        ("MakefilePackage", "CMakePackage"),
+    ] {
+        let said = Trial::of(&app.replace(old, new), &[]).plan("app").unwrap_err();
+        assert!(said.contains("hone does not call `install`"), "{new}: {said}");
+    }
+}
+
+#[test]
+fn the_flags_of_a_handler_reach_the_build_or_else_stop_it() {
+    let app = r#"
+class App(CMakePackage):
+    version("1")
+
+    def cmake_args(self):
+        return [self.define("CMAKE_C_FLAGS", "-O1")]
+
+    def flag_handler(self, name, flags):
+        if name == "cflags":
+            flags.append(self.compiler.cc_pic_flag)
+        elif name == "ldflags":
+            return self.build_system_flags(name, ["-s"])
+        return super().flag_handler(name, flags)
+"#;
+    let plan = Trial::of(app, &[]).plan("app").unwrap();
+    assert_eq!(plan.arguments, ["-DCMAKE_C_FLAGS:STRING=-O1 -fPIC"]);
+    assert_eq!(environment(&plan), ["CFLAGS=$CFLAGS -fPIC", "LDFLAGS=$LDFLAGS -s"]);
+    let said = Trial::of(&app.replace("CMakePackage", "MakefilePackage"), &[]).plan("app").unwrap_err();
+    assert!(said.contains("package.py:8: hone cannot pass the flags"), "{said}");
+    let plain = "class App(MakefilePackage):\n    version('1')\n    flag_handler = env_flags";
+    assert_eq!(Trial::of(plain, &[]).omissions, []);
+}
+
+#[test]
+fn a_tool_brings_what_it_needs_to_run_into_the_builds_that_use_it() {
+    let tool = r#"
+class Tool(CMakePackage):
+    version("1")
+    def setup_run_environment(self, env):
+        env.set("CC", "mine")
+        env.prepend_path("DATA", self.prefix.share)
+"#;
+    let plan = |kind: &str, tool: &str| {
+        let app = format!("class App(CMakePackage):\n    version('1')\n    depends_on('tool', type='{kind}')");
+        Trial::of(&app, &[("packages/tool/package.py", tool)]).plan("app")
+    };
+    assert_eq!(environment(&plan("build", tool).unwrap()), ["DATA=/tool/share:$DATA"]);
+    assert_eq!(plan("link", tool).unwrap().environment, []);
+    let said = plan("build", &tool.replace("self.prefix.share", "os.getcwd()")).unwrap_err();
+    assert!(said.contains("tool/package.py:6: in `setup_run_environment`"), "{said}");
+}
+
+#[test]
+fn a_directory_can_start_from_that_of_the_base_class() {
+    let app = "class App(CMakePackage):\n    version('1')\n    @property\n    def root_cmakelists_dir(self):
+        return os.path.join(super().root_cmakelists_dir, 'build', 'cmake')";
+    assert_eq!(Trial::of(app, &[]).plan("app").unwrap().subdirectory, "build/cmake");
+}
+
+fn environment(plan: &Plan) -> Vec<String> {
+    plan.environment.iter().map(ToString::to_string).collect()
+}
