@@ -1,6 +1,7 @@
 //! Building, testing and installing a package's sources under `DESTDIR`.
 
 mod make;
+mod options;
 mod variables;
 mod wrappers;
 
@@ -9,7 +10,8 @@ use crate::log::Log;
 use crate::{Console, Flavor, Site};
 use anyhow::{Context, Result};
 use hone_cc::shell;
-use hone_pkg::Plan;
+use hone_pkg::{Change, Plan};
+use options::Flags;
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use variables::Variables;
@@ -70,17 +72,13 @@ impl Build<'_> {
         for name in ["CC", "CXX"] {
             configuration.variable(name).iter().for_each(|it| variables.set(name, it));
         }
-        let (tuned, tuned_link) = self.flavor.tuning_flags(self.site)?;
-        let link = [tuned.clone(), tuned_link, self.run_path_flags()].concat();
-        for (name, flags) in [("CFLAGS", &tuned), ("CXXFLAGS", &tuned), ("LDFLAGS", &link)] {
-            variables.set(
-                name,
-                [spell(flags), configuration.variable(name).unwrap_or_default().into()]
-                    .join(" ")
-                    .trim(),
-            );
-        }
         variables.apply(&self.plan.environment);
+        let flags = self.flags()?;
+        variables.apply(&flags.clone().map(|(name, value)| Change::Prepend {
+            name: name.into(),
+            value,
+            separator: " ".into(),
+        }));
 
         let hone = |name: &str| {
             let mut command = variables.command(&self.engine.program, self.source);
@@ -97,67 +95,49 @@ impl Build<'_> {
         configure.args(["--lto", if configuration.is_thin() { "thin" } else { "off" }]);
         configure.args(configuration.sanitizers().iter().map(|it| format!("--sanitize={it}")));
         configure.args(configuration.target.iter().map(|it| format!("--target={it}")));
-        log.run("configuring", configure.args(self.options()), console)?;
-        log.run("the build", hone("build").args(&self.plan.build_targets), console)?;
+        configure.args(options::of(self.plan, &flags, self.runs_tests));
+        log.run("configuring", &configure, console)?;
+        log.run_alone("the build", hone("build").args(&self.plan.build_targets), console)?;
         if self.runs_tests {
             let lenient =
                 if self.plan.system == "cmake" { &["--", "--no-tests=ignore"][..] } else { &[] };
-            log.run("testing", hone("test").args(lenient), console)?;
+            log.run_alone("testing", hone("test").args(lenient), console)?;
         }
         if !self.installs {
             return Ok(());
         }
-        log.run(
-            "installing",
-            hone("install").arg("--prefix").arg(self.prefix).env("DESTDIR", self.staging()),
-            console,
-        )
+        let (mut whole, mut parts) = (hone("install"), hone("build"));
+        let install = match &self.plan.install_targets[..] {
+            [] => return Ok(()),
+            [only] if only == "install" => whole.arg("--prefix").arg(self.prefix),
+            targets => parts.args(targets),
+        };
+        log.run("installing", install.env("DESTDIR", self.staging()), console)
     }
 
-    /// hone's own, and then the recipe's, which override them.
-    fn options(&self) -> Vec<String> {
-        let testing = format!("-DBUILD_TESTING={}", if self.runs_tests { "ON" } else { "OFF" });
-        let own: &[&str] = match &*self.plan.system {
-            "cmake" => &[
-                "--generator=cmake",
-                "--generator-argument=--no-warn-unused-cli",
-                "-DCMAKE_INSTALL_LIBDIR=lib",
-                "-DCMAKE_POSITION_INDEPENDENT_CODE=ON",
-                // A build must not depend on what else this user has built, or fetch what nobody has verified.
-                "-DCMAKE_FIND_USE_PACKAGE_REGISTRY=OFF",
-                "-DCMAKE_EXPORT_NO_PACKAGE_REGISTRY=ON",
-                "-DFETCHCONTENT_FULLY_DISCONNECTED=ON",
-                &testing,
-            ],
-            "meson" => &["--generator=meson", "-Dlibdir=lib", "-Dwrap_mode=nodownload"],
-            _ => &[],
-        };
-        let mut options: Vec<_> = own.iter().map(|&it| it.to_owned()).collect();
-        let mut arguments = self.plan.arguments.iter();
-        while let Some(argument) = arguments.next() {
-            let long = argument.strip_prefix("--").and_then(|it| it.split_once('='));
-            let option = match (&*self.plan.system, long) {
-                _ if argument == "-D" => {
-                    format!("-D{}", arguments.next().map_or("", String::as_str))
-                }
-                _ if argument.starts_with("-D") => argument.clone(),
-                ("hone", _) => argument.clone(),
-                // Meson refuses an option that is given in both of its forms.
-                ("meson", Some((name @ ("libdir" | "wrap-mode" | "buildtype"), value))) => {
-                    format!("-D{}={value}", name.replace('-', "_"))
-                }
-                _ => format!("--generator-argument={argument}"),
-            };
-            // To CMake, a name is the same with and without a type.
-            let name = |it: &str| {
-                it.strip_prefix("-D").and_then(|it| it.split([':', '=']).next()).map(str::to_owned)
-            };
-            options.retain(|it| {
-                self.plan.system != "cmake" || name(it).is_none() || name(it) != name(&option)
-            });
-            options.push(option);
+    /// What every compile and link needs, with the user's own flags last.
+    fn flags(&self) -> Result<Flags> {
+        let (mut compile, backend) = self.flavor.tuning_flags(self.site)?;
+        let mut link = [compile.clone(), backend, self.run_path_flags()].concat();
+        // A bare `#include <zlib.h>` or `-lz` would otherwise find the system's.
+        if self.plan.system != "hone" {
+            compile.extend(self.include_flags());
+            link.extend(self.library_flags());
         }
-        options
+        Ok([("CFLAGS", &compile), ("CXXFLAGS", &compile), ("LDFLAGS", &link)].map(|(name, own)| {
+            let users = self.flavor.configuration.variable(name).unwrap_or_default();
+            (name, format!("{} {users}", spell(own)).trim().to_owned())
+        }))
+    }
+
+    fn include_flags(&self) -> impl Iterator<Item = String> {
+        let folders = self.libraries.iter().flat_map(|it| it.folders(&["include"]));
+        folders.map(|it| format!("-isystem{}", it.display()))
+    }
+
+    fn library_flags(&self) -> impl Iterator<Item = String> {
+        let folders = self.libraries.iter().flat_map(|it| it.library_folders());
+        folders.map(|it| format!("-L{}", it.display()))
     }
 
     fn jobs(&self) -> usize {

@@ -10,4 +10,9 @@ pub trait Console {
 
     /// A step of a build goes on, and has added `output` to its log.
     fn activity(&mut self, step: &str, output: &str);
+
+    /// Whether it shows all of that output, which two builds at once would jumble.
+    fn is_verbose(&self) -> bool {
+        false
+    }
 }

@@ -90,6 +90,11 @@ impl Download {
                         )
                     }
                     Err(failure) if failure.reason == http::MISSING => continue,
+                    // S3 answers so for a file that it does not have.
+                    Err(failure) if failure.reason == http::FORBIDDEN => {
+                        reasons.retain(|it: &String| !it.ends_with(http::FORBIDDEN));
+                        (failure.reason, false)
+                    }
                     Err(failure) => (failure.reason, true),
                 };
                 reasons.push(format!("{}: {reason}", http::show(place)));

@@ -3,7 +3,7 @@
 mod search;
 
 pub use search::Search;
-pub(crate) use search::pkg_config;
+pub(crate) use search::{hint_for_tool, pkg_config};
 
 use crate::{Installed, Site, log};
 use anyhow::{Context, Result, ensure};

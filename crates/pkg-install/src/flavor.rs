@@ -43,7 +43,7 @@ impl Flavor {
             project.target.as_deref().map(Platform::parse).transpose().map_err(Error::msg)?;
         let is_thin = project.is_thin() && !tuning.compile_flags.iter().any(|it| it == "-fno-lto");
         let configuration = Configuration {
-            mode: Some(project.mode.unwrap_or_default()),
+            mode: Some(mode_of(project)),
             lto: Some(if is_thin { Lto::Thin } else { Lto::Off }),
             sanitizers: project.sanitizers.clone(),
             target: platform
@@ -149,5 +149,22 @@ impl Flavor {
         let makes_code =
             self.configuration.is_thin() && self.tools.platform.os == hone_cc::Os::Linux;
         Ok((flags, self.tuning.backend_flags.iter().filter(|_| makes_code).cloned().collect()))
+    }
+}
+
+/// A generator's own option for the mode overrides `--mode`.
+fn mode_of(project: &Configuration) -> Mode {
+    let named = project.define("CMAKE_BUILD_TYPE").or(project.define("buildtype"));
+    match (named.map(str::to_ascii_lowercase).as_deref(), project.mode) {
+        (Some("debug"), _) => Mode::Debug,
+        (Some("release"), _) => Mode::Release,
+        (Some("relwithdebinfo" | "debugoptimized"), _) => Mode::ReleaseDebug,
+        (Some("minsizerel" | "minsize"), _) => Mode::Small,
+        (_, Some(mode)) => mode,
+        // The project's mode is not known until CMake has run, and it needs the packages first.
+        _ if named.is_some() || project.preset.is_some() || project.cache_file.is_some() => {
+            Mode::Release
+        }
+        _ => Mode::default(),
     }
 }

@@ -110,7 +110,10 @@ impl Repository {
             git(tree, &["tag", "-f", "--no-sign", "--", tag])?;
         }
         if self.has_submodules {
-            git(tree, &["submodule", "-q", "update", "--init", "--recursive"])?;
+            // Git would refuse a submodule on this machine even of a repository that is.
+            let local = local_path(&self.url).map(|_| ["-c", "protocol.file.allow=always"]);
+            let update = ["submodule", "-q", "update", "--init", "--recursive"];
+            git(tree, &local.into_iter().flatten().chain(update).collect::<Vec<_>>())?;
         }
         Ok(())
     }
@@ -147,7 +150,7 @@ fn git(directory: &Path, arguments: &[&str]) -> Result<String> {
     let output =
         command.current_dir(directory).stdin(Stdio::null()).output().context("cannot run git")?;
     if !output.status.success() {
-        bail!("git {} says: {}", arguments[0], String::from_utf8_lossy(&output.stderr).trim());
+        bail!("git says: {}", String::from_utf8_lossy(&output.stderr).trim());
     }
     Ok(String::from_utf8_lossy(&output.stdout).into_owned())
 }

@@ -73,7 +73,7 @@ impl Installed {
     pub fn remove(&self, site: &Site) -> Result<()> {
         ensure!(self.evidence.is_none(), "{} belongs to the system", self.package);
         let (log, work) = (
-            Log::open(site.log_file(self.directory_name()), || ())?,
+            Log::open(site.log_file(self.directory_name()), Default::default(), || ())?,
             site.work(self.directory_name()),
         );
         remove_all(&work)?;

@@ -1,6 +1,8 @@
 //! Carrying out a schedule. A prefix appears by one rename, whole, or not at all.
 
 use crate::build::{Build, Engine};
+use crate::crew::{Crew, Task};
+use crate::external::hint_for_tool;
 use crate::image::{self, remove_all};
 use crate::installed::LOG;
 use crate::log::{Interrupted, Log};
@@ -11,7 +13,11 @@ use crate::{Console, Installed};
 use anyhow::{Context, Error, Result, anyhow};
 use std::fs;
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Instant;
+
+/// Only one of them compiles at a time, so more would only wait.
+const MOST_AT_ONCE: usize = 8;
 
 pub struct Installer<'a> {
     pub schedule: &'a Schedule<'a>,
@@ -25,41 +31,60 @@ impl Installer<'_> {
     pub fn install(&self, console: &mut dyn Console) -> Result<usize> {
         // A missing download should not come to light after an hour's building.
         let pending = self.fetch_those(|job| !self.is_done(job), console)?;
-        let mut count = 0;
-        for (job, order, fetched) in &pending {
-            let mut log = self.open_log(job, console)?;
-            if self.is_done(job) {
-                continue;
-            }
-            let Installed { package, flavor, prefix, .. } = &job.record;
-            console.inform(&format!(
-                "building {package} ({flavor}), with its log in {}",
-                log.path.display()
-            ));
-            let (started, work) =
-                (Instant::now(), self.schedule.site.work(job.record.directory_name()));
-            if let Err(error) = self.make(job, order, fetched, &work, &mut log, console) {
-                // The sources and the build stay, to be looked into.
-                let debris = Installed::at(prefix).is_none().then(|| prefix.clone());
-                let parts = ["staging", "image"].map(|it| work.join(it));
-                parts.into_iter().chain(debris).for_each(|it| _ = remove_all(&it));
-                return Err(explain(
-                    error,
-                    job,
-                    &mut log,
-                    fs::remove_dir(&work).is_err().then_some(&work),
-                ));
-            }
-            remove_all(&work).unwrap_or_else(|error| console.warn(&format!("{error:#}")));
-            console.inform(&format!(
-                "installed {}@{} in {:.1} s",
-                package.name,
-                package.version,
-                started.elapsed().as_secs_f64()
-            ));
-            count += 1;
+        if pending.is_empty() {
+            return Ok(0);
         }
-        Ok(count)
+        let tasks = pending.iter().map(|(job, ..)| {
+            let needed = self.schedule.needed_by(job);
+            let is_needed = |it: &Job| needed.iter().any(|need| need.prefix == it.record.prefix);
+            let needs = (0..pending.len()).filter(|&it| is_needed(pending[it].0)).collect();
+            Task { name: &job.record.package.name, needs }
+        });
+        let most = if console.is_verbose() { 1 } else { self.engine.jobs.min(MOST_AT_ONCE) };
+        let built = Crew::run(&Vec::from_iter(tasks), most, console, |index, crew, console| {
+            let (job, order, fetched) = &pending[index];
+            self.install_one(job, order, fetched, crew, console)
+        });
+        Ok(built?.into_iter().filter(|&it| it).count())
+    }
+
+    /// Returns false if another hone has done so meanwhile.
+    fn install_one(
+        &self,
+        job: &Job,
+        order: &Order,
+        fetched: &Fetched,
+        crew: &Arc<Crew>,
+        console: &mut dyn Console,
+    ) -> Result<bool> {
+        let mut log = self.open_log(job, crew.clone(), console)?;
+        if self.is_done(job) {
+            return Ok(false);
+        }
+        let Installed { package, flavor, prefix, .. } = &job.record;
+        console.inform(&format!(
+            "building {package} ({flavor}), with its log in {}",
+            log.path.display()
+        ));
+        let (started, work) =
+            (Instant::now(), self.schedule.site.work(job.record.directory_name()));
+        if let Err(error) = self.make(job, order, fetched, &work, &mut log, console) {
+            // The sources and the build of one that has failed stay, to be looked into.
+            let mut debris = ["staging", "image"].map(|it| work.join(it)).to_vec();
+            debris.extend(Installed::at(prefix).is_none().then(|| prefix.clone()));
+            debris.extend(error.is::<Interrupted>().then(|| work.clone()));
+            debris.iter().for_each(|it| _ = remove_all(it));
+            let kept = (fs::remove_dir(&work).is_err() && work.exists()).then_some(&*work);
+            return Err(explain(error, job, &mut log, kept));
+        }
+        remove_all(&work).unwrap_or_else(|error| console.warn(&format!("{error:#}")));
+        console.inform(&format!(
+            "installed {}@{} in {:.1} s",
+            package.name,
+            package.version,
+            started.elapsed().as_secs_f64()
+        ));
+        Ok(true)
     }
 
     /// Gets the sources of all packages, installed or not. Returns how many there are.
@@ -79,15 +104,17 @@ impl Installer<'_> {
             match sources::fetch(order, &stem, self.schedule.site, console) {
                 Ok(files) => fetched.push((job, order, files)),
                 Err(error) => {
-                    return Err(explain(error, job, &mut self.open_log(job, console)?, None));
+                    let mut log = self.open_log(job, Arc::default(), console)?;
+                    log.clear()?;
+                    return Err(explain(error, job, &mut log, None));
                 }
             }
         }
         Ok(fetched)
     }
 
-    fn open_log(&self, job: &Job, console: &mut dyn Console) -> Result<Log> {
-        Log::open(self.schedule.site.log_file(job.record.directory_name()), || {
+    fn open_log(&self, job: &Job, crew: Arc<Crew>, console: &mut dyn Console) -> Result<Log> {
+        Log::open(self.schedule.site.log_file(job.record.directory_name()), crew, || {
             console.inform(&format!("waiting for another installation of {}", job.record.package))
         })
     }
@@ -164,6 +191,10 @@ fn explain(error: Error, job: &Job, log: &mut Log, kept: Option<&Path>) -> Error
         .unwrap_or_default();
     match error.is::<Interrupted>() {
         true => Error::new(Interrupted(format!("{reason}\nthe log is {}", path.display()))),
-        false => anyhow!("{reason}{excerpt}\nthe log is {}{kept}", path.display()),
+        false => anyhow!(
+            "{reason}{excerpt}\nthe log is {}{kept}{}",
+            path.display(),
+            hint_for_tool(&package.name)
+        ),
     }
 }

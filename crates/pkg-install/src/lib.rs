@@ -3,6 +3,7 @@
 
 mod build;
 mod console;
+mod crew;
 mod download;
 pub mod external;
 mod flavor;

@@ -1,16 +1,16 @@
 //! The log of one package's installation, which is also its lock, and the commands that write to it.
 
 use crate::Console;
+use crate::crew::Crew;
 use anyhow::{Context, Result, bail};
 use hone_cc::shell;
-use hone_exec::{Ending, SignalWatch, supervise};
+use hone_exec::{Ending, supervise};
 use std::fmt;
 use std::fs::{self, File, TryLockError};
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{RecvTimeoutError, channel};
 use std::time::Duration;
 
@@ -33,6 +33,7 @@ pub struct Log {
     pub path: PathBuf,
     /// A prefix that is not installed yet, to which a command may write.
     pub unfinished: Option<PathBuf>,
+    pub crew: Arc<Crew>,
     file: File,
     /// Where the output of a command that has failed starts.
     failure: Option<u64>,
@@ -40,24 +41,28 @@ pub struct Log {
 
 /// Opens a file for appending, and locks it. Calls `waiting` if somebody else has it.
 pub fn lock(path: &Path, waiting: impl FnOnce()) -> Result<File> {
-    let open = || {
-        fs::create_dir_all(path.with_file_name(""))?;
-        let file = File::options().append(true).create(true).open(path)?;
+    lock_unless_stopped(path, &Crew::default(), waiting)
+}
+
+fn lock_unless_stopped(path: &Path, crew: &Crew, waiting: impl FnOnce()) -> Result<File> {
+    let (failure, mut waiting) = (|| format!("cannot lock {}", path.display()), Some(waiting));
+    let file = fs::create_dir_all(path.with_file_name(""))
+        .and_then(|()| File::options().append(true).create(true).open(path))
+        .with_context(failure)?;
+    loop {
         match file.try_lock() {
-            Err(TryLockError::WouldBlock) => {
-                waiting();
-                file.lock()?;
-            }
-            locked => locked?,
+            Err(TryLockError::WouldBlock) => waiting.take().into_iter().for_each(|it| it()),
+            locked => return locked.with_context(failure).map(|()| file),
         }
-        io::Result::Ok(file)
-    };
-    open().with_context(|| format!("cannot lock {}", path.display()))
+        crew.check("waiting")?;
+        std::thread::sleep(POLL);
+    }
 }
 
 impl Log {
-    pub fn open(path: PathBuf, waiting: impl FnOnce()) -> Result<Self> {
-        Ok(Self { file: lock(&path, waiting)?, path, unfinished: None, failure: None })
+    pub fn open(path: PathBuf, crew: Arc<Crew>, waiting: impl FnOnce()) -> Result<Self> {
+        let file = lock_unless_stopped(&path, &crew, waiting)?;
+        Ok(Self { file, path, crew, unfinished: None, failure: None })
     }
 
     pub fn clear(&mut self) -> Result<()> {
@@ -71,6 +76,7 @@ impl Log {
 
     /// `step` says what the command is for, as in "the build".
     pub fn run(&mut self, step: &str, command: &Command, console: &mut dyn Console) -> Result<()> {
+        self.crew.check(step)?;
         match self.ending(step, command, console)? {
             Ending::Exited(0) => Ok(()),
             Ending::Exited(status) => bail!("{step} failed with status {status}"),
@@ -79,6 +85,18 @@ impl Log {
                 bail!(Interrupted(format!("{step} was interrupted")))
             }
         }
+    }
+
+    /// For a command that takes all jobs.
+    pub fn run_alone(
+        &mut self,
+        step: &str,
+        command: &Command,
+        console: &mut dyn Console,
+    ) -> Result<()> {
+        let crew = self.crew.clone();
+        let _cores = crew.take_cores();
+        self.run(step, command, console)
     }
 
     /// Its standard output and error go to the log. It gets only the variables that `command` sets.
@@ -105,11 +123,8 @@ impl Log {
         guarded.current_dir(command.get_current_dir().unwrap_or("/".as_ref()));
         guarded.stdin(input).stdout(self.file.try_clone()?).stderr(self.file.try_clone()?);
 
-        let stop = Arc::new(AtomicBool::new(false));
-        let heard = stop.clone();
-        let _watch = SignalWatch::start(move |_| heard.store(true, Ordering::Relaxed))?;
-        let (sender, ended) = channel();
-        std::thread::spawn(move || sender.send(supervise(&mut guarded, None, &stop)));
+        let ((sender, ended), crew) = (channel(), self.crew.clone());
+        std::thread::spawn(move || sender.send(supervise(&mut guarded, None, &crew.stop)));
         let ending = loop {
             let (ending, mut added) = (ended.recv_timeout(POLL), Vec::new());
             output.read_to_end(&mut added)?;

@@ -105,7 +105,8 @@ impl Provider<'_> {
             flavor.is_cross(),
             &repository,
         )?;
-        let solution = self.solve(request, &repository).with_context(|| {
+        let lock = Lock::read(&self.source.join(LOCK_FILE))?;
+        let solution = self.solve(request, lock.as_ref(), &repository).with_context(|| {
             let places = wanted.iter().map(|it| it.place.as_str());
             let places: Vec<_> =
                 places.chain(self.settings.specs.first().map(|_| "pkg.specs")).collect();
@@ -114,6 +115,9 @@ impl Provider<'_> {
 
         let mut schedule =
             Schedule::new(&self.settings.site, &repository, &solution, &flavor, &externals);
+        if let Some(lock) = &lock {
+            schedule = schedule.keeping_to(lock);
+        }
         let mut indexes = Vec::new();
         // With a `BUILD.hone`, the specs of the settings only steer the solve.
         for (index, spec) in
@@ -151,8 +155,12 @@ impl Provider<'_> {
         Ok(memo.answer)
     }
 
-    fn solve(&mut self, mut request: Request, repository: &Repository) -> Result<Solution> {
-        let lock = Lock::read(&self.source.join(LOCK_FILE))?;
+    fn solve(
+        &mut self,
+        mut request: Request,
+        lock: Option<&Lock>,
+        repository: &Repository,
+    ) -> Result<Solution> {
         request.locked = lock.iter().flat_map(|it| it.packages.clone()).collect();
         let solution = hone_pkg::solve(repository, &request)?;
         if let Some(lock) = lock {

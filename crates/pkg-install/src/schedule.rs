@@ -1,13 +1,14 @@
 //! From a solved graph to the builds that it takes, each with the prefix that its hash names.
 
 use crate::download::Download;
+use crate::external::hint_for_tool;
 use crate::git;
 use crate::order::{Order, Origin, Patch, PatchContent};
 use crate::{Console, Flavor, Installed, Site};
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow, bail};
 use hone_graph::{Digest, KeyBuilder};
 use hone_pkg::DependencyType::{Build, Link, Run, Test};
-use hone_pkg::{DependencyType, Package, Plan, Recipe, Repository, Solution, Spec};
+use hone_pkg::{Commits, DependencyType, Lock, Package, Plan, Recipe, Repository, Solution, Spec};
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
@@ -30,6 +31,7 @@ pub struct Schedule<'a> {
     flavors: (&'a Flavor, Option<Flavor>),
     externals: &'a [Installed],
     follows_branches: bool,
+    commits: Commits,
     /// Each follows all that it needs.
     pub(crate) jobs: Vec<Job>,
     placed: BTreeMap<(&'a str, Role), usize>,
@@ -53,7 +55,7 @@ impl<'a> Schedule<'a> {
         flavor: &'a Flavor,
         externals: &'a [Installed],
     ) -> Self {
-        let (follows_branches, jobs, placed, witnesses) = Default::default();
+        let (follows_branches, commits, jobs, placed, witnesses) = Default::default();
         Self {
             site,
             solution,
@@ -61,6 +63,7 @@ impl<'a> Schedule<'a> {
             flavors: (flavor, None),
             externals,
             follows_branches,
+            commits,
             jobs,
             placed,
             witnesses,
@@ -71,6 +74,41 @@ impl<'a> Schedule<'a> {
     #[must_use]
     pub fn following_branches(self) -> Self {
         Self { follows_branches: true, ..self }
+    }
+
+    /// Keeps to the commits that a lock file has for branches and tags.
+    #[must_use]
+    pub fn keeping_to(self, lock: &Lock) -> Self {
+        Self { commits: lock.commits_for(self.solution), ..self }
+    }
+
+    /// Settles on a commit for each branch and tag of the solution.
+    pub fn commits(&mut self, console: &mut dyn Console) -> Result<Commits> {
+        for package in self.solution.packages.values().filter(|it| it.external.is_none()) {
+            let Some(recipe) = self.repository.recipe(&package.name)? else { continue };
+            let source = recipe.source(&package.version).ok();
+            if let Some(repository) = source.and_then(|it| repository_of(&recipe, it)) {
+                self.commit(package, &repository, console)?;
+            }
+        }
+        Ok(self.commits.clone())
+    }
+
+    fn commit(
+        &mut self,
+        package: &Package,
+        repository: &git::Repository,
+        console: &mut dyn Console,
+    ) -> Result<String> {
+        let mut repository = repository.clone();
+        let reference = repository.commit.is_none().then(|| repository.reference.clone());
+        let locked =
+            self.commits.remove(&package.name).filter(|it| Some(&it.0) == reference.as_ref());
+        repository.commit = repository.commit.or(locked.map(|it| it.1));
+        let commit = repository.commit(self.site, self.follows_branches, console)?;
+        self.witnesses.push(repository.pin(self.site));
+        self.commits.extend(reference.map(|it| (package.name.clone(), (it, commit.clone()))));
+        Ok(commit)
     }
 
     /// Adds the package that a spec of the request has led to, and all that it needs. Returns its index.
@@ -114,7 +152,9 @@ impl<'a> Schedule<'a> {
             }
         }
         let job = self.job(package, role, edges, console);
-        let job = job.with_context(|| format!("cannot install {name}@{}", package.version))?;
+        let job = job.map_err(|error| {
+            anyhow!("cannot install {name}@{}: {error:#}{}", package.version, hint_for_tool(name))
+        })?;
         let same = self.jobs.iter().position(|it| {
             it.record.prefix == job.record.prefix && it.record.package.name == *name
         });
@@ -137,6 +177,11 @@ impl<'a> Schedule<'a> {
 
     pub(crate) fn linked_by_all(&self, indexes: &[usize]) -> Vec<&Installed> {
         self.reached(indexes.iter().copied(), &[Link])
+    }
+
+    /// All that must be installed before it is built.
+    pub(crate) fn needed_by(&self, job: &Job) -> Vec<&Installed> {
+        self.reached(job.edges.iter().map(|it| it.1), &DependencyType::ALL)
     }
 
     pub(crate) fn flavor(&self, role: Role) -> &Flavor {
@@ -172,7 +217,7 @@ impl<'a> Schedule<'a> {
     ) -> Result<Plan> {
         let (name, tools) = (&job.record.package.name, &self.flavor(job.role).tools);
         let (libraries, _) = self.surroundings(job, runs_tests);
-        let all = self.reached(job.edges.iter().map(|it| it.1), &DependencyType::ALL);
+        let all = self.needed_by(job);
         // A package that is both a tool and a library is known by the library's prefix.
         let mut prefixes: BTreeMap<_, _> = all
             .iter()
@@ -279,14 +324,12 @@ impl<'a> Schedule<'a> {
         package: &Package,
         console: &mut dyn Console,
     ) -> Result<Order> {
-        // A recipe may name files beside itself.
-        let located = |url: &String| match url.contains(':') || url.starts_with('/') {
-            true => url.clone(),
-            false => recipe.file.with_file_name(url).to_string_lossy().into_owned(),
-        };
         let download = |urls: &[String], sum: &str| {
             let sha256 = Digest::parse(sum).with_context(|| format!("'{sum}' is no SHA-256"))?;
-            anyhow::Ok(Download { urls: urls.iter().map(located).collect(), sha256 })
+            anyhow::Ok(Download {
+                urls: urls.iter().map(|it| located(recipe, it)).collect(),
+                sha256,
+            })
         };
         let origin = match recipe.source(&package.version)? {
             hone_pkg::Source::None => None,
@@ -296,19 +339,9 @@ impl<'a> Schedule<'a> {
             hone_pkg::Source::Archive { urls, sha256, .. } => {
                 Some(Origin::File(download(&urls, &sha256)?))
             }
-            hone_pkg::Source::Git { url, branch, tag, commit, submodules } => {
-                let reference = tag
-                    .map(|it| format!("refs/tags/{it}"))
-                    .or(branch.map(|it| format!("refs/heads/{it}")));
-                let reference = reference.unwrap_or("HEAD".into());
-                let repository = git::Repository {
-                    url: located(&url),
-                    reference,
-                    commit,
-                    has_submodules: submodules,
-                };
-                let commit = repository.commit(self.site, self.follows_branches, console)?;
-                self.witnesses.push(repository.pin(self.site));
+            source @ hone_pkg::Source::Git { .. } => {
+                let repository = repository_of(recipe, source).context("it is not in Git")?;
+                let commit = self.commit(package, &repository, console)?;
                 Some(Origin::Git(repository, commit))
             }
         };
@@ -345,4 +378,28 @@ impl<'a> Schedule<'a> {
         }
         Ok(Order { origin, patches })
     }
+}
+
+/// A recipe may name files beside itself.
+fn located(recipe: &Recipe, url: &str) -> String {
+    if url.contains(':') || url.starts_with('/') {
+        return url.into();
+    }
+    let file = recipe.file.with_file_name(url);
+    std::path::absolute(&file).unwrap_or(file).to_string_lossy().into()
+}
+
+fn repository_of(recipe: &Recipe, source: hone_pkg::Source) -> Option<git::Repository> {
+    let hone_pkg::Source::Git { url, branch, tag, commit, submodules } = source else {
+        return None;
+    };
+    let reference =
+        tag.map(|it| format!("refs/tags/{it}")).or(branch.map(|it| format!("refs/heads/{it}")));
+    let reference = reference.unwrap_or("HEAD".into());
+    Some(git::Repository {
+        url: located(recipe, &url),
+        reference,
+        commit,
+        has_submodules: submodules,
+    })
 }

@@ -51,7 +51,7 @@ impl Fetched {
                     (format!("unpacking {}", it.file_name()), top.with_file_name("unpacked"));
                 log.note(&step);
                 console.activity(&step, "");
-                let unpacked = unpack(next()?, &scratch, site.unpack_limit)
+                let unpacked = unpack(next()?, &scratch, site.unpack_limit, &log.crew)
                     .and_then(|it| Ok(fs::rename(it, top)?));
                 remove_tree(&scratch);
                 unpacked.with_context(|| format!("cannot unpack {}", it.file_name()))?;

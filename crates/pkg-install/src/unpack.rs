@@ -4,6 +4,7 @@
 mod tests;
 mod tree;
 
+use crate::crew::Crew;
 use anyhow::{Context, Result, bail};
 use std::fs::File;
 use std::io::{BufRead, BufReader, Read, Seek};
@@ -19,10 +20,10 @@ const BLOCK: usize = 512;
 
 /// Returns the top of the sources: the only directory in `folder`, if that is all the archive has.
 /// `limit` is the most bytes that it may unpack to, in place of one that follows from its size.
-pub fn unpack(archive: &Path, folder: &Path, limit: Option<u64>) -> Result<PathBuf> {
+pub fn unpack(archive: &Path, folder: &Path, limit: Option<u64>, crew: &Crew) -> Result<PathBuf> {
     let mut file = BufReader::new(File::open(archive)?);
     let limit = limit.unwrap_or(ALLOWANCE + MOST_RATIO * file.get_ref().metadata()?.len());
-    let mut tree = Tree::new(folder, limit)?;
+    let mut tree = Tree::new(folder, limit, crew)?;
     if file.fill_buf()?.starts_with(b"PK\x03\x04") {
         unzip(file, &mut tree)?;
     } else {
@@ -52,7 +53,7 @@ fn decompressed<'a>(mut file: impl BufRead + 'a) -> Result<Box<dyn Read + 'a>> {
     })
 }
 
-fn untar(stream: &mut dyn Read, tree: &mut Tree) -> Result<()> {
+fn untar(stream: &mut dyn Read, tree: &mut Tree<'_>) -> Result<()> {
     let mut first = Vec::new();
     stream.take(BLOCK as u64).read_to_end(&mut first).context("it is damaged")?;
     let is_header = |header: &tar::Header| {
@@ -88,7 +89,7 @@ fn untar(stream: &mut dyn Read, tree: &mut Tree) -> Result<()> {
 }
 
 /// The dates of a zip file have no time zone. Its files all get one date, so Make finds none stale.
-fn unzip(file: impl Read + Seek, tree: &mut Tree) -> Result<()> {
+fn unzip(file: impl Read + Seek, tree: &mut Tree<'_>) -> Result<()> {
     const SECONDS: u64 = 1_000_000_000;
     let mut archive = zip::ZipArchive::new(file).context("it is damaged")?;
     for index in 0..archive.len() {

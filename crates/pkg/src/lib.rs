@@ -14,7 +14,7 @@ mod spec;
 mod version;
 
 pub use language::{METHODS, evaluate};
-pub use lock::Lock;
+pub use lock::{Commits, Lock};
 pub use machine::{LANGUAGES, Machine};
 pub use methods::{Build, Change, Plan};
 pub use recipe::{

@@ -9,6 +9,9 @@ use std::path::Path;
 
 const FORMAT: u64 = 1;
 
+/// By package, a branch or a tag and the commit that it led to.
+pub type Commits = BTreeMap<String, (String, String)>;
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Lock {
     format: u64,
@@ -18,6 +21,9 @@ pub struct Lock {
     /// By package, the SHA-256 of its archive or its commit.
     #[serde(default)]
     sources: BTreeMap<String, String>,
+    /// A solve asks no server, so these are added by installing.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub commits: Commits,
 }
 
 impl Lock {
@@ -34,7 +40,17 @@ impl Lock {
             let external = package.external.as_ref().map(|_| "system".into());
             packages.push(Package { external, ..package.clone() });
         }
-        Ok(Self { format: FORMAT, roots: solution.roots.clone(), packages, sources })
+        let (roots, commits) = (solution.roots.clone(), Commits::new());
+        Ok(Self { format: FORMAT, roots, packages, sources, commits })
+    }
+
+    /// Those of the packages that have kept their version.
+    pub fn commits_for(&self, solution: &Solution) -> Commits {
+        let is_kept = |old: &&Package| {
+            solution.packages.get(&old.name).is_some_and(|new| new.version == old.version)
+        };
+        let entry = |it: &Package| Some((it.name.clone(), self.commits.get(&it.name)?.clone()));
+        self.packages.iter().filter(is_kept).filter_map(entry).collect()
     }
 
     /// Nothing if there is no such file.

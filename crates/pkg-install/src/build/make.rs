@@ -23,6 +23,13 @@ pub fn run(build: &Build<'_>, log: &mut Log, console: &mut dyn Console) -> Resul
     let command =
         |name: &str| anyhow::Ok(variables.command(&variables.find_program(name)?, source));
 
+    // A recipe that gives its prefix as `DESTDIR` would get it twice over.
+    let sets_destination = variables.get("DESTDIR").is_some()
+        || plan
+            .build_targets
+            .iter()
+            .chain(&plan.install_targets)
+            .any(|it| it.starts_with("DESTDIR="));
     let mut settings = Vec::new();
     if plan.system == "autotools" {
         if !source.join("configure").exists() {
@@ -38,7 +45,7 @@ pub fn run(build: &Build<'_>, log: &mut Log, console: &mut dyn Console) -> Resul
         configure.arg("./configure").arg(format!("--prefix={prefix}"));
         configure.args(build.flavor.is_cross().then(|| format!("--host={}", host(build))));
         log.run("configuring", configure.args(&plan.arguments), console)?;
-    } else {
+    } else if !sets_destination {
         settings.extend(["PREFIX", "prefix"].map(|name| format!("{name}={prefix}")));
     }
     let make = |jobs: usize| {
@@ -46,7 +53,7 @@ pub fn run(build: &Build<'_>, log: &mut Log, console: &mut dyn Console) -> Resul
         make.arg(format!("-j{jobs}")).args(&settings);
         anyhow::Ok(make)
     };
-    log.run(
+    log.run_alone(
         "the build",
         make(build.jobs())?.args(&plan.build_targets).env(wrappers::THROUGH_ENGINE, "1"),
         console,
@@ -64,17 +71,20 @@ pub fn run(build: &Build<'_>, log: &mut Log, console: &mut dyn Console) -> Resul
             })
         };
         match ["check", "test"].into_iter().find(has) {
-            Some(target) => {
-                log.run("testing", make(build.jobs())?.args(assignments()).arg(target), console)?
-            }
+            Some(target) => log.run_alone(
+                "testing",
+                make(build.jobs())?.args(assignments()).arg(target),
+                console,
+            )?,
             None => console.warn("its Makefile has no target `check` or `test`"),
         }
     }
-    if !build.installs {
+    if !build.installs || plan.install_targets.is_empty() {
         return Ok(());
     }
     let mut install = make(1)?;
-    install.arg(format!("DESTDIR={}", build.staging().display())).args(assignments());
+    install.args((!sets_destination).then(|| format!("DESTDIR={}", build.staging().display())));
+    install.args(assignments());
     log.run("installing", install.args(&plan.install_targets), console)
 }
 

@@ -78,9 +78,7 @@ fn for_compiler(build: &Build<'_>, compiler: &[String], flags_variable: &str) ->
     first.extend(configuration.sanitizers().iter().map(|it| format!("-fsanitize={it}")));
     first.extend(configuration.sanitizers().first().map(|_| "-fno-omit-frame-pointer".into()));
     first.extend(tuned);
-    let includes = build.libraries.iter().flat_map(|it| it.folders(&["include"]));
-    let includes = includes.map(|it| format!("-isystem{}", it.display()));
-    let last: Vec<_> = includes.chain(users(flags_variable)).collect();
+    let last: Vec<_> = build.include_flags().chain(users(flags_variable)).collect();
 
     if !tools.link_flags.is_empty()
         && !users("LDFLAGS").iter().any(|it| it.starts_with("-fuse-ld="))
@@ -89,13 +87,7 @@ fn for_compiler(build: &Build<'_>, compiler: &[String], flags_variable: &str) ->
         // Projects are tested with GNU ld, which lets a version script name symbols that are absent.
         link.extend((tools.platform.os == Os::Linux).then(|| "-Wl,--undefined-version".into()));
     }
-    link.extend(
-        build
-            .libraries
-            .iter()
-            .flat_map(|it| it.library_folders())
-            .map(|it| format!("-L{}", it.display())),
-    );
+    link.extend(build.library_flags());
     link.extend(build.run_path_flags().into_iter().chain(users("LDFLAGS")));
     let (compiler, hone) =
         (spell(compiler.iter().chain(&tools.flags)), spell([&build.engine.program]));

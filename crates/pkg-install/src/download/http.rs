@@ -8,6 +8,7 @@ use ureq::tls::{RootCerts, TlsConfig};
 use ureq::{Agent, Error};
 
 pub const MISSING: &str = "not found";
+pub const FORBIDDEN: &str = "the server answered 403";
 const PATIENCE: Duration = Duration::from_secs(30);
 
 /// The body, and its length if the server says.
@@ -39,9 +40,10 @@ pub fn get(url: &str) -> Result<(Box<dyn Read>, Option<u64>), Failure> {
             Ok((Box::new(response.into_body().into_reader()), length))
         }
         Err(error) => Err(Failure {
-            is_passing: matches!(error, Error::StatusCode(500..) | Error::Io(_)),
+            is_passing: matches!(error, Error::StatusCode(429 | 500..) | Error::Io(_)),
             reason: match error {
                 Error::StatusCode(404 | 410) => MISSING.into(),
+                Error::StatusCode(403) => FORBIDDEN.into(),
                 Error::StatusCode(status) => format!("the server answered {status}"),
                 Error::Io(error) => error.to_string(),
                 error => error.to_string(),
@@ -50,7 +52,7 @@ pub fn get(url: &str) -> Result<(Box<dyn Read>, Option<u64>), Failure> {
     }
 }
 
-/// Without any password or token.
+/// Without any user or password.
 pub fn show(url: &str) -> String {
     let Some((scheme, rest)) = url.split_once("://") else { return url.into() };
     let (authority, path) = rest.split_at(rest.find('/').unwrap_or(rest.len()));

@@ -198,6 +198,14 @@ impl Folders {
     }
 }
 
+/// A line to add to the error of a common tool that cannot be installed, if this machine has it.
+pub fn hint_for_tool(name: &str) -> String {
+    let program = TOOLS.iter().find(|it| it.0 == name).and_then(|it| find_program(it.1));
+    let hint =
+        |it: PathBuf| format!("\nhint: after `hone pkg find {name}`, hone uses {}", it.display());
+    program.map(hint).unwrap_or_default()
+}
+
 fn by_files(recipe: &Recipe, files: &[PathBuf], are_libraries: bool) -> Result<Vec<Installed>> {
     let mut found: Vec<Installed> = Vec::new();
     for file in files.iter().filter(|it| are_libraries || find_program(it).is_some()) {

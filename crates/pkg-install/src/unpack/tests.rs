@@ -49,7 +49,7 @@ fn unpacked(archive: &[u8]) -> (tempfile::TempDir, Result<PathBuf>) {
     let yard = root.path().join("x/y");
     fs::create_dir_all(&yard).unwrap();
     fs::write(yard.join("a"), archive).unwrap();
-    let result = unpack(&yard.join("a"), &yard.join("folder"), Some(1 << 20));
+    let result = unpack(&yard.join("a"), &yard.join("folder"), Some(1 << 20), &Default::default());
     let counts = yard.ancestors().take(3).map(|it| it.read_dir().unwrap().count());
     assert_eq!(counts.collect::<Vec<_>>(), [2, 1, 1]);
     assert_eq!(fs::read(yard.join("a")).unwrap(), archive);

@@ -1,5 +1,6 @@
 //! The folder that an archive fills. Symbolic links are made last, so nothing is written through one.
 
+use crate::crew::Crew;
 use anyhow::{Context, Error, Result, anyhow, bail, ensure};
 use hone_graph::path;
 use std::collections::BTreeMap;
@@ -16,7 +17,8 @@ const LONGEST_NAME: usize = 4095;
 /// As in Linux.
 const MOST_HOPS: usize = 40;
 
-pub struct Tree {
+pub struct Tree<'a> {
+    crew: &'a Crew,
     folder: PathBuf,
     limit: u64,
     used: u64,
@@ -24,11 +26,11 @@ pub struct Tree {
     started: SystemTime,
 }
 
-impl Tree {
-    pub fn new(folder: &Path, limit: u64) -> Result<Self> {
+impl<'a> Tree<'a> {
+    pub fn new(folder: &Path, limit: u64, crew: &'a Crew) -> Result<Self> {
         fs::create_dir(folder).with_context(|| format!("cannot create {}", folder.display()))?;
         let (links, started) = (BTreeMap::new(), SystemTime::now());
-        Ok(Self { folder: folder.to_owned(), limit, used: 0, links, started })
+        Ok(Self { crew, folder: folder.to_owned(), limit, used: 0, links, started })
     }
 
     pub fn directory(&mut self, name: &[u8]) -> Result<()> {
@@ -169,6 +171,7 @@ impl Tree {
     }
 
     fn charge(&mut self, bytes: u64) -> Result<()> {
+        self.crew.check("unpacking")?;
         self.used = self.used.saturating_add(bytes);
         if self.used > self.limit { Err(self.excess()) } else { Ok(()) }
     }

@@ -13,12 +13,14 @@ pub struct Terminal {
     is_verbose: bool,
     /// When the line that moves was drawn, if it is on the screen.
     drawn: Option<Instant>,
+    /// The step that has been heard of last, and the last line of its output.
+    step: String,
     last_output: String,
 }
 
 impl Terminal {
     pub fn new(is_verbose: bool) -> Self {
-        Self { is_verbose, drawn: None, last_output: String::new() }
+        Self { is_verbose, drawn: None, step: String::new(), last_output: String::new() }
     }
 
     fn write(&mut self, text: &str) {
@@ -45,7 +47,6 @@ impl Terminal {
 
 impl hone_pkg_install::Console for Terminal {
     fn inform(&mut self, message: &str) {
-        self.last_output.clear();
         self.write(&format!("hone: {message}\n"));
     }
 
@@ -72,12 +73,19 @@ impl hone_pkg_install::Console for Terminal {
         if self.is_verbose {
             return self.write(output);
         }
+        if self.step != step {
+            (self.step, self.last_output) = (step.into(), String::new());
+        }
         output
             .lines()
             .rfind(|it| !it.trim().is_empty())
             .iter()
             .for_each(|it| self.last_output = it.trim().into());
         self.draw(|this| format!("{step}: {}", this.last_output));
+    }
+
+    fn is_verbose(&self) -> bool {
+        self.is_verbose
     }
 }
 

@@ -62,8 +62,9 @@ pub fn install(
     )?;
 
     let console = &mut Terminal::new(arguments.verbose);
-    let mut schedule = Schedule::new(&settings.site, &repository, &solution, &flavor, &externals)
-        .following_branches();
+    let schedule = Schedule::new(&settings.site, &repository, &solution, &flavor, &externals);
+    let mut schedule =
+        options.lock.pin(&arguments.directory(), schedule.following_branches(), console)?;
     let roots = wanted
         .specs
         .iter()
@@ -97,8 +98,14 @@ pub fn lock(arguments: &PkgArguments, options: &RelockOptions) -> Result<i32> {
         settings.request(wanted.specs(), flavor.machine(), flavor.is_cross(), &repository)?;
     let file = arguments.directory().join(LOCK_FILE);
     let lock = LockOptions::writing(file.clone(), options.update.clone(), options.fresh);
-    super::solve::show(&lock.solve(&arguments.directory(), &repository, request)?, arguments.json);
-    Terminal::new(false).inform(&format!("wrote {}", file.display()));
+    let solution = lock.solve(&arguments.directory(), &repository, request)?;
+    let (console, schedule) = (
+        &mut Terminal::new(false),
+        Schedule::new(&settings.site, &repository, &solution, &flavor, &[]),
+    );
+    lock.pin(&arguments.directory(), schedule.following_branches(), console)?;
+    super::solve::show(&solution, arguments.json);
+    console.inform(&format!("wrote {}", file.display()));
     Ok(0)
 }
 

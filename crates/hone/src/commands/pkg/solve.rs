@@ -7,7 +7,7 @@ use anyhow::{Context, Error, Result, ensure};
 use clap::Args;
 use hone_cc::{Platform, Toolset, Wishes};
 use hone_pkg::{Affects, Build, Lock, Machine, Package, Repository, Request, Solution, Spec};
-use hone_pkg_install::LOCK_FILE;
+use hone_pkg_install::{Console, LOCK_FILE, Schedule};
 use std::collections::BTreeSet;
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -55,7 +55,7 @@ impl LockOptions {
         repository: &Repository,
         mut request: Request,
     ) -> Result<Solution> {
-        let file = self.lock.clone().unwrap_or_else(|| directory.join(LOCK_FILE));
+        let file = self.file(directory);
         let old = Lock::read(&file)?.filter(|_| !self.fresh);
         ensure!(old.is_some() || !self.locked, "there is no lock file {}", file.display());
         let mut kept = old.clone();
@@ -68,8 +68,11 @@ impl LockOptions {
         if let Some(stray) = self.update.iter().find(|it| !solution.packages.contains_key(*it)) {
             anyhow::bail!("--update names {stray}, which is not in the solution");
         }
-        kept.map(|kept| kept.check(&solution, repository)).transpose()?;
-        let new = Lock::of(&solution, repository)?;
+        let mut new = Lock::of(&solution, repository)?;
+        if let Some(kept) = kept {
+            kept.check(&solution, repository)?;
+            new.commits = kept.commits_for(&solution);
+        }
         let changes = old.as_ref().map(|old| old.changes(&new)).unwrap_or_default();
         ensure!(
             changes.is_empty() || !self.locked,
@@ -77,10 +80,36 @@ impl LockOptions {
             file.display(),
             changes.join("\n  ")
         );
-        if !self.locked && (self.lock.is_some() || !self.update.is_empty()) {
+        if self.writes() {
             new.write(&file)?;
         }
         Ok(solution)
+    }
+
+    /// After the solve: keeps to the lock file's commits, and adds those that it lacks.
+    pub fn pin<'a>(
+        &self,
+        directory: &Path,
+        schedule: Schedule<'a>,
+        console: &mut dyn Console,
+    ) -> Result<Schedule<'a>> {
+        let file = self.file(directory);
+        let lock = Lock::read(&file)?.filter(|_| self.writes() || !self.fresh);
+        let Some(mut lock) = lock else { return Ok(schedule) };
+        let mut schedule = schedule.keeping_to(&lock);
+        if self.writes() {
+            lock.commits = schedule.commits(console)?;
+            lock.write(&file)?;
+        }
+        Ok(schedule)
+    }
+
+    fn file(&self, directory: &Path) -> PathBuf {
+        self.lock.clone().unwrap_or_else(|| directory.join(LOCK_FILE))
+    }
+
+    fn writes(&self) -> bool {
+        !self.locked && (self.lock.is_some() || !self.update.is_empty())
     }
 }
 

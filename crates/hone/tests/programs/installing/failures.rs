@@ -147,3 +147,18 @@ fn two_installations_at_once_download_and_build_once() {
     assert!(one.status == 0 && one == two, "{one:?} {two:?}");
     assert_eq!((yard.read("builds"), yard.server.requests().len()), ("built\n".into(), 1));
 }
+
+#[test]
+fn independent_packages_are_installed_side_by_side_and_a_failure_stops_the_others() {
+    let yard = Yard::new();
+    slow_package(&yard);
+    let here = yard.directory.display();
+    let meets = format!(
+        "all:\ninstall:\n\tuntil [ -e {here}/waiting ]; do sleep 0.05; done; cat {here}/go\n"
+    );
+    yard.package("other", "makefile", &[("Makefile", &meets)], "");
+    yard.plain("top", "depends_on('slow')\ndepends_on('other')");
+    fails_cleanly(&yard, "top -j2", &["other@1 is not installed: installing failed"]);
+    assert!(yard.ok("ls site/work").starts_with("other-1-"));
+    assert_eq!(yard.ok("ls site/work | wc -l; ls site/logs | wc -l"), "1\n2\n");
+}

@@ -16,6 +16,8 @@ fn the_systems_zlib_is_used_unless_the_spec_or_the_target_rules_it_out() {
     let yard = Yard::new();
     let expected = format!("zlib@{} ", yard.ok("pkg-config --modversion zlib").trim());
     assert_eq!(found(&yard, "hone pkg find zlib"), expected);
+    yard.plain("cmake", "patch('missing')");
+    yard.fails("hone pkg install cmake", &["after `hone pkg find cmake`"]);
     assert!(found(&yard, "hone pkg find").contains("cmake@"));
     yard.write("BUILD.hone", "cc_binary('app', srcs = ['a.c'], deps = [dependency('zlib-api')])");
     yard.write("a.c", "#include <stdio.h>\n#include <zlib.h>\nint main(void) { printf(\"zlib@%s \", zlibVersion()); }\n");

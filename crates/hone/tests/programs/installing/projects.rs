@@ -81,6 +81,11 @@ fn cmake_and_meson_get_the_prefixes_that_a_build_file_does() {
         }
     }
     assert_eq!(yard.prefixes(), "base-1 base-1 top-1 top-1");
+    yard.write("recipes/a/recipe.hone", "version('1')\nbuild_system('bundle')\n");
+    yard.write("cmake/hone.toml", "[pkg]\nspecs = ['a']\n");
+    assert!(
+        yard.ok("hone pkg install -C cmake -DCMAKE_BUILD_TYPE=MinSizeRel").contains("(small, ")
+    );
     yard.fails("rm cmake/hone.toml; hone build -C cmake", &["Could not find TOP"]);
 }
 

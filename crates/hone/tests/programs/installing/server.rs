@@ -12,6 +12,7 @@ pub struct Server {
 
 impl Server {
     /// A file is cut off halfway while there is a `NAME.cut` beside it. Under `/moved`, each is redirected to.
+    /// Under `/good`, as on S3, one that is missing is forbidden.
     pub fn start(directory: PathBuf) -> Self {
         let (listener, requests) = (TcpListener::bind("127.0.0.1:0").unwrap(), Arc::default());
         let server = Self { url: format!("http://{}", listener.local_addr().unwrap()), requests };
@@ -30,6 +31,7 @@ impl Server {
                 let (status, body) = match (path.strip_prefix("/moved"), std::fs::read(&file)) {
                     (Some(rest), _) => (format!("302 Found\r\nLocation: {rest}"), Vec::new()),
                     (_, Ok(body)) => ("200 OK".into(), body),
+                    _ if path.starts_with("/good") => ("403 Forbidden".into(), Vec::new()),
                     _ => ("404 Not Found".into(), Vec::new()),
                 };
                 let sent = if file.with_added_extension("cut").exists() {

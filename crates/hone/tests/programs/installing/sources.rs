@@ -46,7 +46,7 @@ fn mirrors_come_first_and_offline_nothing_is_asked_for() {
 }
 
 #[test]
-fn a_branch_is_followed_and_a_tag_or_a_commit_stays() {
+fn a_branch_is_followed_unless_it_is_locked_and_a_tag_or_a_commit_stays() {
     let yard = Yard::new();
     yard.write("git/Makefile", MAKEFILE);
     let commit = |text: &str| {
@@ -67,8 +67,14 @@ fn a_branch_is_followed_and_a_tag_or_a_commit_stays() {
         ),
     );
     assert_eq!(["a@1", "a@2", "a@main"].map(|it| made(&yard, it)), ["one\n", "two\n", "two\n"]);
+    yard.write("own/BUILD.hone", "print(dependency('a@main')[PackageInfo].prefix)");
+    yard.ok("hone pkg lock -C own");
     commit("three");
     assert_eq!(["a@2", "a@main"].map(|it| made(&yard, it)), ["two\n", "three\n"]);
+    assert_eq!(made(&yard, "-C own"), "two\n");
+    let built = "cat $(hone build -C own 2>&1 | grep ^/)/share/made";
+    assert_eq!(yard.ok(&format!("hone pkg lock -C own >/dev/null; {built}")), "two\n");
+    assert_eq!(yard.ok(&format!("hone pkg lock -C own --update a >/dev/null; {built}")), "three\n");
     yard.fails("hone pkg install a@0", &["it has no refs/tags/none"]);
     yard.ok("mv git gone");
     assert_eq!(made(&yard, "a@main --mode debug"), "three\n");
@@ -169,4 +175,59 @@ fn a_package_with_a_build_file_gets_the_dependencies_of_its_recipe() {
     yard.ok("\"$(hone pkg install --prefixes a --test)\"/bin/app");
     yard.edit("recipes/a/recipe.hone", "depends_on('base')", "");
     yard.fails("hone pkg install a", &["recipe does not depend on base"]);
+}
+
+#[test]
+fn submodules_and_archives_may_lie_beside_a_recipe() {
+    let yard = Yard::new();
+    yard.write("more/a/git/Makefile", &MAKEFILE.replace("cp text", "cp sub/text"));
+    yard.write("more/a/inner/text", "inner\n");
+    let git = "git -c user.name=a -c user.email=a@b -c protocol.file.allow=always";
+    let commit = format!("{git} add .; {git} commit -qm one");
+    yard.ok(&format!(
+        "cd more/a/inner; git init -q; {commit}; cd ../git; git init -qb main; {git} submodule -q add ../inner sub; {commit}"
+    ));
+    let sum = yard.ok("cd more/a; echo packed >git/sub/text; tar -cf a.tar git; sha256sum a.tar");
+    let versions = format!(
+        "version('2', git = 'git', branch = 'main', submodules = True)\nversion('1', url = 'a.tar', sha256 = '{}')",
+        &sum[..64]
+    );
+    yard.write("more/a/recipe.hone", &format!("{versions}\nbuild_system('makefile')\n"));
+    let texts = ["a@2", "a@1"].map(|it| made(&yard, &format!("{it} --recipes more --offline")));
+    assert_eq!(texts, ["inner\n", "packed\n"]);
+}
+
+#[test]
+fn a_recipe_may_give_its_prefix_as_destdir() {
+    let yard = Yard::new();
+    yard.plain("a", "def install_targets(self):\n    return ['install', 'DESTDIR=' + self.prefix]");
+    assert_eq!(made(&yard, "a"), "one\n");
+}
+
+#[test]
+fn cmake_finds_dependencies_unasked_keeps_the_users_flags_and_installs_the_targets_of_the_recipe() {
+    let yard = Yard::of(crate::sandbox::Sandbox::new());
+    yard.library("base", "", "5", "");
+    let cmake = "cmake_minimum_required(VERSION 3.16)\nproject(a C)\nadd_executable(app a.c)\ntarget_link_libraries(app base)\n\
+                 install(TARGETS app COMPONENT one)\ninstall(FILES a.c DESTINATION bin)\n\
+                 add_custom_target(install-one ${CMAKE_COMMAND} -DCOMPONENT=one -P cmake_install.cmake)\n";
+    let main = "#include <base.h>\nint main(void) { return base() != OWN + USERS; }\n";
+    let rest = "depends_on('base')\ncmake_args = ['-DCMAKE_C_FLAGS=-DOWN=2']\ninstall_targets = ['install-one']\n\
+                def setup_build_environment(self, env):\n    env.set('LDFLAGS', '-lm')\n";
+    yard.package("a", "cmake", &[("CMakeLists.txt", cmake), ("a.c", main)], rest);
+    assert_eq!(
+        yard.ok("cd \"$(CFLAGS=-DUSERS=3 hone pkg install --prefixes a)\"; bin/app; ls bin"),
+        "app\n"
+    );
+}
+
+#[test]
+fn a_terminal_shows_the_progress_of_a_download() {
+    let yard = Yard::new();
+    yard.plain("a", "");
+    let on_terminal =
+        "TERM=xterm python3 -c 'import pty; pty.spawn([\"hone\", \"pkg\", \"fetch\", \"a\"])'";
+    let shown = yard.ok(on_terminal);
+    assert!(shown.contains("####] 100% of ") && shown.contains("  a-1.tar.gz"), "{shown:?}");
+    assert!(!yard.said("rm -r site; hone pkg fetch a").contains(['%', '\r']));
 }
