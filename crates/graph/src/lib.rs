@@ -34,6 +34,6 @@ pub use purity::{Assessment, Evidence, Forecast, Means, Objection, Purity, Revie
 pub use quoting::quote_for_shell;
 pub use snapshot::Snapshot;
 pub use spelling::did_you_mean;
-pub use stage::{Command, Program, Pure, Shortcut, Stage, Step, Work};
+pub use stage::{Change, Command, Program, Pure, Shortcut, Stage, Step, Work};
 pub use stamp::{Stamp, Time};
 pub use system_paths::{is_device, is_installed};

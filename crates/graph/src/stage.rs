@@ -13,6 +13,23 @@ pub struct Stage {
     /// A guess at the duration, for scheduling until one has been recorded.
     pub estimate_ms: u32,
     pub work: Work,
+    /// For reports. It decides nothing.
+    pub change: Option<Box<Change>>,
+}
+
+impl Stage {
+    pub fn is_pure(&self) -> bool {
+        matches!(self.work, Work::Pure(_))
+    }
+}
+
+/// How a stage differs from that of the last time that its parent was staged.
+pub struct Change {
+    /// What the stage works on.
+    pub subject: Arc<str>,
+    pub reason: &'static str,
+    /// The other subjects that it takes from, if a change in what it takes is the reason.
+    pub sources: Vec<Arc<str>>,
 }
 
 pub enum Work {

@@ -13,7 +13,7 @@ use std::path::{Path, PathBuf};
 
 /// A build system for C and C++.
 #[derive(Parser)]
-#[command(name = "hone", version, after_help = "Example:\n  hone build --mode release --lto thin")]
+#[command(name = "hone", version)]
 pub struct Arguments {
     #[command(subcommand)]
     pub command: Command,
@@ -60,6 +60,7 @@ pub enum Command {
     },
     /// Build a program or a step, and run it
     Run {
+        /// The name of its target
         target: String,
         /// The program's arguments
         #[arg(last = true)]
@@ -99,13 +100,21 @@ pub enum Command {
     Why {
         /// An output: its path from here or from the build directory, or the end of it
         file: PathBuf,
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
         #[command(flatten)]
         project: ProjectOptions,
     },
+    /// Write a page about the last build: its timeline, critical path, misses and costly headers
+    Report(ReportOptions),
     /// Inspect, trim or move the store of cached results
     Cache {
         #[command(subcommand)]
         command: CacheCommand,
+        /// Print JSON
+        #[arg(global = true, long)]
+        json: bool,
         #[command(flatten)]
         project: ProjectOptions,
     },
@@ -115,16 +124,42 @@ pub enum Command {
         command: Vec<OsString>,
     },
     /// Run one link command with cached, per-module ThinLTO
-    #[command(
-        after_help = "Example:\n  hone link -- clang -O2 -flto=thin -fuse-ld=lld a.o b.o -o app"
-    )]
     Link {
         /// How many jobs to run at once, 0 for no limit
         #[arg(short, long, value_name = "N")]
         jobs: Option<usize>,
+        /// The link. Any other command runs as it is
         #[arg(required = true, trailing_var_arg = true)]
         command: Vec<OsString>,
     },
+    /// Print a script with which a shell completes hone's arguments
+    Completions {
+        /// The shell that is to read it
+        shell: clap_complete::Shell,
+        /// For hone-ninja
+        #[arg(long)]
+        ninja: bool,
+    },
+    /// Write the man pages of both programs
+    Manual {
+        /// Where to put them
+        directory: PathBuf,
+    },
+}
+
+#[derive(Args)]
+pub struct ReportOptions {
+    /// Where to write the page; - for standard output [default: hone-report.html in the build directory]
+    #[arg(short, long, value_name = "FILE")]
+    pub output: Option<PathBuf>,
+    /// Also write a trace, which Perfetto opens
+    #[arg(long, value_name = "FILE")]
+    pub trace: Option<PathBuf>,
+    /// Print JSON, and write a page only with -o
+    #[arg(long)]
+    pub json: bool,
+    #[command(flatten)]
+    pub project: ProjectOptions,
 }
 
 #[derive(Subcommand)]
@@ -144,9 +179,15 @@ pub enum CacheCommand {
     /// Read every file, and remove those that are damaged
     Verify,
     /// Write the results that a project's build directories use to one file
-    Export { file: PathBuf },
+    Export {
+        /// The file to write
+        file: PathBuf,
+    },
     /// Add the results in a file that `export` wrote
-    Import { file: PathBuf },
+    Import {
+        /// The file to read
+        file: PathBuf,
+    },
 }
 
 #[derive(Args)]
@@ -168,6 +209,9 @@ pub struct TestOptions {
     /// Name the tests, and run none (BUILD.hone)
     #[arg(long)]
     pub list: bool,
+    /// With --list, print JSON
+    #[arg(long, requires = "list")]
+    pub json: bool,
 }
 
 #[derive(Args)]

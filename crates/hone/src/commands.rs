@@ -8,24 +8,29 @@ mod described;
 mod generated;
 mod init;
 mod link;
+mod manual;
 pub mod optimize;
 mod options;
 pub mod pkg;
 mod project_build;
+mod report;
 mod why;
 
 use crate::arguments::{Arguments, BuildOptions, Command, ProjectOptions, TestOptions};
 use crate::environment::ninja_program;
 use anyhow::{Context, Result};
-use clap::Parser;
+use clap::FromArgMatches;
+use hone_ninja::state_file;
 use hone_optimize::Profile;
-use hone_project::{Configuration, Project};
+use hone_project::{Configuration, Project, is_configured, manifest_here, source_of};
 use project_build::ProjectBuild;
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::io::Write;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process;
+use std::sync::Mutex;
 
 /// What a command that builds is for.
 enum Goal {
@@ -35,9 +40,17 @@ enum Goal {
     Install(PathBuf),
 }
 
+/// The first failure to write to standard output.
+static UNPRINTED: Mutex<Option<std::io::Error>> = Mutex::new(None);
+
 pub fn main() -> i32 {
-    let arguments = Arguments::parse();
-    dispatch(arguments.command).unwrap_or_else(|error| {
+    let arguments = Arguments::from_arg_matches(&crate::help::command().get_matches());
+    let checked = |status| match UNPRINTED.lock().ok().and_then(|mut error| error.take()) {
+        Some(error) if status == 0 => Err(error).context("cannot write to standard output"),
+        _ => Ok(status),
+    };
+    let status = dispatch(arguments.unwrap_or_else(|error| error.exit()).command).and_then(checked);
+    status.unwrap_or_else(|error| {
         let _ = writeln!(std::io::stderr(), "hone: error: {error:#}");
         if error.is::<hone_pkg_install::Interrupted>() { hone_exec::Exit::INTERRUPTED } else { 1 }
     })
@@ -71,8 +84,11 @@ fn dispatch(command: Command) -> Result<i32> {
             Ok(0)
         }
         Command::Clean { project } => clean::clean(&project),
-        Command::Why { file, project } => why::why(&project, &file),
-        Command::Cache { command, project } => cache::cache(command, &project),
+        Command::Why { file, json, project } => why::why(&project, &file, json),
+        Command::Report(options) => report::report(&options),
+        Command::Completions { shell, ninja } => manual::completions(shell, ninja),
+        Command::Manual { directory } => manual::manual(&directory),
+        Command::Cache { command, json, project } => cache::cache(command, &project, json),
         Command::Compile { command } => compile::compile(&command),
         Command::Link { jobs, command } => link::link(jobs, &command),
     }
@@ -115,13 +131,62 @@ fn built_directories(options: &ProjectOptions) -> Result<Vec<PathBuf>> {
             true => vec![project.build_directory().to_owned()],
             false => project.default_build_directories(),
         };
-    directories.retain(|directory| hone_project::is_configured(directory));
+    directories.retain(|directory| is_configured(directory));
     Ok(directories)
 }
 
-/// A closed pipe must not turn into a panic.
+/// Those, and without -B also any that `path` is in, and those in the source directory that its
+/// generator has configured for bare `hone-ninja`.
+fn directories_to_explain(
+    options: &ProjectOptions,
+    path: Option<&Path>,
+) -> Result<BTreeSet<PathBuf>> {
+    // A manifest may have another name.
+    let has_built = |it: &Path| is_configured(it) || state_file(it, "history").exists();
+    let mut found = BTreeSet::new();
+    match options.build.as_deref().or(options.source.as_deref()) {
+        Some(named) if has_built(named) => found.extend(named.canonicalize()),
+        _ => {}
+    }
+    if options.build.is_none() {
+        found.extend(
+            path.and_then(|it| it.ancestors().find(|it| has_built(it))).map(Path::to_owned),
+        );
+        if let Ok(project) = locate(options, None)
+            && options.configuration()? == Configuration::default()
+        {
+            let source = project.source_directory();
+            let inside = source.read_dir().into_iter().flatten().flatten().map(|it| it.path());
+            found.extend(inside.filter(|it| {
+                has_built(it) && source_of(it).canonicalize().is_ok_and(|it| it == source)
+            }));
+        }
+    }
+    match built_directories(options) {
+        Err(error) if found.is_empty() => return Err(error),
+        built => found.extend(built.into_iter().flatten()),
+    }
+    Ok(found)
+}
+
+/// One of the files that hone keeps beside Ninja's logs, which a manifest may put elsewhere.
+fn state_file_in(directory: &Path, name: &str) -> Result<PathBuf> {
+    if state_file(directory, name).exists() {
+        return Ok(state_file(directory, name));
+    }
+    let logs = within(directory, || manifest_here().map(|it| it.log_directory().to_owned()))?;
+    Ok(state_file(&directory.join(logs.unwrap_or_default()), name))
+}
+
+/// A reader that has gone away is no error, but a full disk is.
 fn print(text: &str) {
-    let _ = std::io::stdout().write_all(text.as_bytes());
+    let mut out = std::io::stdout().lock();
+    if let Err(error) = out.write_all(text.as_bytes()).and_then(|()| out.flush())
+        && error.kind() != std::io::ErrorKind::BrokenPipe
+        && let Ok(mut unprinted) = UNPRINTED.lock()
+    {
+        unprinted.get_or_insert(error);
+    }
 }
 
 /// Replaces hone with the command, so that its signals and its exit status are the user's.

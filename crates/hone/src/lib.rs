@@ -4,6 +4,8 @@ mod arguments;
 mod cache_tally;
 mod commands;
 mod environment;
+mod help;
+mod meter;
 mod ninja_command;
 mod ninja_logs;
 mod probing;

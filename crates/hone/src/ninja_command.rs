@@ -1,5 +1,9 @@
 //! `hone-ninja`: Ninja's command line.
 
+mod description;
+
+pub use description::description;
+
 use crate::environment::{Environment, Parallelism, default_jobs, unlimited_if_zero};
 use crate::reporter::{Reporter, Voice};
 use crate::session::Session;
@@ -86,8 +90,11 @@ options:
 
   -d MODE  turn on a debugging mode ('-d list' names them)
   -t TOOL  run a tool with the arguments that follow ('-t list' names them)
-  -w FLAG  change a warning ('-w list' names them)",
-        default_jobs()
+  -w FLAG  change a warning ('-w list' names them)
+
+{}",
+        default_jobs(),
+        crate::help::examples_text("hone-ninja")
     )
 }
 

@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use hone_engine::{Event, Sink};
 use hone_exec::{DirectoryLock, machine};
 use hone_report::{
-    EventLog, History, LtoSummary, Progress, StatusFormat, Style, Terminal, Verbosity,
+    EventLog, History, LtoSummary, Progress, Recorder, StatusFormat, Style, Terminal, Verbosity,
 };
 use std::io::{self, stderr, stdout};
 use std::path::Path;
@@ -25,6 +25,8 @@ pub struct Reporter {
     pub cache: CacheTally,
     /// Absent where nothing can be written.
     pub history: Option<History>,
+    /// Absent there too, and in a build that a step of another has started.
+    pub record: Option<Recorder>,
     /// Whether commands should be led to print in colour.
     pub coaxes_colour: bool,
     events: Option<EventLog>,
@@ -53,6 +55,7 @@ impl Reporter {
             lto: LtoSummary::default(),
             cache: CacheTally::default(),
             history: None,
+            record: None,
             coaxes_colour: colour && on_terminal,
             events: None,
         }
@@ -92,6 +95,7 @@ impl Sink for Reporter {
         self.lto.hear(event);
         self.cache.hear(event);
         self.history.iter_mut().for_each(|history| history.hear(event));
+        self.record.iter_mut().for_each(|record| record.hear(event));
         self.log(event);
     }
 }

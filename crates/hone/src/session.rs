@@ -13,12 +13,14 @@ use hone_ninja::{Manifest, ManifestError, Options, state_file, strerror};
 use hone_optimize::{Tuning, bolt};
 use hone_project::described::Described;
 use hone_project::{CommandFrontEnd, CommandSettings, checkout};
-use hone_report::History;
+use hone_report::{History, Recorder};
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+/// The state file that `hone report` reads.
+pub const RECORD: &str = "last_build";
 /// Ninja's limit on regenerations, and ours for those that leave the manifest as it was.
 const MOST_REGENERATIONS: usize = 100;
 const MOST_IDLE_REGENERATIONS: usize = 5;
@@ -78,8 +80,16 @@ impl Session<'_> {
         let (mut lock, mut versions) = (None, Vec::new());
         let (mut may_be_stale, mut trusts_snapshot, mut has_lost_outputs) = (true, true, false);
         self.settings.downloads_all |= self.environment.downloads_all;
+        let began_ms = self.settings.epoch.elapsed().as_millis() as u64;
+        self.reporter.record = None;
         loop {
             let mut opened = self.open(&mut lock, trusts_snapshot, may_be_stale)?;
+            if let Some((directory, _)) = lock.as_ref().filter(|(_, lock)| !lock.is_nested()) {
+                let (file, jobs) =
+                    (state_file(directory, RECORD), self.environment.jobs(self.parallelism));
+                let new = || Recorder::new(file, self.manifest, jobs, began_ms);
+                self.reporter.record.get_or_insert_with(new).is_regenerating = true;
+            }
             // A build that the generator itself starts must not start the generator.
             let is_nested = lock.as_ref().is_some_and(|(_, lock)| lock.is_nested());
             let is_being_made =
@@ -94,6 +104,7 @@ impl Session<'_> {
                     Tuning::apply_marked(&mut opened.manifest.graph)
                         .map_err(|error| format!("{error:#}"))?;
                     let lookahead = opened.lookahead.take();
+                    self.reporter.record.iter_mut().for_each(|it| it.is_regenerating = false);
                     (false, self.run(&mut opened, &files, lookahead))
                 }
                 ran => (true, ran),

@@ -4,6 +4,7 @@
 //! the settings that the linker gives its own backends.
 
 use crate::bitcode::Offers;
+use crate::changes;
 use crate::consulted::Consulted;
 use crate::declined::{About, Staged};
 use crate::keys::{self, Backend, Keying};
@@ -16,8 +17,8 @@ use bstr::{BString, ByteSlice};
 use foldhash::HashMap;
 use hone_cc::shell::quote;
 use hone_graph::{
-    Command, Digest, InputSet, InputSets, KeyBuilder, Kind, Program, Pure, Shortcut, Work, path,
-    publish,
+    Change, Command, Digest, InputSet, InputSets, KeyBuilder, Kind, Program, Pure, Shortcut, Work,
+    path, publish,
 };
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -76,11 +77,13 @@ pub fn stages(link: &Link, part: &Part, stages: &mut Vec<NewStage>) -> Staged<()
     plan::describe(part, &planned)?;
 
     let mut script = Vec::new();
-    for backend in &planned {
+    for (backend, change) in
+        planned.iter().zip(changes::since_last_plan(part, backends.identity, &planned))
+    {
         let (first, last) = backends.programs(backend);
         let line = bstr::join(" && ", first.iter().chain([&last]).map(shell_line));
         script.extend(line.iter().chain(b"\n"));
-        backends.add(backend, first, last, line, stages);
+        backends.add(backend, first, last, line, change, stages);
     }
     let file = part.layout.file(layout::BACKEND_COMMANDS);
     publish(&file, &script).about(&file)
@@ -209,6 +212,7 @@ impl<'a> Backends<'a> {
         first: Option<Program>,
         last: Program,
         line: Vec<u8>,
+        change: Change,
         stages: &mut Vec<NewStage>,
     ) {
         let module = &backend.module;
@@ -241,7 +245,8 @@ impl<'a> Backends<'a> {
         };
         let estimate_ms = START_UP_MS + (module.facts.size / BITCODE_BYTES_PER_MS) as u32;
         let description = format!("Generating code for {name}");
-        let stage = self.link.stage(Kind::LTO_CODEGEN, description, estimate_ms, work);
+        let mut stage = self.link.stage(Kind::LTO_CODEGEN, description, estimate_ms, work);
+        stage.change = Some(Box::new(change));
         stages.push(NewStage { stage, outputs, inputs, key });
     }
 

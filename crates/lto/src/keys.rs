@@ -6,7 +6,7 @@ use crate::imports::Importer;
 use crate::link::Part;
 use crate::modules::{self, Module};
 use foldhash::{HashMap, HashSet};
-use hone_graph::Digest;
+use hone_graph::{Digest, checksum};
 use std::sync::Arc;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -29,6 +29,8 @@ pub struct Backend {
     /// For `ImportedModule`, this is the key of the stage that imports.
     pub key: Digest,
     pub index_flags: u64,
+    /// For each of `imports`, a checksum of its share of the key.
+    pub marks: Vec<u32>,
 }
 
 /// What is asked of a module for each of its importers. They may be millions, so it is kept in one
@@ -66,18 +68,20 @@ pub fn backends(part: &Part, best: Keying, otherwise: Keying) -> Staged<Vec<Back
         let (own, shard) = (keys.sources[object]?, &importer.shard);
         key.clear();
         key.extend([own.module.digest.0, shard.digest.0].as_flattened());
-        let start = key.len();
+        let (start, mut marks) = (key.len(), Vec::with_capacity(shard.modules.len()));
         let keying = if own.includes_files || keys.of(shard).any(|it| it.includes_files) {
             Keying::Never
-        } else if keys.add_imports(importer, object as u32, &mut key).is_some() {
+        } else if keys.add_imports(importer, object as u32, &mut key, &mut marks).is_some() {
             Keying::ImportedDefinitions
         } else {
             key.splice(start.., keys.of(shard).flat_map(|source| source.module.digest.0));
+            let others = keys.of(shard).filter(|source| !Arc::ptr_eq(source.module, own.module));
+            marks = others.map(|source| checksum(&source.module.digest.0) as u32).collect();
             if shard.is_spent_by_import { otherwise } else { Keying::WholeModules }
         };
         let imports = shard.modules.iter().copied().filter(|&it| it as usize != object).collect();
         let (module, key) = (own.module.clone(), Digest::of(&key));
-        Some(Backend { object, module, imports, keying, key, index_flags: shard.flags })
+        Some(Backend { object, module, imports, keying, key, index_flags: shard.flags, marks })
     };
     let all: Option<_> = part.plan.thin.iter().zip(&part.imports.importers).map(backend).collect();
     all.map_or_else(|| decline("its thin link took a native object for a module"), Ok)
@@ -122,7 +126,13 @@ impl<'a> Keys<'a> {
 
     /// Adds to `key` all that importing brings into the module `own`, in its order. `None` if its
     /// shard names something that is not on offer.
-    fn add_imports(&self, importer: &Importer, own: u32, key: &mut Vec<u8>) -> Option<()> {
+    fn add_imports(
+        &self,
+        importer: &Importer,
+        own: u32,
+        key: &mut Vec<u8>,
+        marks: &mut Vec<u32>,
+    ) -> Option<()> {
         let (shard, own_offers) = (&importer.shard, self.sources[own as usize]?.offers?);
         let mut imported = Vec::with_capacity(importer.imports.len());
         for &(place, number) in &importer.imports {
@@ -141,6 +151,7 @@ impl<'a> Keys<'a> {
             let source = self.sources[source as usize].as_ref()?;
             let offers = source.offers?;
             let count = rest.iter().take_while(|(from, _)| *from as usize == place).count();
+            let start = key.len();
             key.extend_from_slice(&source.shared);
             key.extend_from_slice(&(count as u32).to_le_bytes());
             for (_, definition) in rest.split_off(..count)? {
@@ -152,6 +163,7 @@ impl<'a> Keys<'a> {
                 key.extend_from_slice(&id.to_le_bytes());
             }
             key.push(0);
+            marks.push(checksum(&key[start..]) as u32);
         }
 
         // Each place of inline assembly is known by the first that equals it.

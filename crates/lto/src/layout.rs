@@ -70,6 +70,7 @@ pub const INDEX_TRACE: &str = "index-loaded.txt";
 pub const INDEX_ERRORS: &str = "index-errors.txt";
 pub const INDEX_MODULES: &str = "index-modules.txt";
 pub const PLAN: &str = "plan.txt";
+pub const MARKS: &str = "marks";
 pub const MERGE_COMMANDS: &str = "merge.sh";
 pub const BACKEND_COMMANDS: &str = "codegen.sh";
 pub const LINK_ARGUMENTS: &str = "link.rsp";

@@ -5,6 +5,7 @@
 pub mod archive;
 mod backend;
 pub mod bitcode;
+mod changes;
 mod code_options;
 mod consulted;
 mod declined;

@@ -319,7 +319,7 @@ impl Link {
     }
 
     pub fn stage(&self, kind: Kind, description: String, estimate_ms: u32, work: Work) -> Stage {
-        Stage { kind, parent: self.parent, description, estimate_ms, work }
+        Stage { kind, parent: self.parent, description, estimate_ms, work, change: None }
     }
 
     /// Does `work` on a worker thread, and then goes on with its result. The stage succeeds even if

@@ -138,6 +138,10 @@ const TOOLS: &[Tool] = &[
 
 const LIST: Tool = tool("list", list, "");
 
+pub fn names() -> Vec<&'static str> {
+    TOOLS.iter().map(|tool| tool.name).collect()
+}
+
 pub fn find(name: &[u8]) -> Result<&'static Tool, String> {
     TOOLS.iter().chain([&LIST]).find(|tool| tool.name.as_bytes() == name).ok_or_else(|| {
         format!(

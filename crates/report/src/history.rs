@@ -3,7 +3,7 @@
 //! It is JSON Lines, so a line that is torn or of another version costs only itself.
 
 use bstr::ByteSlice;
-use hone_engine::{Event, Finished, Sink};
+use hone_engine::{Event, Finished, Outcome, Sink};
 use hone_graph::{FileId, Flags, Stamp, publish};
 use serde::{Deserialize, Serialize};
 use std::borrow::Cow;
@@ -24,6 +24,9 @@ pub struct Entry<'a> {
     /// Seconds since 1970.
     pub time: i64,
     pub result: Cow<'a, str>,
+    /// How long its command took, if that ran to its end.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ms: Option<u32>,
     pub reasons: Cow<'a, [String]>,
     /// The inputs among its reasons that the same build made.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -56,13 +59,16 @@ impl History {
         entries.filter(|entry| entry.v == VERSION && !entry.outputs.is_empty()).collect()
     }
 
-    /// Keeps each action's last run, and the one before, with which its command is compared.
+    /// Keeps each action's last run, and the one before, with which its command is compared. Also
+    /// keeps the last that was timed, which tells `hone report` what the action costs.
     pub fn compact(path: &Path, keep: impl Fn(&str) -> bool) -> io::Result<()> {
         let (entries, mut counts) = (Self::load(path), HashMap::new());
         let is_recent = |entry: &&Entry<'_>| {
-            let count = counts.entry(entry.outputs[0].to_string()).or_insert(0);
+            let (count, is_timed) =
+                counts.entry(entry.outputs[0].to_string()).or_insert((0, false));
+            let is_first_timed = entry.ms.is_some() && !std::mem::replace(is_timed, true);
             *count += 1;
-            *count <= 2 && keep(&entry.outputs[0])
+            (*count <= 2 || is_first_timed) && keep(&entry.outputs[0])
         };
         let mut text = Vec::new();
         for entry in entries.iter().rev().filter(is_recent).collect::<Vec<_>>().into_iter().rev() {
@@ -89,12 +95,18 @@ impl History {
             .filter(|&&it| graph.producer(it).is_some())
             .filter(is_named)
             .flat_map(|&it| stands_for(it));
-        let after = after.filter(|file| self.made.contains(file));
+        // A trace names what an action read, which it may have declared only through aliases.
+        let traced = account.reasons.iter().filter_map(|reason| {
+            graph.find(reason.strip_prefix("the content of ")?.strip_suffix(" changed")?.as_bytes())
+        });
+        let mut seen = HashSet::new();
+        let after = after.chain(traced).filter(|file| self.made.contains(file) && seen.insert(*file));
         let entry = Entry {
             v: VERSION,
             outputs: action.output_paths().map(ByteSlice::to_str_lossy).collect(),
             time: Stamp::now() / 1_000_000_000,
             result: finished.outcome.word().into(),
+            ms: matches!(finished.outcome, Outcome::Ran | Outcome::Remote).then_some(finished.ms),
             reasons: account.reasons.into(),
             after: after.take(MOST_FOLLOWED).map(|file| graph.path(file).to_str_lossy()).collect(),
             misses: account.misses.into(),

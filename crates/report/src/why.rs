@@ -3,6 +3,7 @@
 use crate::history::Entry;
 use hone_engine::command_difference;
 use hone_graph::Stamp;
+use serde_json::{Value, json};
 use std::collections::HashSet;
 use std::fmt::Write;
 
@@ -11,19 +12,50 @@ const MOST_FOLLOWED: usize = 12;
 
 /// Explains the entry at `index`, and then the rebuilt inputs that led to it.
 pub fn explain(entries: &[Entry<'_>], index: usize) -> String {
-    let (mut text, mut pending, mut seen) = (String::new(), vec![(index, 0)], HashSet::new());
+    let mut text = String::new();
+    for (index, depth) in trail(entries, index) {
+        for line in describe(entries, index, depth == 0).lines() {
+            let _ = writeln!(text, "{}{line}", "    ".repeat(depth));
+        }
+    }
+    text
+}
+
+/// The same, with the rebuilt inputs under `after`.
+pub fn explain_as_json(entries: &[Entry<'_>], index: usize) -> Value {
+    let object = |(index, _): (usize, usize)| {
+        let Entry { outputs, time, result, misses, objection, command, .. } = &entries[index];
+        json!({
+            "outputs": outputs, "time": time, "result": result, "reasons": reasons(entries, index),
+            "misses": misses, "not_cached": objection, "command": command,
+        })
+    };
+    let mut subject = object((index, 0));
+    subject["after"] = trail(entries, index).into_iter().skip(1).map(object).collect();
+    subject
+}
+
+/// The entry and those that led to it, each with how far back it is.
+fn trail(entries: &[Entry<'_>], index: usize) -> Vec<(usize, usize)> {
+    let (mut trail, mut pending, mut seen) = (Vec::new(), vec![(index, 0)], HashSet::new());
     while let Some((index, depth)) = pending.pop().filter(|_| seen.len() <= MOST_FOLLOWED) {
         if !seen.insert(index) {
             continue;
         }
-        for line in describe(entries, index, depth == 0).lines() {
-            let _ = writeln!(text, "{}{line}", "    ".repeat(depth));
-        }
+        trail.push((index, depth));
         let causes =
             entries[index].after.iter().rev().filter_map(|file| last_before(entries, index, file));
         pending.extend(causes.map(|cause| (cause, depth + 1)));
     }
-    text
+    trail
+}
+
+fn reasons(entries: &[Entry<'_>], index: usize) -> Vec<String> {
+    let entry = &entries[index];
+    let earlier = last_before(entries, index, &entry.outputs[0]).map(|it| &entries[it].command);
+    let difference =
+        earlier.and_then(|old| command_difference(old.as_bytes(), entry.command.as_bytes()));
+    entry.reasons.iter().cloned().chain(difference).collect()
 }
 
 fn describe(entries: &[Entry<'_>], index: usize, is_subject: bool) -> String {
@@ -36,12 +68,9 @@ fn describe(entries: &[Entry<'_>], index: usize, is_subject: bool) -> String {
         _ => "was built",
     };
     let when = if is_subject { format!(" {}", ago(entry.time)) } else { " before it".into() };
-    let earlier = last_before(entries, index, &entry.outputs[0]).map(|it| &entries[it].command);
-    let difference =
-        earlier.and_then(|old| command_difference(old.as_bytes(), entry.command.as_bytes()));
     let mut text = list(
         &format!("{} {verb}{when}, because:", entry.outputs[0]),
-        entry.reasons.iter().chain(&difference),
+        reasons(entries, index).iter(),
     );
     if !entry.misses.is_empty() {
         text += &list("It missed the cache, because:", entry.misses.iter());

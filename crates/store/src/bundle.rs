@@ -5,7 +5,7 @@
 
 use crate::blobs::Prepared;
 use crate::store::{Table, decode, encode};
-use crate::{ActionResult, Candidate, Store};
+use crate::{ActionResult, Candidate, Progress, Store};
 use foldhash::HashSet;
 use hone_graph::Digest;
 use lz4_flex::frame::{FrameDecoder, FrameEncoder};
@@ -32,12 +32,18 @@ pub struct Moved {
 }
 
 impl Store {
-    pub fn export(&self, used: &[Used], out: &mut dyn Write) -> io::Result<Moved> {
+    pub fn export(
+        &self,
+        used: &[Used],
+        out: &mut dyn Write,
+        progress: Progress<'_>,
+    ) -> io::Result<Moved> {
         self.open()?;
         out.write_all(MAGIC)?;
         let (mut out, mut moved) = (FrameEncoder::new(out), Moved::default());
         let (mut seen, mut blobs_written) = (HashSet::default(), HashSet::default());
-        for &result in used.iter().filter(|&&result| seen.insert(result)) {
+        for (done, &result) in used.iter().enumerate().filter(|(_, result)| seen.insert(**result)) {
+            progress(done as u64, used.len() as u64);
             let found = self.entry_for(result)?;
             let has_blob = |&digest: &Digest| {
                 blobs_written.contains(&digest)

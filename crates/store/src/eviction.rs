@@ -1,9 +1,9 @@
 //! Keeping the store within its limit. A reader takes a missing file for a miss and keeps what it
 //! has opened, so this needs no lock against builds.
 
-use crate::Store;
 use crate::ledger::BLOCK;
 use crate::store::Table;
+use crate::{Progress, Store};
 use hone_graph::{Digest, Stamp, Time};
 use std::fs::{self, File, TryLockError};
 use std::io;
@@ -28,11 +28,11 @@ pub(crate) struct StoredFile {
     pub key: Option<Digest>,
     pub path: PathBuf,
     used: Time,
-    bytes: u64,
+    pub bytes: u64,
 }
 
 impl Size {
-    fn of<'a>(files: impl IntoIterator<Item = &'a StoredFile>) -> Self {
+    pub(crate) fn of<'a>(files: impl IntoIterator<Item = &'a StoredFile>) -> Self {
         files.into_iter().fold(Self::default(), |size, file| Self {
             files: size.files + 1,
             bytes: size.bytes + file.bytes,
@@ -46,10 +46,10 @@ impl Store {
     }
 
     /// Removes the files that have gone longest without use, until at most `limit` bytes are left.
-    pub fn collect(&self, limit: u64) -> io::Result<Collected> {
+    pub fn collect(&self, limit: u64, progress: Progress<'_>) -> io::Result<Collected> {
         let turn = self.collectors_lock()?;
         let _ = turn.lock();
-        self.shrink(limit, limit)
+        self.shrink(limit, limit, progress)
     }
 
     /// Leaves some room, so that the next builds need not collect again.
@@ -57,7 +57,7 @@ impl Store {
         let turn = self.collectors_lock()?;
         match turn.try_lock() {
             Err(TryLockError::WouldBlock) => Ok(()),
-            _ => self.shrink(self.limit, self.limit / 10 * 8).map(drop),
+            _ => self.shrink(self.limit, self.limit / 10 * 8, &|_, _| {}).map(drop),
         }
     }
 
@@ -66,14 +66,16 @@ impl Store {
         File::options().append(true).create(true).open(self.root().join("collecting"))
     }
 
-    fn shrink(&self, if_above: u64, to: u64) -> io::Result<Collected> {
+    fn shrink(&self, if_above: u64, to: u64, progress: Progress<'_>) -> io::Result<Collected> {
         // What other builds add from here on is counted on top.
         self.change_ledger(|ledger| ledger.size = ledger.size.map(|_| 0))?;
         let (mut files, now) = (self.files(), Stamp::now());
         files.sort_by_key(|file| file.used);
         let mut left = Size::of(&files).bytes;
         let goal = if left > if_above { to } else { left };
+        let excess = left - goal;
         let (removed, kept): (Vec<_>, Vec<_>) = files.iter().partition(|file| {
+            progress(excess - left.saturating_sub(goal), excess);
             let goes = match file.key {
                 Some(_) => left > goal,
                 None => now - file.used > LONGEST_WRITE,
@@ -129,7 +131,7 @@ mod tests {
             File::open(file.path).unwrap().set_modified(earlier).unwrap();
         }
         store.restore(key(0), &outputs).unwrap();
-        assert_eq!(store.collect(2 * BLOCK).unwrap().removed.files, 4);
+        assert_eq!(store.collect(2 * BLOCK, &|_, _| {}).unwrap().removed.files, 4);
         let kept = [0, 1, 2].map(|n| store.restore(key(n), &outputs).is_some());
         assert_eq!(kept, [true, false, false]);
 

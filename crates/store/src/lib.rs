@@ -22,3 +22,6 @@ pub use ledger::{Refusal, Statistics};
 pub use stage_results::ActionResult;
 pub use store::{DEFAULT_LIMIT, Store};
 pub use verify::Verified;
+
+/// Is told how much of some long work is done, and how much there is.
+pub type Progress<'a> = &'a dyn Fn(u64, u64);

@@ -1,7 +1,7 @@
 //! Reading the whole store to find damage before a build does.
 
-use crate::Store;
 use crate::store::{Table, checked_body};
+use crate::{Progress, Size, Store};
 use hone_graph::Digest;
 use std::fs;
 use std::io;
@@ -14,10 +14,14 @@ pub struct Verified {
 }
 
 impl Store {
-    pub fn verify(&self) -> io::Result<Verified> {
+    pub fn verify(&self, progress: Progress<'_>) -> io::Result<Verified> {
         self.open()?;
         let mut verified = Verified { sound: 0, damaged: Vec::new() };
-        for file in self.files() {
+        let files = self.files();
+        let (mut done, total) = (0, Size::of(&files).bytes);
+        for file in files {
+            progress(done, total);
+            done += file.bytes;
             let Some(key) = file.key else { continue };
             let is_sound = match file.table {
                 Table::Blobs => Digest::of_file(&file.path).map(|digest| digest == key),

@@ -3,18 +3,20 @@
 use super::{built_directories, locate, print, within};
 use crate::arguments::{CacheCommand, ProjectOptions};
 use crate::environment::Environment;
+use crate::meter::Meter;
 use crate::size;
 use anyhow::{Context, Result, ensure};
 use hone_engine::Journal;
 use hone_graph::{FileId, path, publish_with};
 use hone_ninja::state_file;
-use hone_store::{Moved, Statistics, Store, Used};
+use hone_store::{Moved, Size, Statistics, Store, Used, Verified};
+use serde_json::{Value, json};
 use std::fmt::Write;
 use std::fs::File;
 use std::io::{BufReader, BufWriter};
 use std::path::Path;
 
-pub fn cache(command: CacheCommand, options: &ProjectOptions) -> Result<i32> {
+pub fn cache(command: CacheCommand, options: &ProjectOptions, json: bool) -> Result<i32> {
     // The store needs no project, but a project's settings may choose it.
     let source = locate(options, None).map(|project| project.source_directory().to_owned());
     let source = source.unwrap_or_else(|_| options.source.clone().unwrap_or_else(|| ".".into()));
@@ -23,44 +25,66 @@ pub fn cache(command: CacheCommand, options: &ProjectOptions) -> Result<i32> {
         .context("there is no home directory; set HONE_CACHE_DIR")?;
     let unusable = || format!("cannot use {}", store.root().display());
     store.open().with_context(unusable)?;
-    match command {
+    let mut status = 0;
+    let (text, object) = match command {
         CacheCommand::Stats { zero } => {
-            print(&statistics(&store));
+            let answer = Meter::during("measuring the store", |_| statistics(&store));
             zero.then(|| store.zero_statistics()).transpose().with_context(unusable)?;
+            answer
         }
         CacheCommand::Gc { max_size } => {
-            let done = store.collect(max_size.unwrap_or(store.limit())).with_context(unusable)?;
-            let (removed, kept) = (size::show(done.removed.bytes), size::show(done.kept.bytes));
-            print(&format!(
-                "removed {} files ({removed}), and kept {} ({kept})\n",
-                done.removed.files, done.kept.files
-            ));
+            let limit = max_size.unwrap_or(store.limit());
+            let collect = |meter: &Meter| store.collect(limit, &|done, all| meter.set(done, all));
+            let done = Meter::during("trimming the store", collect).with_context(unusable)?;
+            let [removed, kept] =
+                [done.removed, done.kept].map(|it| (it.files, size::show(it.bytes)));
+            let object = |Size { files, bytes }| json!({"files": files, "bytes": bytes});
+            (
+                format!(
+                    "removed {} files ({}), and kept {} ({})\n",
+                    removed.0, removed.1, kept.0, kept.1
+                ),
+                json!({"removed": object(done.removed), "kept": object(done.kept)}),
+            )
         }
         CacheCommand::Verify => {
-            let verified = store.verify().with_context(unusable)?;
-            for (file, is_removed) in &verified.damaged {
-                let fate = if *is_removed { "removed" } else { "cannot be removed" };
-                print(&format!("damaged, and {fate}: {}\n", file.display()));
-            }
-            print(&format!(
-                "{} files are sound, and {} were damaged\n",
-                verified.sound,
-                verified.damaged.len()
-            ));
-            return Ok(i32::from(!verified.damaged.is_empty()));
+            let verify = |meter: &Meter| store.verify(&|done, all| meter.set(done, all));
+            let verified = Meter::during("verifying the store", verify).with_context(unusable)?;
+            status = i32::from(!verified.damaged.is_empty());
+            verdict(&verified)
         }
         CacheCommand::Export { file } => export(&store, options, &file)?,
         CacheCommand::Import { file } => {
-            let import = || store.import(&mut BufReader::new(File::open(&file)?));
-            let moved = import().with_context(|| format!("cannot import {}", file.display()));
+            let import = |meter: &Meter| {
+                let (opened, len) = (File::open(&file)?, file.metadata()?.len());
+                store.import(&mut BufReader::new(meter.reading(opened, len)))
+            };
+            let moved = Meter::during("importing results", import);
             store.settle(&Statistics::default()).with_context(unusable)?;
-            print(&format!("imported {} results\n", moved?.results));
+            let results =
+                moved.with_context(|| format!("cannot import {}", file.display()))?.results;
+            (format!("imported {results} results\n"), json!({"results": results}))
         }
-    }
-    Ok(0)
+    };
+    print(&if json { format!("{object:#}\n") } else { text });
+    Ok(status)
 }
 
-fn statistics(store: &Store) -> String {
+/// For a person, and for a program.
+type Answer = (String, Value);
+
+fn verdict(Verified { sound, damaged }: &Verified) -> Answer {
+    let (mut text, mut objects) = (String::new(), Vec::new());
+    for (file, is_removed) in damaged {
+        let fate = if *is_removed { "removed" } else { "cannot be removed" };
+        let _ = writeln!(text, "damaged, and {fate}: {}", file.display());
+        objects.push(json!({"file": file.to_string_lossy(), "removed": is_removed}));
+    }
+    let _ = writeln!(text, "{sound} files are sound, and {} were damaged", damaged.len());
+    (text, json!({"sound": sound, "damaged": objects}))
+}
+
+fn statistics(store: &Store) -> Answer {
     let (Statistics { restored, missed, uncacheable, refusals }, taken) =
         (store.statistics(), store.size());
     let share = match restored + missed {
@@ -75,17 +99,25 @@ fn statistics(store: &Store) -> String {
         size::show(store.limit()),
         taken.files,
     );
-    for refusal in refusals {
+    for refusal in &refusals {
         let _ = writeln!(
             text,
             "{:>8}  {} (for example {})",
             refusal.count, refusal.reason, refusal.example
         );
     }
-    text
+    let reasons = refusals
+        .iter()
+        .map(|it| json!({"reason": it.reason, "count": it.count, "example": it.example}));
+    let object = json!({
+        "store": store.root().to_string_lossy(), "bytes": taken.bytes, "files": taken.files,
+        "limit": store.limit(), "restored": restored, "missed": missed, "not_cacheable": uncacheable,
+        "reasons": reasons.collect::<Vec<_>>(),
+    });
+    (text, object)
 }
 
-fn export(store: &Store, options: &ProjectOptions, file: &Path) -> Result<()> {
+fn export(store: &Store, options: &ProjectOptions, file: &Path) -> Result<Answer> {
     let (mut used, directories) = (Vec::new(), built_directories(options)?);
     ensure!(
         !directories.is_empty(),
@@ -98,20 +130,22 @@ fn export(store: &Store, options: &ProjectOptions, file: &Path) -> Result<()> {
         );
     }
     let mut moved = Moved::default();
-    let written = publish_with(file, |out| {
-        store.export(&used, &mut BufWriter::new(out)).map(|it| moved = it)
+    let written = Meter::during("exporting results", |meter| {
+        let progress = &|done, all| meter.set(done, all);
+        publish_with(file, |out| {
+            store.export(&used, &mut BufWriter::new(out), progress).map(|it| moved = it)
+        })
     });
     written.with_context(|| format!("cannot write {}", file.display()))?;
     let missing = match moved.missing {
         0 => String::new(),
         count => format!("; {count} more are not in the store"),
     };
-    print(&format!(
-        "exported {} results in {}{missing}\n",
-        moved.results,
-        size::show(file.metadata()?.len())
-    ));
-    Ok(())
+    let (results, bytes) = (moved.results, file.metadata()?.len());
+    Ok((
+        format!("exported {results} results in {}{missing}\n", size::show(bytes)),
+        json!({"results": results, "missing": moved.missing, "bytes": bytes}),
+    ))
 }
 
 fn used_here() -> Result<Vec<Used>> {

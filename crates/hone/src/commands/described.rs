@@ -63,7 +63,11 @@ pub fn reach(mut build: ProjectBuild, described: &Described, goal: Goal) -> Resu
 fn test(mut build: ProjectBuild, described: &Described, options: &TestOptions) -> Result<i32> {
     let tests = described.tests(&options.targets, &options.exclude)?;
     if options.list {
-        print(&tests.iter().map(|(target, _)| format!("{}\n", target.name)).collect::<String>());
+        let names = tests.iter().map(|(target, _)| &target.name);
+        print(&match options.json {
+            true => format!("{:#}\n", serde_json::json!({ "tests": names.collect::<Vec<_>>() })),
+            false => names.map(|name| format!("{name}\n")).collect(),
+        });
         return Ok(0);
     }
     tests.iter().try_for_each(|(target, test)| refuse_obstacles(target, &[&test.launch]))?;

@@ -42,7 +42,7 @@ pub fn reach(mut build: ProjectBuild, goal: Goal) -> Result<i32> {
 }
 
 fn test(mut build: ProjectBuild, options: TestOptions) -> Result<i32> {
-    let TestOptions { targets, arguments, exclude, timeout, junit, list } = options;
+    let TestOptions { targets, arguments, exclude, timeout, junit, list, .. } = options;
     let hint = "hint: what follows `--` goes to ctest or meson test";
     ensure!(
         exclude.is_empty() && !list,

@@ -1,12 +1,11 @@
 //! `hone why`: finds a file in the histories of a project's build directories.
 
-use super::{built_directories, print, within};
+use super::{directories_to_explain, print, state_file_in};
 use crate::arguments::ProjectOptions;
 use anyhow::{Result, bail};
 use hone_graph::path;
-use hone_ninja::{did_you_mean, state_file};
-use hone_project::{is_configured, manifest_here};
-use hone_report::{Entry, History, explain};
+use hone_ninja::did_you_mean;
+use hone_report::{Entry, History, explain, explain_as_json};
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
@@ -15,17 +14,9 @@ struct Directory {
     entries: Vec<Entry<'static>>,
 }
 
-pub fn why(options: &ProjectOptions, file: &Path) -> Result<i32> {
+pub fn why(options: &ProjectOptions, file: &Path, json: bool) -> Result<i32> {
     let absolute = real(&std::path::absolute(file)?);
-    let around = absolute.ancestors().find(|it| is_configured(it) && options.build.is_none());
-    let paths = match (built_directories(options), around) {
-        (Err(error), None) => return Err(error),
-        (found, around) => found
-            .unwrap_or_default()
-            .into_iter()
-            .chain(around.map(Path::to_owned))
-            .collect::<BTreeSet<_>>(),
-    };
+    let paths = directories_to_explain(options, Some(&absolute))?;
     let directories: Vec<_> = paths.into_iter().map(load).collect::<Result<_>>()?;
 
     let find = |is_it: &dyn Fn(&Directory, &Path) -> bool| {
@@ -68,6 +59,12 @@ pub fn why(options: &ProjectOptions, file: &Path) -> Result<i32> {
             near => bail!("hone has no record of building '{}'{near}", file.display()),
         }
     };
+    if json {
+        let mut answer = explain_as_json(&directory.entries, index);
+        answer["directory"] = directory.path.to_string_lossy().into();
+        print(&format!("{answer:#}\n"));
+        return Ok(0);
+    }
     if directories.len() > 1 {
         print(&format!("In {}:\n", directory.path.display()));
     }
@@ -76,13 +73,7 @@ pub fn why(options: &ProjectOptions, file: &Path) -> Result<i32> {
 }
 
 fn load(path: PathBuf) -> Result<Directory> {
-    let read = || {
-        // A manifest that no longer loads has most likely left its logs beside it.
-        let manifest = manifest_here();
-        let logs = manifest.as_ref().map_or(Path::new(""), |manifest| manifest.log_directory());
-        History::load(&state_file(logs, "history"))
-    };
-    Ok(Directory { entries: within(&path, read)?, path })
+    Ok(Directory { entries: History::load(&state_file_in(&path, "history")?), path })
 }
 
 /// The file itself may be a link, or have gone.

@@ -9,5 +9,7 @@ mod installing;
 mod ninja;
 mod optimize;
 mod project;
+mod report;
 mod sandbox;
 mod thinlto;
+mod voice;

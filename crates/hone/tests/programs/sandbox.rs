@@ -202,6 +202,21 @@ impl Sandbox {
         outputs.join(" ")
     }
 
+    /// What a page has become in a browser, which may read the files beside it and nothing else.
+    #[track_caller]
+    pub fn browse(&self, page: &str) -> String {
+        self.ok(&format!(
+            "timeout 120 chromium --headless --no-sandbox --disable-gpu --allow-file-access-from-files --user-data-dir=browser \
+             --disable-background-networking --disable-component-update --host-resolver-rules='MAP * ~NOTFOUND' \
+             --dump-dom {page}"
+        ))
+    }
+
+    #[track_caller]
+    pub fn json(&self, line: &str) -> Value {
+        serde_json::from_str(&self.ok(line)).unwrap()
+    }
+
     /// The limit is no measure of speed: it only turns a hang into a failure.
     #[track_caller]
     pub fn wait_until(&self, what: &str, mut condition: impl FnMut() -> bool) {

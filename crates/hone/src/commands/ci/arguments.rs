@@ -26,13 +26,10 @@ pub enum CiCommand {
         json: bool,
     },
     /// Run builders, one after the other
-    #[command(
-        after_help = "Example:\n  hone ci run --tag quick --changed-since origin/main --junit results.xml"
-    )]
     Run(RunOptions),
     /// Print a configuration that has a CI server run the builders
-    #[command(after_help = "Example:\n  hone ci export github > .github/workflows/hone.yml")]
     Export {
+        /// The kind of server
         server: Server,
         #[command(flatten)]
         choice: Choice,

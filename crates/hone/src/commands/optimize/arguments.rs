@@ -8,8 +8,7 @@ use std::path::PathBuf;
 
 #[derive(Args)]
 #[command(
-    after_help = "In a command, {} is the program. The default mode is release, and --profile says where the profile goes [default: FILE.profile].\n\n\
-    Example:\n  hone optimize app --train '{} sample.txt' --measure '{} other.txt' -o dist/app"
+    after_help = "In a command, {} is the program. The default mode is release, and --profile says where the profile goes [default: FILE.profile]."
 )]
 pub struct OptimizeOptions {
     /// The program to make faster

@@ -1,13 +1,14 @@
 //! `hone pkg import`.
 
 use crate::commands::print;
+use crate::meter::Meter;
 use anyhow::Result;
 use hone_pkg::Affects;
 use hone_pkg_import::Imported;
 use std::path::Path;
 
 pub fn import(from: &Path, to: &Path, json: bool) -> Result<i32> {
-    let all = hone_pkg_import::import(from, to)?;
+    let all = Meter::during("importing recipes", |_| hone_pkg_import::import(from, to))?;
     let written: Vec<_> =
         all.iter().filter(|it| it.skipped.is_none()).map(Imported::affects).collect();
     let count = |most: Option<Affects>| written.iter().filter(|&&it| it <= most).count();

@@ -33,11 +33,7 @@ fn the_page_has_its_plots_and_shows_names_and_commands_as_text() {
     assert_eq!(report["coverage"]["hottest"][0]["name"], "sum(long)");
     assert!(report["coverage"]["missed_share"].as_f64().unwrap() > 0.9);
 
-    let found = sandbox.ok(
-        "timeout 120 chromium --headless --no-sandbox --disable-gpu --allow-file-access-from-files --user-data-dir=browser \
-         --disable-background-networking --disable-component-update --host-resolver-rules='MAP * ~NOTFOUND' \
-         --dump-dom inspector.html",
-    );
+    let found = sandbox.browse("inspector.html");
     for expected in [
         "headings Speed-up,Size,What each stage cost,Hottest functions,Missed by training\n",
         "injected 0\nintervals 2\nbars truetrue\noverflows false\n",

@@ -1,0 +1,64 @@
+//! `hone manual` and `hone completions`, both made from the descriptions of the command lines.
+
+use super::print;
+use crate::arguments::Arguments;
+use crate::{help, ninja_command};
+use anyhow::{Context, Result};
+use clap::{Command, CommandFactory};
+use clap_complete::Shell;
+use clap_mangen::Man;
+use clap_mangen::roff::{Roff, bold, roman};
+use std::io;
+use std::path::Path;
+
+pub fn completions(shell: Shell, for_ninja: bool) -> Result<i32> {
+    // Its scripts would offer the hidden commands too.
+    let all = Arguments::command();
+    let shown = all.get_subcommands().filter(|it| !it.is_hide_set()).cloned();
+    let mut command = match for_ninja {
+        true => ninja_command::description(),
+        false => Command::new("hone").version(env!("CARGO_PKG_VERSION")).subcommands(shown),
+    };
+    let (name, mut script) = (command.get_name().to_owned(), Vec::new());
+    clap_complete::generate(shell, &mut command, name, &mut script);
+    print(&String::from_utf8_lossy(&script));
+    Ok(0)
+}
+
+pub fn manual(directory: &Path) -> Result<i32> {
+    for program in [Arguments::command(), ninja_command::description()] {
+        let mut program = program.disable_help_subcommand(true);
+        program.build();
+        for (words, command) in help::walk(&program, program.get_name().into()) {
+            let file = directory.join(format!("{}.1", words.replace(' ', "-")));
+            let written = page(&words, command).and_then(|text| hone_graph::publish(&file, &text));
+            written.with_context(|| format!("cannot write {}", file.display()))?;
+        }
+    }
+    Ok(0)
+}
+
+fn page(words: &str, command: &Command) -> io::Result<Vec<u8>> {
+    let source = concat!("hone ", env!("CARGO_PKG_VERSION"));
+    let title = words.replace(' ', "-").to_uppercase();
+    let (man, mut text) = (Man::new(command.clone()).title(title).source(source), Vec::new());
+    // An empty date would shift the fields that follow it.
+    man.date("\"\"").manual("hone manual").render(&mut text)?;
+
+    let mut more = Roff::new();
+    more.control("SH", ["EXAMPLES"]);
+    for (purpose, line) in help::examples(words) {
+        more.control("TP", []).text([roman(format!("{purpose}:"))]).text([bold(*line)]);
+    }
+    if words == "hone" {
+        more.control("SH", ["EXIT STATUS"]);
+        for (status, meaning) in help::EXIT_STATUSES {
+            more.control("TP", []).text([bold(status)]).text([roman(meaning)]);
+        }
+    }
+    let other = if words == "hone" { "hone-ninja" } else { "hone" };
+    more.control("SH", ["SEE ALSO"])
+        .text([bold(other), roman("(1), and the pages in share/doc/hone")]);
+    more.to_writer(&mut text)?;
+    Ok(text)
+}

@@ -1,0 +1,113 @@
+//! `hone report`: finds the last build of a project, and writes what there is to say of it.
+
+use super::{directories_to_explain, print, state_file_in, within};
+use crate::arguments::{ProjectOptions, ReportOptions};
+use crate::meter::Meter;
+use crate::session::RECORD;
+use anyhow::{Context, Result};
+use hone_cc::SOURCE_LINK;
+use hone_engine::Journal;
+use hone_graph::{Discovery, Listed, is_installed, path};
+use hone_ninja::{Discoveries, Manifest, state_file};
+use hone_project::{manifest_here, source_of};
+use hone_report::{Header, HeaderCosts, History, Record, Report};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+const PAGE: &str = "hone-report.html";
+
+pub fn report(options: &ReportOptions) -> Result<i32> {
+    let (directory, file) = last_build(&options.project)?;
+    let (report, warning) = Meter::during("reading the last build", |_| read(&directory, &file))?;
+    let tell = |line: String| drop(writeln!(io::stderr(), "hone: {line}"));
+    warning
+        .into_iter()
+        .for_each(|error| tell(format!("warning: the headers are left out: {error:#}")));
+    if let Some(file) = &options.trace {
+        write(file, |out| report.write_trace(out))?;
+    }
+    let page = options.output.clone().or_else(|| (!options.json).then(|| directory.join(PAGE)));
+    if let Some(file) = &page {
+        write(file, |out| report.write_page(out))?;
+    }
+    let takes_stdout =
+        [&options.trace, &page].into_iter().flatten().any(|file| file == Path::new("-"));
+    match page {
+        _ if takes_stdout => {}
+        Some(page) if !options.json => {
+            tell(report.line());
+            print(&format!("{}\n", page.display()));
+        }
+        _ => print(&(serde_json::to_string_pretty(&report)? + "\n")),
+    }
+    Ok(0)
+}
+
+/// The build directory that has built last, and its record.
+fn last_build(options: &ProjectOptions) -> Result<(PathBuf, PathBuf)> {
+    let dated = |directory: PathBuf| {
+        let file = state_file_in(&directory, RECORD).ok()?;
+        Some((file.metadata().ok()?.modified().ok()?, directory, file))
+    };
+    let inside = Some(std::env::current_dir()?).filter(|_| options.source.is_none());
+    let directories = directories_to_explain(options, inside.as_deref())?;
+    let (_, directory, file) = directories.into_iter().filter_map(dated).max().context(
+        "hone has no record of a build\nhint: build first, and give the options that you gave `hone build`, or name the build directory with -B",
+    )?;
+    Ok((directory, file))
+}
+
+/// Also gives any reason why the report has no headers.
+fn read(directory: &Path, file: &Path) -> Result<(Report, Option<anyhow::Error>)> {
+    let record = Record::load(file).with_context(|| format!("cannot read {}", file.display()))?;
+    let source = Some(directory.join(SOURCE_LINK)).filter(|link| link.exists());
+    let source = source.unwrap_or_else(|| source_of(directory)).canonicalize()?;
+    let ranked = within(directory, || headers(&record.heading.manifest, &source, directory))?;
+    let (headers, warning) = ranked.map_or_else(|error| (Vec::new(), Some(error)), |it| (it, None));
+    let prefix = format!(" {}/", source.display());
+    let tidy = |text: &str| text.replace(&prefix, " ");
+    Ok((Report::new(record, directory.display().to_string(), headers, &tidy), warning))
+}
+
+/// Call it in the build directory.
+fn headers(manifest: &str, source: &Path, build: &Path) -> Result<Vec<Header>> {
+    let mut manifest = match manifest {
+        "build.ninja" => manifest_here()?,
+        other => Manifest::load(other.as_bytes(), Default::default())?,
+    };
+    let history = &History::load(&state_file(manifest.log_directory(), "history"));
+    let file = state_file(manifest.log_directory(), "journal");
+    let graph = &mut manifest.graph;
+    let journal = &Journal::open(&file, graph, false)?;
+    let with_depfiles = graph.actions().filter(|it| it.discovery() == Discovery::Depfile);
+    let with_depfiles: Vec<_> = with_depfiles.map(|it| it.id).collect();
+    let listed = with_depfiles.into_iter().filter_map(|id| {
+        match Discoveries::new(true).listed_inputs(graph, id) {
+            Ok(Listed::Inputs(inputs)) => Some((id, inputs)),
+            _ => None,
+        }
+    });
+    let listed = &listed.collect::<Vec<_>>();
+    let identify = &|name: &[u8]| {
+        let file = build.join(path::from_bytes(name));
+        let file = file.canonicalize().unwrap_or(file);
+        let is_system = is_installed(path::to_bytes(&file))
+            && !file.starts_with(source)
+            && !file.starts_with(build);
+        (file.strip_prefix(source).unwrap_or(&file).display().to_string(), is_system)
+    };
+    Ok(HeaderCosts { graph, journal, history, listed, identify }.rank())
+}
+
+/// Not by rename, since the file may be a device or a pipe. `-` is standard output.
+fn write(file: &Path, fill: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
+    let mut content = Vec::new();
+    fill(&mut content)?;
+    if file == Path::new("-") {
+        print(&String::from_utf8_lossy(&content));
+        return Ok(());
+    }
+    let made = file.parent().map_or(Ok(()), std::fs::create_dir_all);
+    let written = made.and_then(|()| std::fs::write(file, content));
+    written.with_context(|| format!("cannot write {}", file.display()))
+}

@@ -1,0 +1,173 @@
+//! The examples of every command, for `--help` and the man pages. A test parses each.
+
+use crate::arguments::Arguments;
+use clap::{Command, CommandFactory};
+
+/// What it is for, and a line for the shell.
+pub type Example = (&'static str, &'static str);
+
+pub const EXIT_STATUSES: [(&str, &str); 5] = [
+    ("0", "Success"),
+    ("1", "An error, a failed test, or damage that a check has found"),
+    ("2", "Wrong arguments"),
+    ("130", "Interrupted"),
+    ("other", "That of the command or program that failed"),
+];
+
+/// By the words of their command.
+#[rustfmt::skip]
+const EXAMPLES: &[(&str, &[Example])] = &[
+    ("hone", &[
+        ("Build a CMake, Meson or BUILD.hone project", "hone build --mode release --lto thin"),
+        ("See where the time went", "hone report"),
+        ("Read about one command", "hone help test"),
+    ]),
+    ("hone init", &[
+        ("Start a C++ project in a new directory", "hone init --cxx hello"),
+        ("Write a BUILD.hone for the sources that are here", "hone init"),
+    ]),
+    ("hone build", &[
+        ("Build the default targets, for debugging", "hone build"),
+        ("Build one target, optimised", "hone build app --mode release --lto thin"),
+        ("Choose the directories, and set an option", "hone build -C src -B out -D shared=true"),
+        ("Build for another system", "hone build --target aarch64-linux-gnu"),
+    ]),
+    ("hone configure", &[("Prepare a directory, and build nothing", "hone configure -B out --mode release")]),
+    ("hone options", &[
+        ("List them, with their values", "hone options"),
+        ("See what a preset sets", "hone options --preset fast --json"),
+    ]),
+    ("hone reference", &[("Read about one rule", "hone reference cc_library")]),
+    ("hone run", &[
+        ("Give the program arguments", "hone run app -- input.txt"),
+        ("Run it under sanitizers", "hone run app --sanitize address,undefined"),
+    ]),
+    ("hone test", &[
+        ("Run all tests", "hone test"),
+        ("Run some, and keep the results for a CI server", "hone test 'net_*' --junit results.xml"),
+    ]),
+    ("hone install", &[("Install for yourself", "hone install --mode release --prefix ~/.local")]),
+    ("hone optimize", &[(
+        "Train on one input, and measure on another",
+        "hone optimize app --train '{} sample.txt' --measure '{} other.txt' -o dist/app",
+    )]),
+    ("hone ci", &[("See the builders", "hone ci list"), ("Run one", "hone ci run linux-release")]),
+    ("hone ci list", &[("List those with a tag, for a program to read", "hone ci list --tag quick --json")]),
+    ("hone ci run", &[
+        ("Check a branch", "hone ci run --tag quick --changed-since origin/main --junit results.xml"),
+        ("See what a builder would do", "hone ci run linux-release --dry-run"),
+    ]),
+    ("hone ci export", &[("Write a workflow for GitHub", "hone ci export github > .github/workflows/hone.yml")]),
+    ("hone ci reference", &[("Read it in a pager", "hone ci reference | less")]),
+    ("hone pkg", &[("See what a package would bring with it", "hone pkg solve libpng")]),
+    ("hone pkg import", &[("Convert a checkout of Spack's packages", "hone pkg import spack-packages recipes")]),
+    ("hone pkg solve", &[
+        ("Ask for a version, and a variant of a dependency", "hone pkg solve 'libpng@1.6: ^zlib~shared'"),
+        ("Use your own recipes, and print JSON", "hone pkg solve hdf5+mpi --recipes recipes --json"),
+    ]),
+    ("hone clean", &[
+        ("Clean every configuration", "hone clean"),
+        ("Clean one", "hone clean --mode release"),
+    ]),
+    ("hone why", &[
+        ("Ask about a program", "hone why app"),
+        ("Ask about an object in a build directory of your own", "hone why -B out main.c.o --json"),
+    ]),
+    ("hone report", &[
+        ("Write the page, and open it", "hone report | xargs xdg-open"),
+        ("Write a trace for Perfetto too", "hone report -B build -o report.html --trace trace.json"),
+        ("Ask for one figure", "hone report --json | jq .critical_path_ms"),
+    ]),
+    ("hone cache", &[("See what it has saved", "hone cache stats"), ("Empty it", "hone cache gc --max-size 0")]),
+    ("hone cache stats", &[
+        ("Show the counts, and start again", "hone cache stats --zero"),
+        ("Print them for a program to read", "hone cache stats --json"),
+    ]),
+    ("hone cache gc", &[("Keep the 2 GiB that were used last", "hone cache gc --max-size 2G")]),
+    ("hone cache verify", &[("Check the store, as after a disk fault", "hone cache verify")]),
+    ("hone cache export", &[("Save a build's results at the end of a CI job", "hone cache export results.bundle --mode release")]),
+    ("hone cache import", &[("Load them at the start of the next", "hone cache import results.bundle")]),
+    ("hone link", &[("Link as Clang would", "hone link -- clang -O2 -flto=thin -fuse-ld=lld a.o b.o -o app")]),
+    ("hone completions", &[
+        ("For Bash", "hone completions bash > ~/.local/share/bash-completion/completions/hone"),
+        ("For fish, and the other program", "hone completions fish --ninja > ~/.config/fish/completions/hone-ninja.fish"),
+    ]),
+    ("hone manual", &[("Install the man pages for yourself", "hone manual ~/.local/share/man/man1")]),
+    ("hone-ninja", &[
+        ("Build in a directory that CMake or Meson has configured", "hone-ninja -C build"),
+        ("See why a target is out of date, and run nothing", "hone-ninja -C build -n -d explain app"),
+    ]),
+];
+
+pub fn examples(words: &str) -> &'static [Example] {
+    EXAMPLES.iter().find(|(command, _)| *command == words).map_or(&[], |(_, examples)| examples)
+}
+
+/// As the end of a command's help.
+pub fn examples_text(words: &str) -> String {
+    let lines = examples(words).iter().map(|(purpose, line)| format!("\n  # {purpose}\n  {line}"));
+    format!("Examples:{}", lines.collect::<String>())
+}
+
+/// The command line of `hone`, with all of its help.
+pub fn command() -> Command {
+    let command = with_examples(Arguments::command(), "hone");
+    let statuses = EXIT_STATUSES.map(|(status, meaning)| format!("\n  {status:<6} {meaning}"));
+    let text = format!("{}\n\nExit status:{}", examples_text("hone"), statuses.concat());
+    command.after_help(text)
+}
+
+fn with_examples(command: Command, words: &str) -> Command {
+    let notes = command.get_after_help().map(|text| format!("{text}\n\n")).unwrap_or_default();
+    command.after_help(notes + &examples_text(words)).mut_subcommands(|inner| {
+        let words = format!("{words} {}", inner.get_name());
+        with_examples(inner, &words)
+    })
+}
+
+/// `command` and all under it that users are shown, each with its words.
+pub fn walk(command: &Command, words: String) -> Vec<(String, &Command)> {
+    let shown = command.get_subcommands().filter(|it| !it.is_hide_set() && it.get_name() != "help");
+    let inner = shown.flat_map(|it| walk(it, format!("{words} {}", it.get_name())));
+    [(words.clone(), command)].into_iter().chain(inner).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::ninja_command::description;
+    use clap::error::ErrorKind;
+
+    #[test]
+    fn every_command_has_examples_that_it_accepts_and_help_for_each_argument() {
+        let mut count = 0;
+        for program in [command(), description()] {
+            for (words, command) in walk(&program, program.get_name().into()) {
+                count += 1;
+                assert!(!examples(&words).is_empty(), "`{words}` has no example in help.rs");
+                assert!(command.get_about().is_some(), "`{words}` has no description");
+                for argument in command.get_arguments() {
+                    assert!(
+                        argument.get_help().is_some(),
+                        "`{words}` does not explain {}",
+                        argument.get_id()
+                    );
+                }
+                for (_, line) in examples(&words) {
+                    assert!(line.starts_with(&words), "`{line}` is no example of `{words}`");
+                    let own = line.split(['|', '>']).next().unwrap();
+                    let parsed = program.clone().try_get_matches_from(
+                        hone_cc::response_file::split(own.as_bytes())
+                            .iter()
+                            .map(|it| hone_graph::path::from_bytes(it)),
+                    );
+                    assert!(
+                        parsed.as_ref().err().is_none_or(|it| it.kind() == ErrorKind::DisplayHelp),
+                        "{line}: {parsed:?}"
+                    );
+                }
+            }
+        }
+        assert_eq!(count, EXAMPLES.len(), "there are examples of a command that has gone");
+    }
+}
