@@ -8,6 +8,7 @@ mod importing;
 mod installing;
 mod ninja;
 mod optimize;
+mod packaging;
 mod project;
 mod report;
 mod sandbox;
