@@ -2,8 +2,6 @@
 
 mod remote;
 
-pub use remote::REMOTE_KEYS;
-
 use crate::settings_file::{SettingsFile, packages};
 use crate::size;
 use anyhow::{Context, Result, bail};
@@ -285,7 +283,7 @@ impl Sources {
     fn text(&self, key: &str) -> Option<(String, String)> {
         let name = variable_for(key);
         let in_file = |file: &SettingsFile| {
-            Some((file.get(key)?.to_owned(), format!("{key} in {}", file.path.display())))
+            Some((file.get(key)?.to_owned(), format!("{key} in {}", file.place_of(key)?)))
         };
         variable(&name)
             .map(|value| (value.to_string_lossy().into_owned(), name))

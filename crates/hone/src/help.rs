@@ -59,12 +59,30 @@ const EXAMPLES: &[(&str, &[Example])] = &[
     ]),
     ("hone ci export", &[("Write a workflow for GitHub", "hone ci export github > .github/workflows/hone.yml")]),
     ("hone ci reference", &[("Read it in a pager", "hone ci reference | less")]),
-    ("hone pkg", &[("See what a package would bring with it", "hone pkg solve libpng")]),
+    ("hone pkg", &[
+        ("See what a package would bring with it", "hone pkg solve libpng"),
+        ("Build and install all that", "hone pkg install libpng"),
+    ]),
     ("hone pkg import", &[("Convert a checkout of Spack's packages", "hone pkg import spack-packages recipes")]),
     ("hone pkg solve", &[
         ("Ask for a version, and a variant of a dependency", "hone pkg solve 'libpng@1.6: ^zlib~shared'"),
         ("Use your own recipes, and print JSON", "hone pkg solve hdf5+mpi --recipes recipes --json"),
     ]),
+    ("hone pkg install", &[
+        ("Install a static library, and print where it is", "hone pkg install 'zstd@1.5: ~shared' --prefixes"),
+        ("Install what a project has locked, with no network", "hone pkg install --locked --offline"),
+    ]),
+    ("hone pkg fetch", &[("Download the sources of the project's packages", "hone pkg fetch")]),
+    ("hone pkg lock", &[
+        ("Lock the project's packages", "hone pkg lock"),
+        ("Let one of them move", "hone pkg lock --update zlib"),
+    ]),
+    ("hone pkg find", &[
+        ("Use the system's zlib", "hone pkg find zlib"),
+        ("Look under a prefix", "hone pkg find zstd --path /opt/zstd"),
+    ]),
+    ("hone pkg list", &[("List the static builds of one package", "hone pkg list zstd~shared --json")]),
+    ("hone pkg uninstall", &[("Remove every build of one version", "hone pkg uninstall zstd@1.5.7")]),
     ("hone clean", &[
         ("Clean every configuration", "hone clean"),
         ("Clean one", "hone clean --mode release"),

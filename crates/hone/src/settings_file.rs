@@ -1,58 +1,50 @@
 //! `hone.toml`: the project's, and the user's.
 
+mod entry;
+mod keys;
 pub mod packages;
 mod presets;
 
-use crate::environment::REMOTE_KEYS;
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
+use entry::{Checked, Entry, Fault};
 use hone_cc::Generator;
-use hone_ninja::did_you_mean;
-use hone_project::{LtoOptions, Preset};
-use serde::Deserialize;
+use hone_project::Preset;
+use hone_rules::source_text;
+use keys::KEYS;
 use std::fs::File;
 use std::io::{ErrorKind, Read};
 use std::path::{Path, PathBuf};
-use toml::{Table, Value};
+use toml::de::{DeTable, DeValue};
 
 pub const NAME: &str = "hone.toml";
 const LARGEST: u64 = 1 << 20;
-const GENERATORS: &str = "cache.generators";
-const PRESETS: &str = "presets";
-const KEYS: [&str; 10] = [
-    "jobs",
-    "memory",
-    "jobserver",
-    "trace",
-    "cache.enabled",
-    "cache.dir",
-    "cache.size",
-    "cache.portable",
-    GENERATORS,
-    PRESETS,
-];
+const LONGEST_EXCERPT: usize = 120;
+/// The keys that `KEYS` lacks.
+const STRUCTURED: [&str; 6] = ["cache", "lto", "remote", "cache.generators", "pkg", "presets"];
 
+#[derive(Default)]
 pub struct SettingsFile {
     pub path: PathBuf,
-    /// By dotted key, each as its variable would have it.
-    values: Vec<(String, String)>,
+    text: String,
+    values: Vec<Setting>,
     pub generators: Vec<Generator>,
     pub presets: Vec<(String, Preset)>,
     pub packages: Option<packages::Table>,
 }
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Listed {
-    program: String,
-    variables: Option<Vec<String>>,
+struct Setting {
+    key: &'static str,
+    /// As its variable would have it.
+    value: String,
+    offset: usize,
 }
 
 impl SettingsFile {
     /// `None` if the directory has none.
     pub fn load(directory: &Path) -> Result<Option<Self>> {
-        let path = directory.join(NAME);
-        let mut text = String::new();
-        match File::open(&path).and_then(|file| file.take(LARGEST + 1).read_to_string(&mut text)) {
+        let (path, mut bytes) = (directory.join(NAME), Vec::new());
+        let unreadable = || format!("cannot read {}", path.display());
+        match File::open(&path).and_then(|file| file.take(LARGEST + 1).read_to_end(&mut bytes)) {
             Err(error)
                 if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) =>
             {
@@ -64,90 +56,110 @@ impl SettingsFile {
             {
                 return Ok(None);
             }
-            read => read.with_context(|| format!("cannot read {}", path.display()))?,
+            read => read.with_context(unreadable)?,
         };
-        let mut file = Self {
-            path,
-            values: Vec::new(),
-            generators: Vec::new(),
-            presets: Vec::new(),
-            packages: None,
-        };
-        file.parse(&text, directory).with_context(|| format!("in {}", file.path.display()))?;
+        ensure!(bytes.len() as u64 <= LARGEST, "{}: it is larger than 1 MiB", unreadable());
+        let text = source_text::decode(&bytes).map_err(|it| anyhow!("{}: {it}", unreadable()))?;
+        let mut file = Self { path, ..Self::default() };
+        let parsed = file.parse(&text, directory);
+        file.text = text;
+        parsed.map_err(|fault| anyhow!(file.describe(&fault)))?;
         Ok(Some(file))
     }
 
     pub fn get(&self, key: &str) -> Option<&str> {
-        self.values.iter().find(|(name, _)| name == key).map(|(_, value)| value.as_str())
+        Some(&self.values.iter().find(|it| it.key == key)?.value)
     }
 
-    fn parse(&mut self, text: &str, directory: &Path) -> Result<()> {
-        ensure!(text.len() as u64 <= LARGEST, "the file is larger than 1 MiB");
-        let mut table: Table = text.trim_start_matches('\u{feff}').parse()?;
-        self.presets = table.remove(PRESETS).map(presets::read).transpose()?.unwrap_or_default();
-        self.packages =
-            table.remove("pkg").map(|it| packages::Table::read(it, directory)).transpose()?;
-        let flatten = |(name, value): (String, Value)| match value {
-            Value::Table(inner) => {
-                inner.into_iter().map(|(key, value)| (format!("{name}.{key}"), value)).collect()
-            }
-            value => vec![(name, value)],
-        };
-        let lto_keys = LtoOptions::NAMES.iter().map(|name| format!("lto.{name}"));
-        let known: Vec<_> =
-            KEYS.iter().chain(&REMOTE_KEYS).map(|&it| it.into()).chain(lto_keys).collect();
-        for (key, value) in table.into_iter().flat_map(flatten) {
-            if !known.contains(&key) {
-                match did_you_mean(key.as_bytes(), known.iter().map(String::as_bytes)) {
-                    near if near.is_empty() => {
-                        bail!("unknown setting '{key}'; there are {}", known.join(", "))
-                    }
-                    near => bail!("unknown setting '{key}'{near}"),
+    /// Where a setting stands, as `FILE:LINE`.
+    pub fn place_of(&self, key: &str) -> Option<String> {
+        let offset = self.values.iter().find(|it| it.key == key)?.offset;
+        Some(format!("{}:{}", self.path.display(), self.line_at(offset)))
+    }
+
+    /// The end of the file counts as its last line.
+    fn line_at(&self, offset: usize) -> usize {
+        1 + self.text.trim_end().bytes().take(offset).filter(|&byte| byte == b'\n').count()
+    }
+
+    fn describe(&self, Fault { offset, message }: &Fault) -> String {
+        let number = self.line_at(*offset);
+        let line = self.text.lines().nth(number - 1).unwrap_or_default().trim();
+        // A header may be a secret, and errors end up in logs.
+        let is_shown = !self.text.contains("headers") && line.len() <= LONGEST_EXCERPT;
+        let excerpt = if is_shown { format!("\n{number:>4} | {line}") } else { String::new() };
+        format!("{}:{number}: {message}{excerpt}", self.path.display())
+    }
+
+    fn parse(&mut self, text: &str, directory: &Path) -> Checked<()> {
+        let table = DeTable::parse(text).map_err(|error| Fault {
+            offset: error.span().map_or(0, |span| span.start),
+            message: format!("this is not TOML: {}", error.message().trim()),
+        })?;
+        self.read(&Entry::root(&DeValue::Table(table.into_inner())), directory)
+    }
+
+    fn read(&mut self, table: &Entry<'_>, directory: &Path) -> Checked<()> {
+        for entry in table.entries()? {
+            match entry.key.as_str() {
+                "cache" | "lto" | "remote" => self.read(&entry, directory)?,
+                "cache.generators" => {
+                    let each = entry.items()?.into_iter().map(|it| generator(&it, directory));
+                    self.generators = each.collect::<Checked<_>>()?;
+                }
+                "pkg" => self.packages = Some(packages::Table::read(&entry, directory)?),
+                "presets" => self.presets = presets::read(&entry)?,
+                key => {
+                    let known = KEYS.iter().find(|it| it.0 == key);
+                    let &(key, kind) = known.ok_or_else(|| unknown(&entry, table))?;
+                    let (value, offset) = (kind.read(&entry)?, entry.offset);
+                    self.values.push(Setting { key, value, offset });
                 }
             }
-            let text = match value {
-                Value::Array(items) if key == GENERATORS => {
-                    self.generators = items
-                        .into_iter()
-                        .map(|item| generator(item, directory))
-                        .collect::<Result<_>>()?;
-                    continue;
-                }
-                _ if key == GENERATORS => bail!("{key} must be a list"),
-                Value::Table(pairs) if ["remote.headers", "remote.platform"].contains(&&*key) => {
-                    let line = |(name, value)| match value {
-                        Value::String(value) if !value.contains('\n') => {
-                            Ok(format!("{name}={value}\n"))
-                        }
-                        _ => bail!("each value in {key} must be a string of one line"),
-                    };
-                    pairs.into_iter().map(line).collect::<Result<_>>()?
-                }
-                Value::String(text) => text,
-                Value::Integer(number) => number.to_string(),
-                Value::Boolean(is_on) => if is_on { "on" } else { "off" }.to_owned(),
-                other => bail!("{key} cannot be of type {}", other.type_str()),
-            };
-            self.values.push((key, text));
         }
         Ok(())
     }
 }
 
-fn generator(item: Value, directory: &Path) -> Result<Generator> {
-    let Listed { program, variables } = match item {
-        Value::String(program) => Listed { program, variables: None },
-        item => item.try_into().context(
-            "each generator must be a name, a path, or a table with `program` and `variables`",
-        )?,
-    };
-    ensure!(!program.is_empty(), "a generator has an empty name");
+/// A key that belongs to another table is as likely as a misspelt one.
+fn unknown(entry: &Entry<'_>, table: &Entry<'_>) -> Fault {
+    let keys = KEYS.iter().map(|(key, _)| *key).chain(STRUCTURED);
+    let parts = |key: &'static str| key.split_once('.').unwrap_or(("", key));
+    match keys.clone().find(|key| parts(key).1 == entry.name).map(parts) {
+        Some(("", _)) => entry.unknown_with("; it belongs at the top, before any table"),
+        Some((other, _)) => entry.unknown_with(&format!("; it belongs under [{other}]")),
+        None => {
+            let beside = keys.map(parts).filter(|it| it.0 == table.key).map(|it| it.1);
+            entry.unknown(&beside.collect::<Vec<_>>())
+        }
+    }
+}
+
+fn generator(item: &Entry<'_>, directory: &Path) -> Checked<Generator> {
+    let (mut program, mut variables) = (String::new(), None);
+    match item.value {
+        DeValue::String(_) => program = item.text()?,
+        DeValue::Table(_) => {
+            for entry in item.entries()? {
+                match entry.name {
+                    "program" => program = entry.text()?,
+                    "variables" => variables = Some(entry.texts()?),
+                    _ => return Err(entry.unknown(&["program", "variables"])),
+                }
+            }
+        }
+        _ => return Err(item.must_be("a name, a path, or a table with `program` and `variables`")),
+    }
+    if program.is_empty() {
+        return Err(item.fault("names no program"));
+    }
     let program = match program.contains('/') {
         // It may be a program that the build has yet to make.
         true => directory
             .join(&program)
             .canonicalize()
-            .or_else(|_| std::path::absolute(directory.join(&program)))?,
+            .or_else(|_| std::path::absolute(directory.join(&program)))
+            .map_err(|error| item.fault(format_args!("cannot be found: {error}")))?,
         false => program.into(),
     };
     Ok(Generator { program, variables })

@@ -100,7 +100,8 @@ impl History {
             graph.find(reason.strip_prefix("the content of ")?.strip_suffix(" changed")?.as_bytes())
         });
         let mut seen = HashSet::new();
-        let after = after.chain(traced).filter(|file| self.made.contains(file) && seen.insert(*file));
+        let after =
+            after.chain(traced).filter(|file| self.made.contains(file) && seen.insert(*file));
         let entry = Entry {
             v: VERSION,
             outputs: action.output_paths().map(ByteSlice::to_str_lossy).collect(),

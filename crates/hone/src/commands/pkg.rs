@@ -69,6 +69,7 @@ enum PkgCommand {
     Find(site::FindOptions),
     /// List the packages that are installed or have been found
     List {
+        /// Only those that match [default: all]
         #[arg(value_name = "SPEC")]
         specs: Vec<String>,
     },

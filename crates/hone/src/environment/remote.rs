@@ -7,23 +7,6 @@ use hone_remote::{Address, Settings};
 use std::path::PathBuf;
 use std::time::Duration;
 
-pub const REMOTE_KEYS: [&str; 15] = [
-    "remote.address",
-    "remote.mode",
-    "remote.jobs",
-    "remote.links",
-    "remote.read-only",
-    "remote.download",
-    "remote.timeout",
-    "remote.instance",
-    "remote.platform",
-    "remote.headers",
-    TOKEN,
-    HELPER,
-    CA,
-    CERTIFICATE,
-    KEY,
-];
 const TOKEN: &str = "remote.token-file";
 const HELPER: &str = "remote.credential-helper";
 const CA: &str = "remote.ca-file";

@@ -1,29 +1,42 @@
 //! The table `[pkg]` of a `hone.toml`, and the variables that override it.
 
+use super::entry::{Checked, Entry};
 use crate::environment::{user_directory, variable, with_home};
 use crate::size;
 use anyhow::{Context, Result, bail};
 use hone_pkg_install::{Settings, Site};
-use serde::Deserialize;
 use std::path::{Path, PathBuf};
 
-#[derive(Clone, Default, Deserialize)]
-#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+const NAMES: [&str; 6] = ["dir", "recipes", "mirrors", "offline", "unpack-limit", "specs"];
+
+#[derive(Clone, Default)]
 pub struct Table {
     dir: Option<String>,
     recipes: Vec<String>,
     mirrors: Vec<String>,
     offline: Option<bool>,
-    unpack_limit: Option<String>,
+    unpack_limit: Option<u64>,
     specs: Vec<String>,
     /// That of its file.
-    #[serde(skip)]
     directory: PathBuf,
 }
 
 impl Table {
-    pub fn read(value: toml::Value, directory: &Path) -> Result<Self> {
-        Ok(Self { directory: directory.to_owned(), ..value.try_into().context("in [pkg]")? })
+    pub(super) fn read(written: &Entry<'_>, directory: &Path) -> Checked<Self> {
+        let mut table = Self { directory: directory.to_owned(), ..Self::default() };
+        let size = |text: &str| size::parse(text).ok_or("expected a size such as 20G");
+        for entry in written.entries()? {
+            match entry.name {
+                "dir" => table.dir = Some(entry.text()?),
+                "recipes" => table.recipes = entry.texts()?,
+                "mirrors" => table.mirrors = entry.texts()?,
+                "offline" => table.offline = Some(entry.switch()?),
+                "unpack-limit" => table.unpack_limit = Some(entry.parsed(size)?),
+                "specs" => table.specs = entry.texts()?,
+                _ => return Err(entry.unknown(&NAMES)),
+            }
+        }
+        Ok(table)
     }
 }
 
@@ -44,12 +57,17 @@ pub fn settings(tables: &[Table]) -> Result<Settings> {
         Some("off" | "0") => Some(false),
         Some(other) => bail!("HONE_PKG_OFFLINE is '{other}', but must be on or off"),
     };
+    let limit = text("HONE_PKG_UNPACK_LIMIT").map(|text| {
+        size::parse(&text).with_context(|| {
+            format!("HONE_PKG_UNPACK_LIMIT is '{text}', but must be a size such as 20G")
+        })
+    });
     let from_variables = Table {
         dir: text("HONE_PKG_DIR"),
         recipes: list("HONE_PKG_RECIPES", ':'),
         mirrors: list("HONE_PKG_MIRRORS", ','),
         offline,
-        unpack_limit: text("HONE_PKG_UNPACK_LIMIT"),
+        unpack_limit: limit.transpose()?,
         specs: Vec::new(),
         directory: std::env::current_dir().unwrap_or_default(),
     };
@@ -57,11 +75,6 @@ pub fn settings(tables: &[Table]) -> Result<Settings> {
     let root = all().find_map(|it| Some(it.directory.join(with_home(it.dir.as_ref()?))));
     let root = root
         .or_else(|| Some(user_directory("XDG_DATA_HOME", ".local/share")?.join("hone/packages")));
-    let limit = all().find_map(|it| it.unpack_limit.as_ref()).map(|text| {
-        size::parse(text).with_context(|| {
-            format!("pkg.unpack-limit is '{text}', but must be a size such as 20G")
-        })
-    });
     Ok(Settings {
         site: Site {
             root: hone_project::real_path(&root.unwrap_or("hone-out/packages".into()))?,
@@ -69,7 +82,7 @@ pub fn settings(tables: &[Table]) -> Result<Settings> {
                 .flat_map(|it| it.mirrors.iter().map(|name| mirror(name, &it.directory)))
                 .collect(),
             is_offline: all().find_map(|it| it.offline).unwrap_or(false),
-            unpack_limit: limit.transpose()?,
+            unpack_limit: all().find_map(|it| it.unpack_limit),
         },
         recipes: all()
             .flat_map(|it| it.recipes.iter().map(|name| it.directory.join(with_home(name))))

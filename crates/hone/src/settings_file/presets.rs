@@ -1,69 +1,49 @@
 //! The `[presets.NAME]` tables of `hone.toml`.
 
+use super::entry::{Checked, Entry};
 use crate::arguments::parse_sanitizer;
-use anyhow::{Context, Result, anyhow, bail};
 use hone_cc::Platform;
 use hone_project::{Lto, Mode, Preset};
-use serde::Deserialize;
-use toml::{Table, Value};
+use toml::de::DeValue;
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Written {
-    mode: Option<Mode>,
-    lto: Option<Lto>,
-    sanitize: Option<Vec<String>>,
-    target: Option<String>,
-    #[serde(default)]
-    options: Table,
+pub fn read(presets: &Entry<'_>) -> Checked<Vec<(String, Preset)>> {
+    presets.entries()?.iter().map(|table| Ok((table.name.to_owned(), preset(table)?))).collect()
 }
 
-pub fn read(presets: Value) -> Result<Vec<(String, Preset)>> {
-    let Value::Table(presets) = presets else {
-        bail!("`presets` must be a table, such as [presets.NAME]")
-    };
-    let named = |(name, table): (String, Value)| {
-        let preset = preset(table).with_context(|| format!("in the preset {name}"))?;
-        Ok((name, preset))
-    };
-    presets.into_iter().map(named).collect()
-}
-
-fn preset(table: Value) -> Result<Preset> {
-    let Written { mode, lto, sanitize, target, options } = table.try_into()?;
-    sanitize
-        .iter()
-        .flatten()
-        .try_for_each(|name| parse_sanitizer(name).map(drop))
-        .map_err(|it| anyhow!(it))?;
-    let target = target.as_deref().map(Platform::parse).transpose().map_err(|it| anyhow!(it))?;
-    let mut preset = Preset {
-        mode,
-        lto,
-        sanitizers: sanitize,
-        target: target.map(|it| it.to_string()),
-        ..Preset::default()
-    };
-    let mut pending: Vec<_> = options.into_iter().collect();
-    while let Some((name, value)) = pending.pop() {
-        let text = match value {
-            // TOML takes the dots in a name for tables.
-            Value::Table(inner) => {
-                pending
-                    .extend(inner.into_iter().map(|(key, value)| (format!("{name}.{key}"), value)));
-                continue;
+fn preset(table: &Entry<'_>) -> Checked<Preset> {
+    let mut preset = Preset::default();
+    for entry in table.entries()? {
+        match entry.name {
+            "mode" => preset.mode = Some(entry.choice(&Mode::ALL.map(|it| (it.name(), it)))?),
+            "lto" => preset.lto = Some(entry.choice(&[("off", Lto::Off), ("thin", Lto::Thin)])?),
+            "sanitize" => {
+                let names = entry.items()?.into_iter().map(|it| it.parsed(parse_sanitizer));
+                preset.sanitizers = Some(names.collect::<Checked<_>>()?);
             }
-            Value::String(text) => text,
-            Value::Integer(number) => number.to_string(),
-            Value::Boolean(is_on) => is_on.to_string(),
-            Value::Array(items) if items.iter().all(Value::is_str) => {
-                serde_json::to_string(&items)?
-            }
-            _ => bail!(
-                "the option {name} must be a boolean, an integer, a string or a list of strings"
-            ),
-        };
-        preset.options.insert(name, text);
+            "target" => preset.target = Some(entry.parsed(Platform::parse)?.to_string()),
+            "options" => preset.options.extend(options(&entry)?),
+            _ => return Err(entry.unknown(&["mode", "lto", "sanitize", "target", "options"])),
+        }
     }
     Ok(preset)
+}
+
+fn options(table: &Entry<'_>) -> Checked<Vec<(String, String)>> {
+    let (mut pending, mut options) = (table.entries()?, Vec::new());
+    while let Some(entry) = pending.pop() {
+        let text = match entry.value {
+            // TOML takes the dots in a name for tables.
+            DeValue::Table(_) => {
+                pending.extend(entry.entries()?);
+                continue;
+            }
+            DeValue::String(text) => text.to_string(),
+            DeValue::Integer(_) => entry.integer()?.to_string(),
+            DeValue::Boolean(is_on) => is_on.to_string(),
+            DeValue::Array(_) => serde_json::Value::from(entry.texts()?).to_string(),
+            _ => return Err(entry.must_be("a boolean, an integer, a string or a list of strings")),
+        };
+        options.push((entry.key[table.key.len() + 1..].to_owned(), text));
+    }
+    Ok(options)
 }

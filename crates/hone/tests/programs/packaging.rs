@@ -33,11 +33,17 @@ fn both_packages_install_and_build_without_the_checkout() {
 
     for words in commands(&sandbox, "hone").into_iter().chain(["hone-ninja".into()]) {
         let name = words.replace(' ', "-");
-        let page = sandbox.run(&format!("MANWIDTH=200 man --warnings -M system/usr/share/man {name}"));
+        let page =
+            sandbox.run(&format!("MANWIDTH=200 man --warnings -M system/usr/share/man {name}"));
         let examples = page.stdout.split_once("\nEXAMPLES\n").map(|it| it.1);
-        assert!(page.stderr.is_empty() && examples.is_some_and(|it| it.contains(&words)), "{page:?}");
+        assert!(
+            page.stderr.is_empty() && examples.is_some_and(|it| it.contains(&words)),
+            "{page:?}"
+        );
     }
-    for (program, words, expected) in [("hone", "cache ver", "verify"), ("hone-ninja", "-t clean", "clean cleandead")] {
+    for (program, words, expected) in
+        [("hone", "cache ver", "verify"), ("hone-ninja", "-t clean", "clean cleandead")]
+    {
         let (before, current) = words.split_once(' ').unwrap();
         let script = format!(
             ". home/share/bash-completion/completions/{program}; COMP_WORDS=({program} {words}) COMP_CWORD=2

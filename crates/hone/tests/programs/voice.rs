@@ -56,9 +56,7 @@ fn questions_are_answered_in_json() {
 #[test]
 fn a_closed_pipe_is_no_failure_and_a_full_disk_is() {
     let sandbox = built();
-    sandbox
-        .write("CI.hone", "")
-        .write("ninja/build.ninja", "rule r\n  command = echo said\nbuild a: r\n");
+    sandbox.write("ninja/build.ninja", "rule r\n  command = echo said\nbuild a: r\n");
     let closed = "python3 -c 'import os, subprocess, sys; reader, writer = os.pipe(); os.close(reader); \
         print(subprocess.run(sys.argv[1:], stdout=writer, stderr=writer).returncode)'";
     let status =
@@ -84,6 +82,8 @@ fn a_closed_pipe_is_no_failure_and_a_full_disk_is() {
         "hone cache export bundle",
         "hone cache import bundle",
         "hone ci reference",
+        "hone pkg solve libpng",
+        "hone pkg list --json",
         "hone completions zsh",
         "hone-ninja -C ninja",
         "hone-ninja --version",

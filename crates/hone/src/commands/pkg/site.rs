@@ -2,6 +2,7 @@
 
 use super::{PkgArguments, Terminal, listing};
 use crate::commands::print;
+use crate::meter::Meter;
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 use hone_pkg::{Spec, in_parallel};
@@ -37,7 +38,8 @@ pub fn find(arguments: &PkgArguments, options: &FindOptions) -> Result<i32> {
     let search = if prefixes.is_empty() { Search::of_system() } else { Search::under(&prefixes) };
     let sought = if names.is_empty() { Search::names(&repository) } else { names.clone() };
     let (mut found, mut console) = (Vec::new(), Terminal::new(false));
-    for result in in_parallel(&sought, |name| Some(search.find(name, &repository))) {
+    let look = |_: &Meter| in_parallel(&sought, |name| Some(search.find(name, &repository)));
+    for result in Meter::during("looking for packages", look) {
         match result {
             Err(error) if names.is_empty() => console.warn(&format!("{error:#}")),
             result => found.extend(result?),

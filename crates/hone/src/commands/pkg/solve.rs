@@ -3,6 +3,7 @@
 use super::PkgArguments;
 use super::info::{Fields, table};
 use crate::commands::{print, request};
+use crate::meter::Meter;
 use anyhow::{Context, Error, Result, ensure};
 use clap::Args;
 use hone_cc::{Platform, Toolset, Wishes};
@@ -64,7 +65,7 @@ impl LockOptions {
             request.locked.clone_from(&kept.packages);
         }
         request.installed.retain(|it| !self.fresh && !self.update.contains(&it.name));
-        let solution = hone_pkg::solve(repository, &request)?;
+        let solution = Meter::during("solving", |_| hone_pkg::solve(repository, &request))?;
         if let Some(stray) = self.update.iter().find(|it| !solution.packages.contains_key(*it)) {
             anyhow::bail!("--update names {stray}, which is not in the solution");
         }

@@ -28,8 +28,6 @@ fn a_flag_comes_before_a_variable_and_that_before_a_preset() {
         assert_eq!(sandbox.printed(line), expected);
     }
     sandbox.fails("hone build --preset fats", &["did you mean 'fast'"]);
-    sandbox.write("hone.toml", "[presets.fast]\nmod = 'release'");
-    sandbox.fails("hone build", &["in the preset fast", "unknown field `mod`"]);
 }
 
 #[test]

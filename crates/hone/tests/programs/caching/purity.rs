@@ -127,18 +127,8 @@ fn a_generator_is_cached_once_it_is_listed_with_all_that_it_reads() {
 }
 
 #[test]
-fn a_wrong_settings_file_is_an_error_that_names_the_cause() {
+fn a_variable_comes_before_the_projects_settings_and_those_before_the_users() {
     let sandbox = with_generator();
-    for (text, expected) in [
-        ("[cache]\ngenerator = []", "did you mean 'cache.generators'"),
-        ("[cache]\ngenerators = 'x'", "must be a list"),
-        ("cache.generators = [{ name = 'x' }]", "`program` and `variables`"),
-        ("cache.size = 5", "but must be a size"),
-        ("jobs = [", "line 1"),
-        (&"#".repeat(2 << 20), "larger than 1 MiB"),
-    ] {
-        sandbox.write("hone.toml", text).fails("hone build", &["hone.toml", expected]);
-    }
     sandbox.write("hone.toml", "cache.dir = 'ours'").ok("mkdir -p \"$XDG_CONFIG_HOME/hone\"; printf 'cache.dir = \"x\"\\ncache.size = \"3M\"' > \"$XDG_CONFIG_HOME/hone/hone.toml\"");
     let stats = sandbox.ok("HONE_CACHE_DIR= hone cache stats");
     assert!(stats.contains("/ours/") && stats.contains("of 3.0 MiB"), "{stats}");

@@ -1,0 +1,77 @@
+//! The settings that a variable can override, and the type that each has in a file.
+
+use super::entry::{Checked, Entry};
+use toml::de::DeValue;
+
+#[derive(Clone, Copy)]
+pub enum Type {
+    Switch,
+    Integer,
+    Text,
+    /// A string, 0 or `false`.
+    Size,
+    /// A table of strings.
+    Pairs,
+}
+
+pub const KEYS: &[(&str, Type)] = &[
+    ("jobs", Type::Integer),
+    ("memory", Type::Size),
+    ("jobserver", Type::Switch),
+    ("trace", Type::Switch),
+    ("cache.enabled", Type::Switch),
+    ("cache.dir", Type::Text),
+    ("cache.size", Type::Size),
+    ("cache.portable", Type::Switch),
+    ("lto.backend-flags", Type::Text),
+    ("lto.merge-modules", Type::Switch),
+    ("lto.order-inputs", Type::Switch),
+    ("remote.address", Type::Text),
+    ("remote.mode", Type::Text),
+    ("remote.jobs", Type::Integer),
+    ("remote.links", Type::Switch),
+    ("remote.read-only", Type::Switch),
+    ("remote.download", Type::Text),
+    ("remote.timeout", Type::Integer),
+    ("remote.instance", Type::Text),
+    ("remote.platform", Type::Pairs),
+    ("remote.headers", Type::Pairs),
+    ("remote.token-file", Type::Text),
+    ("remote.credential-helper", Type::Text),
+    ("remote.ca-file", Type::Text),
+    ("remote.cert-file", Type::Text),
+    ("remote.key-file", Type::Text),
+];
+
+impl Type {
+    /// The value as its variable would have it.
+    pub fn read(self, entry: &Entry<'_>) -> Checked<String> {
+        match (self, entry.value) {
+            (Self::Switch, _) | (Self::Size, DeValue::Boolean(false)) => {
+                Ok(if entry.switch()? { "on" } else { "off" }.into())
+            }
+            (Self::Integer, _) | (Self::Size, DeValue::Integer(_)) => {
+                Ok(entry.integer()?.to_string())
+            }
+            (Self::Text, _) | (_, DeValue::String(_)) => entry.text(),
+            (Self::Size, _) => Err(entry.must_be("a size such as \"8G\"")),
+            (Self::Pairs, _) => entry.entries()?.iter().map(pair).collect(),
+        }
+    }
+}
+
+fn pair(entry: &Entry<'_>) -> Checked<String> {
+    match entry.text()? {
+        value if value.contains('\n') => Err(entry.fault("must be a string of one line")),
+        value => Ok(format!("{}={value}\n", entry.name)),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn every_option_of_a_staged_link_has_a_key() {
+        let names = super::KEYS.iter().filter_map(|(key, _)| key.strip_prefix("lto."));
+        assert_eq!(names.collect::<Vec<_>>(), hone_project::LtoOptions::NAMES);
+    }
+}
