@@ -20,5 +20,7 @@ pub use platform::{Os, Platform};
 pub use portable::{Changes, Checkout, SOURCE_LINK};
 pub use purity::{CommandPurity, Generator, Recognized, shield};
 pub use search::{find_program, has_shared_libraries};
-pub use toolchain::{OLDEST_STAGED_LLVM, Toolchain, ToolchainError, major_version};
+pub use toolchain::{
+    OLDEST_STAGED_LLVM, Toolchain, ToolchainError, major_version, versioned_clangs,
+};
 pub use toolset::{Family, Toolset, Wishes};

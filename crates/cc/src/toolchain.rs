@@ -181,7 +181,7 @@ fn is_private(directory: &Path, version: u32) -> bool {
 }
 
 /// Newest first.
-fn versioned_clangs() -> impl Iterator<Item = PathBuf> {
+pub fn versioned_clangs() -> impl Iterator<Item = PathBuf> {
     let entries = search_path()
         .into_iter()
         .filter_map(|directory| directory.read_dir().ok())

@@ -56,3 +56,7 @@ fn group_memory_limit_kb() -> Option<u64> {
 fn field(table: &str, name: &str) -> Option<u64> {
     table.lines().find_map(|line| line.strip_prefix(name))?.split_whitespace().next()?.parse().ok()
 }
+
+pub fn is_root() -> bool {
+    rustix::process::geteuid().is_root()
+}

@@ -123,6 +123,15 @@ pub enum Command {
         #[arg(required = true, trailing_var_arg = true)]
         command: Vec<OsString>,
     },
+    /// Say what works on this machine, and give the command that mends each gap
+    Doctor {
+        /// The project whose hone.toml counts [default: the current directory]
+        #[arg(short = 'C', value_name = "SOURCE_DIR")]
+        source: Option<PathBuf>,
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
     /// Run one link command with cached, per-module ThinLTO
     Link {
         /// How many jobs to run at once, 0 for no limit

@@ -13,7 +13,7 @@ pub struct CacheTally {
     /// Of those that were restored.
     from_server: usize,
     /// Stages count too.
-    on_workers: usize,
+    pub on_workers: usize,
     /// The outputs that a check found to differ.
     pub differing: Vec<String>,
 }

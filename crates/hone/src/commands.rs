@@ -5,6 +5,7 @@ pub mod ci;
 mod clean;
 mod compile;
 mod described;
+mod doctor;
 mod generated;
 mod init;
 mod link;
@@ -83,6 +84,7 @@ fn dispatch(command: Command) -> Result<i32> {
             print(&hone_rules::reference::markdown(name.as_deref()).map_err(anyhow::Error::msg)?);
             Ok(0)
         }
+        Command::Doctor { source, json } => doctor::doctor(source.as_deref(), json),
         Command::Clean { project } => clean::clean(&project),
         Command::Why { file, json, project } => why::why(&project, &file, json),
         Command::Report(options) => report::report(&options),

@@ -132,10 +132,11 @@ pub(crate) fn obstacle(program: &Binary, tools: &Tools) -> Option<String> {
     } else if !program.is_for_this_machine() {
         return Some("BOLT's instrumentation is only for this machine's architecture".into());
     }
-    ["llvm-bolt", "merge-fdata", "llvm-strip"]
-        .iter()
-        .find_map(|it| tools.find(it).err())
-        .map(|it| it.to_string())
+    check_installed(tools).err().map(|it| it.to_string())
+}
+
+pub fn check_installed(tools: &Tools) -> Result<()> {
+    ["llvm-bolt", "merge-fdata", "llvm-strip"].iter().try_for_each(|it| tools.find(it).map(drop))
 }
 
 /// The functions that ran, according to `profile`, and whose jumps BOLT could not follow. Those

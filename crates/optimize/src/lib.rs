@@ -27,4 +27,5 @@ pub use profile::Profile;
 pub use report::Report;
 pub use request::{Built, Host, Interrupted, Request, Stage, Timing, Work};
 pub use staleness::Census;
+pub use tools::Tools;
 pub use tuning::Tuning;

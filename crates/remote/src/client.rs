@@ -249,7 +249,14 @@ impl Remote for Client {
         cancel: &Cancel,
     ) -> Result<Report, Fault> {
         let result = self.with_server(cancel, async |server| match server.capabilities.executes {
-            true => server.execute(order, inputs, self.agent()?, is_fresh).await,
+            true => {
+                let limit = self.settings().longest_action.unwrap_or(Duration::MAX);
+                let run = tokio::time::timeout(limit, server.execute(order, inputs, self.agent()?, is_fresh));
+                run.await.unwrap_or_else(|_| {
+                    let hint = "hint: check that the cluster has workers, and that remote.platform matches one";
+                    Err(Fault::Server(format!("no worker ran an action within {} s\n{hint}", limit.as_secs())))
+                })
+            }
             false => Err(Fault::Server(format!(
                 "the remote server {} is only a cache\nhint: set HONE_REMOTE_MODE=cache",
                 self.state.settings.address

@@ -86,8 +86,8 @@ impl Server {
             }
         }
         let hint = match self.connection.settings.platform.is_empty() {
-            false if failure.code() == Code::FailedPrecondition => "\nhint: check remote.platform",
-            _ => "",
+            false => "\nhint: check remote.platform",
+            true => "",
         };
         Err(Fault::Server(self.connection.complaint("run an action", &failure) + hint))
     }

@@ -20,6 +20,8 @@ pub struct Settings {
     pub identity: Option<(PathBuf, PathBuf)>,
     /// The program that takes [`crate::AGENT_FLAG`].
     pub agent: PathBuf,
+    /// For a trial, which must end even if no worker takes it.
+    pub longest_action: Option<std::time::Duration>,
 }
 
 #[derive(Clone, Debug, PartialEq)]

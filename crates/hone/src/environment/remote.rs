@@ -70,6 +70,7 @@ impl Sources {
             ca_file: self.file(CA),
             identity,
             agent: ninja_program()?,
+            longest_action: None,
         }))
     }
 

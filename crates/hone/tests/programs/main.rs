@@ -10,6 +10,7 @@ mod ninja;
 mod optimize;
 mod packaging;
 mod project;
+mod remote;
 mod report;
 mod sandbox;
 mod thinlto;
