@@ -6,7 +6,7 @@ use bstr::ByteSlice;
 use hone_graph::path;
 
 /// No source and no program ends in one of these.
-const ENDINGS: &str = "d dwo dwp gcno su ci map pdb opt.yaml opt.bitstream dia debug";
+const ENDINGS: &str = "d dwo dwp gcno gcda su ci map pdb opt.yaml opt.bitstream dia debug";
 /// These do, so a flag has to ask for them.
 const TEMPORARY_ENDINGS: &str = "i ii s bc";
 const BEFORE_OUTPUT: [&str; 8] = [

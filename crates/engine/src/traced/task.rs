@@ -9,6 +9,7 @@ use crate::remote::{
     Arrival, Delivery, Executed, Request, Task, Trip, describe_products, fetch_placeholders,
 };
 use bstr::ByteSlice;
+use foldhash::HashSet;
 use hone_exec::Exit;
 use hone_exec::remote::{Fault, Glimpse, Order, Product, Report, SharedResult, Verb};
 use hone_graph::{Aspect, Digest, Evidence, Probe, path};
@@ -183,7 +184,13 @@ impl TracedJob {
                     && (outputs.iter().any(is_in)
                         || (!matches!(content, Content::Link(_)) && is_beside())))
         };
-        products.iter().find(|product| !is_allowed(product))
+        let leaves = products.iter().filter(|it| !matches!(it.content, Content::Directory));
+        let leaves: HashSet<_> = leaves.map(|it| inner(&it.path)).collect();
+        let is_under_leaf = |product: &Product| {
+            let file = inner(&product.path);
+            file.find_iter("/").any(|end| leaves.contains(&file[..end]))
+        };
+        products.iter().find(|product| !is_allowed(product) || is_under_leaf(product))
     }
 
     fn review(&self, tools: &Tools, report: &Report, order: &Order) -> Result<bool, String> {

@@ -1,5 +1,6 @@
 //! Remote caching and execution, on real servers. A proxy adds the faults that they cannot show.
 
+#[path = "../../../remote/examples/simulated_cluster/any_call.rs"]
 mod any_call;
 mod cache;
 mod doctor;

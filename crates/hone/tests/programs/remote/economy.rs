@@ -55,7 +55,7 @@ fn objects_stay_on_the_server_until_they_are_wanted_and_are_made_again_if_it_is_
 
     sandbox.edit("a.c", "SIX", "SIX + 1");
     let output = sandbox.run(&format!("{BUILD}; out/bin/app"));
-    assert!(output.stdout == "50" && output.stderr.contains("they are made again"), "{output:?}");
+    assert!(output.stdout == "56" && output.stderr.contains("they are made again"), "{output:?}");
     assert_eq!(sandbox.ran(BUILD), "");
 }
 

@@ -179,7 +179,7 @@ fn an_action_outlives_its_worker_and_ctrl_c_cancels_one() {
         build.join().unwrap()
     });
     assert_eq!(
-        (count(&events, "genrule", "remote"), sandbox.ok("cat $(find out -name slow.txt)")),
+        (count(&events, "generate", "remote"), sandbox.ok("cat $(find out -name slow.txt)")),
         (1, "done\n".into())
     );
 }

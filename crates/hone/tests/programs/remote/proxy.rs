@@ -84,7 +84,7 @@ impl Proxy {
             forward.boxed()
         });
         drop(entered);
-        Self { _runtime: runtime, port, calls }
+        Self { _runtime: runtime, port: port.unwrap(), calls }
     }
 
     pub fn mode(&self, mode: &str) -> String {

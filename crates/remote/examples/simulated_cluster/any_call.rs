@@ -26,12 +26,14 @@ struct OneCall(AnyCall, String);
 pub struct Bytes;
 
 /// Within a runtime. Returns the port, which is on loopback.
-pub fn serve(answer: impl Fn(String, Vec<Vec<u8>>) -> Answer + Send + Sync + 'static) -> u16 {
-    let incoming = TcpIncoming::bind(([127, 0, 0, 1], 0).into()).unwrap().with_nodelay(Some(true));
-    let port = incoming.local_addr().unwrap().port();
+pub fn serve(
+    answer: impl Fn(String, Vec<Vec<u8>>) -> Answer + Send + Sync + 'static,
+) -> std::io::Result<u16> {
+    let incoming = TcpIncoming::bind(([127, 0, 0, 1], 0).into())?.with_nodelay(Some(true));
+    let port = incoming.local_addr()?.port();
     let server = tonic::transport::Server::builder().max_concurrent_streams(100);
     tokio::spawn(server.serve_with_incoming(AnyCall(Arc::new(answer)), incoming));
-    port
+    Ok(port)
 }
 
 impl Service<http::Request<Body>> for AnyCall {
