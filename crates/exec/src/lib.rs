@@ -3,6 +3,7 @@
 
 mod capture;
 mod disk;
+mod foreground;
 mod job_slots;
 mod loader;
 mod local_runner;
@@ -18,8 +19,10 @@ mod stat_batch;
 mod supervised;
 pub mod timed;
 mod tracer;
+mod watcher;
 
 pub use disk::{Disk, Found, Links, LocalDisk};
+pub use foreground::Foreground;
 pub use job_slots::JobSlots;
 pub use loader::program_loader;
 pub use local_runner::LocalRunner;
@@ -30,3 +33,4 @@ pub use runner::{Exit, Runner, Streams};
 pub use signals::{Signal, SignalWatch};
 pub use supervised::{Ending, supervise};
 pub use tracer::{Access, Watch};
+pub use watcher::{Change, DirectoryWatcher};

@@ -34,6 +34,9 @@ pub enum Command {
     Build {
         /// What to build [default: the project's default targets]
         targets: Vec<String>,
+        /// Do it again whenever a source changes
+        #[arg(short, long)]
+        watch: bool,
         #[command(flatten)]
         options: BuildOptions,
     },
@@ -65,6 +68,9 @@ pub enum Command {
         /// The program's arguments
         #[arg(last = true)]
         arguments: Vec<OsString>,
+        /// Do it again whenever a source changes
+        #[arg(short, long)]
+        watch: bool,
         #[command(flatten)]
         options: BuildOptions,
     },
@@ -72,6 +78,9 @@ pub enum Command {
     Test {
         #[command(flatten)]
         tests: TestOptions,
+        /// Do it again whenever a source changes
+        #[arg(short, long)]
+        watch: bool,
         #[command(flatten)]
         options: BuildOptions,
     },

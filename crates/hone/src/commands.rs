@@ -15,6 +15,7 @@ mod options;
 pub mod pkg;
 mod project_build;
 mod report;
+mod watch;
 mod why;
 
 use crate::arguments::{Arguments, BuildOptions, Command, ProjectOptions, TestOptions};
@@ -41,6 +42,13 @@ enum Goal {
     Install(PathBuf),
 }
 
+/// How it ends.
+enum End {
+    Status(i32),
+    /// With this command, whose status is to be hone's.
+    Command(process::Command),
+}
+
 /// The first failure to write to standard output.
 static UNPRINTED: Mutex<Option<std::io::Error>> = Mutex::new(None);
 
@@ -51,10 +59,13 @@ pub fn main() -> i32 {
         _ => Ok(status),
     };
     let status = dispatch(arguments.unwrap_or_else(|error| error.exit()).command).and_then(checked);
-    status.unwrap_or_else(|error| {
-        let _ = writeln!(std::io::stderr(), "hone: error: {error:#}");
-        if error.is::<hone_pkg_install::Interrupted>() { hone_exec::Exit::INTERRUPTED } else { 1 }
-    })
+    status.unwrap_or_else(|error| complain(&error))
+}
+
+/// Returns the exit status.
+fn complain(error: &anyhow::Error) -> i32 {
+    let _ = writeln!(std::io::stderr(), "hone: error: {error:#}");
+    if error.is::<hone_pkg_install::Interrupted>() { hone_exec::Exit::INTERRUPTED } else { 1 }
 }
 
 /// Returns the exit status.
@@ -65,15 +76,17 @@ fn dispatch(command: Command) -> Result<i32> {
                 prefix.map(std::path::absolute).transpose().context("cannot use the prefix")?;
             ProjectBuild::configure(&options, prefix.as_deref()).map(|_| 0)
         }
-        Command::Build { targets, options } => carry_out(&options, Goal::Build(targets)),
-        Command::Run { target, arguments, options } => {
-            carry_out(&options, Goal::Run(target, arguments))
+        Command::Build { targets, watch, options } => {
+            carry_out(&options, Goal::Build(targets), watch)
         }
-        Command::Test { tests, options } => carry_out(&options, Goal::Test(tests)),
-        Command::Install { prefix, options } => carry_out(
-            &options,
-            Goal::Install(std::path::absolute(prefix).context("cannot use the prefix")?),
-        ),
+        Command::Run { target, arguments, watch, options } => {
+            carry_out(&options, Goal::Run(target, arguments), watch)
+        }
+        Command::Test { tests, watch, options } => carry_out(&options, Goal::Test(tests), watch),
+        Command::Install { prefix, options } => {
+            let prefix = std::path::absolute(prefix).context("cannot use the prefix")?;
+            carry_out(&options, Goal::Install(prefix), false)
+        }
         Command::Ci(arguments) => ci::ci(&arguments),
         Command::Pkg(arguments) => pkg::pkg(&arguments),
         Command::Optimize(options) => optimize::optimize(&options),
@@ -96,9 +109,19 @@ fn dispatch(command: Command) -> Result<i32> {
     }
 }
 
-fn carry_out(options: &BuildOptions, goal: Goal) -> Result<i32> {
+fn carry_out(options: &BuildOptions, goal: Goal, watches: bool) -> Result<i32> {
+    if watches {
+        return watch::watch(options, goal);
+    }
     let prefix = if let Goal::Install(prefix) = &goal { Some(prefix.as_path()) } else { None };
-    let build = ProjectBuild::configure(options, prefix)?;
+    let end = pursue(&mut ProjectBuild::configure(options, prefix)?, &goal)?;
+    match end {
+        End::Status(status) => Ok(status),
+        End::Command(mut command) => become_command(&mut command),
+    }
+}
+
+fn pursue(build: &mut ProjectBuild, goal: &Goal) -> Result<End> {
     match build.described.clone() {
         Some(description) => described::reach(build, &description, goal),
         None => generated::reach(build, goal),

@@ -40,10 +40,12 @@ const EXAMPLES: &[(&str, &[Example])] = &[
     ("hone reference", &[("Read about one rule", "hone reference cc_library")]),
     ("hone run", &[
         ("Give the program arguments", "hone run app -- input.txt"),
+        ("Start it again after each save", "hone run app --watch"),
         ("Run it under sanitizers", "hone run app --sanitize address,undefined"),
     ]),
     ("hone test", &[
         ("Run all tests", "hone test"),
+        ("Run them again after each save", "hone test --watch"),
         ("Run some, and keep the results for a CI server", "hone test 'net_*' --junit results.xml"),
     ]),
     ("hone install", &[("Install for yourself", "hone install --mode release --prefix ~/.local")]),
@@ -68,6 +70,7 @@ const EXAMPLES: &[(&str, &[Example])] = &[
         ("Ask for a version, and a variant of a dependency", "hone pkg solve 'libpng@1.6: ^zlib~shared'"),
         ("Use your own recipes, and print JSON", "hone pkg solve hdf5+mpi --recipes recipes --json"),
     ]),
+    ("hone pkg info", &[("See a package's versions, variants and dependencies", "hone pkg info libpng")]),
     ("hone pkg install", &[
         ("Install a static library, and print where it is", "hone pkg install 'zstd@1.5: ~shared' --prefixes"),
         ("Install what a project has locked, with no network", "hone pkg install --locked --offline"),
@@ -105,6 +108,10 @@ const EXAMPLES: &[(&str, &[Example])] = &[
     ("hone cache verify", &[("Check the store, as after a disk fault", "hone cache verify")]),
     ("hone cache export", &[("Save a build's results at the end of a CI job", "hone cache export results.bundle --mode release")]),
     ("hone cache import", &[("Load them at the start of the next", "hone cache import results.bundle")]),
+    ("hone doctor", &[
+        ("Check this machine", "hone doctor"),
+        ("Check it with a project's settings, for a program to read", "hone doctor -C src --json"),
+    ]),
     ("hone link", &[("Link as Clang would", "hone link -- clang -O2 -flto=thin -fuse-ld=lld a.o b.o -o app")]),
     ("hone completions", &[
         ("For Bash", "hone completions bash > ~/.local/share/bash-completion/completions/hone"),

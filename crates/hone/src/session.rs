@@ -1,5 +1,9 @@
 //! A build of the graph of the current directory: lock, regenerate, build, tidy up.
 
+mod standby;
+
+pub use standby::Standby;
+
 use crate::environment::{Environment, Parallelism};
 use crate::ninja_logs::{self, Mirror};
 use crate::probing::SURROUNDINGS;

@@ -324,7 +324,8 @@ class App(CMakePackage):
     for (spec, name) in [("app +a", "darwin_fix"), ("app@1", "`patch`"), ("app +b", "`install`")] {
         assert!(trial.plan(spec).unwrap_err().contains(name), "{spec}");
     }
-    let always = app.replace("fix(self.prefix)", "fix(self.prefix)\n        else:\n            other()");
+    let always =
+        app.replace("fix(self.prefix)", "fix(self.prefix)\n        else:\n            other()");
     assert!(Trial::of(&always, &[]).plan("app").unwrap_err().contains("darwin_fix"));
 }
 
@@ -346,7 +347,10 @@ class App(MakefilePackage):
         make("install", f"BINDIR={prefix.bin}")
 "#;
     let plan = Trial::of(app, &[]).plan("app").unwrap();
-    assert_eq!([plan.build_targets, plan.install_targets], [["all", "A=1"], ["install", "BINDIR=/app/bin"]]);
+    assert_eq!(
+        [plan.build_targets, plan.install_targets],
+        [["all", "A=1"], ["install", "BINDIR=/app/bin"]]
+    );
     for (old, new) in [
         ("BINDIR", "DESTDIR"),
         ("make(\"install", "self.build(spec, prefix)\n        make(\"install"),
@@ -378,7 +382,8 @@ class App(CMakePackage):
     let plan = Trial::of(app, &[]).plan("app").unwrap();
     assert_eq!(plan.arguments, ["-DCMAKE_C_FLAGS:STRING=-O1 -fPIC"]);
     assert_eq!(environment(&plan), ["CFLAGS=$CFLAGS -fPIC", "LDFLAGS=$LDFLAGS -s"]);
-    let said = Trial::of(&app.replace("CMakePackage", "MakefilePackage"), &[]).plan("app").unwrap_err();
+    let said =
+        Trial::of(&app.replace("CMakePackage", "MakefilePackage"), &[]).plan("app").unwrap_err();
     assert!(said.contains("package.py:8: hone cannot pass the flags"), "{said}");
     let plain = "class App(MakefilePackage):\n    version('1')\n    flag_handler = env_flags";
     assert_eq!(Trial::of(plain, &[]).omissions, []);
@@ -394,7 +399,9 @@ class Tool(CMakePackage):
         env.prepend_path("DATA", self.prefix.share)
 "#;
     let plan = |kind: &str, tool: &str| {
-        let app = format!("class App(CMakePackage):\n    version('1')\n    depends_on('tool', type='{kind}')");
+        let app = format!(
+            "class App(CMakePackage):\n    version('1')\n    depends_on('tool', type='{kind}')"
+        );
         Trial::of(&app, &[("packages/tool/package.py", tool)]).plan("app")
     };
     assert_eq!(environment(&plan("build", tool).unwrap()), ["DATA=/tool/share:$DATA"]);

@@ -142,9 +142,9 @@ impl Described {
         let (mut answers, earlier) =
             (Answers::new(Some(request.builder), request.surroundings), Self::open());
         let is_current = |earlier: &Self| {
-            let Origin { setup: old, observations, probes, .. } = &*earlier.origin;
+            let Origin { setup: old, probes, .. } = &*earlier.origin;
             postcard::to_stdvec(old).ok() == postcard::to_stdvec(&setup).ok()
-                && observations.iter().all(Observation::holds)
+                && earlier.observations_hold()
                 && Path::new(compile_commands::FILE).exists()
                 && answers.still_hold(probes)
         };
@@ -205,6 +205,11 @@ impl Described {
         Snapshot::save(Self::FILE.as_ref(), &graph, &bytes)
             .with_context(|| format!("cannot write {}", Self::FILE))?;
         Ok(Self { origin, snapshot: Snapshot::open(Self::FILE.as_ref()), interpreter, stopped_by })
+    }
+
+    /// Whether all that the build files read is as it was.
+    pub fn observations_hold(&self) -> bool {
+        self.origin.observations.iter().all(Observation::holds)
     }
 
     pub fn catalog(&self) -> &Catalog {

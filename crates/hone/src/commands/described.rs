@@ -1,7 +1,7 @@
 //! `build`, `run`, `test` and `install` in a project that has a `BUILD.hone`.
 
 use super::project_build::ProjectBuild;
-use super::{Goal, become_command, print};
+use super::{End, Goal, print};
 use crate::arguments::TestOptions;
 use crate::testing::{self, command_for};
 use anyhow::{Context, Result, bail};
@@ -10,8 +10,8 @@ use hone_rules::{Launch, Listed};
 use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
 
-pub fn reach(mut build: ProjectBuild, described: &Described, goal: Goal) -> Result<i32> {
-    match goal {
+pub fn reach(build: &mut ProjectBuild, described: &Described, goal: &Goal) -> Result<End> {
+    let status = match goal {
         Goal::Build(names) => {
             let mut commands = Vec::new();
             for command in
@@ -20,34 +20,38 @@ pub fn reach(mut build: ProjectBuild, described: &Described, goal: Goal) -> Resu
                 commands.extend((!commands.contains(&command)).then_some(command));
             }
             match build.run(commands.is_empty(), |_, manifest| {
-                described.files(&mut manifest.graph, &names)
+                described.files(&mut manifest.graph, names)
             })? {
                 0 => run_in_turn(commands),
                 status => Ok(status),
             }
         }
         Goal::Run(name, arguments) => {
-            let target = described.runnable(&name)?;
+            let target = described.runnable(name)?;
             let commands: Vec<_> = target.commands.iter().chain(&target.program).collect();
             refuse_obstacles(target, &commands)?;
-            let Some((last, others)) = commands.split_last() else { return Ok(0) };
+            let Some((last, others)) = commands.split_last() else { return Ok(End::Status(0)) };
             match build
                 .run(false, |_, manifest| Ok(Described::files_of(&mut manifest.graph, [target])))?
             {
                 0 => match run_in_turn(others.to_vec())? {
-                    0 => become_command(command_for(last)?.args(arguments)),
+                    0 => {
+                        let mut command = command_for(last)?;
+                        command.args(arguments);
+                        return Ok(End::Command(command));
+                    }
                     status => Ok(status),
                 },
                 status => Ok(status),
             }
         }
-        Goal::Test(options) => test(build, described, &options),
+        Goal::Test(options) => test(build, described, options),
         Goal::Install(prefix) => {
             let status =
                 build.run(false, |_, manifest| described.files_to_install(&mut manifest.graph))?;
             let root = match std::env::var_os("DESTDIR").filter(|it| !it.is_empty()) {
                 Some(staging) => PathBuf::from(staging).join(prefix.strip_prefix("/")?),
-                None => prefix,
+                None => prefix.clone(),
             };
             if status == 0 {
                 let progress = &mut build.reporter.progress;
@@ -57,10 +61,11 @@ pub fn reach(mut build: ProjectBuild, described: &Described, goal: Goal) -> Resu
             }
             Ok(status)
         }
-    }
+    };
+    status.map(End::Status)
 }
 
-fn test(mut build: ProjectBuild, described: &Described, options: &TestOptions) -> Result<i32> {
+fn test(build: &mut ProjectBuild, described: &Described, options: &TestOptions) -> Result<i32> {
     let tests = described.tests(&options.targets, &options.exclude)?;
     if options.list {
         let names = tests.iter().map(|(target, _)| &target.name);

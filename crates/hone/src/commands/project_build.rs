@@ -7,9 +7,9 @@ use crate::arguments::BuildOptions;
 use crate::environment::{Environment, Parallelism, unlimited_if_zero};
 use crate::probing::{Prober, SURROUNDINGS};
 use crate::reporter::{Reporter, Voice};
-use crate::session::Session;
+use crate::session::{Session, SessionError, Standby};
 use anyhow::{Context, Result, ensure};
-use hone_engine::Settings;
+use hone_engine::{BuildError, Settings};
 use hone_exec::machine;
 use hone_graph::FileId;
 use hone_ninja::{Manifest, Options};
@@ -21,6 +21,7 @@ use hone_report::Verbosity;
 use std::cell::RefCell;
 use std::path::Path;
 use std::rc::Rc;
+use std::time::Instant;
 
 pub const MANIFEST: &[u8] = b"build.ninja";
 
@@ -41,6 +42,8 @@ pub struct ProjectBuild {
     pub reporter: Reporter,
     parallelism: Parallelism,
     settings: Settings,
+    /// The paths in the graph of what was last asked for.
+    targets: Vec<Vec<u8>>,
 }
 
 impl ProjectBuild {
@@ -122,7 +125,17 @@ impl ProjectBuild {
             colour: reporter.coaxes_colour,
             ..Settings::default()
         };
-        Ok(Self { project, described, profile, environment, reporter, parallelism, settings })
+        let targets = Vec::new();
+        Ok(Self {
+            project,
+            described,
+            profile,
+            environment,
+            reporter,
+            parallelism,
+            settings,
+            targets,
+        })
     }
 
     /// Returns the exit status. `is_the_goal` if nothing follows the build.
@@ -174,6 +187,48 @@ impl ProjectBuild {
         &mut self,
         mut targets: impl FnMut(&Project, &mut Manifest) -> Result<Vec<FileId>>,
     ) -> Result<Result<bool, i32>> {
+        if !self.environment.is_portable {
+            checkout::unmark(self.project.build_directory());
+        }
+        let mut names = Vec::new();
+        let built = self.in_session(|project, session| {
+            session.build(&mut |manifest| {
+                let files = targets(project, manifest).map_err(|error| format!("{error:#}"))?;
+                names = files.iter().map(|&file| manifest.graph.path(file).to_vec()).collect();
+                Ok(files)
+            })
+        })?;
+        self.targets = names;
+        Ok(built.map_err(|error| error.report(&mut self.reporter, MANIFEST)))
+    }
+
+    /// After a build. If its graph cannot be loaded, that build has said why.
+    pub fn stand_by(&mut self) -> Option<Standby> {
+        let targets = self.targets.clone();
+        self.in_session(|_, session| session.stand_by(&targets)).ok()?.ok()
+    }
+
+    /// Gives a head start to what reads `saved`. Returns the exit status if that has failed, and
+    /// a whole build would only fail in the same way.
+    pub fn start_on(&mut self, standby: Standby, saved: &[FileId]) -> Option<i32> {
+        if self.settings.check || self.settings.failures_allowed > 1 {
+            return None;
+        }
+        self.reporter.progress.start_again();
+        self.settings.epoch = Instant::now();
+        let described = self.described.clone();
+        let started = self.in_session(|_, session| match session.start_on(standby, saved) {
+            Err(error @ SessionError::Building(BuildError::Interrupted)) => Some(error),
+            Err(error @ SessionError::Building(BuildError::Failed { .. })) => {
+                described.is_none_or(|it| it.observations_hold()).then_some(error)
+            }
+            _ => None,
+        });
+        Some(started.ok()??.report(&mut self.reporter, MANIFEST))
+    }
+
+    /// Does `work` in the build directory.
+    fn in_session<T>(&mut self, work: impl FnOnce(&Project, &mut Session<'_>) -> T) -> Result<T> {
         let Self {
             ref project,
             ref described,
@@ -196,16 +251,7 @@ impl ProjectBuild {
             portable_source: described.is_none().then(|| project.source_directory()),
             phases: Vec::new(),
         };
-        let directory = project.build_directory();
-        if !environment.is_portable {
-            checkout::unmark(directory);
-        }
-        let built = within(directory, || {
-            session.build(&mut |manifest| {
-                targets(project, manifest).map_err(|error| format!("{error:#}"))
-            })
-        })?;
-        Ok(built.map_err(|error| error.report(reporter, MANIFEST)))
+        within(project.build_directory(), || work(project, &mut session))
     }
 
     /// Tests often have time limits, so by default they get no more jobs than there are cores.

@@ -15,3 +15,4 @@ mod report;
 mod sandbox;
 mod thinlto;
 mod voice;
+mod watch;

@@ -1,0 +1,57 @@
+//! A program that shares hone's terminal, and that hone may have to end.
+
+use rustix::process::{Pid, Signal, kill_process};
+use std::io;
+use std::os::unix::process::ExitStatusExt;
+use std::process::{Child, Command};
+use std::time::{Duration, Instant};
+
+/// How long it has to end by itself once it has been asked to.
+const GRACE: Duration = Duration::from_secs(2);
+
+/// Dropping it ends the program and its descendants. It has no process group of its own, in which
+/// it could not read the terminal.
+pub struct Foreground(Child);
+
+impl Foreground {
+    pub fn start(command: &mut Command) -> io::Result<Self> {
+        command.spawn().map(Self)
+    }
+
+    /// As a shell gives it, once the program has ended.
+    pub fn status(&mut self) -> Option<i32> {
+        let status = self.0.try_wait().ok()??;
+        status.code().or(status.signal().map(|signal| 128 + signal))
+    }
+
+    fn signal_all(&mut self, signal: Signal) {
+        if self.status().is_some() {
+            return;
+        }
+        let (mut family, mut next) = (vec![Pid::from_child(&self.0)], 0);
+        while let Some(&process) = family.get(next) {
+            family.extend(children(process));
+            next += 1;
+        }
+        family.into_iter().for_each(|process| _ = kill_process(process, signal));
+    }
+}
+
+impl Drop for Foreground {
+    fn drop(&mut self) {
+        self.signal_all(Signal::TERM);
+        let asked = Instant::now();
+        while self.status().is_none() && asked.elapsed() < GRACE {
+            std::thread::sleep(Duration::from_millis(2));
+        }
+        self.signal_all(Signal::KILL);
+        let _ = self.0.wait();
+    }
+}
+
+fn children(process: Pid) -> Vec<Pid> {
+    let threads = std::fs::read_dir(format!("/proc/{}/task", process.as_raw_nonzero()));
+    let lists = threads.into_iter().flatten().flatten().map(|it| it.path().join("children"));
+    let lists: String = lists.filter_map(|list| std::fs::read_to_string(list).ok()).collect();
+    lists.split_whitespace().filter_map(|id| Pid::from_raw(id.parse().ok()?)).collect()
+}
