@@ -19,7 +19,8 @@ BAZEL = ROOT / "target/bazel"
 BUILD_HONE = """project("lua")
 cc_binary("lua", srcs = glob(["src/*.c"], exclude = ["src/luac.c"]), libs = ["m"], flags = ["-O2"])
 """
-BUILD_BAZEL = """cc_binary(name = "lua", srcs = glob(["src/*.c", "src/*.h"], exclude = ["src/luac.c"]))
+BUILD_BAZEL = """
+cc_binary(name = "lua", srcs = glob(["src/*.c", "src/*.h"], exclude = ["src/luac.c"]))
 """
 EDIT = ("unsigned int oldasize = ", "volatile int edited = 1; unsigned int oldasize = ")
 

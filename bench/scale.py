@@ -8,6 +8,7 @@ from pathlib import Path
 
 from gen_graph import generate
 from measure import Cost, median, options, peak_megabytes, print_header, print_row, run
+from watching import delays
 
 Contenders = list[tuple[Path, Path]]
 """Ninja and then hone, each with a build directory of its own."""
@@ -49,6 +50,9 @@ def everything(root: Path, sources: int, ninja: Path, hone: Path, rounds: int) -
     idle(sources, both, rounds)
     source = root / "src" / "lib0000" / "source00.cpp"
     compare(f"{sources:,}: one file edited", both, rounds, lambda _: append(source, "//\n"))
+    theirs, ours = delays(root, ninja, hone, rounds)
+    label = f"{sources:,}: from a save to its compile, with --watch"
+    print_row(label, f"{theirs:.4g} s", f"{ours:.4g} s", f"{theirs / ours:.0f}")
     compare(
         f"{sources:,}: manifest changed",
         both,

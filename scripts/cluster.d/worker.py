@@ -40,7 +40,7 @@ class Worker:
         return self.stub.UpdateBotSession(request, timeout=8)
 
     def run(self, session: bots.BotSession) -> bots.BotSession:
-        """Returns the session with its lease completed or withdrawn. Tests watch the file `busy`."""
+        """Gives the session, its lease completed or withdrawn. Tests watch the file `busy`."""
         action, outcome, busy = (self.home / name for name in ("action", "result", "busy"))
         action.write_bytes(session.leases[0].payload.value)
         outcome.unlink(missing_ok=True)
