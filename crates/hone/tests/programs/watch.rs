@@ -1,6 +1,7 @@
 //! `--watch`, with files changed as editors and git change them.
 
 use crate::sandbox::{Sandbox, finish};
+use std::io::Write;
 use std::process::Child;
 
 /// A watching hone, whose messages go to `../said` and whose programs' output to `../out`.
@@ -45,7 +46,7 @@ impl<'a> Watching<'a> {
 impl Drop for Watching<'_> {
     fn drop(&mut self) {
         if let Some(mut child) = self.child.take() {
-            eprintln!("{}", self.sandbox.read("../said"));
+            let _ = std::io::stderr().write_all(self.sandbox.read("../said").as_bytes());
             let _ = child.kill().and_then(|()| child.wait());
         }
     }

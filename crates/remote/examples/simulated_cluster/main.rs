@@ -16,6 +16,7 @@ use hone_exec::remote::{Blob, Glimpse, Order, Report, agent};
 use hone_graph::Digest;
 use prost::Message;
 use std::collections::HashMap;
+use std::io::Write;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
@@ -166,9 +167,14 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         };
         answer.boxed()
     })?;
-    println!("{port}");
+    let _ = writeln!(std::io::stdout(), "{port}");
     std::io::read_to_string(std::io::stdin())?;
     let seconds = cluster.finished.load(Relaxed) as f64 * action_time.as_secs_f64();
-    println!("{} {seconds} {}", cluster.most_running.load(Relaxed), cluster.calls.load(Relaxed));
+    let _ = writeln!(
+        std::io::stdout(),
+        "{} {seconds} {}",
+        cluster.most_running.load(Relaxed),
+        cluster.calls.load(Relaxed)
+    );
     Ok(())
 }
