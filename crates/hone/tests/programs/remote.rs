@@ -18,7 +18,7 @@ const BUILD: &str = "hone build -B out";
 
 /// A library of two sources and a program, which prints 42.
 fn project() -> Sandbox {
-    let sandbox = Sandbox::new().with_llvm(&LLVMS[0]);
+    let sandbox = Sandbox::new().with_stripped_programs().with_llvm(&LLVMS[0]);
     sandbox
         .write("BUILD.hone", "project('p')\nlib = cc_library('lib', srcs = ['a.c', 'b.c'], public_includes = ['first', 'include'])\ncc_binary('app', srcs = ['main.c'], deps = [lib])\n")
         .write("first/README", "")

@@ -73,6 +73,25 @@ impl Sandbox {
         self
     }
 
+    /// A remote build uploads `hone-ninja`, and a worker copies it for each action. Two thirds of
+    /// it are debug info.
+    pub fn with_stripped_programs(mut self) -> Self {
+        static STRIPPED: LazyLock<PathBuf> = LazyLock::new(|| {
+            let directory = Path::new(env!("CARGO_TARGET_TMPDIR")).join("stripped");
+            for program in [env!("CARGO_BIN_EXE_hone"), env!("CARGO_BIN_EXE_hone-ninja")] {
+                let copy = directory.join(Path::new(program).file_name().unwrap());
+                let new = hone_graph::temporary_beside(&copy);
+                fs::create_dir_all(&directory).unwrap();
+                let strip = Command::new("strip").args([program, "-o"]).arg(&new).status();
+                assert!(strip.unwrap().success());
+                fs::rename(new, copy).unwrap();
+            }
+            directory
+        });
+        self.search_path[0] = STRIPPED.clone();
+        self
+    }
+
     /// Puts the current CMake and Meson before the system's.
     pub fn with_current_generators(self) -> Self {
         for name in ["cmake", "ctest", "meson"] {

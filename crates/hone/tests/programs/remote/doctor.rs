@@ -47,7 +47,7 @@ fn the_doctor_names_each_gap_with_its_remedy_and_fails_only_if_nothing_can_be_bu
 
 #[test]
 fn the_doctor_tries_the_cache_and_a_compile_on_a_worker() {
-    let (sandbox, server) = (Sandbox::new(), Server::casd());
+    let (sandbox, server) = (Sandbox::new().with_stripped_programs(), Server::casd());
     let text = sandbox.ok(&format!("{} hone doctor", server.mode("hybrid")));
     assert!(
         ["connected to grpc://127.0.0.1", "its cache keeps results", "a worker compiles with"]

@@ -5,7 +5,8 @@ use crate::sandbox::{LLVMS, REPOSITORY, Sandbox, count};
 
 #[test]
 fn lua_with_thin_lto_is_the_same_program_and_an_edit_runs_one_backend() {
-    let (sandbox, server) = (Sandbox::new().with_llvm(&LLVMS[0]), Server::buildgrid());
+    let (sandbox, server) =
+        (Sandbox::new().with_stripped_programs().with_llvm(&LLVMS[0]), Server::buildgrid());
     sandbox.ok(&format!(
         "'{REPOSITORY}/scripts/corpus' lua one; cp '{REPOSITORY}/examples/lua/BUILD.hone' one; cp -r one two; cp -r one local"
     ));
@@ -57,7 +58,7 @@ fn lua_with_thin_lto_is_the_same_program_and_an_edit_runs_one_backend() {
 
 #[test]
 fn inih_with_meson_is_the_same_and_passes_its_tests() {
-    let (sandbox, server) = (Sandbox::named("plain"), Server::casd());
+    let (sandbox, server) = (Sandbox::named("plain").with_stripped_programs(), Server::casd());
     sandbox.ok(&format!("'{REPOSITORY}/scripts/corpus' inih one; cp -r one local; HONE_CACHE=off hone build -C local -B local/out"));
     let events = sandbox.events(&format!("{} hone build -C one -B one/out", server.mode("remote")));
     assert!(count(&events, "compile", "remote") > 20, "{events:?}");

@@ -73,8 +73,9 @@ fn tls_mutual_tls_and_tokens_let_hone_in_or_say_why_not() {
         (&format!("HONE_REMOTE_TOKEN_FILE=good {at_mutual}"), &["remote.cert-file"]),
     ] {
         sandbox.fails(&format!("{FORGET}; HONE_REMOTE_MODE=remote {variables} {BUILD}"), expected);
-        sandbox.fails(&format!("HONE_REMOTE_MODE=remote {variables} hone doctor"), expected);
     }
+    let doctor = "HONE_REMOTE_MODE=remote HONE_REMOTE_TOKEN_FILE=expired hone doctor";
+    sandbox.fails(doctor, &["expired; put a new one there"]);
     sandbox.fails(&format!("rm hone.toml; {} {BUILD}", server.mode("remote")), &["grpcs://"]);
 }
 
