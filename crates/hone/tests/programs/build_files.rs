@@ -6,10 +6,10 @@ mod examples;
 mod generated;
 mod language;
 mod libraries;
-mod manual;
 mod options;
 mod probes;
 mod random;
+mod reference;
 mod rules;
 
 use crate::sandbox::Sandbox;

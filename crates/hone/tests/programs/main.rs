@@ -6,6 +6,7 @@ mod builders;
 mod caching;
 mod importing;
 mod installing;
+mod manual;
 mod ninja;
 mod optimize;
 mod packaging;
