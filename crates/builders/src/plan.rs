@@ -191,8 +191,8 @@ impl<'a> Steps<'a> {
         let words =
             [self.spell(&stage.arguments), self.spell(stage.script.as_deref().unwrap_or_default())]
                 .concat();
-        let inherited = ["CC", "CXX", "CFLAGS", "CXXFLAGS", "LDFLAGS"]
-            .map(|name| std::env::var_os(name).unwrap_or_default());
+        let inherited =
+            hone_cc::TOOL_VARIABLES.map(|name| std::env::var_os(name).unwrap_or_default());
         let own = self.variables.iter().filter(|it| it.0 != "HONE").flat_map(|it| [&it.0, &it.1]);
         let texts = words.iter().chain(own).chain(&inherited).map(|it| it.as_encoded_bytes());
         // CMake reads its script only once.

@@ -1,7 +1,7 @@
 //! The builders of a `CI.hone`, as `builders.star` describes them.
 
 use anyhow::{Error, Result, bail, ensure};
-use hone_graph::{Digest, did_you_mean};
+use hone_graph::{Digest, no_such};
 use hone_rules::{Host, Language};
 use serde::Deserialize;
 use std::collections::BTreeMap;
@@ -104,14 +104,9 @@ impl Recipes {
         ensure!(!self.builders.is_empty(), "{} declares no builder", self.file.display());
         let all_names: Vec<_> = self.builders.iter().map(|it| &it.name).collect();
         let all_tags: Vec<_> = self.builders.iter().flat_map(|it| &it.tags).collect();
-        for (what, wanted, mut known) in [("builder", names, all_names), ("tag", tags, all_tags)] {
+        for (what, wanted, known) in [("builder", names, all_names), ("tag", tags, all_tags)] {
             if let Some(stray) = wanted.iter().find(|it| !known.contains(it)) {
-                known.sort();
-                known.dedup();
-                let near = did_you_mean(stray.as_bytes(), known.iter().map(|it| it.as_bytes()));
-                let known: Vec<_> = known.iter().map(|it| it.as_str()).collect();
-                let hint = if known.is_empty() { "none".into() } else { known.join(", ") };
-                bail!("there is no {what} '{stray}'{near}\nhint: there are {hint}");
+                bail!(no_such(what, stray, known.iter().map(|it| it.as_str())));
             }
         }
         let is_chosen = |it: &&Builder| {

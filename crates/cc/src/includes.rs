@@ -3,7 +3,7 @@
 
 use bstr::ByteSlice;
 use foldhash::{HashMap, HashSet};
-use hone_graph::{Stamp, path};
+use hone_graph::{Stamp, path, without_byte_order_mark};
 use std::fs;
 use std::os::unix::ffi::OsStringExt;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -158,7 +158,7 @@ impl Scan {
 
 fn parse(text: &[u8]) -> Directives {
     let mut found = Directives::default();
-    for line in text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text).lines() {
+    for line in without_byte_order_mark(text).lines() {
         // NASM's directives start with a percent sign.
         let [b'#' | b'%', rest @ ..] = line.trim_ascii_start() else { continue };
         match word(rest) {

@@ -99,6 +99,19 @@ impl Step {
     }
 }
 
+/// What a driver's argument is to the linker: each of a `-Wl,` list, or else itself.
+pub fn linker_words(argument: &[u8]) -> Vec<Vec<u8>> {
+    match argument.strip_prefix(b"-Wl,") {
+        Some(list) => list.split_str(",").map(Vec::from).collect(),
+        None => vec![argument.to_vec()],
+    }
+}
+
+/// A path as compilers and linkers write it in a depfile.
+pub fn escape_for_depfile(file: &[u8]) -> Vec<u8> {
+    file.replace(" ", r"\ ").replace("#", r"\#").replace("$", "$$")
+}
+
 pub(crate) fn is_assignment(word: &[u8]) -> bool {
     word.split_once_str("=").is_some_and(|(name, _)| {
         !name.is_empty() && name.iter().all(|&byte| byte.is_ascii_alphanumeric() || byte == b'_')

@@ -15,12 +15,12 @@ mod toolset;
 pub mod version;
 
 pub use includes::Scanner;
-pub use invocation::{Invocation, LAUNCHERS, Tool};
+pub use invocation::{Invocation, LAUNCHERS, Tool, escape_for_depfile, linker_words};
 pub use platform::{Os, Platform};
 pub use portable::{Changes, Checkout, SOURCE_LINK};
 pub use purity::{CommandPurity, Generator, Recognized, shield};
 pub use search::{find_program, has_shared_libraries};
 pub use toolchain::{
-    OLDEST_STAGED_LLVM, Toolchain, ToolchainError, major_version, versioned_clangs,
+    CLANG_TUNABLES, OLDEST_STAGED_LLVM, Toolchain, ToolchainError, major_version, versioned_clangs,
 };
-pub use toolset::{Family, Toolset, Wishes};
+pub use toolset::{Family, TOOL_VARIABLES, Toolset, Wishes, chooses_linker};

@@ -49,7 +49,7 @@ impl Checkout {
             return None;
         }
         let escape = |text: &[u8]| match is_depfile {
-            true => text.replace(" ", "\\ ").replace("#", "\\#").replace("$", "$$"),
+            true => crate::escape_for_depfile(text),
             false => text.to_vec(),
         };
         let (root, build) = (escape(&self.root), [&escape(&self.build)[..], b"/"].concat());

@@ -1,6 +1,6 @@
 //! Response files (`@FILE`), quoted as GCC and LLVM quote them.
 
-use hone_graph::path;
+use hone_graph::{path, without_byte_order_mark};
 
 /// Bounds the work on response files that name each other.
 const MOST_FILES: usize = 1000;
@@ -20,11 +20,7 @@ pub fn expand(
         match file.and_then(|file| std::fs::read(file).ok()) {
             Some(text) => {
                 files += 1;
-                pending.extend(
-                    split(text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&text))
-                        .into_iter()
-                        .rev(),
-                );
+                pending.extend(split(without_byte_order_mark(&text)).into_iter().rev());
             }
             None => expanded.push(argument),
         }

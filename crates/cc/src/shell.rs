@@ -4,6 +4,9 @@ pub(crate) use hone_graph::quote_for_shell as quote_bytes;
 use std::ffi::OsStr;
 use std::ops::Range;
 
+/// The shell gets its line as one argument, which Linux limits to 128 KiB.
+pub const LONGEST_LINE: usize = 100 << 10;
+
 /// One command of a line.
 #[derive(Debug, Default, PartialEq)]
 pub struct Step {
@@ -102,11 +105,13 @@ pub fn quote(word: impl AsRef<OsStr>) -> Vec<u8> {
     quote_bytes(word.as_ref().as_encoded_bytes())
 }
 
+/// The same as text, for a message or for a word that is UTF-8.
+pub fn quote_text(word: impl AsRef<OsStr>) -> String {
+    String::from_utf8_lossy(&quote(word)).into_owned()
+}
+
 /// Replaces parts of a line. They must be in order, and not overlap.
-pub(crate) fn edit(
-    line: &[u8],
-    edits: impl IntoIterator<Item = (Range<usize>, Vec<u8>)>,
-) -> Vec<u8> {
+pub fn edit(line: &[u8], edits: impl IntoIterator<Item = (Range<usize>, Vec<u8>)>) -> Vec<u8> {
     let (mut edited, mut done) = (Vec::new(), 0);
     for (range, text) in edits {
         edited.extend(line[done..range.start].iter().chain(&text));

@@ -11,6 +11,10 @@ use std::sync::{Mutex, PoisonError};
 
 /// The oldest release whose links hone splits into stages.
 pub const OLDEST_STAGED_LLVM: u32 = 19;
+/// For `GLIBC_TUNABLES`. Clang spends some percent of a short run growing its heap a page at a time,
+/// and less with huge pages and more freed blocks at hand.
+pub const CLANG_TUNABLES: &str =
+    "glibc.malloc.hugetlb=1:glibc.malloc.top_pad=4194304:glibc.malloc.tcache_count=1000";
 /// The release to suggest to somebody who has none.
 const SUGGESTED_LLVM: u32 = 22;
 

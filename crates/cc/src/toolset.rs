@@ -7,6 +7,8 @@ use bstr::ByteSlice;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
+/// Those by which a user chooses compilers and their flags.
+pub const TOOL_VARIABLES: [&str; 5] = ["CC", "CXX", "CFLAGS", "CXXFLAGS", "LDFLAGS"];
 const ZIG_HINT: &str = "Zig, which builds for every target (`pip install ziglang`)";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -203,6 +205,11 @@ impl Toolset {
         let zig = &self.cc[driver_index(&self.cc)..=zig_index(&self.cc).unwrap_or(0)];
         self.ar = [zig, &["ar".to_owned()]].concat();
     }
+}
+
+/// Whether the user's `LDFLAGS` leave no choice of linker to hone.
+pub fn chooses_linker(flags: &str) -> bool {
+    flags.contains("-fuse-ld=") || flags.contains("--ld-path=")
 }
 
 /// Clang names its target with `--version`, and GCC only with `-v`.

@@ -75,6 +75,13 @@ impl SignalWatch {
         handlers.is_unwatched.store(false, Ordering::SeqCst);
         Ok(Self(()))
     }
+
+    /// One that only sets a flag.
+    pub fn with_flag() -> io::Result<(Self, Arc<AtomicBool>)> {
+        let stop = Arc::new(AtomicBool::new(false));
+        let heard = stop.clone();
+        Ok((Self::start(move |_| heard.store(true, Ordering::Relaxed))?, stop))
+    }
 }
 
 impl Drop for SignalWatch {

@@ -77,6 +77,11 @@ impl Flags {
     }
 
     #[must_use]
+    pub fn without(self, unwanted: Self) -> Self {
+        Self(self.0 & !unwanted.0)
+    }
+
+    #[must_use]
     pub fn when(self, condition: bool) -> Self {
         if condition { self } else { Self::NONE }
     }
@@ -221,6 +226,10 @@ impl<'a> Action<'a> {
     pub fn output_paths(&self) -> impl Iterator<Item = &'a [u8]> + use<'a> {
         let graph = self.graph;
         self.outputs().iter().map(move |&file| graph.path(file))
+    }
+
+    pub fn flags(&self) -> Flags {
+        self.record.flags
     }
 
     #[inline]

@@ -113,3 +113,15 @@ impl AsRef<[u8]> for Digest {
 pub fn checksum(bytes: &[u8]) -> u64 {
     rapidhash::v3::rapidhash_v3(bytes)
 }
+
+/// `body` and then its checksum, for a small file of state.
+pub fn sealed(mut body: Vec<u8>) -> Vec<u8> {
+    body.extend(checksum(&body).to_le_bytes());
+    body
+}
+
+/// What was [`sealed`], unless it has been damaged.
+pub fn unsealed(bytes: &[u8]) -> Option<&[u8]> {
+    let (body, sum) = bytes.split_last_chunk()?;
+    (checksum(body) == u64::from_le_bytes(*sum)).then_some(body)
+}

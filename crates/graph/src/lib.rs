@@ -19,21 +19,26 @@ mod spelling;
 mod stage;
 mod stamp;
 mod system_paths;
+mod text;
 
 pub use action::{Action, ActionId, Discovery, Flags, Kind, NewAction, Recipe};
 pub use builder::Builder;
-pub use digest::{Digest, KeyBuilder, checksum};
+pub use digest::{Digest, KeyBuilder, checksum, sealed, unsealed};
 pub use fact::{Aspect, Probe, Seen};
 pub use files::FileId;
 pub use front_end::{FrontEnd, Listed, Staging};
 pub use graph::{Graph, LabelId, Pool, PoolId, ProducedTwice};
 pub use input_set::{InputSet, InputSets};
 pub use mapping::Mapping;
-pub use publish::{create_state_directory, publish, publish_with, remove_tree, temporary_beside};
+pub use publish::{
+    create_state_directory, publish, publish_if_changed, publish_link, publish_with, remove_tree,
+    temporary_beside,
+};
 pub use purity::{Assessment, Evidence, Forecast, Means, Objection, Purity, Review, Terms};
 pub use quoting::quote_for_shell;
 pub use snapshot::Snapshot;
-pub use spelling::did_you_mean;
+pub use spelling::{did_you_mean, no_such};
 pub use stage::{Change, Command, Program, Pure, Shortcut, Stage, Step, Work};
 pub use stamp::{Stamp, Time};
 pub use system_paths::{is_device, is_installed};
+pub use text::without_byte_order_mark;

@@ -1,4 +1,4 @@
-//! Memory maps of files: the only unsafe code in hone.
+//! Memory maps of files.
 #![allow(unsafe_code)]
 
 use memmap2::{MmapMut, MmapOptions};

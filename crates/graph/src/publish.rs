@@ -9,6 +9,19 @@ pub fn publish(path: &Path, content: &[u8]) -> io::Result<()> {
     publish_with(path, |file| file.write_all(content))
 }
 
+/// Leaves a file that is already right alone, so that nothing takes it to have changed.
+pub fn publish_if_changed(path: &Path, content: &[u8]) -> io::Result<()> {
+    if fs::read(path).is_ok_and(|old| old == content) { Ok(()) } else { publish(path, content) }
+}
+
+/// Makes `link` a symbolic link to `target`, in place of any file or link of that name.
+pub fn publish_link(link: &Path, target: &Path) -> io::Result<()> {
+    let temporary = temporary_beside(link);
+    link.parent().map_or(Ok(()), fs::create_dir_all)?;
+    std::os::unix::fs::symlink(target, &temporary)?;
+    fs::rename(&temporary, link).inspect_err(|_| drop(fs::remove_file(&temporary)))
+}
+
 /// Fills a temporary file beside `path`, creating the directory if need be, and renames it.
 pub fn publish_with(path: &Path, fill: impl FnOnce(&mut File) -> io::Result<()>) -> io::Result<()> {
     let temporary = temporary_beside(path);
@@ -42,5 +55,21 @@ pub fn remove_tree(path: &Path) -> bool {
     match fs::remove_file(path) {
         Err(error) if error.kind() != io::ErrorKind::NotFound => fs::remove_dir_all(path).is_ok(),
         removed => removed.is_ok(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_link_replaces_a_file_and_leaves_nothing_behind_where_it_cannot() {
+        let root = tempfile::tempdir().unwrap();
+        let file = root.path().join("inner/name");
+        publish(&file, b"old").unwrap();
+        publish_link(&file, "target".as_ref()).unwrap();
+        assert_eq!(fs::read_link(&file).unwrap(), Path::new("target"));
+        assert!(publish_link(&root.path().join("inner"), "target".as_ref()).is_err());
+        assert_eq!(root.path().read_dir().unwrap().count(), 1);
     }
 }

@@ -11,6 +11,9 @@ use hone_project::{Configuration, Lto, Mode};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
+const CONFIGURATION: &str = "Configuration";
+const GENERATORS: &str = "CMake and Meson";
+
 /// A build system for C and C++.
 #[derive(Parser)]
 #[command(name = "hone", version)]
@@ -254,49 +257,49 @@ pub struct BuildOptions {
 #[derive(Args, Clone)]
 pub struct ProjectOptions {
     /// The source directory [default: the current one]
-    #[arg(global = true, short = 'C', value_name = "SOURCE_DIR")]
+    #[arg(global = true, help_heading = CONFIGURATION, short = 'C', value_name = "SOURCE_DIR")]
     pub source: Option<PathBuf>,
     /// The build directory, which keeps the options that it was last given [default: one for each configuration, under hone-out]
-    #[arg(global = true, short = 'B', value_name = "BUILD_DIR")]
+    #[arg(global = true, help_heading = CONFIGURATION, short = 'B', value_name = "BUILD_DIR")]
     pub build: Option<PathBuf>,
     /// How to optimise [default: debug]
-    #[arg(global = true, long, value_parser = mode_parser())]
+    #[arg(global = true, help_heading = CONFIGURATION, long, value_parser = mode_parser())]
     mode: Option<Mode>,
     /// Link-time optimisation [default: as the project has it]
-    #[arg(global = true, long, value_parser = PossibleValuesParser::new(["off", "thin"]).map(|name| if name == "thin" { Lto::Thin } else { Lto::Off }))]
+    #[arg(global = true, help_heading = CONFIGURATION, long, value_parser = PossibleValuesParser::new(["off", "thin"]).map(|name| if name == "thin" { Lto::Thin } else { Lto::Off }))]
     lto: Option<Lto>,
     /// Sanitizers, such as address,undefined; or none
-    #[arg(global = true, long, value_name = "LIST", value_delimiter = ',', value_parser = parse_sanitizer)]
+    #[arg(global = true, help_heading = CONFIGURATION, long, value_name = "LIST", value_delimiter = ',', value_parser = parse_sanitizer)]
     sanitize: Option<Vec<String>>,
     /// The system to build for, such as aarch64-linux-gnu, aarch64-macos or x86_64-windows-gnu [default: this one]
-    #[arg(global = true, id = "triple", long = "target", value_name = "TRIPLE", value_parser = |text: &str| Platform::parse(text).map(|it| it.to_string()))]
+    #[arg(global = true, help_heading = CONFIGURATION, id = "triple", long = "target", value_name = "TRIPLE", value_parser = |text: &str| Platform::parse(text).map(|it| it.to_string()))]
     target: Option<String>,
     /// A profile directory of `hone optimize`, whose options are then the defaults; or none
-    #[arg(global = true, long, value_name = "DIR")]
+    #[arg(global = true, help_heading = CONFIGURATION, long, value_name = "DIR")]
     pub profile: Option<PathBuf>,
     /// Set an option of the project
-    #[arg(global = true, short = 'D', value_name = "NAME=VALUE", value_parser = parse_define)]
+    #[arg(global = true, help_heading = CONFIGURATION, short = 'D', value_name = "NAME=VALUE", value_parser = parse_define)]
     defines: Vec<(String, String)>,
     /// A preset of hone.toml, or a CMake configure preset
-    #[arg(global = true, long, value_name = "NAME")]
+    #[arg(global = true, help_heading = CONFIGURATION, long, value_name = "NAME")]
     preset: Option<String>,
     /// Which to use, if the source directory has more than one kind of build file
-    #[arg(global = true, long, value_parser = ["cmake", "meson"])]
+    #[arg(global = true, help_heading = GENERATORS, long, value_parser = ["cmake", "meson"])]
     generator: Option<String>,
     /// A further argument for `cmake` or `meson setup`
-    #[arg(global = true, long, value_name = "ARG", allow_hyphen_values = true)]
+    #[arg(global = true, help_heading = GENERATORS, long, value_name = "ARG", allow_hyphen_values = true)]
     generator_argument: Vec<String>,
     /// A CMake toolchain file
-    #[arg(global = true, long, value_name = "FILE")]
+    #[arg(global = true, help_heading = GENERATORS, long, value_name = "FILE")]
     toolchain: Option<PathBuf>,
     /// A script that fills CMake's cache, as for cmake -C
-    #[arg(global = true, long, value_name = "FILE")]
+    #[arg(global = true, help_heading = GENERATORS, long, value_name = "FILE")]
     cache_file: Option<PathBuf>,
     /// A Meson cross file
-    #[arg(global = true, long, value_name = "FILE")]
+    #[arg(global = true, help_heading = GENERATORS, long, value_name = "FILE")]
     cross_file: Vec<PathBuf>,
     /// A Meson native file
-    #[arg(global = true, long, value_name = "FILE")]
+    #[arg(global = true, help_heading = GENERATORS, long, value_name = "FILE")]
     native_file: Vec<PathBuf>,
 }
 

@@ -1,24 +1,25 @@
 //! The settings, from variables and from `hone.toml`, and the resources that follow from them.
 
 mod remote;
+mod sources;
 
-use crate::settings_file::{SettingsFile, packages};
+pub use sources::{parse_switch, user_directory, variable, with_home};
+
+use crate::settings_file::packages;
 use crate::size;
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use hone_engine::{Limits, Resources};
 use hone_exec::{DirectoryLock, JobSlots, LocalRunner, Observer, machine};
-use hone_project::{CommandSettings, LtoOptions, Preset, checkout};
+use hone_project::{CommandSettings, LtoOptions, Preset};
 use hone_remote::Client;
 use hone_report::StatusFormat;
 use hone_store::{DEFAULT_LIMIT, FileDigests, Store};
+use sources::{SETTINGS_OF, Sources, variable_for};
 use std::collections::BTreeMap;
 use std::env;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-
-/// Names the project whose `hone.toml` counts in the builds of its packages.
-const SETTINGS_OF: &str = "HONE_SETTINGS_OF";
 
 pub struct Environment {
     store_directory: Option<PathBuf>,
@@ -49,9 +50,6 @@ enum Memory {
     Kilobytes(u64),
 }
 
-/// Where settings are looked for after the variables, in order.
-struct Sources(Vec<SettingsFile>);
-
 /// How many jobs to run, as the command line has it.
 #[derive(Clone, Copy, Default)]
 pub struct Parallelism {
@@ -78,8 +76,12 @@ impl Environment {
         let limit = sources
             .parsed("cache.size", "a size such as 500M or 20G", size::parse)?
             .unwrap_or(DEFAULT_LIMIT);
-        let lto =
-            LtoOptions::read(&|name| sources.text(&format!("lto.{name}")).map(|(text, _)| text));
+        let lto = LtoOptions {
+            merges_modules: sources.optional_switch("lto.merge-modules")?.unwrap_or(false),
+            orders_inputs: sources.optional_switch("lto.order-inputs")?.unwrap_or(false),
+            ..LtoOptions::default()
+        };
+        let (backend_flags, _) = sources.text("lto.backend-flags").unwrap_or_default();
         let parse_jobs = |text: &str| text.parse().ok().map(unlimited_if_zero);
         let store = store_directory.as_deref().map(|it| Arc::new(Store::new(it, limit)));
         let uses_store = sources.switch("cache.enabled")?;
@@ -104,7 +106,7 @@ impl Environment {
             presets: sources.0.iter().rev().flat_map(|file| file.presets.clone()).collect(),
             package_tables: sources.0.iter().filter_map(|file| file.packages.clone()).collect(),
             commands: CommandSettings {
-                lto: lto.map_err(anyhow::Error::msg)?,
+                lto: lto.with_backend_flags(backend_flags.as_bytes()),
                 generators: sources.0.into_iter().flat_map(|file| file.generators).collect(),
                 checkout: None,
             },
@@ -241,82 +243,6 @@ pub fn default_jobs() -> usize {
 
 pub fn unlimited_if_zero(count: usize) -> usize {
     if count == 0 { usize::MAX } else { count }
-}
-
-/// That for `cache.size` is `HONE_CACHE_SIZE`.
-fn variable_for(key: &str) -> String {
-    let key = key.trim_end_matches(".enabled").trim_end_matches(".address");
-    format!("HONE_{}", key.to_uppercase().replace(['.', '-'], "_"))
-}
-
-pub fn variable(name: &str) -> Option<OsString> {
-    env::var_os(name).filter(|value| !value.is_empty())
-}
-
-pub fn user_directory(variable_name: &str, in_home: &str) -> Option<PathBuf> {
-    let given = variable(variable_name).map(PathBuf::from).filter(|path| path.is_absolute());
-    given.or_else(|| Some(env::home_dir()?.join(in_home)))
-}
-
-/// No shell has seen a path that stands in a file.
-pub fn with_home(path: &str) -> PathBuf {
-    path.strip_prefix("~/")
-        .and_then(|rest| Some(env::home_dir()?.join(rest)))
-        .unwrap_or(path.into())
-}
-
-impl Sources {
-    /// A project's file is in its source directory, or else at the top of its working tree.
-    fn load(source: &Path) -> Result<Self> {
-        let source = variable(SETTINGS_OF).map_or(source.to_owned(), PathBuf::from);
-        let source = source.canonicalize().unwrap_or(source);
-        let project = match SettingsFile::load(&source)? {
-            None => checkout::working_tree(&source).map(SettingsFile::load).transpose()?.flatten(),
-            found => found,
-        };
-        let users = user_directory("XDG_CONFIG_HOME", ".config")
-            .map(|it| SettingsFile::load(&it.join("hone")));
-        Ok(Self(project.into_iter().chain(users.transpose()?.flatten()).collect()))
-    }
-
-    /// A setting, and what to call it.
-    fn text(&self, key: &str) -> Option<(String, String)> {
-        let name = variable_for(key);
-        let in_file = |file: &SettingsFile| {
-            Some((file.get(key)?.to_owned(), format!("{key} in {}", file.place_of(key)?)))
-        };
-        variable(&name)
-            .map(|value| (value.to_string_lossy().into_owned(), name))
-            .or_else(|| self.0.iter().find_map(in_file))
-    }
-
-    fn parsed<T>(
-        &self,
-        key: &str,
-        expected: &str,
-        parse: impl Fn(&str) -> Option<T>,
-    ) -> Result<Option<T>> {
-        let Some((value, name)) = self.text(key) else { return Ok(None) };
-        match parse(value.trim()) {
-            Some(parsed) => Ok(Some(parsed)),
-            None => bail!("{name} is '{value}', but must be {expected}"),
-        }
-    }
-
-    /// For one that is on by default.
-    fn switch(&self, key: &str) -> Result<bool> {
-        Ok(self.optional_switch(key)?.unwrap_or(true))
-    }
-
-    fn optional_switch(&self, key: &str) -> Result<Option<bool>> {
-        let parse = |text: &str| {
-            ["off", "0", "on", "1"]
-                .iter()
-                .position(|word| text.eq_ignore_ascii_case(word))
-                .map(|index| index > 1)
-        };
-        self.parsed(key, "on or off", parse)
-    }
 }
 
 fn parse_memory(text: &str) -> Option<Memory> {

@@ -95,7 +95,7 @@ const EXAMPLES: &[(&str, &[Example])] = &[
         ("Ask about an object in a build directory of your own", "hone why -B out main.c.o --json"),
     ]),
     ("hone report", &[
-        ("Write the page, and open it", "hone report | xargs xdg-open"),
+        ("Write the page, and open it", r"hone report | xargs -d '\n' xdg-open"),
         ("Write a trace for Perfetto too", "hone report -B build -o report.html --trace trace.json"),
         ("Ask for one figure", "hone report --json | jq .critical_path_ms"),
     ]),

@@ -4,37 +4,38 @@ use hone_exec::machine;
 use std::io::{self, Read, Write, stderr};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::mpsc::{RecvTimeoutError, channel};
+use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 const FRAME: Duration = Duration::from_millis(250);
-/// A log gets a line this often.
-const LOGGED_EVERY: Duration = Duration::from_secs(10);
+/// A log gets a line once it has had none for this long.
+const LOGGED_EVERY: Duration = Duration::from_secs(30);
 
-#[derive(Default)]
 pub struct Meter {
     done: AtomicU64,
     /// Zero if it is not known.
     total: AtomicU64,
+    /// Held by whoever is printing.
+    screen: Mutex<Screen>,
+}
+
+struct Screen {
+    has_row: bool,
+    last_written: Instant,
 }
 
 impl Meter {
-    /// `work` must print nothing. `title` is such as "verifying the store".
+    /// `work` prints only through [`Self::aside`]. `title` is such as "verifying the store".
     pub fn during<T>(title: &str, work: impl FnOnce(&Self) -> T) -> T {
-        let (meter, started) = (&Self::default(), Instant::now());
+        let started = Instant::now();
+        let screen = Mutex::new(Screen { has_row: false, last_written: started });
+        let meter = &Self { done: 0.into(), total: 0.into(), screen };
         let (working, ended) = channel::<()>();
         let show = move || {
-            let (on_terminal, mut is_drawn) = (machine::is_smart_terminal(stderr()), false);
-            let pause = if on_terminal { FRAME } else { LOGGED_EVERY };
-            while ended.recv_timeout(pause) == Err(RecvTimeoutError::Timeout) {
-                let line = meter.line(title, started.elapsed());
-                let columns = machine::terminal_size(stderr()).map_or(80, |size| size.0);
-                let row: String = line.chars().take(columns.saturating_sub(1)).collect();
-                let text = if on_terminal { format!("\r{row}\x1b[K") } else { line + "\n" };
-                is_drawn = stderr().write_all(text.as_bytes()).is_ok() && on_terminal;
+            while ended.recv_timeout(FRAME) == Err(RecvTimeoutError::Timeout) {
+                meter.draw(title, started);
             }
-            if is_drawn {
-                let _ = stderr().write_all(b"\r\x1b[K");
-            }
+            meter.aside(|| ());
         };
         std::thread::scope(|scope| {
             // With no thread to spare, the work is only done in silence.
@@ -42,6 +43,17 @@ impl Meter {
             let _working = working;
             work(meter)
         })
+    }
+
+    /// Takes the progress off the screen while `print` runs.
+    pub fn aside<T>(&self, print: impl FnOnce() -> T) -> T {
+        let mut screen = self.screen.lock().unwrap_or_else(PoisonError::into_inner);
+        if std::mem::take(&mut screen.has_row) {
+            let _ = stderr().write_all(b"\r\x1b[K");
+        }
+        let result = print();
+        screen.last_written = Instant::now();
+        result
     }
 
     pub fn set(&self, done: u64, total: u64) {
@@ -55,10 +67,24 @@ impl Meter {
         Counted { inner, meter: self }
     }
 
-    fn line(&self, title: &str, elapsed: Duration) -> String {
+    fn draw(&self, title: &str, started: Instant) {
+        let mut screen = self.screen.lock().unwrap_or_else(PoisonError::into_inner);
+        let on_terminal = machine::is_smart_terminal(stderr());
+        if screen.last_written.elapsed() < if on_terminal { FRAME / 2 } else { LOGGED_EVERY } {
+            return;
+        }
         let share = (100 * self.done.load(Relaxed)).checked_div(self.total.load(Relaxed));
         let share = share.map(|percent| format!("{}%, ", percent.min(100))).unwrap_or_default();
-        format!("hone: {title} ({share}{} s)", elapsed.as_secs())
+        let line = format!("hone: {title} ({share}{} s)", started.elapsed().as_secs());
+        let columns = machine::terminal_size(stderr()).map_or(80, |size| size.0);
+        let text = match on_terminal {
+            true => {
+                format!("\r{}\x1b[K", hone_report::fit(line.as_bytes(), columns.saturating_sub(1)))
+            }
+            false => line + "\n",
+        };
+        let has_row = stderr().write_all(text.as_bytes()).is_ok() && on_terminal;
+        *screen = Screen { has_row, last_written: Instant::now() };
     }
 }
 

@@ -6,6 +6,7 @@ mod outcome;
 pub use outcome::{Outcome, Verdict, tail, tally};
 
 use crate::arguments::TestOptions;
+use crate::meter::Meter;
 use anyhow::{Context, Result, bail};
 use hone_exec::{Ending, Exit, SignalWatch, supervise};
 use hone_rules::{Launch, Listed, Test};
@@ -13,7 +14,7 @@ use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
-use std::sync::{Arc, mpsc};
+use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
 /// The status by which Automake, Meson and CTest let a test say that it does not apply.
@@ -32,34 +33,12 @@ impl Plan<'_> {
     pub fn run(&self, print: &mut dyn FnMut(&str)) -> Result<i32> {
         fs::create_dir_all(self.logs)
             .with_context(|| format!("cannot create {}", self.logs.display()))?;
-        let (stop, next, (sender, receiver)) =
-            (Arc::new(AtomicBool::new(false)), AtomicUsize::new(0), mpsc::channel());
-        let heard = stop.clone();
-        let _watch = SignalWatch::start(move |_| heard.store(true, Ordering::Relaxed))?;
-        let mut outcomes = Vec::new();
-        std::thread::scope(|scope| {
-            for sender in vec![sender; self.jobs.min(self.tests.len())] {
-                let (stop, next) = (&stop, &next);
-                scope.spawn(move || {
-                    let indexes = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
-                    for index in indexes
-                        .take_while(|&it| it < self.tests.len() && !stop.load(Ordering::Relaxed))
-                    {
-                        self.run_one(index, stop)
-                            .into_iter()
-                            .for_each(|it| drop(sender.send((index, it))));
-                    }
-                });
-            }
-            for (index, outcome) in receiver {
-                print(&format!(
-                    "[{}/{}] {}",
-                    outcomes.len() + 1,
-                    self.tests.len(),
-                    outcome.report(usize::MAX, &self.log(index))
-                ));
-                outcomes.push((index, outcome));
-            }
+        let (_watch, stop) = SignalWatch::with_flag()?;
+        let mut outcomes = Meter::during("running the tests", |meter| {
+            self.run_all(&stop, &mut |done, line| {
+                meter.set(done as u64, self.tests.len() as u64);
+                meter.aside(|| print(&format!("[{done}/{}] {line}", self.tests.len())));
+            })
         });
         outcomes.sort_by_key(|it| it.0);
         let outcomes: Vec<_> = outcomes.into_iter().map(|it| it.1).collect();
@@ -75,6 +54,35 @@ impl Plan<'_> {
             junit::write(file, &[(self.project, outcomes)])?;
         }
         Ok(if stop.load(Ordering::Relaxed) { Exit::INTERRUPTED } else { status })
+    }
+
+    /// `tell` hears how many have ended, and how the last did. Each outcome comes with its index.
+    fn run_all(
+        &self,
+        stop: &AtomicBool,
+        tell: &mut dyn FnMut(usize, String),
+    ) -> Vec<(usize, Outcome)> {
+        let (next, (sender, receiver), mut outcomes) =
+            (&AtomicUsize::new(0), mpsc::channel(), Vec::new());
+        std::thread::scope(|scope| {
+            for sender in vec![sender; self.jobs.min(self.tests.len())] {
+                scope.spawn(move || {
+                    let indexes = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
+                    for index in indexes
+                        .take_while(|&it| it < self.tests.len() && !stop.load(Ordering::Relaxed))
+                    {
+                        self.run_one(index, stop)
+                            .into_iter()
+                            .for_each(|it| drop(sender.send((index, it))));
+                    }
+                });
+            }
+            for (index, outcome) in receiver {
+                tell(outcomes.len() + 1, outcome.report(usize::MAX, &self.log(index)));
+                outcomes.push((index, outcome));
+            }
+        });
+        outcomes
     }
 
     /// `None` if it is interrupted.

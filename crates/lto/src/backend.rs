@@ -36,11 +36,6 @@ const UNWANTED: [&str; 7] = [
     ".5.precodegen.bc",
 ];
 
-/// Unlike a thread of the linker, each backend starts with an empty heap. Growing that in huge pages,
-/// and keeping more freed blocks at hand, wins back some of the cost of starting a process.
-const ALLOCATOR: &str =
-    "glibc.malloc.hugetlb=1:glibc.malloc.top_pad=2097152:glibc.malloc.tcache_count=256";
-
 const BITCODE_BYTES_PER_MS: usize = 200;
 const START_UP_MS: u32 = 40;
 
@@ -94,7 +89,8 @@ pub fn stages(link: &Link, part: &Part, stages: &mut Vec<NewStage>) -> Staged<()
 pub fn clang(link: &Link, arguments: Vec<OsString>) -> Program {
     let libraries =
         std::env::var_os("LD_LIBRARY_PATH").map(|value| ("LD_LIBRARY_PATH".into(), value));
-    let environment = [("GLIBC_TUNABLES".into(), ALLOCATOR.into())].into_iter().chain(libraries);
+    let environment =
+        [("GLIBC_TUNABLES".into(), hone_cc::CLANG_TUNABLES.into())].into_iter().chain(libraries);
     Program { path: link.shell.clang.clone(), arguments, environment: environment.collect() }
 }
 

@@ -5,7 +5,7 @@ use crate::declined::Staged;
 use crate::files::{Bytes, map, map_stamped};
 use foldhash::HashSet;
 use hone_cc::response_file;
-use hone_graph::{Stamp, path};
+use hone_graph::{Stamp, path, without_byte_order_mark};
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
@@ -53,7 +53,7 @@ impl Consulted {
             if self.note(&file)
                 && let Ok(text) = map(&file)
             {
-                let text = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&text);
+                let text = without_byte_order_mark(&text);
                 pending.extend(named(&response_file::split(text)));
             }
         }

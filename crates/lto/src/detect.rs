@@ -4,9 +4,8 @@ use crate::archive::{self, Place};
 use crate::bitcode::Bitcode;
 use crate::files::map;
 use crate::mach_o;
-use bstr::ByteSlice;
 use foldhash::HashMap;
-use hone_cc::{Invocation, response_file};
+use hone_cc::{Invocation, linker_words, response_file};
 use hone_graph::{Stamp, path};
 use std::path::{Path, PathBuf};
 
@@ -22,12 +21,9 @@ impl Detector {
         if link.has("-flto=thin") {
             return true;
         }
-        let for_linker = |argument: &Vec<u8>| match argument.strip_prefix(b"-Wl,") {
-            Some(list) => list.split_str(",").map(<[u8]>::to_vec).collect(),
-            None => vec![argument.clone()],
-        };
-        let arguments =
-            response_file::expand(link.arguments.iter().flat_map(for_linker).collect::<Vec<_>>());
+        let arguments = response_file::expand(
+            link.arguments.iter().flat_map(|it| linker_words(it)).collect::<Vec<_>>(),
+        );
         if arguments.iter().any(|argument| argument == b"-filelist") {
             return true;
         }

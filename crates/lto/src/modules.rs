@@ -9,7 +9,7 @@ use crate::stale;
 use crate::stand_ins::StandIns;
 use bstr::ByteSlice;
 use foldhash::{HashMap, HashSet};
-use hone_graph::{Digest, Stamp, checksum, publish};
+use hone_graph::{Digest, Stamp, checksum, publish, sealed, unsealed};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use std::cell::OnceCell;
 use std::path::{Path, PathBuf};
@@ -250,19 +250,17 @@ impl<Subject: Serialize + DeserializeOwned + PartialEq> Record<Subject> {
 
     fn load<T: DeserializeOwned>(&self) -> Option<T> {
         let bytes = std::fs::read(self.file.as_ref()?).ok()?;
-        let (body, sum) = bytes.split_last_chunk()?;
-        (checksum(body) == u64::from_le_bytes(*sum)).then_some(())?;
+        let body = unsealed(&bytes)?;
         let ((format, subject), value) = postcard::take_from_bytes::<(u32, Subject)>(body).ok()?;
         (format == FORMAT && subject == self.subject).then(|| postcard::from_bytes(value).ok())?
     }
 
     fn save<T: Serialize>(&self, value: &T) {
         if let Some(file) = &self.file
-            && let Ok(mut bytes) = postcard::to_stdvec(&(FORMAT, &self.subject, value))
+            && let Ok(bytes) = postcard::to_stdvec(&(FORMAT, &self.subject, value))
         {
-            bytes.extend(checksum(&bytes).to_le_bytes());
             // Without the record, the module is only read again.
-            let _ = publish(file, &bytes);
+            let _ = publish(file, &sealed(bytes));
         }
     }
 }

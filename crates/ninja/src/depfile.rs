@@ -1,7 +1,8 @@
 //! Depfiles: the subset of Make's syntax that compilers write.
 
-use crate::{SyntaxError, without_byte_order_mark};
+use crate::SyntaxError;
 use foldhash::HashSet;
+use hone_graph::without_byte_order_mark;
 use std::borrow::Cow;
 
 #[derive(Debug, Default, PartialEq)]

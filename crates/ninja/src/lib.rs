@@ -14,7 +14,6 @@ pub mod targets;
 pub mod tools;
 
 pub use discovery::Discoveries;
-pub use hone_graph::did_you_mean;
 pub use manifest::{Files, Manifest, ManifestError, Options, Rule, shell_quote};
 pub use syntax_error::SyntaxError;
 
@@ -45,8 +44,4 @@ pub fn strerror(error: &std::io::Error) -> String {
 
 fn unreadable(file: &[u8], error: &std::io::Error) -> String {
     format!("loading '{}': {}", String::from_utf8_lossy(file), strerror(error))
-}
-
-fn without_byte_order_mark(text: &[u8]) -> &[u8] {
-    text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text)
 }

@@ -1,9 +1,9 @@
 //! From the targets on a command line to files of the graph.
 
+use crate::Manifest;
 use crate::logs::DepsLog;
-use crate::{Manifest, did_you_mean};
 use bstr::ByteSlice;
-use hone_graph::{FileId, Graph, path};
+use hone_graph::{FileId, Graph, did_you_mean, path};
 
 /// The default targets if `names` is empty.
 pub fn resolve(manifest: &mut Manifest, names: &[Vec<u8>]) -> Result<Vec<FileId>, String> {

@@ -11,8 +11,9 @@ mod query;
 mod walk;
 
 use crate::getopt::Getopt;
-use crate::{Manifest, ManifestError, Options, did_you_mean};
+use crate::{Manifest, ManifestError, Options};
 use bstr::ByteSlice;
+use hone_graph::did_you_mean;
 use std::io::{self, Write};
 
 #[derive(Debug, thiserror::Error)]

@@ -6,7 +6,7 @@ use crate::tools::{self, Tools, last_lines};
 use crate::tuning::DIRECTORY;
 use anyhow::{Context, Result, bail, ensure};
 use hone_cc::{Generator, Invocation};
-use hone_graph::{Digest, path, publish, temporary_beside};
+use hone_graph::{Digest, path, publish, publish_link};
 use std::collections::{BTreeSet, HashMap};
 use std::ffi::OsString;
 use std::fs;
@@ -73,9 +73,7 @@ pub(crate) fn provide_step() -> Result<()> {
     let (link, own) = (Path::new(DIRECTORY).join(PROGRAM), std::env::current_exe()?);
     let own = own.with_file_name("hone").canonicalize().unwrap_or(own);
     if fs::read_link(&link).ok().as_ref() != Some(&own) {
-        let temporary = temporary_beside(&link);
-        std::os::unix::fs::symlink(own, &temporary)
-            .and_then(|()| fs::rename(temporary, &link))
+        publish_link(&link, &own)
             .with_context(|| format!("cannot make the link {}", link.display()))?;
     }
     Ok(())

@@ -2,9 +2,10 @@
 
 use crate::memo::{Memos, Recalled};
 use crate::statistics::{Speedup, Verdict};
-use crate::workload::{Runner, Workload, listen};
+use crate::workload::{Runner, Workload};
 use crate::{Built, Timing};
 use anyhow::{Result, anyhow, bail};
+use hone_exec::SignalWatch;
 use hone_exec::timed::{Conditions, Timed, pin_this_thread};
 use hone_graph::Digest;
 use serde::{Deserialize, Serialize};
@@ -158,7 +159,7 @@ impl Measurement<'_> {
         order: &[usize],
         is_together: bool,
     ) -> Result<Vec<(Timed, Option<String>)>> {
-        let (_watch, stop) = listen()?;
+        let (_watch, stop) = SignalWatch::with_flag()?;
         let limit = workload.limit(self.runner, if is_together { order.len() as u32 } else { 1 });
         let conditions = Conditions { limit, ..Conditions::default() };
         let run = |&lane: &usize| {

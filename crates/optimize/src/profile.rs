@@ -7,7 +7,7 @@ use crate::tools::{Tools, output};
 use crate::{Layout, Tuning};
 use anyhow::{Context, Result, bail, ensure};
 use hone_cc::{Os, Platform};
-use hone_graph::{Digest, path, publish, remove_tree};
+use hone_graph::{Digest, path, publish_if_changed, remove_tree, without_byte_order_mark};
 use hone_project::{Configuration, Lto, Mode};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -104,7 +104,7 @@ impl Settings {
     pub fn of(configuration: &Configuration, source: &Path) -> Self {
         let source = source.to_string_lossy();
         let general =
-            |(name, value): (&String, &String)| (name.clone(), value.replace(&*source, SOURCE));
+            |(name, value): (&String, &String)| (name.clone(), generalised(value, &source));
         let Configuration { mode, lto, preset, target, .. } = configuration.clone();
         let flags = configuration
             .variables
@@ -166,10 +166,9 @@ impl Profile {
     /// `manifest` names its profiles where they now are, and has no files yet.
     pub(crate) fn save(directory: &Path, mut manifest: Manifest, functions: Vec<u8>) -> Result<()> {
         let earlier = read_manifest(directory).unwrap_or_default();
-        let write = |name: &str, content: &[u8]| match fs::read(directory.join(name)) {
-            Ok(old) if old == content => Ok(()),
-            _ => publish(&directory.join(name), content)
-                .with_context(|| format!("cannot write to {}", directory.display())),
+        let write = |name: &str, content: &[u8]| {
+            publish_if_changed(&directory.join(name), content)
+                .with_context(|| format!("cannot write to {}", directory.display()))
         };
         if !directory.join(ATTRIBUTES).exists() {
             // Converted line ends would spoil the checksums.
@@ -262,7 +261,7 @@ impl Profile {
             Os::Linux => tools.find("llvm-bolt").err().map(|it| it.to_string()),
             os => Some(format!(
                 "it rewrites only ELF, and the program is {}",
-                if os.name() == "macos" { "Mach-O" } else { "PE" }
+                if os == Os::MacOs { "Mach-O" } else { "PE" }
             )),
         };
         if let Some(obstacle) = obstacle.filter(|_| !profiles.bolt.is_empty()) {
@@ -277,6 +276,21 @@ impl Profile {
     }
 }
 
+/// Puts [`SOURCE`] for each mention of that directory, and not of another whose path has its in it.
+fn generalised(value: &str, source: &str) -> String {
+    let is_in_name = |c: char| c.is_alphanumeric() || "._-+~@".contains(c);
+    let (mut text, mut done) = (String::new(), 0);
+    for (start, _) in value.match_indices(source) {
+        // What it is joined to may be a flag, as in `-I/src`.
+        let word = value[..start].rsplit([' ', ',', ':', ';', '=']).next().unwrap_or_default();
+        if !word.contains('/') && !value[start + source.len()..].starts_with(is_in_name) {
+            text.extend([&value[done..start], SOURCE]);
+            done = start + source.len();
+        }
+    }
+    text + &value[done..]
+}
+
 fn read_manifest(directory: &Path) -> Result<Manifest> {
     #[derive(Deserialize)]
     struct Versioned {
@@ -287,17 +301,31 @@ fn read_manifest(directory: &Path) -> Result<Manifest> {
     let text = fs::read(&file).with_context(|| {
         format!("{} is no profile directory, such as `hone optimize` writes: cannot read its {MANIFEST}", directory.display())
     })?;
+    let text = without_byte_order_mark(&text);
     let damaged = || format!("the profile's {} is damaged", file.display());
-    let Versioned { format } = serde_json::from_slice(&text).with_context(damaged)?;
+    let Versioned { format } = serde_json::from_slice(text).with_context(damaged)?;
     ensure!(
         format <= FORMAT,
         "the profile {} has format {format}, and this hone reads up to {FORMAT}\nhint: use a newer hone",
         directory.display()
     );
-    let manifest: Manifest = serde_json::from_slice(&text).with_context(damaged)?;
+    let manifest: Manifest = serde_json::from_slice(text).with_context(damaged)?;
     let is_plain = |name: &String| {
         matches!(Path::new(name).components().collect::<Vec<_>>()[..], [Component::Normal(_)])
     };
     ensure!(!manifest.target.is_empty() && manifest.files.keys().all(is_plain), damaged());
     Ok(manifest)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_source_directory_itself_moves_with_the_checkout() {
+        assert_eq!(
+            generalised("-I/src -I/src/inc -I/src-deps/inc -I/usr/src -DA=/src;/src/b", "/src"),
+            "-I${source} -I${source}/inc -I/src-deps/inc -I/usr/src -DA=${source};${source}/b"
+        );
+    }
 }

@@ -8,12 +8,11 @@ use crate::layout::{Layout, drivers, steps_of};
 use anyhow::{Context, Result};
 use hone_cc::{Invocation, Toolchain, response_file, shell};
 use hone_graph::{
-    Action, ActionId, Digest, Flags, Graph, Kind, Recipe, checksum, path, publish, remove_tree,
+    ActionId, Digest, Flags, Graph, Kind, Recipe, checksum, path, publish_if_changed, remove_tree,
 };
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, HashMap};
 use std::fs;
-use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 const VERSION: u32 = 1;
@@ -130,16 +129,11 @@ impl Tuning {
     pub fn mark(&self, directory: &Path, program: &Path) -> Result<()> {
         let write = || {
             for (name, source) in &self.files {
-                let (copy, content) = (directory.join(name), fs::read(source)?);
-                if fs::read(&copy).ok().as_ref() != Some(&content) {
-                    publish(&copy, &content)?;
-                }
+                publish_if_changed(&directory.join(name), &fs::read(source)?)?;
             }
             let text =
                 serde_json::to_vec_pretty(&Self { program: program.into(), ..self.clone() })?;
-            if fs::read(directory.join(MARK)).ok().as_ref() != Some(&text) {
-                publish(&directory.join(MARK), &text)?;
-            }
+            publish_if_changed(&directory.join(MARK), &text)?;
             for entry in fs::read_dir(directory.join(PROFILES)).into_iter().flatten().flatten() {
                 if !self.files.contains_key(&format!("{PROFILES}/{}", entry.file_name().display()))
                 {
@@ -193,8 +187,7 @@ impl Tuning {
         if output.starts_with(DIRECTORY) {
             return;
         }
-        let (mut edits, mut response, mut flags) =
-            (Vec::new(), None, flags_but(action, Flags::NONE));
+        let (mut edits, mut response, mut flags) = (Vec::new(), None, action.flags());
         for invocation in drivers(&steps, &recipe) {
             let (words, end) = (&invocation.step.words[invocation.program..], invocation.step.end);
             let is_link = invocation.kind() == Kind::LINK;
@@ -226,12 +219,13 @@ impl Tuning {
                 added.extend(b" &&");
                 added.extend(spell(bolt::step_command(arguments, output, is_stripped)));
                 // A link with a step of its own is staged only as a command of a manifest is.
-                flags = flags_but(action, Flags::DECLARED);
+                flags = flags.without(Flags::DECLARED);
             }
             edits.extend((!added.is_empty()).then_some((end..end, added)));
         }
         if !edits.is_empty() {
-            let command = edit(recipe.command, edits);
+            edits.sort_by_key(|(range, _)| range.start);
+            let command = shell::edit(recipe.command, edits);
             let content = response.unwrap_or_else(|| recipe.response_content.to_vec());
             let [description, depfile, response_file, input_prefix, backend_flags] = [
                 recipe.description,
@@ -270,12 +264,6 @@ impl Tuning {
     }
 }
 
-/// An action tells only whether it has a flag, so each bit is asked for.
-fn flags_but(action: Action<'_>, unwanted: Flags) -> Flags {
-    let every = (0..u32::BITS).map(|bit| -> Flags { zerocopy::transmute!(1u32 << bit) });
-    every.fold(Flags::NONE, |all, it| all | it.when(action.is(it) && it != unwanted))
-}
-
 /// With any target before its name, and any version after it.
 fn is_strip(program: &[u8]) -> bool {
     path::split(program).1.split(|&it| it == b'-').any(|part| part == b"strip")
@@ -291,14 +279,4 @@ pub(crate) fn is_clang(invocation: &Invocation<'_>) -> bool {
 /// With a space before each.
 pub(crate) fn spell<W: AsRef<std::ffi::OsStr>>(words: impl IntoIterator<Item = W>) -> Vec<u8> {
     words.into_iter().flat_map(|word| [b" ".to_vec(), shell::quote(word)]).flatten().collect()
-}
-
-fn edit(line: &[u8], mut edits: Vec<(Range<usize>, Vec<u8>)>) -> Vec<u8> {
-    edits.sort_by_key(|it| it.0.start);
-    let (mut edited, mut done) = (Vec::new(), 0);
-    for (range, text) in edits {
-        edited.extend(line[done..range.start].iter().chain(&text));
-        done = range.end;
-    }
-    [&edited, &line[done..]].concat()
 }

@@ -19,7 +19,6 @@ use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
@@ -64,13 +63,6 @@ pub struct Reference {
     inputs: String,
 }
 
-/// While it lives, an interrupt sets the flag.
-pub fn listen() -> Result<(SignalWatch, Arc<AtomicBool>)> {
-    let stop = Arc::new(AtomicBool::new(false));
-    let heard = stop.clone();
-    Ok((SignalWatch::start(move |_| heard.store(true, Ordering::Relaxed))?, stop))
-}
-
 impl Work {
     pub fn text(&self) -> &str {
         match self {
@@ -111,7 +103,7 @@ impl Runner {
     ) -> Result<Run> {
         let conditions =
             Conditions { limit, is_watched: profile.is_none(), afterwards: Duration::from_secs(2) };
-        let (_watch, stop) = listen()?;
+        let (_watch, stop) = SignalWatch::with_flag()?;
         self.run_in_lane(0, work, built, profile, conditions, &stop)
     }
 

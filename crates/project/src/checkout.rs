@@ -2,11 +2,10 @@
 //! `hone-ninja` spells its commands in the same way when a generator or a test runner calls it there.
 
 use hone_cc::{Checkout, SOURCE_LINK};
-use hone_graph::{Flags, Graph, path, publish, temporary_beside};
+use hone_graph::{Flags, Graph, path, publish, publish_link};
 use hone_ninja::state_file;
 use std::fs;
 use std::io;
-use std::os::unix::fs::symlink;
 use std::path::{Component, Path, PathBuf};
 
 /// Sources further than this above the source directory belong to some other project.
@@ -76,13 +75,11 @@ pub(crate) fn point(link: &Path, target: &Path) -> Result<(), String> {
         return Ok(());
     }
     let replace = || -> io::Result<()> {
-        link.parent().map_or(Ok(()), fs::create_dir_all)?;
         // A copy of the build directory may have a copy of the target in the link's place.
         if link.symlink_metadata().is_ok_and(|metadata| metadata.is_dir()) {
             fs::remove_dir_all(link)?;
         }
-        let temporary = temporary_beside(link);
-        symlink(target, &temporary).and_then(|()| fs::rename(&temporary, link))
+        publish_link(link, target)
     };
     replace().map_err(|error| {
         format!(

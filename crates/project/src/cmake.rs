@@ -5,7 +5,7 @@ use crate::generator::{
 };
 use crate::{Configuration, Lto, Mode};
 use anyhow::{Context, Result};
-use hone_graph::publish;
+use hone_graph::{publish, publish_if_changed};
 use hone_ninja::STATE_DIRECTORY;
 use serde::Deserialize;
 use std::fs;
@@ -175,9 +175,7 @@ fn run_cmake(setup: &Setup<'_>, force_thin: bool) -> Result<()> {
     publish(&cache, initial_cache(setup).as_bytes())?;
     let hook_text = project_hook(setup, &flags, force_thin);
     // CMake regenerates whenever this file is newer than the manifest.
-    if fs::read_to_string(&hook).ok().as_ref() != Some(&hook_text) {
-        publish(&hook, hook_text.as_bytes())?;
-    }
+    publish_if_changed(&hook, hook_text.as_bytes())?;
 
     let mut command = place.command("cmake", "cmake")?;
     compilers.set_environment(&mut command, &flags);
@@ -344,7 +342,7 @@ fn search_first(prefix: &Path) -> String {
 }
 
 /// A bracket argument, inside which CMake expands nothing.
-fn literal(text: &str) -> String {
+pub fn literal(text: &str) -> String {
     let fence = "=".repeat(1 + text.matches('=').count());
     format!("[{fence}[{text}]{fence}]")
 }

@@ -3,7 +3,7 @@
 use crate::Configuration;
 use anyhow::{Result, anyhow, bail};
 use hone_cc::{LAUNCHERS, Toolchain, ToolchainError, find_program, shell};
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -60,10 +60,7 @@ impl<'a> Compilers<'a> {
 
     /// The flags that choose lld, unless the user has chosen a linker.
     pub fn linker_flags(&self) -> Vec<String> {
-        let chosen = self
-            .configuration
-            .variable("LDFLAGS")
-            .is_some_and(|flags| flags.contains("-fuse-ld=") || flags.contains("--ld-path="));
+        let chosen = self.configuration.variable("LDFLAGS").is_some_and(hone_cc::chooses_linker);
         let Some(toolchain) = self.toolchain.as_ref().filter(|_| !chosen) else {
             return Vec::new();
         };
@@ -76,11 +73,13 @@ impl<'a> Compilers<'a> {
         let spell = |flags: &[String]| {
             flags
                 .iter()
-                .map(
-                    |flag| {
-                        if flag.contains([' ', '\'', '"']) { spelled(flag) } else { flag.clone() }
-                    },
-                )
+                .map(|flag| {
+                    if flag.contains([' ', '\'', '"']) {
+                        shell::quote_text(flag)
+                    } else {
+                        flag.clone()
+                    }
+                })
                 .collect::<Vec<_>>()
         };
         for name in Configuration::VARIABLES {
@@ -117,10 +116,6 @@ fn compiler_in(value: &str) -> Option<OsString> {
         .into_iter()
         .find(|word| !LAUNCHERS.iter().any(|launcher| word.ends_with(launcher)))
         .map(PathBuf::into_os_string)
-}
-
-fn spelled(word: impl AsRef<OsStr>) -> String {
-    String::from_utf8_lossy(&shell::quote(word)).into_owned()
 }
 
 /// CMake and Meson both read a compiler's path with spaces only if it is in double quotes.

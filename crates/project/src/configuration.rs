@@ -78,7 +78,7 @@ pub struct Preset {
 }
 
 impl Configuration {
-    pub const VARIABLES: [&str; 5] = ["CC", "CXX", "CFLAGS", "CXXFLAGS", "LDFLAGS"];
+    pub const VARIABLES: [&str; 5] = hone_cc::TOOL_VARIABLES;
 
     /// All of it that decides how code is compiled.
     pub(crate) fn of_setup(setup: &hone_rules::Setup) -> Self {

@@ -102,7 +102,10 @@ fn for_cmake(tools: &Toolset, directory: &Path) -> Result<String> {
     let line = |(name, words): &(String, Vec<String>)| {
         format!(
             "set({name}{})\n",
-            words.iter().map(|word| format!(" [==[{word}]==]")).collect::<String>()
+            words
+                .iter()
+                .map(|word| format!(" {}", crate::cmake::literal(word)))
+                .collect::<String>()
         )
     };
     Ok(settings.iter().map(line).collect())

@@ -5,7 +5,7 @@ use crate::compilers::Compilers;
 use anyhow::{Context, Result, bail};
 use bstr::ByteSlice;
 use hone_cc::find_program;
-use hone_ninja::did_you_mean;
+use hone_graph::did_you_mean;
 use serde::de::DeserializeOwned;
 use std::collections::BTreeSet;
 use std::ffi::OsString;
@@ -73,6 +73,10 @@ impl Place<'_> {
         };
         let mut command = Command::new(path);
         command.env("NINJA", self.ninja);
+        if std::env::var_os("NO_COLOR").is_some_and(|it| !it.is_empty()) {
+            // Meson does not know that variable, nor does CMake before 4.1.
+            command.env("CLICOLOR", "0").envs((program == "meson").then_some(("TERM", "dumb")));
+        }
         Ok(command)
     }
 }

@@ -6,13 +6,11 @@ use std::ffi::OsString;
 use std::path::Path;
 
 const SOURCE_SUFFIXES: [&str; 7] = ["c", "cc", "cpp", "cxx", "C", "S", "s"];
-/// The shell gets its line as one argument, which Linux limits to 128 KiB.
-const LONGEST_LINE: usize = 100 << 10;
 
 /// The graph and its output, if the command makes one object from one file.
 pub fn prepare(command: &[OsString]) -> Option<(Graph, FileId)> {
     let line = bstr::join(" ", command.iter().map(shell::quote));
-    let steps = shell::split(&line).filter(|_| line.len() <= LONGEST_LINE)?;
+    let steps = shell::split(&line).filter(|_| line.len() <= shell::LONGEST_LINE)?;
     let compile =
         Invocation::of(steps.first()?).filter(|it| it.kind() == Kind::COMPILE && !it.has("-"))?;
     let is_source = |file: &&Path| {

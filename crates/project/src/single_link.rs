@@ -10,9 +10,6 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-/// The shell gets its line as one argument, which Linux limits to 128 KiB.
-const LONGEST_LINE: usize = 100 << 10;
-
 pub struct SingleLink {
     pub graph: Graph,
     pub output: FileId,
@@ -46,7 +43,7 @@ pub fn prepare(command: &[OsString]) -> io::Result<Option<SingleLink>> {
         .join(STATE_DIRECTORY)
         .join(format!("link-{}", Digest::of(path::split(output).1).short()));
     create(&state_directory)?;
-    if line.len() > LONGEST_LINE {
+    if line.len() > shell::LONGEST_LINE {
         let arguments = state_directory.join("arguments.rsp");
         publish(&arguments, &response_file::join(&link.arguments))?;
         line = [spell(&command[..=link.program]), b" @".to_vec(), shell::quote(arguments)].concat();

@@ -15,6 +15,7 @@ mod why;
 pub use event_log::EventLog;
 pub use history::{Entry, History};
 pub use lto_summary::LtoSummary;
+pub use panel::fit;
 pub use progress::{Progress, Style, Terminal, Verbosity};
 pub use record::{Record, Recorder};
 pub use report::{Header, HeaderCosts, Report};

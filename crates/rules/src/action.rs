@@ -1,5 +1,6 @@
 //! An action as a build file declares it, and its place in a graph.
 
+pub(crate) use hone_cc::shell::quote_text as quote;
 use hone_graph::{ActionId, Flags, Graph, LabelId, NewAction, Recipe, checksum};
 use serde::{Deserialize, Serialize};
 use std::collections::HashMap;
@@ -97,16 +98,8 @@ pub fn add_actions(graph: &mut Graph, actions: &[Action]) -> Result<Vec<ActionId
     Ok(added)
 }
 
-pub(crate) fn quote(word: &str) -> String {
-    // Quoting adds only ASCII.
-    String::from_utf8(hone_cc::shell::quote(word)).unwrap_or_default()
-}
-
 pub(crate) fn command_line<S: AsRef<str>>(words: &[S]) -> String {
-    match words {
-        [only] => quote(only.as_ref()),
-        _ => words.iter().map(|word| quote(word.as_ref())).collect::<Vec<_>>().join(" "),
-    }
+    words.iter().map(|word| quote(word.as_ref())).collect::<Vec<_>>().join(" ")
 }
 
 pub(crate) fn is_identifier(name: &str) -> bool {

@@ -87,8 +87,7 @@ impl Setup {
 
 /// What follows `directory` in `file`. Both must be canonical, which spares parsing them.
 pub fn within<'a>(file: &'a Path, directory: &Path) -> Option<&'a str> {
-    let inner = file.to_str()?.strip_prefix(directory.to_str()?.trim_end_matches('/'))?;
-    inner.strip_prefix('/').or(inner.is_empty().then_some(inner))
+    str::from_utf8(path::within(path::to_bytes(file), path::to_bytes(directory))?).ok()
 }
 
 /// The path that leads from `directory` to `file`, both as commands spell them.

@@ -9,7 +9,6 @@ use std::sync::{Arc, OnceLock};
 /// Where the outputs for this machine go in a cross build.
 pub const HOST_ROOT: &str = "host/";
 const FOR_HOST: &str = "_FOR_BUILD";
-const VARIABLES: [&str; 5] = ["CC", "CXX", "CFLAGS", "CXXFLAGS", "LDFLAGS"];
 
 /// A project may need no compiler, so the want of one is an error only when it is asked for.
 pub struct Toolchains {
@@ -70,7 +69,7 @@ pub fn describe_platform(platform: &Platform) -> Datum {
 fn find(setup: &Setup, wanted: Option<Platform>, for_host: bool) -> (Found, Platform) {
     let mut questions = vec![Question::Variable("SDKROOT".into())];
     questions.extend(Toolset::candidates(wanted.as_ref()).into_iter().map(Question::Program));
-    let [cc, cxx, cflags, cxxflags, ldflags] = VARIABLES.map(|name| {
+    let [cc, cxx, cflags, cxxflags, ldflags] = hone_cc::TOOL_VARIABLES.map(|name| {
         let value = match for_host {
             true => {
                 questions.push(Question::Variable(format!("{name}{FOR_HOST}")));
@@ -108,9 +107,7 @@ fn find(setup: &Setup, wanted: Option<Platform>, for_host: bool) -> (Found, Plat
             let words = response_file::split(text.unwrap_or_default().as_bytes());
             Datum::strings(words.iter().map(|word| String::from_utf8_lossy(word)))
         };
-        let has_linker = ldflags
-            .as_ref()
-            .is_some_and(|it| it.contains("-fuse-ld=") || it.contains("--ld-path="));
+        let has_linker = ldflags.as_deref().is_some_and(hone_cc::chooses_linker);
         Datum::structure([
             ("family", tools.family.name().into()),
             ("version", tools.version.as_str().into()),

@@ -4,11 +4,11 @@
 use crate::Store;
 use crate::blobs::Prepared;
 use crate::store::Table;
-use hone_graph::{Digest, KeyBuilder, Probe, Seen, checksum, path, temporary_beside};
+use hone_graph::{Digest, KeyBuilder, Probe, Seen, checksum, path, publish_link};
 use serde::{Deserialize, Serialize};
 use std::fs::{self, Metadata, Permissions};
 use std::io::{self, Write};
-use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::sync::LazyLock;
 
 /// Enough for a source that is built on many branches, each with headers of its own.
@@ -160,12 +160,7 @@ impl Store {
             match &output.content {
                 Content::File(..) => {}
                 Content::Directory => fs::create_dir_all(file)?,
-                Content::Link(target) => {
-                    let temporary = temporary_beside(file);
-                    file.parent().map_or(Ok(()), fs::create_dir_all)?;
-                    symlink(path::from_bytes(target), &temporary)?;
-                    fs::rename(temporary, file)?;
-                }
+                Content::Link(target) => publish_link(file, path::from_bytes(target))?,
                 Content::Removed if file.symlink_metadata().is_ok() => fs::remove_file(file)?,
                 Content::Removed => {}
             }

@@ -34,10 +34,7 @@ pub fn is_side_file(arguments: &[Vec<u8>], outputs: &[Vec<u8>], file: &[u8]) -> 
                 || path::within(ending, b"dSYM").is_some()
         }) || file.strip_prefix(&output[..]).is_some_and(|it| path::within(it, b"_dwo").is_some())
     };
-    let parts = arguments.iter().flat_map(|argument| match argument.strip_prefix(b"-Wl,") {
-        Some(list) => list.split_str(",").map(Vec::from).collect(),
-        None => vec![argument.clone()],
-    });
+    let parts = arguments.iter().flat_map(|argument| crate::linker_words(argument));
     let words: Vec<_> = parts.filter(|word| word != b"-Xlinker").collect();
     outputs.iter().any(is_beside)
         || values(&words, &BEFORE_OUTPUT).any(|it| path::canonical(it) == file)

@@ -19,9 +19,6 @@ pub const FILE_OPERATIONS: &str = ": true echo cd rm mv cp ln mkdir touch chmod"
 /// `cmake -E` can also run anything, so each of its commands is judged apart.
 const CMAKE_OPERATIONS: &str = "true echo rm remove rename copy copy_if_different make_directory touch \
     create_symlink cmake_symlink_library cmake_symlink_executable cmake_transform_depfile";
-/// Clang spends some percent of a short compile growing its heap, a page at a time.
-const ALLOCATOR: &str =
-    "glibc.malloc.hugetlb=1:glibc.malloc.top_pad=4194304:glibc.malloc.tcache_count=1000";
 const INTERPRETERS: &str = "python perl ruby lua node sh bash dash awk gawk";
 
 /// A program that the user says is deterministic.
@@ -152,7 +149,7 @@ impl Recognized {
         let wanted = [
             ("CCACHE_DISABLE", "1", replaces_ccache),
             ("PYTHONDONTWRITEBYTECODE", "1", self.has_generator()),
-            ("GLIBC_TUNABLES", ALLOCATOR, tunes),
+            ("GLIBC_TUNABLES", crate::CLANG_TUNABLES, tunes),
         ];
         wanted.iter().filter(|it| it.2).map(|it| (it.0.into(), it.1.into())).collect()
     }

@@ -11,6 +11,12 @@ use clap_mangen::roff::{Roff, bold, roman};
 use std::io;
 use std::path::Path;
 
+const DESCRIPTION: &str = "hone builds a CMake or Meson project as it stands, or one with a BUILD.hone. It caches \
+    every compile and link by all that it was traced to read, and splits ThinLTO links into cached actions.\n\n\
+    Settings come from flags, then from variables such as HONE_CACHE_DIR, HONE_JOBS and HONE_REMOTE, then from the \
+    project's hone.toml, and last from ~/.config/hone/hone.toml. CC, CXX, CFLAGS, CXXFLAGS, LDFLAGS and NO_COLOR \
+    have their usual meanings.";
+
 pub fn completions(shell: Shell, for_ninja: bool) -> Result<i32> {
     // Its scripts would offer the hidden commands too.
     let all = Arguments::command();
@@ -41,9 +47,30 @@ pub fn manual(directory: &Path) -> Result<i32> {
 fn page(words: &str, command: &Command) -> io::Result<Vec<u8>> {
     let source = concat!("hone ", env!("CARGO_PKG_VERSION"));
     let title = words.replace(' ', "-").to_uppercase();
-    let (man, mut text) = (Man::new(command.clone()).title(title).source(source), Vec::new());
+    let command = match words {
+        "hone" => command.clone().long_about(DESCRIPTION),
+        _ => command.clone(),
+    };
     // An empty date would shift the fields that follow it.
-    man.date("\"\"").manual("hone manual").render(&mut text)?;
+    let man =
+        Man::new(command.clone()).title(title).source(source).date("\"\"").manual("hone manual");
+    let mut text = Vec::new();
+    man.render_title(&mut text)?;
+    man.render_name_section(&mut text)?;
+    // The library's own synopsis lists every option, and without its value.
+    let usage = command.clone().render_usage().to_string();
+    let usage = usage.trim_start_matches("Usage: ");
+    Roff::new().control("SH", ["SYNOPSIS"]).text([bold(usage)]).to_writer(&mut text)?;
+    man.render_description_section(&mut text)?;
+    if command.get_arguments().next().is_some() {
+        man.render_options_section(&mut text)?;
+    }
+    if command.has_subcommands() {
+        man.render_subcommands_section(&mut text)?;
+    }
+    if command.get_after_help().is_some() {
+        man.render_extra_section(&mut text)?;
+    }
 
     let mut more = Roff::new();
     more.control("SH", ["EXAMPLES"]);

@@ -7,6 +7,7 @@ use super::project_build::{ProjectBuild, Purpose};
 use super::{print, request};
 use crate::arguments::BuildOptions;
 use crate::environment::{Environment, ninja_program};
+use crate::meter::Meter;
 use crate::reporter::{Reporter, Voice};
 use anyhow::{Context, Result, bail, ensure};
 use arguments::OptimizeOptions;
@@ -26,6 +27,7 @@ struct Variants<'a> {
     /// The baseline's.
     configuration: Configuration,
     reporter: Reporter,
+    meter: &'a Meter,
 }
 
 pub fn optimize(options: &OptimizeOptions) -> Result<i32> {
@@ -39,10 +41,14 @@ pub fn optimize(options: &OptimizeOptions) -> Result<i32> {
         .and_then(|()| reporter.lock(&directory))
         .with_context(|| format!("cannot use {}", directory.display()))?;
 
-    let mut host = Variants { options, source: &source, configuration, reporter };
-    let report = match hone_optimize::optimize(&request, &mut host) {
+    let (report, mut reporter) =
+        Meter::during(&format!("optimising {}", options.target), |meter| {
+            let mut host = Variants { options, source: &source, configuration, reporter, meter };
+            (hone_optimize::optimize(&request, &mut host), host.reporter)
+        });
+    let report = match report {
         Err(error) if error.is::<Interrupted>() => {
-            host.inform(&Interrupted.to_string());
+            reporter.progress.inform(&Interrupted.to_string());
             return Ok(Exit::INTERRUPTED);
         }
         report => report?,
@@ -51,7 +57,7 @@ pub fn optimize(options: &OptimizeOptions) -> Result<i32> {
         publish(file, text.as_bytes())
             .with_context(|| format!("cannot write {}", file.display()))?;
     }
-    host.inform(&format!("the report is in {}", page.display()));
+    reporter.progress.inform(&format!("the report is in {}", page.display()));
     print(&if options.json { report.json()? } else { report.table() });
     Ok(0)
 }
@@ -174,6 +180,20 @@ fn destination(file: &Path) -> Result<PathBuf> {
 
 impl Host for Variants<'_> {
     fn build(&mut self, directory: &Path, thin: bool, tuning: &Tuning) -> Result<Built> {
+        self.meter.aside(|| self.build_in(directory, thin, tuning))
+    }
+
+    fn inform(&mut self, message: &str) {
+        self.meter.aside(|| self.reporter.progress.inform(message));
+    }
+
+    fn warn(&mut self, message: &str) {
+        self.meter.aside(|| self.reporter.progress.complain("warning", message));
+    }
+}
+
+impl Variants<'_> {
+    fn build_in(&self, directory: &Path, thin: bool, tuning: &Tuning) -> Result<Built> {
         let OptimizeOptions { target, with, train_tests, build: options, .. } = self.options;
         let lto = thin.then_some(Lto::Thin).or(self.configuration.lto);
         let configuration = Configuration { lto, ..self.configuration.clone() };
@@ -220,13 +240,5 @@ impl Host for Variants<'_> {
             Exit::INTERRUPTED => bail!(Interrupted),
             _ => bail!("the build in {} failed", directory.display()),
         }
-    }
-
-    fn inform(&mut self, message: &str) {
-        self.reporter.progress.inform(message);
-    }
-
-    fn warn(&mut self, message: &str) {
-        self.reporter.progress.complain("warning", message);
     }
 }

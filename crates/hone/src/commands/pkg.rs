@@ -54,6 +54,7 @@ enum PkgCommand {
     },
     /// Show the versions, variants and dependencies of packages, or else list all recipes
     Info {
+        /// Packages [default: list all recipes]
         #[arg(value_name = "NAME")]
         names: Vec<String>,
     },

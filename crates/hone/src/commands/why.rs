@@ -3,8 +3,7 @@
 use super::{directories_to_explain, print, state_file_in};
 use crate::arguments::ProjectOptions;
 use anyhow::{Result, bail};
-use hone_graph::path;
-use hone_ninja::did_you_mean;
+use hone_graph::{did_you_mean, path};
 use hone_report::{Entry, History, explain, explain_as_json};
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};

@@ -66,12 +66,3 @@ fn pair(entry: &Entry<'_>) -> Checked<String> {
         value => Ok(format!("{}={value}\n", entry.name)),
     }
 }
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn every_option_of_a_staged_link_has_a_key() {
-        let names = super::KEYS.iter().filter_map(|(key, _)| key.strip_prefix("lto."));
-        assert_eq!(names.collect::<Vec<_>>(), hone_project::LtoOptions::NAMES);
-    }
-}

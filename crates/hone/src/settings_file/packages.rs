@@ -1,9 +1,9 @@
 //! The table `[pkg]` of a `hone.toml`, and the variables that override it.
 
 use super::entry::{Checked, Entry};
-use crate::environment::{user_directory, variable, with_home};
+use crate::environment::{parse_switch, user_directory, variable, with_home};
 use crate::size;
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use hone_pkg_install::{Settings, Site};
 use std::path::{Path, PathBuf};
 
@@ -51,12 +51,10 @@ pub fn settings(tables: &[Table]) -> Result<Settings> {
             .map(|it| it.trim().to_owned())
             .collect()
     };
-    let offline = match text("HONE_PKG_OFFLINE").map(|it| it.to_lowercase()).as_deref() {
-        None => None,
-        Some("on" | "1") => Some(true),
-        Some("off" | "0") => Some(false),
-        Some(other) => bail!("HONE_PKG_OFFLINE is '{other}', but must be on or off"),
-    };
+    let offline = text("HONE_PKG_OFFLINE").map(|text| {
+        parse_switch(&text)
+            .with_context(|| format!("HONE_PKG_OFFLINE is '{text}', but must be on or off"))
+    });
     let limit = text("HONE_PKG_UNPACK_LIMIT").map(|text| {
         size::parse(&text).with_context(|| {
             format!("HONE_PKG_UNPACK_LIMIT is '{text}', but must be a size such as 20G")
@@ -66,7 +64,7 @@ pub fn settings(tables: &[Table]) -> Result<Settings> {
         dir: text("HONE_PKG_DIR"),
         recipes: list("HONE_PKG_RECIPES", ':'),
         mirrors: list("HONE_PKG_MIRRORS", ','),
-        offline,
+        offline: offline.transpose()?,
         unpack_limit: limit.transpose()?,
         specs: Vec::new(),
         directory: std::env::current_dir().unwrap_or_default(),

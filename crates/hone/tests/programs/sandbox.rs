@@ -224,8 +224,10 @@ impl Sandbox {
     /// What a page has become in a browser, which may read the files beside it and nothing else.
     #[track_caller]
     pub fn browse(&self, page: &str) -> String {
+        // Chromium refuses to run as root with its own sandbox.
+        let as_root = if rustix::process::geteuid().is_root() { "--no-sandbox" } else { "" };
         self.ok(&format!(
-            "timeout 120 chromium --headless --no-sandbox --disable-gpu --allow-file-access-from-files --user-data-dir=browser \
+            "timeout 120 chromium --headless {as_root} --disable-gpu --allow-file-access-from-files --user-data-dir=browser \
              --disable-background-networking --disable-component-update --host-resolver-rules='MAP * ~NOTFOUND' \
              --dump-dom {page}"
         ))

@@ -95,14 +95,18 @@ fn a_closed_pipe_is_no_failure_and_a_full_disk_is() {
     {
         assert_eq!(status(line), expected, "{line}");
     }
-    sandbox.fails("hone reference >/dev/full", &["cannot write to standard output"]);
+    let said = "hone: error: cannot write to standard output: No space left on device\n";
+    sandbox.fails("hone reference >/dev/full", &[said]);
 }
 
 #[test]
 fn no_color_takes_all_colour_from_a_terminal() {
     let sandbox = built();
     sandbox.write("src/app.c", "wrong");
-    for line in ["hone --help", "hone bulid", "hone build"] {
+    sandbox.write("m/meson.build", "project('m')\n");
+    for line in
+        ["hone --help", "hone bulid", "hone build", "rm -rf m/hone-out; hone configure -C m"]
+    {
         let is_coloured = |variable: &str| {
             let shown =
                 sandbox.run(&format!("TERM=xterm {variable} script -qc '{line}' /dev/null")).stdout;
@@ -119,12 +123,24 @@ fn no_color_takes_all_colour_from_a_terminal() {
 #[test]
 fn long_work_shows_its_progress_on_a_terminal() {
     let sandbox = built();
-    sandbox.ok("hone cache export bundle; mkfifo pipe");
-    // The import cannot end before the progress has been seen.
-    let importing = sandbox.start("TERM=xterm script -qfc 'hone cache import pipe' shown");
-    sandbox.wait_until("progress", || {
-        sandbox.exists("shown") && sandbox.read("shown").contains("hone: importing results (")
-    });
-    sandbox.ok("cat bundle >pipe");
-    assert!(crate::sandbox::finish(importing).stdout.contains("\r\x1b[Kimported "));
+    let build_file = sandbox.read("BUILD.hone") + "test('waits', cmd = 'cat pipe')\n";
+    sandbox
+        .write("BUILD.hone", &build_file)
+        .write("CI.hone", "builder('b', script = ['cat', source('pipe')])")
+        .ok("hone cache export bundle; mkfifo pipe");
+    // None can end before its progress has been seen.
+    for (command, progress, answer) in [
+        ("cache import pipe", "importing results", "imported "),
+        ("test waits", "running the tests", "[1/1] ok"),
+        ("ci run", "script", "  ok"),
+    ] {
+        let running = sandbox.start(&format!("TERM=xterm script -qfc 'hone {command}' shown"));
+        sandbox.wait_until("progress", || {
+            sandbox.exists("shown")
+                && sandbox.read("shown").contains(&format!("hone: {progress} ("))
+        });
+        sandbox.ok("cat bundle >pipe");
+        let shown = crate::sandbox::finish(running).stdout;
+        assert!(shown.contains(&format!("\r\x1b[K{answer}")), "{shown:?}");
+    }
 }

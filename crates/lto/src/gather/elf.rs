@@ -10,8 +10,8 @@ use crate::linker_line::{Linker, Position};
 use crate::native::{Native, Source};
 use crate::resolution::{Resolution, needed_libraries};
 use crate::unpack::{Content, Entry};
-use bstr::ByteSlice;
 use foldhash::HashSet;
+use hone_cc::escape_for_depfile as escape;
 use hone_graph::path;
 
 impl Gatherer<'_> {
@@ -150,7 +150,6 @@ impl Gatherer<'_> {
 
 /// As `--dependency-file` writes it.
 pub fn depfile(output: &[u8], inputs: &[&[u8]]) -> Vec<u8> {
-    let escape = |name: &[u8]| name.replace(" ", r"\ ").replace("#", r"\#").replace("$", "$$");
     let inputs: Vec<_> = inputs.iter().map(|input| escape(input)).collect();
     [
         escape(output),

@@ -6,10 +6,10 @@ use super::scopes::{Name, RuleDefinition, Scope, Scopes};
 use super::{Files, ManifestError, Options, Origin, Rule};
 use crate::lexer::{Lexer, Parsed, Piece, Token};
 use crate::numbers::{leading_number, major_and_minor};
-use crate::{SyntaxError, VERSION, unreadable, without_byte_order_mark};
+use crate::{SyntaxError, VERSION, unreadable};
 use bstr::ByteSlice;
 use foldhash::HashMap;
-use hone_graph::{FileId, Graph, NewAction, Pool, PoolId, path};
+use hone_graph::{FileId, Graph, NewAction, Pool, PoolId, path, without_byte_order_mark};
 use std::collections::BTreeMap;
 
 /// The limit on all that is read, and again on all paths and on all recipes.

@@ -2,9 +2,9 @@
 
 use super::{Invocation, Ran, walk};
 use crate::numbers::leading_number;
-use crate::{did_you_mean, shell_quote, targets};
+use crate::{shell_quote, targets};
 use bstr::ByteSlice;
-use hone_graph::{FileId, Flags, Graph};
+use hone_graph::{FileId, Flags, Graph, did_you_mean};
 use std::collections::BTreeSet;
 
 pub fn targets(call: &mut Invocation<'_>) -> Ran {

@@ -72,7 +72,7 @@ impl Report {
         lines.extend(delivered.libraries.iter().map(|it| format!("It loads {it}.")));
         lines.push(format!(
             "To build it again: hone build --profile {}",
-            String::from_utf8_lossy(&hone_cc::shell::quote(&delivered.profile))
+            hone_cc::shell::quote_text(&delivered.profile)
         ));
         lines.join("\n") + "\n"
     }

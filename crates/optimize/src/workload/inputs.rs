@@ -2,7 +2,7 @@
 
 use bstr::ByteSlice;
 use hone_cc::shell;
-use hone_graph::{Digest, KeyBuilder, path};
+use hone_graph::{Digest, KeyBuilder, is_device, path};
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -54,8 +54,7 @@ impl Inputs {
         else {
             return;
         };
-        let is_passing =
-            ["/proc", "/sys", "/dev"].iter().any(|it| real.starts_with(it) || file.starts_with(it));
+        let is_passing = [&real, file].iter().any(|it| is_device(path::to_bytes(it)));
         if is_passing
             || real.starts_with(own)
             || self.0.len() >= MOST_FILES

@@ -4,7 +4,7 @@ use super::dependencies::Guessing;
 use super::probes::Answers;
 use super::{Origin, Surroundings, VERSION, remove_unless_made};
 use foldhash::HashMap;
-use hone_graph::{ActionId, Digest, FileId, Graph, KeyBuilder, checksum, publish};
+use hone_graph::{ActionId, Digest, FileId, Graph, KeyBuilder, publish, sealed, unsealed};
 use hone_rules::{Dynamic, Expansion, Interpreter};
 use std::cell::{OnceCell, RefCell};
 use std::fs;
@@ -136,16 +136,13 @@ fn outputs(expansion: Expansion) -> impl Iterator<Item = Vec<u8>> {
 
 fn load(record: &Path) -> Option<(Digest, Expansion)> {
     let bytes = fs::read(record).ok()?;
-    let (body, sum) = bytes.split_last_chunk()?;
-    (checksum(body) == u64::from_le_bytes(*sum)).then_some(())?;
-    postcard::from_bytes(body.strip_prefix(&VERSION.to_le_bytes())?).ok()
+    postcard::from_bytes(unsealed(&bytes)?.strip_prefix(&VERSION.to_le_bytes())?).ok()
 }
 
 fn save(record: &Path, key: Digest, expansion: &Expansion) -> Result<(), String> {
     let write = || {
-        let mut bytes = postcard::to_extend(&(key, expansion), VERSION.to_le_bytes().to_vec())?;
-        bytes.extend(checksum(&bytes).to_le_bytes());
-        anyhow::Ok(publish(record, &bytes)?)
+        let bytes = postcard::to_extend(&(key, expansion), VERSION.to_le_bytes().to_vec())?;
+        anyhow::Ok(publish(record, &sealed(bytes))?)
     };
     write().map_err(|error| format!("cannot write {}: {error}", record.display()))
 }

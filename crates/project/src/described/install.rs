@@ -2,11 +2,11 @@
 
 use super::Described;
 use anyhow::{Context, Result, ensure};
-use hone_graph::{FileId, Graph, publish_with, temporary_beside};
+use hone_graph::{FileId, Graph, publish_link, publish_with};
 use hone_rules::Installed;
 use std::fs::{self, File, Permissions};
 use std::io;
-use std::os::unix::fs::{PermissionsExt, symlink};
+use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 impl Described {
@@ -42,7 +42,7 @@ impl Described {
                     Installed::Copy { source, .. } => {
                         copy(self.origin.setup.absolute(source).as_ref(), &destination)
                     }
-                    Installed::Link { target, .. } => link(target.as_ref(), &destination),
+                    Installed::Link { target, .. } => publish_link(&destination, target.as_ref()),
                 });
             done.with_context(|| format!("cannot install {}", destination.display()))?;
             installed(&destination);
@@ -59,7 +59,7 @@ fn copy(source: &Path, destination: &Path) -> io::Result<()> {
         && source.with_file_name("").canonicalize()?.starts_with(source.canonicalize()?)
     {
         // Other links are followed, since what they lead to may not be installed.
-        return link(&source.read_link()?, destination);
+        return publish_link(destination, &source.read_link()?);
     } else if metadata.is_dir() {
         let entries: Vec<_> = source.read_dir()?.collect::<io::Result<_>>()?;
         create_directories(destination)?;
@@ -72,11 +72,6 @@ fn copy(source: &Path, destination: &Path) -> io::Result<()> {
         io::copy(&mut File::open(source)?, file)?;
         file.set_permissions(Permissions::from_mode(mode))
     })
-}
-
-fn link(target: &Path, destination: &Path) -> io::Result<()> {
-    let temporary = temporary_beside(destination);
-    symlink(target, &temporary).and_then(|()| fs::rename(&temporary, destination))
 }
 
 /// Others must be able to enter them, whatever the umask of whoever installs.

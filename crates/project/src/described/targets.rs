@@ -3,10 +3,8 @@
 use super::Described;
 use anyhow::{Result, anyhow, bail};
 use glob::Pattern;
-use hone_graph::{FileId, Graph, did_you_mean, path};
+use hone_graph::{FileId, Graph, no_such, path};
 use hone_rules::{Listed, Test};
-
-const MOST_NAMED: usize = 20;
 
 impl Described {
     /// With no names, the default ones. A name that is no target's may be an output's path.
@@ -87,20 +85,5 @@ impl Described {
 }
 
 fn unknown<'a>(what: &str, name: &str, known: impl Iterator<Item = &'a Listed>) -> anyhow::Error {
-    let mut names: Vec<_> = known.map(|target| target.name.as_str()).collect();
-    names.sort_unstable();
-    names.dedup();
-    let near = did_you_mean(name.as_bytes(), names.iter().map(|it| it.as_bytes()));
-    let more = if names.len() > MOST_NAMED {
-        format!(" and {} more", names.len() - MOST_NAMED)
-    } else {
-        String::new()
-    };
-    names.truncate(MOST_NAMED);
-    match names.is_empty() {
-        true => anyhow!("there is no {what} '{name}', nor any other"),
-        false => {
-            anyhow!("there is no {what} '{name}'{near}\nhint: there are {}{more}", names.join(", "))
-        }
-    }
+    anyhow!(no_such(what, name, known.map(|target| target.name.as_str())))
 }

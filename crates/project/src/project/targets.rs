@@ -4,8 +4,8 @@ use super::Project;
 use crate::generator::Target;
 use crate::record::Record;
 use anyhow::{Context, Result, bail, ensure};
-use hone_graph::{FileId, path};
-use hone_ninja::{Manifest, did_you_mean, targets};
+use hone_graph::{FileId, did_you_mean, path};
+use hone_ninja::{Manifest, targets};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 

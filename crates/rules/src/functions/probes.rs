@@ -2,6 +2,7 @@
 
 use super::files::strings;
 use crate::evaluation::{Scope, caller};
+use crate::failure::file_and_line;
 use crate::observation::{Observation, Question};
 use crate::values::{Arguments, Datum, Spelling, Uses, variables};
 use crate::{Dependency, Probe};
@@ -76,8 +77,7 @@ pub fn probe_functions(builder: &mut GlobalsBuilder) {
         let scope = Scope::of(eval)?;
         scope.refuse_in_expansion("dependency")?;
         let modules = modules.into_option().map(|it| strings("modules", Some(it))).transpose()?;
-        let place = caller(eval)
-            .map(|it| format!("{}:{}", it.filename(), it.resolve_span().begin.line + 1));
+        let place = caller(eval).as_ref().map(file_and_line);
         let wanted = Dependency { spec, is_tool: host, modules, place: place.unwrap_or_default() };
         let package = scope.evaluation.line.package(wanted).map_err(anyhow::Error::msg)?;
         Ok(serde_json::to_string(&package)?)

@@ -12,6 +12,7 @@ use crate::file_pattern::Search;
 use crate::place::inner_path;
 use crate::{Action, Compile};
 use anyhow::{Result, ensure};
+use hone_cc::shell::LONGEST_LINE;
 use hone_graph::Digest;
 use starlark::environment::{Methods, MethodsBuilder};
 use starlark::eval::Evaluator;
@@ -22,9 +23,6 @@ use starlark::values::typing::StarlarkCallable;
 use starlark::values::{StarlarkValue, Value, starlark_value};
 use std::fmt;
 use std::sync::Arc;
-
-/// The shell gets its line as one argument, which Linux limits to 128 KiB.
-const LONGEST_LINE: usize = 100 << 10;
 
 handle!(Actions(Context));
 

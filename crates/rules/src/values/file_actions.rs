@@ -60,7 +60,7 @@ impl Actions {
         is_executable: bool,
     ) -> Result<Artifact> {
         let output = self.output(evaluation, output, false)?;
-        let (file, name) = (response_file(&output), quote(&output.path));
+        let (file, name) = (response_file(&output), quote(&*output.path));
         let mode = if is_executable { format!(" && chmod +x -- {name}") } else { String::new() };
         let action = plain("write", format!("cp -- {file} {name}{mode}"));
         self.add_plain(

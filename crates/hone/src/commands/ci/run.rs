@@ -3,6 +3,7 @@
 use super::arguments::RunOptions;
 use crate::commands::print;
 use crate::environment::ninja_program;
+use crate::meter::Meter;
 use crate::reporter::{Reporter, Voice};
 use crate::testing::{Outcome, Verdict, junit, tail};
 use anyhow::{Context, Result};
@@ -14,7 +15,6 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
@@ -33,9 +33,7 @@ pub fn run(recipes: &Recipes, options: &RunOptions) -> Result<i32> {
     let since = options.changed_since.as_deref().map(|it| recipes.resolve(it)).transpose()?;
     let (root, hone) =
         (options.root.as_deref().map(std::path::absolute).transpose()?, std::env::current_exe()?);
-    let stop = Arc::new(AtomicBool::new(false));
-    let heard = stop.clone();
-    let _watch = SignalWatch::start(move |_| heard.store(true, Ordering::Relaxed))?;
+    let (_watch, stop) = SignalWatch::with_flag()?;
     let mut suites = Vec::new();
     for builder in builders.into_iter().take_while(|_| !stop.load(Ordering::Relaxed)) {
         if since.as_ref().map(|it| recipes.has_changed(builder, it)).transpose()? == Some(false) {
@@ -139,7 +137,11 @@ impl Run<'_> {
 
     fn one(&self, step: &Step, log: &Path) -> Outcome {
         let started = Instant::now();
-        let verdict = match self.supervise(step, log) {
+        let ending = match self.options.verbose {
+            true => self.supervise(step, log),
+            false => Meter::during(&step.name, |_| self.supervise(step, log)),
+        };
+        let verdict = match ending {
             Err(error) => Verdict::Failed(format!("cannot run it: {error}")),
             Ok(Ending::Exited(0)) => Verdict::Passed,
             Ok(ending) => Verdict::of_failure(ending, step.timeout_seconds),
@@ -207,11 +209,10 @@ fn skipped(name: &str) -> Outcome {
 /// The values of variables stay out of it, since a recipe may pass a secret on.
 fn spelled(work: &Work) -> Option<String> {
     let Work::Command { words, variables, directory } = work else { return None };
-    let quote = |word: &std::ffi::OsStr| String::from_utf8_lossy(&shell::quote(word)).into_owned();
     let compilers = variables
         .iter()
         .filter(|it| it.0 == "CC" || it.0 == "CXX")
-        .map(|it| format!("{}={}", it.0.display(), quote(&it.1)));
-    let words: Vec<_> = compilers.chain(words.iter().map(|word| quote(word))).collect();
-    Some(format!("cd {} && {}", quote(directory.as_os_str()), words.join(" ")))
+        .map(|it| format!("{}={}", it.0.display(), shell::quote_text(&it.1)));
+    let words: Vec<_> = compilers.chain(words.iter().map(shell::quote_text)).collect();
+    Some(format!("cd {} && {}", shell::quote_text(directory.as_os_str()), words.join(" ")))
 }

@@ -68,3 +68,13 @@ fn it_reads_with_a_byte_order_mark_crlf_and_accents_and_as_utf_16() {
         assert_eq!(stats["limit"], 3 << 20);
     }
 }
+
+#[test]
+fn every_switch_takes_the_same_words_in_its_variable() {
+    let sandbox = Sandbox::new();
+    sandbox.write("build.ninja", "");
+    for name in ["HONE_CACHE", "HONE_TRACE", "HONE_LTO_MERGE_MODULES", "HONE_PKG_OFFLINE"] {
+        sandbox.ok(&format!("for word in on OFF 1 0 true False; do {name}=$word hone build; done"));
+        sandbox.fails(&format!("{name}=maybe hone build"), &[name, "must be on or off"]);
+    }
+}

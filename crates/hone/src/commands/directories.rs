@@ -1,0 +1,97 @@
+//! From the options of a command to its project and its build directories.
+
+use crate::arguments::ProjectOptions;
+use crate::environment::ninja_program;
+use anyhow::{Context, Result};
+use hone_ninja::state_file;
+use hone_optimize::Profile;
+use hone_project::{Configuration, Project, is_configured, manifest_here, source_of};
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+/// What the flags and the variables ask for.
+pub fn request(options: &ProjectOptions) -> Result<Configuration> {
+    let set = |name: &'static str| {
+        Some((name.to_owned(), std::env::var_os(name)?.to_string_lossy().into_owned()))
+    };
+    let variables = Configuration::VARIABLES.into_iter().filter_map(set).collect();
+    Ok(Configuration { variables, ..options.configuration()? })
+}
+
+pub fn locate(options: &ProjectOptions, prefix: Option<&Path>) -> Result<Project> {
+    let request = Configuration { prefix: prefix.map(Path::to_owned), ..request(options)? };
+    let (source, build) = (options.source.as_deref(), options.build.as_deref());
+    let project = Project::locate(source, build, request.clone(), &ninja_program()?)?;
+    let Some(profile) = request.profile.as_ref().filter(|it| !it.as_os_str().is_empty()) else {
+        return Ok(project);
+    };
+    let defaults = Profile::open(profile)?.configuration(project.source_directory());
+    Project::locate(source, build, request.over(&defaults), &ninja_program()?)
+}
+
+/// The build directory that the options name, or else all of the project's, if they have a graph.
+pub fn built_directories(options: &ProjectOptions) -> Result<Vec<PathBuf>> {
+    let project = locate(options, None)?;
+    let mut directories =
+        match options.build.is_some() || options.configuration()? != Configuration::default() {
+            true => vec![project.build_directory().to_owned()],
+            false => project.default_build_directories(),
+        };
+    directories.retain(|directory| is_configured(directory));
+    Ok(directories)
+}
+
+/// Those, and without -B also any that `path` is in, and those in the source directory that its
+/// generator has configured for bare `hone-ninja`.
+pub fn directories_to_explain(
+    options: &ProjectOptions,
+    path: Option<&Path>,
+) -> Result<BTreeSet<PathBuf>> {
+    // A manifest may have another name.
+    let has_built = |it: &Path| is_configured(it) || state_file(it, "history").exists();
+    let mut found = BTreeSet::new();
+    match options.build.as_deref().or(options.source.as_deref()) {
+        Some(named) if has_built(named) => found.extend(named.canonicalize()),
+        _ => {}
+    }
+    if options.build.is_none() {
+        found.extend(
+            path.and_then(|it| it.ancestors().find(|it| has_built(it))).map(Path::to_owned),
+        );
+        if let Ok(project) = locate(options, None)
+            && options.configuration()? == Configuration::default()
+        {
+            let source = project.source_directory();
+            let inside = source.read_dir().into_iter().flatten().flatten().map(|it| it.path());
+            found.extend(inside.filter(|it| {
+                has_built(it) && source_of(it).canonicalize().is_ok_and(|it| it == source)
+            }));
+        }
+    }
+    match built_directories(options) {
+        Err(error) if found.is_empty() => return Err(error),
+        built => found.extend(built.into_iter().flatten()),
+    }
+    Ok(found)
+}
+
+/// One of the files that hone keeps beside Ninja's logs, which a manifest may put elsewhere.
+pub fn state_file_in(directory: &Path, name: &str) -> Result<PathBuf> {
+    if state_file(directory, name).exists() {
+        return Ok(state_file(directory, name));
+    }
+    let logs = within(directory, || manifest_here().map(|it| it.log_directory().to_owned()))?;
+    Ok(state_file(&directory.join(logs.unwrap_or_default()), name))
+}
+
+/// Runs `work` in `directory`, since a manifest's paths are relative to its own.
+pub fn within<T>(directory: &Path, work: impl FnOnce() -> T) -> Result<T> {
+    let enter = |directory: &Path| {
+        std::env::set_current_dir(directory)
+            .with_context(|| format!("cannot enter {}", directory.display()))
+    };
+    let start = std::env::current_dir().context("cannot find the current directory")?;
+    enter(directory)?;
+    let result = work();
+    enter(&start).map(|()| result)
+}
