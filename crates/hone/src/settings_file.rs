@@ -84,7 +84,13 @@ impl SettingsFile {
 
     fn describe(&self, Fault { offset, message }: &Fault) -> String {
         let number = self.line_at(*offset);
-        let line = self.text.lines().nth(number - 1).unwrap_or_default().trim();
+        let line = self
+            .text
+            .lines()
+            .nth(number - 1)
+            .unwrap_or_default()
+            .trim()
+            .replace(char::is_control, " ");
         // A header may be a secret, and errors end up in logs.
         let is_shown = !self.text.contains("headers") && line.len() <= LONGEST_EXCERPT;
         let excerpt = if is_shown { format!("\n{number:>4} | {line}") } else { String::new() };

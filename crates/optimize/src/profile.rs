@@ -321,6 +321,24 @@ fn read_manifest(directory: &Path) -> Result<Manifest> {
 mod tests {
     use super::*;
 
+    /// As the first release wrote it, and as an editor on Windows saved it. This text never changes.
+    const FIRST_FORMAT: &str = "\u{feff}{\"format\": 1, \"target\": \"app\", \"program\": \"bin/app\",\r
+        \"variant\": \"lto\", \"llvm\": 22, \"portable\": true, \"configuration\": {\"mode\": \"release\",\r
+        \"lto\": \"thin\", \"preset\": null, \"target\": null, \"defines\": {\"DATA\": \"${source}/data\"},\r
+        \"flags\": {}}, \"profiles\": {\"counts\": null, \"samples\": null, \"bolt\": {}},\r
+        \"files\": {}, \"binaries\": {}}";
+
+    #[test]
+    fn the_first_format_opens() {
+        let directory = tempfile::tempdir().unwrap();
+        fs::write(directory.path().join(MANIFEST), FIRST_FORMAT).unwrap();
+        let profile = Profile::open(directory.path()).unwrap();
+        let configuration = profile.configuration("/new".as_ref());
+        assert_eq!((profile.target(), profile.program()), ("app", Path::new("bin/app")));
+        assert_eq!((configuration.mode, configuration.lto), (Some(Mode::Release), Some(Lto::Thin)));
+        assert_eq!(configuration.define("DATA"), Some("/new/data"));
+    }
+
     #[test]
     fn only_the_source_directory_itself_moves_with_the_checkout() {
         assert_eq!(

@@ -79,8 +79,17 @@ impl Project {
                 real_path(&source.join(BUILD_DIRECTORIES).join(request.directory_name()))?
             }
             (false, _) if !source.join("build.ninja").exists() => {
+                let hint = match source.ancestors().skip(1).filter(|it| is_project(it)).last() {
+                    Some(outer) => {
+                        format!("it is inside the project {}; name that with -C", outer.display())
+                    }
+                    None => {
+                        "name the source directory with -C, or start a project with `hone init`"
+                            .into()
+                    }
+                };
                 bail!(
-                    "{} has no BUILD.hone, CMakeLists.txt, meson.build or build.ninja\nhint: name the source directory with -C, or start a project with `hone init`",
+                    "{} has no BUILD.hone, CMakeLists.txt, meson.build or build.ninja\nhint: {hint}",
                     source.display()
                 )
             }
@@ -300,6 +309,12 @@ pub fn source_of(build: &Path) -> PathBuf {
         .iter()
         .find_map(|generator| generator.source_of(build))
         .unwrap_or_else(|| build.to_owned())
+}
+
+/// Whether a directory has a file from which a graph can be made.
+pub(crate) fn is_project(source: &Path) -> bool {
+    let files = GENERATORS.iter().map(|generator| generator.source_file());
+    files.chain([BUILD_FILE]).any(|file| source.join(file).is_file())
 }
 
 /// Whether a directory has a graph to build.

@@ -61,12 +61,7 @@ impl Record {
             .ancestors()
             .zip(build.ancestors())
             .find_map(|(old, new)| Some(new.join(self.source.strip_prefix(old).ok()?)));
-        let is_project = |source: &PathBuf| {
-            [hone_rules::BUILD_FILE, "CMakeLists.txt", "meson.build"]
-                .iter()
-                .any(|file| source.join(file).is_file())
-        };
-        moved.filter(is_project).unwrap_or_else(|| self.source.clone())
+        moved.filter(|it| crate::project::is_project(it)).unwrap_or_else(|| self.source.clone())
     }
 
     pub fn save(&self) -> anyhow::Result<()> {

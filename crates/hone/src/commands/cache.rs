@@ -17,6 +17,9 @@ use std::io::{BufReader, BufWriter};
 use std::path::Path;
 
 pub fn cache(command: CacheCommand, options: &ProjectOptions, json: bool) -> Result<i32> {
+    if let Some(named) = &options.source {
+        ensure!(named.is_dir(), "there is no directory {}", named.display());
+    }
     // The store needs no project, but a project's settings may choose it.
     let source = locate(options, None).map(|project| project.source_directory().to_owned());
     let source = source.unwrap_or_else(|_| options.source.clone().unwrap_or_else(|| ".".into()));

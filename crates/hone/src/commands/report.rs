@@ -4,7 +4,7 @@ use super::{directories_to_explain, print, state_file_in, within};
 use crate::arguments::{ProjectOptions, ReportOptions};
 use crate::meter::Meter;
 use crate::session::RECORD;
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use hone_cc::SOURCE_LINK;
 use hone_engine::Journal;
 use hone_graph::{Discovery, Listed, is_installed, path};
@@ -17,6 +17,12 @@ use std::path::{Path, PathBuf};
 const PAGE: &str = "hone-report.html";
 
 pub fn report(options: &ReportOptions) -> Result<i32> {
+    let is_stdout = |file: &Option<PathBuf>| file.as_deref() == Some(Path::new("-"));
+    let wishes = [options.json, is_stdout(&options.output), is_stdout(&options.trace)];
+    ensure!(
+        wishes.iter().filter(|&&it| it).count() < 2,
+        "only one of --json, `-o -` and `--trace -` can have standard output"
+    );
     let (directory, file) = last_build(&options.project)?;
     let (report, warning) = Meter::during("reading the last build", |_| read(&directory, &file))?;
     let tell = |line: String| drop(writeln!(io::stderr(), "hone: {line}"));
@@ -30,10 +36,8 @@ pub fn report(options: &ReportOptions) -> Result<i32> {
     if let Some(file) = &page {
         write(file, |out| report.write_page(out))?;
     }
-    let takes_stdout =
-        [&options.trace, &page].into_iter().flatten().any(|file| file == Path::new("-"));
     match page {
-        _ if takes_stdout => {}
+        _ if is_stdout(&options.output) || is_stdout(&options.trace) => {}
         Some(page) if !options.json => {
             tell(report.line());
             print(&format!("{}\n", page.display()));

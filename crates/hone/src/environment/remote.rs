@@ -19,12 +19,6 @@ const MOST_JOBS: usize = 10_000;
 
 impl Sources {
     pub(super) fn remote(&self) -> Result<Option<Settings>> {
-        let Some((address, name)) = self.text("remote.address").filter(|it| it.0.trim() != "off")
-        else {
-            return Ok(None);
-        };
-        let address =
-            Address::parse(address.trim()).map_err(|reason| anyhow!("{name} {reason}"))?;
         let mode = self.parsed("remote.mode", "cache, hybrid or remote", |text| match text {
             "cache" => Some(RemoteMode::Cache),
             "hybrid" => Some(RemoteMode::Hybrid),
@@ -35,14 +29,6 @@ impl Sources {
         let jobs = |text: &str| text.parse().ok().filter(|jobs| (1..=MOST_JOBS).contains(jobs));
         let seconds = |text: &str| text.parse().ok().filter(|it| (1..=86_400).contains(it));
         let seconds = self.parsed("remote.timeout", "a number of seconds, up to a day", seconds)?;
-        let identity = match (self.file(CERTIFICATE), self.file(KEY)) {
-            (Some(certificate), Some(key)) => Some((certificate, key)),
-            (None, None) => None,
-            _ => bail!("mutual TLS needs both {CERTIFICATE} and {KEY}"),
-        };
-        if !address.is_secure && (identity.is_some() || self.file(CA).is_some()) {
-            bail!("certificates are set for the remote server, so {name} must start with grpcs://");
-        }
         let private_files =
             [TOKEN, HELPER, KEY].into_iter().filter_map(|it| self.file(it)?.canonicalize().ok());
         let policy = Policy {
@@ -59,12 +45,28 @@ impl Sources {
             })),
             private_files: private_files.collect(),
         };
+        let (platform, headers) = (self.pairs("remote.platform")?, self.pairs("remote.headers")?);
+        // Those are checked even with no server, so that a mistake shows before one is named.
+        let Some((address, name)) = self.text("remote.address").filter(|it| it.0.trim() != "off")
+        else {
+            return Ok(None);
+        };
+        let address =
+            Address::parse(address.trim()).map_err(|reason| anyhow!("{name} {reason}"))?;
+        let identity = match (self.file(CERTIFICATE), self.file(KEY)) {
+            (Some(certificate), Some(key)) => Some((certificate, key)),
+            (None, None) => None,
+            _ => bail!("mutual TLS needs both {CERTIFICATE} and {KEY}"),
+        };
+        if !address.is_secure && (identity.is_some() || self.file(CA).is_some()) {
+            bail!("{name} must start with grpcs://, since certificates are set");
+        }
         Ok(Some(Settings {
             address,
             policy,
             instance: self.text("remote.instance").map(|it| it.0).unwrap_or_default(),
-            platform: self.pairs("remote.platform")?,
-            headers: self.pairs("remote.headers")?,
+            platform,
+            headers,
             token_file: self.file(TOKEN),
             credential_helper: self.file(HELPER),
             ca_file: self.file(CA),

@@ -30,9 +30,8 @@ pub fn user_directory(variable_name: &str, in_home: &str) -> Option<PathBuf> {
 
 /// No shell has seen a path that stands in a file.
 pub fn with_home(path: &str) -> PathBuf {
-    path.strip_prefix("~/")
-        .and_then(|rest| Some(env::home_dir()?.join(rest)))
-        .unwrap_or(path.into())
+    let rest = Path::new(path).strip_prefix("~").ok();
+    rest.and_then(|rest| Some(env::home_dir()?.join(rest))).unwrap_or(path.into())
 }
 
 impl Sources {
@@ -53,7 +52,7 @@ impl Sources {
     pub fn text(&self, key: &str) -> Option<(String, String)> {
         let name = variable_for(key);
         let in_file = |file: &SettingsFile| {
-            Some((file.get(key)?.to_owned(), format!("{key} in {}", file.place_of(key)?)))
+            Some((file.get(key)?.to_owned(), format!("{}: {key}", file.place_of(key)?)))
         };
         variable(&name)
             .map(|value| (value.to_string_lossy().into_owned(), name))

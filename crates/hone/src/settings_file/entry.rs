@@ -56,6 +56,13 @@ impl<'a> Entry<'a> {
         self.value.as_str().map(str::to_owned).ok_or_else(|| self.must_be("a string"))
     }
 
+    /// An empty one would stand for the directory of the file.
+    pub fn path(&self) -> Checked<String> {
+        Some(self.text()?)
+            .filter(|it| !it.is_empty())
+            .ok_or_else(|| self.fault("is empty, but must be a path"))
+    }
+
     pub fn texts(&self) -> Checked<Vec<String>> {
         self.items()?.iter().map(Self::text).collect()
     }

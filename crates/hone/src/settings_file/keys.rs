@@ -8,6 +8,7 @@ pub enum Type {
     Switch,
     Integer,
     Text,
+    Path,
     /// A string, 0 or `false`.
     Size,
     /// A table of strings.
@@ -20,7 +21,7 @@ pub const KEYS: &[(&str, Type)] = &[
     ("jobserver", Type::Switch),
     ("trace", Type::Switch),
     ("cache.enabled", Type::Switch),
-    ("cache.dir", Type::Text),
+    ("cache.dir", Type::Path),
     ("cache.size", Type::Size),
     ("cache.portable", Type::Switch),
     ("lto.backend-flags", Type::Text),
@@ -36,11 +37,11 @@ pub const KEYS: &[(&str, Type)] = &[
     ("remote.instance", Type::Text),
     ("remote.platform", Type::Pairs),
     ("remote.headers", Type::Pairs),
-    ("remote.token-file", Type::Text),
-    ("remote.credential-helper", Type::Text),
-    ("remote.ca-file", Type::Text),
-    ("remote.cert-file", Type::Text),
-    ("remote.key-file", Type::Text),
+    ("remote.token-file", Type::Path),
+    ("remote.credential-helper", Type::Path),
+    ("remote.ca-file", Type::Path),
+    ("remote.cert-file", Type::Path),
+    ("remote.key-file", Type::Path),
 ];
 
 impl Type {
@@ -53,6 +54,7 @@ impl Type {
             (Self::Integer, _) | (Self::Size, DeValue::Integer(_)) => {
                 Ok(entry.integer()?.to_string())
             }
+            (Self::Path, _) => entry.path(),
             (Self::Text, _) | (_, DeValue::String(_)) => entry.text(),
             (Self::Size, _) => Err(entry.must_be("a size such as \"8G\"")),
             (Self::Pairs, _) => entry.entries()?.iter().map(pair).collect(),

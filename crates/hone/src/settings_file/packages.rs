@@ -27,7 +27,7 @@ impl Table {
         let size = |text: &str| size::parse(text).ok_or("expected a size such as 20G");
         for entry in written.entries()? {
             match entry.name {
-                "dir" => table.dir = Some(entry.text()?),
+                "dir" => table.dir = Some(entry.path()?),
                 "recipes" => table.recipes = entry.texts()?,
                 "mirrors" => table.mirrors = entry.texts()?,
                 "offline" => table.offline = Some(entry.switch()?),

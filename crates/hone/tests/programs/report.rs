@@ -56,6 +56,7 @@ fn the_critical_path_follows_dependencies_through_aliases_and_not_the_order_of_r
         assert!(sandbox.ok(line).ends_with("/out/hone-report.html\n"));
     }
     assert!(sandbox.ok("hone report -B out -o -").ends_with("</script>\n"));
+    sandbox.fails("hone report -B out --json --trace -", &["only one of"]);
 }
 
 #[test]

@@ -144,3 +144,10 @@ fn long_work_shows_its_progress_on_a_terminal() {
         assert!(shown.contains(&format!("\r\x1b[K{answer}")), "{shown:?}");
     }
 }
+
+#[test]
+fn a_wrong_directory_is_named_with_the_way_out() {
+    let sandbox = built();
+    sandbox.fails("cd src; hone build", &["it is inside the project", "/app; name that with -C"]);
+    sandbox.fails("hone cache stats -C nowhere", &["there is no directory nowhere"]);
+}

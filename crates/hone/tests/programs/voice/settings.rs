@@ -34,6 +34,9 @@ fn a_wrong_key_type_or_value_is_reported_with_its_line() {
         ("[presets.a.options]\nx.y = 1.5", "presets.a.options.x.y must be a boolean"),
         ("jobs = -1", "is '-1', but must be a number of jobs"),
         ("[cache]\nsize = 'lots'", "is 'lots', but must be a size"),
+        ("[cache]\ndir = ''", "cache.dir is empty"),
+        ("[remote]\nmode = 'far'", ": remote.mode is 'far', but must be cache, hybrid or remote"),
+        ("[remote]\njobs = 0", "remote.jobs is '0'"),
         ("jobs = 1\njobs = 2", "duplicate key"),
         ("jobs = [", "this is not TOML"),
     ] {
