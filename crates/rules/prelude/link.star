@@ -32,6 +32,7 @@ def link(ctx: Context, output: Artifact, compiled: struct, flags: list, system: 
     tools, attributes = ctx.toolchain, ctx.attrs
     libraries = link_of(ctx, attributes.deps + attributes.private_deps)
     is_macos, others = tools.target.os == "macos", []
+    is_cxx = compiled.is_cxx or libraries.reduce("is_cxx")
     if attributes.linker_map:
         if tools.family == "zig":
             fail("Zig's linker writes no map; use Clang or GCC for `linker_map`")
@@ -47,13 +48,13 @@ def link(ctx: Context, output: Artifact, compiled: struct, flags: list, system: 
         [
             # An action is known by its first output.
             cmd_args(hidden = output.as_output()),
-            tools.cxx if compiled.is_cxx or libraries.reduce("is_cxx") else tools.cc,
+            tools.cxx if is_cxx else tools.cc,
             platform_flags(tools),
             [flag for flag in mode_flags(tools) if flag.startswith(("-O", "-g", "-fno-san")) and flag != "-g0"],
             sanitizer_flags(tools),
             "-flto=thin" if tools.lto else None,
             tools.linker_flags,
-            tools.cxxflags if compiled.is_cxx else tools.cflags,
+            tools.cxxflags if is_cxx else tools.cflags,
             flags,
             _run_path(tools, output) if libraries.reduce("has_runtime") else None,
             settings().ldflags,

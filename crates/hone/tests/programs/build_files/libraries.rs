@@ -190,6 +190,15 @@ fn a_link_also_gives_a_stripped_copy_debug_info_and_a_map() {
 }
 
 #[test]
+fn a_c_program_with_a_cxx_library_is_linked_with_cxxflags() {
+    let sandbox =
+        project("cc_binary('app', srcs = ['main.c'], deps = [cc_library('x', srcs = ['x.cc'])])");
+    sandbox.write("x.cc", "extern \"C\" int x() { return 7; }");
+    sandbox.write("main.c", &printing("int x(void);", "x()"));
+    with_each_compiler(&sandbox, "CXXFLAGS=--coverage hone run app", "7\n");
+}
+
+#[test]
 fn modes_sanitizers_and_the_users_flags_apply_side_by_side() {
     let sandbox = project("cc_binary('app', srcs = ['main.c'])");
     let code = "#include <stdlib.h>\n#ifndef NDEBUG\n#define NDEBUG 0\n#endif\n#ifndef MINE\n#define MINE 0\n#endif";
