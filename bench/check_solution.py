@@ -107,7 +107,7 @@ def read_recipe(file: Path) -> dict[str, list[Call]]:
     def record(directive: str, /, *given: Any, **named: Any) -> None:
         calls.get(directive, []).append((given, named))
 
-    others = ["patch", "license", "maintainers", "unconverted"]
+    others = ["patch", "resource", "license", "maintainers", "unconverted"]
     names: dict[str, Any] = {it: partial(record, it) for it in DIRECTIVES + others}
     names["conditional"] = lambda *values, when=None: [{"value": it, "when": when} for it in values]
     exec(file.read_text(encoding="utf-8-sig"), names)

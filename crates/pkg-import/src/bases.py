@@ -3,7 +3,7 @@
 The importer interprets this file; Python never runs it.
 """
 
-from hone import unconverted
+from hone import phase, unconverted
 from spack.package import build_system, conflicts, depends_on, extends, variant, when
 
 
@@ -14,11 +14,16 @@ def inject_flags(name: str, flags: list[str]) -> tuple[list[str], None, None]:
 
 
 env_flags = build_system_flags = inject_flags
+library_extensions = ["a", "lib", "so", "dylib", "dll"]
 
 
 class PackageBase:
     parallel = True
     inject_flags = env_flags = build_system_flags = flag_handler = inject_flags
+    home = property(lambda self: self.prefix)
+
+    def setup_dependent_run_environment(self, env: object, dependent_spec: object) -> None:
+        pass
 
     def setup_run_environment(self, env: object) -> None:
         pass
@@ -39,6 +44,24 @@ class BaseBuilder:
     root_cmakelists_dir = root_mesonlists_dir = configure_directory = property(
         lambda self: self.stage.source_path
     )
+    build_directory = property(lambda self: self.stage.build_path or self.configure_directory)
+
+    def autoreconf(self, *_: object) -> None:
+        phase("autoreconf")
+
+    def configure(self, *_: object) -> None:
+        phase("configure")
+
+    cmake = meson = configure
+
+    def edit(self, *_: object) -> None:
+        pass
+
+    def build(self, *_: object) -> None:
+        phase("build")
+
+    def install(self, *_: object) -> None:
+        phase("install")
 
     def cmake_args(self) -> list[str]:
         return []

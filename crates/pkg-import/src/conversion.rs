@@ -58,8 +58,8 @@ pub fn convert(sources: &Sources, name: &str, path: &Path) -> Converted {
         let line = place.split(':').nth(1).and_then(|it| it.parse::<usize>().ok());
         match line.and_then(|it| *lines.get(it - 1)?).filter(|_| refusals < MOST_REFUSALS) {
             Some(index) => {
-                let Definition { place, affects, .. } = pieces.remove(index).definition;
-                declared.mark(Fault { place, reason: reason.into() }, affects, Vec::new());
+                let Definition { place, affects, when, .. } = pieces.remove(index).definition;
+                declared.mark(Fault { place, reason: reason.into() }, affects, when);
             }
             None => {
                 (pieces, declared) = Default::default();
@@ -133,10 +133,10 @@ fn pieces(
     }
 
     let mut pieces = Vec::new();
-    let mut add = |kind: &str, text, place: &Place, affects| {
+    let mut add = |kind: &str, text, place: &Place, affects, when| {
         pieces.push(Piece {
             kind: kind.into(),
-            definition: Definition { text, place: place.clone(), affects },
+            definition: Definition { text, place: place.clone(), affects, when },
         });
     };
     if let Some(docstring) = class.docstring {
@@ -146,6 +146,7 @@ fn pieces(
             format!("description = {}\n", quote(&words.join(" "))),
             &place,
             Affects::Nothing,
+            Vec::new(),
         );
     }
     for (name, affects) in ATTRIBUTES.into_iter().filter(|it| class.member(it.0).is_some()) {
@@ -157,12 +158,10 @@ fn pieces(
         };
         match value.and_then(|it| it.literal()) {
             Ok(text) if text == "None" || text == "[]" => {}
-            Ok(text) => add("attribute", format!("{name} = {text}\n"), &place, affects),
-            Err(reason) => declared.mark(
-                Fault { place: at, reason: format!("in `{name}`, {reason}") },
-                affects,
-                Vec::new(),
-            ),
+            Ok(text) => add("attribute", format!("{name} = {text}\n"), &place, affects, Vec::new()),
+            Err(reason) => {
+                declared.mark(Fault { place: at, reason }.within(name), affects, Vec::new())
+            }
         }
     }
 
@@ -201,12 +200,7 @@ fn pieces(
             }
             Subject::BuildSystems(_) => {
                 for system in systems.iter().filter(|it| !methods::is_supported(it)) {
-                    let reason = match &**system {
-                        "generic" => {
-                            "it has no build system, and is built by methods of its own".into()
-                        }
-                        _ => format!("hone does not have the build system {system}"),
-                    };
+                    let reason = format!("hone does not have the build system {system}");
                     let when = Vec::from_iter(
                         (systems.len() > 1).then(|| format!("build_system={system}")),
                     );
@@ -223,12 +217,10 @@ fn pieces(
             it if *it == file.name => format!("  # package.py:{}", at.line),
             _ => format!("  # {}", at.to_string().escape_debug()),
         };
-        add(
-            &name,
-            format!("{name}({arguments}){origin}\n"),
-            &at,
-            effect_of(&name).unwrap_or(Affects::Solve),
-        );
+        let affects = effect_of(&name).unwrap_or(Affects::Solve);
+        // A condition may be what is wrong with a directive that the solver needs.
+        let when = if affects == Affects::Build { when } else { Vec::new() };
+        add(&name, format!("{name}({arguments}){origin}\n"), &at, affects, when);
     }
     let definitions = methods::convert(&mut interpreter, &class, &systems, declared);
     pieces.extend(

@@ -174,12 +174,17 @@ impl<'a> Call<'a> {
         let version = Version::parse(&self.text("ver")?)?;
         self.written.push(quote(version.as_str()));
         self.subject = Subject::Version(version);
+        self.source("a version")?;
+        self.pass_switches(&["preferred", "deprecated"], false)
+    }
+
+    fn source(&mut self, what: &str) -> Result<(), String> {
         if let Some(checksum) = self.take("checksum") {
             let kind = if checksum.show()?.len() == 64 { "sha256" } else { "checksum" };
             self.given.named.push((kind.into(), checksum));
         }
         if !self.given.named.iter().any(|it| it.0 == "sha256") {
-            self.lose(&["checksum", "md5", "sha1", "sha224", "sha384", "sha512"], "a version");
+            self.lose(&["checksum", "md5", "sha1", "sha224", "sha384", "sha512"], what);
         }
         if self
             .given
@@ -191,10 +196,10 @@ impl<'a> Call<'a> {
             self.take("submodules");
         }
         self.pass_texts(&["sha256", "url", "git", "branch", "tag", "commit"])?;
-        self.pass_switches(&["submodules", "preferred", "deprecated"], false)?;
+        self.pass_switches(&["submodules"], false)?;
         self.lose(
             &["svn", "hg", "cvs", "go", "get_full_repo", "submodules_delete", "git_sparse_paths"],
-            "a version",
+            what,
         );
         self.pass_switches(&["expand"], true)
     }
@@ -264,6 +269,18 @@ impl<'a> Call<'a> {
         self.pass_switches(&["reverse"], false)
     }
 
+    /// Whether hone has all that it needs.
+    fn resource(&mut self) -> Result<bool, String> {
+        let name = self.take("name").map_or(Ok("resource".into()), |it| it.show())?;
+        self.written.push(quote(&name));
+        self.source("a resource")?;
+        self.pass_texts(&["destination"])?;
+        if let Some(placement) = self.take("placement") {
+            self.written.push(format!("placement = {}", placement.literal()?));
+        }
+        Ok(self.losses.is_empty())
+    }
+
     fn spec(&mut self, name: &str) -> Result<(), String> {
         let spec = self.text(name)?;
         self.written.push(quote(spec.trim()));
@@ -323,6 +340,7 @@ impl<'a> Interpreter<'a> {
             "version" => call.version()?,
             "variant" => call.variant()?,
             "patch" => call.patch(file)?,
+            "resource" => is_kept = call.resource()?,
             "depends_on" | "extends" => {
                 call.spec("spec")?;
                 let default =
@@ -364,13 +382,9 @@ impl<'a> Interpreter<'a> {
             }
             _ => {
                 is_kept = false;
-                match name {
-                    "resource" => call.losses.push("hone has nothing for a `resource`".into()),
-                    "hone.unconverted" => {
-                        call.losses.extend(call.given.positional.iter().flat_map(Value::show))
-                    }
-                    // hone shares no binaries, splices nothing, and has no compiler wrappers to remove.
-                    _ => {}
+                // The others are idle: hone shares no binaries, splices nothing, and leaves no wrapper's name in a file.
+                if name == "hone.unconverted" {
+                    call.losses.extend(call.given.positional.iter().flat_map(Value::show));
                 }
             }
         }

@@ -5,7 +5,6 @@
 
 mod conversion;
 mod directives;
-mod guards;
 mod methods;
 mod python;
 mod sources;

@@ -1,25 +1,31 @@
 //! Which of a class's members Spack would use: those that hone has too are rewritten, and the others marked.
 
+mod leftovers;
+mod steps;
+
 use crate::directives::Declared;
-use crate::guards;
-use crate::python::{Body, Class, Function, Interpreter, Outcome, Value};
+use crate::python::{Class, Interpreter, Outcome, Value};
 use crate::sources::{Fault, Place};
-use crate::translation::{Case, Method, Translator, cases, satisfies};
+use crate::translation::{Case, Method, Purpose, Translator, cases, refusal, satisfies};
 use hone_pkg::Affects;
-use std::collections::BTreeSet;
 use std::rc::Rc;
 
 /// Each build system that hone has, Spack's class for its builder, and the members that only it uses.
-const SYSTEMS: [(&str, &str, &[&str]); 5] = [
+const SYSTEMS: [(&str, &str, &[&str]); 6] = [
     ("cmake", "CMakeBuilder", &["cmake_args", "root_cmakelists_dir"]),
     ("meson", "MesonBuilder", &["meson_args", "root_mesonlists_dir"]),
-    ("autotools", "AutotoolsBuilder", &["configure_args", "configure_directory"]),
+    (
+        "autotools",
+        "AutotoolsBuilder",
+        &["configure_args", "configure_directory", "build_directory", "force_autoreconf"],
+    ),
     ("makefile", "MakefileBuilder", &["build_directory"]),
+    ("generic", "GenericBuilder", &[]),
     ("bundle", "BundleBuilder", &[]),
 ];
 
 /// Each with its parameters, and what is lost with it.
-const HOOKS: [(&str, &str, Affects); 17] = [
+const HOOKS: [(&str, &str, Affects); 19] = [
     ("url_for_version", "self, version", Affects::Build),
     ("root_cmakelists_dir", "self", Affects::Build),
     ("root_mesonlists_dir", "self", Affects::Build),
@@ -31,26 +37,23 @@ const HOOKS: [(&str, &str, Affects); 17] = [
     ("build_targets", "self", Affects::Build),
     ("install_targets", "self", Affects::Build),
     ("parallel", "self", Affects::Build),
+    ("force_autoreconf", "self", Affects::Build),
     ("setup_build_environment", "self, env", Affects::Build),
     ("setup_dependent_build_environment", "self, env, dependent_spec", Affects::Dependents),
     ("setup_run_environment", "self, env", Affects::Dependents),
+    ("setup_dependent_run_environment", "self, env, dependent_spec", Affects::Dependents),
     ("flag_handler", "self, name, flags", Affects::Build),
     ("determine_version", "self, path", Affects::Nothing),
     ("determine_variants", "self, paths, version", Affects::Nothing),
 ];
-
-/// The other members through which Spack lets a recipe change its build.
-const OVERRIDES: &str = "__init__ autoreconf autoreconf_extra_args autoreconf_search_path_args build cmake configure \
-    configure_abs_path do_fetch do_patch do_stage edit fetcher flags_to_build_system_args \
-    force_autoreconf generator install install_libtool_archives meson patch phases prefix stage std_cmake_args std_meson_args";
-
-const NO_FLAGS: &str = "    return (flags, None, None)\n";
 
 /// A function or a value, in Starlark.
 pub struct Definition {
     pub text: String,
     pub place: Place,
     pub affects: Affects,
+    /// When it matters.
+    pub when: Vec<String>,
 }
 
 /// The class that Spack builds with, under a condition.
@@ -61,13 +64,6 @@ struct Builder<'a> {
     members: &'static [&'static str],
 }
 
-/// The functions that were rewritten, besides the hooks.
-struct Used<'a> {
-    helpers: Vec<Rc<Function<'a>>>,
-    /// Each is a `build` or an `install` that became a list of targets.
-    phases: Vec<Rc<Function<'a>>>,
-}
-
 pub fn convert<'a>(
     interpreter: &mut Interpreter<'a>,
     package: &Rc<Class<'a>>,
@@ -75,82 +71,48 @@ pub fn convert<'a>(
     declared: &mut Declared,
 ) -> Vec<Definition> {
     let builders = builders(package, systems);
-    let mut translator = Translator { interpreter, package: package.clone(), helpers: Vec::new() };
-    let (mut definitions, mut phases) = (Vec::new(), Vec::new());
-    for (name, parameters, affects) in HOOKS {
-        let (mut groups, mut is_complete) = (Vec::new(), true);
-        let mut meanings = meanings(package, &builders, name);
-        for builder in &builders {
-            let Some((phase, text)) = translator.targets(name, builder, &builders) else {
-                continue;
-            };
-            meanings.retain(|it| it.0 != builder.when);
-            groups.push((text, phase.place()));
-            phases.push(phase);
-        }
-        for (when, cases) in meanings {
-            let (known, place) = (translator.helpers.len(), cases[0].place());
-            let is_only = when.is_empty() && cases.len() == 1 && groups.is_empty();
-            let text = match is_only {
-                true => translator.whole(name, &cases[0]),
-                false => cases.iter().map(|it| translator.branch(parameters, &when, it)).collect(),
-            };
-            match text {
-                Ok(text) if is_only => definitions.push(Definition { text, place, affects }),
-                Ok(text) => groups.push((text, place)),
-                Err(fault) => {
-                    translator.helpers.truncate(known);
-                    declared.mark(
-                        Fault { reason: format!("in `{name}`, {}", fault.reason), ..fault },
-                        affects,
-                        when,
-                    );
-                    is_complete = false;
-                }
-            }
-        }
-        if let Some((_, place)) =
-            groups.first().filter(|_| is_complete || affects != Affects::Nothing)
-        {
-            let mut body: String = groups.iter().map(|it| &*it.0).collect();
-            body += match name {
-                _ if body.lines().last().is_some_and(|it| it.starts_with("    return")) => "",
-                "install_targets" => "    return [\"install\"]\n",
-                "parallel" => "    return True\n",
-                "flag_handler" => NO_FLAGS,
-                _ if name.ends_with("_args") || name.ends_with("_targets") => "    return []\n",
-                _ if name.contains("_dir") => "    return \".\"\n",
-                _ => "",
-            };
-            definitions.push(Definition {
-                text: format!("def {name}({parameters}):\n{body}"),
-                place: place.clone(),
-                affects,
-            });
-        }
+    let (helpers, gaps, purpose) = (Vec::new(), Vec::new(), Purpose::Answering);
+    let mut translator =
+        Translator { interpreter, package: package.clone(), helpers, purpose, gaps };
+    let mut definitions = Vec::new();
+    for hook in HOOKS {
+        definitions.extend(translator.hook(hook, &builders, declared));
     }
-    let used: Vec<_> = translator.helpers.iter().map(|it| it.function.clone()).collect();
-    let used = Used { helpers: used, phases };
-    mark_others(package, &[], &used, builders.is_empty(), declared);
-    let flags = cases(package, &package.lineage(), "flag_handler");
-    let is_own =
-        |it: &&Case<'a>| !matches!(&it.member, Value::Function(it) if it.scope.file.is_own());
-    if let Some(case) = flags.iter().find(is_own)
-        && let Some(builder) = builders.iter().find(|it| it.system == "makefile")
-    {
-        let reason = "hone cannot pass the flags of `flag_handler` to a Makefile".into();
-        declared.mark(Fault { place: case.place(), reason }, Affects::Build, builder.when.clone());
+    let (steps, mut used) = steps::convert(&mut translator, &builders, declared);
+    definitions.extend(steps);
+    for name in ["libs", "headers"] {
+        definitions.extend(translator.files(name, declared));
     }
+    translator.gaps.drain(..).for_each(|fault| declared.mark(fault, Affects::Branch, Vec::new()));
+
+    used.extend(translator.helpers.iter().map(|it| it.function.clone()));
+    leftovers::mark(package, &[], &used, builders.is_empty(), declared);
     for builder in builders.iter().filter(|it| !Rc::ptr_eq(&it.class, package)) {
-        mark_others(&builder.class, &builder.when, &used, false, declared);
+        leftovers::mark(&builder.class, &builder.when, &used, false, declared);
     }
     let helpers = translator.helpers.into_iter();
-    definitions.extend(helpers.map(|it| Definition {
-        place: it.function.place(),
-        text: it.text,
-        affects: Affects::Build,
-    }));
     definitions
+        .extend(helpers.map(|it| Definition::new(it.text, it.function.place(), Affects::Build)));
+    definitions
+}
+
+impl Definition {
+    fn new(text: String, place: Place, affects: Affects) -> Self {
+        Self { text, place, affects, when: Vec::new() }
+    }
+}
+
+/// The value of a hook that none of its cases has given one.
+fn fallback(name: &str) -> &'static str {
+    match name {
+        "install_targets" => "    return [\"install\"]\n",
+        "parallel" => "    return True\n",
+        "flag_handler" => "    return (flags, None, None)\n",
+        "build_directory" => "    return None\n",
+        _ if name.ends_with("_args") || name.ends_with("_targets") => "    return []\n",
+        _ if name.contains("_dir") => "    return \".\"\n",
+        _ => "",
+    }
 }
 
 pub fn is_supported(system: &str) -> bool {
@@ -160,10 +122,12 @@ pub fn is_supported(system: &str) -> bool {
 fn builders<'a>(package: &Rc<Class<'a>>, systems: &[String]) -> Vec<Builder<'a>> {
     let builder = |&(system, name, members): &(&'static str, &str, &'static [&'static str])| {
         let mut modules = package.lineage().into_iter().map(|it| it.scope.module());
-        let own = modules.find_map(|module| match module.own(name)? {
+        let own_class = |value| match value {
             Value::Class(class) if !class.scope.file.is_own() => Some(class),
             _ => None,
-        });
+        };
+        let own = modules.find_map(|module| own_class(module.own(name)?));
+        let own = own.or_else(|| own_class(package.member(name)?.1));
         let when = Vec::from_iter((systems.len() > 1).then(|| format!("build_system={system}")));
         Builder { system, when, class: own.unwrap_or(package.clone()), members }
     };
@@ -182,10 +146,11 @@ fn meanings<'a>(
         Some(cases).filter(|it| !it.is_empty())
     };
     let is_special = SYSTEMS.iter().any(|it| it.2.contains(&name));
-    let is_of_package = matches!(name, "url_for_version" | "setup_run_environment")
+    let is_of_package = name == "url_for_version"
+        || name.ends_with("_run_environment")
         || name.starts_with("determine_");
     if name == "flag_handler" {
-        let users = builders.iter().filter(|it| !matches!(it.system, "makefile" | "bundle"));
+        let users = builders.iter().filter(|it| it.system != "bundle");
         return users.filter_map(|it| Some((it.when.clone(), own(package)?))).collect();
     }
     if is_of_package || (!is_special && builders.iter().all(|it| Rc::ptr_eq(&it.class, package))) {
@@ -199,76 +164,97 @@ fn meanings<'a>(
 }
 
 impl<'a> Translator<'_, 'a> {
-    /// A `build` or an `install` that ends in its only `make(…)`, and the lines of the hook that give its targets.
-    fn targets(
+    fn hook(
         &mut self,
-        hook: &str,
-        builder: &Builder<'a>,
-        all: &[Builder<'a>],
-    ) -> Option<(Rc<Function<'a>>, String)> {
-        let (name, class) = (hook.strip_suffix("_targets")?, &builder.class);
-        let is_shared = all.iter().filter(|it| Rc::ptr_eq(&it.class, class)).count() > 1;
-        // Spack's own phases change to these directories, and a recipe's do not.
-        let moves = |name| {
-            [class, &self.package]
-                .iter()
-                .any(|class| class.member(name).is_some_and(|it| !it.0.scope.file.is_own()))
+        (name, parameters, affects): (&str, &str, Affects),
+        builders: &[Builder<'a>],
+        declared: &mut Declared,
+    ) -> Option<Definition> {
+        self.purpose = match affects {
+            Affects::Build if name.ends_with("_args") => {
+                Purpose::Building { has_make: name == "configure_args" }
+            }
+            Affects::Build => Purpose::Planning,
+            Affects::Nothing => Purpose::Detecting,
+            _ => Purpose::Answering,
         };
-        if !matches!(builder.system, "autotools" | "makefile")
-            || is_shared
-            || moves("build_directory")
-            || moves("configure_directory")
-        {
-            return None;
+        let (mut body, mut first, mut is_complete) = (String::new(), None, true);
+        for (when, cases) in meanings(&self.package, builders, name) {
+            let whole = match &cases[..] {
+                [only] if when.is_empty() && only.when.is_empty() => {
+                    self.attempt(|it| it.whole(name, only)).transpose()
+                }
+                _ => None,
+            };
+            let text = match whole {
+                Some(Ok(text)) => return Some(Definition::new(text, cases[0].place(), affects)),
+                Some(failed) => failed,
+                None => self.attempt(|this| {
+                    cases.iter().map(|it| this.branch(parameters, &when, it)).collect()
+                }),
+            };
+            match text {
+                Ok(text) => (body, first) = (body + &text, first.or(Some(cases[0].place()))),
+                Err(fault) => {
+                    declared.mark(fault.within(name), affects, when);
+                    is_complete = false;
+                }
+            }
         }
-        let [Case { when, member: Value::Function(function), .. }] =
-            &cases(class, &class.lineage(), name)[..]
-        else {
-            return None;
+        let place = first.filter(|_| is_complete || affects != Affects::Nothing)?;
+        if !body.lines().last()?.starts_with("    return") {
+            body += fallback(name);
+        }
+        Some(Definition::new(format!("def {name}({parameters}):\n{body}"), place, affects))
+    }
+
+    /// `libs` or `headers`. One that is not converted refuses only the builds that ask for it.
+    fn files(&mut self, name: &str, declared: &mut Declared) -> Option<Definition> {
+        let (package, suffix) = (self.package.clone(), format!("_{name}"));
+        // Spack asks for `blas_libs` where the package stands for `blas`.
+        let special = package.lineage().iter().find_map(|class| {
+            class.scope.names.borrow().iter().find_map(|it| match it {
+                (name, Value::Function(it))
+                    if name.ends_with(&suffix)
+                        && !name.starts_with('_')
+                        && it.decoration.is_property =>
+                {
+                    Some(Fault {
+                        place: it.place(),
+                        reason: format!("hone does not call `{name}`"),
+                    })
+                }
+                _ => None,
+            })
+        });
+        self.purpose = Purpose::FindingFiles;
+        let cases = cases(&package, &package.lineage(), name);
+        let place =
+            cases.first().map(Case::place).or(special.as_ref().map(|it| it.place.clone()))?;
+        let lines = |this: &mut Self| {
+            cases.iter().map(|it| this.branch("self", &[], it)).collect::<Outcome<String>>()
         };
-        let arguments = match function.parameters?.len() {
-            _ if !when.is_empty() || function.decoration.is_step => return None,
-            3 => "self, self.spec, self.prefix",
-            4 => "self, self, self.spec, self.prefix",
-            _ => return None,
-        };
-        let known = self.helpers.len();
-        let Some(helper) =
-            self.ending_in_make(Method { function: function.clone(), class: Some(class.clone()) })
-        else {
-            self.helpers.truncate(known);
-            return None;
-        };
-        Some((function.clone(), returning(&builder.when, &format!("{helper}({arguments})"))))
+        let body = special.map_or_else(|| self.attempt(lines).map_err(|it| it.within(name)), Err);
+        let body = body.unwrap_or_else(|fault| {
+            declared.mark(fault.clone(), Affects::Nothing, Vec::new());
+            format!("    {}", refusal(&fault))
+        });
+        Some(Definition::new(format!("def {name}(self):\n{body}"), place, Affects::Dependents))
     }
 
     fn value(&mut self, case: &Case<'a>) -> Outcome<String> {
         case.member.literal().map_err(|reason| Fault { place: case.place(), reason })
     }
 
-    /// For a hook with one meaning.
-    fn whole(&mut self, name: &str, case: &Case<'a>) -> Outcome<String> {
+    /// For a hook with one meaning. Nothing if its parameters are not those of the hook.
+    fn whole(&mut self, name: &str, case: &Case<'a>) -> Outcome<Option<String>> {
         match &case.member {
-            Value::Function(function) if case.when.is_empty() && !function.decoration.is_static => {
-                self.function(
-                    name,
-                    Method { function: function.clone(), class: Some(case.class.clone()) },
-                )
+            Value::Function(function) if function.decoration.is_static => Ok(None),
+            Value::Function(function) => {
+                let method = Method { function: function.clone(), class: Some(case.class.clone()) };
+                self.function(name, method).map(Some)
             }
-            Value::Function(_) => {
-                let parameters = HOOKS.iter().find(|it| it.0 == name).map_or("self", |it| it.1);
-                let fallback = match name {
-                    _ if case.when.is_empty() => "",
-                    "flag_handler" => NO_FLAGS,
-                    _ if name.ends_with("_args") => "    return []\n",
-                    _ => "    return None\n",
-                };
-                Ok(format!(
-                    "def {name}({parameters}):\n{}{fallback}",
-                    self.branch(parameters, &[], case)?
-                ))
-            }
-            _ => Ok(format!("{name} = {}\n", self.value(case)?)),
+            _ => Ok(Some(format!("{name} = {}\n", self.value(case)?))),
         }
     }
 
@@ -297,106 +283,4 @@ fn returning(when: &[String], result: &str) -> String {
         [] => format!("    return {result}\n"),
         _ => format!("    if {}:\n        return {result}\n", satisfies("self", when)),
     }
-}
-
-/// With `is_foreign`, the package is marked for its build system already.
-fn mark_others<'a>(
-    class: &Rc<Class<'a>>,
-    when: &[String],
-    used: &Used<'a>,
-    is_foreign: bool,
-    declared: &mut Declared,
-) {
-    let mut seen = BTreeSet::new();
-    for owner in class
-        .lineage()
-        .iter()
-        .filter(|it| it.scope.file.is_package() || !(is_foreign || it.scope.file.is_own()))
-    {
-        for (name, member) in owner.scope.names.borrow().iter() {
-            let is_hook = HOOKS.iter().any(|it| it.0 == name);
-            let changes_build = OVERRIDES.split_whitespace().any(|it| it == name)
-                || ["with_or_without_", "enable_or_disable_"].iter().any(|it| name.starts_with(it));
-            let is_hidden = !seen.insert(name.clone());
-            let Value::Function(last) = member else {
-                if changes_build
-                    && !is_hidden
-                    && member.is_true() != Ok(false)
-                    && !matches!(&**name, "patch" | "build" | "prefix" | "cmake" | "stage")
-                {
-                    let place = Case {
-                        when: Vec::new(),
-                        member: member.clone(),
-                        class: class.clone(),
-                        owner: owner.clone(),
-                    }
-                    .place();
-                    declared.mark(
-                        Fault { place, reason: format!("hone has nothing for `{name}`") },
-                        Affects::Build,
-                        when.to_vec(),
-                    );
-                }
-                continue;
-            };
-            for function in last.with_earlier() {
-                let decoration = &function.decoration;
-                let affects = match &**name {
-                    _ if used.phases.iter().any(|it| Rc::ptr_eq(it, &function)) => continue,
-                    _ if decoration.is_for_tests || only_keeps_tests(&function) => Affects::Nothing,
-                    _ if decoration.is_step
-                        || changes_build
-                        || (decoration.unknown.is_some() && !is_hook) =>
-                    {
-                        Affects::Build
-                    }
-                    "dependent_cmake_args"
-                    | "cmake_prefix_paths"
-                    | "setup_dependent_run_environment" => Affects::Dependents,
-                    _ if is_hook
-                        || is_hidden
-                        || name.starts_with('_')
-                        || !owner.scope.file.is_package() =>
-                    {
-                        continue;
-                    }
-                    "url" | "urls" | "git" | "homepage" | "executables" | "libraries" => continue,
-                    _ if used.helpers.iter().any(|it| Rc::ptr_eq(it, &function)) => continue,
-                    _ => Affects::Nothing,
-                };
-                let reason = match decoration.is_step {
-                    true => format!("hone does not run the extra step `{name}`"),
-                    false => format!("hone does not call `{name}`"),
-                };
-                let fault = Fault { place: function.place(), reason };
-                // Doing nothing is right for these, whereas any other replaces something.
-                let only_adds = decoration.is_step
-                    || matches!(&**name, "patch" | "edit" | "setup_dependent_run_environment");
-                let guards =
-                    guards::of(&function).filter(|_| only_adds && affects != Affects::Nothing);
-                match guards {
-                    Some(guards) => guards.into_iter().for_each(|guard| {
-                        declared.mark(
-                            fault.clone(),
-                            affects,
-                            [when, &decoration.when, &[guard]].concat(),
-                        )
-                    }),
-                    None => declared.mark(fault, affects, [when, &decoration.when].concat()),
-                }
-            }
-        }
-    }
-}
-
-/// A step that only copies the sources of Spack's own tests.
-fn only_keeps_tests(function: &Function<'_>) -> bool {
-    let Body::Statements(definition) = function.body else { return false };
-    let statements = definition
-        .body
-        .iter()
-        .filter(|it| !it.as_expr_stmt().is_some_and(|it| it.value.is_string_literal_expr()));
-    let texts: Vec<_> = statements.map(|it| function.scope.file.text(it)).collect();
-    function.decoration.is_step
-        && matches!(texts[..], [only] if only.starts_with("cache_extra_test_sources("))
 }

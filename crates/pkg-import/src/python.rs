@@ -74,8 +74,8 @@ pub struct Decoration<'a> {
     pub is_class_method: bool,
     /// From `@when`, or from the `when` of `@run_after`.
     pub when: Vec<String>,
-    /// By `@run_before` or `@run_after`.
-    pub is_step: bool,
+    /// Each `@run_before` or `@run_after`, and its phase.
+    pub moments: Vec<(String, String)>,
     pub is_for_tests: bool,
     pub unknown: Option<Fault>,
     /// The definition of its name before it, which `@when` keeps.

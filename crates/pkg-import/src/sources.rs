@@ -25,6 +25,13 @@ pub struct Place {
     pub line: usize,
 }
 
+impl Fault {
+    #[must_use]
+    pub fn within(self, name: &str) -> Self {
+        Self { reason: format!("in `{name}`, {}", self.reason), ..self }
+    }
+}
+
 impl fmt::Display for Place {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}:{}", self.file, self.line)

@@ -1,9 +1,10 @@
 //! Rewrites Python's functions in Starlark. It takes only what it knows to mean the same there.
 
 mod expressions;
+mod vocabulary;
 
 use crate::python::{Body, Class, Function, Interpreter, Outcome, Scope, Value, quote};
-use crate::sources::Place;
+use crate::sources::{Fault, Place};
 use ruff_python_ast::helpers::any_over_body;
 use ruff_python_ast::{self as ast, Expr, Operator, Stmt};
 use std::collections::BTreeSet;
@@ -14,11 +15,30 @@ pub struct Translator<'i, 'a> {
     pub package: Rc<Class<'a>>,
     /// The functions that the methods call.
     pub helpers: Vec<Helper<'a>>,
+    pub purpose: Purpose,
+    /// Each statement that has become an `unconverted` line in a branch of a method.
+    pub gaps: Vec<Fault>,
+}
+
+/// What a method is for, which decides what it may use.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Purpose {
+    /// It only gives a value, or changes the environment.
+    Answering,
+    /// It only bears on the package's own build, which can be refused if it reaches a gap.
+    Planning,
+    /// It may also have steps.
+    Building {
+        has_make: bool,
+    },
+    Detecting,
+    FindingFiles,
 }
 
 pub struct Helper<'a> {
     pub function: Rc<Function<'a>>,
     class: Option<Rc<Class<'a>>>,
+    purpose: Purpose,
     name: String,
     pub text: String,
 }
@@ -39,6 +59,8 @@ struct Frame<'a> {
     locals: BTreeSet<String>,
     /// The locals that hold a prefix, any attribute of which is a path.
     prefixes: BTreeSet<String>,
+    /// Not every call gets to the statement that is being rewritten.
+    is_in_branch: bool,
 }
 
 /// One of the meanings of a name in a class, and when it is the one.
@@ -88,15 +110,44 @@ pub fn satisfies(receiver: &str, when: &[String]) -> String {
         .join(" and ")
 }
 
-fn indented(text: &str) -> String {
+/// A call that refuses the build which reaches it.
+pub fn refusal(fault: &Fault) -> String {
+    format!("unconverted({}, {})\n", quote(&fault.place.to_string()), quote(&fault.reason))
+}
+
+/// Whether any of these keywords is in the text, even if only in a string.
+fn mentions(text: &str, keywords: &[&str]) -> bool {
+    text.split(|c: char| !c.is_alphanumeric() && c != '_').any(|it| keywords.contains(&it))
+}
+
+fn assigned_names(statements: &[Stmt]) -> BTreeSet<String> {
+    let mut names = BTreeSet::new();
+    any_over_body(statements, |it| {
+        names.extend(it.as_name_expr().filter(|it| it.ctx.is_store()).map(|it| it.id.to_string()));
+        false
+    });
+    names
+}
+
+pub fn indented(text: &str) -> String {
     text.lines().map(|line| format!("    {line}\n")).collect()
 }
 
 impl<'a> Translator<'_, 'a> {
+    /// One that fails leaves nothing behind.
+    pub fn attempt<T>(&mut self, work: impl FnOnce(&mut Self) -> Outcome<T>) -> Outcome<T> {
+        let (helpers, gaps) = (self.helpers.len(), self.gaps.len());
+        work(self).inspect_err(|_| {
+            self.helpers.truncate(helpers);
+            self.gaps.truncate(gaps);
+        })
+    }
+
     /// The name under which the recipe has the function.
     pub fn helper(&mut self, method: Method<'a>) -> Outcome<String> {
         let is_same = |it: &&Helper<'a>| {
             Rc::ptr_eq(&it.function, &method.function)
+                && it.purpose == self.purpose
                 && it.class.as_ref().map(Rc::as_ptr) == method.class.as_ref().map(Rc::as_ptr)
         };
         if let Some(known) = self.helpers.iter().find(is_same) {
@@ -112,34 +163,16 @@ impl<'a> Translator<'_, 'a> {
         let name =
             names.find(|name| self.helpers.iter().all(|it| it.name != *name)).unwrap_or_default();
         let (index, Method { function, class }) = (self.helpers.len(), method.clone());
-        self.helpers.push(Helper { function, class, name: name.clone(), text: String::new() });
+        let purpose = self.purpose;
+        self.helpers.push(Helper {
+            function,
+            class,
+            purpose,
+            name: name.clone(),
+            text: String::new(),
+        });
         self.helpers[index].text = self.function(&name, method)?;
         Ok(name)
-    }
-
-    /// The name of a helper that gives the arguments of the `make(…)` with which the method ends.
-    pub fn ending_in_make(&mut self, method: Method<'a>) -> Option<String> {
-        let (function, file) = (method.function.clone(), method.function.scope.file);
-        let Body::Statements(definition) = function.body else { return None };
-        let (last, before) = definition.body.split_last()?;
-        let call = last.as_expr_stmt()?.value.as_call_expr()?;
-        // hone has a use of its own for `DESTDIR`.
-        let text = file.text(definition);
-        if file.text(&*call.func) != "make"
-            || !call.arguments.keywords.is_empty()
-            || ["DESTDIR", "return"].iter().any(|it| text.contains(it))
-        {
-            return None;
-        }
-        let mut frame = Frame::of(method).ok()?;
-        let name = format!("_targets_of_{}_{}", definition.name, self.helpers.len());
-        let start = self.definition(&mut frame, &name, &definition.parameters, before).ok()?;
-        let end =
-            indented(&format!("return {}", self.list(&mut frame, &call.arguments.args).ok()?));
-        let text = start.replacen(":\n    pass\n", ":\n", 1) + &end;
-        // With no class it is never taken for the method itself, which would run Make.
-        self.helpers.push(Helper { function, class: None, name: name.clone(), text });
-        Some(name)
     }
 
     pub fn function(&mut self, name: &str, method: Method<'a>) -> Outcome<String> {
@@ -166,12 +199,7 @@ impl<'a> Translator<'_, 'a> {
         body: &'a [Stmt],
     ) -> Outcome<String> {
         let parameters = self.parameters(frame, Some(parameters))?;
-        any_over_body(body, |it| {
-            frame.locals.extend(
-                it.as_name_expr().filter(|it| it.ctx.is_store()).map(|it| it.id.to_string()),
-            );
-            false
-        });
+        frame.locals.extend(assigned_names(body));
         Ok(format!("def {name}({parameters}):\n{}", self.block(frame, body)?))
     }
 
@@ -200,16 +228,58 @@ impl<'a> Translator<'_, 'a> {
     }
 
     fn block(&mut self, frame: &mut Frame<'a>, statements: &'a [Stmt]) -> Outcome<String> {
-        let text =
-            statements.iter().map(|it| self.statement(frame, it)).collect::<Outcome<String>>()?;
+        let mut text = String::new();
+        for statement in statements {
+            let has_gaps = frame.is_in_branch
+                && matches!(self.purpose, Purpose::Planning | Purpose::Building { .. });
+            let was_in_branch = frame.is_in_branch;
+            frame.is_in_branch |= statement.is_if_stmt();
+            match self.attempt(|this| this.statement(frame, statement)) {
+                Err(fault) if has_gaps => {
+                    text += &refusal(&fault);
+                    self.gaps.push(fault);
+                    // Starlark refuses a whole function that reads a name which nothing sets.
+                    let names = assigned_names(std::slice::from_ref(statement));
+                    text.extend(names.iter().map(|name| format!("{name} = None\n")));
+                }
+                rewritten => text += &rewritten?,
+            }
+            let may_return =
+                statement.is_if_stmt() && mentions(frame.scope.file.text(statement), &["return"]);
+            frame.is_in_branch = was_in_branch || may_return;
+        }
         Ok(indented(if text.is_empty() { "pass" } else { &text }))
+    }
+
+    /// `with working_dir(…)`, unless its body could leave it early.
+    fn in_directory(
+        &mut self,
+        frame: &mut Frame<'a>,
+        with: &'a ast::StmtWith,
+    ) -> Option<Outcome<String>> {
+        let [ast::WithItem { context_expr: whole @ Expr::Call(call), optional_vars: None, .. }] =
+            &with.items[..]
+        else {
+            return None;
+        };
+        let is_it = matches!(self.global(frame, &call.func)?, Ok(Value::Builtin(it)) if &*it == "working_dir");
+        let leaves = mentions(frame.scope.file.text(with), &["return", "break", "continue"]);
+        (is_it && !leaves && matches!(self.purpose, Purpose::Building { .. })).then(|| {
+            let arguments = self.arguments(frame, whole, call)?.join(", ");
+            let body = self.block(frame, &with.body)?;
+            let body: String = body
+                .lines()
+                .map(|it| format!("{}\n", it.strip_prefix("    ").unwrap_or(it)))
+                .collect();
+            Ok(format!("enter_directory({arguments})\n{body}leave_directory()\n"))
+        })
     }
 
     fn statement(&mut self, frame: &mut Frame<'a>, statement: &'a Stmt) -> Outcome<String> {
         let file = frame.scope.file;
         Ok(match statement {
             Stmt::Expr(it)
-                if it.value.is_string_literal_expr() || self.only_prints(frame, &it.value) =>
+                if it.value.is_string_literal_expr() || self.is_idle(frame, &it.value) =>
             {
                 String::new()
             }
@@ -250,6 +320,7 @@ impl<'a> Translator<'_, 'a> {
                     (self.target(frame, &it.target)?, self.expression(frame, &it.iter)?);
                 format!("for {target} in {items}:\n{}", self.block(frame, &it.body)?)
             }
+            Stmt::With(it) if let Some(text) = self.in_directory(frame, it) => text?,
             Stmt::Raise(ast::StmtRaise { exc: Some(error), .. }) => {
                 let messages = error.as_call_expr().map_or(&[][..], |it| &it.arguments.args);
                 let messages = messages
@@ -330,10 +401,9 @@ impl<'a> Translator<'_, 'a> {
         }
     }
 
-    fn only_prints(&mut self, frame: &Frame<'a>, expression: &'a Expr) -> bool {
+    fn is_idle(&mut self, frame: &Frame<'a>, expression: &'a Expr) -> bool {
         let called = expression.as_call_expr().and_then(|it| self.global(frame, &it.func));
-        let names = ["print", "warnings.warn", "tty.msg", "tty.info", "tty.warn", "tty.debug"];
-        matches!(called, Some(Ok(Value::Builtin(name))) if names.iter().any(|it| name == (*it).into() || name.ends_with(&format!(".{it}"))))
+        matches!(called, Some(Ok(Value::Builtin(name))) if vocabulary::is_idle(&name))
     }
 }
 
@@ -347,7 +417,14 @@ impl<'a> Frame<'a> {
             function.parameters.and_then(|it| it.iter().next()).map(|it| it.name().as_str());
         let receiver = first.filter(|_| method.class.is_some());
         let (locals, prefixes) = (BTreeSet::new(), ["prefix".to_owned()].into());
-        Ok(Self { method, scope: function.scope.clone(), receiver, locals, prefixes })
+        Ok(Self {
+            method,
+            scope: function.scope.clone(),
+            receiver,
+            locals,
+            prefixes,
+            is_in_branch: false,
+        })
     }
 
     /// Whether it is a variable of the function's, or an item of one.
@@ -362,7 +439,9 @@ impl<'a> Frame<'a> {
     fn is_prefix(&self, expression: &Expr) -> bool {
         match expression {
             Expr::Name(name) => self.prefixes.contains(&*name.id),
-            Expr::Attribute(it) => &*it.attr == "prefix" || self.is_prefix(&it.value),
+            Expr::Attribute(it) => {
+                matches!(&*it.attr, "prefix" | "home") || self.is_prefix(&it.value)
+            }
             Expr::Call(it) => it
                 .func
                 .as_attribute_expr()

@@ -44,15 +44,7 @@ impl Trial {
         let request = Request::new(Spec::parse_many(spec).unwrap(), machine);
         let solution = &hone_pkg::solve(&self.repository(), &request).unwrap();
         let prefixes = &solution.packages.keys().map(|it| (it.clone(), format!("/{it}"))).collect();
-        let build = Build {
-            solution,
-            name: "app",
-            prefixes,
-            source: "/s",
-            cc: "cc",
-            cxx: "c++",
-            run_tests: false,
-        };
+        let build = Build { source: "/s", ..Build::rehearsal(solution, "app", prefixes) };
         self.repository().plan(&build).map_err(|error| format!("{error:#}"))
     }
 }
@@ -190,7 +182,7 @@ class AutotoolsBuilder(autotools.AutotoolsBuilder):
 
     @run_after("install", when="@2")
     def fix(self):
-        touch("x")
+        os.chdir("x")
 "#;
     let trial = Trial::of(app, &[]);
     let given =
@@ -200,7 +192,7 @@ class AutotoolsBuilder(autotools.AutotoolsBuilder):
     assert!(
         given("app@2 build_system=autotools")
             .unwrap_err()
-            .contains("package.py:23: hone does not run the extra step `fix`")
+            .contains("package.py:24: in `fix`, a recipe has nothing for `os.chdir`")
     );
 }
 
@@ -230,9 +222,31 @@ fn what_is_not_converted_is_reported_at_its_line_and_never_built() {
         ("resource(name='r', url='u')", 3, Build, "resource"),
         ("version('1', url=os.getcwd())", 3, Build, "getcwd"),
         ("depends_on('c', patches=[patch('p.patch')])", 3, Build, "does not patch a dependency"),
-        ("def patch(self):\n        filter_file('a', 'b', 'c')", 3, Build, "`patch`"),
+        ("def patch(self):\n        filter_file('a', 'b', 'c', stop_at='d')", 4, Build, "`patch`"),
+        (
+            "def patch(self):\n        if os.path.exists('a'):\n            touch('b')",
+            4,
+            Build,
+            "exists",
+        ),
+        ("def install(self, spec, prefix):\n        make('install')", 4, Build, "`make`"),
+        ("def install(self, spec, prefix):\n        which('a')('b')", 4, Build, "`which`"),
+        ("def cmake_args(self):\n        return [Executable('a')(output=str)]", 4, Build, "output"),
+        (
+            "def cmake_args(self):\n        return find_libraries('a', self.prefix)",
+            4,
+            Build,
+            "find_libraries",
+        ),
+        ("def setup_build_environment(self, env):\n        touch('a')", 4, Build, "`touch`"),
+        ("@run_after('other')\n    def more(self):\n        touch('a')", 4, Build, "extra step"),
         ("install_libtool_archives = True", 1, Build, "install_libtool_archives"),
-        ("def cmake_args(self):\n        return [self.spec['x'].libs.ld_flags]", 4, Build, "libs"),
+        (
+            "def cmake_args(self):\n        return [self.spec['x:hl'].libs.ld_flags]",
+            4,
+            Build,
+            "x:hl",
+        ),
         (
             "def cmake_args(self):\n        try:\n            pass\n        finally:\n            pass",
             4,
@@ -306,65 +320,123 @@ class App(CMakePackage):
     @run_after("install")
     def darwin_fix(self):
         """Only words."""
-        if sys.platform == "darwin" or (os.getuid() and "+a" in self.spec):
+        if sys.platform == "darwin" or "+a" in self.spec:
             fix(self.prefix)
 
     def patch(self):
         if not self.spec.satisfies("@1"):
             return
-        filter_file("a", "b", "c")
+        found = glob.glob("*")
+        filter_file("a", "b", *found)
 
     @when("+b")
     def install(self, spec, prefix):
-        if "+a" in spec:
-            copy("a", prefix)
+        shutil.copytree("a", prefix)
 "#;
     let trial = Trial::of(app, &[]);
     trial.plan("app").unwrap();
-    for (spec, name) in [("app +a", "darwin_fix"), ("app@1", "`patch`"), ("app +b", "`install`")] {
+    let lines = Vec::from_iter(trial.omissions.iter().map(|it| (it.0, it.1)));
+    assert_eq!(lines, [(12, Affects::Branch), (17, Affects::Branch), (22, Affects::Build)]);
+    for (spec, name) in
+        [("app +a", "package.py:12: "), ("app@1", "`glob.glob`"), ("app +b", "`install`")]
+    {
         assert!(trial.plan(spec).unwrap_err().contains(name), "{spec}");
     }
     let always =
         app.replace("fix(self.prefix)", "fix(self.prefix)\n        else:\n            other()");
-    assert!(Trial::of(&always, &[]).plan("app").unwrap_err().contains("darwin_fix"));
+    assert!(Trial::of(&always, &[]).plan("app").unwrap_err().contains("`other`"));
 }
 
 #[test]
-fn a_phase_that_only_runs_make_becomes_its_targets() {
+fn phases_and_what_runs_around_them_become_steps_in_spacks_order() {
     let app = r#"
-class App(MakefilePackage):
+class Base(AutotoolsPackage):
+    @run_after("install")
+    def last(self):
+        touch("last")
+
+class App(Base):
     version("1")
     variant("a", default=True)
+    build_directory = "out"
+    force_autoreconf = True
 
-    def edit(self, spec, prefix):
-        pass
+    @run_after("install", when="+a")
+    def link(self):
+        symlink("a", self.prefix.bin.b)
 
-    def build(self, spec, prefix):
-        more = ["A=1"] if "+a" in spec else []
-        make("all", *more)
+    def patch(self):
+        FileFilter("x", "y").filter("a.", "b", string=True, backup=False)
+
+    def configure_args(self):
+        copy("guess", "sub")
+        return []
+
+    @when("~a")
+    def autoreconf(self, spec, prefix):
+        which("sh", required=True)("autogen.sh")
 
     def install(self, spec, prefix):
-        make("install", f"BINDIR={prefix.bin}")
+        super().install(spec, prefix)
+        with working_dir(self.build_directory):
+            with working_dir("doc", create=True):
+                make("html", parallel=False)
+            install_tree("doc", prefix.share)
 "#;
-    let plan = Trial::of(app, &[]).plan("app").unwrap();
+    let trial = Trial::of(app, &[]);
+    let steps =
+        |spec| Vec::from_iter(trial.plan(spec).unwrap().steps.iter().map(ToString::to_string));
     assert_eq!(
-        [plan.build_targets, plan.install_targets],
-        [["all", "A=1"], ["install", "BINDIR=/app/bin"]]
+        (&trial.omissions[..], &*trial.plan("app").unwrap().make_directory),
+        (&[][..], "out")
     );
-    for (old, new) in [
-        ("BINDIR", "DESTDIR"),
-        ("make(\"install", "self.build(spec, prefix)\n        make(\"install"),
-        ("make(\"install", "make(\"docs\")\n        make(\"install"),
-        ("version(\"1\")", "version(\"1\")\n    build_directory = 'src'"),
-        ("MakefilePackage", "CMakePackage"),
-    ] {
-        let said = Trial::of(&app.replace(old, new), &[]).plan("app").unwrap_err();
-        assert!(said.contains("hone does not call `install`"), "{new}: {said}");
+    assert_eq!(
+        steps("app"),
+        [
+            r#"replace "a\\." by "b" in x"#,
+            r#"replace "a\\." by "b" in y"#,
+            "rm -rf -- ./configure",
+            "(autoreconf)",
+            "copy guess to sub",
+            "(configure)",
+            "(build)",
+            "(test)",
+            "(install)",
+            "mkdir -p -- doc  (in out)",
+            "make html  (in out/doc)",
+            "copy doc to /app/share  (in out)",
+            "ln -sfT -- a /app/bin/b",
+            "touch -- last",
+        ]
+    );
+    assert_eq!((&*steps("app ~a")[2], steps("app ~a").len()), ("sh autogen.sh", 12));
+}
+
+#[test]
+fn a_builder_that_a_base_class_names_is_not_passed_over() {
+    let cached = "class CachedBuilder(CMakeBuilder):\n    phases = ('first', 'cmake')\n\
+                  class Cached(CMakePackage):\n    CMakeBuilder = CachedBuilder";
+    let app = "from spack_repo.builtin.build_systems.cached import Cached\nclass App(Cached):\n    version('1')";
+    let said = Trial::of(app, &[("build_systems/cached.py", cached)]).plan("app").unwrap_err();
+    assert!(said.contains("cached.py:1: hone has nothing for `phases`"), "{said}");
+}
+
+#[test]
+fn libraries_that_were_not_converted_stop_only_the_builds_that_ask_for_them() {
+    let app = "class App(CMakePackage):\n    version('1')\n    variant('a', default=False)\n    depends_on('lib')
+    def cmake_args(self):\n        return [self.spec['lib'].libs.ld_flags] if '+a' in self.spec else []";
+    for (name, found) in [("libs", "glob.glob('*')"), ("blas_libs", "[]")] {
+        let lib = format!(
+            "class Lib(CMakePackage):\n    version('1')\n    @property\n    def {name}(self): return {found}"
+        );
+        let trial = Trial::of(app, &[("packages/lib/package.py", &lib)]);
+        trial.plan("app").unwrap();
+        assert!(trial.plan("app +a").unwrap_err().contains("lib/package.py:4: "), "{name}");
     }
 }
 
 #[test]
-fn the_flags_of_a_handler_reach_the_build_or_else_stop_it() {
+fn the_flags_of_a_handler_reach_the_build() {
     let app = r#"
 class App(CMakePackage):
     version("1")
@@ -382,9 +454,8 @@ class App(CMakePackage):
     let plan = Trial::of(app, &[]).plan("app").unwrap();
     assert_eq!(plan.arguments, ["-DCMAKE_C_FLAGS:STRING=-O1 -fPIC"]);
     assert_eq!(environment(&plan), ["CFLAGS=$CFLAGS -fPIC", "LDFLAGS=$LDFLAGS -s"]);
-    let said =
-        Trial::of(&app.replace("CMakePackage", "MakefilePackage"), &[]).plan("app").unwrap_err();
-    assert!(said.contains("package.py:8: hone cannot pass the flags"), "{said}");
+    let plan = Trial::of(&app.replace("CMakePackage", "MakefilePackage"), &[]).plan("app").unwrap();
+    assert_eq!(Vec::from_iter(plan.injected_flags.values()), ["-fPIC", "-s"]);
     let plain = "class App(MakefilePackage):\n    version('1')\n    flag_handler = env_flags";
     assert_eq!(Trial::of(plain, &[]).omissions, []);
 }
@@ -396,7 +467,9 @@ class Tool(CMakePackage):
     version("1")
     def setup_run_environment(self, env):
         env.set("CC", "mine")
-        env.prepend_path("DATA", self.prefix.share)
+        env.prepend_path("DATA", prefix.share)
+    def setup_dependent_run_environment(self, env, dependent_spec):
+        env.set("USER", dependent_spec.name)
 "#;
     let plan = |kind: &str, tool: &str| {
         let app = format!(
@@ -405,8 +478,9 @@ class Tool(CMakePackage):
         Trial::of(&app, &[("packages/tool/package.py", tool)]).plan("app")
     };
     assert_eq!(environment(&plan("build", tool).unwrap()), ["DATA=/tool/share:$DATA"]);
+    assert_eq!(environment(&plan("all", tool).unwrap()), ["USER=app", "DATA=/tool/share:$DATA"]);
     assert_eq!(plan("link", tool).unwrap().environment, []);
-    let said = plan("build", &tool.replace("self.prefix.share", "os.getcwd()")).unwrap_err();
+    let said = plan("build", &tool.replace("prefix.share", "os.getcwd()")).unwrap_err();
     assert!(said.contains("tool/package.py:6: in `setup_run_environment`"), "{said}");
 }
 

@@ -1,20 +1,21 @@
-//! Building, testing and installing a package's sources under `DESTDIR`.
+//! Building, testing and installing a package's sources, by the steps of its plan.
 
+mod engine;
 mod make;
 mod options;
+mod tasks;
 mod variables;
 mod wrappers;
 
 use crate::installed::Installed;
 use crate::log::Log;
-use crate::{Console, Flavor, Site};
-use anyhow::{Context, Result};
+use crate::site::Work;
+use crate::{Console, Flavor, Site, sources};
+use anyhow::Result;
 use hone_cc::shell;
-use hone_pkg::{Change, Plan};
-use options::Flags;
+use hone_pkg::{Phase, Plan, Task};
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
-use variables::Variables;
 
 /// Names the file that lists a package's dependencies, for the `hone` that builds it.
 pub const GIVEN: &str = "HONE_PKG_GIVEN";
@@ -34,10 +35,7 @@ pub struct Build<'a> {
     pub engine: &'a Engine,
     pub flavor: &'a Flavor,
     pub plan: &'a Plan,
-    /// Holds the sources, and whatever else the build needs.
-    pub work: &'a Path,
-    /// That of the build files.
-    pub source: &'a Path,
+    pub work: &'a Work,
     pub prefix: &'a Path,
     /// All that it links with, each after its users.
     pub libraries: &'a [&'a Installed],
@@ -49,90 +47,48 @@ pub struct Build<'a> {
 }
 
 impl Build<'_> {
-    /// What has gone to `DESTDIR`.
-    pub fn staging(&self) -> PathBuf {
-        self.work.join("staging")
-    }
-
     pub fn run(&self, log: &mut Log, console: &mut dyn Console) -> Result<()> {
-        match &*self.plan.system {
-            "autotools" | "makefile" => make::run(self, log, console),
-            "bundle" => Ok(()),
-            _ => self.with_engine(log, console),
-        }
-    }
-
-    fn with_engine(&self, log: &mut Log, console: &mut dyn Console) -> Result<()> {
-        let (configuration, mut variables) =
-            (&self.flavor.configuration, Variables::for_build(self)?);
-        let (given, directory) = (self.work.join("dependencies.json"), self.work.join("build"));
-        std::fs::write(&given, serde_json::to_vec_pretty(&(self.libraries, self.tools))?)
-            .with_context(|| format!("cannot write {}", given.display()))?;
-        variables.set(GIVEN, given);
-        for name in ["CC", "CXX"] {
-            configuration.variable(name).iter().for_each(|it| variables.set(name, it));
-        }
-        variables.apply(&self.plan.environment);
-        let flags = self.flags()?;
-        variables.apply(&flags.clone().map(|(name, value)| Change::Prepend {
-            name: name.into(),
-            value,
-            separator: " ".into(),
-        }));
-
-        let hone = |name: &str| {
-            let mut command = variables.command(&self.engine.program, self.source);
-            command.arg(name).arg("-B").arg(&directory).arg(format!("-j{}", self.jobs()));
-            command
-        };
-        let mut configure = hone("configure");
-        configure
-            .arg("-C")
-            .arg(self.source)
-            .arg("--prefix")
-            .arg(self.prefix)
-            .args(["--mode", self.flavor.mode().name()]);
-        configure.args(["--lto", if configuration.is_thin() { "thin" } else { "off" }]);
-        configure.args(configuration.sanitizers().iter().map(|it| format!("--sanitize={it}")));
-        configure.args(configuration.target.iter().map(|it| format!("--target={it}")));
-        configure.args(options::of(self.plan, &flags, self.runs_tests));
-        log.run("configuring", &configure, console)?;
-        log.run_alone("the build", hone("build").args(&self.plan.build_targets), console)?;
-        if self.runs_tests {
-            let lenient =
-                if self.plan.system == "cmake" { &["--", "--no-tests=ignore"][..] } else { &[] };
-            log.run_alone("testing", hone("test").args(lenient), console)?;
-        }
-        if !self.installs {
+        let (system, mut steps) = (&*self.plan.system, &self.plan.steps[..]);
+        if system == "bundle" {
             return Ok(());
         }
-        let (mut whole, mut parts) = (hone("install"), hone("build"));
-        let install = match &self.plan.install_targets[..] {
-            [] => return Ok(()),
-            [only] if only == "install" => whole.arg("--prefix").arg(self.prefix),
-            targets => parts.args(targets),
-        };
-        log.run("installing", install.env("DESTDIR", self.staging()), console)
+        let test = steps.iter().rposition(|it| it.task == Task::Phase(Phase::Test));
+        if self.runs_tests && test.is_none() {
+            console.warn("its recipe has no phase for tests");
+        }
+        if !self.installs {
+            steps = &steps[..test.map_or(0, |it| it + 1)];
+        }
+        let variables =
+            &if is_by_make(system) { make::variables(self) } else { engine::variables(self) }?;
+        for (index, step) in steps.iter().enumerate() {
+            // Steps of the recipe's own know only the prefix itself.
+            let staging =
+                (index + 1 == steps.len() && !self.prefix.exists()).then(|| self.work.staging());
+            match step.task {
+                Task::Phase(Phase::Test) if !self.runs_tests => {}
+                Task::Phase(_) if system == "generic" => {}
+                Task::Phase(phase) if is_by_make(system) => {
+                    make::run(self, phase, staging, variables, log, console)?
+                }
+                Task::Phase(phase) => engine::run(self, phase, staging, variables, log, console)?,
+                _ => tasks::run(self, step, variables, log, console)?,
+            }
+        }
+        Ok(())
     }
 
-    /// What every compile and link needs, with the user's own flags last.
-    fn flags(&self) -> Result<Flags> {
-        let (mut compile, backend) = self.flavor.tuning_flags(self.site)?;
-        let mut link = [compile.clone(), backend, self.run_path_flags()].concat();
-        // A bare `#include <zlib.h>` or `-lz` would otherwise find the system's.
-        if self.plan.system != "hone" {
-            compile.extend(self.include_flags());
-            link.extend(self.library_flags());
-        }
-        Ok([("CFLAGS", &compile), ("CXXFLAGS", &compile), ("LDFLAGS", &link)].map(|(name, own)| {
-            let users = self.flavor.configuration.variable(name).unwrap_or_default();
-            (name, format!("{} {users}", spell(own)).trim().to_owned())
-        }))
+    /// That of the build files.
+    fn source(&self) -> Result<PathBuf> {
+        sources::directory_in(&self.work.source(), &self.plan.subdirectory)
+    }
+
+    fn include_folders(&self) -> impl Iterator<Item = PathBuf> {
+        self.libraries.iter().flat_map(|it| it.folders(&["include"]))
     }
 
     fn include_flags(&self) -> impl Iterator<Item = String> {
-        let folders = self.libraries.iter().flat_map(|it| it.folders(&["include"]));
-        folders.map(|it| format!("-isystem{}", it.display()))
+        self.include_folders().map(|it| format!("-isystem{}", it.display()))
     }
 
     fn library_flags(&self) -> impl Iterator<Item = String> {
@@ -157,8 +113,21 @@ impl Build<'_> {
     }
 }
 
-/// As a line for the shell.
+/// Whether its commands find the compilers on `PATH`, and are not run by the engine.
+pub fn is_by_make(system: &str) -> bool {
+    matches!(system, "autotools" | "makefile" | "generic")
+}
+
+/// As a line for the shell. Some builds split their flags at spaces, so accents get no quotes.
 fn spell<W: AsRef<OsStr>>(words: impl IntoIterator<Item = W>) -> String {
-    let quoted: Vec<_> = words.into_iter().map(shell::quote).collect();
-    String::from_utf8_lossy(&quoted.join(&b' ')).into_owned()
+    let spelt = |word: W| match word.as_ref().to_str().filter(|it| is_plain(it)) {
+        Some(plain) => plain.to_owned(),
+        None => String::from_utf8_lossy(&shell::quote(word)).into_owned(),
+    };
+    Vec::from_iter(words.into_iter().map(spelt)).join(" ")
+}
+
+fn is_plain(word: &str) -> bool {
+    let ascii = word.replace(|c: char| !c.is_ascii(), "a");
+    shell::quote(&ascii) == ascii.as_bytes()
 }

@@ -1,12 +1,17 @@
 //! Working on several packages at once, each on a thread, with one console.
 
-use crate::{Console, Interrupted};
+use crate::Console;
 use anyhow::{Error, Result, bail};
 use hone_exec::SignalWatch;
 use std::collections::BTreeMap;
+use std::fmt;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{Sender, channel};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+/// The error of an installation that the user has stopped.
+#[derive(Debug)]
+pub struct Interrupted(pub(crate) String);
 
 /// What the threads share.
 #[derive(Default)]
@@ -125,3 +130,11 @@ impl Drop for Relay<'_> {
         let _ = self.sender.send(Message::Ended(self.index));
     }
 }
+
+impl fmt::Display for Interrupted {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for Interrupted {}

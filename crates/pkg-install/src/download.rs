@@ -4,7 +4,7 @@ mod http;
 
 pub use http::show;
 
-use crate::{Console, Site, log};
+use crate::{Console, Site, file_lock};
 use anyhow::{Context, Result, bail};
 use hone_graph::{Digest, remove_tree};
 use std::fs::{self, File};
@@ -47,7 +47,7 @@ impl Download {
         if is_there() {
             return Ok(file);
         }
-        let _lock = log::lock(&site.lock_file(&self.sha256.to_string()), || {
+        let _lock = file_lock::lock(&site.lock_file(&self.sha256.to_string()), || {
             console.inform(&format!("waiting for another download of {name}"))
         })?;
         if is_there() {

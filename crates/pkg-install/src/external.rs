@@ -5,7 +5,7 @@ mod search;
 pub use search::Search;
 pub(crate) use search::{hint_for_tool, pkg_config};
 
-use crate::{Installed, Site, log};
+use crate::{Installed, Site, file_lock};
 use anyhow::{Context, Result, ensure};
 use hone_graph::{Stamp, publish};
 use hone_pkg::Repository;
@@ -66,7 +66,8 @@ pub fn remember(
     found: &[Installed],
     is_replaced: &dyn Fn(&Installed) -> bool,
 ) -> Result<()> {
-    let (file, _lock) = (site.externals_file(), log::lock(&site.lock_file("externals"), || ())?);
+    let (file, _lock) =
+        (site.externals_file(), file_lock::lock(&site.lock_file("externals"), || ())?);
     let mut packages = load(site)?;
     packages.retain(|it| !is_replaced(it));
     packages.extend_from_slice(found);

@@ -1,7 +1,7 @@
 //! Sources in Git. Each commit is checked out once and kept, and so is the commit of each branch and tag.
 
 use crate::download::{local_path, show};
-use crate::{Console, Site, log};
+use crate::{Console, Site, file_lock};
 use anyhow::{Context, Result, bail, ensure};
 use hone_graph::{Digest, publish, remove_tree};
 use std::fs;
@@ -76,7 +76,7 @@ impl Repository {
     pub fn fetch(&self, commit: &str, site: &Site, console: &mut dyn Console) -> Result<PathBuf> {
         let name = format!("{commit}{}", if self.has_submodules { "-with-submodules" } else { "" });
         let (tree, url) = (site.downloads().join("git").join(&name), show(&self.url));
-        let _lock = log::lock(&site.lock_file(&name), || {
+        let _lock = file_lock::lock(&site.lock_file(&name), || {
             console.inform(&format!("waiting for another download of {url}"))
         })?;
         if !tree.is_dir() {

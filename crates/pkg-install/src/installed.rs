@@ -74,7 +74,7 @@ impl Installed {
         ensure!(self.evidence.is_none(), "{} belongs to the system", self.package);
         let (log, work) = (
             Log::open(site.log_file(self.directory_name()), Default::default(), || ())?,
-            site.work(self.directory_name()),
+            site.work(self.directory_name()).0,
         );
         remove_all(&work)?;
         let moved = fs::create_dir_all(work.with_file_name(""))

@@ -1,13 +1,14 @@
 //! Carrying out a schedule. A prefix appears by one rename, whole, or not at all.
 
 use crate::build::{Build, Engine};
-use crate::crew::{Crew, Task};
+use crate::crew::{Crew, Interrupted, Task};
 use crate::external::hint_for_tool;
 use crate::image::{self, remove_all};
 use crate::installed::LOG;
-use crate::log::{Interrupted, Log};
+use crate::log::Log;
 use crate::order::Order;
 use crate::schedule::{Job, Schedule};
+use crate::site::Work;
 use crate::sources::{self, Fetched};
 use crate::{Console, Installed};
 use anyhow::{Context, Error, Result, anyhow};
@@ -68,7 +69,8 @@ impl Installer<'_> {
         ));
         let (started, work) =
             (Instant::now(), self.schedule.site.work(job.record.directory_name()));
-        if let Err(error) = self.make(job, order, fetched, &work, &mut log, console) {
+        let (made, Work(work)) = (self.make(job, order, fetched, &work, &mut log, console), work);
+        if let Err(error) = made {
             // The sources and the build of one that has failed stay, to be looked into.
             let mut debris = ["staging", "image"].map(|it| work.join(it)).to_vec();
             debris.extend(Installed::at(prefix).is_none().then(|| prefix.clone()));
@@ -133,7 +135,7 @@ impl Installer<'_> {
         job: &Job,
         order: &Order,
         fetched: &Fetched,
-        work: &Path,
+        work: &Work,
         log: &mut Log,
         console: &mut dyn Console,
     ) -> Result<()> {
@@ -144,14 +146,16 @@ impl Installer<'_> {
         log.note(&format!("{} ({})", job.record.package, job.record.flavor));
         // Whatever is there was left by an installation that was killed.
         log.unfinished = (!is_installed).then(|| prefix.clone());
-        [work].into_iter().chain(log.unfinished.as_deref()).try_for_each(remove_all)?;
-        for directory in [work, &site.prefixes()] {
+        [&*work.0].into_iter().chain(log.unfinished.as_deref()).try_for_each(remove_all)?;
+        for directory in [&work.0, &site.prefixes()] {
             fs::create_dir_all(directory)
                 .with_context(|| format!("cannot create {}", directory.display()))?;
         }
 
-        let top = work.join("source");
-        let plan = self.schedule.plan(job, prefix, &top, runs_tests)?;
+        // A build that is only for the tests must not write to what is installed.
+        let (top, aside) = (work.source(), work.0.join("prefix"));
+        let target = if is_installed { &aside } else { prefix };
+        let plan = self.schedule.plan(job, target, Some(work), runs_tests)?;
         fetched.prepare(order, &top, site, log, console)?;
         let (flavor, (libraries, tools)) =
             (self.schedule.flavor(job.role), self.schedule.surroundings(job, runs_tests));
@@ -161,8 +165,7 @@ impl Installer<'_> {
             flavor,
             plan: &plan,
             work,
-            source: &sources::directory_in(&top, &plan.subdirectory)?,
-            prefix,
+            prefix: target,
             libraries: &libraries,
             tools: &tools,
             runs_tests,
@@ -175,7 +178,7 @@ impl Installer<'_> {
         if is_installed {
             return record.save_in(prefix);
         }
-        let image = image::gather(&build.staging(), prefix, order.origin.is_none(), console)?;
+        let image = image::gather(&work.staging(), prefix, order.origin.is_none(), console)?;
         record.save_in(&image)?;
         fs::copy(&log.path, image.join(LOG)).context("cannot keep the log")?;
         fs::rename(&image, prefix).with_context(|| format!("cannot create {}", prefix.display()))

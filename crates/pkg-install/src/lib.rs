@@ -6,6 +6,7 @@ mod console;
 mod crew;
 mod download;
 pub mod external;
+mod file_lock;
 mod flavor;
 mod git;
 mod image;
@@ -15,6 +16,7 @@ mod log;
 mod order;
 mod provider;
 mod schedule;
+mod settings;
 mod site;
 mod sources;
 mod unpack;
@@ -22,12 +24,13 @@ mod usage;
 
 pub use build::Engine;
 pub use console::Console;
+pub use crew::Interrupted;
 pub use flavor::{Flavor, Tuning};
 pub use installed::Installed;
 pub use installer::Installer;
-pub use log::Interrupted;
-pub use provider::{LOCK_FILE, Provider, Settings};
+pub use provider::{LOCK_FILE, Provider};
 pub use schedule::{Role, Schedule};
+pub use settings::{Settings, Solved};
 pub use site::Site;
 
 /// The recipes that are a part of the program.

@@ -1,14 +1,14 @@
 //! The log of one package's installation, which is also its lock, and the commands that write to it.
 
 use crate::Console;
-use crate::crew::Crew;
+use crate::crew::{Crew, Interrupted};
+use crate::file_lock::lock_unless_stopped;
 use anyhow::{Context, Result, bail};
 use hone_cc::shell;
 use hone_exec::{Ending, supervise};
-use std::fmt;
-use std::fs::{self, File, TryLockError};
+use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom, Write};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Command;
 use std::sync::Arc;
 use std::sync::mpsc::{RecvTimeoutError, channel};
@@ -23,10 +23,6 @@ const GUARD: &str = r#"exec 3<&0 </dev/null
 (trap '' TERM; read -r _ <&3; kill -s TERM 0; sleep 1; [ "$0" = sh ] || rm -rf -- "$0"; kill -s KILL 0) &
 exec "$@" 3<&-"#;
 
-/// The error of an installation that the user has stopped.
-#[derive(Debug)]
-pub struct Interrupted(pub(crate) String);
-
 /// Commands inherit the file and so the lock. Those of a hone that was killed therefore keep the
 /// next one out until they have ended.
 pub struct Log {
@@ -37,26 +33,6 @@ pub struct Log {
     file: File,
     /// Where the output of a command that has failed starts.
     failure: Option<u64>,
-}
-
-/// Opens a file for appending, and locks it. Calls `waiting` if somebody else has it.
-pub fn lock(path: &Path, waiting: impl FnOnce()) -> Result<File> {
-    lock_unless_stopped(path, &Crew::default(), waiting)
-}
-
-fn lock_unless_stopped(path: &Path, crew: &Crew, waiting: impl FnOnce()) -> Result<File> {
-    let (failure, mut waiting) = (|| format!("cannot lock {}", path.display()), Some(waiting));
-    let file = fs::create_dir_all(path.with_file_name(""))
-        .and_then(|()| File::options().append(true).create(true).open(path))
-        .with_context(failure)?;
-    loop {
-        match file.try_lock() {
-            Err(TryLockError::WouldBlock) => waiting.take().into_iter().for_each(|it| it()),
-            locked => return locked.with_context(failure).map(|()| file),
-        }
-        crew.check("waiting")?;
-        std::thread::sleep(POLL);
-    }
 }
 
 impl Log {
@@ -166,11 +142,3 @@ impl Drop for Log {
         let _ = self.file.unlock();
     }
 }
-
-impl fmt::Display for Interrupted {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str(&self.0)
-    }
-}
-
-impl std::error::Error for Interrupted {}

@@ -3,10 +3,12 @@
 use crate::download::Download;
 use crate::git::Repository;
 use hone_graph::{Digest, KeyBuilder};
+use hone_pkg::Resource;
 
 pub struct Order {
     /// A package that only gathers others has none.
     pub origin: Option<Origin>,
+    pub resources: Vec<(Origin, Resource)>,
     pub patches: Vec<Patch>,
 }
 
@@ -31,14 +33,23 @@ pub enum PatchContent {
     Download(Download),
 }
 
+impl Origin {
+    fn identity(&self) -> String {
+        match self {
+            Self::Archive(it) => format!("archive {}", it.sha256),
+            Self::File(it) => format!("file {} {}", it.sha256, it.file_name()),
+            Self::Git(it, commit) => format!("git {commit} {}", it.has_submodules),
+        }
+    }
+}
+
 impl Order {
     /// Of what is built, and not of where it came from.
     pub fn digest(&self) -> Digest {
-        let start = KeyBuilder::new("order").with(match &self.origin {
-            None => String::new(),
-            Some(Origin::Archive(it)) => format!("archive {}", it.sha256),
-            Some(Origin::File(it)) => format!("file {} {}", it.sha256, it.file_name()),
-            Some(Origin::Git(it, commit)) => format!("git {commit} {}", it.has_submodules),
+        let own = KeyBuilder::new("order")
+            .with(self.origin.as_ref().map(Origin::identity).unwrap_or_default());
+        let start = self.resources.iter().fold(own, |key, (origin, it)| {
+            key.with(origin.identity()).with(format!("{:?} {:?}", it.destination, it.placement))
         });
         let with_patches = self.patches.iter().fold(start, |key, patch| {
             let content = match &patch.content {

@@ -1,17 +1,17 @@
 //! A project's packages: solved, installed, and remembered in its build directory, so that a build
 //! with nothing to do reads no recipe.
 
+mod given;
 mod memo;
 
-use crate::build::GIVEN;
 use crate::{
-    Console, Engine, Flavor, Installed, Installer, Role, SHIPPED, Schedule, Site, Tuning, external,
-    usage,
+    Console, Engine, Flavor, Installed, Installer, Role, Schedule, Settings, Solved, Tuning, usage,
 };
 use anyhow::{Context, Result, bail};
+use given::{given, linked_among};
 use hone_cc::Platform;
 use hone_graph::Stamp;
-use hone_pkg::{DependencyType, Lock, Machine, Repository, Request, Solution, Spec};
+use hone_pkg::{Lock, Repository, Request, Spec};
 use hone_project::Configuration;
 use hone_project::described::Packages;
 use hone_rules::{Dependency, Package};
@@ -20,16 +20,6 @@ use std::path::PathBuf;
 
 pub const LOCK_FILE: &str = "hone.lock";
 
-/// What `[pkg]` in `hone.toml`, and the variables, say.
-#[derive(Clone)]
-pub struct Settings {
-    pub site: Site,
-    /// Directories of recipes, which come before those that hone has.
-    pub recipes: Vec<PathBuf>,
-    /// The project's. Those of a `BUILD.hone` are solved together with them.
-    pub specs: Vec<String>,
-}
-
 pub struct Provider<'a> {
     pub settings: &'a Settings,
     pub engine: Engine,
@@ -37,36 +27,6 @@ pub struct Provider<'a> {
     pub build: PathBuf,
     pub tuning: Tuning,
     pub console: &'a mut dyn Console,
-}
-
-impl Settings {
-    pub fn repository(&self) -> Result<Repository> {
-        Repository::open(&self.recipes, SHIPPED)
-    }
-
-    pub fn parsed_specs(&self) -> Result<Vec<Spec>> {
-        let specs: Result<Vec<_>, _> = self.specs.iter().map(|it| Spec::parse_many(it)).collect();
-        Ok(specs.context("in pkg.specs")?.concat())
-    }
-
-    /// With what this site has installed and found. Returns the packages of the system too.
-    pub fn request(
-        &self,
-        specs: Vec<Spec>,
-        machine: Machine,
-        is_cross: bool,
-        repository: &Repository,
-    ) -> Result<(Request, Vec<Installed>)> {
-        let mut externals = external::known(&self.site, repository)?;
-        // This machine's libraries are of no use to another.
-        externals
-            .retain(|it| !is_cross || it.evidence.as_ref().is_some_and(|it| it.is_only_programs()));
-        let mut installed: Vec<_> =
-            Installed::all(&self.site).into_iter().map(|it| it.package).collect();
-        installed.dedup();
-        let packages = externals.iter().map(|it| it.package.clone()).collect();
-        Ok((Request { installed, externals: packages, ..Request::new(specs, machine) }, externals))
-    }
 }
 
 impl Provider<'_> {
@@ -99,22 +59,16 @@ impl Provider<'_> {
         specs.extend(self.settings.parsed_specs()?);
         let (repository, flavor) =
             (self.settings.repository()?, Flavor::new(configuration, &self.tuning)?);
-        let (request, externals) = self.settings.request(
-            specs.clone(),
-            flavor.machine(),
-            flavor.is_cross(),
-            &repository,
-        )?;
         let lock = Lock::read(&self.source.join(LOCK_FILE))?;
-        let solution = self.solve(request, lock.as_ref(), &repository).with_context(|| {
-            let places = wanted.iter().map(|it| it.place.as_str());
-            let places: Vec<_> =
-                places.chain(self.settings.specs.first().map(|_| "pkg.specs")).collect();
-            format!("cannot solve the packages of {}", places.join(", "))
-        })?;
+        let solved =
+            self.solve(specs.clone(), &flavor, lock.as_ref(), &repository).with_context(|| {
+                let places = wanted.iter().map(|it| it.place.as_str());
+                let places: Vec<_> =
+                    places.chain(self.settings.specs.first().map(|_| "pkg.specs")).collect();
+                format!("cannot solve the packages of {}", places.join(", "))
+            })?;
 
-        let mut schedule =
-            Schedule::new(&self.settings.site, &repository, &solution, &flavor, &externals);
+        let mut schedule = Schedule::new(&self.settings.site, &repository, &solved, &flavor);
         if let Some(lock) = &lock {
             schedule = schedule.keeping_to(lock);
         }
@@ -157,15 +111,17 @@ impl Provider<'_> {
 
     fn solve(
         &mut self,
-        mut request: Request,
+        specs: Vec<Spec>,
+        flavor: &Flavor,
         lock: Option<&Lock>,
         repository: &Repository,
-    ) -> Result<Solution> {
-        request.locked = lock.iter().flat_map(|it| it.packages.clone()).collect();
-        let solution = hone_pkg::solve(repository, &request)?;
+    ) -> Result<Solved> {
+        let locked = lock.iter().flat_map(|it| it.packages.clone()).collect();
+        let request = Request { locked, ..Request::new(specs, flavor.machine()) };
+        let solved = self.settings.solve(repository, request, flavor.is_cross(), &|_| false)?;
         if let Some(lock) = lock {
-            lock.check(&solution, repository)?;
-            if let changes @ [_, ..] = &lock.changes(&Lock::of(&solution, repository)?)[..] {
+            lock.check(&solved.solution, repository)?;
+            if let changes @ [_, ..] = &lock.changes(&Lock::of(&solved.solution, repository)?)[..] {
                 let hint = "hint: `hone pkg lock` brings it up to date";
                 self.console.warn(&format!(
                     "the build departs from {LOCK_FILE}: {}\n{hint}",
@@ -173,7 +129,7 @@ impl Provider<'_> {
                 ));
             }
         }
-        Ok(solution)
+        Ok(solved)
     }
 }
 
@@ -200,35 +156,6 @@ impl Packages for Provider<'_> {
         };
         wanted.iter().map(|it| describe(it).with_context(|| it.place.clone())).collect()
     }
-}
-
-/// The libraries and the tools that the recipe has, if this is the build of a package.
-fn given() -> Result<Option<(Vec<Installed>, Vec<Installed>)>> {
-    let read = |file| anyhow::Ok(serde_json::from_slice(&std::fs::read(file)?)?);
-    std::env::var_os(GIVEN)
-        .map(read)
-        .transpose()
-        .with_context(|| format!("cannot read the file that {GIVEN} names"))
-}
-
-/// In `all`, each package comes after its users.
-fn linked_among<'a>(all: &'a [Installed], spec: &Spec) -> Result<Vec<&'a Installed>> {
-    let name = &spec.node.name;
-    let start = all.iter().position(|it| it.package.answers_to(name));
-    let start = start.with_context(|| format!("the package's recipe does not depend on {name}"))?;
-    if !all[start].satisfies(spec, all) {
-        bail!("the package's recipe has led to {}, which is not {spec}", all[start].package);
-    }
-    let mut linked = vec![&all[start]];
-    for candidate in &all[start + 1..] {
-        let mut edges = linked.iter().flat_map(|it| &it.package.dependencies);
-        if edges
-            .any(|it| it.name == candidate.package.name && it.types.contains(&DependencyType::Link))
-        {
-            linked.push(candidate);
-        }
-    }
-    Ok(linked)
 }
 
 fn prefixes_of<'a>(packages: impl Iterator<Item = &'a Installed>) -> Vec<PathBuf> {

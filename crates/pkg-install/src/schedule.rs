@@ -1,14 +1,16 @@
 //! From a solved graph to the builds that it takes, each with the prefix that its hash names.
 
-use crate::download::Download;
+mod ordering;
+
+use crate::build::is_by_make;
 use crate::external::hint_for_tool;
-use crate::git;
-use crate::order::{Order, Origin, Patch, PatchContent};
-use crate::{Console, Flavor, Installed, Site};
+use crate::order::Order;
+use crate::site::Work;
+use crate::{Console, Flavor, Installed, Site, Solved};
 use anyhow::{Context, Result, anyhow, bail};
-use hone_graph::{Digest, KeyBuilder};
+use hone_graph::KeyBuilder;
 use hone_pkg::DependencyType::{Build, Link, Run, Test};
-use hone_pkg::{Commits, DependencyType, Lock, Package, Plan, Recipe, Repository, Solution, Spec};
+use hone_pkg::{Commits, DependencyType, Lock, Package, Plan, Repository, Solution, Spec};
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
@@ -51,9 +53,8 @@ impl<'a> Schedule<'a> {
     pub fn new(
         site: &'a Site,
         repository: &'a Repository,
-        solution: &'a Solution,
+        Solved { solution, externals }: &'a Solved,
         flavor: &'a Flavor,
-        externals: &'a [Installed],
     ) -> Self {
         let (follows_branches, commits, jobs, placed, witnesses) = Default::default();
         Self {
@@ -80,35 +81,6 @@ impl<'a> Schedule<'a> {
     #[must_use]
     pub fn keeping_to(self, lock: &Lock) -> Self {
         Self { commits: lock.commits_for(self.solution), ..self }
-    }
-
-    /// Settles on a commit for each branch and tag of the solution.
-    pub fn commits(&mut self, console: &mut dyn Console) -> Result<Commits> {
-        for package in self.solution.packages.values().filter(|it| it.external.is_none()) {
-            let Some(recipe) = self.repository.recipe(&package.name)? else { continue };
-            let source = recipe.source(&package.version).ok();
-            if let Some(repository) = source.and_then(|it| repository_of(&recipe, it)) {
-                self.commit(package, &repository, console)?;
-            }
-        }
-        Ok(self.commits.clone())
-    }
-
-    fn commit(
-        &mut self,
-        package: &Package,
-        repository: &git::Repository,
-        console: &mut dyn Console,
-    ) -> Result<String> {
-        let mut repository = repository.clone();
-        let reference = repository.commit.is_none().then(|| repository.reference.clone());
-        let locked =
-            self.commits.remove(&package.name).filter(|it| Some(&it.0) == reference.as_ref());
-        repository.commit = repository.commit.or(locked.map(|it| it.1));
-        let commit = repository.commit(self.site, self.follows_branches, console)?;
-        self.witnesses.push(repository.pin(self.site));
-        self.commits.extend(reference.map(|it| (package.name.clone(), (it, commit.clone()))));
-        Ok(commit)
     }
 
     /// Adds the package that a spec of the request has led to, and all that it needs. Returns its index.
@@ -207,12 +179,12 @@ impl<'a> Schedule<'a> {
         (self.reached(of(&[Link, Test]), &[Link]), tools)
     }
 
-    /// Calls the recipe's methods. `source` is the top of its sources.
+    /// Calls the recipe's methods. With no `work` it is a rehearsal, which is the same on any site.
     pub(crate) fn plan(
         &self,
         job: &Job,
         prefix: &Path,
-        source: &Path,
+        work: Option<&Work>,
         runs_tests: bool,
     ) -> Result<Plan> {
         let (name, tools) = (&job.record.package.name, &self.flavor(job.role).tools);
@@ -226,20 +198,19 @@ impl<'a> Schedule<'a> {
             .collect();
         prefixes.insert(name.clone(), prefix.to_string_lossy().into());
         let (cc, cxx) = match job.record.package.build_system.as_deref() {
-            Some("autotools" | "makefile") => ("cc".into(), "c++".into()),
+            Some(system) if is_by_make(system) => ("cc".into(), "c++".into()),
             _ => (tools.cc.join(" "), tools.cxx.join(" ")),
         };
-        let source = &*source.to_string_lossy();
-        let build = hone_pkg::Build {
-            solution: self.solution,
-            name,
-            prefixes: &prefixes,
+        let rehearsal = hone_pkg::Build::rehearsal(self.solution, name, &prefixes);
+        let rehearsal = hone_pkg::Build { cc: &cc, cxx: &cxx, run_tests: runs_tests, ..rehearsal };
+        let Some(work) = work else { return self.repository.plan(&rehearsal) };
+        let [source, directory] = &[work.source(), work.build()].map(|it| it.display().to_string());
+        self.repository.plan(&hone_pkg::Build {
             source,
-            cc: &cc,
-            cxx: &cxx,
-            run_tests: runs_tests,
-        };
-        self.repository.plan(&build)
+            directory,
+            is_rehearsal: false,
+            ..rehearsal
+        })
     }
 
     fn reached(
@@ -288,12 +259,7 @@ impl<'a> Schedule<'a> {
         own.dependencies.retain(|edge| !edge.types.is_empty());
         let mut job = Job { record: Installed::new(own, PathBuf::new()), role, order: None, edges };
 
-        let plan = serde_json::to_string(&self.plan(
-            &job,
-            "/PREFIX".as_ref(),
-            "/SOURCE".as_ref(),
-            false,
-        )?)?;
+        let plan = serde_json::to_string(&self.plan(&job, "/PREFIX".as_ref(), None, false)?)?;
         let (flavor, root) = (self.flavor(role), self.site.root.to_string_lossy());
         let mut key = KeyBuilder::new(METHOD).with(package.to_string()).with(order.digest());
         key = key.with(flavor.digest()).with(plan.replace(&*root, ""));
@@ -317,89 +283,4 @@ impl<'a> Schedule<'a> {
         job.record.flavor = flavor.summary();
         Ok(Job { order: Some(order), ..job })
     }
-
-    fn order(
-        &mut self,
-        recipe: &Recipe,
-        package: &Package,
-        console: &mut dyn Console,
-    ) -> Result<Order> {
-        let download = |urls: &[String], sum: &str| {
-            let sha256 = Digest::parse(sum).with_context(|| format!("'{sum}' is no SHA-256"))?;
-            anyhow::Ok(Download {
-                urls: urls.iter().map(|it| located(recipe, it)).collect(),
-                sha256,
-            })
-        };
-        let origin = match recipe.source(&package.version)? {
-            hone_pkg::Source::None => None,
-            hone_pkg::Source::Archive { urls, sha256, expand: true } => {
-                Some(Origin::Archive(download(&urls, &sha256)?))
-            }
-            hone_pkg::Source::Archive { urls, sha256, .. } => {
-                Some(Origin::File(download(&urls, &sha256)?))
-            }
-            source @ hone_pkg::Source::Git { .. } => {
-                let repository = repository_of(recipe, source).context("it is not in Git")?;
-                let commit = self.commit(package, &repository, console)?;
-                Some(Origin::Git(repository, commit))
-            }
-        };
-        let mut patches = Vec::new();
-        for patch in recipe.patches_for(self.solution) {
-            let content = match &patch.sha256 {
-                Some(sum) if patch.is_url() => {
-                    PatchContent::Download(download(std::slice::from_ref(&patch.source), sum)?)
-                }
-                expected => {
-                    self.witnesses.push(recipe.file.with_file_name(&patch.source));
-                    let text = recipe.read(&patch.source)?;
-                    let actual = Digest::of(&text).to_string();
-                    if let Some(expected) =
-                        expected.as_ref().filter(|it| !it.eq_ignore_ascii_case(&actual))
-                    {
-                        bail!(
-                            "wrong checksum: the SHA-256 of {} is {actual}, and the recipe expects {expected}",
-                            patch.source
-                        );
-                    }
-                    PatchContent::Text(text)
-                }
-            };
-            let (name, directory) =
-                (crate::download::show(&patch.source), patch.working_dir.clone());
-            patches.push(Patch {
-                name,
-                content,
-                level: patch.level,
-                directory,
-                is_reversed: patch.reverse,
-            });
-        }
-        Ok(Order { origin, patches })
-    }
-}
-
-/// A recipe may name files beside itself.
-fn located(recipe: &Recipe, url: &str) -> String {
-    if url.contains(':') || url.starts_with('/') {
-        return url.into();
-    }
-    let file = recipe.file.with_file_name(url);
-    std::path::absolute(&file).unwrap_or(file).to_string_lossy().into()
-}
-
-fn repository_of(recipe: &Recipe, source: hone_pkg::Source) -> Option<git::Repository> {
-    let hone_pkg::Source::Git { url, branch, tag, commit, submodules } = source else {
-        return None;
-    };
-    let reference =
-        tag.map(|it| format!("refs/tags/{it}")).or(branch.map(|it| format!("refs/heads/{it}")));
-    let reference = reference.unwrap_or("HEAD".into());
-    Some(git::Repository {
-        url: located(recipe, &url),
-        reference,
-        commit,
-        has_submodules: submodules,
-    })
 }

@@ -12,6 +12,24 @@ pub struct Site {
     pub unpack_limit: Option<u64>,
 }
 
+/// The directory in which one package is built.
+pub(crate) struct Work(pub PathBuf);
+
+impl Work {
+    pub fn source(&self) -> PathBuf {
+        self.0.join("source")
+    }
+
+    pub fn build(&self) -> PathBuf {
+        self.0.join("build")
+    }
+
+    /// Its `DESTDIR`.
+    pub fn staging(&self) -> PathBuf {
+        self.0.join("staging")
+    }
+}
+
 impl Site {
     pub fn prefixes(&self) -> PathBuf {
         self.root.join("prefixes")
@@ -23,8 +41,8 @@ impl Site {
     }
 
     /// On the file system of the prefixes, so that a rename can publish one.
-    pub(crate) fn work(&self, name: &str) -> PathBuf {
-        self.root.join("work").join(name)
+    pub(crate) fn work(&self, name: &str) -> Work {
+        Work(self.root.join("work").join(name))
     }
 
     pub(crate) fn log_file(&self, name: &str) -> PathBuf {

@@ -6,6 +6,7 @@ use crate::unpack::unpack;
 use crate::{Console, Site};
 use anyhow::{Context, Result, ensure};
 use hone_graph::remove_tree;
+use hone_pkg::Resource;
 use std::fs::{self, File};
 use std::io;
 use std::os::unix::fs::symlink;
@@ -13,17 +14,16 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::SystemTime;
 
-/// Verified files: that of the origin, and then those of the patches that are downloaded.
+/// Verified files: that of the origin, those of the resources, and those of the patches that are downloaded.
 pub struct Fetched(Vec<PathBuf>);
 
 pub fn fetch(order: &Order, stem: &str, site: &Site, console: &mut dyn Console) -> Result<Fetched> {
     let mut files = Vec::new();
-    match &order.origin {
-        Some(Origin::Archive(it) | Origin::File(it)) => files.push(it.fetch(stem, site, console)?),
-        Some(Origin::Git(repository, commit)) => {
-            files.push(repository.fetch(commit, site, console)?)
-        }
-        None => {}
+    for origin in order.origin.iter().chain(order.resources.iter().map(|it| &it.0)) {
+        files.push(match origin {
+            Origin::Archive(it) | Origin::File(it) => it.fetch(stem, site, console)?,
+            Origin::Git(repository, commit) => repository.fetch(commit, site, console)?,
+        });
     }
     for patch in &order.patches {
         if let PatchContent::Download(it) = &patch.content {
@@ -45,26 +45,20 @@ impl Fetched {
     ) -> Result<()> {
         let mut files = self.0.iter();
         let mut next = || files.next().context("a file was not fetched [this is a bug]");
+        let scratch = &top.with_file_name("unpacked");
         match &order.origin {
-            Some(Origin::Archive(it)) => {
-                let (step, scratch) =
-                    (format!("unpacking {}", it.file_name()), top.with_file_name("unpacked"));
-                log.note(&step);
-                console.activity(&step, "");
-                let unpacked = unpack(next()?, &scratch, site.unpack_limit, &log.crew)
-                    .and_then(|it| Ok(fs::rename(it, top)?));
-                remove_tree(&scratch);
-                unpacked.with_context(|| format!("cannot unpack {}", it.file_name()))?;
-            }
-            Some(Origin::File(it)) => {
-                fs::create_dir(top)?;
-                fs::copy(next()?, top.join(it.file_name()))?;
-            }
-            Some(Origin::Git(..)) => {
-                copy_tree(next()?, top, SystemTime::now()).context("cannot copy the sources")?
+            Some(origin) => {
+                fs::rename(lay_out(origin, next()?, scratch, site, log, console)?, top)?
             }
             None => fs::create_dir(top)?,
         }
+        for (origin, resource) in &order.resources {
+            remove_tree(scratch);
+            lay_out(origin, next()?, scratch, site, log, console)
+                .and_then(|tree| place(resource, &tree, scratch, top))
+                .with_context(|| format!("the resource {}", resource.name))?;
+        }
+        remove_tree(scratch);
         for patch in &order.patches {
             match &patch.content {
                 PatchContent::Text(text) => apply(patch, text, top, log, console)?,
@@ -73,6 +67,58 @@ impl Fetched {
         }
         Ok(())
     }
+}
+
+/// Makes `scratch`, and returns the top of what it has put there.
+fn lay_out(
+    origin: &Origin,
+    fetched: &Path,
+    scratch: &Path,
+    site: &Site,
+    log: &mut Log,
+    console: &mut dyn Console,
+) -> Result<PathBuf> {
+    match origin {
+        Origin::Archive(it) => {
+            let step = format!("unpacking {}", it.file_name());
+            log.note(&step);
+            console.activity(&step, "");
+            let unpacked = unpack(fetched, scratch, site.unpack_limit, &log.crew);
+            let unpacked = unpacked.inspect_err(|_| _ = remove_tree(scratch));
+            unpacked.with_context(|| format!("cannot unpack {}", it.file_name()))
+        }
+        Origin::File(it) => {
+            fs::create_dir(scratch)?;
+            fs::copy(fetched, scratch.join(it.file_name()))?;
+            Ok(scratch.into())
+        }
+        Origin::Git(repository, _) => {
+            let name = Path::new(repository.url.trim_end_matches(".git")).file_name();
+            let tree = scratch.join(name.unwrap_or("git".as_ref()));
+            let copied =
+                fs::create_dir(scratch).and_then(|()| copy_tree(fetched, &tree, SystemTime::now()));
+            copied.map(|()| tree).context("cannot copy the sources")
+        }
+    }
+}
+
+fn place(resource: &Resource, tree: &Path, scratch: &Path, top: &Path) -> Result<()> {
+    let own_name = [(String::new(), tree.strip_prefix(scratch)?.to_string_lossy().into_owned())];
+    ensure!(
+        tree != scratch || !resource.placement.is_empty(),
+        "it has no top directory, and no `placement`"
+    );
+    for (part, name) in
+        if resource.placement.is_empty() { &own_name[..] } else { &resource.placement }
+    {
+        let inside = Path::new(&resource.destination).join(name);
+        let [from, to] =
+            [tree.join(part), top.join(&inside)].map(|it| PathBuf::from_iter(it.components()));
+        fs::create_dir_all(to.with_file_name(""))
+            .and_then(|()| fs::rename(from, &to))
+            .with_context(|| format!("cannot put it at {}", inside.display()))?;
+    }
+    Ok(())
 }
 
 fn apply(

@@ -1,6 +1,7 @@
 //! Runs a recipe. It can read no file and no variable, so its text decides all that it declares.
 
 mod directives;
+mod files;
 mod library;
 mod values;
 
@@ -14,15 +15,16 @@ use starlark::environment::{FrozenModule, Globals, GlobalsBuilder, LibraryExtens
 use starlark::eval::Evaluator;
 use starlark::syntax::{AstModule, Dialect};
 use starlark::values::dict::AllocDict;
+use starlark::values::list::AllocList;
 use starlark::values::{Heap, Value};
 use std::cell::{Cell, RefCell};
 use std::path::Path;
 use std::sync::OnceLock;
 use std::thread::{Scope, ScopedJoinHandle};
-pub(crate) use values::{SolvedSpec, VersionValue};
+pub(crate) use values::{Graph, SolvedSpec, VersionValue};
 
 /// The functions that hone calls. Those that take only `self` may be plain values instead.
-pub const METHODS: [&str; 19] = [
+pub const METHODS: [&str; 24] = [
     "url_for_version",
     "cmake_args",
     "meson_args",
@@ -31,6 +33,7 @@ pub const METHODS: [&str; 19] = [
     "build_targets",
     "install_targets",
     "parallel",
+    "force_autoreconf",
     "source_directory",
     "root_cmakelists_dir",
     "root_mesonlists_dir",
@@ -39,13 +42,23 @@ pub const METHODS: [&str; 19] = [
     "setup_build_environment",
     "setup_dependent_build_environment",
     "setup_run_environment",
+    "setup_dependent_run_environment",
     "flag_handler",
+    "steps",
+    "libs",
+    "headers",
     "determine_version",
     "determine_variants",
 ];
 
 /// `Failure` passes over places in this directory.
 const PRELUDE: &str = "@hone/recipe.star";
+/// Each sees the names of those before it.
+const PRELUDE_PARTS: [&str; 3] = [
+    include_str!("prelude/python.star"),
+    include_str!("prelude/steps.star"),
+    include_str!("prelude/methods.star"),
+];
 const DIALECT: Dialect =
     Dialect { enable_f_strings: true, enable_load: false, ..Dialect::Extended };
 const MOST_STEPS: u64 = 1_000_000;
@@ -54,13 +67,36 @@ const MOST_CALLS: usize = 100;
 /// The parser recurses as deep as the code is nested. Only what is used is paid for.
 const STACK: usize = 512 << 20;
 
+/// A function of the prelude through which hone calls a recipe's methods.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Entry {
+    Plan,
+    ForDependent,
+    ForRunning,
+    Url,
+    Detect,
+    Files { is_rehearsal: bool },
+}
+
+impl Entry {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Plan => "_plan",
+            Self::ForDependent => "_for_dependent",
+            Self::ForRunning => "_for_running",
+            Self::Url => "_url",
+            Self::Detect => "_detect",
+            Self::Files { .. } => "_files",
+        }
+    }
+}
+
 /// What the built-in functions see of an evaluation.
 #[derive(Default, ProvidesStaticType)]
 struct State {
     recipe: RefCell<Recipe>,
-    /// The file has run, and a method is running.
-    is_declared: Cell<bool>,
-    may_run_programs: bool,
+    /// Nothing while the file itself runs.
+    running: Cell<Option<Entry>>,
 }
 
 impl State {
@@ -91,8 +127,17 @@ pub(crate) fn with_deep_stack<R: Send>(work: impl FnOnce() -> Result<R> + Send) 
     })
 }
 
-fn explain(error: starlark::Error) -> anyhow::Error {
-    anyhow!("{}", Failure::of(&error))
+/// A limit that is exceeded has no place, and a fault in what a method has given has the prelude's.
+fn explain(error: &starlark::Error, file: &Path) -> anyhow::Error {
+    let message = Failure::of(error).to_string();
+    let first = message.lines().next().unwrap_or_default();
+    match first.strip_prefix(PRELUDE) {
+        Some(rest) => {
+            anyhow!("{}: {}", file.display(), rest.split_once(": ").map_or(rest, |it| it.1))
+        }
+        None if error.span().is_none() => anyhow!("{}: {first}", file.display()),
+        None => anyhow!(message),
+    }
 }
 
 fn globals() -> &'static Globals {
@@ -100,7 +145,7 @@ fn globals() -> &'static Globals {
     GLOBALS.get_or_init(|| {
         use LibraryExtension::*;
         let builder = GlobalsBuilder::extended_by(&[StructType, Map, Filter, Typing, SetType]);
-        builder.with(directives::directives).with(library::library).build()
+        builder.with(directives::directives).with(library::library).with(files::finders).build()
     })
 }
 
@@ -108,8 +153,10 @@ fn prelude() -> Result<&'static FrozenModule> {
     static MODULE: OnceLock<Result<FrozenModule, String>> = OnceLock::new();
     let module = MODULE.get_or_init(|| {
         let frozen = Module::with_temp_heap(|module| {
-            let syntax = AstModule::parse(PRELUDE, include_str!("recipe.star").into(), &DIALECT)?;
-            Evaluator::new(&module).eval_module(syntax, globals())?;
+            for text in PRELUDE_PARTS {
+                let syntax = AstModule::parse(PRELUDE, text.into(), &DIALECT)?;
+                Evaluator::new(&module).eval_module(syntax, globals())?;
+            }
             Ok(module.freeze()?)
         });
         frozen.map_err(|error: starlark::Error| error.to_string())
@@ -128,7 +175,8 @@ fn run<R: Send>(
         if let Err((offset, message)) = check_nesting(text) {
             bail!("{name}:{}: {message}", 1 + text[..offset].matches('\n').count());
         }
-        let syntax = AstModule::parse(&name, text.to_owned(), &DIALECT).map_err(explain)?;
+        let syntax =
+            AstModule::parse(&name, text.to_owned(), &DIALECT).map_err(|it| explain(&it, file))?;
         Module::with_temp_heap(|module| {
             module.import_public_symbols(prelude()?);
             let mut eval = Evaluator::new(&module);
@@ -137,8 +185,7 @@ fn run<R: Send>(
             eval.set_max_tick_count(MOST_STEPS)?;
             eval.set_max_heap_size(MOST_BYTES)?;
             eval.set_max_callstack_size(MOST_CALLS)?;
-            eval.eval_module(syntax, globals()).map_err(explain)?;
-            state.is_declared.set(true);
+            eval.eval_module(syntax, globals()).map_err(|it| explain(&it, file))?;
             work(&mut eval, &state)
         })
     })
@@ -198,8 +245,10 @@ fn read_attributes(module: &Module<'_>, recipe: &mut Recipe) -> Result<(), (Stri
         {
             continue;
         }
-        let near = hone_graph::did_you_mean(name.as_bytes(), METHODS.map(str::as_bytes));
         let is_function = module.get(name).is_some_and(|it| it.get_type() == "function");
+        // Any short word is near a short method.
+        let methods = METHODS.into_iter().filter(|it| is_function || it.len() > 7);
+        let near = hone_graph::did_you_mean(name.as_bytes(), methods.map(str::as_bytes));
         if is_function || !near.is_empty() {
             let hint = "\nhint: start a name of the recipe's own with '_'";
             return Err((name.to_owned(), format!("hone has no use for `{name}`{near}{hint}")));
@@ -212,25 +261,22 @@ impl Recipe {
     /// Calls an entry of the prelude with the recipe's methods, and with what `given` makes.
     pub(crate) fn call<R: DeserializeOwned + Send>(
         &self,
-        entry: &str,
+        entry: Entry,
         given: impl for<'v> FnOnce(Heap<'v>) -> Vec<Value<'v>> + Send,
     ) -> Result<R> {
-        let state = State { may_run_programs: entry == "detect", ..fresh(&self.name) };
-        run((&self.file, &self.text), state, |eval, _| {
+        run((&self.file, &self.text), fresh(&self.name), |eval, state| {
             let (module, heap) = (eval.module(), eval.heap());
+            state.running.set(Some(entry));
+            if entry == Entry::Plan {
+                module.set_extra_value(heap.alloc((AllocList::EMPTY, AllocList::EMPTY)));
+            }
             let methods = METHODS.into_iter().filter_map(|name| Some((name, module.get(name)?)));
             let arguments = [vec![heap.alloc(AllocDict(methods))], given(heap)].concat();
-            let (function, _) = prelude()?.get_any_visibility(&format!("_{entry}"))?;
+            let (function, _) = prelude()?.get_any_visibility(entry.name())?;
             let function = heap.access_owned_frozen_value(&function);
-            let result = eval.eval_function(function, &arguments, &[]).map_err(|error| {
-                let (message, file) = (explain(error), self.file.display().to_string());
-                match message.to_string().split_once('\n') {
-                    Some((first, _)) if first.starts_with(PRELUDE) => {
-                        anyhow!("{file}: {}", first.split_once(": ").map_or(first, |it| it.1))
-                    }
-                    _ => message,
-                }
-            })?;
+            let result = eval
+                .eval_function(function, &arguments, &[])
+                .map_err(|it| explain(&it, &self.file))?;
             Ok(serde_json::from_str(&result.to_json()?)?)
         })
     }

@@ -9,7 +9,7 @@ use std::path::Path;
 
 const FORMAT: u64 = 1;
 
-/// By package, a branch or a tag and the commit that it led to.
+/// By package, or by `PACKAGE/RESOURCE`, a branch or a tag and the commit that it led to.
 pub type Commits = BTreeMap<String, (String, String)>;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -49,8 +49,10 @@ impl Lock {
         let is_kept = |old: &&Package| {
             solution.packages.get(&old.name).is_some_and(|new| new.version == old.version)
         };
-        let entry = |it: &Package| Some((it.name.clone(), self.commits.get(&it.name)?.clone()));
-        self.packages.iter().filter(is_kept).filter_map(entry).collect()
+        let kept = Vec::from_iter(self.packages.iter().filter(is_kept).map(|it| &*it.name));
+        let mut commits = self.commits.clone();
+        commits.retain(|key, _| key.split('/').next().is_some_and(|it| kept.contains(&it)));
+        commits
     }
 
     /// Nothing if there is no such file.

@@ -1,9 +1,9 @@
 //! Asking a recipe how a solved package is built, and what a file on the system is.
 
-use crate::language::SolvedSpec;
+use crate::language::{Entry, Graph, SolvedSpec};
 use crate::{
-    Affects, BUILD_SYSTEMS, DependencyType, Package, Recipe, Repository, Solution, Spec, Value,
-    Version,
+    Affects, BUILD_SYSTEMS, DependencyType, Package, Recipe, Repository, Solution, Spec, Step,
+    Value, Version,
 };
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde::{Deserialize, Serialize};
@@ -21,9 +21,35 @@ pub struct Build<'a> {
     pub prefixes: &'a BTreeMap<String, String>,
     /// Where the sources are unpacked.
     pub source: &'a str,
+    /// Where CMake, Meson or hone builds them.
+    pub directory: &'a str,
     pub cc: &'a str,
     pub cxx: &'a str,
     pub run_tests: bool,
+    /// The dependencies may not be installed yet, so the names of their files are guessed.
+    pub is_rehearsal: bool,
+}
+
+impl<'a> Build<'a> {
+    /// One that only says what would be done, with words in place of its directories.
+    pub fn rehearsal(
+        solution: &'a Solution,
+        name: &'a str,
+        prefixes: &'a BTreeMap<String, String>,
+    ) -> Self {
+        let (source, directory, cc, cxx) = ("/SOURCE", "/BUILD", "cc", "c++");
+        Self {
+            solution,
+            name,
+            prefixes,
+            source,
+            directory,
+            cc,
+            cxx,
+            run_tests: false,
+            is_rehearsal: true,
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -32,6 +58,8 @@ pub struct Plan {
     pub system: String,
     /// Inside the sources, and empty for their top.
     pub subdirectory: String,
+    /// Where Make runs, in the same way.
+    pub make_directory: String,
     /// For `cmake`, `meson setup`, `configure` or `hone`.
     pub arguments: Vec<String>,
     pub build_targets: Vec<String>,
@@ -39,6 +67,9 @@ pub struct Plan {
     pub parallel: bool,
     /// In order, starting with what its dependencies ask for.
     pub environment: Vec<Change>,
+    /// By Spack's name for their kind, the flags that the wrappers of Make's compilers add.
+    pub injected_flags: BTreeMap<String, String>,
+    pub steps: Vec<Step>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -80,17 +111,25 @@ impl Repository {
             recipe.file.display(),
             BUILD_SYSTEMS.join(", ")
         );
-        let (shared, prefixes) = (Arc::new(solution.clone()), Arc::new(build.prefixes.clone()));
-        let spec = |name: &str| SolvedSpec {
-            solution: shared.clone(),
-            prefixes: prefixes.clone(),
-            name: name.to_owned(),
+        let mut recipes = BTreeMap::new();
+        for member in solution.closure([name].into_iter()) {
+            // A package of the system may have none.
+            let recipe = self.recipe(&member.name)?.unwrap_or_default();
+            let Build { source, directory, cc, cxx, run_tests, .. } = build;
+            let given = json!({
+                "system": system, "source": source, "directory": directory, "cc": cc, "cxx": cxx,
+                "run_tests": run_tests, "values": recipe.features(solution),
+            });
+            recipes.insert(member.name.clone(), (recipe, given));
+        }
+        let (prefixes, is_rehearsal) = (build.prefixes.clone(), build.is_rehearsal);
+        let graph = Arc::new(Graph { solution: solution.clone(), prefixes, recipes, is_rehearsal });
+        let spec = |of: &str| SolvedSpec {
+            graph: graph.clone(),
+            name: of.into(),
+            unfinished: vec![name.into()],
         };
-        let given = |recipe: &Recipe| {
-            let (Build { source, cc, cxx, run_tests, .. }, values) =
-                (build, recipe.features(solution));
-            json!({"system": system, "source": source, "cc": cc, "cxx": cxx, "run_tests": run_tests, "values": values})
-        };
+        let given = |recipe: &Recipe| &graph.recipes[&recipe.name].1;
 
         let mut environment = Vec::new();
         let runnable =
@@ -102,25 +141,39 @@ impl Repository {
                 recipe.refuse_marks(solution, name, |affects| affects == Affects::Dependents)?;
             }
             if recipe.has_method("setup_dependent_build_environment") {
-                environment.extend(recipe.call::<Vec<Change>>("for_dependent", |heap| {
+                environment.extend(recipe.call::<Vec<Change>>(Entry::ForDependent, |heap| {
                     let [own, dependent] = [&*recipe.name, name].map(|it| heap.alloc(spec(it)));
                     vec![own, heap.alloc(given(&recipe)), dependent]
                 })?);
             }
-            if recipe.has_method("setup_run_environment")
-                && dependency.external.is_none()
-                && runnable.contains(&dependency)
-            {
-                environment.extend(recipe.call::<Vec<Change>>("for_running", |heap| {
-                    vec![heap.alloc(spec(&recipe.name)), heap.alloc(given(&recipe))]
+            let has_any = ["setup_run_environment", "setup_dependent_run_environment"]
+                .iter()
+                .any(|it| recipe.has_method(it));
+            if has_any && dependency.external.is_none() && runnable.contains(&dependency) {
+                let is_user = |it: &&&Package| {
+                    it.dependencies
+                        .iter()
+                        .any(|edge| edge.name == dependency.name && edge.is_needed_to_run())
+                };
+                let users = Vec::from_iter(
+                    runnable.iter().chain([&package]).filter(is_user).map(|it| spec(&it.name)),
+                );
+                environment.extend(recipe.call::<Vec<Change>>(Entry::ForRunning, |heap| {
+                    vec![
+                        heap.alloc(spec(&recipe.name)),
+                        heap.alloc(given(&recipe)),
+                        heap.alloc(users),
+                    ]
                 })?);
             }
         }
-        let mut plan: Plan =
-            recipe.call("plan", |heap| vec![heap.alloc(spec(name)), heap.alloc(given(&recipe))])?;
+        let mut plan: Plan = recipe
+            .call(Entry::Plan, |heap| vec![heap.alloc(spec(name)), heap.alloc(given(&recipe))])?;
         plan.environment.splice(0..0, environment);
-        plan.subdirectory = inside(build.source, &plan.subdirectory)
-            .with_context(|| recipe.file.display().to_string())?;
+        for directory in [&mut plan.subdirectory, &mut plan.make_directory] {
+            *directory = inside(build.source, directory)
+                .with_context(|| recipe.file.display().to_string())?;
+        }
         Ok(plan)
     }
 }
@@ -155,7 +208,7 @@ impl Recipe {
     pub fn detect(&self, file: &Path) -> Result<Option<Package>> {
         let path = file.to_string_lossy();
         let found: Option<[String; 2]> =
-            self.call("detect", |heap| vec![heap.alloc(&*self.name), heap.alloc(&*path)])?;
+            self.call(Entry::Detect, |heap| vec![heap.alloc(&*self.name), heap.alloc(&*path)])?;
         let Some([version, variants]) = found else { return Ok(None) };
         let place = || format!("{}, for {path}", self.file.display());
         let version =

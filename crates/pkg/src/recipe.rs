@@ -1,13 +1,13 @@
 //! What a recipe declares, as plain data. Its methods are called in `methods`.
 
-use crate::{DependencyType, Solution, Spec, Version, Versions};
+use crate::{DependencyType, Solution, Source, Spec, Version, Versions};
 use anyhow::{Context, Result, bail};
-use hone_graph::Digest;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 pub const RECIPE_FILE: &str = "recipe.hone";
-pub const BUILD_SYSTEMS: [&str; 6] = ["cmake", "meson", "autotools", "makefile", "hone", "bundle"];
+pub const BUILD_SYSTEMS: [&str; 7] =
+    ["cmake", "meson", "autotools", "makefile", "hone", "generic", "bundle"];
 
 /// Files that are part of the program: each path, such as `zlib/recipe.hone`, and its text.
 pub type Embedded = &'static [(&'static str, &'static str)];
@@ -43,6 +43,7 @@ pub struct Recipe {
     /// Those of one directive are provided together, or not at all.
     pub provisions: Vec<Stated<Vec<(String, Versions)>>>,
     pub patches: Vec<Stated<Patch>>,
+    pub resources: Vec<Stated<Resource>>,
     pub unconverted: Vec<Stated<Unconverted>>,
 }
 
@@ -120,6 +121,16 @@ pub struct Patch {
     pub reverse: bool,
 }
 
+/// More sources, which are put among the package's own before those are patched.
+#[derive(Clone, Debug)]
+pub struct Resource {
+    pub name: String,
+    pub source: Source,
+    pub destination: String,
+    /// Each path in it, and its name in `destination`. With none, all of it keeps the name that it has.
+    pub placement: Vec<(String, String)>,
+}
+
 /// Something in a Spack recipe that its conversion lacks.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Unconverted {
@@ -136,16 +147,19 @@ pub enum Affects {
     Nothing,
     /// How the packages that depend on it are built.
     Dependents,
+    /// The builds that reach one line of a method, which has a mark of its own.
+    Branch,
     Build,
     /// A directive is missing, so a solution may be wrong too.
     Solve,
 }
 
 impl Affects {
-    pub const ALL: [Self; 4] = [Self::Nothing, Self::Dependents, Self::Build, Self::Solve];
+    pub const ALL: [Self; 5] =
+        [Self::Nothing, Self::Dependents, Self::Branch, Self::Build, Self::Solve];
 
     pub fn name(self) -> &'static str {
-        ["nothing", "dependents", "build", "solve"][self as usize]
+        ["nothing", "dependents", "branch", "build", "solve"][self as usize]
     }
 }
 
@@ -196,17 +210,8 @@ impl Recipe {
         format!("{}:{line}", self.file.display())
     }
 
-    /// Of its text, without its patches.
-    pub fn digest(&self) -> Digest {
-        Digest::of(self.text.as_bytes())
-    }
-
     pub fn has_method(&self, name: &str) -> bool {
         self.methods.contains(&name)
-    }
-
-    pub fn is_embedded(&self) -> bool {
-        self.embedded.is_some()
     }
 
     pub fn release(&self, version: &Version) -> Option<&Release> {
@@ -239,6 +244,10 @@ impl Recipe {
     /// In the order in which they are applied.
     pub fn patches_for(&self, solution: &Solution) -> Vec<&Patch> {
         self.holding(&self.patches, solution).collect()
+    }
+
+    pub fn resources_for(&self, solution: &Solution) -> Vec<&Resource> {
+        self.holding(&self.resources, solution).collect()
     }
 
     /// Refuses a converted recipe that would build otherwise than its original.

@@ -1,14 +1,12 @@
 //! Directories of recipes, read as they are needed.
 
 use crate::recipe::{Embedded, RECIPE_FILE};
-use crate::{Recipe, language};
+use crate::{Recipe, in_parallel, language};
 use anyhow::{Context, Result, anyhow, ensure};
 use foldhash::HashMap;
 use hone_rules::source_text;
 use memchr::memmem;
-use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 type Loaded = Result<Option<Arc<Recipe>>, String>;
@@ -62,6 +60,12 @@ impl Repository {
             result
         });
         result.map_err(|message| anyhow!(message))
+    }
+
+    /// Whether a recipe of this name has been asked for, and there is none.
+    pub fn has_missed(&self, name: &str) -> bool {
+        let loaded = self.loaded.lock().unwrap_or_else(PoisonError::into_inner);
+        matches!(loaded.get(name), Some(Ok(None)))
     }
 
     /// Evaluates these recipes on all cores. Their errors wait until they are asked for.
@@ -168,27 +172,6 @@ fn may_provide(text: &[u8], name: &str) -> bool {
         });
         !is_prose && (!is_plain || line.contains(name))
     })
-}
-
-/// The results, in the order of `items`. Each thread has the stack that Starlark needs.
-pub fn in_parallel<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> Option<R> + Sync) -> Vec<R> {
-    let (next, results) = (AtomicUsize::new(0), Mutex::new(BTreeMap::new()));
-    let drain = || {
-        while let index = next.fetch_add(1, Ordering::Relaxed)
-            && let Some(item) = items.get(index)
-        {
-            if let Some(result) = work(item) {
-                results.lock().unwrap_or_else(PoisonError::into_inner).insert(index, result);
-            }
-        }
-    };
-    let cores = std::thread::available_parallelism().map_or(1, usize::from).min(16);
-    std::thread::scope(|scope| {
-        (0..cores.min(items.len())).for_each(|_| drop(language::spawn_deep(scope, drain)));
-    });
-    // All is done, unless no thread could be started.
-    drain();
-    results.into_inner().unwrap_or_else(PoisonError::into_inner).into_values().collect()
 }
 
 #[cfg(test)]

@@ -72,6 +72,12 @@ impl DependencyType {
     }
 }
 
+impl Edge {
+    pub(crate) fn is_needed_to_run(&self) -> bool {
+        self.types.contains(&DependencyType::Link) || self.types.contains(&DependencyType::Run)
+    }
+}
+
 impl Value {
     /// As a spec spells them.
     pub fn words(&self) -> Vec<&str> {
@@ -163,12 +169,13 @@ impl Solution {
         let mut seen: BTreeSet<_> = edges.map(|edge| &*edge.name).collect();
         let mut closure = self.closure(seen.iter().copied());
         for user in closure.iter().rev() {
-            let is_needed = |edge: &&Edge| {
-                edge.types.contains(&DependencyType::Link)
-                    || edge.types.contains(&DependencyType::Run)
-            };
             if seen.contains(&*user.name) {
-                seen.extend(user.dependencies.iter().filter(is_needed).map(|edge| &*edge.name));
+                seen.extend(
+                    user.dependencies
+                        .iter()
+                        .filter(|it| it.is_needed_to_run())
+                        .map(|edge| &*edge.name),
+                );
             }
         }
         closure.retain(|it| seen.contains(&*it.name));

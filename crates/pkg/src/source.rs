@@ -1,6 +1,6 @@
 //! Where the sources of a version come from.
 
-use crate::language::VersionValue;
+use crate::language::{Entry, VersionValue};
 use crate::version::runs;
 use crate::{Recipe, Release, Version};
 use anyhow::{Context, Result, bail};
@@ -71,7 +71,7 @@ impl Recipe {
         if let Some(url) = &release.url {
             return Ok(vec![url.clone()]);
         }
-        let computed: Option<String> = self.call("url", |heap| {
+        let computed: Option<String> = self.call(Entry::Url, |heap| {
             vec![heap.alloc(&*self.name), heap.alloc(VersionValue(version.clone()))]
         })?;
         // As in Spack, the address of the nearest version stands in for a missing `url`.

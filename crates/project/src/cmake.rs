@@ -327,12 +327,20 @@ fn project_hook(setup: &Setup<'_>, flags: &[String], force_thin: bool) -> String
 }
 
 /// The variables of the environment outlast a project that overwrites `CMAKE_PREFIX_PATH`, and reach its subprocesses.
+/// A bare `#include <zlib.h>` or `-lz` must not find the system's either.
 fn search_first(prefix: &Path) -> String {
     format!(
         r#"  set(HONE_PACKAGE {})
   list(INSERT CMAKE_PREFIX_PATH 0 "${{HONE_PACKAGE}}")
   set(ENV{{CMAKE_PREFIX_PATH}} "${{HONE_PACKAGE}}:$ENV{{CMAKE_PREFIX_PATH}}")
   set(ENV{{PKG_CONFIG_PATH}} "${{HONE_PACKAGE}}/lib/pkgconfig:${{HONE_PACKAGE}}/share/pkgconfig:$ENV{{PKG_CONFIG_PATH}}")
+  if(IS_DIRECTORY "${{HONE_PACKAGE}}/include")
+    list(INSERT CMAKE_C_STANDARD_INCLUDE_DIRECTORIES 0 "${{HONE_PACKAGE}}/include")
+    list(INSERT CMAKE_CXX_STANDARD_INCLUDE_DIRECTORIES 0 "${{HONE_PACKAGE}}/include")
+  endif()
+  if(IS_DIRECTORY "${{HONE_PACKAGE}}/lib")
+    link_directories(BEFORE "${{HONE_PACKAGE}}/lib")
+  endif()
   if(CMAKE_FIND_ROOT_PATH OR CMAKE_SYSROOT)
     list(INSERT CMAKE_FIND_ROOT_PATH 0 "${{HONE_PACKAGE}}")
   endif()

@@ -108,7 +108,12 @@ fn for_cmake(tools: &Toolset, directory: &Path) -> Result<String> {
                 .collect::<String>()
         )
     };
-    Ok(settings.iter().map(line).collect())
+    // A project may overwrite the linker's flags, and the system's linker knows only its own processor.
+    let options = tools
+        .link_flags
+        .iter()
+        .map(|it| format!("add_link_options({})\n", crate::cmake::literal(it)));
+    Ok(settings.iter().map(line).chain(options).collect())
 }
 
 fn for_meson(tools: &Toolset) -> String {

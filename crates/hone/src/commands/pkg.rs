@@ -4,6 +4,7 @@ mod console;
 mod import;
 mod info;
 mod install;
+mod locking;
 mod site;
 mod solve;
 

@@ -26,7 +26,7 @@ class Mpich(AutotoolsPackage):
     variant("extras", default=False)
 
     def install(self, spec, prefix):
-        make("install")
+        os.system("make install")
 "#;
 
 fn imported() -> Sandbox {
@@ -40,7 +40,7 @@ fn imported() -> Sandbox {
     );
     assert_eq!(
         sandbox.ok("hone pkg import spack r"),
-        "packages/mpich/package.py:8: hone does not call `install` (mpich is marked as unbuildable)\n\
+        "packages/mpich/package.py:9: in `install`, a recipe has nothing for `os.system` (mpich is marked as unbuildable)\n\
          Imported 3 recipes into r: 3 with all directives, 2 buildable, 2 whole.\n"
     );
     sandbox
@@ -133,7 +133,7 @@ fn info_shows_what_a_recipe_declares() {
     assert!(sandbox.ok("hone pkg info --recipes r").contains("\nmpich\n"));
     assert!(sandbox.ok("hone pkg info zstd --json").contains("BSD-3-Clause"));
     sandbox.fails("hone pkg info --recipes r mpch", &["did you mean 'mpich'"]);
-    sandbox.fails("hone pkg solve --recipes r --plan mpich", &["hone does not call `install`"]);
+    sandbox.fails("hone pkg solve --recipes r --plan mpich", &["package.py:9: in `install`"]);
 }
 
 #[test]

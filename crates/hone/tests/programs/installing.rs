@@ -2,6 +2,7 @@
 
 mod failures;
 mod finding;
+mod imported;
 mod projects;
 mod real;
 mod server;

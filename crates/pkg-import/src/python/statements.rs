@@ -290,8 +290,8 @@ impl<'a> Interpreter<'a> {
         let (name, mut arguments) = self.builtin_call(scope, decorator)?;
         let when = match (name.rsplit('.').next().unwrap_or_default(), &arguments.positional[..]) {
             ("when", [condition]) => Some(condition.clone()),
-            ("run_before" | "run_after", _) => {
-                decoration.is_step = true;
+            (side @ ("run_before" | "run_after"), [Value::Text(phase)]) => {
+                decoration.moments.push((side.into(), phase.to_string()));
                 arguments.take("when")
             }
             (name, _) => {
@@ -327,7 +327,7 @@ impl<'a> Interpreter<'a> {
                 decoration.unknown = Some(fault);
             }
         }
-        if !decoration.when.is_empty() || decoration.is_step {
+        if !decoration.when.is_empty() || !decoration.moments.is_empty() {
             decoration.when.splice(0..0, self.conditions.clone());
             if let Some(Value::Function(earlier)) = scope.own(&definition.name) {
                 decoration.earlier = Some(earlier);

@@ -1,28 +1,10 @@
-//! Rewriting expressions. Names and attributes are accepted by lists of what recipes have.
+//! Rewriting expressions. Names and attributes are accepted only if `vocabulary` has them.
 
-use super::{Frame, Method, Translator, cases, satisfies};
+use super::{Frame, Method, Purpose, Translator, cases, satisfies, vocabulary};
 use crate::python::{CHANGERS, Class, Outcome, Value, quote};
 use crate::sources::Fault;
 use ruff_python_ast::{self as ast, CmpOp, Expr, Operator, UnaryOp};
 use std::rc::Rc;
-
-const FUNCTIONS: &str = "abs all any bool dict enumerate filter int len list map max min range reversed sorted str \
-    tuple zip Executable Prefix Version join_path os.path.basename os.path.dirname os.path.join os.pathsep \
-    re.compile re.escape re.findall re.match re.search re.split re.sub re.DOTALL re.I re.IGNORECASE re.M \
-    re.MULTILINE re.S re.VERBOSE";
-const OF_SELF: &str = "compiler define define_from_variant enable_or_disable name prefix run_tests spec stage \
-    version with_or_without";
-const ATTRIBUTES: &str = "compiler dashed dotted external joined name platform prefix source_path string \
-    underscored value variants version cc cxx pic_flag cc_pic_flag cxx_pic_flag f77_pic_flag fc_pic_flag \
-    openmp_flag c99_flag c11_flag c17_flag cxx98_flag cxx11_flag cxx14_flag cxx17_flag cxx20_flag cxx23_flag";
-const METHODS: &str = "satisfies up_to isdevelop set set_path unset append_flags append_path prepend_path \
-    append extend index insert pop remove get items keys setdefault update values capitalize count endswith \
-    find format isdigit join lower lstrip partition removeprefix removesuffix replace rfind rpartition rsplit \
-    rstrip split splitlines startswith strip title upper findall group groups match search sub";
-
-fn is_among(list: &str, name: &str) -> bool {
-    list.split_whitespace().any(|it| it == name)
-}
 
 /// How tightly an expression binds, as it is written out.
 fn precedence(expression: &Expr) -> u8 {
@@ -57,6 +39,10 @@ fn has_rich_format(template: &str, is_percent: bool) -> bool {
 }
 
 impl<'a> Frame<'a> {
+    fn has_parameter(&self, name: &str) -> bool {
+        self.method.function.parameters.is_some_and(|it| it.includes(name))
+    }
+
     fn lacks(&self, expression: &Expr) -> Fault {
         self.scope.file.fault(
             expression,
@@ -164,6 +150,12 @@ impl<'a> Translator<'_, 'a> {
                         (CmpOp::In | CmpOp::NotIn, Expr::Set(set)) => {
                             self.list(frame, &set.elts)?
                         }
+                        (CmpOp::In | CmpOp::NotIn, Expr::Attribute(it))
+                            if &*it.attr == "architecture" =>
+                        {
+                            let spec = self.operand(frame, &it.value, ATOM)?;
+                            format!("{spec}.platform + \"-\" + {spec}.target")
+                        }
                         _ => self.operand(frame, right, 5)?,
                     };
                     let operator = match operator {
@@ -187,6 +179,24 @@ impl<'a> Translator<'_, 'a> {
                     self.parameters(frame, it.parameters.as_deref())?,
                     self.expression(frame, &it.body)?
                 )
+            }
+            Expr::Subscript(it)
+                if let Some(receiver) = frame.receiver
+                    && self.instance(frame, &it.value).is_some() =>
+            {
+                match it.slice.as_string_literal_expr().map(|it| it.value.to_str()) {
+                    Some("c" | "cxx" | "fortran") => format!("{receiver}.compiler"),
+                    _ => return Err(frame.lacks(expression)),
+                }
+            }
+            // A query such as `hdf5:hl`, and a compiler, are no package of a solved graph.
+            Expr::Subscript(it)
+                if let Some(key) =
+                    it.slice.as_string_literal_expr().map(|it| it.value.to_str())
+                    && file.text(&*it.value).ends_with("spec")
+                    && (key.contains(':') || hone_pkg::LANGUAGES.contains(&key)) =>
+            {
+                return Err(frame.lacks(expression));
             }
             Expr::Subscript(it) => format!(
                 "{}[{}]",
@@ -220,7 +230,7 @@ impl<'a> Translator<'_, 'a> {
     ) -> Option<Outcome<Value<'a>>> {
         let is_global = match expression {
             Expr::Name(name) => !frame.locals.contains(&*name.id),
-            Expr::Attribute(it) => matches!(
+            Expr::Attribute(it) if !frame.is_prefix(&it.value) => matches!(
                 self.global(frame, &it.value)?,
                 Ok(Value::Module(_) | Value::Builtin(_) | Value::Class(_))
             ),
@@ -235,19 +245,10 @@ impl<'a> Translator<'_, 'a> {
         expression: &'a Expr,
         value: &Value<'a>,
     ) -> Outcome<String> {
-        match (value, frame.receiver) {
-            (Value::Builtin(name), _) if is_among(FUNCTIONS, name) => Ok(name.to_string()),
-            (Value::Builtin(name), _) if &**name == "ver" => Ok("Version".into()),
-            // Spack puts these among the globals of a recipe while it builds.
-            (Value::Builtin(name), Some(receiver)) if &**name == "prefix" => {
-                Ok(format!("{receiver}.prefix"))
-            }
-            (Value::Builtin(name), Some(receiver))
-                if matches!(&**name, "spack_cc" | "spack_cxx") =>
-            {
-                Ok(format!("{receiver}.compiler.{}", &name["spack_".len()..]))
-            }
-            (Value::Function(function), _) => {
+        match value {
+            Value::Builtin(name) => vocabulary::global(name, self.purpose, frame.receiver)
+                .ok_or_else(|| frame.lacks(expression)),
+            Value::Function(function) => {
                 self.helper(Method { function: function.clone(), class: None })
             }
             _ => value.literal().map_err(|_| frame.lacks(expression)),
@@ -318,7 +319,7 @@ impl<'a> Translator<'_, 'a> {
         Ok(format!("{}.format({})", quote(&template), values.join(", ")))
     }
 
-    fn arguments(
+    pub(super) fn arguments(
         &mut self,
         frame: &mut Frame<'a>,
         whole: &'a Expr,
@@ -327,7 +328,25 @@ impl<'a> Translator<'_, 'a> {
         let (positional, mut written) = (&call.arguments.args, Vec::new());
         let is_starred = positional.iter().any(Expr::is_starred_expr);
         let (mut named, mut rest) = (Vec::new(), Vec::new());
+        // A function of the recipe's own may call its parameters what it likes.
+        let is_own = matches!(self.global(frame, &call.func), Some(Ok(Value::Function(_))))
+            || call
+                .func
+                .as_attribute_expr()
+                .is_some_and(|it| self.instance(frame, &it.value).is_some());
         for keyword in &call.arguments.keywords {
+            match keyword.arg.as_deref().filter(|_| !is_own) {
+                Some(name) if vocabulary::lacks_keyword(name, self.purpose) => {
+                    return Err(frame.lacks(whole));
+                }
+                Some(name)
+                    if vocabulary::is_idle_keyword(name)
+                        && frame.scope.file.text(&*call.func) != "dict" =>
+                {
+                    continue;
+                }
+                _ => {}
+            }
             match (&keyword.arg, self.expression(frame, &keyword.value)?) {
                 (Some(name), value) => named.push(format!("{name} = {value}")),
                 (None, _) if !rest.is_empty() => return Err(frame.lacks(whole)),
@@ -351,6 +370,16 @@ impl<'a> Translator<'_, 'a> {
             (Some(Value::Builtin(name)), _) if name.starts_with("platform.") => {
                 let value = self.interpreter.evaluate(&frame.scope, whole)?;
                 self.constant(frame, whole, &value)
+            }
+            // Without `required` it may give nothing, which only the build could tell.
+            (Some(Value::Builtin(name)), _)
+                if &*name == "which"
+                    && matches!(self.purpose, Purpose::Building { .. })
+                    && let ([program], [only]) =
+                        (&*call.arguments.args, &*call.arguments.keywords)
+                    && frame.scope.file.text(only).replace(' ', "") == "required=True" =>
+            {
+                Ok(format!("Executable({})", self.expression(frame, program)?))
             }
             // `Base.method(self)`
             (Some(Value::Bound(ref bound)), _)
@@ -390,6 +419,9 @@ impl<'a> Translator<'_, 'a> {
             Expr::Name(name) if Some(&*name.id) == frame.receiver => {
                 Some((class.clone(), class.lineage()))
             }
+            Expr::Name(name) if name.id == "pkg" && frame.has_parameter("pkg") => {
+                Some((self.package.clone(), self.package.lineage()))
+            }
             Expr::Attribute(it) if &*it.attr == "pkg" => self
                 .instance(frame, &it.value)
                 .map(|_| (self.package.clone(), self.package.lineage())),
@@ -417,7 +449,7 @@ impl<'a> Translator<'_, 'a> {
         let call = arguments.as_ref().map(|it| format!("({})", it.join(", "))).unwrap_or_default();
         if let Some(((class, lineage), receiver)) = self.instance(frame, owner).zip(frame.receiver)
         {
-            let mut text = match is_among(OF_SELF, name) {
+            let mut text = match vocabulary::is_of_self(name) {
                 true => format!("{receiver}.{name}{call}"),
                 false => String::new(),
             };
@@ -438,27 +470,30 @@ impl<'a> Translator<'_, 'a> {
             return Ok(format!("{}.target", self.operand(frame, &target.value, ATOM)?));
         }
         let template = owner.as_string_literal_expr().map(|it| it.value.to_str());
-        let is_known = match &arguments {
-            None => {
-                is_among(ATTRIBUTES, name)
-                    || frame.is_prefix(owner)
-                    || matches!(name, "set" | "append" | "format")
-            }
+        let spelling = match &arguments {
+            None if frame.is_prefix(owner) => Some(name),
+            None => vocabulary::attribute(name),
             // A constant is written out where it is used, so a change to it would be lost.
-            Some(_) if CHANGERS.contains(&name) && !frame.is_local(owner) => false,
+            Some(_) if CHANGERS.contains(&name) && !frame.is_local(owner) => None,
             Some(_)
                 if name == "format" && template.is_some_and(|it| has_rich_format(it, false)) =>
             {
-                false
+                None
             }
-            Some(_) => is_among(METHODS, name),
+            Some(_) => vocabulary::is_method(name).then_some(name),
         };
         let owner = self.operand(frame, owner, ATOM)?;
+        let name = spelling.ok_or_else(|| frame.lacks(whole))?;
         match (name, arguments.as_deref()) {
-            _ if !is_known => Err(frame.lacks(whole)),
             // A prefix is no string here.
             ("join", Some([items])) if template.is_some() => {
                 Ok(format!("{owner}.join(map(str, {items}))"))
+            }
+            // The package's own files are not there when its build is planned.
+            ("libs" | "headers", None)
+                if !attribute.value.is_subscript_expr() && owner.ends_with("spec") =>
+            {
+                Err(frame.lacks(whole))
             }
             _ => Ok(format!("{owner}.{name}{call}")),
         }

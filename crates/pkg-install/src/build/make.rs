@@ -1,28 +1,33 @@
-//! Packages that Make builds, with or without a `configure`.
+//! The phases of a package that Make builds, with or without a `configure`.
 
-use super::variables::Variables;
+use super::variables::{LEAKS, Variables};
 use super::{Build, wrappers};
 use crate::Console;
 use crate::log::Log;
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use hone_cc::Os;
-use std::process::Stdio;
+use hone_pkg::Phase;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
 
-pub fn run(build: &Build<'_>, log: &mut Log, console: &mut dyn Console) -> Result<()> {
-    let (Build { plan, source, .. }, prefix) = (build, build.prefix.to_string_lossy());
-    // Unquoted in a rule, such a path would be installed to, or removed, in pieces.
-    let is_odd = |c: &char| c.is_ascii() && !c.is_ascii_alphanumeric() && !"/._-+@~".contains(*c);
-    if let Some(odd) = prefix.chars().find(is_odd) {
-        bail!(
-            "Make cannot install under {prefix}, which has {odd:?} in it\nhint: choose another directory with HONE_PKG_DIR"
-        );
-    }
+pub fn variables(build: &Build<'_>) -> Result<Variables> {
     let mut variables = Variables::for_build(build)?;
     wrappers::provide(build, &mut variables)?;
-    variables.apply(&plan.environment);
-    let command =
-        |name: &str| anyhow::Ok(variables.command(&variables.find_program(name)?, source));
+    variables.apply(&build.plan.environment);
+    Ok(variables)
+}
 
+pub fn run(
+    build: &Build<'_>,
+    phase: Phase,
+    staging: Option<PathBuf>,
+    variables: &Variables,
+    log: &mut Log,
+    console: &mut dyn Console,
+) -> Result<()> {
+    let (plan, prefix, source) = (build.plan, build.prefix.display(), build.source()?);
+    let (directory, has_configure) =
+        (build.work.source().join(&plan.make_directory), plan.system == "autotools");
     // A recipe that gives its prefix as `DESTDIR` would get it twice over.
     let sets_destination = variables.get("DESTDIR").is_some()
         || plan
@@ -30,62 +35,98 @@ pub fn run(build: &Build<'_>, log: &mut Log, console: &mut dyn Console) -> Resul
             .iter()
             .chain(&plan.install_targets)
             .any(|it| it.starts_with("DESTDIR="));
-    let mut settings = Vec::new();
-    if plan.system == "autotools" {
-        if !source.join("configure").exists() {
-            log.run("autoreconf", command("autoreconf")?.args(["--force", "--install"]), console)?;
-        }
-        // A zip file may not have kept the right to run it.
-        let mut configure =
-            command(if hone_cc::find_program(source.join("configure")).is_some() {
-                "env"
-            } else {
-                "sh"
-            })?;
-        configure.arg("./configure").arg(format!("--prefix={prefix}"));
-        configure.args(build.flavor.is_cross().then(|| format!("--host={}", host(build))));
-        log.run("configuring", configure.args(&plan.arguments), console)?;
-    } else if !sets_destination {
-        settings.extend(["PREFIX", "prefix"].map(|name| format!("{name}={prefix}")));
-    }
     let make = |jobs: usize| {
-        let mut make = command("make")?;
-        make.arg(format!("-j{jobs}")).args(&settings);
+        let mut make = make(build, jobs, variables, &directory)?;
+        if !has_configure && !sets_destination {
+            make.args(["PREFIX", "prefix"].map(|name| format!("{name}={prefix}")));
+        }
         anyhow::Ok(make)
     };
-    log.run_alone(
-        "the build",
-        make(build.jobs())?.args(&plan.build_targets).env(wrappers::THROUGH_ENGINE, "1"),
-        console,
-    )?;
     // The variables among the targets would otherwise be lost, and all be built again without them.
-    let assignments = || plan.build_targets.iter().filter(|it| it.contains('='));
-    if build.runs_tests {
-        let has = |target: &&str| {
-            let said = make(1).ok().and_then(|mut it| {
-                it.args(["--question", target]).stdin(Stdio::null()).output().ok()
-            });
-            said.is_none_or(|it| {
-                !String::from_utf8_lossy(&it.stderr)
-                    .contains(&format!("No rule to make target '{target}'."))
-            })
-        };
-        match ["check", "test"].into_iter().find(has) {
-            Some(target) => log.run_alone(
-                "testing",
-                make(build.jobs())?.args(assignments()).arg(target),
-                console,
-            )?,
-            None => console.warn("its Makefile has no target `check` or `test`"),
+    let assignments = plan.build_targets.iter().filter(|it| it.contains('='));
+    match phase {
+        Phase::Autoreconf if has_configure && !source.join("configure").exists() => {
+            let mut autoreconf = variables.command(&variables.find_program("autoreconf")?, &source);
+            log.run("autoreconf", autoreconf.args(["--force", "--install"]), console)
         }
+        Phase::Configure if has_configure => {
+            std::fs::create_dir_all(&directory)
+                .context("cannot create the directory of the build")?;
+            let mut configure = configure(build, variables, &directory)?;
+            log.run(
+                "configuring",
+                configure.arg(format!("--prefix={prefix}")).args(&plan.arguments),
+                console,
+            )
+        }
+        Phase::Build => {
+            log.run_alone("the build", make(build.jobs())?.args(&plan.build_targets), console)
+        }
+        Phase::Test => {
+            let has = |target: &&str| {
+                let asked = make(1).ok().and_then(|mut it| {
+                    it.args(["--question", target]).stdin(Stdio::null()).output().ok()
+                });
+                let denial = format!("No rule to make target '{target}'.");
+                asked.is_none_or(|it| !String::from_utf8_lossy(&it.stderr).contains(&denial))
+            };
+            let Some(target) = ["check", "test"].into_iter().find(has) else {
+                console.warn("its Makefile has no target `check` or `test`");
+                return Ok(());
+            };
+            log.run_alone(
+                "testing",
+                make(build.jobs())?.args(assignments).arg(target).env_remove(LEAKS),
+                console,
+            )
+        }
+        Phase::Install if !plan.install_targets.is_empty() => {
+            let (mut install, staging) = (make(1)?, staging.filter(|_| !sets_destination));
+            install.args(staging.map(|it| format!("DESTDIR={}", it.display())));
+            log.run("installing", install.args(assignments).args(&plan.install_targets), console)
+        }
+        _ => Ok(()),
     }
-    if !build.installs || plan.install_targets.is_empty() {
-        return Ok(());
+}
+
+pub fn make(
+    build: &Build<'_>,
+    jobs: usize,
+    variables: &Variables,
+    directory: &Path,
+) -> Result<Command> {
+    check_prefix(build)?;
+    let mut make = variables.command(&variables.find_program("make")?, directory);
+    make.arg(format!("-j{jobs}")).env(wrappers::THROUGH_ENGINE, "1");
+    Ok(make)
+}
+
+/// With Autotools it is that of the build files, and else the one in `directory`.
+pub fn configure(build: &Build<'_>, variables: &Variables, directory: &Path) -> Result<Command> {
+    check_prefix(build)?;
+    let is_standard = build.plan.system == "autotools";
+    let is_here = !is_standard || directory.canonicalize().ok() == Some(build.source()?);
+    let script = if is_here { "./configure".into() } else { build.source()?.join("configure") };
+    // A zip file may not have kept the right to run it.
+    let runner =
+        if hone_cc::find_program(directory.join(&script)).is_some() { "env" } else { "sh" };
+    let mut configure = variables.command(&variables.find_program(runner)?, directory);
+    configure.arg(script);
+    configure
+        .args((is_standard && build.flavor.is_cross()).then(|| format!("--host={}", host(build))));
+    Ok(configure)
+}
+
+/// Unquoted in a rule, an odd path would be installed to, or removed, in pieces.
+fn check_prefix(build: &Build<'_>) -> Result<()> {
+    let prefix = build.prefix.to_string_lossy();
+    let is_odd = |c: &char| c.is_ascii() && !c.is_ascii_alphanumeric() && !"/._-+@~".contains(*c);
+    if let Some(odd) = prefix.chars().find(is_odd) {
+        bail!(
+            "Make cannot install under {prefix}, which has {odd:?} in it\nhint: choose another directory with HONE_PKG_DIR"
+        );
     }
-    let mut install = make(1)?;
-    install.args((!sets_destination).then(|| format!("DESTDIR={}", build.staging().display())));
-    install.args(assignments());
-    log.run("installing", install.args(&plan.install_targets), console)
+    Ok(())
 }
 
 /// As `config.sub` knows it.

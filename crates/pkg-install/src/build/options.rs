@@ -12,6 +12,8 @@ pub fn of(plan: &Plan, flags: &Flags, runs_tests: bool) -> Vec<String> {
             "--generator=cmake",
             "--generator-argument=--no-warn-unused-cli",
             "-DCMAKE_INSTALL_LIBDIR=lib",
+            // For a project that overwrites the linker's flags, which have the prefix too.
+            "-DCMAKE_INSTALL_RPATH=$ORIGIN/../lib",
             "-DCMAKE_POSITION_INDEPENDENT_CODE=ON",
             // A build must not depend on what else this user has built, or fetch what nobody has verified.
             "-DCMAKE_FIND_USE_PACKAGE_REGISTRY=OFF",

@@ -22,6 +22,9 @@ const KEPT: [&str; 10] = [
 ];
 const KEPT_FAMILIES: [&str; 7] = ["HONE_", "XDG_", "ZIG_", "QEMU_", "PYENV_", "SSL_CERT_", "WINE"];
 
+/// Tests run without it. Trial programs and generators leak, and would seem to have failed.
+pub const LEAKS: &str = "LSAN_OPTIONS";
+
 pub struct Variables(BTreeMap<OsString, OsString>);
 
 impl Variables {
@@ -35,7 +38,12 @@ impl Variables {
         let mut variables = Self(inherited.chain(build.engine.variables.iter().cloned()).collect());
         variables.set("LC_ALL", "C.UTF-8");
         // `git describe` must not find a repository that the site happens to be in.
-        variables.set("GIT_CEILING_DIRECTORIES", build.work);
+        variables.set("GIT_CEILING_DIRECTORIES", &build.work.0);
+        // CMake 4 refuses a project that says it works with an older one than this.
+        variables.set("CMAKE_POLICY_VERSION_MINIMUM", "3.5");
+        if !build.flavor.configuration.sanitizers().is_empty() {
+            variables.set(LEAKS, "detect_leaks=0");
+        }
 
         let runnable = build.libraries.iter().filter(|_| !build.flavor.is_cross());
         let programs = || build.tools.iter().chain(runnable.clone());

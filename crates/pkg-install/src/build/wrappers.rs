@@ -13,7 +13,7 @@ use std::os::unix::fs::PermissionsExt;
 pub const THROUGH_ENGINE: &str = "HONE_PKG_THROUGH_ENGINE";
 
 pub fn provide(build: &Build<'_>, variables: &mut Variables) -> Result<()> {
-    let (tools, directory) = (&build.flavor.tools, build.work.join("wrappers"));
+    let (tools, directory) = (&build.flavor.tools, build.work.0.join("wrappers"));
     // With the wrappers off `PATH`, none can lead to itself.
     let start = format!("#!/bin/sh\nPATH={}\n", spell(variables.get("PATH")));
     let write = |name: &str, body: &str| {
@@ -64,11 +64,15 @@ pub fn provide(build: &Build<'_>, variables: &mut Variables) -> Result<()> {
 /// Our flags come first, so that the package's own override them, and our directories last.
 fn for_compiler(build: &Build<'_>, compiler: &[String], flags_variable: &str) -> Result<String> {
     let (tools, configuration) = (&build.flavor.tools, &build.flavor.configuration);
-    let users = |name: &str| -> Vec<String> {
-        let words =
-            response_file::split(configuration.variable(name).unwrap_or_default().as_bytes());
-        words.iter().map(|it| String::from_utf8_lossy(it).into()).collect()
+    let words = |line: &str| -> Vec<String> {
+        response_file::split(line.as_bytes())
+            .iter()
+            .map(|it| String::from_utf8_lossy(it).into())
+            .collect()
     };
+    let users = |name: &str| words(configuration.variable(name).unwrap_or_default());
+    let recipes =
+        |kind: &str| words(build.plan.injected_flags.get(kind).map_or("", String::as_str));
     let (tuned, mut link) = build.flavor.tuning_flags(build.site)?;
     let mut first: Vec<_> =
         mode_flags(build.flavor.mode()).iter().map(|&it| it.to_owned()).collect();
@@ -77,7 +81,7 @@ fn for_compiler(build: &Build<'_>, compiler: &[String], flags_variable: &str) ->
     first.extend(configuration.is_thin().then(|| "-flto=thin".into()));
     first.extend(configuration.sanitizers().iter().map(|it| format!("-fsanitize={it}")));
     first.extend(configuration.sanitizers().first().map(|_| "-fno-omit-frame-pointer".into()));
-    first.extend(tuned);
+    first.extend([tuned, recipes("cppflags"), recipes(&flags_variable.to_lowercase())].concat());
     let last: Vec<_> = build.include_flags().chain(users(flags_variable)).collect();
 
     if !tools.link_flags.is_empty()
@@ -87,7 +91,9 @@ fn for_compiler(build: &Build<'_>, compiler: &[String], flags_variable: &str) ->
         // Projects are tested with GNU ld, which lets a version script name symbols that are absent.
         link.extend((tools.platform.os == Os::Linux).then(|| "-Wl,--undefined-version".into()));
     }
-    link.extend(build.library_flags());
+    link.extend(
+        recipes("ldflags").into_iter().chain(build.library_flags()).chain(recipes("ldlibs")),
+    );
     link.extend(build.run_path_flags().into_iter().chain(users("LDFLAGS")));
     let (compiler, hone) =
         (spell(compiler.iter().chain(&tools.flags)), spell([&build.engine.program]));

@@ -1,40 +1,40 @@
 //! HTTP and HTTPS, with the system's certificates and the usual variables for proxies.
 
 use super::Failure;
+use percent_encoding::{AsciiSet, CONTROLS};
 use std::io::Read;
 use std::sync::Arc;
 use std::time::Duration;
+use ureq::http::Uri;
 use ureq::tls::{RootCerts, TlsConfig};
 use ureq::{Agent, Error};
 
 pub const MISSING: &str = "not found";
 pub const FORBIDDEN: &str = "the server answered 403";
+/// With all that is not ASCII, what a URL cannot have as it is.
+const UNSPEAKABLE: &AsciiSet = &CONTROLS.add(b' ').add(b'"').add(b'<').add(b'>').add(b'`');
 const PATIENCE: Duration = Duration::from_secs(30);
 
 /// The body, and its length if the server says.
 pub fn get(url: &str) -> Result<(Box<dyn Read>, Option<u64>), Failure> {
-    let Some((_, rest)) = url.split_once("://").filter(|it| ["http", "https"].contains(&it.0))
-    else {
-        let reason = "hone downloads only by http, https and file".into();
-        return Err(Failure { reason, is_passing: false });
-    };
+    let lasting = |reason: String| Failure { reason, is_passing: false };
+    if !["http://", "https://"].iter().any(|it| url.starts_with(it)) {
+        return Err(lasting("hone downloads only by http, https and file".into()));
+    }
+    let spelt = percent_encoding::utf8_percent_encode(url, UNSPEAKABLE).to_string();
+    let uri = spelt.parse::<Uri>().map_err(|error| lasting(format!("it is no URL: {error}")))?;
     #[allow(deprecated, reason = "the provider that is advised takes minutes to compile")]
     let tls = TlsConfig::builder()
         .root_certs(RootCerts::PlatformVerifier)
         .unversioned_rustls_crypto_provider(Arc::new(rustls::crypto::ring::default_provider()));
-    let is_loopback = ["127.0.0.1", "localhost", "[::1]"].iter().any(|host| {
-        rest.rsplit('@')
-            .next()
-            .and_then(|it| it.strip_prefix(host))
-            .is_some_and(|it| it.starts_with([':', '/']))
-    });
+    let is_loopback = matches!(uri.host(), Some("127.0.0.1" | "localhost" | "[::1]"));
     let config = Agent::config_builder()
         .tls_config(tls.build())
         .proxy(ureq::Proxy::try_from_env().filter(|_| !is_loopback))
         .user_agent(concat!("hone/", env!("CARGO_PKG_VERSION")))
         .timeout_connect(Some(PATIENCE))
         .timeout_per_read(Some(PATIENCE));
-    match config.build().new_agent().get(url.replace(' ', "%20")).call() {
+    match config.build().new_agent().get(uri).call() {
         Ok(response) => {
             let length = response.body().content_length();
             Ok((Box::new(response.into_body().into_reader()), length))
@@ -60,8 +60,7 @@ pub fn show(url: &str) -> String {
 }
 
 pub fn encode(path: &str) -> String {
-    const ESCAPED: &percent_encoding::AsciiSet =
-        &percent_encoding::CONTROLS.add(b' ').add(b'%').add(b'?').add(b'#').add(b'"');
+    const ESCAPED: &AsciiSet = &UNSPEAKABLE.add(b'%').add(b'?').add(b'#');
     percent_encoding::utf8_percent_encode(path, ESCAPED).to_string()
 }
 

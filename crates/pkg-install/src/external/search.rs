@@ -3,20 +3,16 @@
 use super::Evidence;
 use crate::Installed;
 use crate::image::{LIBRARY_FOLDERS, MODULE_FOLDERS};
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Error, Result, bail};
 use hone_cc::{Platform, find_program};
 use hone_pkg::{Package, Recipe, Repository, Value, Version};
 use regex::{Regex, RegexSet};
-use std::io::{Read, Seek};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
-use std::sync::atomic::AtomicBool;
 use std::sync::{LazyLock, OnceLock};
-use std::time::Duration;
 
-const PATIENCE: Duration = Duration::from_secs(10);
 /// Programs that recipes need to build, and that are found without a recipe. Spack's name, and then the program's.
-const TOOLS: [(&str, &str); 17] = [
+const TOOLS: [(&str, &str); 18] = [
     ("autoconf", "autoconf"),
     ("automake", "automake"),
     ("bison", "bison"),
@@ -33,6 +29,7 @@ const TOOLS: [(&str, &str); 17] = [
     ("perl", "perl"),
     ("pkg-config", "pkg-config"),
     ("pkgconf", "pkgconf"),
+    ("pkgconfig", "pkg-config"),
     ("python", "python3"),
 ];
 static NUMBER: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(r"\d+(\.\d+)+").ok());
@@ -97,15 +94,27 @@ impl Search {
     /// All that can be looked for.
     pub fn names(repository: &Repository) -> Vec<String> {
         let mut names = [repository.names(), TOOLS.map(|it| it.0.to_owned()).into()].concat();
+        // Spack's name for either implementation, which would hide both.
+        names.retain(|it| it != "pkgconfig");
         names.sort();
         names.dedup();
         names
     }
 
+    /// The common tools that a solve has asked for, that have no recipe, and that are on `PATH`.
+    pub fn missed_tools(repository: &Repository, known: &[Installed]) -> Vec<Installed> {
+        let is_unknown = |name: &&str| known.iter().all(|it| it.package.name != *name);
+        let is_missed = |it: &&(&str, &str)| {
+            repository.has_missed(it.0) && repository.providers(it.0).is_ok_and(|it| it.is_empty())
+        };
+        let (search, names) = (Self::of_system(), TOOLS.iter().filter(is_missed).map(|it| it.0));
+        names.filter(is_unknown).flat_map(|name| search.find(name, repository)).flatten().collect()
+    }
+
     /// One for each version. A name that has no recipe is taken for that of a module.
     pub fn find(&self, name: &str, repository: &Repository) -> Result<Vec<Installed>> {
         let (recipe, tool) = (repository.recipe(name)?, TOOLS.iter().find(|it| it.0 == name));
-        let (unwritten, mut found) = (recipe.is_none(), Vec::new());
+        let (unwritten, mut found, mut failures) = (recipe.is_none(), Vec::new(), Vec::new());
         let mut recipe = recipe.map(|it| (*it).clone()).unwrap_or_default();
         recipe.name = name.into();
         recipe.pkg_config.extend((unwritten && tool.is_none()).then(|| name.into()));
@@ -121,13 +130,22 @@ impl Search {
                     &recipe,
                     &folders.matching(&|it| patterns.is_match(it)),
                     are_libraries,
-                )?;
+                    &mut failures,
+                );
             }
         }
         if let Some((_, program)) = tool.filter(|_| found.is_empty()) {
             let mut plain = Recipe::default();
             plain.name = name.into();
-            found = by_files(&plain, &self.programs.matching(&|it| it == *program), false)?;
+            found = by_files(
+                &plain,
+                &self.programs.matching(&|it| it == *program),
+                false,
+                &mut failures,
+            );
+        }
+        if let Some(failure) = failures.into_iter().next().filter(|_| found.is_empty()) {
+            return Err(failure);
         }
         for Installed { package, evidence, .. } in &mut found {
             let Some(evidence) = evidence else { continue };
@@ -201,16 +219,26 @@ impl Folders {
 /// A line to add to the error of a common tool that cannot be installed, if this machine has it.
 pub fn hint_for_tool(name: &str) -> String {
     let program = TOOLS.iter().find(|it| it.0 == name).and_then(|it| find_program(it.1));
-    let hint =
-        |it: PathBuf| format!("\nhint: after `hone pkg find {name}`, hone uses {}", it.display());
+    let hint = |it: PathBuf| {
+        format!(
+            "\nhint: after `hone pkg find {name}`, hone uses {}; with no name, that finds all such tools",
+            it.display()
+        )
+    };
     program.map(hint).unwrap_or_default()
 }
 
-fn by_files(recipe: &Recipe, files: &[PathBuf], are_libraries: bool) -> Result<Vec<Installed>> {
+/// A file that cannot be read, such as a shim with no program behind it, does not hide the others.
+fn by_files(
+    recipe: &Recipe,
+    files: &[PathBuf],
+    are_libraries: bool,
+    failures: &mut Vec<Error>,
+) -> Vec<Installed> {
     let mut found: Vec<Installed> = Vec::new();
     for file in files.iter().filter(|it| are_libraries || find_program(it).is_some()) {
         let package = match recipe.has_method("determine_version") {
-            true => recipe.detect(file)?,
+            true => recipe.detect(file).map_err(|it| failures.push(it)).ok().flatten(),
             false => guess_version(file, are_libraries).map(|it| Package::new(&recipe.name, it)),
         };
         let (Some(package), prefix) = (package, prefix_of(file)) else { continue };
@@ -240,7 +268,7 @@ fn by_files(recipe: &Recipe, files: &[PathBuf], are_libraries: bool) -> Result<V
             None => evidence.libraries.push(file.clone()),
         }
     }
-    Ok(found)
+    found
 }
 
 /// What a program says to `--version`, or the number that a library's real name ends in.
@@ -248,19 +276,8 @@ fn guess_version(file: &Path, is_library: bool) -> Option<Version> {
     let text = match is_library {
         true => file.canonicalize().ok()?.file_name()?.to_str()?.rsplit(".so.").next()?.to_owned(),
         false => {
-            let mut output = tempfile::tempfile().ok()?;
-            let mut command = Command::new(file);
-            command
-                .arg("--version")
-                .stdin(Stdio::null())
-                .stdout(output.try_clone().ok()?)
-                .stderr(output.try_clone().ok()?);
-            let ending =
-                hone_exec::supervise(&mut command, Some(PATIENCE), &AtomicBool::new(false)).ok()?;
-            matches!(ending, hone_exec::Ending::Exited(0)).then_some(())?;
-            let mut bytes = Vec::new();
-            output.rewind().and_then(|()| output.take(1 << 12).read_to_end(&mut bytes)).ok()?;
-            String::from_utf8_lossy(&bytes).into_owned()
+            let said = hone_pkg::output_of(Command::new(file).arg("--version"), [true, true]);
+            said.ok().filter(|it| it.0)?.1
         }
     };
     Version::parse(NUMBER.as_ref()?.find(&text)?.as_str()).ok()

@@ -1,7 +1,6 @@
 //! The last answer that a build directory was given, and all that it depended on.
 
-use super::Settings;
-use crate::{Installed, Schedule, Tuning};
+use crate::{Installed, Schedule, Settings, Tuning};
 use anyhow::{Context, Result};
 use hone_cc::{Platform, Toolset, find_program};
 use hone_graph::{Digest, Stamp, Time, publish};

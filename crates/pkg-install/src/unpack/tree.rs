@@ -98,7 +98,7 @@ impl<'a> Tree<'a> {
         let top = match &names[..] {
             [only]
                 if self.folder.join(only).is_dir()
-                    && self.links.keys().all(|it| it.starts_with(only)) =>
+                    && self.links.keys().all(|it| it.starts_with(only) && it != only) =>
             {
                 only.clone()
             }

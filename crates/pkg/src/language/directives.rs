@@ -3,7 +3,7 @@
 use super::State;
 use crate::recipe::*;
 use crate::spec::{MACHINE_KEYS, spelled};
-use crate::{DependencyType, Spec, Version, is_package_name};
+use crate::{DependencyType, Source, Spec, Version, is_package_name};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use hone_rules::failure::unknown;
 use starlark::environment::GlobalsBuilder;
@@ -76,7 +76,7 @@ fn inner(path: &str) -> Result<()> {
 fn declaring<'a>(eval: &Evaluator<'_, 'a, '_>) -> Result<(RefMut<'a, Recipe>, usize)> {
     let state = State::of(eval)?;
     ensure!(
-        !state.is_declared.get(),
+        state.running.get().is_none(),
         "a method cannot use a directive; give the directive a `when`"
     );
     let line = eval.call_stack_top_location().map_or(0, |it| it.file.find_line(it.span.begin()));
@@ -323,6 +323,47 @@ pub fn directives(builder: &mut GlobalsBuilder) {
         state(eval, when, |it| &mut it.patches, |_| Ok(patch))
     }
 
+    #[expect(clippy::too_many_arguments, reason = "as for `version`")]
+    fn resource<'v>(
+        name: String,
+        #[starlark(require = named)] url: Option<String>,
+        #[starlark(require = named)] sha256: Option<String>,
+        #[starlark(require = named, default = true)] expand: bool,
+        #[starlark(require = named)] git: Option<String>,
+        #[starlark(require = named)] branch: Option<String>,
+        #[starlark(require = named)] tag: Option<String>,
+        #[starlark(require = named)] commit: Option<String>,
+        #[starlark(require = named, default = false)] submodules: bool,
+        #[starlark(require = named, default = "")] destination: &str,
+        #[starlark(require = named)] placement: Option<Value<'v>>,
+        #[starlark(require = named)] when: Option<Value<'v>>,
+        eval: &mut Evaluator<'v, '_, '_>,
+    ) -> anyhow::Result<NoneType> {
+        let source = match (url, self::sha256(sha256)?, git) {
+            (Some(url), Some(sha256), _) => Source::Archive { urls: vec![url], sha256, expand },
+            (None, _, Some(url)) => Source::Git { url, branch, tag, commit, submodules },
+            _ => bail!("a resource needs a `url` and its `sha256`, or a `git`"),
+        };
+        let placement = match placement.map(|it| (it, DictRef::from_value(it))) {
+            Some((_, Some(parts))) => {
+                parts.iter().map(|it| (it.0.to_str(), it.1.to_str())).collect()
+            }
+            Some((whole, None)) => vec![(String::new(), whole.to_str())],
+            None => Vec::new(),
+        };
+        ensure!(
+            expand || !placement.is_empty(),
+            "a resource that is not unpacked needs a `placement`"
+        );
+        placement
+            .iter()
+            .flat_map(|it| [&*it.0, &*it.1])
+            .chain([destination])
+            .try_for_each(inner)?;
+        let resource = Resource { name, source, destination: destination.into(), placement };
+        state(eval, when, |it| &mut it.resources, |_| Ok(resource))
+    }
+
     fn license<'v>(
         #[starlark(require = pos)] identifier: String,
         #[starlark(require = named)] when: Option<Value<'v>>,
@@ -346,6 +387,11 @@ pub fn directives(builder: &mut GlobalsBuilder) {
         #[starlark(require = named)] when: Option<Value<'v>>,
         eval: &mut Evaluator<'v, '_, '_>,
     ) -> anyhow::Result<NoneType> {
+        if State::of(eval)?.running.get().is_some() {
+            bail!(
+                "this build needs what was not converted: {origin}: {reason}\nhint: write that in place of the `unconverted` line"
+            );
+        }
         let found = Affects::ALL.into_iter().find(|it| it.name() == affects);
         let known = Affects::ALL.into_iter().map(Affects::name);
         let affects = found.with_context(|| unknown("effect", affects, known))?;

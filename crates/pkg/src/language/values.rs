@@ -1,9 +1,11 @@
 //! What a recipe's methods are given: versions, prefixes and solved specs.
 
+use super::Entry;
+use super::files::Files;
 use crate::version::runs;
-use crate::{Package, Solution, Spec, Version};
+use crate::{Package, Recipe, Solution, Spec, Version};
 use allocative::Allocative;
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 use starlark::any::ProvidesStaticType;
 use starlark::collections::StarlarkHasher;
 use starlark::environment::{Methods, MethodsBuilder};
@@ -25,13 +27,24 @@ pub struct VersionValue(#[allocative(skip)] pub Version);
 #[derive(Debug, ProvidesStaticType, NoSerialize, Allocative)]
 pub struct Prefix(pub String);
 
+/// What the specs of one build share.
+#[derive(Debug)]
+pub struct Graph {
+    pub solution: Solution,
+    pub prefixes: BTreeMap<String, String>,
+    /// By package, its recipe and what the prelude makes its `self` from.
+    pub recipes: BTreeMap<String, (Arc<Recipe>, serde_json::Value)>,
+    pub is_rehearsal: bool,
+}
+
 #[derive(Clone, Debug, ProvidesStaticType, NoSerialize, Allocative)]
 #[allocative(skip)]
 pub struct SolvedSpec {
-    pub solution: Arc<Solution>,
-    pub prefixes: Arc<BTreeMap<String, String>>,
+    pub graph: Arc<Graph>,
     /// One of the solution's packages.
     pub name: String,
+    /// The package that is being built, and those whose `libs` or `headers` are running.
+    pub unfinished: Vec<String>,
 }
 
 starlark_simple_value!(VersionValue);
@@ -206,11 +219,27 @@ fn prefix_methods(builder: &mut MethodsBuilder) {
 
 impl SolvedSpec {
     fn package(&self) -> &Package {
-        &self.solution.packages[&self.name]
+        &self.graph.solution.packages[&self.name]
     }
 
     fn satisfies(&self, spec: &str) -> Result<bool> {
-        Ok(self.solution.satisfies(&self.name, &Spec::parse(spec)?))
+        Ok(self.graph.solution.satisfies(&self.name, &Spec::parse(spec)?))
+    }
+
+    /// `method` is `libs` or `headers`.
+    fn files(&self, method: &str) -> Result<Files> {
+        let Self { graph, name, unfinished } = self;
+        ensure!(!unfinished.contains(name), "the {method} of {name} are not known yet");
+        let (recipe, given) = graph.recipes.get(name).context("it is no dependency")?;
+        let own = Self {
+            unfinished: [&unfinished[..], std::slice::from_ref(name)].concat(),
+            ..self.clone()
+        };
+        let found = recipe
+            .call::<Vec<String>>(Entry::Files { is_rehearsal: graph.is_rehearsal }, |heap| {
+                vec![heap.alloc(own), heap.alloc(given), heap.alloc(method)]
+            });
+        found.map(Files::new)
     }
 }
 
@@ -227,7 +256,7 @@ impl<'v> StarlarkValue<'v> for SolvedSpec {
 
     fn at(&self, index: Value<'v>, heap: Heap<'v>) -> starlark::Result<Value<'v>> {
         let name = index.to_str();
-        let found = self.solution.find(&self.name, &name);
+        let found = self.graph.solution.find(&self.name, &name);
         let found = found.with_context(|| format!("{self} has no dependency '{name}'"))?;
         Ok(heap.alloc(Self { name: found.name.clone(), ..self.clone() }))
     }
@@ -252,8 +281,18 @@ fn spec_methods(builder: &mut MethodsBuilder) {
     #[starlark(attribute)]
     fn prefix(this: &SolvedSpec) -> anyhow::Result<Prefix> {
         let external = this.package().external.as_ref().map(|it| it.to_string_lossy().into());
-        let prefix = this.prefixes.get(&this.name).cloned().or(external);
+        let prefix = this.graph.prefixes.get(&this.name).cloned().or(external);
         prefix.map(Prefix).with_context(|| format!("{} has no prefix in this build", this.name))
+    }
+
+    #[starlark(attribute)]
+    fn libs(this: &SolvedSpec) -> anyhow::Result<Files> {
+        this.files("libs")
+    }
+
+    #[starlark(attribute)]
+    fn headers(this: &SolvedSpec) -> anyhow::Result<Files> {
+        this.files("headers")
     }
 
     #[starlark(attribute)]
@@ -263,17 +302,17 @@ fn spec_methods(builder: &mut MethodsBuilder) {
 
     #[starlark(attribute)]
     fn platform(this: &SolvedSpec) -> anyhow::Result<String> {
-        Ok(this.solution.machine.platform.clone())
+        Ok(this.graph.solution.machine.platform.clone())
     }
 
     #[starlark(attribute)]
     fn target(this: &SolvedSpec) -> anyhow::Result<String> {
-        Ok(this.solution.machine.target.clone())
+        Ok(this.graph.solution.machine.target.clone())
     }
 
     #[starlark(attribute)]
     fn compiler<'v>(this: &SolvedSpec, heap: Heap<'v>) -> anyhow::Result<Value<'v>> {
-        let machine = &this.solution.machine;
+        let machine = &this.graph.solution.machine;
         let version = machine.compiler_version.clone().map(|it| heap.alloc(VersionValue(it)));
         let (name, version) =
             (heap.alloc(&*machine.compiler), version.unwrap_or(Value::new_none()));

@@ -119,8 +119,12 @@ fn a_wrong_recipe_is_refused_at_its_line() {
         ("patch('../x.patch')", "no `..`"),
         ("patch('https://example.org/x.patch')", "needs a `sha256`"),
         ("def cmake_arg(self): pass", "did you mean 'cmake_args'"),
+        ("make('all')", "only a method that plans a build"),
+        ("find_libraries('libz', '/')", "only `libs` and `headers`"),
+        ("resource('r', url = 'https://h/r.tgz')", "needs a `url` and its `sha256`"),
+        ("resource('r', git = 'r', destination = '..')", "no `..`"),
         ("url = 1", "must be a string"),
-        ("Executable('true')()", "may run a program"),
+        ("Executable('true')()", "may ask a program"),
         (&"[".repeat(200), "nested at most"),
     ] {
         let said = outcome(&[("a", &format!("\u{feff}version('1')\r\n{line}\r\n"))], &request("a"));

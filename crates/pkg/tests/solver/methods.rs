@@ -9,15 +9,7 @@ fn plan(recipes: Recipes<'_>, specs: &str) -> Result<Plan, String> {
     let solution = &hone_pkg::solve(&repository, &request(specs)).unwrap();
     let prefixes =
         &solution.packages.keys().map(|name| (name.clone(), format!("/é p/{name}"))).collect();
-    let build = Build {
-        solution,
-        name: "app",
-        prefixes,
-        source: "/src",
-        cc: "cc",
-        cxx: "c++",
-        run_tests: false,
-    };
+    let build = Build { source: "/src", ..Build::rehearsal(solution, "app", prefixes) };
     repository.plan(&build).map_err(|error| format!("{error:#}"))
 }
 

@@ -29,6 +29,9 @@ pub fn import(from: &Path, to: &Path, json: bool) -> Result<i32> {
             let effect = match omission.affects {
                 Affects::Nothing => format!("{} builds without it", imported.name),
                 Affects::Dependents => format!("what depends on {} cannot be built", imported.name),
+                Affects::Branch => {
+                    format!("a build of {} that gets there is refused", imported.name)
+                }
                 Affects::Build => format!("{} is marked as unbuildable", imported.name),
                 Affects::Solve => format!("{} lacks a directive", imported.name),
             };

@@ -106,6 +106,7 @@ fn fields(recipe: &Recipe) -> Fields {
                 Vec::from_iter(it.alternatives.iter().map(ToString::to_string)).join(" or ")
             }),
         ),
+        ("resources", lines(&recipe.resources, |it| format!("{}  {}", it.name, it.source))),
         ("patches", lines(&recipe.patches, |it| it.source.clone())),
         (
             "unconverted",

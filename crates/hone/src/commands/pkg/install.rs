@@ -1,6 +1,6 @@
 //! `hone pkg install`, `fetch` and `lock`.
 
-use super::solve::LockOptions;
+use super::locking::LockOptions;
 use super::{PkgArguments, Terminal, listing};
 use crate::commands::project_build::ProjectBuild;
 use crate::commands::{locate, print, request};
@@ -53,18 +53,13 @@ pub fn install(
         false => of_arguments(arguments, &options.specs)?,
     };
     let (repository, flavor) = (settings.repository()?, wanted.flavor()?);
-    let (request, externals) =
-        settings.request(wanted.specs(), flavor.machine(), flavor.is_cross(), &repository)?;
-    let solution = options.lock.solve(
-        &arguments.directory(),
-        &repository,
-        Request { tests: options.test, ..request },
-    )?;
+    let request = Request { tests: options.test, ..Request::new(wanted.specs(), flavor.machine()) };
+    let solved =
+        options.lock.solve(arguments, &settings, &repository, request, flavor.is_cross())?;
 
     let console = &mut Terminal::new(arguments.verbose);
-    let schedule = Schedule::new(&settings.site, &repository, &solution, &flavor, &externals);
-    let mut schedule =
-        options.lock.pin(&arguments.directory(), schedule.following_branches(), console)?;
+    let schedule = Schedule::new(&settings.site, &repository, &solved, &flavor);
+    let mut schedule = options.lock.pin(arguments, schedule.following_branches(), console)?;
     let roots = wanted
         .specs
         .iter()
@@ -94,17 +89,14 @@ pub fn lock(arguments: &PkgArguments, options: &RelockOptions) -> Result<i32> {
     let (_, settings) = arguments.settings()?;
     let (wanted, repository) = (of_project(arguments, &settings)?, settings.repository()?);
     let flavor = wanted.flavor()?;
-    let (request, _) =
-        settings.request(wanted.specs(), flavor.machine(), flavor.is_cross(), &repository)?;
+    let request = Request::new(wanted.specs(), flavor.machine());
     let file = arguments.directory().join(LOCK_FILE);
     let lock = LockOptions::writing(file.clone(), options.update.clone(), options.fresh);
-    let solution = lock.solve(&arguments.directory(), &repository, request)?;
-    let (console, schedule) = (
-        &mut Terminal::new(false),
-        Schedule::new(&settings.site, &repository, &solution, &flavor, &[]),
-    );
-    lock.pin(&arguments.directory(), schedule.following_branches(), console)?;
-    super::solve::show(&solution, arguments.json);
+    let solved = lock.solve(arguments, &settings, &repository, request, flavor.is_cross())?;
+    let (console, schedule) =
+        (&mut Terminal::new(false), Schedule::new(&settings.site, &repository, &solved, &flavor));
+    lock.pin(arguments, schedule.following_branches(), console)?;
+    super::solve::show(&solved.solution, arguments.json);
     console.inform(&format!("wrote {}", file.display()));
     Ok(0)
 }

@@ -41,8 +41,8 @@ pub fn find(arguments: &PkgArguments, options: &FindOptions) -> Result<i32> {
     let look = |_: &Meter| in_parallel(&sought, |name| Some(search.find(name, &repository)));
     for result in Meter::during("looking for packages", look) {
         match result {
-            Err(error) if names.is_empty() => console.warn(&format!("{error:#}")),
-            result => found.extend(result?),
+            Ok(packages) => found.extend(packages),
+            Err(error) => console.warn(format!("{error:#}").lines().next().unwrap_or_default()),
         }
     }
     // With a prefix of hone's own on `PATH`, its package would pass for the system's.

@@ -2,16 +2,14 @@
 
 use super::PkgArguments;
 use super::info::{Fields, table};
+use super::locking::LockOptions;
 use crate::commands::{print, request};
-use crate::meter::Meter;
-use anyhow::{Context, Error, Result, ensure};
+use anyhow::{Context, Error, Result};
 use clap::Args;
 use hone_cc::{Platform, Toolset, Wishes};
-use hone_pkg::{Affects, Build, Lock, Machine, Package, Repository, Request, Solution, Spec};
-use hone_pkg_install::{Console, LOCK_FILE, Schedule};
+use hone_pkg::{Affects, Build, Machine, Package, Repository, Request, Solution, Spec, Task};
 use std::collections::BTreeSet;
 use std::io::Write;
-use std::path::{Path, PathBuf};
 
 #[derive(Args)]
 pub struct SolveOptions {
@@ -28,92 +26,6 @@ pub struct SolveOptions {
     lock: LockOptions,
 }
 
-#[derive(Args)]
-pub struct LockOptions {
-    /// Keep to this lock file, and write the solution to it [default: keep to hone.lock, and write nothing]
-    #[arg(long, value_name = "FILE")]
-    lock: Option<PathBuf>,
-    /// Fail if the solution differs from the lock file
-    #[arg(long, conflicts_with_all = ["update", "fresh"])]
-    locked: bool,
-    /// Choose this package afresh, and write the lock file
-    #[arg(long, value_name = "NAME")]
-    update: Vec<String>,
-    /// Prefer nothing for being locked or installed
-    #[arg(long)]
-    fresh: bool,
-}
-
-impl LockOptions {
-    pub fn writing(file: PathBuf, update: Vec<String>, fresh: bool) -> Self {
-        Self { lock: Some(file), locked: false, update, fresh }
-    }
-
-    /// Solves within the lock file, which by default is that of the project in `directory`.
-    pub fn solve(
-        &self,
-        directory: &Path,
-        repository: &Repository,
-        mut request: Request,
-    ) -> Result<Solution> {
-        let file = self.file(directory);
-        let old = Lock::read(&file)?.filter(|_| !self.fresh);
-        ensure!(old.is_some() || !self.locked, "there is no lock file {}", file.display());
-        let mut kept = old.clone();
-        if let Some(kept) = &mut kept {
-            kept.forget(&self.update);
-            request.locked.clone_from(&kept.packages);
-        }
-        request.installed.retain(|it| !self.fresh && !self.update.contains(&it.name));
-        let solution = Meter::during("solving", |_| hone_pkg::solve(repository, &request))?;
-        if let Some(stray) = self.update.iter().find(|it| !solution.packages.contains_key(*it)) {
-            anyhow::bail!("--update names {stray}, which is not in the solution");
-        }
-        let mut new = Lock::of(&solution, repository)?;
-        if let Some(kept) = kept {
-            kept.check(&solution, repository)?;
-            new.commits = kept.commits_for(&solution);
-        }
-        let changes = old.as_ref().map(|old| old.changes(&new)).unwrap_or_default();
-        ensure!(
-            changes.is_empty() || !self.locked,
-            "the solution differs from {}:\n  {}",
-            file.display(),
-            changes.join("\n  ")
-        );
-        if self.writes() {
-            new.write(&file)?;
-        }
-        Ok(solution)
-    }
-
-    /// After the solve: keeps to the lock file's commits, and adds those that it lacks.
-    pub fn pin<'a>(
-        &self,
-        directory: &Path,
-        schedule: Schedule<'a>,
-        console: &mut dyn Console,
-    ) -> Result<Schedule<'a>> {
-        let file = self.file(directory);
-        let lock = Lock::read(&file)?.filter(|_| self.writes() || !self.fresh);
-        let Some(mut lock) = lock else { return Ok(schedule) };
-        let mut schedule = schedule.keeping_to(&lock);
-        if self.writes() {
-            lock.commits = schedule.commits(console)?;
-            lock.write(&file)?;
-        }
-        Ok(schedule)
-    }
-
-    fn file(&self, directory: &Path) -> PathBuf {
-        self.lock.clone().unwrap_or_else(|| directory.join(LOCK_FILE))
-    }
-
-    fn writes(&self) -> bool {
-        !self.locked && (self.lock.is_some() || !self.update.is_empty())
-    }
-}
-
 pub fn solve(arguments: &PkgArguments, options: &SolveOptions) -> Result<i32> {
     let specs = Spec::parse_many(&options.specs.join(" "))?;
     let (_, settings) = arguments.settings()?;
@@ -121,11 +33,9 @@ pub fn solve(arguments: &PkgArguments, options: &SolveOptions) -> Result<i32> {
     let machine = machine(arguments, &specs)?;
     let is_cross =
         request(&arguments.project)?.target.is_some_and(|it| it != Platform::host().to_string());
-    let request = Request {
-        tests: options.test,
-        ..settings.request(specs, machine, is_cross, &repository)?.0
-    };
-    let solution = options.lock.solve(&arguments.directory(), &repository, request)?;
+    let request = Request { tests: options.test, ..Request::new(specs, machine) };
+    let solution =
+        options.lock.solve(arguments, &settings, &repository, request, is_cross)?.solution;
     warn_of_missing_directives(&repository, &solution)?;
     show(&solution, arguments.json);
     let roots = solution.roots.iter().map(|name| &solution.packages[name]);
@@ -144,21 +54,19 @@ fn plan(
 ) -> Result<Fields> {
     let built = solution.packages.values().filter(|it| it.external.is_none());
     let prefixes = &built.map(|it| (it.name.clone(), format!("/PREFIX/{}", it.name))).collect();
-    let (name, source) = (&*package.name, "/SOURCE");
-    let plan = repository.plan(&Build {
-        solution,
-        name,
-        prefixes,
-        source,
-        cc: "cc",
-        cxx: "c++",
-        run_tests,
-    })?;
+    let name = &*package.name;
+    let plan =
+        repository.plan(&Build { run_tests, ..Build::rehearsal(solution, name, prefixes) })?;
     let recipe = repository.recipe(name)?.context("it has no recipe")?;
     let is_make = matches!(&*plan.system, "autotools" | "makefile");
+    let has_own_steps = plan.steps.iter().any(|it| !matches!(it.task, Task::Phase(_)));
     Ok(vec![
         ("name", name.into()),
         ("source", recipe.source(&package.version)?.to_string().into()),
+        (
+            "resources",
+            recipe.resources_for(solution).iter().map(|it| it.source.to_string()).collect(),
+        ),
         ("patches", recipe.patches_for(solution).iter().map(|it| &*it.source).collect()),
         ("build system", plan.system.into()),
         ("directory", plan.subdirectory.into()),
@@ -166,6 +74,8 @@ fn plan(
         ("build targets", plan.build_targets.into()),
         ("install targets", is_make.then_some(plan.install_targets).into()),
         ("environment", plan.environment.iter().map(ToString::to_string).collect()),
+        ("flags", plan.injected_flags.iter().map(|it| format!("{}: {}", it.0, it.1)).collect()),
+        ("steps", plan.steps.iter().filter(|_| has_own_steps).map(ToString::to_string).collect()),
     ])
 }
 

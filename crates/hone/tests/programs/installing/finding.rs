@@ -36,10 +36,11 @@ fn the_systems_zlib_is_used_unless_the_spec_or_the_target_rules_it_out() {
 fn programs_and_libraries_give_their_versions_and_are_read_again_when_they_change() {
     let yard = Yard::new();
     let method = "def determine_version(self, path):\n    return Executable(path)('-V', output = str).split()[1]\n";
-    yard.plain("told", &format!("executables = ['^told$']\n{method}"));
+    yard.plain("told", &format!("executables = ['^told']\n{method}"));
     yard.plain("guessed", "executables = ['^guessed$']");
     yard.plain("lib", "libraries = ['^libseven']");
     yard.write("opt/bin/told", "#!/bin/sh\n[ $1 = -V ] && echo told 4b 9.9\n");
+    yard.write("opt/bin/told-2", "#!/bin/sh\nexit 1\n");
     yard.write("opt/bin/guessed", "#!/bin/sh\necho x86 guessed, version 2.10.1\n");
     yard.write("opt/include/seven.h", "int seven(void);\n");
     yard.ok("chmod +x opt/bin/*; mkdir opt/lib; cd opt/lib; echo 'int seven(void) { return 7; }' | cc -xc -shared - -Wl,-soname,libseven.so.3 -o libseven.so.3.1; ln -s libseven.so.3.1 libseven.so.3");

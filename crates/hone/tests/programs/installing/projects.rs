@@ -68,7 +68,8 @@ fn cmake_and_meson_get_the_prefixes_that_a_build_file_does() {
     yard.write(
         "cmake/CMakeLists.txt",
         "cmake_minimum_required(VERSION 3.16)\nproject(p C)\nfind_library(TOP top REQUIRED)\nfind_library(BASE base REQUIRED)\n\
-         find_path(TOP_H top.h)\nadd_executable(app ../main.c)\ntarget_include_directories(app PRIVATE ${TOP_H})\ntarget_link_libraries(app ${TOP} ${BASE})\n",
+         find_path(TOP_H top.h)\nadd_executable(app ../main.c)\ntarget_include_directories(app PRIVATE ${TOP_H})\ntarget_link_libraries(app ${TOP} ${BASE})\n\
+         add_executable(bare ../main.c)\ntarget_link_libraries(bare top base)\n",
     );
     yard.write(
         "meson/meson.build",
@@ -80,6 +81,7 @@ fn cmake_and_meson_get_the_prefixes_that_a_build_file_does() {
             assert_eq!(yard.ok(&format!("hone run -C {project} app")), printed);
         }
     }
+    assert_eq!(yard.ok("hone run -C cmake bare"), "30\n");
     assert_eq!(yard.prefixes(), "base-1 base-1 top-1 top-1");
     yard.write("recipes/a/recipe.hone", "version('1')\nbuild_system('bundle')\n");
     yard.write("cmake/hone.toml", "[pkg]\nspecs = ['a']\n");
@@ -130,4 +132,22 @@ fn optimize_counts_and_uses_the_branches_of_a_static_package() {
             .contains("the very program that was measured")
     );
     assert_eq!(yard.prefixes(), before);
+}
+
+#[test]
+fn a_package_that_overwrites_cmakes_flags_keeps_its_linker_its_headers_and_its_run_path() {
+    let yard = Yard::new();
+    let headers = "all:\ninstall:\n\tinstall -Dt $(PREFIX)/include base.h\n";
+    yard.package("base", "makefile", &[("Makefile", headers), ("base.h", "#define BASE 4\n")], "");
+    let cmake = "cmake_minimum_required(VERSION 3.16)\nproject(a C)\nset(CMAKE_C_FLAGS -O1)\n\
+                 set(CMAKE_EXE_LINKER_FLAGS -s)\nset(CMAKE_SHARED_LINKER_FLAGS -s)\nadd_library(top SHARED top.c)\n\
+                 add_executable(app main.c)\ntarget_link_libraries(app top)\ninstall(TARGETS top app)\n";
+    let files = [
+        ("CMakeLists.txt", cmake),
+        ("top.c", "#include <base.h>\nint top(void) { return BASE; }\n"),
+        ("main.c", "int top(void);\nint main(void) { return top() != 4; }\n"),
+    ];
+    yard.package("top", "cmake", &files, "depends_on('base', type = 'link')");
+    let prefix = yard.ok("hone pkg install --prefixes top --target aarch64-linux-gnu");
+    yard.ok(&format!("qemu-aarch64 -L /usr/aarch64-linux-gnu '{}/bin/app'", prefix.trim()));
 }

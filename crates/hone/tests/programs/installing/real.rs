@@ -1,7 +1,7 @@
 //! Real libraries, from the recipes that hone ships. `scripts/test-recipes` has all of them.
 
 use super::Yard;
-use crate::sandbox::{LLVMS, REPOSITORY, count};
+use crate::sandbox::{LLVMS, REPOSITORY, Sandbox, count};
 
 /// Version 2 needs a parser of settings, unless its runtime has extras. The runtime is Lua, under a recipe with that variant.
 const VIEWER: &str = "version('1')\nversion('2')\nbuild_system('bundle')\n\
@@ -30,7 +30,9 @@ int main(int argc, char **argv) {
 #[test]
 fn a_real_graph_is_installed_once_and_inlined_into_a_program() {
     let yard = Yard::new();
-    yard.ok(&format!("for name in zlib libpng lua inih; do ln -s \"$('{REPOSITORY}/scripts/corpus' --archive $name)\" served; done"));
+    // It is not the yard that downloads them, since its server is the proxy for all hosts.
+    let archives = Sandbox::new().ok(&format!("for name in zlib libpng lua inih; do '{REPOSITORY}/scripts/corpus' --archive $name || exit; done"));
+    archives.lines().for_each(|it| _ = yard.ok(&format!("ln -s '{it}' served")));
     yard.ok(&format!("cp -r '{REPOSITORY}/recipes/lua' recipes/runtime; echo 'variant(\"extras\", default = False)' >>recipes/runtime/recipe.hone"));
     yard.write("recipes/viewer/recipe.hone", VIEWER).write("main.c", MAIN);
     yard.write("hone.toml", &format!("[pkg]\nmirrors = ['{}']\n", yard.server.url));

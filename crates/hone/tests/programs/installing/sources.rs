@@ -209,6 +209,8 @@ fn cmake_finds_dependencies_unasked_keeps_the_users_flags_and_installs_the_targe
     let yard = Yard::of(crate::sandbox::Sandbox::new());
     yard.library("base", "", "5", "");
     let cmake = "cmake_minimum_required(VERSION 3.16)\nproject(a C)\nadd_executable(app a.c)\ntarget_link_libraries(app base)\n\
+                 string(REPLACE \" \" \";\" WORDS ${CMAKE_C_FLAGS})\n\
+                 add_custom_target(split ALL ${CMAKE_C_COMPILER} ${WORDS} -fsyntax-only ${CMAKE_SOURCE_DIR}/a.c VERBATIM)\n\
                  install(TARGETS app COMPONENT one)\ninstall(FILES a.c DESTINATION bin)\n\
                  add_custom_target(install-one ${CMAKE_COMMAND} -DCOMPONENT=one -P cmake_install.cmake)\n";
     let main = "#include <base.h>\nint main(void) { return base() != OWN + USERS; }\n";

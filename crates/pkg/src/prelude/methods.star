@@ -1,112 +1,15 @@
-"""What recipes can use besides their directives, and the entries through which hone calls their methods."""
-
-_Any = typing.Any
-_Function = typing.Callable
+"""What a recipe's methods are given, and the entries through which hone calls them."""
 
 def conditional(*values: _Any, when: _Any = None) -> list:
     """Values of a variant that exist only under a condition."""
     return [{"value": value, "when": when} for value in values]
 
-def join_path(*parts: _Any) -> str:
-    path = ""
-    for part in map(str, parts):
-        if part.startswith("/") or not path:
-            path = part
-        else:
-            path += part if path.endswith("/") else "/" + part
-    return path
-
-def _dirname(path: _Any) -> str:
-    head, slash, _ = str(path).rpartition("/")
-    return head.rstrip("/") or slash
-
-os = struct(
-    sep = "/",
-    pathsep = ":",
-    path = struct(join = join_path, dirname = _dirname, basename = lambda path: str(path).rpartition("/")[2]),
-)
-
-# Regular expressions, as in Python.
-
-def _flagged(pattern: str, flags: int) -> str:
-    letters = "".join([letter for bit, letter in [(2, "i"), (8, "m"), (16, "s"), (64, "x")] if flags & bit])
-    return "(?{}){}".format(letters, pattern) if letters else pattern
-
-def _match(pattern: str, groups: list) -> struct:
-    def group(*keys: _Any) -> _Any:
-        found = [groups[key if type(key) == "int" else _group_names(pattern).index(key)] for key in keys or [0]]
-        return found[0] if len(found) == 1 else tuple(found)
-
-    return struct(group = group, groups = lambda: tuple(groups[1:]))
-
-def _search(pattern: str, text: _Any, flags: int = 0) -> struct | None:
-    matches, _ = _matches(_flagged(pattern, flags), str(text))
-    return _match(pattern, matches[0][1]) if matches else None
-
-def _match_start(pattern: str, text: _Any, flags: int = 0) -> struct | None:
-    matches, _ = _matches(_flagged(pattern, flags), str(text))
-    return _match(pattern, matches[0][1]) if matches and not matches[0][0] else None
-
-def _findall(pattern: str, text: _Any, flags: int = 0) -> list:
-    found = [[it or "" for it in groups[1:] or groups] for _, groups in _matches(_flagged(pattern, flags), str(text))[0]]
-    return [it[0] if len(it) == 1 else tuple(it) for it in found]
-
-def _split(pattern: str, text: _Any) -> list:
-    matches, rest = _matches(pattern, str(text))
-    return [it for before, groups in matches for it in [before] + groups[1:]] + [rest]
-
-def _substitute(pattern: str, replacement: str, text: _Any) -> str:
-    references, end = _matches(r"\\(?:(\d)|g<(\d+)>)", replacement)
-    if "\\" in end + "".join([before for before, _ in references]):
-        fail("a replacement can refer to groups by number, and has no other escapes")
-    matches, rest = _matches(pattern, str(text))
-    result = ""
-    for before, groups in matches:
-        result += before + "".join([lead + (groups[int(it[1] or it[2])] or "") for lead, it in references]) + end
-    return result + rest
-
-def _compile(pattern: str, flags: int = 0) -> struct:
-    pattern = _flagged(pattern, flags)
-    return struct(
-        search = lambda text: _search(pattern, text),
-        match = lambda text: _match_start(pattern, text),
-        findall = lambda text: _findall(pattern, text),
-        split = lambda text: _split(pattern, text),
-        sub = lambda replacement, text: _substitute(pattern, replacement, text),
-    )
-
-re = struct(
-    search = _search,
-    match = _match_start,
-    findall = _findall,
-    split = _split,
-    sub = _substitute,
-    compile = _compile,
-    escape = lambda text: _escape(str(text)),
-    IGNORECASE = 2,
-    I = 2,
-    MULTILINE = 8,
-    M = 8,
-    DOTALL = 16,
-    S = 16,
-    VERBOSE = 64,
-)
-
-def Executable(path: _Any) -> _Function:
-    """A function that runs a program. With `output = str` or `error = str`, it returns that stream."""
-
-    def run(*arguments: _Any, output: _Any = None, error: _Any = None, fail_on_error: bool = True) -> str:
-        has_succeeded, text = _run([str(path)] + list(map(str, arguments)), output == str, error == str)
-        if fail_on_error and not has_succeeded:
-            fail("{} has failed".format(path))
-        return text
-
-    return run
-
 # `self`.
 
+_BY_MAKE = ["autotools", "makefile", "generic"]
+
 def _is_sequence(value: _Any) -> bool:
-    return type(value) in ("list", "tuple")
+    return type(value) in ("list", "tuple", "Files")
 
 def _define(name: str, value: _Any) -> str:
     if type(value) == "bool":
@@ -124,6 +27,7 @@ def _compiler(spec: _Any, given: dict) -> struct:
         cxx = given["cxx"],
         pic_flag = "-fPIC",
         openmp_flag = "-fopenmp",
+        standard_flag = lambda language, standard: "-std={}{}".format(language.replace("xx", "++"), standard),
         **flags
     )
 
@@ -160,7 +64,8 @@ def _builder(spec: _Any, given: dict) -> struct:
         version = spec.version,
         spec = spec,
         prefix = spec.prefix,
-        stage = struct(source_path = given["source"]),
+        dso_suffix = "dylib" if spec.platform == "darwin" else "so",
+        stage = struct(source_path = given["source"], build_path = None if given["system"] in _BY_MAKE else given["directory"]),
         run_tests = given["run_tests"],
         compiler = _compiler(spec, given),
         define = _define,
@@ -255,14 +160,18 @@ _FLAGS = {
     },
 }
 
-def _add_flags(handler: _Function, builder: struct, system: str, arguments: list[str], changes: list) -> None:
-    """Spack's three ways to pass a flag are one here."""
+def _add_flags(handler: _Function, builder: struct, system: str, arguments: list[str], changes: list) -> dict[str, str]:
+    """Spack's three ways to pass a flag are one here. It returns those that no variable is sure to pass."""
+    injected = {}
     for kind in _FLAGS["cmake"]:
         flags = " ".join([str(flag) for way in handler(builder, kind, []) for flag in way or []])
         if not flags:
             continue
         if system not in _FLAGS:
-            fail("`flag_handler` works with cmake, meson and autotools, and not with " + system)
+            if system not in _BY_MAKE or kind == "fflags":
+                fail("`flag_handler` cannot pass {} to the build system {}".format(kind, system))
+            injected[kind] = flags
+            continue
         for variable, argument in _FLAGS[system][kind].items():
             _environment(changes).append_flags(variable, flags)
             for at in range(len(arguments)):
@@ -270,37 +179,82 @@ def _add_flags(handler: _Function, builder: struct, system: str, arguments: list
                     arguments[at] += " " + flags
         if not _FLAGS[system][kind]:
             arguments.extend([_define("CMAKE_{}_STANDARD_LIBRARIES".format(it), flags) for it in ["C", "CXX", "Fortran"]])
+    return injected
+
+def _path(methods: dict, name: str, builder: struct, default: str) -> str:
+    path = _ask(methods, name, builder, None)
+    if path == None and (name not in methods or name == "build_directory"):
+        return default
+    if type(path) not in ("string", "Prefix"):
+        fail("`{}` must give a path, and gave {}".format(name, repr(path)))
+    return str(path)
+
+def _taken() -> list:
+    steps = list(_planning()[0])
+    _planning()[0].clear()
+    return steps
+
+def _steps(methods: dict, builder: struct, directory: str) -> list:
+    # Spack would call the methods that have named these just before configuring.
+    before = {"configure": _taken()}
+    if _ask(methods, "force_autoreconf", builder, False):
+        remove(join_path(directory, "configure"))
+        before["autoreconf"] = _taken()
+    if "steps" in methods:
+        methods["steps"](builder)
+    else:
+        map(phase, _PHASES)
+    return [it for step in _taken() for it in before.pop(step["task"].get("Phase"), []) + [step]]
 
 def _plan(methods: dict, spec: _Any, given: dict) -> dict:
     builder, system, changes = _builder(spec, given), given["system"], []
     if "setup_build_environment" in methods:
         methods["setup_build_environment"](builder, _environment(changes))
     name = _DIRECTORIES[system] if _DIRECTORIES.get(system) in methods else "source_directory"
-    directory = _ask(methods, name, builder, ".")
-    if type(directory) not in ("string", "Prefix"):
-        fail("`{}` must give a path, and gave {}".format(name, repr(directory)))
+    directory = _path(methods, name, builder, ".")
     arguments = _standard_arguments(spec, system) + _words(methods, _ARGUMENTS.get(system, ""), builder, [])
-    if "flag_handler" in methods:
-        _add_flags(methods["flag_handler"], builder, system, arguments, changes)
+    injected = _add_flags(methods["flag_handler"], builder, system, arguments, changes) if "flag_handler" in methods else {}
     return {
         "system": system,
-        "subdirectory": str(directory),
+        "subdirectory": directory,
+        "make_directory": _path(methods, "build_directory" if system == "autotools" else "", builder, directory),
         "arguments": arguments,
         "build_targets": _words(methods, "build_targets", builder, []),
         "install_targets": _words(methods, "install_targets", builder, ["install"]),
         "parallel": bool(_ask(methods, "parallel", builder, True)),
         "environment": changes,
+        "injected_flags": injected,
+        "steps": _steps(methods, builder, directory),
     }
+
+def find_all_headers(root: _Any) -> _Any:
+    return find_headers("*", root, recursive = True)
+
+def _files(methods: dict, spec: _Any, given: dict, name: str) -> list[str]:
+    """With no method, all its headers, or the library that is named after it."""
+    found = _ask(methods, name, _builder(spec, given), None)
+    if found != None:
+        return list(map(str, found))
+    if name == "headers":
+        found = find_all_headers(spec.prefix.include)
+    else:
+        stem = "lib" + spec.name.removeprefix("lib").replace("-", "?")
+        for is_shared in [it for it in [True, False] if not spec.satisfies("~shared" if it else "+shared")]:
+            found = found or find_libraries(stem, spec.prefix, is_shared, recursive = True)
+    return list(found or fail("found no {0} of {1} in {2}; its recipe needs a method `{0}`".format(name, spec.name, spec.prefix)))
 
 def _for_dependent(methods: dict, spec: _Any, given: dict, dependent: _Any) -> list:
     changes = []
     methods["setup_dependent_build_environment"](_builder(spec, given), _environment(changes), dependent)
     return changes
 
-def _for_running(methods: dict, spec: _Any, given: dict) -> list:
+def _for_running(methods: dict, spec: _Any, given: dict, dependents: list) -> list:
     """As in Spack, a compiler among the tools of a build does not become that build's compiler."""
     changes = []
-    methods["setup_run_environment"](_builder(spec, given), _environment(changes))
+    for dependent in dependents if "setup_dependent_run_environment" in methods else []:
+        methods["setup_dependent_run_environment"](_builder(spec, given), _environment(changes), dependent)
+    if "setup_run_environment" in methods:
+        methods["setup_run_environment"](_builder(spec, given), _environment(changes))
     return [it for it in changes if it.values()[0]["name"] not in ("CC", "CXX", "F77", "FC")]
 
 def _url(methods: dict, name: str, version: _Any) -> str | None:

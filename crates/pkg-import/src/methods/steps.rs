@@ -1,0 +1,160 @@
+//! From Spack's `patch`, its phases and what runs around them, to the one method `steps`.
+
+use super::{Builder, Definition};
+use crate::directives::Declared;
+use crate::python::{Class, Function, Value};
+use crate::sources::Fault;
+use crate::translation::{Case, Method, Purpose, Translator, cases, indented, satisfies};
+use hone_pkg::Affects;
+use std::rc::Rc;
+
+/// By build system: Spack's name for each phase, and hone's, if it does anything by itself.
+const PHASES: [(&str, &[(&str, &str)]); 5] = [
+    ("cmake", &[("cmake", "configure"), ("build", "build"), ("install", "install")]),
+    ("meson", &[("meson", "configure"), ("build", "build"), ("install", "install")]),
+    (
+        "autotools",
+        &[
+            ("autoreconf", "autoreconf"),
+            ("configure", "configure"),
+            ("build", "build"),
+            ("install", "install"),
+        ],
+    ),
+    ("makefile", &[("edit", ""), ("build", "build"), ("install", "install")]),
+    ("generic", &[("install", "")]),
+];
+
+pub fn is_phase(name: &str) -> bool {
+    name == "patch" || PHASES.iter().flat_map(|it| it.1).any(|it| it.0 == name)
+}
+
+struct Writer<'w, 'i, 'a> {
+    translator: &'w mut Translator<'i, 'a>,
+    declared: &'w mut Declared,
+    /// The recipe's own functions that have been rewritten or marked.
+    used: Vec<Rc<Function<'a>>>,
+}
+
+/// Nothing if the recipe leaves all to its build system. It also gives the functions that it has dealt with.
+pub(super) fn convert<'a>(
+    translator: &mut Translator<'_, 'a>,
+    builders: &[Builder<'a>],
+    declared: &mut Declared,
+) -> (Option<Definition>, Vec<Rc<Function<'a>>>) {
+    let (package, mut body) = (translator.package.clone(), String::new());
+    let mut writer = Writer { translator, declared, used: Vec::new() };
+    for builder in builders {
+        let Some((_, phases)) = PHASES.iter().find(|it| it.0 == builder.system) else { continue };
+        let has_make = !matches!(builder.system, "cmake" | "meson");
+        writer.translator.purpose = Purpose::Building { has_make };
+        let mut lines = writer.phase(&package, &builder.when, "patch", "");
+        for (name, own) in *phases {
+            lines += &writer.around(builder, "run_before", name);
+            lines += &writer.phase(&builder.class, &builder.when, name, own);
+            lines += &writer.around(builder, "run_after", name);
+            lines += if *name == "build" { "phase(\"test\")\n" } else { "" };
+        }
+        if builder.system == "generic" && own_cases(&builder.class, "install").is_empty() {
+            let reason = "it has no build system, and no `install`".into();
+            let place = package.scope.file.place_at(package.offset);
+            writer.declared.mark(Fault { place, reason }, Affects::Build, builder.when.clone());
+        }
+        body += &under("if", &builder.when, &lines);
+    }
+    let place = writer.used.first().map(|it| it.place());
+    let text =
+        format!("def steps(self):\n{}", indented(if body.is_empty() { "pass" } else { &body }));
+    (place.map(|place| Definition::new(text, place, Affects::Build)), writer.used)
+}
+
+fn under(keyword: &str, when: &[String], lines: &str) -> String {
+    match when {
+        [] => lines.into(),
+        _ => format!(
+            "{keyword} {}:\n{}",
+            satisfies("self", when),
+            indented(if lines.is_empty() { "pass" } else { lines })
+        ),
+    }
+}
+
+/// The recipe's own definitions of a phase, as Spack tries them.
+fn own_cases<'a>(class: &Rc<Class<'a>>, name: &str) -> Vec<Rc<Function<'a>>> {
+    let own = |case: Case<'a>| match case.member {
+        Value::Function(it) if !it.scope.file.is_own() && it.decoration.moments.is_empty() => {
+            Some(it)
+        }
+        _ => None,
+    };
+    cases(class, &class.lineage(), name).into_iter().filter_map(own).collect()
+}
+
+impl<'a> Writer<'_, '_, 'a> {
+    fn phase(&mut self, class: &Rc<Class<'a>>, when: &[String], name: &str, own: &str) -> String {
+        let mut last = if own.is_empty() { String::new() } else { format!("phase({own:?})\n") };
+        let mut lines = String::new();
+        for function in own_cases(class, name) {
+            let call = self.call(class, when, &function, name);
+            match &function.decoration.when[..] {
+                [] => last = call,
+                only => lines += &under(if lines.is_empty() { "if" } else { "elif" }, only, &call),
+            }
+        }
+        if lines.is_empty() || last.is_empty() {
+            lines + &last
+        } else {
+            format!("{lines}else:\n{}", indented(&last))
+        }
+    }
+
+    /// As in Spack, those of a class come in their order, and before those of its bases.
+    fn around(&mut self, builder: &Builder<'a>, side: &str, phase: &str) -> String {
+        let mut lines = String::new();
+        for owner in builder.class.lineage() {
+            let mut steps = Vec::new();
+            for (name, member) in owner.scope.names.borrow().iter() {
+                let Value::Function(last) = member else { continue };
+                steps.extend(last.with_earlier().into_iter().map(|it| (name.clone(), it)));
+            }
+            steps.retain(|(_, it)| {
+                !it.decoration.is_for_tests
+                    && it.decoration.moments.iter().any(|it| it.0 == side && it.1 == phase)
+            });
+            steps.sort_by_key(|it| it.1.place());
+            for (name, step) in steps {
+                let call = self.call(&builder.class, &builder.when, &step, &name);
+                lines += &under("if", &step.decoration.when, &call);
+            }
+        }
+        lines
+    }
+
+    /// Its line, or else nothing and a mark.
+    fn call(
+        &mut self,
+        class: &Rc<Class<'a>>,
+        when: &[String],
+        function: &Rc<Function<'a>>,
+        name: &str,
+    ) -> String {
+        self.used.push(function.clone());
+        let arguments = match function.parameters.map_or(0, |it| it.len()) {
+            1 => "self",
+            4 => "self, self, self.spec, self.prefix",
+            _ => "self, self.spec, self.prefix",
+        };
+        let method = Method { function: function.clone(), class: Some(class.clone()) };
+        match self.translator.attempt(|it| it.helper(method)) {
+            Ok(helper) => format!("{helper}({arguments})\n"),
+            Err(fault) => {
+                self.declared.mark(
+                    fault.within(name),
+                    Affects::Build,
+                    [when, &function.decoration.when].concat(),
+                );
+                String::new()
+            }
+        }
+    }
+}

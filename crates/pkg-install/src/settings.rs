@@ -1,0 +1,60 @@
+//! Where packages and their recipes are, and solving with what is there.
+
+use crate::external::{self, Search};
+use crate::{Installed, SHIPPED, Site};
+use anyhow::{Context, Result};
+use hone_pkg::{Repository, Request, Solution, Spec};
+use std::path::PathBuf;
+
+/// What `[pkg]` in `hone.toml`, and the variables, say.
+#[derive(Clone)]
+pub struct Settings {
+    pub site: Site,
+    /// Directories of recipes, which come before those that hone has.
+    pub recipes: Vec<PathBuf>,
+    /// The project's. Those of a `BUILD.hone` are solved together with them.
+    pub specs: Vec<String>,
+}
+
+pub struct Solved {
+    pub solution: Solution,
+    /// The packages of the system that it may have.
+    pub externals: Vec<Installed>,
+}
+
+impl Settings {
+    pub fn repository(&self) -> Result<Repository> {
+        Repository::open(&self.recipes, SHIPPED)
+    }
+
+    pub fn parsed_specs(&self) -> Result<Vec<Spec>> {
+        let specs: Result<Vec<_>, _> = self.specs.iter().map(|it| Spec::parse_many(it)).collect();
+        Ok(specs.context("in pkg.specs")?.concat())
+    }
+
+    /// Adds what this site has found to the request, and what it has installed unless that `is_fresh`.
+    pub fn solve(
+        &self,
+        repository: &Repository,
+        mut request: Request,
+        is_cross: bool,
+        is_fresh: &dyn Fn(&str) -> bool,
+    ) -> Result<Solved> {
+        let mut externals = external::known(&self.site, repository)?;
+        // This machine's libraries are of no use to another.
+        externals
+            .retain(|it| !is_cross || it.evidence.as_ref().is_some_and(|it| it.is_only_programs()));
+        let installed = Installed::all(&self.site).into_iter().map(|it| it.package);
+        request.installed = installed.filter(|it| !is_fresh(&it.name)).collect();
+        request.installed.dedup();
+        loop {
+            request.externals = externals.iter().map(|it| it.package.clone()).collect();
+            let solution = hone_pkg::solve(repository, &request);
+            // Only a solve shows which tools are wanted, and asking all for their versions is slow.
+            match Search::missed_tools(repository, &externals) {
+                tools if tools.is_empty() => return Ok(Solved { solution: solution?, externals }),
+                tools => externals.extend(tools),
+            }
+        }
+    }
+}

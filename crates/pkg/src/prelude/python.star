@@ -1,0 +1,89 @@
+"""As much of Python's `os` and `re` as recipes use."""
+
+_Any = typing.Any
+_Function = typing.Callable
+
+def join_path(*parts: _Any) -> str:
+    path = ""
+    for part in map(str, parts):
+        if part.startswith("/") or not path:
+            path = part
+        else:
+            path += part if path.endswith("/") else "/" + part
+    return path
+
+def _dirname(path: _Any) -> str:
+    head, slash, _ = str(path).rpartition("/")
+    return head.rstrip("/") or slash
+
+os = struct(
+    sep = "/",
+    pathsep = ":",
+    path = struct(join = join_path, dirname = _dirname, basename = lambda path: str(path).rpartition("/")[2]),
+)
+
+# Regular expressions, as in Python.
+
+def _flagged(pattern: str, flags: int) -> str:
+    letters = "".join([letter for bit, letter in [(2, "i"), (8, "m"), (16, "s"), (64, "x")] if flags & bit])
+    return "(?{}){}".format(letters, pattern) if letters else pattern
+
+def _match(pattern: str, groups: list) -> struct:
+    def group(*keys: _Any) -> _Any:
+        found = [groups[key if type(key) == "int" else _group_names(pattern).index(key)] for key in keys or [0]]
+        return found[0] if len(found) == 1 else tuple(found)
+
+    return struct(group = group, groups = lambda: tuple(groups[1:]))
+
+def _search(pattern: str, text: _Any, flags: int = 0) -> struct | None:
+    matches, _ = _matches(_flagged(pattern, flags), str(text))
+    return _match(pattern, matches[0][1]) if matches else None
+
+def _match_start(pattern: str, text: _Any, flags: int = 0) -> struct | None:
+    matches, _ = _matches(_flagged(pattern, flags), str(text))
+    return _match(pattern, matches[0][1]) if matches and not matches[0][0] else None
+
+def _findall(pattern: str, text: _Any, flags: int = 0) -> list:
+    found = [[it or "" for it in groups[1:] or groups] for _, groups in _matches(_flagged(pattern, flags), str(text))[0]]
+    return [it[0] if len(it) == 1 else tuple(it) for it in found]
+
+def _split(pattern: str, text: _Any) -> list:
+    matches, rest = _matches(pattern, str(text))
+    return [it for before, groups in matches for it in [before] + groups[1:]] + [rest]
+
+def _substitute(pattern: str, replacement: str, text: _Any) -> str:
+    references, end = _matches(r"\\(?:(\d)|g<(\d+)>)", replacement)
+    if "\\" in end + "".join([before for before, _ in references]):
+        fail("a replacement can refer to groups by number, and has no other escapes")
+    matches, rest = _matches(pattern, str(text))
+    result = ""
+    for before, groups in matches:
+        result += before + "".join([lead + (groups[int(it[1] or it[2])] or "") for lead, it in references]) + end
+    return result + rest
+
+def _compile(pattern: str, flags: int = 0) -> struct:
+    pattern = _flagged(pattern, flags)
+    return struct(
+        search = lambda text: _search(pattern, text),
+        match = lambda text: _match_start(pattern, text),
+        findall = lambda text: _findall(pattern, text),
+        split = lambda text: _split(pattern, text),
+        sub = lambda replacement, text: _substitute(pattern, replacement, text),
+    )
+
+re = struct(
+    search = _search,
+    match = _match_start,
+    findall = _findall,
+    split = _split,
+    sub = _substitute,
+    compile = _compile,
+    escape = lambda text: _escape(str(text)),
+    IGNORECASE = 2,
+    I = 2,
+    MULTILINE = 8,
+    M = 8,
+    DOTALL = 16,
+    S = 16,
+    VERBOSE = 64,
+)
