@@ -143,15 +143,15 @@ def beside_bazel(given: argparse.Namespace) -> None:
 
 
 def simulated(given: argparse.Namespace) -> None:
-    example = ["--locked", "-p", "hone-remote", "--example", "simulated_cluster"]
+    example = ["--locked", "--example", "simulated_cluster"]
     subprocess.run(["cargo", "build", "-q", "--release", *example], cwd=ROOT, check=True)
     source, copy, events = (given.scratch / it for it in ("many", "copy", "events"))
     source.mkdir()
-    manifest = f"rule cc\n  command = clang{given.llvm} -O2 -c $in -o $out\n"
+    manifest = f"rule cc\n  command = clang{given.llvm} -O2 -w -c $in -o $out\n"
     for name in (f"unit{number:07}" for number in range(given.actions)):
         (source / f"{name}.c").write_text(f'#include <stdio.h>\nint {name}() {{ puts(""); }}\n')
         manifest += f"build {name}.o: cc {name}.c\n"
-    (source / "build.ninja").write_text(manifest.replace("-O2", "-O2 -w"))
+    (source / "build.ninja").write_text(manifest)
     shutil.copytree(source, copy)
 
     command = [given.hone.with_name("examples") / "simulated_cluster", "50", str(given.action_ms)]
