@@ -81,7 +81,7 @@ need_llvm() {
 need_peers() {
   need_rust
   need_llvm
-  need cmake meson make g++ pkg-config xz:xz-utils python3 tmux ccache gdb
+  need cmake meson make g++ pkg-config xz:xz-utils bzip2 patch python3 tmux ccache gdb
   if [ -n "$llvm" ]; then
     need "clang-scan-deps$llvm:clang-tools$llvm"
     [ -d "$("clang$llvm" -print-resource-dir)/lib" ] || install_packages "libclang-rt$llvm-dev"
