@@ -58,14 +58,5 @@ def main() -> None:
     print(f"{sum(it[0] >= 1 for it in times)} took a second or more; the slowest: {times[-5:]}")
     print(f"{len(unsolved)} have no solution: {unsolved}")
 
-    def has_plan(name: str) -> bool:
-        command = [*(it for it in solve if it != "--json"), "--plan", name]
-        return subprocess.run(command, capture_output=True, cwd=arguments.scratch).returncode == 0
-
-    native = [it for it in results if not it.startswith(("py-", "r-", "perl-"))]
-    print(
-        f"{sum(map(has_plan, native))} of the {len(native)} not for Python, R or Perl have a plan"
-    )
-
 
 main()

@@ -250,6 +250,11 @@ impl Recipe {
         self.holding(&self.resources, solution).collect()
     }
 
+    /// A directive that its conversion lacks, and that would bear on this solution.
+    pub fn missing_directive(&self, solution: &Solution) -> Option<&Unconverted> {
+        self.holding(&self.unconverted, solution).find(|it| it.affects == Affects::Solve)
+    }
+
     /// Refuses a converted recipe that would build otherwise than its original.
     pub fn check_buildable(&self, solution: &Solution) -> Result<()> {
         self.refuse_marks(solution, &self.name, |affects| affects >= Affects::Build)

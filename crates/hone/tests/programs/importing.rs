@@ -145,3 +145,16 @@ fn importing_again_keeps_a_recipe_that_was_edited() {
     assert!(sandbox.read("r/mpich/recipe.hone").contains("# unconverted("));
     assert!(sandbox.read("r/py-tool/recipe.hone").contains("version(\"2\")"));
 }
+
+#[test]
+fn a_solve_warns_of_a_missing_directive_only_where_it_would_apply() {
+    let sandbox = imported();
+    let lost =
+        "    with when('+fast'):\n        if os.getuid():\n            depends_on('other')\n";
+    sandbox
+        .write("spack/packages/app/package.py", &format!("{APP}{lost}"))
+        .ok("hone pkg import spack r");
+    let said = |spec: &str| sandbox.ok(&format!("hone pkg solve --recipes r {spec} 2>&1"));
+    assert!(said("app +fast").contains("lacks a directive: packages/app/package.py:16: "));
+    assert!(!said("app ~fast").contains("lacks a directive"));
+}

@@ -79,7 +79,11 @@ impl<'a> Interpreter<'a> {
             _ => {}
         }
         if let Some(affects) = affects {
-            let when = if affects == Affects::Solve { Vec::new() } else { self.conditions.clone() };
+            // These two take no condition from a block.
+            let is_always = ["version(", "build_system("]
+                .iter()
+                .any(|it| scope.file.text(statement).contains(it));
+            let when = if is_always { Vec::new() } else { self.conditions.clone() };
             self.declared.mark(fault, affects, when);
         }
     }

@@ -7,7 +7,7 @@ use crate::commands::{print, request};
 use anyhow::{Context, Error, Result};
 use clap::Args;
 use hone_cc::{Platform, Toolset, Wishes};
-use hone_pkg::{Affects, Build, Machine, Package, Repository, Request, Solution, Spec, Task};
+use hone_pkg::{Build, Machine, Package, Repository, Request, Solution, Spec, Task, Unconverted};
 use std::collections::BTreeSet;
 use std::io::Write;
 
@@ -117,10 +117,9 @@ fn machine(arguments: &PkgArguments, specs: &[Spec]) -> Result<Machine> {
 }
 
 fn warn_of_missing_directives(repository: &Repository, solution: &Solution) -> Result<()> {
-    for name in solution.packages.keys() {
+    for Package { name, .. } in solution.packages.values().filter(|it| it.external.is_none()) {
         let Some(recipe) = repository.recipe(name)? else { continue };
-        if let Some(mark) = recipe.unconverted.iter().find(|it| it.what.affects == Affects::Solve) {
-            let (origin, reason) = (&mark.what.origin, &mark.what.reason);
+        if let Some(Unconverted { origin, reason, .. }) = recipe.missing_directive(solution) {
             writeln!(
                 std::io::stderr(),
                 "hone: warning: the recipe of {name} lacks a directive: {origin}: {reason}"
