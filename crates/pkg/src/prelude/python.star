@@ -24,7 +24,9 @@ os = struct(
 
 # Regular expressions, as in Python.
 
-def _flagged(pattern: str, flags: int) -> str:
+def _flagged(pattern: str | struct, flags: int = 0) -> str:
+    if type(pattern) == "struct":
+        return pattern.pattern
     letters = "".join([letter for bit, letter in [(2, "i"), (8, "m"), (16, "s"), (64, "x")] if flags & bit])
     return "(?{}){}".format(letters, pattern) if letters else pattern
 
@@ -35,35 +37,36 @@ def _match(pattern: str, groups: list) -> struct:
 
     return struct(group = group, groups = lambda: tuple(groups[1:]))
 
-def _search(pattern: str, text: _Any, flags: int = 0) -> struct | None:
+def _search(pattern: str | struct, text: _Any, flags: int = 0) -> struct | None:
     matches, _ = _matches(_flagged(pattern, flags), str(text))
-    return _match(pattern, matches[0][1]) if matches else None
+    return _match(_flagged(pattern), matches[0][1]) if matches else None
 
-def _match_start(pattern: str, text: _Any, flags: int = 0) -> struct | None:
+def _match_start(pattern: str | struct, text: _Any, flags: int = 0) -> struct | None:
     matches, _ = _matches(_flagged(pattern, flags), str(text))
-    return _match(pattern, matches[0][1]) if matches and not matches[0][0] else None
+    return _match(_flagged(pattern), matches[0][1]) if matches and not matches[0][0] else None
 
-def _findall(pattern: str, text: _Any, flags: int = 0) -> list:
+def _findall(pattern: str | struct, text: _Any, flags: int = 0) -> list:
     found = [[it or "" for it in groups[1:] or groups] for _, groups in _matches(_flagged(pattern, flags), str(text))[0]]
     return [it[0] if len(it) == 1 else tuple(it) for it in found]
 
-def _split(pattern: str, text: _Any) -> list:
-    matches, rest = _matches(pattern, str(text))
+def _split(pattern: str | struct, text: _Any) -> list:
+    matches, rest = _matches(_flagged(pattern), str(text))
     return [it for before, groups in matches for it in [before] + groups[1:]] + [rest]
 
-def _substitute(pattern: str, replacement: str, text: _Any) -> str:
+def _substitute(pattern: str | struct, replacement: str, text: _Any) -> str:
     references, end = _matches(r"\\(?:(\d)|g<(\d+)>)", replacement)
     if "\\" in end + "".join([before for before, _ in references]):
         fail("a replacement can refer to groups by number, and has no other escapes")
-    matches, rest = _matches(pattern, str(text))
+    matches, rest = _matches(_flagged(pattern), str(text))
     result = ""
     for before, groups in matches:
         result += before + "".join([lead + (groups[int(it[1] or it[2])] or "") for lead, it in references]) + end
     return result + rest
 
-def _compile(pattern: str, flags: int = 0) -> struct:
+def _compile(pattern: str | struct, flags: int = 0) -> struct:
     pattern = _flagged(pattern, flags)
     return struct(
+        pattern = pattern,
         search = lambda text: _search(pattern, text),
         match = lambda text: _match_start(pattern, text),
         findall = lambda text: _findall(pattern, text),

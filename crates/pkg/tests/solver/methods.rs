@@ -143,7 +143,7 @@ fn the_url_follows_the_version() {
 fn a_program_is_asked_for_its_version() {
     let recipe = r#"
 def determine_version(self, path):
-    match = re.search(r"tool (?P<major>\d+)\.(\d\d)$", Executable(path)("--version", output = str, error = str))
+    match = re.search(re.compile(r"TOOL (?P<major>\d+)\.(\d\d)$", re.I), Executable(path)("--version", output = str, error = str))
     return "{}.{}".format(match.group("major"), int(match.group(2))) if match else None
 
 def determine_variants(self, paths, version):
