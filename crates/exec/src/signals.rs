@@ -23,14 +23,17 @@ impl Signal {
     }
 }
 
-/// While this lives, an interrupting signal calls a function and does not end the process.
-pub struct SignalWatch(());
+/// While this lives, an interrupting signal calls a function and does not end the process. Any
+/// number may live at once, and all hear it.
+pub struct SignalWatch(Listener);
+
+type Listener = Arc<Mutex<dyn Fn(Signal) + Send>>;
 
 /// A handler cannot be removed again, so they stay, and end the process when nobody watches.
 struct Handlers {
     is_unwatched: Arc<AtomicBool>,
     descriptors: Vec<RawFd>,
-    heard: Option<Box<dyn Fn(Signal) + Send>>,
+    listeners: Vec<Listener>,
 }
 
 fn handlers() -> MutexGuard<'static, Option<Handlers>> {
@@ -53,14 +56,12 @@ impl Handlers {
         thread::Builder::new().spawn(move || {
             while reader.read_exact(&mut [0]).is_ok() {
                 let signal = Signal::interrupting(latest.load(Ordering::SeqCst) as i32);
-                if let (Some(signal), Some(Self { heard: Some(heard), .. })) =
-                    (signal, &*handlers())
-                {
-                    heard(signal);
+                for listener in handlers().iter().flat_map(|it| &it.listeners) {
+                    signal.zip(listener.lock().ok()).into_iter().for_each(|(it, heard)| heard(it));
                 }
             }
         })?;
-        Ok(Self { is_unwatched, descriptors, heard: None })
+        Ok(Self { is_unwatched, descriptors, listeners: Vec::new() })
     }
 }
 
@@ -71,9 +72,10 @@ impl SignalWatch {
             Some(handlers) => handlers,
             None => handlers.insert(Handlers::install()?),
         };
-        handlers.heard = Some(Box::new(heard));
+        let listener: Listener = Arc::new(Mutex::new(heard));
+        handlers.listeners.push(listener.clone());
         handlers.is_unwatched.store(false, Ordering::SeqCst);
-        Ok(Self(()))
+        Ok(Self(listener))
     }
 
     /// One that only sets a flag.
@@ -87,8 +89,8 @@ impl SignalWatch {
 impl Drop for SignalWatch {
     fn drop(&mut self) {
         if let Some(handlers) = &mut *handlers() {
-            handlers.is_unwatched.store(true, Ordering::SeqCst);
-            handlers.heard = None;
+            handlers.listeners.retain(|it| !Arc::ptr_eq(it, &self.0));
+            handlers.is_unwatched.store(handlers.listeners.is_empty(), Ordering::SeqCst);
         }
     }
 }

@@ -36,8 +36,8 @@ struct Watch<'a> {
     scope: Scope,
     messages: Receiver<Message>,
     sender: Sender<Message>,
-    /// The program of `hone run`, or the test runner.
-    program: Option<Foreground>,
+    /// The program of `hone run`, or the test runner. A signal that ended hone would orphan it.
+    program: Option<(Foreground, SignalWatch)>,
     echoes: Echoes,
 }
 
@@ -66,7 +66,10 @@ impl Watch<'_> {
             }
             waiting = build.and_then(|mut build| Some((build.stand_by()?, build)));
             let missed = waiting.as_ref().map(|(standby, _)| self.scope.learn(standby, began));
-            changes = self.changed_meanwhile(missed.transpose()?.unwrap_or_default());
+            match self.changed_meanwhile(missed.transpose()?.unwrap_or_default()) {
+                Some(changed) => changes = changed,
+                None => return Ok(()),
+            }
             if !self.wait(&mut changes, status)? {
                 return Ok(());
             }
@@ -100,20 +103,28 @@ impl Watch<'_> {
         match pursue(build, &self.goal)? {
             End::Status(status) => Ok(status),
             End::Command(mut command) => {
+                let signals = self.hear_signals()?;
                 let started = Foreground::start(&mut command);
                 let failure = || format!("cannot run {}", command.get_program().display());
-                self.program = Some(started.with_context(failure)?);
+                self.program = Some((started.with_context(failure)?, signals));
                 Ok(0)
             }
         }
     }
 
-    fn changed_meanwhile(&mut self, missed: Vec<PathBuf>) -> Changes {
+    fn hear_signals(&self) -> std::io::Result<SignalWatch> {
+        let sender = self.sender.clone();
+        SignalWatch::start(move |_| drop(sender.send(Message::Interrupt)))
+    }
+
+    /// `None` if it has been interrupted.
+    fn changed_meanwhile(&mut self, missed: Vec<PathBuf>) -> Option<Changes> {
         let mut changes = Changes::default();
-        let heard = self.messages.try_iter().filter_map(|message| match message {
+        let heard = self.messages.try_iter().map(|message| match message {
             Message::Change(change) => Some(change),
             Message::Interrupt => None,
         });
+        let heard = heard.collect::<Option<Vec<_>>>()?.into_iter();
         let mut is_edited = false;
         for change in heard.chain(missed.into_iter().map(Change::Saved)) {
             let is_edit = matches!(&change, Change::Saved(file) if self.echoes.is_edit(file));
@@ -126,13 +137,12 @@ impl Watch<'_> {
             say(&format!("note: {cause} during each build, so that alone starts no further one"));
             changes.files.clear();
         }
-        changes
+        Some(changes)
     }
 
     /// Until there is cause to build. Returns false if it is interrupted.
     fn wait(&mut self, changes: &mut Changes, status: i32) -> std::io::Result<bool> {
-        let sender = self.sender.clone();
-        let _signals = SignalWatch::start(move |_| drop(sender.send(Message::Interrupt)))?;
+        let _signals = self.hear_signals()?;
         if changes.is_empty() && self.program.is_none() {
             say(&waiting_line(status));
         }
@@ -163,7 +173,7 @@ impl Watch<'_> {
                 }
                 Err(_) if !changes.is_empty() => return Ok(true),
                 Err(_) => {
-                    if let Some(status) = self.program.as_mut().and_then(Foreground::status) {
+                    if let Some(status) = self.program.as_mut().and_then(|it| it.0.status()) {
                         self.program = None;
                         say(&waiting_line(status));
                     }

@@ -134,6 +134,16 @@ fn a_program_that_still_runs_is_ended_with_its_children() {
 }
 
 #[test]
+fn a_signal_just_as_the_program_starts_does_not_orphan_it() {
+    let sandbox = project();
+    let main = "#include <signal.h>\n#include <stdio.h>\n#include <unistd.h>\n\
+        int main(void) { printf(\"%d\", getpid()); fflush(stdout); kill(getppid(), SIGTERM); sleep(200); }\n";
+    sandbox.write("src/main.c", main);
+    assert_eq!(sandbox.run("exec hone run app -w >../out 2>../said").status, 130);
+    sandbox.ok("! kill -0 $(cat ../out) 2>/dev/null || exit 1");
+}
+
+#[test]
 fn lost_events_lead_to_a_rescan_and_a_build_that_writes_sources_does_not_loop() {
     let sandbox = Sandbox::new();
     let manifest = "rule cat\n  command = cat $in > $out; cat $out\nrule stamp\n  command = date +%N > version.h; touch $out\n\
