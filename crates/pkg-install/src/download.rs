@@ -1,5 +1,6 @@
 //! Getting a file by its SHA-256: from those that are kept, else from a mirror, else from its origin.
 
+mod debian;
 mod http;
 
 pub use http::show;
@@ -160,7 +161,10 @@ fn receive(
             (Box::new(file), size)
         }
         None if is_offline => return Err(lasting("not tried, since hone is offline".into())),
-        None => http::get(url)?,
+        None => {
+            let unknown = || lasting("not tried, since apt names no mirror of Debian".into());
+            http::get(&debian::resolve(url).ok_or_else(unknown)?)?
+        }
     };
     let unwritable = |error: io::Error| format!("cannot write {}: {error}", part.display());
     let mut file = File::create(part).map_err(|error| lasting(unwritable(error)))?;
