@@ -6,6 +6,8 @@ use hone_graph::{Action, FileId, Flags, Graph, Kind, Recipe, path};
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
+const SYMLINK_VERB: &[u8] = b"cmake_symlink_executable";
+
 /// Paths are relative to the build directory, and sorted.
 #[derive(Clone, Default)]
 pub struct Layout {
@@ -39,6 +41,18 @@ impl Layout {
         layout.libraries.sort();
         layout.objects.sort();
         layout
+    }
+
+    /// The file itself, where CMake links a program under a versioned name and `program` leads there.
+    pub fn behind_symlink(graph: &Graph, program: PathBuf) -> PathBuf {
+        let producer = graph.find(path::to_bytes(&program)).and_then(|it| graph.producer(it));
+        let is_symlink = |action: &Action<'_>| {
+            let has_verb = |step: &Step| step.words.iter().any(|it| it.text == SYMLINK_VERB);
+            steps_of(*action).iter().any(has_verb)
+        };
+        let action = producer.map(|id| graph.action(id)).filter(is_symlink);
+        let real = action.and_then(|it| it.inputs().first().copied());
+        real.map_or(program, |file| path::from_bytes(graph.path(file)).into())
     }
 
     /// The output of each link that `targets` need.

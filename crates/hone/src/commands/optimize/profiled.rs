@@ -24,7 +24,9 @@ pub fn program_of(
     described: Option<&Described>,
     manifest: &Manifest,
 ) -> Result<PathBuf> {
-    let Some(described) = described else { return project.program(manifest, target) };
+    let Some(described) = described else {
+        return Ok(Layout::behind_symlink(&manifest.graph, project.program(manifest, target)?));
+    };
     let listed = described.runnable(target)?;
     let file = listed.files.first().filter(|_| listed.program.is_some());
     Ok(file.with_context(|| format!("the {} '{target}' is not a program", listed.rule))?.into())

@@ -70,6 +70,17 @@ fn a_cmake_program_and_its_library_go_through_every_stage_once_and_are_reproduce
 }
 
 #[test]
+fn a_cmake_program_with_a_version_is_found_behind_its_symlink() {
+    let sandbox = sandbox();
+    let lists = "cmake_minimum_required(VERSION 3.16)\nproject(demo C)\nadd_executable(app main.c)\n\
+        set_target_properties(app PROPERTIES VERSION 1.2)\n";
+    sandbox.write("CMakeLists.txt", lists).write("main.c", &[PRELUDE, SUM, MAIN].concat());
+    let report = report(&sandbox, &format!("{QUICK} --train '{{}} 90' --measure '{{}} 7'"));
+    assert_eq!(report["delivered"]["variant"], "pgo");
+    sandbox.ok("hone build --profile dist/app.profile -B out; cmp out/app dist/app");
+}
+
+#[test]
 fn a_meson_project_trains_with_its_tests_and_files_of_one_name_keep_their_own_counts() {
     let sandbox = sandbox().with_current_generators();
     let main =
