@@ -105,7 +105,8 @@ fn no_result_of_a_worker_with_another_compiler_is_used() {
     assert_eq!(sandbox.ok("find out -name '*.o'"), "");
 
     let events = busy(&sandbox, &server, "hybrid");
-    assert_eq!(results(&events), "5 ran");
+    // The archive needs no compiler, so the worker may have made it.
+    assert_eq!((count(&events, "compile", "ran"), count(&events, "link", "ran")), (3, 1));
     assert_one_warning(&sandbox.read("said"), "a remote worker has a different");
 }
 
