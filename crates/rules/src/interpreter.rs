@@ -10,7 +10,8 @@ use std::time::{Duration, Instant};
 /// Freezing and printing a value recurse as deep as it is nested. Only what is used is paid for.
 const STACKS: [usize; 2] = [2 << 30, 64 << 20];
 const MOST_MEMORY_KB: u64 = 2 << 20;
-const MOST_TIME: Duration = Duration::from_secs(60);
+/// Unoptimised, the interpreter is some 200 times slower, and would meet this before its limit of steps.
+const MOST_TIME: Duration = Duration::from_secs(if cfg!(debug_assertions) { 600 } else { 60 });
 const POLL: Duration = Duration::from_millis(20);
 /// A single operation does not notice that it has been told to stop.
 const GRACE: Duration = Duration::from_millis(300);
@@ -99,8 +100,8 @@ impl Interpreter {
             }
             looked = Instant::now();
             let excess = match host.peak_kb() {
-                Some(peak) if peak > baseline_kb + MOST_MEMORY_KB => "2 GiB of memory",
-                _ if started.elapsed() > MOST_TIME => "60 seconds",
+                Some(peak) if peak > baseline_kb + MOST_MEMORY_KB => "2 GiB of memory".to_owned(),
+                _ if started.elapsed() > MOST_TIME => format!("{} seconds", MOST_TIME.as_secs()),
                 _ => continue,
             };
             let reason = self.stop.get_or_init(|| {

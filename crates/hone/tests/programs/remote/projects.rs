@@ -4,6 +4,7 @@ use super::server::Server;
 use crate::sandbox::{LLVMS, REPOSITORY, Sandbox, count};
 
 #[test]
+#[ignore = "takes over a minute; `scripts/test -- --ignored` runs it"]
 fn lua_with_thin_lto_is_the_same_program_and_an_edit_runs_one_backend() {
     let (sandbox, server) =
         (Sandbox::new().with_stripped_programs().with_llvm(&LLVMS[0]), Server::buildgrid());
