@@ -26,6 +26,7 @@ use clap::FromArgMatches;
 use directories::{
     built_directories, directories_to_explain, locate, request, state_file_in, within,
 };
+use hone_engine::BuildError;
 use output::{complain, print};
 use project_build::ProjectBuild;
 use std::ffi::OsString;
@@ -49,9 +50,11 @@ enum End {
 }
 
 pub fn main() -> i32 {
-    let arguments = Arguments::from_arg_matches(&crate::help::command().get_matches());
-    let status = dispatch(arguments.unwrap_or_else(|error| error.exit()).command)
-        .and_then(output::check_printed);
+    let matches = crate::help::command().try_get_matches();
+    let status = match matches.and_then(|matches| Arguments::from_arg_matches(&matches)) {
+        Ok(arguments) => dispatch(arguments.command).and_then(output::check_printed),
+        Err(usage) => Ok(output::explain_usage(&usage)),
+    };
     status.unwrap_or_else(|error| complain(&error))
 }
 
@@ -112,6 +115,15 @@ fn pursue(build: &mut ProjectBuild, goal: &Goal) -> Result<End> {
     match build.described.clone() {
         Some(description) => described::reach(build, &description, goal),
         None => generated::reach(build, goal),
+    }
+}
+
+/// For a build that stands in for one command, which has said why it failed.
+fn status_of_command(result: Result<(), BuildError>) -> Result<i32> {
+    match result {
+        Ok(()) => Ok(0),
+        Err(error @ (BuildError::Failed { .. } | BuildError::Interrupted)) => Ok(error.exit_code()),
+        Err(error) => Err(error.into()),
     }
 }
 

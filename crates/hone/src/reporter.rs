@@ -27,6 +27,8 @@ pub struct Reporter {
     pub history: Option<History>,
     /// Absent there too, and in a build that a step of another has started.
     pub record: Option<Recorder>,
+    /// The record of a head start, which the next build goes on with.
+    pub begun: Option<Recorder>,
     /// Whether commands should be led to print in colour.
     pub coaxes_colour: bool,
     events: Option<EventLog>,
@@ -56,6 +58,7 @@ impl Reporter {
             cache: CacheTally::default(),
             history: None,
             record: None,
+            begun: None,
             coaxes_colour: colour && on_terminal,
             events: None,
         }

@@ -84,18 +84,15 @@ impl Session<'_> {
         let (mut lock, mut versions) = (None, Vec::new());
         let (mut may_be_stale, mut trusts_snapshot, mut has_lost_outputs) = (true, true, false);
         self.settings.downloads_all |= self.environment.downloads_all;
-        let began_ms = self.settings.epoch.elapsed().as_millis() as u64;
-        self.reporter.record = None;
+        let began = self.settings.epoch.elapsed();
+        self.reporter.record = self.reporter.begun.take();
         loop {
             let mut opened = self.open(&mut lock, trusts_snapshot, may_be_stale)?;
-            if let Some((directory, _)) = lock.as_ref().filter(|(_, lock)| !lock.is_nested()) {
-                let (file, jobs) =
-                    (state_file(directory, RECORD), self.environment.jobs(self.parallelism));
-                let new = || Recorder::new(file, self.manifest, jobs, began_ms);
-                self.reporter.record.get_or_insert_with(new).is_regenerating = true;
+            let is_nested = lock.as_ref().is_some_and(|(_, lock)| lock.is_nested());
+            if let Some((directory, _)) = lock.as_ref().filter(|_| !is_nested) {
+                self.recorder(directory, began).is_regenerating = true;
             }
             // A build that the generator itself starts must not start the generator.
-            let is_nested = lock.as_ref().is_some_and(|(_, lock)| lock.is_nested());
             let is_being_made =
                 |file| is_nested && opened.journal.run(file).is_some_and(|run| run.unfinished);
             let itself =
@@ -209,6 +206,15 @@ impl Session<'_> {
             .with(self.described.map(|described| described.expansions(SURROUNDINGS)));
         self.reporter.history = writable.then(|| History::new(state_file(&directory, "history")));
         Ok(Opened { manifest, journal, logs, front_end, disk, observer, lookahead })
+    }
+
+    /// Begins the record, unless that has been done. `began` counts from the epoch of events.
+    fn recorder(&mut self, directory: &Path, began: Duration) -> &mut Recorder {
+        self.reporter.record.get_or_insert_with(|| {
+            let (file, jobs) =
+                (state_file(directory, RECORD), self.environment.jobs(self.parallelism));
+            Recorder::new(file, self.manifest, jobs, began.as_millis() as u64)
+        })
     }
 
     /// `None` in a directory that cannot be written, where there may yet be nothing to do.

@@ -13,6 +13,7 @@ use hone_rules::source_text;
 use keys::KEYS;
 use std::fs::File;
 use std::io::{ErrorKind, Read};
+use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 use toml::de::{DeTable, DeValue};
 
@@ -44,6 +45,8 @@ impl SettingsFile {
     pub fn load(directory: &Path) -> Result<Option<Self>> {
         let (path, mut bytes) = (directory.join(NAME), Vec::new());
         let unreadable = || format!("cannot read {}", path.display());
+        let is_pipe = path.metadata().is_ok_and(|it| it.file_type().is_fifo());
+        ensure!(!is_pipe, "{}: it is a named pipe", unreadable());
         match File::open(&path).and_then(|file| file.take(LARGEST + 1).read_to_end(&mut bytes)) {
             Err(error)
                 if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) =>

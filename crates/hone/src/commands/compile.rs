@@ -1,10 +1,10 @@
 //! One compile of a package that Make builds, traced and cached as any other.
 
-use super::become_command;
+use super::{become_command, status_of_command};
 use crate::environment::{Environment, Parallelism};
 use crate::reporter::{Reporter, Voice};
 use anyhow::Result;
-use hone_engine::{Build, BuildError, Journal, Settings};
+use hone_engine::{Build, Journal, Settings};
 use hone_exec::LocalDisk;
 use hone_project::{CommandFrontEnd, single_compile};
 use hone_report::Verbosity;
@@ -37,9 +37,5 @@ pub fn compile(command: &[OsString]) -> Result<i32> {
         .plan(&[output], None)
         .and_then(|_| build.run(environment.resources(parallelism, false)));
     reporter.settle(environment);
-    match result {
-        Ok(()) => Ok(0),
-        Err(error @ (BuildError::Failed { .. } | BuildError::Interrupted)) => Ok(error.exit_code()),
-        Err(error) => Err(error.into()),
-    }
+    status_of_command(result)
 }

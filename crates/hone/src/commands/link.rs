@@ -1,10 +1,10 @@
 //! `hone link`: one link command, staged, for Make or any other build system.
 
-use super::become_command;
+use super::{become_command, status_of_command};
 use crate::environment::{Environment, Parallelism, unlimited_if_zero};
 use crate::reporter::{Reporter, Voice};
 use anyhow::{Context, Result};
-use hone_engine::{Build, BuildError, Event, Journal, Settings, Sink};
+use hone_engine::{Build, Event, Journal, Settings, Sink};
 use hone_exec::LocalDisk;
 use hone_project::CommandFrontEnd;
 use hone_project::single_link::{self, SingleLink};
@@ -62,9 +62,5 @@ pub fn link(jobs: Option<usize>, command: &[OsString]) -> Result<i32> {
     if !lock.is_nested() {
         single_link::remove_unless_staged(&state_directory);
     }
-    match result {
-        Ok(()) => Ok(0),
-        Err(error @ (BuildError::Failed { .. } | BuildError::Interrupted)) => Ok(error.exit_code()),
-        Err(error) => Err(error.into()),
-    }
+    status_of_command(result)
 }

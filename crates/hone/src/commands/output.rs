@@ -35,3 +35,12 @@ pub fn complain(error: &anyhow::Error) -> i32 {
     let _ = writeln!(std::io::stderr(), "hone: error: {}", causes.join(": "));
     if error.is::<hone_pkg_install::Interrupted>() { hone_exec::Exit::INTERRUPTED } else { 1 }
 }
+
+/// Prints help, or what is wrong with the arguments. Returns the exit status.
+pub fn explain_usage(usage: &clap::Error) -> i32 {
+    if usage.render().to_string().starts_with("error:") {
+        let _ = write!(std::io::stderr(), "hone: ");
+    }
+    let _ = usage.print();
+    usage.exit_code()
+}

@@ -227,6 +227,13 @@ impl ProjectBuild {
         Some(started.ok()??.report(&mut self.reporter, MANIFEST))
     }
 
+    /// Makes one record of this build and of any head start that `earlier` has given it.
+    pub fn follow(&mut self, mut earlier: Self) {
+        if let Some(record) = earlier.reporter.begun.take() {
+            (self.reporter.begun, self.settings.epoch) = (Some(record), earlier.settings.epoch);
+        }
+    }
+
     /// Does `work` in the build directory.
     fn in_session<T>(&mut self, work: impl FnOnce(&Project, &mut Session<'_>) -> T) -> Result<T> {
         let Self {

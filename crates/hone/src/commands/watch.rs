@@ -84,19 +84,22 @@ impl Watch<'_> {
         waiting: Option<(Standby, ProjectBuild)>,
     ) -> std::io::Result<(i32, Option<ProjectBuild>)> {
         let head_start = waiting.zip(changes.plain_saves(&self.scope));
-        let failed = head_start.and_then(|((standby, mut build), saved)| {
-            Some((build.start_on(standby, &saved)?, Some(build)))
-        });
+        let started = head_start
+            .map(|((standby, mut build), saved)| (build.start_on(standby, &saved), build));
         self.program = None;
         if changes.needs_rescan {
             self.scope.rescan()?;
         }
-        Ok(failed.unwrap_or_else(|| match ProjectBuild::configure(self.options, None) {
+        if let Some((Some(failure), build)) = started {
+            return Ok((failure, Some(build)));
+        }
+        Ok(match ProjectBuild::configure(self.options, None) {
             Ok(mut build) => {
+                started.into_iter().for_each(|(_, earlier)| build.follow(earlier));
                 (self.reach(&mut build).unwrap_or_else(|it| complain(&it)), Some(build))
             }
             Err(error) => (complain(&error), None),
-        }))
+        })
     }
 
     fn reach(&mut self, build: &mut ProjectBuild) -> Result<i32> {

@@ -9,6 +9,7 @@ use hone_graph::{FileId, Flags, Stamp, path};
 use hone_ninja::state_file;
 use hone_optimize::Tuning;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 pub struct Standby {
     opened: Opened,
@@ -65,7 +66,10 @@ impl Session<'_> {
         let jobs = self.environment.jobs(self.parallelism);
         let targets: Vec<_> = readers.of(graph, journal, saved).take(jobs).collect();
         opened.disk = LocalDisk::new(lock.file().ok());
+        self.reporter.record = None;
+        self.recorder(&directory, Duration::ZERO);
         let ran = self.run(&mut opened, &targets, None);
+        self.reporter.begun = self.reporter.record.take();
         self.close(opened, Some(&lock));
         ran.map(|ran| ran.is_some())
     }

@@ -97,6 +97,7 @@ fn a_closed_pipe_is_no_failure_and_a_full_disk_is() {
     }
     let said = "hone: error: cannot write to standard output: No space left on device\n";
     sandbox.fails("hone reference >/dev/full", &[said]);
+    sandbox.fails("hone bulid", &["hone: error: unrecognized subcommand 'bulid'"]);
 }
 
 #[test]

@@ -69,6 +69,10 @@ fn a_program_is_run_again_after_each_way_of_saving() {
     let said = watch.after("echo '#define VALUE 2' > src/value.h", "out", "<2>");
     // The compile has had its head start, in a build of its own.
     assert!(said.contains("src/value.h changed") && said.contains("[1/1] compile"), "{said}");
+    let report = sandbox.json("hone report --json");
+    let kinds: Vec<_> =
+        report["actions"].as_array().unwrap().iter().map(|it| &it["kind"]).collect();
+    assert_eq!(kinds, ["compile", "link"]);
     watch.after("echo '#define VALUE 3' > src/new.tmp; mv src/new.tmp src/value.h", "out", "<3>");
     let as_vim = "cd src; touch 4913; rm 4913; mv value.h value.h~; echo '#define VALUE 4' > value.h; rm value.h~";
     watch.after(as_vim, "out", "<4>");

@@ -47,6 +47,7 @@ fn a_wrong_key_type_or_value_is_reported_with_its_line() {
     sandbox.write("build.ninja", "").fails("hone-ninja", &["hone.toml:3"]);
     sandbox.write("hone.toml", &"#".repeat(2 << 20)).fails("hone build", &["larger than 1 MiB"]);
     sandbox.fails("printf '\\n# caf\\351' >hone.toml; hone build", &["line 2 is not UTF-8"]);
+    sandbox.fails("rm hone.toml; mkfifo hone.toml; hone build", &["hone.toml: it is a named pipe"]);
 }
 
 #[test]
