@@ -195,7 +195,8 @@ fn an_interrupted_run_goes_on_where_it_was() {
 fn a_recording_of_perf_serves_clang_and_bolt() {
     let sandbox = project(MAIN);
     sandbox.ok("hone build --mode release-debug -B plain");
-    if sandbox.run("perf record -o perf.data plain/bin/app 40000000").status != 0 {
+    // Without -N, perf makes a hard link to the C library, which other tests then see change.
+    if sandbox.run("perf record -N -o perf.data plain/bin/app 40000000").status != 0 {
         return eprintln!("skipped: this system does not let perf record");
     }
     let line = "hone optimize app --mode release-debug --measure '{} 7' -o dist/app --json --rounds 2 --stages pgo,bolt";
@@ -209,7 +210,7 @@ fn a_recording_of_perf_serves_clang_and_bolt() {
     let entries = code.split("function_entry_count\", i64 ").skip(1);
     assert!(entries.into_iter().any(|it| !it.starts_with("-1")), "{code}");
 
-    sandbox.ok("perf record -o other.data sh -c 'seq 3000000 >/dev/null'");
+    sandbox.ok("perf record -N -o other.data sh -c 'seq 3000000 >/dev/null'");
     sandbox
         .fails(&format!("{line} --perf other.data"), &["has no samples of a program called app"]);
     sandbox.fails(&format!("{line} --perf main.c"), &["cannot read the recording"]);
