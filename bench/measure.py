@@ -33,12 +33,18 @@ def run_command(command: Sequence[str], directory: Path, variables: dict[str, st
     environment = os.environ | variables if variables else None
     started = time.perf_counter()
     process = subprocess.Popen(command, cwd=directory, env=environment, stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
+    cpu = wait_for_cpu(process)
     wall = time.perf_counter() - started
-    process.returncode = os.waitstatus_to_exitcode(status)
     if process.returncode != 0:
         raise SystemExit(f"{command[0]} failed in {directory}")
-    return Cost(wall, usage.ru_utime + usage.ru_stime)
+    return Cost(wall, cpu)
+
+
+def wait_for_cpu(process: subprocess.Popen[bytes]) -> float:
+    """Waits for the process to end, and gives its user and system seconds."""
+    _, status, usage = os.wait4(process.pid, 0)
+    process.returncode = os.waitstatus_to_exitcode(status)
+    return usage.ru_utime + usage.ru_stime
 
 
 def peak_megabytes(program: Path, directory: Path) -> float:
