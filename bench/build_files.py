@@ -73,8 +73,8 @@ def main() -> None:
     cmake = [str(tools / "cmake"), "-GNinja", "-DCMAKE_EXPORT_COMPILE_COMMANDS=ON"]
     commands = {
         "CMake": [*cmake, "-DCMAKE_BUILD_TYPE=Debug", "-B", str(build)],
-        "Meson": [str(tools / "meson"), "setup", str(build)],
-        "hone": [hone, "configure", "-B", str(build)],
+        "Meson": [str(tools / "meson"), "setup", "--buildtype=debug", str(build)],
+        "hone": [hone, "configure", "--mode", "debug", "-B", str(build)],
     }
     variables = {"CC": f"clang{given.llvm}", "PATH": f"{tools}:{os.environ['PATH']}"}
     costs: dict[str, list[Cost]] = {name: [] for name in commands}
@@ -92,7 +92,7 @@ def main() -> None:
     for name, cost in ((name, median(rounds)) for name, rounds in costs.items()):
         print_row(name, f"{cost.wall:.2f}", f"{cost.cpu:.2f}", f"{cost.wall / own.wall:.1f}")
 
-    again = [hone, "build" if given.build else "configure", "-B", str(build)]
+    again = [hone, "build" if given.build else "configure", "--mode", "debug", "-B", str(build)]
     run_command(again, source, variables)
     said = subprocess.run(again, cwd=source, env=os.environ | variables, capture_output=True)
     if said.returncode != 0 or b"evaluated" in said.stderr:

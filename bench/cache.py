@@ -9,16 +9,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+from builds import Project
 from measure import Cost, median, options, print_header, print_row, run
 
 TOOLS = {"compile", "archive", "link", "lto-link"}
-
-
-@dataclass(frozen=True)
-class Project:
-    name: str
-    source: str
-    defines: tuple[str, ...] = ()
 
 
 PROJECTS = [
@@ -70,12 +64,11 @@ def timed(contenders: list[Contender], rounds: int, empties_cache: bool) -> list
 
 
 def measure(project: Project, scratch: Path, ninja: Path, hone_ninja: Path, rounds: int) -> None:
-    tree, second = scratch / project.name, scratch / "elsewhere" / project.name
+    tree = scratch / project.name
     quietly(Path(__file__).parent.parent / "scripts/corpus", project.name, tree)
-    shutil.copytree(tree, second, symlinks=True)
 
-    def hone_build(checkout: Path, build: Path) -> None:
-        place: list[str | Path] = ["-C", checkout / project.source, "-B", build]
+    def hone_build(build: Path) -> None:
+        place: list[str | Path] = ["-C", tree / project.source, "-B", build]
         quietly(hone_ninja.with_name("hone"), "build", "--mode=release", *place, *project.defines)
 
     def peer(name: str, cache: Path | None) -> Contender:
@@ -99,7 +92,7 @@ def measure(project: Project, scratch: Path, ninja: Path, hone_ninja: Path, roun
     ours = Contender(
         hone_ninja, scratch / f"{project.name}-hone", Path(os.environ["HONE_CACHE_DIR"])
     )
-    hone_build(tree, ours.build)
+    hone_build(ours.build)
     cached = (ours.build / "CMakeCache.txt").read_text().splitlines()
     tools = [line for line in cached if line.startswith(("CMAKE_AR:", "CMAKE_RANLIB:"))]
     alone, with_ccache = peer("ninja", None), peer("ccache", Path(os.environ["CCACHE_DIR"]))
@@ -108,8 +101,7 @@ def measure(project: Project, scratch: Path, ninja: Path, hone_ninja: Path, roun
     their_hit, my_hit = timed([with_ccache, ours], 7, empties_cache=False)
     for path in tree.rglob("*"):
         os.utime(path, follow_symlinks=False)
-    touched = tool_results(scratch, lambda: hone_build(tree, ours.build))
-    moved = tool_results(scratch, lambda: hone_build(second, second / "out"))
+    touched = tool_results(scratch, lambda: hone_build(ours.build))
     print_row(
         project.name,
         f"{base.cpu:.1f} s",
@@ -118,7 +110,6 @@ def measure(project: Project, scratch: Path, ninja: Path, hone_ninja: Path, roun
         f"{their_hit.wall:.3f} s",
         f"{my_hit.wall:.3f} s ({their_hit.wall / my_hit.wall:.1f} times faster)",
         str(touched["ran"]),
-        f"{moved['restored']} of {moved.total()}",
     )
 
 
@@ -140,7 +131,6 @@ def main() -> None:
         "After `clean`: ccache",
         "hone",
         "Tools run after a touch",
-        "Restored in a second checkout",
     )
     for project in PROJECTS:
         if project.name in (arguments.only or [project.name]):
