@@ -3,10 +3,12 @@
 mod emulator;
 mod includes;
 mod invocation;
+mod launcher;
 pub mod pkg_config;
 mod platform;
 mod portable;
 mod purity;
+mod relocation;
 pub mod response_file;
 mod search;
 pub mod shell;

@@ -1,15 +1,17 @@
 //! Spells commands so that they do not depend on where the checkout and the build directory are.
 //!
-//! Sources are reached through a link in the build directory. A path such as `../../src` would
-//! tie a result to one layout of the two.
+//! Sources are reached through a link in the build directory, which is there only during a build.
+//! A path such as `../../src` would tie a result to one layout of the two.
 
 mod arguments;
 mod line;
 
+pub(crate) use arguments::prefix_map;
 pub use line::Changes;
+pub(crate) use line::links_raw_data;
 
 use bstr::ByteSlice;
-use hone_graph::path;
+use hone_graph::{Place, Places, Role, path};
 
 /// The link to the checkout, relative to the build directory.
 pub const SOURCE_LINK: &str = ".hone/src";
@@ -31,6 +33,22 @@ impl Checkout {
     pub fn new(root: Vec<u8>, build: Vec<u8>) -> Self {
         let mangled = [&root.replace(" ", "_").replace(":", "_")[..], b"/"].concat();
         Self { root, build, mangled }
+    }
+
+    /// The ways in which commands that run as they were written may name the two.
+    pub fn places(&self) -> Places {
+        let (root, build) = (path::from_bytes(&self.root), path::from_bytes(&self.build));
+        let shared = root.components().zip(build.components()).take_while(|(a, b)| a == b).count();
+        let climb = build.components().skip(shared).map(|_| std::path::Component::ParentDir);
+        let relative: std::path::PathBuf = climb.chain(root.components().skip(shared)).collect();
+        let in_names = [b".dir", &self.mangled[..self.mangled.len() - 1]].concat();
+        let all = [
+            (Role::Build, self.build.clone(), true),
+            (Role::Source, self.root.clone(), root != build),
+            (Role::SourceInNames, in_names, self.root.len() > 1),
+            (Role::RelativeSource, path::to_bytes(&relative).to_vec(), relative.starts_with("..")),
+        ];
+        Places::new(all.into_iter().filter(|it| it.2).map(|(role, path, _)| Place { role, path }))
     }
 
     /// Sources inside the build directory are reached without it.
@@ -124,7 +142,13 @@ mod tests {
     fn respelled(line: &str) -> String {
         let steps = shell::split(line.as_bytes()).unwrap();
         let new = checkout().respell(line.as_bytes(), &steps, b"");
-        new.changes.identify(&new.line).to_str().unwrap().to_owned()
+        let to_the_top = " -fmacro-prefix-map=$PWD'/.hone/src/=' -fmacro-prefix-map=.hone/src/= -";
+        let line = new.changes.identify(&new.line);
+        line.to_str().unwrap().replacen(
+            to_the_top,
+            if line.contains_str(" -g") { to_the_top } else { " TOP -" },
+            1,
+        )
     }
 
     #[test]
@@ -132,11 +156,11 @@ mod tests {
         for (line, expected) in [
             (
                 "cc '-I/my src' -I'/my src/out/b' -I../../x -I../../.. -c '/my src/a.c'",
-                "cc -I.hone/src -I. -I.hone/src/x -I../../.. -c .hone/src/a.c",
+                "cc TOP -I.hone/src -I. -I.hone/src/x -I../../.. -c .hone/src/a.c",
             ),
             (
                 "cc -fprofile-use=.hone/p -fcs-profile-generate -c '/my src/a.c'",
-                "cc -fprofile-use=.hone/p -fcs-profile-generate -c .hone/src/a.c",
+                "cc TOP -fprofile-use=.hone/p -fcs-profile-generate -c .hone/src/a.c",
             ),
             ("ar qc x.a t.dir/my_src/a.o && :", "ar qc x.a t.dir/hone-src/a.o && :"),
             (
@@ -145,7 +169,7 @@ mod tests {
             ),
             (
                 "cc -g '-fmacro-prefix-map=/my src/=' -c g.c",
-                "cc -fmacro-prefix-map=$PWD'/.hone/src/=' -fdebug-prefix-map=$PWD'=.' -g -fmacro-prefix-map=.hone/src/= -c g.c",
+                "cc -fmacro-prefix-map=$PWD'/.hone/src/=' -fdebug-prefix-map=$PWD'=.' -fdebug-prefix-map=.hone/src=. -fdebug-prefix-map=.hone/src/= -g -fmacro-prefix-map=.hone/src/= -c g.c",
             ),
             (
                 "cc a.o -o a && cd '/my src/out/b/x' && strip '/my src/out/b/a'",
@@ -159,7 +183,7 @@ mod tests {
     #[test]
     fn paths_that_outlive_the_command_stay() {
         for line in [
-            "cc '-DDATA=\"/my src\"' -D '/my src' -I'/my src2' -c a.c",
+            "cc '-DDATA=\"/my src\"' -D '/my src' -I'/my src2' -c a.s",
             "cc a.o '/my src/libx.so.1' -Xlinker -rpath -Xlinker '/my src' -Wl,-rpath -Wl,../../l",
             "cc --coverage -g -c '/my src/a.c'",
             "cc -fprofile-generate -c '/my src/a.c'",
@@ -180,7 +204,7 @@ mod tests {
             let steps = shell::split(line.as_bytes()).unwrap();
             let new =
                 Checkout::new(b"/src".to_vec(), build.into()).respell(line.as_bytes(), &steps, b"");
-            assert!(new.line == line.as_bytes() && !new.changes.hides_directory, "{line}");
+            assert!(!new.line.contains_str("-fdebug") && !new.changes.hides_directory, "{line}");
         }
     }
 

@@ -11,9 +11,9 @@ pub use review::shield;
 pub use steps::{Generator, Recognized};
 pub(crate) use steps::{is_one_of, is_plain_operation};
 
-use crate::{Changes, Checkout, Scanner};
+use crate::{Changes, Checkout, Scanner, escape_for_depfile, relocation};
 use bstr::ByteSlice;
-use hone_graph::{Evidence, Forecast, Purity, Review, Terms};
+use hone_graph::{Evidence, Forecast, Purity, Relocation, Review, Terms};
 use std::sync::Arc;
 
 pub struct CommandPurity {
@@ -31,8 +31,9 @@ impl Purity for CommandPurity {
         &self.terms
     }
 
-    fn identify(&self, command: &[u8]) -> Vec<u8> {
-        self.changes.identify(command.strip_prefix(&self.shield[..]).unwrap_or(command))
+    fn identify(&self, command: &[u8], response: Option<&[u8]>) -> Vec<u8> {
+        let line = self.changes.identify(command.strip_prefix(&self.shield[..]).unwrap_or(command));
+        relocation::anonymize(&line, response, &self.terms.places)
     }
 
     fn spell(&self, path: &[u8]) -> Vec<u8> {
@@ -51,6 +52,24 @@ impl Purity for CommandPurity {
 
     fn review(&self, evidence: &Evidence<'_>) -> Review {
         review::review(self, evidence)
+    }
+
+    fn is_private(&self, file: &[u8]) -> bool {
+        self.recognized.ccache.as_ref().is_some_and(|it| it.owns(file))
+    }
+
+    fn ignores_place(
+        &self,
+        line: &[u8],
+        relocation: &Relocation,
+        read: &[&[u8]],
+        run: &dyn Fn(Vec<u8>) -> Option<Vec<u8>>,
+    ) -> bool {
+        !self.recognized.compiles || relocation::compile_ignores_place(line, relocation, read, run)
+    }
+
+    fn relocate_depfile(&self, text: &[u8], relocation: &Relocation) -> Vec<u8> {
+        relocation.spelled(escape_for_depfile).apply(text).into_owned()
     }
 
     fn may_write(&self, outputs: &[Vec<u8>], file: &[u8]) -> bool {

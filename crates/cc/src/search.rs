@@ -16,11 +16,11 @@ pub fn resolve_compiler(name: &OsStr) -> Option<PathBuf> {
     real.find(|path| !is_cache(path))
 }
 
-/// If `name` is a link to ccache or sccache, the program that it would run.
-pub fn unmask(name: &OsStr) -> Option<PathBuf> {
-    let is_launcher = |path: &PathBuf| path.canonicalize().is_ok_and(|real| is_cache(&real));
-    find_program(name).filter(is_launcher)?;
-    candidates(Path::new(name).file_name()?).find(|path| !is_launcher(path))
+/// If `name` is a link to ccache or sccache: that launcher, and the program that it would run.
+pub fn unmask(name: &OsStr) -> Option<(PathBuf, PathBuf)> {
+    let launcher = |path: &PathBuf| path.canonicalize().ok().filter(|real| is_cache(real));
+    let found = launcher(&find_program(name)?)?;
+    Some((found, candidates(Path::new(name).file_name()?).find(|path| launcher(path).is_none())?))
 }
 
 fn is_cache(real: &Path) -> bool {

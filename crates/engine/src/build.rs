@@ -198,6 +198,10 @@ impl<'a> Build<'a> {
         }
     }
 
+    pub fn graph(&self) -> &Graph {
+        self.graph
+    }
+
     /// Returns whether any command is expected to run.
     pub fn plan(
         &mut self,

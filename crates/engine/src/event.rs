@@ -67,6 +67,8 @@ pub struct Account<'a> {
     pub reasons: &'a [String],
     /// Why the store could not give its result.
     pub misses: &'a [String],
+    /// It had a result that differs in nothing but the checkout or the build directory.
+    pub missed_by_place: bool,
     pub is_pure: bool,
     /// Completes "it is not cached, because …". Absent if nobody would expect it to be.
     pub objection: Option<&'a str>,

@@ -5,6 +5,7 @@ mod answers;
 mod own_files;
 mod path_search;
 mod recording;
+mod relocation;
 mod search_directory;
 mod task;
 
@@ -20,15 +21,20 @@ use answers::Answers;
 use bstr::ByteSlice;
 use foldhash::HashMap;
 use hone_exec::{Exit, Sighting, Streams, Watch};
-use hone_graph::{Aspect, Command, Digest, KeyBuilder, Objection, Probe, Purity, Seen, Time, path};
+use hone_graph::{
+    Aspect, Command, Digest, KeyBuilder, Objection, Places, Probe, Purity, Seen, Time, path,
+};
 use hone_store::{Candidate, Content, Description, Store, mark};
 use recording::Recording;
+use relocation::{origin, translate};
 use std::fs;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 /// More reasons than this explain nothing more.
 pub const MOST_REASONS: usize = 8;
+const ONLY_THE_PLACE: &str = "only its place differs: the store has this result from another checkout or build \
+    directory, but it may depend on the path of the build directory or the checkout";
 
 /// An action's files, as its command spells them.
 pub struct Subject {
@@ -68,6 +74,7 @@ pub struct Traced {
     pub results: Vec<(Digest, Digest)>,
     /// Why the store could not give it.
     pub misses: Vec<String>,
+    pub missed_by_place: bool,
     /// The outputs that a check found to differ.
     pub differing: Vec<Vec<u8>>,
 }
@@ -77,6 +84,8 @@ struct Keyed {
     declared: Vec<(Probe, Sighting)>,
     description: Description,
     key: Digest,
+    /// The places that it names, which the key lacks.
+    places: Places,
 }
 
 impl TracedJob {
@@ -92,19 +101,36 @@ impl TracedJob {
         };
         let Some(store) = &tools.store else { return self.trace(tools, keyed, None, Vec::new()) };
         let (candidates, mut answers) = (store.candidates(keyed.key), self.answers(tools, &keyed));
-        let found =
-            candidates.iter().find_map(|it| Some((it, answers.confirm(&it.probes, it.id)?)));
+        let mut own = candidates.iter().filter(|it| origin(&it.probes) == keyed.places);
+        let found = own.clone().find_map(|it| Some((it, answers.confirm(&it.probes, it.id)?)));
         let hit = found.as_ref().map(|found| found.0);
+        let unrestorable =
+            |error| vec![format!("its stored result could not be restored: {error}")];
         let misses = match found {
             Some(_) if self.check.is_some() => Vec::new(),
             Some((candidate, read)) => match self.restore(tools, store, keyed.key, candidate, read)
             {
                 Ok(done) => return done,
-                Err(error) => vec![format!("its stored result could not be restored: {error}")],
+                Err(error) => unrestorable(error),
             },
-            None if let Some(newest) = candidates.first() => answers.differences(newest),
+            None if self.check.is_none()
+                && let Some((candidate, found)) =
+                    self.first_elsewhere(tools, &keyed, &candidates) =>
+            {
+                let moved = self.relocated(tools, store, candidate, &found);
+                match moved.map(|it| self.restore_relocated(tools, store, &keyed, &it, found)) {
+                    Some(Ok(done)) => return done,
+                    Some(Err(error)) => unrestorable(error),
+                    None => vec![ONLY_THE_PLACE.into()],
+                }
+            }
+            None if let Some(newest) = own.next().or(candidates.first())
+                && let Some((_, probes)) = translate(&newest.probes, &keyed.places) =>
+            {
+                self.answers(tools, &keyed).differences(&probes)
+            }
             None if self.is_stage => Vec::new(),
-            None => explain_new_key(store.latest(&self.subject.outputs[0]), &keyed.description),
+            None => explain_new_key(store.latest(&self.first_output()), &keyed.description),
         };
         self.trace(tools, keyed, hit, misses)
     }
@@ -122,8 +148,25 @@ impl TracedJob {
                 input.name.as_bstr()
             ));
         }
-        let description = self.describe(&declared);
-        Ok(Keyed { key: self.key(&description, &declared), description, declared })
+        let (purity, file) = (&self.subject.purity, path::from_bytes(&self.subject.response_file));
+        let response =
+            (!self.subject.response_file.is_empty()).then(|| fs::read(file).unwrap_or_default());
+        let (all, command) =
+            (&purity.terms().places, purity.identify(&self.line, response.as_deref()));
+        let outputs: Vec<_> = self.subject.outputs.iter().map(|it| all.anonymize(it)).collect();
+        let inputs: Vec<_> = declared
+            .iter()
+            .map(|(probe, it)| (Probe::new(Aspect::Content, all.anonymize(&probe.name)), it.seen))
+            .collect();
+        let key = KeyBuilder::new("command")
+            .with(&command)
+            .with(outputs.join(&0))
+            .with(Candidate::id_of(inputs.iter().map(|(probe, seen)| (probe, *seen))))
+            .finish();
+        let names = inputs.iter().map(|it| &it.0.name[..]).chain(outputs.iter().map(|it| &it[..]));
+        let places = all.marked_in(&names.chain([&command[..]]).collect::<Vec<_>>());
+        let inputs = inputs.into_iter().map(|(probe, seen)| (probe.name, mark(seen))).collect();
+        Ok(Keyed { declared, description: Description { command, inputs }, key, places })
     }
 
     fn answers<'a>(&self, tools: &'a Tools, keyed: &'a Keyed) -> Answers<'a> {
@@ -138,6 +181,17 @@ impl TracedJob {
         candidate: &Candidate,
         read: Vec<Observed>,
     ) -> std::io::Result<Done> {
+        self.put_in_place(store, key, candidate)?;
+        self.share(tools, key, candidate);
+        self.restored(tools, key, candidate, read)
+    }
+
+    fn put_in_place(
+        &self,
+        store: &Store,
+        key: Digest,
+        candidate: &Candidate,
+    ) -> std::io::Result<()> {
         let is_ours = |file: &Vec<u8>| {
             self.subject.outputs.contains(file)
                 || *file == self.subject.depfile
@@ -146,9 +200,7 @@ impl TracedJob {
         if !candidate.outputs.iter().all(|output| is_ours(&output.path)) {
             return Err(std::io::Error::other("it names a file outside the build directory"));
         }
-        store.restore_candidate(key, candidate)?;
-        self.share(tools, key, candidate);
-        self.restored(tools, key, candidate, read)
+        store.restore_candidate(key, candidate)
     }
 
     /// For a candidate whose outputs have been put in place.
@@ -180,6 +232,8 @@ impl TracedJob {
         let mut variables = terms.variables.clone();
         // Tools would otherwise record whichever link the shell had come through.
         variables.push(("PWD".into(), path::from_bytes(tools.observer.directory()).into()));
+        // Opaque commands may get another, and facts are checked against this one.
+        variables.extend(std::env::var_os("PATH").map(|it| ("PATH".into(), it)));
         let mut stayed = placeholders(keyed.declared.iter().map(|(probe, it)| (probe, it)));
         let (recording, mut done) = loop {
             if !stayed.is_empty() {
@@ -192,7 +246,7 @@ impl TracedJob {
             if self.starts_afresh {
                 self.remove_outputs();
             }
-            let mut recording = Recording::new(&tools.observer, self, &keyed.declared);
+            let mut recording = Recording::new(&tools.observer, self, &keyed);
             let watch =
                 Watch { reads_links: terms.reads_links, see: &mut |access| recording.see(access) };
             let done = Done::of_attempt(|| {
@@ -211,6 +265,7 @@ impl TracedJob {
 
         let (mut traced, candidate) = recording.conclude(&done.exit.output);
         traced.misses = if candidate.is_some() { misses } else { Vec::new() };
+        traced.missed_by_place = traced.misses == [ONLY_THE_PLACE];
         if let (Some(expected), Some(candidate), false) = (&self.check, &candidate, self.is_stage) {
             traced.differing = differing(candidate, hit, expected);
         }
@@ -227,7 +282,7 @@ impl TracedJob {
         let store = tools.store.as_ref()?;
         let kept = store.keep_candidate(keyed.key, candidate).and_then(|()| match self.is_stage {
             true => Ok(()),
-            false => store.keep_latest(&self.subject.outputs[0], &keyed.description),
+            false => store.keep_latest(&self.first_output(), &keyed.description),
         });
         kept.err().map(|error| crate::job::unwritable(store, &error))
     }
@@ -236,24 +291,9 @@ impl TracedJob {
         self.subject.outputs.iter().for_each(|file| drop(fs::remove_file(path::from_bytes(file))));
     }
 
-    fn describe(&self, declared: &[(Probe, Sighting)]) -> Description {
-        let mut command = self.subject.purity.identify(&self.line);
-        if !self.subject.response_file.is_empty() {
-            command.push(b'\0');
-            command.extend(
-                fs::read(path::from_bytes(&self.subject.response_file)).unwrap_or_default(),
-            );
-        }
-        let inputs = declared.iter().map(|(probe, it)| (probe.name.clone(), mark(it.seen)));
-        Description { command, inputs: inputs.collect() }
-    }
-
-    fn key(&self, description: &Description, declared: &[(Probe, Sighting)]) -> Digest {
-        KeyBuilder::new("command")
-            .with(&description.command)
-            .with(self.subject.outputs.join(&0))
-            .with(Candidate::id_of(declared.iter().map(|(probe, it)| (probe, it.seen))))
-            .finish()
+    /// Its name in any checkout.
+    fn first_output(&self) -> Vec<u8> {
+        self.subject.purity.terms().places.anonymize(&self.subject.outputs[0]).into_owned()
     }
 }
 
@@ -287,7 +327,9 @@ fn explain_new_key(latest: Option<Description>, now: &Description) -> Vec<String
         now.inputs.iter().filter(|(name, mark)| before.get(name).is_some_and(|old| *old != mark));
     let reasons: Vec<_> = command_difference(&latest.command, &now.command)
         .into_iter()
-        .chain(changed.map(|(name, _)| format!("the content of {} changed", name.as_bstr())))
+        .chain(changed.map(|(name, _)| {
+            format!("the content of {} changed", name.replace("\0", "").as_bstr())
+        }))
         .take(MOST_REASONS)
         .collect();
     match reasons[..] {

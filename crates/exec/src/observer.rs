@@ -112,6 +112,7 @@ impl Observer {
             Aspect::Place => Seen::value(
                 [self.directory(), b"\0", self.checkout.as_deref().unwrap_or_default()].concat(),
             ),
+            Aspect::Origin => Seen::value(""),
             Aspect::Processor => *self.processor.get_or_init(processor),
             Aspect::Setting => {
                 let setting = self.settings.iter().find(|setting| setting.0.as_bytes() == name);

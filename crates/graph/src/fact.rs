@@ -32,6 +32,16 @@ pub enum Aspect {
     /// As `Presence`, for a file that the command goes on to make. Like `Ambient`, it counts only
     /// for a hit in the store.
     Vacancy,
+    /// One of the [`Places`](crate::Places) that the command named. It always holds, and tells a
+    /// result of this checkout from one that has to be relocated.
+    Origin,
+}
+
+impl Aspect {
+    pub fn names_a_path(self) -> bool {
+        use Aspect::*;
+        matches!(self, Content | Presence | Date | Link | Listing | Search | Vacancy)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -55,6 +65,11 @@ pub enum Seen {
 impl Probe {
     pub fn new(aspect: Aspect, name: impl AsRef<[u8]>) -> Self {
         Self { aspect, name: name.as_ref().to_vec() }
+    }
+
+    /// Marks a result that must not be relocated.
+    pub fn immovable() -> Self {
+        Self::new(Aspect::Origin, "")
     }
 
     /// Says that the answer is now `now`. `was_absent` is all that need be known of the old one.
@@ -83,7 +98,7 @@ impl Probe {
                 };
                 format!("the variable {name} {change}")
             }
-            Aspect::Place => {
+            Aspect::Place | Aspect::Origin => {
                 "the result depends on the path of the build directory or the checkout, which differs"
                     .to_owned()
             }

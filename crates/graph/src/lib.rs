@@ -11,6 +11,7 @@ mod graph;
 mod input_set;
 mod mapping;
 pub mod path;
+mod place;
 mod publish;
 mod purity;
 mod quoting;
@@ -30,11 +31,14 @@ pub use front_end::{FrontEnd, Listed, Staging};
 pub use graph::{Graph, LabelId, Pool, PoolId, ProducedTwice};
 pub use input_set::{InputSet, InputSets};
 pub use mapping::Mapping;
+pub use place::{Place, Places, Relocation, Role};
 pub use publish::{
     create_state_directory, publish, publish_if_changed, publish_link, publish_with, remove_tree,
     temporary_beside,
 };
-pub use purity::{Assessment, Evidence, Forecast, Means, Objection, Purity, Review, Terms};
+pub use purity::{
+    Assessment, Evidence, Forecast, Means, Objection, Purity, Review, Terms, WORKER_ROOT,
+};
 pub use quoting::quote_for_shell;
 pub use snapshot::Snapshot;
 pub use spelling::{did_you_mean, no_such};

@@ -1,15 +1,19 @@
 //! What a front end says of a command that may be pure, before it runs and once it has been traced.
 
-use crate::Probe;
+use crate::{Places, Probe, Relocation};
 use std::ffi::OsString;
 use std::sync::Arc;
+
+/// The variable that holds the root of a worker's inputs, in [`Forecast::rooted_line`].
+pub const WORKER_ROOT: &str = "HONE_WORKER_ROOT";
 
 /// Called on worker threads.
 pub trait Purity: Send + Sync {
     fn terms(&self) -> &Terms;
 
-    /// The command, less whatever differs between checkouts and leaves no mark on its outputs.
-    fn identify(&self, command: &[u8]) -> Vec<u8>;
+    /// The command and its response file, less whatever differs between checkouts. Places are
+    /// [anonymized](Places::anonymize).
+    fn identify(&self, command: &[u8], response: Option<&[u8]>) -> Vec<u8>;
 
     /// A path of the graph as the command spells it.
     fn spell(&self, path: &[u8]) -> Vec<u8>;
@@ -18,6 +22,21 @@ pub trait Purity: Send + Sync {
     fn derives_full_path(&self, line: &[u8], file: &[u8]) -> bool;
 
     fn review(&self, evidence: &Evidence<'_>) -> Review;
+
+    /// Whether a file belongs to a tool's own cache, and is neither an input nor an output.
+    fn is_private(&self, file: &[u8]) -> bool;
+
+    /// Whether `line` makes nothing of its place, given that its result is [movable](Review::is_movable)
+    /// and names no old place. `read` are its inputs. `run` gives the output of a line that succeeds.
+    fn ignores_place(
+        &self,
+        line: &[u8],
+        relocation: &Relocation,
+        read: &[&[u8]],
+        run: &dyn Fn(Vec<u8>) -> Option<Vec<u8>>,
+    ) -> bool;
+
+    fn relocate_depfile(&self, text: &[u8], relocation: &Relocation) -> Vec<u8>;
 
     /// Whether the command may well write `file` beside its `outputs`. A result from another
     /// machine is believed no further.
@@ -34,6 +53,8 @@ pub struct Forecast {
     /// The command as it runs in the build directory, and as it runs in any other.
     pub line: Vec<u8>,
     pub portable_line: Vec<u8>,
+    /// The same command for a worker that has this machine's paths under [`WORKER_ROOT`], and not `/`.
+    pub rooted_line: Option<Vec<u8>>,
     pub files: Vec<Vec<u8>>,
     /// It may look for anything in these.
     pub directories: Vec<Vec<u8>>,
@@ -64,6 +85,8 @@ pub struct Terms {
     pub refers_to_inputs: bool,
     /// The root of the sources, if the command is spelled so as not to name it.
     pub checkout: Option<Vec<u8>>,
+    /// All that the command may name, if it is spelled as it was written.
+    pub places: Arc<Places>,
     /// The directory of stages' files, which are made again whenever they are needed.
     pub scratch: Vec<u8>,
 }
@@ -76,6 +99,8 @@ pub struct Evidence<'a> {
     pub opened: Vec<&'a [u8]>,
     pub written: Vec<&'a [u8]>,
     pub printed: bool,
+    /// The places that the command names.
+    pub places: Places,
 }
 
 #[derive(Default)]
@@ -83,10 +108,12 @@ pub struct Review {
     pub objection: Option<Objection>,
     /// What it depends on that no tracer sees.
     pub probes: Vec<Probe>,
-    /// Its outputs hold the dates of the files that it read.
-    pub records_dates: bool,
+    /// Its outputs hold the date of each file that it read and for which this is true.
+    pub records_date: Option<fn(&[u8]) -> bool>,
     /// The directories that it listed have no bearing on its outputs.
     pub lists_idly: bool,
+    /// A place can reach its outputs only as a copy, or in ways that [`Purity::ignores_place`] finds.
+    pub is_movable: bool,
 }
 
 /// Why a result cannot be kept. Each text completes "it is not cached, because …".

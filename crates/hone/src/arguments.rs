@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand};
 use hone_cc::Platform;
-use hone_project::{Configuration, Lto, Mode};
+use hone_project::{Configuration, Lto, Mode, Selection};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
@@ -43,7 +43,7 @@ pub enum Command {
         #[command(flatten)]
         options: BuildOptions,
     },
-    /// Only configure, which for a BUILD.hone also writes compile_commands.json
+    /// Only configure, which also writes compile_commands.json
     Configure {
         /// Where a later `hone install` is to install
         #[arg(long, value_name = "DIR")]
@@ -213,21 +213,21 @@ pub enum CacheCommand {
 
 #[derive(Args)]
 pub struct TestOptions {
-    /// Tests, or the targets that they run; for a BUILD.hone also labels, and patterns such as 'net_*' [default: all]
+    /// Tests, their labels or suites, the targets that they run, or patterns such as 'net_*' [default: all]
     pub targets: Vec<String>,
     /// Further arguments: for each test of a BUILD.hone, or else for ctest or meson test
     #[arg(last = true)]
     pub arguments: Vec<OsString>,
-    /// Leave out the tests that this names (BUILD.hone)
+    /// Leave out the tests that this names
     #[arg(long, value_name = "PATTERN")]
     pub exclude: Vec<String>,
-    /// The limit for each test, in place of its own; 0 for none (BUILD.hone, CMake)
+    /// The limit for each test, in place of its own; 0 for none
     #[arg(long, value_name = "SECONDS")]
     pub timeout: Option<u64>,
-    /// Write the results to this file, as JUnit XML (BUILD.hone, CMake)
+    /// Write the results to this file, as JUnit XML
     #[arg(long, value_name = "FILE")]
     pub junit: Option<PathBuf>,
-    /// Name the tests, and run none (BUILD.hone)
+    /// Name the tests, and run none
     #[arg(long)]
     pub list: bool,
     /// With --list, print JSON
@@ -256,13 +256,13 @@ pub struct BuildOptions {
 // They are global so that they may follow a command of `hone cache`.
 #[derive(Args, Clone)]
 pub struct ProjectOptions {
-    /// The source directory [default: the current one]
+    /// The source directory [default: the top of the project that the current one is in]
     #[arg(global = true, help_heading = CONFIGURATION, short = 'C', value_name = "SOURCE_DIR")]
     pub source: Option<PathBuf>,
     /// The build directory, which keeps the options that it was last given [default: one for each configuration, under hone-out]
     #[arg(global = true, help_heading = CONFIGURATION, short = 'B', value_name = "BUILD_DIR")]
     pub build: Option<PathBuf>,
-    /// How to optimise [default: debug]
+    /// How to optimise [default: as the project has it; debug for a BUILD.hone]
     #[arg(global = true, help_heading = CONFIGURATION, long, value_parser = mode_parser())]
     mode: Option<Mode>,
     /// Link-time optimisation [default: as the project has it]
@@ -280,7 +280,7 @@ pub struct ProjectOptions {
     /// Set an option of the project
     #[arg(global = true, help_heading = CONFIGURATION, short = 'D', value_name = "NAME=VALUE", value_parser = parse_define)]
     defines: Vec<(String, String)>,
-    /// A preset of hone.toml, or a CMake configure preset
+    /// A preset of hone.toml, or a configure, build or test preset of CMake
     #[arg(global = true, help_heading = CONFIGURATION, long, value_name = "NAME")]
     preset: Option<String>,
     /// Which to use, if the source directory has more than one kind of build file
@@ -301,6 +301,20 @@ pub struct ProjectOptions {
     /// A Meson native file
     #[arg(global = true, help_heading = GENERATORS, long, value_name = "FILE")]
     native_file: Vec<PathBuf>,
+}
+
+impl TestOptions {
+    pub fn selection(&self) -> Selection<'_> {
+        Selection { wanted: &self.targets, unwanted: &self.exclude }
+    }
+
+    /// What `--list` prints.
+    pub fn listing<'a>(&self, names: impl Iterator<Item = &'a String>) -> String {
+        match self.json {
+            true => format!("{:#}\n", serde_json::json!({ "tests": names.collect::<Vec<_>>() })),
+            false => names.map(|name| format!("{name}\n")).collect(),
+        }
+    }
 }
 
 impl ProjectOptions {

@@ -60,6 +60,7 @@ impl Sink for CacheTally {
             self.restored += usize::from(is_restored);
             self.unsettled.restored += u64::from(is_restored);
             self.unsettled.missed += u64::from(!is_restored);
+            self.unsettled.missed_by_place += u64::from(account.missed_by_place);
         }
     }
 }

@@ -11,6 +11,7 @@ mod generated;
 mod init;
 mod link;
 mod manual;
+mod native_options;
 pub mod optimize;
 mod options;
 mod output;
@@ -24,9 +25,10 @@ use crate::arguments::{Arguments, BuildOptions, Command, TestOptions};
 use anyhow::{Context, Result};
 use clap::FromArgMatches;
 use directories::{
-    built_directories, directories_to_explain, locate, request, state_file_in, within,
+    built_directories, directories_to_explain, locate, locate_for, request, state_file_in, within,
 };
 use hone_engine::BuildError;
+use hone_project::PresetKind;
 use output::{complain, print};
 use project_build::ProjectBuild;
 use std::ffi::OsString;
@@ -40,6 +42,12 @@ enum Goal {
     Run(String, Vec<OsString>),
     Test(TestOptions),
     Install(PathBuf),
+}
+
+impl Goal {
+    fn preset_kind(&self) -> PresetKind {
+        if matches!(self, Self::Test(_)) { PresetKind::Test } else { PresetKind::Build }
+    }
 }
 
 /// How it ends.
@@ -64,7 +72,7 @@ fn dispatch(command: Command) -> Result<i32> {
         Command::Configure { prefix, options } => {
             let prefix =
                 prefix.map(std::path::absolute).transpose().context("cannot use the prefix")?;
-            ProjectBuild::configure(&options, prefix.as_deref()).map(|_| 0)
+            ProjectBuild::configure(&options, PresetKind::Configure, prefix.as_deref()).map(|_| 0)
         }
         Command::Build { targets, watch, options } => {
             carry_out(&options, Goal::Build(targets), watch)
@@ -104,7 +112,7 @@ fn carry_out(options: &BuildOptions, goal: Goal, watches: bool) -> Result<i32> {
         return watch::watch(options, goal);
     }
     let prefix = if let Goal::Install(prefix) = &goal { Some(prefix.as_path()) } else { None };
-    let end = pursue(&mut ProjectBuild::configure(options, prefix)?, &goal)?;
+    let end = pursue(&mut ProjectBuild::configure(options, goal.preset_kind(), prefix)?, &goal)?;
     match end {
         End::Status(status) => Ok(status),
         End::Command(mut command) => become_command(&mut command),

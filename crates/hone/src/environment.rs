@@ -10,12 +10,11 @@ use crate::size;
 use anyhow::{Context, Result};
 use hone_engine::{Limits, Resources};
 use hone_exec::{DirectoryLock, JobSlots, LocalRunner, Observer, machine};
-use hone_project::{CommandSettings, LtoOptions, Preset};
+use hone_project::{CommandSettings, LtoOptions, Preset, ProjectSettings};
 use hone_remote::Client;
 use hone_report::StatusFormat;
 use hone_store::{DEFAULT_LIMIT, FileDigests, Store};
 use sources::{SETTINGS_OF, Sources, variable_for};
-use std::collections::BTreeMap;
 use std::env;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -26,7 +25,7 @@ pub struct Environment {
     store: Option<Arc<Store>>,
     uses_store: bool,
     traces: bool,
-    /// Whether `hone build` makes commands independent of where the checkout is.
+    /// Whether commands are made independent of where the checkout is.
     pub is_portable: bool,
     pub events: Option<PathBuf>,
     jobs: Option<usize>,
@@ -40,7 +39,6 @@ pub struct Environment {
     remote_paths: Vec<(String, PathBuf)>,
     /// No output is to stay on the server.
     pub downloads_all: bool,
-    pub presets: BTreeMap<String, Preset>,
     package_tables: Vec<packages::Table>,
 }
 
@@ -94,7 +92,7 @@ impl Environment {
             store_directory,
             uses_store,
             traces: sources.switch("trace")?,
-            is_portable: sources.switch("cache.portable")?,
+            is_portable: sources.is_portable()?,
             events: path("HONE_EVENTS")?,
             jobs: sources.parsed("jobs", "a number of jobs, or 0 for no limit", parse_jobs)?,
             memory: sources
@@ -102,14 +100,25 @@ impl Environment {
                 .unwrap_or(Memory::Available),
             serves_job_slots: sources.switch("jobserver")?,
             makeflags: env::var("MAKEFLAGS").unwrap_or_default(),
-            // The project's file is first, and its presets win.
-            presets: sources.0.iter().rev().flat_map(|file| file.presets.clone()).collect(),
             package_tables: sources.0.iter().filter_map(|file| file.packages.clone()).collect(),
             commands: CommandSettings {
                 lto: lto.with_backend_flags(backend_flags.as_bytes()),
                 generators: sources.0.into_iter().flat_map(|file| file.generators).collect(),
-                checkout: None,
+                ..CommandSettings::default()
             },
+        })
+    }
+
+    /// What decides how the project in `source` is configured.
+    pub fn project_settings(source: &Path) -> Result<ProjectSettings> {
+        let sources = Sources::load(source)?;
+        // A package gets its whole configuration from the project that uses it.
+        let files = || sources.0.iter().filter(|_| variable(SETTINGS_OF).is_none());
+        Ok(ProjectSettings {
+            // The project's file is first, and wins.
+            defaults: files().fold(Preset::default(), |first, file| first.over(&file.defaults)),
+            presets: files().rev().flat_map(|file| file.presets.clone()).collect(),
+            is_portable: sources.is_portable()?,
         })
     }
 
@@ -170,6 +179,16 @@ impl Environment {
 
     /// For one run of the engine, in the current directory.
     pub fn resources(&self, parallelism: Parallelism, spares_stdout: bool) -> Resources {
+        self.resources_with(parallelism, spares_stdout, None)
+    }
+
+    /// The same, with another `PATH` for opaque commands.
+    pub fn resources_with(
+        &self,
+        parallelism: Parallelism,
+        spares_stdout: bool,
+        search_path: Option<OsString>,
+    ) -> Resources {
         let (jobs, slots) = match self.inherited_job_slots(parallelism) {
             Some(Ok(slots)) => (self.jobs.unwrap_or(usize::MAX), Some(slots)),
             // Children do without slots if none can be served.
@@ -186,6 +205,7 @@ impl Environment {
             Memory::Kilobytes(limit) => Some(limit),
         };
         let mut variables = self.for_children();
+        variables.extend(search_path.map(|it| ("PATH".into(), it)));
         variables.push(DirectoryLock::variable_for_children());
         variables.extend(
             slots

@@ -238,6 +238,8 @@ fn run(arguments: Arguments) -> Result<i32, Exit> {
     } = arguments;
     let source =
         hone_project::source_of(path::from_bytes(arguments.directory.as_deref().unwrap_or(b".")));
+    let source =
+        if source.is_absolute() { source } else { source.canonicalize().unwrap_or(source) };
     let environment =
         &Environment::read(&source).map_err(|error| Exit::Error(format!("{error:#}")))?;
     let jobs = environment.jobs(parallelism);
@@ -282,7 +284,8 @@ fn run(arguments: Arguments) -> Result<i32, Exit> {
         settings,
         parallelism,
         keep_depfiles,
-        portable_source: None,
+        source: Some(source),
+        is_portable: environment.is_portable,
         phases: Vec::new(),
     };
     let built = session.build(&mut |manifest| targets::resolve(manifest, &arguments.operands));

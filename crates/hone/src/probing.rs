@@ -5,8 +5,9 @@ use crate::reporter::Reporter;
 use hone_engine::{Build, Event, Journal, Resources, Settings, Sink};
 use hone_exec::{LocalDisk, Observer, machine};
 use hone_graph::{Builder, FileId, Graph, path};
+use hone_project::checkout::Linked;
 use hone_project::described::Surroundings;
-use hone_project::{CommandFrontEnd, CommandSettings, checkout};
+use hone_project::{CommandFrontEnd, CommandSettings};
 use hone_rules::Probe;
 use std::cell::RefCell;
 use std::io::Write;
@@ -45,8 +46,8 @@ impl Builder for Prober<'_, '_> {
         let (commands, observer) = match &mut self.shared {
             Some(shared) => shared,
             empty => {
-                let checkout =
-                    checkout::marked()?.filter(|_| self.environment.is_portable).map(Arc::new);
+                // The evaluation holds the link for as long as it runs.
+                let checkout = Linked::as_marked()?.map(|it| it.checkout.clone());
                 let commands = CommandSettings { checkout, ..self.environment.commands.clone() };
                 empty.insert((commands.clone(), self.environment.observer(&commands)))
             }

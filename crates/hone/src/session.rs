@@ -4,7 +4,7 @@ mod standby;
 
 pub use standby::Standby;
 
-use crate::environment::{Environment, Parallelism};
+use crate::environment::{Environment, Parallelism, ninja_program};
 use crate::ninja_logs::{self, Mirror};
 use crate::probing::SURROUNDINGS;
 use crate::reporter::{Reporter, Voice};
@@ -15,8 +15,9 @@ use hone_graph::{Digest, FileId, path};
 use hone_ninja::logs::{self, LogWriter};
 use hone_ninja::{Manifest, ManifestError, Options, state_file, strerror};
 use hone_optimize::{Tuning, bolt};
+use hone_project::checkout::{self, Linked};
 use hone_project::described::Described;
-use hone_project::{CommandFrontEnd, CommandSettings, checkout};
+use hone_project::{CommandFrontEnd, CommandSettings, nested};
 use hone_report::{History, Recorder};
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
@@ -56,8 +57,10 @@ pub struct Session<'a> {
     pub settings: Settings,
     pub parallelism: Parallelism,
     pub keep_depfiles: bool,
-    /// The source directory, if commands are from now on to be independent of where it is.
-    pub portable_source: Option<&'a Path>,
+    /// The source directory, if there is one, as commands spell it.
+    pub source: Option<PathBuf>,
+    /// Commands are to be independent of where that is.
+    pub is_portable: bool,
     /// The time that each phase took.
     pub phases: Vec<(&'static str, Duration)>,
 }
@@ -71,6 +74,7 @@ struct Opened {
     disk: LocalDisk,
     observer: Arc<Observer>,
     lookahead: Option<Lookahead>,
+    _linked: Option<Linked>,
 }
 
 struct Ran {
@@ -191,13 +195,16 @@ impl Session<'_> {
         self.settings.adopts_sources |= has_news && writable;
         self.phases.push(("read the journal", started.elapsed()));
         let disk = LocalDisk::new(lock.as_ref().and_then(|(_, lock)| lock.file().ok()));
-        let checkout = match self.portable_source.filter(|_| writable) {
-            _ if !self.environment.is_portable => None,
-            Some(source) => checkout::mark_for(source, &manifest.graph)?,
-            None => checkout::marked()?,
-        };
+        let real = self.source.as_ref().and_then(|it| it.canonicalize().ok());
+        let graph = self.described.is_none().then_some(&manifest.graph);
+        let linked = real.filter(|_| self.is_portable || Tuning::is_marked_portable());
+        let linked = linked.map(|source| Linked::for_source(&source, graph)).transpose()?;
+        if linked.is_none() && writable {
+            checkout::unmark("".as_ref());
+        }
         let mut commands = CommandSettings {
-            checkout: checkout.map(Arc::new),
+            checkout: linked.as_ref().map(|it| it.checkout.clone()),
+            source: self.source.clone(),
             ..self.environment.commands.clone()
         };
         commands.generators.extend(Tuning::is_marked("".as_ref()).then(bolt::generator));
@@ -205,7 +212,16 @@ impl Session<'_> {
         let front_end = CommandFrontEnd::for_manifest(&directory, self.keep_depfiles, commands)
             .with(self.described.map(|described| described.expansions(SURROUNDINGS)));
         self.reporter.history = writable.then(|| History::new(state_file(&directory, "history")));
-        Ok(Opened { manifest, journal, logs, front_end, disk, observer, lookahead })
+        Ok(Opened {
+            manifest,
+            journal,
+            logs,
+            front_end,
+            disk,
+            observer,
+            lookahead,
+            _linked: linked,
+        })
     }
 
     /// Begins the record, unless that has been done. `began` counts from the epoch of events.
@@ -264,7 +280,12 @@ impl Session<'_> {
             return Ok(None);
         }
         let (started, cause) = (Instant::now(), build.first_cause(first));
-        let mut resources = self.environment.resources(self.parallelism, spares_stdout);
+        let has_inner_builds =
+            !self.settings.dry_run && nested::has_external_projects(build.graph());
+        let ninja = has_inner_builds.then(ninja_program).and_then(Result::ok);
+        let search_path = ninja.and_then(|it| nested::search_path_with(&it).ok());
+        let mut resources =
+            self.environment.resources_with(self.parallelism, spares_stdout, search_path);
         if self.settings.dry_run {
             resources.limits = Limits::jobs(usize::MAX);
         }

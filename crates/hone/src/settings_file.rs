@@ -21,7 +21,8 @@ pub const NAME: &str = "hone.toml";
 const LARGEST: u64 = 1 << 20;
 const LONGEST_EXCERPT: usize = 120;
 /// The keys that `KEYS` lacks.
-const STRUCTURED: [&str; 6] = ["cache", "lto", "remote", "cache.generators", "pkg", "presets"];
+const STRUCTURED: [&str; 7] =
+    ["cache", "lto", "remote", "cache.generators", "pkg", "presets", "defaults"];
 
 #[derive(Default)]
 pub struct SettingsFile {
@@ -29,6 +30,7 @@ pub struct SettingsFile {
     text: String,
     values: Vec<Setting>,
     pub generators: Vec<Generator>,
+    pub defaults: Preset,
     pub presets: Vec<(String, Preset)>,
     pub packages: Option<packages::Table>,
 }
@@ -117,6 +119,7 @@ impl SettingsFile {
                     self.generators = each.collect::<Checked<_>>()?;
                 }
                 "pkg" => self.packages = Some(packages::Table::read(&entry, directory)?),
+                "defaults" => self.defaults = presets::defaults(&entry)?,
                 "presets" => self.presets = presets::read(&entry)?,
                 key => {
                     let known = KEYS.iter().find(|it| it.0 == key);
@@ -137,6 +140,9 @@ fn unknown(entry: &Entry<'_>, table: &Entry<'_>) -> Fault {
     match keys.clone().find(|key| parts(key).1 == entry.name).map(parts) {
         Some(("", _)) => entry.unknown_with("; it belongs at the top, before any table"),
         Some((other, _)) => entry.unknown_with(&format!("; it belongs under [{other}]")),
+        None if table.key.is_empty() && presets::KEYS.contains(&entry.name) => {
+            entry.unknown_with("; it belongs under [defaults]")
+        }
         None => {
             let beside = keys.map(parts).filter(|it| it.0 == table.key).map(|it| it.1);
             entry.unknown(&beside.collect::<Vec<_>>())

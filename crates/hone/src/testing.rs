@@ -1,7 +1,9 @@
 //! Runs the tests of a project that has a `BUILD.hone`.
 
+mod findings;
 pub mod junit;
 mod outcome;
+pub mod runner;
 
 pub use outcome::{Outcome, Verdict, tail, tally};
 
@@ -26,6 +28,7 @@ pub struct Plan<'a> {
     pub options: &'a TestOptions,
     pub jobs: usize,
     pub logs: &'a Path,
+    pub sanitizes: bool,
 }
 
 impl Plan<'_> {
@@ -96,6 +99,9 @@ impl Plan<'_> {
                 .stdin(Stdio::null())
                 .stderr(output.try_clone()?)
                 .stdout(output);
+            if self.sanitizes {
+                findings::stop_at_findings(&mut command);
+            }
             anyhow::Ok(supervise(
                 &mut command,
                 (seconds > 0).then(|| Duration::from_secs(seconds)),
@@ -113,12 +119,12 @@ impl Plan<'_> {
             Ok(Ending::Exited(_) | Ending::Killed(_)) if test.should_fail => Verdict::Passed,
             Ok(ending) => Verdict::of_failure(ending, seconds),
         };
-        Some(Outcome {
-            name: target.name.clone(),
-            verdict,
-            time: started.elapsed(),
-            output: tail(&log).unwrap_or_default(),
-        })
+        let (name, time) = (target.name.clone(), started.elapsed());
+        let mut outcome = Outcome { name, verdict, time, output: tail(&log).unwrap_or_default() };
+        if self.sanitizes {
+            outcome.fail_for_finding();
+        }
+        Some(outcome)
     }
 
     /// Tests of different rules or directories may share a name.

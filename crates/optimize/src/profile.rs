@@ -213,6 +213,11 @@ impl Profile {
         }
     }
 
+    /// Whether its counts fit only commands that are spelled portably.
+    pub fn is_portable(&self) -> bool {
+        self.manifest.portable
+    }
+
     pub fn target(&self) -> &str {
         &self.manifest.target
     }

@@ -149,15 +149,23 @@ impl Tuning {
         directory.join(MARK).exists()
     }
 
+    /// Whether the current directory is marked with a tuning that was made for portable commands.
+    pub fn is_marked_portable() -> bool {
+        Self::marked().is_some_and(|it| !it.options.iter().any(|it| it == BARE_FILE_NAMES))
+    }
+
+    fn marked() -> Option<Self> {
+        let marked = serde_json::from_slice::<Self>(&fs::read(MARK).ok()?).ok();
+        marked.filter(|it| it.version == VERSION)
+    }
+
     pub fn unmark(directory: &Path) {
         remove_tree(&directory.join(DIRECTORY));
     }
 
     /// Changes the graph of the current directory as its mark says, if it has one.
     pub fn apply_marked(graph: &mut Graph) -> Result<()> {
-        let marked =
-            fs::read(MARK).ok().and_then(|text| serde_json::from_slice::<Self>(&text).ok());
-        let Some(tuning) = marked.filter(|it| it.version == VERSION) else { return Ok(()) };
+        let Some(tuning) = Self::marked() else { return Ok(()) };
         let ids: Vec<_> = graph.actions().map(|action| action.id).collect();
         if !graph.verify_recipes() {
             // The engine loads a damaged graph anew, but only if it finds work in it.

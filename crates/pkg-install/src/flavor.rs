@@ -29,6 +29,7 @@ impl Flavor {
     pub fn new(project: &Configuration, tuning: &Tuning) -> Result<Self> {
         let has_file = project.toolchain_file.is_some()
             || project.define("CMAKE_TOOLCHAIN_FILE").is_some()
+            || project.variable("CMAKE_TOOLCHAIN_FILE").is_some()
             || !project.cross_files.is_empty();
         ensure!(
             !has_file,
@@ -160,11 +161,6 @@ fn mode_of(project: &Configuration) -> Mode {
         (Some("release"), _) => Mode::Release,
         (Some("relwithdebinfo" | "debugoptimized"), _) => Mode::ReleaseDebug,
         (Some("minsizerel" | "minsize"), _) => Mode::Small,
-        (_, Some(mode)) => mode,
-        // The project's mode is not known until CMake has run, and it needs the packages first.
-        _ if named.is_some() || project.preset.is_some() || project.cache_file.is_some() => {
-            Mode::Release
-        }
-        _ => Mode::default(),
+        (_, mode) => mode.unwrap_or_default(),
     }
 }

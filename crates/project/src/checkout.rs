@@ -1,63 +1,81 @@
-//! Which checkout a build directory belongs to. `hone build` marks the directory, so that
-//! `hone-ninja` spells its commands in the same way when a generator or a test runner calls it there.
+//! Which checkout a build directory belongs to, and the link through which portable commands reach it.
 
 use hone_cc::{Checkout, SOURCE_LINK};
-use hone_graph::{Flags, Graph, path, publish, publish_link};
-use hone_ninja::state_file;
-use std::fs;
+use hone_graph::{Flags, Graph, create_state_directory, path, publish, publish_link};
+use hone_ninja::{STATE_DIRECTORY, state_file};
+use std::fs::{self, File};
 use std::io;
 use std::path::{Component, Path, PathBuf};
+use std::sync::Arc;
 
 /// Sources further than this above the source directory belong to some other project.
 const HIGHEST_CLIMB: usize = 3;
 
-/// That of the current directory, if it is marked.
-pub fn marked() -> Result<Option<Checkout>, String> {
-    let read = || {
-        let spelled = path::from_bytes(&fs::read(mark(Path::new(""))).ok()?).to_owned();
-        Some((spelled.canonicalize().ok()?, std::env::current_dir().ok()?, spelled))
-    };
-    let Some((root, build, spelled)) = read() else { return Ok(None) };
-    let checkout = Checkout::new(path::to_bytes(&root).into(), path::to_bytes(&build).into());
-    if checkout.needs_link() {
-        point(Path::new(SOURCE_LINK), &Path::new("..").join(spelled))?;
-    }
-    Ok(Some(checkout))
+/// A checkout whose link is in the build directory for as long as any process holds one of these.
+/// Left there, the link would lead `zip -r` or `cp -L` round the checkout again and again.
+pub struct Linked {
+    pub checkout: Arc<Checkout>,
+    /// The directory of the link, with a shared lock.
+    state: Option<File>,
 }
 
-/// Marks the current directory as one that builds `source`, unless it is marked so already.
-pub fn mark_for(source: &Path, graph: &Graph) -> Result<Option<Checkout>, String> {
-    if let Some(checkout) = marked()?.filter(|it| source.starts_with(path::from_bytes(&it.root))) {
-        return Ok(Some(checkout));
+impl Linked {
+    /// For the current directory, if it has been built with portable commands.
+    pub fn as_marked() -> Result<Option<Self>, String> {
+        marked_root("".as_ref()).map(|root| Self::new(&root)).transpose()
     }
-    mark_with(|build| root_of(source, build, graph))
-}
 
-/// The same for a graph whose commands already reach `source` through the link.
-pub(crate) fn mark_exactly(source: &Path) -> Result<Option<Checkout>, String> {
-    match marked()?.filter(|it| source == path::from_bytes(&it.root)) {
-        None => mark_with(|_| source.to_owned()),
-        marked => Ok(marked),
-    }
-}
-
-fn mark_with(root: impl FnOnce(&Path) -> PathBuf) -> Result<Option<Checkout>, String> {
-    let write = || {
-        let build = std::env::current_dir()?;
-        let root = root(&build);
+    /// For the current directory, which builds `source`. With a `graph`, the checkout may begin higher up.
+    pub fn for_source(source: &Path, graph: Option<&Graph>) -> Result<Self, String> {
+        let fits = |root: &PathBuf| source == root || (graph.is_some() && source.starts_with(root));
+        if let Some(root) = marked_root("".as_ref()).filter(fits) {
+            return Self::new(&root);
+        }
+        let build = std::env::current_dir().unwrap_or_default();
+        let root = graph.map_or_else(|| source.to_owned(), |graph| root_of(source, &build, graph));
         // A relative mark still holds when the checkout is moved or copied with the directory in it.
         let spelled = match build.strip_prefix(&root) {
             Ok(inner) => inner.components().map(|_| "..").chain(["."]).collect(),
-            Err(_) => root,
+            Err(_) => root.clone(),
         };
-        publish(&mark(Path::new("")), path::to_bytes::<PathBuf>(&spelled))
-    };
-    write().map_err(|error| format!("cannot write {}: {error}", mark(Path::new("")).display()))?;
-    marked()
+        // The mark only spares the next build a walk of the graph.
+        let _ = publish(&mark("".as_ref()), path::to_bytes::<PathBuf>(&spelled));
+        Self::new(&root)
+    }
+
+    fn new(root: &Path) -> Result<Self, String> {
+        let build = std::env::current_dir().unwrap_or_default();
+        let checkout = Checkout::new(path::to_bytes(root).into(), path::to_bytes(&build).into());
+        let link = || {
+            create_state_directory(STATE_DIRECTORY.as_ref())?;
+            let state = File::open(STATE_DIRECTORY)?;
+            // A file system without locks does without.
+            let _ = state.lock_shared();
+            point(SOURCE_LINK.as_ref(), root).map(|()| state)
+        };
+        let state = checkout.needs_link().then(link).transpose().map_err(|error| {
+            format!("cannot make the link {SOURCE_LINK}: {error}\nhint: HONE_CACHE_PORTABLE=off does without")
+        })?;
+        Ok(Self { checkout: Arc::new(checkout), state })
+    }
 }
 
+impl Drop for Linked {
+    fn drop(&mut self) {
+        let Some(state) = &self.state else { return };
+        if !matches!(state.try_lock(), Err(fs::TryLockError::WouldBlock)) {
+            let _ = fs::remove_file(path::from_bytes(&self.checkout.build).join(SOURCE_LINK));
+        }
+        // Closing would not do: a command that is starting holds a copy of the descriptor.
+        let _ = state.unlock();
+    }
+}
+
+/// Forgets that a build directory has had portable commands, and removes any link that a kill has left.
 pub fn unmark(build: &Path) {
-    let _ = fs::remove_file(mark(build));
+    if fs::remove_file(mark(build)).is_ok() {
+        let _ = fs::remove_file(build.join(SOURCE_LINK));
+    }
 }
 
 /// The top of the working tree that `directory` is in. One that is a home directory holds settings.
@@ -70,35 +88,41 @@ pub fn working_tree(directory: &Path) -> Option<&Path> {
 }
 
 /// Makes `link` a symbolic link to `target`, unless it is one.
-pub(crate) fn point(link: &Path, target: &Path) -> Result<(), String> {
+pub(crate) fn point(link: &Path, target: &Path) -> io::Result<()> {
     if fs::read_link(link).is_ok_and(|old| old == target) {
         return Ok(());
     }
-    let replace = || -> io::Result<()> {
-        // A copy of the build directory may have a copy of the target in the link's place.
-        if link.symlink_metadata().is_ok_and(|metadata| metadata.is_dir()) {
-            fs::remove_dir_all(link)?;
-        }
-        publish_link(link, target)
-    };
-    replace().map_err(|error| {
-        format!(
-            "cannot make the link {}: {error}\nhint: HONE_CACHE_PORTABLE=off does without",
-            link.display()
-        )
-    })
+    // A copy of the build directory may have a copy of the target in the link's place.
+    if link.symlink_metadata().is_ok_and(|metadata| metadata.is_dir()) {
+        fs::remove_dir_all(link)?;
+    }
+    publish_link(link, target)
 }
 
 fn mark(build: &Path) -> PathBuf {
     state_file(build, "checkout")
 }
 
+fn marked_root(build: &Path) -> Option<PathBuf> {
+    build.join(path::from_bytes(&fs::read(mark(build)).ok()?)).canonicalize().ok()
+}
+
 /// The sources may lie beside the directory of the build's description, as zstd's do. Only the
 /// graph is asked, so that a clone and an unpacked archive agree.
-fn root_of(source: &Path, build: &Path, graph: &Graph) -> PathBuf {
+pub(crate) fn root_of(source: &Path, build: &Path, graph: &Graph) -> PathBuf {
+    let compiles = graph.actions().filter(|action| action.is(Flags::RECORDS_INPUTS));
+    let sources = compiles.filter_map(|action| action.explicit_inputs().first());
+    root_above(source, build, sources.map(|&file| graph.path(file)))
+}
+
+/// The lowest directory that holds both `source` and the `compiled` files near it.
+pub(crate) fn root_above<'a>(
+    source: &Path,
+    build: &Path,
+    compiled: impl Iterator<Item = &'a [u8]>,
+) -> PathBuf {
     let allowed: Vec<_> =
         source.ancestors().take(1 + HIGHEST_CLIMB).filter(|it| it.parent().is_some()).collect();
-    let compiles = graph.actions().filter(|action| action.is(Flags::RECORDS_INPUTS));
     let height = |file: &[u8]| {
         let file = path::from_bytes(file);
         let is_outside =
@@ -107,7 +131,5 @@ fn root_of(source: &Path, build: &Path, graph: &Graph) -> PathBuf {
         let whole = Some(path::from_bytes(&whole)).filter(|whole| !whole.starts_with(build))?;
         allowed.iter().position(|root| whole.starts_with(root))
     };
-    let sources = compiles.filter_map(|action| action.explicit_inputs().first());
-    let highest = sources.filter_map(|&file| height(graph.path(file))).max();
-    highest.map_or(source, |height| allowed[height]).to_owned()
+    compiled.filter_map(height).max().map_or(source, |height| allowed[height]).to_owned()
 }

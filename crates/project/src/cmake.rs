@@ -1,18 +1,24 @@
 //! Driving CMake and CTest.
 
+mod ctest;
+pub mod presets;
+mod scripts;
+
 use crate::generator::{
-    self, Generator, Place, Setup, Target, count_thin_compiles, defines, joined, read_json,
+    self, Generator, Place, Setup, Target, Test, TestResult, TestRun, count_thin_compiles, defines,
+    joined, read_json,
 };
 use crate::{Configuration, Lto, Mode};
-use anyhow::{Context, Result};
-use hone_graph::{publish, publish_if_changed};
+use anyhow::Result;
+use hone_graph::{Stamp, publish, publish_if_changed};
 use hone_ninja::STATE_DIRECTORY;
 use serde::Deserialize;
+use std::ffi::OsString;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-const THIN: &str = "-flto=thin";
+const MULTI_CONFIG: &str = "Ninja Multi-Config";
 const QUERY: &str = ".cmake/api/v1/query/client-hone/codemodel-v2";
 const REPLIES: &str = ".cmake/api/v1/reply";
 
@@ -25,6 +31,25 @@ impl Generator for CMake {
 
     fn source_file(&self) -> &'static str {
         "CMakeLists.txt"
+    }
+
+    fn variables(&self) -> &'static [&'static str] {
+        &[
+            "CMAKE_BUILD_TYPE",
+            "CMAKE_CONFIGURATION_TYPES",
+            "CMAKE_GENERATOR",
+            "CMAKE_TOOLCHAIN_FILE",
+            "CMAKE_C_COMPILER_LAUNCHER",
+            "CMAKE_CXX_COMPILER_LAUNCHER",
+            "CMAKE_C_LINKER_LAUNCHER",
+            "CMAKE_CXX_LINKER_LAUNCHER",
+            "ASM",
+            "ASMFLAGS",
+            "CUDACXX",
+            "CUDAFLAGS",
+            "FC",
+            "FFLAGS",
+        ]
     }
 
     fn source_of(&self, build: &Path) -> Option<PathBuf> {
@@ -62,18 +87,30 @@ impl Generator for CMake {
     }
 
     fn set_options(&self, place: &Place<'_>, configuration: &Configuration) -> Result<()> {
+        // CMake writes this file at each run.
+        let date = |file: &Path| Stamp::of(file).ok().map(|it| it.modified);
+        let last_run = date(&place.build.join("CMakeFiles/cmake.check_cache"));
+        let edited = place.presets.filter(|it| it.files.iter().any(|file| date(file) > last_run));
+        if configuration.defines.is_empty() && edited.is_none() {
+            return Ok(());
+        }
+        let mut command = place.command("cmake", "cmake")?;
+        command.args(edited.map(|it| format!("--preset={}", it.name())));
         generator::run(
-            place.command("cmake", "cmake")?.args(defines(configuration)).arg(place.build),
+            command
+                .args(defines(configuration))
+                .args([joined("-S", place.source), joined("-B", place.build)]),
         )
     }
 
-    fn targets(&self, build: &Path) -> Result<Vec<Target>> {
+    fn targets(&self, place: &Place<'_>) -> Result<Vec<Target>> {
         #[derive(Deserialize)]
         struct Model {
             configurations: Vec<Listing>,
         }
         #[derive(Deserialize)]
         struct Listing {
+            name: String,
             targets: Vec<Reference>,
         }
         #[derive(Deserialize)]
@@ -93,7 +130,7 @@ impl Generator for CMake {
             path: PathBuf,
         }
 
-        let replies = build.join(REPLIES);
+        let replies = place.build.join(REPLIES);
         let files = fs::read_dir(&replies).into_iter().flatten().flatten();
         // CMake removes the replies of its earlier runs.
         let Some(model) = files
@@ -112,55 +149,86 @@ impl Generator for CMake {
                 is_program: r#type == "EXECUTABLE",
             })
         };
-        model
-            .configurations
+        let named = model.configurations.iter().find(|it| Some(&it.name) == place.variant.as_ref());
+        named
+            .or(model.configurations.first())
             .iter()
-            .take(1)
-            .flat_map(|listing| &listing.targets)
+            .flat_map(|it| &it.targets)
             .map(target)
             .collect()
     }
 
     /// A test's program may be left out of `all`, and CTest does not name one that is yet to be built.
-    fn test_prerequisites(&self, build: &Path, names: &[String]) -> Result<Vec<PathBuf>> {
+    fn test_prerequisites(&self, place: &Place<'_>, names: &[String]) -> Result<Vec<PathBuf>> {
         let mut tests = Vec::new();
-        test_definitions(build, &mut tests);
-        tests.retain(|test| names.is_empty() || names.iter().any(|name| test.contains(name)));
+        ctest::definitions(place.build, &mut tests);
+        // A word that is in no definition may be a label or a pattern, and mean any test.
+        let is_in =
+            |test: &String, name: &String| test.starts_with("add_test(") && test.contains(name);
+        let are_plain = names.iter().all(|name| {
+            tests.iter().any(|test| is_in(test, name))
+                && !tests.iter().any(|it| it.contains("LABELS") && it.contains(name))
+        });
+        tests.retain(|test| {
+            test.starts_with("add_test(")
+                && (!are_plain || names.is_empty() || names.iter().any(|name| is_in(test, name)))
+        });
         let is_run = |file: &PathBuf| {
-            Some(format!("\"{}\"", build.join(file).display()))
-                .is_some_and(|quoted| tests.iter().any(|test| test.contains(&quoted)))
+            let end = format!("{}\"", Path::new("/").join(file).display());
+            tests.iter().any(|test| test.contains(&end))
         };
-        let programs = self.targets(build)?.into_iter().filter(|target| target.is_program);
+        let programs = self.targets(place)?.into_iter().filter(|target| target.is_program);
         let needed = programs
             .filter(|target| names.contains(&target.name) || target.files.iter().any(is_run));
         Ok(needed.flat_map(|target| target.files).chain(["all".into()]).collect())
     }
 
-    fn test(&self, place: &Place<'_>, names: &[String], jobs: usize) -> Result<Command> {
-        let mut command = place.command("ctest", "cmake")?;
-        let mut lister = Command::new(command.get_program());
-        command
-            .current_dir(place.build)
-            .args(["--output-on-failure", "--no-tests=error", "-j"])
-            .arg(jobs.to_string());
-        if !names.is_empty() {
-            let listing = lister
-                .current_dir(place.build)
-                .arg("--show-only=json-v1")
-                .output()
-                .context("cannot run ctest")?
-                .stdout;
-            let numbers = test_numbers(&listing, names, place.build, &self.targets(place.build)?)?;
-            command.arg("-I").arg(format!("0,0,0,{}", numbers.join(",")));
-        }
-        Ok(command)
+    fn discovers_tests(&self, build: &Path) -> bool {
+        let mut lines = Vec::new();
+        ctest::definitions(build, &mut lines);
+        lines.iter().any(|it| it.starts_with("include("))
+    }
+
+    fn tests(&self, place: &Place<'_>, arguments: &[OsString]) -> Result<Vec<Test>> {
+        ctest::list(place, arguments)
+    }
+
+    fn test(&self, place: &Place<'_>, run: &TestRun<'_>) -> Result<Command> {
+        ctest::command(place, run)
+    }
+
+    fn test_results(&self, place: &Place<'_>, run: &TestRun<'_>) -> Result<Vec<TestResult>> {
+        ctest::results(place, run)
     }
 
     fn install(&self, place: &Place<'_>, prefix: &Path) -> Result<Command> {
         let mut command = place.command("cmake", "cmake")?;
         command.arg("--install").arg(place.build).arg("--prefix").arg(prefix);
+        let variant = place.variant.as_ref().filter(|_| is_multi_config(place.build));
+        command.args(variant.iter().flat_map(|it| ["--config", it]));
         Ok(command)
     }
+}
+
+pub fn build_type(mode: Mode) -> &'static str {
+    match mode {
+        Mode::Debug => "Debug",
+        Mode::Release => "Release",
+        Mode::ReleaseDebug => "RelWithDebInfo",
+        Mode::Small => "MinSizeRel",
+    }
+}
+
+pub fn is_multi_config(build: &Path) -> bool {
+    default_variant(build).is_some()
+}
+
+/// The configuration that `build.ninja` of a multi-config generator builds.
+pub fn default_variant(build: &Path) -> Option<String> {
+    build.join("CMakeFiles/common.ninja").exists().then_some(())?;
+    let manifest = fs::read_to_string(build.join("build.ninja")).ok()?;
+    let included = manifest.lines().find_map(|it| it.strip_prefix("include CMakeFiles/impl-"))?;
+    included.strip_suffix(".ninja").map(Into::into)
 }
 
 fn run_cmake(setup: &Setup<'_>, force_thin: bool) -> Result<()> {
@@ -168,33 +236,48 @@ fn run_cmake(setup: &Setup<'_>, force_thin: bool) -> Result<()> {
     let mut flags: Vec<_> =
         configuration.sanitizers().iter().map(|name| format!("-fsanitize={name}")).collect();
     flags.extend(flags.first().map(|_| "-fno-omit-frame-pointer".to_owned()));
-    let (cache, hook) = (
-        place.build.join(STATE_DIRECTORY).join("cache.cmake"),
-        place.build.join(STATE_DIRECTORY).join("project.cmake"),
-    );
-    publish(&cache, initial_cache(setup).as_bytes())?;
-    let hook_text = project_hook(setup, &flags, force_thin);
-    // CMake regenerates whenever this file is newer than the manifest.
+    let [cache, hook, rules] = ["cache.cmake", "project.cmake", "rules.cmake"]
+        .map(|it| place.build.join(STATE_DIRECTORY).join(it));
+    publish(&cache, scripts::initial_cache(setup, &rules).as_bytes())?;
+    let hook_text = scripts::project_hook(setup, &flags, force_thin);
+    // CMake regenerates whenever one of these is newer than the manifest.
     publish_if_changed(&hook, hook_text.as_bytes())?;
+    publish_if_changed(&rules, scripts::OTHER_COMPILERS.as_bytes())?;
 
     let mut command = place.command("cmake", "cmake")?;
+    if setup.is_portable {
+        // CMake would spell the checkout through the links that this variable has.
+        command.env_remove("PWD");
+    }
     compilers.set_environment(&mut command, &flags);
+    command.envs(scripts::clang_override(setup).map(|it| (scripts::CLANG_OVERRIDE, it)));
     command.args(derived_from_old_prefix(setup).iter().map(|name| format!("-U{name}")));
-    command.args(configuration.preset.iter().map(|preset| format!("--preset={preset}")));
-    command
-        .args(["-G", "Ninja", "-S"])
-        .arg(place.source)
-        .arg("-B")
-        .arg(place.build)
-        .arg("-C")
-        .arg(cache);
+    command.args(place.presets.map(|it| format!("--preset={}", it.name())));
+    let named = place.presets.and_then(|it| it.configure["generator"].as_str());
+    let wants_multi = named.or(configuration.variable("CMAKE_GENERATOR")) == Some(MULTI_CONFIG);
+    if !configuration.generator_arguments.iter().any(|it| it.starts_with("-G")) {
+        command.args(["-G", if wants_multi { MULTI_CONFIG } else { "Ninja" }]);
+    }
+    command.args([
+        joined("-S", place.source),
+        joined("-B", &spelled_build(place)),
+        joined("-C", &cache),
+    ]);
     command.arg(joined("-DCMAKE_MAKE_PROGRAM=", place.ninja));
-    command.args(configuration.mode.map(|mode| match mode {
-        Mode::Debug => "-DCMAKE_BUILD_TYPE=Debug",
-        Mode::Release => "-DCMAKE_BUILD_TYPE=Release",
-        Mode::ReleaseDebug => "-DCMAKE_BUILD_TYPE=RelWithDebInfo",
-        Mode::Small => "-DCMAKE_BUILD_TYPE=MinSizeRel",
-    }));
+    let mode = configuration.mode.filter(|_| !wants_multi);
+    command.args(mode.map(|it| format!("-DCMAKE_BUILD_TYPE={}", build_type(it))));
+    // A preset would win over the initial cache.
+    if let Some(lto) = configuration.lto {
+        let value = if lto == Lto::Thin { "ON" } else { "OFF" };
+        let given = place
+            .presets
+            .iter()
+            .filter_map(|it| it.configure["cacheVariables"].as_object())
+            .flat_map(|it| it.keys());
+        command.args(
+            given.filter(|it| it.starts_with(scripts::LTO)).map(|it| format!("-D{it}={value}")),
+        );
+    }
     command.args(
         configuration.toolchain_file.iter().map(|file| joined("-DCMAKE_TOOLCHAIN_FILE=", file)),
     );
@@ -206,6 +289,12 @@ fn run_cmake(setup: &Setup<'_>, force_thin: bool) -> Result<()> {
     command
         .args((!hook_text.is_empty()).then(|| joined("-DCMAKE_PROJECT_INCLUDE:FILEPATH=", &hook)));
     generator::run(command.args(&configuration.generator_arguments))
+}
+
+/// One that is inside the source directory is reached through the same links.
+fn spelled_build(place: &Place<'_>) -> PathBuf {
+    let inner = place.source.canonicalize().ok().and_then(|it| place.build.strip_prefix(it).ok());
+    inner.map_or_else(|| place.build.to_owned(), |it| place.source.join(it))
 }
 
 /// The entries of the cache, each value taken for a path.
@@ -239,145 +328,8 @@ fn derived_from_old_prefix(setup: &Setup<'_>) -> Vec<String> {
     entries.iter().filter(is_derived).map(|(name, _)| name.clone()).collect()
 }
 
-/// The `add_test` lines of a directory and of those below it.
-fn test_definitions(directory: &Path, lines: &mut Vec<String>) {
-    let text = fs::read(directory.join("CTestTestfile.cmake")).unwrap_or_default();
-    for line in String::from_utf8_lossy(&text).lines().map(str::trim) {
-        match line.strip_prefix("subdirs(\"").and_then(|rest| rest.strip_suffix("\")")) {
-            Some(inner) => test_definitions(&directory.join(inner), lines),
-            None => lines.extend(line.starts_with("add_test(").then(|| line.to_owned())),
-        }
-    }
-}
-
-/// hone's own settings. On the command line, CMake would warn of each that a project does not use.
-fn initial_cache(setup: &Setup<'_>) -> String {
-    let mut entries = vec![
-        ("CMAKE_EXPORT_COMPILE_COMMANDS".to_owned(), "ON".to_owned()),
-        // So that programs do not name the build directory, and can be shared with another.
-        ("CMAKE_BUILD_RPATH_USE_ORIGIN".to_owned(), "ON".to_owned()),
-        // CMake 4 refuses older projects without this.
-        ("CMAKE_POLICY_VERSION_MINIMUM".to_owned(), "3.5".to_owned()),
-    ];
-    let mut set = |name: &str, value: &str| entries.push((name.to_owned(), value.to_owned()));
-    if let Some(lto) = setup.configuration.lto {
-        set("CMAKE_INTERPROCEDURAL_OPTIMIZATION", if lto == Lto::Thin { "ON" } else { "OFF" });
-        // Without this, a project that asks for a CMake before 3.9 silently gets no LTO.
-        set("CMAKE_POLICY_DEFAULT_CMP0069", "NEW");
-    }
-    if !setup.configuration.packages.is_empty() {
-        // So that installed programs still find the packages' shared libraries.
-        set("CMAKE_INSTALL_RPATH_USE_LINK_PATH", "ON");
-    }
-    if let Some(toolchain) = &setup.compilers.toolchain {
-        for prefix in ["CMAKE", "CMAKE_C_COMPILER", "CMAKE_CXX_COMPILER"] {
-            set(&format!("{prefix}_AR"), &toolchain.archiver.to_string_lossy());
-            set(&format!("{prefix}_RANLIB"), &toolchain.ranlib.to_string_lossy());
-        }
-        toolchain.nm.iter().for_each(|nm| set("CMAKE_NM", &nm.to_string_lossy()));
-        match &toolchain.scan_deps {
-            Some(scanner) => set("CMAKE_CXX_COMPILER_CLANG_SCAN_DEPS", &scanner.to_string_lossy()),
-            // CMake would scan all C++20 sources for modules, with a program that it has not found.
-            None => set("CMAKE_CXX_SCAN_FOR_MODULES", "OFF"),
-        }
-    }
-    entries
-        .iter()
-        .map(|(name, value)| format!("set({name} {} CACHE STRING \"\")\n", literal(value)))
-        .collect()
-}
-
-/// Runs after each `project()`. Flags from the environment are lost on a project that overwrites
-/// `CMAKE_C_FLAGS` or its linker flags, and these are not.
-fn project_hook(setup: &Setup<'_>, flags: &[String], force_thin: bool) -> String {
-    let compile: Vec<_> =
-        flags.iter().cloned().chain(force_thin.then(|| THIN.to_owned())).collect();
-    let linker =
-        if setup.configuration.is_thin() { setup.compilers.linker_flags() } else { Vec::new() };
-    let option = |command: &str, test: &str, flag: &String| {
-        format!(
-            "  {command}({})\n",
-            literal(&format!("$<$<{test}:C,CXX>:{}>", flag.replace('>', "$<ANGLE-R>")))
-        )
-    };
-    let compile_options =
-        compile.iter().map(|flag| option("add_compile_options", "COMPILE_LANGUAGE", flag));
-    let options: String = compile_options
-        .chain(
-            compile
-                .iter()
-                .chain(&linker)
-                .map(|flag| option("add_link_options", "LINK_LANGUAGE", flag)),
-        )
-        .chain(setup.configuration.packages.iter().rev().map(|prefix| search_first(prefix)))
-        .collect();
-    if options.is_empty() {
-        return options;
-    }
-    let users = setup.configuration.define("CMAKE_PROJECT_INCLUDE").map(|files| {
-        format!(
-            "foreach(file IN ITEMS {})\n  include(\"${{file}}\")\nendforeach()\n",
-            files.split(';').map(literal).collect::<Vec<_>>().join(" ")
-        )
-    });
-    format!(
-        "if(NOT HONE_OPTIONS_ADDED)\n  set(HONE_OPTIONS_ADDED TRUE)\n{options}endif()\n{}",
-        users.unwrap_or_default()
-    )
-}
-
-/// The variables of the environment outlast a project that overwrites `CMAKE_PREFIX_PATH`, and reach its subprocesses.
-/// A bare `#include <zlib.h>` or `-lz` must not find the system's either.
-fn search_first(prefix: &Path) -> String {
-    format!(
-        r#"  set(HONE_PACKAGE {})
-  list(INSERT CMAKE_PREFIX_PATH 0 "${{HONE_PACKAGE}}")
-  set(ENV{{CMAKE_PREFIX_PATH}} "${{HONE_PACKAGE}}:$ENV{{CMAKE_PREFIX_PATH}}")
-  set(ENV{{PKG_CONFIG_PATH}} "${{HONE_PACKAGE}}/lib/pkgconfig:${{HONE_PACKAGE}}/share/pkgconfig:$ENV{{PKG_CONFIG_PATH}}")
-  if(IS_DIRECTORY "${{HONE_PACKAGE}}/include")
-    list(INSERT CMAKE_C_STANDARD_INCLUDE_DIRECTORIES 0 "${{HONE_PACKAGE}}/include")
-    list(INSERT CMAKE_CXX_STANDARD_INCLUDE_DIRECTORIES 0 "${{HONE_PACKAGE}}/include")
-  endif()
-  if(IS_DIRECTORY "${{HONE_PACKAGE}}/lib")
-    link_directories(BEFORE "${{HONE_PACKAGE}}/lib")
-  endif()
-  if(CMAKE_FIND_ROOT_PATH OR CMAKE_SYSROOT)
-    list(INSERT CMAKE_FIND_ROOT_PATH 0 "${{HONE_PACKAGE}}")
-  endif()
-"#,
-        literal(&prefix.to_string_lossy())
-    )
-}
-
 /// A bracket argument, inside which CMake expands nothing.
 pub fn literal(text: &str) -> String {
     let fence = "=".repeat(1 + text.matches('=').count());
     format!("[{fence}[{text}]{fence}]")
-}
-
-/// CTest's numbers for the tests that `names` choose.
-fn test_numbers(
-    listing: &[u8],
-    names: &[String],
-    build: &Path,
-    targets: &[Target],
-) -> Result<Vec<String>> {
-    #[derive(Deserialize)]
-    struct Listing {
-        tests: Vec<Test>,
-    }
-    #[derive(Deserialize)]
-    struct Test {
-        name: String,
-        #[serde(default)]
-        command: Vec<PathBuf>,
-    }
-
-    let Listing { tests } =
-        serde_json::from_slice(listing).context("cannot read CTest's list of tests")?;
-    let listed: Vec<_> = tests.iter().map(|test| (&test.name[..], &test.command[..])).collect();
-    Ok(generator::choose_tests(&listed, names, build, targets)?
-        .into_iter()
-        .map(|index| (index + 1).to_string())
-        .collect())
 }

@@ -1,6 +1,7 @@
 //! The compilers and flags that a generator is given through its environment.
 
 use crate::Configuration;
+use crate::cmake::presets::{ChosenPresets, PresetKind};
 use anyhow::{Result, anyhow, bail};
 use hone_cc::{LAUNCHERS, Toolchain, ToolchainError, find_program, shell};
 use std::ffi::OsString;
@@ -14,19 +15,31 @@ pub struct Compilers<'a> {
 }
 
 impl<'a> Compilers<'a> {
-    /// ThinLTO needs a whole LLVM toolchain. Other builds use one if it is there.
-    pub fn choose(configuration: &'a Configuration) -> Result<Self> {
-        let named = |define, variable| {
-            configuration
-                .define(define)
-                .map(OsString::from)
-                .or_else(|| compiler_in(configuration.variable(variable)?))
-        };
-        let (c, cxx) = (named("CMAKE_C_COMPILER", "CC"), named("CMAKE_CXX_COMPILER", "CXX"));
-        if let Some(missing) = c.iter().chain(&cxx).find(|name| find_program(name).is_none()) {
+    /// hone chooses a toolchain only for what needs LLVM. ThinLTO needs a whole one, even around a
+    /// Clang that the user has named.
+    pub fn choose(
+        configuration: &'a Configuration,
+        presets: Option<&ChosenPresets>,
+    ) -> Result<Self> {
+        let [c, cxx] = configuration.compilers().map(|it| it.and_then(compiler_in));
+        if let Some(missing) = c.iter().chain(&cxx).find(|name| find_program(name).is_none())
+            && presets.is_none()
+        {
             bail!(ToolchainError::NotFound(missing.display().to_string()));
         }
-        if configuration.has_toolchain_files() && !configuration.is_thin() {
+        let of_preset = |variable: &str, define| {
+            let presets = presets.filter(|_| configuration.define(define).is_none())?;
+            let in_environment = presets.variables(PresetKind::Configure).remove(variable);
+            compiler_in(presets.cache_variable(define).or(in_environment.as_deref())?)
+        };
+        let c = of_preset("CC", "CMAKE_C_COMPILER").or(c);
+        let cxx = of_preset("CXX", "CMAKE_CXX_COMPILER").or(cxx);
+        let is_wanted =
+            configuration.is_thin() || (configuration.needs_llvm() && c.is_none() && cxx.is_none());
+        if !is_wanted {
+            let sanitizing = c.or(cxx).filter(|_| !configuration.sanitizers().is_empty());
+            let clang = sanitizing.and_then(|it| Toolchain::find(Some(&it)).ok());
+            clang.map_or(Ok(()), |it| it.check_sanitizer_runtimes()).map_err(|it| anyhow!(it))?;
             return Ok(Self { configuration, toolchain: None });
         }
         let found =
@@ -43,11 +56,11 @@ impl<'a> Compilers<'a> {
                     None => Ok(toolchain),
                 },
             );
-        let toolchain = if configuration.is_thin() { Some(found?) } else { found.ok() };
-        if let (Some(toolchain), [_, ..]) = (&toolchain, configuration.sanitizers()) {
+        let toolchain = found?;
+        if !configuration.sanitizers().is_empty() {
             toolchain.check_sanitizer_runtimes().map_err(|message| anyhow!(message))?;
         }
-        Ok(Self { configuration, toolchain })
+        Ok(Self { configuration, toolchain: Some(toolchain) })
     }
 
     pub fn programs(&self) -> Vec<PathBuf> {
@@ -58,7 +71,7 @@ impl<'a> Compilers<'a> {
             .collect()
     }
 
-    /// The flags that choose lld, unless the user has chosen a linker.
+    /// The flags that choose lld, unless the user has chosen a linker. They are for Clang alone.
     pub fn linker_flags(&self) -> Vec<String> {
         let chosen = self.configuration.variable("LDFLAGS").is_some_and(hone_cc::chooses_linker);
         let Some(toolchain) = self.toolchain.as_ref().filter(|_| !chosen) else {
@@ -70,28 +83,16 @@ impl<'a> Compilers<'a> {
 
     /// `flags` go to every compile and link, before the user's own.
     pub fn set_environment(&self, generator: &mut Command, flags: &[String]) {
-        let spell = |flags: &[String]| {
-            flags
-                .iter()
-                .map(|flag| {
-                    if flag.contains([' ', '\'', '"']) {
-                        shell::quote_text(flag)
-                    } else {
-                        flag.clone()
-                    }
-                })
-                .collect::<Vec<_>>()
-        };
-        for name in Configuration::VARIABLES {
+        let others = self.configuration.variables.keys().map(String::as_str);
+        for name in Configuration::VARIABLES.into_iter().chain(others) {
             let users = self.configuration.variable(name).map(str::to_owned);
             let ours = match (name, &self.toolchain) {
                 ("CC", Some(toolchain)) if users.is_none() => vec![spelled_path(&toolchain.clang)],
                 ("CXX", Some(toolchain)) if users.is_none() => {
                     vec![spelled_path(&toolchain.clang_cxx)]
                 }
-                ("CC" | "CXX", _) => Vec::new(),
-                ("LDFLAGS", _) => [spell(&self.linker_flags()), spell(flags)].concat(),
-                _ => spell(flags),
+                ("CFLAGS" | "CXXFLAGS" | "LDFLAGS", _) => flags.to_vec(),
+                _ => Vec::new(),
             };
             match ours.into_iter().chain(users).collect::<Vec<_>>().join(" ") {
                 value if value.is_empty() => generator.env_remove(name),
@@ -106,6 +107,7 @@ fn compiler_in(value: &str) -> Option<OsString> {
     if Path::new(value).is_file() {
         return Some(value.into());
     }
+    // CMake has a compiler's arguments after semicolons.
     let words = shell::split(value.as_bytes())?
         .into_iter()
         .next()?

@@ -1,11 +1,20 @@
 //! How a project is to be built.
 
-use hone_graph::Digest;
+mod name;
+
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 const PREFIX_OPTIONS: [&str; 2] = ["CMAKE_INSTALL_PREFIX", "prefix"];
+/// Of the sanitizers, those that GCC has.
+const COMMON_SANITIZERS: &str = "address undefined thread leak hwaddress kernel-address pointer-compare \
+    pointer-subtract alignment bool bounds bounds-strict builtin enum float-cast-overflow \
+    float-divide-by-zero integer-divide-by-zero nonnull-attribute null object-size pointer-overflow \
+    return returns-nonnull-attribute shift shift-base shift-exponent signed-integer-overflow \
+    unreachable vla-bound vptr";
+const COMPILER_VARIABLES: [(&str, &str); 2] =
+    [("CC", "CMAKE_C_COMPILER"), ("CXX", "CMAKE_CXX_COMPILER")];
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -60,21 +69,13 @@ pub struct Configuration {
     pub cache_file: Option<PathBuf>,
     pub cross_files: Vec<PathBuf>,
     pub native_files: Vec<PathBuf>,
-    /// Those of [`Configuration::VARIABLES`] that are set.
+    /// Those that are set, of [`Configuration::VARIABLES`] and of those that its generator reads once.
     pub variables: BTreeMap<String, String>,
     pub prefix: Option<PathBuf>,
     /// A directory that `hone optimize` wrote. An empty path takes one back. Generators do not see it.
     pub profile: Option<PathBuf>,
-}
-
-/// A named configuration of a project with a `BUILD.hone`, from its `hone.toml`.
-#[derive(Clone, Default)]
-pub struct Preset {
-    pub mode: Option<Mode>,
-    pub lto: Option<Lto>,
-    pub sanitizers: Option<Vec<String>>,
-    pub target: Option<String>,
-    pub options: BTreeMap<String, String>,
+    /// It is one of the variants that `hone optimize` builds.
+    pub is_tuned: bool,
 }
 
 impl Configuration {
@@ -111,24 +112,44 @@ impl Configuration {
             .map(|(_, value)| value.as_str())
     }
 
-    /// Whether a file of the user's may choose the compiler.
-    pub(crate) fn has_toolchain_files(&self) -> bool {
-        self.preset.is_some()
-            || self.toolchain_file.is_some()
-            || self.cache_file.is_some()
-            || self.define("CMAKE_TOOLCHAIN_FILE").is_some()
-            || !self.cross_files.is_empty()
-            || !self.native_files.is_empty()
+    pub(crate) fn has_profile(&self) -> bool {
+        self.profile.as_ref().is_some_and(|it| !it.as_os_str().is_empty())
+    }
+
+    /// Whether it asks for something that only Clang can do.
+    pub(crate) fn needs_llvm(&self) -> bool {
+        let is_common = |name: &String| COMMON_SANITIZERS.split_whitespace().any(|it| it == name);
+        self.is_thin()
+            || self.is_tuned
+            || self.has_profile()
+            || !self.sanitizers().iter().all(is_common)
+    }
+
+    /// The C and the C++ compiler, as far as it names them.
+    pub(crate) fn compilers(&self) -> [Option<&str>; 2] {
+        COMPILER_VARIABLES.map(|(variable, define)| self.define(define).or(self.variable(variable)))
+    }
+
+    /// As [`Self::over`], but a choice of either compiler replaces both, and so does a file that chooses them.
+    pub fn over_defaults(&self, defaults: &Self) -> Self {
+        let (mut defaults, has_file) = (defaults.clone(), self.toolchain_file.is_some());
+        if self.compilers().iter().any(Option::is_some) || has_file || self.target.is_some() {
+            defaults.variables.retain(|name, _| name != "CC" && name != "CXX");
+        }
+        self.over(&defaults)
     }
 
     /// This request, with what it leaves open taken from `earlier`.
     pub fn over(&self, earlier: &Self) -> Self {
         let (mut new, earlier) = (self.clone(), earlier.clone());
         let files = |new: Vec<PathBuf>, earlier| if new.is_empty() { earlier } else { new };
+        let build_type = self.variable("CMAKE_BUILD_TYPE");
+        let has_new_type =
+            build_type.is_some() && build_type != earlier.variable("CMAKE_BUILD_TYPE");
         new.defines
             .extend(earlier.defines.into_iter().filter(|(name, _)| !self.decides(untyped(name))));
         Self {
-            mode: new.mode.or(earlier.mode),
+            mode: new.mode.or(earlier.mode.filter(|_| !has_new_type)),
             lto: new.lto.or(earlier.lto),
             sanitizers: new.sanitizers.or(earlier.sanitizers),
             target: new.target.or(earlier.target),
@@ -145,6 +166,7 @@ impl Configuration {
             native_files: files(new.native_files, earlier.native_files),
             variables: earlier.variables.into_iter().chain(new.variables).collect(),
             profile: new.profile.or(earlier.profile),
+            is_tuned: new.is_tuned || earlier.is_tuned,
             prefix: new.prefix.or(earlier
                 .prefix
                 .filter(|_| !PREFIX_OPTIONS.iter().any(|name| self.define(name).is_some()))),
@@ -166,62 +188,15 @@ impl Configuration {
     pub(crate) fn has_same_tools_as(&self, other: &Self) -> bool {
         let Self { defines, prefix, profile, .. } = self.clone();
         *self == Self { defines, prefix, profile, ..other.clone() }
+            && self.needs_llvm() == other.needs_llvm()
             && other.defines.keys().all(|name| self.define(untyped(name)).is_some())
     }
 
-    /// The same, with defaults spelled out, so that asking for a default is no change.
+    /// The same, so that taking back what was never asked for is no change.
     pub(crate) fn normalized(mut self) -> Self {
-        let may_have_mode = self.preset.is_some() || self.cache_file.is_some();
-        self.mode = self.mode.or((!may_have_mode).then_some(Mode::default()));
         self.sanitizers = self.sanitizers.filter(|list| !list.is_empty());
         self.variables.retain(|_, value| !value.trim().is_empty());
         self
-    }
-
-    /// The name of its build directory. The prefix is left out, so that installing builds nothing anew.
-    pub fn directory_name(&self) -> String {
-        let this = self.clone().normalized();
-        let plain =
-            |text: &str| text.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_");
-        let mut parts: Vec<_> = this
-            .preset
-            .iter()
-            .chain(&this.generator)
-            .chain(&this.target)
-            .map(|name| plain(name))
-            .chain(this.mode.map(|mode| mode.name().to_owned()))
-            .collect();
-        parts
-            .extend(this.lto.map(|lto| if lto == Lto::Thin { "thin" } else { "nolto" }.to_owned()));
-        parts.extend(this.sanitizers().iter().map(|name| plain(name)));
-        let profile = this.profile.as_ref().filter(|it| !it.as_os_str().is_empty());
-        parts.extend(profile.map(|_| "profile".to_owned()));
-        let rest = Self {
-            profile: None,
-            mode: None,
-            lto: None,
-            sanitizers: None,
-            target: None,
-            preset: None,
-            prefix: None,
-            generator: None,
-            packages: Vec::new(),
-            ..this
-        };
-        if rest != Self::default() {
-            let fields = (
-                &rest.defines,
-                &rest.variables,
-                &rest.toolchain_file,
-                &rest.cache_file,
-                &rest.cross_files,
-                &rest.native_files,
-            );
-            let mut text = serde_json::to_vec(&fields).unwrap_or_default();
-            text.extend(rest.generator_arguments.join("\0").bytes());
-            parts.push(Digest::of(&text).short()[..8].to_owned());
-        }
-        parts.join("-")
     }
 }
 
@@ -253,22 +228,6 @@ mod tests {
                 lto: Some(Lto::Thin),
                 ..defining(&[("A", "3"), ("sub:a", "2"), ("sub:b", "4")])
             }
-        );
-    }
-
-    #[test]
-    fn each_configuration_has_a_directory_and_the_prefix_is_no_part_of_it() {
-        let thin = Configuration {
-            mode: Some(Mode::Release),
-            lto: Some(Lto::Thin),
-            prefix: Some("/x".into()),
-            ..Default::default()
-        };
-        assert_eq!(thin.directory_name(), "release-thin");
-        assert_eq!(Configuration::default().directory_name(), "debug");
-        assert_ne!(
-            defining(&[("A", "1")]).directory_name(),
-            defining(&[("A", "2")]).directory_name()
         );
     }
 }

@@ -50,7 +50,7 @@ pub fn with_target_file(
 
 /// What goes before a program of a build directory to run it.
 pub fn emulator_for(build: &Path) -> Result<Vec<String>> {
-    let target = Record::load(build).and_then(|record| record.configuration.target);
+    let target = Record::load(build).and_then(|record| record.effective().target);
     target.map_or(Ok(Vec::new()), |it| Platform::parse(&it)?.emulator()).map_err(Error::msg)
 }
 

@@ -10,16 +10,16 @@ mod targets;
 pub use dependencies::Packages;
 pub use expansions::Expansions;
 
-use crate::{Configuration, Lto, Preset, checkout};
+use crate::checkout::{self, Linked};
+use crate::{Configuration, editor};
 use anyhow::{Context, Error, Result, bail};
 use dependencies::Provided;
-use hone_graph::{Builder, Digest, Flags, Graph, Snapshot, did_you_mean, path, remove_tree};
+use hone_graph::{Builder, Digest, Flags, Graph, Snapshot, path, remove_tree};
 use hone_ninja::{Manifest, stage_directory};
 use hone_rules::{Catalog, Description, Interpreter, Observation, Probe, Setup, add_actions};
 use probes::Answers;
 use serde::{Deserialize, Serialize};
 use std::cell::RefCell;
-use std::collections::BTreeMap;
 use std::path::Path;
 use std::rc::Rc;
 
@@ -34,8 +34,6 @@ pub struct Surroundings {
 }
 
 pub struct Request<'a> {
-    pub presets: &'a BTreeMap<String, Preset>,
-    pub is_portable: bool,
     pub lists_options: bool,
     /// Builds probes.
     pub builder: &'a mut dyn Builder,
@@ -72,20 +70,9 @@ impl Request<'_> {
         &self,
         source: &Path,
         build: &Path,
-        configuration: &Configuration,
+        asked: &Configuration,
+        defaults: &Configuration,
     ) -> Result<Setup> {
-        let preset = match &configuration.preset {
-            None => &Preset::default(),
-            Some(name) if let Some(preset) = self.presets.get(name) => preset,
-            Some(name) if self.presets.is_empty() => {
-                bail!("there is no preset '{name}'\nhint: add [presets.{name}] to hone.toml")
-            }
-            Some(name) => {
-                let known: Vec<_> = self.presets.keys().map(String::as_str).collect();
-                let near = did_you_mean(name.as_bytes(), known.iter().map(|it| it.as_bytes()));
-                bail!("there is no preset '{name}'{near}\nhint: hone.toml has {}", known.join(", "))
-            }
-        };
         if let Some(odd) =
             [source, build].iter().find(|it| it.to_str().is_none_or(|it| it.contains('\n')))
         {
@@ -94,21 +81,21 @@ impl Request<'_> {
                 odd.display()
             );
         }
+        let configuration = asked.over_defaults(defaults);
+        // The variables of options count for more than what `hone.toml` says of them.
+        let name = configuration.preset.clone();
+        let name = name.or((!defaults.defines.is_empty()).then(|| "[defaults]".into()));
         Ok(Setup {
             source: source.to_owned(),
             build: build.to_owned(),
-            is_portable: self.is_portable,
-            mode: configuration.mode.or(preset.mode).unwrap_or_default().name().into(),
-            thin_lto: configuration.lto.or(preset.lto) == Some(Lto::Thin),
-            sanitizers: configuration
-                .sanitizers
-                .clone()
-                .or(preset.sanitizers.clone())
-                .unwrap_or_default(),
-            target: configuration.target.clone().or(preset.target.clone()),
-            defines: configuration.defines.clone(),
-            preset: configuration.preset.clone().map(|name| (name, preset.options.clone())),
-            variables: configuration.variables.clone(),
+            is_portable: false,
+            mode: configuration.mode.unwrap_or_default().name().into(),
+            thin_lto: configuration.is_thin(),
+            sanitizers: configuration.sanitizers().to_vec(),
+            target: configuration.target,
+            defines: asked.defines.clone(),
+            preset: name.map(|name| (name, defaults.defines.clone())),
+            variables: configuration.variables,
             remembered: Vec::new(),
             language: None,
             lists_options: self.lists_options,
@@ -136,8 +123,10 @@ impl Described {
     pub(crate) fn refresh(setup: Setup, request: Request<'_>) -> Result<Self> {
         let was_ours = Path::new(Probe::DIRECTORY).exists();
         std::fs::create_dir_all(Probe::DIRECTORY).context("cannot write to the build directory")?;
-        if setup.is_portable {
-            checkout::mark_exactly(&setup.source).map_err(Error::msg)?;
+        let linked = setup.is_portable.then(|| Linked::for_source(&setup.source, None));
+        let linked = linked.transpose().map_err(Error::msg)?;
+        if linked.is_none() {
+            checkout::unmark(&setup.build);
         }
         let (mut answers, earlier) =
             (Answers::new(Some(request.builder), request.surroundings), Self::open());
@@ -145,7 +134,7 @@ impl Described {
             let Origin { setup: old, probes, .. } = &*earlier.origin;
             postcard::to_stdvec(old).ok() == postcard::to_stdvec(&setup).ok()
                 && earlier.observations_hold()
-                && Path::new(compile_commands::FILE).exists()
+                && Path::new(editor::DATABASE).exists()
                 && answers.still_hold(probes)
         };
         let is_current = earlier.as_ref().is_some_and(is_current);
@@ -155,7 +144,6 @@ impl Described {
         }
         let earlier = match earlier {
             Some(earlier) if is_current && earlier.origin.packages == guess => {
-                compile_commands::link_beside(&setup.build);
                 return Ok(earlier);
             }
             earlier => earlier,
@@ -200,7 +188,6 @@ impl Described {
         }
         probes::forget_others(&origin.probes);
         database.context("cannot write compile_commands.json")?;
-        compile_commands::link_beside(&origin.setup.build);
         let bytes = postcard::to_extend(&*origin, VERSION.to_le_bytes().to_vec())?;
         Snapshot::save(Self::FILE.as_ref(), &graph, &bytes)
             .with_context(|| format!("cannot write {}", Self::FILE))?;

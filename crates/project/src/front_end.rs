@@ -6,12 +6,11 @@ use bstr::ByteSlice;
 use foldhash::{HashMap, HashSet};
 use hone_cc::shell::{self, Step};
 use hone_cc::{
-    Changes, Checkout, CommandPurity, Generator, Invocation, Recognized, SOURCE_LINK, Scanner,
-    shield,
+    Changes, Checkout, CommandPurity, Generator, Invocation, Recognized, Scanner, shield,
 };
 use hone_graph::{
-    Action, ActionId, Assessment, FileId, Flags, FrontEnd, Graph, Kind, Listed, Means, Staging,
-    Terms, path,
+    Action, ActionId, Assessment, FileId, Flags, FrontEnd, Graph, Kind, Listed, Means, Places,
+    Staging, Terms, path,
 };
 use hone_lto::{Links, Options as LtoOptions};
 use hone_ninja::{Discoveries, stage_directory};
@@ -22,7 +21,6 @@ use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 const PORTABLE: &str = "portable commands";
 const GENERATORS: &str = "generators";
 const LTO: &str = "ThinLTO";
-const UNMASKING: &str = "the compiler behind ccache, which PATH chooses,";
 
 /// All that shapes commands besides the graph.
 #[derive(Clone, Default)]
@@ -31,6 +29,8 @@ pub struct CommandSettings {
     pub generators: Vec<Generator>,
     /// Present if commands are to be independent of where it is.
     pub checkout: Option<Arc<Checkout>>,
+    /// The source directory, as commands spell it.
+    pub source: Option<PathBuf>,
 }
 
 impl CommandSettings {
@@ -40,7 +40,6 @@ impl CommandSettings {
             (PORTABLE, self.checkout.is_some().to_string()),
             (GENERATORS, format!("{:?}", self.generators)),
             (LTO, self.lto.fingerprint()),
-            (UNMASKING, std::env::var_os("PATH").unwrap_or_default().display().to_string()),
         ]
     }
 }
@@ -68,6 +67,8 @@ pub struct CommandFrontEnd {
     shaped_by: HashMap<ActionId, Vec<&'static str>>,
     links_made: HashSet<Vec<u8>>,
     scanner: Arc<Scanner>,
+    /// Found when they are first needed, which takes a walk of the graph.
+    places: Option<Arc<Places>>,
 }
 
 impl CommandFrontEnd {
@@ -101,6 +102,7 @@ impl CommandFrontEnd {
             shaped_by: HashMap::default(),
             links_made: HashSet::default(),
             scanner: Arc::default(),
+            places: None,
         }
     }
 
@@ -140,6 +142,25 @@ impl CommandFrontEnd {
         .map_err(Some)
     }
 
+    /// Those that commands may name. Portable commands name none.
+    fn places(&mut self, graph: &Graph) -> Arc<Places> {
+        let find = || {
+            let source =
+                self.settings.source.as_ref().filter(|_| self.settings.checkout.is_none())?;
+            let build = std::env::current_dir().ok()?;
+            let root = if self.expansions.is_some() {
+                source.clone()
+            } else {
+                checkout::root_of(source, &build, graph)
+            };
+            Some(
+                Checkout::new(path::to_bytes(&root).into(), path::to_bytes(&build).into()).places(),
+            )
+        };
+        let places = self.places.take().unwrap_or_else(|| find().unwrap_or_default().into());
+        self.places.insert(places).clone()
+    }
+
     fn make_portable(&mut self, line: &mut Line, response_file: &[u8]) -> Result<Changes, String> {
         let Some(checkout) = &self.settings.checkout else { return Ok(Changes::default()) };
         let respelled = checkout.respell(&line.text, &line.steps, response_file);
@@ -150,7 +171,8 @@ impl CommandFrontEnd {
         }
         for (link, target) in respelled.links {
             if self.links_made.insert(link.clone()) {
-                checkout::point(path::from_bytes(&link), path::from_bytes(&target))?;
+                checkout::point(path::from_bytes(&link), path::from_bytes(&target))
+                    .map_err(|error| format!("cannot make the link {}: {error}", link.as_bstr()))?;
             }
         }
         *line = Line::new(respelled.line);
@@ -189,9 +211,6 @@ impl FrontEnd for CommandFrontEnd {
         };
         let means = means();
         let is_vouched = line.is_vouched;
-        if means == Means::TracerAndStore && recognized.has_launcher() {
-            line = Line { is_vouched, ..Line::new(recognized.without_launchers(&line.text)) };
-        }
         // With or without a tracer, so that both give the same files.
         let shield =
             if is_vouched && !action.is(Flags::SEES_ALL_VARIABLES) { shield() } else { Vec::new() };
@@ -205,15 +224,11 @@ impl FrontEnd for CommandFrontEnd {
             // With hone's store off, the launcher's is all the caching that there is.
             return Ok(Assessment::Opaque(None));
         }
-        let settings = [
-            (PORTABLE, true),
-            (GENERATORS, recognized.has_generator() && !is_vouched),
-            (UNMASKING, recognized.is_unmasked()),
-        ];
+        let settings = [(PORTABLE, true), (GENERATORS, recognized.has_generator() && !is_vouched)];
         self.shaped_by.insert(id, settings.iter().filter(|it| it.1).map(|it| it.0).collect());
         let checkout = self.settings.checkout.clone();
         let terms = Terms {
-            variables: recognized.variables(means == Means::TracerAndStore),
+            variables: recognized.variables(),
             explains_failure: action.is(Flags::DECLARED),
             reads_links: recognized.has_generator(),
             only_searches: recognized.only_searches(),
@@ -222,6 +237,7 @@ impl FrontEnd for CommandFrontEnd {
             is_intermediate: recognized.makes_plain_object() && action.name().ends_with(b".o"),
             refers_to_inputs: recognized.makes_thin_archive,
             checkout: checkout.as_ref().map(|checkout| checkout.root.clone()),
+            places: self.places(graph),
             scratch: self.scratch.clone(),
         };
         Ok(Assessment::MayBePure(Arc::new(CommandPurity {
@@ -305,20 +321,7 @@ impl FrontEnd for CommandFrontEnd {
     }
 
     fn respell(&self, text: &[u8]) -> Option<Vec<u8>> {
-        let mut restored = self.settings.checkout.as_ref()?.restore_paths(text, false)?;
-        // As `#include __FILE__` gives, from Clang and from GCC.
-        let is_lost = |line: &[u8]| {
-            ["error: '", "error: "]
-                .iter()
-                .any(|lead| line.contains_str([lead, SOURCE_LINK].concat()))
-        };
-        if text.lines().any(is_lost) {
-            let hint = format!(
-                "hint: hone gave the compiler its sources as {SOURCE_LINK}/…; `cache.portable = false` in hone.toml keeps full paths\n"
-            );
-            restored.extend(hint.bytes());
-        }
-        Some(restored)
+        self.settings.checkout.as_ref()?.restore_paths(text, false)
     }
 
     fn reported_inputs(

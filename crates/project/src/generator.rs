@@ -1,13 +1,12 @@
 //! What hone needs of a program that writes Ninja manifests.
 
-use crate::Configuration;
+use crate::cmake::presets::ChosenPresets;
 use crate::compilers::Compilers;
+use crate::{Configuration, variables};
 use anyhow::{Context, Result, bail};
 use bstr::ByteSlice;
 use hone_cc::find_program;
-use hone_graph::did_you_mean;
 use serde::de::DeserializeOwned;
-use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -18,6 +17,9 @@ pub trait Generator {
 
     /// The file that marks one of its source directories.
     fn source_file(&self) -> &'static str;
+
+    /// The variables that choose tools, flags or a build type, and that it reads only at its first run.
+    fn variables(&self) -> &'static [&'static str];
 
     /// The source directory of a build directory that it has configured.
     fn source_of(&self, build: &Path) -> Option<PathBuf>;
@@ -31,12 +33,22 @@ pub trait Generator {
     fn set_options(&self, place: &Place<'_>, configuration: &Configuration) -> Result<()>;
 
     /// The project's own targets.
-    fn targets(&self, build: &Path) -> Result<Vec<Target>>;
+    fn targets(&self, place: &Place<'_>) -> Result<Vec<Target>>;
 
     /// Those of these Ninja targets that exist are built before tests run.
-    fn test_prerequisites(&self, build: &Path, names: &[String]) -> Result<Vec<PathBuf>>;
+    fn test_prerequisites(&self, place: &Place<'_>, names: &[String]) -> Result<Vec<PathBuf>>;
 
-    fn test(&self, place: &Place<'_>, names: &[String], jobs: usize) -> Result<Command>;
+    /// Whether some tests are known only once their programs are built.
+    fn discovers_tests(&self, _build: &Path) -> bool {
+        false
+    }
+
+    /// `arguments` are for the test runner.
+    fn tests(&self, place: &Place<'_>, arguments: &[OsString]) -> Result<Vec<Test>>;
+
+    fn test(&self, place: &Place<'_>, run: &TestRun<'_>) -> Result<Command>;
+
+    fn test_results(&self, place: &Place<'_>, run: &TestRun<'_>) -> Result<Vec<TestResult>>;
 
     fn install(&self, place: &Place<'_>, prefix: &Path) -> Result<Command>;
 }
@@ -46,6 +58,9 @@ pub struct Place<'a> {
     pub build: &'a Path,
     /// `hone-ninja`.
     pub ninja: &'a Path,
+    pub presets: Option<&'a ChosenPresets>,
+    /// CMake's name for the configuration to build and test, where one has to be given.
+    pub variant: Option<String>,
 }
 
 pub struct Setup<'a> {
@@ -54,6 +69,7 @@ pub struct Setup<'a> {
     pub compilers: &'a Compilers<'a>,
     /// Forget all that an earlier run found out or was told.
     pub fresh: bool,
+    pub is_portable: bool,
 }
 
 pub struct Target {
@@ -61,6 +77,43 @@ pub struct Target {
     /// Relative to the build directory.
     pub files: Vec<PathBuf>,
     pub is_program: bool,
+}
+
+pub struct Test {
+    pub name: String,
+    /// Its labels or suites, and the targets that it runs.
+    pub groups: Vec<String>,
+    pub command: Vec<PathBuf>,
+    pub has_own_timeout: bool,
+    /// A preset or an argument of the runner leaves it out.
+    pub is_filtered_out: bool,
+}
+
+/// What is `None` is left to the runner.
+pub struct TestRun<'a> {
+    pub tests: &'a [Test],
+    /// Indexes of `tests`.
+    pub chosen: Option<&'a [usize]>,
+    pub jobs: Option<usize>,
+    /// In seconds, in place of each test's own. Zero for no limit.
+    pub timeout: Option<u64>,
+    pub wants_results: bool,
+    pub arguments: &'a [OsString],
+}
+
+pub struct TestResult {
+    pub name: String,
+    pub verdict: TestVerdict,
+    pub seconds: f64,
+    pub output: String,
+    pub log: PathBuf,
+}
+
+pub enum TestVerdict {
+    Passed,
+    Skipped,
+    Failed(String),
+    TimedOut,
 }
 
 impl Place<'_> {
@@ -72,7 +125,7 @@ impl Place<'_> {
             );
         };
         let mut command = Command::new(path);
-        command.env("NINJA", self.ninja);
+        variables::restore(&mut command).env("NINJA", self.ninja);
         if std::env::var_os("NO_COLOR").is_some_and(|it| !it.is_empty()) {
             // Meson does not know that variable, nor does CMake before 4.1.
             command.env("CLICOLOR", "0").envs((program == "meson").then_some(("TERM", "dumb")));
@@ -96,38 +149,6 @@ pub fn run(command: &mut Command) -> Result<()> {
     Ok(())
 }
 
-/// The indexes of the tests, each a name and a command, that have one of `names` or run the
-/// target of that name.
-pub fn choose_tests(
-    tests: &[(&str, &[PathBuf])],
-    names: &[String],
-    build: &Path,
-    targets: &[Target],
-) -> Result<BTreeSet<usize>> {
-    let mut chosen = BTreeSet::new();
-    for name in names {
-        let programs: Vec<_> = targets
-            .iter()
-            .filter(|target| target.name == *name)
-            .flat_map(|target| &target.files)
-            .map(|file| build.join(file))
-            .collect();
-        let is_named = tests.iter().any(|(test, _)| test == name);
-        let matches = |(test, command): (&str, &[PathBuf])| {
-            if is_named { test == name } else { command.iter().any(|word| programs.contains(word)) }
-        };
-        let indexes: Vec<_> = (0..tests.len()).filter(|&index| matches(tests[index])).collect();
-        if indexes.is_empty() {
-            bail!(
-                "there is no test '{name}'{}",
-                did_you_mean(name.as_bytes(), tests.iter().map(|(test, _)| test.as_bytes()))
-            );
-        }
-        chosen.extend(indexes);
-    }
-    Ok(chosen)
-}
-
 pub fn defines(configuration: &Configuration) -> impl Iterator<Item = String> {
     configuration.defines.iter().map(|(name, value)| format!("-D{name}={value}"))
 }
@@ -143,7 +164,10 @@ pub fn read_json<T: DeserializeOwned>(file: &Path) -> Result<T> {
 
 /// How many of the manifest's C and C++ compiles have `-flto=thin`, and how many have not.
 pub fn count_thin_compiles(build: &Path) -> (usize, usize) {
-    let manifest = std::fs::read(build.join("build.ninja")).unwrap_or_default();
+    let default =
+        crate::cmake::default_variant(build).map(|it| format!("CMakeFiles/impl-{it}.ninja"));
+    let manifest =
+        std::fs::read(build.join(default.as_deref().unwrap_or("build.ninja"))).unwrap_or_default();
     let rules = [": C_COMPILER__", ": CXX_COMPILER__", ": c_COMPILER ", ": cpp_COMPILER "];
     let compiles = manifest
         .split_str("\nbuild ")

@@ -6,16 +6,27 @@ mod compilers;
 mod configuration;
 mod cross;
 pub mod described;
+mod editor;
 mod front_end;
 mod generator;
 mod meson;
+pub mod nested;
 mod project;
 mod record;
+mod selection;
 pub mod single_compile;
 pub mod single_link;
+mod top;
+pub mod variables;
 
-pub use configuration::{Configuration, Lto, Mode, Preset};
+pub use cmake::presets::PresetKind;
+pub use configuration::{Configuration, Lto, Mode};
 pub use cross::emulator_for;
 pub use front_end::{CommandFrontEnd, CommandSettings};
+pub use generator::{Test, TestResult, TestRun, TestVerdict};
 pub use hone_lto::Options as LtoOptions;
-pub use project::{Project, is_configured, manifest_here, real_path, source_of};
+pub use project::{
+    BUILD_DIRECTORIES, BuildPreset, Preset, Project, ProjectSettings, Search, checkout_of,
+    heeded_variables, is_configured, manifest_here, manifests_in, real_path, source_of,
+};
+pub use selection::Selection;

@@ -1,12 +1,17 @@
 //! Driving Meson.
 
-use crate::generator::{self, Generator, Place, Setup, Target, defines, joined, read_json};
+mod test;
+
+use crate::generator::{
+    self, Generator, Place, Setup, Target, Test, TestResult, TestRun, defines, joined, read_json,
+};
 use crate::{Configuration, Lto, Mode};
 use anyhow::Result;
 use hone_cc::{has_shared_libraries, shell};
 use hone_graph::{path, publish};
 use hone_ninja::STATE_DIRECTORY;
 use serde::Deserialize;
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -21,6 +26,10 @@ impl Generator for Meson {
         "meson.build"
     }
 
+    fn variables(&self) -> &'static [&'static str] {
+        &["CPPFLAGS", "CC_LD", "CXX_LD", "AR", "FC", "FFLAGS"]
+    }
+
     fn source_of(&self, build: &Path) -> Option<PathBuf> {
         let info: serde_json::Value = read_json(&build.join("meson-info/meson-info.json")).ok()?;
         info["directories"]["source"].as_str().map(PathBuf::from)
@@ -31,7 +40,7 @@ impl Generator for Meson {
     }
 
     fn configure(&self, setup: &Setup<'_>) -> Result<()> {
-        let Setup { place, configuration, compilers, fresh } = setup;
+        let Setup { place, configuration, compilers, fresh, .. } = setup;
         let mut command = place.command("meson", "meson")?;
         command.arg("setup").arg(place.build).arg(place.source);
         if *fresh {
@@ -54,7 +63,14 @@ impl Generator for Meson {
             command.arg("--reconfigure");
         }
         compilers.set_environment(&mut command, &[]);
+        if configuration.is_thin() {
+            // Meson would give GCC's own kind of LTO to gfortran, which lld cannot read.
+            let users = configuration.variable("FFLAGS").unwrap_or_default();
+            command.env("FFLAGS", format!("-fno-lto {users}"));
+        }
         search_packages(&mut command, configuration)?;
+        let linker_options = linker_options(setup, &command);
+        command.args(linker_options);
         command.args(configuration.mode.map(|mode| match mode {
             Mode::Debug => "-Dbuildtype=debug",
             Mode::Release => "-Dbuildtype=release",
@@ -78,6 +94,9 @@ impl Generator for Meson {
     }
 
     fn set_options(&self, place: &Place<'_>, configuration: &Configuration) -> Result<()> {
+        if configuration.defines.is_empty() {
+            return Ok(());
+        }
         generator::run(
             place
                 .command("meson", "meson")?
@@ -87,7 +106,7 @@ impl Generator for Meson {
         )
     }
 
-    fn targets(&self, build: &Path) -> Result<Vec<Target>> {
+    fn targets(&self, &Place { build, .. }: &Place<'_>) -> Result<Vec<Target>> {
         #[derive(Deserialize)]
         struct Details {
             name: String,
@@ -105,52 +124,20 @@ impl Generator for Meson {
         Ok(listed.into_iter().map(target).collect())
     }
 
-    fn test_prerequisites(&self, _build: &Path, _names: &[String]) -> Result<Vec<PathBuf>> {
+    fn test_prerequisites(&self, _: &Place<'_>, _names: &[String]) -> Result<Vec<PathBuf>> {
         Ok(vec!["all".into(), "meson-test-prereq".into()])
     }
 
-    fn test(&self, place: &Place<'_>, names: &[String], jobs: usize) -> Result<Command> {
-        #[derive(Deserialize)]
-        struct Test {
-            name: String,
-            cmd: Vec<PathBuf>,
-            /// Each is a project, and perhaps a colon and a suite.
-            suite: Vec<String>,
-        }
+    fn tests(&self, place: &Place<'_>, arguments: &[OsString]) -> Result<Vec<Test>> {
+        test::list(place, arguments)
+    }
 
-        let mut command = place.command("meson", "meson")?;
-        command
-            .args(["test", "--no-rebuild", "--print-errorlogs", "--num-processes"])
-            .arg(jobs.to_string())
-            .arg("-C")
-            .arg(place.build);
-        if !names.is_empty() {
-            let tests: Vec<Test> = read_json(&place.build.join("meson-info/intro-tests.json"))?;
-            let qualified = |test: &Test| {
-                format!(
-                    "{}:{}",
-                    test.suite
-                        .first()
-                        .and_then(|suite| suite.split(':').next())
-                        .unwrap_or_default(),
-                    test.name
-                )
-            };
-            let qualified: Vec<_> = tests.iter().map(qualified).collect();
-            let name = |index: usize| {
-                if names.contains(&qualified[index]) {
-                    &qualified[index]
-                } else {
-                    &tests[index].name
-                }
-            };
-            let listed: Vec<_> =
-                (0..tests.len()).map(|index| (&name(index)[..], &tests[index].cmd[..])).collect();
-            let chosen =
-                generator::choose_tests(&listed, names, place.build, &self.targets(place.build)?)?;
-            command.args(chosen.into_iter().map(|index| &qualified[index]));
-        }
-        Ok(command)
+    fn test(&self, place: &Place<'_>, run: &TestRun<'_>) -> Result<Command> {
+        test::command(place, run)
+    }
+
+    fn test_results(&self, place: &Place<'_>, run: &TestRun<'_>) -> Result<Vec<TestResult>> {
+        test::results(place, run)
     }
 
     fn install(&self, place: &Place<'_>, _prefix: &Path) -> Result<Command> {
@@ -158,6 +145,24 @@ impl Generator for Meson {
         command.args(["install", "--no-rebuild", "-C"]).arg(place.build);
         Ok(command)
     }
+}
+
+/// `LDFLAGS` would take lld's flags to every language. An option replaces that variable for one
+/// language, so it has to repeat what `command` has in the variables that Meson gives to links.
+fn linker_options(setup: &Setup<'_>, command: &Command) -> Vec<String> {
+    let (ours, configuration) = (setup.compilers.linker_flags(), setup.configuration);
+    let variable = |name: &str| {
+        let value = command.get_envs().find(|it| it.0 == name).and_then(|it| it.1);
+        value.unwrap_or_default().to_string_lossy().into_owned()
+    };
+    let option = |(name, flags): (&str, &str)| {
+        let theirs = ["LDFLAGS", flags, "CPPFLAGS"].map(variable);
+        let words: Vec<_> = ours.iter().map(shell::quote_text).chain(theirs).collect();
+        format!("-D{name}={}", words.join(" ").trim())
+    };
+    let languages = [("c_link_args", "CFLAGS"), ("cpp_link_args", "CXXFLAGS")].into_iter();
+    let is_open = |it: &(&str, _)| !ours.is_empty() && configuration.define(it.0).is_none();
+    languages.filter(is_open).map(option).collect()
 }
 
 /// These are options so that they still apply when Meson regenerates. The user's own directories follow.
@@ -222,7 +227,8 @@ fn machine_file(setup: &Setup<'_>) -> Option<String> {
     let toolchain = setup.compilers.toolchain.as_ref()?;
     let unless_set =
         |variable, program| setup.configuration.variable(variable).is_none().then_some(program);
-    let lld = (!setup.compilers.linker_flags().is_empty()).then(|| Path::new("lld"));
+    let linker_flags = setup.compilers.linker_flags();
+    let lld = linker_flags.first().map(|_| Path::new("lld"));
     let binaries = [
         ("c", unless_set("CC", &*toolchain.clang)),
         ("cpp", unless_set("CXX", &*toolchain.clang_cxx)),

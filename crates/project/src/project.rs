@@ -1,122 +1,110 @@
 //! A source directory, its generator, and the build directory of one configuration.
 
+mod locate;
+mod settings;
 mod targets;
 
+pub use locate::Search;
+pub use settings::{Preset, ProjectSettings};
+pub use targets::BuildPreset;
+
 use crate::cmake::CMake;
+use crate::cmake::presets::{ChosenPresets, PresetKind};
 use crate::compilers::Compilers;
 use crate::cross::with_target_file;
 use crate::described::{Described, Request};
 use crate::generator::{Generator, Place, Setup, count_thin_compiles};
 use crate::meson::Meson;
 use crate::record::Record;
-use crate::{Configuration, Lto};
+use crate::{Configuration, Lto, Mode, checkout, editor};
 use anyhow::{Context, Result, bail, ensure};
 use hone_graph::{create_state_directory, path};
 use hone_ninja::{Manifest, STATE_DIRECTORY};
-use hone_rules::BUILD_FILE;
 use std::path::{Path, PathBuf};
 
 /// Holds the build directories that hone names itself, inside the source directory.
-pub(crate) const BUILD_DIRECTORIES: &str = "hone-out";
+pub const BUILD_DIRECTORIES: &str = "hone-out";
 const GENERATORS: [&dyn Generator; 2] = [&CMake, &Meson];
 
 pub struct Project {
     source: PathBuf,
+    /// With any links through which the user has reached it.
+    spelled_source: PathBuf,
     build: PathBuf,
+    /// The build directory keeps its options, since its name does not say what they are.
+    remembers: bool,
     /// `None` for a directory that has a `BUILD.hone`, or only a `build.ninja`.
     generator: Option<&'static dyn Generator>,
     has_build_file: bool,
     request: Configuration,
+    /// From `hone.toml`.
+    defaults: Configuration,
+    presets: Option<ChosenPresets>,
+    preset_kind: PresetKind,
+    is_portable: bool,
     ninja: PathBuf,
 }
 
 impl Project {
-    /// Changes nothing on disk. `ninja` is the program that generators are to run as Ninja.
-    pub fn locate(
-        source: Option<&Path>,
-        build: Option<&Path>,
-        request: Configuration,
-        ninja: &Path,
-    ) -> Result<Self> {
-        let remembered = build.and_then(|build| {
-            let recorded = Record::load(build)
-                .map(|record| record.source_for(build))
-                .filter(|source| source.is_dir());
-            recorded.or_else(|| GENERATORS.iter().find_map(|generator| generator.source_of(build)))
-        });
-        let only_manifest =
-            build.filter(|build| source.is_none() && build.join("build.ninja").exists());
-        let given = source.or(remembered.as_deref()).or(only_manifest).unwrap_or(Path::new("."));
-        let source = given
-            .canonicalize()
-            .with_context(|| format!("cannot open the source directory {}", given.display()))?;
-
-        // A project with both keeps the generator that its build directory has.
-        let suitable = || {
-            GENERATORS
-                .into_iter()
-                .filter(|generator| source.join(generator.source_file()).is_file())
-        };
-        let is_meant = |generator: &&dyn Generator| match build {
-            _ if let Some(named) = &request.generator => generator.program() == named,
-            Some(build) if generator.source_of(build).is_some() => true,
-            _ if generator.program() == "cmake" => {
-                request.toolchain_file.is_some() || request.cache_file.is_some()
-            }
-            _ => !(request.cross_files.is_empty() && request.native_files.is_empty()),
-        };
-        let meant = suitable().find(is_meant);
-        if let Some(named) = request.generator.as_ref().filter(|_| meant.is_none()) {
-            let file =
-                GENERATORS.iter().find(|it| it.program() == named).map(|it| it.source_file());
-            bail!("{} has no {}", source.display(), file.unwrap_or(named));
-        }
-        let has_build_file = meant.is_none() && source.join(BUILD_FILE).exists();
-        let generator = meant.or_else(|| suitable().next().filter(|_| !has_build_file));
-        let build = match (generator.is_some() || has_build_file, build) {
-            (true, Some(build)) => real_path(build)?,
-            (true, None) => {
-                real_path(&source.join(BUILD_DIRECTORIES).join(request.directory_name()))?
-            }
-            (false, _) if !source.join("build.ninja").exists() => {
-                let hint = match source.ancestors().skip(1).filter(|it| is_project(it)).last() {
-                    Some(outer) => {
-                        format!("it is inside the project {}; name that with -C", outer.display())
-                    }
-                    None => {
-                        "name the source directory with -C, or start a project with `hone init`"
-                            .into()
-                    }
-                };
-                bail!(
-                    "{} has no BUILD.hone, CMakeLists.txt, meson.build or build.ninja\nhint: {hint}",
-                    source.display()
-                )
-            }
-            (false, Some(build)) if real_path(build)? != source => {
-                bail!("a build.ninja fixes where its outputs go, so -B cannot move them")
-            }
-            (false, _) => source.clone(),
-        };
-        ensure!(
-            !(has_build_file && source.starts_with(&build)),
-            "the build directory {} has the sources in it\nhint: choose another with -B, or leave -B out",
-            build.display()
-        );
-        Ok(Self { source, build, generator, has_build_file, request, ninja: ninja.to_owned() })
-    }
-
     pub fn source_directory(&self) -> &Path {
         &self.source
+    }
+
+    pub fn source_as_commands_spell_it(&self) -> PathBuf {
+        self.generator
+            .and_then(|it| it.source_of(&self.build))
+            .unwrap_or_else(|| self.source.clone())
     }
 
     pub fn build_directory(&self) -> &Path {
         &self.build
     }
 
-    /// What was asked for, with all that the build directory remembers.
+    /// What was asked for, with all that the build directory remembers, and the project's defaults.
     pub fn configuration(&self) -> Configuration {
-        self.request.over(&Record::load(&self.build).unwrap_or_default().configuration)
+        self.asked(&Record::load(&self.build).unwrap_or_default()).over_defaults(&self.defaults)
+    }
+
+    /// That of its packages. What a generator is left to choose is not known until it has run, and it
+    /// needs the packages first. So they are optimised, and built by the compiler that it looks for first.
+    pub fn configuration_of_packages(&self) -> Configuration {
+        let mut configuration = self.configuration();
+        if self.generator.is_some() {
+            let is_open =
+                configuration.compilers() == [None, None] && configuration.target.is_none();
+            if is_open && !configuration.needs_llvm() && hone_cc::find_program("cc").is_some() {
+                configuration.variables.insert("CC".into(), "cc".into());
+            }
+            let named = configuration.variable("CMAKE_BUILD_TYPE");
+            let named =
+                Mode::ALL.into_iter().find(|&it| named == Some(crate::cmake::build_type(it)));
+            configuration.mode = configuration.mode.or(named).or(Some(Mode::Release));
+        }
+        configuration
+    }
+
+    /// The name that hone would give a directory for the request, in another mode.
+    pub fn directory_name_for(&self, mode: Option<Mode>) -> String {
+        Configuration { mode, ..self.request.clone() }.directory_name()
+    }
+
+    /// Has the commands be independent of where the checkout is, whatever the settings say.
+    pub fn make_portable(&mut self) {
+        (self.is_portable, self.spelled_source) = (true, self.source.clone());
+    }
+
+    pub fn is_portable(&self) -> bool {
+        self.is_portable
+    }
+
+    /// Lets editors find the compilation database of this build directory.
+    pub fn link_database(&self) {
+        let root = Record::load(&self.build)
+            .and_then(|it| it.root)
+            .filter(|it| self.source.starts_with(it));
+        if self.can_be_configured() {
+            editor::link_database(root.as_ref().unwrap_or(&self.source), &self.build);
+        }
     }
 
     /// Has CMake or Meson find the packages under these prefixes.
@@ -151,12 +139,14 @@ impl Project {
         if let Some(other) = owner.filter(|it| *it != self.source && it.is_dir()).or(foreign) {
             bail!(self.taken_by(&other));
         }
-        let earlier = record.clone().unwrap_or_default().configuration;
-        let configuration = Configuration { prefix: None, ..self.request.over(&earlier) };
-        let mut setup = request.setup(&self.source, &self.build, &configuration)?;
-        setup.remembered = configuration.defines.keys().cloned().collect();
+        let asked =
+            Configuration { prefix: None, ..self.asked(&record.clone().unwrap_or_default()) };
+        let mut setup = request.setup(&self.source, &self.build, &asked, &self.defaults)?;
+        setup.is_portable = self.is_portable;
+        setup.remembered = asked.defines.keys().cloned().collect();
         setup.remembered.retain(|name| !self.request.defines.contains_key(name));
-        let new = Record::new(&self.source, &self.build, configuration, Vec::new(), true);
+        let mut new = Record::new(&self.source, &self.build, asked);
+        (new.defaults, new.complete) = (self.defaults.clone(), true);
         let is_worth_saving = !setup.lists_options && record.as_ref() != Some(&new);
         let described = Described::refresh(setup, request)?;
         is_worth_saving.then(|| new.save()).transpose()?;
@@ -207,14 +197,12 @@ impl Project {
             return Ok(None);
         };
         let (for_cmake, for_meson) = (
-            request.preset.is_some()
-                || request.toolchain_file.is_some()
-                || request.cache_file.is_some(),
+            request.toolchain_file.is_some() || request.cache_file.is_some(),
             request.cross_files.len() + request.native_files.len() > 0,
         );
         ensure!(
             !for_cmake || generator.program() == "cmake",
-            "--preset, --toolchain and --cache-file are for CMake projects"
+            "--toolchain and --cache-file are for CMake projects"
         );
         ensure!(
             !for_meson || generator.program() == "meson",
@@ -238,28 +226,39 @@ impl Project {
             }
             earlier => earlier.unwrap_or_default(),
         };
-        let configuration = request.over(&earlier.configuration).normalized();
+        let mut new = Record::new(&self.source, &self.build, self.asked(&earlier).normalized());
+        (new.defaults, new.context) = (self.defaults.clone(), self.context(generator));
+        let configuration = new.effective();
         let is_intact = earlier.complete
             && (&earlier.source, &earlier.build) == (&self.source, &self.build)
+            && earlier.context == new.context
             && earlier.programs.first() == Some(&self.ninja)
             && earlier.programs.iter().all(|program| program.exists())
             && generator.source_of(&self.build).is_some()
             && self.build.join("build.ninja").exists();
-        if is_intact && configuration == earlier.configuration {
+        if is_intact && configuration == earlier.effective() {
+            // An option may have moved between the command line and `hone.toml`.
+            let Record { configuration, defaults, .. } = new;
+            if (&configuration, &defaults) != (&earlier.configuration, &earlier.defaults) {
+                let mut record = earlier;
+                (record.configuration, record.defaults) = (configuration, defaults);
+                record.save()?;
+            }
             return Ok(None);
         }
 
         let given = with_target_file(&configuration, &self.build, generator.program() == "cmake")?;
-        let compilers = Compilers::choose(&given)?;
-        let fresh = !is_intact || !generator.can_update(&earlier.configuration, &configuration);
+        let compilers = Compilers::choose(&given, self.presets.as_ref())?;
+        let fresh = !is_intact || !generator.can_update(&earlier.effective(), &configuration);
         announce();
-        crate::checkout::unmark(&self.build);
-        Record::new(&self.source, &self.build, earlier.configuration, Vec::new(), false).save()?;
+        checkout::unmark(&self.build);
+        Record::new(&self.source, &self.build, earlier.configuration).save()?;
         generator.configure(&Setup {
             place: self.place(),
             configuration: &given,
             compilers: &compilers,
             fresh,
+            is_portable: self.is_portable,
         })?;
         let warning = match (configuration.lto, count_thin_compiles(&self.build)) {
             (Some(Lto::Thin), (with, without)) if with < without => Some(format!(
@@ -271,22 +270,55 @@ impl Project {
             )),
             _ => None,
         };
-        let programs = [vec![self.ninja.clone()], compilers.programs()].concat();
-        Record::new(&self.source, &self.build, configuration, programs, true).save()?;
+        new.programs = [vec![self.ninja.clone()], compilers.programs()].concat();
+        (new.root, new.complete) = (self.root_above_source(), true);
+        new.save()?;
         Ok(warning)
+    }
+
+    /// The request, with what the build directory remembers.
+    fn asked(&self, record: &Record) -> Configuration {
+        let prefix = record.configuration.prefix.clone();
+        match self.remembers {
+            true => self.request.over(&record.configuration),
+            false => self.request.over(&Configuration { prefix, ..Configuration::default() }),
+        }
+    }
+
+    /// Changes with anything besides the configuration that the generator is told.
+    fn context(&self, generator: &dyn Generator) -> String {
+        let portable =
+            (self.is_portable && generator.program() == "cmake").then(|| "portable".into());
+        Vec::from_iter(self.presets.iter().map(ChosenPresets::fingerprint).chain(portable))
+            .join(" ")
+    }
+
+    /// For a project whose sources lie beside the directory of its build files.
+    fn root_above_source(&self) -> Option<PathBuf> {
+        #[derive(serde::Deserialize)]
+        struct Compile {
+            file: PathBuf,
+        }
+        let compiles: Vec<Compile> =
+            crate::generator::read_json(&self.build.join(editor::DATABASE)).ok()?;
+        let sources = compiles.iter().map(|it| path::to_bytes(&it.file));
+        let top = checkout::working_tree(&self.source);
+        Some(checkout::root_above(&self.source, &self.build, sources))
+            .filter(|root| *root != self.source && top.is_none_or(|top| root.starts_with(top)))
     }
 
     /// A directory that the user configured is built as it is: starting afresh would lose their settings.
     fn adjust_foreign(&self, generator: &dyn Generator, flags: &Configuration) -> Result<()> {
-        let only_defines =
-            *flags == Configuration { defines: flags.defines.clone(), ..Configuration::default() };
+        let preset = flags.preset.clone().filter(|_| self.presets.is_some());
+        let only_defines = *flags
+            == Configuration { defines: flags.defines.clone(), preset, ..Configuration::default() };
         ensure!(
             only_defines && self.build.join("build.ninja").exists(),
             "{} was not configured by hone, so hone can only build it with Ninja's manifest and set -D options in it\n\
              hint: choose another build directory with -B, or leave -B out",
             self.build.display()
         );
-        if flags.defines.is_empty() { Ok(()) } else { generator.set_options(&self.place(), flags) }
+        generator.set_options(&self.place(), flags)
     }
 
     fn is_bare_manifest(&self) -> bool {
@@ -299,7 +331,14 @@ impl Project {
     }
 
     fn place(&self) -> Place<'_> {
-        Place { source: &self.source, build: &self.build, ninja: &self.ninja }
+        let (presets, variant) = (self.presets.as_ref(), self.variant());
+        Place {
+            source: &self.spelled_source,
+            build: &self.build,
+            ninja: &self.ninja,
+            presets,
+            variant,
+        }
     }
 }
 
@@ -311,10 +350,32 @@ pub fn source_of(build: &Path) -> PathBuf {
         .unwrap_or_else(|| build.to_owned())
 }
 
-/// Whether a directory has a file from which a graph can be made.
-pub(crate) fn is_project(source: &Path) -> bool {
-    let files = GENERATORS.iter().map(|generator| generator.source_file());
-    files.chain([BUILD_FILE]).any(|file| source.join(file).is_file())
+/// The top of the sources that a build directory is made from.
+pub fn checkout_of(build: &Path) -> PathBuf {
+    let record = Record::load(build).filter(|it| it.complete);
+    record.map_or_else(
+        || source_of(build),
+        |it| it.root.clone().unwrap_or_else(|| it.source_for(build)),
+    )
+}
+
+/// The variables that choose a configuration, with any generator.
+pub fn heeded_variables() -> impl Iterator<Item = &'static str> {
+    let generators = GENERATORS.into_iter().flat_map(|it| it.variables().iter().copied());
+    Configuration::VARIABLES.into_iter().chain(generators)
+}
+
+/// The manifests of a build directory. A multi-config generator writes one for each configuration.
+pub fn manifests_in(build: &Path) -> Vec<String> {
+    let names = build
+        .read_dir()
+        .into_iter()
+        .flatten()
+        .flatten()
+        .filter_map(|it| it.file_name().into_string().ok());
+    let others = names.filter(|it| it.starts_with("build-") && it.ends_with(".ninja"));
+    let others = others.filter(|_| crate::cmake::is_multi_config(build));
+    ["build.ninja".to_owned()].into_iter().chain(others).collect()
 }
 
 /// Whether a directory has a graph to build.
@@ -337,5 +398,9 @@ pub fn real_path(path: &Path) -> Result<PathBuf> {
     let resolved = absolute.ancestors().find_map(|ancestor| {
         Some(ancestor.canonicalize().ok()?.join(absolute.strip_prefix(ancestor).ok()?))
     });
-    Ok(path::from_bytes(&path::canonical(path::to_bytes(&resolved.unwrap_or(absolute)))).to_owned())
+    Ok(tidy_path(&resolved.unwrap_or(absolute)))
+}
+
+fn tidy_path(path: &Path) -> PathBuf {
+    path::from_bytes(&path::canonical(path::to_bytes(path))).to_owned()
 }

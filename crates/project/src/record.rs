@@ -16,6 +16,15 @@ pub struct Record {
     pub build: PathBuf,
     /// The last that was configured with success.
     pub configuration: Configuration,
+    /// What `hone.toml` added to that. It is never remembered, but a change to it is noticed.
+    #[serde(default)]
+    pub defaults: Configuration,
+    /// Stands for all else that the generator was told.
+    #[serde(default)]
+    pub context: String,
+    /// The top of the checkout, if that is above the source directory.
+    #[serde(default)]
+    pub root: Option<PathBuf>,
     /// The programs that the generator was told of. If one goes, it must be told again.
     pub programs: Vec<PathBuf>,
     /// False from when the generator starts until it has succeeded.
@@ -35,21 +44,15 @@ impl Record {
         )
     }
 
-    pub fn new(
-        source: &Path,
-        build: &Path,
-        configuration: Configuration,
-        programs: Vec<PathBuf>,
-        complete: bool,
-    ) -> Self {
-        Self {
-            version: VERSION,
-            source: source.to_owned(),
-            build: build.to_owned(),
-            configuration,
-            programs,
-            complete,
-        }
+    /// An incomplete one.
+    pub fn new(source: &Path, build: &Path, configuration: Configuration) -> Self {
+        let (source, build) = (source.to_owned(), build.to_owned());
+        Self { version: VERSION, source, build, configuration, ..Self::default() }
+    }
+
+    /// All that the directory was configured with.
+    pub fn effective(&self) -> Configuration {
+        self.configuration.over_defaults(&self.defaults).normalized()
     }
 
     /// The source directory of the record's build directory, which is now at `build`. If that was
@@ -61,7 +64,7 @@ impl Record {
             .ancestors()
             .zip(build.ancestors())
             .find_map(|(old, new)| Some(new.join(self.source.strip_prefix(old).ok()?)));
-        moved.filter(|it| crate::project::is_project(it)).unwrap_or_else(|| self.source.clone())
+        moved.filter(|it| crate::top::is_project(it)).unwrap_or_else(|| self.source.clone())
     }
 
     pub fn save(&self) -> anyhow::Result<()> {

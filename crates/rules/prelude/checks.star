@@ -6,6 +6,8 @@ load("@hone/providers.star", "CcInfo")
 
 _SCRATCH = "@hone-scratch@"
 _SEARCH_PATHS = ["CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "LIBRARY_PATH", "SDKROOT"]
+# What GCC says when it lacks the compiler for a language, and ccache when it lacks any.
+_NO_COMPILER = ["cannot execute", "error trying to exec", "Could not find compiler"]
 _SIZE_MARK = "hone-size="
 
 def _try(code: str, steps: list[str], language: str, flags: list[str], deps: list[Target], host: bool, links: bool = False, wrapper: list[str] = []) -> struct:
@@ -38,7 +40,11 @@ def _try(code: str, steps: list[str], language: str, flags: list[str], deps: lis
     # With a cache that goes when it ends, Zig can be traced. To link, it needs the C library that it keeps there.
     is_zig = tools.family == "zig"
     variables |= {name: _SCRATCH for name in ["ZIG_GLOBAL_CACHE_DIR", "ZIG_LOCAL_CACHE_DIR"] if is_zig and not links}
-    return probe(command, stdin = code + "\n", env = variables, all_variables = True, scratch = _SCRATCH, cache = not (is_zig and links), rerun_with = tools.program)
+    said = probe(command, stdin = code + "\n", env = variables, all_variables = True, scratch = _SCRATCH, cache = not (is_zig and links), rerun_with = tools.program)
+    if said.status in [126, 127] or (said.status != 0 and any([sign in said.stderr for sign in _NO_COMPILER])):
+        variable = "CXX" if language == "c++" else "CC"
+        fail("a check needs the {} compiler {}, which cannot be run:\n{}\nhint: install it, or name another in {}".format(language.upper(), " ".join(command[1]), said.stderr.rstrip(), variable))
+    return said
 
 def _includes(headers: str | list[str]) -> str:
     headers = [headers] if type(headers) == "string" else headers

@@ -4,7 +4,7 @@
 use crate::Store;
 use crate::blobs::Prepared;
 use crate::store::Table;
-use hone_graph::{Digest, KeyBuilder, Probe, Seen, checksum, path, publish_link};
+use hone_graph::{Digest, KeyBuilder, Mapping, Probe, Seen, checksum, path, publish_link};
 use serde::{Deserialize, Serialize};
 use std::fs::{self, Metadata, Permissions};
 use std::io::{self, Write};
@@ -167,6 +167,17 @@ impl Store {
         }
         self.note_use(Table::Commands, key);
         Ok(())
+    }
+
+    /// What `judge` says of the bytes of a stored output. Restoring it checks them.
+    pub fn inspect(&self, output: &Output, judge: &dyn Fn(&[u8]) -> bool) -> io::Result<bool> {
+        match (&output.inline, &output.content) {
+            (Some(bytes), _) => Ok(judge(bytes)),
+            (None, &Content::File(digest, _)) => {
+                Ok(judge(&Mapping::whole(&fs::File::open(self.path(Table::Blobs, digest))?)?))
+            }
+            _ => Err(io::ErrorKind::InvalidInput.into()),
+        }
     }
 
     /// The command that was last kept for an output of this name, in any project.

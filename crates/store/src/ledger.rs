@@ -22,6 +22,8 @@ pub struct Statistics {
     pub restored: u64,
     /// Ran, and could be kept.
     pub missed: u64,
+    /// Of those, the ones that another checkout or build directory had a result for.
+    pub missed_by_place: u64,
     pub uncacheable: u64,
     /// The commonest first.
     pub refusals: Vec<Refusal>,
@@ -68,6 +70,7 @@ impl Statistics {
         self.refusals.sort_by_key(|refusal| Reverse(refusal.count));
         self.restored += other.restored;
         self.missed += other.missed;
+        self.missed_by_place += other.missed_by_place;
         self.uncacheable = uncacheable;
     }
 }

@@ -9,6 +9,9 @@ use crate::{Invocation, Tool, response_file};
 use bstr::ByteSlice;
 use hone_graph::{Kind, path};
 
+const DEBUG_MAP: &str = "-fdebug-prefix-map=";
+const MACRO_MAP: &str = "-fmacro-prefix-map=";
+
 /// Profiles and lists that know sources by their paths, which must therefore stay.
 const MATCHES_PATHS: &str = "--coverage -coverage -ftest-coverage -fprofile- -fcs-profile- \
     -fcoverage- -fauto-profile -fbranch-probabilities -fsanitize-ignorelist -fsanitize-blacklist \
@@ -132,11 +135,13 @@ impl Checkout {
                 flags.extend(changes.map_flag(flag, (old, &[b"/", &spelled[..]].concat()), new));
             }
         }
+        flags.extend(self.macro_flags(invocation, changes));
         if arguments.iter().any(|argument| asks_for_debug_info(argument))
             && self.can_map_directory(arguments)
         {
             changes.hides_directory = true;
-            flags.extend(self.debug_flags(invocation, changes));
+            flags.extend(changes.map_flag(DEBUG_MAP, (&self.build, b""), b"."));
+            flags.extend(format!(" {DEBUG_MAP}{SOURCE_LINK}=. {DEBUG_MAP}{SOURCE_LINK}/=").bytes());
         }
         flags
     }
@@ -154,24 +159,34 @@ impl Checkout {
         !self.build.contains(&b'=') && !arguments.iter().any(names_sibling)
     }
 
-    /// gdb looks for a source in the directory of the compile and then in its own. With the link
-    /// for the first, it finds sources both from the build directory and from the checkout. The
-    /// path is absolute because gdb joins a relative one to itself in Clang's line tables.
-    fn debug_flags(&self, invocation: &Invocation<'_>, changes: &mut Changes) -> Vec<u8> {
-        const MAP: &str = "-fdebug-prefix-map=";
-        let is_in_checkout =
-            |file: &[u8]| path::within(&self.spell(file), SOURCE_LINK.as_bytes()).is_some();
-        let names_link = invocation.kind() == Kind::COMPILE
-            && invocation.sources().all(is_in_checkout)
-            // Its `.dwo` file is found from the directory of the compile.
-            && !invocation.arguments.iter().any(|argument| argument.starts_with(b"-gsplit-dwarf"));
-        if !names_link {
-            return changes.map_flag(MAP, (&self.build, b""), b".");
+    /// Makes `__FILE__` a path from the top of the checkout, unless the command has a map for that.
+    fn macro_flags(&self, invocation: &Invocation<'_>, changes: &mut Changes) -> Vec<u8> {
+        let maps_top = |(flag, old, _): (&str, &[u8], &[u8])| {
+            flag != DEBUG_MAP
+                && matches!(path::within(&self.spell(old), SOURCE_LINK.as_bytes()), Some([]))
+        };
+        // Clang warns of a flag that it has no use for.
+        let is_preprocessed =
+            |file: &[u8]| ![".s", ".i", ".ii", ".ll"].iter().any(|it| file.ends_with_str(it));
+        if !self.needs_link()
+            || self.root.contains(&b'=')
+            || !invocation.sources().any(is_preprocessed)
+            || invocation.arguments.iter().filter_map(|it| prefix_map(it)).any(maps_top)
+        {
+            return Vec::new();
         }
-        let shown = format!("/proc/self/cwd/{SOURCE_LINK}");
-        let sources = format!(" {MAP}{SOURCE_LINK}=. {MAP}{SOURCE_LINK}/=");
-        [changes.map_flag(MAP, (&self.build, b""), shown.as_bytes()), sources.into()].concat()
+        // A generated file may include by full paths.
+        let (top, link) = ([&self.root[..], b"/"].concat(), format!("/{SOURCE_LINK}/"));
+        let full = changes.map_flag(MACRO_MAP, (&top, link.as_bytes()), b"");
+        [full, format!(" {MACRO_MAP}{SOURCE_LINK}/=").into()].concat()
     }
+}
+
+/// A linker names the symbols for raw data after its file.
+pub fn links_raw_data(argument: &[u8]) -> bool {
+    argument
+        .split_str(",")
+        .any(|part| matches!(part, b"binary" | b"-bbinary") || part.ends_with(b"format=binary"))
 }
 
 fn needs_its_paths(invocation: &Invocation<'_>) -> bool {
@@ -189,12 +204,6 @@ fn needs_its_paths(invocation: &Invocation<'_>) -> bool {
         let instruments = matches!(argument, b"-fprofile-generate" | b"-fcs-profile-generate");
         is_among(argument, MATCHES_PATHS)
             && !(has_own_profile && (instruments || is_own_profile(argument)))
-    };
-    // A linker names the symbols for raw data after its file.
-    let links_raw_data = |argument: &[u8]| {
-        argument
-            .split_str(",")
-            .any(|part| matches!(part, b"binary" | b"-bbinary") || part.ends_with(b"format=binary"))
     };
     invocation
         .arguments

@@ -2,7 +2,8 @@
 
 use super::{CommandPurity, review};
 use crate::invocation::{is_source, tool_named};
-use crate::{response_file, shell};
+use crate::launcher::without_launchers;
+use crate::{relocation, response_file, shell};
 use bstr::ByteSlice;
 use hone_graph::{Aspect, Evidence, Forecast, Mapping, is_installed, path};
 use object::read::archive::ArchiveFile;
@@ -20,6 +21,8 @@ const PRECOMPILING: [&str; 5] =
 
 pub fn forecast(purity: &CommandPurity, line: &[u8], also: &[Vec<u8>]) -> Result<Forecast, String> {
     let line = line.strip_prefix(&purity.shield[..]).unwrap_or(line);
+    let direct = purity.recognized.has_launcher().then(|| without_launchers(line));
+    let (line, places) = (direct.as_deref().unwrap_or(line), &purity.terms.places);
     let review = review::review(purity, &Evidence::default());
     let has = |aspect| review.probes.iter().any(|probe| probe.aspect == aspect);
     if purity.recognized.has_generator() && !purity.recognized.is_vouched {
@@ -77,6 +80,9 @@ pub fn forecast(purity: &CommandPurity, line: &[u8], also: &[Vec<u8>]) -> Result
     Ok(Forecast {
         line: line.to_vec(),
         portable_line: purity.changes.identify(line),
+        rooted_line: (!places.is_empty())
+            .then(|| relocation::under_worker_root(line, places))
+            .flatten(),
         files: files.into_iter().collect(),
         directories,
         variables: review::known_variables().collect(),

@@ -1,9 +1,10 @@
 //! Judges a line by its trace, and names what it depends on that no tracer sees.
 
-use super::steps::{FILE_OPERATIONS, is_maker_or_editor, is_one_of, is_tool, unknown};
+use super::steps::{FILE_OPERATIONS, is_editor, is_maker_or_editor, is_one_of, is_tool, unknown};
 use super::{CommandPurity, Recognized, script};
 use crate::invocation::{asks_for_debug_info, tool_named, unversioned};
-use crate::{Tool, response_file};
+use crate::portable::links_raw_data;
+use crate::{Tool, relocation, response_file};
 use bstr::ByteSlice;
 use hone_graph::{Aspect, Evidence, Mapping, Objection, Probe, Review, path};
 use std::collections::BTreeSet;
@@ -117,14 +118,16 @@ pub fn review(purity: &CommandPurity, evidence: &Evidence<'_>) -> Review {
     }
     let is_precompiled =
         line.compiles && evidence.written.iter().any(|file| is_clang_ast(file, &words));
-    review.records_dates = is_precompiled
+    let records_dates = is_precompiled
         && !purity.changes.drops_dates
         && !words.contains(&&b"-fno-pch-timestamp"[..]);
+    review.records_date = records_dates.then_some(is_dated_by_clang);
     // Make, which GCC runs, reads any directory that a file is in.
     review.lists_idly = !line.has_generator() && ran(evidence, "/make");
     if reads_pwd || is_precompiled || may_hide_directory_in_output(purity, evidence, &words) {
         review.probes.push(Probe::new(Aspect::Place, ""));
     }
+    review.is_movable = !evidence.places.is_empty() && is_movable(line, &hidden, evidence);
 
     let is_random = |file: &&[u8]| matches!(*file, b"/dev/random" | b"/dev/urandom");
     if line.has_generator() && evidence.opened.iter().any(is_random) {
@@ -134,6 +137,36 @@ pub fn review(purity: &CommandPurity, evidence: &Evidence<'_>) -> Review {
             clock_objection(line, evidence).map(|it| Objection::Unrepeatable(it.into()));
     }
     review
+}
+
+/// Whether a place can reach the outputs only as a copy, or through the preprocessor.
+fn is_movable(line: &Recognized, hidden: &Hidden, evidence: &Evidence<'_>) -> bool {
+    // An optimiser at link time names modules by their paths.
+    let hashes_paths = |word: &Vec<u8>| {
+        links_raw_data(word)
+            || ["lto", "plugin", "compress"].iter().any(|it| is_flag_with(word, it))
+    };
+    match (line.compiles, line.links) {
+        _ if line.has_generator() || hidden.has_script || hidden.has_wrapper_program => false,
+        (true, true) => false,
+        (true, false) => {
+            line.has_driver
+                && relocation::is_plain_compile(
+                    &[&line.arguments[..], &hidden.words].concat(),
+                    &evidence.places,
+                )
+        }
+        (false, _) => {
+            !line.arguments.iter().chain(&hidden.words).any(hashes_paths)
+                && !evidence.executed.iter().any(|it| is_editor(unversioned(path::split(it).1)))
+        }
+    }
+}
+
+/// Whether `word` is a flag with `part` in its name.
+fn is_flag_with(word: &[u8], part: &str) -> bool {
+    word.split_str(",")
+        .any(|it| it.starts_with(b"-") && it.split_str("=").take(1).any(|it| it.contains_str(part)))
 }
 
 /// What wrappers and configuration files add to the line.
@@ -165,7 +198,7 @@ impl Hidden {
                 || is_one_of(name, SHELL_TOOLS)
                 || is_one_of(name, FILE_OPERATIONS)
                 || (name == b"cmake" && line.has_cmake)
-                || (name == b"ccache" && purity.terms.variables.iter().any(|it| it.0 == "CCACHE_DISABLE"))
+                || (name == b"ccache" && line.has_launcher())
                 // GCC spreads its link-time optimisation over cores with it.
                 || (name == b"make" && ran(evidence, "/lto-wrapper"));
             if !is_known {
@@ -220,7 +253,16 @@ fn may_hide_directory_in_output(
         let old = word.split_once_str("-prefix-map=").and_then(|(_, map)| map.split_once_str("="));
         old.is_some_and(|(old, _)| directory.starts_with(old) && !is_rewritten(old))
     };
+    // The key of a command that is run as written has what its own maps leave of the directory.
+    let is_mapped = || {
+        let mut own = purity.recognized.arguments.iter().map(Vec::as_slice);
+        !purity.terms.places.is_empty()
+            && !has("-gz -gsplit-dwarf -flto -Wa,")
+            && !own.clone().any(|it| it.ends_with(b".s") || it.ends_with(b".S"))
+            && relocation::maps_debug_path(&mut own, &directory)
+    };
     let is_hidden = (purity.changes.hides_directory && !words.iter().any(maps_directory))
+        || is_mapped()
         || has("-ffile-compilation-dir -fdebug-compilation-dir");
     (!is_hidden && words.iter().any(|word| asks_for_debug_info(word)))
         || has("--coverage -coverage -ftest-coverage -fprofile-arcs -fcoverage-mapping")
@@ -231,18 +273,19 @@ fn may_hide_directory_in_output(
 /// A compiler asks for the time zone only to expand a macro such as `__DATE__`. That is surer than
 /// a search of the sources, which finds comments and misses pasted tokens.
 fn clock_objection(line: &Recognized, evidence: &Evidence<'_>) -> Option<&'static str> {
+    // Assemblers and ccache ask at every start, so for them a search has to do.
+    let is_sure = line.has_driver && !hides_clock() && !line.has_launcher();
     let (mut is_honoured, mut found) = (false, BTreeSet::new());
     let mut search = |text: &[u8]| {
         if text.starts_with(b"\x7fELF") {
-            is_honoured |=
-                text.contains_str("__TIMESTAMP__") && text.contains_str("SOURCE_DATE_EPOCH");
+            is_honoured |= is_sure
+                && text.contains_str("__TIMESTAMP__")
+                && text.contains_str("SOURCE_DATE_EPOCH");
         } else {
             found.extend(CLOCK_MACROS.split_whitespace().filter(|mark| text.contains_str(mark)));
         }
     };
     let is_pinned = std::env::var_os("SOURCE_DATE_EPOCH").is_some_and(|value| !value.is_empty());
-    // Assemblers and ccache ask at every start, so for them a search has to do.
-    let is_sure = line.has_driver && !hides_clock() && !ran(evidence, "/ccache");
     if is_sure && !is_pinned {
         return Some("it expands __DATE__, __TIME__ or __TIMESTAMP__");
     }
@@ -289,6 +332,11 @@ fn is_clang_ast(file: &[u8], words: &[&[u8]]) -> bool {
     let is_wrapped =
         words.contains(&&b"-gmodules"[..]) && !file.ends_with(b".o") && !file.ends_with(b".d");
     is_wrapped || starts_with(file, b"CPCH")
+}
+
+/// Response files and imported modules are made by the build, and Clang checks the date of neither.
+fn is_dated_by_clang(file: &[u8]) -> bool {
+    ![".modmap", ".rsp", ".pcm"].iter().any(|it| file.ends_with_str(it))
 }
 
 fn starts_with(file: &[u8], magic: &[u8]) -> bool {

@@ -1,14 +1,12 @@
 //! Judges a line by its text, before it runs.
 
 use crate::invocation::{is_assignment, unversioned};
-use crate::shell::{self, Step, Word};
-use crate::{Invocation, Tool, search};
+use crate::launcher::Ccache;
+use crate::shell::{Step, Word};
+use crate::{Invocation, Tool};
 use bstr::ByteSlice;
 use hone_graph::path;
-use std::cell::RefCell;
-use std::collections::HashMap;
 use std::ffi::OsString;
-use std::ops::Range;
 use std::path::PathBuf;
 
 /// Tools that make a line worth caching, besides drivers, archivers and linkers.
@@ -48,8 +46,7 @@ pub struct Recognized {
     pub makes_thin_archive: bool,
     /// Its author says that it is deterministic, whatever it runs.
     pub(super) is_vouched: bool,
-    /// Where `ccache` or `sccache` stands, and what is left when hone's store takes its place.
-    launchers: Vec<(Range<usize>, Vec<u8>)>,
+    pub(super) ccache: Option<Ccache>,
 }
 
 impl Recognized {
@@ -105,12 +102,7 @@ impl Recognized {
     }
 
     pub fn has_launcher(&self) -> bool {
-        !self.launchers.is_empty()
-    }
-
-    /// Whether `PATH` has chosen a compiler that `without_launchers` then spells out.
-    pub fn is_unmasked(&self) -> bool {
-        self.launchers.iter().any(|(_, left)| !left.is_empty())
+        self.ccache.is_some()
     }
 
     /// What `cp` does, unlike a compiler, depends on whether its target is a directory.
@@ -139,40 +131,19 @@ impl Recognized {
         !self.generators.is_empty()
     }
 
-    pub fn without_launchers(&self, line: &[u8]) -> Vec<u8> {
-        shell::edit(line, self.launchers.iter().cloned())
-    }
-
-    /// `replaces_ccache` also stills a ccache that hides behind a script.
-    pub fn variables(&self, replaces_ccache: bool) -> Vec<(OsString, OsString)> {
+    pub fn variables(&self) -> Vec<(OsString, OsString)> {
         let tunes = self.has_clang && std::env::var_os("GLIBC_TUNABLES").is_none();
         let wanted = [
-            ("CCACHE_DISABLE", "1", replaces_ccache),
             ("PYTHONDONTWRITEBYTECODE", "1", self.has_generator()),
             ("GLIBC_TUNABLES", crate::CLANG_TUNABLES, tunes),
         ];
-        wanted.iter().filter(|it| it.2).map(|it| (it.0.into(), it.1.into())).collect()
+        let wanted = wanted.iter().filter(|it| it.2).map(|it| (it.0.into(), it.1.into()));
+        wanted.chain(self.ccache.iter().flat_map(Ccache::variables)).collect()
     }
 
     fn add_tool(&mut self, invocation: &Invocation<'_>) -> Result<(), String> {
-        let words = &invocation.step.words;
-        for (word, next) in words[..invocation.program].iter().zip(&words[1..]) {
-            match path::split(&word.text).1 {
-                b"ccache" | b"sccache" => self.launchers.push((word.start..next.start, Vec::new())),
-                name @ (b"distcc" | b"icecc") => {
-                    return Err(format!("{} uses the network", name.as_bstr()));
-                }
-                _ => {}
-            }
-        }
-        let program = &words[invocation.program];
-        if let Some(real) = unmasked(&program.text) {
-            self.launchers.push((program.start..program.end, shell::quote(real)));
-        }
-        let has_prefix = || std::env::var_os("CCACHE_PREFIX").is_some_and(|it| !it.is_empty());
-        if self.has_launcher() && has_prefix() {
-            return Err("CCACHE_PREFIX hands it to another program".into());
-        }
+        let program = &invocation.step.words[invocation.program];
+        self.ccache = Ccache::of(invocation)?.or(self.ccache.take());
         let arguments = &invocation.arguments;
         let objection = |argument: &Vec<u8>| match &argument[..] {
             _ if argument.starts_with(b"-ftime-") => Some("it reports how long it takes"),
@@ -232,13 +203,6 @@ impl Recognized {
     }
 }
 
-/// A build has many commands and few compilers.
-fn unmasked(program: &[u8]) -> Option<PathBuf> {
-    thread_local!(static KNOWN: RefCell<HashMap<Vec<u8>, Option<PathBuf>>> = RefCell::default());
-    let find = || search::unmask(path::from_bytes(program).as_os_str());
-    KNOWN.with_borrow_mut(|known| known.entry(program.to_vec()).or_insert_with(find).clone())
-}
-
 /// The flags that keep a newer or an existing file, or make a backup of it.
 fn is_conditional(flag: &[u8]) -> bool {
     match flag {
@@ -273,7 +237,11 @@ pub fn is_tool(name: &[u8], list: &str) -> bool {
 }
 
 pub fn is_maker_or_editor(name: &[u8]) -> bool {
-    is_tool(name, MAKERS) || is_tool(name, EDITORS)
+    is_tool(name, MAKERS) || is_editor(name)
+}
+
+pub fn is_editor(name: &[u8]) -> bool {
+    is_tool(name, EDITORS)
 }
 
 /// The step from its program on, past assignments and `env`.
@@ -315,10 +283,9 @@ fn listed<'a>(
 mod tests {
     use super::*;
 
-    fn judge(line: &str) -> Result<String, String> {
+    fn judge(line: &str) -> Result<(), String> {
         let generators = [Generator { program: "gen.py".into(), variables: None }];
-        let recognized = Recognized::of(&shell::split(line.as_bytes()).unwrap(), &generators)?;
-        Ok(recognized.without_launchers(line.as_bytes()).to_str().unwrap().to_owned())
+        Recognized::of(&crate::shell::split(line.as_bytes()).unwrap(), &generators).map(drop)
     }
 
     #[test]
@@ -331,9 +298,8 @@ mod tests {
             "cd x && python3.11 -B tools/gen.py a > b",
             "meson --internal exe --capture b -- ../gen.py a",
         ] {
-            assert_eq!(judge(line).as_deref(), Ok(line));
+            assert_eq!(judge(line), Ok(()), "{line}");
         }
-        assert_eq!(judge("env A=b /bin/sccache cc -c a.c").unwrap(), "env A=b cc -c a.c");
     }
 
     #[test]
@@ -348,7 +314,9 @@ mod tests {
             ("cc $CFLAGS -c a.c", "expands"),
             ("cc \"-DA=`date`\" -c a.c", "expands"),
             ("cc -I ~/x -c a.c", "expands"),
-            ("distcc cc -c a.c", "network"),
+            ("distcc cc -c a.c", "through distcc"),
+            ("env A=b /bin/sccache cc -c a.c", "through sccache"),
+            ("CCACHE_BASEDIR=/ ccache cc -c a.c", "settings for ccache"),
             ("ar rcU x.a a.o", "dates"),
             ("cc a.o && cp -n a b", "files that it finds"),
             ("cc a.o -Wl,--build-id=uuid", "random"),

@@ -179,6 +179,7 @@ impl Build<'_> {
             Some(traced) => Account {
                 reasons: &attempt.reasons,
                 misses: &traced.misses,
+                missed_by_place: traced.missed_by_place,
                 is_pure: traced.objection.is_none(),
                 objection: traced.objection.as_ref().map(Objection::text),
                 differing: &traced.differing,

@@ -199,7 +199,9 @@ impl Build<'_> {
         let (mut read, made, results) = traced
             .map(|it| (take(&mut it.read), take(&mut it.made), take(&mut it.results)))
             .unwrap_or_default();
-        read.retain(|fact| !matches!(fact.probe.aspect, Aspect::Ambient | Aspect::Vacancy));
+        read.retain(|fact| {
+            !matches!(fact.probe.aspect, Aspect::Ambient | Aspect::Vacancy | Aspect::Origin)
+        });
         read.splice(
             ..0,
             settings.into_iter().map(|name| {

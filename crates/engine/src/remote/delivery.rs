@@ -2,7 +2,7 @@
 
 use super::Trip;
 use hone_exec::remote::{Blob, Download, Fault, Placeholder, Product, Upload};
-use hone_graph::{path, publish, temporary_beside};
+use hone_graph::{Mapping, path, publish, temporary_beside};
 use hone_store::{Content, Output};
 use std::fs;
 use std::io;
@@ -45,6 +45,14 @@ impl Delivery {
     pub fn outputs(&self) -> Vec<Output> {
         let output = |(it, _): &(Product, _)| Output::new(it.path.clone(), it.content.clone());
         self.parcels.iter().map(output).collect()
+    }
+
+    /// What `judge` says of the bytes of an output that has been downloaded.
+    pub fn inspect(&self, output: &Output, judge: &dyn Fn(&[u8]) -> bool) -> io::Result<bool> {
+        match self.parcels.iter().find(|(product, _)| product.path == output.path) {
+            Some((_, Some(file))) => Ok(judge(&Mapping::whole(&fs::File::open(file)?)?)),
+            _ => Err(io::ErrorKind::NotFound.into()),
+        }
     }
 
     pub fn is_whole(&self) -> bool {

@@ -140,18 +140,19 @@ impl Trip<'_> {
             || named.chain(request.outputs).any(|it| path::within(it, here).is_some());
 
         let lessons = self.cluster.lessons();
+        let has_absolute_paths = !lessons.root_is_elsewhere || forecast.rooted_line.is_some();
         if let Some(program) =
             lessons.missing_programs.iter().find(|it| forecast.line.contains_str(it))
         {
             return Err(format!("a worker lacks {}", program.as_bstr()));
-        } else if next.is_in_place && (lessons.root_is_elsewhere || is_installed(here)) {
+        } else if next.is_in_place && (!has_absolute_paths || is_installed(here)) {
             return Err(
                 "it needs the build directory at its own path, where the workers cannot put it"
                     .into(),
             );
         }
         let directory = if next.is_in_place { text(&here[1..])? } else { ANYWHERE.to_owned() };
-        let mut inputs = Inputs::new(observer, &directory, !lessons.root_is_elsewhere);
+        let mut inputs = Inputs::new(observer, &directory, has_absolute_paths);
         let is_searched = |name: &&Vec<u8>| {
             (name.starts_with(b"/") && !is_project(request, here, name))
                 || forecast.directories.iter().any(|it| is_near(it, name))
@@ -191,6 +192,7 @@ impl Trip<'_> {
         let variables = inherited.chain(request.variables.iter().cloned()).map(variable);
         let order = Order {
             line: text(if next.is_in_place { &forecast.line } else { &forecast.portable_line })?,
+            rooted_line: forecast.rooted_line.as_deref().map(text).transpose()?,
             variables: variables.collect::<Result<_, String>>()?,
             place: next.is_in_place.then(|| format!("/{directory}")),
             directory,

@@ -30,6 +30,12 @@ impl<'a> Answers<'a> {
 
     /// A candidate's facts, if they all hold.
     pub fn confirm(&mut self, probes: &'a [(Probe, u32)], id: Digest) -> Option<Vec<Observed>> {
+        let facts = self.check(probes)?;
+        (Candidate::id_of(facts.iter().map(|fact| (&fact.probe, fact.seen))) == id).then_some(facts)
+    }
+
+    /// The same by their marks alone, which is not enough to accept a candidate.
+    pub fn check(&mut self, probes: &'a [(Probe, u32)]) -> Option<Vec<Observed>> {
         let mut facts = Vec::with_capacity(probes.len());
         for (probe, expected) in probes {
             let mut sighting = self.ask(probe);
@@ -48,11 +54,11 @@ impl<'a> Answers<'a> {
                 witness: sighting.witness(),
             });
         }
-        (Candidate::id_of(facts.iter().map(|fact| (&fact.probe, fact.seen))) == id).then_some(facts)
+        Some(facts)
     }
 
-    pub fn differences(&mut self, candidate: &'a Candidate) -> Vec<String> {
-        let differences = candidate.probes.iter().filter_map(|(probe, expected)| {
+    pub fn differences(&mut self, probes: &'a [(Probe, u32)]) -> Vec<String> {
+        let differences = probes.iter().filter_map(|(probe, expected)| {
             let now = self.ask(probe).seen;
             (mark(now) != *expected)
                 .then(|| probe.describe_change(*expected == mark(Seen::Absent), now))

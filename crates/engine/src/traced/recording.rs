@@ -5,12 +5,12 @@
 
 use super::own_files::{self, Change, OwnFiles};
 use super::path_search::PathSearch;
-use super::{Subject, Traced, TracedJob};
+use super::{Keyed, Subject, Traced, TracedJob};
 use crate::journal::Observed;
 use bstr::ByteSlice;
 use foldhash::HashMap;
 use hone_exec::{Access, LOADER_CACHE, Observer, Sighting, ambient_variables, program_loader};
-use hone_graph::{Aspect, Evidence, Objection, Probe, Seen, is_device, path};
+use hone_graph::{Aspect, Evidence, Objection, Places, Probe, Role, Seen, is_device, path};
 use hone_store::{Candidate, Content, Output, mark};
 
 struct Lookup {
@@ -26,6 +26,8 @@ pub struct Recording<'a> {
     observer: &'a Observer,
     subject: &'a Subject,
     line: &'a [u8],
+    /// The places that the line names.
+    named: Places,
     lookups: Vec<Lookup>,
     contents: HashMap<Vec<u8>, usize>,
     others: HashMap<Probe, usize>,
@@ -39,12 +41,13 @@ pub struct Recording<'a> {
 }
 
 impl<'a> Recording<'a> {
-    pub fn new(observer: &'a Observer, job: &'a TracedJob, declared: &[(Probe, Sighting)]) -> Self {
+    pub(super) fn new(observer: &'a Observer, job: &'a TracedJob, keyed: &Keyed) -> Self {
         let TracedJob { subject, line, is_stage, .. } = job;
         let mut recording = Self {
             observer,
             subject,
             line,
+            named: keyed.places.clone(),
             lookups: Vec::new(),
             contents: HashMap::default(),
             others: HashMap::default(),
@@ -54,7 +57,7 @@ impl<'a> Recording<'a> {
             beyond: None,
             vacancies: Vec::new(),
         };
-        for (probe, before) in declared {
+        for (probe, before) in &keyed.declared {
             recording.contents.insert(probe.name.clone(), recording.lookups.len());
             recording.add(probe.clone(), *before);
             recording.lookups.last_mut().into_iter().for_each(|lookup| lookup.uses = 1);
@@ -70,6 +73,9 @@ impl<'a> Recording<'a> {
             | Create(file) | Replace(file) | Edit(file) | Append(file) | Remove(file)
             | MakeDirectory(file) => path::tidy(file),
         };
+        if self.subject.purity.is_private(&file) {
+            return;
+        }
         let is_derived = |name: &&[u8]| match access {
             _ if name.is_empty() => false,
             // A step after a link may enter a directory by its full path, which its key lacks.
@@ -125,10 +131,12 @@ impl<'a> Recording<'a> {
     /// For a command that has succeeded. There is a candidate if the result can be kept.
     pub fn conclude(mut self, diagnostics: &[u8]) -> (Traced, Option<Candidate>) {
         let terms = self.subject.purity.terms();
-        let places: Vec<_> = [self.observer.directory()]
+        // A place that the line names is looked for later, and only if the result is to be relocated.
+        let directory = self.named.get(Role::Build).is_none().then(|| self.observer.directory());
+        let places: Vec<_> = directory
             .into_iter()
             .chain(terms.checkout.as_deref())
-            .filter(|place| place.len() > 1)
+            .filter(|it| it.len() > 1)
             .collect();
         self.drop_what_is_no_input(&places);
         let (outputs, names_place) = self.own.collect(&places);
@@ -146,6 +154,7 @@ impl<'a> Recording<'a> {
                 .collect(),
             written: files.map(|output| &output.path[..]).collect(),
             printed: !diagnostics.is_empty(),
+            places: self.named.clone(),
         });
         let mut objection = review.objection;
         if let Some(what) = self.beyond.filter(|_| !matches!(objection, Some(Objection::Opaque(_))))
@@ -168,7 +177,9 @@ impl<'a> Recording<'a> {
         {
             probes.push(Probe::new(Aspect::Place, ""));
         }
-        probes.extend(self.implied_probes(review.records_dates));
+        probes.extend(self.named.to_probes());
+        probes.extend((!self.named.is_empty() && !review.is_movable).then(Probe::immovable));
+        probes.extend(self.implied_probes(review.records_date));
         let observe = |probe: Probe| Observed {
             seen: self.observer.observe(probe.aspect, &probe.name).seen,
             probe,
@@ -257,8 +268,15 @@ impl<'a> Recording<'a> {
         self.search.steps.iter().for_each(|&index| self.lookups[index].uses -= 1);
         let reads_links = self.subject.purity.terms().reads_links;
         self.lookups.retain(|Lookup { probe, before, uses, opened, .. }| {
-            let is_above_us =
-                || places.iter().any(|place| path::within(place, &probe.name).is_some());
+            let is_above_us = || {
+                let named =
+                    self.named.iter().map(|it| &it.path[..]).filter(|it| it.starts_with(b"/"));
+                places
+                    .iter()
+                    .copied()
+                    .chain(named)
+                    .any(|it| path::within(it, &probe.name).is_some())
+            };
             if self.own.has(&probe.name) {
                 if *opened && before.seen.file_digest().is_some() {
                     self.own.object_to_update(&probe.name);
@@ -286,14 +304,16 @@ impl<'a> Recording<'a> {
         let highest =
             (0..height).fold(self.observer.directory(), |it, _| path::split(it).0.unwrap_or(b"/"));
         let is_near = |name: &[u8]| {
-            places.iter().chain([&highest]).any(|it| path::within(name, it).is_some())
+            let place = self.subject.purity.terms().places.enclosing(name);
+            place.is_none_or(|it| self.named.get(it.role).is_none())
+                && places.iter().chain([&highest]).any(|it| path::within(name, it).is_some())
         };
         self.lookups
             .iter()
             .any(|lookup| lookup.before.seen != Seen::Directory && is_near(&lookup.probe.name))
     }
 
-    fn implied_probes(&self, records_dates: bool) -> Vec<Probe> {
+    fn implied_probes(&self, records_date: Option<fn(&[u8]) -> bool>) -> Vec<Probe> {
         let mut probes: Vec<_> =
             self.search.names.iter().map(|name| Probe::new(Aspect::Search, name)).collect();
         for Lookup { probe: Probe { name, .. }, before, executed, opened, .. } in &self.lookups {
@@ -306,7 +326,9 @@ impl<'a> Recording<'a> {
                     probes.extend(is_absolute.then(|| Probe::new(Aspect::Search, name)))
                 }
                 Some(_) if is_library => probes.push(Probe::new(Aspect::Library, last)),
-                Some(_) => probes.extend(records_dates.then(|| Probe::new(Aspect::Date, name))),
+                Some(_) => probes.extend(
+                    records_date.is_some_and(|it| it(name)).then(|| Probe::new(Aspect::Date, name)),
+                ),
             }
         }
         probes

@@ -2,6 +2,7 @@
 //! run here would have, so its result has the same facts.
 
 use super::own_files::is_plainly_inside;
+use super::relocation::origin;
 use super::{Keyed, Recording, TracedJob};
 use crate::Outcome;
 use crate::job::{Done, Tools};
@@ -12,8 +13,8 @@ use bstr::ByteSlice;
 use foldhash::HashSet;
 use hone_exec::Exit;
 use hone_exec::remote::{Fault, Glimpse, Order, Product, Report, SharedResult, Verb};
-use hone_graph::{Aspect, Digest, Evidence, Probe, path};
-use hone_store::{Candidate, Content};
+use hone_graph::{Aspect, Digest, Evidence, Probe, Role, path};
+use hone_store::{Candidate, Content, Store};
 use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -44,7 +45,8 @@ impl Task for TracedJob {
         let stored = cluster.gate.pass(|| {
             let candidates = tools.store.as_ref()?.candidates(keyed.key);
             let mut answers = self.answers(tools, &keyed);
-            candidates.iter().find_map(|it| Some((answers.confirm(&it.probes, it.id)?, it.clone())))
+            let mut own = candidates.iter().filter(|it| origin(&it.probes) == keyed.places);
+            own.find_map(|it| Some((answers.confirm(&it.probes, it.id)?, it.clone())))
         });
         if let (Some((read, candidate)), Some(store)) = (stored, tools.store.clone()) {
             let restore = move |job: &Self, tools: &Tools| {
@@ -56,11 +58,13 @@ impl Task for TracedJob {
         let shared = cluster.remote.look_up(keyed.key, cancel)?;
         let found = cluster.gate.pass(|| {
             let mut answers = self.answers(tools, &keyed);
-            let mut usable = shared.iter().filter(|it| self.stray(tools, &it.products).is_none());
+            let mut usable = shared.iter().filter(|it| {
+                origin(&it.probes) == keyed.places && self.stray(tools, &it.products).is_none()
+            });
             usable.find_map(|it| Some((answers.confirm(&it.probes, it.id)?, it.clone())))
         });
         let Some((read, SharedResult { probes, id, products, diagnostics })) = found else {
-            return Ok(None);
+            return self.look_up_elsewhere(trip, keyed, &shared);
         };
         let delivery = match self.fetch(trip, products, self.travel.may_stay, false) {
             Err(Fault::Gone) => return Ok(None),
@@ -89,7 +93,7 @@ impl Task for TracedJob {
             depfile: &self.subject.depfile,
             variables: &terms.variables,
             reads_links: terms.reads_links,
-            checkout: terms.checkout.as_deref(),
+            checkout: terms.checkout.as_deref().or(terms.places.get(Role::Source)),
             is_compiler: self.travel.is_compile,
             review: &|report, order| self.review(trip.tools, report, order),
         };
@@ -108,6 +112,58 @@ impl Task for TracedJob {
 }
 
 impl TracedJob {
+    /// Looks for a result of another checkout, in the store and then among those of the server.
+    fn look_up_elsewhere(
+        self: Arc<Self>,
+        trip: &Trip<'_>,
+        keyed: Keyed,
+        shared: &[SharedResult],
+    ) -> Result<Option<Arrival>, Fault> {
+        let (tools, gate) = (trip.tools, &trip.cluster.gate);
+        let in_store = |store: &Store| {
+            let candidates = store.candidates(keyed.key);
+            let (candidate, found) = self.first_elsewhere(tools, &keyed, &candidates)?;
+            Some((self.relocated(tools, store, candidate, &found)?, found))
+        };
+        if let Some(store) = tools.store.clone()
+            && let Some((candidate, found)) = gate.pass(|| in_store(&store))
+        {
+            return Ok(Some(self.arrival(move |job, tools| {
+                job.restore_relocated(tools, &store, &keyed, &candidate, found)
+            })));
+        }
+        let find = || {
+            shared
+                .iter()
+                .find_map(|it| Some((it, self.elsewhere(tools, &keyed, &it.probes, it.id)?)))
+        };
+        let Some((result, found)) = gate.pass(find).filter(|it| !it.1.is_bound) else {
+            return Ok(None);
+        };
+        let SharedResult { mut products, diagnostics, .. } = result.clone();
+        products.iter_mut().for_each(|it| it.path = found.relocation.apply(&it.path).into_owned());
+        if self.stray(tools, &products).is_some() {
+            return Ok(None);
+        }
+        let delivery = match self.fetch(trip, products, false, false) {
+            Err(Fault::Gone) => return Ok(None),
+            delivery => delivery?,
+        };
+        let outputs = delivery.outputs();
+        let is_right = gate.pass(|| {
+            self.can_relocate(tools, &found, &outputs, &|output, judge| {
+                delivery.inspect(output, judge)
+            })
+        });
+        Ok(is_right.then(|| {
+            self.arrival(move |job, tools| {
+                delivery.commit(&job.subject.outputs)?;
+                let done = job.conclude_relocation(tools, &keyed, found, &outputs, &diagnostics)?;
+                Ok(Done { outcome: Outcome::RemoteRestored, ..done })
+            })
+        }))
+    }
+
     pub(super) fn share(&self, tools: &Tools, key: Digest, candidate: &Candidate) {
         if let Some(cluster) = tools.cluster.as_ref().filter(|it| !it.remote.policy().is_read_only)
             && let Ok((products, files)) =
@@ -204,8 +260,8 @@ impl TracedJob {
         let review = self.subject.purity.review(&Evidence {
             executed: paths(Verb::Execute).map(|step| &step.path[..]).filter(is_there).collect(),
             opened: paths(Verb::Read).map(|step| &step.path[..]).collect(),
-            written: Vec::new(),
             printed: !report.output.is_empty(),
+            ..Evidence::default()
         });
         let is_withheld = |probe: &&Probe| match probe.aspect {
             Aspect::Variable | Aspect::Ambient => {
@@ -236,7 +292,7 @@ impl TracedJob {
     ) -> io::Result<Done> {
         let Executed { report, agreed, .. } = executed;
         self.remove_outputs();
-        let mut recording = Recording::new(&tools.observer, self, &keyed.declared);
+        let mut recording = Recording::new(&tools.observer, self, keyed);
         report.steps.iter().for_each(|step| recording.see(step.verb.on(&step.path)));
         let committed = delivery.commit(&self.subject.outputs);
         let (mut traced, candidate) = recording.conclude(&report.output);

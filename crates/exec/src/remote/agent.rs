@@ -7,7 +7,9 @@ use super::{Glimpse, Order, Product, Report, Step, Verb, quick_digest};
 use crate::{Access, Watch, program_loader, tracer};
 use bstr::ByteSlice;
 use foldhash::{HashMap, HashSet};
-use hone_graph::{Aspect, Digest, Mapping, is_device, path, remove_tree, temporary_beside};
+use hone_graph::{
+    Aspect, Digest, Mapping, WORKER_ROOT, is_device, path, remove_tree, temporary_beside,
+};
 use hone_store::{Content, Mode};
 use std::fs::{self, File};
 use std::io::{self, Read};
@@ -31,8 +33,12 @@ pub fn carry_out(order: &Order) -> Report {
     let directory = std::env::current_dir().unwrap_or_default().into_os_string().into_vec();
     let mut report = Report { directory, code: 1, ..Report::default() };
     let is_plain = |byte: &u8| byte.is_ascii_alphanumeric() || b"/._-+@:~".contains(byte);
+    let root = report.directory.strip_suffix(format!("/{}", order.directory).as_bytes());
+    let root =
+        root.filter(|it| order.rooted_line.is_some() && !it.is_empty() && it.iter().all(is_plain));
+    let root = root.map(Vec::from);
     report.obstacle = match &order.place {
-        Some(place) if place.as_bytes() != report.directory => {
+        Some(place) if place.as_bytes() != report.directory && root.is_none() => {
             let reason = "its result depends on the path of the build directory";
             return Report { refusal: Some(reason.into()), ..report };
         }
@@ -42,12 +48,38 @@ pub fn carry_out(order: &Order) -> Report {
         _ => tracer::availability().err().map(|reason| format!("it cannot trace: {reason}")),
     };
     if report.obstacle.is_none() {
-        report.obstacle = run(order, &mut report).err().map(|error| error.to_string());
+        report.obstacle =
+            run(order, root.as_deref(), &mut report).err().map(|error| error.to_string());
     }
+    root.iter().for_each(|root| remove_root(&mut report, root));
     report
 }
 
-fn run(order: &Order, report: &mut Report) -> io::Result<()> {
+/// Makes the report that of a worker whose tree is at `/`.
+fn remove_root(report: &mut Report, root: &[u8]) {
+    let without = |text: &[u8]| text.replace([root, b"/"].concat(), "/");
+    report.steps.retain(|step| path::within(root, &step.path).is_none());
+    report.steps.iter_mut().for_each(|step| step.path = without(&step.path));
+    (report.directory, report.output) = (without(&report.directory), without(&report.output));
+    for product in &mut report.products {
+        let Content::File(digest, _) = &mut product.content else { continue };
+        if let Some(depfile) = &mut product.inline {
+            *depfile = without(depfile);
+            (*digest, product.size) = (Digest::of(depfile), depfile.len() as u64);
+            continue;
+        }
+        let bytes = File::open(path::from_bytes(&product.path)).and_then(|it| Mapping::whole(&it));
+        match bytes {
+            Ok(bytes) if !bytes.contains_str(root) => {
+                report.names_directory |= bytes.contains_str(&report.directory);
+            }
+            _ => report.refusal = Some("its output would name the directory of a worker".into()),
+        }
+    }
+}
+
+/// `root` is that of the tree, if the rooted line is to run.
+fn run(order: &Order, root: Option<&[u8]>, report: &mut Report) -> io::Result<()> {
     fs::create_dir_all(TEMPORARY)?;
     for output in order.outputs.iter().chain(&order.depfile) {
         Path::new(output).parent().map_or(Ok(()), fs::create_dir_all)?;
@@ -57,7 +89,7 @@ fn run(order: &Order, report: &mut Report) -> io::Result<()> {
     let (started, directory) = (Instant::now(), report.directory.clone());
     let mut record = Record { directory: &directory, ..Record::default() };
     let watch = Watch { reads_links: order.reads_links, see: &mut |access| record.see(access) };
-    let run = || spawn(order, path::from_bytes(&directory));
+    let run = || spawn(order, root, path::from_bytes(&directory));
     (report.code, report.output) = tracer::trace(watch, &tracer::needed_descriptors(), run)??;
     report.ms = started.elapsed().as_millis() as u32;
 
@@ -78,11 +110,12 @@ fn run(order: &Order, report: &mut Report) -> io::Result<()> {
     Ok(())
 }
 
-fn spawn(order: &Order, directory: &Path) -> io::Result<(i32, Vec<u8>)> {
+fn spawn(order: &Order, root: Option<&[u8]>, directory: &Path) -> io::Result<(i32, Vec<u8>)> {
     let (mut reader, writer) = io::pipe()?;
     let mut child = Command::new("/bin/sh")
-        .args(["-c", &order.line])
+        .args(["-c", root.and(order.rooted_line.as_ref()).unwrap_or(&order.line)])
         .env_clear()
+        .envs(root.map(|root| (WORKER_ROOT, path::from_bytes(root))))
         .envs(order.variables.iter().cloned())
         .env("PWD", directory)
         .env("TMPDIR", directory.join(TEMPORARY))

@@ -16,8 +16,9 @@ pub struct Order {
     pub line: String,
     #[serde(skip)]
     pub variables: Vec<(String, String)>,
+    /// Runs instead if the root of the worker's tree is not `/`. See [`hone_graph::Forecast`].
+    pub rooted_line: Option<String>,
     /// Where it runs, from the root of the worker's tree.
-    #[serde(skip)]
     pub directory: String,
     /// Present if the command will give the right result nowhere else.
     pub place: Option<String>,

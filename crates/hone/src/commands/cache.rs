@@ -88,15 +88,19 @@ fn verdict(Verified { sound, damaged }: &Verified) -> Answer {
 }
 
 fn statistics(store: &Store) -> Answer {
-    let (Statistics { restored, missed, uncacheable, refusals }, taken) =
+    let (Statistics { restored, missed, missed_by_place, uncacheable, refusals }, taken) =
         (store.statistics(), store.size());
     let share = match restored + missed {
         0 => String::new(),
         all => format!(" ({:.0}% of cacheable actions)", 100.0 * restored as f64 / all as f64),
     };
+    let by_place = match missed_by_place {
+        0 => String::new(),
+        count => format!(" ({count} only for the path of the checkout or the build directory)"),
+    };
     let mut text = format!(
         "store:          {}\nsize:           {} of {}, in {} files\nrestored:       {restored}{share}\n\
-         missed:         {missed}\nnot cacheable:  {uncacheable}\n",
+         missed:         {missed}{by_place}\nnot cacheable:  {uncacheable}\n",
         store.root().display(),
         size::show(taken.bytes),
         size::show(store.limit()),
@@ -115,7 +119,7 @@ fn statistics(store: &Store) -> Answer {
     let object = json!({
         "store": store.root().to_string_lossy(), "bytes": taken.bytes, "files": taken.files,
         "limit": store.limit(), "restored": restored, "missed": missed, "not_cacheable": uncacheable,
-        "reasons": reasons.collect::<Vec<_>>(),
+        "missed_by_place": missed_by_place, "reasons": reasons.collect::<Vec<_>>(),
     });
     (text, object)
 }

@@ -1,6 +1,5 @@
 //! `hone clean`: removes what builds made, and keeps how they were configured.
 
-use super::project_build::MANIFEST;
 use super::{built_directories, within};
 use crate::arguments::ProjectOptions;
 use crate::reporter::{Reporter, Voice};
@@ -10,6 +9,7 @@ use hone_ninja::tools::{self, Invocation};
 use hone_project::described::Described;
 use hone_report::Verbosity;
 use std::io::stderr;
+use std::path::Path;
 
 pub fn clean(options: &ProjectOptions) -> Result<i32> {
     let directories = built_directories(options)?;
@@ -26,18 +26,25 @@ pub fn clean(options: &ProjectOptions) -> Result<i32> {
             reporter.progress.inform(&format!("removed {count} files."));
             continue;
         }
-        let (out, err) = (&mut stderr(), &mut stderr());
-        let mut call = Invocation {
-            manifest: MANIFEST,
-            options: Options::default(),
-            arguments: Vec::new(),
-            dry_run: false,
-            verbose: false,
-            out,
-            err,
-        };
-        let tool = tools::find(b"clean").map_err(|message| anyhow!(message))?;
-        status |= within(&directory, || (tool.run)(&mut call))??;
+        for manifest in hone_project::manifests_in(&directory) {
+            status |= clean_manifest(&directory, manifest.as_bytes())?;
+        }
     }
     Ok(status)
+}
+
+/// Returns the exit status. The caller holds the directory's lock.
+pub fn clean_manifest(directory: &Path, manifest: &[u8]) -> Result<i32> {
+    let (out, err) = (&mut stderr(), &mut stderr());
+    let mut call = Invocation {
+        manifest,
+        options: Options::default(),
+        arguments: Vec::new(),
+        dry_run: false,
+        verbose: false,
+        out,
+        err,
+    };
+    let tool = tools::find(b"clean").map_err(|message| anyhow!(message))?;
+    Ok(within(directory, || (tool.run)(&mut call))??)
 }

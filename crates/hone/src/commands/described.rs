@@ -66,13 +66,9 @@ pub fn reach(build: &mut ProjectBuild, described: &Described, goal: &Goal) -> Re
 }
 
 fn test(build: &mut ProjectBuild, described: &Described, options: &TestOptions) -> Result<i32> {
-    let tests = described.tests(&options.targets, &options.exclude)?;
+    let tests = described.tests(options.selection())?;
     if options.list {
-        let names = tests.iter().map(|(target, _)| &target.name);
-        print(&match options.json {
-            true => format!("{:#}\n", serde_json::json!({ "tests": names.collect::<Vec<_>>() })),
-            false => names.map(|name| format!("{name}\n")).collect(),
-        });
+        print(&options.listing(tests.iter().map(|(target, _)| &target.name)));
         return Ok(0);
     }
     tests.iter().try_for_each(|(target, test)| refuse_obstacles(target, &[&test.launch]))?;
@@ -86,6 +82,7 @@ fn test(build: &mut ProjectBuild, described: &Described, options: &TestOptions) 
                 options,
                 jobs: build.test_jobs(),
                 logs: &build.project.build_directory().join("test-logs"),
+                sanitizes: !described.configuration().sanitizers().is_empty(),
             };
             plan.run(&mut print)
         }

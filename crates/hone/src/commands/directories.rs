@@ -1,32 +1,53 @@
 //! From the options of a command to its project and its build directories.
 
 use crate::arguments::ProjectOptions;
-use crate::environment::ninja_program;
+use crate::environment::{Environment, ninja_program};
 use anyhow::{Context, Result};
 use hone_ninja::state_file;
 use hone_optimize::Profile;
-use hone_project::{Configuration, Project, is_configured, manifest_here, source_of};
+use hone_project::{
+    Configuration, PresetKind, Project, Search, heeded_variables, is_configured, manifest_here,
+    source_of, variables,
+};
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 /// What the flags and the variables ask for.
 pub fn request(options: &ProjectOptions) -> Result<Configuration> {
     let set = |name: &'static str| {
-        Some((name.to_owned(), std::env::var_os(name)?.to_string_lossy().into_owned()))
+        Some((name.to_owned(), variables::outer(name)?.to_string_lossy().into_owned()))
     };
-    let variables = Configuration::VARIABLES.into_iter().filter_map(set).collect();
+    let variables = heeded_variables().filter_map(set).collect();
     Ok(Configuration { variables, ..options.configuration()? })
 }
 
 pub fn locate(options: &ProjectOptions, prefix: Option<&Path>) -> Result<Project> {
+    locate_for(options, PresetKind::Configure, prefix)
+}
+
+pub fn locate_for(
+    options: &ProjectOptions,
+    kind: PresetKind,
+    prefix: Option<&Path>,
+) -> Result<Project> {
     let request = Configuration { prefix: prefix.map(Path::to_owned), ..request(options)? };
     let (source, build) = (options.source.as_deref(), options.build.as_deref());
-    let project = Project::locate(source, build, request.clone(), &ninja_program()?)?;
+    let project = locate_exactly(source, build, request.clone(), kind)?;
     let Some(profile) = request.profile.as_ref().filter(|it| !it.as_os_str().is_empty()) else {
         return Ok(project);
     };
     let defaults = Profile::open(profile)?.configuration(project.source_directory());
-    Project::locate(source, build, request.over(&defaults), &ninja_program()?)
+    locate_exactly(source, build, request.over(&defaults), kind)
+}
+
+pub fn locate_exactly(
+    source: Option<&Path>,
+    build: Option<&Path>,
+    request: Configuration,
+    preset_kind: PresetKind,
+) -> Result<Project> {
+    let (ninja, settings) = (ninja_program()?, &Environment::project_settings);
+    Project::locate(Search { source, build, request, preset_kind, ninja, settings })
 }
 
 /// The build directory that the options name, or else all of the project's, if they have a graph.

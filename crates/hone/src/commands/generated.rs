@@ -1,16 +1,24 @@
 //! `build`, `run`, `test` and `install` in a project that has a Ninja manifest.
 
 use super::project_build::ProjectBuild;
-use super::{End, Goal};
+use super::{End, Goal, print};
 use crate::arguments::TestOptions;
+use crate::testing::runner;
 use anyhow::{Result, ensure};
-use hone_project::emulator_for;
-use std::path::{Path, PathBuf};
+use hone_project::{TestRun, emulator_for, variables};
+use std::path::PathBuf;
 use std::process::Command;
 
 pub fn reach(build: &mut ProjectBuild, goal: &Goal) -> Result<End> {
     match goal {
         Goal::Build(targets) => {
+            let preset = build.project.build_preset();
+            let targets = if targets.is_empty() { &preset.targets } else { targets };
+            if preset.cleans_first
+                && let status @ 1.. = build.clean()?
+            {
+                return Ok(End::Status(status));
+            }
             build.run(true, |project, manifest| project.resolve(manifest, targets)).map(End::Status)
         }
         Goal::Run(target, arguments) => {
@@ -29,7 +37,7 @@ pub fn reach(build: &mut ProjectBuild, goal: &Goal) -> Result<End> {
                 .chain([build.project.build_directory().join(program)]);
             let words: Vec<_> = words.collect();
             let mut command = Command::new(&words[0]);
-            command.args(&words[1..]).args(arguments);
+            variables::restore(&mut command).args(&words[1..]).args(arguments);
             Ok(End::Command(command))
         }
         Goal::Test(tests) => test(build, tests),
@@ -45,26 +53,41 @@ pub fn reach(build: &mut ProjectBuild, goal: &Goal) -> Result<End> {
 
 fn test(build: &mut ProjectBuild, options: &TestOptions) -> Result<End> {
     let TestOptions { targets, arguments, exclude, timeout, junit, list, .. } = options;
-    let hint = "hint: what follows `--` goes to ctest or meson test";
+    let has_options =
+        *list || timeout.is_some() || junit.is_some() || exclude.len() + arguments.len() > 0;
     ensure!(
-        exclude.is_empty() && !list,
-        "--exclude and --list are for projects with a BUILD.hone\n{hint}"
+        build.project.has_test_runner() || !has_options,
+        "a build.ninja does not say what its tests are, so `hone test` takes only targets there"
     );
+    // The tests are known once the manifest is current, or else once their programs are built.
     let status =
-        build.run(false, |project, manifest| project.test_prerequisites(manifest, targets))?;
-    let runner = (status == 0)
-        .then(|| build.project.test_command(targets, build.test_jobs()))
-        .transpose()?;
-    let Some(mut runner) = runner.flatten() else { return Ok(End::Status(status)) };
-    let is_ctest = Path::new(runner.get_program()).ends_with("ctest");
-    ensure!(
-        is_ctest || (timeout.is_none() && junit.is_none()),
-        "meson test has no --timeout or --junit\n{hint}"
-    );
-    runner.args(timeout.iter().flat_map(|seconds| ["--timeout".into(), seconds.to_string()]));
-    if let Some(file) = junit {
-        runner.arg("--output-junit").arg(std::path::absolute(file)?);
+        build.run(false, |project, manifest| match *list && !project.discovers_tests() {
+            true => Ok(Vec::new()),
+            false => project.test_prerequisites(manifest, targets),
+        })?;
+    let project = &build.project;
+    if status != 0 || !project.has_test_runner() {
+        return Ok(End::Status(status));
     }
-    runner.args(arguments);
-    Ok(End::Command(runner))
+    let (selection, sanitizes) =
+        (options.selection(), !project.configuration().sanitizers().is_empty());
+    let is_plain = targets.is_empty() && !has_options && !sanitizes;
+    let (tests, chosen) =
+        if is_plain { Default::default() } else { project.tests(selection, arguments)? };
+    if *list {
+        print(&options.listing(chosen.iter().map(|&it| &tests[it].name)));
+        return Ok(End::Status(0));
+    }
+    let run = TestRun {
+        tests: &tests,
+        chosen: (!selection.is_empty()).then_some(&chosen),
+        jobs: build.asked_test_jobs(),
+        timeout: *timeout,
+        wants_results: sanitizes || timeout.is_some() || junit.is_some(),
+        arguments,
+    };
+    match run.wants_results {
+        true => runner::run(project, &run, junit.as_deref(), &mut print).map(End::Status),
+        false => project.test_command(&run).map(End::Command),
+    }
 }

@@ -3,10 +3,11 @@
 pub mod arguments;
 pub mod profiled;
 
+use super::directories::locate_exactly;
 use super::project_build::{ProjectBuild, Purpose};
 use super::{print, request};
 use crate::arguments::BuildOptions;
-use crate::environment::{Environment, ninja_program};
+use crate::environment::Environment;
 use crate::meter::Meter;
 use crate::reporter::{Reporter, Voice};
 use anyhow::{Context, Result, bail, ensure};
@@ -16,7 +17,7 @@ use hone_exec::Exit;
 use hone_graph::{create_state_directory, path, publish};
 use hone_optimize::{Built, Host, Interrupted, Layout, Request, Stage, Tuning, Work};
 use hone_project::described::Described;
-use hone_project::{Configuration, Lto, Mode, Project};
+use hone_project::{Configuration, Lto, Mode, PresetKind};
 use hone_report::Verbosity;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -64,18 +65,18 @@ pub fn optimize(options: &OptimizeOptions) -> Result<i32> {
 
 /// The source directory, the directory that holds the variants, and their configuration.
 fn place(options: &BuildOptions, target: &str) -> Result<(PathBuf, PathBuf, Configuration)> {
-    let (given, ninja) = (&options.project, ninja_program()?);
+    let given = &options.project;
     let mut configuration = Configuration { profile: None, ..request(given)? };
     let baseline = given
         .build
         .as_ref()
         .map(|it| it.join("baseline"))
         .filter(|it| hone_project::is_configured(it));
-    let project = Project::locate(
+    let project = locate_exactly(
         given.source.as_deref(),
         baseline.as_deref().or(given.build.as_deref()),
         configuration.clone(),
-        &ninja,
+        PresetKind::Build,
     )?;
     ensure!(
         project.can_be_configured(),
@@ -85,6 +86,7 @@ fn place(options: &BuildOptions, target: &str) -> Result<(PathBuf, PathBuf, Conf
     if given.build.is_some() {
         configuration = Configuration { profile: None, prefix: None, ..project.configuration() };
     }
+    configuration.is_tuned = true;
     configuration.mode =
         configuration.mode.or(configuration.preset.is_none().then_some(Mode::Release));
     let build = project.build_directory();
@@ -95,7 +97,9 @@ fn place(options: &BuildOptions, target: &str) -> Result<(PathBuf, PathBuf, Conf
         (Some(_), None) => build.to_owned(),
         (None, _) => {
             let target = target.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_");
-            build.with_file_name(format!("optimize-{target}-{}", configuration.directory_name()))
+            let name =
+                format!("optimize-{target}-{}", project.directory_name_for(configuration.mode));
+            project.source_directory().join(hone_project::BUILD_DIRECTORIES).join(name)
         }
     };
     ensure!(
@@ -198,7 +202,7 @@ impl Variants<'_> {
         let lto = thin.then_some(Lto::Thin).or(self.configuration.lto);
         let configuration = Configuration { lto, ..self.configuration.clone() };
         let project =
-            Project::locate(Some(self.source), Some(directory), configuration, &ninja_program()?)?;
+            locate_exactly(Some(self.source), Some(directory), configuration, PresetKind::Build)?;
         let mut build =
             ProjectBuild::open(project, options, Purpose::Tune(tuning)).map_err(|it| {
                 if it.is::<hone_pkg_install::Interrupted>() { Interrupted.into() } else { it }
@@ -213,7 +217,11 @@ impl Variants<'_> {
                 [std::slice::from_ref(&program.to_string_lossy().into_owned()), with].concat();
             let mut files = match &described {
                 Some(described) => {
-                    let tests = if *train_tests { described.tests(&[], &[])? } else { Vec::new() };
+                    let tests = if *train_tests {
+                        described.tests(Default::default())?
+                    } else {
+                        Vec::new()
+                    };
                     let own = tests.iter().map(|it| it.0).chain([described.runnable(target)?]);
                     [
                         Described::files_of(&mut manifest.graph, own),

@@ -1,8 +1,9 @@
 //! What `build`, `run`, `test` and `install` share: configuring a project and building in it.
 
+use super::native_options::NativeOptions;
 use super::optimize::profiled::{self, Use};
 use super::pkg::Terminal;
-use super::{locate, within};
+use super::{become_command, clean, locate, locate_for, within};
 use crate::arguments::BuildOptions;
 use crate::environment::{Environment, Parallelism, unlimited_if_zero};
 use crate::probing::{Prober, SURROUNDINGS};
@@ -16,14 +17,15 @@ use hone_ninja::{Manifest, Options};
 use hone_optimize::{Profile, Tuning};
 use hone_pkg_install::Provider;
 use hone_project::described::{Described, Request};
-use hone_project::{Project, checkout};
+use hone_project::{PresetKind, Project, variables};
 use hone_report::Verbosity;
 use std::cell::RefCell;
 use std::path::Path;
+use std::process::Command;
 use std::rc::Rc;
 use std::time::Instant;
 
-pub const MANIFEST: &[u8] = b"build.ninja";
+const MOST_TESTS: usize = 1024;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Purpose<'a> {
@@ -41,14 +43,21 @@ pub struct ProjectBuild {
     environment: Environment,
     pub reporter: Reporter,
     parallelism: Parallelism,
+    /// What `-j` says, if it is given.
+    asked_jobs: Option<usize>,
+    manifest: Vec<u8>,
     settings: Settings,
     /// The paths in the graph of what was last asked for.
     targets: Vec<Vec<u8>>,
 }
 
 impl ProjectBuild {
-    pub fn configure(options: &BuildOptions, prefix: Option<&Path>) -> Result<Self> {
-        Self::open(locate(&options.project, prefix)?, options, Purpose::Build)
+    pub fn configure(
+        options: &BuildOptions,
+        kind: PresetKind,
+        prefix: Option<&Path>,
+    ) -> Result<Self> {
+        Self::open(locate_for(&options.project, kind, prefix)?, options, Purpose::Build)
     }
 
     /// Goes as far as it can, whatever values the options have.
@@ -67,14 +76,31 @@ impl ProjectBuild {
             "{} has no BUILD.hone\nhint: `cmake -LH` and `meson configure` list the options of their projects",
             project.source_directory().display()
         );
+        let preset = project.build_preset();
+        let mut own =
+            Command::new(std::env::current_exe().context("cannot find hone's own program")?);
+        own.args(std::env::args_os().skip(1));
+        if let Some(mut again) = variables::restart(own, &preset.variables) {
+            become_command(&mut again)?;
+        }
         let profile = profiled::profile_of(&project)?.map(Rc::new);
+        if profile.as_ref().is_some_and(|it| it.is_portable()) {
+            project.make_portable();
+        }
         let environment = Environment::read(project.source_directory())?;
-        let parallelism = Parallelism { jobs: options.jobs.map(unlimited_if_zero), load: None };
-        let verbosity = if options.verbose { Verbosity::Verbose } else { Verbosity::Normal };
+        let native = NativeOptions::of(&preset);
+        let jobs = options.jobs.or(native.jobs).map(unlimited_if_zero);
+        let parallelism = Parallelism { jobs, load: native.load };
+        let is_verbose = options.verbose || native.is_verbose;
+        let verbosity = if is_verbose { Verbosity::Verbose } else { Verbosity::Normal };
         let format = Environment::status_format().map_err(anyhow::Error::msg)?;
         let mut reporter =
             Reporter::new(Voice::Hone, verbosity, format, environment.jobs(parallelism));
         reporter.log_events(&environment)?;
+        for option in &native.unknown {
+            let text = format!("the build preset's option {option} for Ninja is ignored");
+            reporter.progress.complain("warning", &text);
+        }
 
         let tuning = match (purpose, &profile) {
             (Purpose::Tune(tuning), _) => Some(tuning.clone()),
@@ -100,8 +126,6 @@ impl ProjectBuild {
         if project.has_build_file() {
             let reporter = RefCell::new(&mut reporter);
             let request = Request {
-                presets: &environment.presets,
-                is_portable: environment.is_portable,
                 lists_options,
                 builder: &mut Prober::new(&environment, parallelism, &reporter),
                 packages: &mut packages,
@@ -111,14 +135,18 @@ impl ProjectBuild {
             described = Some(Rc::new(within(directory, || project.describe(request))??));
         } else {
             if project.can_be_configured() {
-                project.use_packages(packages.prefixes(&project.configuration())?);
+                project.use_packages(packages.prefixes(&project.configuration_of_packages())?);
             }
             warning = project.configure(&mut || reporter.progress.inform(&announcement))?;
+        }
+        if purpose == Purpose::Build {
+            project.link_database();
         }
         drop(lock);
         warning.iter().for_each(|warning| reporter.progress.complain("warning", warning));
 
-        let failures_allowed = if options.keep_going { usize::MAX } else { 1 };
+        let failures_allowed =
+            if options.keep_going { usize::MAX } else { native.failures_allowed };
         let settings = Settings {
             failures_allowed,
             check: options.check,
@@ -127,6 +155,8 @@ impl ProjectBuild {
         };
         let targets = Vec::new();
         Ok(Self {
+            manifest: project.manifest()?.into(),
+            asked_jobs: options.jobs.map(unlimited_if_zero),
             project,
             described,
             profile,
@@ -187,9 +217,6 @@ impl ProjectBuild {
         &mut self,
         mut targets: impl FnMut(&Project, &mut Manifest) -> Result<Vec<FileId>>,
     ) -> Result<Result<bool, i32>> {
-        if !self.environment.is_portable {
-            checkout::unmark(self.project.build_directory());
-        }
         let mut names = Vec::new();
         let built = self.in_session(|project, session| {
             session.build(&mut |manifest| {
@@ -199,7 +226,7 @@ impl ProjectBuild {
             })
         })?;
         self.targets = names;
-        Ok(built.map_err(|error| error.report(&mut self.reporter, MANIFEST)))
+        Ok(built.map_err(|error| error.report(&mut self.reporter, &self.manifest)))
     }
 
     /// After a build. If its graph cannot be loaded, that build has said why.
@@ -224,7 +251,7 @@ impl ProjectBuild {
             }
             _ => None,
         });
-        Some(started.ok()??.report(&mut self.reporter, MANIFEST))
+        Some(started.ok()??.report(&mut self.reporter, &self.manifest))
     }
 
     /// Makes one record of this build and of any head start that `earlier` has given it.
@@ -240,6 +267,7 @@ impl ProjectBuild {
             ref project,
             ref described,
             ref environment,
+            ref manifest,
             ref mut reporter,
             parallelism,
             settings,
@@ -249,16 +277,28 @@ impl ProjectBuild {
         let mut session = Session {
             environment,
             reporter,
-            manifest: MANIFEST,
+            manifest,
             described: described.as_deref(),
             options,
             settings,
             parallelism,
             keep_depfiles: false,
-            portable_source: described.is_none().then(|| project.source_directory()),
+            source: Some(project.source_as_commands_spell_it()),
+            is_portable: project.is_portable(),
             phases: Vec::new(),
         };
         within(project.build_directory(), || work(project, &mut session))
+    }
+
+    /// Removes what the manifest makes. Returns the exit status.
+    pub fn clean(&mut self) -> Result<i32> {
+        let _lock = self.reporter.lock(self.project.build_directory()).ok();
+        clean::clean_manifest(self.project.build_directory(), &self.manifest)
+    }
+
+    /// Without `-j`, CTest and Meson run as many tests at once as they would by themselves.
+    pub fn asked_test_jobs(&self) -> Option<usize> {
+        self.asked_jobs.map(|it| it.min(MOST_TESTS))
     }
 
     /// Tests often have time limits, so by default they get no more jobs than there are cores.
@@ -266,7 +306,7 @@ impl ProjectBuild {
         self.parallelism
             .jobs
             .unwrap_or_else(|| self.environment.jobs(self.parallelism).min(machine::cores()))
-            .min(1024)
+            .min(MOST_TESTS)
     }
 }
 

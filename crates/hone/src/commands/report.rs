@@ -5,11 +5,10 @@ use crate::arguments::{ProjectOptions, ReportOptions};
 use crate::meter::Meter;
 use crate::session::RECORD;
 use anyhow::{Context, Result, ensure};
-use hone_cc::SOURCE_LINK;
 use hone_engine::Journal;
 use hone_graph::{Discovery, Listed, is_installed, path};
 use hone_ninja::{Discoveries, Manifest, state_file};
-use hone_project::{manifest_here, source_of};
+use hone_project::manifest_here;
 use hone_report::{Header, HeaderCosts, History, Record, Report};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -64,8 +63,9 @@ fn last_build(options: &ProjectOptions) -> Result<(PathBuf, PathBuf)> {
 /// Also gives any reason why the report has no headers.
 fn read(directory: &Path, file: &Path) -> Result<(Report, Option<anyhow::Error>)> {
     let record = Record::load(file).with_context(|| format!("cannot read {}", file.display()))?;
-    let source = Some(directory.join(SOURCE_LINK)).filter(|link| link.exists());
-    let source = source.unwrap_or_else(|| source_of(directory)).canonicalize()?;
+    let source = hone_project::checkout_of(directory).canonicalize()?;
+    // What portable commands have read is known by paths through the link.
+    let _linked = within(directory, hone_project::checkout::Linked::as_marked)?;
     let ranked = within(directory, || headers(&record.heading.manifest, &source, directory))?;
     let (headers, warning) = ranked.map_or_else(|error| (Vec::new(), Some(error)), |it| (it, None));
     let prefix = format!(" {}/", source.display());

@@ -5,7 +5,7 @@ mod echoes;
 mod scope;
 
 use super::project_build::ProjectBuild;
-use super::{End, Goal, complain, locate, pursue};
+use super::{End, Goal, complain, locate_for, pursue};
 use crate::arguments::BuildOptions;
 use crate::session::Standby;
 use anyhow::{Context, Result};
@@ -43,7 +43,7 @@ struct Watch<'a> {
 
 /// Returns only when it is interrupted, or cannot watch.
 pub fn watch(options: &BuildOptions, goal: Goal) -> Result<i32> {
-    let project = locate(&options.project, None)?;
+    let project = locate_for(&options.project, goal.preset_kind(), None)?;
     let (sender, messages) = channel();
     let heard = sender.clone();
     let watcher = DirectoryWatcher::start(move |it| drop(heard.send(Message::Change(it))));
@@ -93,7 +93,7 @@ impl Watch<'_> {
         if let Some((Some(failure), build)) = started {
             return Ok((failure, Some(build)));
         }
-        Ok(match ProjectBuild::configure(self.options, None) {
+        Ok(match ProjectBuild::configure(self.options, self.goal.preset_kind(), None) {
             Ok(mut build) => {
                 started.into_iter().for_each(|(_, earlier)| build.follow(earlier));
                 (self.reach(&mut build).unwrap_or_else(|it| complain(&it)), Some(build))

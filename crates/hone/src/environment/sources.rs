@@ -72,6 +72,10 @@ impl Sources {
         }
     }
 
+    pub fn is_portable(&self) -> Result<bool> {
+        Ok(self.optional_switch("cache.portable")?.unwrap_or(false))
+    }
+
     /// For one that is on by default.
     pub fn switch(&self, key: &str) -> Result<bool> {
         Ok(self.optional_switch(key)?.unwrap_or(true))

@@ -1,4 +1,4 @@
-//! The `[presets.NAME]` tables of `hone.toml`.
+//! The `[defaults]` and `[presets.NAME]` tables of `hone.toml`.
 
 use super::entry::{Checked, Entry};
 use crate::arguments::parse_sanitizer;
@@ -6,31 +6,48 @@ use hone_cc::Platform;
 use hone_project::{Lto, Mode, Preset};
 use toml::de::DeValue;
 
+/// The last is only for the defaults.
+pub const KEYS: [&str; 9] =
+    ["mode", "lto", "sanitize", "target", "cc", "cxx", "generator", "options", "preset"];
+
 pub fn read(presets: &Entry<'_>) -> Checked<Vec<(String, Preset)>> {
-    presets.entries()?.iter().map(|table| Ok((table.name.to_owned(), preset(table)?))).collect()
+    let named =
+        |table: &Entry<'_>| Ok((table.name.to_owned(), preset(table, &KEYS[..KEYS.len() - 1])?));
+    presets.entries()?.iter().map(named).collect()
 }
 
-fn preset(table: &Entry<'_>) -> Checked<Preset> {
+pub fn defaults(table: &Entry<'_>) -> Checked<Preset> {
+    preset(table, &KEYS)
+}
+
+fn preset(table: &Entry<'_>, keys: &[&str]) -> Checked<Preset> {
     let mut preset = Preset::default();
     for entry in table.entries()? {
+        let own = &mut preset.configuration;
         match entry.name {
-            "mode" => preset.mode = Some(entry.choice(&Mode::ALL.map(|it| (it.name(), it)))?),
-            "lto" => preset.lto = Some(entry.choice(&[("off", Lto::Off), ("thin", Lto::Thin)])?),
+            "mode" => own.mode = Some(entry.choice(&Mode::ALL.map(|it| (it.name(), it)))?),
+            "lto" => own.lto = Some(entry.choice(&[("off", Lto::Off), ("thin", Lto::Thin)])?),
             "sanitize" => {
                 let names = entry.items()?.into_iter().map(|it| it.parsed(parse_sanitizer));
-                preset.sanitizers = Some(names.collect::<Checked<_>>()?);
+                own.sanitizers = Some(names.collect::<Checked<_>>()?);
             }
-            "target" => preset.target = Some(entry.parsed(Platform::parse)?.to_string()),
-            "options" => preset.options.extend(options(&entry)?),
-            _ => return Err(entry.unknown(&["mode", "lto", "sanitize", "target", "options"])),
+            "target" => own.target = Some(entry.parsed(Platform::parse)?.to_string()),
+            "cc" | "cxx" => drop(own.variables.insert(entry.name.to_uppercase(), entry.text()?)),
+            "generator" => {
+                own.generator = Some(entry.choice(&["cmake", "meson"].map(|it| (it, it)))?.into())
+            }
+            "preset" if keys.contains(&entry.name) => own.preset = Some(entry.text()?),
+            "options" => add_options(&entry, &mut preset)?,
+            _ => return Err(entry.unknown(keys)),
         }
     }
     Ok(preset)
 }
 
-fn options(table: &Entry<'_>) -> Checked<Vec<(String, String)>> {
-    let (mut pending, mut options) = (table.entries()?, Vec::new());
+fn add_options(table: &Entry<'_>, preset: &mut Preset) -> Checked<()> {
+    let mut pending = table.entries()?;
     while let Some(entry) = pending.pop() {
+        let name = entry.key[table.key.len() + 1..].to_owned();
         let text = match entry.value {
             // TOML takes the dots in a name for tables.
             DeValue::Table(_) => {
@@ -40,10 +57,13 @@ fn options(table: &Entry<'_>) -> Checked<Vec<(String, String)>> {
             DeValue::String(text) => text.to_string(),
             DeValue::Integer(_) => entry.integer()?.to_string(),
             DeValue::Boolean(is_on) => is_on.to_string(),
-            DeValue::Array(_) => serde_json::Value::from(entry.texts()?).to_string(),
+            DeValue::Array(_) => {
+                preset.lists.insert(name.clone());
+                serde_json::Value::from(entry.texts()?).to_string()
+            }
             _ => return Err(entry.must_be("a boolean, an integer, a string or a list of strings")),
         };
-        options.push((entry.key[table.key.len() + 1..].to_owned(), text));
+        preset.configuration.defines.insert(name, text);
     }
-    Ok(options)
+    Ok(())
 }

@@ -18,6 +18,16 @@ pub fn variables(build: &Build<'_>) -> Result<Variables> {
     for name in ["CC", "CXX"] {
         build.flavor.configuration.variable(name).iter().for_each(|it| variables.set(name, it));
     }
+    // Left to itself, a generator might choose another compiler than the one in the package's hash.
+    let (tools, configuration) = (&build.flavor.tools, &build.flavor.configuration);
+    if build.plan.system != "hone" && !build.flavor.is_cross() {
+        for (name, command) in [("CC", &tools.cc), ("CXX", &tools.cxx)] {
+            let exists = command.first().and_then(hone_cc::find_program).is_some();
+            if exists && configuration.variable(name).is_none() {
+                variables.set(name, spell(command));
+            }
+        }
+    }
     // These outlast a project that overwrites `CMAKE_C_FLAGS`, or that splits it at its spaces.
     for name in
         ["C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH"].into_iter().filter(|_| build.plan.system != "hone")

@@ -6,10 +6,7 @@ use hone_graph::publish_with;
 use hone_rules::{Compile, Setup};
 use serde_json::Value;
 use std::io::{self, BufWriter, Write};
-use std::path::Path;
 use std::sync::Arc;
-
-pub const FILE: &str = "compile_commands.json";
 
 pub fn write(setup: &Setup, compiles: &[Compile]) -> io::Result<()> {
     let (source, directory) =
@@ -22,7 +19,7 @@ pub fn write(setup: &Setup, compiles: &[Compile]) -> io::Result<()> {
     };
     // A target's flags are most of the file, and are spelled once.
     let mut spelled = HashMap::<*const [Arc<str>], String>::default();
-    publish_with(FILE.as_ref(), |file| {
+    publish_with(crate::editor::DATABASE.as_ref(), |file| {
         let mut out = BufWriter::with_capacity(1 << 18, file);
         out.write_all(b"[")?;
         for (index, Compile { source, output, arguments }) in compiles.iter().enumerate() {
@@ -46,15 +43,4 @@ pub fn write(setup: &Setup, compiles: &[Compile]) -> io::Result<()> {
         }
         out.write_all(b"\n]\n").and_then(|()| out.flush())
     })
-}
-
-/// Gives editors one path for whichever of a project's own build directories was used last.
-pub fn link_beside(build: &Path) {
-    if let Some(name) = build
-        .file_name()
-        .filter(|_| build.with_file_name("").ends_with(crate::project::BUILD_DIRECTORIES))
-    {
-        // It is only a convenience.
-        let _ = crate::checkout::point(&build.with_file_name(FILE), &Path::new(name).join(FILE));
-    }
 }

@@ -1,8 +1,8 @@
 //! From the names on a command line to targets and tests. These work in any directory.
 
 use super::Described;
+use crate::selection::{Nameable, Selection};
 use anyhow::{Result, anyhow, bail};
-use glob::Pattern;
 use hone_graph::{FileId, Graph, no_such, path};
 use hone_rules::{Listed, Test};
 
@@ -60,27 +60,16 @@ impl Described {
         }
     }
 
-    /// A pattern stands for the tests whose name or label it matches. With none, all but those of subprojects.
-    pub fn tests(&self, wanted: &[String], unwanted: &[String]) -> Result<Vec<(&Listed, &Test)>> {
-        let all = self.catalog().targets.iter().filter_map(|it| Some((it, it.test.as_ref()?)));
-        let matches = |pattern: &String, (target, test): &(&Listed, &Test)| {
-            let wildcard = Pattern::new(pattern).ok();
-            let mut names = [&target.name].into_iter().chain(&test.labels);
-            names
-                .any(|name| name == pattern || wildcard.as_ref().is_some_and(|it| it.matches(name)))
-        };
-        if let Some(idle) =
-            wanted.iter().find(|pattern| !all.clone().any(|test| matches(pattern, &test)))
-        {
-            return Err(unknown("test", idle, all.map(|it| it.0)));
-        }
-        let is_wanted = |test: &(&Listed, &Test)| match wanted {
-            [] => !test.0.is_in_subproject,
-            _ => wanted.iter().any(|pattern| matches(pattern, test)),
-        };
-        Ok(all
-            .filter(|test| is_wanted(test) && !unwanted.iter().any(|it| matches(it, test)))
-            .collect())
+    /// With no names, all but those of subprojects.
+    pub fn tests(&self, selection: Selection<'_>) -> Result<Vec<(&Listed, &Test)>> {
+        let all: Vec<_> =
+            self.catalog().targets.iter().filter_map(|it| Some((it, it.test.as_ref()?))).collect();
+        let nameable = all.iter().map(|(target, test)| Nameable {
+            name: &target.name,
+            groups: &test.labels,
+            is_default: !target.is_in_subproject,
+        });
+        Ok(selection.choose(&nameable.collect::<Vec<_>>())?.into_iter().map(|it| all[it]).collect())
     }
 }
 

@@ -1,15 +1,73 @@
 //! The targets, tests and installer of a project that has a manifest.
 
 use super::Project;
-use crate::generator::Target;
+use crate::cmake;
+use crate::cmake::presets::{PresetKind, strings};
+use crate::generator::{Target, Test, TestResult, TestRun};
 use crate::record::Record;
+use crate::selection::{Nameable, Selection};
+use crate::variables::{self, Variables};
 use anyhow::{Context, Result, bail, ensure};
 use hone_graph::{FileId, did_you_mean, path};
 use hone_ninja::{Manifest, targets};
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+/// What CMake's build preset and its variables ask of a build.
+#[derive(Default)]
+pub struct BuildPreset {
+    pub variables: Variables,
+    pub targets: Vec<String>,
+    pub jobs: Option<usize>,
+    pub is_verbose: bool,
+    pub cleans_first: bool,
+    /// Ninja's arguments.
+    pub native_options: Vec<String>,
+}
+
 impl Project {
+    pub fn build_preset(&self) -> BuildPreset {
+        let is_cmake = self.generator.is_some_and(|it| it.program() == "cmake");
+        let preset = self.presets.as_ref().map_or(&serde_json::Value::Null, |it| &it.build);
+        let variables =
+            self.presets.as_ref().map(|it| it.variables(PresetKind::Build)).unwrap_or_default();
+        let level = "CMAKE_BUILD_PARALLEL_LEVEL";
+        let level =
+            variables.get(level).cloned().or_else(|| variables::outer(level)?.into_string().ok());
+        let level = level.filter(|_| is_cmake).and_then(|it| it.parse().ok());
+        BuildPreset {
+            variables,
+            targets: strings(&preset["targets"]).map(Into::into).collect(),
+            jobs: preset["jobs"].as_u64().map(|it| it as usize).or(level).filter(|&it| it > 0),
+            is_verbose: preset["verbose"] == true,
+            cleans_first: preset["cleanFirst"] == true,
+            native_options: strings(&preset["nativeToolOptions"]).map(Into::into).collect(),
+        }
+    }
+
+    /// The name of the manifest to build. Call it once the directory is configured.
+    pub fn manifest(&self) -> Result<String> {
+        match self.variant().filter(|_| cmake::is_multi_config(&self.build)) {
+            Some(variant) if !self.build.join(format!("build-{variant}.ninja")).exists() => {
+                bail!("the project's CMAKE_CONFIGURATION_TYPES has no {variant}")
+            }
+            Some(variant) => Ok(format!("build-{variant}.ninja")),
+            None => Ok("build.ninja".into()),
+        }
+    }
+
+    /// CMake's name for the configuration to build and test, where one has to be given.
+    pub(super) fn variant(&self) -> Option<String> {
+        let named = self.presets.as_ref().and_then(|it| it.configuration(self.preset_kind));
+        if !cmake::is_multi_config(&self.build) {
+            return named.map(Into::into);
+        }
+        let (asked, mode) = (self.request.mode, self.configuration().mode);
+        let variant = asked.map(cmake::build_type).or(named).or(mode.map(cmake::build_type));
+        variant.map(Into::into).or_else(|| cmake::default_variant(&self.build))
+    }
+
     /// The files of the graph for targets named as the generator or as Ninja names them.
     pub fn resolve(&self, manifest: &mut Manifest, names: &[String]) -> Result<Vec<FileId>> {
         if names.is_empty() {
@@ -85,7 +143,7 @@ impl Project {
             None if names.is_empty() => self.resolve(manifest, &["test".to_owned()]),
             None => self.resolve(manifest, names),
             Some(generator) => {
-                let files = generator.test_prerequisites(&self.build, names)?;
+                let files = generator.test_prerequisites(&self.place(), names)?;
                 Ok(files
                     .iter()
                     .filter_map(|file| manifest.graph.find(path::to_bytes(file)))
@@ -94,8 +152,59 @@ impl Project {
         }
     }
 
-    pub fn test_command(&self, names: &[String], jobs: usize) -> Result<Option<Command>> {
-        self.generator.map(|generator| generator.test(&self.place(), names, jobs)).transpose()
+    /// Whether CTest or Meson runs its tests.
+    pub fn has_test_runner(&self) -> bool {
+        self.generator.is_some()
+    }
+
+    /// Whether some tests are known only once their programs are built.
+    pub fn discovers_tests(&self) -> bool {
+        self.generator.is_some_and(|it| it.discovers_tests(&self.build))
+    }
+
+    /// All tests, and the indexes of those that `selection` and the runner's `arguments` choose.
+    pub fn tests(
+        &self,
+        selection: Selection<'_>,
+        arguments: &[OsString],
+    ) -> Result<(Vec<Test>, Vec<usize>)> {
+        let Some(generator) = self.generator else { return Ok(Default::default()) };
+        let mut tests = generator.tests(&self.place(), arguments)?;
+        let real = |file: &PathBuf| self.build.join(file).canonicalize().ok();
+        let targets = self.targets()?;
+        let files = targets.iter().flat_map(|target| {
+            target.files.iter().filter_map(|it| Some((real(it)?, &target.name)))
+        });
+        let makers: foldhash::HashMap<_, _> = files.collect();
+        for test in &mut tests {
+            let run = test
+                .command
+                .iter()
+                .filter(|it| it.is_absolute())
+                .filter_map(|it| makers.get(&real(it)?));
+            test.groups.extend(run.map(|&it| it.clone()));
+        }
+        let nameable = tests.iter().map(|it| Nameable {
+            name: &it.name,
+            groups: &it.groups,
+            is_default: true,
+        });
+        let mut chosen = selection.choose(&nameable.collect::<Vec<_>>())?;
+        chosen.retain(|&it| !tests[it].is_filtered_out);
+        ensure!(
+            !chosen.is_empty() || tests.is_empty(),
+            "no test is left after the filters of the preset, the setup or the arguments after `--`"
+        );
+        Ok((tests, chosen))
+    }
+
+    pub fn test_command(&self, run: &TestRun<'_>) -> Result<Command> {
+        self.generator.context("a build.ninja has no test runner")?.test(&self.place(), run)
+    }
+
+    /// After a command that [`TestRun::wants_results`].
+    pub fn test_results(&self, run: &TestRun<'_>) -> Result<Vec<TestResult>> {
+        self.generator.map_or(Ok(Vec::new()), |it| it.test_results(&self.place(), run))
     }
 
     pub fn install_command(&self, prefix: &Path) -> Result<Command> {
@@ -110,7 +219,7 @@ impl Project {
     }
 
     fn targets(&self) -> Result<Vec<Target>> {
-        self.generator.map_or(Ok(Vec::new()), |generator| generator.targets(&self.build))
+        self.generator.map_or(Ok(Vec::new()), |generator| generator.targets(&self.place()))
     }
 }
 

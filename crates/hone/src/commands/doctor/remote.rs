@@ -97,7 +97,8 @@ fn compile(
         settings: Settings::default(),
         parallelism: Parallelism::default(),
         keep_depfiles: false,
-        portable_source: None,
+        source: None,
+        is_portable: false,
         phases: Vec::new(),
     };
     let built = within(scratch, || {

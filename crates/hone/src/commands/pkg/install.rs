@@ -137,7 +137,7 @@ fn of_arguments(arguments: &PkgArguments, words: &[String]) -> Result<Wanted> {
 fn of_project(arguments: &PkgArguments, settings: &Settings) -> Result<Wanted> {
     let project =
         locate(&arguments.project, None).context("no SPEC is given, and there is no project")?;
-    let (mut specs, mut configuration) = (Vec::new(), project.configuration());
+    let (mut specs, mut configuration) = (Vec::new(), project.configuration_of_packages());
     if project.has_build_file() {
         let described = ProjectBuild::list_options(&arguments.build_options())?.described;
         let described = described.context("the build files were not evaluated")?;

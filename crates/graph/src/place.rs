@@ -1,0 +1,212 @@
+//! Places: the paths by which commands name the checkout and the build directory.
+//!
+//! A cache key has a marker for each place, so that all checkouts look under one key. A result
+//! records the places that it was made in, and is moved to others only if that is shown to be right.
+
+use crate::{Aspect, Probe};
+use std::borrow::Cow;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    Build,
+    Source,
+    /// The source directory as a generator has worked it into the names of outputs.
+    SourceInNames,
+    /// The source directory as a path from the build directory.
+    RelativeSource,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Place {
+    pub role: Role,
+    pub path: Vec<u8>,
+}
+
+/// At most one place for each role, the longest first.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Places(Vec<Place>);
+
+/// From the places where a result was made to those where it is wanted.
+pub struct Relocation {
+    pub from: Places,
+    pub to: Places,
+}
+
+impl Role {
+    const ALL: [Self; 4] = [Self::Build, Self::Source, Self::SourceInNames, Self::RelativeSource];
+
+    /// No command or path can hold a null character.
+    fn marker(self) -> &'static [u8] {
+        match self {
+            Self::Build => b"\0<build>",
+            Self::Source => b"\0<source>",
+            Self::SourceInNames => b"\0<source-in-names>",
+            Self::RelativeSource => b"\0<relative-source>",
+        }
+    }
+}
+
+impl Place {
+    /// Whether `bytes` may have the path in them, in any context.
+    pub fn occurs_in(&self, bytes: &[u8]) -> bool {
+        // Two dots are in any large file by chance.
+        let is_whole = |start: usize| {
+            self.role != Role::RelativeSource
+                || matches!(
+                    bytes.get(start + self.path.len()),
+                    None | Some(b'/' | b'"' | b':' | b' ' | b'\n' | 0)
+                )
+        };
+        memchr::memmem::find_iter(bytes, &self.path).any(is_whole)
+    }
+
+    /// Whether a path starts at `start` of `text` with the whole of this one.
+    fn starts_at(&self, text: &[u8], start: usize) -> bool {
+        let is_delimiter =
+            |byte: &u8| byte.is_ascii_whitespace() || b"\"'=,:;@()\\\0".contains(byte);
+        let Some(rest) = text[start..].strip_prefix(&self.path[..]) else { return false };
+        let lead = text[..start].rsplit(|byte| is_delimiter(byte) || *byte == 0x1b).next();
+        // What it is joined to may be a flag such as `-I`, or the code for a colour.
+        let is_first = matches!(lead, Some(lead @ ([] | [b'-' | b'[' | b'0'..=b'9', ..])) if !lead.contains(&b'/'));
+        (is_first || self.role == Role::SourceInNames)
+            && rest.first().is_none_or(|next| *next == b'/' || is_delimiter(next))
+    }
+}
+
+impl Places {
+    pub fn new(places: impl IntoIterator<Item = Place>) -> Self {
+        let mut places: Vec<_> = places.into_iter().filter(|it| it.path.len() > 1).collect();
+        places.sort_by_key(|it| (std::cmp::Reverse(it.path.len()), it.role as u8));
+        Self(places)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Place> {
+        self.0.iter()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn get(&self, role: Role) -> Option<&[u8]> {
+        self.iter().find(|it| it.role == role).map(|it| &it.path[..])
+    }
+
+    /// The innermost place that `file` is in.
+    pub fn enclosing(&self, file: &[u8]) -> Option<&Place> {
+        self.iter().find(|it| crate::path::within(file, &it.path).is_some())
+    }
+
+    /// `text` with a marker for each place.
+    pub fn anonymize<'a>(&self, text: &'a [u8]) -> Cow<'a, [u8]> {
+        self.replace(text, |place| place.role.marker())
+    }
+
+    /// Those whose markers are in any of `texts`.
+    pub fn marked_in(&self, texts: &[&[u8]]) -> Self {
+        let is_marked = |place: &&Place| {
+            texts.iter().any(|text| memchr::memmem::find(text, place.role.marker()).is_some())
+        };
+        Self(self.iter().filter(is_marked).cloned().collect())
+    }
+
+    /// What a result keeps of them among its facts.
+    pub fn to_probes(&self) -> impl Iterator<Item = Probe> {
+        self.iter().map(|it| Probe::new(Aspect::Origin, [&[it.role as u8], &it.path[..]].concat()))
+    }
+
+    pub fn from_probes<'a>(probes: impl Iterator<Item = &'a Probe>) -> Self {
+        Self::new(probes.filter(|it| it.aspect == Aspect::Origin).filter_map(|probe| {
+            let (role, path) = probe.name.split_first()?;
+            Some(Place { role: *Role::ALL.get(usize::from(*role))?, path: path.to_vec() })
+        }))
+    }
+
+    fn replace<'a, 'b>(
+        &'b self,
+        text: &'a [u8],
+        new: impl Fn(&'b Place) -> &'b [u8],
+    ) -> Cow<'a, [u8]> {
+        let (mut replaced, mut done) = (Vec::new(), 0);
+        for start in memchr::memchr2_iter(b'/', b'.', text) {
+            if start >= done
+                && let Some(place) = self.iter().find(|it| it.starts_at(text, start))
+            {
+                replaced.extend([&text[done..start], new(place)].concat());
+                done = start + place.path.len();
+            }
+        }
+        if done == 0 { text.into() } else { [&replaced, &text[done..]].concat().into() }
+    }
+}
+
+impl Relocation {
+    /// `None` unless both have the same roles.
+    pub fn between(from: Places, to: &Places) -> Option<Self> {
+        (from.0.len() == to.0.len() && from.iter().all(|it| to.get(it.role).is_some()))
+            .then(|| Self { from, to: to.clone() })
+    }
+
+    pub fn apply<'a>(&self, text: &'a [u8]) -> Cow<'a, [u8]> {
+        self.from.replace(text, |place| self.to.get(place.role).unwrap_or(&place.path))
+    }
+
+    /// The old places that have changed.
+    pub fn left(&self) -> impl Iterator<Item = &Place> {
+        self.from.iter().filter(|it| self.to.get(it.role) != Some(&it.path))
+    }
+
+    /// The new places that have changed.
+    pub fn entered(&self) -> impl Iterator<Item = &Place> {
+        self.to.iter().filter(|it| self.from.get(it.role) != Some(&it.path))
+    }
+
+    /// The same, for text in which paths are spelled by `spell`.
+    #[must_use]
+    pub fn spelled(&self, spell: impl Fn(&[u8]) -> Vec<u8>) -> Self {
+        let all = |places: &Places| {
+            Places::new(places.iter().map(|it| Place { role: it.role, path: spell(&it.path) }))
+        };
+        Self { from: all(&self.from), to: all(&self.to) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::prelude::*;
+
+    fn places(source: &str, build: &str) -> Places {
+        let names = format!(".dir{source}");
+        let all = [(Role::Source, source), (Role::Build, build), (Role::SourceInNames, &names)];
+        Places::new(all.map(|(role, path)| Place { role, path: path.into() }))
+    }
+
+    #[test]
+    fn only_whole_paths_are_moved_and_the_innermost_place_wins() {
+        let relocation =
+            Relocation::between(places("/a", "/a/out"), &places("/b c", "/x")).unwrap();
+        for (text, expected) in [
+            ("-I/a -I/a/out/gen /a/output/y.c", "-I/b c -I/x/gen /b c/output/y.c"),
+            ("/usr/a/y.h /a2/y.h inner/a/y.h", "/usr/a/y.h /a2/y.h inner/a/y.h"),
+            ("-Wl,-rpath,/a/out:/a -DD=\"/a\"", "-Wl,-rpath,/x:/b c -DD=\"/b c\""),
+            ("t.dir/a/y.o", "t.dir/b c/y.o"),
+            ("\x1b[01;35m\x1b[K/a/y.c:1", "\x1b[01;35m\x1b[K/b c/y.c:1"),
+        ] {
+            assert_eq!(relocation.apply(text.as_bytes()), expected.as_bytes(), "{text}");
+        }
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(1), ..Default::default() })]
+        #[test]
+        fn texts_with_one_key_are_relocations_of_each_other(parts in prop::collection::vec("S|B|-I| |/|x|=|\\.dir", 0..8)) {
+            let (one, two) = (places("/one", "/one/b"), places("/2/two", "/out"));
+            let spell = |source, build| parts.concat().replace('S', source).replace('B', build).into_bytes();
+            let (first, second) = (spell("/one", "/one/b"), spell("/2/two", "/out"));
+            let is_one_key = one.anonymize(&first) == two.anonymize(&second);
+            let moved = Relocation::between(one, &two).unwrap().apply(&first).into_owned();
+            prop_assert!(!is_one_key || moved == second);
+        }
+    }
+}

@@ -1,0 +1,282 @@
+//! Listing and running a project's tests with CTest.
+
+use super::literal;
+use super::presets::{PresetKind, strings};
+use crate::generator::{Place, Test, TestResult, TestRun, TestVerdict};
+use anyhow::{Context, Result, ensure};
+use bstr::ByteSlice;
+use hone_graph::{path, publish};
+use hone_ninja::STATE_DIRECTORY;
+use serde::Deserialize;
+use serde_json::Value;
+use std::ffi::OsString;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+/// The options that choose tests and take a value, and those that take none.
+const FILTERS: &str = "-R --tests-regex -E --exclude-regex -L --label-regex -LE --label-exclude \
+    -I --tests-information --tests-from-file --exclude-from-file";
+const BARE_FILTERS: &str = "-U --union --rerun-failed";
+const JUNIT: &str = "--output-junit";
+/// So much of a passing test's output is searched for a sanitizer's report.
+const LARGEST_OUTPUT: &str = "16777216";
+
+/// The fields of a test preset, each with the option that takes its value or that it switches on.
+const PRESET_OPTIONS: [(&str, &str); 26] = [
+    ("/output/shortProgress", "--progress"),
+    ("/output/debug", "--debug"),
+    ("/output/quiet", "--quiet"),
+    ("/output/outputLogFile", "--output-log"),
+    ("/output/outputJUnitFile", JUNIT),
+    ("/output/maxPassedTestOutputSize", "--test-output-size-passed"),
+    ("/output/maxFailedTestOutputSize", "--test-output-size-failed"),
+    ("/output/testOutputTruncation", "--test-output-truncation"),
+    ("/output/maxTestNameWidth", "--max-width"),
+    ("/filter/include/name", "-R"),
+    ("/filter/include/label", "-L"),
+    ("/filter/include/index", "-I"),
+    ("/filter/exclude/name", "-E"),
+    ("/filter/exclude/label", "-LE"),
+    ("/filter/exclude/fixtures/any", "-FA"),
+    ("/filter/exclude/fixtures/setup", "-FS"),
+    ("/filter/exclude/fixtures/cleanup", "-FC"),
+    ("/execution/stopOnFailure", "--stop-on-failure"),
+    ("/execution/enableFailover", "-F"),
+    ("/execution/jobs", "-j"),
+    ("/execution/resourceSpecFile", "--resource-spec-file"),
+    ("/execution/testLoad", "--test-load"),
+    ("/execution/repeat", "--repeat"),
+    ("/execution/scheduleRandom", "--schedule-random"),
+    ("/execution/timeout", "--timeout"),
+    ("/overwriteConfigurationFile", "--overwrite"),
+];
+
+/// All tests, each marked if the preset's filters and those among `arguments` leave it.
+pub fn list(place: &Place<'_>, arguments: &[OsString]) -> Result<Vec<Test>> {
+    let (filters, _) = split_filters(all_arguments(place, arguments));
+    let mut tests = list_with(place, &[])?;
+    if !filters.is_empty() {
+        let left = list_with(place, &filters)?;
+        let names: foldhash::HashSet<_> = left.iter().map(|it| &it.name).collect();
+        tests.iter_mut().for_each(|test| test.is_filtered_out = !names.contains(&test.name));
+    }
+    Ok(tests)
+}
+
+pub fn command(place: &Place<'_>, run: &TestRun<'_>) -> Result<Command> {
+    let (mut command, mut arguments) = (ctest(place)?, all_arguments(place, run.arguments));
+    let preset = place.presets.map_or(&Value::Null, |it| &it.test);
+    command.args((preset["output"]["outputOnFailure"] != false).then_some("--output-on-failure"));
+    command.arg("--no-tests=error");
+    if let Some(chosen) = run.chosen {
+        // `-I` counts within what the other filters leave, and those have been applied already.
+        let numbers: Vec<_> = chosen.iter().map(|index| (index + 1).to_string()).collect();
+        arguments = split_filters(arguments).1;
+        command.arg("-I").arg(format!("0,0,0,{}", numbers.join(",")));
+    }
+    command.args(&arguments).args(run.jobs.iter().flat_map(|it| ["-j".into(), it.to_string()]));
+    if let Some(seconds) = run.timeout {
+        command.args(["--timeout", &seconds.to_string()]);
+        if run.tests.iter().any(|it| it.has_own_timeout) || seconds == 0 {
+            command.current_dir(with_timeout(place.build, run.tests, seconds)?);
+        }
+    }
+    if run.wants_results {
+        let _ = fs::remove_file(results_file(place, run));
+        command.arg(JUNIT).arg(results_file(place, run));
+        command.args(
+            ["passed", "failed"]
+                .iter()
+                .flat_map(|it| [format!("--test-output-size-{it}"), LARGEST_OUTPUT.into()]),
+        );
+    }
+    Ok(command)
+}
+
+pub fn results(place: &Place<'_>, run: &TestRun<'_>) -> Result<Vec<TestResult>> {
+    let file = results_file(place, run);
+    let unreadable = || format!("cannot read CTest's results in {}", file.display());
+    let text = fs::read(&file).with_context(unreadable)?;
+    let text = text.to_str_lossy();
+    let document = roxmltree::Document::parse(&text).with_context(unreadable)?;
+    let result = |case: roxmltree::Node<'_, '_>| {
+        let child = |name| case.children().find(|it| it.has_tag_name(name));
+        let message = |name| child(name).map(|it| it.attribute("message").unwrap_or_default());
+        let verdict = match (case.attribute("status"), message("failure"), message("skipped")) {
+            (_, Some("Timeout"), _) => TestVerdict::TimedOut,
+            (_, Some(reason), _) => TestVerdict::Failed(
+                Some(reason).filter(|it| !it.is_empty()).unwrap_or("Failed").into(),
+            ),
+            (Some("disabled"), ..) => TestVerdict::Skipped,
+            (_, _, Some(reason)) if reason.starts_with("SKIP_") => TestVerdict::Skipped,
+            // CTest counts a test that it could not start as a failure.
+            (_, _, Some(reason)) => TestVerdict::Failed(reason.into()),
+            _ => TestVerdict::Passed,
+        };
+        TestResult {
+            name: case.attribute("name").unwrap_or_default().into(),
+            verdict,
+            seconds: case.attribute("time").and_then(|it| it.parse().ok()).unwrap_or_default(),
+            output: child("system-out").and_then(|it| it.text()).unwrap_or_default().into(),
+            log: place.build.join("Testing/Temporary/LastTest.log"),
+        }
+    };
+    Ok(document.descendants().filter(|it| it.has_tag_name("testcase")).map(result).collect())
+}
+
+/// The lines of the test files of a directory and of those below it.
+pub fn definitions(directory: &Path, lines: &mut Vec<String>) {
+    let text = fs::read(directory.join("CTestTestfile.cmake")).unwrap_or_default();
+    for line in text.to_str_lossy().lines().map(str::trim) {
+        match line.strip_prefix("subdirs(\"").and_then(|rest| rest.strip_suffix("\")")) {
+            Some(inner) => definitions(&directory.join(inner), lines),
+            None => lines.push(line.to_owned()),
+        }
+    }
+}
+
+fn ctest(place: &Place<'_>) -> Result<Command> {
+    let mut command = place.command("ctest", "cmake")?;
+    command.current_dir(place.build).args(place.variant.iter().flat_map(|it| ["-C", it]));
+    command.envs(place.presets.iter().flat_map(|it| it.variables(PresetKind::Test)));
+    Ok(command)
+}
+
+fn list_with(place: &Place<'_>, filters: &[OsString]) -> Result<Vec<Test>> {
+    #[derive(Default, Deserialize)]
+    struct Listing {
+        tests: Vec<Listed>,
+    }
+    #[derive(Deserialize)]
+    struct Listed {
+        name: String,
+        #[serde(default)]
+        command: Vec<PathBuf>,
+        #[serde(default)]
+        properties: Vec<Value>,
+    }
+
+    let output = ctest(place)?.arg("--show-only=json-v1").args(filters).output();
+    let output = output.context("cannot run ctest")?;
+    ensure!(
+        output.status.success(),
+        "ctest cannot list the tests:\n{}",
+        output.stderr.trim_ascii().as_bstr()
+    );
+    // The files that discover tests may print before it.
+    let text = output.stdout.find("{\n  \"backtraceGraph\"").map(|start| &output.stdout[start..]);
+    let listing = text.map(serde_json::from_slice::<Listing>).transpose();
+    let test = |Listed { name, command, properties }| {
+        let property = |name: &str| properties.iter().find(|it| it["name"] == name);
+        let labels = property("LABELS").into_iter().flat_map(|it| strings(&it["value"]));
+        let (groups, has_own_timeout) =
+            (labels.map(Into::into).collect(), property("TIMEOUT").is_some());
+        Test { name, groups, command, has_own_timeout, is_filtered_out: false }
+    };
+    let listing = listing.context("cannot read CTest's list of tests")?.unwrap_or_default();
+    Ok(listing.tests.into_iter().map(test).collect())
+}
+
+/// The options that the test preset stands for, and then the user's. `ctest --preset` would insist
+/// on the preset's own build directory, and could not be told other filters.
+fn all_arguments(place: &Place<'_>, given: &[OsString]) -> Vec<OsString> {
+    let (preset, mut words) = (place.presets.map_or(&Value::Null, |it| &it.test), Vec::new());
+    let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), Into::into);
+    for (pointer, option) in PRESET_OPTIONS {
+        let values = match preset.pointer(pointer).unwrap_or(&Value::Null) {
+            Value::Null | Value::Bool(false) => continue,
+            Value::Bool(true) => {
+                words.push(option.to_owned());
+                continue;
+            }
+            Value::Array(items) => items.iter().map(text).collect(),
+            repeat if option == "--repeat" => {
+                vec![format!("{}:{}", text(&repeat["mode"]), repeat["count"])]
+            }
+            index @ Value::Object(_) => {
+                let range = ["start", "end", "stride"].map(|it| &index[it]);
+                let numbers = range
+                    .into_iter()
+                    .chain(index["specificTests"].as_array().into_iter().flatten());
+                vec![
+                    numbers
+                        .map(|it| if it.is_null() { ",".into() } else { format!("{it},") })
+                        .collect(),
+                ]
+            }
+            value => vec![text(value)],
+        };
+        words.extend(values.into_iter().flat_map(|value: String| [option.to_owned(), value]));
+    }
+    let (output, execution) = (&preset["output"], &preset["execution"]);
+    let switches = [
+        (output["verbosity"] == "verbose", "-V"),
+        (output["verbosity"] == "extra", "-VV"),
+        (output["labelSummary"] == false, "--no-label-summary"),
+        (output["subprojectSummary"] == false, "--no-subproject-summary"),
+        (preset["filter"]["include"]["useUnion"] == true, "-U ON"),
+        (execution["interactiveDebugging"] == true, "--interactive-debug-mode 1"),
+        (execution["showOnly"] == "human", "--show-only=human"),
+        (execution["showOnly"] == "json-v1", "--show-only=json-v1"),
+        (execution["noTestsAction"] == "ignore", "--no-tests=ignore"),
+    ];
+    words.extend(switches.iter().filter(|it| it.0).flat_map(|it| it.1.split(' ')).map(Into::into));
+    words.into_iter().map(Into::into).chain(given.iter().cloned()).collect()
+}
+
+/// The options that choose tests, and all others.
+fn split_filters(arguments: Vec<OsString>) -> (Vec<OsString>, Vec<OsString>) {
+    let (mut filters, mut others, mut words) =
+        (Vec::new(), Vec::new(), arguments.into_iter().peekable());
+    while let Some(word) = words.next() {
+        let text = word.to_string_lossy().into_owned();
+        let name = text.split('=').next().unwrap_or_default();
+        let is_among = |list: &str, name: &str| list.split_whitespace().any(|it| it == name);
+        // Newer releases also take a value that is joined to a letter.
+        if is_among(FILTERS, name)
+            || is_among(BARE_FILTERS, name)
+            || name.get(..2).is_some_and(|it| is_among(FILTERS, it))
+        {
+            filters.push(word);
+            let is_value = |next: &OsString| {
+                is_among(FILTERS, &text)
+                    || (text != "--rerun-failed"
+                        && is_among(BARE_FILTERS, &text)
+                        && !path::to_bytes(next).starts_with(b"-"))
+            };
+            filters.extend(words.next_if(is_value));
+        } else {
+            others.push(word);
+        }
+    }
+    (filters, others)
+}
+
+/// That which the user or the preset has named, if any.
+fn results_file(place: &Place<'_>, run: &TestRun<'_>) -> PathBuf {
+    let arguments = all_arguments(place, run.arguments);
+    let named =
+        arguments.windows(2).rfind(|pair| pair[0] == JUNIT).map(|pair| PathBuf::from(&pair[1]));
+    place.build.join(named.unwrap_or_else(|| Path::new(STATE_DIRECTORY).join("ctest.xml")))
+}
+
+/// A directory from which CTest runs the same tests with another limit. Its own `--timeout` is only
+/// for tests that have none.
+fn with_timeout(build: &Path, tests: &[Test], seconds: u64) -> Result<PathBuf> {
+    let directory = build.join(STATE_DIRECTORY).join("ctest");
+    let spell = |file: &Path| literal(&file.to_string_lossy());
+    let names: Vec<_> = tests.iter().map(|it| literal(&it.name)).collect();
+    let tests = format!(
+        "subdirs({})\nset_tests_properties({} PROPERTIES TIMEOUT {seconds})\n",
+        spell(build),
+        names.join("\n")
+    );
+    let custom = format!("include({} OPTIONAL)\n", spell(&build.join("CTestCustom.cmake")));
+    for (name, text) in [("CTestTestfile.cmake", tests), ("CTestCustom.cmake", custom)] {
+        let file = directory.join(name);
+        publish(&file, text.as_bytes())
+            .with_context(|| format!("cannot write {}", file.display()))?;
+    }
+    Ok(directory)
+}

@@ -1,0 +1,163 @@
+//! Listing and running a project's tests with `meson test`.
+
+use crate::generator::{Place, Test, TestResult, TestRun, TestVerdict, read_json};
+use anyhow::{Context, Result, ensure};
+use bstr::ByteSlice;
+use serde::Deserialize;
+use serde_json::Value;
+use std::collections::BTreeSet;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+/// The status of `timeout` when its command has run out of time.
+const TIMED_OUT: i32 = 124;
+
+#[derive(Deserialize)]
+struct Listed {
+    name: String,
+    cmd: Vec<PathBuf>,
+    /// Each is a project, and perhaps a colon and a suite.
+    suite: Vec<String>,
+}
+
+/// All tests, each marked if the default setup or the options among `arguments` leave it out.
+pub fn list(place: &Place<'_>, arguments: &[OsString]) -> Result<Vec<Test>> {
+    let output =
+        meson_test(place)?.arg("--list").args(arguments).output().context("cannot run meson")?;
+    let said = [&output.stdout[..], &output.stderr].concat();
+    ensure!(
+        output.status.success(),
+        "meson cannot list the tests:\n{}",
+        said.trim_ascii().as_bstr()
+    );
+    let (listed, text) = (introspect(place.build)?, output.stdout.to_str_lossy());
+    let left: BTreeSet<_> = text.lines().flat_map(|line| plain_names(line, &listed)).collect();
+    let test = |it: &Listed| {
+        let suites = it
+            .suite
+            .iter()
+            .flat_map(|suite| [&suite[..], suite.split_once(':').map_or("", |it| it.1)]);
+        let qualified = format!("{}:{}", it.project(), it.name);
+        Test {
+            name: it.name.clone(),
+            groups: suites.filter(|it| !it.is_empty()).map(Into::into).chain([qualified]).collect(),
+            command: it.cmd.clone(),
+            has_own_timeout: true,
+            is_filtered_out: !left.contains(&&it.name[..]),
+        }
+    };
+    Ok(listed.iter().map(test).collect())
+}
+
+pub fn command(place: &Place<'_>, run: &TestRun<'_>) -> Result<Command> {
+    let mut command = meson_test(place)?;
+    command.arg("--print-errorlogs");
+    command.args(run.jobs.iter().flat_map(|it| ["--num-processes".into(), it.to_string()]));
+    // Meson can only multiply each test's own limit.
+    if let Some(seconds) = run.timeout {
+        command.arg("--timeout-multiplier=0");
+        command.args(
+            (seconds > 0).then(|| format!("--wrapper=timeout --verbose --kill-after=5 {seconds}")),
+        );
+    }
+    command.args(run.arguments);
+    run.chosen.map_or(Ok(()), |chosen| name_tests(&mut command, place.build, chosen))?;
+    Ok(command)
+}
+
+pub fn results(place: &Place<'_>, run: &TestRun<'_>) -> Result<Vec<TestResult>> {
+    #[derive(Deserialize)]
+    struct Logged {
+        name: String,
+        result: String,
+        duration: f64,
+        returncode: Option<i32>,
+        stdout: Option<String>,
+        stderr: Option<String>,
+    }
+
+    // A log's name depends on the setup and the wrapper.
+    let logs = place.build.join("meson-logs").read_dir().into_iter().flatten().flatten();
+    let dated = logs.filter_map(|it| Some((it.metadata().ok()?.modified().ok()?, it.path())));
+    let newest = dated.filter(|it| it.1.extension().is_some_and(|it| it == "json")).max();
+    let Some((_, file)) = newest.filter(|_| !run.tests.is_empty()) else { return Ok(Vec::new()) };
+    let (listed, unreadable) =
+        (introspect(place.build)?, || format!("cannot read {}", file.display()));
+    let result = |it: Logged| TestResult {
+        name: plain_names(&it.name, &listed).next().unwrap_or(&it.name).into(),
+        verdict: match &it.result[..] {
+            _ if it.returncode == Some(TIMED_OUT) && run.timeout.is_some() => TestVerdict::TimedOut,
+            "OK" | "EXPECTEDFAIL" => TestVerdict::Passed,
+            "SKIP" | "IGNORED" => TestVerdict::Skipped,
+            "TIMEOUT" => TestVerdict::TimedOut,
+            "UNEXPECTEDPASS" => TestVerdict::Failed("it succeeded, and should fail".into()),
+            _ => TestVerdict::Failed(format!("exit status {}", it.returncode.unwrap_or_default())),
+        },
+        seconds: it.duration,
+        output: it.stdout.unwrap_or_default() + &it.stderr.unwrap_or_default(),
+        log: file.with_extension("txt"),
+    };
+    let text = std::fs::read(&file).with_context(unreadable)?;
+    let logged = serde_json::Deserializer::from_slice(&text).into_iter();
+    logged.map(|it| it.map(result)).collect::<Result<_, _>>().with_context(unreadable)
+}
+
+impl Listed {
+    /// With `_` for each space or colon.
+    fn project(&self) -> &str {
+        self.suite.first().and_then(|suite| suite.split(':').next()).unwrap_or_default()
+    }
+}
+
+fn meson_test(place: &Place<'_>) -> Result<Command> {
+    let mut command = place.command("meson", "meson")?;
+    command.args(["test", "--no-rebuild", "-C"]).arg(place.build);
+    Ok(command)
+}
+
+fn introspect(build: &Path) -> Result<Vec<Listed>> {
+    read_json(&build.join("meson-info/intro-tests.json"))
+}
+
+/// The test's name in one that Meson shows, which has a project and suites before it.
+fn plain_names<'a>(shown: &'a str, listed: &[Listed]) -> impl Iterator<Item = &'a str> {
+    let after = |separator: &'static str| {
+        shown.match_indices(separator).map(|(at, it)| &shown[at + it.len()..])
+    };
+    let ends = [shown].into_iter().chain(after(" / ")).chain(after(":"));
+    ends.filter(|end| listed.iter().any(|it| it.name == *end)).take(1)
+}
+
+fn name_tests(command: &mut Command, build: &Path, chosen: &[usize]) -> Result<()> {
+    let listed = introspect(build)?;
+    let info: Value = read_json(&build.join("meson-info/meson-info.json"))?;
+    let project: Value = read_json(&build.join("meson-info/intro-projectinfo.json"))?;
+    let version =
+        ["major", "minor"].map(|it| info["meson_version"][it].as_u64().unwrap_or_default());
+    let escape =
+        |name: &str| if version >= [1, 2] { glob::Pattern::escape(name) } else { name.into() };
+    let top = project["descriptive_name"].as_str().unwrap_or_default();
+    let spell = |test: &Listed| {
+        let is_top = test.project() == top.replace([' ', ':'], "_");
+        let is_unique =
+            listed.iter().all(|it| it.name != test.name || it.project() == test.project());
+        let project = if is_unique {
+            ""
+        } else if is_top {
+            top
+        } else {
+            test.project()
+        };
+        format!("{}:{}", escape(project), escape(&test.name))
+    };
+    let names: BTreeSet<_> = chosen.iter().map(|&it| spell(&listed[it])).collect();
+    // Tests of one name differ only in their suites.
+    let wanted: BTreeSet<_> = chosen.iter().flat_map(|&it| &listed[it].suite).collect();
+    let namesakes = listed
+        .iter()
+        .filter(|it| it.suite.iter().all(|it| !wanted.contains(it)) && names.contains(&spell(it)));
+    let suites = namesakes.flat_map(|it| &it.suite).filter(|it| it.contains(':'));
+    command.args(suites.map(|it| format!("--no-suite={it}"))).args(&names);
+    Ok(())
+}

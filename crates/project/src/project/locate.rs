@@ -1,0 +1,192 @@
+//! From a request to a source directory, its generator, its presets and a build directory.
+
+use super::{BUILD_DIRECTORIES, GENERATORS, Project, ProjectSettings, real_path};
+use crate::cmake::presets::{ChosenPresets, PresetKind};
+use crate::generator::Generator;
+use crate::record::Record;
+use crate::top::{find_top, is_project};
+use crate::{Configuration, Mode};
+use anyhow::{Context, Result, bail, ensure};
+use hone_rules::BUILD_FILE;
+use std::path::{Path, PathBuf};
+
+pub struct Search<'a> {
+    pub source: Option<&'a Path>,
+    pub build: Option<&'a Path>,
+    pub request: Configuration,
+    pub preset_kind: PresetKind,
+    /// The program that generators are to run as Ninja.
+    pub ninja: PathBuf,
+    /// Reads those of a source directory.
+    pub settings: &'a dyn Fn(&Path) -> Result<ProjectSettings>,
+}
+
+impl Project {
+    /// Changes nothing on disk.
+    pub fn locate(search: Search<'_>) -> Result<Self> {
+        let Search { build, mut request, preset_kind, ninja, .. } = search;
+        let (source, spelled_source) = find_source(search.source, build)?;
+        let mut settings = (search.settings)(&source)?;
+        if !is_project(&source) {
+            settings = ProjectSettings { is_portable: settings.is_portable, ..Default::default() };
+        }
+        let remembered = build.and_then(Record::load).and_then(|it| it.configuration.preset);
+        let asked_preset = request.preset.clone().or(remembered);
+        let preset_name = asked_preset.clone().or(settings.defaults.configuration.preset.clone());
+        let mut defaults = settings.defaults_with(preset_name.as_deref());
+
+        let generator = find_generator(
+            &source,
+            build,
+            &request.over_defaults(&defaults.configuration),
+            request.generator.is_some(),
+        )?;
+        let has_build_file = generator.is_none() && source.join(BUILD_FILE).exists();
+        let is_cmake = generator.is_some_and(|it| it.program() == "cmake");
+        let cmake_source = is_cmake.then_some(&*source);
+        let presets = match &preset_name {
+            Some(name) if is_project(&source) => {
+                settings.find_preset(name, preset_kind, cmake_source)?
+            }
+            _ => None,
+        };
+        // One of CMake's presets is a whole configuration.
+        if presets.is_some() {
+            defaults =
+                if asked_preset.is_some() { Default::default() } else { settings.defaults.clone() };
+        }
+        if let Some(presets) = &presets {
+            let name = if asked_preset.is_some() {
+                &mut request.preset
+            } else {
+                &mut defaults.configuration.preset
+            };
+            *name = Some(presets.name().into());
+        }
+        let defaults = if is_cmake { defaults.for_cmake() } else { defaults.configuration };
+        let heeded = generator.map_or(&[][..], |it| it.variables());
+        request.variables.retain(|name, value| {
+            let is_idle = name == "CMAKE_GENERATOR" && !value.contains("Multi-Config");
+            (Configuration::VARIABLES.contains(&&**name) || heeded.contains(&&**name)) && !is_idle
+        });
+
+        let named = build
+            .map(Path::to_owned)
+            .or_else(|| preset_directory(&source, presets.as_ref()?, &request));
+        let build = match (is_project(&source), &named) {
+            (true, Some(build)) => real_path(build)?,
+            (true, None) => {
+                let name = directory_name(&request, &defaults, has_build_file);
+                real_path(&source.join(BUILD_DIRECTORIES).join(name))?
+            }
+            (false, _) if !source.join("build.ninja").exists() => bail!(no_project(&source)),
+            (false, Some(build)) if real_path(build)? != source => {
+                bail!("a build.ninja fixes where its outputs go, so -B cannot move them")
+            }
+            (false, _) => source.clone(),
+        };
+        ensure!(
+            !(has_build_file && source.starts_with(&build)),
+            "the build directory {} has the sources in it\nhint: choose another with -B, or leave -B out",
+            build.display()
+        );
+        Ok(Self {
+            spelled_source: if settings.is_portable { source.clone() } else { spelled_source },
+            source,
+            build,
+            remembers: named.is_some(),
+            generator,
+            has_build_file,
+            request,
+            defaults,
+            presets,
+            preset_kind,
+            is_portable: settings.is_portable,
+            ninja,
+        })
+    }
+}
+
+/// The source directory without links, and as the user's shell spells it.
+fn find_source(given: Option<&Path>, build: Option<&Path>) -> Result<(PathBuf, PathBuf)> {
+    let remembered = build.and_then(|build| {
+        let recorded =
+            Record::load(build).map(|record| record.source_for(build)).filter(|it| it.is_dir());
+        recorded.or_else(|| GENERATORS.iter().find_map(|generator| generator.source_of(build)))
+    });
+    let only_manifest = build.filter(|build| build.join("build.ninja").exists());
+    let named = given.or(remembered.as_deref()).or(only_manifest);
+    let start = named.unwrap_or(Path::new("."));
+    let real = start
+        .canonicalize()
+        .with_context(|| format!("cannot open the source directory {}", start.display()))?;
+    let source = if named.is_some() { &real } else { find_top(&real) };
+    // CMake keeps the links in this path, and so does `__FILE__`.
+    let shells = std::env::var_os("PWD").map(|it| super::tidy_path(&Path::new(&it).join(start)));
+    let is_source = |it: &&Path| it.is_absolute() && it.canonicalize().is_ok_and(|it| it == source);
+    let spelled = shells.as_deref().and_then(|it| it.ancestors().find(is_source));
+    Ok((source.to_owned(), spelled.unwrap_or(source).to_owned()))
+}
+
+/// `None` for a `BUILD.hone` or a bare manifest. A project with several kinds of build file keeps
+/// the generator that its build directory has, unless another `is_demanded`.
+fn find_generator(
+    source: &Path,
+    build: Option<&Path>,
+    request: &Configuration,
+    is_demanded: bool,
+) -> Result<Option<&'static dyn Generator>> {
+    let suitable = || GENERATORS.into_iter().filter(|it| source.join(it.source_file()).is_file());
+    let present =
+        suitable().find(|it| !is_demanded && build.and_then(|build| it.source_of(build)).is_some());
+    if let Some(named) = request.generator.as_ref().filter(|_| present.is_none()) {
+        let generator = GENERATORS.into_iter().find(|it| it.program() == named);
+        let file = generator.map_or(&named[..], |it| it.source_file());
+        ensure!(source.join(file).is_file(), "{} has no {file}", source.display());
+        return Ok(generator);
+    }
+    let has_own_files = |generator: &&dyn Generator| match generator.program() {
+        "cmake" => request.toolchain_file.is_some() || request.cache_file.is_some(),
+        _ => !(request.cross_files.is_empty() && request.native_files.is_empty()),
+    };
+    let first = || suitable().next().filter(|_| !source.join(BUILD_FILE).exists());
+    Ok(present.or_else(|| suitable().find(has_own_files)).or_else(first))
+}
+
+/// A preset's own directory is for the preset's own build, and not for one that an option has changed.
+fn preset_directory(
+    source: &Path,
+    presets: &ChosenPresets,
+    request: &Configuration,
+) -> Option<PathBuf> {
+    let Configuration { mode, lto, target, profile, .. } = request;
+    let is_plain = mode.is_none()
+        && lto.is_none()
+        && target.is_none()
+        && profile.is_none()
+        && request.sanitizers().is_empty();
+    Some(source.join(presets.configure["binaryDir"].as_str().filter(|_| is_plain)?))
+}
+
+/// Of the defaults, only the mode and the preset are in the name: the rest is the same for all.
+fn directory_name(
+    request: &Configuration,
+    defaults: &Configuration,
+    has_build_file: bool,
+) -> String {
+    let merged = request.over_defaults(defaults);
+    let usual = merged.mode.or(has_build_file.then_some(Mode::default()));
+    let mode = request.mode.or(usual.filter(|_| merged.preset.is_none()));
+    Configuration { mode, preset: merged.preset, ..request.clone() }.directory_name()
+}
+
+fn no_project(source: &Path) -> String {
+    let hint = match source.ancestors().skip(1).filter(|it| is_project(it)).last() {
+        Some(outer) => format!("it is inside the project {}; name that with -C", outer.display()),
+        None => "name the source directory with -C, or start a project with `hone init`".into(),
+    };
+    format!(
+        "{} has no BUILD.hone, CMakeLists.txt, meson.build or build.ninja\nhint: {hint}",
+        source.display()
+    )
+}

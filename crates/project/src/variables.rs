@@ -1,0 +1,54 @@
+//! The variables that hone was started with, where a preset has since changed them.
+//!
+//! The engine reads its own environment, so hone starts itself again with that of a build preset.
+//! Generators, tests and programs still get the user's.
+
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::process::Command;
+use std::sync::LazyLock;
+
+const NAME: &str = "HONE_OUTER_VARIABLES";
+
+pub type Variables = BTreeMap<String, String>;
+
+#[derive(Default, Serialize, Deserialize)]
+struct Outer {
+    /// It stays the same across `exec`. Any other process has only inherited this record.
+    process: u32,
+    values: BTreeMap<String, Option<OsString>>,
+}
+
+static OUTER: LazyLock<Outer> = LazyLock::new(|| {
+    let given = std::env::var(NAME).ok().and_then(|it| serde_json::from_str(&it).ok());
+    given.filter(|it: &Outer| it.process == std::process::id()).unwrap_or_default()
+});
+
+/// The value that the user gave.
+pub fn outer(name: &str) -> Option<OsString> {
+    OUTER.values.get(name).cloned().unwrap_or_else(|| std::env::var_os(name))
+}
+
+/// Gives a command the user's variables.
+pub fn restore(command: &mut Command) -> &mut Command {
+    for (name, value) in &OUTER.values {
+        match value {
+            Some(value) => command.env(name, value),
+            None => command.env_remove(name),
+        };
+    }
+    command.env_remove(NAME)
+}
+
+/// Gives `command` the user's variables with `wanted` on top, unless this process has just those.
+pub fn restart(mut command: Command, wanted: &Variables) -> Option<Command> {
+    let changes =
+        || wanted.iter().filter(|(name, value)| outer(name).is_none_or(|it| it != ***value));
+    let is_current = changes().map(|it| it.0).eq(OUTER.values.keys())
+        && changes().all(|(name, value)| std::env::var_os(name).is_some_and(|it| it == **value));
+    let values = changes().map(|(name, _)| (name.clone(), outer(name))).collect();
+    let record = serde_json::to_string(&Outer { process: std::process::id(), values }).ok()?;
+    restore(&mut command).envs(changes()).env(NAME, record);
+    (!is_current).then_some(command)
+}
