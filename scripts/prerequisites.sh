@@ -81,9 +81,9 @@ need_llvm() {
 need_peers() {
   need_rust
   need_llvm
-  need cmake meson make g++ pkg-config xz:xz-utils bzip2 patch python3 tmux ccache gdb
+  need cmake meson make g++ pkg-config xz:xz-utils bzip2 patch python3 tmux ccache gdb gfortran
   if [ -n "$llvm" ]; then
-    need "clang-scan-deps$llvm:clang-tools$llvm"
+    need "clang-scan-deps$llvm:clang-tools$llvm" "clangd$llvm"
     [ -d "$("clang$llvm" -print-resource-dir)/lib" ] || install_packages "libclang-rt$llvm-dev"
   fi
   # AArch64 programs are linked against these libraries, and run under qemu.

@@ -28,7 +28,9 @@ def hone_options(checkout: Checkout) -> list[str]:
     options = list(checkout.project.defines)
     if checkout.project.meson and (checkout.source / "CMakeLists.txt").exists():
         options += ["--generator", "meson"]
-    return [*options, "-B", str(checkout.build)] if options else []
+    # With options or compilers, hone would give the directory another name.
+    is_bare = not options and not {"CC", "CXX"} & os.environ.keys()
+    return [] if is_bare else [*options, "-B", str(checkout.build)]
 
 
 def compare_files(

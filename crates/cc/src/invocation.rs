@@ -59,7 +59,7 @@ impl<'a> Invocation<'a> {
             && (self.kind() == Kind::COMPILE || names_language || self.sources().next().is_some())
     }
 
-    pub(crate) fn sources(&self) -> impl Iterator<Item = &[u8]> {
+    pub fn sources(&self) -> impl Iterator<Item = &[u8]> {
         self.arguments.iter().map(Vec::as_slice).filter(|argument| is_source(argument))
     }
 

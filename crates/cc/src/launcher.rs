@@ -22,6 +22,8 @@ const HARMLESS: &str = "cache_dir temporary_dir max_size max_files limit_multipl
 #[derive(Clone)]
 pub struct Ccache {
     directory: PathBuf,
+    /// The ways in which a trace may name that.
+    spellings: Vec<Vec<u8>>,
 }
 
 impl Ccache {
@@ -66,7 +68,12 @@ impl Ccache {
         let directory = directory.ok_or("ccache does not tell its settings")?;
         // Otherwise the first compile would be seen to make the directories above it.
         let _ = std::fs::create_dir_all(directory.join("tmp"));
-        Ok(Self { directory })
+        let (real, here) =
+            (directory.canonicalize().ok(), std::env::current_dir().unwrap_or_default());
+        let relative = real.as_ref().and_then(|it| it.strip_prefix(&here).ok());
+        let all = [Some(&*directory), real.as_deref(), relative].into_iter().flatten();
+        let spellings = all.map(|it| path::tidy(path::to_bytes(it)).into_owned()).collect();
+        Ok(Self { directory, spellings })
     }
 
     /// A hit in ccache's direct mode looks for no header, so its trace would lack facts. Through the
@@ -83,7 +90,7 @@ impl Ccache {
 
     /// Whether a file is ccache's own, and so neither an input nor an output.
     pub fn owns(&self, file: &[u8]) -> bool {
-        let inner = path::within(file, &path::tidy(path::to_bytes(&self.directory)));
+        let inner = self.spellings.iter().find_map(|it| path::within(file, it));
         let top = inner.and_then(|it| it.split_str("/").next());
         file.ends_with(b"/ccache.conf")
             || matches!(inner, Some([]))

@@ -130,7 +130,7 @@ impl TracedJob {
                 self.answers(tools, &keyed).differences(&probes)
             }
             None if self.is_stage => Vec::new(),
-            None => explain_new_key(store.latest(&self.first_output()), &keyed.description),
+            None => explain_new_key(store.latest(&self.first_output()), &keyed),
         };
         self.trace(tools, keyed, hit, misses)
     }
@@ -318,18 +318,21 @@ fn placeholders<'a>(sightings: impl Iterator<Item = (&'a Probe, &'a Sighting)>) 
     stayed.map(|(probe, _)| path::from_bytes(&probe.name).to_owned()).collect()
 }
 
-fn explain_new_key(latest: Option<Description>, now: &Description) -> Vec<String> {
+fn explain_new_key(latest: Option<Description>, keyed: &Keyed) -> Vec<String> {
+    let now = &keyed.description;
     let Some(latest) = latest else {
         return vec!["the store has no result for this output".into()];
     };
     let before: HashMap<_, _> = latest.inputs.iter().map(|(name, mark)| (name, mark)).collect();
+    let changed = now.inputs.iter().zip(&keyed.declared);
     let changed =
-        now.inputs.iter().filter(|(name, mark)| before.get(name).is_some_and(|old| *old != mark));
+        changed.filter(|((name, mark), _)| before.get(name).is_some_and(|old| *old != mark));
     let reasons: Vec<_> = command_difference(&latest.command, &now.command)
         .into_iter()
-        .chain(changed.map(|(name, _)| {
-            format!("the content of {} changed", name.replace("\0", "").as_bstr())
-        }))
+        .chain(
+            changed
+                .map(|(_, (input, _))| format!("the content of {} changed", input.name.as_bstr())),
+        )
         .take(MOST_REASONS)
         .collect();
     match reasons[..] {

@@ -195,9 +195,10 @@ impl Session<'_> {
         self.settings.adopts_sources |= has_news && writable;
         self.phases.push(("read the journal", started.elapsed()));
         let disk = LocalDisk::new(lock.as_ref().and_then(|(_, lock)| lock.file().ok()));
-        let real = self.source.as_ref().and_then(|it| it.canonicalize().ok());
+        let portable =
+            self.source.as_ref().filter(|_| self.is_portable || Tuning::is_marked_portable());
         let graph = self.described.is_none().then_some(&manifest.graph);
-        let linked = real.filter(|_| self.is_portable || Tuning::is_marked_portable());
+        let linked = portable.and_then(|it| it.canonicalize().ok());
         let linked = linked.map(|source| Linked::for_source(&source, graph)).transpose()?;
         if linked.is_none() && writable {
             checkout::unmark("".as_ref());

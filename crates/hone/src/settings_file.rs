@@ -138,11 +138,11 @@ fn unknown(entry: &Entry<'_>, table: &Entry<'_>) -> Fault {
     let keys = KEYS.iter().map(|(key, _)| *key).chain(STRUCTURED);
     let parts = |key: &'static str| key.split_once('.').unwrap_or(("", key));
     match keys.clone().find(|key| parts(key).1 == entry.name).map(parts) {
-        Some(("", _)) => entry.unknown_with("; it belongs at the top, before any table"),
-        Some((other, _)) => entry.unknown_with(&format!("; it belongs under [{other}]")),
-        None if table.key.is_empty() && presets::KEYS.contains(&entry.name) => {
+        _ if table.key.is_empty() && presets::KEYS.contains(&entry.name) => {
             entry.unknown_with("; it belongs under [defaults]")
         }
+        Some(("", _)) => entry.unknown_with("; it belongs at the top, before any table"),
+        Some((other, _)) => entry.unknown_with(&format!("; it belongs under [{other}]")),
         None => {
             let beside = keys.map(parts).filter(|it| it.0 == table.key).map(|it| it.1);
             entry.unknown(&beside.collect::<Vec<_>>())

@@ -5,6 +5,7 @@ pub mod bolt;
 mod counts;
 mod delivery;
 mod elf;
+mod file_names;
 mod layout;
 mod measurement;
 mod memo;

@@ -72,8 +72,7 @@ pub fn optimize(request: &Request, host: &mut dyn Host) -> Result<Report> {
     }
     empty_directory(&runner.scratch)?;
     let mut log = Log { host, costs: Vec::new(), warnings: Vec::new() };
-    let baseline =
-        &log.build(request, memos, "baseline", false, &Tuning::new(request.is_portable))?;
+    let baseline = &log.build(request, memos, "baseline", false, &request.plain_tuning())?;
     if baseline.built.configuration.mode == Some(hone_project::Mode::Debug) {
         log.warn("the mode is debug, in which profiles gain nothing; give --mode release".into());
     }
@@ -227,7 +226,7 @@ impl Pipeline<'_> {
     }
 
     fn tuning(&self, ingredients: &Ingredients) -> Result<Tuning> {
-        ingredients.tuning(Tuning::new(self.request.is_portable), "".as_ref(), self.tools)
+        ingredients.tuning(self.request.plain_tuning(), "".as_ref(), self.tools)
     }
 
     /// Builds and checks a variant. Returns whether it is sound.

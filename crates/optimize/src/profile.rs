@@ -1,6 +1,7 @@
 //! A profile directory: all that it takes to build a variant again, in any checkout.
 
 use crate::bolt::{Step, Task};
+use crate::file_names::FileNames;
 use crate::memo::files_in;
 use crate::staleness::FUNCTIONS;
 use crate::tools::{Tools, output};
@@ -40,8 +41,9 @@ pub(crate) struct Manifest {
     pub program: PathBuf,
     pub variant: String,
     pub llvm: u32,
-    /// Whether static functions are known by the paths of their sources, and not just their names.
+    /// These two say how static functions are known: see [`Self::file_names`].
     pub portable: bool,
+    pub from_top: bool,
     pub configuration: Settings,
     pub profiles: Ingredients,
     /// The SHA-256 of each other file of the directory.
@@ -65,6 +67,16 @@ pub(crate) struct Settings {
 pub struct Profile {
     pub(crate) directory: PathBuf,
     pub(crate) manifest: Manifest,
+}
+
+impl Manifest {
+    pub fn file_names(&self) -> FileNames {
+        if self.portable || self.from_top {
+            FileNames::for_new_profile(self.portable)
+        } else {
+            FileNames::Bare
+        }
+    }
 }
 
 impl Ingredients {
@@ -228,7 +240,9 @@ impl Profile {
 
     /// The part of its tuning that is known before there is a graph.
     pub fn tuning_of_compiles(&self) -> Result<Tuning> {
-        self.manifest.profiles.for_compiles(Tuning::new(self.manifest.portable), &self.directory)
+        self.manifest
+            .profiles
+            .for_compiles(Tuning::new(self.manifest.file_names()), &self.directory)
     }
 
     /// For a build in which the program has this layout. It does without what cannot apply, and warns.
@@ -238,7 +252,7 @@ impl Profile {
         configuration: &Configuration,
         warnings: &mut Vec<String>,
     ) -> Result<Tuning> {
-        let Manifest { target, llvm, portable, .. } = &self.manifest;
+        let Manifest { target, llvm, .. } = &self.manifest;
         let driver = layout.driver.as_ref().with_context(|| {
             format!("the profile is for '{target}', which no compiler links in this project")
         })?;
@@ -274,7 +288,7 @@ impl Profile {
             profiles.bolt.clear();
         }
         profiles.tuning(
-            Tuning::new(*portable).for_elf(platform.os == Os::Linux),
+            Tuning::new(self.manifest.file_names()).for_elf(platform.os == Os::Linux),
             &self.directory,
             &tools,
         )

@@ -78,6 +78,13 @@ pub struct Request {
     pub is_portable: bool,
 }
 
+impl Request {
+    /// The one that each variant's starts from.
+    pub(crate) fn plain_tuning(&self) -> Tuning {
+        Tuning::new(crate::file_names::FileNames::for_new_profile(self.is_portable))
+    }
+}
+
 /// A build directory in which the target is up to date.
 #[derive(Clone)]
 pub struct Built {

@@ -5,6 +5,7 @@
 
 use crate::counts::{Counts, split_name};
 use crate::elf::Binary;
+use crate::file_names::Depths;
 use crate::layout::{drivers, steps_of};
 use crate::memo::files_in;
 use crate::tools::Tools;
@@ -153,7 +154,9 @@ impl<'a> Census<'a> {
             }
         }
         // The last of each flag wins, so nothing of the real compile is written over.
-        let mut added = Tuning::new(self.profile.manifest.portable).counting().flags_for(&compile);
+        let mut added = Tuning::new(self.profile.manifest.file_names())
+            .counting()
+            .flags_for(&compile, &mut Depths::here());
         let beside = |extension| counted.with_extension(extension).display().to_string();
         added.extend([
             "-w".into(),

@@ -4,6 +4,7 @@
 //! loses nothing, its configure checks are undisturbed, and a new profile needs no new configure.
 
 use crate::bolt;
+use crate::file_names::{BARE, Depths, FileNames, STRIPPED};
 use crate::layout::{Layout, drivers, steps_of};
 use anyhow::{Context, Result};
 use hone_cc::{Invocation, Toolchain, response_file, shell};
@@ -25,7 +26,6 @@ const PROFILES: &str = ".hone/tuning/profiles";
 /// that runs during the build must leave nothing behind.
 const COUNTING: [&str; 2] = ["-Xclang", "-fprofile-instrument-path=/dev/null"];
 const MAPPED_COUNTERS: &str = "-runtime-counter-relocation";
-const BARE_FILE_NAMES: &str = "-static-func-full-module-prefix=false";
 /// A profile that has aged must not fail a build that has `-Werror`.
 const TOLERANT: [&str; 3] =
     ["-Wno-backend-plugin", "-Wno-profile-instr-unprofiled", "-Wno-profile-instr-out-of-date"];
@@ -49,10 +49,8 @@ pub struct Tuning {
 }
 
 impl Tuning {
-    /// Profiles know a static function by the path of its source, which is the same everywhere if
-    /// commands are portable. If not, they get only the file's name, which may be ambiguous.
-    pub(crate) fn new(is_portable: bool) -> Self {
-        let options = (!is_portable).then(|| BARE_FILE_NAMES.to_owned()).into_iter().collect();
+    pub(crate) fn new(names: FileNames) -> Self {
+        let options = names.option().into_iter().map(Into::into).collect();
         Self { version: VERSION, is_elf: true, options, ..Self::default() }
     }
 
@@ -114,8 +112,9 @@ impl Tuning {
         if self.flags.is_empty() {
             return Default::default();
         }
-        let options =
-            |prefix: &'static str| self.options.iter().map(move |it| format!("{prefix}{it}"));
+        // Their sources are in no checkout.
+        let own = || self.options.iter().map(|it| if it == STRIPPED { BARE } else { it });
+        let options = |prefix: &'static str| own().map(move |it| format!("{prefix}{it}"));
         let compile = ["-Qunused-arguments".to_owned()].into_iter().chain(self.flags.clone());
         (compile.chain(options("-mllvm=")).collect(), options("-Wl,-plugin-opt=").collect())
     }
@@ -151,7 +150,7 @@ impl Tuning {
 
     /// Whether the current directory is marked with a tuning that was made for portable commands.
     pub fn is_marked_portable() -> bool {
-        Self::marked().is_some_and(|it| !it.options.iter().any(|it| it == BARE_FILE_NAMES))
+        Self::marked().is_some_and(|it| !it.options.iter().any(|it| it == BARE || it == STRIPPED))
     }
 
     fn marked() -> Option<Self> {
@@ -178,7 +177,8 @@ impl Tuning {
             bolt::provide_step()?;
         }
         let (layout, mut clangs) = (Layout::of(graph, &tuning.program), HashMap::new());
-        ids.into_iter().for_each(|id| tuning.apply(graph, id, &layout, &mut clangs));
+        let mut depths = Depths::here();
+        ids.into_iter().for_each(|id| tuning.apply(graph, id, &layout, &mut clangs, &mut depths));
         Ok(())
     }
 
@@ -188,6 +188,7 @@ impl Tuning {
         id: ActionId,
         layout: &Layout,
         clangs: &mut HashMap<Vec<u8>, bool>,
+        depths: &mut Depths,
     ) {
         let action = graph.action(id);
         let (recipe, steps, output) =
@@ -206,7 +207,8 @@ impl Tuning {
             }
             let is_clang = !self.flags.is_empty()
                 && *clangs.entry(words[0].text.clone()).or_insert_with(|| is_clang(&invocation));
-            let mut added = if is_clang { spell(self.flags_for(&invocation)) } else { Vec::new() };
+            let mut added =
+                if is_clang { spell(self.flags_for(&invocation, depths)) } else { Vec::new() };
             if let Some(arguments) = self.rewrites.get(output).filter(|_| is_link) {
                 // BOLT needs symbols and relocations, so stripping has to wait for it.
                 let strips = |word: &[u8]| STRIPPING.iter().any(|it| it.as_bytes() == word);
@@ -257,7 +259,11 @@ impl Tuning {
         }
     }
 
-    pub(crate) fn flags_for(&self, invocation: &Invocation<'_>) -> Vec<String> {
+    pub(crate) fn flags_for(
+        &self,
+        invocation: &Invocation<'_>,
+        depths: &mut Depths,
+    ) -> Vec<String> {
         let is_lto = |flag: &Vec<u8>| flag == b"-flto" || flag.starts_with(b"-flto=");
         let makes_code = self.is_elf
             && invocation.kind() == Kind::LINK
@@ -265,6 +271,15 @@ impl Tuning {
             && !self.flags.iter().any(|it| it == "-fno-lto");
         let mut flags = [vec!["-Qunused-arguments".to_owned()], self.flags.clone()].concat();
         for option in &self.options {
+            if option == STRIPPED {
+                // A link finds each function's name in the bitcode.
+                flags.extend(
+                    invocation
+                        .compiles()
+                        .then(|| format!("-mllvm={option}{}", depths.of(invocation))),
+                );
+                continue;
+            }
             flags.extend(invocation.compiles().then(|| format!("-mllvm={option}")));
             flags.extend(makes_code.then(|| format!("-Wl,-plugin-opt={option}")));
         }

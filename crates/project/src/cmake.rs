@@ -5,8 +5,8 @@ pub mod presets;
 mod scripts;
 
 use crate::generator::{
-    self, Generator, Place, Setup, Target, Test, TestResult, TestRun, count_thin_compiles, defines,
-    joined, read_json,
+    self, FAT_OBJECTS, Generator, Place, Setup, Target, Test, TestResult, TestRun,
+    count_thin_compiles, defines, joined, links_with_fortran, read_json,
 };
 use crate::{Configuration, Lto, Mode};
 use anyhow::Result;
@@ -76,14 +76,16 @@ impl Generator for CMake {
             let _ = fs::remove_file(build.join("CMakeCache.txt"));
         }
         publish(&build.join(QUERY), b"")?;
-        run_cmake(setup, false)?;
+        run_cmake(setup, &[])?;
         // A project can switch CMake's own support off, by a variable or by an old policy.
         // One that does so for a few targets has its reasons.
         let (with, without) = count_thin_compiles(build);
-        if setup.configuration.is_thin() && with < without {
-            run_cmake(setup, true)?;
+        let wanted = [("-flto=thin", with < without), (FAT_OBJECTS, links_with_fortran(build))];
+        let added = wanted.iter().filter(|it| it.1 && setup.configuration.is_thin()).map(|it| it.0);
+        match &added.collect::<Vec<_>>()[..] {
+            [] => Ok(()),
+            added => run_cmake(setup, added),
         }
-        Ok(())
     }
 
     fn set_options(&self, place: &Place<'_>, configuration: &Configuration) -> Result<()> {
@@ -231,7 +233,8 @@ pub fn default_variant(build: &Path) -> Option<String> {
     included.strip_suffix(".ninja").map(Into::into)
 }
 
-fn run_cmake(setup: &Setup<'_>, force_thin: bool) -> Result<()> {
+/// `for_clang` go to each of Clang's compiles and links.
+fn run_cmake(setup: &Setup<'_>, for_clang: &[&str]) -> Result<()> {
     let Setup { place, configuration, compilers, .. } = setup;
     let mut flags: Vec<_> =
         configuration.sanitizers().iter().map(|name| format!("-fsanitize={name}")).collect();
@@ -239,7 +242,7 @@ fn run_cmake(setup: &Setup<'_>, force_thin: bool) -> Result<()> {
     let [cache, hook, rules] = ["cache.cmake", "project.cmake", "rules.cmake"]
         .map(|it| place.build.join(STATE_DIRECTORY).join(it));
     publish(&cache, scripts::initial_cache(setup, &rules).as_bytes())?;
-    let hook_text = scripts::project_hook(setup, &flags, force_thin);
+    let hook_text = scripts::project_hook(setup, &flags, for_clang);
     // CMake regenerates whenever one of these is newer than the manifest.
     publish_if_changed(&hook, hook_text.as_bytes())?;
     publish_if_changed(&rules, scripts::OTHER_COMPILERS.as_bytes())?;

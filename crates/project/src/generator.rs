@@ -162,12 +162,28 @@ pub fn read_json<T: DeserializeOwned>(file: &Path) -> Result<T> {
     read().with_context(|| format!("cannot read {}", file.display()))
 }
 
-/// How many of the manifest's C and C++ compiles have `-flto=thin`, and how many have not.
-pub fn count_thin_compiles(build: &Path) -> (usize, usize) {
+/// Gives an object native code beside its bitcode.
+pub const FAT_OBJECTS: &str = "-ffat-lto-objects";
+
+/// Whether a Fortran compiler links something. It cannot read the bitcode of C objects.
+pub fn links_with_fortran(build: &Path) -> bool {
+    let manifest = statements(build);
+    let kinds = ["EXECUTABLE", "SHARED_LIBRARY", "MODULE_LIBRARY"];
+    let mut rules =
+        kinds.iter().map(|it| format!(": Fortran_{it}_LINKER")).chain([": fortran_LINKER".into()]);
+    rules.any(|rule| manifest.contains_str(rule))
+}
+
+/// The text that has the build statements of the default configuration.
+fn statements(build: &Path) -> Vec<u8> {
     let default =
         crate::cmake::default_variant(build).map(|it| format!("CMakeFiles/impl-{it}.ninja"));
-    let manifest =
-        std::fs::read(build.join(default.as_deref().unwrap_or("build.ninja"))).unwrap_or_default();
+    std::fs::read(build.join(default.as_deref().unwrap_or("build.ninja"))).unwrap_or_default()
+}
+
+/// How many of the manifest's C and C++ compiles have `-flto=thin`, and how many have not.
+pub fn count_thin_compiles(build: &Path) -> (usize, usize) {
+    let manifest = statements(build);
     let rules = [": C_COMPILER__", ": CXX_COMPILER__", ": c_COMPILER ", ": cpp_COMPILER "];
     let compiles = manifest
         .split_str("\nbuild ")

@@ -3,7 +3,8 @@
 mod test;
 
 use crate::generator::{
-    self, Generator, Place, Setup, Target, Test, TestResult, TestRun, defines, joined, read_json,
+    self, FAT_OBJECTS, Generator, Place, Setup, Target, Test, TestResult, TestRun, defines, joined,
+    links_with_fortran, read_json,
 };
 use crate::{Configuration, Lto, Mode};
 use anyhow::Result;
@@ -40,57 +41,10 @@ impl Generator for Meson {
     }
 
     fn configure(&self, setup: &Setup<'_>) -> Result<()> {
-        let Setup { place, configuration, compilers, fresh, .. } = setup;
-        let mut command = place.command("meson", "meson")?;
-        command.arg("setup").arg(place.build).arg(place.source);
-        if *fresh {
-            // Meson's own `--wipe` would also take every object, and the lock that we hold.
-            let _ = std::fs::remove_dir_all(place.build.join("meson-private"));
-            if let Some(binaries) = machine_file(setup) {
-                // It comes first, so that the user's own files override it.
-                let file = place.build.join(STATE_DIRECTORY).join("toolchain.ini");
-                publish(&file, binaries.as_bytes())?;
-                command.arg(joined("--native-file=", &file));
-                command.args(
-                    configuration.cross_files.first().map(|_| joined("--cross-file=", &file)),
-                );
-            }
-            command
-                .args(configuration.cross_files.iter().map(|file| joined("--cross-file=", file)));
-            command
-                .args(configuration.native_files.iter().map(|file| joined("--native-file=", file)));
-        } else {
-            command.arg("--reconfigure");
-        }
-        compilers.set_environment(&mut command, &[]);
-        if configuration.is_thin() {
-            // Meson would give GCC's own kind of LTO to gfortran, which lld cannot read.
-            let users = configuration.variable("FFLAGS").unwrap_or_default();
-            command.env("FFLAGS", format!("-fno-lto {users}"));
-        }
-        search_packages(&mut command, configuration)?;
-        let linker_options = linker_options(setup, &command);
-        command.args(linker_options);
-        command.args(configuration.mode.map(|mode| match mode {
-            Mode::Debug => "-Dbuildtype=debug",
-            Mode::Release => "-Dbuildtype=release",
-            Mode::ReleaseDebug => "-Dbuildtype=debugoptimized",
-            Mode::Small => "-Dbuildtype=minsize",
-        }));
-        command.args(match configuration.lto {
-            Some(Lto::Thin) => &["-Db_lto=true", "-Db_lto_mode=thin"][..],
-            Some(Lto::Off) => &["-Db_lto=false"],
-            None => &[],
-        });
-        if let sanitizers @ [_, ..] = configuration.sanitizers() {
-            // Clang links a sanitizer's runtime into programs only, which leaves libraries with undefined symbols.
-            command.arg(format!("-Db_sanitize={}", sanitizers.join(","))).arg("-Db_lundef=false");
-        }
-        command
-            .args(defines(configuration))
-            .args(configuration.prefix.iter().map(|prefix| joined("-Dprefix=", prefix)))
-            .args(search_options(configuration));
-        generator::run(command.args(&configuration.generator_arguments))
+        let needs_fat = || setup.configuration.is_thin() && links_with_fortran(setup.place.build);
+        let is_fat = needs_fat();
+        run_meson(setup, setup.fresh, is_fat)?;
+        if needs_fat() == is_fat { Ok(()) } else { run_meson(setup, true, !is_fat) }
     }
 
     fn set_options(&self, place: &Place<'_>, configuration: &Configuration) -> Result<()> {
@@ -145,6 +99,63 @@ impl Generator for Meson {
         command.args(["install", "--no-rebuild", "-C"]).arg(place.build);
         Ok(command)
     }
+}
+
+/// With `is_fat`, objects of C and C++ get native code beside their bitcode.
+fn run_meson(setup: &Setup<'_>, fresh: bool, is_fat: bool) -> Result<()> {
+    let Setup { place, configuration, compilers, .. } = setup;
+    let mut command = place.command("meson", "meson")?;
+    command.arg("setup").arg(place.build).arg(place.source);
+    if fresh {
+        // Meson's own `--wipe` would also take every object, and the lock that we hold.
+        let _ = std::fs::remove_dir_all(place.build.join("meson-private"));
+        if let Some(binaries) = machine_file(setup) {
+            // It comes first, so that the user's own files override it.
+            let file = place.build.join(STATE_DIRECTORY).join("toolchain.ini");
+            publish(&file, binaries.as_bytes())?;
+            command.arg(joined("--native-file=", &file));
+            command.args(configuration.cross_files.first().map(|_| joined("--cross-file=", &file)));
+        }
+        command.args(configuration.cross_files.iter().map(|file| joined("--cross-file=", file)));
+        command.args(configuration.native_files.iter().map(|file| joined("--native-file=", file)));
+    } else {
+        command.arg("--reconfigure");
+    }
+    compilers.set_environment(&mut command, &[]);
+    for name in ["CFLAGS", "CXXFLAGS"].into_iter().filter(|_| is_fat) {
+        command.env(
+            name,
+            format!("{FAT_OBJECTS} {}", configuration.variable(name).unwrap_or_default()),
+        );
+    }
+    if configuration.is_thin() {
+        // Meson would give GCC's own kind of LTO to gfortran, which lld cannot read.
+        let users = configuration.variable("FFLAGS").unwrap_or_default();
+        command.env("FFLAGS", format!("-fno-lto {users}"));
+    }
+    search_packages(&mut command, configuration)?;
+    let linker_options = linker_options(setup, &command);
+    command.args(linker_options);
+    command.args(configuration.mode.map(|mode| match mode {
+        Mode::Debug => "-Dbuildtype=debug",
+        Mode::Release => "-Dbuildtype=release",
+        Mode::ReleaseDebug => "-Dbuildtype=debugoptimized",
+        Mode::Small => "-Dbuildtype=minsize",
+    }));
+    command.args(match configuration.lto {
+        Some(Lto::Thin) => &["-Db_lto=true", "-Db_lto_mode=thin"][..],
+        Some(Lto::Off) => &["-Db_lto=false"],
+        None => &[],
+    });
+    if let sanitizers @ [_, ..] = configuration.sanitizers() {
+        // Clang links a sanitizer's runtime into programs only, which leaves libraries with undefined symbols.
+        command.arg(format!("-Db_sanitize={}", sanitizers.join(","))).arg("-Db_lundef=false");
+    }
+    command
+        .args(defines(configuration))
+        .args(configuration.prefix.iter().map(|prefix| joined("-Dprefix=", prefix)))
+        .args(search_options(configuration));
+    generator::run(command.args(&configuration.generator_arguments))
 }
 
 /// `LDFLAGS` would take lld's flags to every language. An option replaces that variable for one

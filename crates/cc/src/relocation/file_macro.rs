@@ -130,6 +130,13 @@ impl<'a> Source<'a> {
                 continue;
             };
             (!is_variadic && self.commas_are_plain(&items, position)).then_some(())?;
+            // A copy constructor gets its argument from another of the constructors.
+            if let [b"const", class, b"&"] | [class, b"&&"] = self.tokens[item.clone()]
+                && class == name
+                && items.len() == 1
+            {
+                continue;
+            }
             let parameter = pointer_parameter(&self.tokens[item.clone()])?;
             let rest = self.rest_of_declaration(item.end, self.closers[&(index + 1)]);
             uses.extend(rest.filter(|&it| Some(self.tokens[it]) == parameter));

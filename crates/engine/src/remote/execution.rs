@@ -46,7 +46,8 @@ pub struct Request<'a> {
 pub struct Executed {
     pub report: Report,
     pub agreed: HashMap<Vec<u8>, Seen>,
-    pub was_in_place: bool,
+    /// Its outputs have to be searched for the path of the build directory.
+    pub needs_search: bool,
 }
 
 /// What changes from one try to the next.
@@ -120,7 +121,8 @@ impl Trip<'_> {
                     gate.pass(|| (request.review)(&report, &order)).map_err(Fault::Unfit)?;
                 if next.is_in_place || !(needs_place || report.names_directory) {
                     self.cluster.lessons().agreements += 1;
-                    return Ok(Executed { report, agreed, was_in_place: next.is_in_place });
+                    let needs_search = report.names_directory && !needs_place;
+                    return Ok(Executed { report, agreed, needs_search });
                 }
                 next.is_in_place = true;
             }

@@ -98,8 +98,7 @@ impl Task for TracedJob {
             review: &|report, order| self.review(trip.tools, report, order),
         };
         let (executed, delivery) = trip.execute_and_fetch(&request, |executed| {
-            // Its output has to be searched for the path of the build directory.
-            let may_stay = self.travel.may_stay && !executed.was_in_place;
+            let may_stay = self.travel.may_stay && !executed.needs_search;
             self.fetch(
                 trip,
                 executed.report.products.clone(),

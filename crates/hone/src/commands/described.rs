@@ -1,16 +1,20 @@
 //! `build`, `run`, `test` and `install` in a project that has a `BUILD.hone`.
 
 use super::project_build::ProjectBuild;
-use super::{End, Goal, print};
+use super::{End, Goal, print, within};
 use crate::arguments::TestOptions;
 use crate::testing::{self, command_for};
 use anyhow::{Context, Result, bail};
+use hone_project::checkout::Linked;
 use hone_project::described::Described;
 use hone_rules::{Launch, Listed};
 use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
 
 pub fn reach(build: &mut ProjectBuild, described: &Described, goal: &Goal) -> Result<End> {
+    // What portable rules have written may name sources by their link, and steps and tests may read it.
+    let _linked =
+        within(build.project.build_directory(), Linked::as_marked)?.map_err(anyhow::Error::msg)?;
     let status = match goal {
         Goal::Build(names) => {
             let mut commands = Vec::new();

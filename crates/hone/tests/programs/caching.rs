@@ -6,6 +6,7 @@ mod cutoff;
 mod explanations;
 mod purity;
 mod random;
+mod relocation;
 mod store;
 
 use crate::sandbox::{LLVMS, Sandbox};

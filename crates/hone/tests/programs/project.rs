@@ -1,9 +1,12 @@
 //! `hone build` and its kin, on CMake and Meson projects.
 
+mod defaults;
+mod presets;
 mod real;
+mod testing;
 mod toolchains;
 
-use crate::sandbox::{Sandbox, count};
+use crate::sandbox::{LLVMS, Sandbox, count};
 
 const CMAKE: &str = "\
 cmake_minimum_required(VERSION 3.1)
@@ -34,6 +37,13 @@ test('fails', find_program('false'))
 
 const MAIN: &str = "\
 #include <stdio.h>
+#ifdef __SANITIZE_ADDRESS__
+#define SANITISED
+#elif defined __has_feature
+#if __has_feature(address_sanitizer)
+#define SANITISED
+#endif
+#endif
 int core(void);
 int main(int count, char **words) {
 #ifdef __OPTIMIZE__
@@ -42,7 +52,7 @@ int main(int count, char **words) {
 #ifdef EXTRA
   printf(\"extra \");
 #endif
-#if __has_feature(address_sanitizer)
+#ifdef SANITISED
   printf(\"sanitised \");
 #endif
   printf(\"%d %s\", core(), count > 1 ? words[1] : \"-\");
@@ -123,7 +133,9 @@ fn run_test_install_and_clean_work() {
         );
 
         sandbox.ok("hone clean");
-        assert!(!sandbox.exists("hone-out/debug/bin/app"));
+        assert!(
+            sandbox.exists("hone-out/default/bin") && !sandbox.exists("hone-out/default/bin/app")
+        );
         assert_eq!(count(&sandbox.events("hone build core"), "compile", "restored"), 1);
     }
 }
@@ -189,7 +201,11 @@ fn thinlto_takes_effect_in_a_project_that_overwrites_cmakes_settings() {
 #[test]
 fn thinlto_that_the_project_asks_for_is_staged_too() {
     let sandbox = project(Sandbox::new(), "CMakeLists.txt");
-    assert_eq!(count(&sandbox.events("CFLAGS=-flto=thin hone build"), "lto-link", "ran"), 1);
+    let sandbox = sandbox.with_llvm(&LLVMS[0]);
+    assert_eq!(
+        count(&sandbox.events("CC=clang CFLAGS=-flto=thin hone build"), "lto-link", "ran"),
+        1
+    );
 }
 
 #[test]

@@ -108,6 +108,10 @@ impl Sandbox {
         self
     }
 
+    pub fn with_portable_commands(self) -> Self {
+        self.with_variables([("HONE_CACHE_PORTABLE", "on".into())])
+    }
+
     pub fn with_zig(self) -> Self {
         symlink(tools().join("bin/python-zig"), self.search_path[1].join("python-zig")).unwrap();
         self

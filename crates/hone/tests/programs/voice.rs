@@ -149,6 +149,6 @@ fn long_work_shows_its_progress_on_a_terminal() {
 #[test]
 fn a_wrong_directory_is_named_with_the_way_out() {
     let sandbox = built();
-    sandbox.fails("cd src; hone build", &["it is inside the project", "/app; name that with -C"]);
+    sandbox.fails("hone build -C src", &["it is inside the project", "/app; name that with -C"]);
     sandbox.fails("hone cache stats -C nowhere", &["there is no directory nowhere"]);
 }

@@ -59,6 +59,7 @@ impl Pipeline<'_> {
             variant: plan.name.clone(),
             llvm: self.tools.version(),
             portable: request.is_portable,
+            from_top: !request.is_portable,
             configuration: Settings::of(&built.configuration, &request.source),
             profiles: plan.ingredients.clone(),
             binaries: binaries_of(built)?.into_iter().map(digest).collect::<Result<_>>()?,

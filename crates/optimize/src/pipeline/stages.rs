@@ -1,6 +1,7 @@
 //! The variant of each stage, and the training that it needs. Each builds on the last sound one.
 
 use super::{Made, Pipeline, Plan};
+use crate::Stage;
 use crate::bolt::{self, Step, Task};
 use crate::delivery::binaries_of;
 use crate::memo::digest_files;
@@ -9,7 +10,6 @@ use crate::samples::Recording;
 use crate::statistics::Verdict;
 use crate::training::{self, COUNTS, Trainer};
 use crate::workload::Workload;
-use crate::{Stage, Tuning};
 use anyhow::{Context, Result};
 use hone_graph::{Digest, KeyBuilder};
 use hone_project::Lto;
@@ -88,7 +88,7 @@ impl Pipeline<'_> {
             return Ok(None);
         }
         let instrumented =
-            self.build("instrumented", false, &Tuning::new(self.request.is_portable).counting())?;
+            self.build("instrumented", false, &self.request.plain_tuning().counting())?;
         let profile = self.train("train", &instrumented, None)?;
         let using =
             |profile: &Path| Ingredients { counts: Some(profile.into()), ..Ingredients::default() };

@@ -103,8 +103,11 @@ pub fn results(place: &Place<'_>, run: &TestRun<'_>) -> Result<Vec<TestResult>> 
     let result = |case: roxmltree::Node<'_, '_>| {
         let child = |name| case.children().find(|it| it.has_tag_name(name));
         let message = |name| child(name).map(|it| it.attribute("message").unwrap_or_default());
+        let seconds = case.attribute("time").and_then(|it| it.parse().ok()).unwrap_or_default();
+        // Older releases give no reason for a failure.
+        let is_late = run.timeout.is_some_and(|limit| limit > 0 && seconds >= limit as f64);
         let verdict = match (case.attribute("status"), message("failure"), message("skipped")) {
-            (_, Some("Timeout"), _) => TestVerdict::TimedOut,
+            (_, Some(reason), _) if is_late || reason == "Timeout" => TestVerdict::TimedOut,
             (_, Some(reason), _) => TestVerdict::Failed(
                 Some(reason).filter(|it| !it.is_empty()).unwrap_or("Failed").into(),
             ),
@@ -117,7 +120,7 @@ pub fn results(place: &Place<'_>, run: &TestRun<'_>) -> Result<Vec<TestResult>> 
         TestResult {
             name: case.attribute("name").unwrap_or_default().into(),
             verdict,
-            seconds: case.attribute("time").and_then(|it| it.parse().ok()).unwrap_or_default(),
+            seconds,
             output: child("system-out").and_then(|it| it.text()).unwrap_or_default().into(),
             log: place.build.join("Testing/Temporary/LastTest.log"),
         }

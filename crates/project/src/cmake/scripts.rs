@@ -8,7 +8,6 @@ use std::path::Path;
 pub const LTO: &str = "CMAKE_INTERPROCEDURAL_OPTIMIZATION";
 /// Only Clang reads this variable, which edits its command line.
 pub const CLANG_OVERRIDE: &str = "CCC_OVERRIDE_OPTIONS";
-const THIN: &str = "-flto=thin";
 const LANGUAGES: [&str; 3] = ["C", "CXX", "Fortran"];
 
 /// Runs as each language is enabled for ThinLTO. CMake would give another compiler its own kind of LTO.
@@ -42,8 +41,8 @@ pub fn initial_cache(setup: &Setup<'_>, rules: &Path) -> String {
         ("CMAKE_POLICY_VERSION_MINIMUM".to_owned(), "3.5".to_owned()),
     ];
     let mut set = |name: &str, value: &str| entries.push((name.to_owned(), value.to_owned()));
-    if setup.is_portable {
-        // So that programs do not name the build directory, and can be shared with another.
+    if setup.is_portable || setup.configuration.is_tuned || setup.configuration.has_profile() {
+        // So that programs do not name the build directory, and are the same in another.
         set("CMAKE_BUILD_RPATH_USE_ORIGIN", "ON");
     }
     for language in LANGUAGES.iter().filter(|_| setup.configuration.is_thin()) {
@@ -78,7 +77,7 @@ pub fn initial_cache(setup: &Setup<'_>, rules: &Path) -> String {
 
 /// Runs after each `project()`. Flags from the environment are lost on a project that overwrites
 /// `CMAKE_C_FLAGS` or its linker flags, and these are not.
-pub fn project_hook(setup: &Setup<'_>, flags: &[String], force_thin: bool) -> String {
+pub fn project_hook(setup: &Setup<'_>, flags: &[String], for_clang: &[&str]) -> String {
     // `test` is `COMPILE` or `LINK`. CMake can ask for the compiler from release 3.15, and in a link from 3.18.
     let option = |test: &str, is_for_clang: bool, flag: &str| {
         let condition = match is_for_clang {
@@ -88,7 +87,8 @@ pub fn project_hook(setup: &Setup<'_>, flags: &[String], force_thin: bool) -> St
         let value = literal(&format!("$<{condition}:{}>", flag.replace('>', "$<ANGLE-R>")));
         format!("  add_{}_options({value})\n", test.to_lowercase())
     };
-    let shared = flags.iter().map(|it| (false, &it[..])).chain(force_thin.then_some((true, THIN)));
+    let shared =
+        flags.iter().map(|it| (false, &it[..])).chain(for_clang.iter().map(|&it| (true, it)));
     let shared = shared.flat_map(|(is_for_clang, flag)| {
         ["COMPILE", "LINK"].map(|it| option(it, is_for_clang, flag))
     });

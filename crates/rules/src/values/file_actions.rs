@@ -80,8 +80,13 @@ fn linking(command: String) -> Action {
     Action { only_names_inputs: true, ..plain("symlink", command) }
 }
 
-fn link(target: &str, name: &str) -> String {
-    command_line(&["ln", "-s", "--", target, name])
+/// The link outlasts the build, so it cannot reach a source in the way that portable commands do.
+fn link(setup: &crate::Setup, target: &Artifact, name: &str) -> String {
+    let target = match target.is_source {
+        true => setup.absolute(&target.path),
+        false => relative(name.rsplit_once('/').map_or("", |it| it.0), &target.path),
+    };
+    command_line(&["ln", "-s", "--", &target, name])
 }
 
 /// A file that names others is of no use to a command without them.
@@ -183,7 +188,7 @@ pub fn file_methods(builder: &mut MethodsBuilder) {
         this.add_plain(evaluation, plain("copy", command), &output, vec![source.clone()])
     }
 
-    /// Makes a relative symbolic link to an artifact.
+    /// Makes a symbolic link to an artifact. That to a generated one is relative.
     fn symlink<'v>(
         this: &Actions,
         output: Value<'v>,
@@ -192,8 +197,7 @@ pub fn file_methods(builder: &mut MethodsBuilder) {
     ) -> anyhow::Result<Artifact> {
         let evaluation = this.open(eval)?;
         let output = this.output(evaluation, output, false)?;
-        let directory = output.path.rsplit_once('/').map_or("", |it| it.0);
-        let command = link(&relative(directory, &source.path), &output.path);
+        let command = link(&evaluation.setup, source, &output.path);
         this.add_plain(evaluation, linking(command), &output, vec![source.clone()])
     }
 
@@ -213,10 +217,7 @@ pub fn file_methods(builder: &mut MethodsBuilder) {
             let parents = name.match_indices('/').map(|(end, _)| &name[..end]);
             directories
                 .extend(parents.filter(|it| it.len() > output.path.len()).map(str::to_owned));
-            steps.push(link(
-                &relative(name.rsplit_once('/').map_or("", |it| it.0), &source.path),
-                &name,
-            ));
+            steps.push(link(&evaluation.setup, source, &name));
             ensure!(names.insert(name.clone()), "{name} is named twice");
         }
         // The second link would be made inside whatever the first leads to.

@@ -144,6 +144,6 @@ fn cmake_and_meson_projects_take_a_target_too() {
         assert!(
             matches!(sandbox.ok(&line), text if text.starts_with("0\n") && text.contains("AArch64"))
         );
-        sandbox.ok(&format!("hone build -C {project} -B w{project} --target x86_64-windows; llvm-objdump -f w{project}/app.exe | grep coff"));
+        sandbox.ok(&format!("CC='zig cc' hone build -C {project} -B w{project} --target x86_64-windows; llvm-objdump -f w{project}/app.exe | grep coff"));
     }
 }

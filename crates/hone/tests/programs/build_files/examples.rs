@@ -18,7 +18,9 @@ fn lua_builds_for_four_systems_and_runs_on_two() {
         ("aarch64-macos", "mach-o arm64"),
         ("x86_64-windows", "coff-x86-64"),
     ] {
-        sandbox.ok(&format!("hone install --target {target} --prefix {target}"));
+        // MinGW would come first, if it were installed.
+        let cc = if target.ends_with("windows") { "CC='zig cc'" } else { "" };
+        sandbox.ok(&format!("{cc} hone install --target {target} --prefix {target}"));
         let header = sandbox.ok(&format!("llvm-readobj -h {target}/bin/luac*")).to_lowercase();
         assert!(header.contains(format), "{header}");
         if target.ends_with("linux") {

@@ -7,7 +7,7 @@ fn a_genrule_tracks_what_it_reads_and_sees_only_the_variables_that_count() {
     let sandbox = project(
         "genrule('g', srcs = ['a'], outs = ['g'], cmd = '. $in > $out')\ngenrule('open', outs = ['o'], cmd = 'echo $$WISH > $out', cache = False)",
     );
-    sandbox.write("a", "cat .hone/src/unnamed; echo \"[$WISH]\"").write("unnamed", "1");
+    sandbox.write("a", "cat ../unnamed; echo \"[$WISH]\"").write("unnamed", "1");
     let line = "WISH=w hone build -B o; cat o/gen/g/g o/gen/open/o";
     assert_eq!(sandbox.ok(line), "1[]\nw\n");
     sandbox.edit("unnamed", "1", "2");

@@ -190,7 +190,7 @@ fn directories_share_targets_and_a_subproject_keeps_to_itself() {
 
 #[test]
 fn a_copied_checkout_restores_all_and_names_its_own_sources() {
-    let sandbox = project("");
+    let sandbox = project("").with_portable_commands();
     sandbox.write("a/BUILD.hone", "t = genrule('t', srcs = ['t'], outs = ['t.h'], cmd = 'sort $in > $out')\ncc_binary('app', srcs = ['m.c', t])");
     sandbox.write("a/t", "5").write("a/m.c", &printing("", "\n#include \"t.h\"\n"));
     sandbox.ok("hone build -C a; cp -a a moved; mkdir b; cp a/BUILD.hone a/t a/m.c b");
@@ -202,6 +202,7 @@ fn a_copied_checkout_restores_all_and_names_its_own_sources() {
     sandbox.edit("moved/t", "5", "6");
     assert_eq!(sandbox.ok("hone run -C moved app; hone run -C a app"), "6\n5\n");
     assert!(sandbox.read("moved/hone-out/compile_commands.json").contains("/moved/m.c\""));
+    assert_eq!(sandbox.ok("find . -type l -xtype d"), "");
     sandbox.fails("hone build -C a -B elsewhere", &["is the build directory of"]);
     sandbox.fails("hone build -C a -B a", &["has the sources in it"]);
 }

@@ -135,9 +135,22 @@ print('wrong:', [n for n, it in enumerate(answers) if not it], size_of('long'), 
         sandbox.printed("hone build; CC=gcc hone build"),
         "wrong: [] 8 True None\nwrong: [] 8 True None"
     );
-    assert_eq!(sandbox.printed("hone build --target x86_64-windows"), "wrong: [] 4 True None");
-    assert_eq!(sandbox.ran("hone build; hone build --target x86_64-windows"), "");
+    assert_eq!(
+        sandbox.printed("CC='zig cc' hone build --target x86_64-windows"),
+        "wrong: [] 4 True None"
+    );
+    assert_eq!(sandbox.ran("hone build; CC='zig cc' hone build --target x86_64-windows"), "");
     assert_eq!(sandbox.ran_of("probe", "rm -r hone-out; hone build"), [""; 0]);
+}
+
+#[test]
+fn a_check_whose_compiler_is_missing_is_an_error() {
+    for check in ["has_header('vector', language = 'c++')", "size_of('bool', language = 'c++')"] {
+        let sandbox = project(&format!("print(has_header('stdio.h'), {check})"));
+        sandbox
+            .fails("CC=gcc CXX=\"$PWD/g++\" hone build", &["needs the C++ compiler", "not found"]);
+        sandbox.ok("ln -s \"$(command -v g++)\" g++; CC=gcc CXX=\"$PWD/g++\" hone build");
+    }
 }
 
 #[test]

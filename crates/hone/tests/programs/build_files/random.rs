@@ -13,8 +13,8 @@ def _sum(ctx):
         ctx.actions.run(shell_command('cat /dev/null $terms > $out', {'terms': terms, 'out': out.as_output()}), category = 'sum')
     ctx.actions.dynamic_output(dynamic = [plan], outputs = [out], f = expand)
     return [DefaultInfo(default_output = out)]
-tree = genrule('tree', srcs = ['parts/' + it for it in names], outs = ['t/'], cmd = 'for f in $in; do cp $f $out; done')
-plan = genrule('plan', srcs = [tree], outs = ['plan'], cmd = 'find $in -type f | sort | xargs cat /dev/null .hone/src/unnamed > $out')
+tree = genrule('tree', srcs = ['parts/' + it for it in names], outs = ['t/'], cmd = 'for f in $in; do cp "$f" $out; done')
+plan = genrule('plan', srcs = [tree], outs = ['plan'], cmd = 'find $in -type f | sort | xargs cat /dev/null ../unnamed > $out')
 total = rule(impl = _sum, attrs = {'plan': attrs.source()})('sum', plan = plan)
 headers = [write_file(it + '.h', content = '#define {} 100'.format(it)) for it in names]
 lib = cc_library('lib', srcs = ['lib.c', total] + headers, includes = ['first', 'second'], shared = read_file('shared') == '1\n')
@@ -47,7 +47,7 @@ fn an_incremental_build_equals_a_clean_one() {
     sandbox.ok("mkdir parts first second; echo 1 | tee unnamed shared second/value.h parts/a");
     let files = |build: &str| {
         format!(
-            "hone build -B {build} && cd {build} && bin/app && find bin lib gen -type f ! -name '*.d' | sort | xargs sha1sum"
+            "hone build -B {build} --mode release && cd {build} && bin/app && find bin lib gen -type f ! -name '*.d' | sort | xargs sha1sum"
         )
     };
     for _ in 0..number("HONE_TEST_STEPS", 12) {

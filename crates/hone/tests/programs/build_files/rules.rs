@@ -18,7 +18,7 @@ fn commands_are_made_of_formats_hidden_inputs_and_argument_files() {
     return [DefaultInfo(default_outputs = [out, copy, tree], other_outputs = [json])]
 mine = rule(impl = _impl, attrs = {'src': attrs.source()})
 mine('m', src = 'sub/a')"#,
-    );
+    ).with_portable_commands();
     sandbox.write("sub/a", "A\n");
     assert_eq!(count(&sandbox.events("hone build -B o"), "own_kind", "ran"), 1);
     let out = "-p|<x y>|-p|<2>|.hone/src/sub/a,b|.hone/src/sub|'it'\\''s'|in\\ file\n.hone/src/sub/a\nh\n1\n";

@@ -1,4 +1,4 @@
-//! Results that are shared between checkouts and build directories.
+//! Portable commands, whose results are shared between all checkouts and build directories.
 
 use super::{PROGRAM, printing, project};
 use crate::sandbox::{Event, LLVMS, Sandbox};
@@ -27,7 +27,7 @@ executable('app', 'lib/main.c', include_directories: inc, link_with: libraries)
 ";
 
 fn two_checkouts(is_meson: bool) -> Sandbox {
-    let sandbox = Sandbox::named("plain").with_llvm(&LLVMS[0]);
+    let sandbox = Sandbox::named("plain").with_llvm(&LLVMS[0]).with_portable_commands();
     let prelude = "#include \"core.h\"\n#include \"made.h\"\n#warning look\nint shared(void);";
     sandbox
         .write("first-tree/lib/main.c", &printing(prelude, "%d", "core() + shared() + MADE + V"));
@@ -73,10 +73,10 @@ fn is_shared_and_can_be_debugged(is_meson: bool, cc: &str, options: &str) {
     );
     assert_eq!(sandbox.ok(&format!("cmp first-app '{out}/app'; '{out}/app'")), "3");
     assert_eq!(sandbox.run(&format!("grep -rlE 'first-(tree|out)' '{out}'")).stdout, "");
-    for directory in [second, out] {
-        let listing = sandbox.ok(&format!("app=\"$PWD/{out}/app\"; cd '{directory}'; gdb -nx -batch -ex 'list main.c:6,6' \"$app\" 2>&1"));
-        assert!(listing.contains("printf"), "{directory}: {listing}");
-    }
+    assert_eq!(sandbox.ok(&format!("find '{out}' -type l -lname '*second é' -lname '/*'")), "");
+    let listing =
+        sandbox.ok(&format!("cd '{second}'; gdb -nx -batch -ex 'list main.c:6,6' out/x/app 2>&1"));
+    assert!(listing.contains("printf"), "{listing}");
 
     // Either program goes on from there, and depfiles name the real headers.
     assert_eq!(
@@ -134,7 +134,9 @@ fn a_result_that_names_its_directory_is_never_given_to_another() {
 
 #[test]
 fn a_plain_manifest_is_shared_as_far_as_its_commands_allow() {
-    for (flags, program) in [("-O1", "hone-ninja -C"), ("-g", "hone build -C")] {
+    for (flags, program) in
+        [("-O1", "hone-ninja -C"), ("-g", "HONE_CACHE_PORTABLE=on hone-ninja -C")]
+    {
         let sandbox = project("clang", flags, PROGRAM);
         sandbox
             .write("a.c", &printing("", "%d", "1"))
@@ -145,7 +147,7 @@ fn a_plain_manifest_is_shared_as_far_as_its_commands_allow() {
 }
 
 #[test]
-fn paths_that_a_program_uses_stay_and_portability_can_be_turned_off() {
+fn paths_that_a_program_uses_stay_and_the_file_macro_starts_at_the_top() {
     let sandbox = Sandbox::named("plain");
     let cmake = "cmake_minimum_required(VERSION 3.16)\nproject(d C)\nadd_executable(app a.c)\nadd_compile_definitions(DATA=\"${CMAKE_SOURCE_DIR}\")";
     sandbox
@@ -154,18 +156,21 @@ fn paths_that_a_program_uses_stay_and_portability_can_be_turned_off() {
         .ok("cp -r one two");
     let two = format!("{}/two", sandbox.directory.display());
     assert_eq!(
-        sandbox.ok("hone build -C one; hone run -C two app"),
-        format!("{two} .hone/src/a.c")
+        sandbox.ok("echo cache.portable = true | tee one/hone.toml >two/hone.toml; hone build -C one; hone run -C two app"),
+        format!("{two} a.c")
     );
     assert_eq!(
-        sandbox.write("two/hone.toml", "cache.portable = false").ok("hone run -C two app"),
+        sandbox.write("two/hone.toml", "").ok("hone run -C two app"),
         format!("{two} {two}/a.c")
     );
 }
 
 #[test]
 fn generated_files_that_include_by_full_paths_keep_the_projects_maps_and_survive_a_touch() {
-    let sandbox = Sandbox::named("plain").with_llvm(&LLVMS[0]);
+    let sandbox = Sandbox::named("plain")
+        .with_llvm(&LLVMS[0])
+        .with_portable_commands()
+        .with_variables([("CC", "clang".into())]);
     let cmake = "cmake_minimum_required(VERSION 3.16)\nproject(d C)\nadd_compile_options(-ffile-prefix-map=${CMAKE_SOURCE_DIR}/=)\n\
                  add_executable(app a.c)\nset_target_properties(app PROPERTIES UNITY_BUILD ON)\ntarget_precompile_headers(app PRIVATE p.h)";
     sandbox
@@ -176,19 +181,6 @@ fn generated_files_that_include_by_full_paths_keep_the_projects_maps_and_survive
     assert_eq!(sandbox.results("touch -d '1 hour ago' p.h; hone build"), "");
     sandbox.edit("a.c", ", V", ", V + 1");
     assert_eq!(sandbox.ok("hone run app"), "a.c 2");
-}
-
-#[test]
-fn a_source_that_includes_its_own_name_is_told_how_to_keep_full_paths() {
-    let sandbox = Sandbox::named("plain");
-    sandbox.write(
-        "CMakeLists.txt",
-        "cmake_minimum_required(VERSION 3.16)\nproject(d C)\nadd_library(a a.c)",
-    );
-    sandbox
-        .write("a.c", "#ifndef A\n#define A\n#include __FILE__\n#endif\n")
-        .fails("hone build", &["cache.portable = false"]);
-    sandbox.write("hone.toml", "cache.portable = false").ok("hone build");
 }
 
 #[test]

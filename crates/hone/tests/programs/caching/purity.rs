@@ -3,25 +3,52 @@
 use super::{PROGRAM, REBUILD, printing, project, with_each_compiler};
 use crate::sandbox::{Sandbox, count};
 
+/// ccache's hits and misses since it was last asked.
+const CCACHE_COUNTS: &str = "ccache --print-stats | awk '/_cache_hit/ { hits += $2 } /^cache_miss/ { misses = $2 } \
+    END { print hits, misses }'; ccache -z >&2";
+
 #[test]
-fn launchers_give_way_to_the_store() {
-    for launcher in ["ccache gcc", "./sccache gcc", "env A=b ccache gcc", "masked/gcc", "./wrap-cc"]
-    {
-        let sandbox = project(launcher, "", PROGRAM);
-        sandbox.script("wrap-cc", "#!/bin/sh\nexec ccache gcc \"$@\"\n");
-        sandbox.script("sccache", "#!/bin/sh\nexit 1\n");
+fn the_store_stands_in_front_of_a_plain_ccache_which_keeps_its_hits() {
+    for launcher in ["ccache gcc", "env A=b ccache gcc", "masked/gcc"] {
+        let sandbox = project(launcher, "-Ifirst -Isecond", PROGRAM);
+        let theirs = format!("{}/theirs", sandbox.directory.display());
+        let sandbox = sandbox.with_variables([("CCACHE_DIR", theirs)]);
         sandbox
-            .write("a.c", &printing("", "%d", "1"))
-            .ok("mkdir masked; ln -s \"$(command -v ccache)\" masked/gcc");
-        let results =
-            sandbox.results(&format!("export CCACHE_DIR=\"$PWD/theirs\"; hone-ninja; {REBUILD}"));
+            .write("a.c", &printing("#include <v.h>", "%d", "V"))
+            .write("second/v.h", "#define V 1\n");
+        sandbox.ok("mkdir masked first; ln -s \"$(command -v ccache)\" masked/gcc; real-ninja; real-ninja -t clean; ccache -z");
+        let results = sandbox.results(&format!("hone-ninja; {REBUILD}"));
         assert_eq!(results, "a.o=ran a.o=restored app=ran app=restored", "{launcher}");
-        assert!(!sandbox.exists("theirs"));
+        assert_eq!(sandbox.ok(CCACHE_COUNTS), "1 0\n");
+
+        // By itself, ccache would miss a header that shadows another.
+        assert_eq!(sandbox.write("first/v.h", "#define V 2\n").build_and_run(), "2");
+        assert_eq!(sandbox.ok(CCACHE_COUNTS), "0 1\n");
     }
-    let sandbox = project("ccache gcc", "", "build a.o: cc a.c\n");
-    sandbox
-        .write("a.c", "int a;")
-        .ok("CCACHE_DIR=\"$PWD/theirs\" HONE_CACHE=off hone-ninja; test -d theirs");
+}
+
+#[test]
+fn any_other_launcher_keeps_its_effect() {
+    let sandbox = project(
+        "ccache gcc",
+        "",
+        "build a.o: cc a.c\nbuild b.o: cc a.c\n  cc = ./sccache gcc\nbuild c.o: cc a.c\n  cc = ./wrap-cc\n",
+    );
+    sandbox.script("sccache", "#!/bin/sh\nexec \"$@\" -Da=launched\n");
+    sandbox.script("wrap-cc", "#!/bin/sh\nexec ccache gcc \"$@\"\n");
+    sandbox.script("prefix", "#!/bin/sh\necho ran >>prefixed; exec \"$@\"\n");
+    let settings = "export CCACHE_DIR=\"$PWD/theirs\" CCACHE_PREFIX=prefix PATH=\"$PWD:$PATH\"";
+    let results =
+        sandbox.write("a.c", "int a;").results(&format!("{settings}; hone-ninja -j1; {REBUILD}"));
+    assert!(
+        !results.contains("restored") && sandbox.ok("nm b.o").ends_with(" launched\n"),
+        "{results}"
+    );
+    assert_eq!(
+        (sandbox.read("prefixed"), sandbox.ok(&format!("{settings}; {CCACHE_COUNTS}"))),
+        ("ran\n".into(), "3 1\n".into())
+    );
+    assert!(sandbox.ok("hone why a.o").contains("left to ccache, which has `prefix_command` set"));
 }
 
 #[test]

@@ -78,9 +78,13 @@ fn cmake_and_meson_get_the_prefixes_that_a_build_file_does() {
     for (spec, printed) in [("top", "20\n"), ("top ^base+big", "30\n")] {
         for project in ["own", "cmake", "meson"] {
             yard.write(&format!("{project}/hone.toml"), &format!("[pkg]\nspecs = ['{spec}']\n"));
-            assert_eq!(yard.ok(&format!("hone run -C {project} app")), printed);
+            assert_eq!(
+                yard.ok(&format!("CC=cc hone run -C {project} --mode release app")),
+                printed
+            );
         }
     }
+    // With no options, they are those for release by the compiler that a generator finds.
     assert_eq!(yard.ok("hone run -C cmake bare"), "30\n");
     assert_eq!(yard.prefixes(), "base-1 base-1 top-1 top-1");
     yard.write("recipes/a/recipe.hone", "version('1')\nbuild_system('bundle')\n");

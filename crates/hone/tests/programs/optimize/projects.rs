@@ -25,6 +25,8 @@ fn a_cmake_program_and_its_library_go_through_every_stage_once_and_are_reproduce
             &[PRELUDE, SUM, "long work(long n) { return sum(n) + sum(n / 2); }"].concat(),
         )
         .write("main.c", &[PRELUDE, main].concat());
+    // Debug information would otherwise name the checkout. The other checkout learns this from the profile.
+    sandbox.write("hone.toml", "cache.portable = true");
     let line = "hone optimize app --train 'echo >>runs; {} 900' --train '{} 50' --measure 'echo >>runs; {} 7' \
         -o dist/app --json --prefer bolt --rounds 2";
     let first = report(&sandbox, line);

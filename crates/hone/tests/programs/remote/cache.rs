@@ -11,10 +11,10 @@ use tonic::Status;
 #[test]
 fn a_result_is_shared_with_its_warnings_and_only_while_its_facts_hold() {
     let (sandbox, server) = (project(), Server::casd());
-    let build = format!("{} {BUILD}", server.mode("cache"));
+    let build = format!("{} {BUILD} --mode release", server.mode("cache"));
     sandbox.edit("b.c", "int b", "#warning \"mind this\"\nint b");
     // What the store restores is shared too.
-    sandbox.ok(&format!("{BUILD}; hone clean -B out"));
+    sandbox.ok(&format!("{BUILD} --mode release; hone clean -B out"));
     assert_eq!(results(&sandbox.events(&build)), "5 restored");
 
     let elsewhere = |line: &str| {

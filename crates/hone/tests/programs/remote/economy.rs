@@ -12,7 +12,7 @@ use tonic::Status;
 
 #[test]
 fn no_blob_is_sent_twice_and_none_names_the_checkout_or_a_secret() {
-    let (sandbox, server) = (project(), Server::casd());
+    let (sandbox, server) = (project().with_portable_commands(), Server::casd());
     let proxy = Proxy::to(&server, ());
     let secrets = "API_KEY=s3cret-one HONE_REMOTE_HEADERS=x-key=s3cret-two";
     let build = format!("{secrets} {} {BUILD} -v 2>>said", proxy.mode("remote"));

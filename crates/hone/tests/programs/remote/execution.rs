@@ -71,6 +71,39 @@ fn side_files_come_back_and_what_depends_on_this_machine_or_its_paths_is_right()
 }
 
 #[test]
+fn a_worker_gives_the_local_bytes_wherever_it_has_its_inputs() {
+    let lists = "cmake_minimum_required(VERSION 3.16)\nproject(p C)\nfile(WRITE ${CMAKE_BINARY_DIR}/made.h \"static const char *made = __FILE__;\")\n\
+        add_executable(app a.c b.c main.c)\ntarget_include_directories(app PRIVATE include ${CMAKE_BINARY_DIR})\n\
+        set_source_files_properties(b.c PROPERTIES COMPILE_OPTIONS -ffile-prefix-map=${CMAKE_SOURCE_DIR}=top)";
+    let source = "#include <lib.h>\n#include \"made.h\"\n#warning look\nconst char *name(int x) { return x ? __FILE__ : made; }\nint a(void) { return sizeof(__FILE__); }\n";
+    for server in [Server::casd(), Server::casd_elsewhere()] {
+        for (cc, mode) in [("gcc", "debug"), ("clang", "release-debug"), ("gcc", "release")] {
+            let sandbox = project();
+            sandbox.write("CMakeLists.txt", lists).write("a.c", source);
+            let build = format!("CC={cc} {BUILD} --generator cmake --mode {mode}");
+            sandbox.ok(&format!("{build}; mv out/app kept; {FORGET}"));
+            let events = sandbox.events(&format!("{} {build} 2>said", server.mode("remote")));
+            assert_eq!(
+                count(&events, "compile", "remote"),
+                3,
+                "{cc} {mode}: {}",
+                sandbox.read("said")
+            );
+            assert!(
+                sandbox.read("said").contains(&format!("\n{}/a.c:3", sandbox.directory.display()))
+            );
+            sandbox.ok("cmp out/app kept");
+            assert_eq!(sandbox.ran(BUILD), "");
+            sandbox.edit("include/lib.h", "SIX 6", "SIX 7");
+            assert_eq!(
+                count(&sandbox.events(&format!("HONE_TRACE=off {BUILD}")), "compile", "ran"),
+                3
+            );
+        }
+    }
+}
+
+#[test]
 fn starlark_actions_and_links_run_remotely_unless_they_are_kept_here() {
     let (sandbox, server) = (project(), Server::casd());
     let rules = "genrule('away', srcs = ['words'], outs = ['away.txt'], cmd = 'sort $in > $out')\n\

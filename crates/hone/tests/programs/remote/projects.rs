@@ -6,8 +6,9 @@ use crate::sandbox::{LLVMS, REPOSITORY, Sandbox, count};
 #[test]
 #[ignore = "takes over a minute; `scripts/test -- --ignored` runs it"]
 fn lua_with_thin_lto_is_the_same_program_and_an_edit_runs_one_backend() {
-    let (sandbox, server) =
-        (Sandbox::new().with_stripped_programs().with_llvm(&LLVMS[0]), Server::buildgrid());
+    let sandbox =
+        Sandbox::new().with_stripped_programs().with_llvm(&LLVMS[0]).with_portable_commands();
+    let server = Server::buildgrid();
     sandbox.ok(&format!(
         "'{REPOSITORY}/scripts/corpus' lua one; cp '{REPOSITORY}/examples/lua/BUILD.hone' one; cp -r one two; cp -r one local"
     ));
@@ -60,7 +61,7 @@ fn lua_with_thin_lto_is_the_same_program_and_an_edit_runs_one_backend() {
 #[test]
 fn inih_with_meson_is_the_same_and_passes_its_tests() {
     let (sandbox, server) = (Sandbox::named("plain").with_stripped_programs(), Server::casd());
-    sandbox.ok(&format!("'{REPOSITORY}/scripts/corpus' inih one; cp -r one local; HONE_CACHE=off hone build -C local -B local/out"));
+    sandbox.ok(&format!("'{REPOSITORY}/scripts/corpus' inih one; HONE_CACHE=off hone build -C one -B one/out; mkdir local; mv one/out local"));
     let events = sandbox.events(&format!("{} hone build -C one -B one/out", server.mode("remote")));
     assert!(count(&events, "compile", "remote") > 20, "{events:?}");
     assert_eq!(count(&events, "compile", "ran") + count(&events, "link", "ran"), 0);

@@ -11,6 +11,7 @@ pub struct Server {
     directory: TempDir,
     pub port: u16,
     mount: String,
+    is_elsewhere: bool,
 }
 
 impl Server {
@@ -22,6 +23,13 @@ impl Server {
     pub fn casd_with(file: &Path, path: &Path) -> Self {
         let mut server = Self::prepare("casd");
         server.mount = format!("{}:{}", file.display(), path.display());
+        server.started()
+    }
+
+    /// Its workers do not have an action's inputs at `/`.
+    pub fn casd_elsewhere() -> Self {
+        let mut server = Self::prepare("casd");
+        server.is_elsewhere = true;
         server.started()
     }
 
@@ -40,6 +48,7 @@ impl Server {
             directory: tempfile::tempdir().unwrap(),
             port: free_port(),
             mount: String::new(),
+            is_elsewhere: false,
         }
     }
 
@@ -81,6 +90,7 @@ impl Server {
 
     fn script(&self, arguments: &[&str]) {
         let mut command = Command::new(Path::new(REPOSITORY).join("scripts/cluster"));
+        command.envs(self.is_elsewhere.then_some(("CLUSTER_ELSEWHERE", "yes")));
         let output = command.args(arguments).env("CLUSTER_MOUNT", &self.mount).output().unwrap();
         assert!(
             output.status.success() || std::thread::panicking(),

@@ -1,0 +1,64 @@
+//! How a profile knows the source of a static function. It has to be the same in any checkout.
+
+use hone_cc::Invocation;
+use hone_graph::path;
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+
+pub(crate) const BARE: &str = "-static-func-full-module-prefix=false";
+/// A number of directories follows.
+pub(crate) const STRIPPED: &str = "-static-func-strip-dirname-prefix=";
+
+#[derive(Clone, Copy)]
+pub(crate) enum FileNames {
+    /// As portable commands spell it.
+    Portable,
+    /// From the top of the checkout, or of the build directory if it is generated.
+    FromTop,
+    /// Without its directory, so files of one name may share counts.
+    Bare,
+}
+
+impl FileNames {
+    pub fn for_new_profile(is_portable: bool) -> Self {
+        if is_portable { Self::Portable } else { Self::FromTop }
+    }
+
+    /// For LLVM.
+    pub fn option(self) -> Option<&'static str> {
+        match self {
+            Self::Portable => None,
+            Self::FromTop => Some(STRIPPED),
+            Self::Bare => Some(BARE),
+        }
+    }
+}
+
+/// For the commands of the current directory: how many directories lead to the top in a source's path.
+pub(crate) struct Depths {
+    tops: Vec<PathBuf>,
+    by_directory: HashMap<Vec<u8>, usize>,
+}
+
+impl Depths {
+    pub fn here() -> Self {
+        let tops = [".".into(), hone_project::checkout_of(".".as_ref())];
+        Self {
+            tops: tops.iter().filter_map(|it| it.canonicalize().ok()).collect(),
+            by_directory: HashMap::new(),
+        }
+    }
+
+    pub fn of(&mut self, compile: &Invocation<'_>) -> usize {
+        let Some(directory) = compile.sources().last().and_then(|it| path::split(it).0) else {
+            return 0;
+        };
+        let is_top = |it: &&Path| it.canonicalize().is_ok_and(|real| self.tops.contains(&real));
+        let find = || {
+            let top = path::from_bytes(directory).ancestors().find(is_top);
+            top.map_or(0, |it| 1 + path::to_bytes(it).iter().filter(|&&byte| byte == b'/').count())
+        };
+        let depth = self.by_directory.get(directory).copied().unwrap_or_else(find);
+        *self.by_directory.entry(directory.to_vec()).or_insert(depth)
+    }
+}
