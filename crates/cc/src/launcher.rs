@@ -16,7 +16,7 @@ use std::sync::{Mutex, PoisonError};
 
 /// The settings of ccache that bear on no output, and on no file outside its directory.
 const HARMLESS: &str = "cache_dir temporary_dir max_size max_files limit_multiple compression \
-    compression_level stats umask inode_cache direct_mode namespace compiler_check disable";
+    compression_level stats umask inode_cache direct_mode namespace disable";
 
 /// A ccache with none but harmless settings.
 #[derive(Clone)]
@@ -58,7 +58,8 @@ impl Ccache {
         for line in text.lines() {
             let Some((origin, value)) = line.split_once_str(" = ") else { continue };
             let name = origin.rsplit_str(" ").next().unwrap_or_default();
-            if !origin.starts_with(b"(default)") && !is_one_of(name, HARMLESS) {
+            let is_strict = name == b"compiler_check" && is_one_of(value, "mtime content");
+            if !origin.starts_with(b"(default)") && !is_one_of(name, HARMLESS) && !is_strict {
                 return Err(format!("it is left to ccache, which has `{}` set", name.as_bstr()));
             }
             directory =

@@ -58,8 +58,8 @@ pub fn is_plain_compile(arguments: &[Vec<u8>], places: &Places) -> bool {
     };
     // Debug information may split a path, and so hide it from a search.
     let hides_paths = || {
-        let named = places.iter().filter(|it| it.role != Role::SourceInNames);
-        named.into_iter().all(|it| maps_debug_path(arguments.iter().map(Vec::as_slice), &it.path))
+        let mut named = places.iter().filter(|it| it.role != Role::SourceInNames);
+        named.all(|it| maps_debug_path(arguments.iter().map(Vec::as_slice), &it.path))
     };
     classified.iter().all(|(argument, _)| is_harmless(argument))
         && (!arguments.iter().any(|it| asks_for_debug_info(it)) || hides_paths())
@@ -84,6 +84,14 @@ pub fn compile_ignores_place(
     if relocation.entered().any(|it| it.path.iter().any(is_odd)) {
         return false;
     }
+    // A prefix map for `lib` also catches `lib-deps`, in the one checkout that has that name.
+    let is_sibling = |file: &&[u8]| {
+        let mut changed = relocation.left().chain(relocation.entered());
+        relocation.to.enclosing(file).is_none() && changed.any(|it| file.starts_with(&it.path))
+    };
+    if read.iter().any(is_sibling) {
+        return false;
+    }
     let Some(text) = preprocessor_line(line).and_then(run) else { return false };
     let (source, read) = (Preprocessed::read(&text), HashSet::from_iter(read.iter().copied()));
     source.files.iter().all(|file| read.contains(&*path::tidy(file)))
@@ -100,8 +108,9 @@ pub fn under_worker_root(line: &[u8], places: &Places) -> Option<Vec<u8>> {
     let rooted = |flag: &[u8], rest: &[u8]| {
         [flag, format!("\"${WORKER_ROOT}\"").as_bytes(), &shell::quote_bytes(rest)].concat()
     };
-    let mut words =
-        [launcher::direct_start(&compile), vec![rooted(b"-ffile-prefix-map=", b"=")]].concat();
+    // GCC lets a map for all files win over the command's own for macros, whatever their order.
+    let maps = ["-fmacro-prefix-map=", "-fdebug-prefix-map="].map(|it| rooted(it.as_bytes(), b"="));
+    let mut words = [launcher::direct_start(&compile), maps.into()].concat();
     for (argument, given) in arguments::classify(&compile.arguments)? {
         match argument {
             Argument::Path { flag, file } if file.starts_with(b"/") && !is_installed(file) => {

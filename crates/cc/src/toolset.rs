@@ -207,6 +207,17 @@ impl Toolset {
     }
 }
 
+/// The C++ compiler that goes with a value of `CC`, if it is installed.
+pub fn cxx_beside(cc: &str) -> Option<String> {
+    let cxx = sibling(&words(cc), true);
+    find_program(cxx.get(driver_index(&cxx))?).filter(|_| cxx != words(cc))?;
+    Some(if cxx.len() == 1 {
+        cxx.concat()
+    } else {
+        cxx.iter().map(crate::shell::quote_text).collect::<Vec<_>>().join(" ")
+    })
+}
+
 /// Whether the user's `LDFLAGS` leave no choice of linker to hone.
 pub fn chooses_linker(flags: &str) -> bool {
     flags.contains("-fuse-ld=") || flags.contains("--ld-path=")

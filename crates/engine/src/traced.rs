@@ -26,7 +26,7 @@ use hone_graph::{
 };
 use hone_store::{Candidate, Content, Description, Store, mark};
 use recording::Recording;
-use relocation::{origin, translate};
+use relocation::translate;
 use std::fs;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -101,7 +101,7 @@ impl TracedJob {
         };
         let Some(store) = &tools.store else { return self.trace(tools, keyed, None, Vec::new()) };
         let (candidates, mut answers) = (store.candidates(keyed.key), self.answers(tools, &keyed));
-        let mut own = candidates.iter().filter(|it| origin(&it.probes) == keyed.places);
+        let mut own = candidates.iter().filter(|it| keyed.is_local(&it.probes));
         let found = own.clone().find_map(|it| Some((it, answers.confirm(&it.probes, it.id)?)));
         let hit = found.as_ref().map(|found| found.0);
         let unrestorable =

@@ -51,26 +51,28 @@ impl Place {
     pub fn occurs_in(&self, bytes: &[u8]) -> bool {
         // Two dots are in any large file by chance.
         let is_whole = |start: usize| {
-            self.role != Role::RelativeSource
-                || matches!(
-                    bytes.get(start + self.path.len()),
-                    None | Some(b'/' | b'"' | b':' | b' ' | b'\n' | 0)
-                )
+            self.role != Role::RelativeSource || ends_path(&bytes[start + self.path.len()..])
         };
         memchr::memmem::find_iter(bytes, &self.path).any(is_whole)
     }
 
     /// Whether a path starts at `start` of `text` with the whole of this one.
     fn starts_at(&self, text: &[u8], start: usize) -> bool {
-        let is_delimiter =
-            |byte: &u8| byte.is_ascii_whitespace() || b"\"'=,:;@()\\\0".contains(byte);
         let Some(rest) = text[start..].strip_prefix(&self.path[..]) else { return false };
         let lead = text[..start].rsplit(|byte| is_delimiter(byte) || *byte == 0x1b).next();
         // What it is joined to may be a flag such as `-I`, or the code for a colour.
         let is_first = matches!(lead, Some(lead @ ([] | [b'-' | b'[' | b'0'..=b'9', ..])) if !lead.contains(&b'/'));
-        (is_first || self.role == Role::SourceInNames)
-            && rest.first().is_none_or(|next| *next == b'/' || is_delimiter(next))
+        (is_first || self.role == Role::SourceInNames) && ends_path(rest)
     }
+}
+
+fn is_delimiter(byte: &u8) -> bool {
+    byte.is_ascii_whitespace() || b"\"'=,:;@()\\\0".contains(byte)
+}
+
+/// Whether a directory's name is whole if `rest` follows it.
+fn ends_path(rest: &[u8]) -> bool {
+    rest.first().is_none_or(|next| *next == b'/' || is_delimiter(next))
 }
 
 impl Places {
@@ -206,7 +208,14 @@ mod tests {
             let (first, second) = (spell("/one", "/one/b"), spell("/2/two", "/out"));
             let is_one_key = one.anonymize(&first) == two.anonymize(&second);
             let moved = Relocation::between(one, &two).unwrap().apply(&first).into_owned();
-            prop_assert!(!is_one_key || moved == second);
+            prop_assert_eq!(is_one_key, moved == second);
+        }
+
+        #[test]
+        fn a_search_finds_all_that_a_key_leaves_out(text in r#"(\.\.|[/;,'=)@x "]){0,6}"#) {
+            let place = Place { role: Role::RelativeSource, path: "..".into() };
+            let is_left_out = Places::new([place.clone()]).anonymize(text.as_bytes()) != text.as_bytes();
+            prop_assert!(!is_left_out || place.occurs_in(text.as_bytes()));
         }
     }
 }

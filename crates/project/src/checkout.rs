@@ -78,7 +78,7 @@ pub fn unmark(build: &Path) {
     }
 }
 
-/// The top of the working tree that `directory` is in. One that is a home directory holds settings.
+/// The top of the working tree that `directory` is in. A home directory under version control is not a project.
 pub fn working_tree(directory: &Path) -> Option<&Path> {
     let is_top = |it: &&Path| [".git", ".hg", ".jj"].iter().any(|name| it.join(name).exists());
     directory

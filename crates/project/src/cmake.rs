@@ -10,8 +10,9 @@ use crate::generator::{
 };
 use crate::{Configuration, Lto, Mode};
 use anyhow::Result;
-use hone_graph::{Stamp, publish, publish_if_changed};
+use hone_graph::{KeyBuilder, publish, publish_if_changed};
 use hone_ninja::STATE_DIRECTORY;
+use presets::ChosenPresets;
 use serde::Deserialize;
 use std::ffi::OsString;
 use std::fs;
@@ -89,20 +90,21 @@ impl Generator for CMake {
     }
 
     fn set_options(&self, place: &Place<'_>, configuration: &Configuration) -> Result<()> {
-        // CMake writes this file at each run.
-        let date = |file: &Path| Stamp::of(file).ok().map(|it| it.modified);
-        let last_run = date(&place.build.join("CMakeFiles/cmake.check_cache"));
-        let edited = place.presets.filter(|it| it.files.iter().any(|file| date(file) > last_run));
-        if configuration.defines.is_empty() && edited.is_none() {
+        let applied = place.build.join(STATE_DIRECTORY).join("preset");
+        let state = || place.presets.map(|it| preset_state(it, place.build));
+        let due = place.presets.filter(|_| fs::read_to_string(&applied).ok() != state());
+        if configuration.defines.is_empty() && due.is_none() {
             return Ok(());
         }
         let mut command = place.command("cmake", "cmake")?;
-        command.args(edited.map(|it| format!("--preset={}", it.name())));
-        generator::run(
-            command
-                .args(defines(configuration))
-                .args([joined("-S", place.source), joined("-B", place.build)]),
-        )
+        // The directory keeps its generator, whatever the preset has.
+        let kept = cached(place.build).into_iter().find(|it| it.0 == "CMAKE_GENERATOR");
+        command
+            .args(due.map(|it| format!("--preset={}", it.name())))
+            .args(kept.map(|it| joined("-G", &it.1)));
+        command.args(defines(configuration));
+        generator::run(command.args([joined("-S", place.source), joined("-B", place.build)]))?;
+        Ok(state().map_or(Ok(()), |it| publish(&applied, it.as_bytes()))?)
     }
 
     fn targets(&self, place: &Place<'_>) -> Result<Vec<Target>> {
@@ -219,6 +221,17 @@ pub fn build_type(mode: Mode) -> &'static str {
         Mode::ReleaseDebug => "RelWithDebInfo",
         Mode::Small => "MinSizeRel",
     }
+}
+
+/// Changes when the preset does, or when something else changes a variable that it sets, as another preset may.
+pub fn preset_state(presets: &ChosenPresets, build: &Path) -> String {
+    let own = cached(build)
+        .into_iter()
+        .filter(|it| !presets.configure["cacheVariables"][&it.0].is_null());
+    let start = KeyBuilder::new("preset").with(presets.fingerprint());
+    own.fold(start, |key, (name, value)| key.with(name).with(hone_graph::path::to_bytes(&value)))
+        .finish()
+        .short()
 }
 
 pub fn is_multi_config(build: &Path) -> bool {

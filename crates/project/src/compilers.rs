@@ -91,7 +91,8 @@ impl<'a> Compilers<'a> {
                 ("CXX", Some(toolchain)) if users.is_none() => {
                     vec![spelled_path(&toolchain.clang_cxx)]
                 }
-                ("CFLAGS" | "CXXFLAGS" | "LDFLAGS", _) => flags.to_vec(),
+                // `LDFLAGS` reach every language, and another compiler may lack what Clang was chosen for.
+                ("CFLAGS" | "CXXFLAGS", _) | ("LDFLAGS", None) => flags.to_vec(),
                 _ => Vec::new(),
             };
             match ours.into_iter().chain(users).collect::<Vec<_>>().join(" ") {

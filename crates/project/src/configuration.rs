@@ -74,8 +74,8 @@ pub struct Configuration {
     pub prefix: Option<PathBuf>,
     /// A directory that `hone optimize` wrote. An empty path takes one back. Generators do not see it.
     pub profile: Option<PathBuf>,
-    /// It is one of the variants that `hone optimize` builds.
-    pub is_tuned: bool,
+    /// hone is to choose Clang and lld, and run paths that hold in any directory, as `hone optimize` needs.
+    pub uses_llvm: bool,
 }
 
 impl Configuration {
@@ -120,7 +120,7 @@ impl Configuration {
     pub(crate) fn needs_llvm(&self) -> bool {
         let is_common = |name: &String| COMMON_SANITIZERS.split_whitespace().any(|it| it == name);
         self.is_thin()
-            || self.is_tuned
+            || self.uses_llvm
             || self.has_profile()
             || !self.sanitizers().iter().all(is_common)
     }
@@ -166,7 +166,7 @@ impl Configuration {
             native_files: files(new.native_files, earlier.native_files),
             variables: earlier.variables.into_iter().chain(new.variables).collect(),
             profile: new.profile.or(earlier.profile),
-            is_tuned: new.is_tuned || earlier.is_tuned,
+            uses_llvm: new.uses_llvm || earlier.uses_llvm,
             prefix: new.prefix.or(earlier
                 .prefix
                 .filter(|_| !PREFIX_OPTIONS.iter().any(|name| self.define(name).is_some()))),

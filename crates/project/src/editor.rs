@@ -1,7 +1,9 @@
 //! Lets editors find `compile_commands.json` of the build directory that was used last.
 
+use crate::checkout::point;
 use crate::project::BUILD_DIRECTORIES;
-use hone_graph::{path, publish_link};
+use bstr::ByteSlice;
+use hone_graph::path;
 use hone_ninja::STATE_DIRECTORY;
 use std::fs::{self, File};
 use std::io::Write;
@@ -12,7 +14,8 @@ pub const DATABASE: &str = "compile_commands.json";
 
 /// clangd looks in the directories above a source, and in `build` there. These links are only a
 /// convenience, so failures are let pass. A build outside the checkout leaves the checkout alone.
-pub fn link_database(root: &Path, build: &Path) {
+/// Without `at_top`, the top of the checkout is left to the project.
+pub fn link_database(root: &Path, build: &Path, at_top: bool) {
     let Ok(inner) = build.strip_prefix(root) else { return };
     if !build.join(DATABASE).exists() {
         return;
@@ -20,27 +23,26 @@ pub fn link_database(root: &Path, build: &Path) {
     if let (Some(own), Some(name)) =
         (build.parent().filter(|it| it.ends_with(BUILD_DIRECTORIES)), build.file_name())
     {
-        point(&own.join(DATABASE), &Path::new(name).join(DATABASE));
+        let _ = point(&own.join(DATABASE), &Path::new(name).join(DATABASE));
     }
-    let link = root.join(DATABASE);
-    let is_ours = |target: &Path| {
-        let directory = root.join(target).with_file_name("");
-        target.is_relative()
-            && target.ends_with(DATABASE)
-            && (directory.join(STATE_DIRECTORY).is_dir() || !directory.exists())
-    };
-    if link.symlink_metadata().is_err() && !root.join("build").join(DATABASE).exists() {
-        hide_from_git(root);
-    } else if !fs::read_link(&link).is_ok_and(|target| is_ours(&target)) || root == build {
-        return;
+    // The detour tells hone's link from one of the user's.
+    let (link, end) = (root.join(DATABASE), Path::new(STATE_DIRECTORY).join("..").join(DATABASE));
+    let is_ours = fs::read_link(&link).is_ok_and(|target| target.ends_with(&end));
+    let is_wanted = link.symlink_metadata().is_err() && !root.join("build").join(DATABASE).exists();
+    if !at_top {
+        let _ = is_ours.then(|| fs::remove_file(&link));
+    } else if is_ours || is_wanted {
+        is_wanted.then(|| hide_from_git(root));
+        let _ = point(&link, &inner.join(end));
     }
-    point(&link, &inner.join(DATABASE));
 }
 
-fn point(link: &Path, target: &Path) {
-    if !fs::read_link(link).is_ok_and(|old| old == target) {
-        let _ = publish_link(link, target);
-    }
+/// Whether a custom command names the database. It may write a copy at the top, and so through hone's link.
+pub fn is_placed_by_project(build: &Path) -> bool {
+    let manifest = crate::generator::statements(build);
+    manifest
+        .lines()
+        .any(|it| it.trim_ascii_start().starts_with(b"COMMAND = ") && it.contains_str(DATABASE))
 }
 
 /// A project may put the state of its working tree into its version. The list that this adds to is

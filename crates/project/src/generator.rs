@@ -15,6 +15,10 @@ pub trait Generator {
     /// Its program, which is also the name of its package.
     fn program(&self) -> &'static str;
 
+    fn is_cmake(&self) -> bool {
+        self.program() == "cmake"
+    }
+
     /// The file that marks one of its source directories.
     fn source_file(&self) -> &'static str;
 
@@ -175,7 +179,7 @@ pub fn links_with_fortran(build: &Path) -> bool {
 }
 
 /// The text that has the build statements of the default configuration.
-fn statements(build: &Path) -> Vec<u8> {
+pub fn statements(build: &Path) -> Vec<u8> {
     let default =
         crate::cmake::default_variant(build).map(|it| format!("CMakeFiles/impl-{it}.ninja"));
     std::fs::read(build.join(default.as_deref().unwrap_or("build.ninja"))).unwrap_or_default()

@@ -9,7 +9,7 @@ pub use settings::{Preset, ProjectSettings};
 pub use targets::BuildPreset;
 
 use crate::cmake::CMake;
-use crate::cmake::presets::{ChosenPresets, PresetKind};
+use crate::cmake::presets::{ChosenPresets, PresetKind, Presets};
 use crate::compilers::Compilers;
 use crate::cross::with_target_file;
 use crate::described::{Described, Request};
@@ -31,7 +31,7 @@ pub struct Project {
     /// With any links through which the user has reached it.
     spelled_source: PathBuf,
     build: PathBuf,
-    /// The build directory keeps its options, since its name does not say what they are.
+    /// The user has named the build directory, so it keeps its options.
     remembers: bool,
     /// `None` for a directory that has a `BUILD.hone`, or only a `build.ninja`.
     generator: Option<&'static dyn Generator>,
@@ -65,7 +65,7 @@ impl Project {
         self.asked(&Record::load(&self.build).unwrap_or_default()).over_defaults(&self.defaults)
     }
 
-    /// That of its packages. What a generator is left to choose is not known until it has run, and it
+    /// The configuration of its packages. What a generator is left to choose is not known until it has run, and it
     /// needs the packages first. So they are optimised, and built by the compiler that it looks for first.
     pub fn configuration_of_packages(&self) -> Configuration {
         let mut configuration = self.configuration();
@@ -99,11 +99,14 @@ impl Project {
 
     /// Lets editors find the compilation database of this build directory.
     pub fn link_database(&self) {
-        let root = Record::load(&self.build)
-            .and_then(|it| it.root)
-            .filter(|it| self.source.starts_with(it));
+        let Record { root, places_database, .. } = Record::load(&self.build).unwrap_or_default();
+        let root = root.filter(|it| self.source.starts_with(it));
         if self.can_be_configured() {
-            editor::link_database(root.as_ref().unwrap_or(&self.source), &self.build);
+            editor::link_database(
+                root.as_ref().unwrap_or(&self.source),
+                &self.build,
+                !places_database,
+            );
         }
     }
 
@@ -153,7 +156,7 @@ impl Project {
         Ok(described)
     }
 
-    /// The build directories that hone has named for this source directory.
+    /// The build directories that hone has named for this source directory, or configured for its presets.
     pub fn default_build_directories(&self) -> Vec<PathBuf> {
         if self.is_bare_manifest() {
             return vec![self.build.clone()];
@@ -166,7 +169,15 @@ impl Project {
         let own = |it: PathBuf| if is_configured(&it) { vec![it] } else { inside(&it) };
         let mut directories: Vec<_> =
             inside(&self.source.join(BUILD_DIRECTORIES)).into_iter().flat_map(own).collect();
+        let presets = self
+            .generator
+            .filter(|it| it.is_cmake())
+            .and_then(|_| Presets::load(&self.source).ok());
+        let of_presets =
+            presets.iter().flat_map(Presets::directories).filter_map(|it| it.canonicalize().ok());
+        directories.extend(of_presets.filter(|it| Record::load(it).is_some()));
         directories.sort();
+        directories.dedup();
         directories
     }
 
@@ -201,7 +212,7 @@ impl Project {
             request.cross_files.len() + request.native_files.len() > 0,
         );
         ensure!(
-            !for_cmake || generator.program() == "cmake",
+            !for_cmake || generator.is_cmake(),
             "--toolchain and --cache-file are for CMake projects"
         );
         ensure!(
@@ -227,16 +238,16 @@ impl Project {
             earlier => earlier.unwrap_or_default(),
         };
         let mut new = Record::new(&self.source, &self.build, self.asked(&earlier).normalized());
-        (new.defaults, new.context) = (self.defaults.clone(), self.context(generator));
+        new.defaults = self.defaults.clone();
         let configuration = new.effective();
         let is_intact = earlier.complete
             && (&earlier.source, &earlier.build) == (&self.source, &self.build)
-            && earlier.context == new.context
-            && earlier.programs.first() == Some(&self.ninja)
-            && earlier.programs.iter().all(|program| program.exists())
+            && earlier.context == self.context(generator, &configuration)
+            && earlier.programs.iter().skip(1).all(|program| program.exists())
             && generator.source_of(&self.build).is_some()
             && self.build.join("build.ninja").exists();
-        if is_intact && configuration == earlier.effective() {
+        let has_our_ninja = earlier.programs.first() == Some(&self.ninja);
+        if is_intact && has_our_ninja && configuration == earlier.effective() {
             // An option may have moved between the command line and `hone.toml`.
             let Record { configuration, defaults, .. } = new;
             if (&configuration, &defaults) != (&earlier.configuration, &earlier.defaults) {
@@ -247,7 +258,7 @@ impl Project {
             return Ok(None);
         }
 
-        let given = with_target_file(&configuration, &self.build, generator.program() == "cmake")?;
+        let given = with_target_file(&configuration, &self.build, generator.is_cmake())?;
         let compilers = Compilers::choose(&given, self.presets.as_ref())?;
         let fresh = !is_intact || !generator.can_update(&earlier.effective(), &configuration);
         announce();
@@ -271,6 +282,8 @@ impl Project {
             _ => None,
         };
         new.programs = [vec![self.ninja.clone()], compilers.programs()].concat();
+        (new.context, new.places_database) =
+            (self.context(generator, &configuration), editor::is_placed_by_project(&self.build));
         (new.root, new.complete) = (self.root_above_source(), true);
         new.save()?;
         Ok(warning)
@@ -285,12 +298,25 @@ impl Project {
         }
     }
 
-    /// Changes with anything besides the configuration that the generator is told.
-    fn context(&self, generator: &dyn Generator) -> String {
-        let portable =
-            (self.is_portable && generator.program() == "cmake").then(|| "portable".into());
-        Vec::from_iter(self.presets.iter().map(ChosenPresets::fingerprint).chain(portable))
-            .join(" ")
+    /// Changes with anything besides the `configuration` that the generator is told. It would not
+    /// by itself heed another compiler or other flags in a toolchain file.
+    fn context(&self, generator: &dyn Generator, configuration: &Configuration) -> String {
+        let name = "CMAKE_TOOLCHAIN_FILE";
+        let of_preset = self
+            .presets
+            .as_ref()
+            .and_then(|it| it.configure["toolchainFile"].as_str().or(it.cache_variable(name)));
+        let named = configuration
+            .define(name)
+            .or(of_preset)
+            .or(configuration.variable(name))
+            .map(|it| self.source.join(it));
+        let Configuration { toolchain_file, cross_files, native_files, .. } = configuration;
+        let files = named.iter().chain(toolchain_file).chain(cross_files).chain(native_files);
+        let parts = files.filter_map(|it| Some(hone_graph::Digest::of_file(it).ok()?.short()));
+        let preset = self.presets.iter().map(|it| crate::cmake::preset_state(it, &self.build));
+        let portable = (self.is_portable && generator.is_cmake()).then(|| "portable".into());
+        Vec::from_iter(parts.chain(preset).chain(portable)).join(" ")
     }
 
     /// For a project whose sources lie beside the directory of its build files.

@@ -25,6 +25,9 @@ pub struct Record {
     /// The top of the checkout, if that is above the source directory.
     #[serde(default)]
     pub root: Option<PathBuf>,
+    /// The project's own commands do something with `compile_commands.json`.
+    #[serde(default)]
+    pub places_database: bool,
     /// The programs that the generator was told of. If one goes, it must be told again.
     pub programs: Vec<PathBuf>,
     /// False from when the generator starts until it has succeeded.
@@ -36,15 +39,15 @@ impl Record {
     /// counts as an attempt that failed.
     pub fn load(build: &Path) -> Option<Self> {
         let text = std::fs::read(file(build)).ok()?;
-        Some(
-            serde_json::from_slice(&text)
-                .ok()
-                .filter(|record: &Self| record.version == VERSION)
-                .unwrap_or_default(),
-        )
+        let record = serde_json::from_slice(&text).ok();
+        let mut record = record.filter(|it: &Self| it.version == VERSION).unwrap_or_default();
+        // A directory that was given LLVM's tools for no reason of its own keeps them.
+        record.configuration.uses_llvm |=
+            record.programs.len() > 1 && !record.effective().needs_llvm();
+        Some(record)
     }
 
-    /// An incomplete one.
+    /// For a directory whose generator has yet to succeed.
     pub fn new(source: &Path, build: &Path, configuration: Configuration) -> Self {
         let (source, build) = (source.to_owned(), build.to_owned());
         Self { version: VERSION, source, build, configuration, ..Self::default() }

@@ -39,7 +39,13 @@ fn is_part_of(inner: &Path, outer: &Path) -> bool {
     let relative = path::to_bytes(inner.strip_prefix(outer).unwrap_or(inner));
     let is_inner = |name: &[u8]| {
         let name = name.rsplit_once_str("_DIR}/").map_or(name, |it| it.1);
-        path::canonical(name) == relative
+        // A loop may add it, from a list of names.
+        let is_listed = || {
+            let words = outer_text.lines().filter(|it| !it.trim_ascii_start().starts_with(b"#"));
+            let mut words = words.flat_map(|it| it.split(|byte| b" \t\"();".contains(byte)));
+            words.any(|word| word == path::split(relative).1)
+        };
+        path::canonical(name) == relative || (name.contains_str("${") && is_listed())
     };
     match file {
         // CMake's subdirectories often call `project` too.

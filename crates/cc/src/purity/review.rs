@@ -146,6 +146,8 @@ fn is_movable(line: &Recognized, hidden: &Hidden, evidence: &Evidence<'_>) -> bo
         links_raw_data(word)
             || ["lto", "plugin", "compress"].iter().any(|it| is_flag_with(word, it))
     };
+    // `ln -r` and `cp --parents` make one path from another.
+    let derives_paths = |name: &[u8]| is_editor(name) || is_one_of(name, "ln cp");
     match (line.compiles, line.links) {
         _ if line.has_generator() || hidden.has_script || hidden.has_wrapper_program => false,
         (true, true) => false,
@@ -158,7 +160,7 @@ fn is_movable(line: &Recognized, hidden: &Hidden, evidence: &Evidence<'_>) -> bo
         }
         (false, _) => {
             !line.arguments.iter().chain(&hidden.words).any(hashes_paths)
-                && !evidence.executed.iter().any(|it| is_editor(unversioned(path::split(it).1)))
+                && !evidence.executed.iter().any(|it| derives_paths(unversioned(path::split(it).1)))
         }
     }
 }

@@ -49,8 +49,11 @@ pub enum Argument<'a> {
     Other(&'a [u8]),
 }
 
-/// Each argument with the one or two words that give it. `None` if any is unknown.
-pub fn classify(mut words: &[Vec<u8>]) -> Option<Vec<(Argument<'_>, &[Vec<u8>])>> {
+/// An argument, with the one or two words that give it.
+pub type Classified<'a> = (Argument<'a>, &'a [Vec<u8>]);
+
+/// `None` if any is unknown.
+pub fn classify(mut words: &[Vec<u8>]) -> Option<Vec<Classified<'_>>> {
     let mut classified = Vec::new();
     while let Some(word) = words.first().map(Vec::as_slice) {
         let next = words.get(1).map(Vec::as_slice);

@@ -23,6 +23,8 @@ const FOLDED: &str = "__builtin printf scanf puts fwrite _chk";
 const FOLDED_STARTS: &str = "str stp mem bcmp bcopy index rindex ato nan";
 const OPERATORS: &str = "sizeof alignof _Alignof __alignof __alignof__ alignas _Alignas typeof \
     __typeof __typeof__ typeof_unqual decltype __decltype typeid noexcept throw _Generic requires";
+/// With these, a function without a body may be another that has one.
+const RENAMING: &str = "asm __asm __asm__ alias __alias__ weakref __weakref__ ifunc __ifunc__";
 /// The words that can come right before a call. Any other is the type of a variable.
 const BEFORE_CALL: &str = "return else do new throw co_return co_await co_yield __extension__";
 
@@ -86,15 +88,12 @@ impl<'a> Source<'a> {
                 || token == b"__extension__"
                 || (is_string(token) && is_string(self.tokens[index]))
         });
-        let lead = self.before(open.checked_sub(1)?);
-        let declares_variable =
-            matches!(lead, b">" | b"*" | b"&") || (is_name(lead) && !is_one_of(lead, BEFORE_CALL));
         let is_known_to_compiler = is_one_of(name, OPERATORS)
             || FOLDED.split_whitespace().any(|it| name.contains_str(it))
             || FOLDED_STARTS.split_whitespace().any(|it| name.starts_with_str(it));
         (is_whole
             && is_name(name)
-            && !declares_variable
+            && !self.may_declare(open.checked_sub(1)?)
             && !is_known_to_compiler
             && self.commas_are_plain(&items, position))
         .then_some((name, position))
@@ -104,6 +103,7 @@ impl<'a> Source<'a> {
     /// declares it as a `const char *`, and the name stands for nothing but such functions.
     fn uses_of_parameter(&self, (name, position): (&[u8], usize)) -> Option<Vec<usize>> {
         let (mut uses, mut is_declared) = (Vec::new(), false);
+        let is_class = self.tokens.windows(2).any(|pair| pair == [name, b"{"]);
         for index in (0..self.tokens.len()).filter(|&it| self.tokens[it] == name) {
             let lead = self.before(index);
             match *self.tokens.get(index + 1)? {
@@ -111,8 +111,17 @@ impl<'a> Source<'a> {
                 b"(" => {}
                 // A class whose constructor is the function.
                 b"&" | b"&&" | b"::" => continue,
-                b"{" if matches!(lead, b"class" | b"struct" | b")") => continue,
+                b"{" if matches!(lead, b"class" | b"struct" | b")")
+                    && self.has_constructor(index) =>
+                {
+                    continue;
+                }
                 _ => return None,
+            }
+            // Only a constructor is declared with no type before it.
+            let follower = self.tokens.get(self.closers[&(index + 1)] + 1).copied();
+            if !is_class && matches!(lead, b"{" | b"}" | b";") && follower == Some(b";") {
+                continue;
             }
             let items = self.items(index + 1);
             let first = |item: &Range<usize>| self.tokens[item.start];
@@ -121,12 +130,14 @@ impl<'a> Source<'a> {
                     || token[0].is_ascii_digit()
                     || is_one_of(token, "true false nullptr")
             };
+            // It is a call, unless it declares a variable that can be called.
             if items.iter().map(first).any(is_value) {
+                (!self.may_declare(index)).then_some(())?;
                 continue;
             }
             let is_variadic = items.iter().any(|it| self.tokens[it.clone()].contains(&&b"..."[..]));
             let Some(item) = items.get(position) else {
-                (!is_variadic).then_some(())?;
+                (!is_variadic && (items.is_empty() || !self.may_declare(index))).then_some(())?;
                 continue;
             };
             (!is_variadic && self.commas_are_plain(&items, position)).then_some(())?;
@@ -139,10 +150,35 @@ impl<'a> Source<'a> {
             }
             let parameter = pointer_parameter(&self.tokens[item.clone()])?;
             let rest = self.rest_of_declaration(item.end, self.closers[&(index + 1)]);
+            // In `int (*f(const char *s))[1] {…}`, the body is outside the name's bracket.
+            self.enclosing[index].is_none_or(|it| self.tokens[it] == b"{").then_some(())?;
+            let start =
+                self.tokens[..index].iter().rposition(|it| matches!(*it, b";" | b"{" | b"}"));
+            let whole = &self.tokens[start.unwrap_or(0)..rest.end];
+            (!whole.iter().any(|it| is_one_of(it, RENAMING))).then_some(())?;
             uses.extend(rest.filter(|&it| Some(self.tokens[it]) == parameter));
             is_declared = true;
         }
-        is_declared.then_some(uses)
+        let label = [b"\"", name, b"\""].concat();
+        (is_declared && !self.tokens.contains(&&label[..])).then_some(uses)
+    }
+
+    /// Whether the name at `index` may have a type before it, and so be no call.
+    fn may_declare(&self, index: usize) -> bool {
+        match self.before(index) {
+            b">" | b"*" | b"&" => true,
+            b"," => self.enclosing[index].is_none_or(|it| self.tokens[it] != b"("),
+            lead => is_name(lead) && !is_one_of(lead, BEFORE_CALL),
+        }
+    }
+
+    /// For the name of a class, before its members. Without a constructor, its arguments would be its members'.
+    fn has_constructor(&self, index: usize) -> bool {
+        self.outer_tokens(index + 2..self.closers[&(index + 1)]).any(|it| {
+            self.tokens[it] == self.tokens[index]
+                && self.tokens[it + 1] == b"("
+                && self.before(it) != b"~"
+        })
     }
 
     /// From `start` to the end of the declaration whose parameters end at `close`, or a little further.
@@ -218,6 +254,7 @@ mod tests {
     #[test]
     fn a_path_may_be_passed_to_code_that_the_compiler_cannot_see() {
         for code in [
+            "void f(int n, const char *s) { fail(n, s, n); fail(1, FILE, 2); }",
             "const char *other = \"/elsewhere\";",
             "inline void f(int x) { if (x) fail(x < 1, FILE \":\" \"1\", 2); }",
             "void f() { fail(1, __extension__ __PRETTY_FUNCTION__, 2); }",
@@ -245,6 +282,14 @@ mod tests {
             "void f() { Hash fail(1, FILE, 2); }",
             "void f() { fail(Tag<1, FILE, 2>::value, 0, 0); }",
             "void f() { undeclared(FILE); }",
+            "struct Log { Log(const char *, int); Log(Hash, long); }; void f() { Log(FILE, 1L); }",
+            "int (*len(const char *s))[1] { return (void *)(long)s[3]; } void f() { len(FILE); }",
+            "int len(const char *); int own(const char *) __asm__(\"len\"); int f() { return len(FILE); }",
+            "constexpr Hash fail(31); int h = fail(1, FILE, 2);",
+            "constexpr Hash other(1), fail(seed); int h = fail(1, FILE, 2);",
+            "void Tag(const char *); namespace n { struct Tag { Hash h; }; int h = Tag(FILE).h.n; }",
+            "int len(const char *) __attribute__((alias(\"impl\"))); int f() { return len(FILE); }",
+            "int len(const char *) __asm__(\"strlen\"); int f() { return len(FILE); }",
             "int f() { return FILE_hash; }",
             "const char *f() { return __builtin_file(); }",
             "template <class T> int id() { return __PRETTY_FUNCTION__[20]; }",

@@ -29,7 +29,7 @@ pub struct Elsewhere {
 pub type Inspect<'a> = &'a dyn Fn(&Output, &dyn Fn(&[u8]) -> bool) -> io::Result<bool>;
 
 /// The places that a result was made in.
-pub fn origin(probes: &[(Probe, u32)]) -> Places {
+fn origin(probes: &[(Probe, u32)]) -> Places {
     Places::from_probes(probes.iter().map(|it| &it.0))
 }
 
@@ -45,6 +45,13 @@ pub fn translate(
     });
     let moved = moved.collect();
     Some((relocation, moved))
+}
+
+impl Keyed {
+    /// Whether a result with these probes was made in the places that the command names now.
+    pub(super) fn is_local(&self, probes: &[(Probe, u32)]) -> bool {
+        origin(probes) == self.places
+    }
 }
 
 impl TracedJob {
@@ -84,15 +91,18 @@ impl TracedJob {
         outputs: &[Output],
         inspect: Inspect<'_>,
     ) -> bool {
-        let is_clean = |bytes: &[u8]| !found.relocation.left().any(|it| it.occurs_in(bytes));
+        let lacks_old_places =
+            |bytes: &[u8]| !found.relocation.left().any(|it| it.occurs_in(bytes));
         let is_clean_output = |output: &Output| match &output.content {
             Content::File(..) if output.path != self.subject.depfile => {
-                inspect(output, &is_clean).unwrap_or(false)
+                inspect(output, &lacks_old_places).unwrap_or(false)
             }
-            Content::Link(target) => is_clean(target),
+            Content::Link(target) => lacks_old_places(target),
             _ => true,
         };
-        // A path that came from a file or a variable would lead to the old place from here too.
+        // A path that came from a file or a variable leads to one place from both.
+        let changed = || found.relocation.left().chain(found.relocation.entered());
+        let is_clean = |bytes: &[u8]| !changed().any(|it| it.occurs_in(bytes));
         let is_clean_input = |Observed { probe, seen, .. }: &Observed| match probe.aspect {
             Aspect::Variable => std::env::var_os(path::from_bytes(&probe.name))
                 .is_none_or(|value| is_clean(value.as_encoded_bytes())),

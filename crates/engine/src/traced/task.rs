@@ -2,7 +2,6 @@
 //! run here would have, so its result has the same facts.
 
 use super::own_files::is_plainly_inside;
-use super::relocation::origin;
 use super::{Keyed, Recording, TracedJob};
 use crate::Outcome;
 use crate::job::{Done, Tools};
@@ -45,7 +44,7 @@ impl Task for TracedJob {
         let stored = cluster.gate.pass(|| {
             let candidates = tools.store.as_ref()?.candidates(keyed.key);
             let mut answers = self.answers(tools, &keyed);
-            let mut own = candidates.iter().filter(|it| origin(&it.probes) == keyed.places);
+            let mut own = candidates.iter().filter(|it| keyed.is_local(&it.probes));
             own.find_map(|it| Some((answers.confirm(&it.probes, it.id)?, it.clone())))
         });
         if let (Some((read, candidate)), Some(store)) = (stored, tools.store.clone()) {
@@ -59,7 +58,7 @@ impl Task for TracedJob {
         let found = cluster.gate.pass(|| {
             let mut answers = self.answers(tools, &keyed);
             let mut usable = shared.iter().filter(|it| {
-                origin(&it.probes) == keyed.places && self.stray(tools, &it.products).is_none()
+                keyed.is_local(&it.probes) && self.stray(tools, &it.products).is_none()
             });
             usable.find_map(|it| Some((answers.confirm(&it.probes, it.id)?, it.clone())))
         });

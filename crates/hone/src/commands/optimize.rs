@@ -86,7 +86,7 @@ fn place(options: &BuildOptions, target: &str) -> Result<(PathBuf, PathBuf, Conf
     if given.build.is_some() {
         configuration = Configuration { profile: None, prefix: None, ..project.configuration() };
     }
-    configuration.is_tuned = true;
+    configuration.uses_llvm = true;
     configuration.mode =
         configuration.mode.or(configuration.preset.is_none().then_some(Mode::Release));
     let build = project.build_directory();

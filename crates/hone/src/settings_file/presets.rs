@@ -41,6 +41,10 @@ fn preset(table: &Entry<'_>, keys: &[&str]) -> Checked<Preset> {
             _ => return Err(entry.unknown(keys)),
         }
     }
+    let variables = &mut preset.configuration.variables;
+    if let Some(cxx) = variables.get("CC").and_then(|it| hone_cc::cxx_beside(it)) {
+        variables.entry("CXX".into()).or_insert(cxx);
+    }
     Ok(preset)
 }
 

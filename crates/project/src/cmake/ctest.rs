@@ -73,7 +73,17 @@ pub fn command(place: &Place<'_>, run: &TestRun<'_>) -> Result<Command> {
         // `-I` counts within what the other filters leave, and those have been applied already.
         let numbers: Vec<_> = chosen.iter().map(|index| (index + 1).to_string()).collect();
         arguments = split_filters(arguments).1;
-        command.arg("-I").arg(format!("0,0,0,{}", numbers.join(",")));
+        let (list, file) = (
+            format!("0,0,0,{}", numbers.join(",")),
+            place.build.join(STATE_DIRECTORY).join("ctest-numbers"),
+        );
+        if list.len() < hone_cc::shell::LONGEST_LINE {
+            command.args(["-I", &list]);
+        } else {
+            publish(&file, list.as_bytes())
+                .with_context(|| format!("cannot write {}", file.display()))?;
+            command.arg("-I").arg(file);
+        }
     }
     command.args(&arguments).args(run.jobs.iter().flat_map(|it| ["-j".into(), it.to_string()]));
     if let Some(seconds) = run.timeout {

@@ -37,7 +37,8 @@ pub struct ChosenPresets {
     pub configure: Value,
     pub build: Value,
     pub test: Value,
-    pub files: Vec<PathBuf>,
+    /// The environment of the configure preset, with its macros.
+    written_environment: Value,
 }
 
 impl PresetKind {
@@ -87,6 +88,18 @@ impl Presets {
         shown.filter_map(|it| it.1["name"].as_str())
     }
 
+    /// The build directories of the configure presets.
+    pub fn directories(&self) -> impl Iterator<Item = PathBuf> {
+        self.names().filter_map(|name| {
+            let preset = self.inherited(PresetKind::Configure, name, 0).ok()?;
+            Some(
+                self.source.join(
+                    self.expanded(PresetKind::Configure, preset).ok()?["binaryDir"].as_str()?,
+                ),
+            )
+        })
+    }
+
     /// `None` if there is no preset of this name. The build and test presets of the same name come
     /// with it, if they have the same configure preset.
     pub fn choose(&self, name: &str, first: PresetKind) -> Result<Option<ChosenPresets>> {
@@ -114,8 +127,8 @@ impl Presets {
         Ok(Some(ChosenPresets {
             build: companion(PresetKind::Build)?,
             test: companion(PresetKind::Test)?,
+            written_environment: base["environment"].clone(),
             configure: self.expanded(PresetKind::Configure, base)?,
-            files: self.files.clone(),
         }))
     }
 
@@ -172,9 +185,11 @@ impl ChosenPresets {
         self.configure["name"].as_str().unwrap_or_default()
     }
 
-    /// Changes with anything that CMake is told.
-    pub fn fingerprint(&self) -> String {
-        Digest::of(self.configure.to_string().as_bytes()).short()
+    /// Changes with anything that CMake is told, but not with the user's `PATH`, which many presets add to.
+    pub fn fingerprint(&self) -> Digest {
+        let mut told = self.configure.clone();
+        told["environment"] = self.written_environment.clone();
+        Digest::of(told.to_string().as_bytes())
     }
 
     pub fn cache_variable(&self, name: &str) -> Option<&str> {

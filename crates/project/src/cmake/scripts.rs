@@ -41,7 +41,7 @@ pub fn initial_cache(setup: &Setup<'_>, rules: &Path) -> String {
         ("CMAKE_POLICY_VERSION_MINIMUM".to_owned(), "3.5".to_owned()),
     ];
     let mut set = |name: &str, value: &str| entries.push((name.to_owned(), value.to_owned()));
-    if setup.is_portable || setup.configuration.is_tuned || setup.configuration.has_profile() {
+    if setup.is_portable || setup.configuration.uses_llvm || setup.configuration.has_profile() {
         // So that programs do not name the build directory, and are the same in another.
         set("CMAKE_BUILD_RPATH_USE_ORIGIN", "ON");
     }

@@ -19,7 +19,6 @@ impl Configuration {
         words.extend(this.lto.map(|it| if it == Lto::Thin { "thin" } else { "nolto" }.to_owned()));
         words.extend(this.sanitizers().iter().cloned());
         words.extend(this.has_profile().then(|| "profile".to_owned()));
-        let plain_len = words.len();
 
         for (name, value) in this.variables.iter().filter(|it| it.0 != "CMAKE_BUILD_TYPE") {
             let names_tool = ["CC", "CXX", "FC"].contains(&&**name) || name.ends_with("_LAUNCHER");
@@ -38,9 +37,10 @@ impl Configuration {
         let simple: Vec<_> = words.iter().map(|it| simplified(it)).collect();
         let mut name = simple.join("-");
         let is_lossy = |(word, simple): (&String, &String)| word.replace('+', "x") != *simple;
-        if name.len() > LONGEST || words.iter().zip(&simple).skip(plain_len).any(is_lossy) {
-            name.truncate(LONGEST);
-            name = format!("{name}-{}", &Digest::of(words.join("\0").as_bytes()).short()[..4]);
+        if name.len() > LONGEST || words.iter().zip(&simple).any(is_lossy) {
+            name.truncate(name.floor_char_boundary(LONGEST));
+            let digits = &Digest::of(words.join("\0").as_bytes()).short()[..4];
+            name = format!("{name}-{digits}").trim_start_matches('-').into();
         }
         name
     }
@@ -55,7 +55,7 @@ fn simplified(text: &str) -> String {
         None => word.into(),
     };
     let text = text.split(' ').map(last_part).collect::<Vec<_>>().join(" ").replace('+', "x");
-    let parts = text.split(|c: char| !c.is_ascii_alphanumeric() && !"-.".contains(c));
+    let parts = text.split(|c: char| !c.is_alphanumeric() && !"-.".contains(c));
     let parts = parts.map(|it| it.trim_matches(['-', '.'])).filter(|it| !it.is_empty());
     parts.collect::<Vec<_>>().join("_")
 }

@@ -64,9 +64,18 @@ impl Described {
     pub fn tests(&self, selection: Selection<'_>) -> Result<Vec<(&Listed, &Test)>> {
         let all: Vec<_> =
             self.catalog().targets.iter().filter_map(|it| Some((it, it.test.as_ref()?))).collect();
-        let nameable = all.iter().map(|(target, test)| Nameable {
+        let programs = self.catalog().targets.iter().filter(|it| it.test.is_none());
+        let programs: foldhash::HashMap<_, _> = programs
+            .filter_map(|it| Some((it.program.as_ref()?.arguments.last()?, &it.name)))
+            .collect();
+        let groups_of = |(_, test): &(_, &Test)| {
+            let run = test.launch.arguments.iter().filter_map(|it| programs.get(it).copied());
+            test.labels.iter().chain(run).cloned().collect()
+        };
+        let groups: Vec<Vec<_>> = all.iter().map(groups_of).collect();
+        let nameable = all.iter().zip(&groups).map(|((target, _), groups)| Nameable {
             name: &target.name,
-            groups: &test.labels,
+            groups,
             is_default: !target.is_in_subproject,
         });
         Ok(selection.choose(&nameable.collect::<Vec<_>>())?.into_iter().map(|it| all[it]).collect())

@@ -17,12 +17,17 @@ const TIMED_OUT: i32 = 124;
 struct Listed {
     name: String,
     cmd: Vec<PathBuf>,
+    timeout: Option<i64>,
     /// Each is a project, and perhaps a colon and a suite.
     suite: Vec<String>,
 }
 
 /// All tests, each marked if the default setup or the options among `arguments` leave it out.
 pub fn list(place: &Place<'_>, arguments: &[OsString]) -> Result<Vec<Test>> {
+    let listed = introspect(place.build)?;
+    if listed.is_empty() {
+        return Ok(Vec::new());
+    }
     let output =
         meson_test(place)?.arg("--list").args(arguments).output().context("cannot run meson")?;
     let said = [&output.stdout[..], &output.stderr].concat();
@@ -31,7 +36,7 @@ pub fn list(place: &Place<'_>, arguments: &[OsString]) -> Result<Vec<Test>> {
         "meson cannot list the tests:\n{}",
         said.trim_ascii().as_bstr()
     );
-    let (listed, text) = (introspect(place.build)?, output.stdout.to_str_lossy());
+    let text = output.stdout.to_str_lossy();
     let left: BTreeSet<_> = text.lines().flat_map(|line| plain_names(line, &listed)).collect();
     let test = |it: &Listed| {
         let suites = it
@@ -54,12 +59,21 @@ pub fn command(place: &Place<'_>, run: &TestRun<'_>) -> Result<Command> {
     let mut command = meson_test(place)?;
     command.arg("--print-errorlogs");
     command.args(run.jobs.iter().flat_map(|it| ["--num-processes".into(), it.to_string()]));
-    // Meson can only multiply each test's own limit.
     if let Some(seconds) = run.timeout {
-        command.arg("--timeout-multiplier=0");
-        command.args(
-            (seconds > 0).then(|| format!("--wrapper=timeout --verbose --kill-after=5 {seconds}")),
-        );
+        // Meson can only multiply each test's own limit, and refuses a wrapper if a setup has one.
+        let listed = introspect(place.build)?;
+        let running = (0..listed.len())
+            .filter(|it| run.chosen.is_none_or(|chosen| chosen.binary_search(it).is_ok()));
+        match Vec::from_iter(BTreeSet::from_iter(running.map(|it| listed[it].timeout)))[..] {
+            _ if seconds == 0 => command.arg("--timeout-multiplier=0"),
+            [Some(own @ 1..)] => {
+                command.arg(format!("--timeout-multiplier={}", seconds as f64 / own as f64))
+            }
+            _ => command.args([
+                "--timeout-multiplier=0",
+                &format!("--wrapper=timeout --verbose --kill-after=5 {seconds}"),
+            ]),
+        };
     }
     command.args(run.arguments);
     run.chosen.map_or(Ok(()), |chosen| name_tests(&mut command, place.build, chosen))?;
@@ -157,7 +171,11 @@ fn name_tests(command: &mut Command, build: &Path, chosen: &[usize]) -> Result<(
     let namesakes = listed
         .iter()
         .filter(|it| it.suite.iter().all(|it| !wanted.contains(it)) && names.contains(&spell(it)));
-    let suites = namesakes.flat_map(|it| &it.suite).filter(|it| it.contains(':'));
-    command.args(suites.map(|it| format!("--no-suite={it}"))).args(&names);
+    let (suites, projects): (Vec<_>, Vec<_>) =
+        namesakes.flat_map(|it| &it.suite).partition(|it| it.contains(':'));
+    command.args(suites.iter().map(|it| format!("--no-suite={it}")));
+    // One that is in no suite can be left out only by naming the suites of the others.
+    command.args(wanted.iter().filter(|_| !projects.is_empty()).map(|it| format!("--suite={it}")));
+    command.args(&names);
     Ok(())
 }

@@ -17,7 +17,7 @@ pub struct Search<'a> {
     pub preset_kind: PresetKind,
     /// The program that generators are to run as Ninja.
     pub ninja: PathBuf,
-    /// Reads those of a source directory.
+    /// Reads the settings that count for a source directory.
     pub settings: &'a dyn Fn(&Path) -> Result<ProjectSettings>,
 }
 
@@ -42,7 +42,7 @@ impl Project {
             request.generator.is_some(),
         )?;
         let has_build_file = generator.is_none() && source.join(BUILD_FILE).exists();
-        let is_cmake = generator.is_some_and(|it| it.program() == "cmake");
+        let is_cmake = generator.is_some_and(|it| it.is_cmake());
         let cmake_source = is_cmake.then_some(&*source);
         let presets = match &preset_name {
             Some(name) if is_project(&source) => {
@@ -94,7 +94,7 @@ impl Project {
             spelled_source: if settings.is_portable { source.clone() } else { spelled_source },
             source,
             build,
-            remembers: named.is_some(),
+            remembers: search.build.is_some(),
             generator,
             has_build_file,
             request,
@@ -165,7 +165,10 @@ fn preset_directory(
         && target.is_none()
         && profile.is_none()
         && request.sanitizers().is_empty();
-    Some(source.join(presets.configure["binaryDir"].as_str().filter(|_| is_plain)?))
+    let directory = source.join(presets.configure["binaryDir"].as_str().filter(|_| is_plain)?);
+    // The user has configured it for another tool than Ninja.
+    let is_taken = directory.join("Makefile").exists() && !directory.join("build.ninja").exists();
+    (!is_taken).then_some(directory)
 }
 
 /// Of the defaults, only the mode and the preset are in the name: the rest is the same for all.

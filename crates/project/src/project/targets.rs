@@ -28,7 +28,7 @@ pub struct BuildPreset {
 
 impl Project {
     pub fn build_preset(&self) -> BuildPreset {
-        let is_cmake = self.generator.is_some_and(|it| it.program() == "cmake");
+        let is_cmake = self.generator.is_some_and(|it| it.is_cmake());
         let preset = self.presets.as_ref().map_or(&serde_json::Value::Null, |it| &it.build);
         let variables =
             self.presets.as_ref().map(|it| it.variables(PresetKind::Build)).unwrap_or_default();
@@ -177,11 +177,7 @@ impl Project {
         });
         let makers: foldhash::HashMap<_, _> = files.collect();
         for test in &mut tests {
-            let run = test
-                .command
-                .iter()
-                .filter(|it| it.is_absolute())
-                .filter_map(|it| makers.get(&real(it)?));
+            let run = test.command.iter().filter_map(|it| makers.get(&real(it)?));
             test.groups.extend(run.map(|&it| it.clone()));
         }
         let nameable = tests.iter().map(|it| Nameable {
@@ -211,7 +207,7 @@ impl Project {
         let generator =
             self.generator.context("a build.ninja does not say how to install under a prefix")?;
         ensure!(
-            Record::load(&self.build).is_some() || generator.program() == "cmake",
+            Record::load(&self.build).is_some() || generator.is_cmake(),
             "{} was not configured by hone, which cannot change its prefix\nhint: use `meson install`, or another -B",
             self.build.display()
         );

@@ -189,6 +189,22 @@ fn a_path_that_a_source_or_a_variable_spells_out_still_leads_to_the_old_checkout
 }
 
 #[test]
+fn a_path_that_is_derived_from_a_place_is_never_shared() {
+    let cmake = "cmake_minimum_required(VERSION 3.16)\nproject(p C)\nadd_library(all_of_it a.c)\nadd_executable(app main.c)\n\
+        target_compile_options(all_of_it PRIVATE -ffile-prefix-map=${CMAKE_SOURCE_DIR}=. -I${DEPS})\n\
+        add_custom_command(TARGET app POST_BUILD COMMAND ln -sfr ${CMAKE_SOURCE_DIR}/a.c linked)";
+    let sandbox = checkouts(&[
+        ("CMakeLists.txt", cmake),
+        ("a.c", "#include <d.h>\n"),
+        ("main.c", &printing("", "%d", "1")),
+    ]);
+    sandbox.write("one-deps/d.h", "void fail(const char *);\nvoid f(void) { fail(__FILE__); }\n");
+    sandbox.ok("hone build -C one -B one/a -D DEPS=$PWD/one-deps; hone build -C two -B two/a -D DEPS=$PWD/one-deps");
+    assert_as_ninja(&sandbox, "two/a");
+    sandbox.ok("hone build -C two -B two/b/c -D DEPS=$PWD/one-deps; cmp two/b/c/linked two/a.c");
+}
+
+#[test]
 fn meson_and_bare_hone_ninja_share_between_layouts() {
     let meson = "project('p', 'c', default_options: ['buildtype=release'])\nexecutable('app', 'a.c', 'named.c')";
     let cmake =

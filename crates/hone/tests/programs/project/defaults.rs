@@ -64,6 +64,8 @@ fn cmakes_own_variables_choose_a_configuration() {
     let text = commands("CMAKE_BUILD_TYPE=MinSizeRel CMAKE_TOOLCHAIN_FILE=\"$PWD/tools.cmake\"");
     assert!(text.contains(" -Os ") && text.contains("FROM_THE_FILE"), "{text}");
     assert_eq!(commands(""), text);
+    sandbox.edit("tools.cmake", "FROM_THE_FILE", "EDITED");
+    assert!(commands("").contains("-DEDITED"));
     sandbox.ok("CMAKE_BUILD_TYPE=Debug hone build; CC=gcc hone build -D WITH_X=ON");
     assert_eq!(sandbox.ok("ls hone-out"), "compile_commands.json\ndebug\ndefault-gcc-WITH_X_ON\n");
 }
@@ -98,7 +100,7 @@ fn thinltos_flags_reach_no_other_compiler() {
 
 #[test]
 fn a_sanitizer_that_gcc_lacks_gets_clang() {
-    let sandbox = cmake("add_executable(app src/a.c)");
+    let sandbox = cmake("enable_language(Fortran)\nadd_executable(app src/a.c)");
     for (sanitizer, is_clang) in [("undefined", false), ("implicit-conversion", true)] {
         let comment = sandbox.ok(&format!(
             "hone run -B out --sanitize {sanitizer} app; readelf -p .comment out/app"
@@ -124,7 +126,7 @@ fn an_external_project_is_built_by_hone_and_cached() {
 #[test]
 fn a_subdirectory_belongs_to_the_project_that_adds_it() {
     let sandbox = cmake(
-        "add_subdirectory(src)\nadd_subdirectory(\"${CMAKE_CURRENT_SOURCE_DIR}/parts/named\")\n# add_subdirectory(example)",
+        "add_subdirectory(src)\nadd_subdirectory(\"${CMAKE_CURRENT_SOURCE_DIR}/parts/named\")\n# add_subdirectory(example)\nforeach(it looped)\n  add_subdirectory(${it})\nendforeach()",
     );
     sandbox.write("src/CMakeLists.txt", "add_executable(app a.c)").write("src/deep/x.h", "");
     sandbox
@@ -132,8 +134,9 @@ fn a_subdirectory_belongs_to_the_project_that_adds_it() {
         .write("example/CMakeLists.txt", START);
     sandbox.write("m/meson.build", "project('m')\nsubdir('in')").write("m/in/meson.build", "");
     sandbox.write("h/BUILD.hone", "project('h')\nsubdirectory('in')").write("h/in/BUILD.hone", "");
+    sandbox.write("looped/CMakeLists.txt", "project(looped C)");
     sandbox
-        .ok("for it in src src/deep parts/named example m/in h/in; do (cd $it; hone build); done");
+        .ok("for it in looped src src/deep parts/named example m/in h/in; do (cd $it; hone build); done");
     assert_eq!(
         sandbox.ok("find . -name hone-out | sort"),
         "./example/hone-out\n./h/hone-out\n./hone-out\n./m/hone-out\n"
@@ -154,8 +157,13 @@ fn clangd_and_gdb_need_no_set_up_and_git_sees_no_change() {
     let line = "top=$PWD; cd /; gdb -q -nx -batch -ex \"break '$top/src/a.c':2\" -ex run \"$top/cmake/hone-out/debug/app\"";
     assert!(sandbox.ok(line).contains("Breakpoint 1, main"));
 
-    sandbox.ok("rm compile_commands.json; echo mine >compile_commands.json; hone build -C cmake");
-    assert_eq!(sandbox.read("compile_commands.json"), "mine\n");
+    let theirs =
+        "ln -sf build/compile_commands.json .; hone build -C cmake; readlink compile_commands.json";
+    assert_eq!(sandbox.ok(theirs), "build/compile_commands.json\n");
+    let copy = "\nadd_custom_target(db ALL cp ${CMAKE_BINARY_DIR}/compile_commands.json ${CMAKE_SOURCE_DIR}/..)";
+    sandbox
+        .write("cmake/CMakeLists.txt", &(lists + copy))
+        .ok("rm -r compile_commands.json cmake/hone-out; hone build -C cmake");
 }
 
 #[test]
@@ -178,8 +186,9 @@ fn module_interfaces_are_restored_after_a_clean() {
 fn a_directory_of_the_first_release_keeps_its_compiler_and_options_and_loses_its_link() {
     let sandbox = cmake("add_executable(app src/a.c)\nfile(WRITE ${CMAKE_BINARY_DIR}/said \"${WORD} ${CMAKE_BUILD_TYPE}\")").with_llvm(&LLVMS[0]);
     let (here, ninja) = (sandbox.directory.display(), env!("CARGO_BIN_EXE_hone-ninja"));
+    let clang = LLVMS[0].join("clang").display().to_string();
     let record = format!(
-        r#"{{"version": 1, "source": "{here}", "build": "{here}/out", "programs": ["{ninja}"], "complete": true,
+        r#"{{"version": 1, "source": "{here}", "build": "{here}/out", "programs": ["{ninja}", "{clang}"], "complete": true,
         "configuration": {{"mode": "debug", "lto": null, "sanitizers": null, "target": null, "defines": {{"WORD": "old"}}, "generator": null,
         "generator_arguments": [], "packages": [], "preset": null, "toolchain_file": null, "cache_file": null, "cross_files": [],
         "native_files": [], "variables": {{}}, "prefix": null, "profile": null}}}}"#
@@ -192,5 +201,10 @@ fn a_directory_of_the_first_release_keeps_its_compiler_and_options_and_loses_its
         "ln -s ../.. out/.hone/src; hone run -B out -D OTHER=1 app; readelf -p .comment out/app",
     );
     assert!(comment.contains("clang") && !sandbox.exists("out/.hone/src"), "{comment}");
+    assert!(
+        sandbox
+            .ok("hone run -B out -D CMAKE_C_STANDARD=11 app; readelf -p .comment out/app")
+            .contains("LLD")
+    );
     assert_eq!(sandbox.read("out/said"), "old Debug");
 }

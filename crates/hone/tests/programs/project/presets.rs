@@ -81,6 +81,39 @@ fn an_edit_of_any_file_of_presets_configures_again() {
 }
 
 #[test]
+fn a_presets_directory_has_that_presets_build_whatever_was_there() {
+    let sandbox = project(Sandbox::new());
+    let preset = |name: &str, n: u32| {
+        format!(
+            r#"{{"name": "{name}", "generator": "Ninja", "binaryDir": "out", "cacheVariables": {{"N": "{n}"}}, "environment": {{"PATH": "/nowhere:$penv{{PATH}}"}}}}"#
+        )
+    };
+    sandbox.write(
+        "CMakePresets.json",
+        &format!(
+            r#"{{"version": 3, "configurePresets": [{}, {}]}}"#,
+            preset("one", 1),
+            preset("two", 2)
+        ),
+    );
+    let theirs = "cmake --preset one -DCMAKE_MAKE_PROGRAM=\"$(command -v real-ninja)\" >&2";
+    for start in [theirs, "rm -r out; CFLAGS=-DEXTRA hone build --preset two"] {
+        for before in [start, theirs] {
+            assert_eq!(
+                sandbox.ok(&format!("{before}; hone build --preset two; out/app")),
+                "2 -",
+                "{before}"
+            );
+        }
+    }
+    assert_eq!(
+        sandbox.run("PATH=$PATH:/more hone build --preset two").stderr,
+        "hone: no work to do.\n"
+    );
+    sandbox.ok("hone clean; test ! -e out/app; rm -r out; cmake --preset one -G 'Unix Makefiles'; hone build --preset one; hone-out/one/app");
+}
+
+#[test]
 fn options_win_over_a_preset_and_lose_nothing_else_of_it() {
     let sandbox = project(Sandbox::new());
     let more = "\"CMAKE_INTERPROCEDURAL_OPTIMIZATION\": \"ON\", \"CMAKE_PROJECT_INCLUDE\": \"${sourceDir}/hook.cmake\", \"N\"";
@@ -121,6 +154,7 @@ fn hone_toml_holds_defaults_and_presets_for_any_generator() {
             )
         };
         assert_eq!(built("", "hone-out/release"), ("optimised 1 -\nhi".into(), true), "{file}");
+        assert!(sandbox.read("hone-out/release/.hone/configuration.json").contains("clang++"));
         assert_eq!(built("--preset slow", "hone-out/slow"), ("1 -\nyawn".into(), true));
         assert_eq!(built("-B out -D GREETING=own", "out"), ("optimised 1 -\nown".into(), true));
 

@@ -60,6 +60,7 @@ fn names_labels_patterns_and_exclusions_choose_exactly_those_tests() {
         for (words, expected) in [
             ("'two[0]'", "two[0]\n"),
             ("'net_*' --exclude slow", "net_b\n"),
+            ("app --exclude other --exclude quick", "net_a\n"),
             ("quick net_a", "net_a\nnet_b\ntwo[0]\n"),
             ("--exclude broken --exclude 'net*'", "two0\ntwo[0]\n"),
         ] {
@@ -109,6 +110,16 @@ fn a_time_limit_replaces_that_of_each_test() {
         );
         assert!(sandbox.read("r.xml").contains("type=\"timeout\""), "{file}");
         sandbox.ok("hone test --timeout 0 ends");
+    }
+}
+
+#[test]
+fn meson_tests_of_one_name_are_told_apart_and_may_have_limits_of_their_own() {
+    let tests = "project('p')\nsh = find_program('sh')\ntest('x', sh, args: ['-c', 'false'], timeout: 0)\ntest('x', sh, args: ['-c', 'true'], suite: 'good')\n\
+        test('hangs', sh, args: ['-c', 'exec sleep 100'], timeout: 0, should_fail: true)";
+    for sandbox in [Sandbox::new(), Sandbox::new().with_current_generators()] {
+        sandbox.write("meson.build", tests).ok("hone test good");
+        sandbox.fails("hone test good hangs --timeout 1", &["TIMEOUT hangs"]);
     }
 }
 

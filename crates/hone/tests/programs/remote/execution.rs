@@ -74,12 +74,15 @@ fn side_files_come_back_and_what_depends_on_this_machine_or_its_paths_is_right()
 fn a_worker_gives_the_local_bytes_wherever_it_has_its_inputs() {
     let lists = "cmake_minimum_required(VERSION 3.16)\nproject(p C)\nfile(WRITE ${CMAKE_BINARY_DIR}/made.h \"static const char *made = __FILE__;\")\n\
         add_executable(app a.c b.c main.c)\ntarget_include_directories(app PRIVATE include ${CMAKE_BINARY_DIR})\n\
-        set_source_files_properties(b.c PROPERTIES COMPILE_OPTIONS -ffile-prefix-map=${CMAKE_SOURCE_DIR}=top)";
+        set_source_files_properties(b.c PROPERTIES COMPILE_OPTIONS -ffile-prefix-map=${CMAKE_SOURCE_DIR}=top)\n\
+        set_source_files_properties(main.c PROPERTIES COMPILE_OPTIONS -fmacro-prefix-map=${CMAKE_SOURCE_DIR}/=)";
     let source = "#include <lib.h>\n#include \"made.h\"\n#warning look\nconst char *name(int x) { return x ? __FILE__ : made; }\nint a(void) { return sizeof(__FILE__); }\n";
     for server in [Server::casd(), Server::casd_elsewhere()] {
         for (cc, mode) in [("gcc", "debug"), ("clang", "release-debug"), ("gcc", "release")] {
             let sandbox = project();
             sandbox.write("CMakeLists.txt", lists).write("a.c", source);
+            sandbox.edit("b.c", "return 7", "return sizeof(__FILE__)");
+            sandbox.edit("main.c", "a() * b()", "a() * b() + (int)sizeof(__FILE__)");
             let build = format!("CC={cc} {BUILD} --generator cmake --mode {mode}");
             sandbox.ok(&format!("{build}; mv out/app kept; {FORGET}"));
             let events = sandbox.events(&format!("{} {build} 2>said", server.mode("remote")));
