@@ -51,7 +51,11 @@ class Hone:
 
     def __init__(self, given: argparse.Namespace, source: Path) -> None:
         self.program, self.source = str(given.hone.with_name("hone")), source
-        self.variables = {"CC": f"clang{given.llvm}", "HONE_EVENTS": str(source / "events")}
+        self.variables = {
+            "CC": f"clang{given.llvm}",
+            "HONE_CACHE_PORTABLE": "on",
+            "HONE_EVENTS": str(source / "events"),
+        }
         (source / "BUILD.hone").write_text(BUILD_HONE)
 
     def forget(self) -> None:

@@ -20,11 +20,6 @@ pub fn link_database(root: &Path, build: &Path, at_top: bool) {
     if !build.join(DATABASE).exists() {
         return;
     }
-    if let (Some(own), Some(name)) =
-        (build.parent().filter(|it| it.ends_with(BUILD_DIRECTORIES)), build.file_name())
-    {
-        let _ = point(&own.join(DATABASE), &Path::new(name).join(DATABASE));
-    }
     // The detour tells hone's link from one of the user's.
     let (link, end) = (root.join(DATABASE), Path::new(STATE_DIRECTORY).join("..").join(DATABASE));
     let is_ours = fs::read_link(&link).is_ok_and(|target| target.ends_with(&end));
@@ -34,6 +29,14 @@ pub fn link_database(root: &Path, build: &Path, at_top: bool) {
     } else if is_ours || is_wanted {
         is_wanted.then(|| hide_from_git(root));
         let _ = point(&link, &inner.join(end));
+    }
+}
+
+/// The link in `hone-out`, which the manual promises for a `BUILD.hone`.
+pub fn link_database_beside(build: &Path) {
+    let own = build.parent().filter(|it| it.ends_with(BUILD_DIRECTORIES));
+    if let (Some(own), Some(name)) = (own, build.file_name()) {
+        let _ = point(&own.join(DATABASE), &Path::new(name).join(DATABASE));
     }
 }
 

@@ -67,7 +67,7 @@ fn cmakes_own_variables_choose_a_configuration() {
     sandbox.edit("tools.cmake", "FROM_THE_FILE", "EDITED");
     assert!(commands("").contains("-DEDITED"));
     sandbox.ok("CMAKE_BUILD_TYPE=Debug hone build; CC=gcc hone build -D WITH_X=ON");
-    assert_eq!(sandbox.ok("ls hone-out"), "compile_commands.json\ndebug\ndefault-gcc-WITH_X_ON\n");
+    assert_eq!(sandbox.ok("ls hone-out"), "debug\ndefault-gcc-WITH_X_ON\n");
 }
 
 #[test]
