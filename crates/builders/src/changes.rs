@@ -30,7 +30,21 @@ impl Recipes {
                 format!(":(glob){}/**", path.trim_end_matches('/')),
             ]
         };
-        let paths: Vec<_> = builder.paths.iter().flat_map(each).chain([own]).collect();
+        // Git shows any change within a submodule as one to the submodule itself.
+        let may_hold_path = |submodule: &&str| {
+            builder.paths.iter().any(|path| {
+                let start =
+                    path.split(['*', '?', '[']).next().unwrap_or_default().trim_start_matches("./");
+                start.starts_with(&format!("{submodule}/")) || submodule.starts_with(start)
+            })
+        };
+        let index = self.git(&["ls-files", "--stage", "-z"])?;
+        let submodules = index
+            .split('\0')
+            .filter_map(|it| Some(it.strip_prefix("160000 ")?.split_once('\t')?.1));
+        let submodules = submodules.filter(may_hold_path).map(|it| format!(":(literal){it}"));
+        let paths: Vec<_> =
+            builder.paths.iter().flat_map(each).chain([own]).chain(submodules).collect();
         for question in [
             &["diff", "--name-only", "--no-renames", commit][..],
             &["ls-files", "--others", "--exclude-standard"],

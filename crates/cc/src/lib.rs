@@ -20,7 +20,7 @@ pub use includes::Scanner;
 pub use invocation::{Invocation, LAUNCHERS, Tool, escape_for_depfile, linker_words};
 pub use platform::{Os, Platform};
 pub use portable::{Changes, Checkout, SOURCE_LINK};
-pub use purity::{CommandPurity, Generator, Recognized, shield};
+pub use purity::{CommandPurity, Generator, Recognized, is_known_variable, shield};
 pub use search::{find_program, has_shared_libraries};
 pub use toolchain::{
     CLANG_TUNABLES, OLDEST_STAGED_LLVM, Toolchain, ToolchainError, major_version, versioned_clangs,

@@ -1,13 +1,14 @@
 //! Which commands may be pure. A line must be made of known tools, which earns it a trace, and the
 //! trace must then show nothing else. Programs are accepted by name, never refused by name.
 
+mod chance;
 mod forecast;
 mod review;
 mod script;
 mod side_files;
 mod steps;
 
-pub use review::shield;
+pub use review::{is_known_variable, shield};
 pub use steps::{Generator, Recognized};
 pub(crate) use steps::{is_one_of, is_plain_operation};
 
@@ -33,7 +34,8 @@ impl Purity for CommandPurity {
 
     fn identify(&self, command: &[u8], response: Option<&[u8]>) -> Vec<u8> {
         let line = self.changes.identify(command.strip_prefix(&self.shield[..]).unwrap_or(command));
-        relocation::anonymize(&line, response, &self.terms.places)
+        [relocation::anonymize(&line, response, &self.terms.places), self.recognized.conditions()]
+            .concat()
     }
 
     fn spell(&self, path: &[u8]) -> Vec<u8> {
@@ -56,6 +58,10 @@ impl Purity for CommandPurity {
 
     fn is_private(&self, file: &[u8]) -> bool {
         self.recognized.ccache.as_ref().is_some_and(|it| it.owns(file))
+    }
+
+    fn is_public(&self, variable: &[u8]) -> bool {
+        is_known_variable(variable)
     }
 
     fn ignores_place(

@@ -83,10 +83,20 @@ impl Tools {
         if matches!(command, Command::Shell(_)) {
             self.observer.let_outputs_settle();
         }
-        Done::of_attempt(|| self.runner.run(command, streams))
+        self.attempt(|| self.runner.run(command, streams))
+    }
+
+    /// A command that is told to stop may leave half of its work, and still end with the status 0.
+    pub fn attempt(&self, start: impl FnOnce() -> io::Result<Exit>) -> Done {
+        Done::of_attempt(|| {
+            start().map(|exit| match exit.code == 0 && self.stopping.is_cancelled() {
+                true => Exit { code: Exit::INTERRUPTED, ..exit },
+                false => exit,
+            })
+        })
     }
 }
 
 pub fn unwritable(store: &Store, error: &io::Error) -> String {
-    format!("results are not kept: cannot write to {}: {error}", store.root().display())
+    format!("some results are not kept: cannot write to {}: {error}", store.root().display())
 }

@@ -20,7 +20,7 @@ use crate::remote::fetch_placeholders;
 use answers::Answers;
 use bstr::ByteSlice;
 use foldhash::HashMap;
-use hone_exec::{Exit, Sighting, Streams, Watch};
+use hone_exec::{Exit, Scope, Sighting, Streams, Watch};
 use hone_graph::{
     Aspect, Command, Digest, KeyBuilder, Objection, Places, Probe, Purity, Seen, Time, path,
 };
@@ -235,6 +235,7 @@ impl TracedJob {
         // Opaque commands may get another, and facts are checked against this one.
         variables.extend(std::env::var_os("PATH").map(|it| ("PATH".into(), it)));
         let mut stayed = placeholders(keyed.declared.iter().map(|(probe, it)| (probe, it)));
+        let mut was_disturbed = false;
         let (recording, mut done) = loop {
             if !stayed.is_empty() {
                 let Some(Ok(again)) = fetch_placeholders(tools, &stayed).then(|| self.keyed(tools))
@@ -247,15 +248,29 @@ impl TracedJob {
                 self.remove_outputs();
             }
             let mut recording = Recording::new(&tools.observer, self, &keyed);
-            let watch =
-                Watch { reads_links: terms.reads_links, see: &mut |access| recording.see(access) };
-            let done = Done::of_attempt(|| {
-                tools.runner.run_traced(&self.line, &variables, self.streams, watch)
-            });
+            let scope = match (terms.reads_links, terms.resolves_links) {
+                (true, _) => Scope::All,
+                (_, true) => Scope::Links,
+                _ => Scope::Files,
+            };
+            let watch = Watch { scope, see: &mut |access| recording.see(access) };
+            let done = tools
+                .attempt(|| tools.runner.run_traced(&self.line, &variables, self.streams, watch));
             // It has met an object that it does not declare, and that is still on the server.
             stayed = placeholders(recording.sightings());
-            if stayed.is_empty() || done.exit.code == Exit::INTERRUPTED {
+            let is_sound = stayed.is_empty() && !recording.was_disturbed;
+            if is_sound || done.exit.code == Exit::INTERRUPTED || tools.stopping.is_cancelled() {
                 break (recording, done);
+            }
+            if stayed.is_empty() && !recording.undo() {
+                break (recording, done);
+            }
+            // Once may be chance. After twice, only a run with no tracer is sure to be right.
+            if stayed.is_empty() && std::mem::replace(&mut was_disturbed, true) {
+                if self.starts_afresh {
+                    self.remove_outputs();
+                }
+                break (recording, tools.run(&Command::Shell(self.line.clone()), self.streams));
             }
         };
         if done.exit.code != 0 {

@@ -97,6 +97,9 @@ impl Observer {
             Aspect::Date => or_absent(
                 Stamp::of(file).ok().map(|stamp| Seen::value(stamp.modified.to_le_bytes())),
             ),
+            Aspect::Mode => or_absent(
+                fs::metadata(file).ok().map(|it| Seen::value((it.mode() & 0o7777).to_le_bytes())),
+            ),
             Aspect::Link => {
                 or_absent(fs::read_link(file).ok().map(|text| Seen::value(path::to_bytes(&text))))
             }
@@ -213,7 +216,12 @@ impl Observer {
         let found = candidates
             .map(|directory| path::from_bytes(directory).join(path::from_bytes(name)))
             .find(|file| file.metadata().is_ok_and(|it| it.is_file() && it.mode() & 0o111 != 0))?;
-        real_path(&found)
+        // An interpreter finds its modules beside the link that started it, as in a virtualenv.
+        let (real, beside) = (found.canonicalize().ok()?, found.parent()?.canonicalize().ok()?);
+        match real.parent() == Some(&beside) {
+            true => Some(Seen::value(path::to_bytes(&real))),
+            false => Some(Seen::value([path::to_bytes(&real), path::to_bytes(&beside)].join(&0))),
+        }
     }
 
     fn library(&self, name: &[u8]) -> Seen {

@@ -14,6 +14,7 @@ use calls::Decoder;
 use kernel::Listener;
 use std::io;
 use std::os::fd::RawFd;
+use std::process::Command;
 use std::sync::LazyLock;
 use std::sync::mpsc::sync_channel;
 use std::thread;
@@ -45,8 +46,22 @@ pub enum Access<'a> {
     Beyond(&'static str),
 }
 
+/// What [`Access::Beyond`] says when a call was withdrawn before the tracer saw it. A signal does that, and
+/// unless its handler restarts calls, the call then fails as it never would without a tracer.
+pub const DISTURBED: &str = "gets signals, which can make a traced call fail";
+
+/// Which calls are worth their cost.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+pub enum Scope {
+    Files,
+    /// Also `readlink`.
+    Links,
+    /// Also `getrandom`, and `stat` with the flag that usually makes it `fstat`.
+    All,
+}
+
 pub struct Watch<'a> {
-    pub reads_links: bool,
+    pub scope: Scope,
     /// Called before each access goes ahead.
     pub see: &'a mut dyn FnMut(Access<'_>),
 }
@@ -57,11 +72,13 @@ pub fn availability() -> Result<(), String> {
         kernel::check_release()?;
         std::fs::metadata("/proc/self/fd").map_err(|_| "/proc is not mounted")?;
         let mut works = false;
-        let see = &mut |access: Access<'_>| works |= access == Access::Execute(b"/");
-        let attempt = || drop(std::process::Command::new("/").status());
-        match trace(Watch { reads_links: false, see }, &needed_descriptors(), attempt) {
+        // Until `exec`, a child has our memory, which we may always read. So a real program must run.
+        let see = &mut |access: Access<'_>| works |= access == Access::Look(b"/proc/hone");
+        let attempt = || drop(Command::new("/bin/sh").args(["-c", "test -e /proc/hone"]).status());
+        match trace(Watch { scope: Scope::Files, see }, &needed_descriptors(), attempt) {
             Err(error) if error.kind() == io::ErrorKind::ResourceBusy => {
-                Err("hone is itself being traced".to_owned())
+                Err("hone is itself being traced, or another program watches its system calls"
+                    .to_owned())
             }
             Err(error) => Err(format!("the kernel refuses a seccomp listener: {error}")),
             Ok(()) if works => Ok(()),
@@ -93,7 +110,7 @@ pub fn trace<T: Send>(
     let (sender, receiver) = sync_channel(1);
     thread::scope(|scope| {
         let starter = thread::Builder::new().spawn_scoped(scope, move || {
-            let listener = Listener::install(&calls::watched(watch.reads_links))?;
+            let listener = Listener::install(&calls::watched(watch.scope))?;
             let _ = sender.send((listener, kernel::thread_id()));
             // A new process waits for the listener before it can `exec`. If it held a copy of the
             // listener, it would wait for ever once hone was killed, and keep hone's locks too.
@@ -110,6 +127,8 @@ pub fn trace<T: Send>(
 
 fn supervise(listener: Listener, starter: u32, see: &mut dyn FnMut(Access<'_>)) {
     let (mut decoder, mut has_ended) = (Decoder::default(), false);
+    // The kernel numbers a listener's calls in order, so a gap is one that was withdrawn.
+    let mut expected = None;
     let deadline = std::cell::LazyCell::new(|| std::time::Instant::now() + LINGER);
     loop {
         if has_ended {
@@ -124,6 +143,9 @@ fn supervise(listener: Listener, starter: u32, see: &mut dyn FnMut(Access<'_>)) 
         }
         match listener.receive() {
             Ok(Some(call)) => {
+                if expected.replace(call.id.wrapping_add(1)).is_some_and(|id| id != call.id) {
+                    see(Access::Beyond(DISTURBED));
+                }
                 if call.thread == starter {
                     has_ended |= calls::is_end(&call);
                 } else {
@@ -131,7 +153,7 @@ fn supervise(listener: Listener, starter: u32, see: &mut dyn FnMut(Access<'_>)) 
                 }
                 listener.allow(call.id);
             }
-            // The caller was interrupted, and will call again if it lives.
+            // The next call's number shows this.
             Ok(None) => {}
             // With the listener closed, the command's calls fail, and so does it.
             Err(_) => return see(Access::Beyond("could not be traced to its end")),

@@ -35,12 +35,14 @@ pub enum Aspect {
     /// One of the [`Places`](crate::Places) that the command named. It always holds, and tells a
     /// result of this checkout from one that has to be relocated.
     Origin,
+    /// The permissions of what is at a path.
+    Mode,
 }
 
 impl Aspect {
     pub fn names_a_path(self) -> bool {
         use Aspect::*;
-        matches!(self, Content | Presence | Date | Link | Listing | Search | Vacancy)
+        matches!(self, Content | Presence | Date | Link | Listing | Search | Vacancy | Mode)
     }
 }
 
@@ -84,6 +86,7 @@ impl Probe {
             Aspect::Content | Aspect::Presence => format!("the content of {name} changed"),
             Aspect::Vacancy => format!("{name} is there already, and the command may build on it"),
             Aspect::Date => format!("the date of {name} changed, and the output records it"),
+            Aspect::Mode => format!("the mode of {name} changed"),
             Aspect::Link => format!("the link {name} changed"),
             Aspect::Listing => format!("the names in the directory {name} changed"),
             Aspect::Search if name.contains('/') => format!("{name} leads to another program"),

@@ -33,8 +33,8 @@ pub use input_set::{InputSet, InputSets};
 pub use mapping::Mapping;
 pub use place::{Place, Places, Relocation, Role};
 pub use publish::{
-    create_state_directory, publish, publish_if_changed, publish_link, publish_with, remove_tree,
-    temporary_beside,
+    check_vacant, create_state_directory, is_temporary, publish, publish_if_changed, publish_link,
+    publish_with, remove_tree, temporary_beside, umask,
 };
 pub use purity::{
     Assessment, Evidence, Forecast, Means, Objection, Purity, Review, Terms, WORKER_ROOT,
@@ -44,5 +44,5 @@ pub use snapshot::Snapshot;
 pub use spelling::{did_you_mean, no_such};
 pub use stage::{Change, Command, Program, Pure, Shortcut, Stage, Step, Work};
 pub use stamp::{Stamp, Time};
-pub use system_paths::{is_device, is_installed};
+pub use system_paths::{RANDOM_BYTES, is_device, is_installed};
 pub use text::without_byte_order_mark;

@@ -3,7 +3,10 @@
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU64, Ordering};
+
+const TEMPORARY: &str = ".tmp-";
 
 pub fn publish(path: &Path, content: &[u8]) -> io::Result<()> {
     publish_with(path, |file| file.write_all(content))
@@ -42,7 +45,40 @@ pub fn temporary_beside(path: &Path) -> PathBuf {
     static SERIAL: AtomicU64 = AtomicU64::new(0);
     // The clock tells apart processes that share an id, in containers that share a directory.
     let serial = SERIAL.fetch_add(1, Ordering::Relaxed);
-    path.with_file_name(format!(".tmp-{}-{}-{serial}", std::process::id(), crate::Stamp::now()))
+    path.with_file_name(format!(
+        "{TEMPORARY}{}-{}-{serial}",
+        std::process::id(),
+        crate::Stamp::now()
+    ))
+}
+
+pub fn is_temporary(path: &Path) -> bool {
+    path.file_name().is_some_and(|it| it.as_encoded_bytes().starts_with(TEMPORARY.as_bytes()))
+}
+
+/// For a directory that hone is about to take over, and in which it will replace whole directories.
+/// Files at its top may stay, since a log often goes there.
+pub fn check_vacant(directory: &Path) -> Result<(), String> {
+    let entries = fs::read_dir(directory).into_iter().flatten().flatten();
+    let mut visible = entries.filter(|it| !it.file_name().as_encoded_bytes().starts_with(b"."));
+    match visible.find(|it| fs::read_dir(it.path()).is_ok_and(|mut it| it.next().is_some())) {
+        Some(filled) => Err(format!(
+            "{} is not known as a build directory, and a build could delete its files in {}\nhint: name a new or empty directory with -B",
+            directory.display(),
+            filled.file_name().display()
+        )),
+        None => Ok(()),
+    }
+}
+
+pub fn umask() -> u32 {
+    // The only call that gives it also sets it, which other threads would see.
+    static UMASK: LazyLock<u32> = LazyLock::new(|| {
+        let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
+        let field = status.lines().find_map(|line| line.strip_prefix("Umask:"));
+        field.and_then(|text| u32::from_str_radix(text.trim(), 8).ok()).unwrap_or(0o022)
+    });
+    *UMASK
 }
 
 /// Creates a directory for hone's own files, which Git then ignores.

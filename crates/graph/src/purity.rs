@@ -26,6 +26,9 @@ pub trait Purity: Send + Sync {
     /// Whether a file belongs to a tool's own cache, and is neither an input nor an output.
     fn is_private(&self, file: &[u8]) -> bool;
 
+    /// Whether another machine may learn this variable's value.
+    fn is_public(&self, variable: &[u8]) -> bool;
+
     /// Whether `line` makes nothing of its place, given that its result is [movable](Review::is_movable)
     /// and names no old place. `read` are its inputs. `run` gives the output of a line that succeeds.
     fn ignores_place(
@@ -70,9 +73,11 @@ pub struct Terms {
     pub variables: Vec<(OsString, OsString)>,
     /// What it was traced to read is wanted even if it fails.
     pub explains_failure: bool,
-    /// The command may care where a link points. Compilers read links by the thousand, and then
-    /// open what they found, so for them it is not worth tracing.
+    /// The command may care where a link points, what mode a file has, or draw random numbers.
+    /// Compilers read links by the thousand, so for them this is not worth tracing.
     pub reads_links: bool,
+    /// The command may resolve a link, and open only what it leads to.
+    pub resolves_links: bool,
     /// The command looks for a directory only in order to search it for names.
     pub only_searches: bool,
     /// The command may build on what its outputs held before, as an archiver does.

@@ -7,6 +7,9 @@ pub fn is_device(file: &[u8]) -> bool {
         && !file.starts_with(b"/dev/shm/")
 }
 
+/// With a count after it, the device that a trace names for a call of `getrandom`.
+pub const RANDOM_BYTES: &str = "/dev/urandom/";
+
 /// A remote worker has files of its own there, which no input can replace.
 pub fn is_installed(file: &[u8]) -> bool {
     const TREES: [&str; 8] =

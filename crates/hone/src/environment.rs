@@ -1,5 +1,6 @@
 //! The settings, from variables and from `hone.toml`, and the resources that follow from them.
 
+mod credentials;
 mod remote;
 mod sources;
 
@@ -65,15 +66,7 @@ impl Environment {
                 .transpose()
                 .with_context(|| format!("cannot use {name}"))
         };
-        let in_file = sources.0.iter().find_map(|file| {
-            Some(file.path.with_file_name("").join(with_home(file.get("cache.dir")?)))
-        });
-        let store_directory = path("HONE_CACHE_DIR")?
-            .or(in_file)
-            .or_else(|| Some(user_directory("XDG_CACHE_HOME", ".cache")?.join("hone")));
-        let limit = sources
-            .parsed("cache.size", "a size such as 500M or 20G", size::parse)?
-            .unwrap_or(DEFAULT_LIMIT);
+        let (store_directory, limit) = store_settings(&sources)?;
         let lto = LtoOptions {
             merges_modules: sources.optional_switch("lto.merge-modules")?.unwrap_or(false),
             orders_inputs: sources.optional_switch("lto.order-inputs")?.unwrap_or(false),
@@ -100,10 +93,10 @@ impl Environment {
                 .unwrap_or(Memory::Available),
             serves_job_slots: sources.switch("jobserver")?,
             makeflags: env::var("MAKEFLAGS").unwrap_or_default(),
-            package_tables: sources.0.iter().filter_map(|file| file.packages.clone()).collect(),
+            package_tables: sources.files.iter().filter_map(|file| file.packages.clone()).collect(),
             commands: CommandSettings {
                 lto: lto.with_backend_flags(backend_flags.as_bytes()),
-                generators: sources.0.into_iter().flat_map(|file| file.generators).collect(),
+                generators: sources.files.iter().flat_map(|file| file.generators.clone()).collect(),
                 ..CommandSettings::default()
             },
         })
@@ -113,7 +106,7 @@ impl Environment {
     pub fn project_settings(source: &Path) -> Result<ProjectSettings> {
         let sources = Sources::load(source)?;
         // A package gets its whole configuration from the project that uses it.
-        let files = || sources.0.iter().filter(|_| variable(SETTINGS_OF).is_none());
+        let files = || sources.files.iter().filter(|_| variable(SETTINGS_OF).is_none());
         Ok(ProjectSettings {
             // The project's file is first, and wins.
             defaults: files().fold(Preset::default(), |first, file| first.over(&file.defaults)),
@@ -238,6 +231,20 @@ impl Environment {
             .map(|(name, path)| (name.into(), path.into()))
             .collect()
     }
+}
+
+/// The store's directory and limit. A project cannot shrink a store that is not its own.
+fn store_settings(sources: &Sources) -> Result<(Option<PathBuf>, u64)> {
+    let read = |sources: &Sources| {
+        let usual = || Some(user_directory("XDG_CACHE_HOME", ".cache")?.join("hone"));
+        let limit = sources.parsed("cache.size", "a size such as 500M or 20G", size::parse)?;
+        anyhow::Ok((sources.path("cache.dir").or_else(usual), limit.unwrap_or(DEFAULT_LIMIT)))
+    };
+    let (directory, limit) = read(sources)?;
+    let (shared, shared_limit) = read(&sources.only(true, |it| it.is_users))?;
+    let real = |it: &Option<PathBuf>| it.as_ref().map(|it| it.canonicalize().unwrap_or(it.clone()));
+    let is_shared = real(&directory) == real(&shared);
+    Ok((directory, if is_shared { limit.max(shared_limit) } else { limit }))
 }
 
 /// `hone-ninja`, which is installed beside `hone`.

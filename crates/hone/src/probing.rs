@@ -2,7 +2,7 @@
 
 use crate::environment::{Environment, Parallelism};
 use crate::reporter::Reporter;
-use hone_engine::{Build, Event, Journal, Resources, Settings, Sink};
+use hone_engine::{Build, Event, Finished, Journal, Outcome, Resources, Settings, Sink};
 use hone_exec::{LocalDisk, Observer, machine};
 use hone_graph::{Builder, FileId, Graph, path};
 use hone_project::checkout::Linked;
@@ -29,7 +29,11 @@ pub struct Prober<'a, 'r> {
 }
 
 /// A probe has no line of progress.
-struct OnlyLogged<'a>(&'a mut Reporter);
+struct OnlyLogged<'a> {
+    reporter: &'a mut Reporter,
+    /// What the one that failed has printed.
+    complaint: Option<String>,
+}
 
 impl<'a, 'r> Prober<'a, 'r> {
     pub fn new(
@@ -61,7 +65,7 @@ impl Builder for Prober<'_, '_> {
             LocalDisk::new(None),
         );
         let mut reporter = self.reporter.borrow_mut();
-        let mut sink = OnlyLogged(&mut reporter);
+        let mut sink = OnlyLogged { reporter: &mut reporter, complaint: None };
         let mut build = Build::new(
             graph,
             &mut journal,
@@ -83,12 +87,22 @@ impl Builder for Prober<'_, '_> {
             // A journal that is left long is only slower to read.
             let _ = journal.compact(graph, |file| path::from_bytes(graph.path(file)).exists());
         }
-        result.map_err(|error| format!("cannot run a probe: {error}"))
+        result.map_err(|error| {
+            format!("cannot run a probe: {}", sink.complaint.unwrap_or(error.to_string()))
+        })
     }
 }
 
 impl Sink for OnlyLogged<'_> {
     fn hear(&mut self, event: &Event<'_>) {
-        self.0.log(event);
+        if let Event::Finished(Finished {
+            outcome: Outcome::Failed { .. },
+            output: output @ [_, ..],
+            ..
+        }) = event
+        {
+            self.complaint = Some(String::from_utf8_lossy(output).trim_end().to_owned());
+        }
+        self.reporter.log(event);
     }
 }

@@ -9,12 +9,14 @@ use anyhow::{Context, Result, anyhow, ensure};
 use entry::{Checked, Entry, Fault};
 use hone_cc::Generator;
 use hone_project::Preset;
+use hone_project::variables::outer;
 use hone_rules::source_text;
 use keys::KEYS;
 use std::fs::File;
-use std::io::{ErrorKind, Read};
-use std::os::unix::fs::FileTypeExt;
+use std::io::{ErrorKind, Read, Write, stderr};
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
+use std::sync::Once;
 use toml::de::{DeTable, DeValue};
 
 pub const NAME: &str = "hone.toml";
@@ -27,6 +29,8 @@ const STRUCTURED: [&str; 7] =
 #[derive(Default)]
 pub struct SettingsFile {
     pub path: PathBuf,
+    /// It is the user's own, and no project's.
+    pub is_users: bool,
     text: String,
     values: Vec<Setting>,
     pub generators: Vec<Generator>,
@@ -43,9 +47,40 @@ struct Setting {
 }
 
 impl SettingsFile {
-    /// `None` if the directory has none.
-    pub fn load(directory: &Path) -> Result<Option<Self>> {
+    pub fn users_path() -> Option<PathBuf> {
+        // A project's preset may have changed these.
+        let given = |name| Some(PathBuf::from(outer(name)?)).filter(|it| it.is_absolute());
+        let home = || given("HOME").or_else(std::env::home_dir);
+        Some(
+            given("XDG_CONFIG_HOME")
+                .or_else(|| Some(home()?.join(".config")))?
+                .join("hone")
+                .join(NAME),
+        )
+    }
+
+    pub fn load_users() -> Result<Option<Self>> {
+        let Some(path) = Self::users_path() else { return Ok(None) };
+        Ok(Self::load(&path.with_file_name(""), None)?.map(|it| Self { is_users: true, ..it }))
+    }
+
+    /// `None` if the directory has none that belongs to this user, to root or to `other_owner`.
+    pub fn load(directory: &Path, other_owner: Option<u32>) -> Result<Option<Self>> {
         let (path, mut bytes) = (directory.join(NAME), Vec::new());
+        let trusted = [Some(rustix::process::geteuid().as_raw()), Some(0), other_owner];
+        // A link of someone else's could lead to any file of ours.
+        let mut owners = [path.symlink_metadata(), path.metadata()].into_iter().flatten();
+        if let Some(other) = owners.find(|it| !trusted.contains(&Some(it.uid()))) {
+            static WARNED: Once = Once::new();
+            let (path, owner) = (path.display(), other.uid());
+            WARNED.call_once(|| {
+                drop(writeln!(
+                    stderr(),
+                    "hone: warning: {path} is ignored, since it belongs to another user ({owner})"
+                ))
+            });
+            return Ok(None);
+        }
         let unreadable = || format!("cannot read {}", path.display());
         let is_pipe = path.metadata().is_ok_and(|it| it.file_type().is_fifo());
         ensure!(!is_pipe, "{}: it is a named pipe", unreadable());

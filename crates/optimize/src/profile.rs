@@ -287,6 +287,13 @@ impl Profile {
             warnings.push(format!("BOLT is skipped: {obstacle}"));
             profiles.bolt.clear();
         }
+        profiles.bolt.retain(|binary, _| {
+            let is_built = *binary == layout.program || layout.libraries.contains(binary);
+            warnings.extend((!is_built).then(|| {
+                format!("BOLT is skipped for {}, which '{target}' no longer has; run `hone optimize` again", binary.display())
+            }));
+            is_built
+        });
         profiles.tuning(
             Tuning::new(self.manifest.file_names()).for_elf(platform.os == Os::Linux),
             &self.directory,

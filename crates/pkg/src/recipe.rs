@@ -214,6 +214,12 @@ impl Recipe {
         self.methods.contains(&name)
     }
 
+    /// Whether the recipe that it was imported from has this method, and it does not.
+    pub fn has_lost_method(&self, name: &str) -> bool {
+        !self.has_method(name)
+            && self.unconverted.iter().any(|mark| mark.what.reason.contains(name))
+    }
+
     pub fn release(&self, version: &Version) -> Option<&Release> {
         self.releases.iter().find(|release| release.version == *version)
     }

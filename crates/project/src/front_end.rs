@@ -38,7 +38,7 @@ impl CommandSettings {
     pub fn values(&self) -> Vec<(&'static str, String)> {
         vec![
             (PORTABLE, self.checkout.is_some().to_string()),
-            (GENERATORS, format!("{:?}", self.generators)),
+            (GENERATORS, self.generators.iter().map(Generator::fingerprint).collect()),
             (LTO, self.lto.fingerprint()),
         ]
     }
@@ -231,6 +231,7 @@ impl FrontEnd for CommandFrontEnd {
             variables: recognized.variables(),
             explains_failure: action.is(Flags::DECLARED),
             reads_links: recognized.has_generator(),
+            resolves_links: recognized.resolves_headers(),
             only_searches: recognized.only_searches(),
             updates_outputs: recognized.updates_outputs,
             minds_existing_files: recognized.has_archiver || recognized.has_generator(),

@@ -16,8 +16,8 @@ use crate::generator::{Generator, Place};
 use crate::meson::Meson;
 use crate::record::Record;
 use crate::{Configuration, Mode, editor};
-use anyhow::{Context, Result, bail, ensure};
-use hone_graph::{create_state_directory, path};
+use anyhow::{Context, Error, Result, bail, ensure};
+use hone_graph::{check_vacant, create_state_directory, path};
 use hone_ninja::{Manifest, STATE_DIRECTORY};
 use std::path::{Path, PathBuf};
 
@@ -189,6 +189,12 @@ impl Project {
             return Ok(false);
         }
         let (own, state) = (self.source.join(BUILD_DIRECTORIES), self.build.join(STATE_DIRECTORY));
+        let is_known = self.build.starts_with(&own)
+            || self.build.join(hone_rules::Probe::DIRECTORY).exists()
+            || GENERATORS.iter().any(|generator| generator.source_of(&self.build).is_some());
+        if self.has_build_file && !is_known {
+            check_vacant(&self.build).map_err(Error::msg)?;
+        }
         for directory in self.build.starts_with(&own).then_some(&own).into_iter().chain([&state]) {
             create_state_directory(directory)
                 .with_context(|| format!("cannot create {}", directory.display()))?;

@@ -288,7 +288,14 @@ impl Connection {
     }
 
     fn give_up(&self, what: &str) -> Fault {
-        let message = || format!("the remote server {} {what}", self.settings.address);
+        let withheld = self.settings.withheld.as_ref().map(|it| format!("\nnote: {it}"));
+        let message = || {
+            format!(
+                "the remote server {} {what}{}",
+                self.settings.address,
+                withheld.unwrap_or_default()
+            )
+        };
         Fault::Server(self.broken.get_or_init(message).clone())
     }
 

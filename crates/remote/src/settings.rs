@@ -2,6 +2,7 @@
 
 use hone_exec::remote::Policy;
 use std::fmt;
+use std::net::IpAddr;
 use std::path::PathBuf;
 
 /// It has no `Debug`, since headers may be secret.
@@ -18,6 +19,8 @@ pub struct Settings {
     pub ca_file: Option<PathBuf>,
     /// A certificate and its key, for mutual TLS.
     pub identity: Option<(PathBuf, PathBuf)>,
+    /// Which credentials the server does not get, and how to have them sent.
+    pub withheld: Option<String>,
     /// The program that takes [`crate::AGENT_FLAG`].
     pub agent: PathBuf,
     /// For a trial, which must end even if no worker takes it.
@@ -55,6 +58,12 @@ impl Address {
                 Ok(Self { is_secure, authority: format!("{host}:{port}") })
             }
         }
+    }
+
+    /// Whether it is this machine, by a name that cannot mean another.
+    pub fn is_loopback(&self) -> bool {
+        let host = self.authority.rsplit_once(':').map_or("", |it| it.0).trim_matches(['[', ']']);
+        host == "localhost" || host.parse::<IpAddr>().is_ok_and(|it| it.is_loopback())
     }
 
     pub(crate) fn url(&self) -> String {

@@ -37,6 +37,9 @@ def _try(code: str, steps: list[str], language: str, flags: list[str], deps: lis
     # Named here, they count without a trace too.
     variables = {name: getenv(name) for name in _SEARCH_PATHS if getenv(name)}
 
+    # What the compiler says is searched for English words.
+    variables["LC_ALL"] = "C"
+
     # With a cache that goes when it ends, Zig can be traced. To link, it needs the C library that it keeps there.
     is_zig = tools.family == "zig"
     variables |= {name: _SCRATCH for name in ["ZIG_GLOBAL_CACHE_DIR", "ZIG_LOCAL_CACHE_DIR"] if is_zig and not links}

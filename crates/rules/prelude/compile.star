@@ -16,7 +16,7 @@ _LANGUAGES = {
     ".s": "assembler",
     ".sx": "assembler-with-cpp",
 }
-HEADER_SUFFIXES = [".h", ".hh", ".hpp", ".hxx", ".h++", ".inc", ".inl", ".ipp", ".tcc", ".def"]
+HEADER_SUFFIXES = [".h", ".hh", ".hpp", ".hxx", ".h++", ".inc", ".inl", ".ipp", ".tcc", ".def", ".H", ".hp", ".HPP", ".icc", ".tpp", ".txx", ".cuh"]
 _OBJECT_SUFFIXES = [".o", ".obj"]
 _MODES = {
     "debug": ["-O0", "-g"],

@@ -4,6 +4,8 @@ load("@hone/compile.star", "HEADER_SUFFIXES")
 load("@hone/project.star", "settings")
 load("@hone/providers.star", "CcInfo", "InstallInfo", "merge_pkg_config")
 
+_NO_HEADERS = ["Makefile*", "README*", "LICENSE*", "CMakeLists.txt", "meson.build", "*.hone", "*.md", "*.txt", "*.in", "*.cmake", "*.orig", "*~"]
+
 def _escape(word: str) -> str:
     """pkg-config splits as a shell does, after it has dropped comments and expanded `${name}`."""
     return "".join(["\\" + c if c in " \t\"'\\#$&|;<>()`*?[]{}" else c for c in word.elems()])
@@ -22,6 +24,12 @@ def pkg_config_file(ctx: Context, module: str, name: str, own: struct, system: l
     def words(groups: list) -> list[str]:
         return [_escape(word) for group in groups for word in group]
 
+    library = [["-l" + name]]
+    if not is_shared and tools.target.os != "macos":
+        # A shared library may have the same name, and the linker would prefer it.
+        library = [["-l:lib{}.a".format(name)]] if ctx.attrs.output_name else library
+        library = [["-Wl,--whole-archive"]] + library + [["-Wl,--no-whole-archive"]] if getattr(ctx.attrs, "whole_archive", False) else library
+
     # A static library's users link all that it needs, with or without `--static`.
     fields = {
         "Name": [_one_line(module)],
@@ -29,7 +37,7 @@ def pkg_config_file(ctx: Context, module: str, name: str, own: struct, system: l
         "Version": [_one_line(ctx.attrs.version or project.version or "0")],
         "Requires": [", ".join(public.requires + ([] if is_shared else private.requires))],
         "Cflags": ["-I${includedir}"] + words(public.cflags),
-        "Libs": (["-L${libdir}"] + words([["-l" + name]]) if has_library else []) + words(public.libs + ([] if is_shared else private.libs)),
+        "Libs": (["-L${libdir}"] + words(library) if has_library else []) + words(public.libs + ([] if is_shared else private.libs)),
     }
     lines = ["prefix=${pcfiledir}/../..", "libdir=${prefix}/lib", "includedir=${prefix}/include", ""]
     lines += ["{}: {}".format(field, " ".join(values)) for field, values in fields.items() if any(values)]
@@ -52,7 +60,11 @@ def install(*items: tuple, dir: str | None = None) -> None:
     if dir != None:
         for item in items:
             files = item.outputs if isinstance(item, Target) else [source_file(item) if type(item) == "string" else item]
-            install_files({"{}/{}".format(dir or ".", file.basename): file for file in files})
+            files, links = {file.basename: file for file in files}, {}
+            if isinstance(item, Target) and InstallInfo in item and item[InstallInfo].files:
+                # These are stripped if that was asked for, and have the links that the loader goes by.
+                files, links = item[InstallInfo].files, item[InstallInfo].links
+            install_files(_moved(files, dir), links = _moved(links, dir))
         return
     for item in items:
         if not isinstance(item, Target) or InstallInfo not in item:
@@ -73,6 +85,9 @@ def install(*items: tuple, dir: str | None = None) -> None:
                 install_files(info.development_files, links = info.development_links)
                 _install_headers(info.header_directories)
 
+def _moved(places: dict, dir: str) -> dict:
+    return {"{}/{}".format(dir or ".", place.split("/")[-1]): value for place, value in places.items()}
+
 def _install_headers(directories: list[Artifact]) -> None:
     files = {}
 
@@ -81,8 +96,8 @@ def _install_headers(directories: list[Artifact]) -> None:
         if directory.is_source:
             names = glob(["**/*" + suffix for suffix in HEADER_SUFFIXES], under = directory)
             if directory.basename == "include":
-                # As those of C++'s own library, some have no suffix.
-                names += glob("**", exclude = ["**/*.*", "**/Makefile", "**/README", "**/LICENSE"], under = directory)
+                # A header may include a file with any suffix, or with none.
+                names += glob("**", exclude = ["**/" + it for it in _NO_HEADERS], under = directory)
             files.update({"include/" + name: source_file(absolute_path(directory) + "/" + name) for name in names})
         else:
             install_files({"include": directory})

@@ -27,6 +27,12 @@ def _run_path(tools: struct, output: Artifact) -> list[str]:
     paths = ["/" + "../" * depth + "lib", "/../lib"] if "/bin/" in "/" + output.path else [""]
     return ["-Wl,-rpath," + origin + path for path in {path: None for path in paths}]
 
+def _lists_exports(file: Artifact) -> bool:
+    """Other files that end in `.def` are lists of macros, for sources to include."""
+    if file.extension != ".def" or not file.is_source:
+        return False
+    return any([line.split()[:1] == ["EXPORTS"] for line in read_file(absolute_path(file)).splitlines()])
+
 def link(ctx: Context, output: Artifact, compiled: struct, flags: list, system: list) -> struct:
     """Returns the `runtime` files that it loads, the `others` made from it, and the file to `install`."""
     tools, attributes = ctx.toolchain, ctx.attrs
@@ -43,7 +49,8 @@ def link(ctx: Context, output: Artifact, compiled: struct, flags: list, system: 
         flags = flags + ["-Wl,-object_path_lto,{}/lto".format(ctx.directory)]
     if tools.mode == "small":
         flags = flags + ["-Wl,-dead_strip" if is_macos else "-Wl,--gc-sections"]
-    inputs = [compiled.objects, libraries.project_as_args("arguments", ordering = "topological")]
+    exports = [file for file in attributes.srcs if tools.target.os == "windows" and _lists_exports(file)]
+    inputs = [compiled.objects, exports, libraries.project_as_args("arguments", ordering = "topological")]
     ctx.actions.run(
         [
             # An action is known by its first output.

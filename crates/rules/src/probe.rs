@@ -7,6 +7,11 @@ use serde::{Deserialize, Serialize};
 use std::io::{self, Read};
 
 const LARGEST_ANSWER: u64 = 16 << 20;
+/// The statuses of a command that is killed from outside, and what tools say of that or of a lack of room.
+/// A line of source that a compiler quotes has a bar or a quotation mark before such words.
+const ACCIDENTS: &str = "^(137|143|152|153)$|^[^|\"]*(No space left on device|Disk quota exceeded|Cannot allocate memory\
+    |out of memory|memory exhausted|Too many open files|(Killed|Terminated) signal\
+    |unable to execute command: (Killed|Terminated)|terminated with signal (9|15) )";
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Probe {
@@ -33,7 +38,7 @@ impl Probe {
     /// Relative to the build directory.
     pub const DIRECTORY: &str = ".hone/probes";
 
-    /// Its command never fails, since a failure is an answer like any other.
+    /// A failure is an answer like any other, so its command fails only by an accident.
     pub fn action(&self) -> Action {
         let stem = self.stem();
         let [stdout, stderr, status] = ["out", "err", "status"].map(|it| format!("{stem}.{it}"));
@@ -50,10 +55,15 @@ impl Probe {
         if let Some(directory) = &self.directory {
             command = format!("(cd {} && {command})", quote(directory));
         }
-        command = format!("{command} <{input} >{stdout} 2>{stderr}; echo $? >{status}");
+        command = format!("{command} <{input} >{stdout} 2>{stderr}; echo $? >{status} || exit 1");
         if self.scratch.is_some() {
             command = format!("mkdir -p {scratch}; {command}; rm -rf {scratch}");
         }
+        command += &format!(
+            "; grep -qx 0 {status} || if grep -aqE {} {status} {stderr}; then echo {}; cat {stderr}; exit 1; fi",
+            quote(ACCIDENTS),
+            quote("it was killed, or ran out of space or memory, so it has no answer")
+        );
         Action {
             outputs: vec![status, stdout, stderr],
             inputs: self.witnesses.clone(),

@@ -29,12 +29,16 @@ pub struct Moved {
     pub results: u64,
     /// Those that the store no longer has.
     pub missing: u64,
+    /// Those that depend on a variable which may be secret.
+    pub private: u64,
 }
 
 impl Store {
+    /// Leaves out the results that depend on a variable other than those that are `is_public`.
     pub fn export(
         &self,
         used: &[Used],
+        is_public: &dyn Fn(&[u8]) -> bool,
         out: &mut dyn Write,
         progress: Progress<'_>,
     ) -> io::Result<Moved> {
@@ -44,7 +48,11 @@ impl Store {
         let (mut seen, mut blobs_written) = (HashSet::default(), HashSet::default());
         for (done, &result) in used.iter().enumerate().filter(|(_, result)| seen.insert(**result)) {
             progress(done as u64, used.len() as u64);
-            let found = self.entry_for(result)?;
+            let found = self.entry_for(result, is_public)?;
+            if found.as_ref().is_some_and(|entry| entry.is_private) {
+                moved.private += 1;
+                continue;
+            }
             let has_blob = |&digest: &Digest| {
                 blobs_written.contains(&digest)
                     || Digest::of_file(&self.path(Table::Blobs, digest)).ok() == Some(digest)
@@ -118,15 +126,24 @@ impl Store {
         }
     }
 
-    fn entry_for(&self, used: Used) -> io::Result<Option<Entry>> {
-        let entry = |table, key, bytes, blobs| Ok(Some(Entry { table, key, bytes, blobs }));
-        match used {
+    fn entry_for(
+        &self,
+        used: Used,
+        is_public: &dyn Fn(&[u8]) -> bool,
+    ) -> io::Result<Option<Entry>> {
+        let entry =
+            |table, key, bytes, blobs| Entry { table, key, bytes, blobs, is_private: false };
+        Ok(Some(match used {
             Used::Command { key, candidate: id }
                 if let Some(candidate) =
                     self.candidates(key).iter().find(|candidate| candidate.id == id) =>
             {
-                let blobs = candidate.blobs().collect();
-                entry(Table::Commands, key, encode::<Candidate>(key, candidate)?, blobs)
+                let (bytes, blobs) =
+                    (encode::<Candidate>(key, candidate)?, candidate.blobs().collect());
+                Entry {
+                    is_private: candidate.reveals_variable(is_public),
+                    ..entry(Table::Commands, key, bytes, blobs)
+                }
             }
             Used::Stage(key)
                 if let Some(result) = self.read::<ActionResult>(Table::Results, key) =>
@@ -136,8 +153,8 @@ impl Store {
             Used::Mark(key) if self.is_marked(key) => {
                 entry(Table::Marks, key, encode(key, &())?, Vec::new())
             }
-            _ => Ok(None),
-        }
+            _ => return Ok(None),
+        }))
     }
 }
 
@@ -146,6 +163,7 @@ struct Entry {
     key: Digest,
     bytes: Vec<u8>,
     blobs: Vec<Digest>,
+    is_private: bool,
 }
 
 /// Gives one plain error for all that can be wrong with a frame.

@@ -4,12 +4,13 @@
 use crate::Store;
 use crate::blobs::Prepared;
 use crate::store::Table;
-use hone_graph::{Digest, KeyBuilder, Mapping, Probe, Seen, checksum, path, publish_link};
+use hone_graph::{
+    Aspect, Digest, KeyBuilder, Mapping, Probe, Seen, checksum, path, publish_link, umask,
+};
 use serde::{Deserialize, Serialize};
 use std::fs::{self, Metadata, Permissions};
 use std::io::{self, Write};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
-use std::sync::LazyLock;
 
 /// Enough for a source that is built on many branches, each with headers of its own.
 const MOST_CANDIDATES: usize = 16;
@@ -71,6 +72,15 @@ impl Candidate {
         facts.fold(KeyBuilder::new("facts"), add).finish()
     }
 
+    /// Whether its facts would let a stranger test guesses at a variable that is not `is_public`.
+    pub fn reveals_variable(&self, is_public: &dyn Fn(&[u8]) -> bool) -> bool {
+        self.probes.iter().any(|(probe, answer)| {
+            matches!(probe.aspect, Aspect::Variable | Aspect::Ambient)
+                && *answer != mark(Seen::Absent)
+                && !is_public(&probe.name)
+        })
+    }
+
     pub(crate) fn blobs(&self) -> impl Iterator<Item = Digest> {
         self.outputs.iter().filter_map(|output| match output.content {
             Content::File(digest, _) if output.inline.is_none() => Some(digest),
@@ -87,15 +97,9 @@ impl Output {
 
 impl Mode {
     pub fn of(metadata: &Metadata) -> Self {
-        // The only call that gives the umask also sets it, which other threads would see.
-        static UMASK: LazyLock<u32> = LazyLock::new(|| {
-            let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
-            let field = status.lines().find_map(|line| line.strip_prefix("Umask:"));
-            field.and_then(|text| u32::from_str_radix(text.trim(), 8).ok()).unwrap_or(0o022)
-        });
         match metadata.mode() & 0o777 {
-            mode if mode == 0o666 & !*UMASK => Self::Plain,
-            mode if mode == 0o777 & !*UMASK => Self::Executable,
+            mode if mode == 0o666 & !umask() => Self::Plain,
+            mode if mode == 0o777 & !umask() => Self::Executable,
             mode => Self::Exactly(mode),
         }
     }
@@ -109,6 +113,8 @@ impl Store {
 
     /// Takes the outputs' contents from their paths.
     pub fn keep_candidate(&self, key: Digest, mut candidate: Candidate) -> io::Result<()> {
+        let files = candidate.outputs.iter().filter(|it| matches!(it.content, Content::File(..)));
+        self.check_room_for(files.map(|it| path::from_bytes(&it.path)))?;
         let mut budget = INLINE_BUDGET;
         for output in &mut candidate.outputs {
             let Content::File(digest, _) = output.content else { continue };

@@ -2,12 +2,12 @@
 //! has opened, so this needs no lock against builds.
 
 use crate::ledger::BLOCK;
-use crate::store::Table;
+use crate::store::{COLLECTORS_LOCK, Table, is_group};
 use crate::{Progress, Store};
-use hone_graph::{Digest, Stamp, Time};
+use hone_graph::{Digest, Stamp, Time, is_temporary};
 use std::fs::{self, File, TryLockError};
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 /// A file without a proper name is one that is being written, or whose writer was killed.
 const LONGEST_WRITE: Time = 3600 * 1_000_000_000;
@@ -63,7 +63,7 @@ impl Store {
 
     fn collectors_lock(&self) -> io::Result<File> {
         self.open()?;
-        File::options().append(true).create(true).open(self.root().join("collecting"))
+        File::options().append(true).create(true).open(self.root().join(COLLECTORS_LOCK))
     }
 
     fn shrink(&self, if_above: u64, to: u64, progress: Progress<'_>) -> io::Result<Collected> {
@@ -88,17 +88,36 @@ impl Store {
         Ok(Collected { removed: Size::of(removed), kept: Size::of(kept) })
     }
 
+    /// Refuses outputs that would push most other results out.
+    pub(crate) fn check_room_for<'a>(
+        &self,
+        files: impl Iterator<Item = &'a Path>,
+    ) -> io::Result<()> {
+        let bytes: u64 = files.filter_map(|it| it.metadata().ok()).map(|it| it.len()).sum();
+        match bytes > self.limit / 4 {
+            true => Err(io::Error::other("one is larger than a quarter of cache.size")),
+            false => Ok(()),
+        }
+    }
+
+    /// Only those that hone has made.
     pub(crate) fn files(&self) -> Vec<StoredFile> {
         let within = |directory: PathBuf| fs::read_dir(directory).into_iter().flatten().flatten();
         let mut files = Vec::new();
         for table in Table::ALL {
-            for group in within(self.root().join(table.name())) {
+            for group in
+                within(self.root().join(table.name())).filter(|it| is_group(&it.file_name()))
+            {
                 for entry in within(group.path()) {
                     let Ok(metadata) = entry.metadata() else { continue };
                     let name = [group.file_name(), entry.file_name()].join("".as_ref());
+                    let key = name.to_str().and_then(Digest::parse);
+                    if key.is_none() && !is_temporary(&entry.path()) {
+                        continue;
+                    }
                     files.push(StoredFile {
                         table,
-                        key: name.to_str().and_then(Digest::parse),
+                        key,
                         path: entry.path(),
                         used: Stamp::from(&metadata).modified,
                         bytes: metadata.len().next_multiple_of(BLOCK),

@@ -2,7 +2,7 @@
 //! It is the only file that is changed in place, under a lock, and losing it loses no result.
 
 use crate::Store;
-use crate::store::{decode, encode};
+use crate::store::{LEDGER, decode, encode};
 use hone_graph::Digest;
 use serde::{Deserialize, Serialize};
 use std::cmp::Reverse;
@@ -79,7 +79,7 @@ impl Store {
     pub fn statistics(&self) -> Statistics {
         let read = || {
             self.open().ok()?;
-            let mut file = File::open(self.root().join("ledger")).ok()?;
+            let mut file = File::open(self.root().join(LEDGER)).ok()?;
             let _ = file.lock_shared();
             let ledger = load(&mut file);
             let _ = file.unlock();
@@ -120,7 +120,7 @@ impl Store {
 
     pub(crate) fn change_ledger<T>(&self, change: impl FnOnce(&mut Ledger) -> T) -> io::Result<T> {
         self.open()?;
-        let path = self.root().join("ledger");
+        let path = self.root().join(LEDGER);
         let mut file =
             File::options().read(true).write(true).create(true).truncate(false).open(path)?;
         // A file system without locks does without.

@@ -36,6 +36,7 @@ impl Store {
     }
 
     pub fn keep(&self, key: Digest, outputs: &[PathBuf], diagnostics: &[u8]) -> io::Result<()> {
+        self.check_room_for(outputs.iter().map(PathBuf::as_path))?;
         let mut result = ActionResult { outputs: Vec::new(), diagnostics: diagnostics.to_vec() };
         for path in outputs {
             let digest = Digest::of_file(path)?;

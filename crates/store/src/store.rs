@@ -3,7 +3,8 @@
 use hone_graph::{Digest, checksum, publish};
 use rustix::fs::{AtFlags, CWD, Timespec, Timestamps, UTIME_NOW, utimensat};
 use serde::{Serialize, de::DeserializeOwned};
-use std::fs::{self, DirBuilder, Permissions};
+use std::ffi::OsStr;
+use std::fs::{self, DirBuilder, DirEntry, Permissions};
 use std::io;
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
@@ -12,6 +13,8 @@ use std::sync::atomic::AtomicU64;
 
 /// Each version of the layout has a directory of its own.
 const VERSION: &str = "v2";
+pub(crate) const LEDGER: &str = "ledger";
+pub(crate) const COLLECTORS_LOCK: &str = "collecting";
 pub const DEFAULT_LIMIT: u64 = 10 << 30;
 /// LZ4 cannot shrink anything by more than this, so an entry that claims so is damaged.
 const BEST_RATIO: usize = 256;
@@ -44,13 +47,14 @@ pub struct Store {
     pub(crate) limit: u64,
     /// The bytes written that the ledger has yet to hear of.
     pub(crate) added: AtomicU64,
-    is_ours: OnceLock<bool>,
+    /// Why it cannot be used, if it cannot.
+    obstacle: OnceLock<Option<String>>,
 }
 
 impl Store {
     /// Touches nothing on disk until it is used.
     pub fn new(directory: &Path, limit: u64) -> Self {
-        Self { root: directory.join(VERSION), limit, added: 0.into(), is_ours: OnceLock::new() }
+        Self { root: directory.join(VERSION), limit, added: 0.into(), obstacle: OnceLock::new() }
     }
 
     pub fn root(&self) -> &Path {
@@ -64,23 +68,44 @@ impl Store {
     /// Creates the store if need be. Results are code that will be run, so nobody else may read
     /// them, and a store that somebody else could have filled is not used.
     pub fn open(&self) -> io::Result<()> {
-        let is_ours = match self.is_ours.get() {
-            Some(&known) => known,
+        let obstacle = match self.obstacle.get() {
+            Some(known) => known,
             None => {
                 // These go straight to the kernel, so fakeroot cannot make them disagree.
                 let stat = || rustix::fs::stat(&self.root).map_err(io::Error::from);
                 let create = || DirBuilder::new().recursive(true).mode(0o700).create(&self.root);
                 let found = stat().or_else(|_| create().and_then(|()| stat()))?;
-                let is_ours = found.st_uid == rustix::process::geteuid().as_raw();
-                if is_ours && found.st_mode & 0o077 != 0 {
+                let obstacle = match found.st_uid == rustix::process::geteuid().as_raw() {
+                    true => self.foreign_file().map(|it| {
+                        format!("it has files that are not hone's, such as {}; name another directory in cache.dir", it.display())
+                    }),
+                    false => Some("it belongs to another user".to_owned()),
+                };
+                if obstacle.is_none() && found.st_mode & 0o077 != 0 {
                     // A read-only file system keeps others out of it as well.
                     let mode = Permissions::from_mode(found.st_mode & 0o700);
                     let _ = fs::set_permissions(&self.root, mode);
                 }
-                *self.is_ours.get_or_init(|| is_ours)
+                self.obstacle.get_or_init(|| obstacle)
             }
         };
-        if is_ours { Ok(()) } else { Err(io::Error::other("it belongs to another user")) }
+        obstacle.as_deref().map_or(Ok(()), |it| Err(io::Error::other(it)))
+    }
+
+    /// A directory that has no ledger yet must have the shape of a store.
+    fn foreign_file(&self) -> Option<PathBuf> {
+        let within = |directory: &Path| {
+            let entries = fs::read_dir(directory).into_iter().flatten().flatten();
+            entries.filter(|it| !it.file_name().as_encoded_bytes().starts_with(b"."))
+        };
+        let foreign = |entry: DirEntry| match entry.file_name() {
+            name if name == LEDGER || name == COLLECTORS_LOCK => None,
+            name if Table::ALL.iter().any(|table| name == table.name()) => {
+                within(&entry.path()).find(|it| !is_group(&it.file_name())).map(|it| it.path())
+            }
+            _ => Some(entry.path()),
+        };
+        (!self.root.join(LEDGER).is_file()).then(|| within(&self.root).find_map(foreign))?
     }
 
     pub(crate) fn read<T: DeserializeOwned>(&self, table: Table, key: Digest) -> Option<T> {
@@ -118,6 +143,11 @@ impl Store {
         let name = digest.to_string();
         self.root.join(format!("{}/{}/{}", table.name(), &name[..1], &name[1..]))
     }
+}
+
+/// Whether a directory of a table may have this name.
+pub(crate) fn is_group(name: &OsStr) -> bool {
+    matches!(name.as_encoded_bytes(), [b'0'..=b'9' | b'a'..=b'f'])
 }
 
 /// An entry is a checksum, the key and the value. Holding its key, it cannot pass for another.

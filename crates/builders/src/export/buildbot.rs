@@ -27,13 +27,14 @@ def touches(paths):
 
     def matches(file, path):
         wide = path.replace("**/", "*")
-        return (file + "/").startswith(path + "/") or fnmatchcase(file, wide) or fnmatchcase(file, wide + "/*")
+        # A change within a submodule is listed as the submodule.
+        return (file + "/").startswith(path + "/") or path.startswith(file + "/") or fnmatchcase(file, wide) or fnmatchcase(file, wide + "/*")
 
     return lambda change: not paths or not change.files or any(matches(file, path) for file in change.files for path in paths)
 
 
 def configure(c, repository, branch="main"):
-    """Adds each builder, a scheduler for changes to its paths, and one named `force`."""
+    """Adds each builder, a scheduler for changes to its paths, and one named `force`, or `force-hone` if that is taken."""
     all_workers = [worker.name for worker in c["workers"]]
     for it in BUILDERS:
         factory = util.BuildFactory([
@@ -54,7 +55,8 @@ def configure(c, repository, branch="main"):
             builderNames=[it["name"]],
             fileIsImportant=touches(it["paths"]),
         ))
-    c["schedulers"].append(schedulers.ForceScheduler(name="force", builderNames=[it["name"] for it in BUILDERS]))
+    force = "force-hone" if any(it.name == "force" for it in c["schedulers"]) else "force"
+    c["schedulers"].append(schedulers.ForceScheduler(name=force, builderNames=[it["name"] for it in BUILDERS]))
 "#;
 
 pub fn buildbot(recipes: &Recipes, builders: &[&Builder]) -> String {

@@ -1,7 +1,7 @@
 //! Judges a line by its trace, and names what it depends on that no tracer sees.
 
 use super::steps::{FILE_OPERATIONS, is_editor, is_maker_or_editor, is_one_of, is_tool, unknown};
-use super::{CommandPurity, Recognized, script};
+use super::{CommandPurity, Recognized, chance, script};
 use crate::invocation::{asks_for_debug_info, tool_named, unversioned};
 use crate::portable::links_raw_data;
 use crate::{Tool, relocation, response_file};
@@ -31,7 +31,7 @@ const FOR_COMPILES: &str = "CPATH C_INCLUDE_PATH CPLUS_INCLUDE_PATH OBJC_INCLUDE
     CXX_MODULE_MAPPER BUILD_PATH_PREFIX_MAP NASMENV";
 const FOR_LINKS: &str = "LIBRARY_PATH LPATH LIB LD_RUN_PATH LDEMULATION GNUTARGET OBJECT_MODE \
     ZERO_AR_DATE SOURCE_DATE_EPOCH LLD_REPRODUCE LLD_VERSION MOLD_DEBUG MOLD_REPRO";
-const FOR_GENERATORS: &str = "SOURCE_DATE_EPOCH PYTHONPATH PYTHONHOME PYTHONHASHSEED PERL5LIB PERL5OPT \
+const FOR_GENERATORS: &str = "HOME SOURCE_DATE_EPOCH PYTHONPATH PYTHONHOME PYTHONHASHSEED PERL5LIB PERL5OPT \
     RUBYLIB NODE_PATH LUA_PATH M4 M4PATH";
 /// These word diagnostics, so they count only for a command that printed some.
 const FOR_DIAGNOSTICS: &str = "LANG LANGUAGE LC_ALL LC_CTYPE LC_MESSAGES GCC_COLORS";
@@ -69,6 +69,10 @@ pub fn known_variables() -> impl Iterator<Item = &'static str> {
     lists.into_iter().flat_map(str::split_whitespace)
 }
 
+pub fn is_known_variable(name: &[u8]) -> bool {
+    known_variables().any(|it| it.as_bytes() == name)
+}
+
 pub fn review(purity: &CommandPurity, evidence: &Evidence<'_>) -> Review {
     let line = &purity.recognized;
     let mut review = Review::default();
@@ -81,7 +85,8 @@ pub fn review(purity: &CommandPurity, evidence: &Evidence<'_>) -> Review {
 
     let mut variables: BTreeSet<Vec<u8>> = hidden.variables.iter().cloned().collect();
     let is_wrapped = hidden.has_script || hidden.has_wrapper_program || line.is_vouched;
-    let asked_the_time = hides_clock() || evidence.opened.iter().any(|file| is_time_zone(file));
+    let hides_clock = line.compiles && hides_clock(evidence);
+    let asked_the_time = hides_clock || evidence.opened.iter().any(|file| is_time_zone(file));
     for (names, count) in [
         (FOR_ALL, true),
         (FOR_DRIVERS, line.has_driver || line.is_vouched),
@@ -105,14 +110,22 @@ pub fn review(purity: &CommandPurity, evidence: &Evidence<'_>) -> Review {
     }
     review.probes.extend(variables.iter().map(|name| Probe::new(Aspect::Variable, name)));
 
-    if hidden.has_wrapper_program || line.generators.iter().any(|it| it.variables.is_none()) {
+    let words: Vec<_> = line.arguments.iter().chain(&hidden.words).map(Vec::as_slice).collect();
+    let loads_plugin = |word: &&[u8]| {
+        *word == b"-load"
+            || ["-fplugin=", "-fpass-plugin="].iter().any(|it| word.starts_with_str(it))
+            || word.contains_str("-load-pass-plugin")
+    };
+    if hidden.has_wrapper_program
+        || line.generators.iter().any(|it| it.variables.is_none())
+        || words.iter().any(loads_plugin)
+    {
         review.probes.push(Probe::new(Aspect::Ambient, ""));
     } else if !line.is_vouched && (evidence.printed || line.has_generator()) {
         let names = FOR_DIAGNOSTICS.split_whitespace();
         review.probes.extend(names.map(|name| Probe::new(Aspect::Ambient, name)));
     }
 
-    let words: Vec<_> = line.arguments.iter().chain(&hidden.words).map(Vec::as_slice).collect();
     if words.iter().any(|word| word.contains_str("=native") || word.ends_with(b"cpu=host")) {
         review.probes.push(Probe::new(Aspect::Processor, ""));
     }
@@ -129,12 +142,11 @@ pub fn review(purity: &CommandPurity, evidence: &Evidence<'_>) -> Review {
     }
     review.is_movable = !evidence.places.is_empty() && is_movable(line, &hidden, evidence);
 
-    let is_random = |file: &&[u8]| matches!(*file, b"/dev/random" | b"/dev/urandom");
-    if line.has_generator() && evidence.opened.iter().any(is_random) {
+    if line.has_generator() && chance::is_drawn(line, evidence) {
         review.objection = Some(Objection::Unrepeatable("it reads random numbers".into()));
     } else if asked_the_time && line.compiles {
-        review.objection =
-            clock_objection(line, evidence).map(|it| Objection::Unrepeatable(it.into()));
+        review.objection = clock_objection(line, evidence, hides_clock)
+            .map(|it| Objection::Unrepeatable(it.into()));
     }
     review
 }
@@ -220,10 +232,19 @@ impl Hidden {
             }
         }
         self.has_wrapper_program = drivers.len() > 1;
-        let holds_flags = |file: &&&[u8]| file.ends_with(b".cfg") || file.ends_with(b"specs");
+        let is_named_as_specs = |file: &[u8]| {
+            let mut named = line.arguments.iter().filter_map(|it| it.split_once_str("-specs="));
+            named.any(|(_, name)| path::split(name).1 == path::split(file).1)
+        };
+        let holds_flags = |file: &&&[u8]| {
+            [".cfg", "specs", ".spec"].iter().any(|it| file.ends_with_str(it))
+                || is_named_as_specs(file)
+        };
         for file in evidence.opened.iter().filter(holds_flags).filter(|_| line.has_driver) {
             let text = fs::read(path::from_bytes(file)).unwrap_or_default();
             self.words.extend(response_file::split(&text));
+            let calls = text.split_str("%:getenv(").skip(1);
+            self.variables.extend(calls.filter_map(|it| it.fields().next()).map(<[u8]>::to_vec));
         }
         Ok(())
     }
@@ -274,9 +295,13 @@ fn may_hide_directory_in_output(
 
 /// A compiler asks for the time zone only to expand a macro such as `__DATE__`. That is surer than
 /// a search of the sources, which finds comments and misses pasted tokens.
-fn clock_objection(line: &Recognized, evidence: &Evidence<'_>) -> Option<&'static str> {
+fn clock_objection(
+    line: &Recognized,
+    evidence: &Evidence<'_>,
+    hides_clock: bool,
+) -> Option<&'static str> {
     // Assemblers and ccache ask at every start, so for them a search has to do.
-    let is_sure = line.has_driver && !hides_clock() && !line.has_launcher();
+    let is_sure = line.has_driver && !hides_clock && !line.has_launcher();
     let (mut is_honoured, mut found) = (false, BTreeSet::new());
     let mut search = |text: &[u8]| {
         if text.starts_with(b"\x7fELF") {
@@ -315,9 +340,20 @@ fn ran(evidence: &Evidence<'_>, end_of_path: &str) -> bool {
     evidence.executed.iter().any(|file| file.ends_with_str(end_of_path))
 }
 
-/// With this setting, the C library tells the time without opening any file.
-fn hides_clock() -> bool {
+/// Only glibc opens a file whenever it tells the time, and not with this setting.
+fn hides_clock(evidence: &Evidence<'_>) -> bool {
+    let lacks_glibc = |file: &&[u8]| {
+        let start = start_of(file, 4096);
+        start.starts_with(b"\x7fELF") && !start.contains_str("/ld-linux")
+    };
+    let is_compiler = |file: &&&[u8]| {
+        let name = unversioned(path::split(file).1);
+        name.starts_with(b"cc1")
+            || tool_named(name) == Some(Tool::Driver)
+            || is_tool(name, "nasm yasm")
+    };
     std::env::var_os("TZ").is_some_and(|zone| zone == ":")
+        || evidence.executed.iter().filter(is_compiler).any(lacks_glibc)
 }
 
 fn is_time_zone(file: &[u8]) -> bool {
@@ -342,7 +378,12 @@ fn is_dated_by_clang(file: &[u8]) -> bool {
 }
 
 fn starts_with(file: &[u8], magic: &[u8]) -> bool {
-    let mut start = vec![0; magic.len()];
-    File::open(path::from_bytes(file)).and_then(|mut file| file.read_exact(&mut start)).is_ok()
-        && start == magic
+    start_of(file, magic.len()) == magic
+}
+
+fn start_of(file: &[u8], len: usize) -> Vec<u8> {
+    let mut start = Vec::with_capacity(len);
+    let _ = File::open(path::from_bytes(file))
+        .and_then(|it| it.take(len as u64).read_to_end(&mut start));
+    start
 }

@@ -28,6 +28,13 @@ pub struct Generator {
     pub variables: Option<Vec<String>>,
 }
 
+impl Generator {
+    pub fn fingerprint(&self) -> String {
+        let variables = self.variables.as_ref().map_or("*".into(), |names| names.join(" "));
+        format!("{}\0{variables}\0", self.program.display())
+    }
+}
+
 /// What a line that may be pure is made of.
 #[derive(Default)]
 pub struct Recognized {
@@ -36,6 +43,7 @@ pub struct Recognized {
     pub(super) has_driver: bool,
     has_clang: bool,
     has_operation: bool,
+    sets_modes: bool,
     pub(super) has_cmake: bool,
     pub(super) compiles: bool,
     /// It has some tool that does more than compile.
@@ -67,6 +75,7 @@ impl Recognized {
             } else {
                 line.add_operation(name, program)?;
                 line.has_operation |= name != b":";
+                line.sets_modes |= name == b"chmod";
                 if let (b"cd", Some(to)) = (name, program.get(1)) {
                     directory.push(path::from_bytes(&to.text));
                 }
@@ -129,6 +138,36 @@ impl Recognized {
 
     pub fn has_generator(&self) -> bool {
         !self.generators.is_empty()
+    }
+
+    /// What a key needs besides the line: a result that was kept under other assumptions proves nothing.
+    pub(super) fn conditions(&self) -> Vec<u8> {
+        let mut text = String::new();
+        for generator in self.generators.iter().filter(|_| !self.is_vouched) {
+            match &generator.variables {
+                None => text += " #heeds:*",
+                Some(names) => text.extend(names.iter().map(|name| format!(" #heeds:{name}"))),
+            }
+        }
+        // A mode that a command has set cannot be told from one that the umask gave.
+        if (self.has_generator() || self.sets_modes) && hone_graph::umask() != 0o022 {
+            text += &format!(" #umask:{:03o}", hone_graph::umask());
+        }
+        text.into_bytes()
+    }
+
+    /// GCC opens a system header by its real path, if that is shorter.
+    pub fn resolves_headers(&self) -> bool {
+        let adds_directory = |flag: &Vec<u8>| {
+            ["-isystem", "-idirafter", "-iwithprefix", "-isysroot", "--sysroot", "-B"]
+                .iter()
+                .any(|it| flag.starts_with_str(it))
+        };
+        let is_set = |name| std::env::var_os(name).is_some();
+        self.compiles
+            && !self.has_clang
+            && (self.arguments.iter().any(adds_directory)
+                || ["C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH"].into_iter().any(is_set))
     }
 
     pub fn variables(&self) -> Vec<(OsString, OsString)> {

@@ -106,8 +106,8 @@ impl Running {
     }
 
     fn interrupt(&mut self, signal: Signal) {
-        self.tools.runner.stop(signal, false);
         self.tools.stopping.cancel();
+        self.tools.runner.stop(signal, false);
         (self.interrupted, self.for_console) = (Some(Instant::now()), Some(signal));
         self.error = Some(BuildError::Interrupted);
     }

@@ -6,11 +6,12 @@ use bstr::ByteSlice;
 use foldhash::HashMap;
 use hone_exec::remote::Placeholder;
 use hone_exec::{Observer, Sighting};
-use hone_graph::{Aspect, Digest, Probe, path};
+use hone_graph::{Aspect, Digest, Probe, path, umask};
 use hone_store::{Content, Mode, Output};
-use std::fs::{self, File};
+use std::fs::{self, File, Metadata};
 use std::io;
 use std::os::unix::ffi::OsStringExt;
+use std::os::unix::fs::MetadataExt;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Change {
@@ -105,6 +106,26 @@ impl<'a> OwnFiles<'a> {
         }
     }
 
+    /// Removes what the command has made, so that it can run again. Does nothing, and returns false,
+    /// if it has changed something that a second run would find otherwise than the first.
+    pub fn undo(&self) -> bool {
+        let can_repeat = |own: &OwnFile| match own.first {
+            None => true,
+            // Other commands may write to it too.
+            Some((Change::Append, _)) if own.role == Role::Undeclared => false,
+            Some((_, false)) => true,
+            Some((Change::Create | Change::Replace, true)) => !own.read_old_content,
+            Some((Change::Remove, true)) => own.role != Role::Undeclared,
+            Some(_) => false,
+        };
+        let is_possible = self.files.iter().all(can_repeat);
+        let made = self.files.iter().rev().filter(|own| matches!(own.first, Some((_, false))));
+        for file in made.filter(|_| is_possible).map(|own| path::from_bytes(&own.real)) {
+            let _ = fs::remove_file(file).or_else(|_| fs::remove_dir(file));
+        }
+        is_possible
+    }
+
     pub fn object_to_update(&mut self, file: &[u8]) {
         self.object(format!("it changes {} in place", file.as_bstr()));
     }
@@ -154,6 +175,11 @@ impl<'a> OwnFiles<'a> {
         let unreadable = |error: io::Error| format!("{name} cannot be read: {error}");
         let content = match metadata {
             None => Content::Removed,
+            Some(metadata)
+                if self.subject.purity.terms().reads_links && has_special_mode(&metadata) =>
+            {
+                return Err(format!("it gives {name} a mode that the store does not keep"));
+            }
             Some(metadata) if metadata.is_file() => {
                 let (digest, found) = digest_and_search(file, needles).map_err(unreadable)?;
                 *holds_needle |= found;
@@ -220,6 +246,14 @@ impl<'a> OwnFiles<'a> {
             },
         );
         path::canonical(path::to_bytes(&parent.join(path::from_bytes(name))))
+    }
+}
+
+fn has_special_mode(metadata: &Metadata) -> bool {
+    match metadata.is_dir() {
+        // A directory inherits its set-group bit.
+        true => metadata.mode() & 0o5777 != 0o777 & !umask(),
+        false => metadata.mode() & 0o7000 != 0,
     }
 }
 

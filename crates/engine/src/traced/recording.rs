@@ -9,9 +9,15 @@ use super::{Keyed, Subject, Traced, TracedJob};
 use crate::journal::Observed;
 use bstr::ByteSlice;
 use foldhash::HashMap;
-use hone_exec::{Access, LOADER_CACHE, Observer, Sighting, ambient_variables, program_loader};
+use hone_exec::{
+    Access, DISTURBED, LOADER_CACHE, Observer, Sighting, ambient_variables, program_loader,
+};
 use hone_graph::{Aspect, Evidence, Objection, Places, Probe, Role, Seen, is_device, path};
 use hone_store::{Candidate, Content, Output, mark};
+use std::path::Path;
+
+/// As many as the kernel follows.
+const MOST_LINKS: usize = 40;
 
 struct Lookup {
     probe: Probe,
@@ -38,6 +44,8 @@ pub struct Recording<'a> {
     beyond: Option<&'static str>,
     /// Undeclared outputs that it looked for before it made them.
     vacancies: Vec<Vec<u8>>,
+    /// Tracing may have made one of its calls fail.
+    pub was_disturbed: bool,
 }
 
 impl<'a> Recording<'a> {
@@ -56,6 +64,7 @@ impl<'a> Recording<'a> {
             devices: Vec::new(),
             beyond: None,
             vacancies: Vec::new(),
+            was_disturbed: false,
         };
         for (probe, before) in &keyed.declared {
             recording.contents.insert(probe.name.clone(), recording.lookups.len());
@@ -68,6 +77,7 @@ impl<'a> Recording<'a> {
     pub fn see(&mut self, access: Access<'_>) {
         use Access::*;
         let file = match access {
+            Beyond(DISTURBED) => return self.was_disturbed = true,
             Beyond(what) => return self.beyond = self.beyond.or(Some(what)),
             Look(file) | ReadLink(file) | Read(file) | Execute(file) | List(file)
             | Create(file) | Replace(file) | Edit(file) | Append(file) | Remove(file)
@@ -120,6 +130,11 @@ impl<'a> Recording<'a> {
         self.lookups.iter().map(|lookup| (&lookup.probe, &lookup.before))
     }
 
+    /// Returns whether the command can now run as if for the first time.
+    pub fn undo(&self) -> bool {
+        self.beyond.is_none() && self.own.undo()
+    }
+
     /// For a command that has failed: only what it looked at.
     pub fn abandon(self) -> Traced {
         let looked_at = self.lookups.into_iter().filter(|it| !self.own.has(&it.probe.name));
@@ -166,6 +181,8 @@ impl<'a> Recording<'a> {
         }
         self.lookups.retain(|lookup| !review.lists_idly || lookup.probe.aspect != Aspect::Listing);
         objection = objection.or(self.own.objection.take().map(Objection::Unrepeatable));
+        objection = objection
+            .or(self.was_disturbed.then(|| Objection::Unrepeatable(format!("it {DISTURBED}"))));
 
         let mut probes = review.probes;
         if probes.contains(&Probe::new(Aspect::Ambient, "")) {
@@ -232,6 +249,11 @@ impl<'a> Recording<'a> {
                 self.observer.observe(Aspect::Content, file),
             )
         });
+        let Lookup { before, uses, .. } = self.lookups[index];
+        if before.seen == Seen::Directory && uses == 0 && !self.subject.purity.terms().only_searches
+        {
+            self.ask_links_to(path::from_bytes(file), MOST_LINKS);
+        }
         let lookup = &mut self.lookups[index];
         let is_program = lookup.before.seen.file_digest().is_some()
             && (executes || matches!(lookup.before.seen, Seen::Executable(_)));
@@ -246,6 +268,20 @@ impl<'a> Recording<'a> {
                 Some((loader, true)) => self.see(Access::Execute(&loader)),
                 Some((loader, false)) => self.see(Access::Look(&loader)),
                 None => {}
+            }
+        }
+    }
+
+    /// A command that enters or opens a directory goes on from where the links have led it, and the
+    /// paths that it uses there no longer pass through them.
+    fn ask_links_to(&mut self, directory: &Path, depth: usize) {
+        let checkout = self.subject.purity.terms().checkout.as_deref().map(path::from_bytes);
+        for link in directory.ancestors().filter(|_| depth > 0) {
+            let Ok(target) = link.read_link() else { continue };
+            // Portable commands reach any checkout by one link.
+            if checkout.is_none() || link.canonicalize().ok().as_deref() != checkout {
+                self.ask(Aspect::Link, path::to_bytes(link));
+                self.ask_links_to(&link.with_file_name("").join(target), depth - 1);
             }
         }
     }
@@ -316,9 +352,14 @@ impl<'a> Recording<'a> {
     fn implied_probes(&self, records_date: Option<fn(&[u8]) -> bool>) -> Vec<Probe> {
         let mut probes: Vec<_> =
             self.search.names.iter().map(|name| Probe::new(Aspect::Search, name)).collect();
+        let reads_links = self.subject.purity.terms().reads_links;
         for Lookup { probe: Probe { name, .. }, before, executed, opened, .. } in &self.lookups {
             let (is_absolute, last) = (name.starts_with(b"/"), path::split(name).1);
             let is_library = *opened && last.contains_str(".so");
+            // An archiver or `cp -p` copies a mode. Those of the system's files stay as they are.
+            if reads_links && *opened && before.stamp != 0 && !is_systems(name) {
+                probes.push(Probe::new(Aspect::Mode, name));
+            }
             match before.seen.file_digest() {
                 None => {}
                 // A driver finds its parts beside its real self.
@@ -338,10 +379,8 @@ impl<'a> Recording<'a> {
     fn confirm(&self, Lookup { probe, before, .. }: Lookup) -> (Option<Observed>, Option<String>) {
         // Most failed look-ups are the system's. One could mislead only if a package were
         // installed in the microseconds between our look and the command's.
-        let is_systems =
-            ["/usr/", "/lib", "/etc/"].iter().any(|tree| probe.name.starts_with_str(tree));
         let after = match before.seen {
-            Seen::Absent | Seen::Directory if is_systems => before,
+            Seen::Absent | Seen::Directory if is_systems(&probe.name) => before,
             _ => self.observer.observe(probe.aspect, &probe.name),
         };
         let name = probe.name.as_bstr();
@@ -364,4 +403,8 @@ impl<'a> Recording<'a> {
             |output: &Vec<u8>| self.own.has(&[directory, b"/", path::split(output).1].concat());
         self.subject.outputs.iter().any(is_there)
     }
+}
+
+fn is_systems(file: &[u8]) -> bool {
+    ["/usr/", "/lib", "/etc/"].iter().any(|tree| file.starts_with_str(tree))
 }

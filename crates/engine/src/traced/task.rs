@@ -164,6 +164,7 @@ impl TracedJob {
 
     pub(super) fn share(&self, tools: &Tools, key: Digest, candidate: &Candidate) {
         if let Some(cluster) = tools.cluster.as_ref().filter(|it| !it.remote.policy().is_read_only)
+            && !candidate.reveals_variable(&|name| self.subject.purity.is_public(name))
             && let Ok((products, files)) =
                 describe_products(&candidate.outputs, &self.subject.depfile)
             && self.stray(tools, &products).is_none()

@@ -14,6 +14,10 @@ impl Cancel {
         state.1.drain(..).for_each(Waker::wake);
     }
 
+    pub fn is_cancelled(&self) -> bool {
+        self.state().0
+    }
+
     pub async fn cancelled(&self) {
         poll_fn(|context| {
             let mut state = self.state();

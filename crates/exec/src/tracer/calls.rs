@@ -1,8 +1,9 @@
 //! The system calls that name files, and what each one means.
 
-use super::Access;
 use super::kernel::{self, Call, Watched};
+use super::{Access, Scope};
 use bstr::ByteSlice;
+use hone_graph::RANDOM_BYTES;
 use libc::c_long;
 use std::fs;
 use std::os::unix::ffi::OsStringExt;
@@ -10,6 +11,7 @@ use std::os::unix::ffi::OsStringExt;
 const PAGE: u64 = 4096;
 /// Most paths are shorter, and reading more costs more.
 const FIRST_READ: u64 = 256;
+const LONGEST_SEED: u64 = 24;
 const FCHMODAT2: c_long = 452;
 /// No real call has this for a directory.
 const END_MARK: i32 = -0x686f6e65;
@@ -38,6 +40,7 @@ enum Meaning {
     ChangeDirectory(Name),
     Socket,
     Connect,
+    Random,
     Beyond(&'static str),
 }
 
@@ -124,16 +127,19 @@ const LINK_CALLS: &[(c_long, Meaning)] = &[
     (libc::SYS_readlink, One(READ_LINK, Plain(0))),
 ];
 
-pub fn watched(reads_links: bool) -> Vec<Watched> {
-    let links = if reads_links { LINK_CALLS } else { &[] };
+const RANDOM_CALLS: &[(c_long, Meaning)] = &[(libc::SYS_getrandom, Meaning::Random)];
+
+pub fn watched(scope: Scope) -> Vec<Watched> {
+    let links = if scope >= Scope::Links { LINK_CALLS } else { &[] };
+    let random = if scope == Scope::All { RANDOM_CALLS } else { &[] };
     let watch = |&(number, meaning): &(c_long, Meaning)| match meaning {
         // This is how the C library spells `fstat`, of a file whose opening has been seen.
-        Stat(_, flags) => {
+        Stat(_, flags) if scope != Scope::All => {
             Watched { number, unless: Some((flags as u32, libc::AT_EMPTY_PATH as u32)) }
         }
         _ => Watched { number, unless: None },
     };
-    CALLS.iter().chain(OLD_CALLS).chain(links).map(watch).collect()
+    CALLS.iter().chain(OLD_CALLS).chain(links).chain(random).map(watch).collect()
 }
 
 /// Wakes the listener, with a call that does nothing.
@@ -162,10 +168,22 @@ impl Decoder {
         let Some(number) = call.number else {
             return see(Access::Beyond("runs a program of another architecture"));
         };
-        let known = CALLS.iter().chain(OLD_CALLS).chain(LINK_CALLS).find(|call| call.0 == number);
+        let known = CALLS
+            .iter()
+            .chain(OLD_CALLS)
+            .chain(LINK_CALLS)
+            .chain(RANDOM_CALLS)
+            .find(|call| call.0 == number);
         let Some(&(_, meaning)) = known else {
             return see(Access::Beyond("makes a system call that hone does not know"));
         };
+        if let Stat(At(index), flags) = meaning
+            && call.arguments[flags] as i32 & libc::AT_EMPTY_PATH != 0
+            && self.read_string(call.thread, call.arguments[index + 1]).is_ok()
+            && self.path.is_empty()
+        {
+            return;
+        }
         let mut report = |verbs: &[Verb], name| match self.resolve(call, name) {
             Ok([]) => {}
             Ok(path) => verbs.iter().for_each(|verb| see(verb(path))),
@@ -199,6 +217,12 @@ impl Decoder {
             Meaning::Socket => see(Access::Beyond("uses the network")),
             Meaning::Connect if asks_name_service(call) => {}
             Meaning::Connect => see(Access::Beyond("talks to another process")),
+            // Allocators and hash tables seed themselves with a few bytes that they will not wait for.
+            Meaning::Random
+                if call.arguments[2] as u32 != 0 && call.arguments[1] <= LONGEST_SEED => {}
+            Meaning::Random => {
+                see(Access::Read(format!("{RANDOM_BYTES}{}", call.arguments[1]).as_bytes()))
+            }
             Beyond(what) => see(Access::Beyond(what)),
         }
     }

@@ -20,7 +20,7 @@ fn accesses(directory: &Path, line: &str) -> Vec<String> {
     let mut shell = Command::new("bash");
     shell.args(["-c", line]).current_dir(directory).env("PATH", "/usr/bin:/bin");
     let run = || shell.stdout(Stdio::null()).stderr(Stdio::null()).status().unwrap();
-    assert!(trace(Watch { reads_links: true, see }, &[0, 1, 2], run).unwrap().success(), "{line}");
+    assert!(trace(Watch { scope: Scope::All, see }, &[0, 1, 2], run).unwrap().success(), "{line}");
     seen
 }
 
@@ -78,9 +78,9 @@ fn a_daemon_is_noticed_and_goes_on_working() {
 
 #[test]
 fn a_traced_process_cannot_trace() {
-    let watch = |see| Watch { reads_links: false, see };
+    let watch = |see| Watch { scope: Scope::Files, see };
     let inner = trace(watch(&mut |_| ()), &[], || {
-        trace(Watch { reads_links: false, see: &mut |_| () }, &[], || ())
+        trace(Watch { scope: Scope::Files, see: &mut |_| () }, &[], || ())
     });
     assert_eq!(inner.unwrap().unwrap_err().kind(), io::ErrorKind::ResourceBusy);
 }

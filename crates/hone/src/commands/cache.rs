@@ -140,7 +140,9 @@ fn export(store: &Store, options: &ProjectOptions, file: &Path) -> Result<Answer
     let written = Meter::during("exporting results", |meter| {
         let progress = &|done, all| meter.set(done, all);
         publish_with(file, |out| {
-            store.export(&used, &mut BufWriter::new(out), progress).map(|it| moved = it)
+            store
+                .export(&used, &hone_cc::is_known_variable, &mut BufWriter::new(out), progress)
+                .map(|it| moved = it)
         })
     });
     written.with_context(|| format!("cannot write {}", file.display()))?;
@@ -148,10 +150,16 @@ fn export(store: &Store, options: &ProjectOptions, file: &Path) -> Result<Answer
         0 => String::new(),
         count => format!("; {count} more are not in the store"),
     };
+    let private = match moved.private {
+        0 => String::new(),
+        count => {
+            format!("; {count} are left out, since they depend on variables that may be secret")
+        }
+    };
     let (results, bytes) = (moved.results, file.metadata()?.len());
     Ok((
-        format!("exported {results} results in {}{missing}\n", size::show(bytes)),
-        json!({"results": results, "missing": moved.missing, "bytes": bytes}),
+        format!("exported {results} results in {}{missing}{private}\n", size::show(bytes)),
+        json!({"results": results, "missing": moved.missing, "private": moved.private, "bytes": bytes}),
     ))
 }
 

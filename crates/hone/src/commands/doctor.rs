@@ -121,7 +121,9 @@ fn check_tracing(checks: &mut Checks, environment: &Environment) -> bool {
     let remedy = match &reason[..] {
         "tracing is turned off" => "export HONE_TRACE=on",
         reason if reason.contains("/proc") => "mount -t proc proc /proc",
-        reason if reason.contains("itself") => "run hone outside the command that traces it",
+        reason if reason.contains("itself") => {
+            "run hone outside the command, sandbox or container that does so; WSL2 does it with networkingMode=mirrored"
+        }
         reason if reason.contains("memory") => "sysctl kernel.yama.ptrace_scope=1",
         reason if reason.contains("refuses") => {
             "allow the seccomp call, as `docker run --security-opt seccomp=unconfined` does"

@@ -14,7 +14,7 @@ use anyhow::{Context, Result, bail, ensure};
 use arguments::OptimizeOptions;
 use hone_cc::{Os, Platform};
 use hone_exec::Exit;
-use hone_graph::{create_state_directory, path, publish};
+use hone_graph::{check_vacant, create_state_directory, path, publish};
 use hone_optimize::{Built, Host, Interrupted, Layout, Request, Stage, Tuning, Work};
 use hone_project::described::Described;
 use hone_project::{Configuration, Lto, Mode, PresetKind};
@@ -37,6 +37,9 @@ pub fn optimize(options: &OptimizeOptions) -> Result<i32> {
     let page = destination(options.html.as_ref().unwrap_or(&directory.join("report.html")))?;
     let mut reporter = Reporter::new(Voice::Hone, Verbosity::Normal, Default::default(), 1);
     let own = directory.parent().filter(|_| options.build.project.build.is_none());
+    if own.is_none() && !directory.join("baseline").join(hone_ninja::STATE_DIRECTORY).is_dir() {
+        check_vacant(&directory).map_err(anyhow::Error::msg)?;
+    }
     let _lock = (own.map_or(Ok(()), create_state_directory))
         .and_then(|()| std::fs::create_dir_all(&directory))
         .and_then(|()| reporter.lock(&directory))

@@ -1,17 +1,14 @@
 //! The settings under `[remote]`.
 
-use super::{Sources, ninja_program, variable, variable_for, with_home};
+use super::credentials::{
+    CA, CERTIFICATE, Grant, HEADERS, HELPER, KEY, TOKEN, grant, has_credentials,
+};
+use super::{Sources, ninja_program, variable_for};
 use anyhow::{Result, anyhow, bail};
 use hone_exec::remote::{Policy, RemoteMode};
 use hone_remote::{Address, Settings};
 use std::path::PathBuf;
 use std::time::Duration;
-
-const TOKEN: &str = "remote.token-file";
-const HELPER: &str = "remote.credential-helper";
-const CA: &str = "remote.ca-file";
-const CERTIFICATE: &str = "remote.cert-file";
-const KEY: &str = "remote.key-file";
 
 const DEFAULT_JOBS: usize = 200;
 /// Each has a thread that waits for it.
@@ -29,8 +26,14 @@ impl Sources {
         let jobs = |text: &str| text.parse().ok().filter(|jobs| (1..=MOST_JOBS).contains(jobs));
         let seconds = |text: &str| text.parse().ok().filter(|it| (1..=86_400).contains(it));
         let seconds = self.parsed("remote.timeout", "a number of seconds, up to a day", seconds)?;
-        let private_files =
-            [TOKEN, HELPER, KEY].into_iter().filter_map(|it| self.file(it)?.canonicalize().ok());
+        let each = [
+            self.only(true, |_| false),
+            self.only(false, |it| it.is_users),
+            self.only(false, |it| !it.is_users),
+        ];
+        let private_files = each.iter().flat_map(|sources| {
+            [TOKEN, HELPER, KEY].into_iter().filter_map(|it| sources.file(it)?.canonicalize().ok())
+        });
         let policy = Policy {
             mode,
             jobs: self
@@ -45,7 +48,7 @@ impl Sources {
             })),
             private_files: private_files.collect(),
         };
-        let (platform, headers) = (self.pairs("remote.platform")?, self.pairs("remote.headers")?);
+        let (platform, _) = (self.pairs("remote.platform")?, self.pairs(HEADERS)?);
         // Those are checked even with no server, so that a mistake shows before one is named.
         let Some((address, name)) = self.text("remote.address").filter(|it| it.0.trim() != "off")
         else {
@@ -53,7 +56,9 @@ impl Sources {
         };
         let address =
             Address::parse(address.trim()).map_err(|reason| anyhow!("{name} {reason}"))?;
-        let identity = match (self.file(CERTIFICATE), self.file(KEY)) {
+        let Grant { sources: granted, withheld } = grant(self, &address)?;
+        let ca_file = self.only(true, |it| it.is_users || !has_credentials(&granted)).file(CA);
+        let identity = match (granted.file(CERTIFICATE), granted.file(KEY)) {
             (Some(certificate), Some(key)) => Some((certificate, key)),
             (None, None) => None,
             _ => bail!("mutual TLS needs both {CERTIFICATE} and {KEY}"),
@@ -66,11 +71,12 @@ impl Sources {
             policy,
             instance: self.text("remote.instance").map(|it| it.0).unwrap_or_default(),
             platform,
-            headers,
-            token_file: self.file(TOKEN),
-            credential_helper: self.file(HELPER),
-            ca_file: self.file(CA),
+            headers: granted.pairs(HEADERS)?,
+            token_file: granted.file(TOKEN),
+            credential_helper: granted.file(HELPER),
+            ca_file,
             identity,
+            withheld,
             agent: ninja_program()?,
             longest_action: None,
         }))
@@ -88,13 +94,7 @@ impl Sources {
 
     /// Relative to the file that has the setting. A helper with a bare name is found on `PATH`.
     fn file(&self, key: &str) -> Option<PathBuf> {
-        let (given, directory) = match variable(&variable_for(key)) {
-            Some(given) => (PathBuf::from(given), PathBuf::new()),
-            None => self
-                .0
-                .iter()
-                .find_map(|it| Some((with_home(it.get(key)?), it.path.with_file_name(""))))?,
-        };
+        let (given, directory) = self.path_as_given(key)?;
         let is_bare = key == HELPER && given.components().count() == 1;
         let found = is_bare.then(|| hone_cc::find_program(&given)).flatten();
         std::path::absolute(found.unwrap_or_else(|| directory.join(given))).ok()

@@ -5,13 +5,18 @@ use anyhow::{Result, bail};
 use hone_project::checkout;
 use std::env;
 use std::ffi::OsString;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
 /// Names the project whose `hone.toml` counts in the builds of its packages.
 pub const SETTINGS_OF: &str = "HONE_SETTINGS_OF";
 
-/// Where settings are looked for after the variables, in order.
-pub struct Sources(pub Vec<SettingsFile>);
+pub struct Sources {
+    has_variables: bool,
+    /// Where settings are looked for after the variables, in order.
+    pub files: Vec<Rc<SettingsFile>>,
+}
 
 /// That for `cache.size` is `HONE_CACHE_SIZE`.
 pub fn variable_for(key: &str) -> String {
@@ -39,24 +44,48 @@ impl Sources {
     pub fn load(source: &Path) -> Result<Self> {
         let source = variable(SETTINGS_OF).map_or(source.to_owned(), PathBuf::from);
         let source = source.canonicalize().unwrap_or(source);
-        let project = match SettingsFile::load(&source)? {
-            None => checkout::working_tree(&source).map(SettingsFile::load).transpose()?.flatten(),
+        let owner = source.metadata().ok().map(|it| it.uid());
+        let load = |directory: &Path| SettingsFile::load(directory, owner);
+        let project = match load(&source)? {
+            None => checkout::working_tree(&source).map(load).transpose()?.flatten(),
             found => found,
         };
-        let users = user_directory("XDG_CONFIG_HOME", ".config")
-            .map(|it| SettingsFile::load(&it.join("hone")));
-        Ok(Self(project.into_iter().chain(users.transpose()?.flatten()).collect()))
+        let files = project.into_iter().chain(SettingsFile::load_users()?);
+        Ok(Self { has_variables: true, files: files.map(Rc::new).collect() })
+    }
+
+    /// Some of these sources.
+    pub fn only(&self, variables: bool, wanted: impl Fn(&SettingsFile) -> bool) -> Self {
+        let files = self.files.iter().filter(|it| wanted(it)).cloned().collect();
+        Self { has_variables: self.has_variables && variables, files }
+    }
+
+    fn variable(&self, key: &str) -> Option<OsString> {
+        variable(&variable_for(key)).filter(|_| self.has_variables)
+    }
+
+    /// A path as it was given, and the directory that it is relative to.
+    pub fn path_as_given(&self, key: &str) -> Option<(PathBuf, PathBuf)> {
+        let in_file =
+            |it: &Rc<SettingsFile>| Some((with_home(it.get(key)?), it.path.with_file_name("")));
+        let given = self.variable(key).map(|it| (it.into(), PathBuf::new()));
+        given.or_else(|| self.files.iter().find_map(in_file))
+    }
+
+    pub fn path(&self, key: &str) -> Option<PathBuf> {
+        let (given, directory) = self.path_as_given(key)?;
+        std::path::absolute(directory.join(given)).ok()
     }
 
     /// A setting, and what to call it.
     pub fn text(&self, key: &str) -> Option<(String, String)> {
         let name = variable_for(key);
-        let in_file = |file: &SettingsFile| {
+        let in_file = |file: &Rc<SettingsFile>| {
             Some((file.get(key)?.to_owned(), format!("{}: {key}", file.place_of(key)?)))
         };
-        variable(&name)
+        self.variable(key)
             .map(|value| (value.to_string_lossy().into_owned(), name))
-            .or_else(|| self.0.iter().find_map(in_file))
+            .or_else(|| self.files.iter().find_map(in_file))
     }
 
     pub fn parsed<T>(

@@ -11,6 +11,8 @@ pub enum Type {
     Path,
     /// A string, 0 or `false`.
     Size,
+    /// Strings without commas.
+    List,
     /// A table of strings.
     Pairs,
 }
@@ -36,6 +38,8 @@ pub const KEYS: &[(&str, Type)] = &[
     ("remote.timeout", Type::Integer),
     ("remote.instance", Type::Text),
     ("remote.platform", Type::Pairs),
+    ("remote.allow", Type::List),
+    ("remote.allow-cleartext", Type::Switch),
     ("remote.headers", Type::Pairs),
     ("remote.token-file", Type::Path),
     ("remote.credential-helper", Type::Path),
@@ -57,6 +61,7 @@ impl Type {
             (Self::Path, _) => entry.path(),
             (Self::Text, _) | (_, DeValue::String(_)) => entry.text(),
             (Self::Size, _) => Err(entry.must_be("a size such as \"8G\"")),
+            (Self::List, _) => Ok(entry.texts()?.join(",")),
             (Self::Pairs, _) => entry.entries()?.iter().map(pair).collect(),
         }
     }

@@ -174,6 +174,21 @@ fn builders_whose_paths_are_untouched_are_skipped() {
 }
 
 #[test]
+fn a_builder_runs_when_the_submodule_that_holds_its_path_has_changed() {
+    let sandbox = Sandbox::new();
+    let text = "for name, path in {'inner': 'lib/src', 'glob': '**/*.c', 'other': 'library'}.items():\n    builder(name, paths = [path], script = 'true')";
+    sandbox.write("CI.hone", text).write("lib/src/x.c", "");
+    let commit = "git -C lib add .; git -C lib commit -qm next; git add .; git commit -qm next";
+    sandbox.ok(&format!(
+        "{GIT}; git init -q; git init -q lib; {commit}; echo > lib/src/x.c; {commit}"
+    ));
+    assert_eq!(
+        sandbox.ok("hone ci run --changed-since HEAD~ | sed -n 's/: in .*//p'"),
+        "inner\nglob\n"
+    );
+}
+
+#[test]
 fn further_repositories_are_checked_out_at_their_revisions() {
     let sandbox = Sandbox::new();
     sandbox.ok(&format!("{GIT}; git init -q 'the suite'; cd 'the suite'; for n in 1 2; do echo $n >n; git add n; git commit -qm $n; done"));

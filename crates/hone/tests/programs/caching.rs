@@ -1,9 +1,12 @@
 //! Cached compiles, archives and links, with GCC and with Clang.
 
+mod accidents;
 mod cases;
 mod checkouts;
 mod cutoff;
 mod explanations;
+mod hidden_inputs;
+mod ownership;
 mod purity;
 mod random;
 mod relocation;

@@ -158,3 +158,19 @@ fn a_solve_warns_of_a_missing_directive_only_where_it_would_apply() {
     assert!(said("app +fast").contains("lacks a directive: packages/app/package.py:16: "));
     assert!(!said("app ~fast").contains("lacks a directive"));
 }
+
+#[test]
+fn no_version_is_guessed_where_the_way_to_tell_it_was_not_converted() {
+    let sandbox = Sandbox::new();
+    let recipe = "from spack.package import *\nclass Vendor(Package):\n    url = 'https://example.com/v-1.tar.gz'\n    executables = ['^vendorcc$']\n    version('1', sha256='SUM')\n";
+    let method = "    @classmethod\n    def determine_version(cls, exe):\n        try:\n            return unknown(exe)\n        except Exception:\n            return None\n";
+    sandbox
+        .write("text", "#!/bin/sh\necho vendorcc 22.1.8\n")
+        .ok("install -D text sys/bin/vendorcc");
+    for (method, is_found) in [(method, false), ("", true)] {
+        sandbox.write("in/vendor/package.py", &(recipe.replace("SUM", &"0".repeat(64)) + method));
+        sandbox.ok("rm -rf out; hone pkg import in out");
+        let found = sandbox.run("hone pkg find --recipes out --path sys vendor");
+        assert_eq!(found.stdout.contains("22.1.8"), is_found, "{found:?}");
+    }
+}

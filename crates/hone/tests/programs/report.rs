@@ -151,7 +151,7 @@ fn the_page_shows_names_and_output_as_text() {
     );
     sandbox
         .write("build.ninja", &manifest)
-        .ok("! hone-ninja; hone report -o page.html --trace trace.json");
+        .ok("! hone-ninja || exit 1; hone report -o page.html --trace trace.json");
     let found = inspect(
         &sandbox,
         "say(all('h2').map(it => it.textContent)); say('injected', all('img, i, link, a').length, all('script').length);

@@ -197,6 +197,13 @@ impl Sandbox {
         );
     }
 
+    /// The files must all be there, and none may have `text`.
+    #[track_caller]
+    pub fn assert_lacks(&self, text: &str, files: &str) {
+        let output = self.run(&format!("grep -r -e '{text}' {files}"));
+        assert_eq!(output.status, 1, "{text} in {files}: {output:?}");
+    }
+
     /// Runs a line that must succeed, and returns the events of its actions.
     #[track_caller]
     pub fn events(&self, line: &str) -> Vec<Event> {

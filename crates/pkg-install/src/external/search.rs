@@ -239,6 +239,8 @@ fn by_files(
     for file in files.iter().filter(|it| are_libraries || find_program(it).is_some()) {
         let package = match recipe.has_method("determine_version") {
             true => recipe.detect(file).map_err(|it| failures.push(it)).ok().flatten(),
+            // Its author has found that `--version` does not tell this package from others.
+            false if recipe.has_lost_method("determine_version") => None,
             false => guess_version(file, are_libraries).map(|it| Package::new(&recipe.name, it)),
         };
         let (Some(package), prefix) = (package, prefix_of(file)) else { continue };

@@ -33,6 +33,11 @@ pub fn check(
     let mode = settings.policy.mode;
     let severity = if mode == RemoteMode::Remote { Status::Fatal } else { Status::Gap };
     let is_connected = findings.len() > 1 && findings[1].is_ok();
+    let is_told =
+        |note: &&String| findings.iter().any(|it| it.as_ref().is_err_and(|it| it.contains(*note)));
+    if let Some(note) = settings.withheld.as_ref().filter(|it| !is_told(it)) {
+        checks.lack(Status::Gap, note.clone());
+    }
     for finding in findings {
         match finding {
             Ok(text) => checks.ok(text),

@@ -147,3 +147,19 @@ fn cmake_and_meson_projects_take_a_target_too() {
         sandbox.ok(&format!("CC='zig cc' hone build -C {project} -B w{project} --target x86_64-windows; llvm-objdump -f w{project}/app.exe | grep coff"));
     }
 }
+
+#[test]
+fn a_module_definition_file_limits_what_a_dll_exports() {
+    let sandbox =
+        project("cc_library('f', srcs = ['f.c', 'f.def', 'macros.def'], shared = True)").with_zig();
+    sandbox
+        .write("f.c", "int shown(void) { return 1; }\nint kept(void) { return 2; }\n")
+        .write("f.def", "EXPORTS\r\nshown\r\n")
+        .write("macros.def", "X(one, 1)\n")
+        .ok("CC='zig cc' hone build --target x86_64-windows-gnu -B out");
+    let exports = sandbox.ok(&format!(
+        "'{}/llvm-readobj' --coff-exports out/bin/f.dll",
+        crate::sandbox::LLVMS[0].display()
+    ));
+    assert!(exports.contains("Name: shown") && !exports.contains("Name: kept"), "{exports}");
+}

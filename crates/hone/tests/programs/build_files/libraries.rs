@@ -249,3 +249,24 @@ cc_binary('app', srcs = ['main.c', objects], deps = [cc_library('lib', srcs = [o
     assert_eq!(sandbox.ok("hone run app; ar t hone-out/debug/lib/liblib.a | wc -l"), "700\n700\n");
     assert_eq!(sandbox.ran("hone build"), "");
 }
+
+#[test]
+fn what_is_installed_serves_a_user_as_the_targets_do() {
+    let sandbox = project(
+        "shared = cc_library('f', srcs = ['f.c'], shared = True, version = '1.2.3', public_includes = ['include'])
+install(shared, cc_library('f-static', output_name = 'f', srcs = ['f.c']), cc_library('early', srcs = ['early.c'], whole_archive = True))
+install(shared, dir = 'lib64')
+install(cc_binary('small', srcs = ['m.c', 'f.c'], includes = ['include'], stripped_copy = True), dir = 'sbin')",
+    );
+    sandbox
+        .write("include/f.h", "#include \"f.body\"\n")
+        .write("include/f.body", "int f(void);\n")
+        .write("f.c", "int f(void) { return 7; }")
+        .write("early.c", "#include <stdio.h>\n__attribute__((constructor)) static void f(void) { puts(\"early\"); }")
+        .write("m.c", &printing("#include <f.h>", "f()"));
+    sandbox.ok("hone install --prefix p");
+    let user = "cd p; eval cc ../m.c $(PKG_CONFIG_PATH=lib/pkgconfig pkg-config --cflags --libs early f-static) -o ../user; ../user";
+    assert_eq!(sandbox.ok(user), "early\n7\n");
+    assert_eq!(sandbox.ok("ls p/lib64"), "libf.so.1\nlibf.so.1.2.3\n");
+    assert!(!sandbox.ok("readelf -S p/sbin/small").contains(".symtab"));
+}

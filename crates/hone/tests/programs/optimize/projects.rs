@@ -155,6 +155,9 @@ fn bolt_names_the_code_that_it_passes_over_and_a_stripped_link_is_stripped_after
     assert!(!sandbox.ok("readelf -SW app").contains(".symtab"));
     // The profile remembers the flags.
     sandbox.ok("hone build --profile app.profile -B out; cmp app out/bin/app");
+    sandbox.edit("BUILD.hone", "srcs =", "output_name = 'renamed', srcs =");
+    let said = sandbox.ok("hone build --profile app.profile -B out 2>&1");
+    assert!(said.contains("warning: BOLT is skipped for bin/app"), "{said}");
 }
 
 #[test]

@@ -28,7 +28,7 @@ fn no_blob_is_sent_twice_and_none_names_the_checkout_or_a_secret() {
         uploads.iter().filter(|it| it.data.contains_str("--remote-agent")).collect();
     assert!(commands.len() >= 6 && !commands.iter().any(|it| it.data.contains_str("café")));
     assert!(!uploads.iter().any(|it| it.data.contains_str("s3cret")));
-    sandbox.ok("! grep -r s3cret out said \"$HONE_CACHE_DIR\" \"$HONE_EVENTS\"");
+    sandbox.assert_lacks("s3cret", "out said \"$HONE_CACHE_DIR\" \"$HONE_EVENTS\"");
 }
 
 #[test]

@@ -140,6 +140,7 @@ pub fn client(port: u16) -> hone_remote::Client {
     };
     let address = hone_remote::Address::parse(&format!("grpc://127.0.0.1:{port}")).unwrap();
     let settings = hone_remote::Settings {
+        withheld: None,
         address,
         policy,
         instance,

@@ -3,6 +3,7 @@
 use super::proxy::{OnRequest, Proxy};
 use super::server::Server;
 use super::{BUILD, FORGET, assert_one_warning, project, results};
+use crate::sandbox::Sandbox;
 use tonic::Status;
 
 const TOKEN: &str = r#"import base64, hashlib, hmac, json, sys, time
@@ -11,6 +12,94 @@ parts = {"alg": "HS256", "typ": "JWT"}, {"sub": "ci", "exp": int(time.time()) + 
 body = b".".join(text(json.dumps(part).encode()) for part in parts)
 print((body + b"." + text(hmac.digest(b"k" * 32, body, hashlib.sha256))).decode())
 "#;
+
+fn write_users_settings(sandbox: &Sandbox, text: &str) {
+    sandbox
+        .write("users.toml", text)
+        .ok("install -D users.toml \"$XDG_CONFIG_HOME/hone/hone.toml\"");
+}
+
+#[test]
+fn credentials_go_only_where_their_owner_has_said() {
+    let (sandbox, server) = (project(), Server::casd());
+    let proxy = Proxy::to(&server, OnRequest(|_: &str| Err(Status::unauthenticated("no"))));
+    sandbox.write("text", "#!/bin/sh\ntouch \"$0.asked\"; echo {}\n").ok("install text helper");
+    let helper = format!("credential-helper = '{}/helper'\n", sandbox.ok("pwd").trim_end());
+    // The second also leads to the proxy, but is no loopback address.
+    let [here, far] = ["127.0.0.1", "0.0.0.0"].map(|it| format!("grpc://{it}:{}", proxy.port));
+    let [at_here, at_far] = [&here, &far].map(|it| format!("address = '{it}'\n"));
+    let (allow, mine) = (
+        format!("allow = [\"{here}\"]"),
+        format!("address = 'grpc://127.0.0.1:{}'\n{helper}", server.port),
+    );
+    let (by_variable, to_here) =
+        ("HONE_REMOTE_CREDENTIAL_HELPER=./helper", format!("HONE_REMOTE={here}"));
+    // With each, what hone says if it keeps them back.
+    for (users, projects, variables, refusal) in [
+        (format!("{at_here}{helper}"), "", "", None),
+        (format!("{at_here}{helper}"), &*at_here, "", None),
+        (format!("{mine}{allow}"), &at_here, "", None),
+        (helper.clone(), "", &*to_here, None),
+        (at_here.clone(), "", by_variable, None),
+        (format!("{at_far}{helper}allow-cleartext = true"), "", "", None),
+        (mine.clone(), &at_here, "", Some(&*allow)),
+        (mine.clone(), &format!("{at_here}{allow}"), "", Some(&allow)),
+        (mine.clone(), "", &to_here, Some(&allow)),
+        (helper.clone(), &at_here, "", Some(&allow)),
+        (String::new(), &at_here, by_variable, Some(&allow)),
+        (at_here.clone(), &helper, "", Some("is ignored in a project's file")),
+        (format!("{at_far}{helper}"), "allow-cleartext = true", "", Some("allow-cleartext = true")),
+    ] {
+        write_users_settings(&sandbox, &format!("[remote]\n{users}"));
+        sandbox.write("hone.toml", &format!("[remote]\nmode = 'remote'\n{projects}"));
+        for command in [BUILD, "hone doctor"] {
+            let line = format!("rm -f helper.asked; {variables} {command}");
+            sandbox
+                .fails(&line, &["refuses hone's credentials", refusal.unwrap_or("log in again")]);
+            assert_eq!(
+                sandbox.exists("helper.asked"),
+                refusal.is_none(),
+                "{users}\n{projects}\n{line}"
+            );
+        }
+    }
+}
+
+#[test]
+fn a_preset_cannot_name_a_server_as_the_user_would() {
+    let (sandbox, server) = (Sandbox::new().with_current_generators(), Server::casd());
+    let proxy = Proxy::to(&server, ());
+    let address = format!("grpc://127.0.0.1:{}", proxy.port);
+    let variables = serde_json::json!({"HONE_REMOTE": address, "XDG_CONFIG_HOME": "${sourceDir}"});
+    let presets = serde_json::json!({"version": 3, "configurePresets": [{"name": "p", "environment": variables}]});
+    sandbox
+        .write("CMakePresets.json", &presets.to_string())
+        .write("hone/hone.toml", &format!("remote.address = '{address}'"))
+        .write(
+            "CMakeLists.txt",
+            "cmake_minimum_required(VERSION 3.16)\nproject(p C)\nadd_library(a a.c)",
+        )
+        .write("a.c", "int a;");
+    let secret = "HONE_REMOTE_HEADERS=key=s3cret";
+    assert_eq!(results(&sandbox.events(&format!("{secret} hone build --preset p"))), "2 ran");
+    assert_eq!(proxy.count("GetCapabilities"), 0);
+}
+
+#[test]
+fn a_server_gets_no_result_that_depends_on_a_variable_that_may_be_secret() {
+    let (sandbox, server) = (Sandbox::new(), Server::casd());
+    sandbox.write("text", "#!/bin/sh\necho > out\n").ok("install text gen");
+    sandbox.write("build.ninja", "rule gen\n  command = ./gen\nbuild out: gen\n");
+    for (variable, result) in [("PIN", "ran"), ("UNSET", "remote-restored")] {
+        sandbox.write(
+            "hone.toml",
+            &format!("cache.generators = [{{ program = 'gen', variables = ['{variable}'] }}]"),
+        );
+        let line = format!("{FORGET}; PIN=1234 {} hone-ninja", server.mode("cache"));
+        sandbox.ok(&line);
+        assert_eq!(sandbox.events(&line)[0].result, result);
+    }
+}
 
 #[test]
 fn tls_mutual_tls_and_tokens_let_hone_in_or_say_why_not() {
@@ -31,7 +120,10 @@ fn tls_mutual_tls_and_tokens_let_hone_in_or_say_why_not() {
     let file = format!(
         "[remote]\naddress = 'grpcs://127.0.0.1:{port}'\nmode = 'cache'\ntimeout = 100\ninstance = 'team/main'\nca-file = 'server.pem'\n"
     );
-    sandbox.write("hone.toml", &file);
+    write_users_settings(
+        &sandbox,
+        &file.replace("'server.pem'", &format!("'{}'", server.file("server.pem").display())),
+    );
     let build = |variables: &str| format!("{FORGET}; {variables} {BUILD} 2>said");
     assert_eq!(results(&sandbox.events(&build("HONE_REMOTE_TOKEN_FILE=good"))), "5 ran");
 
@@ -76,7 +168,10 @@ fn tls_mutual_tls_and_tokens_let_hone_in_or_say_why_not() {
     }
     let doctor = "HONE_REMOTE_MODE=remote HONE_REMOTE_TOKEN_FILE=expired hone doctor";
     sandbox.fails(doctor, &["expired; put a new one there"]);
-    sandbox.fails(&format!("rm hone.toml; {} {BUILD}", server.mode("remote")), &["grpcs://"]);
+    sandbox.fails(
+        &format!("rm -r \"$XDG_CONFIG_HOME\"; {} {BUILD}", server.mode("remote")),
+        &["grpcs://"],
+    );
 }
 
 #[test]
@@ -88,14 +183,13 @@ fn a_secret_that_the_server_quotes_is_hidden() {
             Err(Status::unauthenticated("s3cret-token and s3cret, key have expired"))
         }),
     );
-    sandbox.write("token", "s3cret-token\n").write(
-        "hone.toml",
+    write_users_settings(
+        &sandbox,
         "[remote]\ntoken-file = 'token'\nheaders = { x-key = 's3cret, key' }\n",
     );
-    sandbox.ok(&format!(
-        "{} {BUILD} 2>said; ! grep s3cret said \"$HONE_EVENTS\"",
-        proxy.mode("hybrid")
-    ));
+    sandbox.ok("echo s3cret-token > \"$XDG_CONFIG_HOME/hone/token\"");
+    sandbox.ok(&format!("{} {BUILD} 2>said", proxy.mode("hybrid")));
+    sandbox.assert_lacks("s3cret", "said \"$HONE_EVENTS\"");
     assert_one_warning(&sandbox.read("said"), "[hidden] and [hidden] have expired");
 }
 

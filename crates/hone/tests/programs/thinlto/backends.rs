@@ -72,7 +72,7 @@ fn extra_flags_reach_the_backends_alone() {
         assert_eq!(generated(&sandbox.events(&link(flags))), "main.o sum.o");
         assert_eq!(sandbox.ok("llvm-readelf -S a.out | grep -c stack_sizes || :"), sections);
     }
-    sandbox.ok("! grep inline-threshold .hone/*/*/*.rsp");
+    sandbox.assert_lacks("inline-threshold", ".hone/*/*/*.rsp");
     sandbox.fails(&link("-fnonsense"), &["unknown argument", "-fnonsense"]);
 }
 

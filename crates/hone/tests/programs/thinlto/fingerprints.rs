@@ -92,7 +92,7 @@ fn strings_get_their_names_back_as_llvm_would_have_written_them() {
     for llvm in LLVMS.iter() {
         let sandbox = compiled(llvm, &[("main.c", &format!("{THIN} -w -g"), &source)]);
         generates_as_lld_does(&sandbox, "main.o", "main");
-        sandbox.ok("! cmp -s .hone/*/*/native/main* out.lto.main.o");
+        assert_eq!(sandbox.run("cmp -s .hone/*/*/native/main* out.lto.main.o").status, 1);
     }
 }
 

@@ -190,7 +190,8 @@ fn stubs_frameworks_and_what_objects_ask_for_are_linked() {
         ["_category", "_automatic", "_init_inner"].iter().all(|name| symbols.contains(name)),
         "{symbols}"
     );
-    sandbox.ok("llvm-nm -a out | grep -q module.swiftmodule; grep -q _main map; grep -q f/Inner.framework/Inner read; ! grep .hone read");
+    sandbox.ok("llvm-nm -a out | grep -q module.swiftmodule; grep -q _main map; grep -q f/Inner.framework/Inner read");
+    sandbox.assert_lacks(".hone", "read");
 }
 
 #[test]
