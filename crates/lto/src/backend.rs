@@ -6,7 +6,7 @@
 use crate::bitcode::Offers;
 use crate::changes;
 use crate::consulted::Consulted;
-use crate::declined::{About, Staged};
+use crate::declined::{About, Staged, decline};
 use crate::keys::{self, Backend, Keying};
 use crate::layout;
 use crate::link::{Link, NewStage, Part};
@@ -133,6 +133,14 @@ impl<'a> Backends<'a> {
             }
             _ => true,
         });
+        let mut modules =
+            part.plan.thin.iter().filter_map(|&it| part.unpacked.objects[it].module());
+        // The second run of Clang would not heed it.
+        if levels[0] != levels[1] && modules.any(|module| module.facts.names_code_model) {
+            return decline(
+                "it has a code model of its own, and generates code at another level than it optimises",
+            );
+        }
         let mut flags = linker_flags(part, levels[0]);
         flags.extend(code.flags.iter().cloned().chain(extra));
 
@@ -150,9 +158,13 @@ impl<'a> Backends<'a> {
             flags.push("-fprofile-instrument=csllvm".into());
             let output = code.context_profile.as_ref().map(|file| file.display());
             flags.extend(output.map(|file| format!("-fprofile-instrument-path={file}")));
-        } else if let Some(file) = &code.context_profile
-            && is_context_sensitive(&link.consulted, file)?
-        {
+        } else if let Some(file) = &code.context_profile {
+            // Any profile adds a pass to the linker's backends, though they read only context-sensitive counts.
+            if !is_context_sensitive(&link.consulted, file)? && part.version < 22 {
+                return decline(
+                    "Clang before 22 gives its backends no profile but a context-sensitive one",
+                );
+            }
             profile("-fprofile-instrument-use-path=", file);
             // Before, Clang looked at the file to tell its kind.
             flags.extend((part.version >= 22).then(|| "-fprofile-instrument-use=csllvm".into()));
@@ -343,7 +355,6 @@ fn linker_flags(part: &Part, level: u8) -> Vec<String> {
     flags.into_iter().map(str::to_owned).collect()
 }
 
-/// Clang names any profile on the link, but backends use only context-sensitive counts.
 fn is_context_sensitive(consulted: &Consulted, profile: &Path) -> Staged<bool> {
     const CONTEXT_SENSITIVE: u64 = 1 << 57;
     let bytes = consulted.map(profile)?;

@@ -2,19 +2,19 @@
 
 mod checksums;
 mod literals;
+mod mentions;
 mod offers;
 mod shard;
 mod stream;
 
 pub use checksums::{Checksum, Md5};
 pub use literals::{Label, Literal};
+pub use mentions::Mention;
 pub use offers::{Fingerprint, Offer, Offers, Unread};
 pub use shard::Shard;
 
 use bstr::ByteSlice;
 use hone_graph::Digest;
-use memchr::memmem::Finder;
-use std::sync::LazyLock;
 use stream::{BitWriter, Block, Entry};
 
 const MAGIC: &[u8] = b"BC\xc0\xde";
@@ -129,20 +129,9 @@ impl<'a> Bitcode<'a> {
         bytes
     }
 
-    /// Whether its assembly may read a file during code generation, which no plan could name.
-    /// Looking for the bits of a directive is far quicker than decoding every function.
-    pub fn includes_files(&self) -> bool {
-        fn finders(names: &[&str]) -> Vec<Finder<'static>> {
-            let forms = names.iter().flat_map(|name| stream::unabbreviated_forms(name));
-            forms.map(|form| Finder::new(&form).into_owned()).collect()
-        }
-        // The starts take half as many searches, and nearly always settle it.
-        static FINDERS: LazyLock<[Vec<Finder<'static>>; 2]> = LazyLock::new(|| {
-            [finders(&[".inc", ".INC"]), finders(&[".incbin", ".include", ".INCBIN", ".INCLUDE"])]
-        });
-        let module = self.thin_module.as_ref().map(|module| &self.bytes[module.block.body.clone()]);
-        let is_found = |finder: &Finder<'_>| finder.find(module.unwrap_or(self.bytes)).is_some();
-        FINDERS.iter().all(|finders| finders.iter().any(is_found))
+    /// Whether it may have a flag for its code model. The names of flags are plain bytes.
+    pub fn names_code_model(&self) -> bool {
+        self.bytes.contains_str("Code Model")
     }
 
     /// `None` if it lacks the symbol table that LLVM writes for linkers.

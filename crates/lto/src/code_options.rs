@@ -75,7 +75,11 @@ impl CodeOptions {
             (name, "") if let Some(level) = name.strip_prefix('O') => {
                 self.level = parse_level(level)?
             }
-            ("mcpu", _) => return self.llvm_option(&format!("-{option}")),
+            ("mcpu", name @ ("native" | "generic")) => {
+                return self.llvm_option(&format!("-mcpu={name}"));
+            }
+            // The driver has checked any other name that it passes.
+            ("mcpu", name) => self.flags.extend(["-target-cpu".into(), name.into()]),
             ("sample-profile", file) => self.sample_profile = Some(file.into()),
             ("cs-profile-path", file) => self.context_profile = Some(file.into()),
             ("cs-profile-generate", "") => self.instruments = true,
@@ -94,7 +98,10 @@ impl CodeOptions {
         let (name, value) = plain.split_once('=').unwrap_or((plain, "1"));
         let is_on = matches!(value, "1" | "true" | "True" | "TRUE");
         match name {
-            "mcpu" => self.flags.extend(["-target-cpu".into(), value.into()]),
+            "mcpu" => {
+                self.flags.extend(["-target-cpu".into(), value.into()]);
+                self.needs_probe = true;
+            }
             "debugger-tune" => self.flags.push(format!("-debugger-tuning={value}")),
             "function-sections" => self.has_sections[0] = Some(is_on),
             "data-sections" => self.has_sections[1] = Some(is_on),

@@ -10,7 +10,7 @@ use crate::layout;
 use crate::link::{Link, NewStage, Part};
 use crate::linker_line::Linker;
 use crate::modules::{Facts, Module, Original};
-use crate::unpack::{Code, Content};
+use crate::unpack::{Code, Content, Entry};
 use bstr::ByteSlice;
 use hone_graph::{KeyBuilder, Kind, Pure, Work, checksum, path, publish};
 use std::ffi::OsString;
@@ -45,7 +45,8 @@ pub fn groups(part: &Part) -> Vec<Group> {
     let entries = &part.unpacked.entries;
     entries.iter().flat_map(|entry| entry.objects.clone()).for_each(|object| mentions[object] += 1);
     let mut open = None;
-    for (place, entry) in entries.iter().enumerate() {
+    // After an archive, one module's reference may load a member before the next can define the name.
+    for (place, entry) in entries.iter().enumerate().take_while(|(_, it)| !is_archive(it)) {
         let container = (!matches!(entry.content, Content::Object)).then_some(place);
         // What an archive gives comes between its neighbours.
         open = open.filter(|_| container.is_none());
@@ -64,6 +65,10 @@ pub fn groups(part: &Part) -> Vec<Group> {
     }
     groups.retain(|group| group.len() > 1);
     groups
+}
+
+fn is_archive(entry: &Entry) -> bool {
+    entry.is_lazy() && !matches!(entry.content, Content::SharedLibrary)
 }
 
 /// The labels in two modules' assembly may clash.

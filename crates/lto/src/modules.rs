@@ -1,7 +1,7 @@
 //! The copies of bitcode files that the stages work on, shared by all links of a build directory.
 //! What has been learnt of a large one is recorded beside it, so that a relink reads only what changed.
 
-use crate::bitcode::{self, Bitcode, Checksum, Literal, Offers, Unread};
+use crate::bitcode::{self, Bitcode, Checksum, Literal, Mention, Offers, Unread};
 use crate::declined::{About, Staged, decline};
 use crate::files::{map, update};
 use crate::layout::file_name;
@@ -17,7 +17,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 /// Changes with what is recorded, and with how copies and fingerprints are made.
-pub const FORMAT: u32 = 2;
+pub const FORMAT: u32 = 3;
 /// A smaller module is read again in less time than a record of it takes to write.
 const WORTH_RECORDING: usize = 16 << 10;
 
@@ -27,7 +27,9 @@ pub struct Facts {
     pub producer: Option<u32>,
     pub has_thin_module: bool,
     pub has_regular_module: bool,
+    /// At its top, or in a function.
     pub has_assembly: bool,
+    pub names_code_model: bool,
     pub includes_files: bool,
     pub size: usize,
     checksums: Vec<Checksum>,
@@ -191,15 +193,21 @@ fn meet(
         Some(facts) => facts,
         None => {
             let bitcode = parse()?;
-            let Some((checksums, literals)) = bitcode.checksums().zip(bitcode.literals()) else {
+            let Some((checksums, mut literals)) = bitcode.checksums().zip(bitcode.literals())
+            else {
                 return damaged(original.identity);
             };
+            let mentions = bitcode.mentions();
+            let has_inline_assembly = mentions.contains(&Mention::InlineAssembly);
+            // The name of a string that is an operand may end up as text in the object.
+            literals.retain(|_| !(has_inline_assembly && mentions.contains(&Mention::Text)));
             let facts = Facts {
                 producer: bitcode.producer,
                 has_thin_module: bitcode.has_thin_module(),
                 has_regular_module: bitcode.has_regular_module,
-                has_assembly: bitcode.has_assembly,
-                includes_files: bitcode.includes_files(),
+                has_assembly: bitcode.has_assembly || has_inline_assembly,
+                names_code_model: bitcode.names_code_model(),
+                includes_files: mentions.contains(&Mention::File),
                 triple: bitcode.triple.clone(),
                 size: bytes.len(),
                 checksums,

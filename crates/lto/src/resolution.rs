@@ -36,7 +36,7 @@ impl Watched {
 
 #[derive(Default)]
 pub struct Resolution {
-    /// Those of the native objects. The LTO objects hold only what prevailed, so any seen there lost.
+    /// Those of the native objects. Seen if a generated object has the one that prevailed.
     definitions: Watched,
     groups: Watched,
     /// Seen if some module referred to them strongly.
@@ -53,6 +53,8 @@ impl Resolution {
             (Self::default(), needed_by_shared_libraries(unpacked)?);
         let natives: Vec<_> =
             plan.loaded.iter().filter_map(|&object| unpacked.objects[object].native()).collect();
+        // LLVM keeps a definition that lost, if it has an alias.
+        let won_by_natives = won_by_natives(part)?;
         let objects = natives.iter().map(|native| (native, false));
         let objects = objects.chain(generated.iter().map(|object| (object, true)));
         for (object, is_generated) in objects {
@@ -66,7 +68,9 @@ impl Resolution {
                         known.weak_references.watch(symbol.name);
                     }
                     if symbol.is_defined() {
-                        note(&mut known.definitions, symbol.name);
+                        if !won_by_natives.contains(symbol.name) {
+                            note(&mut known.definitions, symbol.name);
+                        }
                         let is_wrapped = is_generated
                             && line.wrapped.iter().any(|wrapped| wrapped == symbol.name);
                         known
@@ -141,18 +145,55 @@ impl Resolution {
     }
 }
 
-/// Calls `visit` with each symbol that the linker saw in the bitcode that it loaded.
-pub fn with_symbols(part: &Part, visit: &mut dyn FnMut(Symbol<'_>) -> Staged<()>) -> Staged<()> {
-    for object in part.plan.loaded.iter().map(|&object| &part.unpacked.objects[object]) {
-        let Some(module) = object.module() else { continue };
-        let bytes = map(&module.file)?;
-        let symbols = Bitcode::parse(&bytes).and_then(|bitcode| bitcode.symbols());
-        let symbols = symbols
-            .ok_or("the bitcode has no symbol table")
-            .about(path::from_bytes(&object.name))?;
-        symbols.into_iter().filter(|symbol| symbol.is_global).try_for_each(&mut *visit)?;
+/// Of the names that bitcode defines, those whose first strong definition, or else whose first, is native.
+/// What only a backend defines, such as the bias of profile counters, is meant to replace the runtime's default.
+fn won_by_natives(part: &Part) -> Staged<HashSet<Vec<u8>>> {
+    struct Winner {
+        is_weak: bool,
+        is_native: bool,
     }
-    Ok(())
+    let (mut winners, mut in_bitcode) = (HashMap::<Vec<u8>, Winner>::default(), HashSet::default());
+    let mut define = |name: &[u8], new: Winner| {
+        if winners.get(name).is_none_or(|old| old.is_weak && !new.is_weak) {
+            winners.insert(name.to_vec(), new);
+        }
+    };
+    for &object in &part.plan.loaded {
+        if let Some(native) = part.unpacked.objects[object].native() {
+            native.with_elf(|elf| {
+                for symbol in elf.symbols()?.iter().filter(|it| it.is_defined()) {
+                    define(symbol.name, Winner { is_weak: symbol.is_weak(), is_native: true });
+                }
+                Ok(())
+            })?;
+        }
+        with_symbols_of(part, object, &mut |symbol| {
+            if !symbol.is_undefined {
+                define(symbol.name, Winner { is_weak: symbol.is_weak, is_native: false });
+                in_bitcode.insert(symbol.name.to_vec());
+            }
+            Ok(())
+        })?;
+    }
+    in_bitcode.retain(|name| winners[name].is_native);
+    Ok(in_bitcode)
+}
+
+type Visit<'v> = &'v mut dyn FnMut(Symbol<'_>) -> Staged<()>;
+
+/// Calls `visit` with each symbol that the linker saw in the bitcode that it loaded.
+pub fn with_symbols(part: &Part, visit: Visit<'_>) -> Staged<()> {
+    part.plan.loaded.iter().try_for_each(|&object| with_symbols_of(part, object, visit))
+}
+
+fn with_symbols_of(part: &Part, object: usize, visit: Visit<'_>) -> Staged<()> {
+    let object = &part.unpacked.objects[object];
+    let Some(module) = object.module() else { return Ok(()) };
+    let bytes = map(&module.file)?;
+    let symbols = Bitcode::parse(&bytes).and_then(|bitcode| bitcode.symbols());
+    let symbols =
+        symbols.ok_or("the bitcode has no symbol table").about(path::from_bytes(&object.name))?;
+    symbols.into_iter().filter(|symbol| symbol.is_global).try_for_each(visit)
 }
 
 /// The places of the shared libraries that GNU ld has kept by the time that it generates code.

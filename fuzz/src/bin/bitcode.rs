@@ -8,7 +8,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         assert!(shard.summaries.iter().all(|&(module, _)| (module as usize) < shard.modules.len()));
     }
     let Some(bitcode) = Bitcode::parse(bytes) else { return };
-    let _ = (bitcode.symbols(), bitcode.includes_files(), bitcode.offers());
+    let _ = (bitcode.symbols(), bitcode.mentions(), bitcode.offers());
     let _ = bitcode.offers_of(Some(&[]));
     let Some((checksums, literals)) = bitcode.checksums().zip(bitcode.literals()) else { return };
     // Names that overlap other things in a damaged file need only do no harm here.

@@ -2,6 +2,7 @@
 
 mod backends;
 mod cutoff;
+mod definitions;
 mod failures;
 mod fingerprints;
 mod gnu_ld;

@@ -6,7 +6,7 @@
 use super::stream::{self, Block};
 use super::{Bitcode, CONSTANTS_BLOCK};
 use bstr::ByteSlice;
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 use hone_graph::checksum;
 use serde::{Deserialize, Serialize};
 use std::ops::Range;
@@ -67,6 +67,8 @@ impl Bitcode<'_> {
     pub fn literals(&self) -> Option<Vec<Literal>> {
         // Two modules in one file share the bytes of their names.
         let module = self.thin_module.as_ref().filter(|_| !self.has_regular_module);
+        // A label is traced back to its module by the hash.
+        let module = module.filter(|module| module.hash_bit.is_some());
         let Some(module) = module.filter(|module| !module.private_constants.is_empty()) else {
             return Some(Vec::new());
         };
@@ -83,12 +85,22 @@ impl Bitcode<'_> {
             }
         }
 
+        // Equal strings share their bytes, so a name may also be that of a section or a file.
+        let mut uses: HashMap<_, _> =
+            module.private_constants.iter().map(|it| (it.name.clone(), 0)).collect();
+        for pair in self.symbols.as_chunks().0.windows(2) {
+            let [start, len] = [pair[0], pair[1]].map(|it| u32::from_le_bytes(it) as usize);
+            uses.entry(start..start + len).and_modify(|count| *count += 1);
+        }
+
         let (mut literals, mut taken) = (Vec::new(), HashSet::default());
         for constant in module.private_constants.iter().take(MOST) {
             let name = self.strings.get(constant.name.clone())?;
             let place = constant.content.checked_sub(module.globals);
             let content = place.and_then(|place| contents.get(place as usize));
-            if let Some(&content) = content.filter(|_| is_numbered_string(name)) {
+            if let Some(&content) =
+                content.filter(|_| is_numbered_string(name) && uses[&constant.name] <= 1)
+            {
                 let mut labels = (0..).map(|serial| label([content, serial]));
                 literals.push(Literal {
                     label: labels.find(|&label| taken.insert(label))?,
