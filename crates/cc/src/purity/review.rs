@@ -244,7 +244,11 @@ impl Hidden {
             let text = fs::read(path::from_bytes(file)).unwrap_or_default();
             self.words.extend(response_file::split(&text));
             let calls = text.split_str("%:getenv(").skip(1);
-            self.variables.extend(calls.filter_map(|it| it.fields().next()).map(<[u8]>::to_vec));
+            self.variables.extend(
+                calls
+                    .filter_map(|it| it.fields_with(char::is_whitespace).next())
+                    .map(<[u8]>::to_vec),
+            );
         }
         Ok(())
     }
