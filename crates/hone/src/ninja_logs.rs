@@ -28,8 +28,8 @@ pub fn catch_up(
     let log = BuildLog::load(directory, is_sound.then_some(graph))?;
     let entries = log.as_ref().map_or(&[][..], |log| &log.entries);
     let has_news = import(entries, directory, writer.has_deps_log(), graph, journal)?;
-    if let Some(log) = log.filter(|_| writable && !BuildLog::is_appendable(directory)) {
-        log.save(directory)?;
+    if log.is_some() && writable && !BuildLog::is_appendable(directory) {
+        BuildLog::rewrite(directory, is_sound.then_some(graph), |_| {})?;
         return Ok((LogWriter::new(directory), has_news));
     }
     Ok((writer, has_news))

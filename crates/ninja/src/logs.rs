@@ -2,6 +2,7 @@
 
 mod build_log;
 mod deps_log;
+mod lock;
 mod writer;
 
 pub use build_log::{BuildLog, Entry, hash_command};
@@ -18,9 +19,9 @@ pub fn recompact(directory: &Path, graph: &Graph) -> io::Result<()> {
         graph.find(output).is_some_and(|file| graph.producer(file).is_some())
             || path::from_bytes(output).exists()
     };
-    if let Some(mut log) = BuildLog::load(directory, Some(graph))? {
-        log.entries.retain(|(output, _)| is_live(output));
-        log.save(directory)?;
-    }
+    BuildLog::rewrite(directory, Some(graph), |log| {
+        log.entries.retain(|(output, _)| is_live(output))
+    })?;
+    let _lock = lock::Locked::for_replacing(&directory.join(deps_log::NAME));
     DepsLog::load(directory).save(directory, is_live)
 }

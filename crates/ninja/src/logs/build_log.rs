@@ -1,5 +1,6 @@
 //! `.ninja_log`: a line for each output that a command made.
 
+use super::lock::Locked;
 use bstr::ByteSlice;
 use foldhash::HashMap;
 use hone_graph::{Graph, Recipe, Time, publish};
@@ -77,7 +78,19 @@ impl BuildLog {
         Ok(Some(log))
     }
 
-    pub fn save(&self, directory: &Path) -> io::Result<()> {
+    /// Loads the log, if there is one, and saves it as `edit` leaves it.
+    pub fn rewrite(
+        directory: &Path,
+        graph: Option<&Graph>,
+        edit: impl FnOnce(&mut Self),
+    ) -> io::Result<()> {
+        let _lock = Locked::for_replacing(&directory.join(NAME));
+        let Some(mut log) = Self::load(directory, graph)? else { return Ok(()) };
+        edit(&mut log);
+        log.save(directory)
+    }
+
+    fn save(&self, directory: &Path) -> io::Result<()> {
         let mut text = header(if self.version == 0 { VERSION } else { self.version });
         self.entries.iter().for_each(|(output, entry)| entry.write(output, &mut text));
         publish(&directory.join(NAME), &text)

@@ -5,9 +5,10 @@
 
 use super::build_log::{self, Entry};
 use super::deps_log::{self, DepsLog};
+use super::lock::Locked;
 use foldhash::HashMap;
 use hone_graph::{Action, FileId, Graph, Stamp, Time};
-use std::fs::{self, File, Metadata};
+use std::fs::{self, Metadata};
 use std::io::{self, Write};
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
@@ -113,30 +114,10 @@ impl LogWriter {
         Ok(())
     }
 
-    /// The file is locked until it is dropped, where the file system can lock.
     fn open(&self, name: &str) -> io::Result<(Locked, Fingerprint)> {
-        let file =
-            File::options().read(true).append(true).create(true).open(self.directory.join(name))?;
-        let _ = file.lock();
+        let file = Locked::for_appending(&self.directory.join(name))?;
         let before = fingerprint(&file.metadata()?);
-        Ok((Locked(file), before))
-    }
-}
-
-/// Unlocks explicitly, because a child that is being started holds a copy of the descriptor.
-struct Locked(File);
-
-impl Drop for Locked {
-    fn drop(&mut self) {
-        let _ = self.0.unlock();
-    }
-}
-
-impl std::ops::Deref for Locked {
-    type Target = File;
-
-    fn deref(&self) -> &File {
-        &self.0
+        Ok((file, before))
     }
 }
 

@@ -4,7 +4,6 @@ use super::{Invocation, Ran};
 use crate::logs::{self, BuildLog};
 use crate::strerror;
 use hone_graph::{Stamp, path};
-use std::path::PathBuf;
 
 pub fn recompact(call: &mut Invocation<'_>) -> Ran {
     let manifest = call.load()?;
@@ -17,17 +16,16 @@ pub fn recompact(call: &mut Invocation<'_>) -> Ran {
 /// As in Ninja, the manifest is not read, since a generator may call this before it has written one.
 pub fn restat(call: &mut Invocation<'_>) -> Ran {
     call.options("h", &[], "usage: ninja -t restat [outputs]")?;
-    let directory = PathBuf::new();
-    if let Some(mut log) =
-        BuildLog::load(&directory, None).map_err(failed)?.filter(|_| !call.dry_run)
-    {
-        let named: foldhash::HashSet<_> = call.arguments.iter().collect();
+    let named: foldhash::HashSet<_> = call.arguments.iter().collect();
+    let redate = |log: &mut BuildLog| {
         for (output, entry) in
             log.entries.iter_mut().filter(|(output, _)| named.is_empty() || named.contains(output))
         {
             entry.time = Stamp::of(path::from_bytes(output)).map_or(0, |stamp| stamp.modified);
         }
-        log.save(&directory).map_err(failed)?;
+    };
+    if !call.dry_run {
+        BuildLog::rewrite("".as_ref(), None, redate).map_err(failed)?;
     }
     Ok(0)
 }
