@@ -75,6 +75,7 @@ def identical(one: struct, other: _Word, *, name: str = "identical") -> struct:
 
 def optimized(target: str, *, train: _Word | list, measure: _Word | None = None, args: list = []) -> struct:
     """For `optimize`: the arguments of [`hone optimize`](optimizing.md). The program goes to `optimized/` in the stage's directory.
+    The stage then builds with its profile, so that is the program which it installs and tests.
 
     Args:
         train: One command or a list of them, in which `{}` is the program. They run in the source directory.
@@ -200,7 +201,7 @@ def builder(
         workers: The machines that a CI server may run it on.
         directory: Where it builds. The default is in `hone-out/ci`.
         collapse: A CI server may merge its queued requests.
-        paths: The files, directories and patterns that it depends on, for `--changed-since`. With none, it always runs.
+        paths: The files, directories and patterns that it depends on, for `--changed-since`. With none, or with a repository whose revision is no commit, it always runs.
         repositories: What `repository` gives.
         clean: Start each run with empty directories. The store still restores what it can.
         stages: What `stage` gives, in order.

@@ -1,7 +1,9 @@
 //! Whether what a builder depends on has changed since a revision.
 
+use crate::recipe::Part;
 use crate::{Builder, Recipes};
 use anyhow::{Context, Result, bail};
+use hone_graph::path;
 use std::process::{Command, Stdio};
 
 impl Recipes {
@@ -17,12 +19,48 @@ impl Recipes {
             .with_context(|| format!("cannot find the revision '{revision}'"))
     }
 
-    /// What is not committed counts, and so does the file of the builders itself.
+    /// The paths and patterns that a builder depends on, from the directory of the builders' file.
+    /// With none, it has to run after any change.
+    pub(crate) fn paths_of(&self, builder: &Builder) -> Vec<String> {
+        let is_commit = |it: &str| it.len() >= 40 && it.bytes().all(|it| it.is_ascii_hexdigit());
+        if builder.paths.is_empty()
+            || builder.repositories.iter().any(|it| !is_commit(&it.revision))
+        {
+            return Vec::new();
+        }
+        let (here, prefix) = (self.source(), self.path_in_repository());
+        let mut files = [vec![self.file.clone()], self.consulted.clone()].concat();
+        let (depth, mut projects) = (prefix.matches('/').count(), Vec::new());
+        let top = here.ancestors().nth(depth).unwrap_or(here);
+        for stage in &builder.stages {
+            files.extend(stage.named_sources().map(|it| here.join(it)));
+            if let [Part::Source(project)] = &stage.source[..] {
+                projects.extend([here.join(project), top.to_owned()]);
+            }
+        }
+        files.extend(
+            projects.iter().flat_map(|it| ["hone.toml", "hone.lock"].map(|name| it.join(name))),
+        );
+        let mut paths = builder.paths.clone();
+        for file in files.iter().map(|it| path::canonical(path::to_bytes(it))) {
+            let file = path::from_bytes(&file);
+            // A directory that holds all the sources would have it run always.
+            let from_top = file.strip_prefix(top).ok().filter(|_| !here.starts_with(file));
+            let name = from_top.map(|it| match file.strip_prefix(here) {
+                Ok(inner) => inner.display().to_string(),
+                Err(_) => format!("{}{}", "../".repeat(depth), it.display()),
+            });
+            paths.extend(name.filter(|it| !paths.contains(it)));
+        }
+        paths
+    }
+
+    /// What is not committed counts.
     pub fn has_changed(&self, builder: &Builder, commit: &str) -> Result<bool> {
-        if builder.paths.is_empty() {
+        let own = self.paths_of(builder);
+        if own.is_empty() {
             return Ok(true);
         }
-        let own = format!(":(literal){}", self.file.file_name().unwrap_or_default().display());
         let each = |path: &String| {
             [
                 format!(":(literal){path}"),
@@ -32,7 +70,7 @@ impl Recipes {
         };
         // Git shows any change within a submodule as one to the submodule itself.
         let may_hold_path = |submodule: &&str| {
-            builder.paths.iter().any(|path| {
+            own.iter().any(|path| {
                 let start =
                     path.split(['*', '?', '[']).next().unwrap_or_default().trim_start_matches("./");
                 start.starts_with(&format!("{submodule}/")) || submodule.starts_with(start)
@@ -43,8 +81,7 @@ impl Recipes {
             .split('\0')
             .filter_map(|it| Some(it.strip_prefix("160000 ")?.split_once('\t')?.1));
         let submodules = submodules.filter(may_hold_path).map(|it| format!(":(literal){it}"));
-        let paths: Vec<_> =
-            builder.paths.iter().flat_map(each).chain([own]).chain(submodules).collect();
+        let paths: Vec<_> = own.iter().flat_map(each).chain(submodules).collect();
         for question in [
             &["diff", "--name-only", "--no-renames", commit][..],
             &["ls-files", "--others", "--exclude-standard"],

@@ -1,7 +1,7 @@
 //! From a builder to the steps that carry it out. Most are commands of hone's own, which a person can repeat.
 
 use crate::Workspace;
-use crate::recipe::{Check, Part, Repository, Stage, Word};
+use crate::recipe::{Check, Optimization, Part, Repository, Stage, Word};
 use hone_cc::shell;
 use hone_graph::{Digest, KeyBuilder, path};
 use std::ffi::OsString;
@@ -134,30 +134,20 @@ impl<'a> Steps<'a> {
         };
         match &stage.script {
             Some(script) => steps.push(self.command("script", self.spell(script), &self.directory)),
-            None => steps.extend([
-                self.configure(),
-                self.hone("build", "build", &self.directory, targets(&stage.targets)),
-            ]),
+            None => {
+                steps.push(self.configure());
+                // What is built, installed and tested from here on is the optimised program.
+                let optimized = stage.optimization.as_ref().map(|it| self.optimize(it));
+                let (step, profile) = optimized.unzip();
+                let profile = profile.into_iter().flat_map(|it| ["--profile".into(), it]);
+                let arguments = profile.chain(targets(&stage.targets)).collect();
+                steps.extend(step);
+                steps.push(self.hone("build", "build", &self.directory, arguments));
+            }
         }
         if stage.installs {
             let prefix = vec!["--prefix".into(), self.directory.join("installed").into()];
             steps.push(self.hone("install", "install", &self.directory, prefix));
-        }
-        if let Some(optimization) = &stage.optimization {
-            let name = Path::new(&optimization.target).file_name().unwrap_or_default();
-            let output = vec!["-o".into(), self.directory.join("optimized").join(name).into()];
-            let own = [
-                self.spell(&stage.arguments),
-                self.spell(&optimization.arguments),
-                output,
-                targets(std::slice::from_ref(&optimization.target)),
-            ];
-            steps.push(self.hone(
-                "optimize",
-                "optimize",
-                &self.directory.join("optimizing"),
-                own.concat(),
-            ));
         }
         for named in &stage.checks {
             let step = match &named.check {
@@ -184,6 +174,21 @@ impl<'a> Steps<'a> {
             steps.push(Step { is_check: true, ..step });
         }
         steps
+    }
+
+    /// The step, and the profile that it leaves.
+    fn optimize(&self, optimization: &Optimization) -> (Step, OsString) {
+        let name = Path::new(&optimization.target).file_name().unwrap_or_default();
+        let (output, own) =
+            (self.directory.join("optimized").join(name), self.spell(&optimization.arguments));
+        let named = own.iter().enumerate().find_map(|(index, word)| match word.to_str()? {
+            "--profile" => own.get(index + 1).cloned(),
+            word => word.strip_prefix("--profile=").map(Into::into),
+        });
+        let profile = named.unwrap_or_else(|| output.with_added_extension("profile").into());
+        let last = vec!["-o".into(), output.into(), "--".into(), (&optimization.target).into()];
+        let arguments = [self.spell(&self.stage.arguments), own, last].concat();
+        (self.hone("optimize", "optimize", &self.directory.join("optimizing"), arguments), profile)
     }
 
     fn prepare(&self) -> Step {

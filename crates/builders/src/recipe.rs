@@ -15,6 +15,8 @@ pub struct Recipes {
     /// Absolute. Paths among the sources start from its directory.
     pub file: PathBuf,
     pub builders: Vec<Builder>,
+    /// The files and patterns that evaluating it has asked about.
+    pub(crate) consulted: Vec<PathBuf>,
 }
 
 #[derive(Deserialize)]
@@ -87,12 +89,28 @@ pub(crate) enum Check {
     Identical(Word, Word),
 }
 
+impl Stage {
+    /// The paths among the sources that it names, other than that of its project.
+    pub(crate) fn named_sources(&self) -> impl Iterator<Item = &String> {
+        let of_checks = self.checks.iter().flat_map(|it| match &it.check {
+            Check::Target(_) => Vec::new(),
+            Check::Tests(words) | Check::Run(words) => words.iter().collect(),
+            Check::Identical(one, other) => vec![one, other],
+        });
+        let words = [&self.compiler, &self.cxx_compiler, &self.arguments].into_iter();
+        let words =
+            words.chain(&self.script).chain(self.optimization.iter().map(|it| &it.arguments));
+        let parts = words.flatten().chain(self.variables.values()).chain(of_checks).flatten();
+        parts.filter_map(|part| if let Part::Source(path) = part { Some(path) } else { None })
+    }
+}
+
 impl Recipes {
     pub fn load(file: &Path, host: &mut dyn Host) -> Result<Self> {
-        let declared = LANGUAGE.evaluate(file, host).map_err(Error::msg)?;
+        let (declared, consulted) = LANGUAGE.evaluate(file, host).map_err(Error::msg)?;
         let builders: Vec<Builder> =
             declared.into_iter().map(serde_json::from_value).collect::<Result<_, _>>()?;
-        Ok(Self { file: file.to_owned(), builders })
+        Ok(Self { file: file.to_owned(), builders, consulted })
     }
 
     pub fn source(&self) -> &Path {

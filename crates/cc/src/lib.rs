@@ -25,4 +25,6 @@ pub use search::{find_program, has_shared_libraries};
 pub use toolchain::{
     CLANG_TUNABLES, OLDEST_STAGED_LLVM, Toolchain, ToolchainError, major_version, versioned_clangs,
 };
-pub use toolset::{Family, TOOL_VARIABLES, Toolset, Wishes, chooses_linker, cxx_beside};
+pub use toolset::{
+    Family, TOOL_VARIABLES, Toolset, Wishes, chooses_linker, cxx_beside, loaded_libraries,
+};

@@ -2,7 +2,9 @@
 //! trace must then show nothing else. Programs are accepted by name, never refused by name.
 
 mod chance;
+mod clock;
 mod forecast;
+mod mentions;
 mod review;
 mod script;
 mod side_files;

@@ -1,5 +1,9 @@
 //! Choosing the compilers and tools for a platform: Clang, GCC or `zig cc`.
 
+mod files;
+
+pub use files::loaded_libraries;
+
 use crate::search::{find_program, is_executable, resolve_compiler};
 use crate::toolchain::output_of;
 use crate::{LAUNCHERS, Os, Platform, Toolchain, response_file};

@@ -7,7 +7,7 @@ use hone_exec::{Disk, Found, Links};
 use hone_graph::{Digest, FileId, Flags, Graph, KeyBuilder, Stamp, Time};
 use std::io;
 
-/// Larger sources are known by date and size alone: reading them would hold up the build.
+/// Reading a larger source would hold up the build, so any change to its inode counts as new content.
 const LARGEST_DIGESTED_SOURCE: u64 = 16 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -175,16 +175,13 @@ impl<'a> FileStates<'a> {
         let unsettled = (!stamp.is_settled(Stamp::now())).into();
         let content =
             (stamp.size <= LARGEST_DIGESTED_SOURCE).then(|| self.disk.digest(graph.path(file)));
-        let digest = content.and_then(Result::ok).unwrap_or_else(|| digest_of_date_and_size(stamp));
+        let digest = content.and_then(Result::ok).unwrap_or_else(|| digest_of_stamp(stamp));
         Source { stamp, digest, replaced_at: 0, unsettled }
     }
 }
 
-fn digest_of_date_and_size(stamp: Stamp) -> Digest {
-    KeyBuilder::new("unread")
-        .with(stamp.modified.to_le_bytes())
-        .with(stamp.size.to_le_bytes())
-        .finish()
+fn digest_of_stamp(stamp: Stamp) -> Digest {
+    KeyBuilder::new("unread").with(stamp.to_bytes()).finish()
 }
 
 /// CMake declares its own input files as phony outputs, so that a missing one is no error.

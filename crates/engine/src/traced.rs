@@ -20,9 +20,9 @@ use crate::remote::fetch_placeholders;
 use answers::Answers;
 use bstr::ByteSlice;
 use foldhash::HashMap;
-use hone_exec::{Exit, Scope, Sighting, Streams, Watch};
+use hone_exec::{Exit, Sighting, Streams, Watch};
 use hone_graph::{
-    Aspect, Command, Digest, KeyBuilder, Objection, Places, Probe, Purity, Seen, Time, path,
+    Aspect, Command, Digest, KeyBuilder, Objection, Places, Probe, Purity, Seen, Stamp, Time, path,
 };
 use hone_store::{Candidate, Content, Description, Store, mark};
 use recording::Recording;
@@ -86,6 +86,7 @@ struct Keyed {
     key: Digest,
     /// The places that it names, which the key lacks.
     places: Places,
+    began: Time,
 }
 
 impl TracedJob {
@@ -166,7 +167,13 @@ impl TracedJob {
         let names = inputs.iter().map(|it| &it.0.name[..]).chain(outputs.iter().map(|it| &it[..]));
         let places = all.marked_in(&names.chain([&command[..]]).collect::<Vec<_>>());
         let inputs = inputs.into_iter().map(|(probe, seen)| (probe.name, mark(seen))).collect();
-        Ok(Keyed { declared, description: Description { command, inputs }, key, places })
+        Ok(Keyed {
+            declared,
+            description: Description { command, inputs },
+            key,
+            places,
+            began: Stamp::now(),
+        })
     }
 
     fn answers<'a>(&self, tools: &'a Tools, keyed: &'a Keyed) -> Answers<'a> {
@@ -248,25 +255,20 @@ impl TracedJob {
                 self.remove_outputs();
             }
             let mut recording = Recording::new(&tools.observer, self, &keyed);
-            let scope = match (terms.reads_links, terms.resolves_links) {
-                (true, _) => Scope::All,
-                (_, true) => Scope::Links,
-                _ => Scope::Files,
-            };
-            let watch = Watch { scope, see: &mut |access| recording.see(access) };
+            let watch = Watch { scope: terms.scope, see: &mut |access| recording.see(access) };
             let done = tools
                 .attempt(|| tools.runner.run_traced(&self.line, &variables, self.streams, watch));
             // It has met an object that it does not declare, and that is still on the server.
             stayed = placeholders(recording.sightings());
-            let is_sound = stayed.is_empty() && !recording.was_disturbed;
-            if is_sound || done.exit.code == Exit::INTERRUPTED || tools.stopping.is_cancelled() {
+            if done.exit.code == Exit::INTERRUPTED || tools.stopping.is_cancelled() {
                 break (recording, done);
-            }
-            if stayed.is_empty() && !recording.undo() {
+            } else if !stayed.is_empty() {
+                continue;
+            } else if !recording.was_disturbed || !recording.undo() {
                 break (recording, done);
             }
             // Once may be chance. After twice, only a run with no tracer is sure to be right.
-            if stayed.is_empty() && std::mem::replace(&mut was_disturbed, true) {
+            if std::mem::replace(&mut was_disturbed, true) {
                 if self.starts_afresh {
                     self.remove_outputs();
                 }

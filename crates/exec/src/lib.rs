@@ -32,5 +32,5 @@ pub use parallel::fill_in_parallel;
 pub use runner::{Exit, Runner, Streams};
 pub use signals::{Signal, SignalWatch};
 pub use supervised::{Ending, supervise};
-pub use tracer::{Access, DISTURBED, Scope, Watch};
+pub use tracer::{Access, DISTURBED, Watch};
 pub use watcher::{Change, DirectoryWatcher};

@@ -103,6 +103,8 @@ impl Observer {
             Aspect::Link => {
                 or_absent(fs::read_link(file).ok().map(|text| Seen::value(path::to_bytes(&text))))
             }
+            Aspect::Sameness => or_absent(sameness(name)),
+            Aspect::Year => Seen::value(time::UtcDateTime::now().year().to_le_bytes()),
             Aspect::Listing => or_absent(listing(file)),
             Aspect::Search if name.starts_with(b"/") => or_absent(real_path(file)),
             Aspect::Search => or_absent(self.search(name)),
@@ -303,6 +305,15 @@ fn preloaded() -> Option<Seen> {
 
 fn real_path(file: &Path) -> Option<Seen> {
     Some(Seen::value(path::to_bytes(&file.canonicalize().ok()?)))
+}
+
+/// Clang goes by the inode. GCC takes two files with one content and one date for the same.
+fn sameness(pair: &[u8]) -> Option<Seen> {
+    let (one, other) = pair.split_once_str("\0")?;
+    let [one, other] = [one, other].map(|it| fs::metadata(path::from_bytes(it)).ok());
+    let (one, other) = (one?, other?);
+    let is_one_inode = (one.dev(), one.ino()) == (other.dev(), other.ino());
+    Some(Seen::value([is_one_inode, one.mtime() == other.mtime()].map(u8::from)))
 }
 
 fn is_missing(metadata: io::Result<Metadata>) -> bool {

@@ -11,6 +11,7 @@ mod kernel;
 mod tests;
 
 use calls::Decoder;
+use hone_graph::Scope;
 use kernel::Listener;
 use std::io;
 use std::os::fd::RawFd;
@@ -49,16 +50,6 @@ pub enum Access<'a> {
 /// What [`Access::Beyond`] says when a call was withdrawn before the tracer saw it. A signal does that, and
 /// unless its handler restarts calls, the call then fails as it never would without a tracer.
 pub const DISTURBED: &str = "gets signals, which can make a traced call fail";
-
-/// Which calls are worth their cost.
-#[derive(Clone, Copy, PartialEq, PartialOrd)]
-pub enum Scope {
-    Files,
-    /// Also `readlink`.
-    Links,
-    /// Also `getrandom`, and `stat` with the flag that usually makes it `fstat`.
-    All,
-}
 
 pub struct Watch<'a> {
     pub scope: Scope,

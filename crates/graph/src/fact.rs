@@ -37,12 +37,19 @@ pub enum Aspect {
     Origin,
     /// The permissions of what is at a path.
     Mode,
+    /// Whether two paths, with a null byte between them, are one file to `#pragma once`.
+    Sameness,
+    /// The current year, in UTC.
+    Year,
 }
 
 impl Aspect {
     pub fn names_a_path(self) -> bool {
         use Aspect::*;
-        matches!(self, Content | Presence | Date | Link | Listing | Search | Vacancy | Mode)
+        matches!(
+            self,
+            Content | Presence | Date | Link | Listing | Search | Vacancy | Mode | Sameness
+        )
     }
 }
 
@@ -87,6 +94,10 @@ impl Probe {
             Aspect::Vacancy => format!("{name} is there already, and the command may build on it"),
             Aspect::Date => format!("the date of {name} changed, and the output records it"),
             Aspect::Mode => format!("the mode of {name} changed"),
+            Aspect::Sameness => {
+                format!("whether {} are one file has changed", name.replace('\0', " and "))
+            }
+            Aspect::Year => "the output may hold the year, which has changed".to_owned(),
             Aspect::Link => format!("the link {name} changed"),
             Aspect::Listing => format!("the names in the directory {name} changed"),
             Aspect::Search if name.contains('/') => format!("{name} leads to another program"),

@@ -37,7 +37,7 @@ pub use publish::{
     publish_with, remove_tree, temporary_beside, umask,
 };
 pub use purity::{
-    Assessment, Evidence, Forecast, Means, Objection, Purity, Review, Terms, WORKER_ROOT,
+    Assessment, Evidence, Forecast, Means, Objection, Purity, Review, Scope, Terms, WORKER_ROOT,
 };
 pub use quoting::quote_for_shell;
 pub use snapshot::Snapshot;

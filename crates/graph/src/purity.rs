@@ -1,6 +1,7 @@
 //! What a front end says of a command that may be pure, before it runs and once it has been traced.
 
-use crate::{Places, Probe, Relocation};
+use crate::{Places, Probe, Relocation, Time};
+use serde::{Deserialize, Serialize};
 use std::ffi::OsString;
 use std::sync::Arc;
 
@@ -67,17 +68,25 @@ pub struct Forecast {
     pub needs_place: bool,
 }
 
+/// Which of a command's calls are worth the cost of tracing.
+#[derive(Clone, Copy, Debug, Default, PartialEq, PartialOrd, Serialize, Deserialize)]
+pub enum Scope {
+    /// Those that open or look for files. Compilers read links by the thousand.
+    #[default]
+    Files,
+    /// Also `readlink`: the command may resolve a link, and open only what it leads to.
+    Links,
+    /// Also `getrandom` and every form of `stat`: it may care about links, modes or anything else.
+    All,
+}
+
 #[derive(Default)]
 pub struct Terms {
     /// Added to the command's environment.
     pub variables: Vec<(OsString, OsString)>,
     /// What it was traced to read is wanted even if it fails.
     pub explains_failure: bool,
-    /// The command may care where a link points, what mode a file has, or draw random numbers.
-    /// Compilers read links by the thousand, so for them this is not worth tracing.
-    pub reads_links: bool,
-    /// The command may resolve a link, and open only what it leads to.
-    pub resolves_links: bool,
+    pub scope: Scope,
     /// The command looks for a directory only in order to search it for names.
     pub only_searches: bool,
     /// The command may build on what its outputs held before, as an archiver does.
@@ -104,6 +113,8 @@ pub struct Evidence<'a> {
     pub opened: Vec<&'a [u8]>,
     pub written: Vec<&'a [u8]>,
     pub printed: bool,
+    /// A time before it started.
+    pub began: Time,
     /// The places that the command names.
     pub places: Places,
 }
@@ -115,6 +126,8 @@ pub struct Review {
     pub probes: Vec<Probe>,
     /// Its outputs hold the date of each file that it read and for which this is true.
     pub records_date: Option<fn(&[u8]) -> bool>,
+    /// Whether it may care if two files with this content are one.
+    pub minds_sameness: Option<fn(&[u8]) -> bool>,
     /// The directories that it listed have no bearing on its outputs.
     pub lists_idly: bool,
     /// A place can reach its outputs only as a copy, or in ways that [`Purity::ignores_place`] finds.

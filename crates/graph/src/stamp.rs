@@ -37,6 +37,11 @@ pub struct Stamp {
 }
 
 impl Stamp {
+    /// For keys.
+    pub fn to_bytes(self) -> Vec<u8> {
+        [self.modified.to_le_bytes(), self.changed.to_le_bytes(), self.size.to_le_bytes()].concat()
+    }
+
     /// Each time is seconds and nanoseconds.
     pub fn new(modified: (i64, i64), changed: (i64, i64), size: u64) -> Self {
         let time =

@@ -302,7 +302,7 @@ impl<'a> Backends<'a> {
     fn reads(&self, backend: &Backend) -> Box<dyn Fn() -> Vec<PathBuf> + Send + Sync> {
         let (modules, data) = (self.modules.clone(), self.data.clone());
         let (own, imports) = (backend.object, backend.imports.clone());
-        let index = self.part.layout.index_file(&modules[&own], ".thinlto.bc");
+        let index = backend.index.clone();
         Box::new(move || {
             let objects = imports.iter().map(|&import| import as usize).chain([own]);
             let modules = objects.filter_map(|object| modules.get(&object));
@@ -316,7 +316,7 @@ impl<'a> Backends<'a> {
 
     fn importing(&self, backend: &Backend, mode: &[OsString], output: &Path) -> Program {
         let input = &self.part.names.modules[&backend.object];
-        let index = joined("-fthinlto-index=", &self.part.layout.index_file(input, ".thinlto.bc"));
+        let index = joined("-fthinlto-index=", &backend.index);
         let mode = [mode, &self.profile_flags, &[index]].concat();
         self.program(&backend.module, &mode, input, output)
     }
@@ -350,6 +350,7 @@ fn linker_flags(part: &Part, level: u8) -> Vec<String> {
         ("-vectorize-loops", level > 1 || linker == Linker::MachO),
         ("-vectorize-slp", level > 1 && linker != Linker::MachO),
         ("-Werror", code.warnings_are_errors),
+        ("-Wno-backend-plugin", code.tolerates_stale_profile),
     ];
     flags.extend(switches.iter().filter(|(_, is_on)| *is_on).map(|(flag, _)| flag));
     flags.into_iter().map(str::to_owned).collect()

@@ -1,6 +1,7 @@
 //! What staging needs to know of LLVM bitcode, and the changes that it makes to its copies.
 
 mod checksums;
+mod declarations;
 mod literals;
 mod mentions;
 mod offers;
@@ -8,6 +9,7 @@ mod shard;
 mod stream;
 
 pub use checksums::{Checksum, Md5};
+pub use declarations::adopt as adopt_declarations;
 pub use literals::{Label, Literal};
 pub use mentions::Mention;
 pub use offers::{Fingerprint, Offer, Offers, Unread};

@@ -17,7 +17,8 @@ const SWITCHES: [(&str, &str); 9] = [
 ];
 
 /// These steer only the thin link's choice of imports.
-const FOR_THE_THIN_LINK: [&str; 7] = [
+const FOR_THE_THIN_LINK: [&str; 8] = [
+    "import-declaration",
     "import-instr-limit",
     "import-instr-evolution-factor",
     "import-hot-evolution-factor",
@@ -60,6 +61,7 @@ pub struct CodeOptions {
     pub has_sections: [Option<bool>; 2],
     pub has_address_significance: bool,
     pub warnings_are_errors: bool,
+    pub tolerates_stale_profile: bool,
     pub sample_profile: Option<PathBuf>,
     /// Where counts go if `instruments` is set. Otherwise, a profile that may have some.
     pub context_profile: Option<PathBuf>,

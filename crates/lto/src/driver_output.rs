@@ -6,7 +6,7 @@ use crate::linker_line::{Arguments, Linker};
 use bstr::ByteSlice;
 use hone_cc::{OLDEST_STAGED_LLVM, major_version, response_file};
 use hone_graph::path;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 pub struct DriverOutput {
     pub version: u32,
@@ -67,11 +67,4 @@ fn linker_of(program: &Path) -> Staged<Linker> {
             program.display()
         )))
     }
-}
-
-/// The shared libraries in what the dynamic loader prints under `LD_TRACE_LOADED_OBJECTS`.
-pub fn loaded_libraries(text: &[u8]) -> impl Iterator<Item = PathBuf> {
-    text.lines().filter_map(|line| {
-        Some(path::from_bytes(line.split_once_str(" => ")?.1.rsplit_once_str(" (")?.0).to_owned())
-    })
 }

@@ -1,12 +1,13 @@
 //! What each module imports, from the thin link's shards. A link may have millions of imports, so
 //! each is two numbers, and what they stand for is kept once.
 
-use crate::bitcode::Shard;
+use crate::bitcode::{Shard, adopt_declarations};
 use crate::declined::{About, Staged, decline};
-use crate::files::read_into;
+use crate::files::{read_into, update};
 use crate::link::Part;
 use foldhash::HashMap;
 use hone_graph::{checksum, path};
+use std::path::PathBuf;
 
 /// Objects are given by their places in the unpacked link.
 #[derive(Default)]
@@ -20,6 +21,8 @@ pub struct Imports {
 }
 
 pub struct Importer {
+    /// The file that its backend is given.
+    pub index: PathBuf,
     /// Without its summaries.
     pub shard: Shard,
     /// Each is a place among the shard's modules, and one among the definitions.
@@ -37,11 +40,20 @@ impl Imports {
         let mut all = Self { wanted: vec![Vec::new(); unpacked.objects.len()], ..Self::default() };
         let (mut numbers, mut bytes) = (HashMap::default(), Vec::new());
         for &object in &plan.thin {
-            let file = layout.index_file(&names.modules[&object], ".thinlto.bc");
-            let shard = Shard::parse(read_into(&file, &mut bytes)?, &|name| {
-                objects.get(&checksum(name)).copied()
-            });
-            let mut shard = shard.ok_or("not an index of this link's modules").about(&file)?;
+            let module = &names.modules[&object];
+            let mut index = layout.index_file(module, ".thinlto.bc");
+            let parse =
+                |bytes: &[u8]| Shard::parse(bytes, &|it| objects.get(&checksum(it)).copied());
+            let mut shard = parse(read_into(&index, &mut bytes)?);
+            if shard.as_ref().is_some_and(|it| it.has_declarations)
+                && let Some(adopted) = adopt_declarations(&bytes, path::to_bytes(module))
+            {
+                index = layout.index_file(module, ".adopted.bc");
+                update(&index, &adopted)?;
+                shard = parse(&adopted);
+            }
+            let shard = shard.filter(|it| !it.has_declarations);
+            let mut shard = shard.ok_or("not an index of this link's modules").about(&index)?;
             let mut imports = Vec::with_capacity(shard.summaries.len());
             for (place, id) in std::mem::take(&mut shard.summaries) {
                 let source = shard.modules[place as usize];
@@ -54,7 +66,7 @@ impl Imports {
                     imports.push((place, *number));
                 }
             }
-            all.importers.push(Importer { shard, imports });
+            all.importers.push(Importer { index, shard, imports });
         }
         all.wanted.iter_mut().for_each(|ids| ids.sort_unstable());
         Ok(all)

@@ -7,6 +7,7 @@ use crate::link::Part;
 use crate::modules::{self, Module};
 use foldhash::{HashMap, HashSet};
 use hone_graph::{Digest, checksum};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -24,6 +25,7 @@ pub enum Keying {
 pub struct Backend {
     pub object: usize,
     pub module: Arc<Module>,
+    pub index: PathBuf,
     pub imports: Arc<[u32]>,
     pub keying: Keying,
     /// For `ImportedModule`, this is the key of the stage that imports.
@@ -51,6 +53,7 @@ struct Definition<'a> {
     fingerprint: Fingerprint,
     variables: &'a [u64],
     assembly_places: &'a [u64],
+    merged_names: &'a [u64],
 }
 
 struct Keys<'a> {
@@ -81,7 +84,16 @@ pub fn backends(part: &Part, best: Keying, otherwise: Keying) -> Staged<Vec<Back
         };
         let imports = shard.modules.iter().copied().filter(|&it| it as usize != object).collect();
         let (module, key) = (own.module.clone(), Digest::of(&key));
-        Some(Backend { object, module, imports, keying, key, index_flags: shard.flags, marks })
+        Some(Backend {
+            object,
+            module,
+            index: importer.index.clone(),
+            imports,
+            keying,
+            key,
+            index_flags: shard.flags,
+            marks,
+        })
     };
     let all: Option<_> = part.plan.thin.iter().zip(&part.imports.importers).map(backend).collect();
     all.map_or_else(|| decline("its thin link took a native object for a module"), Ok)
@@ -115,6 +127,7 @@ impl<'a> Keys<'a> {
                 fingerprint: offer.fingerprint,
                 variables: offers.variables_of(offer),
                 assembly_places: offers.assembly_places_of(offer),
+                merged_names: offers.merged_names_of(offer),
             })
         };
         Ok(Self { definitions: imports.definitions.iter().map(definition).collect(), sources })
@@ -146,6 +159,14 @@ impl<'a> Keys<'a> {
         }
         variables.extend(imported.iter().flat_map(|(_, definition)| definition.variables));
 
+        let mut names: HashSet<_> =
+            imported.iter().flat_map(|(_, it)| it.merged_names).copied().collect();
+        if !names.is_empty() {
+            let others = shard.modules.iter().filter(|&&it| it != own);
+            let others = others.filter_map(|&it| self.sources[it as usize]?.offers);
+            Offers::close_names(&others.collect::<Vec<_>>(), &mut names);
+        }
+
         let mut rest = &imported[..];
         for (place, &source) in shard.modules.iter().enumerate().filter(|(_, it)| **it != own) {
             let source = self.sources[source as usize].as_ref()?;
@@ -161,6 +182,11 @@ impl<'a> Keys<'a> {
             for id in all.iter().filter(|id| variables.contains(id)) {
                 key.push(1);
                 key.extend_from_slice(&id.to_le_bytes());
+            }
+            let loaded = if names.is_empty() { &[] } else { &offers.loaded[..] };
+            for node in loaded.iter().filter(|it| names.contains(&it.name)) {
+                key.push(2);
+                key.extend_from_slice(&node.fingerprint);
             }
             key.push(0);
             marks.push(checksum(&key[start..]) as u32);

@@ -2,7 +2,7 @@
 
 use crate::consulted::Consulted;
 use crate::declined::Staged;
-use crate::driver_output::{DriverOutput, loaded_libraries};
+use crate::driver_output::DriverOutput;
 use crate::files::{read, update};
 use crate::imports::Imports;
 use crate::layout::{self, Layout};
@@ -313,7 +313,7 @@ impl Link {
     pub fn tools(&self) -> Staged<Vec<PathBuf>> {
         let libraries = read(&self.layout.file(layout::LIBRARIES))?;
         let files: Vec<_> =
-            loaded_libraries(&libraries).chain([self.shell.clang.clone()]).collect();
+            hone_cc::loaded_libraries(&libraries).chain([self.shell.clang.clone()]).collect();
         files.iter().for_each(|file| _ = self.consulted.note(file));
         Ok(files)
     }

@@ -54,7 +54,8 @@ impl Resolution {
         let natives: Vec<_> =
             plan.loaded.iter().filter_map(|&object| unpacked.objects[object].native()).collect();
         // LLVM keeps a definition that lost, if it has an alias.
-        let won_by_natives = won_by_natives(part)?;
+        let won_by_natives =
+            if line.linker == Linker::Gnu { HashSet::default() } else { won_by_natives(part)? };
         let objects = natives.iter().map(|native| (native, false));
         let objects = objects.chain(generated.iter().map(|object| (object, true)));
         for (object, is_generated) in objects {
@@ -148,35 +149,36 @@ impl Resolution {
 /// Of the names that bitcode defines, those whose first strong definition, or else whose first, is native.
 /// What only a backend defines, such as the bias of profile counters, is meant to replace the runtime's default.
 fn won_by_natives(part: &Part) -> Staged<HashSet<Vec<u8>>> {
-    struct Winner {
+    #[derive(PartialEq, Eq, PartialOrd, Ord)]
+    struct Definition {
         is_weak: bool,
+        place: usize,
         is_native: bool,
     }
-    let (mut winners, mut in_bitcode) = (HashMap::<Vec<u8>, Winner>::default(), HashSet::default());
-    let mut define = |name: &[u8], new: Winner| {
-        if winners.get(name).is_none_or(|old| old.is_weak && !new.is_weak) {
-            winners.insert(name.to_vec(), new);
-        }
-    };
-    for &object in &part.plan.loaded {
-        if let Some(native) = part.unpacked.objects[object].native() {
-            native.with_elf(|elf| {
-                for symbol in elf.symbols()?.iter().filter(|it| it.is_defined()) {
-                    define(symbol.name, Winner { is_weak: symbol.is_weak(), is_native: true });
-                }
-                Ok(())
-            })?;
-        }
-        with_symbols_of(part, object, &mut |symbol| {
-            if !symbol.is_undefined {
-                define(symbol.name, Winner { is_weak: symbol.is_weak, is_native: false });
-                in_bitcode.insert(symbol.name.to_vec());
+    // Most links have few native objects, and only their names are of interest.
+    let mut of_natives = HashMap::<Vec<u8>, Vec<Definition>>::default();
+    for (place, &object) in part.plan.loaded.iter().enumerate() {
+        let Some(native) = part.unpacked.objects[object].native() else { continue };
+        native.with_elf(|elf| {
+            for symbol in elf.symbols()?.iter().filter(|it| it.is_defined()) {
+                let definition = Definition { is_weak: symbol.is_weak(), place, is_native: true };
+                of_natives.entry(symbol.name.to_vec()).or_default().push(definition);
             }
             Ok(())
         })?;
     }
-    in_bitcode.retain(|name| winners[name].is_native);
-    Ok(in_bitcode)
+    for (place, &object) in part.plan.loaded.iter().enumerate() {
+        with_symbols_of(part, object, &mut |symbol| {
+            if let Some(all) = of_natives.get_mut(symbol.name).filter(|_| !symbol.is_undefined) {
+                all.push(Definition { is_weak: symbol.is_weak, place, is_native: false });
+            }
+            Ok(())
+        })?;
+    }
+    of_natives.retain(|_, all| {
+        all.iter().any(|it| !it.is_native) && all.iter().min().is_some_and(|it| it.is_native)
+    });
+    Ok(of_natives.into_keys().collect())
 }
 
 type Visit<'v> = &'v mut dyn FnMut(Symbol<'_>) -> Staged<()>;

@@ -2,6 +2,7 @@
 //! path that a backend can open.
 
 use crate::archive::{self, Index};
+use crate::bitcode::Offers;
 use crate::declined::{About, Staged, decline};
 use crate::files::{holds, map, update};
 use crate::layout::{self, file_name};
@@ -55,6 +56,13 @@ pub fn write(link: &Link, part: &Part) -> Staged<Names> {
         option(&format!("{start}thinlto-index-only="), &layout.file(layout::INDEX_MODULES)),
         [option(&format!("{start}thinlto-prefix-replace="), &from), option(";", &to)].concat(),
     ]);
+    // Before release 20 it covers no variables, whose addressing is what it is for.
+    if part.version >= 20 && Offers::knows_release(part.version) {
+        arguments.extend(match line.linker {
+            Linker::Gnu => vec![b"-plugin-opt=-import-declaration".to_vec()],
+            _ => vec![b"-mllvm".to_vec(), b"-import-declaration".to_vec()],
+        });
+    }
     let unwritten = option("--output=", &layout.file("unwritten"));
     arguments.extend(match line.linker {
         Linker::Lld => vec![unwritten, option("--lto-obj-path=", &regular)],

@@ -7,6 +7,7 @@ use crate::bolt;
 use crate::file_names::{BARE, Depths, FileNames, STRIPPED};
 use crate::layout::{Layout, drivers, steps_of};
 use anyhow::{Context, Result};
+use bstr::ByteSlice;
 use hone_cc::{Invocation, Toolchain, response_file, shell};
 use hone_graph::{
     ActionId, Digest, Flags, Graph, Kind, Recipe, checksum, path, publish_if_changed, remove_tree,
@@ -29,6 +30,7 @@ const MAPPED_COUNTERS: &str = "-runtime-counter-relocation";
 /// A profile that has aged must not fail a build that has `-Werror`.
 const TOLERANT: [&str; 3] =
     ["-Wno-backend-plugin", "-Wno-profile-instr-unprofiled", "-Wno-profile-instr-out-of-date"];
+const TOLERANT_LLD: &str = "-Wl,--no-lto-pgo-warn-mismatch";
 const STRIPPING: [&str; 3] = ["-s", "-Wl,-s", "-Wl,--strip-all"];
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -270,6 +272,13 @@ impl Tuning {
             && invocation.arguments.iter().any(is_lto)
             && !self.flags.iter().any(|it| it == "-fno-lto");
         let mut flags = [vec!["-Qunused-arguments".to_owned()], self.flags.clone()].concat();
+        // With `--fatal-warnings`, lld would fail on a function that has changed since training.
+        let uses_counts = self.flags.iter().any(|it| it.starts_with("-fprofile-use="));
+        let has_lld = invocation.arguments.iter().any(|it| {
+            (it.starts_with(b"-fuse-ld=") || it.starts_with(b"--ld-path="))
+                && it.contains_str("lld")
+        });
+        flags.extend((makes_code && uses_counts && has_lld).then(|| TOLERANT_LLD.into()));
         for option in &self.options {
             if option == STRIPPED {
                 // A link finds each function's name in the bitcode.

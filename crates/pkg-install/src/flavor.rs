@@ -7,6 +7,7 @@ use hone_graph::{Digest, KeyBuilder, publish};
 use hone_project::{Configuration, Lto, Mode};
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::sync::OnceLock;
 
 /// Flags that count or use a profile.
 #[derive(Clone, Debug, Default)]
@@ -23,6 +24,7 @@ pub struct Flavor {
     pub(crate) configuration: Configuration,
     pub(crate) tools: Toolset,
     tuning: Tuning,
+    compiler_files: OnceLock<Vec<(PathBuf, Digest)>>,
 }
 
 impl Flavor {
@@ -61,7 +63,12 @@ impl Flavor {
             thin_lto: is_thin,
             sanitizes: !configuration.sanitizers().is_empty(),
         });
-        Ok(Self { tools: tools.map_err(Error::msg)?, configuration, tuning: tuning.clone() })
+        Ok(Self {
+            tools: tools.map_err(Error::msg)?,
+            configuration,
+            tuning: tuning.clone(),
+            compiler_files: OnceLock::new(),
+        })
     }
 
     /// That of the programs which builds run. They are shared by all configurations.
@@ -98,7 +105,7 @@ impl Flavor {
 
     /// For people, as in `release, thin LTO, clang 22.1.8`.
     pub(crate) fn summary(&self) -> String {
-        let Self { configuration, tools, tuning } = self;
+        let Self { configuration, tools, tuning, .. } = self;
         let mut parts = vec![self.mode().name().to_owned()];
         parts.extend(configuration.is_thin().then(|| "thin LTO".into()));
         parts.extend(configuration.sanitizers().iter().map(|it| format!("{it} sanitizer")));
@@ -112,8 +119,16 @@ impl Flavor {
         parts.join(", ")
     }
 
+    /// The programs and libraries that the compilers consist of, and their contents.
+    pub(crate) fn compiler_files(&self) -> &[(PathBuf, Digest)] {
+        self.compiler_files.get_or_init(|| {
+            let digest = |file: PathBuf| Some((file.clone(), Digest::of_file(&file).ok()?));
+            self.tools.files().into_iter().filter_map(digest).collect()
+        })
+    }
+
     pub(crate) fn digest(&self) -> Digest {
-        let Self { configuration, tools, tuning } = self;
+        let Self { configuration, tools, tuning, .. } = self;
         let flags = ["CFLAGS", "CXXFLAGS", "LDFLAGS"].map(|it| configuration.variable(it));
         // However a compiler is named, it is the same one.
         let command = |words: &[String]| {
@@ -129,9 +144,9 @@ impl Flavor {
             flags,
         );
         let more = (&tuning.compile_flags, &tuning.backend_flags, std::env::var("SDKROOT").ok());
-        KeyBuilder::new("flavor")
-            .with(serde_json::to_vec(&(parts, more)).unwrap_or_default())
-            .finish()
+        let key =
+            KeyBuilder::new("flavor").with(serde_json::to_vec(&(parts, more)).unwrap_or_default());
+        self.compiler_files().iter().fold(key, |key, it| key.with(it.1)).finish()
     }
 
     /// Those for compiles, and the rest for links. Profiles are copied to the site, where builds can name them.

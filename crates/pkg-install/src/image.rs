@@ -1,9 +1,10 @@
 //! What a build has installed under `DESTDIR`, on its way to becoming a prefix.
 
 use crate::Console;
+use crate::usage::find_library;
 use anyhow::{Context, Result, ensure};
 use hone_cc::has_shared_libraries;
-use hone_graph::{publish, remove_tree};
+use hone_graph::{publish, publish_link, remove_tree};
 use std::fs;
 use std::io;
 use std::os::unix::fs::PermissionsExt;
@@ -11,6 +12,10 @@ use std::path::{Path, PathBuf};
 
 pub const LIBRARY_FOLDERS: [&str; 2] = ["lib", "lib64"];
 pub const MODULE_FOLDERS: [&str; 3] = ["lib/pkgconfig", "lib64/pkgconfig", "share/pkgconfig"];
+/// What builds add to a library's name for their mode or their kind of library.
+const BUILD_SUFFIXES: [&str; 11] = [
+    "d", "_d", "-d", "_debug", "-debug", "_dbg", "-dbg", "static", "_static", "-static", "_staticd",
+];
 
 /// Returns the directory that is to be renamed to `prefix`.
 pub fn gather(
@@ -42,7 +47,8 @@ pub fn gather(
         files_ending(&image, &MODULE_FOLDERS, ".pc").into_iter().filter(|it| !it.is_symlink())
     {
         if let Ok(text) = fs::read_to_string(&file) {
-            publish(&file, mend_module(&text, &prefix.to_string_lossy(), is_static).as_bytes())?;
+            let text = mend_module(&text, &prefix.to_string_lossy(), is_static);
+            publish(&file, pin_libraries(&image, &file, &text)?.as_bytes())?;
         }
     }
     // Libtool's files name the directories of the build, and make others link all that these do.
@@ -128,9 +134,70 @@ fn mend_module(text: &str, prefix: &str, is_static: bool) -> String {
     lines.iter().map(|line| format!("{}\n", line.trim_end())).collect()
 }
 
+/// A linker takes the system's library if a module names one that the package lacks. That gets the
+/// name which the module has for it, if the build has only added a suffix. A library that has the
+/// module's own name and is nowhere to be found becomes a path, so that the link fails.
+fn pin_libraries(image: &Path, module: &Path, text: &str) -> Result<String> {
+    let folders = LIBRARY_FOLDERS.map(|it| image.join(it));
+    let variable =
+        |name: &str| text.lines().find_map(|it| it.strip_prefix(name)?.strip_prefix('='));
+    let mut pinned = text.to_owned();
+    let lines = text.lines().filter(|it| it.starts_with("Libs"));
+    let words = lines.flat_map(str::split_whitespace).filter(|it| it.starts_with("-l"));
+    for word in words {
+        let name = match word[2..].strip_prefix("${").and_then(|it| it.strip_suffix('}')) {
+            Some(inner) => variable(inner).unwrap_or_default().trim(),
+            None => &word[2..],
+        };
+        if find_library(name, &folders).is_some() {
+            continue;
+        }
+        let own = module.file_stem().unwrap_or_default().to_string_lossy();
+        match BUILD_SUFFIXES
+            .iter()
+            .find_map(|it| Some((it, find_library(&format!("{name}{it}"), &folders)?)))
+        {
+            Some((suffix, file)) => {
+                let real = file.file_name().unwrap_or_default().to_string_lossy();
+                let plain = real.replacen(&format!("lib{name}{suffix}"), &format!("lib{name}"), 1);
+                publish_link(&file.with_file_name(plain), real.as_ref().as_ref())?;
+            }
+            None if own.strip_prefix("lib").unwrap_or(&own) == name
+                && !has_file_named(image, name) =>
+            {
+                let replace = |it: &str| match it.trim_end() == word {
+                    true => it.replace(word, &format!("${{pcfiledir}}/../lib{name}.a")),
+                    false => it.into(),
+                };
+                pinned = pinned.split_inclusive([' ', '\n']).map(replace).collect();
+            }
+            None => {}
+        }
+    }
+    Ok(pinned)
+}
+
+/// Some packages keep their libraries in a folder of their own, which the module names.
+fn has_file_named(image: &Path, library: &str) -> bool {
+    let pattern = format!("{}/**/lib{library}.*", glob::Pattern::escape(&image.to_string_lossy()));
+    let mut files = glob::glob(&pattern).into_iter().flatten().flatten();
+    files.any(|it| it.extension().is_some_and(|it| it != "pc" && it != "h"))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_module_never_leaves_its_own_library_to_the_system() {
+        let image = tempfile::tempdir().unwrap();
+        let image = image.path();
+        publish(&image.join("lib/libpng16d.a"), b"ours").unwrap();
+        let pin = |module: &str, text| pin_libraries(image, module.as_ref(), text).unwrap();
+        assert_eq!(pin("libpng.pc", "Libs: -lpng16 -lm\n"), "Libs: -lpng16 -lm\n");
+        assert_eq!(fs::read(image.join("lib/libpng16.a")).unwrap(), b"ours");
+        assert_eq!(pin("libz.pc", "Libs: -lz -lzz\n"), "Libs: ${pcfiledir}/../libz.a -lzz\n");
+    }
 
     #[test]
     fn a_module_with_only_archives_has_nothing_private_and_its_prefix_is_one_word() {

@@ -49,7 +49,9 @@ impl Order {
         let own = KeyBuilder::new("order")
             .with(self.origin.as_ref().map(Origin::identity).unwrap_or_default());
         let start = self.resources.iter().fold(own, |key, (origin, it)| {
-            key.with(origin.identity()).with(format!("{:?} {:?}", it.destination, it.placement))
+            let key = key.with(origin.identity()).with(&it.destination);
+            let key = key.with((it.placement.len() as u64).to_le_bytes());
+            it.placement.iter().fold(key, |key, (from, to)| key.with(from).with(to))
         });
         let with_patches = self.patches.iter().fold(start, |key, patch| {
             let content = match &patch.content {

@@ -230,8 +230,7 @@ impl FrontEnd for CommandFrontEnd {
         let terms = Terms {
             variables: recognized.variables(),
             explains_failure: action.is(Flags::DECLARED),
-            reads_links: recognized.has_generator(),
-            resolves_links: recognized.resolves_headers(),
+            scope: recognized.scope(),
             only_searches: recognized.only_searches(),
             updates_outputs: recognized.updates_outputs,
             minds_existing_files: recognized.has_archiver || recognized.has_generator(),

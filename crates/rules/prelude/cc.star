@@ -167,7 +167,7 @@ def _program(ctx: Context) -> struct:
     run = RunInfo(args = cmd_args(tools.emulator, output, hidden = linked.runtime), obstacle = tools.obstacle)
     return struct(run = run, providers = [
         DefaultInfo(default_output = output, other_outputs = linked.others),
-        InstallInfo(files = {"bin/" + output.basename: linked.install}, runtime_deps = every),
+        InstallInfo(files = {"bin/" + output.basename: linked.install}, loads_libraries = linked.loads_libraries, runtime_deps = every),
         run,
     ])
 

@@ -111,6 +111,8 @@ def has_flag(flag: str, *, link: bool = False, language: str = "c", host: bool =
 def size_of(name: str, *, headers: str | list[str] = [], language: str = "c", flags: list[str] = [], deps: list[Target] = [], host: bool = False) -> int | None:
     """The size of a type on the target, or `None` if there is no such type.
 
+    From then on, `None` in `defines` leaves a name with `SIZEOF` undefined, and is an error for any other name.
+
     Examples:
         ```python
         cc_binary("app", srcs = ["hello.c"], defines = {"SIZEOF_LONG": size_of("long")})
@@ -122,7 +124,10 @@ def size_of(name: str, *, headers: str | list[str] = [], language: str = "c", fl
     # The object spells the size out, so that nothing has to run.
     reader = ["sh", "-c", '"$@" && LC_ALL=C grep -ao "{}[0-9]*" {}/out'.format(_SIZE_MARK, _SCRATCH), "sh"]
     said = _try(code, ["-fno-lto", "-c", "-o", _SCRATCH + "/out"], language, flags, deps, host, wrapper = reader)
-    return int(said.stdout.removeprefix(_SIZE_MARK)[:10], 10) if said.status == 0 else None
+    if said.status != 0:
+        missing_types(add = name)
+        return None
+    return int(said.stdout.removeprefix(_SIZE_MARK)[:10], 10)
 
 def command_output(command: str | list, *, env: dict[str, str] = {}, required: bool = True) -> str | None:
     """What a command prints, less the white space around it. It runs in the build file's directory, as a `probe`.

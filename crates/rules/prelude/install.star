@@ -1,6 +1,7 @@
 """What `hone install` puts under a prefix."""
 
 load("@hone/compile.star", "HEADER_SUFFIXES")
+load("@hone/link.star", "run_path_from")
 load("@hone/project.star", "settings")
 load("@hone/providers.star", "CcInfo", "InstallInfo", "merge_pkg_config")
 
@@ -47,7 +48,8 @@ def install(*items: tuple, dir: str | None = None) -> None:
     """Has `hone install` put targets, and the project's libraries that they need, under the prefix.
 
     Programs go to `bin`, libraries to `lib`, their headers to `include`, and a `.pc` file for each to
-    `lib/pkgconfig`. With `dir`, each item is a source or a target whose files are copied there.
+    `lib/pkgconfig`. With `dir`, each item is a source or a target whose files are copied there, and the
+    shared libraries that it loads still go to `lib`.
 
     Examples:
         ```python
@@ -59,19 +61,33 @@ def install(*items: tuple, dir: str | None = None) -> None:
     items = [item for group in items for item in (group if type(group) == "list" else [group])]
     if dir != None:
         for item in items:
-            files = item.outputs if isinstance(item, Target) else [source_file(item) if type(item) == "string" else item]
-            files, links = {file.basename: file for file in files}, {}
-            if isinstance(item, Target) and InstallInfo in item and item[InstallInfo].files:
-                # These are stripped if that was asked for, and have the links that the loader goes by.
-                files, links = item[InstallInfo].files, item[InstallInfo].links
-            install_files(_moved(files, dir), links = _moved(links, dir))
+            _install_in(item, dir)
         return
     for item in items:
         if not isinstance(item, Target) or InstallInfo not in item:
             fail("{} has no place of its own; say where it goes with `dir`".format(repr(item)))
+    _install_with_deps([(item, True) for item in items])
+
+def _install_in(item: typing.Any, dir: str) -> None:
+    if not isinstance(item, Target) or InstallInfo not in item or not item[InstallInfo].files:
+        files = item.outputs if isinstance(item, Target) else [source_file(item) if type(item) == "string" else item]
+        install_files(_moved({file.basename: file for file in files}, dir))
+        return
+
+    # These are stripped if that was asked for, and have the links that the loader goes by.
+    info, tools = item[InstallInfo], toolchain()
+    install_files(_moved(info.files, dir), links = _moved(info.links, dir))
+    if info.loads_libraries:
+        extend_command(info.loads_libraries, [run_path_from(tools, dir)])
+
+    # Windows looks for a library beside the program.
+    _install_with_deps([(dep, False) for dep in info.runtime_deps], dir if tools.target.os == "windows" else None)
+
+def _install_with_deps(pending: list[tuple], dir: str | None = None) -> None:
+    """Each is a target, and whether what is needed to build against it is installed too."""
 
     # A list that grows as it is walked, since Starlark has no `while`.
-    pending, seen = [(item, True) for item in items], {}
+    seen = {}
     for index in range(1 << 30):
         if index == len(pending):
             break
@@ -79,7 +95,7 @@ def install(*items: tuple, dir: str | None = None) -> None:
         if InstallInfo in item and (item, is_whole) not in seen:
             seen[(item, is_whole)] = None
             info = item[InstallInfo]
-            install_files(info.files, links = info.links)
+            install_files(info.files if dir == None else _moved(info.files, dir), links = info.links)
             pending += [(dep, False) for dep in info.runtime_deps] + [(dep, is_whole) for dep in info.deps]
             if is_whole:
                 install_files(info.development_files, links = info.development_links)

@@ -18,14 +18,21 @@ def archive(ctx: Context, name: str, objects: list[Artifact]) -> Artifact:
     ctx.actions.run([_tool(tools, "ar", "a static library"), "qcsD", output.as_output(), members], category = "archive")
     return output
 
+def run_path_from(tools: struct, directory: str) -> str:
+    """The flag by which a file in this directory of a prefix finds the libraries in `lib`."""
+    depth = len([part for part in directory.split("/") if part not in ["", "."]])
+    return "-Wl,-rpath,{}/{}lib".format(_origin(tools), "../" * depth)
+
+def _origin(tools: struct) -> str:
+    return "@loader_path" if tools.target.os == "macos" else "$ORIGIN"
+
 def _run_path(tools: struct, output: Artifact) -> list[str]:
     """Finds the project's libraries both here and under any prefix, so installing changes no file."""
     if tools.target.os == "windows":
         return []
-    origin = "@loader_path" if tools.target.os == "macos" else "$ORIGIN"
     depth = output.path.removeprefix(tools.root).count("/")
     paths = ["/" + "../" * depth + "lib", "/../lib"] if "/bin/" in "/" + output.path else [""]
-    return ["-Wl,-rpath," + origin + path for path in {path: None for path in paths}]
+    return ["-Wl,-rpath," + _origin(tools) + path for path in {path: None for path in paths}]
 
 def _lists_exports(file: Artifact) -> bool:
     """Other files that end in `.def` are lists of macros, for sources to include."""
@@ -83,6 +90,7 @@ def link(ctx: Context, output: Artifact, compiled: struct, flags: list, system: 
         runtime = libraries.project_as_args("runtime"),
         others = others + [file for file in [debug, stripped] if file],
         install = stripped or output,
+        loads_libraries = output if libraries.reduce("has_runtime") and tools.target.os != "windows" else None,
     )
 
 def _separate_debug(ctx: Context, linked: Artifact) -> Artifact:
@@ -135,7 +143,7 @@ def shared_library(ctx: Context, name: str, compiled: struct, system: list) -> s
         link = [cmd_args(files[0], hidden = files)],
         runtime = files,
         others = files[1:] + linked.others,
-        install = {"files": {"lib/" + names[0]: linked.install}, "links": dict(links[:-1])},
+        install = {"files": {"lib/" + names[0]: linked.install}, "links": dict(links[:-1]), "loads_libraries": linked.loads_libraries},
         development_files = {},
         development_links = dict(links[-1:]),
     )

@@ -23,11 +23,18 @@ def settings() -> struct:
 def define_flags(defines: Defines) -> list[str]:
     """The `-D` flags for a `defines` argument."""
     if type(defines) == "dict":
-        defines = [name if value == None else "{}={}".format(name, define_value(value)) for name, value in defines.items()]
+        defines = [name if value == None else "{}={}".format(name, define_value(value)) for name, value in defines.items() if value != None or _is_bare(name)]
     for define in defines:
         if not define or "\n" in define:
             fail("the define {} must be one line; for text, use `c_string`".format(repr(define)))
     return ["-D" + define for define in defines]
+
+def _is_bare(name: str) -> bool:
+    """Whether `None` asks for a define with no value. That would give a missing type the size 1."""
+    missing = missing_types()
+    if missing and "SIZEOF" not in name.upper():
+        fail("the define {0} is None, which may be the size of the missing type {1}\nhint: write True to define {0}, or `size_of(…) or 0`".format(name, missing[-1]))
+    return not missing
 
 def define_value(value: str | int | bool) -> str:
     """C has no `True`."""

@@ -36,6 +36,7 @@ InstallInfo = provider(
     fields = {
         "files": provider_field(dict[str, Artifact], default = {}, doc = "What is needed to run it."),
         "links": provider_field(dict[str, str], default = {}, doc = "Symbolic links, and their targets."),
+        "loads_libraries": provider_field(Artifact | None, default = None, doc = "The output of a link that needs a run path to the prefix's `lib`."),
         "development_files": provider_field(dict[str, Artifact], default = {}, doc = "What is needed only to build against it."),
         "development_links": provider_field(dict[str, str], default = {}, doc = "The same for links."),
         "header_directories": provider_field(list[Artifact], default = [], doc = "Directories whose headers go to `include`."),

@@ -49,6 +49,8 @@ pub struct Evaluation {
     pub expanding: RefCell<Option<String>>,
     /// The rule that is running.
     pub running: RefCell<Option<Context>>,
+    /// Those that `size_of` has not found.
+    pub missing_types: RefCell<Vec<String>>,
     observations: RefCell<(Vec<Observation>, HashSet<Observation>)>,
     /// What the prelude sees, and what build files do.
     natives: Globals,
@@ -106,6 +108,7 @@ impl Evaluation {
             calls: RefCell::default(),
             expanding: RefCell::default(),
             running: RefCell::default(),
+            missing_types: RefCell::default(),
             observations: RefCell::default(),
             globals: OnceCell::new(),
             modules: RefCell::default(),
@@ -139,7 +142,8 @@ impl Evaluation {
             self.load(self.top.clone(), file.clone(), &Fields::default())
                 .map_err(|it| it.to_string())?;
             let declared = self.declared.take().into_iter().map(|it| it.value).collect();
-            return Ok(Description { declared, ..Description::default() });
+            let observations = self.observations.take().0;
+            return Ok(Description { declared, observations, ..Description::default() });
         }
         // The prelude is a part of the program.
         std::env::current_exe()

@@ -2,14 +2,14 @@
 
 use crate::evaluation::{Scope, caller};
 use crate::failure::file_and_line;
-use crate::{Host, Interpreter, Setup};
+use crate::{Host, Interpreter, Observation, Setup};
 use anyhow::bail;
 use starlark::environment::GlobalsBuilder;
 use starlark::eval::Evaluator;
 use starlark::starlark_module;
 use starlark::values::Value;
 use starlark::values::none::NoneType;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 /// A file of it has the public names of `prelude`, and the functions that read sources and variables.
 /// The prelude also has `declare(name, value)`.
@@ -27,15 +27,19 @@ pub struct Declaration {
 }
 
 impl Language {
-    /// What the file declares, in order. Its path must be absolute.
+    /// What the file declares, in order, and the files and patterns that it has asked about. All paths are absolute.
     pub fn evaluate(
         self,
         file: &Path,
         host: &mut dyn Host,
-    ) -> Result<Vec<serde_json::Value>, String> {
+    ) -> Result<(Vec<serde_json::Value>, Vec<PathBuf>), String> {
         let source = file.parent().unwrap_or(file).to_owned();
         let setup = Setup { language: Some((self, file.to_owned())), source, ..Setup::default() };
-        Ok(Interpreter::evaluate(&setup, host)?.1.declared)
+        let (_, described) = Interpreter::evaluate(&setup, host)?;
+        Ok((
+            described.declared,
+            described.observations.iter().flat_map(Observation::paths).collect(),
+        ))
     }
 }
 

@@ -28,13 +28,24 @@ impl Observation {
         *self == Self::of(self.0.clone())
     }
 
+    /// The file that it is about, or the patterns.
+    pub(crate) fn paths(&self) -> Vec<PathBuf> {
+        match &self.0 {
+            Question::Content(file) | Question::Presence(file) => vec![file.clone()],
+            Question::Glob(it) => {
+                it.include.iter().map(|pattern| it.directory.join(pattern)).collect()
+            }
+            Question::Stamp(_) | Question::Variable(_) | Question::Program(_) => Vec::new(),
+        }
+    }
+
     pub(crate) fn of(question: Question) -> Self {
         let answer = match &question {
             Question::Content(file) => source_text::read_bytes(file).ok(),
             Question::Presence(file) => {
                 presence(file).map(|is_directory| vec![u8::from(is_directory)])
             }
-            Question::Stamp(file) => Stamp::of(file).ok().map(|stamp| format!("{stamp:?}").into()),
+            Question::Stamp(file) => Stamp::of(file).ok().map(Stamp::to_bytes),
             Question::Glob(search) => search.run().ok().map(|names| names.join("\0").into()),
             Question::Variable(name) => std::env::var_os(name).map(OsString::into_encoded_bytes),
             Question::Program(name) => {

@@ -23,7 +23,7 @@ pub struct Probe {
     pub(crate) scratch: Option<String>,
     pub(crate) is_opaque: bool,
     pub(crate) sees_all_variables: bool,
-    /// Without a trace, it runs again when one of these changes; with none, in every build.
+    /// Without a trace, it runs again when one of these changes; with none, or after a failure, in every build.
     pub(crate) witnesses: Vec<String>,
 }
 
@@ -64,6 +64,8 @@ impl Probe {
             quote(ACCIDENTS),
             quote("it was killed, or ran out of space or memory, so it has no answer")
         );
+        // What a check has missed may have been installed since, which only a trace would show.
+        let has_failed = std::fs::read(&status).is_ok_and(|text| text != b"0\n");
         Action {
             outputs: vec![status, stdout, stderr],
             inputs: self.witnesses.clone(),
@@ -75,7 +77,7 @@ impl Probe {
             is_opaque: self.is_opaque,
             sees_all_variables: self.sees_all_variables,
             is_local: true,
-            is_volatile: self.witnesses.is_empty(),
+            is_volatile: self.witnesses.is_empty() || has_failed,
             ..Action::default()
         }
     }

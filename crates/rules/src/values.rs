@@ -39,6 +39,7 @@ mod command_arguments;
 mod context;
 mod datum;
 mod file_actions;
+mod pipelines;
 mod provider;
 mod rule;
 mod shell_template;

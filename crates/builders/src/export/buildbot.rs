@@ -60,24 +60,21 @@ def configure(c, repository, branch="main"):
 "#;
 
 pub fn buildbot(recipes: &Recipes, builders: &[&Builder]) -> String {
-    let (prefix, own) = (
-        recipes.path_in_repository(),
-        recipes.file.file_name().unwrap_or_default().display().to_string(),
-    );
+    let prefix = recipes.path_in_repository();
     let file = file_flag(recipes);
     let entry = |builder: &&Builder| {
         let from_top = |name: &String| match path::canonical(format!("{prefix}{name}").as_bytes()) {
             top if top == b"." => "*".into(),
             inner => String::from_utf8_lossy(&inner).into_owned(),
         };
-        let paths = builder.paths.iter().chain(builder.paths.first().map(|_| &own));
+        let paths = recipes.paths_of(builder);
         let fields = [
             ("name", literal(&builder.name)),
             ("id", literal(&slug(&builder.name))),
             ("tags", list(&builder.tags)),
             ("workers", list(&builder.workers)),
             ("collapse", if builder.collapses { "True" } else { "False" }.into()),
-            ("paths", list(&paths.map(from_top).collect::<Vec<_>>())),
+            ("paths", list(&paths.iter().map(from_top).collect::<Vec<_>>())),
             ("command", list(&["hone", "ci", "run", &file, "--verbose", "--", &builder.name])),
         ];
         format!(

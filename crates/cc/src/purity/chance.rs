@@ -1,17 +1,26 @@
 //! Whether a generator's result may hold random numbers. Some programs draw them for their own purposes.
 
-use super::Recognized;
+use super::is_one_of;
+use super::mentions::Mentions;
 use crate::invocation::unversioned;
 use bstr::ByteSlice;
-use hone_graph::{Evidence, RANDOM_BYTES, is_device, path};
+use hone_graph::{Evidence, Mapping, RANDOM_BYTES, is_device, is_installed, path};
+use object::Object;
+use std::fs::File;
 
 const DEVICES: [&str; 4] = ["/dev/random", "/dev/urandom", "/dev/hwrng", "/proc/uptime"];
 
-pub fn is_drawn(line: &Recognized, evidence: &Evidence<'_>) -> bool {
+pub fn is_drawn(mentions: &Mentions<'_>, evidence: &Evidence<'_>) -> bool {
     let ran = |starts: &[&str]| {
         let mut names = evidence.executed.iter().map(|it| unversioned(path::split(it).1));
         names.any(|name| starts.iter().any(|it| name.contains_str(it)))
     };
+    if ["$RANDOM", "${RANDOM"].iter().any(|it| mentions.word(it))
+        || (ran(&["awk"]) && mentions.word("srand("))
+        || evidence.executed.iter().any(|it| seeds_itself(it))
+    {
+        return true;
+    }
     let mut devices: Vec<_> = evidence.opened.iter().copied().filter(|it| is_device(it)).collect();
     devices.sort_unstable();
     devices.dedup();
@@ -19,7 +28,7 @@ pub fn is_drawn(line: &Recognized, evidence: &Evidence<'_>) -> bool {
         // LLVM names its temporary files so.
         Some(b"4") => !ran(&["clang", "llvm", "lld", "zig"]) && !loads_llvm(evidence),
         // Python seeds its module `random` whenever anything imports it, as `tempfile` does.
-        Some(b"2496") => !ran(&["python"]) || mentions_random(line, evidence),
+        Some(b"2496") => !ran(&["python"]) || mentions.word("random"),
         Some(_) => true,
         None => {
             DEVICES.iter().any(|it| it.as_bytes() == device)
@@ -28,15 +37,20 @@ pub fn is_drawn(line: &Recognized, evidence: &Evidence<'_>) -> bool {
     })
 }
 
-fn loads_llvm(evidence: &Evidence<'_>) -> bool {
-    evidence.opened.iter().any(|it| path::split(it).1.starts_with(b"libLLVM"))
+/// Whether a program of the project's seems to take its seed from the clock or the processor, for
+/// which it makes no system call.
+fn seeds_itself(program: &[u8]) -> bool {
+    let imports = || {
+        let bytes = Mapping::whole(&File::open(path::from_bytes(program)).ok()?).ok()?;
+        let imports = object::File::parse(&*bytes).ok()?.imports().ok()?;
+        Some(imports.iter().map(|it| it.name().to_vec()).collect::<Vec<_>>())
+    };
+    let imports = (!is_installed(program)).then(imports).flatten().unwrap_or_default();
+    let has = |names: &str| imports.iter().any(|it| is_one_of(it, names));
+    imports.iter().any(|it| it.contains_str("random_device"))
+        || (has("srand srandom srand48") && has("time getpid clock gettimeofday clock_gettime"))
 }
 
-/// In the command, or in a file that is neither a program nor a part of Python's installation.
-fn mentions_random(line: &Recognized, evidence: &Evidence<'_>) -> bool {
-    let files =
-        evidence.opened.iter().filter(|it| !is_device(it) && !it.contains_str("/lib/python"));
-    let mut texts = files.filter_map(|it| std::fs::read(path::from_bytes(it)).ok());
-    line.arguments.iter().any(|it| it.contains_str("random"))
-        || texts.any(|it| !it.starts_with(b"\x7fELF") && it.contains_str("random"))
+fn loads_llvm(evidence: &Evidence<'_>) -> bool {
+    evidence.opened.iter().any(|it| path::split(it).1.starts_with(b"libLLVM"))
 }

@@ -1,12 +1,13 @@
 //! Judges a line by its trace, and names what it depends on that no tracer sees.
 
+use super::mentions::Mentions;
 use super::steps::{FILE_OPERATIONS, is_editor, is_maker_or_editor, is_one_of, is_tool, unknown};
-use super::{CommandPurity, Recognized, chance, script};
+use super::{CommandPurity, Recognized, chance, clock, script};
 use crate::invocation::{asks_for_debug_info, tool_named, unversioned};
 use crate::portable::links_raw_data;
 use crate::{Tool, relocation, response_file};
 use bstr::ByteSlice;
-use hone_graph::{Aspect, Evidence, Mapping, Objection, Probe, Review, path};
+use hone_graph::{Aspect, Evidence, Mapping, Objection, Probe, Review, is_installed, path};
 use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::Read;
@@ -42,6 +43,13 @@ const CLOCK_MACROS: &str = "__DATE__ __TIME__ __TIMESTAMP__ __DATE_NUM__ __TIME_
 /// Variables that say where things are, which the trace then shows, or that hone itself needs.
 const FOR_FINDING: &str =
     "PATH HOME TMPDIR LD_LIBRARY_PATH PWD OLDPWD MAKEFLAGS HONE_ENCLOSING_BUILDS";
+
+/// Those of them whose text counts too, for a generator that names them.
+const FOR_PRINTING: &str = "PATH TMPDIR LD_LIBRARY_PATH";
+/// Programs that put the dates of their inputs in their output.
+const DATE_READERS: &str = "tar bsdtar zip gzip cpio pax jar 7z stat";
+/// What a script has that may do so.
+const DATE_WORDS: &str = "st_mtime getmtime tarfile zipfile make_archive";
 
 /// Goes before a line, and takes from it every variable that would not count as one of its facts.
 pub fn shield() -> Vec<u8> {
@@ -142,13 +150,38 @@ pub fn review(purity: &CommandPurity, evidence: &Evidence<'_>) -> Review {
     }
     review.is_movable = !evidence.places.is_empty() && is_movable(line, &hidden, evidence);
 
-    if line.has_generator() && chance::is_drawn(line, evidence) {
-        review.objection = Some(Objection::Unrepeatable("it reads random numbers".into()));
-    } else if asked_the_time && line.compiles {
+    review.minds_sameness = line.compiles.then_some(may_be_included_once);
+
+    if asked_the_time && line.compiles {
         review.objection = clock_objection(line, evidence, hides_clock)
             .map(|it| Objection::Unrepeatable(it.into()));
     }
+    if line.has_generator() {
+        review_generator(line, evidence, &mut review);
+    }
     review
+}
+
+fn review_generator(line: &Recognized, evidence: &Evidence<'_>, review: &mut Review) {
+    let mentions = Mentions::new(line, evidence);
+    let printable = FOR_PRINTING.split_whitespace().filter(|name| mentions.variable(name));
+    review.probes.extend(printable.map(|name| Probe::new(Aspect::Variable, name)));
+    if evidence.executed.iter().any(|it| is_one_of(path::split(it).1, DATE_READERS))
+        || DATE_WORDS.split_whitespace().any(|it| mentions.word(it))
+    {
+        review.records_date = Some(|file| !is_installed(file) && !file.starts_with(b"/etc/"));
+    }
+    let objection = match clock::in_outputs(evidence) {
+        _ if chance::is_drawn(&mentions, evidence) => "it reads random numbers",
+        clock::Told::Time => "its output has the current date or time",
+        clock::Told::Year => return review.probes.push(Probe::new(Aspect::Year, "")),
+        clock::Told::Nothing => return,
+    };
+    review.objection = Some(Objection::Unrepeatable(objection.into()));
+}
+
+fn may_be_included_once(header: &[u8]) -> bool {
+    header.contains_str("once") && header.contains_str("ragma")
 }
 
 /// Whether a place can reach the outputs only as a copy, or through the preprocessor.

@@ -5,7 +5,7 @@ use crate::launcher::Ccache;
 use crate::shell::{Step, Word};
 use crate::{Invocation, Tool};
 use bstr::ByteSlice;
-use hone_graph::path;
+use hone_graph::{Scope, path};
 use std::ffi::OsString;
 use std::path::PathBuf;
 
@@ -156,8 +156,16 @@ impl Recognized {
         text.into_bytes()
     }
 
+    pub fn scope(&self) -> Scope {
+        match self.has_generator() {
+            true => Scope::All,
+            false if self.resolves_headers() => Scope::Links,
+            false => Scope::Files,
+        }
+    }
+
     /// GCC opens a system header by its real path, if that is shorter.
-    pub fn resolves_headers(&self) -> bool {
+    fn resolves_headers(&self) -> bool {
         let adds_directory = |flag: &Vec<u8>| {
             ["-isystem", "-idirafter", "-iwithprefix", "-isysroot", "--sysroot", "-B"]
                 .iter()

@@ -127,7 +127,7 @@ impl Task for PureTask {
             outputs: &outputs,
             depfile: b"",
             variables: &pure.program.environment,
-            reads_links: false,
+            scope: hone_graph::Scope::Files,
             checkout: None,
             is_compiler: true,
             review: &|_, _| Ok(false),

@@ -34,7 +34,7 @@ pub struct Request<'a> {
     pub depfile: &'a [u8],
     /// Besides those of the forecast.
     pub variables: &'a [(OsString, OsString)],
-    pub reads_links: bool,
+    pub scope: hone_graph::Scope,
     pub checkout: Option<&'a [u8]>,
     /// A worker that lacks its programs is at fault. Otherwise the action just runs here.
     pub is_compiler: bool,
@@ -170,7 +170,8 @@ impl Trip<'_> {
             .for_each(|it| inputs.add(it));
         next.also.iter().for_each(|file| inputs.add(file));
         request.declared.iter().for_each(|file| inputs.add_with_contents(file));
-        if let Some(link) = inputs.link.as_ref().filter(|_| request.reads_links) {
+        if let Some(link) = inputs.link.as_ref().filter(|_| request.scope == hone_graph::Scope::All)
+        {
             return Err(format!(
                 "its input {} is a link, which it may treat as one",
                 link.as_bstr()
@@ -200,7 +201,7 @@ impl Trip<'_> {
             directory,
             outputs: request.outputs.iter().map(|it| inner(it)).collect::<Result<_, _>>()?,
             depfile: (!request.depfile.is_empty()).then(|| inner(request.depfile)).transpose()?,
-            reads_links: request.reads_links,
+            scope: request.scope,
             twins: inputs.twins(),
         };
         Ok((forecast, inputs, order))

@@ -6,7 +6,7 @@ use bstr::ByteSlice;
 use foldhash::HashMap;
 use hone_exec::remote::Placeholder;
 use hone_exec::{Observer, Sighting};
-use hone_graph::{Aspect, Digest, Probe, path, umask};
+use hone_graph::{Aspect, Digest, Probe, Scope, path, umask};
 use hone_store::{Content, Mode, Output};
 use std::fs::{self, File, Metadata};
 use std::io;
@@ -176,7 +176,8 @@ impl<'a> OwnFiles<'a> {
         let content = match metadata {
             None => Content::Removed,
             Some(metadata)
-                if self.subject.purity.terms().reads_links && has_special_mode(&metadata) =>
+                if self.subject.purity.terms().scope == Scope::All
+                    && has_special_mode(&metadata) =>
             {
                 return Err(format!("it gives {name} a mode that the store does not keep"));
             }

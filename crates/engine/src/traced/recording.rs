@@ -8,13 +8,16 @@ use super::path_search::PathSearch;
 use super::{Keyed, Subject, Traced, TracedJob};
 use crate::journal::Observed;
 use bstr::ByteSlice;
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use hone_exec::{
     Access, DISTURBED, LOADER_CACHE, Observer, Sighting, ambient_variables, program_loader,
 };
-use hone_graph::{Aspect, Evidence, Objection, Places, Probe, Role, Seen, is_device, path};
+use hone_graph::{
+    Aspect, Evidence, Objection, Places, Probe, Role, Scope, Seen, Time, is_device, is_installed,
+    path,
+};
 use hone_store::{Candidate, Content, Output, mark};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 /// As many as the kernel follows.
 const MOST_LINKS: usize = 40;
@@ -34,9 +37,11 @@ pub struct Recording<'a> {
     line: &'a [u8],
     /// The places that the line names.
     named: Places,
+    began: Time,
     lookups: Vec<Lookup>,
     contents: HashMap<Vec<u8>, usize>,
     others: HashMap<Probe, usize>,
+    followed_links: HashSet<PathBuf>,
     own: OwnFiles<'a>,
     search: PathSearch<'a>,
     /// Under `/dev`, `/proc` and `/sys`.
@@ -56,9 +61,11 @@ impl<'a> Recording<'a> {
             subject,
             line,
             named: keyed.places.clone(),
+            began: keyed.began,
             lookups: Vec::new(),
             contents: HashMap::default(),
             others: HashMap::default(),
+            followed_links: HashSet::default(),
             own: OwnFiles::new(subject, observer.directory(), *is_stage),
             search: PathSearch::new(observer.search_path()),
             devices: Vec::new(),
@@ -169,6 +176,7 @@ impl<'a> Recording<'a> {
                 .collect(),
             written: files.map(|output| &output.path[..]).collect(),
             printed: !diagnostics.is_empty(),
+            began: self.began,
             places: self.named.clone(),
         });
         let mut objection = review.objection;
@@ -197,6 +205,7 @@ impl<'a> Recording<'a> {
         probes.extend(self.named.to_probes());
         probes.extend((!self.named.is_empty() && !review.is_movable).then(Probe::immovable));
         probes.extend(self.implied_probes(review.records_date));
+        probes.extend(review.minds_sameness.into_iter().flat_map(|it| self.sameness_probes(it)));
         let observe = |probe: Probe| Observed {
             seen: self.observer.observe(probe.aspect, &probe.name).seen,
             probe,
@@ -279,7 +288,9 @@ impl<'a> Recording<'a> {
         for link in directory.ancestors().filter(|_| depth > 0) {
             let Ok(target) = link.read_link() else { continue };
             // Portable commands reach any checkout by one link.
-            if checkout.is_none() || link.canonicalize().ok().as_deref() != checkout {
+            if (checkout.is_none() || link.canonicalize().ok().as_deref() != checkout)
+                && self.followed_links.insert(link.to_owned())
+            {
                 self.ask(Aspect::Link, path::to_bytes(link));
                 self.ask_links_to(&link.with_file_name("").join(target), depth - 1);
             }
@@ -302,7 +313,7 @@ impl<'a> Recording<'a> {
 
     fn drop_what_is_no_input(&mut self, places: &[&[u8]]) {
         self.search.steps.iter().for_each(|&index| self.lookups[index].uses -= 1);
-        let reads_links = self.subject.purity.terms().reads_links;
+        let reads_links = self.subject.purity.terms().scope == Scope::All;
         self.lookups.retain(|Lookup { probe, before, uses, opened, .. }| {
             let is_above_us = || {
                 let named =
@@ -352,15 +363,19 @@ impl<'a> Recording<'a> {
     fn implied_probes(&self, records_date: Option<fn(&[u8]) -> bool>) -> Vec<Probe> {
         let mut probes: Vec<_> =
             self.search.names.iter().map(|name| Probe::new(Aspect::Search, name)).collect();
-        let reads_links = self.subject.purity.terms().reads_links;
-        for Lookup { probe: Probe { name, .. }, before, executed, opened, .. } in &self.lookups {
+        let sees_modes = self.subject.purity.terms().scope == Scope::All;
+        for Lookup { probe: Probe { name, aspect }, before, executed, opened, .. } in &self.lookups
+        {
             let (is_absolute, last) = (name.starts_with(b"/"), path::split(name).1);
             let is_library = *opened && last.contains_str(".so");
             // An archiver or `cp -p` copies a mode. Those of the system's files stay as they are.
-            if reads_links && *opened && before.stamp != 0 && !is_systems(name) {
+            if sees_modes && *opened && before.stamp != 0 && !self.is_systems(name) {
                 probes.push(Probe::new(Aspect::Mode, name));
             }
             match before.seen.file_digest() {
+                None if *aspect == Aspect::Listing && !self.is_systems(name) => probes.extend(
+                    records_date.is_some_and(|it| it(name)).then(|| Probe::new(Aspect::Date, name)),
+                ),
                 None => {}
                 // A driver finds its parts beside its real self.
                 Some(_) if *executed => {
@@ -380,7 +395,7 @@ impl<'a> Recording<'a> {
         // Most failed look-ups are the system's. One could mislead only if a package were
         // installed in the microseconds between our look and the command's.
         let after = match before.seen {
-            Seen::Absent | Seen::Directory if is_systems(&probe.name) => before,
+            Seen::Absent | Seen::Directory if self.is_systems(&probe.name) => before,
             _ => self.observer.observe(probe.aspect, &probe.name),
         };
         let name = probe.name.as_bstr();
@@ -403,8 +418,26 @@ impl<'a> Recording<'a> {
             |output: &Vec<u8>| self.own.has(&[directory, b"/", path::split(output).1].concat());
         self.subject.outputs.iter().any(is_there)
     }
-}
 
-fn is_systems(file: &[u8]) -> bool {
-    ["/usr/", "/lib", "/etc/"].iter().any(|tree| file.starts_with_str(tree))
+    /// A checkout or a build directory may lie in one of the system's trees, such as `/usr/src`.
+    fn is_systems(&self, file: &[u8]) -> bool {
+        (is_installed(file) || file.starts_with(b"/etc/"))
+            && self.subject.purity.terms().places.enclosing(file).is_none()
+    }
+
+    /// One for each two paths that it opened and that have the same content.
+    fn sameness_probes(&self, is_minded: fn(&[u8]) -> bool) -> Vec<Probe> {
+        let (mut by_content, mut probes) = (HashMap::<_, Vec<&[u8]>>::default(), Vec::new());
+        for Lookup { probe, before, .. } in self.lookups.iter().filter(|it| it.opened) {
+            let Some(digest) = before.seen.file_digest() else { continue };
+            let earlier = by_content.entry(digest).or_default();
+            let file = path::from_bytes(&probe.name);
+            if !earlier.is_empty() && std::fs::read(file).is_ok_and(|text| is_minded(&text)) {
+                let pairs = earlier.iter().map(|it| [it, &probe.name[..]].join(&0));
+                probes.extend(pairs.map(|pair| Probe::new(Aspect::Sameness, pair)));
+            }
+            earlier.push(&probe.name);
+        }
+        probes
+    }
 }

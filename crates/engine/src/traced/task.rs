@@ -91,7 +91,7 @@ impl Task for TracedJob {
             outputs: &self.subject.outputs,
             depfile: &self.subject.depfile,
             variables: &terms.variables,
-            reads_links: terms.reads_links,
+            scope: terms.scope,
             checkout: terms.checkout.as_deref().or(terms.places.get(Role::Source)),
             is_compiler: self.travel.is_compile,
             review: &|report, order| self.review(trip.tools, report, order),

@@ -88,8 +88,7 @@ fn run(order: &Order, root: Option<&[u8]>, report: &mut Report) -> io::Result<()
 
     let (started, directory) = (Instant::now(), report.directory.clone());
     let mut record = Record { directory: &directory, ..Record::default() };
-    let scope = if order.reads_links { crate::Scope::All } else { crate::Scope::Files };
-    let watch = Watch { scope, see: &mut |access| record.see(access) };
+    let watch = Watch { scope: order.scope, see: &mut |access| record.see(access) };
     let run = || spawn(order, root, path::from_bytes(&directory));
     (report.code, report.output) = tracer::trace(watch, &tracer::needed_descriptors(), run)??;
     report.ms = started.elapsed().as_millis() as u32;

@@ -25,7 +25,7 @@ pub struct Order {
     /// Relative, like the depfile, which is not among them.
     pub outputs: Vec<String>,
     pub depfile: Option<String>,
-    pub reads_links: bool,
+    pub scope: hone_graph::Scope,
     /// Inputs with equal content, in sets whose members are one file. A worker may link or copy as
     /// it likes, but compilers and linkers tell files apart by inode.
     pub twins: Vec<Vec<Vec<String>>>,

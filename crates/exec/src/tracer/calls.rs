@@ -1,9 +1,9 @@
 //! The system calls that name files, and what each one means.
 
+use super::Access;
 use super::kernel::{self, Call, Watched};
-use super::{Access, Scope};
 use bstr::ByteSlice;
-use hone_graph::RANDOM_BYTES;
+use hone_graph::{RANDOM_BYTES, Scope};
 use libc::c_long;
 use std::fs;
 use std::os::unix::ffi::OsStringExt;

@@ -146,7 +146,7 @@ builder('b', mode = 'release', stages = [first, second], checks = [])",
         ["ok      first: optimize", "ok      second: run"].iter().all(|it| output.contains(it)),
         "{output}"
     );
-    assert!(sandbox.read("hone-out/ci/b/.logs/03-first-optimize.log").contains("pgo"));
+    assert!(sandbox.read("hone-out/ci/b/.logs/02-first-optimize.log").contains("pgo"));
 }
 
 #[test]
@@ -169,6 +169,7 @@ fn builders_whose_paths_are_untouched_are_skipped() {
     assert_eq!(ran("git mv p/src/a.h p/src2; git commit -qm moved"), "src always ");
     assert_eq!(ran("touch p/src2/new.c 'shared é/new'"), "c outer always ");
     assert_eq!(ran("echo >>p/CI.hone"), "src c outer always ");
+    assert_eq!(ran("touch p/hone.lock"), "src c outer always ");
     sandbox
         .fails("hone ci run -C p --changed-since nowhere", &["cannot find the revision 'nowhere'"]);
 }
@@ -248,9 +249,7 @@ fn names_stay_text_in_both_exports() {
     ));
     let tools = format!("{REPOSITORY}/target/tools/bin");
     sandbox.ok("hone ci export github > w.yml; hone ci export buildbot > b.py");
-    // scripts/test installs it wherever there is micromamba, and says so where there is not.
-    let linter = format!("{REPOSITORY}/target/actionlint/bin/actionlint");
-    std::path::Path::new(&linter).exists().then(|| sandbox.ok(&format!("'{linter}' w.yml")));
+    sandbox.ok(&format!("'{REPOSITORY}/target/actionlint/bin/actionlint' w.yml"));
     // Runs the workflow's script as a runner would, and the command that Buildbot is given.
     let run = r#"import ast, os, subprocess, yaml
 step = next(iter(yaml.safe_load(open("w.yml"))["jobs"].values()))["steps"][2]
@@ -267,4 +266,44 @@ subprocess.run(ast.literal_eval(listed.value)[0]["command"], check=True)
         (2, false),
         "{output}"
     );
+}
+
+#[test]
+fn a_builder_is_not_skipped_when_anything_that_it_names_has_changed() {
+    let sandbox = Sandbox::new();
+    let text = "load('common.star', 'NAME')
+builder(NAME, paths = ['src'], script = 'true')
+builder('script', paths = ['src'], script = ['sh', source('../check')])
+builder('follower', paths = ['src'], script = 'true', repositories = [repository('../other')])";
+    sandbox.write("p/CI.hone", text).write("p/common.star", "NAME = 'plain'").write("check", "");
+    sandbox.ok(&format!(
+        "{GIT}; git init -q; git add .; git commit -qm first; git clone -q . other; echo other >.git/info/exclude"
+    ));
+    let ran = |change: &str| {
+        let line = format!(
+            "git reset -q --hard; {change}; hone ci run -C p --changed-since HEAD | sed -n 's/: in .*//p' | xargs"
+        );
+        sandbox.ok(&line)
+    };
+    assert_eq!(ran(":"), "follower\n");
+    assert_eq!(ran("echo >>check"), "script follower\n");
+    assert_eq!(ran("echo >>p/common.star"), "plain script follower\n");
+}
+
+#[test]
+fn a_builder_installs_and_tests_the_program_that_it_has_optimised() {
+    let cmake = "cmake_minimum_required(VERSION 3.20)\nproject(p C)\nadd_executable(app app.c)\ninstall(TARGETS app)\n\
+        enable_testing()\nadd_test(NAME app COMMAND app)";
+    for (file, text) in
+        [("BUILD.hone", "install(cc_test('app', srcs = ['app.c']))"), ("CMakeLists.txt", cmake)]
+    {
+        let sandbox = Sandbox::new().with_llvm(&LLVMS[0]);
+        sandbox
+            .write(file, text)
+            .write("app.c", "int main(void) {\n#ifndef __OPTIMIZE__\nreturn 1;\n#endif\n}");
+        let fast =
+            "optimized('app', train = '{}', args = ['--stages=pgo', '--prefer=pgo', '--rounds=2'])";
+        sandbox.write("CI.hone", &format!("builder('b', install = True, optimize = {fast})"));
+        sandbox.ok("for _ in 1 2; do hone ci run; cmp hone-out/ci/b/build/installed/bin/app hone-out/ci/b/build/optimized/app; done");
+    }
 }

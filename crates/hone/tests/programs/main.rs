@@ -11,6 +11,7 @@ mod ninja;
 mod optimize;
 mod packaging;
 mod project;
+mod released;
 mod remote;
 mod report;
 mod sandbox;

@@ -17,13 +17,12 @@ fn both_packages_install_and_build_without_the_checkout() {
          tar -C home --strip-components=1 -xf dist/*.tar.gz",
         programs.display()
     ));
-    // Where the system allows it, the checkout is not even there to be read.
+    // The checkout is not even there to be read.
     let hide = format!("mount -t tmpfs none \"{REPOSITORY}\"");
-    let can_hide = sandbox.run(&format!("unshare -rm sh -ec '{hide}'")).status == 0;
     let installed = |prefix: &str, line: &str| {
         // It takes the place of the checkout's programs, which are first.
         let line = format!("PATH=$PWD/{prefix}/bin:${{PATH#*:}}; {line}");
-        if can_hide { format!("unshare -rm sh -ec '{hide}; {line}'") } else { line }
+        format!("unshare -rm sh -ec '{hide}; {line}'")
     };
 
     let line = "hone test -C source -B out --mode release --lto thin; hone report -B out";

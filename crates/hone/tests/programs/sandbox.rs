@@ -21,7 +21,7 @@ pub static LLVMS: LazyLock<Vec<PathBuf>> = LazyLock::new(|| {
         .map(|toolchain| toolchain.clang.canonicalize().unwrap().with_file_name(""))
         .collect();
     directories.dedup();
-    assert!(!directories.is_empty(), "there is no LLVM 19 or later; run scripts/test");
+    assert!(directories.len() > 1, "the tests need two LLVMs, 19 or later; run scripts/test");
     directories
 });
 

@@ -8,6 +8,7 @@
 mod constants;
 mod graph;
 mod instructions;
+mod merging;
 mod metadata;
 mod module;
 
@@ -40,6 +41,9 @@ pub struct Offers {
     /// Each stands for the place in the source of a piece of inline assembly. Any edit moves them
     /// all, and code depends only on which are equal, so no fingerprint covers them.
     pub assembly_places: Vec<u64>,
+    /// In the order of their names.
+    pub loaded: Vec<merging::Loaded>,
+    merged_names: Vec<merging::Name>,
 }
 
 #[derive(PartialEq, Debug, Serialize, Deserialize)]
@@ -50,6 +54,7 @@ pub struct Offer {
     pub fingerprint: Fingerprint,
     mentions: Range<usize>,
     assembly_places: Range<usize>,
+    merged_names: Range<usize>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -73,6 +78,11 @@ impl Offers {
     /// The variables that an importer of `offer` comes to have.
     pub fn variables_of(&self, offer: &Offer) -> &[u64] {
         &self.mentions[offer.mentions.clone()]
+    }
+
+    /// Those of the debug information that `offer` reaches, and that may be merged with another module's.
+    pub fn merged_names_of(&self, offer: &Offer) -> &[u64] {
+        &self.merged_names[offer.merged_names.clone()]
     }
 
     pub fn assembly_places_of(&self, offer: &Offer) -> &[u64] {

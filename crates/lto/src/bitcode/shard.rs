@@ -6,14 +6,14 @@ use super::{MODULE_BLOCK, THIN_SUMMARY_BLOCK};
 use foldhash::{HashMap, HashMapExt};
 use hone_graph::Digest;
 
-const PATHS_BLOCK: u64 = 19;
-const PATH_RECORD: u64 = 1;
+pub(super) const PATHS_BLOCK: u64 = 19;
+pub(super) const PATH_RECORD: u64 = 1;
 
 // These are spent once the imports are done. The records for devirtualisation, CFI, memory profiles
 // and stack safety are read by later passes, as any new kind may be.
-const FUNCTION_RECORD: u64 = 5;
-const VARIABLE_RECORD: u64 = 6;
-const ALIAS_RECORD: u64 = 8;
+pub(super) const FUNCTION_RECORD: u64 = 5;
+pub(super) const VARIABLE_RECORD: u64 = 6;
+pub(super) const ALIAS_RECORD: u64 = 8;
 const VERSION_RECORD: u64 = 10;
 const ID_RECORD: u64 = 16;
 const FLAGS_RECORD: u64 = 20;
@@ -30,6 +30,8 @@ pub struct Shard {
     /// The object follows from the module as it is after importing, and from `flags`.
     pub is_spent_by_import: bool,
     pub flags: u64,
+    /// It summarises something that is not imported.
+    pub has_declarations: bool,
 }
 
 impl Shard {
@@ -51,6 +53,10 @@ impl Shard {
                     loop {
                         match block.next_heeding(|code| code != PATH_RECORD)? {
                             Entry::Record(PATH_RECORD) => {
+                                // Without an abbreviation, all of it has been skipped.
+                                if block.operands.is_empty() {
+                                    block.skipped.take()?.read(usize::MAX, &mut block.operands)?;
+                                }
                                 let (&id, start) = block.operands.split_first()?;
                                 path.clear();
                                 path.extend(start.iter().map(|&byte| byte as u8));
@@ -105,6 +111,7 @@ impl Shard {
                 (ID_RECORD, &[number, high, low]) => drop(ids.insert(number, high << 32 | low)),
                 (FLAGS_RECORD, &[flags]) => self.flags = flags,
                 (FUNCTION_RECORD | VARIABLE_RECORD | ALIAS_RECORD, [number, module, ..]) => {
+                    self.has_declarations |= super::declarations::is_declaration(code, operands);
                     self.summaries.push((*places.get(module)?, *ids.get(number)?));
                 }
                 (VERSION_RECORD | BLOCK_COUNT_RECORD, _) => {}

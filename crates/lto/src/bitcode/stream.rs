@@ -426,6 +426,7 @@ pub fn overwrite_small(bytes: &mut [u8], bit: usize, value: u8) {
     }
 }
 
+#[derive(Default)]
 pub struct BitWriter {
     bytes: Vec<u8>,
     bit: usize,
@@ -448,6 +449,16 @@ impl BitWriter {
             .for_each(|&value| self.variable6(value));
     }
 
+    /// `body` is what [`Self::end_block`] has given for a block whose codes have `inner_width` bits.
+    pub fn block(&mut self, code_width: u32, id: u64, inner_width: u32, body: &[u8]) {
+        self.fixed(ENTER_BLOCK, code_width);
+        self.fixed(id, 8);
+        self.fixed(inner_width.into(), 4);
+        self.bytes.resize(self.bytes.len().next_multiple_of(4), 0);
+        self.bytes.extend((body.len() as u32 / 4).to_le_bytes().iter().chain(body));
+        self.bit = 8 * self.bytes.len();
+    }
+
     pub fn end_block(mut self, code_width: u32) -> Vec<u8> {
         self.fixed(END_BLOCK, code_width);
         self.bytes.resize(self.bytes.len().next_multiple_of(4), 0);
@@ -463,10 +474,12 @@ impl BitWriter {
     }
 
     fn fixed(&mut self, value: u64, width: u32) {
-        for index in 0..width {
-            self.bytes.resize(self.bit / 8 + 1, 0);
-            self.bytes[self.bit / 8] |= ((value >> index) as u8 & 1) << (self.bit % 8);
-            self.bit += 1;
+        let (start, mut bits) = (self.bit / 8, (value & ((1 << width) - 1)) << (self.bit % 8));
+        self.bit += width as usize;
+        self.bytes.resize(self.bit.div_ceil(8), 0);
+        for byte in &mut self.bytes[start..] {
+            *byte |= bits as u8;
+            bits >>= 8;
         }
     }
 }

@@ -118,6 +118,10 @@ impl Parser<'_> {
                 self.line.code.warnings_are_errors = flag == positive
             }
             b"no-undefined" | b"no-dynamic-linker" => {}
+            b"lto-pgo-warn-mismatch" | b"no-lto-pgo-warn-mismatch" => {
+                self.line.code.tolerates_stale_profile = flag != positive;
+                list = &mut self.line.lto_options;
+            }
             b"lto-cs-profile-generate" => {
                 self.line.code.instruments = true;
                 list = &mut self.line.lto_options;

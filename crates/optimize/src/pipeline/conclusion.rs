@@ -125,7 +125,7 @@ impl Pipeline<'_> {
             (false, _) => Timing::InTurn,
         });
 
-        let key = KeyBuilder::new("measurement").with(format!("{:?}", self.request.timing));
+        let key = KeyBuilder::new("measurement").with(serde_json::to_vec(&self.request.timing)?);
         let key = entrants.iter().fold(key, |key, it| key.with(it.key));
         let key = workloads
             .iter()

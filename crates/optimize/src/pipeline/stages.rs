@@ -274,5 +274,10 @@ fn key_of(made: &Made, workload: &Workload) -> Digest {
 }
 
 fn recording_key(recording: &Path, binaries: &[PathBuf]) -> Digest {
-    digest_files(&format!("recording of {binaries:?}"), [recording])
+    digest_files(
+        &binaries
+            .iter()
+            .fold("recording of".to_owned(), |text, it| format!("{text}\0{}", it.display())),
+        [recording],
+    )
 }

@@ -2,7 +2,7 @@
 
 use bstr::ByteSlice;
 use hone_cc::shell;
-use hone_graph::{Digest, KeyBuilder, is_device, path};
+use hone_graph::{Digest, KeyBuilder, Stamp, is_device, path};
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -98,7 +98,7 @@ impl Inputs {
             self.0.iter().filter(|it| !written.iter().any(|name| *name == it.0.to_string_lossy()))
         {
             key = match stamp.0 > LONGEST_READ {
-                true => key.with(format!("{stamp:?}")),
+                true => key.with(Stamp::of(file).map(Stamp::to_bytes).unwrap_or_default()),
                 false => key.with(Digest::of_file(file).unwrap_or_default()),
             }
             .with(path::to_bytes(file));

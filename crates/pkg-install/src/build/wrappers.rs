@@ -123,8 +123,8 @@ exec "$@""#
 fn mode_flags(mode: Mode) -> &'static [&'static str] {
     match mode {
         Mode::Debug => &["-O0", "-g"],
-        Mode::Release => &["-O3"],
-        Mode::ReleaseDebug => &["-O2", "-g"],
-        Mode::Small => &["-Os"],
+        Mode::Release => &["-O3", "-DNDEBUG"],
+        Mode::ReleaseDebug => &["-O2", "-g", "-DNDEBUG"],
+        Mode::Small => &["-Os", "-DNDEBUG"],
     }
 }

@@ -48,11 +48,13 @@ pub fn question(
         std::env::vars_os().filter(|it| it.0.to_str().is_some_and(is_heeded)).collect();
     variables.sort();
     let configuration = Configuration { prefix: None, ..configuration.clone() };
-    let places = (&settings.site.root, &settings.recipes, &settings.specs, source);
     let flags = (&tuning.compile_flags, &tuning.backend_flags);
-    Digest::of(
-        format!("{:?}", (wanted, configuration, compilers, variables, places, flags)).as_bytes(),
-    )
+    let text = |path: &Path| path.to_string_lossy().into_owned();
+    let compilers: Vec<_> = compilers.iter().map(|it| it.as_deref().map(text)).collect();
+    let places = [&settings.site.root].into_iter().chain(&settings.recipes);
+    let places: Vec<_> = places.map(|it| text(it)).chain([text(source)]).collect();
+    let question = (wanted, configuration, compilers, variables, places, &settings.specs, flags);
+    Digest::of(&serde_json::to_vec(&question).unwrap_or_default())
 }
 
 impl Memo {
@@ -67,7 +69,9 @@ impl Memo {
     ) -> Self {
         let mut files = vec![lock.to_owned(), settings.site.externals_file()];
         files.extend(std::env::current_exe());
-        files.push(schedule.flavor(crate::Role::Library).tools.program.clone());
+        for role in [crate::Role::Library, crate::Role::Tool] {
+            files.extend(schedule.flavor(role).compiler_files().iter().map(|it| it.0.clone()));
+        }
         for directory in &settings.recipes {
             let recipes = schedule
                 .solution

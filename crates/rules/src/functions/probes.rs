@@ -95,7 +95,7 @@ pub fn probe_functions(builder: &mut GlobalsBuilder) {
     /// * `cwd`: A directory of the sources. The default is the build directory.
     /// * `scratch`: Text that stands, in `arguments` and `env`, for a temporary directory. Not with `cwd`.
     /// * `cache`: `False` never traces it.
-    /// * `rerun_with`: Absolute paths. Without a trace it then reruns only when one of these files changes.
+    /// * `rerun_with`: Absolute paths. Without a trace it then reruns only after a failure, or when one of these files changes.
     #[allow(clippy::too_many_arguments)]
     fn probe<'v>(
         arguments: Value<'v>,

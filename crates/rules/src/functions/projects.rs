@@ -135,6 +135,34 @@ pub fn project_functions(builder: &mut GlobalsBuilder) {
         Ok(Datum::Struct(of_target.unwrap_or_else(|| project.settings())).to_value(eval.heap()))
     }
 
+    /// The types that `size_of` has not found so far. It notes each with `add`.
+    fn missing_types(
+        #[starlark(require = named)] add: Option<String>,
+        eval: &mut Evaluator,
+    ) -> anyhow::Result<Vec<String>> {
+        let mut all = Scope::of(eval)?.evaluation.missing_types.borrow_mut();
+        all.extend(add);
+        Ok(all.clone())
+    }
+
+    /// Adds words to the end of the command that makes `file`, for what becomes known only after its rule has run.
+    fn extend_command(
+        file: &Artifact,
+        words: starlark::values::list::UnpackList<String>,
+        eval: &mut Evaluator,
+    ) -> anyhow::Result<NoneType> {
+        let mut sheet = Scope::of(eval)?.evaluation.sheet.borrow_mut();
+        let makes =
+            |action: &&mut crate::Action| action.outputs.iter().any(|it| **it == *file.path);
+        let action = sheet.actions.iter_mut().rev().find(makes).filter(|it| !it.command.is_empty());
+        let action = action.ok_or_else(|| anyhow::anyhow!("no command makes {}", file.path))?;
+        let added = format!(" {}", crate::action::command_line(&words.items));
+        if !action.command.contains(&added) {
+            action.command += &added;
+        }
+        Ok(NoneType)
+    }
+
     /// Has `hone install` copy files and directories, and make links. Each dict is keyed by a path under the
     /// prefix. It returns nothing. In a subproject it does nothing.
     fn install_files(

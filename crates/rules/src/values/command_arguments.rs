@@ -123,7 +123,8 @@ pub fn command_functions(builder: &mut GlobalsBuilder) {
         Ok(CommandArguments::from_parts(parts(items)?, parts(hidden)?, style))
     }
 
-    /// A whole command for `/bin/sh`, which stops at the first line that fails. `$NAME`, `${NAME}` and
+    /// A whole command for `/bin/sh`, which stops at the first line that fails. A pipeline fails if any of its commands
+    /// does, other than by `SIGPIPE`; where `/bin/sh` has no `pipefail`, bash runs such a line. `$NAME`, `${NAME}` and
     /// `${NAME[INDEX]}` stand for `values`, quoted as the place needs so that they stay text. All the
     /// artifacts among those belong to the action, named or not. `$$` is a `$`, and any other is the shell's.
     fn shell_command<'v>(

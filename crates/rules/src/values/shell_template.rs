@@ -1,6 +1,7 @@
 //! Putting values into a line for the shell, each in the form that stays text where it stands.
 
 use super::arguments::{Arguments, Part, Quoting, Spelling, Style, parts_of};
+use super::pipelines::{self, Writers};
 use super::{Datum, Fields};
 use anyhow::{Context, Result, bail, ensure};
 use std::sync::Arc;
@@ -39,8 +40,26 @@ struct Line {
 
 pub fn substitute(template: &str, values: &Fields) -> Result<Vec<Part>> {
     ensure!(!template.is_empty(), "the command is empty");
+    let mut writers = Writers::default();
+    let parts = read(template, values, &mut writers)?;
+    let strict = template.contains(['\n', ';']).then(|| Part::Text("set -e; ".into()));
+    let Some(guarded) = writers.guard(template) else {
+        return Ok(strict.into_iter().chain(parts).collect());
+    };
+    let parts = strict.into_iter().chain(read(&guarded, values, &mut Writers::default())?);
+    let joined = Style { delimiter: Some(String::new()), ..Style::default() };
+    let quoted = Style { quoting: Some(Quoting::Bare), ..Style::default() };
+    let nested = |parts, style| Part::Nested(Arc::new(Arguments::new(parts, Vec::new(), style)));
+    let line = nested(vec![nested(parts.collect(), joined)], quoted);
+    Ok(vec![Part::Text("hone_line=".into()), line, Part::Text(pipelines::RUN.into())])
+}
+
+fn read(template: &str, values: &Fields, writers: &mut Writers) -> Result<Vec<Part>> {
     let (mut line, mut rest) = (Line::default(), template);
     while !rest.is_empty() {
+        if line.states.last().is_none_or(|it| *it == State::Commands) {
+            writers.see(template, template.len() - rest.len(), line.states.len());
+        }
         if let Some((datum, len)) = reference(rest, values)? {
             line.insert(datum).with_context(|| format!("{} cannot stand there", &rest[..len]))?;
             rest = &rest[len..];
@@ -51,10 +70,9 @@ pub fn substitute(template: &str, values: &Fields) -> Result<Vec<Part>> {
         line.text.push_str(&rest[..len]);
         rest = &rest[len..];
     }
-    let strict = template.contains(['\n', ';']).then(|| Part::Text("set -e; ".into()));
-    Ok(strict
+    Ok(line
+        .assignments
         .into_iter()
-        .chain(line.assignments)
         .chain(line.parts)
         .chain([Part::Text(line.text.into())])
         .collect())
@@ -191,6 +209,39 @@ mod tests {
             "echo \"$(case a in a) echo $v;; esac)\"",
         ] {
             assert!(substitute(template, &values).is_err(), "{template}");
+        }
+    }
+
+    #[test]
+    fn a_pipeline_fails_with_any_of_its_commands_unless_its_reader_has_had_enough() {
+        let values = Fields::new(vec![("v".into(), "it's".into())]);
+        let run = |template: &str| {
+            let style = Style { delimiter: Some(String::new()), ..Style::default() };
+            let line = Arguments::new(substitute(template, &values).unwrap(), Vec::new(), style);
+            let line = line.words(Spelling::Relative).concat();
+            let output = std::process::Command::new("sh").args(["-c", &line]).output().unwrap();
+            (output.status.code().unwrap(), String::from_utf8(output.stdout).unwrap())
+        };
+        for (template, status, output) in [
+            ("(echo $v; exit 3) | cat", 3, "it's\n"),
+            ("echo a | sh -c 'kill -9 $$$$' | cat; echo never", 137, ""),
+            ("x=\"$(false | cat)\"; echo never", 1, ""),
+            ("{ false; echo never; } | cat", 1, ""),
+            ("false | cat || echo 'a\\tb|'", 0, "a\tb|\n"),
+            ("yes $v 2>&1 | head -1 && echo b", 0, "it's\nb\n"),
+            ("if yes | cat | grep -q y; then echo found; fi", 0, "found\n"),
+            (
+                "for it in a b; do yes $it | head -1; done | while read it; do echo $it; done",
+                0,
+                "a\nb\n",
+            ),
+            ("while :; do echo a; done |\n  head -1", 0, "a\n"),
+            ("case a in b | a) yes | head -1;; c|d) ;; esac | cat", 0, "y\n"),
+            ("cat <<E | cat # a | b\n$v | c\nE\necho a \\\n | cat", 0, "it's | c\na\n"),
+            ("! false | cat && echo $(( 1 | 2 )) ${none:-a}", 0, "3 a\n"),
+            ("f() { yes; }; f | head -1; echo \"${none:-a|b}\" ${v}|cat", 0, "y\na|b it's\n"),
+        ] {
+            assert_eq!(run(template), (status, output.into()), "{template}");
         }
     }
 

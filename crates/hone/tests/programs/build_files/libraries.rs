@@ -270,3 +270,14 @@ install(cc_binary('small', srcs = ['m.c', 'f.c'], includes = ['include'], stripp
     assert_eq!(sandbox.ok("ls p/lib64"), "libf.so.1\nlibf.so.1.2.3\n");
     assert!(!sandbox.ok("readelf -S p/sbin/small").contains(".symtab"));
 }
+
+#[test]
+fn a_program_that_is_installed_in_any_directory_finds_its_libraries() {
+    let sandbox = Sandbox::new();
+    let text = "lib = cc_library('f', srcs = ['f.c'], shared = True, version = '1.2')
+install(cc_binary('deep', srcs = ['m.c'], deps = [lib], stripped_copy = True), dir = 'libexec/demo')
+install(cc_binary('top', srcs = ['m.c'], deps = [lib]), dir = '.')";
+    sandbox.write("BUILD.hone", text).write("f.c", "int f(void) { return 0; }");
+    sandbox.write("m.c", "int f(void); int main(void) { return f(); }");
+    sandbox.ok("hone install --prefix first; rm -r hone-out; mv first moved; moved/libexec/demo/deep; moved/top");
+}

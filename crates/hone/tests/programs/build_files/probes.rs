@@ -139,7 +139,10 @@ print('wrong:', [n for n, it in enumerate(answers) if not it], size_of('long'), 
         sandbox.printed("CC='zig cc' hone build --target x86_64-windows"),
         "wrong: [] 4 True None"
     );
-    assert_eq!(sandbox.ran("hone build; CC='zig cc' hone build --target x86_64-windows"), "");
+    assert_eq!(sandbox.ran("hone build; CC=gcc hone build"), "");
+    // Zig's links cannot be traced, so those that have failed are tried again.
+    let again = sandbox.ran("CC='zig cc' hone build --target x86_64-windows");
+    assert_eq!(again.split_whitespace().count(), 7);
     assert_eq!(sandbox.ran_of("probe", "rm -r hone-out; hone build"), [""; 0]);
 }
 
@@ -188,4 +191,25 @@ fn a_probe_sees_only_the_variables_that_count_and_zigs_checks_notice_a_new_heade
     let (zig, untraced) = ("hone build --target aarch64-macos", "HONE_TRACE=off hone build");
     let line = format!("{zig}; {untraced}; touch new.h; {zig}; hone clean; {untraced}");
     assert_eq!(sandbox.printed(&line), "False\nFalse\nTrue\nTrue");
+}
+
+#[test]
+fn a_missing_type_has_no_size() {
+    let sandbox = Sandbox::new();
+    let text = "project('p', defines = {'BARE': None})
+cc_binary('t', srcs = ['m.c'], defines = {'SIZEOF_X': size_of('no_such_t'), 'INT': size_of('int')})";
+    let main = "#ifdef SIZEOF_X\n#error\n#endif\nint main(void) { return BARE + INT - 5; }";
+    sandbox.write("BUILD.hone", text).write("m.c", main).ok("hone run t");
+    sandbox.edit("BUILD.hone", "SIZEOF_X", "WIDTH");
+    sandbox.fails("hone run t", &["WIDTH is None", "no_such_t"]);
+}
+
+#[test]
+fn without_a_tracer_a_header_is_found_once_it_is_installed() {
+    let sandbox = Sandbox::new();
+    sandbox.write("BUILD.hone", "print('has', has_header('new.h'))").write("sdk/other.h", "");
+    let line = "CPATH=$PWD/sdk HONE_TRACE=off hone build 2>&1";
+    assert!(sandbox.ok(line).contains("has False"));
+    assert!(!sandbox.ok(line).contains("has"));
+    assert!(sandbox.write("sdk/new.h", "").ok(line).contains("has True"));
 }

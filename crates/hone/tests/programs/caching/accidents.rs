@@ -79,3 +79,40 @@ fn a_signal_makes_no_traced_call_fail() {
     sandbox.write("count.c", source).ok("gcc count.c -o count");
     assert_eq!(sandbox.ok(GENERATE), "0");
 }
+
+#[test]
+fn a_seed_that_takes_no_system_call_is_chance_too() {
+    for command in ["bash -c 'echo $$RANDOM'", "awk 'BEGIN { srand(); print rand() }'", "TOP/dice"]
+    {
+        let sandbox = generating(&format!("{command} > $out"));
+        let dice = "#include <stdlib.h>\n#include <time.h>\nint main(void) { srand(time(0)); return rand() < 0; }";
+        sandbox.write("dice.c", dice).ok(&format!("gcc dice.c -o dice; {GENERATE}"));
+        assert_eq!(sandbox.results(&format!("rm -r out; {GENERATE}")), "gen/g/g=ran", "{command}");
+    }
+}
+
+#[test]
+fn an_output_that_tells_the_time_is_not_given_out_again() {
+    for (expression, result) in [
+        ("time.time()", "ran"),
+        ("time.ctime()", "ran"),
+        ("time.strftime(\\\"%F\\\")", "ran"),
+        ("time.gmtime().tm_year", "restored"),
+        ("time.ctime(0)", "restored"),
+    ] {
+        let sandbox =
+            generating(&format!("/usr/bin/python3 -c 'import time; print({expression})' > $out"));
+        sandbox.ok(GENERATE);
+        let again = sandbox.results(&format!("rm -r out; {GENERATE}"));
+        assert_eq!(again, format!("gen/g/g={result}"), "{expression}");
+    }
+}
+
+#[test]
+fn what_a_broken_pipeline_has_left_is_no_result() {
+    let sandbox = generating("sh TOP/write | cat > $out");
+    sandbox.write("write", "echo first; [ $(nice) != 19 ] || kill -KILL $$; echo second");
+    sandbox.fails(&format!("nice -n 39 {GENERATE}"), &["FAILED"]);
+    assert_eq!(sandbox.ok(GENERATE), "first\nsecond\n");
+    assert_eq!(sandbox.results(&format!("rm -r out; {GENERATE}")), "gen/g/g=restored");
+}

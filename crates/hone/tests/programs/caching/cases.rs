@@ -212,11 +212,8 @@ fn march_native_is_compiled_again_on_another_processor() {
         sandbox.ok("sed 's/^\\(flags\\|Features\\).*/& more/' /proc/cpuinfo > cpuinfo");
         let elsewhere =
             |line| format!("unshare -rm sh -ec 'mount --bind cpuinfo /proc/cpuinfo; {line}'");
-        // Some containers allow no mounts.
-        if sandbox.run(&elsewhere("true")).status == 0 {
-            assert_eq!(sandbox.results(&elsewhere("hone-ninja")), "native.o=ran");
-            assert_eq!(sandbox.results("hone-ninja"), "native.o=restored");
-        }
+        assert_eq!(sandbox.results(&elsewhere("hone-ninja")), "native.o=ran");
+        assert_eq!(sandbox.results("hone-ninja"), "native.o=restored");
     });
 }
 

@@ -122,3 +122,41 @@ fn the_modes_of_outputs_and_inputs_count() {
         assert_eq!(sandbox.ok(&line).trim_end(), mode);
     }
 }
+
+#[test]
+fn a_variable_that_only_leads_to_files_counts_for_a_command_that_names_it() {
+    let sandbox = generating("echo \\\"[$$TMPDIR]\\\" > $out");
+    assert_eq!(sandbox.ok(GENERATE), "[]\n");
+    assert_eq!(sandbox.ok(&format!("export TMPDIR=/tmp; {GENERATE}")), "[/tmp]\n");
+}
+
+#[test]
+fn an_archive_follows_the_dates_of_what_it_holds() {
+    let sandbox = generating("tar -cf a.tar -C TOP data && tar --utc -tvf a.tar > $out");
+    for year in ["2001", "2002"] {
+        assert!(sandbox.ok(&format!("touch -d {year}-06-01 data; {GENERATE}")).contains(year));
+    }
+}
+
+#[test]
+fn two_paths_that_stop_being_one_file_are_both_included() {
+    super::with_each_compiler("", super::PROGRAM, |sandbox, _| {
+        let twice = "0\n#include \"x.h\"\n#include \"y.h\"\n";
+        sandbox.write(
+            "a.c",
+            &super::printing("int n =", "%d", "n").replace("=", &format!("= {twice};")),
+        );
+        sandbox.write("x.h", "#pragma once\n+ 1\n").ok("ln -s x.h y.h");
+        assert_eq!(sandbox.build_and_run(), "1");
+        sandbox.ok("rm y.h; cp x.h y.h; touch -d 2001-01-01 y.h");
+        assert_eq!(sandbox.build_and_run(), "2");
+    });
+}
+
+#[test]
+fn a_large_source_that_is_replaced_under_its_date_is_noticed() {
+    let sandbox = super::project("", "", "build sum: run data\n  cmd = cksum data > sum\n");
+    sandbox.ok("truncate -s 17M data; echo > new; truncate -s 17M new; touch -d 2020-01-01 data new; hone-ninja");
+    crate::sandbox::tick();
+    sandbox.ok("mv new data; hone-ninja; cksum data | cmp - sum");
+}

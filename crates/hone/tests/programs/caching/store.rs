@@ -149,14 +149,11 @@ fn a_user_other_than_root_is_traced_and_can_use_a_store_that_is_read_only() {
 fn a_full_disk_stops_nothing_but_the_build_that_needs_it() {
     let sandbox = several_units("");
     let expected = references(&sandbox, 2);
-    // Some containers allow no mounts. A limit on the size of files fails writes much as a full disk does.
     let in_namespace =
         |script: &str| sandbox.write("script", script).run("unshare -rm sh -e script");
     assert_ne!(sandbox.run("trap '' XFSZ; ulimit -f 100; hone-ninja").status, 0);
     assert_eq!(sandbox.ok(&format!("hone-ninja >&2; {SUMS}")), expected[0]);
-    if in_namespace("mkdir small; mount -t tmpfs none small").status != 0 {
-        return;
-    }
+    sandbox.ok("mkdir small");
     let full_store = format!(
         "mount -t tmpfs -o size=100k none small; export HONE_CACHE_DIR=\"$PWD/small\"; ({REBUILD}; {REBUILD}) >&2; {SUMS}"
     );

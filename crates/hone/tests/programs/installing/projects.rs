@@ -155,3 +155,20 @@ fn a_package_that_overwrites_cmakes_flags_keeps_its_linker_its_headers_and_its_r
     let prefix = yard.ok("hone pkg install --prefixes top --target aarch64-linux-gnu");
     yard.ok(&format!("qemu-aarch64 -L /usr/aarch64-linux-gnu '{}/bin/app'", prefix.trim()));
 }
+
+#[test]
+fn a_make_package_has_the_modes_flags_and_follows_the_content_of_its_compiler() {
+    let yard = Yard::new();
+    let makefile =
+        "all:\n\tcc -E -P text.c > made\ninstall:\n\tinstall -D made $(DESTDIR)$(PREFIX)/made\n";
+    yard.package("note", "makefile", &[("Makefile", makefile), ("text.c", "NDEBUG BY\n")], "");
+    let made = |by: &str, mode: &str| {
+        yard.write("wrapper", &format!("#!/bin/sh\nexec gcc -DBY={by} \"$@\"\n"));
+        yard.ok(&format!(
+            "install -D wrapper tools/mycc; cat \"$(CC=$PWD/tools/mycc hone pkg install --prefixes --mode {mode} note)/made\""
+        ))
+    };
+    assert_eq!(made("one", "debug"), "NDEBUG one\n");
+    assert_eq!(made("one", "release"), "1 one\n");
+    assert_eq!(made("two", "release"), "1 two\n");
+}

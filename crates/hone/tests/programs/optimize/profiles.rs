@@ -69,3 +69,14 @@ fn a_damaged_or_newer_profile_is_refused_and_can_be_made_again() {
     sandbox.edit("BUILD.hone", "\"app\"", "\"tool\"");
     sandbox.fails("hone build --profile dist/app.profile", &["the profile is for 'app'"]);
 }
+
+#[test]
+fn a_stale_profile_does_not_fail_a_link_whose_warnings_are_errors() {
+    let sandbox = crate::sandbox::Sandbox::new().with_llvm(&crate::sandbox::LLVMS[0]);
+    sandbox.write("BUILD.hone", "cc_binary('app', srcs = ['app.c'], flags = ['-Werror'], ldflags = ['-Wl,--fatal-warnings'])");
+    let app = "int main(int n, char **v) { unsigned s = 1; for (int i = 0; i < n * 999999; i++) { if (i % 7) s = s * 31 + i; } return !s; }";
+    sandbox.write("app.c", app);
+    sandbox.ok("hone optimize app --train {} --stages lto,pgo,cs-pgo --prefer cs-pgo --rounds 2 -o dist/app; grep -q cs-pgo dist/app.profile/profile.json");
+    sandbox.edit("app.c", "+ i;", "+ i; if (s == 12345) s += v[0][0];");
+    sandbox.ok("hone build --profile dist/app.profile -B again; again/bin/app");
+}

@@ -201,9 +201,7 @@ fn a_recording_of_perf_serves_clang_and_bolt() {
     let sandbox = project(MAIN);
     sandbox.ok("hone build --mode release-debug -B plain");
     // Without -N, perf makes a hard link to the C library, which other tests then see change.
-    if sandbox.run("perf record -N -o perf.data plain/bin/app 40000000").status != 0 {
-        return eprintln!("skipped: this system does not let perf record");
-    }
+    sandbox.ok("perf record -N -o perf.data plain/bin/app 40000000");
     let line = "hone optimize app --mode release-debug --measure '{} 7' -o dist/app --json --rounds 2 --stages pgo,bolt";
     let report = report(&sandbox, &format!("{line} --perf perf.data --prefer pgo"));
     assert!(

@@ -157,9 +157,6 @@ fn an_action_outlives_a_restart_of_the_server() {
 
 #[test]
 fn an_action_outlives_its_worker_and_ctrl_c_cancels_one() {
-    if !Server::has_buildgrid() {
-        return;
-    }
     let (sandbox, server) = (slow_project(3), Server::buildgrid());
     let busy =
         || ["worker1", "worker2"].into_iter().find(|it| server.file(it).join("busy").exists());

@@ -103,9 +103,6 @@ fn a_server_gets_no_result_that_depends_on_a_variable_that_may_be_secret() {
 
 #[test]
 fn tls_mutual_tls_and_tokens_let_hone_in_or_say_why_not() {
-    if !Server::has_buildgrid() {
-        return;
-    }
     let (sandbox, server) = (project(), Server::prepare("secure"));
     let make = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -days 2 -subj /CN=$it -keyout $it.key -out $it.pem \
         -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE";

@@ -33,13 +33,9 @@ impl Server {
         server.started()
     }
 
-    pub fn has_buildgrid() -> bool {
-        Path::new(REPOSITORY).join("target/buildgrid/installed").exists()
-    }
-
-    /// With two workers, or else casd on a machine that cannot install it.
+    /// With two workers.
     pub fn buildgrid() -> Self {
-        Self::prepare(if Self::has_buildgrid() { "buildgrid" } else { "casd" }).started()
+        Self::prepare("buildgrid").started()
     }
 
     pub fn prepare(kind: &'static str) -> Self {

@@ -173,3 +173,44 @@ fn a_profile_on_the_link_specialises_copies_by_size() {
     );
     super::generates_as_lld_does(&sandbox, "-fprofile-use=counts -rdynamic main.o", "main");
 }
+
+#[test]
+fn a_variable_of_another_module_is_addressed_as_lld_does_and_its_neighbours_stay_out_of_the_key() {
+    let lib = "struct G { char *p; int n; } g = {\"a\"}; __thread struct G t = {\"b\"};
+        __attribute__((noinline)) void f(void) { g.n++; t.n++; }";
+    let main = "extern struct G { char *p; int n; } g; extern __thread struct G t; void f(void);
+        int main(void) { g.n++; t.n++; f(); return g.n - t.n; }";
+    let sandbox = compiled(&LLVMS[0], &[("lib.c", THIN, lib), ("main.c", THIN, main)]);
+    let link = format!("clang {LINK} main.o lib.o");
+    let code = |program| {
+        sandbox.ok(&format!("llvm-objdump -d --no-show-raw-insn --disassemble-symbols=main {program} | awk '/^ / {{ print $2 }}'"))
+    };
+    sandbox.ok(&format!("{link} -o lld; hone link -- {link} -o staged; ./staged"));
+    assert_eq!(code("staged"), code("lld"));
+    sandbox.edit("lib.c", "g.n++;", "g.n += *g.p - 'a' + 1;");
+    let events =
+        sandbox.events(&format!("clang {THIN} -c lib.c; hone link -- {link} -o staged; ./staged"));
+    assert_eq!(count(&events, "lto-codegen", "ran"), 1);
+}
+
+#[test]
+fn a_type_counts_for_an_importer_if_it_can_replace_one_that_is_imported_and_only_then() {
+    let sandbox = sandbox();
+    let class = "struct S { S(); S(const S &); int x; };\n";
+    let small = "int small(int n) { return n + 1; }
+        __attribute__((noinline)) int large(S *s) { return s->x; }
+        __attribute__((noinline)) int larger(S *s) { return s->x + 1; }\n";
+    sandbox.write("s.h", class);
+    sandbox.write("b.cc", "#include \"s.h\"\nS::S() : x(1) {}\nint get(S *s) { return s->x; }");
+    sandbox.write("main.cc", "int small(int), get(void *) asm(\"_Z3getP1S\");\nint main(int n, char **v) { return small(n) + get(v); }");
+    let link = "hone link -- clang++ -O2 -flto=thin -fuse-ld=lld a.o b.o main.o -o";
+    let generated_after = |addition: &str| {
+        sandbox.write("a.cc", &format!("#include \"s.h\"\n{small}{addition}"));
+        let events = sandbox.events(&format!("clang++ -O2 -g -flto=thin -c *.cc; {link} warm"));
+        sandbox.ok(&format!("HONE_CACHE=off {link} clean; cmp warm clean; rm -r .hone"));
+        count(&events, "lto-codegen", "ran")
+    };
+    generated_after("");
+    assert_eq!(generated_after("struct New { int y; } *unrelated;"), 1);
+    assert_eq!(generated_after("S *current;"), 2);
+}

@@ -62,7 +62,7 @@ fn damage_anywhere_in_a_module_is_named_or_does_no_harm() {
 
 #[test]
 fn bitcode_from_a_newer_llvm_is_named() {
-    let [newest, .., oldest] = &LLVMS[..] else { return };
+    let (newest, oldest) = (&LLVMS[0], &LLVMS[LLVMS.len() - 1]);
     let sandbox = two_modules();
     assert_ne!(newest, oldest);
     let line = format!("hone link -- {}/clang {LINK} main.o value.o", oldest.display());

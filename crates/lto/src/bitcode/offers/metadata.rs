@@ -12,6 +12,7 @@ const NAME: u64 = 4;
 const DISTINCT_TUPLE: u64 = 5;
 const NAMED: u64 = 10;
 const COMPOSITE_TYPE: u64 = 18;
+const COMPILE_UNIT: u64 = 20;
 const GLOBAL_ATTACHMENT: u64 = 36;
 const ARGUMENT_LIST: u64 = 46;
 const ASSIGNMENT: u64 = 47;
@@ -37,7 +38,7 @@ fn layout(code: u64, operands: &[u64]) -> Option<(&'static str, &'static str)> {
         FILE_RECORD => "nmmnmm",
         COMPOSITE_TYPE => sized(4, "nnmmnmmmnmnmnmmmmmmmmmnmnm", "nnmmnmmnnnnmnmmmmmmmmmnmnm"),
         // A compile unit comes without its lists of enums, types, variables, imports and macros.
-        20 => "nnmmnmnmn--n--n-nnnnmmn",
+        COMPILE_UNIT => "nnmmnmnmn--n--n-nnnnmmn",
         // A function; two kinds of block; a namespace.
         21 if operands[0] & 6 == 6 => "nmmmmnmnmnnnmmmmnmmmn",
         22 => "nmmnn",
@@ -120,14 +121,29 @@ impl Reader<'_> {
                 continue;
             }
             let (mut start, rest) = layout(code, operands)?;
-            if code == COMPOSITE_TYPE && *operands.get(15)? != 0 {
-                self.merged_types.extend(self.function.is_none().then(|| self.graph.next_id()));
-                let name = operands[2].checked_sub(first + 1).and_then(|at| texts.get(at as usize));
-                start = name.and_then(|name| as_declaration(operands, name)).unwrap_or(start);
+            let node_at = |number: u64| match number.checked_sub(first) {
+                Some(place) => first_node.checked_add(place as u32),
+                None => self.metadata.get(number as usize).copied(),
+            };
+            let (own, merging) = (self.graph.next_id(), &mut self.merging);
+            if let Some(name) = merged_by(code, operands) {
+                merging.names.insert(own, node_at(name)?);
+                if code == COMPOSITE_TYPE {
+                    let name =
+                        operands[2].checked_sub(first + 1).and_then(|at| texts.get(at as usize));
+                    match name.and_then(|name| as_declaration(operands, name)) {
+                        Some(shorter) => start = shorter,
+                        None => drop(merging.definitions.insert(own)),
+                    }
+                }
             }
             let mut letters = start.bytes().chain(rest.bytes().cycle());
             for &operand in operands {
                 let number = match letters.next()? {
+                    b'-' if code == COMPILE_UNIT && operand != 0 => {
+                        merging.roots.push(node_at(operand - 1)?);
+                        continue;
+                    }
                     b'-' => continue,
                     b'm' if operand != 0 => operand - 1,
                     b'M' => operand,
@@ -137,10 +153,7 @@ impl Reader<'_> {
                     }
                 };
                 furthest = furthest.max(number.saturating_add(1));
-                draft.edge(match number.checked_sub(first) {
-                    Some(place) => first_node.checked_add(place as u32)?,
-                    None => self.metadata[number as usize],
-                });
+                draft.edge(node_at(number)?);
             }
             draft.is_distinct = match code {
                 TUPLE | ARGUMENT_LIST => false,
@@ -161,7 +174,9 @@ impl Reader<'_> {
             NAME => self.shared.words(operands),
             NAMED => {
                 for &number in operands {
-                    self.shared.edge(self.metadata_node(number)?);
+                    let node = self.metadata_node(number)?;
+                    self.shared.edge(node);
+                    self.merging.roots.push(node);
                 }
             }
             GLOBAL_ATTACHMENT => {
@@ -170,13 +185,27 @@ impl Reader<'_> {
                 let mut draft = self.graph.draft(node);
                 self.attachments(&mut draft, pairs)?;
                 self.graph.set(node, &mut draft);
+                self.merging.roots.push(node);
             }
             // The index.
-            38 | 39 => {}
+            38 | 39 => self.merging.has_index = true,
             _ => return None,
         }
         Some(())
     }
+}
+
+/// The number of the string by which LLVM may merge a node with another module's: that of a type
+/// with a mangled name, of a function's declaration, or of a data member.
+fn merged_by(code: u64, operands: &[u64]) -> Option<u64> {
+    const MEMBER: u64 = 0x0d;
+    let place = match (code, operands) {
+        (COMPOSITE_TYPE, _) => 15,
+        (21, [flags, ..]) if flags & 1 == 0 => 3,
+        (17, [_, MEMBER, ..]) => 2,
+        _ => return None,
+    };
+    operands.get(place)?.checked_sub(1)
 }
 
 /// A class, enum, structure or union with a name and a mangled name is imported as a declaration.

@@ -1,6 +1,7 @@
 //! Reads a module's block into a graph: its types, attributes and global values.
 
 use super::graph::{Draft, Fingerprints, Graph, NodeId, fingerprint};
+use super::merging::Merging;
 use super::{Offer, Offers};
 use crate::bitcode::stream::{Block, Entry, Skipped};
 use crate::bitcode::{
@@ -61,8 +62,7 @@ pub struct Reader<'a> {
     pub metadata: Vec<NodeId>,
     pub constants: HashSet<NodeId>,
     pub values_in_metadata: Vec<NodeId>,
-    /// Types that are merged by name as modules are loaded, whether or not they are imported.
-    pub merged_types: Vec<NodeId>,
+    pub merging: Merging,
     pub shared: Draft,
     pub assembly_place_kind: Option<u64>,
     pub assembly_places: Vec<NodeId>,
@@ -428,8 +428,7 @@ impl<'a> Reader<'a> {
             }
         }
         let mut prints = Fingerprints::new(&self.graph)?;
-        let mut merged: Vec<_> = self.merged_types.iter().map(|&node| prints.of(node)).collect();
-        merged.sort_unstable();
+        let mut merged = self.merging.load(&self.graph, &mut prints, &self.metadata, &mut offers);
         merged.push(prints.of(shared));
         offers.shared = fingerprint(merged.as_flattened());
 
@@ -442,7 +441,9 @@ impl<'a> Reader<'a> {
             let copied = if global.code == ALIAS { global.content as usize } else { number };
             let start = offers.mentions.len();
             offers.mentions.extend(self.mentioned(self.graph.edges(root), &variables));
+            let merged_names = self.merging.reached(&self.graph, &mut prints, root, &mut offers);
             offers.definitions.push(Offer {
+                merged_names,
                 id: global.id,
                 place: number as u32,
                 fingerprint: prints.of(root),

@@ -1,0 +1,40 @@
+//! What a generator's command and scripts speak of, where no trace can show what they use.
+
+use super::Recognized;
+use bstr::ByteSlice;
+use hone_graph::{Evidence, Mapping, is_device, path};
+use std::fs::File;
+
+pub struct Mentions<'a> {
+    line: &'a [Vec<u8>],
+    /// The files that it read, other than programs and the parts of an interpreter's installation.
+    texts: Vec<Mapping>,
+}
+
+impl<'a> Mentions<'a> {
+    pub fn new(line: &'a Recognized, evidence: &Evidence<'_>) -> Self {
+        let is_installed = |file: &[u8]| {
+            ["/lib/python", "/perl5/", "/perl/", "/perl-base/", "/lib/ruby/"]
+                .iter()
+                .any(|it| file.contains_str(it))
+        };
+        let files = evidence.opened.iter().filter(|it| !is_device(it) && !is_installed(it));
+        let files = files.map(|it| path::from_bytes(it)).filter(|it| it.is_file());
+        let texts = files.filter_map(|it| Mapping::whole(&File::open(it).ok()?).ok());
+        Self {
+            line: &line.arguments,
+            texts: texts.filter(|it| !it.starts_with(b"\x7fELF")).collect(),
+        }
+    }
+
+    pub fn word(&self, word: &str) -> bool {
+        self.line.iter().any(|it| it.contains_str(word))
+            || self.texts.iter().any(|it| it.contains_str(word))
+    }
+
+    /// As shells, Perl and languages with a `getenv` name it.
+    pub fn variable(&self, name: &str) -> bool {
+        self.line.iter().any(|it| it == name.as_bytes())
+            || ["$", "{", "\"", "'"].iter().any(|start| self.word(&format!("{start}{name}")))
+    }
+}
