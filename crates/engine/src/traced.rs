@@ -264,11 +264,11 @@ impl TracedJob {
                 break (recording, done);
             } else if !stayed.is_empty() {
                 continue;
-            } else if !recording.was_disturbed || !recording.undo() {
+            } else if !recording.was_disturbed {
                 break (recording, done);
             }
             // Once may be chance. After twice, only a run with no tracer is sure to be right.
-            if std::mem::replace(&mut was_disturbed, true) {
+            if !recording.undo() || std::mem::replace(&mut was_disturbed, true) {
                 if self.starts_afresh {
                     self.remove_outputs();
                 }

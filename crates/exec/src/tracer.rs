@@ -142,7 +142,10 @@ fn supervise(listener: Listener, starter: u32, see: &mut dyn FnMut(Access<'_>)) 
                 } else {
                     decoder.decode(&call, see);
                 }
-                listener.allow(call.id);
+                // Before Linux 5.19, a signal can also withdraw a call that has been received.
+                if !listener.allow(call.id) {
+                    see(Access::Beyond(DISTURBED));
+                }
             }
             // The next call's number shows this.
             Ok(None) => {}

@@ -56,12 +56,16 @@ pub fn is_temporary(path: &Path) -> bool {
     path.file_name().is_some_and(|it| it.as_encoded_bytes().starts_with(TEMPORARY.as_bytes()))
 }
 
-/// For a directory that hone is about to take over, and in which it will replace whole directories.
-/// Files at its top may stay, since a log often goes there.
-pub fn check_vacant(directory: &Path) -> Result<(), String> {
-    let entries = fs::read_dir(directory).into_iter().flatten().flatten();
-    let mut visible = entries.filter(|it| !it.file_name().as_encoded_bytes().starts_with(b"."));
-    match visible.find(|it| fs::read_dir(it.path()).is_ok_and(|mut it| it.next().is_some())) {
+/// For a directory that hone is about to take over, and in which it will replace whole directories
+/// and the files `names`. Other files at its top may stay, since a log often goes there.
+pub fn check_vacant(directory: &Path, names: &[&str]) -> Result<(), String> {
+    let is_at_risk = |entry: &fs::DirEntry| match fs::read_dir(entry.path()) {
+        _ if entry.file_name().as_encoded_bytes().starts_with(b".") => false,
+        // One that hone has configured is another build directory.
+        Ok(mut inner) => inner.next().is_some() && !entry.path().join(".hone").is_dir(),
+        Err(_) => names.iter().any(|name| entry.file_name() == *name),
+    };
+    match fs::read_dir(directory).into_iter().flatten().flatten().find(is_at_risk) {
         Some(filled) => Err(format!(
             "{} is not known as a build directory, and a build could delete its files in {}\nhint: name a new or empty directory with -B",
             directory.display(),

@@ -149,7 +149,10 @@ fn pin_libraries(image: &Path, module: &Path, text: &str) -> Result<String> {
             Some(inner) => variable(inner).unwrap_or_default().trim(),
             None => &word[2..],
         };
-        if find_library(name, &folders).is_some() {
+        // `-lm` means the C library's, even in a package that has a `libmd`.
+        if ["c", "m", "dl", "rt", "pthread"].contains(&name)
+            || find_library(name, &folders).is_some()
+        {
             continue;
         }
         let own = module.file_stem().unwrap_or_default().to_string_lossy();

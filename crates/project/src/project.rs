@@ -193,7 +193,8 @@ impl Project {
             || self.build.join(hone_rules::Probe::DIRECTORY).exists()
             || GENERATORS.iter().any(|generator| generator.source_of(&self.build).is_some());
         if self.has_build_file && !is_known {
-            check_vacant(&self.build).map_err(Error::msg)?;
+            check_vacant(&self.build, &[editor::DATABASE, "bin", "lib", "gen", "obj"])
+                .map_err(Error::msg)?;
         }
         for directory in self.build.starts_with(&own).then_some(&own).into_iter().chain([&state]) {
             create_state_directory(directory)

@@ -43,8 +43,10 @@ pub fn restore(command: &mut Command) -> &mut Command {
 
 /// Gives `command` the user's variables with `wanted` on top, unless this process has just those.
 pub fn restart(mut command: Command, wanted: &Variables) -> Option<Command> {
-    // A preset is the project's, and must not pass for the user in saying where credentials go.
-    let allowed = || wanted.iter().filter(|(name, _)| !name.starts_with("HONE_REMOTE"));
+    // A preset is the project's, and must not pass for the user in saying where credentials go,
+    // or how much the store that all projects share may hold.
+    let is_users = |name: &str| name.starts_with("HONE_REMOTE") || name == "HONE_CACHE_SIZE";
+    let allowed = || wanted.iter().filter(|(name, _)| !is_users(name));
     let changes = || allowed().filter(|(name, value)| outer(name).is_none_or(|it| it != ***value));
     let is_current = changes().map(|it| it.0).eq(OUTER.values.keys())
         && changes().all(|(name, value)| std::env::var_os(name).is_some_and(|it| it == **value));

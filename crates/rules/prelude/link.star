@@ -35,9 +35,11 @@ def _run_path(tools: struct, output: Artifact) -> list[str]:
     return ["-Wl,-rpath," + _origin(tools) + path for path in {path: None for path in paths}]
 
 def _lists_exports(file: Artifact) -> bool:
-    """Other files that end in `.def` are lists of macros, for sources to include."""
-    if file.extension != ".def" or not file.is_source:
+    """Other files that end in `.def` are lists of macros, for sources to include. A generated one cannot be read yet."""
+    if file.extension != ".def":
         return False
+    if not file.is_source:
+        return True
     return any([line.split()[:1] == ["EXPORTS"] for line in read_file(absolute_path(file)).splitlines()])
 
 def link(ctx: Context, output: Artifact, compiled: struct, flags: list, system: list) -> struct:

@@ -20,6 +20,9 @@ def settings() -> struct:
     given = project_settings()
     return struct(**{name: getattr(given, name, default) for name, default in _DEFAULTS.items()})
 
+# The names of defines that only switch something on.
+_SWITCH_PREFIXES = ("_", "NDEBUG", "NO", "HAVE_", "USE_", "WITH_", "ENABLE_", "DISABLE_", "WIN32")
+
 def define_flags(defines: Defines) -> list[str]:
     """The `-D` flags for a `defines` argument."""
     if type(defines) == "dict":
@@ -31,6 +34,8 @@ def define_flags(defines: Defines) -> list[str]:
 
 def _is_bare(name: str) -> bool:
     """Whether `None` asks for a define with no value. That would give a missing type the size 1."""
+    if name.startswith(_SWITCH_PREFIXES) and "SIZE" not in name.upper():
+        return True
     missing = missing_types()
     if missing and "SIZEOF" not in name.upper():
         fail("the define {0} is None, which may be the size of the missing type {1}\nhint: write True to define {0}, or `size_of(…) or 0`".format(name, missing[-1]))

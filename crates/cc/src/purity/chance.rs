@@ -15,7 +15,8 @@ pub fn is_drawn(mentions: &Mentions<'_>, evidence: &Evidence<'_>) -> bool {
         let mut names = evidence.executed.iter().map(|it| unversioned(path::split(it).1));
         names.any(|name| starts.iter().any(|it| name.contains_str(it)))
     };
-    if ["$RANDOM", "${RANDOM"].iter().any(|it| mentions.word(it))
+    if ["$RANDOM", "${RANDOM", "SRANDOM"].iter().any(|it| mentions.word(it))
+        || (ran(&["mktemp"]) && ["-u", "--dry-run"].iter().any(|it| mentions.argument(it)))
         || (ran(&["awk"]) && mentions.word("srand("))
         || evidence.executed.iter().any(|it| seeds_itself(it))
     {

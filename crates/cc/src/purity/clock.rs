@@ -21,6 +21,12 @@ pub enum Told {
     Time,
 }
 
+/// Whether a script asks for the time in a form of its own, which no search of the outputs may find.
+pub fn is_formatted(mentions: &super::mentions::Mentions<'_>) -> bool {
+    let asks = ["strftime", "datetime.now(", "utcnow(", ".today(", "localtime", "Time.now"];
+    asks.iter().any(|it| mentions.word(it)) && !mentions.word("SOURCE_DATE_EPOCH")
+}
+
 pub fn in_outputs(evidence: &Evidence<'_>) -> Told {
     let run = Run::new(evidence.began / SECOND - 1..=Stamp::now() / SECOND);
     let texts =

@@ -32,6 +32,10 @@ impl<'a> Mentions<'a> {
             || self.texts.iter().any(|it| it.contains_str(word))
     }
 
+    pub fn argument(&self, word: &str) -> bool {
+        self.line.iter().any(|it| it == word.as_bytes()) || self.word(&format!(" {word} "))
+    }
+
     /// As shells, Perl and languages with a `getenv` name it.
     pub fn variable(&self, name: &str) -> bool {
         self.line.iter().any(|it| it == name.as_bytes())

@@ -175,6 +175,7 @@ fn review_generator(line: &Recognized, evidence: &Evidence<'_>, review: &mut Rev
         _ if chance::is_drawn(&mentions, evidence) => "it reads random numbers",
         clock::Told::Time => "its output has the current date or time",
         clock::Told::Year => return review.probes.push(Probe::new(Aspect::Year, "")),
+        clock::Told::Nothing if clock::is_formatted(&mentions) => "it formats the date or time",
         clock::Told::Nothing => return,
     };
     review.objection = Some(Objection::Unrepeatable(objection.into()));

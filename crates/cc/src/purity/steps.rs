@@ -7,7 +7,8 @@ use crate::{Invocation, Tool};
 use bstr::ByteSlice;
 use hone_graph::{Scope, path};
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 /// Tools that make a line worth caching, besides drivers, archivers and linkers.
 const MAKERS: &str = "as nasm yasm clang-scan-deps";
@@ -18,6 +19,31 @@ pub const FILE_OPERATIONS: &str = ": true echo cd rm mv cp ln mkdir touch chmod"
 const CMAKE_OPERATIONS: &str = "true echo rm remove rename copy copy_if_different make_directory touch \
     create_symlink cmake_symlink_library cmake_symlink_executable cmake_transform_depfile";
 const INTERPRETERS: &str = "python perl ruby lua node sh bash dash awk gawk";
+
+/// Whether a link among the system's headers has a shorter real path, which GCC then opens instead.
+static HAS_LINKED_HEADERS: LazyLock<bool> = LazyLock::new(|| {
+    let is_shortened = |link: &Path| {
+        link.canonicalize().is_ok_and(|real| real.as_os_str().len() < link.as_os_str().len())
+    };
+    let mut pending = vec![PathBuf::from("/usr/include"), "/usr/local/include".into()];
+    while let Some(directory) = pending.pop() {
+        for entry in directory.read_dir().into_iter().flatten().flatten() {
+            match entry.file_type() {
+                Ok(it) if it.is_symlink() && is_shortened(&entry.path()) => return true,
+                Ok(it) if it.is_dir() && directory.starts_with("/usr/local") => {
+                    pending.push(entry.path())
+                }
+                _ => {}
+            }
+        }
+    }
+    false
+});
+
+fn is_systems_program(program: &[u8]) -> bool {
+    let file = crate::find_program(path::from_bytes(program)).and_then(|it| it.canonicalize().ok());
+    file.is_some_and(|it| it.starts_with("/usr/bin"))
+}
 
 /// A program that the user says is deterministic.
 #[derive(Clone, Debug)]
@@ -42,6 +68,8 @@ pub struct Recognized {
     pub(super) arguments: Vec<Vec<u8>>,
     pub(super) has_driver: bool,
     has_clang: bool,
+    /// Its compiler is not the system's own, and may add directories of headers that no flag shows.
+    has_other_compiler: bool,
     has_operation: bool,
     sets_modes: bool,
     pub(super) has_cmake: bool,
@@ -167,14 +195,25 @@ impl Recognized {
     /// GCC opens a system header by its real path, if that is shorter.
     fn resolves_headers(&self) -> bool {
         let adds_directory = |flag: &Vec<u8>| {
-            ["-isystem", "-idirafter", "-iwithprefix", "-isysroot", "--sysroot", "-B"]
-                .iter()
-                .any(|it| flag.starts_with_str(it))
+            [
+                "-isystem",
+                "-idirafter",
+                "-iwithprefix",
+                "-isysroot",
+                "--sysroot",
+                "-B",
+                "-specs",
+                "--specs",
+            ]
+            .iter()
+            .any(|it| flag.starts_with_str(it))
         };
         let is_set = |name| std::env::var_os(name).is_some();
         self.compiles
             && !self.has_clang
-            && (self.arguments.iter().any(adds_directory)
+            && (self.has_other_compiler
+                || *HAS_LINKED_HEADERS
+                || self.arguments.iter().any(adds_directory)
                 || ["C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH"].into_iter().any(is_set))
     }
 
@@ -221,6 +260,8 @@ impl Recognized {
         self.has_driver |= invocation.tool == Tool::Driver;
         let compiles = invocation.compiles();
         self.has_clang |= compiles && path::split(&program.text).1.contains_str("clang");
+        self.has_other_compiler |=
+            compiles && !self.has_clang && !is_systems_program(&program.text);
         self.compiles |= compiles;
         self.links |= invocation.kind() != hone_graph::Kind::COMPILE;
         self.arguments.extend_from_slice(arguments);

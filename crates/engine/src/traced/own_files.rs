@@ -106,8 +106,7 @@ impl<'a> OwnFiles<'a> {
         }
     }
 
-    /// Removes what the command has made, so that it can run again. Does nothing, and returns false,
-    /// if it has changed something that a second run would find otherwise than the first.
+    /// Removes what the command has made. Returns whether a second run will find all as the first did.
     pub fn undo(&self) -> bool {
         let can_repeat = |own: &OwnFile| match own.first {
             None => true,
@@ -118,12 +117,12 @@ impl<'a> OwnFiles<'a> {
             Some((Change::Remove, true)) => own.role != Role::Undeclared,
             Some(_) => false,
         };
-        let is_possible = self.files.iter().all(can_repeat);
         let made = self.files.iter().rev().filter(|own| matches!(own.first, Some((_, false))));
-        for file in made.filter(|_| is_possible).map(|own| path::from_bytes(&own.real)) {
+        for own in made.filter(|own| can_repeat(own)) {
+            let file = path::from_bytes(&own.real);
             let _ = fs::remove_file(file).or_else(|_| fs::remove_dir(file));
         }
-        is_possible
+        self.files.iter().all(can_repeat)
     }
 
     pub fn object_to_update(&mut self, file: &[u8]) {

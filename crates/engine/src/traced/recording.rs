@@ -139,7 +139,7 @@ impl<'a> Recording<'a> {
 
     /// Returns whether the command can now run as if for the first time.
     pub fn undo(&self) -> bool {
-        self.beyond.is_none() && self.own.undo()
+        self.own.undo() && self.beyond.is_none()
     }
 
     /// For a command that has failed: only what it looked at.

@@ -11,7 +11,6 @@ use std::os::unix::ffi::OsStringExt;
 const PAGE: u64 = 4096;
 /// Most paths are shorter, and reading more costs more.
 const FIRST_READ: u64 = 256;
-const LONGEST_SEED: u64 = 24;
 const FCHMODAT2: c_long = 452;
 /// No real call has this for a directory.
 const END_MARK: i32 = -0x686f6e65;
@@ -217,9 +216,7 @@ impl Decoder {
             Meaning::Socket => see(Access::Beyond("uses the network")),
             Meaning::Connect if asks_name_service(call) => {}
             Meaning::Connect => see(Access::Beyond("talks to another process")),
-            // Allocators and hash tables seed themselves with a few bytes that they will not wait for.
-            Meaning::Random
-                if call.arguments[2] as u32 != 0 && call.arguments[1] <= LONGEST_SEED => {}
+            Meaning::Random if is_own_seed(call.arguments[1], call.arguments[2] as u32) => {}
             Meaning::Random => {
                 see(Access::Read(format!("{RANDOM_BYTES}{}", call.arguments[1]).as_bytes()))
             }
@@ -295,6 +292,11 @@ fn asks_name_service(call: &Call) -> bool {
     ["/nscd/socket", "/systemd/userdb/", "/sss/pipes/"]
         .iter()
         .any(|name| address.contains_str(name))
+}
+
+/// Whether a call of `getrandom` is one by which glibc's allocator, Python or Rust seeds its own tables.
+fn is_own_seed(bytes: u64, flags: u32) -> bool {
+    matches!((bytes, flags), (8 | 24, libc::GRND_NONBLOCK) | (16, libc::GRND_INSECURE))
 }
 
 /// The kernel spells a directory in full, although the command may never have done so.

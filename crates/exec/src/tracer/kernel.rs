@@ -93,14 +93,17 @@ impl Listener {
         }
     }
 
-    pub fn allow(&self, id: u64) {
+    /// Returns whether the caller was still waiting.
+    pub fn allow(&self, id: u64) -> bool {
         let flags = libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32;
         let answer = libc::seccomp_notif_resp { id, val: 0, error: 0, flags };
-        // SAFETY: the kernel only reads `answer`. Other than by a signal, it fails only if the
-        // caller has gone.
-        while check(unsafe { libc::ioctl(self.0.as_raw_fd(), SEND as _, &answer) }.into())
-            .is_err_and(|error| error.kind() == io::ErrorKind::Interrupted)
-        {}
+        loop {
+            // SAFETY: the kernel only reads `answer`.
+            match check(unsafe { libc::ioctl(self.0.as_raw_fd(), SEND as _, &answer) }.into()) {
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                sent => return sent.is_ok(),
+            }
+        }
     }
 
     pub fn wait(&self, limit: Duration) -> Wait {
@@ -143,9 +146,11 @@ impl Listener {
                 match listener.wait(Duration::from_secs(3600)) {
                     Wait::Deserted => libc::_exit(0),
                     Wait::Timeout => {}
-                    Wait::Call => {
-                        listener.receive().iter().flatten().for_each(|call| listener.allow(call.id))
-                    }
+                    Wait::Call => listener
+                        .receive()
+                        .iter()
+                        .flatten()
+                        .for_each(|call| _ = listener.allow(call.id)),
                 }
             }
         }

@@ -38,7 +38,8 @@ pub fn optimize(options: &OptimizeOptions) -> Result<i32> {
     let mut reporter = Reporter::new(Voice::Hone, Verbosity::Normal, Default::default(), 1);
     let own = directory.parent().filter(|_| options.build.project.build.is_none());
     if own.is_none() && !directory.join("baseline").join(hone_ninja::STATE_DIRECTORY).is_dir() {
-        check_vacant(&directory).map_err(anyhow::Error::msg)?;
+        check_vacant(&directory, &["report.html", "report.json", "memos", "output"])
+            .map_err(anyhow::Error::msg)?;
     }
     let _lock = (own.map_or(Ok(()), create_state_directory))
         .and_then(|()| std::fs::create_dir_all(&directory))

@@ -124,7 +124,7 @@ pub fn command_functions(builder: &mut GlobalsBuilder) {
     }
 
     /// A whole command for `/bin/sh`, which stops at the first line that fails. A pipeline fails if any of its commands
-    /// does, other than by `SIGPIPE`; where `/bin/sh` has no `pipefail`, bash runs such a line. `$NAME`, `${NAME}` and
+    /// does, unless it is a condition or the reader has had enough; bash runs such a line. `$NAME`, `${NAME}` and
     /// `${NAME[INDEX]}` stand for `values`, quoted as the place needs so that they stay text. All the
     /// artifacts among those belong to the action, named or not. `$$` is a `$`, and any other is the shell's.
     fn shell_command<'v>(

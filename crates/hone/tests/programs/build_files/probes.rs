@@ -197,7 +197,7 @@ fn a_probe_sees_only_the_variables_that_count_and_zigs_checks_notice_a_new_heade
 fn a_missing_type_has_no_size() {
     let sandbox = Sandbox::new();
     let text = "project('p', defines = {'BARE': None})
-cc_binary('t', srcs = ['m.c'], defines = {'SIZEOF_X': size_of('no_such_t'), 'INT': size_of('int')})";
+cc_binary('t', srcs = ['m.c'], defines = {'SIZEOF_X': size_of('no_such_t'), 'INT': size_of('int'), '_GNU_SOURCE': None})";
     let main = "#ifdef SIZEOF_X\n#error\n#endif\nint main(void) { return BARE + INT - 5; }";
     sandbox.write("BUILD.hone", text).write("m.c", main).ok("hone run t");
     sandbox.edit("BUILD.hone", "SIZEOF_X", "WIDTH");

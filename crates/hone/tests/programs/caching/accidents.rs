@@ -9,6 +9,9 @@ fn what_was_drawn_at_random_is_not_given_out_again() {
         "/usr/bin/python3 -c 'import secrets; print(secrets.token_hex(8))'",
         "/usr/bin/python3 -c 'import random; print(random.random())'",
         "cat /proc/sys/kernel/random/uuid",
+        "mktemp -u XXXXXXXXXXXX",
+        "bash -c 'echo $$SRANDOM'",
+        "/usr/bin/python3 -c 'import os; print(os.getrandom(16, os.GRND_NONBLOCK))'",
     ] {
         let sandbox = generating(&format!("{command} > $out"));
         assert_ne!(
@@ -65,7 +68,6 @@ fn an_ordinary_failure_of_a_probe_is_an_answer() {
 
 #[test]
 fn a_signal_makes_no_traced_call_fail() {
-    let sandbox = generating("mkdir $out.d && TOP/count >> $out");
     let source =
         "#include <signal.h>\n#include <stdio.h>\n#include <sys/time.h>\n#include <unistd.h>
         static void handle(int signal) {}
@@ -76,8 +78,11 @@ fn a_signal_makes_no_traced_call_fail() {
           for (int i = 0; i < 20000; i++) failures += access(\"/\", F_OK) != 0;
           printf(\"%d\", failures);
         }";
-    sandbox.write("count.c", source).ok("gcc count.c -o count");
-    assert_eq!(sandbox.ok(GENERATE), "0");
+    for command in ["mkdir $out.d && TOP/count >> $out", "echo a >> log; TOP/count > $out"] {
+        let sandbox = generating(command);
+        sandbox.write("count.c", source).ok("gcc count.c -o count");
+        assert_eq!(sandbox.ok(GENERATE), "0", "{command}");
+    }
 }
 
 #[test]
@@ -97,6 +102,7 @@ fn an_output_that_tells_the_time_is_not_given_out_again() {
         ("time.time()", "ran"),
         ("time.ctime()", "ran"),
         ("time.strftime(\\\"%F\\\")", "ran"),
+        ("time.strftime(\\\"%S.%y\\\")", "ran"),
         ("time.gmtime().tm_year", "restored"),
         ("time.ctime(0)", "restored"),
     ] {

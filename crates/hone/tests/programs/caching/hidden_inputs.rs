@@ -30,6 +30,22 @@ fn a_link_that_gcc_resolves_is_an_input() {
 }
 
 #[test]
+fn so_is_a_link_that_only_a_wrapper_of_gcc_names() {
+    let sandbox = project("./gcc", "", PROGRAM);
+    let top = sandbox.ok("pwd");
+    sandbox.script(
+        "gcc",
+        &format!("#!/bin/sh\nexec gcc -isystem '{}/the-sdk' \"$@\"\n", top.trim_end()),
+    );
+    sandbox.write("a.c", &printing("#include <sdk.h>", "%d", "V"));
+    for version in ["1", "2"] {
+        sandbox.write(&format!("v{version}/sdk.h"), &format!("#define V {version}\n"));
+        sandbox.ok(&format!("ln -sfn v{version} the-sdk"));
+        assert_eq!(sandbox.build_and_run(), version);
+    }
+}
+
+#[test]
 fn a_link_that_a_command_enters_is_an_input() {
     let sandbox = generating("(cd TOP/current && cat name) > $out");
     sandbox.write("one/name", "one").write("two/name", "two").ok("ln -s chosen current");

@@ -1,6 +1,7 @@
 //! hone deletes only what it has made, and heeds only its user's settings.
 
 use super::hidden_inputs::{GENERATE, generating};
+use crate::sandbox::Sandbox;
 
 #[test]
 fn a_directory_with_other_files_is_no_store() {
@@ -45,11 +46,27 @@ fn a_directory_with_other_files_is_no_build_directory() {
     for (line, file) in [
         ("hone build -B work", "work/gen/g/notes"),
         ("hone optimize g --train true -o dist -B work", "work/output/notes"),
+        ("hone optimize g --train true -o dist -B work", "work/report.html"),
+        ("hone build -B work", "work/compile_commands.json"),
     ] {
         sandbox.write(file, "mine").fails(line, &["a build could delete its files in"]);
         assert_eq!(sandbox.ok("find work -type f; rm -r work"), format!("{file}\n"));
     }
     sandbox.write("work/log", "").ok("hone build -B work; hone clean -B work; hone build -B work");
+    sandbox.ok("hone build -B outer/inner; hone build -B outer");
+}
+
+#[test]
+fn a_preset_cannot_shrink_the_store() {
+    let sandbox = Sandbox::new();
+    let presets = r#"{"version": 3, "configurePresets": [{"name": "p", "environment": {"HONE_CACHE_SIZE": "1K"}}]}"#;
+    let lists = "cmake_minimum_required(VERSION 3.20)\nproject(p C)\nadd_library(a OBJECT a.c)";
+    sandbox
+        .write("CMakePresets.json", presets)
+        .write("CMakeLists.txt", lists)
+        .write("a.c", "int a;");
+    sandbox.ok("hone build --preset p; hone clean");
+    assert_eq!(sandbox.results("hone build --preset p"), "CMakeFiles/a.dir/a.c.o=restored");
 }
 
 #[test]
