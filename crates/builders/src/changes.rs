@@ -1,26 +1,22 @@
 //! Whether what a builder depends on has changed since a revision.
 
 use crate::recipe::Part;
-use crate::{Builder, Recipes};
+use crate::{Builder, BuilderFile};
 use anyhow::{Context, Result, bail};
-use hone_graph::path;
+use hone_base::path;
 use std::process::{Command, Stdio};
 
-impl Recipes {
+impl BuilderFile {
     /// The commit that a revision names.
     pub fn resolve(&self, revision: &str) -> Result<String> {
-        let said = self.git(&[
-            "rev-parse",
-            "--verify",
-            "--end-of-options",
-            &format!("{revision}^{{commit}}"),
-        ]);
+        let commit = format!("{revision}^{{commit}}");
+        let said = self.git(&["rev-parse", "--verify", "--end-of-options", &commit]);
         said.map(|it| it.trim().to_owned())
             .with_context(|| format!("cannot find the revision '{revision}'"))
     }
 
-    /// The paths and patterns that a builder depends on, from the directory of the builders' file.
-    /// With none, it has to run after any change.
+    /// The paths and patterns that a builder depends on, relative to the builders' file. An empty list
+    /// means that the builder runs after any change.
     pub(crate) fn paths_of(&self, builder: &Builder) -> Vec<String> {
         let is_commit = |it: &str| it.len() >= 40 && it.bytes().all(|it| it.is_ascii_hexdigit());
         if builder.paths.is_empty()
@@ -44,7 +40,7 @@ impl Recipes {
         let mut paths = builder.paths.clone();
         for file in files.iter().map(|it| path::canonical(path::to_bytes(it))) {
             let file = path::from_bytes(&file);
-            // A directory that holds all the sources would have it run always.
+            // Skip a directory that holds all the sources, or the builder would run for every change.
             let from_top = file.strip_prefix(top).ok().filter(|_| !here.starts_with(file));
             let name = from_top.map(|it| match file.strip_prefix(here) {
                 Ok(inner) => inner.display().to_string(),
@@ -55,7 +51,7 @@ impl Recipes {
         paths
     }
 
-    /// What is not committed counts.
+    /// Uncommitted and untracked files count as changes.
     pub fn has_changed(&self, builder: &Builder, commit: &str) -> Result<bool> {
         let own = self.paths_of(builder);
         if own.is_empty() {
@@ -102,12 +98,9 @@ impl Recipes {
     }
 
     fn git(&self, arguments: &[&str]) -> Result<String> {
-        let ran = Command::new("git")
-            .args(arguments)
-            .current_dir(self.source())
-            .stdin(Stdio::null())
-            .output();
-        let ran = ran.context("cannot run git")?;
+        let mut git = Command::new("git");
+        git.args(arguments).current_dir(self.source()).stdin(Stdio::null());
+        let ran = git.output().context("cannot run git")?;
         if !ran.status.success() {
             bail!("git says: {}", String::from_utf8_lossy(&ran.stderr).trim());
         }

@@ -1,4 +1,4 @@
-//! Configurations for CI servers. Each runs `hone ci run`, so it holds when a recipe's steps change.
+//! Configurations for CI servers. Each runs `hone ci run`, so it stays valid when steps change.
 
 mod buildbot;
 mod github;
@@ -6,15 +6,12 @@ mod github;
 pub use buildbot::buildbot;
 pub use github::github;
 
-use crate::Recipes;
+use crate::BuilderFile;
 
 /// Names the builders' file from the top of a checkout.
-fn file_flag(recipes: &Recipes) -> String {
-    format!(
-        "--file={}{}",
-        recipes.path_in_repository(),
-        recipes.file.file_name().unwrap_or_default().display()
-    )
+fn file_flag(builder_file: &BuilderFile) -> String {
+    let name = builder_file.file.file_name().unwrap_or_default().display();
+    format!("--file={}{name}", builder_file.path_in_repository())
 }
 
 /// A string literal in ASCII alone, which Python and YAML read alike.

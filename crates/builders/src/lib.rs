@@ -7,5 +7,5 @@ mod recipe;
 mod workspace;
 
 pub use plan::{Step, Work};
-pub use recipe::{Builder, FILE, Recipes, reference};
+pub use recipe::{Builder, BuilderFile, FILE, reference};
 pub use workspace::Workspace;

@@ -2,8 +2,7 @@
 
 use crate::Workspace;
 use crate::recipe::{Check, Optimization, Part, Repository, Stage, Word};
-use hone_cc::shell;
-use hone_graph::{Digest, KeyBuilder, path};
+use hone_base::{Digest, KeyBuilder, path, shell};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
@@ -19,7 +18,7 @@ git log -1 --oneline"#;
 pub struct Step {
     pub name: String,
     pub work: Work,
-    /// If it fails, the other checks of its stage still run.
+    /// A failed check does not stop the other checks of its stage.
     pub is_check: bool,
     pub timeout_seconds: u64,
 }
@@ -49,7 +48,7 @@ struct Steps<'a> {
 }
 
 impl Workspace<'_> {
-    /// `hone` is the program.
+    /// `hone` is the path of hone's executable.
     pub fn steps(&self, hone: &Path, is_clean: bool) -> Vec<Step> {
         let checkouts = self.builder.repositories.iter().map(|it| self.check_out(it, is_clean));
         checkouts
@@ -57,24 +56,18 @@ impl Workspace<'_> {
             .collect()
     }
 
-    /// Configures the first stage, which is all that can be without building, and has its build listed.
-    pub fn rehearsal(&self, hone: &Path, ninja: &Path, is_clean: bool) -> Vec<Step> {
+    /// The steps of a dry run: configure the first stage and list its build. Later stages cannot be
+    /// configured until it is built.
+    pub fn dry_run(&self, hone: &Path, ninja: &Path, is_clean: bool) -> Vec<Step> {
         let mut steps: Vec<_> =
             self.builder.repositories.iter().map(|it| self.check_out(it, is_clean)).collect();
         for stage in self.builder.stages.first().filter(|it| it.script.is_none()).into_iter() {
             let own = Steps::new(self, stage, hone);
-            let listing = [
-                "sh".into(),
-                "-c".into(),
-                r#"[ ! -f build.ninja ] || exec "$0" -n -- "$@""#.into(),
-                ninja.into(),
-            ];
-            let listing = listing.into_iter().chain(stage.targets.iter().map(Into::into)).collect();
-            steps.extend([
-                own.prepare(),
-                own.configure(),
-                own.command("list", listing, &own.directory),
-            ]);
+            let script = r#"[ ! -f build.ninja ] || exec "$0" -n -- "$@""#;
+            let mut listing = vec!["sh".into(), "-c".into(), script.into(), ninja.into()];
+            listing.extend(stage.targets.iter().map(Into::into));
+            steps.extend([own.prepare(), own.configure()]);
+            steps.push(own.command("list", listing, &own.directory));
         }
         steps
     }
@@ -151,23 +144,17 @@ impl<'a> Steps<'a> {
         }
         for named in &stage.checks {
             let step = match &named.check {
-                Check::Target(target) => self.hone(
-                    &named.name,
-                    "build",
-                    &self.directory,
-                    targets(std::slice::from_ref(target)),
-                ),
+                Check::Target(target) => {
+                    let arguments = targets(std::slice::from_ref(target));
+                    self.hone(&named.name, "build", &self.directory, arguments)
+                }
                 Check::Tests(patterns) => {
                     self.hone(&named.name, "test", &self.directory, self.spell(patterns))
                 }
                 Check::Run(words) => self.command(&named.name, self.spell(words), &self.directory),
                 Check::Identical(one, other) => {
-                    let words = vec![
-                        "cmp".into(),
-                        "--".into(),
-                        self.workspace.spell(one),
-                        self.workspace.spell(other),
-                    ];
+                    let [one, other] = [one, other].map(|it| self.workspace.spell(it));
+                    let words = vec!["cmp".into(), "--".into(), one, other];
                     self.command(&named.name, words, &self.directory)
                 }
             };
@@ -196,19 +183,16 @@ impl<'a> Steps<'a> {
         let words =
             [self.spell(&stage.arguments), self.spell(stage.script.as_deref().unwrap_or_default())]
                 .concat();
-        let inherited =
-            hone_cc::TOOL_VARIABLES.map(|name| std::env::var_os(name).unwrap_or_default());
+        let inherited = hone_cc::TOOL_VARIABLES
+            .map(|name| self.workspace.environment.variable(name).unwrap_or_default());
         let own = self.variables.iter().filter(|it| it.0 != "HONE").flat_map(|it| [&it.0, &it.1]);
-        let texts = words.iter().chain(own).chain(&inherited).map(|it| it.as_encoded_bytes());
-        // CMake reads its script only once.
+        let texts = words.iter().chain(own).map(|it| it.as_encoded_bytes()).chain(inherited);
+        // CMake reads a cache script only once, so a change to it needs a fresh directory.
         let scripts = words
             .iter()
             .filter_map(|it| Some(PathBuf::from(it.to_str()?.strip_prefix("--cache-file=")?)));
-        let compilers = stage
-            .compiler
-            .iter()
-            .chain(&stage.cxx_compiler)
-            .filter(|it| matches!(it[..], [Part::Stage(..)]));
+        let compilers = stage.compiler.iter().chain(&stage.cxx_compiler);
+        let compilers = compilers.filter(|it| matches!(it[..], [Part::Stage(..)]));
         let work = Work::Prepare {
             stage: stage.name.clone(),
             recipe: texts.fold(KeyBuilder::new("recipe"), KeyBuilder::with).finish(),
@@ -222,26 +206,15 @@ impl<'a> Steps<'a> {
     }
 
     fn hone(&self, name: &str, command: &str, build: &Path, arguments: Vec<OsString>) -> Step {
-        let start = [
-            self.hone.into(),
-            command.into(),
-            "-C".into(),
-            (&self.source).into(),
-            "-B".into(),
-            build.into(),
-        ];
-        self.command(name, start.into_iter().chain(arguments).collect(), &self.source)
+        let mut words = vec![self.hone.into(), command.into()];
+        words.extend(["-C".into(), (&self.source).into(), "-B".into(), build.into()]);
+        words.extend(arguments);
+        self.command(name, words, &self.source)
     }
 
     fn command(&self, name: &str, words: Vec<OsString>, directory: &Path) -> Step {
-        self.step(
-            name,
-            Work::Command {
-                words,
-                variables: self.variables.clone(),
-                directory: directory.to_owned(),
-            },
-        )
+        let (variables, directory) = (self.variables.clone(), directory.to_owned());
+        self.step(name, Work::Command { words, variables, directory })
     }
 
     fn step(&self, name: &str, work: Work) -> Step {

@@ -1,7 +1,7 @@
 //! The builders of a `CI.hone`, as `builders.star` describes them.
 
 use anyhow::{Error, Result, bail, ensure};
-use hone_graph::{Digest, no_such};
+use hone_base::{Digest, Environment, no_such};
 use hone_rules::{Host, Language};
 use serde::Deserialize;
 use std::collections::BTreeMap;
@@ -11,12 +11,13 @@ pub const FILE: &str = "CI.hone";
 const LANGUAGE: Language =
     Language { name: "builders.star", prelude: include_str!("../builders.star") };
 
-pub struct Recipes {
+pub struct BuilderFile {
     /// Absolute. Paths among the sources start from its directory.
     pub file: PathBuf,
     pub builders: Vec<Builder>,
-    /// The files and patterns that evaluating it has asked about.
+    /// The files and glob patterns that the evaluation of `file` read.
     pub(crate) consulted: Vec<PathBuf>,
+    pub(crate) environment: Environment,
 }
 
 #[derive(Deserialize)]
@@ -58,7 +59,7 @@ pub struct Stage {
 
 pub(crate) type Word = Vec<Part>;
 
-/// The paths become absolute once it is known where the builder runs.
+/// A piece of a word. Paths stay relative until the builder's directory is known.
 #[derive(Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Part {
@@ -90,7 +91,7 @@ pub(crate) enum Check {
 }
 
 impl Stage {
-    /// The paths among the sources that it names, other than that of its project.
+    /// The source paths that the stage names, other than its project's directory.
     pub(crate) fn named_sources(&self) -> impl Iterator<Item = &String> {
         let of_checks = self.checks.iter().flat_map(|it| match &it.check {
             Check::Target(_) => Vec::new(),
@@ -105,19 +106,20 @@ impl Stage {
     }
 }
 
-impl Recipes {
+impl BuilderFile {
     pub fn load(file: &Path, host: &mut dyn Host) -> Result<Self> {
         let (declared, consulted) = LANGUAGE.evaluate(file, host).map_err(Error::msg)?;
         let builders: Vec<Builder> =
             declared.into_iter().map(serde_json::from_value).collect::<Result<_, _>>()?;
-        Ok(Self { file: file.to_owned(), builders, consulted })
+        let environment = host.facts().environment().clone();
+        Ok(Self { file: file.to_owned(), builders, consulted, environment })
     }
 
     pub fn source(&self) -> &Path {
         self.file.parent().unwrap_or(&self.file)
     }
 
-    /// Those with any of the names or tags, in the order of the file. With neither, all.
+    /// The builders with any of these names or tags, in file order; all if both lists are empty.
     pub fn choose(&self, names: &[String], tags: &[String]) -> Result<Vec<&Builder>> {
         ensure!(!self.builders.is_empty(), "{} declares no builder", self.file.display());
         let all_names: Vec<_> = self.builders.iter().map(|it| &it.name).collect();
@@ -130,11 +132,8 @@ impl Recipes {
         let is_chosen = |it: &&Builder| {
             names.contains(&it.name) || it.tags.iter().any(|tag| tags.contains(tag))
         };
-        Ok(self
-            .builders
-            .iter()
-            .filter(|it| (names.is_empty() && tags.is_empty()) || is_chosen(it))
-            .collect())
+        let wants_all = names.is_empty() && tags.is_empty();
+        Ok(self.builders.iter().filter(|it| wants_all || is_chosen(it)).collect())
     }
 }
 
@@ -145,15 +144,11 @@ pub fn reference() -> Result<String> {
     Ok(start.to_owned() + &hone_rules::reference::of_language(LANGUAGE).map_err(Error::msg)?)
 }
 
-/// A name as that of a file or an identifier. One that has to change gets a digest, so that no two meet.
+/// Makes a name safe as a file name or an identifier. A changed name gets a digest, to stay unique.
 pub(crate) fn slug(name: &str) -> String {
     let plain = name.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-' && c != '_', "_");
-    match plain == name && name.starts_with(|c: char| c.is_ascii_alphabetic()) {
-        true => plain,
-        false => format!(
-            "x{}-{}",
-            &plain[..plain.len().min(30)],
-            &Digest::of(name.as_bytes()).short()[..8]
-        ),
+    if plain == name && name.starts_with(|c: char| c.is_ascii_alphabetic()) {
+        return plain;
     }
+    format!("x{}-{}", &plain[..plain.len().min(30)], &Digest::of(name.as_bytes()).short()[..8])
 }

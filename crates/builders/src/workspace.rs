@@ -1,35 +1,42 @@
 //! A builder's directory: where its stages, checkouts and logs are, and when they are emptied.
 
 use crate::recipe::{Part, Word, slug};
-use crate::{Builder, Recipes};
+use crate::{Builder, BuilderFile};
 use anyhow::{Context, Result, ensure};
-use hone_graph::{Digest, KeyBuilder, create_state_directory, path, publish, remove_tree};
+use hone_base::layout::create_state_directory;
+use hone_base::{Digest, Environment, KeyBuilder, path, publish, remove_tree};
 use std::ffi::OsString;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-/// Its presence is what allows hone to remove things in the directory.
+/// Marks a builder's directory. hone removes files only from a directory that has this mark.
 const STATE: &str = ".hone-builder";
 
 pub struct Workspace<'a> {
     pub builder: &'a Builder,
     pub source: &'a Path,
     pub directory: PathBuf,
+    pub(crate) environment: &'a Environment,
 }
 
 impl<'a> Workspace<'a> {
-    /// `root` is where builders go that name no directory, or a relative one.
-    pub fn new(recipes: &'a Recipes, builder: &'a Builder, root: Option<&Path>) -> Self {
-        let source = recipes.source();
+    /// `root` is the base for builders that name no directory, or a relative one.
+    pub fn new(builder_file: &'a BuilderFile, builder: &'a Builder, root: Option<&Path>) -> Self {
+        let source = builder_file.source();
         let directory = match (&builder.directory, root) {
             (Some(own), root) => root.unwrap_or(source).join(own),
             (None, Some(root)) => root.join(slug(&builder.name)),
             (None, None) => source.join("hone-out/ci").join(slug(&builder.name)),
         };
-        Self { builder, source, directory: tidy(&directory) }
+        Self {
+            builder,
+            source,
+            directory: tidy(&directory),
+            environment: &builder_file.environment,
+        }
     }
 
-    /// Creates it, unless it holds something else. Returns the directory of its state.
+    /// Creates the directory, or fails if it holds other files. Returns the state directory.
     pub fn claim(&self) -> Result<PathBuf> {
         let (state, shown) = (self.directory.join(STATE), self.directory.display());
         let is_empty =
@@ -86,22 +93,14 @@ impl<'a> Workspace<'a> {
         is_clean: bool,
     ) -> Result<()> {
         let content = |file: &PathBuf| Digest::of_file(file).unwrap_or_default();
-        let key = files
-            .iter()
-            .map(content)
-            .fold(KeyBuilder::new("stage").with(recipe), KeyBuilder::with)
-            .finish();
-        let (directory, mark) = (
-            self.stage(stage),
-            self.directory.join(STATE).join(slug(stage)).with_extension("recipe"),
-        );
+        let start = KeyBuilder::new("stage").with(recipe);
+        let key = files.iter().map(content).fold(start, KeyBuilder::with).finish();
+        let directory = self.stage(stage);
+        let mark = self.directory.join(STATE).join(slug(stage)).with_extension("recipe");
         if is_clean || fs::read(&mark).ok().as_deref() != Some(&key.0) {
             remove_tree(&mark);
-            ensure!(
-                remove_tree(&directory) || !directory.exists(),
-                "cannot remove {}",
-                directory.display()
-            );
+            let is_gone = remove_tree(&directory) || !directory.exists();
+            ensure!(is_gone, "cannot remove {}", directory.display());
         }
         fs::create_dir_all(&directory)
             .and_then(|()| publish(&mark, &key.0))

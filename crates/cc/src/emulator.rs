@@ -7,7 +7,7 @@ impl Platform {
     /// Tells qemu where the platform's libraries are, and so takes the place of [`Self::library_root`].
     pub const EMULATOR_VARIABLE: &str = "QEMU_LD_PREFIX";
 
-    /// The programs that can run it, of which any will do.
+    /// The emulators that can run this platform's programs. Any one of them is enough.
     pub fn emulators(&self) -> Vec<String> {
         let qemu = |arch: &str| vec![format!("qemu-{arch}"), format!("qemu-{arch}-static")];
         match (self.os, self.arch.as_str()) {
@@ -26,7 +26,7 @@ impl Platform {
         Path::new("/usr").join(self.gnu_triple())
     }
 
-    /// What goes before one of its programs to run it, or else why nothing can.
+    /// The words to put before one of this platform's programs to run it, or why it cannot run.
     pub fn emulator(&self) -> Result<Vec<String>, String> {
         let (names, root) = (self.emulators(), self.library_root());
         let program = match (names.iter().find_map(find_program), names.first()) {

@@ -3,15 +3,16 @@
 
 use bstr::ByteSlice;
 use foldhash::{HashMap, HashSet};
-use hone_graph::{Stamp, path, without_byte_order_mark};
+use hone_base::text::without_byte_order_mark;
+use hone_base::{Stamp, lock, path};
 use std::fs;
 use std::os::unix::ffi::OsStringExt;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
-/// A larger file is data.
-const LARGEST_SCANNED: u64 = 64 << 20;
+/// A larger file is assumed to be data, and is not scanned.
+const MAX_SCANNED_BYTES: u64 = 64 << 20;
 /// Ends a search that goes round a cycle of links.
-const MOST_FILES: usize = 100_000;
+const MAX_FILES: usize = 100_000;
 
 /// Remembers files and directories from one compile to the next, for as long as their stamps hold.
 #[derive(Default)]
@@ -23,14 +24,14 @@ pub struct Scanner {
 #[derive(Default)]
 pub struct Includes {
     pub files: Vec<Vec<u8>>,
-    /// Those that a compiler looks at or passes through on its way to them.
+    /// The directories that a compiler looks in or passes through to find the files.
     pub directories: Vec<Vec<u8>>,
 }
 
 #[derive(Debug, Default, PartialEq)]
 struct Directives {
     names: Vec<Vec<u8>>,
-    /// The macros that are included.
+    /// The macros that `#include MACRO` names.
     computed: Vec<Vec<u8>>,
     /// Each macro that is defined as what may be a header's name, and that name.
     defined: Vec<(Vec<u8>, Vec<u8>)>,
@@ -44,7 +45,7 @@ struct Memo<T>(Mutex<Entries<T>>);
 
 impl<T> Memo<T> {
     fn get(&self, name: &[u8], stamp: Stamp, make: impl FnOnce() -> T) -> Arc<T> {
-        let entries = || self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let entries = || lock(&self.0);
         let known = entries().get(name).filter(|it| it.0 == stamp).map(|it| it.1.clone());
         known.unwrap_or_else(|| {
             let value = Arc::new(make());
@@ -63,8 +64,8 @@ impl Scanner {
             Some((name.to_vec(), header_name(value).unwrap_or(value).to_vec()))
         }));
         let (mut searched, mut read) = (HashSet::default(), HashSet::default());
-        while !scan.pending.is_empty() && read.len() < MOST_FILES {
-            while let Some(file) = scan.pending.pop().filter(|_| read.len() < MOST_FILES) {
+        while !scan.pending.is_empty() && read.len() < MAX_FILES {
+            while let Some(file) = scan.pending.pop().filter(|_| read.len() < MAX_FILES) {
                 let Some(directives) = self.directives(&file, &mut read) else { continue };
                 let beside = path::split(&file).0.unwrap_or(b".");
                 for name in &directives.names {
@@ -80,22 +81,21 @@ impl Scanner {
                 scan.found.files.push(file);
             }
             for (beside, name) in scan.computed_names() {
-                search
-                    .iter()
-                    .chain([&beside])
-                    .for_each(|directory| scan.seek(self, directory, &name));
+                for directory in search.iter().chain([&beside]) {
+                    scan.seek(self, directory, &name);
+                }
             }
         }
         scan.found
     }
 
-    /// `None` if it is no file, or has been read.
+    /// `None` if `file` is no regular file, or is already in `read`.
     fn directives(&self, file: &[u8], read: &mut HashSet<Vec<u8>>) -> Option<Arc<Directives>> {
         let name = path::canonical(file);
         read.insert(name.clone()).then_some(())?;
         let metadata = fs::metadata(path::from_bytes(file)).ok().filter(fs::Metadata::is_file)?;
         Some(self.files.get(&name, Stamp::from(&metadata), || match metadata.len() {
-            ..LARGEST_SCANNED => parse(&fs::read(path::from_bytes(file)).unwrap_or_default()),
+            ..MAX_SCANNED_BYTES => parse(&fs::read(path::from_bytes(file)).unwrap_or_default()),
             _ => Directives::default(),
         }))
     }
@@ -124,7 +124,7 @@ struct Scan {
 impl Scan {
     fn seek(&mut self, scanner: &Scanner, directory: &[u8], name: &[u8]) {
         if name.starts_with(b"/") {
-            return self.pending.extend((!hone_graph::is_installed(name)).then(|| name.to_vec()));
+            return self.pending.extend((!hone_base::is_installed(name)).then(|| name.to_vec()));
         }
         let mut reached = std::borrow::Cow::Borrowed(directory);
         for part in name.split_str("/").filter(|part| !matches!(*part, b"" | b".")) {
@@ -143,7 +143,7 @@ impl Scan {
         self.pending.push(reached.into_owned());
     }
 
-    /// Those that have not been tried, each with a directory to try it in.
+    /// The untried values of computed includes, each with the directory to look in.
     fn computed_names(&mut self) -> Vec<(Vec<u8>, Vec<u8>)> {
         let mut values = HashMap::<_, Vec<_>>::default();
         for (name, value) in self.defined.iter().filter(|_| !self.computed.is_empty()) {
@@ -226,7 +226,7 @@ mod tests {
         ];
         let whole = |name: &str| path::to_bytes(&root.path().join(name)).to_vec();
         for (name, text) in files {
-            hone_graph::publish(path::from_bytes(&whole(name)), text.as_bytes()).unwrap();
+            hone_base::publish(path::from_bytes(&whole(name)), text.as_bytes()).unwrap();
         }
         let (sources, search) = ([whole("src/main.c")], ["one", "two", "none"].map(whole));
         let mut found = Scanner::default().scan(&sources, &search, &[b"GIVEN=\"given.h\""]).files;

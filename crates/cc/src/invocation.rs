@@ -1,9 +1,11 @@
 //! What one command of a line does: compile, archive or link.
 
-use crate::shell::Step;
+use crate::word_list::{is_one_of, starts_with_any};
 use crate::{response_file, search};
 use bstr::ByteSlice;
-use hone_graph::{Kind, path};
+use hone_base::path;
+use hone_base::shell::{Step, is_assignment};
+use hone_graph::Kind;
 use std::path::PathBuf;
 
 /// Programs that go before a compiler and run it.
@@ -33,10 +35,8 @@ pub struct Invocation<'a> {
 
 impl<'a> Invocation<'a> {
     pub fn of(step: &'a Step) -> Option<Self> {
-        let is_prefix = |word: &[u8]| {
-            is_assignment(word)
-                || LAUNCHERS.iter().chain(&["env"]).any(|name| base_name(word) == name.as_bytes())
-        };
+        let is_prefix =
+            |word: &[u8]| is_assignment(word) || is_launcher(word) || base_name(word) == b"env";
         let program = step.words.iter().position(|word| !is_prefix(&word.text))?;
         let tool = tool_named(base_name(&step.words[program].text))?;
         let arguments =
@@ -46,9 +46,11 @@ impl<'a> Invocation<'a> {
 
     pub fn kind(&self) -> Kind {
         match self.tool {
-            Tool::Archiver => Kind::ARCHIVE,
-            Tool::Driver if STOPS_BEFORE_LINKING.iter().any(|flag| self.has(flag)) => Kind::COMPILE,
-            Tool::Driver | Tool::Linker => Kind::LINK,
+            Tool::Archiver => crate::kind::ARCHIVE,
+            Tool::Driver if STOPS_BEFORE_LINKING.iter().any(|flag| self.has(flag)) => {
+                crate::kind::COMPILE
+            }
+            Tool::Driver | Tool::Linker => crate::kind::LINK,
         }
     }
 
@@ -56,7 +58,9 @@ impl<'a> Invocation<'a> {
     pub fn compiles(&self) -> bool {
         let names_language = self.arguments.iter().any(|argument| argument.starts_with(b"-x"));
         self.tool == Tool::Driver
-            && (self.kind() == Kind::COMPILE || names_language || self.sources().next().is_some())
+            && (self.kind() == crate::kind::COMPILE
+                || names_language
+                || self.sources().next().is_some())
     }
 
     pub fn sources(&self) -> impl Iterator<Item = &[u8]> {
@@ -87,19 +91,7 @@ impl<'a> Invocation<'a> {
     }
 }
 
-impl Step {
-    /// Whether it changes the shell that runs it, or is part of a compound command. `cd` aside.
-    pub fn affects_shell(&self) -> bool {
-        const WORDS: &str = ". source eval exec export unset set umask ulimit alias trap read exit pushd popd \
-            command { } ! if then else elif fi for while until do done case esac";
-        let first = &self.words[0].text;
-        self.words.iter().all(|word| is_assignment(&word.text))
-            || first.ends_with(b"()")
-            || WORDS.split_whitespace().any(|word| word.as_bytes() == first)
-    }
-}
-
-/// What a driver's argument is to the linker: each of a `-Wl,` list, or else itself.
+/// The linker's arguments in one of the driver's: the items of a `-Wl,` list, or else itself.
 pub fn linker_words(argument: &[u8]) -> Vec<Vec<u8>> {
     match argument.strip_prefix(b"-Wl,") {
         Some(list) => list.split_str(",").map(Vec::from).collect(),
@@ -112,10 +104,8 @@ pub fn escape_for_depfile(file: &[u8]) -> Vec<u8> {
     file.replace(" ", r"\ ").replace("#", r"\#").replace("$", "$$")
 }
 
-pub(crate) fn is_assignment(word: &[u8]) -> bool {
-    word.split_once_str("=").is_some_and(|(name, _)| {
-        !name.is_empty() && name.iter().all(|&byte| byte.is_ascii_alphanumeric() || byte == b'_')
-    })
+pub(crate) fn is_launcher(word: &[u8]) -> bool {
+    LAUNCHERS.iter().any(|name| base_name(word) == name.as_bytes())
 }
 
 fn base_name(word: &[u8]) -> &[u8] {
@@ -123,19 +113,15 @@ fn base_name(word: &[u8]) -> &[u8] {
 }
 
 pub(crate) fn is_source(argument: &[u8]) -> bool {
-    let is_known = |(_, suffix): (&[u8], &[u8])| {
-        SOURCE_SUFFIXES.split(' ').any(|known| known.as_bytes() == suffix)
-    };
+    let is_known = |(_, suffix)| is_one_of(suffix, SOURCE_SUFFIXES);
     !argument.starts_with(b"-") && argument.rsplit_once_str(".").is_some_and(is_known)
 }
 
-/// Errs towards yes.
+/// Whether the argument may turn on debug information. In doubt, it says yes.
 pub(crate) fn asks_for_debug_info(argument: &[u8]) -> bool {
-    let is_other =
-        argument == b"-g0" || argument.starts_with(b"-gno-") || argument.starts_with(b"-gcc-");
+    let is_other = argument == b"-g0" || starts_with_any(argument, "-gno- -gcc-");
     (argument.starts_with(b"-g") && !is_other)
-        || argument.starts_with(b"--debug")
-        || argument.starts_with(b"--gdwarf")
+        || starts_with_any(argument, "--debug --gdwarf")
         || (argument.starts_with(b"-Wa,")
             && (argument.contains_str(",-g") || argument.contains_str(",--g")))
 }
@@ -168,13 +154,13 @@ mod tests {
     #[test]
     fn commands_are_known_by_their_tool_and_flags() {
         for (line, expected) in [
-            ("ccache /usr/bin/clang++-22 -c a.cc", Some(Kind::COMPILE)),
-            ("A=b aarch64-linux-gnu-gcc-12.2 a.o -o a", Some(Kind::LINK)),
-            ("\"llvm-ar\" qc a.a a.o", Some(Kind::ARCHIVE)),
+            ("ccache /usr/bin/clang++-22 -c a.cc", Some(crate::kind::COMPILE)),
+            ("A=b aarch64-linux-gnu-gcc-12.2 a.o -o a", Some(crate::kind::LINK)),
+            ("\"llvm-ar\" qc a.a a.o", Some(crate::kind::ARCHIVE)),
             ("clang-scan-deps-22 -- clang -c a.cc", None),
             ("cp cc b", None),
         ] {
-            let steps = crate::shell::split(line.as_bytes()).unwrap();
+            let steps = hone_base::shell::split(line.as_bytes()).unwrap();
             assert_eq!(
                 Invocation::of(&steps[0]).map(|invocation| invocation.kind()),
                 expected,

@@ -3,16 +3,17 @@
 //! hone's store can stand in front of a ccache that changes nothing but the time of a compile.
 //! Any other launcher leaves the command opaque.
 
-use crate::invocation::is_assignment;
-use crate::purity::is_one_of;
-use crate::{Invocation, LAUNCHERS, search, shell};
+use crate::invocation::is_launcher;
+use crate::word_list::is_one_of;
+use crate::{Invocation, search};
 use bstr::ByteSlice;
-use hone_graph::path;
+use hone_base::shell::{self, is_assignment};
+use hone_base::{lock, path};
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 /// The settings of ccache that bear on no output, and on no file outside its directory.
 const HARMLESS: &str = "cache_dir temporary_dir max_size max_files limit_multiple compression \
@@ -22,23 +23,22 @@ const HARMLESS: &str = "cache_dir temporary_dir max_size max_files limit_multipl
 #[derive(Clone)]
 pub struct Ccache {
     directory: PathBuf,
-    /// The ways in which a trace may name that.
+    /// The ways in which a trace may spell `directory`.
     spellings: Vec<Vec<u8>>,
 }
 
 impl Ccache {
-    /// That of a command, if it has one. The error completes "it is not cached, because …".
+    /// The ccache that a command runs through, if any. The error completes "it is not cached,
+    /// because …".
     pub fn of(invocation: &Invocation<'_>) -> Result<Option<Self>, String> {
         let (prefix, rest) = invocation.step.words.split_at(invocation.program);
         let named = prefix.iter().filter(|it| is_launcher(&it.text)).map(|it| &it.text[..]);
         let named = named.map(|it| path::from_bytes(it).to_owned());
-        let launchers: Vec<_> = named.chain(mask(&rest[0].text).map(|it| it.0)).collect();
+        let launchers: Vec<_> = named.chain(masquerade(&rest[0].text).map(|it| it.0)).collect();
         let Some(first) = launchers.first() else { return Ok(None) };
         if let Some(other) = launchers.iter().find(|it| !it.ends_with("ccache")) {
-            return Err(format!(
-                "it runs through {}",
-                other.file_name().unwrap_or_default().display()
-            ));
+            let name = other.file_name().unwrap_or_default();
+            return Err(format!("it runs through {}", name.display()));
         }
         let mut after = prefix.iter().skip_while(|it| !is_launcher(&it.text));
         if prefix.iter().any(|it| it.text.starts_with(b"CCACHE_"))
@@ -48,7 +48,7 @@ impl Ccache {
         }
         static KNOWN: Mutex<BTreeMap<PathBuf, Result<Ccache, String>>> =
             Mutex::new(BTreeMap::new());
-        let mut known = KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut known = lock(&KNOWN);
         known.entry(first.clone()).or_insert_with(|| Self::ask(first)).clone().map(Some)
     }
 
@@ -107,13 +107,9 @@ pub fn direct_start(invocation: &Invocation<'_>) -> Vec<Vec<u8>> {
         None => shell::quote_bytes(word),
     };
     let compiler =
-        mask(&rest[0].text).map_or_else(|| spell(&rest[0].text), |it| shell::quote(it.1));
-    prefix
-        .iter()
-        .filter(|it| !is_launcher(&it.text))
-        .map(|it| spell(&it.text))
-        .chain([compiler])
-        .collect()
+        masquerade(&rest[0].text).map_or_else(|| spell(&rest[0].text), |it| shell::quote(it.1));
+    let kept = prefix.iter().filter(|it| !is_launcher(&it.text));
+    kept.map(|it| spell(&it.text)).chain([compiler]).collect()
 }
 
 /// The line for a machine that may have no ccache.
@@ -126,16 +122,12 @@ pub fn without_launchers(line: &[u8]) -> Vec<u8> {
     shell::edit(line, edits)
 }
 
-fn is_launcher(word: &[u8]) -> bool {
-    LAUNCHERS.iter().any(|it| path::split(word).1 == it.as_bytes())
-}
-
 /// For a compiler's name that is a link to a launcher: that launcher, and the compiler that it runs.
-fn mask(program: &[u8]) -> Option<(PathBuf, PathBuf)> {
-    type Masks = BTreeMap<Vec<u8>, Option<(PathBuf, PathBuf)>>;
+fn masquerade(program: &[u8]) -> Option<(PathBuf, PathBuf)> {
+    type Masquerades = BTreeMap<Vec<u8>, Option<(PathBuf, PathBuf)>>;
     // A build has many commands and few compilers.
-    static KNOWN: Mutex<Masks> = Mutex::new(BTreeMap::new());
-    let find = || search::unmask(path::from_bytes(program).as_os_str());
-    let mut known = KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
+    static KNOWN: Mutex<Masquerades> = Mutex::new(BTreeMap::new());
+    let find = || search::resolve_masquerade(path::from_bytes(program).as_os_str());
+    let mut known = lock(&KNOWN);
     known.entry(program.to_vec()).or_insert_with(find).clone()
 }

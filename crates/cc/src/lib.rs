@@ -3,7 +3,9 @@
 mod emulator;
 mod includes;
 mod invocation;
+pub mod kind;
 mod launcher;
+mod mode;
 pub mod pkg_config;
 mod platform;
 mod portable;
@@ -11,20 +13,21 @@ mod purity;
 mod relocation;
 pub mod response_file;
 mod search;
-pub mod shell;
 mod toolchain;
 mod toolset;
 pub mod version;
+pub mod word_list;
 
 pub use includes::Scanner;
 pub use invocation::{Invocation, LAUNCHERS, Tool, escape_for_depfile, linker_words};
+pub use mode::Mode;
 pub use platform::{Os, Platform};
-pub use portable::{Changes, Checkout, SOURCE_LINK};
-pub use purity::{CommandPurity, Generator, Recognized, is_known_variable, shield};
+pub use portable::{Changes, Checkout};
+pub use purity::{CommandModel, ListedProgram, Recognized, is_known_variable, shield};
 pub use search::{find_program, has_shared_libraries};
 pub use toolchain::{
     CLANG_TUNABLES, OLDEST_STAGED_LLVM, Toolchain, ToolchainError, major_version, versioned_clangs,
 };
 pub use toolset::{
-    Family, TOOL_VARIABLES, Toolset, Wishes, chooses_linker, cxx_beside, loaded_libraries,
+    Family, Preferences, TOOL_VARIABLES, Toolset, chooses_linker, cxx_beside, loaded_libraries,
 };

@@ -2,9 +2,9 @@
 
 use crate::response_file;
 use bstr::ByteSlice;
-use hone_graph::path;
+use hone_base::path;
 
-/// Those that are joined to a directory, or followed by one.
+/// Flags that are joined to a directory, or followed by one.
 const BEFORE_DIRECTORY: [&str; 6] = ["-isystem", "-idirafter", "-iquote", "-I", "-L", "-F"];
 
 /// The words of its output, with each directory put under `sysroot` unless it is there already.
@@ -32,13 +32,9 @@ pub fn decode(output: &[u8]) -> String {
     let is_escape = |index: usize| {
         output[index] == b'\\' && output.get(index + 1).is_some_and(|next| !next.is_ascii())
     };
-    let mended = || {
-        String::from_utf8(
-            (0..output.len()).filter(|&it| !is_escape(it)).map(|it| output[it]).collect(),
-        )
-    };
+    let unescaped = (0..output.len()).filter(|&it| !is_escape(it)).map(|it| output[it]);
     String::from_utf8(output.to_vec())
-        .or_else(|_| mended())
+        .or_else(|_| String::from_utf8(unescaped.collect()))
         .unwrap_or_else(|_| output.to_str_lossy().into_owned())
 }
 

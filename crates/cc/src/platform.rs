@@ -85,7 +85,7 @@ impl Platform {
         })
     }
 
-    /// What GCC's programs for it start with, and what Clang takes.
+    /// The triple that prefixes the names of GCC's cross tools, and that Clang takes as `--target`.
     pub fn gnu_triple(&self) -> String {
         let Self { arch, abi, version, .. } = self;
         match self.os {

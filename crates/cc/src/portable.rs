@@ -11,10 +11,10 @@ pub use line::Changes;
 pub(crate) use line::links_raw_data;
 
 use bstr::ByteSlice;
-use hone_graph::{Place, Places, Role, path};
+use hone_base::layout::SOURCE_LINK;
+use hone_base::path;
+use hone_graph::{Place, Places, Role};
 
-/// The link to the checkout, relative to the build directory.
-pub const SOURCE_LINK: &str = ".hone/src";
 /// Stands for the path of the checkout where CMake has put that into the name of an object.
 const OBJECT_LINK: &str = "hone-src";
 
@@ -35,7 +35,7 @@ impl Checkout {
         Self { root, build, mangled }
     }
 
-    /// The ways in which commands that run as they were written may name the two.
+    /// The ways in which an unmodified command may name the checkout and the build directory.
     pub fn places(&self) -> Places {
         let (root, build) = (path::from_bytes(&self.root), path::from_bytes(&self.build));
         let shared = root.components().zip(build.components()).take_while(|(a, b)| a == b).count();
@@ -51,7 +51,7 @@ impl Checkout {
         Places::new(all.into_iter().filter(|it| it.2).map(|(role, path, _)| Place { role, path }))
     }
 
-    /// Sources inside the build directory are reached without it.
+    /// Whether the link to the sources is needed. It is not if they are inside the build directory.
     pub fn needs_link(&self) -> bool {
         path::within(&self.root, &self.build).is_none()
     }
@@ -108,7 +108,7 @@ impl Checkout {
         let slash = if file.ends_with(b"/") { "/" } else { "" };
         let local = match (path::within(&whole, &self.build), path::within(&whole, &self.root)) {
             (Some([]), _) => return format!(".{slash}").into(),
-            // A name that starts with these would be taken for something else.
+            // Without `./`, such a name would read as a flag, a response file or an absolute path.
             (Some(rest @ [b'-' | b'@' | b'/' | b'=', ..]), _) => return [b"./", rest].concat(),
             (Some(rest), _) => rest,
             (None, Some([])) => return format!("{SOURCE_LINK}{slash}").into(),
@@ -133,7 +133,7 @@ impl Checkout {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::shell;
+    use hone_base::shell;
 
     fn checkout() -> Checkout {
         Checkout::new(b"/my src".to_vec(), b"/my src/out/b".to_vec())

@@ -3,40 +3,32 @@
 
 mod chance;
 mod clock;
-mod forecast;
+mod input_scan;
+mod linked_headers;
 mod mentions;
+mod model;
 mod review;
 mod script;
 mod side_files;
 mod steps;
 
+pub use model::CommandModel;
 pub use review::{is_known_variable, shield};
-pub use steps::{Generator, Recognized};
-pub(crate) use steps::{is_one_of, is_plain_operation};
+pub(crate) use steps::is_plain_operation;
+pub use steps::{ListedProgram, Recognized};
 
-use crate::{Changes, Checkout, Scanner, escape_for_depfile, relocation};
+use crate::{escape_for_depfile, relocation};
 use bstr::ByteSlice;
-use hone_graph::{Evidence, Forecast, Purity, Relocation, Review, Terms};
-use std::sync::Arc;
+use hone_graph::{CachePolicy, InputScan, Relocation, Review, ToolModel, TraceSummary};
 
-pub struct CommandPurity {
-    pub terms: Terms,
-    pub recognized: Recognized,
-    pub checkout: Option<Arc<Checkout>>,
-    pub changes: Changes,
-    /// What [`shield`] has put before the line.
-    pub shield: Vec<u8>,
-    pub scanner: Arc<Scanner>,
-}
-
-impl Purity for CommandPurity {
-    fn terms(&self) -> &Terms {
-        &self.terms
+impl ToolModel for CommandModel {
+    fn policy(&self) -> &CachePolicy {
+        &self.policy
     }
 
     fn identify(&self, command: &[u8], response: Option<&[u8]>) -> Vec<u8> {
         let line = self.changes.identify(command.strip_prefix(&self.shield[..]).unwrap_or(command));
-        [relocation::anonymize(&line, response, &self.terms.places), self.recognized.conditions()]
+        [relocation::anonymize(&line, response, &self.policy.places), self.recognized.conditions()]
             .concat()
     }
 
@@ -46,7 +38,7 @@ impl Purity for CommandPurity {
 
     /// LLVM's tools make a response file's path absolute, and GNU ld does so with `$ORIGIN`.
     fn derives_full_path(&self, line: &[u8], file: &[u8]) -> bool {
-        let is_library = hone_graph::path::split(file).1.contains_str(".so");
+        let is_library = hone_base::path::split(file).1.contains_str(".so");
         let has_origin = || self.recognized.arguments.iter().any(|it| it.contains_str("$ORIGIN"));
         let unquoted =
             || line.iter().copied().filter(|byte| !b"'\"\\".contains(byte)).collect::<Vec<_>>();
@@ -54,8 +46,8 @@ impl Purity for CommandPurity {
             || (line.contains(&b'@') && unquoted().contains_str([b"@", file].concat()))
     }
 
-    fn review(&self, evidence: &Evidence<'_>) -> Review {
-        review::review(self, evidence)
+    fn review(&self, summary: &TraceSummary<'_>) -> Review {
+        review::review(self, summary)
     }
 
     fn is_private(&self, file: &[u8]) -> bool {
@@ -84,7 +76,11 @@ impl Purity for CommandPurity {
         side_files::is_side_file(&self.recognized.arguments, outputs, file)
     }
 
-    fn forecast(&self, line: &[u8], also: &[Vec<u8>]) -> Result<Forecast, String> {
-        forecast::forecast(self, line, also)
+    fn is_read_in_groups(&self, file: &[u8]) -> bool {
+        file.ends_with(b".h") || file.ends_with(b".hpp")
+    }
+
+    fn scan_inputs(&self, line: &[u8], also: &[Vec<u8>]) -> Result<InputScan, String> {
+        input_scan::scan(self, line, also)
     }
 }

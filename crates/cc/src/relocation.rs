@@ -9,12 +9,13 @@ mod tokens;
 
 use crate::invocation::asks_for_debug_info;
 use crate::portable::prefix_map;
-use crate::shell::{self, Step};
 use crate::{Invocation, Tool, launcher, response_file};
 use arguments::Argument;
 use bstr::ByteSlice;
 use foldhash::HashSet;
-use hone_graph::{Kind, Places, Relocation, Role, WORKER_ROOT, is_installed, path};
+use hone_base::shell::{self, Step};
+use hone_base::{is_installed, path};
+use hone_graph::{Places, Relocation, Role, WORKER_ROOT};
 use std::borrow::Cow;
 use tokens::Preprocessed;
 
@@ -36,10 +37,9 @@ pub fn anonymize(line: &[u8], response: Option<&[u8]>, places: &Places) -> Vec<u
     }
     // A prefix map leaves the rest of each place that it starts, and that rest is in the output.
     for (_, old, _) in words.map(|it| &it.text).chain(&arguments).filter_map(|it| prefix_map(it)) {
-        let mut rests: Vec<_> = places
-            .iter()
-            .filter_map(|it| Some((it.role as u8, it.path.strip_prefix(old)?)))
-            .collect();
+        let rests =
+            places.iter().filter_map(|it| Some((it.role as u8, it.path.strip_prefix(old)?)));
+        let mut rests: Vec<_> = rests.collect();
         rests.sort();
         rests.iter().for_each(|(role, rest)| key.extend([&[0, b'0' + role], *rest].concat()));
     }
@@ -71,8 +71,8 @@ pub fn maps_debug_path<'a>(words: impl Iterator<Item = &'a [u8]>, directory: &[u
     maps.any(|(_, old, _)| directory.starts_with(old))
 }
 
-/// Whether the compile of `line` makes nothing of the places that `relocation` has entered, given
-/// that its object does not hold them. It is known to read the files `read`.
+/// Whether the compile of `line` is independent of the new paths in `relocation`, given that its
+/// object does not contain them. `read` lists the files that it is known to read.
 pub fn compile_ignores_place(
     line: &[u8],
     relocation: &Relocation,
@@ -142,6 +142,9 @@ fn preprocessor_line(line: &[u8]) -> Option<Vec<u8>> {
 fn only_compile(steps: &[Step]) -> Option<Invocation<'_>> {
     let [step] = steps else { return None };
     Invocation::of(step).filter(|it| {
-        it.tool == Tool::Driver && it.kind() == Kind::COMPILE && it.has("-c") && !step.redirects
+        it.tool == Tool::Driver
+            && it.kind() == crate::kind::COMPILE
+            && it.has("-c")
+            && !step.redirects
     })
 }

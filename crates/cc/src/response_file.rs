@@ -1,9 +1,10 @@
 //! Response files (`@FILE`), quoted as GCC and LLVM quote them.
 
-use hone_graph::{path, without_byte_order_mark};
+use hone_base::path;
+use hone_base::text::without_byte_order_mark;
 
 /// Bounds the work on response files that name each other.
-const MOST_FILES: usize = 1000;
+const MAX_FILES: usize = 1000;
 
 /// Puts the content of each response file in its place. One that cannot be read stays as it is,
 /// which is what compilers do.
@@ -13,10 +14,8 @@ pub fn expand(
     let mut pending: Vec<_> = arguments.into_iter().rev().collect();
     let (mut expanded, mut files) = (Vec::new(), 0);
     while let Some(argument) = pending.pop() {
-        let file = argument
-            .strip_prefix(b"@")
-            .map(path::from_bytes)
-            .filter(|file| files < MOST_FILES && file.is_file());
+        let file = argument.strip_prefix(b"@").map(path::from_bytes);
+        let file = file.filter(|file| files < MAX_FILES && file.is_file());
         match file.and_then(|file| std::fs::read(file).ok()) {
             Some(text) => {
                 files += 1;
@@ -78,6 +77,6 @@ mod tests {
         let file = directory.path().join("loop");
         let argument = [b"@", path::to_bytes(&file)].concat();
         std::fs::write(&file, join(&[b"-x".to_vec(), argument.clone()])).unwrap();
-        assert_eq!(expand([argument]).len(), MOST_FILES + 1);
+        assert_eq!(expand([argument]).len(), MAX_FILES + 1);
     }
 }

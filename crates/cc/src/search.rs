@@ -10,14 +10,14 @@ pub fn find_program(name: impl AsRef<OsStr>) -> Option<PathBuf> {
 
 /// The real file behind `name`. A link to ccache stands for the next program of that name.
 pub fn resolve_compiler(name: &OsStr) -> Option<PathBuf> {
-    let namesakes = candidates(Path::new(name).file_name()?);
+    let on_path = candidates(Path::new(name).file_name()?);
     let mut real =
-        find_program(name).into_iter().chain(namesakes).filter_map(|path| path.canonicalize().ok());
+        find_program(name).into_iter().chain(on_path).filter_map(|path| path.canonicalize().ok());
     real.find(|path| !is_cache(path))
 }
 
 /// If `name` is a link to ccache or sccache: that launcher, and the program that it would run.
-pub fn unmask(name: &OsStr) -> Option<(PathBuf, PathBuf)> {
+pub fn resolve_masquerade(name: &OsStr) -> Option<(PathBuf, PathBuf)> {
     let launcher = |path: &PathBuf| path.canonicalize().ok().filter(|real| is_cache(real));
     let found = launcher(&find_program(name)?)?;
     Some((found, candidates(Path::new(name).file_name()?).find(|path| launcher(path).is_none())?))
@@ -39,10 +39,7 @@ pub fn is_executable(path: &Path) -> bool {
 fn candidates(name: &OsStr) -> impl Iterator<Item = PathBuf> {
     let directories =
         if name.as_encoded_bytes().contains(&b'/') { vec![PathBuf::new()] } else { search_path() };
-    directories
-        .into_iter()
-        .map(move |directory| directory.join(name))
-        .filter(|path| is_executable(path))
+    directories.into_iter().map(move |it| it.join(name)).filter(|path| is_executable(path))
 }
 
 /// Whether a program that is linked with the libraries in a directory may need it to run.

@@ -2,12 +2,12 @@
 
 use crate::search::{find_program, is_executable, resolve_compiler, search_path};
 use bstr::ByteSlice;
-use hone_graph::Stamp;
+use hone_base::{Stamp, lock};
 use std::cmp::Reverse;
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 /// The oldest release whose links hone splits into stages.
 pub const OLDEST_STAGED_LLVM: u32 = 19;
@@ -67,10 +67,8 @@ impl Toolchain {
     /// `clang-N`: the first that is complete and can be staged, or else the first that is complete.
     pub fn find(compiler: Option<&OsStr>) -> Result<Self, ToolchainError> {
         if let Some(name) = compiler {
-            return Self::of(
-                &find_program(name)
-                    .ok_or_else(|| ToolchainError::NotFound(name.display().to_string()))?,
-            );
+            let not_found = || ToolchainError::NotFound(name.display().to_string());
+            return Self::of(&find_program(name).ok_or_else(not_found)?);
         }
         let mut results = Vec::new();
         for clang in find_program("clang").into_iter().chain(versioned_clangs()) {
@@ -94,17 +92,17 @@ impl Toolchain {
 
     /// The flags that make Clang link with this lld.
     pub fn linker_flags(&self) -> Vec<String> {
-        let elsewhere = self.lld.parent() != Some(&self.directory);
-        ["-fuse-ld=lld".to_owned()]
-            .into_iter()
-            .chain(elsewhere.then(|| format!("--ld-path={}", self.lld.display())))
-            .collect()
+        let mut flags = vec!["-fuse-ld=lld".to_owned()];
+        if self.lld.parent() != Some(&self.directory) {
+            flags.push(format!("--ld-path={}", self.lld.display()));
+        }
+        flags
     }
 
     /// Debian packages the sanitizers' libraries apart from Clang.
     pub fn check_sanitizer_runtimes(&self) -> Result<(), String> {
         let resources = output_of(&self.clang, "-print-resource-dir").unwrap_or_default();
-        if hone_graph::path::from_bytes(resources.trim_ascii()).join("lib").is_dir() {
+        if hone_base::path::from_bytes(resources.trim_ascii()).join("lib").is_dir() {
             return Ok(());
         }
         Err(format!(
@@ -142,35 +140,18 @@ impl Toolchain {
         // The toolchain may have been found through its C++ driver.
         let is_cxx =
             clang.file_name().is_some_and(|name| name.as_encoded_bytes().contains_str("++"));
-        let clang = &is_cxx
-            .then(|| find("clang", "clang version "))
-            .flatten()
-            .unwrap_or_else(|| clang.to_owned());
+        let c_driver = if is_cxx { find("clang", "clang version ") } else { None };
+        let clang = c_driver.unwrap_or_else(|| clang.to_owned());
         let [Some(clang_cxx), Some(lld), Some(archiver), Some(ranlib)] = found else {
             let missing = needed.into_iter().zip(&found).filter(|(_, found)| found.is_none());
             let (tools, mut packages): (_, Vec<_>) =
                 missing.map(|((name, package, _), _)| (name, package)).unzip();
             packages.dedup();
-            return Err(ToolchainError::Incomplete {
-                clang: clang.to_owned(),
-                version,
-                tools,
-                packages,
-            });
+            return Err(ToolchainError::Incomplete { clang, version, tools, packages });
         };
         let (nm, scan_deps) =
             (find("llvm-nm", "LLVM version "), find("clang-scan-deps", "LLVM version "));
-        Ok(Self {
-            version,
-            clang: clang.to_owned(),
-            clang_cxx,
-            lld,
-            archiver,
-            ranlib,
-            nm,
-            scan_deps,
-            directory,
-        })
+        Ok(Self { version, clang, clang_cxx, lld, archiver, ranlib, nm, scan_deps, directory })
     }
 }
 
@@ -186,11 +167,7 @@ fn is_private(directory: &Path, version: u32) -> bool {
 
 /// Newest first.
 pub fn versioned_clangs() -> impl Iterator<Item = PathBuf> {
-    let entries = search_path()
-        .into_iter()
-        .filter_map(|directory| directory.read_dir().ok())
-        .flatten()
-        .flatten();
+    let entries = search_path().into_iter().flat_map(|it| it.read_dir()).flatten().flatten();
     let mut versions: Vec<u32> = entries
         .filter_map(|entry| entry.file_name().to_str()?.strip_prefix("clang-")?.parse().ok())
         .collect();
@@ -205,18 +182,11 @@ pub(crate) fn output_of(program: &Path, argument: &'static str) -> Option<Vec<u8
     static KNOWN: Mutex<Answers> = Mutex::new(Vec::new());
     let file = find_program(program)?;
     let question = (file.clone(), Stamp::of(&file).ok()?, argument);
-    let mut known = KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut known = lock(&KNOWN);
     if let Some((_, answer)) = known.iter().find(|it| it.0 == question) {
         return Some(answer.clone());
     }
-    ask(program, argument).inspect(|answer| known.push((question, answer.clone())))
-}
-
-fn ask(program: &Path, argument: &str) -> Option<Vec<u8>> {
-    Command::new(program)
-        .arg(argument)
-        .stdin(Stdio::null())
-        .output()
-        .ok()
-        .map(|output| output.stdout)
+    let answer = Command::new(program).arg(argument).stdin(Stdio::null()).output().ok()?.stdout;
+    known.push((question, answer.clone()));
+    Some(answer)
 }

@@ -11,7 +11,7 @@ use bstr::ByteSlice;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-/// Those by which a user chooses compilers and their flags.
+/// The variables by which a user chooses compilers and their flags.
 pub const TOOL_VARIABLES: [&str; 5] = ["CC", "CXX", "CFLAGS", "CXXFLAGS", "LDFLAGS"];
 const ZIG_HINT: &str = "Zig, which builds for every target (`pip install ziglang`)";
 
@@ -24,7 +24,7 @@ pub enum Family {
 
 /// What the user has asked for.
 #[derive(Default)]
-pub struct Wishes<'a> {
+pub struct Preferences<'a> {
     pub platform: Option<&'a Platform>,
     /// As `CC` and `CXX` have them.
     pub cc: Option<&'a str>,
@@ -63,26 +63,26 @@ impl Family {
 }
 
 impl Toolset {
-    /// The programs whose coming or going on `PATH` may change the choice for a platform.
+    /// The programs whose presence on `PATH` may change the choice for a platform.
     pub fn candidates(platform: Option<&Platform>) -> Vec<String> {
         let cross = platform.map(|platform| format!("{}-gcc", platform.gnu_triple()));
         ["clang", "cc", "gcc", "zig"].map(String::from).into_iter().chain(cross).collect()
     }
 
-    pub fn choose(wishes: &Wishes<'_>) -> Result<Self, String> {
-        let (cc, cxx) = (wishes.cc.map(words), wishes.cxx.map(words));
+    pub fn choose(preferences: &Preferences<'_>) -> Result<Self, String> {
+        let (cc, cxx) = (preferences.cc.map(words), preferences.cxx.map(words));
         let mut llvm = None;
         let cc = match (cc, &cxx) {
             (Some(cc), _) => cc,
             (None, Some(cxx)) => sibling(cxx, false),
-            (None, None) => default_compiler(wishes, &mut llvm)?,
+            (None, None) => default_compiler(preferences, &mut llvm)?,
         };
         let cxx = cxx.unwrap_or_else(|| sibling(&cc, true));
-        let mut toolset = Self::of(cc, cxx, wishes.platform)?;
+        let mut toolset = Self::of(cc, cxx, preferences.platform)?;
         let name = toolset.cc.join(" ");
         match toolset.family {
-            Family::Clang => toolset.complete_clang(wishes, llvm)?,
-            Family::Gcc if wishes.thin_lto => {
+            Family::Clang => toolset.complete_clang(preferences, llvm)?,
+            Family::Gcc if preferences.thin_lto => {
                 return Err(crate::ToolchainError::NotClang(name).to_string());
             }
             Family::Gcc => toolset.add_binutils(),
@@ -97,18 +97,16 @@ impl Toolset {
         let driver = cc.get(driver_index(&cc)).ok_or("CC names no compiler")?;
         let program = resolve_compiler(driver.as_ref())
             .ok_or_else(|| format!("the compiler {driver} was not found"))?;
-        let said = self_description(&cc[driver_index(&cc)..])
+        let printed = self_description(&cc[driver_index(&cc)..])
             .map_err(|error| format!("cannot run {name}: {error}"))?;
-        let after = |marker: &str| said.split_once(marker)?.1.split_whitespace().next();
+        let after = |marker: &str| printed.split_once(marker)?.1.split_whitespace().next();
         let (family, version) = match (after("clang version "), after("gcc version ")) {
             (Some(version), _) if zig_index(&cc).is_some() => (Family::Zig, version),
             (Some(version), _) => (Family::Clang, version),
             (None, Some(version)) => (Family::Gcc, version),
             _ => {
-                return Err(format!(
-                    "{name} is not Clang, GCC or `zig cc`; it says:\n{}",
-                    said.trim()
-                ));
+                let printed = printed.trim();
+                return Err(format!("{name} is not Clang, GCC or `zig cc`; it says:\n{printed}"));
             }
         };
         let named = cc.windows(2).find(|pair| pair[0] == "-target").map(|pair| pair[1].as_str());
@@ -151,13 +149,13 @@ impl Toolset {
 
     fn complete_clang(
         &mut self,
-        wishes: &Wishes<'_>,
+        preferences: &Preferences<'_>,
         llvm: Option<Toolchain>,
     ) -> Result<(), String> {
         let driver = self.cc[driver_index(&self.cc)].clone();
         let llvm = match llvm.map_or_else(|| Toolchain::find(Some(driver.as_ref())), Ok) {
             Ok(llvm) => llvm,
-            Err(error) if wishes.thin_lto || self.platform.os == Os::MacOs => {
+            Err(error) if preferences.thin_lto || self.platform.os == Os::MacOs => {
                 return Err(error.to_string());
             }
             Err(_) => {
@@ -165,11 +163,11 @@ impl Toolset {
                 return Ok(());
             }
         };
-        if wishes.sanitizes {
+        if preferences.sanitizes {
             llvm.check_sanitizer_runtimes()?;
         }
         self.link_flags = llvm.linker_flags();
-        // The path is that of the linker for ELF.
+        // `--ld-path` names the ELF linker, so macOS gets only `-fuse-ld`.
         self.link_flags.truncate(if self.platform.os == Os::MacOs { 1 } else { usize::MAX });
         self.ar = command(Some(llvm.archiver.clone()));
         self.add_llvm_tools(&llvm);
@@ -215,11 +213,8 @@ impl Toolset {
 pub fn cxx_beside(cc: &str) -> Option<String> {
     let cxx = sibling(&words(cc), true);
     find_program(cxx.get(driver_index(&cxx))?).filter(|_| cxx != words(cc))?;
-    Some(if cxx.len() == 1 {
-        cxx.concat()
-    } else {
-        cxx.iter().map(crate::shell::quote_text).collect::<Vec<_>>().join(" ")
-    })
+    let quoted = || cxx.iter().map(hone_base::shell::quote_text).collect::<Vec<_>>().join(" ");
+    Some(if cxx.len() == 1 { cxx.concat() } else { quoted() })
 }
 
 /// Whether the user's `LDFLAGS` leave no choice of linker to hone.
@@ -229,30 +224,24 @@ pub fn chooses_linker(flags: &str) -> bool {
 
 /// Clang names its target with `--version`, and GCC only with `-v`.
 fn self_description(compiler: &[String]) -> std::io::Result<String> {
-    let plain =
-        (compiler.len() == 1).then(|| output_of(compiler[0].as_ref(), "--version")).flatten();
-    let said = match plain.filter(|said| said.contains_str("Target: ")) {
-        Some(said) => said,
-        None => {
-            let mut command = Command::new(&compiler[0]);
-            let said = command
-                .args(&compiler[1..])
-                .args(["-v", "--version"])
-                .env("LC_ALL", "C")
-                .stdin(Stdio::null())
-                .output()?;
-            [said.stdout, said.stderr].concat()
-        }
-    };
-    Ok(said.to_str_lossy().into_owned())
+    if let [program] = compiler
+        && let Some(printed) = output_of(program.as_ref(), "--version")
+        && printed.contains_str("Target: ")
+    {
+        return Ok(printed.to_str_lossy().into_owned());
+    }
+    let mut command = Command::new(&compiler[0]);
+    command.args(&compiler[1..]).args(["-v", "--version"]).env("LC_ALL", "C");
+    let output = command.stdin(Stdio::null()).output()?;
+    Ok([output.stdout, output.stderr].concat().to_str_lossy().into_owned())
 }
 
 fn default_compiler(
-    wishes: &Wishes<'_>,
+    preferences: &Preferences<'_>,
     llvm: &mut Option<Toolchain>,
 ) -> Result<Vec<String>, String> {
     let host = Platform::host();
-    let platform = wishes.platform.unwrap_or(&host);
+    let platform = preferences.platform.unwrap_or(&host);
     let triple = platform.gnu_triple();
     let gcc = match *platform == host {
         true => ["cc", "gcc", "clang"].into_iter().find_map(find_program),
@@ -272,7 +261,7 @@ fn default_compiler(
     if has_libraries {
         match Toolchain::find(None) {
             Ok(found) => return Ok(command(Some(llvm.insert(found).clang.clone()))),
-            Err(error) if wishes.thin_lto => return Err(error.to_string()),
+            Err(error) if preferences.thin_lto => return Err(error.to_string()),
             Err(_) => {}
         }
     }
@@ -292,13 +281,13 @@ fn find_zig() -> Option<PathBuf> {
     find_program("zig").or_else(|| {
         let launcher = find_program("python-zig").and_then(|it| it.canonicalize().ok());
         let python = launcher.map(|it| it.with_file_name("python3")).filter(|it| is_executable(it));
-        let said = Command::new(python.or_else(|| find_program("python3"))?)
+        let printed = Command::new(python.or_else(|| find_program("python3"))?)
             .args(["-c", "import sys; del sys.path[0]; import ziglang; print(ziglang.__path__[0])"])
             .stdin(Stdio::null())
             .output()
             .ok()?;
-        let directory = hone_graph::path::from_bytes(said.stdout.trim_ascii_end());
-        Some(directory.join("zig")).filter(|zig| said.status.success() && is_executable(zig))
+        let directory = hone_base::path::from_bytes(printed.stdout.trim_ascii_end());
+        Some(directory.join("zig")).filter(|zig| printed.status.success() && is_executable(zig))
     })
 }
 

@@ -2,9 +2,9 @@
 
 use std::cmp::Ordering;
 
-/// Each is older than the next, and all are older than the release that they lead to.
+/// From oldest to newest. All are older than the release that they lead to.
 pub const PRERELEASES: [&str; 3] = ["alpha", "beta", "rc"];
-/// Each is older than the next, and all are newer than any number.
+/// From oldest to newest. All are newer than any number.
 pub const BRANCHES: [&str; 6] = ["stable", "trunk", "head", "master", "main", "develop"];
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
@@ -12,7 +12,7 @@ enum Part<'a> {
     Prerelease(usize),
     End,
     Word(&'a str),
-    /// Its length first, so that any number of digits will do.
+    /// The length is compared first, so that numbers of any size need no parsing.
     Number(usize, &'a str),
     Branch(usize),
 }

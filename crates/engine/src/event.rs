@@ -1,10 +1,12 @@
 //! The stream of events from which everything shown to a person is drawn.
 
-use crate::Run;
+use crate::{Outcome, Run};
+use hone_base::Message;
 use hone_graph::{Action, FileId, Kind};
+use hone_os::Ending;
 
-pub trait Sink {
-    fn hear(&mut self, event: &Event<'_>);
+pub trait EventSink {
+    fn on_event(&mut self, event: &Event<'_>);
 }
 
 /// Times are milliseconds since hone started.
@@ -40,16 +42,14 @@ pub enum Event<'a> {
         at_ms: u64,
     },
     BuildFinished,
-    /// Something that the user should know, and that is no failure.
-    Note(&'a str),
-    /// Something is amiss, and the build goes on without it.
-    Warning(&'a str),
+    Message(&'a Message),
 }
 
 pub struct Finished<'a> {
     pub action: Action<'a>,
     pub kind: Kind,
     pub outcome: Outcome,
+    pub ending: Ending,
     pub started_ms: u64,
     pub ended_ms: u64,
     /// The time of its own command, without that of its stages.
@@ -65,42 +65,13 @@ pub struct Finished<'a> {
 #[derive(Clone, Copy, Default)]
 pub struct Account<'a> {
     pub reasons: &'a [String],
-    /// Why the store could not give its result.
+    /// Why the cache could not give its result.
     pub misses: &'a [String],
     /// It had a result that differs in nothing but the checkout or the build directory.
     pub missed_by_place: bool,
     pub is_pure: bool,
     /// Completes "it is not cached, because …". Absent if nobody would expect it to be.
-    pub objection: Option<&'a str>,
+    pub uncacheable: Option<&'a str>,
     /// The outputs that came out other than before, if a check was asked for.
     pub differing: &'a [Vec<u8>],
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Outcome {
-    Ran,
-    Restored,
-    /// A worker ran it.
-    Remote,
-    /// From the server's cache.
-    RemoteRestored,
-    /// A stage found its outputs as it would have made them.
-    UpToDate,
-    Failed {
-        code: i32,
-    },
-}
-
-impl Outcome {
-    /// As events have it.
-    pub fn word(self) -> &'static str {
-        match self {
-            Self::Ran => "ran",
-            Self::Restored => "restored",
-            Self::Remote => "remote",
-            Self::RemoteRestored => "remote-restored",
-            Self::UpToDate => "up-to-date",
-            Self::Failed { .. } => "failed",
-        }
-    }
 }

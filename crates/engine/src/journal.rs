@@ -10,10 +10,11 @@ mod record;
 #[cfg(test)]
 mod tests;
 
-pub use entries::{Discovered, PureRun, Run, Source};
-pub(crate) use facts::{FactId, Facts, Observed, RunId, Trace};
+pub use entries::{Discovered, Run, Source};
+pub(crate) use facts::{ChunkId, FactId, Facts, Trace};
 
 use entries::Entries;
+use hone_executor::DeclaredRun;
 use hone_graph::{FileId, Graph};
 use hone_store::Used;
 use log_file::LogFile;
@@ -75,13 +76,14 @@ impl Journal {
     pub fn used_results(&self, graph: &Graph, keep: impl Fn(FileId) -> bool) -> Vec<Used> {
         let mut used = Vec::new();
         for file in graph.file_ids() {
-            let (trace, stage) = (self.trace(file), self.pure_run(file));
+            let (trace, stage) = (self.trace(file), self.declared_run(file));
             if (trace.is_some() || stage.is_some()) && keep(file) {
-                let results = trace.iter().flat_map(|trace| &trace.results);
-                used.extend(results.map(|&(key, candidate)| Used::Command { key, candidate }));
-                used.extend(
-                    stage.iter().flat_map(|run| [Used::Stage(run.key), Used::Mark(run.subject)]),
-                );
+                let entries = trace.iter().flat_map(|trace| &trace.entries);
+                used.extend(entries.map(|&(key, entry)| Used::Command { key, entry }));
+                if let Some(run) = stage {
+                    let entry = hone_store::CacheEntry::id_of([].into_iter());
+                    used.extend([Used::Command { key: run.key, entry }, Used::Mark(run.subject)]);
+                }
             }
         }
         used
@@ -125,22 +127,26 @@ impl Journal {
         let _ = self.record(graph, Record::Source { file, source });
     }
 
-    pub(crate) fn pure_run(&self, output: FileId) -> Option<&PureRun> {
-        self.entries.pure_runs.get(output)
+    pub(crate) fn declared_run(&self, output: FileId) -> Option<&DeclaredRun> {
+        self.entries.declared_runs.get(output)
     }
 
-    pub(crate) fn record_pure_run(
+    pub(crate) fn record_declared_run(
         &mut self,
         graph: &Graph,
         output: FileId,
-        run: PureRun,
+        run: DeclaredRun,
     ) -> io::Result<()> {
-        self.record(graph, Record::Pure { output, run })
+        self.record(graph, Record::Declared { output, run })
     }
 
     #[inline]
     pub(crate) fn trace(&self, output: FileId) -> Option<&Trace> {
         self.entries.traces.get(output)
+    }
+
+    pub(crate) fn pure_trace(&self, output: FileId) -> Option<&Trace> {
+        self.trace(output).filter(|trace| trace.is_pure)
     }
 
     pub(crate) fn record_trace(
@@ -165,9 +171,9 @@ impl Journal {
     }
 
     /// Failing to keep these only means that files are read again, so the error is dropped.
-    pub(crate) fn save_witnesses(&mut self, graph: &Graph) {
+    pub(crate) fn save_fingerprints(&mut self, graph: &Graph) {
         if let facts @ [_, ..] = &std::mem::take(&mut self.entries.facts.unsaved)[..] {
-            let _ = self.record(graph, Record::Witnesses(facts));
+            let _ = self.record(graph, Record::Fingerprints(facts));
         }
     }
 

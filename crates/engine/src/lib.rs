@@ -1,27 +1,25 @@
 //! The engine: what is out of date, in what order it runs, and what is remembered of it.
-//! It knows nothing of C++ or of any build file's syntax.
+//! It knows no language, no tool and no build file's syntax.
 
 mod build;
+mod driver;
 mod error;
 mod event;
-mod file_states;
-mod job;
+mod freshness;
 mod journal;
-mod limits;
 mod lookahead;
-mod pure;
-mod queue;
+mod plan;
 mod readers;
-mod reason;
-mod remote;
-mod traced;
-mod workers;
+mod scanner;
+mod scheduler;
+mod workspace;
 
-pub use build::{Build, Resources, Settings};
+pub use build::Build;
 pub use error::BuildError;
-pub use event::{Account, Event, Finished, Outcome, Sink};
+pub use event::{Account, Event, EventSink, Finished};
+pub use hone_executor::Outcome;
 pub use journal::{Discovered, Journal, Run};
-pub use limits::Limits;
 pub use lookahead::Lookahead;
 pub use readers::Readers;
-pub use reason::command_difference;
+pub use scheduler::Limits;
+pub use workspace::{EngineOptions, Workspace};

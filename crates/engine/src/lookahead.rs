@@ -1,8 +1,8 @@
 //! Looks at files on a spare core while the journal is read, which takes only one.
 
-use crate::file_states::links;
-use hone_exec::{Disk, Found, LocalDisk, machine};
+use crate::freshness::links;
 use hone_graph::Graph;
+use hone_os::{Disk, Found, LocalDisk, machine};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::{self, JoinHandle};

@@ -2,8 +2,8 @@
 //! watcher: a build decides for itself what is out of date.
 
 use crate::Journal;
-use crate::file_states::is_source;
-use hone_graph::{Action, ActionId, Aspect, FileId, Flags, Graph};
+use crate::freshness::is_source;
+use hone_graph::{Action, ActionId, FileId, Flags, Graph, QueryKind};
 
 pub struct Readers {
     /// The actions that the targets need.
@@ -36,7 +36,7 @@ impl Readers {
     ) -> impl Iterator<Item = (&'a [u8], Option<FileId>)> {
         let facts = (0..journal.facts().fact_count()).map(|id| journal.facts().fact(id as u32));
         let traced =
-            facts.filter(|it| it.aspect == Aspect::Content && it.seen.file_digest().is_some());
+            facts.filter(|it| it.kind == QueryKind::Content && it.value.file_digest().is_some());
         let traced = traced.filter(|it| graph.find(it.name).is_none()).map(|it| (it.name, None));
         let named = graph.file_ids().filter(|&file| is_source(graph, file));
         named.map(|file| (graph.path(file), Some(file))).chain(traced)

@@ -15,28 +15,6 @@ impl ActionId {
     }
 }
 
-/// The word that events use for what an action does.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Kind(pub &'static str);
-
-impl Kind {
-    pub const COMPILE: Self = Self("compile");
-    pub const ARCHIVE: Self = Self("archive");
-    pub const LINK: Self = Self("link");
-    pub const REGENERATE: Self = Self("regenerate");
-    pub const COMMAND: Self = Self("command");
-    pub const PROBE: Self = Self("probe");
-    pub const LTO_DRIVER: Self = Self("lto-driver");
-    pub const LTO_UNPACK: Self = Self("lto-unpack");
-    pub const LTO_MERGE: Self = Self("lto-merge");
-    pub const LTO_INDEX: Self = Self("lto-index");
-    pub const LTO_PLAN: Self = Self("lto-plan");
-    pub const LTO_IMPORT: Self = Self("lto-import");
-    pub const LTO_CODEGEN: Self = Self("lto-codegen");
-    pub const LTO_GATHER: Self = Self("lto-gather");
-    pub const LTO_LINK: Self = Self("lto-link");
-}
-
 #[derive(
     Clone, Copy, Debug, Default, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout,
 )]
@@ -50,7 +28,7 @@ impl Flags {
     /// An output whose date the command leaves alone counts as unchanged.
     pub const RESTAT: Self = Self(2);
     /// Writes the build's description: a change of command does not rerun it.
-    pub const GENERATOR: Self = Self(4);
+    pub const REGENERATES: Self = Self(4);
     /// Learns inputs from each run, and the journal keeps them.
     pub const RECORDS_INPUTS: Self = Self(8);
     /// Lists further inputs in its depfile, which stays on disk.
@@ -70,6 +48,8 @@ impl Flags {
     pub const NAMES_INPUTS: Self = Self(1024);
     /// With `DECLARED`: no variable is hidden from it.
     pub const SEES_ALL_VARIABLES: Self = Self(2048);
+    /// Its outputs are only names. No file is removed if the action is interrupted.
+    pub const MAKES_NO_FILES: Self = Self(4096);
 
     #[inline]
     pub fn has(self, any: Self) -> bool {
@@ -105,7 +85,7 @@ pub enum Discovery {
 
 /// The texts needed to run an action. An empty one is absent.
 #[derive(Clone, Copy, Default)]
-pub struct Recipe<'a> {
+pub struct ActionText<'a> {
     pub command: &'a [u8],
     pub description: &'a [u8],
     pub depfile: &'a [u8],
@@ -114,14 +94,14 @@ pub struct Recipe<'a> {
     pub response_content: &'a [u8],
     /// What starts each line in which the command prints an input.
     pub input_prefix: &'a [u8],
-    /// For the ThinLTO backends of a link, as a response file would hold them.
-    pub backend_flags: &'a [u8],
+    /// For the front end to give to the action's stages, as a response file would hold them.
+    pub stage_arguments: &'a [u8],
 }
 
-pub(crate) const RECIPE_PARTS: usize = 7;
+pub(crate) const TEXT_PARTS: usize = 7;
 
-impl<'a> Recipe<'a> {
-    pub(crate) fn parts(&self) -> [&'a [u8]; RECIPE_PARTS] {
+impl<'a> ActionText<'a> {
+    pub(crate) fn parts(&self) -> [&'a [u8]; TEXT_PARTS] {
         [
             self.command,
             self.description,
@@ -129,7 +109,7 @@ impl<'a> Recipe<'a> {
             self.response_file,
             self.response_content,
             self.input_prefix,
-            self.backend_flags,
+            self.stage_arguments,
         ]
     }
 }
@@ -156,8 +136,8 @@ pub struct NewAction<'a> {
 #[repr(C)]
 pub(crate) struct ActionRecord {
     pub command_hash: u64,
-    pub recipe_start: u64,
-    pub recipe_lens: [u32; RECIPE_PARTS],
+    pub text_start: u64,
+    pub text_lens: [u32; TEXT_PARTS],
     /// Where the action's files start in the graph's lists.
     pub files_start: u32,
     /// Where each of its lists ends, from that start: explicit outputs, implicit outputs, explicit
@@ -271,8 +251,8 @@ impl<'a> Action<'a> {
         self.record.command_hash
     }
 
-    pub fn recipe(&self) -> Recipe<'a> {
-        let mut start = self.record.recipe_start as usize;
+    pub fn text(&self) -> ActionText<'a> {
+        let mut start = self.record.text_start as usize;
         let [
             command,
             description,
@@ -280,19 +260,19 @@ impl<'a> Action<'a> {
             response_file,
             response_content,
             input_prefix,
-            backend_flags,
-        ] = self.record.recipe_lens.map(|len| {
+            stage_arguments,
+        ] = self.record.text_lens.map(|len| {
             start += len as usize;
             self.graph.text.slice(start - len as usize..start)
         });
-        Recipe {
+        ActionText {
             command,
             description,
             depfile,
             response_file,
             response_content,
             input_prefix,
-            backend_flags,
+            stage_arguments,
         }
     }
 

@@ -1,6 +1,6 @@
 //! An array whose start may be mapped from a snapshot and whose end grows in memory.
 
-use crate::Mapping;
+use hone_base::Mapping;
 use std::ops::Range;
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 

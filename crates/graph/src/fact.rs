@@ -1,11 +1,30 @@
-//! Facts: what a command found out about the world. Its result stands for as long as they do.
+//! Facts: what some work found out about the machine. Its result stands for as long as they hold.
 
-use crate::Digest;
+use hone_base::{Digest, Environment};
 use serde::{Deserialize, Serialize};
+
+/// A query and the value that it had.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Fact {
+    pub query: Query,
+    pub value: Value,
+    /// A checksum of the file's inode and stamp, or zero. While it stays the same, the file need
+    /// not be read to know that the fact holds.
+    pub fingerprint: u64,
+}
+
+/// Gives facts as they are now. Front ends get one from the program.
+pub trait FactSource: Send + Sync {
+    fn fact(&self, kind: QueryKind, name: &[u8]) -> Fact;
+
+    fn all_hold(&self, facts: &[Fact]) -> bool;
+
+    fn environment(&self) -> &Environment;
+}
 
 /// What is asked about a name. The order is stored, so new ones go last.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub enum Aspect {
+pub enum QueryKind {
     /// What is at a path, through any links.
     Content,
     /// Only whether anything is.
@@ -41,70 +60,94 @@ pub enum Aspect {
     Sameness,
     /// The current year, in UTC.
     Year,
+    /// Whether a path leads to a directory, to another file or to nothing.
+    FileType,
+    /// The inode, size and times of a file that is not worth reading.
+    Identity,
+    /// The path that a program's name leads to, as `PATH` spells it.
+    Program,
 }
 
-impl Aspect {
+impl QueryKind {
     pub fn names_a_path(self) -> bool {
-        use Aspect::*;
+        use QueryKind::*;
         matches!(
             self,
-            Content | Presence | Date | Link | Listing | Search | Vacancy | Mode | Sameness
+            Content
+                | Presence
+                | Date
+                | Link
+                | Listing
+                | Search
+                | Vacancy
+                | Mode
+                | Sameness
+                | FileType
+                | Identity
         )
     }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Probe {
-    pub aspect: Aspect,
+pub struct Query {
+    pub kind: QueryKind,
     pub name: Vec<u8>,
 }
 
-/// The answer to a probe.
+/// The answer to a query.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub enum Seen {
+pub enum Value {
     Absent,
     Directory,
     File(Digest),
     Executable(Digest),
-    Value(Digest),
+    /// The digest of any other answer.
+    Bytes(Digest),
     /// Something that changed while it was used, or has no fixed content. It never holds.
     Unknown,
 }
 
-impl Probe {
-    pub fn new(aspect: Aspect, name: impl AsRef<[u8]>) -> Self {
-        Self { aspect, name: name.as_ref().to_vec() }
+impl Fact {
+    pub fn new(query: Query, value: Value) -> Self {
+        Self { query, value, fingerprint: 0 }
+    }
+}
+
+impl Query {
+    pub fn new(kind: QueryKind, name: impl AsRef<[u8]>) -> Self {
+        Self { kind, name: name.as_ref().to_vec() }
     }
 
     /// Marks a result that must not be relocated.
     pub fn immovable() -> Self {
-        Self::new(Aspect::Origin, "")
+        Self::new(QueryKind::Origin, "")
     }
 
     /// Says that the answer is now `now`. `was_absent` is all that need be known of the old one.
-    pub fn describe_change(&self, was_absent: bool, now: Seen) -> String {
+    pub fn describe_change(&self, was_absent: bool, now: Value) -> String {
         let name = String::from_utf8_lossy(&self.name);
-        let gone = now == Seen::Absent;
-        match self.aspect {
-            Aspect::Content | Aspect::Presence if was_absent => {
+        let gone = now == Value::Absent;
+        match self.kind {
+            QueryKind::FileType | QueryKind::Identity => format!("{name} changed"),
+            QueryKind::Content | QueryKind::Presence if was_absent => {
                 format!("{name} now exists, and was looked for in vain before")
             }
-            Aspect::Content | Aspect::Presence if gone => format!("{name} no longer exists"),
-            Aspect::Content | Aspect::Presence => format!("the content of {name} changed"),
-            Aspect::Vacancy => format!("{name} is there already, and the command may build on it"),
-            Aspect::Date => format!("the date of {name} changed, and the output records it"),
-            Aspect::Mode => format!("the mode of {name} changed"),
-            Aspect::Sameness => {
+            QueryKind::Content | QueryKind::Presence if gone => format!("{name} no longer exists"),
+            QueryKind::Content | QueryKind::Presence => format!("the content of {name} changed"),
+            QueryKind::Vacancy => format!("{name} is there already, and the command may build on it"),
+            QueryKind::Date => format!("the date of {name} changed, and the output records it"),
+            QueryKind::Mode => format!("the mode of {name} changed"),
+            QueryKind::Sameness => {
                 format!("whether {} are one file has changed", name.replace('\0', " and "))
             }
-            Aspect::Year => "the output may hold the year, which has changed".to_owned(),
-            Aspect::Link => format!("the link {name} changed"),
-            Aspect::Listing => format!("the names in the directory {name} changed"),
-            Aspect::Search if name.contains('/') => format!("{name} leads to another program"),
-            Aspect::Search => format!("PATH leads to another {name}"),
-            Aspect::Library => format!("the dynamic loader finds another {name}"),
-            Aspect::Ambient if name.is_empty() => "other variables are set".to_owned(),
-            Aspect::Variable | Aspect::Ambient => {
+            QueryKind::Year => "the output may hold the year, which has changed".to_owned(),
+            QueryKind::Link => format!("the link {name} changed"),
+            QueryKind::Listing => format!("the names in the directory {name} changed"),
+            QueryKind::Search if name.contains('/') => format!("{name} leads to another program"),
+            QueryKind::Search | QueryKind::Program => format!("PATH leads to another {name}"),
+            QueryKind::Library => format!("the dynamic loader finds another {name}"),
+            QueryKind::Ambient if name.is_empty() => "other variables are set".to_owned(),
+            QueryKind::Variable | QueryKind::Ambient => {
                 let change = match (was_absent, gone) {
                     (true, _) => "is now set",
                     (_, true) => "is no longer set",
@@ -112,17 +155,17 @@ impl Probe {
                 };
                 format!("the variable {name} {change}")
             }
-            Aspect::Place | Aspect::Origin => {
+            QueryKind::Place | QueryKind::Origin => {
                 "the result depends on the path of the build directory or the checkout, which differs"
                     .to_owned()
             }
-            Aspect::Processor => "the result depends on the processor, which differs".to_owned(),
-            Aspect::Setting => format!("hone's setting for {name} changed"),
+            QueryKind::Processor => "the result depends on the processor, which differs".to_owned(),
+            QueryKind::Setting => format!("hone's setting for {name} changed"),
         }
     }
 }
 
-impl Seen {
+impl Value {
     pub fn file_digest(self) -> Option<Digest> {
         match self {
             Self::File(digest) | Self::Executable(digest) => Some(digest),
@@ -130,8 +173,8 @@ impl Seen {
         }
     }
 
-    pub fn value(bytes: impl AsRef<[u8]>) -> Self {
-        Self::Value(Digest::of(bytes.as_ref()))
+    pub fn of(bytes: impl AsRef<[u8]>) -> Self {
+        Self::Bytes(Digest::of(bytes.as_ref()))
     }
 
     /// A tag and a digest, for keys and stored records.
@@ -141,7 +184,7 @@ impl Seen {
             Self::Directory => (1, Digest::default()),
             Self::File(digest) => (2, digest),
             Self::Executable(digest) => (3, digest),
-            Self::Value(digest) => (4, digest),
+            Self::Bytes(digest) => (4, digest),
             Self::Unknown => (5, Digest::default()),
         };
         let mut bytes = [tag; 33];

@@ -1,7 +1,7 @@
 //! Interns paths as dense ids, in arrays that a snapshot can hold.
 
-use crate::checksum;
 use crate::column::Column;
+use hone_base::checksum;
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 
 #[derive(
@@ -64,7 +64,7 @@ impl FileTable {
     }
 
     pub fn find(&self, path: &[u8]) -> Option<FileId> {
-        if self.slots.len() == 0 { None } else { self.probe(checksum(path) as u32, path).ok() }
+        if self.slots.len() == 0 { None } else { self.query(checksum(path) as u32, path).ok() }
     }
 
     pub fn intern(&mut self, path: &[u8]) -> FileId {
@@ -72,7 +72,7 @@ impl FileTable {
             self.grow();
         }
         let hash = checksum(path) as u32;
-        self.probe(hash, path).unwrap_or_else(|vacant| {
+        self.query(hash, path).unwrap_or_else(|vacant| {
             let path_start = self.paths.extend(path) as u64;
             let record = FileRecord { path_start, path_len: path.len() as u32, producer: NONE };
             let file = self.records.extend(&[record]) as u32;
@@ -82,7 +82,7 @@ impl FileTable {
     }
 
     /// The file with this path, or else the slot where it belongs.
-    fn probe(&self, hash: u32, path: &[u8]) -> Result<FileId, usize> {
+    fn query(&self, hash: u32, path: &[u8]) -> Result<FileId, usize> {
         let slots = self.slots.slice(0..self.slots.len());
         let mut index = hash as usize & (slots.len() - 1);
         loop {

@@ -1,69 +1,58 @@
 //! What the engine asks of whoever made the graph, so that it need know no file format or tool.
 
-use crate::{ActionId, Assessment, FileId, Graph, Kind, Means};
-use std::path::PathBuf;
+use crate::{ActionId, FileId, Graph, Prepared};
+use hone_base::Error;
 
-/// Errors are messages for the user.
+/// The defaults suit a graph with no expansions and no depfiles.
 pub trait FrontEnd {
-    /// The expansion that reads `file`, which is now up to date. Returns the amended actions.
-    fn expand(&mut self, graph: &mut Graph, file: FileId) -> Result<Vec<ActionId>, String>;
-
-    /// Whether an action that must run may be pure. Asked once its response file is written, and
-    /// before `stage`. Finding out the `means` has a cost, which an opaque action need not pay.
-    fn assess(
-        &mut self,
-        graph: &Graph,
-        action: ActionId,
-        means: &mut dyn FnMut() -> Means,
-    ) -> Result<Assessment, String>;
-
-    /// The expansion of an action that must run. Asked again each time its stages have finished.
-    fn stage(&mut self, graph: &mut Graph, action: ActionId) -> Result<Staging, String>;
-
-    /// An action has succeeded, and its depfile is about to be read. Returns the names of those
-    /// of hone's own settings that shaped it.
-    fn conclude(
-        &mut self,
-        graph: &Graph,
-        action: ActionId,
-        kind: Kind,
-        was_traced: bool,
-    ) -> Result<Vec<&'static str>, String>;
-
-    /// Whether an opaque action is known to read no output of the build that it does not declare.
-    fn keeps_to_inputs(&self, _graph: &Graph, _action: ActionId) -> bool {
-        false
-    }
-
-    /// Puts the graph's spellings of paths into text that has the commands'. `None` if it has none.
-    fn respell(&self, text: &[u8]) -> Option<Vec<u8>>;
-
-    /// The inputs that an action with [`Discovery::Journal`](crate::Discovery) has just reported.
-    /// Lines that only served to report them are taken out of `output`.
-    fn reported_inputs(
+    /// Prepares an action or a stage that must run, once its response file is written. An action
+    /// that answers with stages is asked again when they have finished. Finding out the
+    /// `capabilities` has a cost, which an opaque action need not pay.
+    fn prepare(
         &mut self,
         graph: &mut Graph,
         action: ActionId,
-        output: &mut Vec<u8>,
-    ) -> Result<Vec<FileId>, String>;
+        capabilities: &dyn Fn() -> Capabilities,
+    ) -> Result<Preparation, Error>;
+
+    /// Runs the expansion that reads `file`, which is now up to date. Returns the amended actions.
+    fn expand(&mut self, _graph: &mut Graph, _file: FileId) -> Result<Vec<ActionId>, Error> {
+        Ok(Vec::new())
+    }
+
+    /// An action has ended. Returns the inputs that it has reported, if it has
+    /// [`Discovery::Journal`](crate::Discovery), and takes the lines that report them out of `output`.
+    fn finish(
+        &mut self,
+        _graph: &mut Graph,
+        _action: ActionId,
+        _has_succeeded: bool,
+        _output: &mut Vec<u8>,
+    ) -> Result<Vec<FileId>, Error> {
+        Ok(Vec::new())
+    }
 
     /// The inputs in the depfile of an action with [`Discovery::Depfile`](crate::Discovery).
-    fn listed_inputs(&mut self, graph: &mut Graph, action: ActionId) -> Result<Listed, String>;
+    fn listed_inputs(&mut self, _graph: &mut Graph, _action: ActionId) -> Result<Listed, Error> {
+        Ok(Listed::Inputs(Vec::new()))
+    }
+
+    /// Turns the paths in `text` from the spelling of commands to that of the graph.
+    fn respell(&self, _text: &mut Vec<u8>) {}
 }
 
-pub enum Staging {
-    /// These new stages come first. Each stands after those that it waits for.
-    Await(Vec<ActionId>),
-    Run {
-        kind: Kind,
-        /// Runs in place of the action's own command.
-        command: Option<Vec<u8>>,
-        /// Something that the user should know, such as why the action was not staged.
-        note: Option<String>,
-        /// Every path that its steps and pure stages read or looked for, but for the stages' own
-        /// files. No tracer sees those, and they decide whether the action is out of date.
-        consulted: Vec<PathBuf>,
-    },
+#[expect(clippy::large_enum_variant, reason = "it is returned once, and taken apart at once")]
+pub enum Preparation {
+    /// These new stages come first. Each stands after the stages that it waits for.
+    Stages(Vec<ActionId>),
+    Ready(Prepared),
+}
+
+/// What the executor can do with a command that may be pure.
+pub struct Capabilities {
+    /// The error says why commands cannot be traced.
+    pub tracer: Result<(), String>,
+    pub has_cache: bool,
 }
 
 pub enum Listed {

@@ -3,9 +3,8 @@
 use crate::action::ActionRecord;
 use crate::column::Column;
 use crate::files::{FileTable, NONE};
-use crate::{Action, ActionId, FileId, Flags, NewAction, Recipe, Stage};
+use crate::{Action, ActionId, ActionText, FileId, Flags, NewAction, Stage};
 use foldhash::HashMap;
-use std::sync::Arc;
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -57,7 +56,7 @@ pub struct Graph {
     pub(crate) declared_files: usize,
     /// The checksum of mapped recipes that have yet to be checked against it.
     pub(crate) unverified_text: Option<u64>,
-    pub(crate) stages: HashMap<ActionId, Arc<Stage>>,
+    pub(crate) stages: HashMap<ActionId, Box<Stage>>,
 }
 
 impl Default for Graph {
@@ -150,16 +149,16 @@ impl Graph {
         Ok(id)
     }
 
-    pub fn set_recipe(
+    pub fn set_text(
         &mut self,
         id: ActionId,
-        recipe: &Recipe<'_>,
+        texts: &ActionText<'_>,
         command_hash: u64,
         flags: Flags,
     ) {
         let record = self.actions.get_mut(id.index());
-        record.recipe_start = self.text.len() as u64;
-        record.recipe_lens = recipe.parts().map(|part| {
+        record.text_start = self.text.len() as u64;
+        record.text_lens = texts.parts().map(|part| {
             self.text.extend(part);
             part.len() as u32
         });
@@ -199,13 +198,8 @@ impl Graph {
         inputs: &[FileId],
     ) -> Result<ActionId, ProducedTwice> {
         let id = self.add_action(&NewAction { outputs, inputs, ..NewAction::default() })?;
-        self.stages.insert(id, Arc::new(stage));
+        self.stages.insert(id, Box::new(stage));
         Ok(id)
-    }
-
-    /// A handle to a stage that a worker thread can hold while the graph grows.
-    pub fn shared_stage(&self, id: ActionId) -> Option<Arc<Stage>> {
-        self.stages.get(&id).cloned()
     }
 
     pub fn add_label(&mut self, name: &[u8]) -> LabelId {

@@ -1,10 +1,10 @@
 //! Interned, nestable sets of files, each digested once however many actions share it.
 
-use crate::{Digest, KeyBuilder, Stamp};
 use foldhash::HashMap;
+use hone_base::{Digest, KeyBuilder, Stamp, lock};
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 /// An ordered set of files. Its digest covers their contents and order, not their names.
 #[derive(Clone)]
@@ -27,7 +27,7 @@ impl InputSet {
         &self,
         read: &dyn Fn(&Path) -> io::Result<(Digest, Stamp)>,
     ) -> io::Result<Digest> {
-        let mut digested = self.0.digested.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut digested = lock(&self.0.digested);
         if let Some((digest, _)) = *digested {
             return Ok(digest);
         }
@@ -50,7 +50,7 @@ impl InputSet {
         match &self.0.members {
             Members::Sets(sets) => sets.iter().all(Self::is_unchanged),
             Members::File(path) => {
-                let digested = *self.0.digested.lock().unwrap_or_else(PoisonError::into_inner);
+                let digested = *lock(&self.0.digested);
                 digested.is_some_and(|(_, stamp)| Stamp::of(path).is_ok_and(|now| now == stamp))
             }
         }
@@ -99,7 +99,7 @@ mod tests {
             let members = names.map(|name| sets.file(Path::new(name)));
             let read = |path: &Path| {
                 reads.set(reads.get() + 1);
-                Ok((Digest::of(crate::path::to_bytes(path)), Stamp::default()))
+                Ok((Digest::of(hone_base::path::to_bytes(path)), Stamp::default()))
             };
             sets.union(members).digest(&read).unwrap()
         };

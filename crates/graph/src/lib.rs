@@ -1,48 +1,34 @@
-//! The vocabulary of a build: files, actions, input sets, expansions and the snapshot.
+//! The vocabulary of a build: files, actions, prepared actions, facts and the snapshot.
 
 mod action;
 mod builder;
 mod column;
-mod digest;
 mod fact;
 mod files;
 mod front_end;
 mod graph;
 mod input_set;
-mod mapping;
-pub mod path;
+mod memo;
 mod place;
-mod publish;
-mod purity;
-mod quoting;
+mod prepared;
 mod snapshot;
-mod spelling;
 mod stage;
-mod stamp;
-mod system_paths;
-mod text;
+mod tool_model;
 
-pub use action::{Action, ActionId, Discovery, Flags, Kind, NewAction, Recipe};
-pub use builder::Builder;
-pub use digest::{Digest, KeyBuilder, checksum, sealed, unsealed};
-pub use fact::{Aspect, Probe, Seen};
+pub use action::{Action, ActionId, ActionText, Discovery, Flags, NewAction};
+pub use builder::{ActionList, Builder, ListRunner};
+pub use fact::{Fact, FactSource, Query, QueryKind, Value};
 pub use files::FileId;
-pub use front_end::{FrontEnd, Listed, Staging};
+pub use front_end::{Capabilities, FrontEnd, Listed, Preparation};
 pub use graph::{Graph, LabelId, Pool, PoolId, ProducedTwice};
 pub use input_set::{InputSet, InputSets};
-pub use mapping::Mapping;
+pub use memo::Memo;
 pub use place::{Place, Places, Relocation, Role};
-pub use publish::{
-    check_vacant, create_state_directory, is_temporary, publish, publish_if_changed, publish_link,
-    publish_with, remove_tree, temporary_beside, umask,
+pub use prepared::{
+    Declared, Function, FunctionContext, Inputs, Kind, Locality, Prepared, Shortcut, Traced, Work,
 };
-pub use purity::{
-    Assessment, Evidence, Forecast, Means, Objection, Purity, Review, Scope, Terms, WORKER_ROOT,
-};
-pub use quoting::quote_for_shell;
 pub use snapshot::Snapshot;
-pub use spelling::{did_you_mean, no_such};
-pub use stage::{Change, Command, Program, Pure, Shortcut, Stage, Step, Work};
-pub use stamp::{Stamp, Time};
-pub use system_paths::{RANDOM_BYTES, is_device, is_installed};
-pub use text::without_byte_order_mark;
+pub use stage::{Change, Stage};
+pub use tool_model::{
+    CachePolicy, InputScan, Review, ToolModel, TraceSummary, Uncacheable, WORKER_ROOT,
+};

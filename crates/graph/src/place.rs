@@ -3,7 +3,7 @@
 //! A cache key has a marker for each place, so that all checkouts look under one key. A result
 //! records the places that it was made in, and is moved to others only if that is shown to be right.
 
-use crate::{Aspect, Probe};
+use crate::{Query, QueryKind};
 use std::borrow::Cow;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -27,6 +27,7 @@ pub struct Place {
 pub struct Places(Vec<Place>);
 
 /// From the places where a result was made to those where it is wanted.
+#[derive(Clone)]
 pub struct Relocation {
     pub from: Places,
     pub to: Places,
@@ -96,7 +97,7 @@ impl Places {
 
     /// The innermost place that `file` is in.
     pub fn enclosing(&self, file: &[u8]) -> Option<&Place> {
-        self.iter().find(|it| crate::path::within(file, &it.path).is_some())
+        self.iter().find(|it| hone_base::path::within(file, &it.path).is_some())
     }
 
     /// `text` with a marker for each place.
@@ -113,13 +114,14 @@ impl Places {
     }
 
     /// What a result keeps of them among its facts.
-    pub fn to_probes(&self) -> impl Iterator<Item = Probe> {
-        self.iter().map(|it| Probe::new(Aspect::Origin, [&[it.role as u8], &it.path[..]].concat()))
+    pub fn to_queries(&self) -> impl Iterator<Item = Query> {
+        self.iter()
+            .map(|it| Query::new(QueryKind::Origin, [&[it.role as u8], &it.path[..]].concat()))
     }
 
-    pub fn from_probes<'a>(probes: impl Iterator<Item = &'a Probe>) -> Self {
-        Self::new(probes.filter(|it| it.aspect == Aspect::Origin).filter_map(|probe| {
-            let (role, path) = probe.name.split_first()?;
+    pub fn from_queries<'a>(queries: impl Iterator<Item = &'a Query>) -> Self {
+        Self::new(queries.filter(|it| it.kind == QueryKind::Origin).filter_map(|query| {
+            let (role, path) = query.name.split_first()?;
             Some(Place { role: *Role::ALL.get(usize::from(*role))?, path: path.to_vec() })
         }))
     }

@@ -3,9 +3,10 @@
 //! Recipes are most of the file and are not needed to find that there is nothing to do, so they
 //! have a checksum of their own, which is checked only before they are used.
 
+use crate::Graph;
 use crate::column::{Column, Plain};
 use crate::files::FileTable;
-use crate::{Graph, Mapping, checksum, publish_with};
+use hone_base::{Mapping, checksum, publish_with};
 use std::cell::Cell;
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom, Write};
@@ -101,7 +102,7 @@ impl Snapshot {
         self.section(0)
     }
 
-    /// Call [`Graph::verify_recipes`] before relying on a recipe of the result.
+    /// Call [`Graph::verify_texts`] before relying on a recipe of the result.
     pub fn graph(&self) -> Option<Graph> {
         let graph = Graph {
             files: FileTable {
@@ -138,7 +139,7 @@ impl Snapshot {
 
 impl Graph {
     /// False if the recipes came from a snapshot that has been damaged.
-    pub fn verify_recipes(&mut self) -> bool {
+    pub fn verify_texts(&mut self) -> bool {
         self.unverified_text.take_if(|expected| *expected == checksum(self.text.bytes()[0]));
         self.unverified_text.is_none()
     }
@@ -147,16 +148,16 @@ impl Graph {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{Flags, NewAction, Recipe};
+    use crate::{ActionText, Flags, NewAction};
 
     fn saved(path: &Path) {
         let mut graph = Graph::default();
         let (outputs, inputs) = ([graph.file(b"out")], [graph.file(b"in")]);
         let new = NewAction { outputs: &outputs, inputs: &inputs, ..Default::default() };
         let id = graph.add_action(&new).unwrap();
-        graph.set_recipe(
+        graph.set_text(
             id,
-            &Recipe { command: b"cp in out", ..Default::default() },
+            &ActionText { command: b"cp in out", ..Default::default() },
             7,
             Flags::NONE,
         );
@@ -171,9 +172,9 @@ mod tests {
         saved(&path);
         for _ in 0..2 {
             let mut graph = Snapshot::open(&path).unwrap().graph().unwrap();
-            assert!(graph.verify_recipes());
+            assert!(graph.verify_texts());
             let id = graph.producer(graph.find(b"out").unwrap()).unwrap();
-            assert_eq!(graph.action(id).recipe().command, b"cp in out");
+            assert_eq!(graph.action(id).text().command, b"cp in out");
             assert_eq!(graph.action(id).inputs().len(), 1);
 
             let added: Vec<_> = (0..500).map(|n| graph.file(format!("h{n}").as_bytes())).collect();
@@ -194,13 +195,9 @@ mod tests {
             std::fs::write(&path, bytes).unwrap();
             let snapshot = Snapshot::open(&path)?;
             let (origin, mut graph) = (snapshot.origin()?.to_vec(), snapshot.graph()?);
-            graph.verify_recipes().then_some(())?;
+            graph.verify_texts().then_some(())?;
             let action = graph.action(graph.producer(graph.find(b"out")?)?);
-            Some((
-                origin,
-                action.recipe().command.to_vec(),
-                graph.path(action.inputs()[0]).to_vec(),
-            ))
+            Some((origin, action.text().command.to_vec(), graph.path(action.inputs()[0]).to_vec()))
         };
         let expected = read(&original).unwrap();
         for index in 0..original.len() {

@@ -1,69 +1,49 @@
 //! `hone`: from its arguments to one of its commands.
 
 mod cache;
-pub mod ci;
+mod ci;
 mod clean;
-mod compile;
-mod described;
 mod directories;
 mod doctor;
-mod generated;
+mod goal;
 mod init;
-mod link;
 mod manual;
 mod native_options;
-pub mod optimize;
+mod optimize;
 mod options;
 mod output;
-pub mod pkg;
+mod pkg;
+mod profile_use;
 mod project_build;
 mod report;
+mod run_goal;
 mod watch;
 mod why;
 
-use crate::arguments::{Arguments, BuildOptions, Command, TestOptions};
+use crate::arguments::{Arguments, BuildOptions, Command};
 use anyhow::{Context, Result};
 use clap::FromArgMatches;
-use directories::{
-    built_directories, directories_to_explain, locate, locate_for, request, state_file_in, within,
-};
-use hone_engine::BuildError;
+use goal::{End, Goal, become_command};
+use hone_base::Fault;
 use hone_project::PresetKind;
+use hone_session::{Parallelism, unlimited_if_zero};
 use output::{complain, print};
 use project_build::ProjectBuild;
+use run_goal::run_goal;
 use std::ffi::OsString;
-use std::os::unix::process::CommandExt;
-use std::path::PathBuf;
 use std::process;
 
-/// What a command that builds is for.
-enum Goal {
-    Build(Vec<String>),
-    Run(String, Vec<OsString>),
-    Test(TestOptions),
-    Install(PathBuf),
-}
-
-impl Goal {
-    fn preset_kind(&self) -> PresetKind {
-        if matches!(self, Self::Test(_)) { PresetKind::Test } else { PresetKind::Build }
-    }
-}
-
-/// How it ends.
-enum End {
-    Status(i32),
-    /// With this command, whose status is to be hone's.
-    Command(process::Command),
-}
-
 pub fn main() -> i32 {
+    hone_session::start_debug_log();
     let matches = crate::help::command().try_get_matches();
     let status = match matches.and_then(|matches| Arguments::from_arg_matches(&matches)) {
         Ok(arguments) => dispatch(arguments.command).and_then(output::check_printed),
         Err(usage) => Ok(output::explain_usage(&usage)),
     };
-    status.unwrap_or_else(|error| complain(&error))
+    status.unwrap_or_else(|error| {
+        log::error!("{:?} is at fault: {error:#}", Fault::of(&*error));
+        complain(&error)
+    })
 }
 
 /// Returns the exit status.
@@ -102,8 +82,11 @@ fn dispatch(command: Command) -> Result<i32> {
         Command::Completions { shell, ninja } => manual::completions(shell, ninja),
         Command::Manual { directory } => manual::manual(&directory),
         Command::Cache { command, json, project } => cache::cache(command, &project, json),
-        Command::Compile { command } => compile::compile(&command),
-        Command::Link { jobs, command } => link::link(jobs, &command),
+        Command::Compile { command } => run_unless_done(hone_session::compile(&command)?, &command),
+        Command::Link { jobs, command } => {
+            let parallelism = Parallelism { jobs: jobs.map(unlimited_if_zero), load: None };
+            run_unless_done(hone_session::link(&command, parallelism)?, &command)
+        }
     }
 }
 
@@ -112,30 +95,15 @@ fn carry_out(options: &BuildOptions, goal: Goal, watches: bool) -> Result<i32> {
         return watch::watch(options, goal);
     }
     let prefix = if let Goal::Install(prefix) = &goal { Some(prefix.as_path()) } else { None };
-    let end = pursue(&mut ProjectBuild::configure(options, goal.preset_kind(), prefix)?, &goal)?;
+    let end = run_goal(&mut ProjectBuild::configure(options, goal.preset_kind(), prefix)?, &goal)?;
     match end {
         End::Status(status) => Ok(status),
         End::Command(mut command) => become_command(&mut command),
     }
 }
 
-fn pursue(build: &mut ProjectBuild, goal: &Goal) -> Result<End> {
-    match build.described.clone() {
-        Some(description) => described::reach(build, &description, goal),
-        None => generated::reach(build, goal),
-    }
-}
-
-/// For a build that stands in for one command, which has said why it failed.
-fn status_of_command(result: Result<(), BuildError>) -> Result<i32> {
-    match result {
-        Ok(()) => Ok(0),
-        Err(error @ (BuildError::Failed { .. } | BuildError::Interrupted)) => Ok(error.exit_code()),
-        Err(error) => Err(error.into()),
-    }
-}
-
-/// Replaces hone with the command, so that its signals and its exit status are the user's.
-fn become_command(command: &mut process::Command) -> Result<i32> {
-    Err(command.exec()).with_context(|| format!("cannot run {}", command.get_program().display()))
+/// A command that hone cannot stand in for runs as it is, so that `CC="hone link -- clang"` works.
+fn run_unless_done(status: Option<i32>, command: &[OsString]) -> Result<i32> {
+    status
+        .map_or_else(|| become_command(process::Command::new(&command[0]).args(&command[1..])), Ok)
 }

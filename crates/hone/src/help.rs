@@ -2,6 +2,7 @@
 
 use crate::arguments::Arguments;
 use clap::{Command, CommandFactory};
+use hone_session::ninja_command;
 
 /// What it is for, and a line for the shell.
 pub type Example = (&'static str, &'static str);
@@ -118,36 +119,33 @@ const EXAMPLES: &[(&str, &[Example])] = &[
         ("For fish, and the other program", "hone completions fish --ninja > ~/.config/fish/completions/hone-ninja.fish"),
     ]),
     ("hone manual", &[("Install the man pages for yourself", "hone manual ~/.local/share/man/man1")]),
-    ("hone-ninja", &[
-        ("Build in a directory that CMake or Meson has configured", "hone-ninja -C build"),
-        ("See why a target is out of date, and run nothing", "hone-ninja -C build -n -d explain app"),
-    ]),
+    ("hone-ninja", ninja_command::EXAMPLES),
 ];
 
 pub fn examples(words: &str) -> &'static [Example] {
     EXAMPLES.iter().find(|(command, _)| *command == words).map_or(&[], |(_, examples)| examples)
 }
 
-/// As the end of a command's help.
-pub fn examples_text(words: &str) -> String {
-    let lines = examples(words).iter().map(|(purpose, line)| format!("\n  # {purpose}\n  {line}"));
-    format!("Examples:{}", lines.collect::<String>())
-}
-
 /// The command line of `hone`, with all of its help.
 pub fn command() -> Command {
     let command = with_examples(Arguments::command(), "hone");
     let statuses = EXIT_STATUSES.map(|(status, meaning)| format!("\n  {status:<6} {meaning}"));
-    let text = format!("{}\n\nExit status:{}", examples_text("hone"), statuses.concat());
+    let text = format!(
+        "{}\n\nExit status:{}",
+        ninja_command::examples_text(examples("hone")),
+        statuses.concat()
+    );
     command.after_help(text)
 }
 
 fn with_examples(command: Command, words: &str) -> Command {
     let notes = command.get_after_help().map(|text| format!("{text}\n\n")).unwrap_or_default();
-    command.after_help(notes + &examples_text(words)).mut_subcommands(|inner| {
-        let words = format!("{words} {}", inner.get_name());
-        with_examples(inner, &words)
-    })
+    command.after_help(notes + &ninja_command::examples_text(examples(words))).mut_subcommands(
+        |inner| {
+            let words = format!("{words} {}", inner.get_name());
+            with_examples(inner, &words)
+        },
+    )
 }
 
 /// `command` and all under it that users are shown, each with its words.
@@ -160,7 +158,7 @@ pub fn walk(command: &Command, words: String) -> Vec<(String, &Command)> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::ninja_command::description;
+    use crate::ninja_description::description;
     use clap::error::ErrorKind;
 
     #[test]
@@ -184,7 +182,7 @@ mod tests {
                     let parsed = program.clone().try_get_matches_from(
                         hone_cc::response_file::split(own.as_bytes())
                             .iter()
-                            .map(|it| hone_graph::path::from_bytes(it)),
+                            .map(|it| hone_base::path::from_bytes(it)),
                     );
                     assert!(
                         parsed.as_ref().err().is_none_or(|it| it.kind() == ErrorKind::DisplayHelp),

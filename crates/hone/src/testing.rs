@@ -8,16 +8,17 @@ pub mod runner;
 pub use outcome::{Outcome, Verdict, tail, tally};
 
 use crate::arguments::TestOptions;
-use crate::meter::Meter;
-use anyhow::{Context, Result, bail};
-use hone_exec::{Ending, Exit, SignalWatch, supervise};
+use anyhow::{Result, bail};
+use hone_base::{OrCannot, Streams};
+use hone_engine::{BuildError, Event, EventSink, Finished};
+use hone_graph::{ActionList, Function, Kind, Prepared, Work};
+use hone_os::{Ending, Exit};
 use hone_rules::{Launch, Listed, Test};
+use hone_session::{Meter, Wiring};
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
-use std::sync::mpsc;
-use std::time::{Duration, Instant};
+use std::process::Command;
+use std::time::Duration;
 
 /// The status by which Automake, Meson and CTest let a test say that it does not apply.
 const SKIPPED: i32 = 77;
@@ -33,15 +34,18 @@ pub struct Plan<'a> {
 
 impl Plan<'_> {
     /// Returns the exit status.
-    pub fn run(&self, print: &mut dyn FnMut(&str)) -> Result<i32> {
-        fs::create_dir_all(self.logs)
-            .with_context(|| format!("cannot create {}", self.logs.display()))?;
-        let (_watch, stop) = SignalWatch::with_flag()?;
-        let mut outcomes = Meter::during("running the tests", |meter| {
-            self.run_all(&stop, &mut |done, line| {
-                meter.set(done as u64, self.tests.len() as u64);
-                meter.aside(|| print(&format!("[{done}/{}] {line}", self.tests.len())));
-            })
+    pub fn run(&self, wiring: &Wiring, print: &mut dyn FnMut(&str)) -> Result<i32> {
+        fs::create_dir_all(self.logs).or_cannot("create", self.logs)?;
+        let list = ActionList {
+            needs: vec![Vec::new(); self.tests.len()],
+            prepare: &mut |index| Prepared::new(Kind::TEST, self.work(index)),
+            max_jobs: self.jobs,
+            keeps_going: true,
+            shares_job_slots: false,
+        };
+        let (ran, mut outcomes) = Meter::during("running the tests", |meter| {
+            let mut results = Results { plan: self, meter, print, outcomes: Vec::new() };
+            (wiring.run_list(list, &mut results), results.outcomes)
         });
         outcomes.sort_by_key(|it| it.0);
         let outcomes: Vec<_> = outcomes.into_iter().map(|it| it.1).collect();
@@ -56,75 +60,60 @@ impl Plan<'_> {
         if let Some(file) = &self.options.junit {
             junit::write(file, &[(self.project, outcomes)])?;
         }
-        Ok(if stop.load(Ordering::Relaxed) { Exit::INTERRUPTED } else { status })
+        match ran {
+            Ok(()) | Err(BuildError::Failed { .. }) => Ok(status),
+            Err(BuildError::Interrupted) => Ok(Exit::INTERRUPTED),
+            Err(error) => Err(error.into()),
+        }
     }
 
-    /// `tell` hears how many have ended, and how the last did. Each outcome comes with its index.
-    fn run_all(
-        &self,
-        stop: &AtomicBool,
-        tell: &mut dyn FnMut(usize, String),
-    ) -> Vec<(usize, Outcome)> {
-        let (next, (sender, receiver), mut outcomes) =
-            (&AtomicUsize::new(0), mpsc::channel(), Vec::new());
-        std::thread::scope(|scope| {
-            for sender in vec![sender; self.jobs.min(self.tests.len())] {
-                scope.spawn(move || {
-                    let indexes = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
-                    for index in indexes
-                        .take_while(|&it| it < self.tests.len() && !stop.load(Ordering::Relaxed))
-                    {
-                        self.run_one(index, stop)
-                            .into_iter()
-                            .for_each(|it| drop(sender.send((index, it))));
-                    }
-                });
-            }
-            for (index, outcome) in receiver {
-                tell(outcomes.len() + 1, outcome.report(usize::MAX, &self.log(index)));
-                outcomes.push((index, outcome));
-            }
-        });
-        outcomes
-    }
-
-    /// `None` if it is interrupted.
-    fn run_one(&self, index: usize, stop: &AtomicBool) -> Option<Outcome> {
-        let ((target, test), log, started) = (self.tests[index], self.log(index), Instant::now());
-        let seconds = self.options.timeout.unwrap_or(test.timeout_seconds);
-        let run = || {
-            let (mut command, output) = (command_for(&test.launch)?, File::create(&log)?);
-            command
-                .args(&self.options.arguments)
-                .stdin(Stdio::null())
-                .stderr(output.try_clone()?)
-                .stdout(output);
+    /// A test that cannot be prepared becomes an action that fails with the reason.
+    fn work(&self, index: usize) -> Work {
+        let prepare = || {
+            let mut command = command_for(&self.tests[index].1.launch)?;
+            command.args(&self.options.arguments);
             if self.sanitizes {
                 findings::stop_at_findings(&mut command);
             }
-            anyhow::Ok(supervise(
-                &mut command,
-                (seconds > 0).then(|| Duration::from_secs(seconds)),
-                stop,
-            )?)
+            let timeout = Some(Duration::from_secs(self.seconds(index))).filter(|it| !it.is_zero());
+            let streams = Streams::to_log(File::create(self.log(index))?, None)?;
+            anyhow::Ok(Work::opaque(hone_base::Command { timeout, streams, ..(&command).into() }))
         };
-        let verdict = match run() {
-            Err(error) => Verdict::Failed(format!("cannot run it: {error:#}")),
-            Ok(Ending::Stopped) => return None,
-            Ok(Ending::Exited(SKIPPED)) => Verdict::Skipped,
-            Ok(Ending::Exited(0)) if test.should_fail => {
+        prepare().unwrap_or_else(|error| {
+            Work::Function(Function::new(move |_| Err(format!("{error:#}"))))
+        })
+    }
+
+    fn outcome(&self, index: usize, finished: &Finished<'_>) -> Outcome {
+        let (target, test) = self.tests[index];
+        let verdict = match finished.ending {
+            // All that a test prints goes to its log, so this is hone's own message.
+            _ if !finished.output.is_empty() => {
+                let reason = String::from_utf8_lossy(finished.output);
+                Verdict::Failed(format!(
+                    "cannot run it: {}",
+                    reason.rsplit("start the command: ").next().unwrap_or_default().trim()
+                ))
+            }
+            Ending::Exited(SKIPPED) => Verdict::Skipped,
+            Ending::Exited(0) if test.should_fail => {
                 Verdict::Failed("it succeeded, and should fail".into())
             }
-            Ok(Ending::Exited(0)) => Verdict::Passed,
-            Ok(Ending::Exited(_) | Ending::Killed(_)) if test.should_fail => Verdict::Passed,
-            Ok(ending) => Verdict::of_failure(ending, seconds),
+            Ending::Exited(0) => Verdict::Passed,
+            Ending::Exited(_) | Ending::Killed(_) if test.should_fail => Verdict::Passed,
+            ending => Verdict::of_failure(ending, self.seconds(index)),
         };
-        let (name, time) = (target.name.clone(), started.elapsed());
-        let mut outcome = Outcome { name, verdict, time, output: tail(&log).unwrap_or_default() };
+        let (time, output) =
+            (Duration::from_millis(finished.ms.into()), tail(&self.log(index)).unwrap_or_default());
+        let mut outcome = Outcome { name: target.name.clone(), verdict, time, output };
         if self.sanitizes {
             outcome.fail_for_finding();
         }
-        Some(outcome)
+        outcome
+    }
+
+    fn seconds(&self, index: usize) -> u64 {
+        self.options.timeout.unwrap_or(self.tests[index].1.timeout_seconds)
     }
 
     /// Tests of different rules or directories may share a name.
@@ -134,6 +123,29 @@ impl Plan<'_> {
             0 => self.logs.join(format!("{name}.log")),
             earlier => self.logs.join(format!("{name}.log.{}", earlier + 1)),
         }
+    }
+}
+
+/// Reports each test as it ends.
+struct Results<'a> {
+    plan: &'a Plan<'a>,
+    meter: &'a Meter,
+    print: &'a mut dyn FnMut(&str),
+    /// Each with its index.
+    outcomes: Vec<(usize, Outcome)>,
+}
+
+impl EventSink for Results<'_> {
+    fn on_event(&mut self, event: &Event<'_>) {
+        let Event::Finished(finished) = event else { return };
+        let (index, done, total) =
+            (finished.action.id.index(), self.outcomes.len() + 1, self.plan.tests.len());
+        let outcome = self.plan.outcome(index, finished);
+        self.meter.set(done as u64, total as u64);
+        let line =
+            format!("[{done}/{total}] {}", outcome.report(usize::MAX, &self.plan.log(index)));
+        self.meter.aside(|| (self.print)(&line));
+        self.outcomes.push((index, outcome));
     }
 }
 

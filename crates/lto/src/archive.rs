@@ -1,7 +1,7 @@
 //! Reading archives, thin ones too, and writing the two simple kinds that staging needs.
 
 use foldhash::HashMap;
-use hone_graph::path;
+use hone_base::path;
 use object::read::archive::ArchiveFile;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
@@ -102,7 +102,7 @@ fn header(label: &str, size: usize) -> Vec<u8> {
 /// The offset of the first member's header, which lld puts in the name of a module.
 pub const FIRST_MEMBER: usize = object::archive::MAGIC.len();
 
-/// An archive without an index, which lld needs none for, and GNU ld none to load whole.
+/// Writes an archive without an index. lld needs none, nor does GNU ld with `--whole-archive`.
 pub(crate) struct Writer(Vec<u8>);
 
 impl Writer {

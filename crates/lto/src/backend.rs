@@ -3,23 +3,19 @@
 //! They run `clang -cc1`, which unlike the driver reads no configuration file or variable, with
 //! the settings that the linker gives its own backends.
 
-use crate::bitcode::Offers;
-use crate::changes;
+use crate::bitcode::Exports;
 use crate::consulted::Consulted;
 use crate::declined::{About, Staged, decline};
 use crate::keys::{self, Backend, Keying};
-use crate::layout;
-use crate::link::{Link, NewStage, Part};
+use crate::link_state::{Link, NewStage};
 use crate::linker_line::Linker;
 use crate::modules::{FORMAT, Module};
-use crate::plan;
+use crate::part::Part;
+use crate::{changes, layout, plan};
 use bstr::{BString, ByteSlice};
 use foldhash::HashMap;
-use hone_cc::shell::quote;
-use hone_graph::{
-    Change, Command, Digest, InputSet, InputSets, KeyBuilder, Kind, Program, Pure, Shortcut, Work,
-    path, publish,
-};
+use hone_base::{Command, CommandLine, Digest, KeyBuilder, path, publish};
+use hone_graph::{Change, Declared, InputSet, InputSets, Shortcut, Work};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -44,17 +40,17 @@ pub fn object(part: &Part, module: &Module) -> PathBuf {
     part.layout.named_after(layout::NATIVE, &module.file, "o")
 }
 
-/// With split DWARF, where the backend leaves the rest, and where debuggers will look for that.
+/// With split DWARF: the `.dwo` file that the backend writes, and where debuggers look for it.
 pub fn split_debug_files(part: &Part, module: &Module) -> Option<[PathBuf; 2]> {
     let own = part.layout.named_after(layout::NATIVE, &module.file, "dwo");
     let sought = part.line.code.split_debug_directory.as_ref()?.join(own.file_name()?);
     Some([own, sought])
 }
 
-/// Whether fingerprints tell all that this link's backends import.
+/// Whether fingerprints cover everything that this link's backends import.
 pub fn goes_by_fingerprints(link: &Link, part: &Part) -> bool {
     let mut flags = part.line.code.flags.iter().chain(&link.options.backend_flags);
-    Offers::knows_release(part.version) && !flags.any(|flag| flag.contains("import"))
+    Exports::knows_release(part.version) && !flags.any(|flag| flag.contains("import"))
 }
 
 /// Adds the stages of all the part's modules, and writes down the plan and their commands.
@@ -76,7 +72,7 @@ pub fn stages(link: &Link, part: &Part, stages: &mut Vec<NewStage>) -> Staged<()
         planned.iter().zip(changes::since_last_plan(part, backends.identity, &planned))
     {
         let (first, last) = backends.programs(backend);
-        let line = bstr::join(" && ", first.iter().chain([&last]).map(shell_line));
+        let line = bstr::join(" && ", first.iter().chain([&last]).map(Command::shell_line));
         script.extend(line.iter().chain(b"\n"));
         backends.add(backend, first, last, line, change, stages);
     }
@@ -84,18 +80,15 @@ pub fn stages(link: &Link, part: &Part, stages: &mut Vec<NewStage>) -> Staged<()
     publish(&file, &script).about(&file)
 }
 
-/// A run of Clang with no environment but what tunes its allocator, and what finds its libraries,
-/// which are among the inputs.
-pub fn clang(link: &Link, arguments: Vec<OsString>) -> Program {
+/// Runs Clang with only the variables that tune its allocator and find its libraries. The libraries
+/// are declared inputs, so the result does not depend on the environment.
+pub fn clang(link: &Link, arguments: Vec<OsString>) -> Command {
     let libraries =
         std::env::var_os("LD_LIBRARY_PATH").map(|value| ("LD_LIBRARY_PATH".into(), value));
     let environment =
         [("GLIBC_TUNABLES".into(), hone_cc::CLANG_TUNABLES.into())].into_iter().chain(libraries);
-    Program { path: link.shell.clang.clone(), arguments, environment: environment.collect() }
-}
-
-pub fn shell_line(program: &Program) -> Vec<u8> {
-    bstr::join(" ", [quote(&program.path)].into_iter().chain(program.arguments.iter().map(quote)))
+    let line = CommandLine::Program(link.shell.clang.clone(), arguments);
+    Command { variables: environment.collect(), is_isolated: true, ..Command::new(line) }
 }
 
 struct Backends<'a> {
@@ -104,15 +97,16 @@ struct Backends<'a> {
     /// For optimising, and for selecting instructions.
     levels: [u8; 2],
     flags: Vec<String>,
-    /// They name profiles, whose paths do not matter.
+    /// Flags that name profiles. They are no part of `identity`, since only a profile's content
+    /// counts.
     profile_flags: Vec<OsString>,
-    /// Stands for `levels` and `flags`, and for the use that is made of profiles.
+    /// A digest of `levels`, `flags`, and the way in which profiles are used.
     identity: Digest,
     /// Clang, its libraries, the profiles, and any file that a flag names.
     tools: InputSet,
-    /// Those of the part's objects.
+    /// The names of the part's objects.
     names: Arc<[BString]>,
-    /// Those of `tools` that are no part of Clang.
+    /// The files in `tools` other than Clang and its libraries.
     data: Arc<[PathBuf]>,
     /// The files of the part's modules, by object.
     modules: Arc<HashMap<usize, PathBuf>>,
@@ -135,7 +129,7 @@ impl<'a> Backends<'a> {
         });
         let mut modules =
             part.plan.thin.iter().filter_map(|&it| part.unpacked.objects[it].module());
-        // The second run of Clang would not heed it.
+        // Clang would run twice, and the second run ignores a module's code model.
         if levels[0] != levels[1] && modules.any(|module| module.facts.names_code_model) {
             return decline(
                 "it has a code model of its own, and generates code at another level than it optimises",
@@ -153,7 +147,7 @@ impl<'a> Backends<'a> {
         };
         if let Some(file) = &code.sample_profile {
             profile("-fprofile-sample-use=", file);
-            // The linker's backends then heed no other.
+            // With a sample profile, the linker's backends ignore any other profile.
         } else if code.instruments {
             flags.push("-fprofile-instrument=csllvm".into());
             let output = code.context_profile.as_ref().map(|file| file.display());
@@ -166,7 +160,7 @@ impl<'a> Backends<'a> {
                 );
             }
             profile("-fprofile-instrument-use-path=", file);
-            // Before, Clang looked at the file to tell its kind.
+            // Before release 22, Clang read the kind of profile from the file.
             flags.extend((part.version >= 22).then(|| "-fprofile-instrument-use=csllvm".into()));
         }
         let named = code.flags.iter().chain(&link.options.backend_flags).filter_map(|flag| {
@@ -197,7 +191,7 @@ impl<'a> Backends<'a> {
     }
 
     /// Clang has one level for both halves of a backend, so where they differ it is run twice.
-    fn programs(&self, backend: &Backend) -> (Option<Program>, Program) {
+    fn programs(&self, backend: &Backend) -> (Option<Command>, Command) {
         let (object, [first, second]) = (object(self.part, &backend.module), self.level_flags());
         let mut emit: Vec<OsString> = vec![second.clone(), "-emit-obj".into()];
         if let Some([own, sought]) = split_debug_files(self.part, &backend.module) {
@@ -217,8 +211,8 @@ impl<'a> Backends<'a> {
     fn add(
         &self,
         backend: &Backend,
-        first: Option<Program>,
-        last: Program,
+        first: Option<Command>,
+        last: Command,
         line: Vec<u8>,
         change: Change,
         stages: &mut Vec<NewStage>,
@@ -234,26 +228,27 @@ impl<'a> Backends<'a> {
         };
         let (mut inputs, mut key) = (Vec::new(), None);
         let work = match backend.keying {
-            Keying::Never => Work::Opaque(Command::Shell(line)),
+            Keying::Never => Work::opaque(Command::shell(line)),
             Keying::ImportedModule => {
                 let import = self.import(backend, identity("import", &backend.key.0));
                 inputs = import.outputs.clone();
                 stages.push(import);
                 let identity = identity("after import", &backend.index_flags.to_le_bytes());
-                let pure = Pure::new(last, identity, set_of(&inputs, Some(&self.tools)));
-                Work::Pure(Box::new(Pure { reads: Some(self.reads(backend)), ..pure }))
+                let declared = Declared::new(identity, set_of(&inputs, Some(&self.tools)));
+                Declared { reads: Some(self.reads(backend)), ..declared }.into_work(last)
             }
             keying => {
                 let stage = if keying == Keying::WholeModules { "whole" } else { "definitions" };
                 let identity = *key.insert(identity(stage, &backend.key.0));
-                let litter = first.iter().map(|_| outputs[0].with_extension("bc")).collect();
-                let pure = Pure { first, litter, ..self.pure(backend, last, identity) };
-                Work::Pure(Box::new(pure))
+                let temporary_files =
+                    first.iter().map(|_| outputs[0].with_extension("bc")).collect();
+                Declared { first, temporary_files, ..self.declared(backend, identity) }
+                    .into_work(last)
             }
         };
         let estimate_ms = START_UP_MS + (module.facts.size / BITCODE_BYTES_PER_MS) as u32;
         let description = format!("Generating code for {name}");
-        let mut stage = self.link.stage(Kind::LTO_CODEGEN, description, estimate_ms, work);
+        let mut stage = self.link.stage(crate::kind::CODEGEN, description, estimate_ms, work);
         stage.change = Some(Box::new(change));
         stages.push(NewStage { stage, outputs, inputs, key });
     }
@@ -269,23 +264,23 @@ impl<'a> Backends<'a> {
         };
         let shortcut = Shortcut {
             subject: set_of(std::slice::from_ref(&backend.module.file), Some(&self.tools)),
-            program: saving(level, "-emit-obj"),
+            command: saving(level, "-emit-obj"),
             leaves: scratch.clone(),
         };
-        let pure = Pure {
-            litter: UNWANTED.map(temporary).to_vec(),
+        let declared = Declared {
+            temporary_files: UNWANTED.map(temporary).to_vec(),
             shortcut: Some(shortcut),
-            ..self.pure(backend, saving("-O0".into(), "-emit-llvm-only"), identity)
+            ..self.declared(backend, identity)
         };
         let description =
             format!("Importing into {}", self.part.unpacked.objects[backend.object].name);
-        let stage =
-            self.link.stage(Kind::LTO_IMPORT, description, START_UP_MS, Work::Pure(Box::new(pure)));
+        let work = declared.into_work(saving("-O0".into(), "-emit-llvm-only"));
+        let stage = self.link.stage(crate::kind::IMPORT, description, START_UP_MS, work);
         NewStage::new(stage, temporary(IMPORTED))
     }
 
-    /// Clang does not say which import it could not read.
-    fn pure(&self, backend: &Backend, program: Program, identity: Digest) -> Pure {
+    /// Clang does not say which import it could not read, so a failure lists all of them.
+    fn declared(&self, backend: &Backend, identity: Digest) -> Declared {
         let (names, imports) = (self.names.clone(), backend.imports.clone());
         let suspects = move || {
             let names = bstr::join(", ", imports.iter().map(|&import| &names[import as usize]));
@@ -294,9 +289,9 @@ impl<'a> Backends<'a> {
                 names.as_bstr()
             )
         };
-        let mut pure = Pure::new(program, identity, self.tools.clone());
-        pure.suspects = (!backend.imports.is_empty()).then(|| Box::new(suspects) as _);
-        Pure { reads: Some(self.reads(backend)), ..pure }
+        let mut declared = Declared::new(identity, self.tools.clone());
+        declared.suspects = (!backend.imports.is_empty()).then(|| Box::new(suspects) as _);
+        Declared { reads: Some(self.reads(backend)), ..declared }
     }
 
     fn reads(&self, backend: &Backend) -> Box<dyn Fn() -> Vec<PathBuf> + Send + Sync> {
@@ -314,7 +309,7 @@ impl<'a> Backends<'a> {
         self.levels.map(|level| format!("-O{level}").into())
     }
 
-    fn importing(&self, backend: &Backend, mode: &[OsString], output: &Path) -> Program {
+    fn importing(&self, backend: &Backend, mode: &[OsString], output: &Path) -> Command {
         let input = &self.part.names.modules[&backend.object];
         let index = joined("-fthinlto-index=", &backend.index);
         let mode = [mode, &self.profile_flags, &[index]].concat();
@@ -322,7 +317,7 @@ impl<'a> Backends<'a> {
     }
 
     /// The triple is the module's own, and carries the deployment target that it was compiled for.
-    fn program(&self, module: &Module, mode: &[OsString], input: &Path, output: &Path) -> Program {
+    fn program(&self, module: &Module, mode: &[OsString], input: &Path, output: &Path) -> Command {
         let start = ["-cc1", "-triple", &module.facts.triple].map(OsString::from);
         let end = ["-o".into(), output.into(), "-x".into(), "ir".into(), input.into()];
         let flags = self.flags.iter().map(OsString::from);

@@ -1,43 +1,31 @@
 //! What staging needs to know of LLVM bitcode, and the changes that it makes to its copies.
 
 mod checksums;
+mod codes;
 mod declarations;
+mod exports;
 mod literals;
 mod mentions;
-mod offers;
 mod shard;
 mod stream;
+mod thin_module;
 
 pub use checksums::{Checksum, Md5};
 pub use declarations::adopt as adopt_declarations;
+pub use exports::{ExportError, Exports, Fingerprint};
 pub use literals::{Label, Literal};
 pub use mentions::Mention;
-pub use offers::{Fingerprint, Offer, Offers, Unread};
 pub use shard::Shard;
 
 use bstr::ByteSlice;
-use hone_graph::Digest;
+use codes::{
+    ALIAS_RECORD, ASSEMBLY_RECORD, CONSTANTS_BLOCK, FUNCTION_BLOCK, FUNCTION_RECORD, HASH_RECORD,
+    IDENTIFICATION_BLOCK, IFUNC_RECORD, MAGIC, METADATA_BLOCK, MODULE_BLOCK, STRING_TABLE_BLOCK,
+    SYMBOL_TABLE_BLOCK, THIN_SUMMARY_BLOCK, TRIPLE_RECORD, VARIABLE_RECORD, WRAPPER_MAGIC,
+};
+use hone_base::Digest;
 use stream::{BitWriter, Block, Entry};
-
-const MAGIC: &[u8] = b"BC\xc0\xde";
-/// Bitcode for Apple's targets comes inside a header with this magic number.
-const WRAPPER_MAGIC: &[u8] = b"\xde\xc0\x17\x0b";
-
-const MODULE_BLOCK: u64 = 8;
-const CONSTANTS_BLOCK: u64 = 11;
-const FUNCTION_BLOCK: u64 = 12;
-const IDENTIFICATION_BLOCK: u64 = 13;
-const METADATA_BLOCK: u64 = 15;
-const THIN_SUMMARY_BLOCK: u64 = 20;
-const STRING_TABLE_BLOCK: u64 = 23;
-const SYMBOL_TABLE_BLOCK: u64 = 25;
-const TRIPLE_RECORD: u64 = 2;
-const ASSEMBLY_RECORD: u64 = 4;
-const VARIABLE_RECORD: u64 = 7;
-const FUNCTION_RECORD: u64 = 8;
-const ALIAS_RECORD: u64 = 14;
-const IFUNC_RECORD: u64 = 18;
-const HASH_RECORD: u64 = 17;
+use thin_module::{ThinModule, private_constant};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Visibility {
@@ -74,19 +62,6 @@ pub struct Bitcode<'a> {
     symbols: &'a [u8],
 }
 
-/// What one quick pass over a module's block finds.
-struct ThinModule<'a> {
-    /// Unread, as are `inner`.
-    block: Block<'a>,
-    /// Its constants, metadata and functions, each with its id.
-    inner: Vec<(u64, Block<'a>)>,
-    /// How many variables, functions, aliases and ifuncs it has.
-    globals: u64,
-    private_constants: Vec<literals::PrivateConstant>,
-    /// Where its hash starts, which is its last record.
-    hash_bit: Option<usize>,
-}
-
 impl<'a> Bitcode<'a> {
     /// `None` if it is damaged.
     pub fn parse(bytes: &'a [u8]) -> Option<Self> {
@@ -113,9 +88,36 @@ impl<'a> Bitcode<'a> {
         self.thin_module.is_some()
     }
 
-    /// A copy that an edit changes no more than it must. Each of `replaced` stands where a checksum
-    /// did, and each of `literals` is named by its label. The module's hash comes from `identity`,
-    /// not from its content, because a local symbol that other modules use is renamed after it.
+    /// The checksums of the ThinLTO module's sources. `None` if it is damaged.
+    pub fn checksums(&self) -> Option<Vec<Checksum>> {
+        self.thin_module.as_ref().map_or(Some(Vec::new()), checksums::find)
+    }
+
+    /// Its string literals, sorted by label. `None` if it is damaged.
+    pub fn literals(&self) -> Option<Vec<Literal>> {
+        match &self.thin_module {
+            // Two modules in one file share the bytes of their names, so neither can be renamed.
+            Some(module) if !self.has_regular_module => {
+                literals::find(module, self.bytes, self.strings, self.symbols)
+            }
+            _ => Some(Vec::new()),
+        }
+    }
+
+    pub fn mentions(&self) -> Vec<Mention> {
+        let module = self.thin_module.as_ref().map(|module| &self.bytes[module.block.body.clone()]);
+        mentions::find(module.unwrap_or(self.bytes))
+    }
+
+    /// With `wanted`, a sorted list of ids, other definitions may be left out.
+    pub fn exports(&self, wanted: Option<&[u64]>) -> Result<Exports, ExportError> {
+        let module = self.thin_module.as_ref().ok_or(ExportError::Unknown)?;
+        exports::read(&module.block, self.producer, self.strings, wanted)
+    }
+
+    /// A copy in which an edit to the source changes as few bytes as possible. `replaced` gives the
+    /// offset and placeholder of each checksum, and `literals` get their labels. The module's hash
+    /// comes from `identity`, not from its content, because promoted locals are named after it.
     pub fn stable_copy(
         &self,
         identity: Digest,
@@ -176,7 +178,7 @@ impl<'a> Bitcode<'a> {
         let mut is_thin = false;
         loop {
             let start_bit = block.position();
-            match block.next_heeding(|code| matches!(code, TRIPLE_RECORD | VARIABLE_RECORD))? {
+            match block.next_decoding(|code| matches!(code, TRIPLE_RECORD | VARIABLE_RECORD))? {
                 Entry::End => break,
                 Entry::Block(id, inner) => {
                     (is_thin, module.hash_bit) = (is_thin || id == THIN_SUMMARY_BLOCK, None);
@@ -191,7 +193,7 @@ impl<'a> Bitcode<'a> {
                         TRIPLE_RECORD => self.triple = block.text(0).to_str_lossy().into_owned(),
                         VARIABLE_RECORD => {
                             module.globals += 1;
-                            module.private_constants.extend(literals::private_constant(&block));
+                            module.private_constants.extend(private_constant(&block));
                         }
                         FUNCTION_RECORD | ALIAS_RECORD | IFUNC_RECORD => module.globals += 1,
                         _ => {}

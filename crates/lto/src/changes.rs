@@ -1,14 +1,15 @@
 //! Why each backend differs from that of the link's last plan, for `hone report`.
 //!
-//! No build rests on these marks, so they are short, and losing them loses only the explanation.
+//! It compares marks, which are short checksums. No build decision depends on them.
 
 use crate::files::update;
 use crate::keys::{Backend, Keying};
 use crate::layout;
-use crate::link::Part;
+use crate::part::Part;
 use bstr::ByteSlice;
 use foldhash::{HashMap, HashSet};
-use hone_graph::{Change, Digest, checksum, path};
+use hone_base::{Digest, checksum, path};
+use hone_graph::Change;
 use std::sync::Arc;
 
 const MAGIC: &[u8] = b"hone marks 1\n";
@@ -23,8 +24,8 @@ struct Marks<'a> {
     imports: &'a [Import],
 }
 
-/// Gives a change for each backend, and keeps their marks for next time. `flags` stands for what
-/// they all share.
+/// Explains each backend's change, and saves the marks for the next plan. `flags` is a digest of
+/// the options that all backends share.
 pub fn since_last_plan(part: &Part, flags: Digest, backends: &[Backend]) -> Vec<Change> {
     // Unlike its place in the link, a module's number is the same from one plan to the next.
     let (mut numbers, mut names) = (vec![0; part.unpacked.objects.len()], HashMap::default());
@@ -81,7 +82,7 @@ pub fn since_last_plan(part: &Part, flags: Digest, backends: &[Backend]) -> Vec<
     backends.iter().map(change).collect()
 }
 
-/// By the number of the module. It ends where the bytes stop making sense.
+/// The marks by module number. Parsing stops at the first damaged record.
 fn parse(bytes: &[u8]) -> HashMap<u32, Marks<'_>> {
     let body = bytes.strip_prefix(MAGIC).and_then(|rest| rest.get(32..)).unwrap_or_default();
     let (mut words, mut all) = (body.as_chunks::<8>().0, HashMap::default());
@@ -94,7 +95,7 @@ fn parse(bytes: &[u8]) -> HashMap<u32, Marks<'_>> {
     all
 }
 
-/// The modules from which something else is imported now, or nothing any more.
+/// The numbers of the modules from which `old` and `new` import different things.
 fn differing(old: &[Import], new: &[Import]) -> Vec<u32> {
     let [old, new] = [old, new].map(|imports| imports.iter().collect::<HashSet<_>>());
     let number = |import: &&Import| u64::from_le_bytes(**import) as u32;

@@ -1,6 +1,7 @@
 //! What a linker's LTO options mean to a backend.
 
 use crate::declined::{Staged, decline};
+use hone_cc::word_list::{is_one_of, starts_with_any};
 use std::path::PathBuf;
 
 /// LLVM's options that only linkers have, and Clang's words for them.
@@ -17,36 +18,17 @@ const SWITCHES: [(&str, &str); 9] = [
 ];
 
 /// These steer only the thin link's choice of imports.
-const FOR_THE_THIN_LINK: [&str; 8] = [
-    "import-declaration",
-    "import-instr-limit",
-    "import-instr-evolution-factor",
-    "import-hot-evolution-factor",
-    "import-hot-multiplier",
-    "import-cold-multiplier",
-    "import-critical-multiplier",
-    "import-cutoff",
-];
+const FOR_THE_THIN_LINK: &str = "import-declaration import-instr-limit \
+    import-instr-evolution-factor import-hot-evolution-factor import-hot-multiplier \
+    import-cold-multiplier import-critical-multiplier import-cutoff";
 
 /// Clang adds these to links by itself, and every Clang takes them.
 const SURELY_KNOWN: [&str; 2] = ["enable-linkonceodr-outlining", "generate-arange-section"];
 
 /// Clang takes options that start like this, but not as a linker does: they report on the whole
 /// link or count its passes, write files of their own, or are overruled by Clang's settings.
-const NOT_FOR_CLANG: [&str; 12] = [
-    "lto-",
-    "thinlto-",
-    "codegen-data",
-    "pass-remarks",
-    "print-",
-    "stats",
-    "time-passes",
-    "info-output",
-    "opt-bisect",
-    "debug-counter",
-    "load",
-    "enable-loopinterchange",
-];
+const NOT_FOR_CLANG: &str = "lto- thinlto- codegen-data pass-remarks print- stats time-passes \
+    info-output opt-bisect debug-counter load enable-loopinterchange";
 
 #[derive(Clone, Default)]
 pub struct CodeOptions {
@@ -86,7 +68,7 @@ impl CodeOptions {
             ("cs-profile-path", file) => self.context_profile = Some(file.into()),
             ("cs-profile-generate", "") => self.instruments = true,
             ("dwo_dir", directory) => self.split_debug_directory = Some(directory.into()),
-            // The thin link has these, or has no need of them.
+            // The backends need none of these.
             ("thinlto" | "jobs" | "cache-dir" | "cache-policy", _) => {}
             ("whole-program-visibility" | "new-pass-manager" | "disable-verify", "") => {}
             _ => return not_passed(option),
@@ -107,10 +89,8 @@ impl CodeOptions {
             "debugger-tune" => self.flags.push(format!("-debugger-tuning={value}")),
             "function-sections" => self.has_sections[0] = Some(is_on),
             "data-sections" => self.has_sections[1] = Some(is_on),
-            _ if FOR_THE_THIN_LINK.contains(&name) => {}
-            _ if NOT_FOR_CLANG.iter().any(|start| name.starts_with(start)) => {
-                return not_passed(option);
-            }
+            _ if is_one_of(name.as_bytes(), FOR_THE_THIN_LINK) => {}
+            _ if starts_with_any(name.as_bytes(), NOT_FOR_CLANG) => return not_passed(option),
             _ if let Some((_, flag)) = SWITCHES.iter().find(|(known, _)| *known == name) => {
                 self.flags.retain(|earlier| earlier != flag);
                 self.flags.extend(is_on.then(|| flag.to_string()));
@@ -126,10 +106,10 @@ impl CodeOptions {
 }
 
 pub fn parse_level(text: &str) -> Staged<u8> {
-    text.parse()
-        .ok()
-        .filter(|&level| level <= 3)
-        .map_or_else(|| not_passed(&format!("O{text}")), Ok)
+    match text.parse() {
+        Ok(level @ ..=3) => Ok(level),
+        _ => not_passed(&format!("O{text}")),
+    }
 }
 
 fn not_passed<T>(option: &str) -> Staged<T> {

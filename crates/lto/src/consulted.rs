@@ -4,10 +4,11 @@
 use crate::declined::Staged;
 use crate::files::{Bytes, map, map_stamped};
 use foldhash::HashSet;
+use hone_base::text::without_byte_order_mark;
+use hone_base::{Stamp, lock, path};
 use hone_cc::response_file;
-use hone_graph::{Stamp, path, without_byte_order_mark};
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 
 #[derive(Default)]
 pub struct Consulted(Mutex<HashSet<PathBuf>>);
@@ -23,7 +24,7 @@ impl Consulted {
         file.exists()
     }
 
-    /// A directory that exists counts through the files that are looked for in it.
+    /// Only a missing directory is noted. For one that exists, the lookups in it are noted instead.
     pub fn is_directory(&self, directory: &Path) -> bool {
         let is_directory = directory.is_dir();
         if !is_directory {
@@ -67,6 +68,6 @@ impl Consulted {
     }
 
     fn files(&self) -> MutexGuard<'_, HashSet<PathBuf>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0)
     }
 }

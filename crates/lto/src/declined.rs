@@ -2,7 +2,7 @@
 //! and the linker then reports real errors in its own words.
 
 use bstr::ByteSlice;
-use hone_graph::path;
+use hone_base::path;
 use std::fmt::Display;
 use std::path::Path;
 

@@ -5,8 +5,8 @@ use crate::bitcode::Bitcode;
 use crate::files::map;
 use crate::mach_o;
 use foldhash::HashMap;
+use hone_base::{Stamp, path};
 use hone_cc::{Invocation, linker_words, response_file};
-use hone_graph::{Stamp, path};
 use std::path::{Path, PathBuf};
 
 #[derive(Default)]
@@ -16,7 +16,7 @@ pub struct Detector {
 }
 
 impl Detector {
-    /// Errs towards yes: the stages look properly.
+    /// False positives are harmless, since the stages check properly.
     pub fn may_be_thin_lto(&mut self, link: &Invocation<'_>) -> bool {
         if link.has("-flto=thin") {
             return true;

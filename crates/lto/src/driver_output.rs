@@ -4,8 +4,8 @@
 use crate::declined::{Declined, Staged, decline};
 use crate::linker_line::{Arguments, Linker};
 use bstr::ByteSlice;
+use hone_base::path;
 use hone_cc::{OLDEST_STAGED_LLVM, major_version, response_file};
-use hone_graph::path;
 use std::path::Path;
 
 pub struct DriverOutput {
@@ -14,7 +14,7 @@ pub struct DriverOutput {
     pub links: Vec<(Linker, Arguments)>,
     /// What comes after them: `lipo` and `dsymutil`.
     pub later_commands: Vec<Arguments>,
-    /// The driver is not run again, so they are ours to show.
+    /// The driver's warnings. It is not run again, so hone must print them.
     pub warnings: String,
 }
 
@@ -51,7 +51,7 @@ impl DriverOutput {
     }
 }
 
-/// The thin link shows whether the name has told the truth.
+/// Tells the linker by its name. The thin link checks that later.
 fn linker_of(program: &Path) -> Staged<Linker> {
     let real = program.canonicalize().unwrap_or_default();
     let [own, real] = [program, &real].map(|file| path::split(path::to_bytes(file)).1);

@@ -1,15 +1,15 @@
 //! Reading and patching the symbols of a 64-bit little-endian ELF object.
 
-mod names;
-
 use crate::bitcode::Visibility;
 use object::elf::{self, FileHeader64, SectionHeader64, Sym64};
 use object::read::elf::{FileHeader, SectionHeader, SectionTable, Sym, SymbolTable};
 use object::{LittleEndian, SectionIndex, SymbolIndex};
 use std::mem::offset_of;
 
-type Header = FileHeader64<LittleEndian>;
-const ENDIAN: LittleEndian = LittleEndian;
+pub type Header = FileHeader64<LittleEndian>;
+pub type Section = SectionHeader64<LittleEndian>;
+type Entry = Sym64<LittleEndian>;
+pub const ENDIAN: LittleEndian = LittleEndian;
 
 pub fn is_object(bytes: &[u8]) -> bool {
     has_type(bytes, elf::ET_REL)
@@ -25,9 +25,9 @@ fn has_type(bytes: &[u8], wanted: u16) -> bool {
 }
 
 pub struct Object<'a> {
-    bytes: &'a [u8],
-    sections: SectionTable<'a, Header>,
-    symbols: SymbolTable<'a, Header>,
+    pub bytes: &'a [u8],
+    pub sections: SectionTable<'a, Header>,
+    pub symbols: SymbolTable<'a, Header>,
 }
 
 /// A global symbol. Common symbols merge, and count as neither defined nor undefined.
@@ -35,13 +35,13 @@ pub struct Symbol<'a> {
     pub name: &'a [u8],
     /// The index of the section that defines it.
     pub section: Option<usize>,
-    entry: &'a Sym64<LittleEndian>,
+    entry: &'a Entry,
 }
 
 /// A COMDAT group: sections that are kept only from the first object that has their signature.
 pub struct Group<'a> {
     pub signature: &'a [u8],
-    header: &'a SectionHeader64<LittleEndian>,
+    header: &'a Section,
     members: Vec<SectionIndex>,
 }
 
@@ -87,15 +87,9 @@ impl<'a> Object<'a> {
         for header in self.sections.iter() {
             if let Some((elf::GRP_COMDAT, members)) = header.group(ENDIAN, self.bytes)? {
                 let symbol = self.symbols.symbol(SymbolIndex(header.sh_info(ENDIAN) as usize))?;
-                let members = members
-                    .iter()
-                    .map(|member| SectionIndex(member.get(ENDIAN) as usize))
-                    .collect();
-                groups.push(Group {
-                    signature: self.symbols.symbol_name(ENDIAN, symbol)?,
-                    header,
-                    members,
-                });
+                let signature = self.symbols.symbol_name(ENDIAN, symbol)?;
+                let members = members.iter().map(|it| SectionIndex(it.get(ENDIAN) as usize));
+                groups.push(Group { signature, header, members: members.collect() });
             }
         }
         Ok(groups)
@@ -105,7 +99,7 @@ impl<'a> Object<'a> {
         Patch { object: self, copy: None }
     }
 
-    fn offset_of<T>(&self, entry: &T) -> usize {
+    pub fn offset_of<T>(&self, entry: &T) -> usize {
         std::ptr::from_ref(entry).addr() - self.bytes.as_ptr().addr()
     }
 }
@@ -121,19 +115,14 @@ impl Patch<'_, '_> {
     pub fn undefine(&mut self, symbol: &Symbol<'_>) {
         self.bind(symbol, symbol.is_weak());
         // The section, value and size end the entry.
-        let section = offset_of!(Sym64<LittleEndian>, st_shndx);
-        self.write(
-            self.object.offset_of(symbol.entry) + section,
-            &[0; size_of::<Sym64<LittleEndian>>()][section..],
-        );
+        let section = offset_of!(Entry, st_shndx);
+        self.write_field(symbol.entry, section, &[0; size_of::<Entry>()][section..]);
     }
 
     pub fn bind(&mut self, symbol: &Symbol<'_>, weakly: bool) {
         let binding = if weakly { elf::STB_WEAK } else { elf::STB_GLOBAL };
-        self.write(
-            self.object.offset_of(symbol.entry) + offset_of!(Sym64<LittleEndian>, st_info),
-            &[binding << 4 | symbol.entry.st_type()],
-        );
+        let info = binding << 4 | symbol.entry.st_type();
+        self.write_field(symbol.entry, offset_of!(Entry, st_info), &[info]);
     }
 
     /// Makes the linker drop the group's sections, and leave its signature to another object.
@@ -142,30 +131,27 @@ impl Patch<'_, '_> {
         for &member in &group.members {
             let header = self.object.sections.section(member)?;
             let flags = header.sh_flags(ENDIAN) | u64::from(elf::SHF_EXCLUDE);
-            self.write(
-                self.object.offset_of(header) + offset_of!(SectionHeader64<LittleEndian>, sh_flags),
-                &flags.to_le_bytes(),
-            );
+            self.write_field(header, offset_of!(Section, sh_flags), &flags.to_le_bytes());
         }
         Ok(())
     }
 
     pub fn restrict(&mut self, symbol: &Symbol<'_>, visibility: Visibility) {
-        let (entry, wanted) = (
-            symbol.entry,
-            if visibility == Visibility::Hidden { elf::STV_HIDDEN } else { elf::STV_PROTECTED },
-        );
+        let entry = symbol.entry;
+        let wanted =
+            if visibility == Visibility::Hidden { elf::STV_HIDDEN } else { elf::STV_PROTECTED };
         if entry.st_visibility() == elf::STV_DEFAULT || entry.st_visibility() > wanted {
-            self.write(
-                self.object.offset_of(entry) + offset_of!(Sym64<LittleEndian>, st_other),
-                &[entry.st_other & !3 | wanted],
-            );
+            self.write_field(entry, offset_of!(Entry, st_other), &[entry.st_other & !3 | wanted]);
         }
     }
 
     /// `None` if nothing was changed.
     pub fn finish(self) -> Option<Vec<u8>> {
         self.copy
+    }
+
+    fn write_field<T>(&mut self, entry: &T, field: usize, bytes: &[u8]) {
+        self.write(self.object.offset_of(entry) + field, bytes);
     }
 
     fn write(&mut self, offset: usize, bytes: &[u8]) {

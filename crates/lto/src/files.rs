@@ -1,7 +1,7 @@
 //! Reading and writing files, in the ways that cost least in a link of thousands.
 
 use crate::declined::{About, Staged};
-use hone_graph::{Mapping, Stamp, publish};
+use hone_base::{Mapping, Stamp, publish};
 use std::fs::File;
 use std::io::{Read, Write};
 use std::ops::Deref;
@@ -31,7 +31,7 @@ pub fn map(file: &Path) -> Staged<Bytes> {
     map_stamped(file).map(|(bytes, _)| bytes)
 }
 
-/// Also returns the stamp that the file had, if that vouches for the bytes.
+/// Also returns the file's stamp, unless the file changed too recently for that to be trusted.
 pub fn map_stamped(file: &Path) -> Staged<(Bytes, Option<Stamp>)> {
     let (now, metadata) = (Stamp::now(), file.metadata().about(file)?);
     // Opening a FIFO would wait for ever.
@@ -58,8 +58,8 @@ pub fn read_into<'a>(file: &Path, buffer: &'a mut Vec<u8>) -> Staged<&'a [u8]> {
     Ok(buffer)
 }
 
-/// Leaves a file that is already right alone, so that its stamp still vouches for its digest.
-/// Returns whether it wrote.
+/// Writes the file unless it already has this content, so that its stamp stays valid. Returns
+/// whether it wrote.
 pub fn update(file: &Path, content: &[u8]) -> Staged<bool> {
     // A new file has no readers, and if it is left torn, the next build finds it wrong.
     match File::create_new(file) {

@@ -1,12 +1,11 @@
 //! What each module's code depends on, as narrowly as can be shown.
 
-use crate::bitcode::{Fingerprint, Offers, Shard, Unread};
+use crate::bitcode::{ExportError, Exports, Fingerprint, Shard};
 use crate::declined::{Staged, decline};
-use crate::imports::Importer;
-use crate::link::Part;
 use crate::modules::{self, Module};
+use crate::part::{Importer, Part};
 use foldhash::{HashMap, HashSet};
-use hone_graph::{Digest, checksum};
+use hone_base::{Digest, checksum};
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -21,7 +20,7 @@ pub enum Keying {
     Never,
 }
 
-/// Objects are given by their places in the unpacked link.
+/// One module's code generation. Objects are given by their indexes in the unpacked link.
 pub struct Backend {
     pub object: usize,
     pub module: Arc<Module>,
@@ -35,18 +34,18 @@ pub struct Backend {
     pub marks: Vec<u32>,
 }
 
-/// What is asked of a module for each of its importers. They may be millions, so it is kept in one
-/// table, and most of them follow no pointer from there.
+/// What keys need of a module that is imported from. A link may have millions of imports, so the
+/// common fields are copied into one table, which saves following pointers.
 #[derive(Clone, Copy)]
 struct Source<'a> {
     module: &'a Arc<Module>,
-    offers: Option<&'a Offers>,
+    exports: Option<&'a Exports>,
     shared: Fingerprint,
     has_variables: bool,
     includes_files: bool,
 }
 
-/// The same for a definition.
+/// What keys need of an imported definition, copied for the same reason.
 #[derive(Clone, Copy)]
 struct Definition<'a> {
     place: u32,
@@ -59,7 +58,7 @@ struct Definition<'a> {
 struct Keys<'a> {
     /// By the place of the object.
     sources: Vec<Option<Source<'a>>>,
-    /// In the order of those of `Imports`. `None` for one that is not on offer.
+    /// Parallel to `Imports::definitions`. `None` for a definition that is not among the exports.
     definitions: Vec<Option<Definition<'a>>>,
 }
 
@@ -80,54 +79,46 @@ pub fn backends(part: &Part, best: Keying, otherwise: Keying) -> Staged<Vec<Back
             key.splice(start.., keys.of(shard).flat_map(|source| source.module.digest.0));
             let others = keys.of(shard).filter(|source| !Arc::ptr_eq(source.module, own.module));
             marks = others.map(|source| checksum(&source.module.digest.0) as u32).collect();
-            if shard.is_spent_by_import { otherwise } else { Keying::WholeModules }
+            if shard.is_only_for_import { otherwise } else { Keying::WholeModules }
         };
         let imports = shard.modules.iter().copied().filter(|&it| it as usize != object).collect();
         let (module, key) = (own.module.clone(), Digest::of(&key));
-        Some(Backend {
-            object,
-            module,
-            index: importer.index.clone(),
-            imports,
-            keying,
-            key,
-            index_flags: shard.flags,
-            marks,
-        })
+        let (index, index_flags) = (importer.index.clone(), shard.flags);
+        Some(Backend { object, module, index, imports, keying, key, index_flags, marks })
     };
     let all: Option<_> = part.plan.thin.iter().zip(&part.imports.importers).map(backend).collect();
     all.map_or_else(|| decline("its thin link took a native object for a module"), Ok)
 }
 
 impl<'a> Keys<'a> {
-    fn new(part: &'a Part, reads_offers: bool) -> Staged<Self> {
+    fn new(part: &'a Part, reads_exports: bool) -> Staged<Self> {
         let Part { plan, imports, unpacked, .. } = part;
         let mut sources = vec![None; unpacked.objects.len()];
         for &object in &plan.thin {
             let Some(module) = unpacked.objects[object].module() else { continue };
-            let offers = match reads_offers.then(|| module.offers(&imports.wanted[object])) {
-                Some(Err(Unread::Damaged)) => {
+            let exports = match reads_exports.then(|| module.exports(&imports.wanted[object])) {
+                Some(Err(ExportError::Damaged)) => {
                     return modules::damaged(&unpacked.objects[object].name);
                 }
-                offers => offers.and_then(Result::ok),
+                exports => exports.and_then(Result::ok),
             };
             sources[object] = Some(Source {
                 module,
-                offers,
-                shared: offers.map(|offers| offers.shared).unwrap_or_default(),
-                has_variables: offers.is_some_and(|offers| !offers.variables.is_empty()),
+                exports,
+                shared: exports.map(|exports| exports.shared).unwrap_or_default(),
+                has_variables: exports.is_some_and(|exports| !exports.variables.is_empty()),
                 includes_files: module.facts.includes_files,
             });
         }
         let definition = |&(source, id): &(u32, u64)| {
-            let offers = sources[source as usize]?.offers?;
-            let offer = offers.get(id)?;
+            let exports = sources[source as usize]?.exports?;
+            let export = exports.get(id)?;
             Some(Definition {
-                place: offer.place,
-                fingerprint: offer.fingerprint,
-                variables: offers.variables_of(offer),
-                assembly_places: offers.assembly_places_of(offer),
-                merged_names: offers.merged_names_of(offer),
+                place: export.place,
+                fingerprint: export.fingerprint,
+                variables: exports.variables_of(export),
+                assembly_places: exports.assembly_places_of(export),
+                merged_names: exports.merged_names_of(export),
             })
         };
         Ok(Self { definitions: imports.definitions.iter().map(definition).collect(), sources })
@@ -137,8 +128,8 @@ impl<'a> Keys<'a> {
         shard.modules.iter().filter_map(|&source| self.sources[source as usize].as_ref())
     }
 
-    /// Adds to `key` all that importing brings into the module `own`, in its order. `None` if its
-    /// shard names something that is not on offer.
+    /// Adds to `key` all that the module `own` imports, in the order of importing. `None` if its
+    /// shard names a definition that is not among the exports.
     fn add_imports(
         &self,
         importer: &Importer,
@@ -146,16 +137,16 @@ impl<'a> Keys<'a> {
         key: &mut Vec<u8>,
         marks: &mut Vec<u32>,
     ) -> Option<()> {
-        let (shard, own_offers) = (&importer.shard, self.sources[own as usize]?.offers?);
+        let (shard, own_exports) = (&importer.shard, self.sources[own as usize]?.exports?);
         let mut imported = Vec::with_capacity(importer.imports.len());
         for &(place, number) in &importer.imports {
             imported.push((place, self.definitions[number as usize].as_ref()?));
         }
         imported.sort_unstable_by_key(|(source, definition)| (*source, definition.place));
 
-        let mut variables: HashSet<_> = own_offers.variables.iter().collect();
+        let mut variables: HashSet<_> = own_exports.variables.iter().collect();
         for source in self.of(shard).filter(|source| source.has_variables) {
-            variables.extend(&source.offers?.variables_in_metadata);
+            variables.extend(&source.exports?.variables_in_metadata);
         }
         variables.extend(imported.iter().flat_map(|(_, definition)| definition.variables));
 
@@ -163,14 +154,14 @@ impl<'a> Keys<'a> {
             imported.iter().flat_map(|(_, it)| it.merged_names).copied().collect();
         if !names.is_empty() {
             let others = shard.modules.iter().filter(|&&it| it != own);
-            let others = others.filter_map(|&it| self.sources[it as usize]?.offers);
-            Offers::close_names(&others.collect::<Vec<_>>(), &mut names);
+            let others = others.filter_map(|&it| self.sources[it as usize]?.exports);
+            Exports::close_names(&others.collect::<Vec<_>>(), &mut names);
         }
 
         let mut rest = &imported[..];
         for (place, &source) in shard.modules.iter().enumerate().filter(|(_, it)| **it != own) {
             let source = self.sources[source as usize].as_ref()?;
-            let offers = source.offers?;
+            let exports = source.exports?;
             let count = rest.iter().take_while(|(from, _)| *from as usize == place).count();
             let start = key.len();
             key.extend_from_slice(&source.shared);
@@ -178,12 +169,12 @@ impl<'a> Keys<'a> {
             for (_, definition) in rest.split_off(..count)? {
                 key.extend_from_slice(&definition.fingerprint);
             }
-            let all = if source.has_variables { &offers.variables[..] } else { &[] };
+            let all = if source.has_variables { &exports.variables[..] } else { &[] };
             for id in all.iter().filter(|id| variables.contains(id)) {
                 key.push(1);
                 key.extend_from_slice(&id.to_le_bytes());
             }
-            let loaded = if names.is_empty() { &[] } else { &offers.loaded[..] };
+            let loaded = if names.is_empty() { &[] } else { &exports.loaded[..] };
             for node in loaded.iter().filter(|it| names.contains(&it.name)) {
                 key.push(2);
                 key.extend_from_slice(&node.fingerprint);
@@ -192,10 +183,10 @@ impl<'a> Keys<'a> {
             marks.push(checksum(&key[start..]) as u32);
         }
 
-        // Each place of inline assembly is known by the first that equals it.
+        // Code depends only on which locations of inline assembly are equal, so number them afresh.
         let places = imported.iter().flat_map(|(_, definition)| definition.assembly_places);
         let mut firsts = HashMap::default();
-        for (number, place) in own_offers.assembly_places.iter().chain(places).enumerate() {
+        for (number, place) in own_exports.assembly_places.iter().chain(places).enumerate() {
             key.extend_from_slice(&firsts.entry(place).or_insert(number as u32).to_le_bytes());
         }
         Some(())

@@ -1,9 +1,9 @@
 //! Gives string literals their own names again, in the objects that were made from labelled copies.
 
 use crate::bitcode::{Label, Literal};
-use crate::elf;
-use crate::link::Part;
 use crate::modules::Module;
+use crate::part::Part;
+use crate::{elf, elf_names};
 use foldhash::HashMap;
 
 /// The modules of one link that have labels, by the numbers in the names of their promoted locals.
@@ -26,7 +26,7 @@ impl<'a> Labels<'a> {
         if self.is_empty() {
             return Ok(None);
         }
-        elf::Object::parse(object)?.renamed(&|name| self.original(module, name))
+        elf_names::renamed(&elf::Object::parse(object)?, &|name| self.original(module, name))
     }
 
     /// The name of a symbol or section may have more on either side of a label.

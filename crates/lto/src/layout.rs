@@ -1,6 +1,6 @@
 //! Where a staged link keeps its files.
 
-use hone_graph::{Digest, path};
+use hone_base::{Digest, path};
 use std::path::{Path, PathBuf};
 
 /// How much of each end of a long name is kept.
@@ -38,10 +38,8 @@ impl Layout {
 
     /// A file in `directory` with the name of `module` and another extension.
     pub fn named_after(&self, directory: &str, module: &Path, extension: &str) -> PathBuf {
-        self.link
-            .join(directory)
-            .join(module.file_name().unwrap_or_default())
-            .with_extension(extension)
+        let name = module.file_name().unwrap_or_default();
+        self.link.join(directory).join(name).with_extension(extension)
     }
 }
 
@@ -82,7 +80,7 @@ pub const REPLAY: &str = "replay.sh";
 pub const INDEX: &str = "index";
 /// What the backends leave.
 pub const NATIVE: &str = "native";
-/// Copies of those in which something has been put right.
+/// Copies of the backends' objects with their real checksums and names restored.
 pub const FINISHED: &str = "finished";
 pub const MERGED: &str = "merged";
 pub const GATHERED: &str = "gathered";

@@ -1,74 +1,30 @@
 //! The stages of one link, in order. Each function here adds some, and says what follows them.
 
-use crate::consulted::Consulted;
 use crate::declined::Staged;
 use crate::driver_output::DriverOutput;
 use crate::files::{read, update};
-use crate::imports::Imports;
-use crate::layout::{self, Layout};
-use crate::linker_line::{Arguments, Linker, LinkerLine};
+use crate::link_state::{Link, NewStage};
+use crate::linker_line::{self, Arguments, Linker};
 use crate::merge::{self, Group};
-use crate::modules::Modules;
-use crate::plan::{self, Plan};
+use crate::part::Part;
 use crate::shell_line::ShellLine;
-use crate::stale::{self, Used};
-use crate::thin_link::{self, Names};
-use crate::unpack::{Unpacked, unpack};
-use crate::{Options, backend, gather, mach_o, repeats};
-use bstr::BString;
+use crate::unpack::unpack;
+use crate::{backend, gather, imports, kind, layout, mach_o, plan, repeats, stale, thin_link};
 use foldhash::HashSet;
-use hone_cc::shell::quote;
-use hone_graph::{ActionId, Command, Digest, Kind, Stage, Step, Work, path};
+use hone_base::shell::quote;
+use hone_base::{Command, path};
+use hone_graph::{Function, Kind, Work};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::mpsc::channel;
 
 /// Enough to keep any machine busy, and few enough to cost little in a link of any size.
-const MOST_IMPORT_STEPS: usize = 512;
-
-pub struct Link {
-    pub parent: ActionId,
-    pub name: BString,
-    pub layout: Layout,
-    pub shell: ShellLine,
-    pub options: Arc<Options>,
-    pub modules: Arc<Modules>,
-    pub consulted: Consulted,
-    pub used: Used,
-}
-
-/// One run of the linker. A universal output has one for each architecture.
-pub struct Part {
-    pub linker: PathBuf,
-    /// Clang's.
-    pub version: u32,
-    pub layout: Layout,
-    pub line: LinkerLine,
-    pub unpacked: Unpacked,
-    pub names: Names,
-    pub plan: Plan,
-    pub imports: Imports,
-}
+const MAX_IMPORT_STEPS: usize = 512;
 
 /// What passes from each step to the next.
 struct Progress {
     parts: Vec<Part>,
     later_commands: Vec<Arguments>,
-}
-
-pub struct NewStage {
-    pub stage: Stage,
-    pub outputs: Vec<PathBuf>,
-    /// The outputs of stages that it waits for.
-    pub inputs: Vec<PathBuf>,
-    /// Equal for stages that, given the same tools, do the same work.
-    pub key: Option<Digest>,
-}
-
-impl NewStage {
-    pub fn new(stage: Stage, output: PathBuf) -> Self {
-        Self { stage, outputs: vec![output], inputs: Vec::new(), key: None }
-    }
 }
 
 pub type Then = Box<dyn FnOnce(&Arc<Link>) -> Staged<Next> + Send>;
@@ -100,13 +56,13 @@ impl Link {
             b" 2>/dev/null; true; }",
         ]);
         let output = self.layout.file(layout::DRIVER_OUTPUT);
-        let stage = self.own_stage(Kind::LTO_DRIVER, "Preparing to link", output, shell(line));
+        let stage = self.own_stage(kind::DRIVER, "Preparing to link", output, shell(line));
         Next::Await(vec![stage], Box::new(|link| Ok(link.unpack())))
     }
 
     fn unpack(self: &Arc<Self>) -> Next {
-        let work = |link: &Link, said: &mut String| {
-            let DriverOutput { version, links, mut later_commands, warnings } =
+        let work = |link: &Link, warnings: &mut String| {
+            let DriverOutput { version, links, mut later_commands, warnings: of_driver } =
                 DriverOutput::parse(&read(&link.layout.file(layout::DRIVER_OUTPUT))?)?;
             let (is_universal, mut parts, mut groups, mut stages) =
                 (links.len() > 1, Vec::new(), Vec::new(), Vec::new());
@@ -123,19 +79,16 @@ impl Link {
                 groups.push(own);
                 parts.push(part);
             }
-            *said = warnings;
+            *warnings = of_driver;
             Ok((Progress { parts, later_commands }, groups, stages))
         };
-        self.step(
-            Kind::LTO_UNPACK,
-            "Unpacking the inputs of",
-            "unpack",
-            work,
-            |link, (progress, groups, stages)| match stages.is_empty() {
+        self.step(kind::UNPACK, "Unpacking the inputs of", "unpack", work, |link, unpacked| {
+            let (progress, groups, stages) = unpacked;
+            match stages.is_empty() {
                 true => link.index(progress),
                 false => Next::Await(stages, Box::new(|link| Ok(link.adopt(progress, groups)))),
-            },
-        )
+            }
+        })
     }
 
     fn part(
@@ -148,7 +101,7 @@ impl Link {
     ) -> Staged<Part> {
         let program = path::from_bytes(&arguments.remove(0)).to_owned();
         let mut line =
-            LinkerLine::parse(linker, self.consulted.expand(arguments), &self.consulted)?;
+            linker_line::parse(linker, self.consulted.expand(arguments), &self.consulted)?;
         if linker == Linker::MachO && !mach_o::is_staged(&line.apple.architecture) {
             return Err(plan::unsupported(&line.apple.architecture));
         }
@@ -175,10 +128,11 @@ impl Link {
             }
             Ok(progress)
         };
-        self.step(Kind::LTO_UNPACK, "Unpacking the merged modules of", "adopt", work, Self::index)
+        self.step(kind::UNPACK, "Unpacking the merged modules of", "adopt", work, Self::index)
     }
 
-    /// A failure only removes the list of modules, so that the unchanged link can report it.
+    /// Runs the thin link. If it fails, the stage only removes the list of modules, so that the
+    /// unchanged link reports the error.
     fn index(self: &Arc<Self>, progress: Progress) -> Next {
         let stage = |part: &Part| {
             let [trace, errors, modules] =
@@ -200,12 +154,8 @@ impl Link {
                 b" || rm -f ",
                 &modules,
             ]);
-            self.own_stage(
-                Kind::LTO_INDEX,
-                "Indexing",
-                part.layout.file(layout::INDEX_MODULES),
-                shell(line),
-            )
+            let output = part.layout.file(layout::INDEX_MODULES);
+            self.own_stage(kind::INDEX, "Indexing", output, shell(line))
         };
         let stages = progress.parts.iter().map(stage).collect();
         Next::Await(stages, Box::new(|link| Ok(link.read_plans(progress))))
@@ -218,41 +168,41 @@ impl Link {
         let start = ["-cc1", "-triple", &module.facts.triple].into_iter();
         let flags = start.chain(code.flags.iter().map(String::as_str));
         let arguments = flags.chain(["-fsyntax-only", "-x", "c", "/dev/null"]).map(Into::into);
-        Some(backend::shell_line(&backend::clang(self, arguments.collect())))
+        Some(backend::clang(self, arguments.collect()).shell_line())
     }
 
     fn read_plans(self: &Arc<Self>, mut progress: Progress) -> Next {
-        let work = move |_: &Link, said: &mut String| {
+        let work = move |_: &Link, warnings: &mut String| {
             for part in &mut progress.parts {
-                part.plan = Plan::read(part)?;
-                part.imports = Imports::read(part)?;
-                said.push_str(&part.plan.warnings);
+                part.plan = plan::read(part)?;
+                part.imports = imports::read(part)?;
+                warnings.push_str(&part.plan.warnings);
             }
             Ok(progress)
         };
-        self.step(Kind::LTO_PLAN, "Reading the thin link of", "loaded", work, Self::read_offers)
+        self.step(kind::PLAN, "Reading the thin link of", "loaded", work, Self::read_exports)
     }
 
-    /// Fingerprints the modules that have changed, side by side. Planning would do it otherwise.
-    fn read_offers(self: &Arc<Self>, progress: Progress) -> Next {
+    /// Fingerprints the changed modules in parallel, which planning would do on one thread.
+    fn read_exports(self: &Arc<Self>, progress: Progress) -> Next {
         let mut stages = Vec::new();
         for part in progress.parts.iter().filter(|part| backend::goes_by_fingerprints(self, part)) {
             let objects = &part.unpacked.objects;
             let modules = part.plan.thin.iter().filter_map(|&it| Some((it, objects[it].module()?)));
             let unread: Vec<_> = modules.filter(|(_, module)| module.claim_reading()).collect();
-            for batch in unread.chunks(unread.len().div_ceil(MOST_IMPORT_STEPS).max(1)) {
+            for batch in unread.chunks(unread.len().div_ceil(MAX_IMPORT_STEPS).max(1)) {
                 let modules: Vec<_> = batch
                     .iter()
                     .map(|&(it, module)| (module.clone(), part.imports.wanted[it].clone()))
                     .collect();
                 let output = part.layout.named_after(layout::NATIVE, &batch[0].1.file, "offers");
-                let step = Step::new(move || {
-                    modules.iter().for_each(|(module, wanted)| _ = module.offers(wanted));
+                let step = Function::new(move |_| {
+                    modules.iter().for_each(|(module, wanted)| _ = module.exports(wanted));
                     Ok(String::new())
                 });
                 let description =
                     format!("Reading what others import from {}", objects[batch[0].0].name);
-                let stage = self.stage(Kind::LTO_IMPORT, description, 10, Work::Step(step));
+                let stage = self.stage(kind::IMPORT, description, 10, Work::Function(step));
                 stages.push(NewStage::new(stage, output));
             }
         }
@@ -265,7 +215,7 @@ impl Link {
             progress.parts.iter().try_for_each(|part| backend::stages(link, part, &mut stages))?;
             Ok((progress, stages))
         };
-        self.step(Kind::LTO_PLAN, "Planning", layout::PLAN, work, |_, (progress, stages)| {
+        self.step(kind::PLAN, "Planning", layout::PLAN, work, |_, (progress, stages)| {
             Next::Await(stages, Box::new(|link| Ok(link.gather(progress))))
         })
     }
@@ -278,8 +228,8 @@ impl Link {
             });
             let links = parts.iter().map(|part| part.run_linker(layout::LINK_ARGUMENTS));
             let mut line = bstr::join(" && ", links.chain(later));
-            let said: String = parts.iter().map(|part| &part.plan.warnings[..]).collect();
-            line = repeats::left_out(line, &said, &link.layout.file(layout::LINK_ERRORS));
+            let warnings: String = parts.iter().map(|part| &part.plan.warnings[..]).collect();
+            line = repeats::left_out(line, &warnings, &link.layout.file(layout::LINK_ERRORS));
             // The driver removes what a linker leaves when it fails.
             if let [part] = &parts[..] {
                 let output = quote(path::from_bytes(&part.line.output));
@@ -291,7 +241,7 @@ impl Link {
             Ok((line, link.used.record(&link.layout, parts.iter().map(|part| &part.layout))?))
         };
         let verb = "Gathering the objects of";
-        self.step(Kind::LTO_GATHER, verb, layout::LINK_ARGUMENTS, work, |_, (line, dropped)| {
+        self.step(kind::GATHER, verb, layout::LINK_ARGUMENTS, work, |_, (line, dropped)| {
             Next::Run(line, dropped)
         })
     }
@@ -309,21 +259,8 @@ impl Link {
         update(&self.layout.file(layout::REPLAY), &bstr::join("\n", lines)).map(drop)
     }
 
-    /// Clang and its libraries.
-    pub fn tools(&self) -> Staged<Vec<PathBuf>> {
-        let libraries = read(&self.layout.file(layout::LIBRARIES))?;
-        let files: Vec<_> =
-            hone_cc::loaded_libraries(&libraries).chain([self.shell.clang.clone()]).collect();
-        files.iter().for_each(|file| _ = self.consulted.note(file));
-        Ok(files)
-    }
-
-    pub fn stage(&self, kind: Kind, description: String, estimate_ms: u32, work: Work) -> Stage {
-        Stage { kind, parent: self.parent, description, estimate_ms, work, change: None }
-    }
-
-    /// Does `work` on a worker thread, and then goes on with its result. The stage succeeds even if
-    /// `work` declines, and prints the warnings that it leaves.
+    /// Runs `work` on a worker thread, and passes its result to `then`. The stage succeeds even if
+    /// `work` declines, since the link then runs unchanged. It prints the warnings of `work`.
     fn step<T: Send + 'static>(
         self: &Arc<Self>,
         kind: Kind,
@@ -333,13 +270,13 @@ impl Link {
         then: fn(&Arc<Link>, T) -> Next,
     ) -> Next {
         let ((sender, receiver), link) = (channel(), self.clone());
-        let step = Step::new(move || {
-            let mut said = String::new();
-            let result = work(&link, &mut said);
-            let said = if result.is_ok() { said } else { String::new() };
-            sender.send(result).map(|()| said).map_err(|_| "the link was abandoned".to_owned())
+        let step = Function::new(move |_| {
+            let mut warnings = String::new();
+            let result = work(&link, &mut warnings);
+            let warnings = if result.is_ok() { warnings } else { String::new() };
+            sender.send(result).map(|()| warnings).map_err(|_| "the link was abandoned".to_owned())
         });
-        let stage = self.own_stage(kind, verb, self.layout.file(output), Work::Step(step));
+        let stage = self.own_stage(kind, verb, self.layout.file(output), Work::Function(step));
         let lost = || crate::declined::decline("one of its stages gave no result");
         let go_on =
             move |link: &Arc<Link>| Ok(then(link, receiver.try_recv().unwrap_or_else(|_| lost())?));
@@ -351,12 +288,6 @@ impl Link {
     }
 }
 
-impl Part {
-    fn run_linker(&self, arguments: &str) -> Vec<u8> {
-        [quote(&self.linker), b" @".to_vec(), quote(self.layout.file(arguments))].concat()
-    }
-}
-
 fn shell(line: Vec<u8>) -> Work {
-    Work::Opaque(Command::Shell(line))
+    Work::opaque(Command::shell(line))
 }

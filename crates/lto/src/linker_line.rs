@@ -3,117 +3,24 @@
 
 mod elf;
 mod mach_o;
+mod parsed;
+
+pub use parsed::{Arguments, Linker, LinkerLine, Named, NamedInput, Position};
 
 use crate::code_options::CodeOptions;
 use crate::consulted::Consulted;
 use crate::declined::{Staged, decline};
-use bstr::ByteSlice;
-use std::path::PathBuf;
 
-pub type Arguments = Vec<Vec<u8>>;
-
-#[derive(Clone, Copy, Default, PartialEq)]
-pub enum Linker {
-    #[default]
-    Lld,
-    /// GNU ld with LLVM's plugin.
-    Gnu,
-    /// `ld64.lld`.
-    MachO,
-}
-
-/// The state that applies to an input.
-#[derive(Clone, Copy, Default)]
-pub struct Position {
-    pub as_needed: bool,
-    pub static_only: bool,
-    pub whole_archive: bool,
-    /// Between `--start-lib` and `--end-lib`.
-    pub lazy: bool,
-    /// Found by `-l`, or listed by a script.
-    pub searched: bool,
-    /// Loaded by `-load_hidden` or `-hidden-l`.
-    pub hidden: bool,
-    /// Inputs with the same number are searched as a group. Only GNU ld needs that.
-    pub group: Option<usize>,
-}
-
-pub enum Named {
-    File(Vec<u8>),
-    /// What follows `-l`.
-    Library(Vec<u8>),
-    Framework(Vec<u8>),
-}
-
-pub struct NamedInput {
-    pub named: Named,
-    pub position: Position,
-    /// As they were written, if they say more of a Mach-O library than its name does.
-    pub arguments: Arguments,
-}
-
-#[derive(Default)]
-pub struct LinkerLine {
-    pub linker: Linker,
-    /// For both links.
-    pub options: Arguments,
-    /// For the native link.
-    pub reports: Arguments,
-    /// For the thin link, which also compiles any regular LTO modules.
-    pub lto_options: Arguments,
-    pub inputs: Vec<NamedInput>,
-    pub last_position: Position,
-    pub output: Vec<u8>,
-    pub search_path: Arguments,
-    /// ELF linkers heed the last.
-    pub sysroots: Arguments,
-    pub read_files: Vec<PathBuf>,
-    pub dependency_file: Option<PathBuf>,
-    pub wrapped: Arguments,
-    pub is_position_independent: bool,
-    pub code: CodeOptions,
-    pub apple: AppleOptions,
-    excluded_libraries: Arguments,
-}
-
-#[derive(Default)]
-pub struct AppleOptions {
-    pub architecture: String,
-    pub framework_path: Arguments,
-    pub skips_system_paths: bool,
-    pub prefers_any_dylib: bool,
-    /// Where the user wants the native objects.
-    pub object_directory: Option<PathBuf>,
-}
-
-impl LinkerLine {
-    pub fn parse(linker: Linker, arguments: Arguments, consulted: &Consulted) -> Staged<Self> {
-        if arguments.iter().any(Vec::is_empty) {
-            return decline("one of its arguments is empty");
-        }
-        let code = CodeOptions { level: 2, ..CodeOptions::default() };
-        let mut line = Self { linker, output: b"a.out".to_vec(), code, ..Self::default() };
-        match linker {
-            Linker::Lld | Linker::Gnu => elf::parse(&mut line, arguments, consulted)?,
-            Linker::MachO => mach_o::parse(&mut line, arguments, consulted)?,
-        }
-        line.read_files.iter().for_each(|file| _ = consulted.note(file));
-        Ok(line)
+pub fn parse(linker: Linker, arguments: Arguments, consulted: &Consulted) -> Staged<LinkerLine> {
+    if arguments.iter().any(Vec::is_empty) {
+        return decline("one of its arguments is empty");
     }
-
-    /// Whether `--exclude-libs` hides the symbols of the archive with this file name.
-    pub fn excludes(&self, archive: &[u8]) -> bool {
-        // GNU ld lets the `.a` be left out.
-        let stem = archive.strip_suffix(b".a").filter(|_| self.linker == Linker::Gnu);
-        let mut names = self.excluded_libraries.iter().map(Vec::as_slice);
-        names.any(|name| name == b"ALL" || name == archive || Some(name) == stem)
+    let code = CodeOptions { level: 2, ..CodeOptions::default() };
+    let mut line = LinkerLine { linker, output: b"a.out".to_vec(), code, ..LinkerLine::default() };
+    match linker {
+        Linker::Lld | Linker::Gnu => elf::parse(&mut line, arguments, consulted)?,
+        Linker::MachO => mach_o::parse(&mut line, arguments, consulted)?,
     }
-}
-
-fn not_understood<T>(argument: &[u8]) -> Staged<T> {
-    decline(format!("hone does not understand the linker option {}", argument.as_bstr()))
-}
-
-fn is_among(names: &str, name: &[u8]) -> bool {
-    names.split_whitespace().any(|listed| listed.as_bytes() == name)
+    line.read_files.iter().for_each(|file| _ = consulted.note(file));
+    Ok(line)
 }

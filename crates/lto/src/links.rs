@@ -5,18 +5,34 @@ use crate::consulted::Consulted;
 use crate::declined::{Declined, Staged};
 use crate::detect::Detector;
 use crate::layout::{self, Layout};
-use crate::link::{Link, NewStage, Next, Then};
+use crate::link::{Next, Then};
+use crate::link_state::{Link, NewStage};
 use crate::modules::Modules;
 use crate::shell_line::ShellLine;
 use crate::stale::{self, Used};
 use bstr::BString;
 use foldhash::{HashMap, HashSet};
-use hone_cc::{Invocation, shell};
-use hone_graph::{
-    ActionId, Digest, Graph, Kind, PoolId, Staging, Work, create_state_directory, path,
-};
+use hone_base::layout::create_state_directory;
+use hone_base::{Digest, path, shell};
+use hone_cc::Invocation;
+use hone_graph::{ActionId, Graph, Kind, PoolId};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+
+/// What a link does next.
+pub enum Staging {
+    /// These new stages come first.
+    Await(Vec<ActionId>),
+    Run {
+        kind: Kind,
+        /// Runs in place of the action's own command.
+        command: Option<Vec<u8>>,
+        /// Why the link is not staged, if the user should know.
+        note: Option<String>,
+        /// Every path that the untraced stages read or looked for, but for the stages' own files.
+        consulted: Vec<PathBuf>,
+    },
+}
 
 /// The ThinLTO links of one build.
 pub struct Links {
@@ -26,7 +42,7 @@ pub struct Links {
     options: Arc<Options>,
     detector: Detector,
     modules: Arc<Modules>,
-    /// For each piece of work, the first stage to do it.
+    /// The first stage with each key. Later stages with that key wait for it.
     first: HashMap<Digest, ActionId>,
     under_way: HashMap<ActionId, (Arc<Link>, Then)>,
     /// Shared files that some link has stopped using.
@@ -67,12 +83,8 @@ impl Links {
             Ok(shell) => shell,
             Err(declined) => {
                 let note = self.note(&name, declined);
-                return Ok(Staging::Run {
-                    kind: Kind::LINK,
-                    command: None,
-                    note,
-                    consulted: Vec::new(),
-                });
+                let kind = hone_cc::kind::LINK;
+                return Ok(Staging::Run { kind, command: None, note, consulted: Vec::new() });
             }
         };
         // If this fails, so does the first stage, which says why.
@@ -106,20 +118,18 @@ impl Links {
     ) -> Result<Staging, String> {
         let (kind, command, note) = match next {
             Ok(Next::Await(stages, then)) => {
-                let ids = stages
-                    .into_iter()
-                    .map(|stage| self.add(graph, stage))
-                    .collect::<Result<_, _>>()?;
+                let added = stages.into_iter().map(|stage| self.add(graph, stage));
+                let ids = added.collect::<Result<_, _>>()?;
                 self.under_way.insert(link.parent, (link, then));
                 return Ok(Staging::Await(ids));
             }
             Ok(Next::Run(line, dropped)) => {
                 self.dropped.extend(dropped);
-                (Kind::LTO_LINK, [&line[..], &link.shell.after].concat(), None)
+                (crate::kind::LINK, [&line[..], &link.shell.after].concat(), None)
             }
             // The steps before the link have run, and must not run again.
             Err(declined) => {
-                (Kind::LINK, link.shell.unchanged.clone(), self.note(&link.name, declined))
+                (hone_cc::kind::LINK, link.shell.unchanged.clone(), self.note(&link.name, declined))
             }
         };
         if self.under_way.is_empty() && !self.dropped.is_empty() {
@@ -128,19 +138,14 @@ impl Links {
         Ok(Staging::Run { kind, command: Some(command), note, consulted: link.consulted.sorted() })
     }
 
-    /// A stage that another link has too waits for that one, and takes its result.
+    /// If another link already has a stage with this key, the new one waits and reuses its result.
     fn add(&mut self, graph: &mut Graph, new: NewStage) -> Result<ActionId, String> {
-        let NewStage { mut stage, outputs: paths, inputs, key } = new;
+        let NewStage { stage, outputs: paths, inputs, key } = new;
         let [outputs, mut inputs] = [&paths, &inputs].map(|files| {
             files.iter().map(|file| graph.file(path::to_bytes(file))).collect::<Vec<_>>()
         });
-        if let Some(first) = key.and_then(|key| self.first.get(&key)).map(|&id| graph.action(id))
-            && let (Some(Work::Pure(twin)), Work::Pure(pure)) =
-                (first.stage().map(|stage| &stage.work), &mut stage.work)
-        {
-            inputs.push(first.outputs()[0]);
-            pure.twins = twin.twins.clone();
-        }
+        let first = key.and_then(|key| self.first.get(&key)).map(|&id| graph.action(id));
+        inputs.extend(first.map(|it| it.outputs()[0]));
         let added = graph.add_stage(stage, &outputs, &inputs);
         let id = added.map_err(|_| format!("multiple rules generate {}", paths[0].display()))?;
         key.into_iter().for_each(|key| _ = self.first.entry(key).or_insert(id));

@@ -46,7 +46,7 @@ pub fn parts(bytes: &[u8]) -> Result<Vec<Part>, &'static str> {
     MachOFatFile32::parse(bytes).or(Err(DAMAGED))?.arches().iter().map(part).collect()
 }
 
-/// All of a file that has no such part, which the linker then warns of.
+/// The part for `architecture`. A file without one is returned whole, for the linker to warn of.
 pub fn part_for(bytes: &[u8], architecture: &str) -> Result<Range<usize>, &'static str> {
     let found = parts(bytes)?.into_iter().find(|(own, _)| *own == processor(architecture));
     Ok(found.map_or(0..bytes.len(), |(_, range)| range))
@@ -64,14 +64,8 @@ pub(crate) fn references(architecture: &str, symbols: &[(&[u8], bool)]) -> Vec<u
     let start = size_of::<Header>() as u32 + command_len;
     let (table, count) = (bytes_of_slice(&entries), entries.len() as u32);
     let header = [macho::MH_MAGIC_64, processor, subtype, macho::MH_OBJECT, 1, command_len, 0, 0];
-    let command = [
-        macho::LC_SYMTAB,
-        command_len,
-        start,
-        count,
-        start + table.len() as u32,
-        names.len() as u32,
-    ];
+    let names_start = start + table.len() as u32;
+    let command = [macho::LC_SYMTAB, command_len, start, count, names_start, names.len() as u32];
     let words: Vec<_> = header.into_iter().chain(command).flat_map(u32::to_le_bytes).collect();
     [&words, table, &names].concat()
 }
@@ -91,7 +85,7 @@ pub struct Object<'a> {
     bytes: &'a [u8],
     command: Option<&'a SymtabCommand<LittleEndian>>,
     symbols: Vec<(&'a [u8], &'a Entry)>,
-    /// Those of the sections that describe functions, as the others call them.
+    /// The relocations of the unwind tables, which must go on naming the original code.
     unwind_relocations: Vec<&'a Relocation<LittleEndian>>,
 }
 
@@ -187,7 +181,7 @@ fn is_weak(entry: &Entry) -> bool {
     entry.n_desc(ENDIAN) & macho::N_WEAK_DEF != 0
 }
 
-/// A common symbol looks like one, but has a size.
+/// A common symbol also looks undefined, but has a size.
 fn is_reference(entry: &Entry) -> bool {
     entry.is_undefined() && entry.n_value(ENDIAN) == 0
 }

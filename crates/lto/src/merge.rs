@@ -3,34 +3,25 @@
 //! Only neighbours that are loaded in any case are merged, so the order of constructors and the
 //! choice among definitions stay as they were.
 
-use crate::backend::{clang, set_of, shell_line};
+use crate::backend::{clang, set_of};
 use crate::declined::{About, Staged};
 use crate::files::map;
 use crate::layout;
-use crate::link::{Link, NewStage, Part};
+use crate::link_state::{Link, NewStage};
 use crate::linker_line::Linker;
-use crate::modules::{Facts, Module, Original};
-use crate::unpack::{Code, Content, Entry};
+use crate::modules::{Module, Original};
+use crate::part::Part;
+use crate::unpacked::{Code, Content, Entry, Merge};
 use bstr::ByteSlice;
-use hone_graph::{KeyBuilder, Kind, Pure, Work, checksum, path, publish};
+use hone_base::{KeyBuilder, checksum, path, publish};
+use hone_graph::Declared;
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-/// A backend for a module of this size takes about as long as starting it does.
-const SMALL: usize = 16 << 10;
 /// One module in so many starts a group.
 const USUAL_GROUP: u64 = 16;
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum Merge {
-    Standalone,
-    /// Its module stands for the group.
-    Root,
-    /// By the object at this place.
-    Absorbed(usize),
-}
-
-/// The places of some objects, the root first.
+/// The indexes of objects that are merged into one, with the root first.
 pub type Group = Vec<usize>;
 
 /// Whether a module starts a group follows from its name alone. So adding one, or one that outgrows
@@ -48,11 +39,11 @@ pub fn groups(part: &Part) -> Vec<Group> {
     // After an archive, one module's reference may load a member before the next can define the name.
     for (place, entry) in entries.iter().enumerate().take_while(|(_, it)| !is_archive(it)) {
         let container = (!matches!(entry.content, Content::Object)).then_some(place);
-        // What an archive gives comes between its neighbours.
+        // An archive's members are loaded between its neighbours, so a group ends at an archive.
         open = open.filter(|_| container.is_none());
         for number in entry.objects.clone() {
             let module = objects[number].module().filter(|module| {
-                may_merge(&module.facts) && !entry.is_lazy() && mentions[number] == 1
+                module.facts.may_merge() && !entry.is_lazy() && mentions[number] == 1
             });
             let kind = module.map(|module| (container, &module.facts.triple));
             let starts = checksum(&objects[number].name).is_multiple_of(USUAL_GROUP);
@@ -71,12 +62,6 @@ fn is_archive(entry: &Entry) -> bool {
     entry.is_lazy() && !matches!(entry.content, Content::SharedLibrary)
 }
 
-/// The labels in two modules' assembly may clash.
-pub fn may_merge(facts: &Facts) -> bool {
-    let is_plain = !facts.has_regular_module && !facts.has_assembly && !facts.includes_files;
-    is_plain && facts.size < SMALL
-}
-
 pub fn stages(link: &Link, part: &Part, groups: &[Group]) -> Staged<Vec<NewStage>> {
     let (tools, mut script, mut stages) = (set_of(&link.tools()?, None), Vec::new(), Vec::new());
     for group in groups {
@@ -90,15 +75,15 @@ pub fn stages(link: &Link, part: &Part, groups: &[Group]) -> Staged<Vec<NewStage
         arguments.extend(["-o".into(), (&output).into(), "-x".into(), "ir".into()]);
         arguments.push((&modules[0].file).into());
         let program = clang(link, arguments);
-        script.extend(shell_line(&program).iter().chain(b"\n"));
+        script.extend(program.shell_line().iter().chain(b"\n"));
 
         let digests = modules.iter().map(|module| module.digest);
         let identity = digests.fold(KeyBuilder::new("thinlto merge"), KeyBuilder::with).finish();
         let files: Vec<_> = modules.iter().map(|module| module.file.clone()).collect();
         let reads = Some(Box::new(move || files.clone()) as _);
-        let pure = Pure { may_fail: true, reads, ..Pure::new(program, identity, tools.clone()) };
+        let declared = Declared { may_fail: true, reads, ..Declared::new(identity, tools.clone()) };
         let description = format!("Merging modules into {}", part.unpacked.objects[group[0]].name);
-        let stage = link.stage(Kind::LTO_MERGE, description, 50, Work::Pure(Box::new(pure)));
+        let stage = link.stage(crate::kind::MERGE, description, 50, declared.into_work(program));
         stages.push(NewStage { key: Some(identity), ..NewStage::new(stage, output) });
     }
     let file = part.layout.file(layout::MERGE_COMMANDS);
@@ -116,7 +101,7 @@ pub fn adopt(link: &Link, part: &mut Part, groups: &[Group]) -> Staged<()> {
         let members = format!("+{:016x}", checksum(&bstr::join("\n", names)));
         let identity =
             [part.unpacked.objects[group[0]].name.as_bytes(), members.as_bytes()].concat();
-        // Its members' copies have had their checksums replaced.
+        // The members already hold placeholders for their checksums, so none are assigned here.
         let original = Original { identity: &identity, bytes: &bytes, stamp: None };
         let merged = link.modules.copy(&original, &part.layout.modules, None, &|_| is_elf)?;
         link.used.note(&merged.file);

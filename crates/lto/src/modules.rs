@@ -1,25 +1,28 @@
 //! The copies of bitcode files that the stages work on, shared by all links of a build directory.
 //! What has been learnt of a large one is recorded beside it, so that a relink reads only what changed.
 
-use crate::bitcode::{self, Bitcode, Checksum, Literal, Mention, Offers, Unread};
+use crate::bitcode::{self, Bitcode, Checksum, ExportError, Exports, Literal, Mention};
 use crate::declined::{About, Staged, decline};
 use crate::files::{map, update};
 use crate::layout::file_name;
+use crate::placeholders::Placeholders;
 use crate::stale;
-use crate::stand_ins::StandIns;
 use bstr::ByteSlice;
 use foldhash::{HashMap, HashSet};
-use hone_graph::{Digest, Stamp, checksum, publish, sealed, unsealed};
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use hone_base::{Digest, Stamp, checksum, lock, publish, sealed, unsealed};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 use std::cell::OnceCell;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 
 /// Changes with what is recorded, and with how copies and fingerprints are made.
 pub const FORMAT: u32 = 4;
 /// A smaller module is read again in less time than a record of it takes to write.
 const WORTH_RECORDING: usize = 16 << 10;
+/// A backend for a module of this size takes about as long as starting it does.
+const MAX_MERGED_SIZE: usize = 16 << 10;
 
 #[derive(Serialize, Deserialize)]
 pub struct Facts {
@@ -27,7 +30,7 @@ pub struct Facts {
     pub producer: Option<u32>,
     pub has_thin_module: bool,
     pub has_regular_module: bool,
-    /// At its top, or in a function.
+    /// It has module-level or inline assembly.
     pub has_assembly: bool,
     pub names_code_model: bool,
     pub includes_files: bool,
@@ -36,50 +39,59 @@ pub struct Facts {
     literals: Vec<Literal>,
 }
 
+impl Facts {
+    /// Modules with assembly stay apart, because their labels may clash.
+    pub fn may_merge(&self) -> bool {
+        let is_plain = !self.has_regular_module && !self.has_assembly && !self.includes_files;
+        is_plain && self.size < MAX_MERGED_SIZE
+    }
+}
+
 pub struct Module {
     pub file: PathBuf,
-    /// Of the copy.
+    /// The digest of the copy.
     pub digest: Digest,
     pub facts: Arc<Facts>,
-    /// What its locals are renamed after when other modules use them.
+    /// The suffix that its local symbols get when other modules import them.
     pub promotion_number: u64,
     has_labels: bool,
-    /// The copy was written in this build, and no link has yet undertaken to read it.
+    /// The copy was written in this build, and no link has yet claimed the reading of its exports.
     is_unread: AtomicBool,
-    first_offers: OnceLock<(Vec<u64>, Result<Offers, Unread>)>,
-    offers: OnceLock<Result<Offers, Unread>>,
+    first_exports: OnceLock<(Vec<u64>, Result<Exports, ExportError>)>,
+    exports: OnceLock<Result<Exports, ExportError>>,
 }
 
 impl Module {
-    /// Those that go by their labels in the copy.
+    /// The string literals that the copy names by labels.
     pub fn literals(&self) -> &[Literal] {
         if self.has_labels { &self.facts.literals } else { &[] }
     }
 
-    /// Whether `offers` has work to do that no earlier build has done. Only one link is told so.
+    /// Whether the exports of a new copy are still to be read. Only the first caller gets `true`.
     pub fn claim_reading(&self) -> bool {
         self.is_unread.swap(false, Ordering::Relaxed)
     }
 
-    /// With those of the ids in `wanted`, which is sorted, that the module defines.
-    pub fn offers(&self, wanted: &[u64]) -> Result<&Offers, Unread> {
+    /// The module's exports. They include at least its definitions among `wanted`, a sorted list.
+    pub fn exports(&self, wanted: &[u64]) -> Result<&Exports, ExportError> {
         let read = |wanted: Option<&[u64]>| {
-            let bytes = map(&self.file).or(Err(Unread::Damaged))?;
-            Ok(Bitcode::parse(&bytes).ok_or(Unread::Damaged)?.offers_of(wanted))
+            let bytes = map(&self.file).or(Err(ExportError::Damaged))?;
+            Ok(Bitcode::parse(&bytes).ok_or(ExportError::Damaged)?.exports(wanted))
         };
-        // With no record to make, only what the first link imports is read, until one asks for more.
+        // A small module gets no record, so read only what the first link imports, until another
+        // link asks for more.
         if self.facts.size < WORTH_RECORDING {
-            let (ids, offers) =
-                self.first_offers.get_or_init(|| (wanted.into(), read(Some(wanted)).flatten()));
+            let (ids, exports) =
+                self.first_exports.get_or_init(|| (wanted.into(), read(Some(wanted)).flatten()));
             if wanted.iter().all(|id| ids.binary_search(id).is_ok()) {
-                return offers.as_ref().map_err(|&unread| unread);
+                return exports.as_ref().map_err(|&unread| unread);
             }
         }
         let all = || {
             let record = Record::beside(&self.file, "offers", self.facts.size, self.digest.0);
-            record.load().unwrap_or_else(|| read(None).inspect(|offers| record.save(offers))?)
+            record.load().unwrap_or_else(|| read(None).inspect(|exports| record.save(exports))?)
         };
-        self.offers.get_or_init(all).as_ref().map_err(|&unread| unread)
+        self.exports.get_or_init(all).as_ref().map_err(|&unread| unread)
     }
 }
 
@@ -88,15 +100,15 @@ pub struct Original<'a> {
     /// Unique in the link, and the same after any edit and in any checkout.
     pub identity: &'a [u8],
     pub bytes: &'a [u8],
-    /// That of the file that holds `bytes`, if it vouches for them.
+    /// The stamp of the file that holds `bytes`, if it can be trusted.
     pub stamp: Option<Stamp>,
 }
 
-/// The modules that this build has met, by their identities.
+/// The modules that this build has read, by their identities.
 #[derive(Default)]
-pub struct Modules(Mutex<HashMap<Vec<u8>, Met>>);
+pub struct Modules(Mutex<HashMap<Vec<u8>, Known>>);
 
-pub struct Met {
+pub struct Known {
     stamp: Option<Stamp>,
     content: u64,
     /// It had other content earlier in this build, and some link may still be using a copy of that.
@@ -107,24 +119,24 @@ pub struct Met {
 
 impl Modules {
     /// Held while shared files are written, so that two links do not both replace one.
-    pub fn lock(&self) -> MutexGuard<'_, HashMap<Vec<u8>, Met>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    pub fn lock(&self) -> MutexGuard<'_, HashMap<Vec<u8>, Known>> {
+        lock(&self.0)
     }
 
-    /// For copies that have been removed.
+    /// Drops the copies whose files have been removed.
     pub fn forget(&self, removed: &HashSet<stale::Id>) {
         let is_kept =
             |copy: &Arc<Module>| stale::id_of(&copy.file).is_none_or(|id| !removed.contains(&id));
-        self.lock().values_mut().for_each(|met| met.copies.retain(is_kept));
+        self.lock().values_mut().for_each(|known| known.copies.retain(is_kept));
     }
 
-    /// Without `stand_ins`, the checksums of its sources stay. `wants_labels` says whether its string
-    /// literals are to go by their labels.
+    /// Returns the copy of `original`, and writes it if need be. Without `placeholders`, source
+    /// checksums stay as they are. `wants_labels` says whether its string literals get labels.
     pub fn copy(
         &self,
         original: &Original<'_>,
         directory: &Path,
-        stand_ins: Option<&mut StandIns>,
+        placeholders: Option<&mut Placeholders>,
         wants_labels: &dyn Fn(&Facts) -> bool,
     ) -> Staged<Arc<Module>> {
         let named = |variant: &[u8]| {
@@ -137,35 +149,36 @@ impl Modules {
             Some(bitcode) => Ok(bitcode),
             None => damaged(original.identity),
         };
-        let met = all
+        let known = all
             .entry(original.identity.to_vec())
-            .or_insert(meet(original, &parse, earlier, &usual)?);
-        let (replaced, mut variant) = match stand_ins {
-            Some(stand_ins) => stand_ins.assign(&met.facts.checksums),
-            None => (Vec::new(), vec![0; met.facts.checksums.len().min(1)]),
+            .or_insert(examine(original, &parse, earlier, &usual)?);
+        let (replaced, mut variant) = match placeholders {
+            Some(placeholders) => placeholders.assign(&known.facts.checksums),
+            None => (Vec::new(), vec![0; known.facts.checksums.len().min(1)]),
         };
-        let has_labels = wants_labels(&met.facts);
-        let literals = if has_labels { &met.facts.literals[..] } else { &[] };
-        variant.extend((literals.len() < met.facts.literals.len()).then_some(1));
-        variant.extend(met.has_changed.then(|| met.content.to_le_bytes()).into_iter().flatten());
+        let has_labels = wants_labels(&known.facts);
+        let literals = if has_labels { &known.facts.literals[..] } else { &[] };
+        variant.extend((literals.len() < known.facts.literals.len()).then_some(1));
+        variant
+            .extend(known.has_changed.then(|| known.content.to_le_bytes()).into_iter().flatten());
         let file = if variant.is_empty() { usual } else { named(&variant) };
-        if let Some(module) = met.copies.iter().find(|module| module.file == file) {
+        if let Some(module) = known.copies.iter().find(|module| module.file == file) {
             return Ok(module.clone());
         }
         let identity = Digest::of(original.identity);
         let make = || Ok(parse()?.stable_copy(identity, &replaced, literals));
-        let (digest, is_fresh) = write_copy(original, &make, met.content, &file)?;
+        let (digest, is_fresh) = write_copy(original, &make, known.content, &file)?;
         let module = Arc::new(Module {
             file,
             digest,
-            facts: met.facts.clone(),
+            facts: known.facts.clone(),
             promotion_number: bitcode::promotion_number(identity),
             has_labels,
             is_unread: is_fresh.into(),
-            first_offers: OnceLock::new(),
-            offers: OnceLock::new(),
+            first_exports: OnceLock::new(),
+            exports: OnceLock::new(),
         });
-        met.copies.push(module.clone());
+        known.copies.push(module.clone());
         Ok(module)
     }
 }
@@ -173,20 +186,20 @@ impl Modules {
 /// Parses the original, if that has not been done.
 type Parse<'p> = &'p dyn Fn() -> Staged<&'p Bitcode<'p>>;
 
-fn meet(
+fn examine(
     original: &Original<'_>,
     parse: Parse<'_>,
-    earlier: Option<Met>,
+    earlier: Option<Known>,
     copy: &Path,
-) -> Staged<Met> {
+) -> Staged<Known> {
     let Original { bytes, stamp, .. } = *original;
     let content = match &earlier {
-        Some(met) if stamp.is_some() && met.stamp == stamp => met.content,
+        Some(known) if stamp.is_some() && known.stamp == stamp => known.content,
         _ => checksum(bytes),
     };
     let has_changed = earlier.is_some();
-    if let Some(met) = earlier.filter(|met| met.content == content) {
-        return Ok(Met { stamp, ..met });
+    if let Some(known) = earlier.filter(|known| known.content == content) {
+        return Ok(Known { stamp, ..known });
     }
     let record = Record::beside(copy, "facts", bytes.len(), content);
     let facts = match record.load() {
@@ -217,7 +230,7 @@ fn meet(
             facts
         }
     };
-    Ok(Met { stamp, content, has_changed, facts: Arc::new(facts), copies: Vec::new() })
+    Ok(Known { stamp, content, has_changed, facts: Arc::new(facts), copies: Vec::new() })
 }
 
 /// Returns the copy's digest, and whether it had to be written.
@@ -245,7 +258,7 @@ pub fn damaged<T>(name: &[u8]) -> Staged<T> {
     decline(format!("the bitcode in {} is damaged", name.as_bstr()))
 }
 
-/// A value that holds for as long as its subject is the same.
+/// A cached value in a file, valid for as long as `subject` is the same.
 struct Record<Subject> {
     file: Option<PathBuf>,
     subject: Subject,

@@ -3,7 +3,7 @@
 use crate::declined::{About, Staged};
 use crate::elf;
 use crate::files::{Bytes, map};
-use hone_graph::path;
+use hone_base::path;
 use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;

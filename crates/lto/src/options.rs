@@ -20,7 +20,7 @@ impl Options {
     #[must_use]
     pub fn with_backend_flags(mut self, flags: &[u8]) -> Self {
         let flags = response_file::split(flags);
-        // The backends are what `-Xclang` speaks to.
+        // The backends run `clang -cc1` directly, so `-Xclang` is dropped.
         let flags = flags.iter().map(|flag| flag.to_str_lossy()).filter(|flag| flag != "-Xclang");
         self.backend_flags.extend(flags.map(Into::into));
         self

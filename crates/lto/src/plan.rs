@@ -1,111 +1,96 @@
 //! What the thin link decided: what is loaded, and in what order.
 
 use crate::declined::{About, Declined, Staged, decline};
-use crate::files::read;
 use crate::keys::{Backend, Keying};
-use crate::layout;
-use crate::link::Part;
 use crate::linker_line::Linker;
-use crate::merge::Merge;
-use crate::unpack::{Content, Object};
+use crate::part::{Part, Plan};
+use crate::unpacked::{Content, LinkObject, Merge};
+use crate::{files, layout};
 use bstr::ByteSlice;
 use foldhash::{HashMap, HashSet};
+use hone_base::{path, publish_with};
 use hone_cc::major_version;
-use hone_graph::{path, publish_with};
 use std::io::{BufWriter, Write};
 
 const ARCHITECTURES: [&str; 3] = ["x86_64-", "aarch64-", "arm64-"];
 
 /// Of a native archive with more members, such as a C library, the plan counts those not loaded.
-const MOST_LISTED: usize = 20;
+const MAX_LISTED: usize = 20;
 
-/// Objects are given by their places in the unpacked link.
-#[derive(Default)]
-pub struct Plan {
-    /// In the order in which the linker lays them out.
-    pub loaded: Vec<usize>,
-    /// Those that need a backend, in the order in which their objects are laid out.
-    pub thin: Vec<usize>,
-    pub has_regular_object: bool,
-    pub warnings: String,
+pub fn read(part: &Part) -> Staged<Plan> {
+    let Part { layout, line, names, unpacked, .. } = part;
+    let stderr = files::read(&layout.file(layout::INDEX_ERRORS))?;
+    let Ok(list) = std::fs::read(layout.file(layout::INDEX_MODULES)) else {
+        if let Some(option) = stderr.lines().find_map(refused_option) {
+            return decline(format!("this Clang's backend does not take {}", option.as_bstr()));
+        }
+        let errors = layout.file(layout::INDEX_ERRORS);
+        return decline(format!("its thin link failed, as {} shows", errors.display()));
+    };
+    let trace = files::read(&layout.file(layout::INDEX_TRACE))?;
+    let (mut traced, mut stderr) = (trace.lines(), stderr.lines());
+    let banner = if line.linker == Linker::MachO { stderr.next() } else { traced.next() };
+    check_version(part, banner.unwrap_or_default())?;
+
+    let is_warning = |line: &&[u8]| !line.starts_with(b"\t") && !line.ends_with(b" search paths:");
+    let warnings = stderr.filter(is_warning).map(|line| line.to_str_lossy() + "\n").collect();
+    let mut plan = Plan { warnings, ..Plan::default() };
+    for name in traced {
+        match names.traced.get(name) {
+            Some(object) => plan.loaded.extend(object),
+            // What objects ask for is loaded after code generation, and so by the native link.
+            None if line.linker == Linker::MachO
+                && !name.starts_with(path::to_bytes(&layout.modules)) => {}
+            None => {
+                return decline(format!(
+                    "the linker loaded {}, which its command does not name",
+                    name.as_bstr()
+                ));
+            }
+        }
+    }
+    if line.linker == Linker::MachO {
+        put_lazy_objects_in_place(&mut plan, part);
+    }
+
+    let mut unlisted: HashMap<_, _> = (plan.loaded.iter())
+        .filter_map(|object| Some((layout.index_file(names.modules.get(object)?, ""), *object)))
+        .collect();
+    for name in list.lines() {
+        let Some(object) = unlisted.remove(path::from_bytes(name)) else {
+            return decline("the linker's trace and its list of modules disagree");
+        };
+        plan.thin.push(object);
+    }
+    plan.has_regular_object = !unlisted.is_empty();
+    for module in plan.thin.iter().filter_map(|&object| unpacked.objects[object].module()) {
+        plan.has_regular_object |= module.facts.has_regular_module;
+        if !ARCHITECTURES.iter().any(|start| module.facts.triple.starts_with(start)) {
+            return Err(unsupported(&module.facts.triple));
+        }
+    }
+    Ok(plan)
 }
 
-impl Plan {
-    pub fn read(part: &Part) -> Staged<Self> {
-        let Part { layout, line, names, unpacked, .. } = part;
-        let said = read(&layout.file(layout::INDEX_ERRORS))?;
-        let Ok(list) = std::fs::read(layout.file(layout::INDEX_MODULES)) else {
-            if let Some(option) = said.lines().find_map(refused_option) {
-                return decline(format!("this Clang's backend does not take {}", option.as_bstr()));
-            }
-            let errors = layout.file(layout::INDEX_ERRORS);
-            return decline(format!("its thin link failed, as {} shows", errors.display()));
-        };
-        let trace = read(&layout.file(layout::INDEX_TRACE))?;
-        let (mut traced, mut said) = (trace.lines(), said.lines());
-        let banner = if line.linker == Linker::MachO { said.next() } else { traced.next() };
-        check_version(part, banner.unwrap_or_default())?;
-
-        let is_news = |line: &&[u8]| !line.starts_with(b"\t") && !line.ends_with(b" search paths:");
-        let warnings = said.filter(is_news).map(|line| line.to_str_lossy() + "\n").collect();
-        let mut plan = Self { warnings, ..Self::default() };
-        for name in traced {
-            match names.traced.get(name) {
-                Some(object) => plan.loaded.extend(object),
-                // What objects ask for is loaded after code generation, and so by the native link.
-                None if line.linker == Linker::MachO
-                    && !name.starts_with(path::to_bytes(&layout.modules)) => {}
-                None => {
-                    return decline(format!(
-                        "the linker loaded {}, which its command does not name",
-                        name.as_bstr()
-                    ));
-                }
-            }
-        }
-        if line.linker == Linker::MachO {
-            plan.put_lazy_objects_in_place(part);
-        }
-
-        let mut unlisted: HashMap<_, _> = (plan.loaded.iter())
-            .filter_map(|object| Some((layout.index_file(names.modules.get(object)?, ""), *object)))
-            .collect();
-        for name in list.lines() {
-            let Some(object) = unlisted.remove(path::from_bytes(name)) else {
-                return decline("the linker's trace and its list of modules disagree");
-            };
-            plan.thin.push(object);
-        }
-        plan.has_regular_object = !unlisted.is_empty();
-        for module in plan.thin.iter().filter_map(|&object| unpacked.objects[object].module()) {
-            plan.has_regular_object |= module.facts.has_regular_module;
-            if !ARCHITECTURES.iter().any(|start| module.facts.triple.starts_with(start)) {
-                return Err(unsupported(&module.facts.triple));
-            }
-        }
-        Ok(plan)
+/// `ld64.lld` lays out a member when it loads it, but an object after `--start-lib` where it
+/// stands, as it does the members of an archive without an index.
+fn put_lazy_objects_in_place(plan: &mut Plan, part: &Part) {
+    let mut places = HashMap::default();
+    for (place, entry) in part.unpacked.entries.iter().enumerate().rev() {
+        let stays = entry.is_lazy()
+            && matches!(entry.content, Content::Object | Content::UnpackedArchive(None));
+        places.extend(entry.objects.clone().map(|object| (object, (place, stays))));
     }
-
-    /// `ld64.lld` lays out a member when it loads it, but an object after `--start-lib` where it
-    /// stands, as it does the members of an archive without an index.
-    fn put_lazy_objects_in_place(&mut self, part: &Part) {
-        let mut places = HashMap::default();
-        for (place, entry) in part.unpacked.entries.iter().enumerate().rev() {
-            let stays = entry.is_lazy()
-                && matches!(entry.content, Content::Object | Content::UnpackedArchive(None));
-            places.extend(entry.objects.clone().map(|object| (object, (place, stays))));
+    let (mut lazy, others): (Vec<_>, Vec<_>) =
+        plan.loaded.drain(..).partition(|object| places[object].1);
+    lazy.sort_by_key(|object| std::cmp::Reverse((places[object].0, *object)));
+    for object in others {
+        while let Some(earlier) = lazy.pop_if(|lazy| places[lazy].0 < places[&object].0) {
+            plan.loaded.push(earlier);
         }
-        let (mut lazy, others): (Vec<_>, Vec<_>) =
-            self.loaded.drain(..).partition(|object| places[object].1);
-        lazy.sort_by_key(|object| std::cmp::Reverse((places[object].0, *object)));
-        for object in others {
-            while let Some(earlier) = lazy.pop_if(|lazy| places[lazy].0 < places[&object].0) {
-                self.loaded.push(earlier);
-            }
-            self.loaded.push(object);
-        }
-        self.loaded.extend(lazy.into_iter().rev());
+        plan.loaded.push(object);
     }
+    plan.loaded.extend(lazy.into_iter().rev());
 }
 
 pub fn unsupported(architecture: &str) -> Declined {
@@ -119,7 +104,7 @@ pub fn describe(part: &Part, backends: &[Backend]) -> Staged<()> {
         backends.iter().map(|backend| (backend.object, backend)).collect();
     let (mut is_loaded, mut seen) = (vec![false; objects.len()], HashSet::default());
     part.plan.loaded.iter().for_each(|&object| is_loaded[object] = true);
-    let import_line = |object: &Object| [b"  imports from ", &object.name[..], b"\n"].concat();
+    let import_line = |object: &LinkObject| [b"  imports from ", &object.name[..], b"\n"].concat();
     let import_lines: Vec<_> = objects.iter().map(import_line).collect();
     let file = part.layout.file(layout::PLAN);
     let written = publish_with(&file, |file| {
@@ -132,11 +117,10 @@ pub fn describe(part: &Part, backends: &[Backend]) -> Staged<()> {
                 let name = &object.name;
                 let kind = if object.module().is_some() { "bitcode" } else { "native" };
                 match (&object.merge, backends.get(&number)) {
-                    (Merge::Absorbed(root), _) => writeln!(
-                        text,
-                        "{name}: bitcode, loaded, absorbed by {}",
-                        objects[*root].name
-                    )?,
+                    (Merge::Absorbed(root), _) => {
+                        let root = &objects[*root].name;
+                        writeln!(text, "{name}: bitcode, loaded, absorbed by {root}")?
+                    }
                     (merge, Some(backend)) => {
                         let role = if matches!(merge, Merge::Root) { "root" } else { "standalone" };
                         writeln!(text, "{name}: bitcode, loaded, {role}, {}", how(backend.keying))?;
@@ -149,7 +133,7 @@ pub fn describe(part: &Part, backends: &[Backend]) -> Staged<()> {
                     }
                     _ if is_loaded[number] => writeln!(text, "{name}: native, loaded")?,
                     _ if matches!(entry.content, Content::NativeArchive)
-                        && entry.objects.len() > MOST_LISTED =>
+                        && entry.objects.len() > MAX_LISTED =>
                     {
                         left_out += 1
                     }

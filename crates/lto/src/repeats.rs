@@ -1,20 +1,20 @@
 //! The linker is run twice, and would give each warning about its options twice.
 
-use hone_cc::shell::quote;
+use hone_base::shell::quote;
 use std::path::Path;
 
 /// The shell's line is limited, and warnings about options come first.
-const MOST_BYTES: usize = 16 << 10;
+const MAX_BYTES: usize = 16 << 10;
 
-/// The command `link`, less the warnings among `said`. The rest of its messages pass through `file`.
-/// Only the shell itself does the work, so the link stays pure.
-pub fn left_out(link: Vec<u8>, said: &str, file: &Path) -> Vec<u8> {
-    let next_lines = said.lines().skip(1).chain([""]);
-    let whole = said
+/// Wraps the command `link` so that it does not print again what is in `warnings`. Its messages
+/// pass through `file`. Only shell built-ins are used, so the link reads no undeclared file.
+pub fn left_out(link: Vec<u8>, warnings: &str, file: &Path) -> Vec<u8> {
+    let next_lines = warnings.lines().skip(1).chain([""]);
+    let whole = warnings
         .lines()
         .zip(next_lines)
         .filter(|(line, next)| line.contains("warning: ") && !next.starts_with(">>>"));
-    let mut room = MOST_BYTES;
+    let mut room = MAX_BYTES;
     let patterns: Vec<_> = whole
         .map(|(line, _)| quote(line))
         .take_while(|pattern| room.checked_sub(pattern.len()).map(|left| room = left).is_some())

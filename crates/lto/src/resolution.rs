@@ -8,15 +8,15 @@ use crate::bitcode::{Bitcode, Symbol, Visibility};
 use crate::declined::{About, Staged, decline};
 use crate::elf;
 use crate::files::map;
-use crate::link::Part;
 use crate::linker_line::Linker;
 use crate::native::Native;
-use crate::unpack::{Content, Unpacked};
+use crate::part::Part;
+use crate::unpacked::{Content, Unpacked};
 use bstr::ByteSlice;
 use foldhash::{HashMap, HashSet};
-use hone_graph::path;
+use hone_base::path;
 
-/// The names of interest, and whether each has been seen in a second place.
+/// A set of names, each with whether it has been seen again elsewhere.
 #[derive(Default)]
 struct Watched(HashMap<Vec<u8>, bool>);
 
@@ -36,10 +36,10 @@ impl Watched {
 
 #[derive(Default)]
 pub struct Resolution {
-    /// Those of the native objects. Seen if a generated object has the one that prevailed.
+    /// The native objects' definitions. One is seen if a generated object has the prevailing one.
     definitions: Watched,
     groups: Watched,
-    /// Seen if some module referred to them strongly.
+    /// A weak reference is seen if some module referred to the symbol strongly.
     weak_references: Watched,
     /// LTO makes a wrapped function weak, and lld would now give it the binding of its `__real_` name.
     real_names: HashSet<Vec<u8>>,
@@ -48,11 +48,10 @@ pub struct Resolution {
 
 impl Resolution {
     pub fn learn(part: &Part, generated: &[Native]) -> Staged<Self> {
-        let Part { line, unpacked, plan, .. } = part;
+        let Part { line, unpacked, .. } = part;
         let (mut known, mut needed_by_libraries) =
             (Self::default(), needed_by_shared_libraries(unpacked)?);
-        let natives: Vec<_> =
-            plan.loaded.iter().filter_map(|&object| unpacked.objects[object].native()).collect();
+        let natives: Vec<_> = loaded_natives(part).collect();
         // LLVM keeps a definition that lost, if it has an alias.
         let won_by_natives =
             if line.linker == Linker::Gnu { HashSet::default() } else { won_by_natives(part)? };
@@ -72,11 +71,9 @@ impl Resolution {
                         if !won_by_natives.contains(symbol.name) {
                             note(&mut known.definitions, symbol.name);
                         }
-                        let is_wrapped = is_generated
-                            && line.wrapped.iter().any(|wrapped| wrapped == symbol.name);
-                        known
-                            .real_names
-                            .extend(is_wrapped.then(|| [b"__real_", symbol.name].concat()));
+                        if is_generated && line.wrapped.iter().any(|it| it == symbol.name) {
+                            known.real_names.insert([b"__real_", symbol.name].concat());
+                        }
                     }
                 }
                 Ok(())
@@ -134,10 +131,8 @@ impl Resolution {
                 patch.bind(&symbol, false);
             }
             // A strong reference takes the visibility of its definition.
-            if let Some(&visibility) = self
-                .visibility
-                .get(symbol.name)
-                .filter(|_| !symbol.is_undefined() || symbol.is_weak())
+            if (!symbol.is_undefined() || symbol.is_weak())
+                && let Some(&visibility) = self.visibility.get(symbol.name)
             {
                 patch.restrict(&symbol, visibility);
             }
@@ -181,6 +176,10 @@ fn won_by_natives(part: &Part) -> Staged<HashSet<Vec<u8>>> {
     Ok(of_natives.into_keys().collect())
 }
 
+fn loaded_natives(part: &Part) -> impl Iterator<Item = Native> {
+    part.plan.loaded.iter().filter_map(|&object| part.unpacked.objects[object].native())
+}
+
 type Visit<'v> = &'v mut dyn FnMut(Symbol<'_>) -> Staged<()>;
 
 /// Calls `visit` with each symbol that the linker saw in the bitcode that it loaded.
@@ -206,13 +205,11 @@ pub fn needed_libraries(part: &Part) -> Staged<HashSet<usize>> {
         (true, false) => drop(wanted.insert(name.to_vec())),
         (false, _) => drop(defined.insert(name.to_vec())),
     };
-    for native in
-        part.plan.loaded.iter().filter_map(|&object| part.unpacked.objects[object].native())
-    {
+    for native in loaded_natives(part) {
         native.with_elf(|elf| {
-            elf.symbols()?
-                .iter()
-                .for_each(|symbol| note(symbol.name, symbol.is_undefined(), symbol.is_weak()));
+            for symbol in elf.symbols()? {
+                note(symbol.name, symbol.is_undefined(), symbol.is_weak());
+            }
             Ok(())
         })?;
     }
@@ -228,11 +225,8 @@ pub fn needed_libraries(part: &Part) -> Staged<HashSet<usize>> {
         entries.filter(|(_, entry)| matches!(entry.content, Content::SharedLibrary))
     {
         let served = Native::loose(entry.file.clone()).with_elf(|elf| {
-            Ok(elf
-                .symbols()?
-                .iter()
-                .filter(|symbol| !symbol.is_undefined() && wanted.remove(symbol.name))
-                .count())
+            let defined = elf.symbols()?.into_iter().filter(|symbol| !symbol.is_undefined());
+            Ok(defined.filter(|symbol| wanted.remove(symbol.name)).count())
         })?;
         needed.extend((served > 0 || !entry.position.as_needed).then_some(place));
     }
@@ -244,10 +238,9 @@ fn needed_by_shared_libraries(unpacked: &Unpacked) -> Staged<Watched> {
     let entries = unpacked.entries.iter();
     for entry in entries.filter(|entry| matches!(entry.content, Content::SharedLibrary)) {
         Native::loose(entry.file.clone()).with_elf(|elf| {
-            elf.symbols()?
-                .iter()
-                .filter(|symbol| symbol.is_undefined() && !symbol.is_weak())
-                .for_each(|symbol| needed.watch(symbol.name));
+            for symbol in elf.symbols()?.iter().filter(|it| it.is_undefined() && !it.is_weak()) {
+                needed.watch(symbol.name);
+            }
             Ok(())
         })?;
     }

@@ -3,9 +3,9 @@
 use crate::declined::{Declined, Staged, decline};
 use crate::files::map;
 use bstr::ByteSlice;
-use hone_cc::shell::Step;
+use hone_base::path;
+use hone_base::shell::Step;
 use hone_cc::{Invocation, Tool};
-use hone_graph::path;
 use std::path::PathBuf;
 
 pub struct ShellLine {
@@ -59,7 +59,7 @@ impl ShellLine {
     }
 }
 
-/// A script could do anything after the link that `-###` does not show.
+/// The driver must be Clang's own binary: a wrapper script could do things that `-###` omits.
 fn real_clang(link: &Invocation<'_>) -> Staged<PathBuf> {
     let name = link.step.words[link.program].text.as_bstr();
     let is_clang = |file: &PathBuf| {
@@ -68,7 +68,7 @@ fn real_clang(link: &Invocation<'_>) -> Staged<PathBuf> {
     };
     match link.real_program() {
         Some(file) if link.tool == Tool::Driver && is_clang(&file) => Ok(file),
-        // The shell is about to say that it is missing.
+        // The unchanged command will report the missing program.
         None => Err(Declined::NotThinLto),
         Some(_) => Err(Declined::Toolchain(format!("{name} is not Clang's own driver"))),
     }

@@ -8,10 +8,10 @@ use crate::files::update;
 use crate::layout::{self, Layout};
 use bstr::ByteSlice;
 use foldhash::HashSet;
-use hone_graph::path;
+use hone_base::{lock, path};
 use std::fs;
 use std::path::Path;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 
 /// What follows the last dash of a name that `layout::file_name` gave.
 pub type Id = [u8; 16];
@@ -30,7 +30,8 @@ impl Used {
         self.ids().extend(id_of(file));
     }
 
-    /// Writes the link's list, and removes its own files for what has left that. Returns those ids.
+    /// Saves the list of shared files that the link uses, and removes the link's own files for ids
+    /// that have left the list. Returns those ids.
     pub fn record<'a>(
         &self,
         link: &Layout,
@@ -49,7 +50,7 @@ impl Used {
     }
 
     fn ids(&self) -> MutexGuard<'_, HashSet<Id>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0)
     }
 }
 

@@ -2,29 +2,19 @@
 //! path that a backend can open.
 
 use crate::archive::{self, Index};
-use crate::bitcode::Offers;
+use crate::bitcode::Exports;
 use crate::declined::{About, Staged, decline};
 use crate::files::{holds, map, update};
 use crate::layout::{self, file_name};
-use crate::link::{Link, Part};
+use crate::link_state::Link;
 use crate::linker_line::{Arguments, Linker, Position};
-use crate::merge::Merge;
-use crate::unpack::{Content, Entry, member_name};
+use crate::part::{Names, Part};
+use crate::unpacked::{Content, Entry, Merge, member_name};
 use bstr::ByteSlice;
 use foldhash::HashMap;
+use hone_base::{path, publish};
 use hone_cc::response_file;
-use hone_graph::{path, publish};
 use std::path::{Path, PathBuf};
-
-/// What the thin link calls things.
-#[derive(Default)]
-pub struct Names {
-    /// In its trace. `None` for an input that is no object.
-    pub traced: HashMap<Vec<u8>, Option<usize>>,
-    /// In its index, for each object that is bitcode. A backend silently emits nothing for a module
-    /// whose path is spelled in another way.
-    pub modules: HashMap<usize, PathBuf>,
-}
 
 /// Where the thin link leaves the code of any regular LTO modules.
 pub fn regular_object(part: &Part) -> PathBuf {
@@ -56,8 +46,9 @@ pub fn write(link: &Link, part: &Part) -> Staged<Names> {
         option(&format!("{start}thinlto-index-only="), &layout.file(layout::INDEX_MODULES)),
         [option(&format!("{start}thinlto-prefix-replace="), &from), option(";", &to)].concat(),
     ]);
-    // Before release 20 it covers no variables, whose addressing is what it is for.
-    if part.version >= 20 && Offers::knows_release(part.version) {
+    // `-import-declaration` is wanted for the addressing of variables, which it covers from LLVM
+    // 20.
+    if part.version >= 20 && Exports::knows_release(part.version) {
         arguments.extend(match line.linker {
             Linker::Gnu => vec![b"-plugin-opt=-import-declaration".to_vec()],
             _ => vec![b"-mllvm".to_vec(), b"-import-declaration".to_vec()],
@@ -68,7 +59,8 @@ pub fn write(link: &Link, part: &Part) -> Staged<Names> {
         Linker::Lld => vec![unwritten, option("--lto-obj-path=", &regular)],
         // A second `-t` adds the members of archives.
         Linker::Gnu => vec![unwritten, option("-plugin-opt=obj-path=", &regular), b"-t".to_vec()],
-        // It writes no output, but goes by its name in choosing the libraries that it may use.
+        // `ld64.lld` writes no output here, but the output's name decides which libraries it may
+        // use.
         Linker::MachO => {
             let directory = option("", &regular.with_file_name(""));
             vec![b"-o".to_vec(), line.output.clone(), b"-object_path_lto".to_vec(), directory]
@@ -198,7 +190,7 @@ impl Mirror {
         }))
     }
 
-    /// `links` are symbolic links beside it, each with its target.
+    /// Writes the archive, and the symbolic links in `links`, each a path and a target, beside it.
     pub fn write(&self, link: &Link, links: &[(PathBuf, &[u8])]) -> Staged<()> {
         self.file.parent().into_iter().for_each(|directory| link.used.note(directory));
         let _lock = link.modules.lock();
@@ -206,7 +198,7 @@ impl Mirror {
             return Ok(());
         }
         let directory = self.file.with_file_name("");
-        // What is left there is only ignored.
+        // A failure is harmless: old files are never read.
         let _ = std::fs::remove_dir_all(&directory);
         publish(&self.file, &self.bytes).about(&self.file)?;
         links.iter().try_for_each(|(file, target)| {
@@ -304,7 +296,8 @@ impl Writer<'_> {
             self.names.modules.extend(is_bitcode.then_some((*number, known_as)));
         }
         self.names.traced.insert(spelled.to_vec(), None);
-        // In searching, GNU ld shows the plugin the first member, which then comes before the others.
+        // Keep it a `-l` search: GNU ld then shows the plugin the first member, which changes the
+        // order.
         let modules = &self.part.layout.modules;
         match mirror.file.strip_prefix(modules) {
             Ok(inner) if entry.position.searched => {

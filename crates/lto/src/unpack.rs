@@ -1,132 +1,32 @@
 //! The first step: lists all that the link may load, and gives every module a file of its own.
 
-use crate::archive::{self, Index, Place};
+use crate::archive::{self, Place};
 use crate::declined::{About, Declined, Staged, decline};
 use crate::files::{Bytes, update};
 use crate::inputs::{self, Input};
 use crate::layout::{Layout, file_name};
-use crate::link::Link;
-use crate::linker_line::{Arguments, Linker, LinkerLine, Position};
-use crate::merge::{self, Merge};
-use crate::modules::{Facts, Module, Original};
-use crate::native::{Native, Source};
-use crate::stand_ins::StandIns;
+use crate::link_state::Link;
+use crate::linker_line::{Linker, LinkerLine, Position};
+use crate::modules::{Facts, Original};
+use crate::native::Source;
+use crate::unpacked::{Code, Content, Entry, LinkObject, Merge, Unpacked, member_name};
 use crate::{bitcode, elf, mach_o};
-use bstr::{BString, ByteSlice};
+use bstr::ByteSlice;
 use foldhash::{HashMap, HashSet};
-use hone_graph::{Stamp, path};
+use hone_base::{Stamp, path};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-/// An object that the link may load: a file, or a member of an archive.
-pub struct Object {
-    /// As lld would name it, and unique in the link.
-    pub name: BString,
-    pub code: Code,
-    /// The file name of its archive, and its own name there.
-    pub member: Option<(Vec<u8>, Vec<u8>)>,
-    /// Its archive was loaded by `-load_hidden`, or is named by `--exclude-libs`.
-    pub is_hidden: bool,
-    pub merge: Merge,
-}
-
-pub enum Code {
-    Bitcode(Arc<Module>),
-    Native(Source),
-}
-
-impl Object {
-    pub fn module(&self) -> Option<&Arc<Module>> {
-        if let Code::Bitcode(module) = &self.code { Some(module) } else { None }
-    }
-
-    pub fn native(&self) -> Option<Native> {
-        let Code::Native(source) = &self.code else { return None };
-        Some(Native { source: source.clone(), member: self.member.clone() })
-    }
-
-    /// `None` if it is only a part of a file.
-    pub fn file(&self) -> Option<&Path> {
-        match &self.code {
-            Code::Bitcode(module) => Some(&module.file),
-            Code::Native(Source::File(file)) => Some(file),
-            Code::Native(Source::Inside(..)) => None,
-        }
-    }
-}
-
-/// One of the link's inputs.
-#[derive(Clone)]
-pub struct Entry {
-    pub file: PathBuf,
-    pub position: Position,
-    pub arguments: Arguments,
-    pub content: Content,
-    pub objects: Range<usize>,
-}
-
-#[derive(Clone)]
-pub enum Content {
-    Object,
-    SharedLibrary,
-    /// Of native members that a trace can tell apart, so it is linked as it is.
-    NativeArchive,
-    /// Each member has been given a file.
-    UnpackedArchive(Option<Arc<Index>>),
-}
-
-impl Entry {
-    /// Whether only what is needed is loaded from it.
-    pub fn is_lazy(&self) -> bool {
-        match self.content {
-            Content::Object => self.position.lazy,
-            _ => !self.position.whole_archive,
-        }
-    }
-
-    /// The compiler's own files that close `.init` and the tables of constructors and frames.
-    pub fn ends_the_link(&self) -> bool {
-        self.is_called(&["crtend", "crtn.", "clang_rt.crtend"])
-    }
-
-    fn starts_the_link(&self) -> bool {
-        self.is_called(&[
-            "crt1.",
-            "Scrt1.",
-            "rcrt1.",
-            "gcrt1.",
-            "crti.",
-            "crtbegin",
-            "clang_rt.crtbegin",
-        ])
-    }
-
-    fn is_called(&self, starts: &[&str]) -> bool {
-        let name = path::split(path::to_bytes(&self.file)).1;
-        matches!(self.content, Content::Object)
-            && starts.iter().any(|start| name.starts_with_str(start))
-    }
-}
-
-#[derive(Default)]
-pub struct Unpacked {
-    pub entries: Vec<Entry>,
-    pub objects: Vec<Object>,
-    pub stand_ins: StandIns,
-    /// The link's original inputs.
-    pub read: Vec<PathBuf>,
-}
-
 pub fn unpack(link: &Link, line: &LinkerLine, layout: &Layout, version: u32) -> Staged<Unpacked> {
-    // These flags would hide the stand-ins where they cannot be put back.
+    // These flags would hide the placeholders where they cannot be put back.
     let hides = |flag: &String| flag.contains("compress") || flag.contains("embed");
     let mut unpacker = Unpacker {
         link,
         line,
         layout,
         directory: std::env::current_dir().about(Path::new("."))?,
-        uses_stand_ins: !link.options.backend_flags.iter().chain(&line.code.flags).any(hides),
+        uses_placeholders: !link.options.backend_flags.iter().chain(&line.code.flags).any(hides),
         archives: HashMap::default(),
         unpacked: Unpacked::default(),
     };
@@ -174,8 +74,8 @@ struct Unpacker<'a> {
     line: &'a LinkerLine,
     layout: &'a Layout,
     directory: PathBuf,
-    uses_stand_ins: bool,
-    /// Where each is among the entries. A link often names one twice.
+    uses_placeholders: bool,
+    /// The index of each archive among the entries. A link often names an archive twice.
     archives: HashMap<PathBuf, usize>,
     unpacked: Unpacked,
 }
@@ -205,13 +105,8 @@ impl Unpacker<'_> {
                 () => Code::Native(Source::Inside(bytes.clone(), range)),
             };
             let (name, merge) = (name.into(), Merge::Standalone);
-            self.unpacked.objects.push(Object {
-                name,
-                code,
-                member: None,
-                is_hidden: false,
-                merge,
-            });
+            let object = LinkObject { name, code, member: None, is_hidden: false, merge };
+            self.unpacked.objects.push(object);
             Content::Object
         } else {
             Content::SharedLibrary
@@ -238,11 +133,11 @@ impl Unpacker<'_> {
                 && names.insert(path::split(member.name).1)
         });
         let file_name = path::split(path::to_bytes(file)).1;
-        let mut namesakes = HashMap::<_, usize>::default();
+        let mut name_counts = HashMap::<_, usize>::default();
         for member in &members {
             let mut name = member_name(archive_name, &self.name(path::from_bytes(member.name)));
             if let number @ 2.. =
-                *namesakes.entry(name.clone()).and_modify(|n| *n += 1).or_insert(1)
+                *name_counts.entry(name.clone()).and_modify(|n| *n += 1).or_insert(1)
             {
                 name.extend(format!("#{number}").bytes());
             }
@@ -258,7 +153,7 @@ impl Unpacker<'_> {
                     self.member(&name, &bytes, stamp)?
                 }
             };
-            self.unpacked.objects.push(Object {
+            self.unpacked.objects.push(LinkObject {
                 name: name.into(),
                 code,
                 member: Some((file_name.to_vec(), member.name.to_vec())),
@@ -268,7 +163,7 @@ impl Unpacker<'_> {
         }
         Ok(match self.line.linker {
             _ if stays => Content::NativeArchive,
-            // It goes by what the members define.
+            // lld reads the members' symbols, and needs no index.
             Linker::Lld => Content::UnpackedArchive(None),
             _ => {
                 Content::UnpackedArchive(archive::index(bytes, &members).about(file)?.map(Arc::new))
@@ -290,15 +185,15 @@ impl Unpacker<'_> {
     }
 
     fn module(&mut self, identity: &[u8], bytes: &[u8], stamp: Option<Stamp>) -> Staged<Code> {
-        let stand_ins = self.uses_stand_ins.then_some(&mut self.unpacked.stand_ins);
+        let placeholders = self.uses_placeholders.then_some(&mut self.unpacked.placeholders);
         let original = Original { identity, bytes, stamp };
         // Only in an ELF object can the names be put back. A merged module gets labels as a whole.
         let wants_labels = |facts: &Facts| {
             self.line.linker != Linker::MachO
-                && !(self.link.options.merges_modules && merge::may_merge(facts))
+                && !(self.link.options.merges_modules && facts.may_merge())
         };
         let module =
-            self.link.modules.copy(&original, &self.layout.modules, stand_ins, &wants_labels)?;
+            self.link.modules.copy(&original, &self.layout.modules, placeholders, &wants_labels)?;
         self.link.used.note(&module.file);
         Ok(Code::Bitcode(module))
     }
@@ -316,8 +211,4 @@ impl Unpacker<'_> {
         // Through a symbolic link, `a/../b` need not be `b`.
         if spelled.contains_str("/../") { spelled.to_vec() } else { path::canonical(spelled) }
     }
-}
-
-pub fn member_name(archive: &[u8], member: &[u8]) -> Vec<u8> {
-    [archive, b"(", member, b")"].concat()
 }

@@ -1,9 +1,10 @@
 //! A link says which files its steps read or looked for, even when it already knew their content.
 #![allow(clippy::unwrap_used)]
 
-use hone_cc::{Invocation, Toolchain, shell};
-use hone_graph::{Command, Graph, NewAction, Staging, Work, path};
-use hone_lto::{Links, Options};
+use hone_base::{Cancel, path, shell};
+use hone_cc::{Invocation, Toolchain};
+use hone_graph::{FunctionContext, Graph, NewAction, Work};
+use hone_lto::{Links, Options, Staging};
 use std::path::{Path, PathBuf};
 
 fn run(line: &[u8]) {
@@ -30,13 +31,11 @@ fn consulted_by(line: &str, root: &Path) -> Vec<PathBuf> {
         for action in stages.into_iter().map(|stage| graph.action(stage)) {
             std::fs::create_dir_all(path::from_bytes(action.name()).parent().unwrap()).unwrap();
             match &action.stage().unwrap().work {
-                Work::Step(step) => drop(step.take().run().unwrap()),
-                Work::Opaque(Command::Shell(line)) => run(line),
-                Work::Opaque(Command::Program(_)) => unreachable!(),
-                Work::Pure(pure) => {
-                    let mut clang = std::process::Command::new(&pure.program.path);
-                    assert!(clang.args(&pure.program.arguments).status().unwrap().success());
+                Work::Function(step) => {
+                    let (stop, send) = (&Cancel::default(), &|_| ());
+                    step.call(&FunctionContext { stop, send, makeflags: None }).unwrap();
                 }
+                Work::Command(command, _) => run(&command.shell_line()),
             }
         }
         staging = links.resume(&mut graph, id).unwrap();

@@ -2,13 +2,13 @@
 
 use crate::SyntaxError;
 use foldhash::HashSet;
-use hone_graph::without_byte_order_mark;
+use hone_base::text::without_byte_order_mark;
 use std::borrow::Cow;
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Depfile<'a> {
     pub targets: Vec<Cow<'a, [u8]>>,
-    /// Of all rules together, each once.
+    /// The inputs of all rules, without duplicates.
     pub inputs: Vec<Cow<'a, [u8]>>,
 }
 
@@ -66,10 +66,8 @@ fn is_separator(byte: u8) -> bool {
 /// Reads one name, undoing GCC's escapes. Also returns whether a colon ended it.
 fn read_name<'a>(text: &'a [u8], position: &mut usize) -> (Cow<'a, [u8]>, bool) {
     let start = *position;
-    *position += text[start..]
-        .iter()
-        .take_while(|&&byte| !is_separator(byte) && byte != b'\\' && byte != b'$')
-        .count();
+    let is_plain = |&&byte: &&u8| !is_separator(byte) && byte != b'\\' && byte != b'$';
+    *position += text[start..].iter().take_while(is_plain).count();
     let mut name = Cow::Borrowed(&text[start..*position]);
     while let rest @ [first, ..] = &text[*position..]
         && !is_separator(*first)

@@ -1,9 +1,10 @@
 //! Reads the files in which actions say what else they read and write: depfiles and dyndep files.
 
-use crate::{depfile, dyndep, show_includes, strerror, unreadable};
+use crate::{depfile, dyndep, show_includes, unreadable};
 use bstr::ByteSlice;
 use foldhash::{HashMap, HashSet};
-use hone_graph::{ActionId, FileId, Flags, Graph, Listed, path};
+use hone_base::{path, strerror};
+use hone_graph::{ActionId, FileId, Flags, Graph, Listed};
 use std::borrow::Cow;
 use std::{fs, io};
 
@@ -64,10 +65,10 @@ impl Discoveries {
     ) -> Result<Vec<FileId>, String> {
         let action = graph.action(id);
         if action.is(Flags::PRINTS_INPUTS) {
-            let inputs = show_includes::extract(output, action.recipe().input_prefix);
+            let inputs = show_includes::extract(output, action.text().input_prefix);
             return Ok(inputs.iter().map(|input| graph.file(input)).collect());
         }
-        let name = action.recipe().depfile.to_vec();
+        let name = action.text().depfile.to_vec();
         if name.is_empty() {
             return Err("edge with deps=gcc but no depfile makes no sense".into());
         }
@@ -82,7 +83,7 @@ impl Discoveries {
 
     pub fn listed_inputs(&self, graph: &mut Graph, id: ActionId) -> Result<Listed, String> {
         let action = graph.action(id);
-        let name = action.recipe().depfile.as_bstr().to_owned();
+        let name = action.text().depfile.as_bstr().to_owned();
         let text = read_if_present(&name)?;
         if text.is_empty() {
             return Ok(Listed::Unknown(format!("depfile '{name}' is missing")));

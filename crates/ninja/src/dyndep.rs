@@ -4,7 +4,8 @@ use crate::lexer::{Lexer, Parsed, Piece, Token};
 use crate::numbers::major_and_minor;
 use bstr::ByteSlice;
 use foldhash::HashSet;
-use hone_graph::{ActionId, FileId, Graph, path};
+use hone_base::path;
+use hone_graph::{ActionId, FileId, Graph};
 
 pub struct Amendment {
     pub action: ActionId,

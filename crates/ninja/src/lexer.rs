@@ -1,7 +1,7 @@
 //! The tokens and `$`-escaped strings of manifests and dyndep files.
 
 use crate::SyntaxError;
-use hone_graph::without_byte_order_mark;
+use hone_base::text::without_byte_order_mark;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Token {

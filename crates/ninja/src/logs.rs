@@ -9,7 +9,8 @@ pub use build_log::{BuildLog, Entry, hash_command};
 pub use deps_log::{DepsLog, DepsRecord};
 pub use writer::LogWriter;
 
-use hone_graph::{Graph, path};
+use hone_base::path;
+use hone_graph::Graph;
 use std::io;
 use std::path::Path;
 

@@ -1,16 +1,19 @@
 //! A manifest as a graph: parsed, or mapped from the snapshot of an earlier parse.
 
 mod edge_variables;
+mod origin;
 mod parser;
 mod scopes;
 #[cfg(test)]
 mod tests;
 
 pub use edge_variables::shell_quote;
+pub use origin::{Files, ManifestError, Options, Rule};
 
-use crate::{SyntaxError, state_file};
-use hone_graph::{Digest, Graph, Snapshot, Stamp, path};
-use serde::{Deserialize, Serialize};
+use hone_base::layout::state_file;
+use hone_base::{Digest, Stamp, path};
+use hone_graph::{Graph, Snapshot};
+use origin::{Origin, SourceFile};
 use std::fs::{File, Metadata};
 use std::io::{self, Read};
 use std::os::unix::fs::MetadataExt;
@@ -20,61 +23,12 @@ use std::time::Duration;
 /// A manifest of this size takes about as long to parse as a tick of the clock takes to pass.
 const LARGE: u64 = 1 << 20;
 
-#[derive(Debug, thiserror::Error)]
-pub enum ManifestError {
-    #[error(transparent)]
-    Syntax(#[from] Box<SyntaxError>),
-    #[error("{0}")]
-    Unreadable(String),
-    /// Ninja calls these fatal, and so do the scripts that know them.
-    #[error("{0}")]
-    Fatal(String),
-}
-
-#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
-pub struct Options {
-    /// Keep a phony action's mention of itself, so that it is reported as a cycle.
-    pub phony_cycle_is_error: bool,
-}
-
-/// A rule of the outermost scope.
-#[derive(Serialize, Deserialize)]
-pub struct Rule {
-    pub name: String,
-    /// Unevaluated.
-    pub description: Option<String>,
-}
-
-#[derive(Serialize, Deserialize)]
-struct SourceFile {
-    name: Vec<u8>,
-    stamp: Stamp,
-    /// A link may have been turned to another file with the same stamp.
-    identity: u128,
-}
-
-/// All that is known of a manifest besides its graph.
-#[derive(Default, Serialize, Deserialize)]
-struct Origin {
-    options: Options,
-    sources: Vec<SourceFile>,
-    build_directory: Vec<u8>,
-    rules: Vec<Rule>,
-    warnings: Vec<String>,
-}
-
 pub struct Manifest {
     pub graph: Graph,
     origin: Origin,
-    /// Where a snapshot should be saved, if this was parsed from files that were at rest.
+    /// Where to save a snapshot, if this was parsed from files whose stamps can be trusted.
     unsaved: Option<PathBuf>,
     snapshot: Option<Snapshot>,
-}
-
-/// Where the text of manifests comes from.
-pub trait Files {
-    /// The content, and a number that is the same for all names of one file.
-    fn read(&mut self, path: &[u8]) -> io::Result<(Vec<u8>, u128)>;
 }
 
 impl Manifest {
@@ -119,7 +73,7 @@ impl Manifest {
         }
     }
 
-    /// A second graph as this one was loaded, if that can be had by mapping it again.
+    /// A fresh copy of the graph as it was loaded, if its snapshot can be mapped again.
     pub fn map_again(&self) -> Option<Graph> {
         self.snapshot.as_ref()?.graph()
     }
@@ -131,11 +85,8 @@ impl Manifest {
 
     /// The present content of the files that it came from.
     pub fn source_digests(&self) -> Vec<Option<Digest>> {
-        self.origin
-            .sources
-            .iter()
-            .map(|source| Digest::of_file(path::from_bytes(&source.name)).ok())
-            .collect()
+        let digest = |source: &SourceFile| Digest::of_file(path::from_bytes(&source.name)).ok();
+        self.origin.sources.iter().map(digest).collect()
     }
 
     /// Where the logs belong: the manifest's `builddir`, or the empty path.
@@ -175,7 +126,7 @@ fn identity(metadata: &Metadata) -> u128 {
     u128::from(metadata.dev()) << 64 | u128::from(metadata.ino())
 }
 
-/// One for each manifest of a directory, and for each release of hone, whose parser may differ.
+/// Each manifest has a snapshot of its own, as has each release of hone, whose parser may differ.
 fn snapshot_path(file: &[u8]) -> PathBuf {
     let name = Digest::of(&[env!("CARGO_PKG_VERSION").as_bytes(), b" ", file].concat()).short();
     state_file(Path::new(""), &format!("snapshot_{name}"))
@@ -191,7 +142,7 @@ impl Files for DiskFiles {
         let file = File::open(path::from_bytes(name))?;
         let metadata = file.metadata()?;
         let stamp = Stamp::from(&metadata);
-        if stamp.size > parser::MOST_TEXT {
+        if stamp.size > parser::MAX_TEXT {
             return Err(io::ErrorKind::FileTooLarge.into());
         }
         let unsettled = stamp.unsettled_for(Stamp::now());

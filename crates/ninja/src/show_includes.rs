@@ -1,7 +1,7 @@
 //! `deps = msvc`: the inputs that a compiler names in its output under `/showIncludes`.
 
 use bstr::ByteSlice;
-use hone_graph::path;
+use hone_base::path;
 use std::collections::BTreeSet;
 
 const DEFAULT_PREFIX: &[u8] = b"Note: including file: ";

@@ -3,7 +3,8 @@
 use crate::Manifest;
 use crate::logs::DepsLog;
 use bstr::ByteSlice;
-use hone_graph::{FileId, Graph, did_you_mean, path};
+use hone_base::{did_you_mean, path};
+use hone_graph::{FileId, Graph};
 
 /// The default targets if `names` is empty.
 pub fn resolve(manifest: &mut Manifest, names: &[Vec<u8>]) -> Result<Vec<FileId>, String> {
@@ -35,11 +36,8 @@ pub fn resolve_one(manifest: &mut Manifest, name: &[u8]) -> Result<FileId, Strin
     }
     // A header is known only from the depfiles of earlier builds.
     let deps = DepsLog::load(manifest.log_directory());
-    let user = deps
-        .records()
-        .find(|record| record.inputs().any(|input| input == name))
-        .map(|record| record.output);
-    match user {
+    let user = deps.records().find(|record| record.inputs().any(|input| input == name));
+    match user.map(|record| record.output) {
         Some(user) if wants_user => Ok(manifest.graph.file(user)),
         Some(_) => Ok(manifest.graph.file(name)),
         None if known.is_some() => Err(format!("'{}' has no out edge", name.as_bstr())),
@@ -50,10 +48,9 @@ pub fn resolve_one(manifest: &mut Manifest, name: &[u8]) -> Result<FileId, Strin
 /// The outputs that nothing reads.
 pub fn roots(graph: &Graph) -> Result<Vec<FileId>, String> {
     let mut is_read = vec![false; graph.file_count()];
-    graph
-        .actions()
-        .flat_map(|action| action.inputs())
-        .for_each(|input| is_read[input.index()] = true);
+    for input in graph.actions().flat_map(|action| action.inputs()) {
+        is_read[input.index()] = true;
+    }
     let outputs = graph.actions().flat_map(|action| action.outputs());
     let roots: Vec<_> = outputs.copied().filter(|output| !is_read[output.index()]).collect();
     if roots.is_empty() && graph.action_count() > 0 {

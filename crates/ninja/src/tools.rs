@@ -5,110 +5,27 @@ mod clean;
 mod compdb;
 mod dependencies;
 mod graphviz;
+mod invocation;
 mod listings;
 mod maintenance;
 mod query;
 mod walk;
 
-use crate::getopt::Getopt;
-use crate::{Manifest, ManifestError, Options};
+pub use invocation::{Invocation, ToolError};
+
 use bstr::ByteSlice;
-use hone_graph::did_you_mean;
-use std::io::{self, Write};
-
-#[derive(Debug, thiserror::Error)]
-pub enum ToolError {
-    #[error("{0}")]
-    Error(String),
-    #[error("{0}")]
-    Fatal(String),
-    #[error("{0}")]
-    Usage(&'static str),
-    #[error(transparent)]
-    Output(#[from] io::Error),
-}
-
-impl From<String> for ToolError {
-    fn from(message: String) -> Self {
-        Self::Error(message)
-    }
-}
-
-impl From<ManifestError> for ToolError {
-    fn from(error: ManifestError) -> Self {
-        match error {
-            ManifestError::Fatal(message) => Self::Fatal(message),
-            other => Self::Error(other.to_string()),
-        }
-    }
-}
-
-/// The exit status.
-type Ran = Result<i32, ToolError>;
-
-pub struct Invocation<'a> {
-    pub manifest: &'a [u8],
-    pub options: Options,
-    pub arguments: Vec<Vec<u8>>,
-    pub dry_run: bool,
-    pub verbose: bool,
-    pub out: &'a mut dyn Write,
-    pub err: &'a mut dyn Write,
-}
-
-impl Invocation<'_> {
-    fn load(&mut self) -> Result<Manifest, ToolError> {
-        let mut manifest = Manifest::load(self.manifest, self.options)?;
-        if !manifest.graph.verify_recipes() {
-            manifest = Manifest::load_without_snapshot(self.manifest, self.options)?;
-        }
-        manifest
-            .warnings()
-            .iter()
-            .try_for_each(|warning| writeln!(self.err, "ninja: warning: {warning}"))?;
-        Ok(manifest)
-    }
-
-    /// Takes the options out of the arguments. `-h`, or one that is wrong, gives the usage.
-    fn options(
-        &mut self,
-        letters: &'static str,
-        long: &'static [(&'static str, char)],
-        usage: &'static str,
-    ) -> Result<Given, ToolError> {
-        let mut getopt = Getopt::new(std::mem::take(&mut self.arguments), letters, long);
-        let given: Result<Vec<_>, _> = getopt.by_ref().collect();
-        self.arguments = getopt.into_operands();
-        given.ok().map(Given).filter(|given| !given.has('h')).ok_or(ToolError::Usage(usage))
-    }
-
-    /// Writes bytes as they are, since a path need not be text.
-    fn line(&mut self, parts: &[&[u8]]) -> io::Result<()> {
-        parts.iter().chain([&&b"\n"[..]]).try_for_each(|part| self.out.write_all(part))
-    }
-}
-
-struct Given(Vec<(char, Vec<u8>)>);
-
-impl Given {
-    fn value(&self, letter: char) -> Option<&[u8]> {
-        self.0.iter().rfind(|(given, _)| *given == letter).map(|(_, value)| &value[..])
-    }
-
-    fn has(&self, letter: char) -> bool {
-        self.value(letter).is_some()
-    }
-}
+use hone_base::did_you_mean;
+use invocation::ToolResult;
 
 pub struct Tool {
     pub name: &'static str,
     summary: &'static str,
-    pub run: fn(&mut Invocation<'_>) -> Ran,
+    pub run: fn(&mut Invocation<'_>) -> ToolResult,
 }
 
 const fn tool(
     name: &'static str,
-    run: fn(&mut Invocation<'_>) -> Ran,
+    run: fn(&mut Invocation<'_>) -> ToolResult,
     summary: &'static str,
 ) -> Tool {
     Tool { name, summary, run }
@@ -145,15 +62,12 @@ pub fn names() -> Vec<&'static str> {
 
 pub fn find(name: &[u8]) -> Result<&'static Tool, String> {
     TOOLS.iter().chain([&LIST]).find(|tool| tool.name.as_bytes() == name).ok_or_else(|| {
-        format!(
-            "unknown tool '{}'{}",
-            name.as_bstr(),
-            did_you_mean(name, TOOLS.iter().map(|tool| tool.name.as_bytes()))
-        )
+        let suggestion = did_you_mean(name, TOOLS.iter().map(|tool| tool.name.as_bytes()));
+        format!("unknown tool '{}'{suggestion}", name.as_bstr())
     })
 }
 
-fn list(call: &mut Invocation<'_>) -> Ran {
+fn list(call: &mut Invocation<'_>) -> ToolResult {
     writeln!(call.out, "ninja subtools:")?;
     TOOLS.iter().try_for_each(|tool| writeln!(call.out, "{:>11}  {}", tool.name, tool.summary))?;
     Ok(0)

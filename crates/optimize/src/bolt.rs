@@ -2,11 +2,11 @@
 //! installs and any later steps of the link get the rewritten one.
 
 use crate::elf::Binary;
+use crate::layout::TUNING_DIRECTORY;
 use crate::tools::{self, Tools, last_lines};
-use crate::tuning::DIRECTORY;
 use anyhow::{Context, Result, bail, ensure};
-use hone_cc::{Generator, Invocation};
-use hone_graph::{Digest, path, publish, publish_link};
+use hone_base::{Digest, OrCannot, path, publish, publish_link};
+use hone_cc::{Invocation, ListedProgram};
 use std::collections::{BTreeSet, HashMap};
 use std::ffi::OsString;
 use std::fs;
@@ -39,7 +39,7 @@ impl Step<'_> {
     pub fn arguments(&self, adopt: &mut dyn FnMut(&Path) -> Result<String>) -> Result<Vec<String>> {
         let text =
             |path: &Path| path.to_str().map(str::to_owned).context("BOLT needs paths in UTF-8");
-        // It looks for its runtime beside the path by which it is started.
+        // BOLT looks for its runtime beside the path by which it is started, so resolve links.
         let bolt = text(&self.tools.find("llvm-bolt")?.canonicalize()?)?;
         let mut arguments = vec![text(&self.tools.find("llvm-strip")?)?, bolt];
         match self.task {
@@ -47,7 +47,7 @@ impl Step<'_> {
                 "-instrument".into(),
                 format!("-instrumentation-file={}/process", text(directory)?),
                 "-instrumentation-file-append-pid".into(),
-                // Only then does it name the functions that it leaves alone.
+                // Without `-v=1`, BOLT does not name the functions that it skips.
                 "-v=1".into(),
             ]),
             Task::Optimize(profile) => {
@@ -65,16 +65,15 @@ pub(crate) fn instruments(arguments: &[String]) -> bool {
 }
 
 /// Lets a link with the step be traced and cached.
-pub fn generator() -> Generator {
-    Generator { program: PROGRAM.into(), variables: Some(Vec::new()) }
+pub fn generator() -> ListedProgram {
+    ListedProgram { program: PROGRAM.into(), variables: Some(Vec::new()) }
 }
 
 pub(crate) fn provide_step() -> Result<()> {
-    let (link, own) = (Path::new(DIRECTORY).join(PROGRAM), std::env::current_exe()?);
+    let (link, own) = (Path::new(TUNING_DIRECTORY).join(PROGRAM), std::env::current_exe()?);
     let own = own.with_file_name("hone").canonicalize().unwrap_or(own);
     if fs::read_link(&link).ok().as_ref() != Some(&own) {
-        publish_link(&link, &own)
-            .with_context(|| format!("cannot make the link {}", link.display()))?;
+        publish_link(&link, &own).or_cannot("make the link", &link)?;
     }
     Ok(())
 }
@@ -87,7 +86,7 @@ pub(crate) fn link_flags(link: &Invocation<'_>) -> Vec<&'static str> {
 }
 
 pub(crate) fn step_command(arguments: &[String], binary: &Path, strips: bool) -> Vec<OsString> {
-    let own = [format!("{DIRECTORY}/{PROGRAM}"), STEP.into(), "--".into()];
+    let own = [format!("{TUNING_DIRECTORY}/{PROGRAM}"), STEP.into(), "--".into()];
     let own =
         own.into_iter().chain([if strips { "strip" } else { "keep" }.into()]).map(OsString::from);
     own.chain([binary.into()]).chain(arguments.iter().map(Into::into)).collect()
@@ -139,7 +138,7 @@ pub fn check_installed(tools: &Tools) -> Result<()> {
 
 /// The functions that ran, according to `profile`, and whose jumps BOLT could not follow. Those
 /// that were called most come first.
-pub(crate) fn passed_over(build: &Path, binary: &Path, profile: &str) -> Vec<String> {
+pub(crate) fn skipped_functions(build: &Path, binary: &Path, profile: &str) -> Vec<String> {
     let mut calls = HashMap::<_, u64>::new();
     for line in profile.lines() {
         if let [_, _, _, _, callee, _, _, count] = line.split(' ').collect::<Vec<_>>()[..] {
@@ -150,7 +149,7 @@ pub(crate) fn passed_over(build: &Path, binary: &Path, profile: &str) -> Vec<Str
     let named = log
         .lines()
         .filter_map(|line| line.split_once("failed to post-process indirect branches for "));
-    // The C runtime has two, in every program.
+    // Every program has the C runtime's two `register_tm_clones` functions, so leave them out.
     let is_notable =
         |name: &&str| calls.contains_key(name) && !name.ends_with("register_tm_clones");
     let mut names: Vec<_> = named.map(|it| bare(it.1)).filter(is_notable).collect();
@@ -165,5 +164,5 @@ fn bare(name: &str) -> &str {
 }
 
 fn log_of(binary: &Path) -> PathBuf {
-    format!("{DIRECTORY}/bolt-{}.log", Digest::of(path::to_bytes(binary)).short()).into()
+    format!("{TUNING_DIRECTORY}/bolt-{}.log", Digest::of(path::to_bytes(binary)).short()).into()
 }

@@ -14,20 +14,18 @@ pub struct Counts(pub BTreeMap<Function, Vec<u64>>);
 
 pub struct Missed<'a> {
     pub function: &'a Function,
-    /// Of all counts, in the code that the other profile lacks.
+    /// The share of all counts that lies in code which the other profile never ran.
     pub share: f64,
     pub is_whole: bool,
 }
 
 impl Counts {
     pub fn read(tools: &Tools, profile: &Path) -> Result<Self> {
-        let text = output(
-            tools
-                .command("llvm-profdata")?
-                .args(["merge", "-text", "-sparse", "-o", "-"])
-                .current_dir(profile.with_file_name(""))
-                .arg(profile.file_name().unwrap_or_default()),
-        )?;
+        let mut command = tools.command("llvm-profdata")?;
+        command
+            .args(["merge", "-text", "-sparse", "-o", "-"])
+            .current_dir(profile.with_file_name(""));
+        let text = output(command.arg(profile.file_name().unwrap_or_default()))?;
         Self::parse(&text).with_context(|| format!("cannot understand {}", profile.display()))
     }
 
@@ -67,17 +65,15 @@ impl Counts {
             let trained = training.0.get(function);
             let is_missed =
                 |index: usize| trained.and_then(|it| it.get(index)).is_none_or(|&it| it == 0);
-            let weight: f64 = counters
-                .iter()
-                .enumerate()
-                .filter(|it| is_missed(it.0))
-                .map(|it| *it.1 as f64)
-                .sum();
-            missed.extend((weight > 0.0).then(|| Missed {
-                function,
-                share: weight / total,
-                is_whole: trained.is_none(),
-            }));
+            let untrained = counters.iter().enumerate().filter(|it| is_missed(it.0));
+            let weight: f64 = untrained.map(|it| *it.1 as f64).sum();
+            if weight > 0.0 {
+                missed.push(Missed {
+                    function,
+                    share: weight / total,
+                    is_whole: trained.is_none(),
+                });
+            }
         }
         missed.sort_by(|a, b| b.share.total_cmp(&a.share));
         missed
@@ -86,12 +82,8 @@ impl Counts {
 
 /// The symbol, and the file of a static function.
 pub fn split_name(name: &str) -> (&str, Option<&str>) {
-    match name.rsplit_once(';') {
-        Some((file, symbol)) => {
-            (symbol, Some(file.trim_start_matches(hone_cc::SOURCE_LINK).trim_start_matches('/')))
-        }
-        None => (name, None),
-    }
+    let Some((file, symbol)) = name.rsplit_once(';') else { return (name, None) };
+    (symbol, Some(file.trim_start_matches(hone_base::layout::SOURCE_LINK).trim_start_matches('/')))
 }
 
 #[cfg(test)]

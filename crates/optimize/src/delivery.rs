@@ -2,8 +2,8 @@
 
 use crate::Built;
 use crate::elf::Binary;
-use anyhow::{Context, Result};
-use hone_graph::publish_with;
+use anyhow::Result;
+use hone_base::{OrCannot, publish_with};
 use std::fs;
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -14,20 +14,21 @@ pub fn binaries_of(built: &Built) -> Result<Vec<PathBuf>> {
     Ok([built.layout.program.clone()].into_iter().chain(libraries).collect())
 }
 
-/// Each by the name that it is asked for, and by its path in the build directory.
+/// The project's libraries that the program loads: each one's soname, and its path in the build
+/// directory.
 fn loaded_libraries(built: &Built) -> Result<Vec<(String, PathBuf)>> {
-    let mut offered = Vec::new();
+    let mut available = Vec::new();
     for library in &built.layout.libraries {
         let binary = Binary::read(&built.directory.join(library))?;
         let name = binary
             .soname()
             .unwrap_or_else(|| library.file_name().unwrap_or_default().display().to_string());
-        offered.push((name, library.clone(), binary.needed()));
+        available.push((name, library.clone(), binary.needed()));
     }
     let (mut wanted, mut loaded) = (Binary::read(&built.program())?.needed(), Vec::new());
     while let Some(name) = wanted.pop() {
-        if let Some(index) = offered.iter().position(|it| it.0 == name && !name.contains('/')) {
-            let (name, library, needed) = offered.swap_remove(index);
+        if let Some(index) = available.iter().position(|it| it.0 == name && !name.contains('/')) {
+            let (name, library, needed) = available.swap_remove(index);
             wanted.extend(needed);
             loaded.push((name, library));
         }
@@ -47,7 +48,7 @@ pub fn deliver(built: &Built, output: &Path) -> Result<Vec<PathBuf>> {
     copy(&built.program(), output).map(|()| libraries)
 }
 
-/// By rename, so that a program which is running, or an interrupt, comes to no harm.
+/// Replaces the file by renaming, which is safe if it is running or if hone is interrupted.
 fn copy(from: &Path, to: &Path) -> Result<()> {
     let copy = || {
         let (content, permissions) = (fs::read(from)?, from.metadata()?.permissions());
@@ -60,5 +61,5 @@ fn copy(from: &Path, to: &Path) -> Result<()> {
             file.write_all(&content).and_then(|()| file.set_permissions(permissions))
         })
     };
-    copy().with_context(|| format!("cannot write {}", to.display()))
+    Ok(copy().or_cannot("write", to)?)
 }

@@ -1,6 +1,7 @@
 //! What has to be known of ELF programs, libraries and objects.
 
-use anyhow::{Context, Result};
+use anyhow::Result;
+use hone_base::OrCannot;
 use object::elf::{DT_NEEDED, DT_SONAME, PF_X, PT_GNU_STACK, PT_LOAD, PT_NOTE};
 use object::read::elf::{Dyn, ElfFile64, ProgramHeader};
 use object::{Architecture, Endianness, Object, ObjectSection, SectionKind};
@@ -10,12 +11,12 @@ use std::path::Path;
 const PT_OPENBSD_WXNEEDED: u32 = 0x65a3_dbe7;
 const PROGRAM_HEADER_SIZE: usize = 56;
 
-/// A file of any format. One that is not 64-bit ELF has none of what is asked for.
+/// A file of any format. Unless it is 64-bit ELF, the queries below find nothing.
 pub struct Binary(pub Vec<u8>);
 
 impl Binary {
     pub fn read(file: &Path) -> Result<Self> {
-        std::fs::read(file).map(Self).with_context(|| format!("cannot read {}", file.display()))
+        Ok(Self(std::fs::read(file).or_cannot("read", file)?))
     }
 
     fn elf(&self) -> Option<ElfFile64<'_, Endianness>> {
@@ -81,7 +82,7 @@ impl Binary {
         sections.flat_map(|it| pairs(it.data().unwrap_or_default())).collect()
     }
 
-    /// Where the code at this place in the file is when it is linked.
+    /// The link-time address of the code at this offset in the file.
     pub fn address_of(&self, offset: u64) -> Option<u64> {
         let elf = self.elf()?;
         let endian = elf.endian();

@@ -1,12 +1,12 @@
 //! How a profile knows the source of a static function. It has to be the same in any checkout.
 
+use hone_base::path;
 use hone_cc::Invocation;
-use hone_graph::path;
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 pub(crate) const BARE: &str = "-static-func-full-module-prefix=false";
-/// A number of directories follows.
+/// The number of directories to strip is appended to this option.
 pub(crate) const STRIPPED: &str = "-static-func-strip-dirname-prefix=";
 
 #[derive(Clone, Copy)]
@@ -24,7 +24,7 @@ impl FileNames {
         if is_portable { Self::Portable } else { Self::FromTop }
     }
 
-    /// For LLVM.
+    /// The option that makes LLVM name sources in this way.
     pub fn option(self) -> Option<&'static str> {
         match self {
             Self::Portable => None,
@@ -34,7 +34,8 @@ impl FileNames {
     }
 }
 
-/// For the commands of the current directory: how many directories lead to the top in a source's path.
+/// How many leading directories to strip from a source's path to make it relative to the checkout
+/// or to the build directory, which must be the current directory.
 pub(crate) struct Depths {
     tops: Vec<PathBuf>,
     by_directory: HashMap<Vec<u8>, usize>,

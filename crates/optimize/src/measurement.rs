@@ -2,12 +2,12 @@
 
 use crate::memo::{Memos, Recalled};
 use crate::statistics::{Speedup, Verdict};
-use crate::workload::{Runner, Workload};
+use crate::workload::{Conditions, Runner, Workload};
 use crate::{Built, Timing};
 use anyhow::{Result, anyhow, bail};
-use hone_exec::SignalWatch;
-use hone_exec::timed::{Conditions, Timed, pin_this_thread};
-use hone_graph::Digest;
+use hone_base::Digest;
+use hone_os::machine::pin_this_thread;
+use hone_os::{Exit, LocalRunner};
 use serde::{Deserialize, Serialize};
 use std::thread;
 use std::time::Instant;
@@ -16,35 +16,35 @@ use std::time::Instant;
 pub const FIRST_VARIANT: usize = 2;
 /// Unless the user chooses, the result is looked at after this many rounds each time.
 const BATCH: usize = 10;
-const MOST_ROUNDS: usize = 30;
+const MAX_ROUNDS: usize = 30;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Rounds {
     pub timing: Timing,
-    /// For each entrant, its seconds in each round.
+    /// For each candidate, its seconds in each round.
     pub seconds: Vec<Vec<f64>>,
-    /// One that goes wrong takes no further part.
+    /// How each candidate failed, if it did. A failed candidate is not run again.
     pub faults: Vec<Option<String>>,
 }
 
 pub struct Measurement<'a> {
-    pub entrants: Vec<&'a Built>,
+    pub candidates: Vec<&'a Built>,
     pub workloads: Vec<&'a Workload>,
     pub runner: &'a Runner,
     pub rounds: Option<usize>,
 }
 
 impl Rounds {
-    fn new(timing: Timing, entrants: usize) -> Self {
-        Self { timing, seconds: vec![Vec::new(); entrants], faults: vec![None; entrants] }
+    fn new(timing: Timing, candidates: usize) -> Self {
+        Self { timing, seconds: vec![Vec::new(); candidates], faults: vec![None; candidates] }
     }
 
     pub fn count(&self) -> usize {
         self.seconds[0].len()
     }
 
-    pub fn speedup(&self, entrant: usize) -> Speedup {
-        Speedup::of(&self.seconds[0], &self.seconds[entrant])
+    pub fn speedup(&self, candidate: usize) -> Speedup {
+        Speedup::of(&self.seconds[0], &self.seconds[candidate])
     }
 
     /// Whether more rounds could hardly change what is delivered.
@@ -61,7 +61,7 @@ impl Rounds {
 }
 
 impl Measurement<'_> {
-    /// Each round is kept as it ends, so an interrupted measurement goes on where it was.
+    /// Each round is saved as it ends, so that an interrupted measurement resumes where it stopped.
     pub fn take(
         &self,
         timing: Timing,
@@ -69,25 +69,18 @@ impl Measurement<'_> {
         key: Digest,
         inform: &mut dyn FnMut(&str),
     ) -> Result<Recalled<Rounds>> {
-        let fresh = || Recalled {
-            value: Rounds::new(timing, self.entrants.len()),
-            seconds: 0.0,
-            is_reused: false,
-        };
-        let mut kept = memos.recall("measurement", key).unwrap_or_else(fresh);
+        let value = Rounds::new(timing, self.candidates.len());
+        let fresh = Recalled { value, seconds: 0.0, is_reused: false };
+        let mut kept = memos.recall("measurement", key).unwrap_or(fresh);
         while !self.is_finished(&kept.value) {
             let (started, mut rounds) = (Instant::now(), kept.value);
             if rounds.count() % BATCH == 0 || kept.is_reused {
-                let how = if rounds.timing == Timing::Together {
-                    "together on one core"
-                } else {
-                    "in turn"
+                let how = match rounds.timing {
+                    Timing::Together => "together on one core",
+                    _ => "in turn",
                 };
-                inform(&format!(
-                    "measuring {} programs {how}, from round {}",
-                    self.entrants.len(),
-                    rounds.count() + 1
-                ));
+                let (count, round) = (self.candidates.len(), rounds.count() + 1);
+                inform(&format!("measuring {count} programs {how}, from round {round}"));
             }
             if let Some(fault) = self.add_round(&mut rounds)? {
                 if rounds.timing != Timing::Together {
@@ -96,14 +89,10 @@ impl Measurement<'_> {
                     );
                 }
                 inform("the programs disturb each other when they run together");
-                rounds = Rounds::new(Timing::InTurn, self.entrants.len());
+                rounds = Rounds::new(Timing::InTurn, self.candidates.len());
             }
-            kept = memos.keep(
-                "measurement",
-                key,
-                rounds,
-                kept.seconds + started.elapsed().as_secs_f64(),
-            )?;
+            let seconds = kept.seconds + started.elapsed().as_secs_f64();
+            kept = memos.keep("measurement", key, rounds, seconds)?;
         }
         Ok(kept)
     }
@@ -113,7 +102,7 @@ impl Measurement<'_> {
         match self.rounds {
             Some(wanted) => done >= wanted,
             None => {
-                done >= MOST_ROUNDS
+                done >= MAX_ROUNDS
                     || (done > 0 && done.is_multiple_of(BATCH) && rounds.is_settled())
             }
         }
@@ -122,29 +111,29 @@ impl Measurement<'_> {
     /// Returns a fault for which no variant can be blamed.
     fn add_round(&self, rounds: &mut Rounds) -> Result<Option<String>> {
         let mut order: Vec<_> =
-            (0..self.entrants.len()).filter(|&it| rounds.faults[it].is_none()).collect();
-        // Each has each place and each neighbour in turn, so that a drift favours none.
+            (0..self.candidates.len()).filter(|&it| rounds.faults[it].is_none()).collect();
+        // Rotate and reverse the order, so that a drift in the machine's speed favours no
+        // candidate.
         let shift = rounds.count() / 2 % order.len();
         order.rotate_left(shift);
         if rounds.count() % 2 == 1 {
             order.reverse();
         }
         let (mut totals, is_together) =
-            (vec![0.0; self.entrants.len()], rounds.timing == Timing::Together);
+            (vec![0.0; self.candidates.len()], rounds.timing == Timing::Together);
         for workload in &self.workloads {
-            for (&entrant, (timed, fault)) in
+            for (&candidate, (exit, fault)) in
                 order.iter().zip(self.run_all(workload, &order, is_together)?)
             {
                 match fault {
-                    Some(fault) if is_together || entrant < FIRST_VARIANT => {
+                    Some(fault) if is_together || candidate < FIRST_VARIANT => {
                         return Ok(Some(fault));
                     }
-                    Some(fault) => rounds.faults[entrant] = Some(fault),
-                    None => {
-                        totals[entrant] +=
-                            if rounds.timing == Timing::InTurn { timed.wall } else { timed.cpu }
-                                .as_secs_f64()
+                    Some(fault) => rounds.faults[candidate] = Some(fault),
+                    None if rounds.timing == Timing::InTurn => {
+                        totals[candidate] += exit.wall.as_secs_f64()
                     }
+                    None => totals[candidate] += exit.cpu.as_secs_f64(),
                 }
             }
         }
@@ -158,15 +147,16 @@ impl Measurement<'_> {
         workload: &Workload,
         order: &[usize],
         is_together: bool,
-    ) -> Result<Vec<(Timed, Option<String>)>> {
-        let (_watch, stop) = SignalWatch::with_flag()?;
+    ) -> Result<Vec<(Exit, Option<String>)>> {
+        let processes = &LocalRunner::default();
+        let _watch = processes.stop_on_signal()?;
         let limit = workload.limit(self.runner, if is_together { order.len() as u32 } else { 1 });
-        let conditions = Conditions { limit, ..Conditions::default() };
         let run = |&lane: &usize| {
-            let (work, built) = (&workload.work, self.entrants[lane]);
-            let run = self.runner.run_in_lane(lane, work, built, None, conditions, &stop)?;
+            let (work, built) = (&workload.work, self.candidates[lane]);
+            let conditions = Conditions { lane, limit, is_timed: true, ..Conditions::default() };
+            let run = self.runner.run_with(processes, work, built, conditions)?;
             let fault = workload.fault(&run);
-            Ok((run.timed, fault))
+            Ok((run.exit, fault))
         };
         if !is_together {
             return order.iter().map(run).collect();

@@ -3,15 +3,16 @@
 mod conclusion;
 mod stages;
 
+use crate::elf::Binary;
 use crate::memo::{Memos, Recalled, digest_files, empty_directory};
-use crate::profile::Ingredients;
+use crate::profile::ProfileFiles;
 use crate::report::Cost;
 use crate::statistics::Verdict;
 use crate::tools::Tools;
 use crate::workload::{Runner, Workload};
-use crate::{Built, Host, Profile, Report, Request, Stage, Tuning, Work, bolt, elf::Binary};
+use crate::{Built, Host, Profile, Report, Request, Stage, Tuning, Work, bolt};
 use anyhow::{Context, Result, bail};
-use hone_graph::{Digest, KeyBuilder, remove_tree};
+use hone_base::{Digest, KeyBuilder, remove_tree};
 use std::time::Instant;
 
 struct Pipeline<'a> {
@@ -19,13 +20,13 @@ struct Pipeline<'a> {
     runner: &'a Runner,
     memos: &'a Memos,
     tools: &'a Tools,
-    baseline: &'a Made,
+    baseline: &'a KeyedBuild,
     workloads: &'a Workloads,
     log: Log<'a>,
     variants: Vec<Variant>,
 }
 
-/// What has been done and said.
+/// The costs and warnings so far, for the report.
 struct Log<'a> {
     host: &'a mut dyn Host,
     costs: Vec<Cost>,
@@ -34,12 +35,12 @@ struct Log<'a> {
 
 /// A build, and a digest of all that it linked.
 #[derive(Clone)]
-struct Made {
+struct KeyedBuild {
     built: Built,
     key: Digest,
 }
 
-/// Each command once, and the indexes of those that have each role.
+/// The distinct commands, and the indexes of those that train and those that are measured.
 #[derive(Default)]
 struct Workloads {
     all: Vec<Workload>,
@@ -52,28 +53,32 @@ struct Plan {
     name: String,
     stage: Option<Stage>,
     is_thin: bool,
-    ingredients: Ingredients,
+    profiles: ProfileFiles,
 }
 
 struct Variant {
     plan: Plan,
-    made: Option<Made>,
-    /// Why it is out of the running.
+    made: Option<KeyedBuild>,
+    /// Why the variant cannot be delivered.
     fault: Option<(Verdict, String)>,
     only_computes: bool,
 }
 
 pub fn optimize(request: &Request, host: &mut dyn Host) -> Result<Report> {
     Profile::check_destination(&request.profile)?;
-    let memos = &Memos { directory: request.directory.join("memos") };
-    let runner = &Runner { scratch: request.directory.join("output"), limit: request.limit };
+    let memos = &Memos { directory: request.directory.join("memos"), facts: request.facts.clone() };
+    let runner = &Runner {
+        scratch: request.directory.join("output"),
+        limit: request.limit,
+        can_trace: request.can_trace,
+    };
     if request.is_fresh {
         remove_tree(&memos.directory);
     }
     empty_directory(&runner.scratch)?;
     let mut log = Log { host, costs: Vec::new(), warnings: Vec::new() };
     let baseline = &log.build(request, memos, "baseline", false, &request.plain_tuning())?;
-    if baseline.built.configuration.mode == Some(hone_project::Mode::Debug) {
+    if baseline.built.configuration.mode == Some(hone_cc::Mode::Debug) {
         log.warn("the mode is debug, in which profiles gain nothing; give --mode release".into());
     }
     let driver = baseline.built.layout.driver.as_ref();
@@ -104,7 +109,7 @@ impl Log<'_> {
         self.warnings.push(warning);
     }
 
-    /// Steps of one name count as one.
+    /// Records what a step cost, and returns its value. Steps of one name are added up.
     fn note<T>(&mut self, step: &str, recalled: Recalled<T>) -> T {
         let Recalled { value, seconds, is_reused } = recalled;
         match self.costs.iter_mut().find(|it| it.step == step) {
@@ -123,7 +128,7 @@ impl Log<'_> {
         name: &str,
         is_thin: bool,
         tuning: &Tuning,
-    ) -> Result<Made> {
+    ) -> Result<KeyedBuild> {
         let (started, step) = (Instant::now(), format!("build {name}"));
         self.host.inform(&format!("building {name}"));
         // Some projects match their build directory with a regular expression.
@@ -131,11 +136,9 @@ impl Log<'_> {
             self.host.build(&request.directory.join(name.replace('+', "-")), is_thin, tuning)?;
         let key = digest_files("build", built.linked.iter().map(|it| built.directory.join(it)));
         let seconds = started.elapsed().as_secs_f64();
-        self.note(
-            &step,
-            memos.recall(&step, key).map_or_else(|| memos.keep(&step, key, (), seconds), Ok)?,
-        );
-        Ok(Made { built, key })
+        let cost = memos.recall(&step, key).map_or_else(|| memos.keep(&step, key, (), seconds), Ok);
+        self.note(&step, cost?);
+        Ok(KeyedBuild { built, key })
     }
 }
 
@@ -143,7 +146,7 @@ impl Workloads {
     /// Runs each command with the baseline, so that one which cannot work is found at once.
     fn establish(
         request: &Request,
-        baseline: &Made,
+        baseline: &KeyedBuild,
         means: (&Runner, &Memos),
         log: &mut Log<'_>,
     ) -> Result<Self> {
@@ -157,13 +160,9 @@ impl Workloads {
                     let announce =
                         &mut || log.host.inform(&format!("running the baseline: {}", work.text()));
                     let compares = compares && request.compares_output;
-                    let workload = Workload::establish(
-                        (work, role),
-                        (&baseline.built, baseline.key),
-                        means,
-                        compares,
-                        announce,
-                    )?;
+                    let baseline = (&baseline.built, baseline.key);
+                    let workload =
+                        Workload::establish((work, role), baseline, means, compares, announce)?;
                     workloads.all.push(log.note("run the baseline", workload));
                 }
             }
@@ -174,21 +173,21 @@ impl Workloads {
         let measure = add(&request.measure, "measuring", checks.is_empty())?;
         let measure = if measure.is_empty() { train.clone() } else { measure };
         let workloads = Self { train, measure, ..workloads };
-        if let Some(&shared) = workloads.measure.iter().find(|it| workloads.train.contains(it)) {
+        if let Some(shared) = workloads.measured_and_trained() {
             log.warn(format!(
                 "it measures on the training workload (`{}`), which flatters a profile; give --measure other input",
-                workloads.all[shared].work.text()
+                shared.work.text()
             ));
         }
         workloads.review(if checks.is_empty() { &workloads.measure } else { &checks }, log)?;
         Ok(workloads)
     }
 
-    /// Says how far the output of these can show a variant to be right.
+    /// Warns or fails if the output of the `deciding` workloads cannot show a variant to be right.
     fn review(&self, deciding: &[usize], log: &mut Log<'_>) -> Result<()> {
         for workload in deciding.iter().map(|&it| &self.all[it]).filter(|it| it.compares_output) {
             let (text, output) = (workload.work.text(), &workload.reference.streams[0]);
-            // One that has no program in it gets a better message from training.
+            // A command that never runs the program gets a better message from training.
             if output.is_unknown() && workload.work.runs_the_program() {
                 bail!(
                     "the output of `{text}` differs from run to run with the baseline, so it cannot show that a variant is right\n\
@@ -211,6 +210,10 @@ impl Workloads {
         Ok(())
     }
 
+    fn measured_and_trained(&self) -> Option<&Workload> {
+        self.measure.iter().find(|it| self.train.contains(it)).map(|&it| &self.all[it])
+    }
+
     fn training(&self) -> impl Iterator<Item = &Workload> {
         self.train.iter().map(|&it| &self.all[it])
     }
@@ -221,17 +224,17 @@ impl Workloads {
 }
 
 impl Pipeline<'_> {
-    fn build(&mut self, name: &str, is_thin: bool, tuning: &Tuning) -> Result<Made> {
+    fn build(&mut self, name: &str, is_thin: bool, tuning: &Tuning) -> Result<KeyedBuild> {
         self.log.build(self.request, self.memos, name, is_thin, tuning)
     }
 
-    fn tuning(&self, ingredients: &Ingredients) -> Result<Tuning> {
-        ingredients.tuning(self.request.plain_tuning(), "".as_ref(), self.tools)
+    fn tuning(&self, profiles: &ProfileFiles) -> Result<Tuning> {
+        profiles.tuning(self.request.plain_tuning(), "".as_ref(), self.tools)
     }
 
     /// Builds and checks a variant. Returns whether it is sound.
     fn add_variant(&mut self, plan: Plan) -> Result<bool> {
-        let made = match self.build(&plan.name, plan.is_thin, &self.tuning(&plan.ingredients)?) {
+        let made = match self.build(&plan.name, plan.is_thin, &self.tuning(&plan.profiles)?) {
             Ok(made) => made,
             Err(error) => return self.add_failure(plan, error).map(|()| false),
         };
@@ -246,13 +249,9 @@ impl Pipeline<'_> {
             let slot = format!("check {} {}", plan.name, workload.work.text());
             let mut check = || {
                 self.log.host.inform(&format!("checking {}: {}", plan.name, workload.work.text()));
-                let run = self.runner.run(
-                    &workload.work,
-                    &made.built,
-                    None,
-                    workload.limit(self.runner, 1),
-                )?;
-                anyhow::Ok((workload.fault(&run), run.timed.only_computes, limit))
+                let own_limit = workload.limit(self.runner, 1);
+                let run = self.runner.run(&workload.work, &made.built, None, own_limit)?;
+                anyhow::Ok((workload.fault(&run), run.activity.only_computes(), limit))
             };
             // A variant that failed gets another chance under another time limit.
             let earlier = self.memos.recall::<(Option<String>, bool, [u8; 8])>(&slot, key);
@@ -276,7 +275,8 @@ impl Pipeline<'_> {
         Ok(is_sound)
     }
 
-    /// The other variants go on without it, unless the user has interrupted.
+    /// Records a variant that could not be built. The others go on, unless the user has
+    /// interrupted.
     fn add_failure(&mut self, plan: Plan, error: anyhow::Error) -> Result<()> {
         if error.is::<crate::Interrupted>() {
             return Err(error);
@@ -287,11 +287,7 @@ impl Pipeline<'_> {
     }
 
     fn add_absent(&mut self, plan: Plan, verdict: Verdict, reason: String) {
-        self.variants.push(Variant {
-            plan,
-            made: None,
-            fault: Some((verdict, reason)),
-            only_computes: false,
-        });
+        let fault = Some((verdict, reason));
+        self.variants.push(Variant { plan, made: None, fault, only_computes: false });
     }
 }

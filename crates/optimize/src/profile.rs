@@ -3,13 +3,13 @@
 use crate::bolt::{Step, Task};
 use crate::file_names::FileNames;
 use crate::memo::files_in;
-use crate::staleness::FUNCTIONS;
 use crate::tools::{Tools, output};
 use crate::{Layout, Tuning};
 use anyhow::{Context, Result, bail, ensure};
-use hone_cc::{Os, Platform};
-use hone_graph::{Digest, path, publish_if_changed, remove_tree, without_byte_order_mark};
-use hone_project::{Configuration, Lto, Mode};
+use hone_base::text::without_byte_order_mark;
+use hone_base::{Digest, OrCannot, path, publish_if_changed, remove_tree};
+use hone_cc::{Mode, Os, Platform};
+use hone_project::{Configuration, Lto};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::fs;
@@ -18,6 +18,7 @@ use std::path::{Component, Path, PathBuf};
 /// Every later release must go on reading this format.
 const FORMAT: u32 = 1;
 const MANIFEST: &str = "profile.json";
+pub(crate) const FUNCTIONS: &str = "functions.json";
 const ATTRIBUTES: &str = ".gitattributes";
 /// Stands for the source directory in options and flags.
 const SOURCE: &str = "${source}";
@@ -26,7 +27,7 @@ const FLAGS: [&str; 3] = ["CFLAGS", "CXXFLAGS", "LDFLAGS"];
 /// The profiles that go into a variant.
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub(crate) struct Ingredients {
+pub(crate) struct ProfileFiles {
     pub counts: Option<PathBuf>,
     pub samples: Option<PathBuf>,
     /// For each program or library that BOLT rewrites, by its path in the build directory.
@@ -45,14 +46,14 @@ pub(crate) struct Manifest {
     pub portable: bool,
     pub from_top: bool,
     pub configuration: Settings,
-    pub profiles: Ingredients,
+    pub profiles: ProfileFiles,
     /// The SHA-256 of each other file of the directory.
     pub files: BTreeMap<String, String>,
-    /// That of the program and of each library, as they were measured.
+    /// The SHA-256 of the program and of each library, as they were measured.
     pub binaries: BTreeMap<PathBuf, String>,
 }
 
-/// As much of a configuration as holds on another machine.
+/// The part of a configuration that also applies on another machine.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct Settings {
@@ -71,15 +72,14 @@ pub struct Profile {
 
 impl Manifest {
     pub fn file_names(&self) -> FileNames {
-        if self.portable || self.from_top {
-            FileNames::for_new_profile(self.portable)
-        } else {
-            FileNames::Bare
+        match self.portable || self.from_top {
+            true => FileNames::for_new_profile(self.portable),
+            false => FileNames::Bare,
         }
     }
 }
 
-impl Ingredients {
+impl ProfileFiles {
     /// Relative paths are from `base`.
     pub fn tuning(&self, tuning: Tuning, base: &Path, tools: &Tools) -> Result<Tuning> {
         let mut tuning = self.for_compiles(tuning, base)?;
@@ -118,25 +118,14 @@ impl Settings {
         let general =
             |(name, value): (&String, &String)| (name.clone(), generalised(value, &source));
         let Configuration { mode, lto, preset, target, .. } = configuration.clone();
-        let flags = configuration
-            .variables
-            .iter()
-            .filter(|it| FLAGS.contains(&&it.0[..]))
-            .map(general)
-            .collect();
-        Self {
-            mode,
-            lto,
-            preset,
-            target,
-            defines: configuration.defines.iter().map(general).collect(),
-            flags,
-        }
+        let flags = configuration.variables.iter().filter(|it| FLAGS.contains(&&it.0[..]));
+        let defines = configuration.defines.iter().map(general).collect();
+        Self { mode, lto, preset, target, defines, flags: flags.map(general).collect() }
     }
 }
 
 impl Profile {
-    /// Checks every file.
+    /// Opens a profile directory, and verifies the checksum of every file in it.
     pub fn open(directory: &Path) -> Result<Self> {
         let mut manifest = read_manifest(directory)?;
         let damaged = |what: String| {
@@ -175,12 +164,11 @@ impl Profile {
         Ok(())
     }
 
-    /// `manifest` names its profiles where they now are, and has no files yet.
+    /// Copies the profiles that `manifest` names into `directory`, and fills in its `files`.
     pub(crate) fn save(directory: &Path, mut manifest: Manifest, functions: Vec<u8>) -> Result<()> {
         let earlier = read_manifest(directory).unwrap_or_default();
         let write = |name: &str, content: &[u8]| {
-            publish_if_changed(&directory.join(name), content)
-                .with_context(|| format!("cannot write to {}", directory.display()))
+            publish_if_changed(&directory.join(name), content).or_cannot("write to", directory)
         };
         if !directory.join(ATTRIBUTES).exists() {
             // Converted line ends would spoil the checksums.
@@ -200,11 +188,9 @@ impl Profile {
         }
         manifest.format = FORMAT;
         write(MANIFEST, (serde_json::to_string_pretty(&manifest)? + "\n").as_bytes())?;
-        earlier
-            .files
-            .keys()
-            .filter(|it| !manifest.files.contains_key(*it))
-            .for_each(|it| _ = remove_tree(&directory.join(it)));
+        for name in earlier.files.keys().filter(|it| !manifest.files.contains_key(*it)) {
+            remove_tree(&directory.join(name));
+        }
         Ok(())
     }
 
@@ -245,7 +231,8 @@ impl Profile {
             .for_compiles(Tuning::new(self.manifest.file_names()), &self.directory)
     }
 
-    /// For a build in which the program has this layout. It does without what cannot apply, and warns.
+    /// The tuning for a build with this layout. A part that cannot apply is left out with a
+    /// warning.
     pub fn tuning(
         &self,
         layout: &Layout,
@@ -294,15 +281,13 @@ impl Profile {
             }));
             is_built
         });
-        profiles.tuning(
-            Tuning::new(self.manifest.file_names()).for_elf(platform.os == Os::Linux),
-            &self.directory,
-            &tools,
-        )
+        let tuning = Tuning::new(self.manifest.file_names()).for_elf(platform.os == Os::Linux);
+        profiles.tuning(tuning, &self.directory, &tools)
     }
 }
 
-/// Puts [`SOURCE`] for each mention of that directory, and not of another whose path has its in it.
+/// Replaces each mention of the directory `source` with [`SOURCE`], except inside a longer name or
+/// path.
 fn generalised(value: &str, source: &str) -> String {
     let is_in_name = |c: char| c.is_alphanumeric() || "._-+~@".contains(c);
     let (mut text, mut done) = (String::new(), 0);

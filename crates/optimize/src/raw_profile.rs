@@ -1,9 +1,9 @@
 //! The files that instrumented programs write.
 
 const MAGIC: u64 = u64::from_le_bytes(*b"\x81rforpl\xff");
-/// In the word for the version, unless it was Clang's front end that counted.
+/// A flag in the header's version word. Profiles from Clang's front end lack it.
 const IR_LEVEL: u64 = 1 << 56;
-/// That of LLVM 19 to 22, to which the sizes below belong.
+/// The version of the format in LLVM 19 to 22, to which the sizes below belong.
 const VERSION: u32 = 10;
 const HEADER_WORDS: usize = 16;
 const RECORD_SIZE: usize = 64;

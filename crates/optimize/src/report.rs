@@ -62,7 +62,7 @@ pub(crate) struct Row {
 #[derive(Serialize)]
 pub(crate) struct Cost {
     pub step: String,
-    /// What it took when it was last done.
+    /// How long the step took when it last ran.
     pub seconds: f64,
     pub reused: bool,
 }
@@ -70,7 +70,7 @@ pub(crate) struct Cost {
 #[derive(Serialize)]
 pub(crate) struct Coverage {
     pub hottest: Vec<Function>,
-    /// Of the measuring work's counts. `None` if that is the training work.
+    /// The share of the measured work that training missed. `None` if both are the same work.
     pub missed_share: Option<f64>,
     pub missed: Vec<Function>,
 }

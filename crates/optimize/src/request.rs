@@ -2,10 +2,12 @@
 
 use crate::{Layout, Tuning};
 use anyhow::Result;
+use hone_graph::FactSource;
 use hone_project::Configuration;
 use serde::{Deserialize, Serialize};
 use std::fmt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -62,13 +64,13 @@ pub struct Request {
     pub recording: Option<PathBuf>,
     /// If empty, the training work is measured.
     pub measure: Vec<Work>,
-    /// If there are any, only their output is compared.
+    /// Commands that verify a variant. If there are any, only their output is compared.
     pub check: Vec<Work>,
     pub compares_output: bool,
     pub stages: Vec<Stage>,
-    /// Its variant is delivered unless it is wrong or slower.
+    /// The stage whose variant is delivered unless it is wrong or slower.
     pub preferred: Option<Stage>,
-    /// `None` leaves each to hone.
+    /// For this and `timing`, `None` lets hone choose.
     pub rounds: Option<usize>,
     pub timing: Option<Timing>,
     pub limit: Option<Duration>,
@@ -76,10 +78,13 @@ pub struct Request {
     pub is_fresh: bool,
     /// Whether commands are independent of where the checkout is.
     pub is_portable: bool,
+    pub can_trace: bool,
+    /// For the directory in which the commands run.
+    pub facts: Arc<dyn FactSource>,
 }
 
 impl Request {
-    /// The one that each variant's starts from.
+    /// The tuning that every variant starts from.
     pub(crate) fn plain_tuning(&self) -> Tuning {
         Tuning::new(crate::file_names::FileNames::for_new_profile(self.is_portable))
     }

@@ -3,7 +3,7 @@
 //! Only the sampled addresses are used, since few virtual machines can record branches.
 
 use crate::elf::Binary;
-use crate::tools::{Tools, output, output_given};
+use crate::tools::{Tools, output};
 use anyhow::{Context, Result, bail, ensure};
 use serde::Deserialize;
 use std::collections::{BTreeMap, BTreeSet};
@@ -32,19 +32,15 @@ struct Sampled {
 }
 
 impl Recording {
-    /// Keeps what concerns files with the names of `binaries`, wherever they were.
+    /// Reads the samples of files that have the names of `binaries`, in any directory.
     pub fn read(file: &Path, binaries: &[PathBuf]) -> Result<Self> {
         let perf = hone_cc::find_program("perf")
             .context("there is no perf; on Debian, `apt-get install linux-perf`")?;
         let mut command = Command::new(perf);
-        command
-            .args(["script", "-f", "-G", "-F", "ip,dso", "--show-mmap-events", "-i"])
-            .arg(file)
-            .stdin(Stdio::null());
-        let mut all = Self::parse(
-            &output(&mut command)
-                .with_context(|| format!("cannot read the recording {}", file.display()))?,
-        );
+        command.args(["script", "-f", "-G", "-F", "ip,dso", "--show-mmap-events", "-i"]).arg(file);
+        let script = output(command.stdin(Stdio::null()))
+            .with_context(|| format!("cannot read the recording {}", file.display()))?;
+        let mut all = Self::parse(&script);
         let seen: BTreeSet<_> = all.0.keys().map(|it| it.display().to_string()).collect();
         all.0
             .retain(|recorded, _| binaries.iter().any(|it| it.file_name() == recorded.file_name()));
@@ -75,11 +71,8 @@ impl Recording {
                 && let Some((_, start, _, offset)) =
                     mappings.iter().rfind(|it| it.0 == file && address.wrapping_sub(it.1) < it.2)
             {
-                *files
-                    .entry(file.into())
-                    .or_default()
-                    .entry(address - start + offset)
-                    .or_default() += 1;
+                let samples = files.entry(file.into()).or_default();
+                *samples.entry(address - start + offset).or_default() += 1;
             }
         }
         Self(files)
@@ -96,30 +89,20 @@ impl Recording {
         let mut functions = BTreeMap::<String, Sampled>::new();
         for (file, samples) in &self.0 {
             let binary = Binary::read(file).context("the recorded program must still be there")?;
-            let samples: Vec<_> = samples
-                .iter()
-                .filter_map(|(&at, &count)| Some((binary.address_of(at)?, count)))
-                .collect();
-            fs::write(
-                profile,
-                samples.iter().map(|it| format!("{:#x}\n", it.0)).collect::<String>(),
-            )?;
+            let locate = |(&offset, &count)| Some((binary.address_of(offset)?, count));
+            let samples: Vec<_> = samples.iter().filter_map(locate).collect();
+            let addresses: String = samples.iter().map(|it| format!("{:#x}\n", it.0)).collect();
+            fs::write(profile, addresses)?;
             let mut command = tools.command("llvm-symbolizer")?;
-            let answers = output_given(
-                command
-                    .args(["--output-style=JSON", "--no-demangle", "--no-debuginfod", "--obj"])
-                    .arg(file),
-                profile,
-            )?;
+            command.args(["--output-style=JSON", "--no-demangle", "--no-debuginfod", "--obj"]);
+            let answers = output(command.arg(file).stdin(fs::File::open(profile)?))?;
             for (answer, (_, count)) in answers.lines().zip(samples) {
                 let frames = serde_json::from_str::<Answer>(answer)?.frames;
-                if let Some(outermost) = frames.last().filter(|_| {
-                    frames.iter().all(|it| it.start_line > 0 && it.line >= it.start_line)
-                }) {
-                    functions
-                        .entry(outermost.function_name.clone())
-                        .or_default()
-                        .add(&frames, count);
+                let has_lines =
+                    frames.iter().all(|it| it.start_line > 0 && it.line >= it.start_line);
+                if has_lines && let Some(outermost) = frames.last() {
+                    let function = functions.entry(outermost.function_name.clone()).or_default();
+                    function.add(&frames, count);
                 }
             }
         }
@@ -151,16 +134,9 @@ impl Recording {
         if !content.has_section(".symtab") || content.has_section(".note.bolt_info") {
             bail!("the recorded {} is stripped, or BOLT's own work", recorded.display());
         }
-        output(
-            tools
-                .command("perf2bolt")?
-                .arg(recorded)
-                .args(["-nl", "-p"])
-                .arg(recording)
-                .arg("-o")
-                .arg(profile),
-        )?;
-        Ok(())
+        let mut command = tools.command("perf2bolt")?;
+        command.arg(recorded).args(["-nl", "-p"]).arg(recording).arg("-o").arg(profile);
+        output(&mut command).map(drop)
     }
 }
 
@@ -172,11 +148,10 @@ impl Sampled {
         let place = (own.line - own.start_line) & 0xffff;
         self.total += count;
         match inner.last() {
-            Some(callee) => self
-                .inlined
-                .entry((place, callee.function_name.clone()))
-                .or_default()
-                .add(inner, count),
+            Some(callee) => {
+                let call = (place, callee.function_name.clone());
+                self.inlined.entry(call).or_default().add(inner, count)
+            }
             None => *self.places.entry(place).or_default() += count,
         }
     }

@@ -8,27 +8,28 @@ use crate::elf::Binary;
 use crate::file_names::Depths;
 use crate::layout::{drivers, steps_of};
 use crate::memo::files_in;
+use crate::profile::FUNCTIONS;
 use crate::tools::Tools;
 use crate::tuning::spell;
 use crate::{Built, Layout, Profile, Tuning};
 use anyhow::{Context, Result};
+use hone_base::{Digest, checksum, path, remove_tree};
 use hone_cc::response_file;
-use hone_graph::{Digest, FileId, Flags, Graph, NewAction, Recipe, checksum, path, remove_tree};
+use hone_graph::{ActionText, FileId, Flags, Graph, NewAction};
 use md5::{Digest as _, Md5};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 
-pub(crate) const FUNCTIONS: &str = "functions.json";
 const DIRECTORY: &str = ".hone/tuning/census";
-const MOST_NAMED: usize = 5;
+const MAX_NAMED: usize = 5;
 
 /// The functions of the program and its libraries that ran in training.
 #[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Functions {
-    /// Each with the hash of its branches, in hexadecimal, and the sum of its counters.
+    /// Each function's name, the hash of its branches in hexadecimal, and the sum of its counters.
     functions: Vec<(String, String, f64)>,
-    /// The indexes of those in each object, by the start of its digest.
+    /// The indexes of each object's functions, by the object's short digest.
     objects: BTreeMap<String, BTreeSet<usize>>,
 }
 
@@ -39,7 +40,7 @@ pub struct Census<'a> {
     known: Functions,
     is_identical: bool,
     unchanged: Vec<String>,
-    /// Each with the name of its counterpart that has counters.
+    /// Each changed object, and the path at which it is compiled again with counters.
     changed: Vec<(&'a Path, PathBuf)>,
 }
 
@@ -67,7 +68,7 @@ impl Functions {
         Ok(own)
     }
 
-    /// By what an instrumented object says of each.
+    /// The index of each function, by the two hashes that an instrumented object records for it.
     fn index(&self) -> HashMap<(u64, u64), usize> {
         let entry = |(index, (name, hash, _)): (usize, &(String, String, f64))| {
             let name = u64::from_le_bytes(*Md5::digest(name).first_chunk()?);
@@ -103,13 +104,10 @@ impl<'a> Census<'a> {
                 serde_json::from_slice(&std::fs::read(profile.directory.join(FUNCTIONS))?)?;
             for object in &layout.objects {
                 let digest = Digest::of_file(&build.join(object))?.short();
+                let name = Digest::of(path::to_bytes(object)).short();
                 match census.known.objects.contains_key(&digest) {
                     true => census.unchanged.push(digest),
-                    false => census.changed.push((
-                        object,
-                        format!("{DIRECTORY}/{}.o", Digest::of(path::to_bytes(object)).short())
-                            .into(),
-                    )),
+                    false => census.changed.push((object, format!("{DIRECTORY}/{name}.o").into())),
                 }
             }
         }
@@ -120,7 +118,7 @@ impl<'a> Census<'a> {
         !self.changed.is_empty() && !self.known.functions.is_empty()
     }
 
-    /// To the graph of the build directory, before it is tuned. Returns what to build.
+    /// Adds the compiles with counters to the graph, before it is tuned. Returns what to build.
     pub fn add_actions(&self, graph: &mut Graph) -> Result<Vec<FileId>> {
         let stems: BTreeSet<_> = self.changed.iter().map(|it| it.1.file_stem()).collect();
         let idle =
@@ -142,14 +140,14 @@ impl<'a> Census<'a> {
         let Some(action) = graph.producer(object).map(|it| graph.action(it)) else {
             return Ok(None);
         };
-        let (recipe, steps) = (action.recipe(), steps_of(action));
-        let Some(compile) = drivers(&steps, &recipe).next().filter(crate::tuning::is_clang) else {
+        let (texts, steps) = (action.text(), steps_of(action));
+        let Some(compile) = drivers(&steps, &texts).next().filter(crate::tuning::is_clang) else {
             return Ok(None);
         };
         let mut words = Vec::new();
         for word in &compile.step.words[compile.program..] {
-            match word.text.strip_prefix(b"@") == Some(recipe.response_file) {
-                true => words.extend(response_file::split(recipe.response_content)),
+            match word.text.strip_prefix(b"@") == Some(texts.response_file) {
+                true => words.extend(response_file::split(texts.response_content)),
                 false => words.push(word.text.clone()),
             }
         }
@@ -158,14 +156,7 @@ impl<'a> Census<'a> {
             .counting()
             .flags_for(&compile, &mut Depths::here());
         let beside = |extension| counted.with_extension(extension).display().to_string();
-        added.extend([
-            "-w".into(),
-            "-g0".into(),
-            "-MF".into(),
-            beside("d"),
-            "-o".into(),
-            beside("o"),
-        ]);
+        added.extend(["-w", "-g0", "-MF", &beside("d"), "-o", &beside("o")].map(String::from));
         let makes_module = compile.arguments.iter().any(|it| it.starts_with(b"-fmodule-output"));
         added.extend(makes_module.then(|| format!("-fmodule-output={}", beside("pcm"))));
         let command = [spell(words.iter().map(|it| path::from_bytes(it))), spell(added)].concat();
@@ -174,49 +165,38 @@ impl<'a> Census<'a> {
         let output = graph.file(path::to_bytes(counted));
         let new = NewAction { outputs: &[output], inputs: &[object], ..NewAction::default() };
         let id = graph.add_action(&new).ok().context("an object is compared twice")?;
-        let recipe = Recipe {
+        let texts = ActionText {
             command: command.trim_ascii(),
             description: &description,
-            ..Recipe::default()
+            ..ActionText::default()
         };
-        graph.set_recipe(id, &recipe, checksum(&command), Flags::NONE);
+        graph.set_text(id, &texts, checksum(&command), Flags::NONE);
         Ok(Some(output))
     }
 
     /// What to tell the user, and whether any of the profile is stale.
     pub fn conclude(&self) -> (String, bool) {
         let (manifest, all) = (&self.profile.manifest, &self.known.functions);
-        let program = self.layout.program.display();
+        let (program, variant) = (self.layout.program.display(), &manifest.variant);
         let objects = format!(
             "{} of {} objects differ from those that were measured",
             self.changed.len(),
             self.layout.objects.len()
         );
+        let has_other_profile =
+            manifest.profiles.samples.is_some() || !manifest.profiles.bolt.is_empty();
         if self.is_identical {
-            return (
-                format!(
-                    "0% of the profile is stale: {program} is the very program that was measured ({})",
-                    manifest.variant
-                ),
-                false,
-            );
-        } else if manifest.profiles.samples.is_none()
-            && manifest.profiles.bolt.is_empty()
-            && all.is_empty()
-        {
-            return (
-                format!(
-                    "the variant '{}' has no counts that could go stale; {objects}",
-                    manifest.variant
-                ),
-                false,
-            );
+            let reason = format!("{program} is the very program that was measured ({variant})");
+            return (format!("0% of the profile is stale: {reason}"), false);
+        } else if all.is_empty() && !has_other_profile {
+            let text =
+                format!("the variant '{variant}' has no counts that could go stale; {objects}");
+            return (text, false);
         } else if all.is_empty() {
             let share = 100.0 * self.changed.len() as f64 / self.layout.objects.len().max(1) as f64;
-            return (
-                format!("the profile may be stale for {share:.0}% of the objects: {objects}"),
-                share > 0.0,
-            );
+            let text =
+                format!("the profile may be stale for {share:.0}% of the objects: {objects}");
+            return (text, share > 0.0);
         }
         let index = self.known.index();
         let kept = self.unchanged.iter().flat_map(|it| self.known.objects[it].iter().copied());
@@ -232,11 +212,11 @@ impl<'a> Census<'a> {
         let share = 100.0 * stale.iter().map(|it| it.2).sum::<f64>()
             / all.iter().map(|it| it.2).sum::<f64>();
         let mut names: Vec<_> =
-            stale.iter().take(MOST_NAMED).map(|it| split_name(&it.0).0.to_owned()).collect();
+            stale.iter().take(MAX_NAMED).map(|it| split_name(&it.0).0.to_owned()).collect();
         if let Some(tools) = self.layout.driver.as_ref().and_then(|it| Tools::of(it).ok()) {
             names = tools.demangle(names);
         }
-        let more = if stale.len() > MOST_NAMED { ", …" } else { "" };
+        let more = if stale.len() > MAX_NAMED { ", …" } else { "" };
         let text = format!(
             "{share:.1}% of the profile is stale, by its counts: {} of {} functions have changed or gone ({}{more})",
             stale.len(),

@@ -4,8 +4,8 @@ use serde::Serialize;
 
 pub const CONFIDENCE: f64 = 0.99;
 /// A smaller difference can come from where the code happens to lie.
-const LEAST_EFFECT: f64 = 1.01;
-/// An interval within this of no change shows that there is none to speak of.
+const MIN_EFFECT: f64 = 1.01;
+/// If the whole interval is within this factor of 1, the variant counts as no different.
 const NEGLIGIBLE: f64 = 1.025;
 /// Student's t at that confidence for 2 to 7 rounds, which are too few for ranks to reach it.
 const STUDENT: [f64; 6] = [63.657, 9.925, 5.841, 4.604, 4.032, 3.707];
@@ -60,13 +60,14 @@ impl Speedup {
         Self { estimate: estimate.exp(), low: low.exp(), high: high.exp() }
     }
 
-    /// `control` is that of the baseline over itself. A gain must also be more than it shows.
+    /// `control` is the baseline's speed-up over itself. It shows the noise that a gain must
+    /// exceed.
     pub fn verdict(self, control: Self) -> Verdict {
         let drift = control.estimate.max(1.0 / control.estimate);
         let bias = if control.low > 1.0 || control.high < 1.0 { drift } else { 1.0 };
-        if self.low > bias && self.estimate > LEAST_EFFECT * drift {
+        if self.low > bias && self.estimate > MIN_EFFECT * drift {
             Verdict::Faster
-        } else if self.high < 1.0 / bias && self.estimate < 1.0 / (LEAST_EFFECT * drift) {
+        } else if self.high < 1.0 / bias && self.estimate < 1.0 / (MIN_EFFECT * drift) {
             Verdict::Slower
         } else if self.low > 1.0 / NEGLIGIBLE && self.high < NEGLIGIBLE {
             Verdict::Same
@@ -82,7 +83,7 @@ pub fn median(values: &[f64]) -> f64 {
     (sorted[(sorted.len() - 1) / 2] + sorted[sorted.len() / 2]) / 2.0
 }
 
-/// The largest sum of signed ranks that chance alone stays at or below too rarely to count.
+/// The critical value of Wilcoxon's signed-rank test for this many rounds, at [`CONFIDENCE`].
 fn critical_rank(rounds: usize) -> usize {
     let mut chances = vec![0.0; rounds * (rounds + 1) / 2 + 1];
     chances[0] = 1.0;

@@ -2,7 +2,6 @@
 
 use anyhow::{Context, Result, bail};
 use hone_cc::{Toolchain, find_program};
-use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
@@ -31,15 +30,12 @@ impl Tools {
         let beside = self.0.archiver.canonicalize().map(|it| it.with_file_name(name));
         let found = beside.ok().filter(|it| it.is_file());
         // BOLT reads only machine code, so any release of it will do.
+        let any_release =
+            || (19..=version + 6).rev().find_map(|it| find_program(format!("{name}-{it}")));
         let found = found
             .or_else(|| find_program(format!("{name}-{version}")))
             .or_else(|| find_program(name))
-            .or_else(|| {
-                (19..=version + 6)
-                    .rev()
-                    .filter(|_| is_bolts)
-                    .find_map(|it| find_program(format!("{name}-{it}")))
-            });
+            .or_else(|| is_bolts.then(any_release)?);
         let packages = if is_bolts {
             format!("bolt-{version} libbolt-{version}-dev")
         } else {
@@ -87,16 +83,10 @@ pub fn output(command: &mut Command) -> Result<String> {
     Ok(String::from_utf8_lossy(&result.stdout).into_owned())
 }
 
-pub fn output_given(command: &mut Command, input: &Path) -> Result<String> {
-    output(command.stdin(File::open(input)?))
-}
-
 /// Indented, each after a newline.
 pub fn last_lines(text: &[u8]) -> String {
     let text = String::from_utf8_lossy(&text[text.len().saturating_sub(2000)..]);
     let lines: Vec<_> = text.lines().collect();
-    lines[lines.len().saturating_sub(LINES_SHOWN)..]
-        .iter()
-        .map(|line| format!("\n    {line}"))
-        .collect()
+    let shown = &lines[lines.len().saturating_sub(LINES_SHOWN)..];
+    shown.iter().map(|line| format!("\n    {line}")).collect()
 }

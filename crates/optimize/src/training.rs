@@ -6,14 +6,15 @@ use crate::tools::{Tools, output};
 use crate::workload::Runner;
 use crate::{Built, Work, raw_profile};
 use anyhow::{Result, bail};
-use hone_graph::remove_tree;
+use hone_base::remove_tree;
+use std::ffi::OsStr;
 use std::fs;
 use std::path::{Path, PathBuf};
 
 /// The name of a merged profile in its directory.
 pub const COUNTS: &str = "counts.profdata";
 
-/// The counters are the file, so no way of ending loses them, and `fork` shares them.
+/// Counters that are mapped onto the file, so they survive any exit, and `fork` shares them.
 const MAPPED: &str = "%c%m.profraw";
 /// Written at `exit`, with the targets of indirect calls, which mapped counters lack.
 const AT_EXIT: &str = "%4m.profraw";
@@ -25,8 +26,9 @@ pub struct Trainer<'a> {
 }
 
 impl Trainer<'_> {
-    /// Leaves [`COUNTS`] in `directory`, and returns any warnings. With `wants_values` it runs a second
-    /// time, and takes that run's richer profile if the first shows it to be whole.
+    /// Writes [`COUNTS`] in `directory`, and returns any warnings. With `wants_values` the work
+    /// runs again to profile values too, and that profile is used if its counts agree with the
+    /// first.
     pub fn count(&self, work: &Work, wants_values: bool, directory: &Path) -> Result<Vec<String>> {
         let (exact, mut warnings) = (directory.join(COUNTS), Vec::new());
         let (counts, damaged) = match self.gather(work, MAPPED, &exact)? {
@@ -64,12 +66,8 @@ impl Trainer<'_> {
     fn gather(&self, work: &Work, pattern: &str, merged: &Path) -> Result<(Counts, usize)> {
         let raw = merged.with_extension("raw");
         empty_directory(&raw)?;
-        let run = self.runner.run(
-            work,
-            self.built,
-            Some(raw.join(pattern).as_os_str()),
-            self.runner.limit,
-        )?;
+        let profile = raw.join(pattern);
+        let run = self.runner.run(work, self.built, Some(profile.as_ref()), self.runner.limit)?;
         if let Some(failure) = run.failure() {
             bail!("with the instrumented program, the command `{}` {failure}", work.text());
         }
@@ -82,7 +80,7 @@ impl Trainer<'_> {
             } else if let Some(values) =
                 raw_profile::missing_values(&content).filter(|_| pattern == MAPPED)
             {
-                hone_graph::publish(&file, &[&content[..], &values].concat())?;
+                hone_base::publish(&file, &[&content[..], &values].concat())?;
             }
             let is_empty = content.is_empty();
             match !is_empty
@@ -102,8 +100,9 @@ impl Trainer<'_> {
         Ok((counts, damaged))
     }
 
-    /// Runs a program that BOLT has instrumented. Each of `raw` is the directory for one binary,
-    /// and gives the file in `directory` that has its index for a name, if that binary ran.
+    /// Runs a program that BOLT has instrumented. `raw` has each binary's directory of profiles.
+    /// For each binary that ran, they are merged into a file in `directory` that is named by its
+    /// index.
     pub fn trace(&self, work: &Work, raw: &[PathBuf], directory: &Path) -> Result<()> {
         raw.iter().try_for_each(|it| empty_directory(it))?;
         if let Some(failure) = self.runner.run(work, self.built, None, self.runner.limit)?.failure()
@@ -125,17 +124,10 @@ impl Trainer<'_> {
 
 pub fn merge(tools: &Tools, profiles: &[PathBuf], merged: &Path) -> Result<()> {
     // A plain argument with a comma in it is taken for a weight and a file.
-    let inputs = profiles
-        .iter()
-        .map(|it| [std::ffi::OsStr::new("-weighted-input=1,"), it.as_os_str()].join("".as_ref()));
-    output(
-        tools
-            .command("llvm-profdata")?
-            .args(["merge", "-num-threads=1", "-o"])
-            .arg(merged)
-            .args(inputs),
-    )
-    .map(drop)
+    let weighted = |it: &PathBuf| [OsStr::new("-weighted-input=1,"), it.as_ref()].join("".as_ref());
+    let mut command = tools.command("llvm-profdata")?;
+    command.args(["merge", "-num-threads=1", "-o"]).arg(merged);
+    output(command.args(profiles.iter().map(weighted))).map(drop)
 }
 
 pub fn merge_traces(tools: &Tools, traces: &[PathBuf], merged: &Path) -> Result<()> {
@@ -146,11 +138,12 @@ pub fn merge_traces(tools: &Tools, traces: &[PathBuf], merged: &Path) -> Result<
         let part = gathered.join(index.to_string());
         fs::hard_link(trace, &part).or_else(|_| fs::copy(trace, &part).map(drop))?;
     }
-    // It would split a path at each comma.
+    // `merge-fdata` splits a path at each comma, so it runs inside the directory.
     let text = output(tools.command("merge-fdata")?.current_dir(&gathered).arg("."));
     remove_tree(&gathered);
     let text = text?;
-    // Its order is that of a hash table, and a profile that is committed should not change idly.
+    // `merge-fdata` prints in hash order. Sorting keeps a committed profile from changing
+    // needlessly.
     let mut lines: Vec<_> = text.split_inclusive('\n').collect();
     lines.sort_by_key(|line| (line.starts_with(|c: char| c.is_ascii_digit()), *line));
     Ok(fs::write(merged, lines.concat())?)

@@ -5,21 +5,18 @@
 
 use crate::bolt;
 use crate::file_names::{BARE, Depths, FileNames, STRIPPED};
-use crate::layout::{Layout, drivers, steps_of};
+use crate::layout::{Layout, TUNING_DIRECTORY, drivers, steps_of};
 use anyhow::{Context, Result};
 use bstr::ByteSlice;
-use hone_cc::{Invocation, Toolchain, response_file, shell};
-use hone_graph::{
-    ActionId, Digest, Flags, Graph, Kind, Recipe, checksum, path, publish_if_changed, remove_tree,
-};
+use hone_base::{Digest, OrCannot, checksum, path, publish_if_changed, remove_tree, shell};
+use hone_cc::{Invocation, Toolchain, response_file};
+use hone_graph::{ActionId, ActionText, Flags, Graph};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, HashMap};
 use std::fs;
 use std::path::{Path, PathBuf};
 
 const VERSION: u32 = 1;
-/// In the build directory.
-pub(crate) const DIRECTORY: &str = ".hone/tuning";
 const MARK: &str = ".hone/tuning/tuning.json";
 const PROFILES: &str = ".hone/tuning/profiles";
 
@@ -41,7 +38,7 @@ pub struct Tuning {
     flags: Vec<String>,
     /// For LLVM, wherever it makes code.
     options: Vec<String>,
-    /// Only then is it told to find its libraries beside itself, wherever it is delivered.
+    /// Only an ELF program gets a run path, to find its libraries beside itself once delivered.
     is_elf: bool,
     /// The arguments of the BOLT step, for each output of a link that has one.
     rewrites: BTreeMap<PathBuf, Vec<String>>,
@@ -56,12 +53,13 @@ impl Tuning {
         Self { version: VERSION, is_elf: true, options, ..Self::default() }
     }
 
-    /// Its objects are native, so that their functions can be listed.
+    /// Adds counters, and turns LTO off so that the functions of each object can be listed.
     pub(crate) fn counting(self) -> Self {
         self.with(["-fprofile-generate", "-fno-lto", "-fno-whole-program-vtables"]).with_counters()
     }
 
-    /// Counts after inlining, which the profile that it already uses guides.
+    /// Adds context-sensitive counters, which count after the inlining that the first profile
+    /// guides.
     pub(crate) fn counting_in_context(self) -> Self {
         self.with(["-fcs-profile-generate"]).with_counters()
     }
@@ -99,10 +97,9 @@ impl Tuning {
         self.with(COUNTING)
     }
 
-    /// No depfile lists a profile. Named by its content, it counts even without a tracer.
+    /// Names a profile by its content. No depfile lists it, so a change must show in the command.
     fn adopt(&mut self, file: &Path) -> Result<String> {
-        let digest =
-            Digest::of_file(file).with_context(|| format!("cannot read {}", file.display()))?;
+        let digest = Digest::of_file(file).or_cannot("read", file)?;
         let name = format!("{PROFILES}/{}", digest.short());
         self.files.insert(name.clone(), file.to_owned());
         Ok(name)
@@ -114,7 +111,7 @@ impl Tuning {
         if self.flags.is_empty() {
             return Default::default();
         }
-        // Their sources are in no checkout.
+        // A package's sources are in no checkout, so they go by their bare names.
         let own = || self.options.iter().map(|it| if it == STRIPPED { BARE } else { it });
         let options = |prefix: &'static str| own().map(move |it| format!("{prefix}{it}"));
         let compile = ["-Qunused-arguments".to_owned()].into_iter().chain(self.flags.clone());
@@ -126,7 +123,7 @@ impl Tuning {
         &self.files
     }
 
-    /// Has every later build in `directory` follow it, for the program at this path there.
+    /// Makes every later build in `directory` use this tuning for `program`, a path within it.
     pub fn mark(&self, directory: &Path, program: &Path) -> Result<()> {
         let write = || {
             for (name, source) in &self.files {
@@ -143,7 +140,9 @@ impl Tuning {
             }
             anyhow::Ok(())
         };
-        write().with_context(|| format!("cannot write to {}", directory.join(DIRECTORY).display()))
+        write().with_context(|| {
+            format!("cannot write to {}", directory.join(TUNING_DIRECTORY).display())
+        })
     }
 
     pub fn is_marked(directory: &Path) -> bool {
@@ -161,17 +160,17 @@ impl Tuning {
     }
 
     pub fn unmark(directory: &Path) {
-        remove_tree(&directory.join(DIRECTORY));
+        remove_tree(&directory.join(TUNING_DIRECTORY));
     }
 
     /// Changes the graph of the current directory as its mark says, if it has one.
     pub fn apply_marked(graph: &mut Graph) -> Result<()> {
         let Some(tuning) = Self::marked() else { return Ok(()) };
         let ids: Vec<_> = graph.actions().map(|action| action.id).collect();
-        if !graph.verify_recipes() {
-            // The engine loads a damaged graph anew, but only if it finds work in it.
+        if !graph.verify_texts() {
+            // The engine reloads a damaged graph only if it finds work, so make every action dirty.
             for id in ids {
-                graph.set_recipe(id, &Recipe::default(), 0, Flags::NONE);
+                graph.set_text(id, &ActionText::default(), 0, Flags::NONE);
             }
             return Ok(());
         }
@@ -193,15 +192,15 @@ impl Tuning {
         depths: &mut Depths,
     ) {
         let action = graph.action(id);
-        let (recipe, steps, output) =
-            (action.recipe(), steps_of(action), path::from_bytes(action.name()));
-        if output.starts_with(DIRECTORY) {
+        let (texts, steps, output) =
+            (action.text(), steps_of(action), path::from_bytes(action.name()));
+        if output.starts_with(TUNING_DIRECTORY) {
             return;
         }
         let (mut edits, mut response, mut flags) = (Vec::new(), None, action.flags());
-        for invocation in drivers(&steps, &recipe) {
+        for invocation in drivers(&steps, &texts) {
             let (words, end) = (&invocation.step.words[invocation.program..], invocation.step.end);
-            let is_link = invocation.kind() == Kind::LINK;
+            let is_link = invocation.kind() == hone_cc::kind::LINK;
             let is_delivered =
                 output == layout.program || layout.libraries.iter().any(|it| it == output);
             if is_link && is_delivered && self.is_elf && !layout.libraries.is_empty() {
@@ -216,7 +215,7 @@ impl Tuning {
                 let strips = |word: &[u8]| STRIPPING.iter().any(|it| it.as_bytes() == word);
                 let stripping = words.iter().filter(|it| strips(&it.text));
                 edits.extend(stripping.map(|it| (it.start..it.end, Vec::new())));
-                let mut listed = response_file::split(recipe.response_content);
+                let mut listed = response_file::split(texts.response_content);
                 if listed.iter().any(|it| strips(it)) {
                     listed.retain(|it| !strips(it));
                     response = Some(response_file::join(&listed));
@@ -237,27 +236,27 @@ impl Tuning {
         }
         if !edits.is_empty() {
             edits.sort_by_key(|(range, _)| range.start);
-            let command = shell::edit(recipe.command, edits);
-            let content = response.unwrap_or_else(|| recipe.response_content.to_vec());
-            let [description, depfile, response_file, input_prefix, backend_flags] = [
-                recipe.description,
-                recipe.depfile,
-                recipe.response_file,
-                recipe.input_prefix,
-                recipe.backend_flags,
+            let command = shell::edit(texts.command, edits);
+            let content = response.unwrap_or_else(|| texts.response_content.to_vec());
+            let [description, depfile, response_file, input_prefix, stage_arguments] = [
+                texts.description,
+                texts.depfile,
+                texts.response_file,
+                texts.input_prefix,
+                texts.stage_arguments,
             ]
             .map(<[u8]>::to_vec);
             let hash = checksum(&[&action.command_hash().to_le_bytes()[..], &command].concat());
-            let recipe = Recipe {
+            let texts = ActionText {
                 command: &command,
                 description: &description,
                 depfile: &depfile,
                 response_file: &response_file,
                 response_content: &content,
                 input_prefix: &input_prefix,
-                backend_flags: &backend_flags,
+                stage_arguments: &stage_arguments,
             };
-            graph.set_recipe(id, &recipe, hash, flags);
+            graph.set_text(id, &texts, hash, flags);
         }
     }
 
@@ -268,7 +267,7 @@ impl Tuning {
     ) -> Vec<String> {
         let is_lto = |flag: &Vec<u8>| flag == b"-flto" || flag.starts_with(b"-flto=");
         let makes_code = self.is_elf
-            && invocation.kind() == Kind::LINK
+            && invocation.kind() == hone_cc::kind::LINK
             && invocation.arguments.iter().any(is_lto)
             && !self.flags.iter().any(|it| it == "-fno-lto");
         let mut flags = [vec!["-Qunused-arguments".to_owned()], self.flags.clone()].concat();
@@ -282,11 +281,9 @@ impl Tuning {
         for option in &self.options {
             if option == STRIPPED {
                 // A link finds each function's name in the bitcode.
-                flags.extend(
-                    invocation
-                        .compiles()
-                        .then(|| format!("-mllvm={option}{}", depths.of(invocation))),
-                );
+                if invocation.compiles() {
+                    flags.push(format!("-mllvm={option}{}", depths.of(invocation)));
+                }
                 continue;
             }
             flags.extend(invocation.compiles().then(|| format!("-mllvm={option}")));
@@ -296,7 +293,7 @@ impl Tuning {
     }
 }
 
-/// With any target before its name, and any version after it.
+/// Whether the program is `strip`, allowing a target before the name and a version after it.
 fn is_strip(program: &[u8]) -> bool {
     path::split(program).1.split(|&it| it == b'-').any(|part| part == b"strip")
 }
@@ -308,7 +305,7 @@ pub(crate) fn is_clang(invocation: &Invocation<'_>) -> bool {
     })
 }
 
-/// With a space before each.
+/// Quotes the words for the shell, with a space before each.
 pub(crate) fn spell<W: AsRef<std::ffi::OsStr>>(words: impl IntoIterator<Item = W>) -> Vec<u8> {
     words.into_iter().flat_map(|word| [b" ".to_vec(), shell::quote(word)]).flatten().collect()
 }

@@ -1,11 +1,12 @@
 //! From one `package.py` to the text of its recipe, which is checked by running it.
 
-use crate::directives::{Declared, Directive, Mark, Subject, effect_of, when_argument};
+use crate::directives::{
+    Declared, Directive, Mark, Subject, description, effect_of, when_argument,
+};
 use crate::methods::{self, Definition};
 use crate::python::{Class, Interpreter, Scope, Value, quote};
 use crate::sources::{Fault, File, Place, Sources};
 use hone_pkg::{Affects, RECIPE_FILE};
-use hone_rules::source_text;
 use std::collections::BTreeMap;
 use std::path::{Component, Path};
 use std::rc::Rc;
@@ -19,8 +20,8 @@ const ATTRIBUTES: [(&str, Affects); 7] = [
     ("executables", Affects::Nothing),
     ("libraries", Affects::Nothing),
 ];
-/// Each costs a run of the recipe.
-const MOST_REFUSALS: usize = 200;
+/// How many invalid definitions are dropped before giving up. Each costs a run of the recipe.
+const MAX_REFUSALS: usize = 200;
 
 #[derive(Default)]
 pub struct Converted {
@@ -30,7 +31,7 @@ pub struct Converted {
     pub marks: Vec<Mark>,
 }
 
-/// Those of one `kind` are written with no blank line between them.
+/// Adjacent pieces of one `kind` are written with no blank line between them.
 struct Piece {
     kind: String,
     definition: Definition,
@@ -56,22 +57,22 @@ pub fn convert(sources: &Sources, name: &str, path: &Path) -> Converted {
         let (place, reason) =
             message.lines().next().and_then(|it| it.split_once(": ")).unwrap_or(("", &message));
         let line = place.split(':').nth(1).and_then(|it| it.parse::<usize>().ok());
-        match line.and_then(|it| *lines.get(it - 1)?).filter(|_| refusals < MOST_REFUSALS) {
+        match line.and_then(|it| *lines.get(it - 1)?).filter(|_| refusals < MAX_REFUSALS) {
             Some(index) => {
                 let Definition { place, affects, when, .. } = pieces.remove(index).definition;
-                declared.mark(Fault { place, reason: reason.into() }, affects, when);
+                declared.mark_at(&place, reason, affects, &when);
             }
             None => {
                 (pieces, declared) = Default::default();
                 let place = Place { file: sources.name(path), line: 1 };
-                declared.mark(Fault { place, reason: reason.into() }, Affects::Solve, Vec::new());
+                declared.mark_at(&place, reason, Affects::Solve, &[]);
             }
         }
     }
     converted
 }
 
-/// The text, and for each of its lines the piece that it is of.
+/// The recipe's text, and for each line the index of the piece that it came from.
 fn assemble(pieces: &[Piece], marks: &[Mark]) -> (String, Vec<Option<usize>>) {
     let (mut text, mut lines) = (String::new(), Vec::new());
     for Mark { fault, affects, when } in marks {
@@ -80,10 +81,8 @@ fn assemble(pieces: &[Piece], marks: &[Mark]) -> (String, Vec<Option<usize>>) {
             quote(&fault.reason),
             format!("affects = {}", quote(affects.name())),
         ];
-        text += &format!(
-            "unconverted({})\n",
-            Vec::from_iter(arguments.into_iter().chain(when_argument(when))).join(", ")
-        );
+        let arguments = Vec::from_iter(arguments.into_iter().chain(when_argument(when)));
+        text += &format!("unconverted({})\n", arguments.join(", "));
         lines.push(None);
     }
     for (index, piece) in pieces.iter().enumerate() {
@@ -121,40 +120,27 @@ fn pieces(
     let module = interpreter.module(file);
     let class = package_class(&module, name)
         .ok_or(Fault { place: file.place_at(0), reason: "it has no class".into() })?;
-    let (place, outside) = (file.place_at(class.offset), std::mem::take(&mut interpreter.declared));
+    let (place, outside) =
+        (file.place_at(class.offset), std::mem::take(&mut interpreter.declarations.declared));
     for mark in class.lineage().iter().flat_map(|it| &it.declared.marks).chain(&outside.marks) {
-        let place =
-            if mark.fault.place.file == sources.bases.name { &place } else { &mark.fault.place };
-        declared.mark(
-            Fault { place: place.clone(), reason: mark.fault.reason.clone() },
-            mark.affects,
-            mark.when.clone(),
-        );
+        let Fault { place: own, reason } = &mark.fault;
+        let place = if own.file == sources.bases.name { &place } else { own };
+        declared.mark_at(place, reason, mark.affects, &mark.when);
     }
 
     let mut pieces = Vec::new();
     let mut add = |kind: &str, text, place: &Place, affects, when| {
-        pieces.push(Piece {
-            kind: kind.into(),
-            definition: Definition { text, place: place.clone(), affects, when },
-        });
+        let definition = Definition { text, place: place.clone(), affects, when };
+        pieces.push(Piece { kind: kind.into(), definition });
     };
     if let Some(docstring) = class.docstring {
-        let words = Vec::from_iter(docstring.split_whitespace());
-        add(
-            "attribute",
-            format!("description = {}\n", quote(&words.join(" "))),
-            &place,
-            Affects::Nothing,
-            Vec::new(),
-        );
+        add("attribute", description(docstring) + "\n", &place, Affects::Nothing, Vec::new());
     }
     for (name, affects) in ATTRIBUTES.into_iter().filter(|it| class.member(it.0).is_some()) {
         let value = interpreter.attribute(&module, &Value::Class(class.clone()), name);
-        let at = if let Ok(Value::Unknown(fault)) = &value {
-            fault.place.clone()
-        } else {
-            place.clone()
+        let at = match &value {
+            Ok(Value::Unknown(fault)) => fault.place.clone(),
+            _ => place.clone(),
         };
         match value.and_then(|it| it.literal()) {
             Ok(text) if text == "None" || text == "[]" => {}
@@ -167,44 +153,37 @@ fn pieces(
 
     let (directives, systems) = settle([outside.directives, class.directives()].concat());
     let has_submodules = class.member("submodules").map(|it| it.1);
+    let settles_submodules = |it: &String| it.starts_with("sha256") || it.starts_with("submodules");
     for mut directive in directives {
         match directive.subject.clone() {
             Subject::PatchFile(directory, path) => match read_patch(&directory, &path) {
                 Ok((path, bytes)) => {
-                    let mut paths = [path.clone()]
+                    let numbered = (2..).map(|number| format!("{number}/{path}"));
+                    let is_free = |it: &String| {
+                        it != RECIPE_FILE && files.get(it).is_none_or(|it| *it == bytes)
+                    };
+                    let path = [path.clone()]
                         .into_iter()
-                        .chain((2..).map(|number| format!("{number}/{path}")));
-                    let path = paths
-                        .find(|it| it != RECIPE_FILE && files.get(it).is_none_or(|it| *it == bytes))
+                        .chain(numbered)
+                        .find(is_free)
                         .unwrap_or_default();
                     directive.arguments.insert(0, quote(&path));
                     files.insert(path, bytes);
                 }
                 Err(reason) => {
-                    declared.mark(
-                        Fault { place: directive.place, reason },
-                        Affects::Build,
-                        directive.when,
-                    );
+                    declared.mark_at(&directive.place, &reason, Affects::Build, &directive.when);
                     continue;
                 }
             },
-            Subject::Version(_)
-                if !directive
-                    .arguments
-                    .iter()
-                    .any(|it| it.starts_with("sha256") || it.starts_with("submodules")) =>
-            {
+            Subject::Version(_) if !directive.arguments.iter().any(settles_submodules) => {
                 let is_wanted = has_submodules.as_ref().is_some_and(|it| it.is_true() == Ok(true));
                 directive.arguments.extend(is_wanted.then(|| "submodules = True".into()));
             }
             Subject::BuildSystems(_) => {
                 for system in systems.iter().filter(|it| !methods::is_supported(it)) {
                     let reason = format!("hone does not have the build system {system}");
-                    let when = Vec::from_iter(
-                        (systems.len() > 1).then(|| format!("build_system={system}")),
-                    );
-                    declared.mark(Fault { place: place.clone(), reason }, Affects::Build, when);
+                    let when = methods::condition_for(system, &systems);
+                    declared.mark_at(&place, &reason, Affects::Build, &when);
                 }
             }
             _ => {}
@@ -218,18 +197,17 @@ fn pieces(
             _ => format!("  # {}", at.to_string().escape_debug()),
         };
         let affects = effect_of(&name).unwrap_or(Affects::Solve);
-        // A condition may be what is wrong with a directive that the solver needs.
+        // The fault may lie in the condition, so a mark that affects solving gets none.
         let when = if affects == Affects::Build { when } else { Vec::new() };
         add(&name, format!("{name}({arguments}){origin}\n"), &at, affects, when);
     }
     let definitions = methods::convert(&mut interpreter, &class, &systems, declared);
-    pieces.extend(
-        definitions.into_iter().map(|definition| Piece { kind: String::new(), definition }),
-    );
+    let piece = |definition| Piece { kind: String::new(), definition };
+    pieces.extend(definitions.into_iter().map(piece));
     Ok(pieces)
 }
 
-/// Drops those that later ones replace or that cannot apply. It also gives the build systems.
+/// Drops the directives that are overridden or can never apply. Also returns the build systems.
 fn settle(all: Vec<Directive>) -> (Vec<Directive>, Vec<String>) {
     let (mut kept, mut systems, mut versions) =
         (Vec::new(), None, std::collections::BTreeSet::new());
@@ -257,7 +235,7 @@ fn settle(all: Vec<Directive>) -> (Vec<Directive>, Vec<String>) {
     (kept, systems)
 }
 
-/// Its path beside the recipe, and its bytes.
+/// Returns the patch's path beside the recipe, and its bytes.
 fn read_patch(directory: &Path, path: &str) -> Result<(String, Vec<u8>), String> {
     let cannot = |error: std::io::Error| format!("cannot read the patch {path}: {error}");
     let file = directory.join(path).canonicalize().map_err(cannot)?;
@@ -267,5 +245,5 @@ fn read_patch(directory: &Path, path: &str) -> Result<(String, Vec<u8>), String>
     }
     let parts = Path::new(path).components().filter(|it| matches!(it, Component::Normal(_)));
     let inner = Vec::from_iter(parts.map(|it| it.as_os_str().to_string_lossy())).join("/");
-    Ok((inner, source_text::read_bytes(&file).map_err(cannot)?))
+    Ok((inner, hone_base::text::read_bytes(&file).map_err(cannot)?))
 }

@@ -1,6 +1,6 @@
 //! From the calls of Spack's directives to those of hone's.
 
-use crate::python::{Arguments, Interpreter, Value, quote};
+use crate::python::{Arguments, Value, quote};
 use crate::sources::{Fault, File, Place};
 use hone_pkg::{Affects, DependencyType, Spec, Version};
 use std::path::PathBuf;
@@ -29,13 +29,13 @@ pub struct Directive {
     pub subject: Subject,
 }
 
-/// What the recipe as a whole must know of a directive.
+/// The part of a directive that later stages of the conversion need.
 #[derive(Clone)]
 pub enum Subject {
     Other,
     Version(Version),
     BuildSystems(Vec<String>),
-    /// The directory of the file that declares it, and its path from there.
+    /// The directory of the declaring file, and the patch's path from there.
     PatchFile(PathBuf, String),
     /// A patch that turned out to be for a dependency.
     Withdrawn,
@@ -48,9 +48,17 @@ impl Directive {
 }
 
 impl Declared {
+    pub fn mark_at(&mut self, place: &Place, reason: &str, affects: Affects, when: &[String]) {
+        self.mark(
+            Fault { place: place.clone(), reason: reason.to_owned() },
+            affects,
+            when.to_vec(),
+        );
+    }
+
     pub fn mark(&mut self, fault: Fault, affects: Affects, when: Vec<String>) {
         let mark = Mark { fault, affects, when };
-        // A loop may fail at every turn.
+        // A loop may fail on every iteration, and one mark is enough.
         let is_alike = |it: &Mark| {
             it.fault.place == mark.fault.place && it.affects == affects && it.when == mark.when
         };
@@ -60,7 +68,7 @@ impl Declared {
     }
 }
 
-/// What is lost with a directive, if the name is one's.
+/// What the loss of this directive would affect. `None` if `name` is not a directive.
 pub fn effect_of(name: &str) -> Option<Affects> {
     Some(match name {
         "version" | "variant" | "depends_on" | "extends" | "conflicts" | "requires"
@@ -73,7 +81,7 @@ pub fn effect_of(name: &str) -> Option<Affects> {
     })
 }
 
-/// The keywords without which a directive still serves the solver.
+/// The keywords that the solver does not need, so a directive is kept if they cannot be evaluated.
 pub const NOT_FOR_SOLVING: [&str; 10] = [
     "url",
     "git",
@@ -87,7 +95,7 @@ pub const NOT_FOR_SOLVING: [&str; 10] = [
     "description",
 ];
 
-/// What never holds. Spack drops a directive with `when=False`.
+/// A condition that never holds. Spack drops a directive with `when=False`.
 pub const NEVER: &str = "platform=never";
 
 pub fn conditions(when: &Value<'_>) -> Result<Vec<String>, String> {
@@ -122,6 +130,11 @@ fn choice(value: &Value<'_>) -> Result<String, String> {
     }
 }
 
+/// The keyword or attribute, with its text on one line.
+pub fn description(text: &str) -> String {
+    format!("description = {}", quote(&Vec::from_iter(text.split_whitespace()).join(" ")))
+}
+
 fn choices(values: &[Value<'_>]) -> Result<String, String> {
     Ok(format!("[{}]", values.iter().map(choice).collect::<Result<Vec<_>, _>>()?.join(", ")))
 }
@@ -131,7 +144,7 @@ struct Call<'a> {
     given: Arguments<'a>,
     written: Vec<String>,
     subject: Subject,
-    /// What the build would lack.
+    /// Why the converted call would build differently from the original.
     losses: Vec<String>,
 }
 
@@ -186,21 +199,15 @@ impl<'a> Call<'a> {
         if !self.given.named.iter().any(|it| it.0 == "sha256") {
             self.lose(&["checksum", "md5", "sha1", "sha224", "sha384", "sha512"], what);
         }
-        if self
-            .given
-            .named
-            .iter()
-            .any(|it| it.0 == "submodules" && matches!(it.1, Value::Function(_)))
-        {
+        let named = &self.given.named;
+        if named.iter().any(|it| it.0 == "submodules" && matches!(it.1, Value::Function(_))) {
             self.losses.push("a function chooses the submodules".into());
             self.take("submodules");
         }
         self.pass_texts(&["sha256", "url", "git", "branch", "tag", "commit"])?;
         self.pass_switches(&["submodules"], false)?;
-        self.lose(
-            &["svn", "hg", "cvs", "go", "get_full_repo", "submodules_delete", "git_sparse_paths"],
-            what,
-        );
+        self.lose(&["svn", "hg", "cvs", "go"], what);
+        self.lose(&["get_full_repo", "submodules_delete", "git_sparse_paths"], what);
         self.pass_switches(&["expand"], true)
     }
 
@@ -244,10 +251,7 @@ impl<'a> Call<'a> {
         self.written.extend([quote(&name), format!("default = {default}")].into_iter().chain(rest));
         self.pass_switches(&["multi", "sticky"], false)?;
         if let Some(Value::Text(text)) = self.take("description") {
-            self.written.push(format!(
-                "description = {}",
-                quote(&Vec::from_iter(text.split_whitespace()).join(" "))
-            ));
+            self.written.push(description(&text));
         }
         Ok(())
     }
@@ -269,7 +273,7 @@ impl<'a> Call<'a> {
         self.pass_switches(&["reverse"], false)
     }
 
-    /// Whether hone has all that it needs.
+    /// Returns whether the resource was converted without loss.
     fn resource(&mut self) -> Result<bool, String> {
         let name = self.take("name").map_or(Ok("resource".into()), |it| it.show())?;
         self.written.push(quote(&name));
@@ -294,7 +298,18 @@ impl<'a> Call<'a> {
     }
 }
 
-impl<'a> Interpreter<'a> {
+/// Collects the directives that a recipe calls, under the `with` blocks that are open.
+#[derive(Default)]
+pub struct Declarations<'a> {
+    /// What has been declared since the innermost class began.
+    pub declared: Declared,
+    /// From the `with when(…)` blocks that are open.
+    pub conditions: Vec<String>,
+    /// From the `with default_args(…)` blocks that are open.
+    pub defaults: Vec<(String, Value<'a>)>,
+}
+
+impl<'a> Declarations<'a> {
     pub fn declare(
         &mut self,
         file: &File,
@@ -351,9 +366,8 @@ impl<'a> Interpreter<'a> {
                     }
                     types => types,
                 };
-                call.written.extend(
-                    types.map(|it| it.literal()).transpose()?.map(|it| format!("type = {it}")),
-                );
+                let types = types.map(|it| it.literal()).transpose()?;
+                call.written.extend(types.map(|it| format!("type = {it}")));
                 if let Some(patches) = call.take("patches") {
                     call.losses
                         .push("hone does not patch a dependency for one of its users".into());
@@ -382,7 +396,8 @@ impl<'a> Interpreter<'a> {
             }
             _ => {
                 is_kept = false;
-                // The others are idle: hone shares no binaries, splices nothing, and leaves no wrapper's name in a file.
+                // The other directives do not matter: hone shares no binaries, splices nothing, and
+                // leaves no wrapper's name in a file.
                 if name == "hone.unconverted" {
                     call.losses.extend(call.given.positional.iter().flat_map(Value::show));
                 }
@@ -394,26 +409,17 @@ impl<'a> Interpreter<'a> {
         if matches!(name, "version" | "maintainers" | "build_system") {
             when.clear();
         }
-        for reason in call.losses {
-            let when = if let Subject::Version(it) = &call.subject {
-                vec![format!("@={it}")]
-            } else {
-                when.clone()
+        for reason in &call.losses {
+            let when = match &call.subject {
+                Subject::Version(it) => &vec![format!("@={it}")],
+                _ => &when,
             };
-            self.declared.mark(Fault { place: place.clone(), reason }, Affects::Build, when);
+            self.declared.mark_at(&place, reason, Affects::Build, when);
         }
-        let directive = Directive {
-            name: name.into(),
-            arguments: call.written,
-            when,
-            place,
-            subject: call.subject,
-        };
+        let Call { written: arguments, subject, .. } = call;
+        let directive = Directive { name: name.into(), arguments, when, place, subject };
         self.declared.directives.extend(is_kept.then_some(directive));
-        Ok(if name == "patch" {
-            Value::Patch(self.declared.directives.len() - 1)
-        } else {
-            Value::None
-        })
+        let count = self.declared.directives.len();
+        Ok(if name == "patch" { Value::Patch(count - 1) } else { Value::None })
     }
 }

@@ -11,11 +11,11 @@ mod sources;
 mod translation;
 
 use anyhow::{Context, Result};
-use hone_graph::Digest;
+use directives::Mark;
+use hone_base::Digest;
 use hone_pkg::{Affects, RECIPE_FILE};
-use hone_rules::source_text;
 use serde::Serialize;
-use sources::Sources;
+use sources::{Fault, Place, Sources};
 use std::path::Path;
 
 /// Followed by a digest of the rest of the file, by which an edit is noticed.
@@ -25,7 +25,7 @@ const HEADER: &str =
 #[derive(Debug, Serialize)]
 pub struct Imported {
     pub name: String,
-    /// From the directory that was imported, as are the files of `unconverted`.
+    /// Relative to the imported directory, as are the files in `unconverted`.
     pub file: String,
     /// Why no recipe was written.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -39,13 +39,13 @@ pub struct Omission {
     pub line: usize,
     pub reason: String,
     pub affects: Affects,
-    /// It matters only if all of these hold.
+    /// The omission matters only if all of these conditions hold.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub when: Vec<String>,
 }
 
 impl Imported {
-    /// The most that its omissions affect, if it has any.
+    /// The worst effect among the omissions, if there are any.
     pub fn affects(&self) -> Option<Affects> {
         self.unconverted.iter().map(|it| it.affects).max()
     }
@@ -80,43 +80,35 @@ pub fn import(from: &Path, to: &Path) -> Result<Vec<Imported>> {
             return Some(Ok(imported));
         }
         let converted = conversion::convert(&sources, name, file);
-        imported.unconverted.extend(converted.marks.iter().map(|mark| {
-            let directives::Mark { fault, affects, when } = mark.clone();
-            Omission {
-                file: fault.place.file,
-                line: fault.place.line,
-                reason: fault.reason,
-                affects,
-                when,
-            }
-        }));
+        for Mark { fault: Fault { place, reason }, affects, when } in converted.marks.clone() {
+            let Place { file, line } = place;
+            imported.unconverted.push(Omission { file, line, reason, affects, when });
+        }
         imported.unconverted.dedup();
-        Some(
-            write(&recipe, &converted)
-                .with_context(|| format!("cannot write {}", recipe.display()))
-                .map(|()| imported),
-        )
+        let written = write(&recipe, &converted).map(|()| imported);
+        Some(written.with_context(|| format!("cannot write {}", recipe.display())))
     });
     results.into_iter().collect()
 }
 
 fn is_edited(recipe: &Path) -> bool {
-    let text = source_text::read_bytes(recipe).ok().and_then(|it| source_text::decode(&it).ok());
+    let text =
+        hone_base::text::read_bytes(recipe).ok().and_then(|it| hone_base::text::decode(&it).ok());
     let parts = text.as_deref().and_then(|it| it.strip_prefix(HEADER)?.split_once('\n'));
     recipe.exists()
         && parts.is_none_or(|(digest, rest)| digest != Digest::of(rest.as_bytes()).short())
 }
 
-/// The recipe comes last, so that it never lacks a patch.
+/// Patches are written first, so that a recipe never names one that is missing.
 fn write(recipe: &Path, converted: &conversion::Converted) -> std::io::Result<()> {
     let text =
         format!("{HEADER}{}\n{}", Digest::of(converted.text.as_bytes()).short(), converted.text);
     let patches =
         converted.files.iter().map(|(name, bytes)| (recipe.with_file_name(name), &bytes[..]));
     for (file, bytes) in patches.chain([(recipe.to_owned(), text.as_bytes())]) {
-        if !source_text::read_bytes(&file).is_ok_and(|old| old == bytes) {
+        if !hone_base::text::read_bytes(&file).is_ok_and(|old| old == bytes) {
             file.parent().map(std::fs::create_dir_all).transpose()?;
-            hone_graph::publish(&file, bytes)?;
+            hone_base::publish(&file, bytes)?;
         }
     }
     Ok(())

@@ -24,7 +24,7 @@ const SYSTEMS: [(&str, &str, &[&str]); 6] = [
     ("bundle", "BundleBuilder", &[]),
 ];
 
-/// Each with its parameters, and what is lost with it.
+/// Each method that hone calls, its parameters, and what is affected if it is not converted.
 const HOOKS: [(&str, &str, Affects); 19] = [
     ("url_for_version", "self, version", Affects::Build),
     ("root_cmakelists_dir", "self", Affects::Build),
@@ -52,7 +52,7 @@ pub struct Definition {
     pub text: String,
     pub place: Place,
     pub affects: Affects,
-    /// When it matters.
+    /// The conditions under which the definition is used.
     pub when: Vec<String>,
 }
 
@@ -102,7 +102,7 @@ impl Definition {
     }
 }
 
-/// The value of a hook that none of its cases has given one.
+/// The last line of a hook, for when none of its conditional cases applies.
 fn fallback(name: &str) -> &'static str {
     match name {
         "install_targets" => "    return [\"install\"]\n",
@@ -113,6 +113,11 @@ fn fallback(name: &str) -> &'static str {
         _ if name.contains("_dir") => "    return \".\"\n",
         _ => "",
     }
+}
+
+/// The condition under which a package is built with `system`. It needs none if there is no choice.
+pub fn condition_for(system: &str, systems: &[String]) -> Vec<String> {
+    Vec::from_iter((systems.len() > 1).then(|| format!("build_system={system}")))
 }
 
 pub fn is_supported(system: &str) -> bool {
@@ -128,13 +133,13 @@ fn builders<'a>(package: &Rc<Class<'a>>, systems: &[String]) -> Vec<Builder<'a>>
         };
         let own = modules.find_map(|module| own_class(module.own(name)?));
         let own = own.or_else(|| own_class(package.member(name)?.1));
-        let when = Vec::from_iter((systems.len() > 1).then(|| format!("build_system={system}")));
+        let when = condition_for(system, systems);
         Builder { system, when, class: own.unwrap_or(package.clone()), members }
     };
     SYSTEMS.iter().filter(|it| systems.iter().any(|system| system == it.0)).map(builder).collect()
 }
 
-/// What a hook means with each builder that has a meaning of its own for it.
+/// For each builder that defines the hook, the builder's condition and the hook's cases.
 fn meanings<'a>(
     package: &Rc<Class<'a>>,
     builders: &[Builder<'a>],
@@ -219,10 +224,8 @@ impl<'a> Translator<'_, 'a> {
                         && !name.starts_with('_')
                         && it.decoration.is_property =>
                 {
-                    Some(Fault {
-                        place: it.place(),
-                        reason: format!("hone does not call `{name}`"),
-                    })
+                    let reason = format!("hone does not call `{name}`");
+                    Some(Fault { place: it.place(), reason })
                 }
                 _ => None,
             })
@@ -246,7 +249,8 @@ impl<'a> Translator<'_, 'a> {
         case.member.literal().map_err(|reason| Fault { place: case.place(), reason })
     }
 
-    /// For a hook with one meaning. Nothing if its parameters are not those of the hook.
+    /// Translates a hook that has one unconditional definition. `None` for a static method, which needs
+    /// a wrapper.
     fn whole(&mut self, name: &str, case: &Case<'a>) -> Outcome<Option<String>> {
         match &case.member {
             Value::Function(function) if function.decoration.is_static => Ok(None),
@@ -262,15 +266,12 @@ impl<'a> Translator<'_, 'a> {
         let result = match &case.member {
             Value::Function(function) => {
                 let class = Some(case.class.clone()).filter(|_| !function.decoration.is_static);
-                let arguments = if class.is_some() {
-                    parameters
-                } else {
-                    parameters.trim_start_matches("self").trim_start_matches(", ")
+                let arguments = match class {
+                    Some(_) => parameters,
+                    None => parameters.trim_start_matches("self").trim_start_matches(", "),
                 };
-                format!(
-                    "{}({arguments})",
-                    self.helper(Method { function: function.clone(), class })?
-                )
+                let helper = self.helper(Method { function: function.clone(), class })?;
+                format!("{helper}({arguments})")
             }
             _ => self.value(case)?,
         };

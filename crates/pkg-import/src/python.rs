@@ -2,26 +2,31 @@
 
 mod builtins;
 mod expressions;
+mod operators;
 mod statements;
 mod strings;
 mod value;
 
-use crate::directives::{Declared, Directive};
+use crate::directives::{Declarations, Declared, Directive};
 use crate::sources::{Fault, File, Sources};
 use ruff_python_ast::{Expr, Parameters, StmtFunctionDef};
-pub use statements::CHANGERS;
+pub use statements::MUTATING_METHODS;
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::rc::Rc;
-pub use value::{Arguments, Groups, Value, quote};
+pub use value::{Arguments, Groups, Value, quote, tuple};
 
 pub type Outcome<T> = Result<T, Fault>;
 
-const MOST_STEPS: usize = 5_000_000;
-const MOST_DEPTH: usize = 50;
-/// Of a string or a list.
-const LONGEST: usize = 100_000;
+const MAX_STEPS: usize = 5_000_000;
+const MAX_DEPTH: usize = 50;
+/// The longest that a string or a list may be.
+const MAX_ITEMS: usize = 100_000;
+
+fn too_long() -> String {
+    format!("a value may have at most {MAX_ITEMS} items")
+}
 
 pub struct Interpreter<'a> {
     pub sources: &'a Sources,
@@ -30,12 +35,7 @@ pub struct Interpreter<'a> {
     modules: BTreeMap<PathBuf, Rc<Scope<'a>>>,
     /// Scopes and their functions refer to each other, so they are emptied at the end.
     scopes: Vec<Rc<Scope<'a>>>,
-    /// What has been declared since the innermost class began.
-    pub declared: Declared,
-    /// From the `with when(…)` blocks that are open.
-    pub conditions: Vec<String>,
-    /// From the `with default_args(…)` blocks that are open.
-    pub defaults: Vec<(String, Value<'a>)>,
+    pub declarations: Declarations<'a>,
     steps: usize,
     depth: usize,
 }
@@ -75,10 +75,10 @@ pub struct Decoration<'a> {
     /// From `@when`, or from the `when` of `@run_after`.
     pub when: Vec<String>,
     /// Each `@run_before` or `@run_after`, and its phase.
-    pub moments: Vec<(String, String)>,
+    pub phase_hooks: Vec<(String, String)>,
     pub is_for_tests: bool,
     pub unknown: Option<Fault>,
-    /// The definition of its name before it, which `@when` keeps.
+    /// The previous definition of the same name, which `@when` does not replace.
     pub earlier: Option<Rc<Function<'a>>>,
 }
 
@@ -111,11 +111,10 @@ impl<'a> Scope<'a> {
 }
 
 impl<'a> Function<'a> {
-    /// All the definitions of its name in one class, the first first.
+    /// All the definitions of this name in one class, in source order.
     pub fn with_earlier(self: &Rc<Self>) -> Vec<Rc<Self>> {
-        let mut all = Vec::from_iter(std::iter::successors(Some(self.clone()), |it| {
-            it.decoration.earlier.clone()
-        }));
+        let earlier = |it: &Rc<Self>| it.decoration.earlier.clone();
+        let mut all = Vec::from_iter(std::iter::successors(Some(self.clone()), earlier));
         all.reverse();
         all
     }
@@ -138,7 +137,7 @@ impl<'a> Class<'a> {
         self.lineage().into_iter().find_map(|class| class.scope.own(name).map(|it| (class, it)))
     }
 
-    /// Those of its ancestors first.
+    /// The directives of the class and its ancestors, the ancestors' first.
     pub fn directives(self: &Rc<Self>) -> Vec<Directive> {
         self.lineage().iter().rev().flat_map(|class| class.declared.directives.clone()).collect()
     }
@@ -146,8 +145,8 @@ impl<'a> Class<'a> {
 
 impl<'a> Interpreter<'a> {
     pub fn new(sources: &'a Sources, name: &'a str) -> Self {
-        let (modules, scopes, declared, conditions, defaults) = Default::default();
-        Self { sources, name, modules, scopes, declared, conditions, defaults, steps: 0, depth: 0 }
+        let (modules, scopes, declarations) = Default::default();
+        Self { sources, name, modules, scopes, declarations, steps: 0, depth: 0 }
     }
 
     fn scope(
@@ -168,10 +167,11 @@ impl<'a> Interpreter<'a> {
         }
         let scope = self.scope(file, Level::Module, None);
         self.modules.insert(file.path.clone(), scope.clone());
-        let outer = (std::mem::take(&mut self.conditions), std::mem::take(&mut self.defaults));
+        let Declarations { conditions, defaults, .. } = &mut self.declarations;
+        let outer = (std::mem::take(conditions), std::mem::take(defaults));
         // At this level a failure is recorded, and never returned.
         drop(self.block(&scope, file.body()));
-        (self.conditions, self.defaults) = outer;
+        (self.declarations.conditions, self.declarations.defaults) = outer;
         scope
     }
 
@@ -183,8 +183,8 @@ impl<'a> Interpreter<'a> {
 
     fn spend(&mut self, steps: usize) -> Result<(), String> {
         self.steps += steps;
-        match self.steps > MOST_STEPS {
-            true => Err(format!("it takes more than {} million steps", MOST_STEPS / 1_000_000)),
+        match self.steps > MAX_STEPS {
+            true => Err(format!("it takes more than {} million steps", MAX_STEPS / 1_000_000)),
             false => Ok(()),
         }
     }

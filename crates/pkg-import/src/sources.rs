@@ -1,7 +1,6 @@
 //! The Python files of a Spack repository: finding them, and parsing each shared one once.
 
 use anyhow::{Context, Result, ensure};
-use hone_rules::source_text;
 use ruff_python_ast::{Stmt, Suite};
 use ruff_text_size::Ranged;
 use std::collections::{BTreeMap, BTreeSet};
@@ -41,7 +40,7 @@ impl fmt::Display for Place {
 pub struct File {
     /// Empty for `bases.py`.
     pub path: PathBuf,
-    /// From the directory that is imported.
+    /// Relative to the imported directory.
     pub name: String,
     text: String,
     line_starts: Vec<usize>,
@@ -53,7 +52,7 @@ impl File {
         let line_starts =
             [0].into_iter().chain(text.match_indices('\n').map(|it| it.0 + 1)).collect();
         let mut file = Self { path, name, text, line_starts, body: Suite::new() };
-        let parsed = source_text::check_nesting(&file.text).and_then(|()| {
+        let parsed = hone_starlark::check_nesting(&file.text).and_then(|()| {
             ruff_python_parser::parse_module(&file.text).map_err(|it| {
                 (it.location.start().to_usize(), format!("this is not Python: {}", it.error))
             })
@@ -76,10 +75,8 @@ impl File {
     }
 
     pub fn place_at(&self, offset: usize) -> Place {
-        Place {
-            file: self.name.clone(),
-            line: self.line_starts.partition_point(|&it| it <= offset),
-        }
+        let line = self.line_starts.partition_point(|&it| it <= offset);
+        Place { file: self.name.clone(), line }
     }
 
     pub fn place(&self, node: &impl Ranged) -> Place {
@@ -90,11 +87,19 @@ impl File {
         Fault { place: self.place(node), reason: reason.into() }
     }
 
+    pub fn cannot_evaluate(&self, node: &impl Ranged) -> Fault {
+        self.fault(node, format!("{} cannot be evaluated", self.excerpt(node)))
+    }
+
+    pub fn cannot_translate(&self, node: &impl Ranged) -> Fault {
+        self.fault(node, format!("Starlark cannot say {}", self.excerpt(node)))
+    }
+
     pub fn text(&self, node: &impl Ranged) -> &str {
         &self.text[node.range()]
     }
 
-    /// Its start, for a message.
+    /// The start of a node's text, for a message.
     pub fn excerpt(&self, node: &impl Ranged) -> String {
         let line = self.text(node).lines().next().unwrap_or_default();
         let shown: String = line.chars().take(60).collect();
@@ -104,7 +109,7 @@ impl File {
 
 pub struct Sources {
     top: PathBuf,
-    /// By name, the files of that package. The first counts.
+    /// The `package.py` files of each package name. Only the first is converted.
     pub packages: BTreeMap<String, Vec<PathBuf>>,
     build_systems: Vec<PathBuf>,
     pub bases: File,
@@ -118,9 +123,11 @@ fn package_name(directory: &str) -> String {
 
 impl Sources {
     pub fn find(from: &Path) -> Result<Self> {
-        let top = from.canonicalize().with_context(|| format!("cannot read {}", from.display()))?;
-        let top =
-            if top.ends_with(PACKAGE_FILE) { top.parent().unwrap_or(&top).to_owned() } else { top };
+        let mut top =
+            from.canonicalize().with_context(|| format!("cannot read {}", from.display()))?;
+        if top.ends_with(PACKAGE_FILE) {
+            top.pop();
+        }
         let (mut packages, mut build_systems) = (BTreeMap::<_, Vec<_>>::new(), Vec::new());
         let (mut pending, mut seen) = (BTreeSet::from([(0, top.clone())]), BTreeSet::new());
         while let Some((depth, directory)) = pending.pop_first() {
@@ -140,12 +147,10 @@ impl Sources {
             }
         }
         ensure!(!packages.is_empty(), "there is no {PACKAGE_FILE} under {}", from.display());
-        // The files of one package are named with its directory.
-        let top = if top.join(PACKAGE_FILE).is_file() {
-            top.parent().unwrap_or(&top).to_owned()
-        } else {
-            top
-        };
+        // When one package is imported, messages still show its directory's name.
+        if top.join(PACKAGE_FILE).is_file() {
+            top.pop();
+        }
         let bases = File::parse(PathBuf::new(), "<bases>".into(), include_str!("bases.py").into());
         let bases =
             bases.map_err(|it| anyhow::anyhow!("{}: {} [this is a bug]", it.place, it.reason))?;
@@ -157,8 +162,8 @@ impl Sources {
     }
 
     pub fn read(&self, path: &Path) -> Result<File, Fault> {
-        let bytes = source_text::read_bytes(path).map_err(|error| error.to_string());
-        let text = bytes.and_then(|it| source_text::decode(&it)).map_err(|reason| Fault {
+        let bytes = hone_base::text::read_bytes(path).map_err(|error| error.to_string());
+        let text = bytes.and_then(|it| hone_base::text::decode(&it)).map_err(|reason| Fault {
             place: Place { file: self.name(path), line: 1 },
             reason: format!("cannot read it: {reason}"),
         })?;
@@ -172,11 +177,9 @@ impl Sources {
         let candidates: Vec<PathBuf> = match (level, &Vec::from_iter(name.split('.'))[..]) {
             (0, [.., "build_systems", system]) => {
                 let beside = above(3).map(|it| it.join("build_systems"));
-                let mut files = beside
-                    .iter()
-                    .chain(&self.build_systems)
-                    .map(|it| it.join(format!("{system}.py")));
-                match files.find(|it| it.is_file()) {
+                let directories = beside.iter().chain(&self.build_systems);
+                match directories.map(|it| it.join(format!("{system}.py"))).find(|it| it.is_file())
+                {
                     Some(file) => vec![file],
                     None => return Some(Ok(&self.bases)),
                 }
@@ -189,12 +192,8 @@ impl Sources {
                     .map(|it| Some(above(2)?.join(it).join(PACKAGE_FILE)));
                 let known =
                     self.packages.get(&package_name(package)).into_iter().flatten().cloned();
-                beside
-                    .into_iter()
-                    .flatten()
-                    .chain(known)
-                    .filter(|it| *it != importer.path)
-                    .collect()
+                let all = beside.into_iter().flatten().chain(known);
+                all.filter(|it| *it != importer.path).collect()
             }
             (0, _) => return None,
             (_, parts) => vec![above(level as usize)?.join(parts.join("/") + ".py")],

@@ -3,7 +3,7 @@
 mod expressions;
 mod vocabulary;
 
-use crate::python::{Body, Class, Function, Interpreter, Outcome, Scope, Value, quote};
+use crate::python::{Body, Class, Function, Interpreter, Outcome, Scope, Value, quote, tuple};
 use crate::sources::{Fault, Place};
 use ruff_python_ast::helpers::any_over_body;
 use ruff_python_ast::{self as ast, Expr, Operator, Stmt};
@@ -23,11 +23,11 @@ pub struct Translator<'i, 'a> {
 /// What a method is for, which decides what it may use.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Purpose {
-    /// It only gives a value, or changes the environment.
+    /// The method only returns a value, or changes the environment.
     Answering,
-    /// It only bears on the package's own build, which can be refused if it reaches a gap.
+    /// The method affects only the package's own build, so an untranslated branch can fail that build.
     Planning,
-    /// It may also have steps.
+    /// The method may also run build steps.
     Building {
         has_make: bool,
     },
@@ -59,11 +59,11 @@ struct Frame<'a> {
     locals: BTreeSet<String>,
     /// The locals that hold a prefix, any attribute of which is a path.
     prefixes: BTreeSet<String>,
-    /// Not every call gets to the statement that is being rewritten.
+    /// The current statement is conditional, so some calls never reach it.
     is_in_branch: bool,
 }
 
-/// One of the meanings of a name in a class, and when it is the one.
+/// One definition of a name in a class, and the conditions under which Spack chooses it.
 pub struct Case<'a> {
     pub when: Vec<String>,
     pub member: Value<'a>,
@@ -129,12 +129,17 @@ fn assigned_names(statements: &[Stmt]) -> BTreeSet<String> {
     names
 }
 
-pub fn indented(text: &str) -> String {
+/// The body of a block, which Starlark does not allow to be empty.
+pub fn suite(statements: &str) -> String {
+    indented(if statements.is_empty() { "pass" } else { statements })
+}
+
+fn indented(text: &str) -> String {
     text.lines().map(|line| format!("    {line}\n")).collect()
 }
 
 impl<'a> Translator<'_, 'a> {
-    /// One that fails leaves nothing behind.
+    /// Runs `work`, and discards the helpers and gaps that it added if it fails.
     pub fn attempt<T>(&mut self, work: impl FnOnce(&mut Self) -> Outcome<T>) -> Outcome<T> {
         let (helpers, gaps) = (self.helpers.len(), self.gaps.len());
         work(self).inspect_err(|_| {
@@ -143,7 +148,7 @@ impl<'a> Translator<'_, 'a> {
         })
     }
 
-    /// The name under which the recipe has the function.
+    /// Translates a function once, as a private one of the recipe, and returns its name.
     pub fn helper(&mut self, method: Method<'a>) -> Outcome<String> {
         let is_same = |it: &&Helper<'a>| {
             Rc::ptr_eq(&it.function, &method.function)
@@ -163,14 +168,8 @@ impl<'a> Translator<'_, 'a> {
         let name =
             names.find(|name| self.helpers.iter().all(|it| it.name != *name)).unwrap_or_default();
         let (index, Method { function, class }) = (self.helpers.len(), method.clone());
-        let purpose = self.purpose;
-        self.helpers.push(Helper {
-            function,
-            class,
-            purpose,
-            name: name.clone(),
-            text: String::new(),
-        });
+        let (purpose, text) = (self.purpose, String::new());
+        self.helpers.push(Helper { function, class, purpose, name: name.clone(), text });
         self.helpers[index].text = self.function(&name, method)?;
         Ok(name)
     }
@@ -178,17 +177,14 @@ impl<'a> Translator<'_, 'a> {
     pub fn function(&mut self, name: &str, method: Method<'a>) -> Outcome<String> {
         let function = method.function.clone();
         let mut frame = Frame::of(method)?;
-        let text = match function.body {
-            Body::Statements(it) => self.definition(&mut frame, name, &it.parameters, &it.body)?,
+        match function.body {
+            Body::Statements(it) => self.definition(&mut frame, name, &it.parameters, &it.body),
             Body::Lambda(body) => {
                 let parameters = self.parameters(&mut frame, function.parameters)?;
-                format!(
-                    "def {name}({parameters}):\n    return {}\n",
-                    self.expression(&mut frame, body)?
-                )
+                let result = self.expression(&mut frame, body)?;
+                Ok(format!("def {name}({parameters}):\n    return {result}\n"))
             }
-        };
-        Ok(text)
+        }
     }
 
     fn definition(
@@ -248,7 +244,7 @@ impl<'a> Translator<'_, 'a> {
                 statement.is_if_stmt() && mentions(frame.scope.file.text(statement), &["return"]);
             frame.is_in_branch = was_in_branch || may_return;
         }
-        Ok(indented(if text.is_empty() { "pass" } else { &text }))
+        Ok(suite(&text))
     }
 
     /// `with working_dir(…)`, unless its body could leave it early.
@@ -267,10 +263,8 @@ impl<'a> Translator<'_, 'a> {
         (is_it && !leaves && matches!(self.purpose, Purpose::Building { .. })).then(|| {
             let arguments = self.arguments(frame, whole, call)?.join(", ");
             let body = self.block(frame, &with.body)?;
-            let body: String = body
-                .lines()
-                .map(|it| format!("{}\n", it.strip_prefix("    ").unwrap_or(it)))
-                .collect();
+            let unindent = |it: &str| format!("{}\n", it.strip_prefix("    ").unwrap_or(it));
+            let body: String = body.lines().map(unindent).collect();
             Ok(format!("enter_directory({arguments})\n{body}leave_directory()\n"))
         })
     }
@@ -279,7 +273,7 @@ impl<'a> Translator<'_, 'a> {
         let file = frame.scope.file;
         Ok(match statement {
             Stmt::Expr(it)
-                if it.value.is_string_literal_expr() || self.is_idle(frame, &it.value) =>
+                if it.value.is_string_literal_expr() || self.is_ignorable(frame, &it.value) =>
             {
                 String::new()
             }
@@ -302,11 +296,8 @@ impl<'a> Translator<'_, 'a> {
                 None => "return\n".into(),
             },
             Stmt::If(it) => {
-                let mut text = format!(
-                    "if {}:\n{}",
-                    self.expression(frame, &it.test)?,
-                    self.block(frame, &it.body)?
-                );
+                let test = self.expression(frame, &it.test)?;
+                let mut text = format!("if {test}:\n{}", self.block(frame, &it.body)?);
                 for clause in &it.elif_else_clauses {
                     let test =
                         clause.test.as_ref().map(|it| self.expression(frame, it)).transpose()?;
@@ -323,18 +314,12 @@ impl<'a> Translator<'_, 'a> {
             Stmt::With(it) if let Some(text) = self.in_directory(frame, it) => text?,
             Stmt::Raise(ast::StmtRaise { exc: Some(error), .. }) => {
                 let messages = error.as_call_expr().map_or(&[][..], |it| &it.arguments.args);
-                let messages = messages
-                    .iter()
-                    .map(|it| self.expression(frame, it))
-                    .collect::<Outcome<Vec<_>>>()?;
-                format!(
-                    "fail({})\n",
-                    if messages.is_empty() {
-                        quote(file.text(&**error))
-                    } else {
-                        messages.join(", ")
+                match self.all(frame, messages, 0)? {
+                    messages if messages.is_empty() => {
+                        format!("fail({})\n", quote(file.text(&**error)))
                     }
-                )
+                    messages => format!("fail({})\n", messages.join(", ")),
+                }
             }
             Stmt::Assert(it) => {
                 let message = it
@@ -352,10 +337,7 @@ impl<'a> Translator<'_, 'a> {
             Stmt::Pass(_) => String::new(),
             Stmt::Break(_) => "break\n".into(),
             Stmt::Continue(_) => "continue\n".into(),
-            _ => {
-                return Err(file
-                    .fault(statement, format!("Starlark cannot say {}", file.excerpt(statement))));
-            }
+            _ => return Err(file.cannot_translate(statement)),
         })
     }
 
@@ -366,11 +348,8 @@ impl<'a> Translator<'_, 'a> {
         operator: &str,
         value: &'a Expr,
     ) -> Outcome<String> {
-        let text = format!(
-            "{} {operator} {}\n",
-            self.target(frame, target)?,
-            self.expression(frame, value)?
-        );
+        let left = self.target(frame, target)?;
+        let text = format!("{left} {operator} {}\n", self.expression(frame, value)?);
         if let Expr::Name(name) = target
             && frame.is_prefix(value)
         {
@@ -389,7 +368,7 @@ impl<'a> Translator<'_, 'a> {
             Expr::Tuple(ast::ExprTuple { elts, .. }) | Expr::List(ast::ExprList { elts, .. }) => {
                 let names =
                     elts.iter().map(|it| self.target(frame, it)).collect::<Outcome<Vec<_>>>()?;
-                Ok(format!("({}{})", names.join(", "), if names.len() == 1 { "," } else { "" }))
+                Ok(tuple(&names))
             }
             Expr::Subscript(it) if frame.is_local(&it.value) && !it.slice.is_slice_expr() => {
                 self.expression(frame, target)
@@ -401,9 +380,9 @@ impl<'a> Translator<'_, 'a> {
         }
     }
 
-    fn is_idle(&mut self, frame: &Frame<'a>, expression: &'a Expr) -> bool {
+    fn is_ignorable(&mut self, frame: &Frame<'a>, expression: &'a Expr) -> bool {
         let called = expression.as_call_expr().and_then(|it| self.global(frame, &it.func));
-        matches!(called, Some(Ok(Value::Builtin(name))) if vocabulary::is_idle(&name))
+        matches!(called, Some(Ok(Value::Builtin(name))) if vocabulary::is_ignorable(&name))
     }
 }
 
@@ -417,14 +396,8 @@ impl<'a> Frame<'a> {
             function.parameters.and_then(|it| it.iter().next()).map(|it| it.name().as_str());
         let receiver = first.filter(|_| method.class.is_some());
         let (locals, prefixes) = (BTreeSet::new(), ["prefix".to_owned()].into());
-        Ok(Self {
-            method,
-            scope: function.scope.clone(),
-            receiver,
-            locals,
-            prefixes,
-            is_in_branch: false,
-        })
+        let scope = function.scope.clone();
+        Ok(Self { method, scope, receiver, locals, prefixes, is_in_branch: false })
     }
 
     /// Whether it is a variable of the function's, or an item of one.

@@ -44,7 +44,7 @@ impl Trial {
         let request = Request::new(Spec::parse_many(spec).unwrap(), machine);
         let solution = &hone_pkg::solve(&self.repository(), &request).unwrap();
         let prefixes = &solution.packages.keys().map(|it| (it.clone(), format!("/{it}"))).collect();
-        let build = Build { source: "/s", ..Build::rehearsal(solution, "app", prefixes) };
+        let build = Build { source: "/s", ..Build::dry_run(solution, "app", prefixes) };
         self.repository().plan(&build).map_err(|error| format!("{error:#}"))
     }
 }

@@ -7,18 +7,20 @@ mod tasks;
 mod variables;
 mod wrappers;
 
+use crate::configuration::PackageConfiguration;
+use crate::install_tree::{InstallTree, Work};
 use crate::installed::Installed;
 use crate::log::Log;
-use crate::site::Work;
-use crate::{Console, Flavor, Site, sources};
+use crate::sources;
 use anyhow::Result;
-use hone_cc::shell;
+use hone_base::{MessageSink, shell};
 use hone_pkg::{Phase, Plan, Task};
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 /// Names the file that lists a package's dependencies, for the `hone` that builds it.
-pub const GIVEN: &str = "HONE_PKG_GIVEN";
+pub const DEPENDENCIES_FILE: &str = "HONE_PKG_GIVEN";
 
 /// How to have the engine build.
 #[derive(Clone)]
@@ -26,28 +28,32 @@ pub struct Engine {
     /// `hone` itself. Each build is a process of its own, for the sake of its variables and its log.
     pub program: PathBuf,
     pub jobs: usize,
-    /// Those that give it the settings of this one.
+    /// The variables that pass this process's settings on to the child.
     pub variables: Vec<(OsString, OsString)>,
+    /// The output of builds is shown, and not only logged.
+    pub is_verbose: bool,
 }
 
 pub struct Build<'a> {
-    pub site: &'a Site,
+    pub install_tree: &'a InstallTree,
     pub engine: &'a Engine,
-    pub flavor: &'a Flavor,
+    pub configuration: &'a PackageConfiguration,
     pub plan: &'a Plan,
     pub work: &'a Work,
     pub prefix: &'a Path,
-    /// All that it links with, each after its users.
+    /// The packages to link with, each after its dependents.
     pub libraries: &'a [&'a Installed],
-    /// Those whose programs it may run.
+    /// The packages whose programs the build may run.
     pub tools: &'a [&'a Installed],
     pub runs_tests: bool,
-    /// Not if it is built again only for its tests.
+    /// False when an installed package is rebuilt only to run its tests.
     pub installs: bool,
+    /// `MAKEFLAGS` for the jobserver that all packages share, if there is one.
+    pub makeflags: Option<&'a OsStr>,
 }
 
 impl Build<'_> {
-    pub fn run(&self, log: &mut Log, console: &mut dyn Console) -> Result<()> {
+    pub fn run(&self, log: &mut Log, console: &mut dyn MessageSink) -> Result<()> {
         let (system, mut steps) = (&*self.plan.system, &self.plan.steps[..]);
         if system == "bundle" {
             return Ok(());
@@ -60,15 +66,15 @@ impl Build<'_> {
             steps = &steps[..test.map_or(0, |it| it + 1)];
         }
         let variables =
-            &if is_by_make(system) { make::variables(self) } else { engine::variables(self) }?;
+            &if uses_make(system) { make::variables(self) } else { engine::variables(self) }?;
         for (index, step) in steps.iter().enumerate() {
-            // Steps of the recipe's own know only the prefix itself.
+            // Only the last step may use `DESTDIR`, since a recipe's own steps expect the real prefix.
             let staging =
                 (index + 1 == steps.len() && !self.prefix.exists()).then(|| self.work.staging());
             match step.task {
                 Task::Phase(Phase::Test) if !self.runs_tests => {}
                 Task::Phase(_) if system == "generic" => {}
-                Task::Phase(phase) if is_by_make(system) => {
+                Task::Phase(phase) if uses_make(system) => {
                     make::run(self, phase, staging, variables, log, console)?
                 }
                 Task::Phase(phase) => engine::run(self, phase, staging, variables, log, console)?,
@@ -78,51 +84,68 @@ impl Build<'_> {
         Ok(())
     }
 
-    /// That of the build files.
+    /// The source directory that has the package's build files.
     fn source(&self) -> Result<PathBuf> {
         sources::directory_in(&self.work.source(), &self.plan.subdirectory)
     }
 
-    fn include_folders(&self) -> impl Iterator<Item = PathBuf> {
-        self.libraries.iter().flat_map(|it| it.folders(&["include"]))
+    fn include_directories(&self) -> impl Iterator<Item = PathBuf> {
+        self.libraries.iter().flat_map(|it| it.directories(&["include"]))
     }
 
     fn include_flags(&self) -> impl Iterator<Item = String> {
-        self.include_folders().map(|it| format!("-isystem{}", it.display()))
+        self.include_directories().map(|it| format!("-isystem{}", it.display()))
+    }
+
+    fn library_directories(&self) -> impl Iterator<Item = PathBuf> {
+        self.libraries.iter().flat_map(|it| it.library_directories())
     }
 
     fn library_flags(&self) -> impl Iterator<Item = String> {
-        let folders = self.libraries.iter().flat_map(|it| it.library_folders());
-        folders.map(|it| format!("-L{}", it.display()))
+        self.library_directories().map(|it| format!("-L{}", it.display()))
     }
 
     fn jobs(&self) -> usize {
         if self.plan.parallel { self.engine.jobs } else { 1 }
     }
 
-    /// So that its programs and libraries find each other, and those that they need, with no variable.
+    /// Lets Make or hone run as many jobs as the package can take.
+    fn in_parallel<'c>(&self, command: &'c mut Command) -> &'c mut Command {
+        match self.makeflags.filter(|_| self.plan.parallel) {
+            Some(flags) => {
+                // The caller's other options and variables are not in the package's hash.
+                let flags = flags.to_string_lossy();
+                let options = flags.split(' ').take_while(|it| *it != "--");
+                let is_for_jobs =
+                    |it: &&str| it.starts_with("-j") || it.starts_with("--jobserver-");
+                command.env("MAKEFLAGS", Vec::from_iter(options.filter(is_for_jobs)).join(" "))
+            }
+            None => command.arg(format!("-j{}", self.jobs())),
+        }
+    }
+
+    /// Lets the installed programs find their shared libraries without `LD_LIBRARY_PATH`.
     fn run_path_flags(&self) -> Vec<String> {
-        let shared = self
-            .libraries
-            .iter()
-            .flat_map(|it| it.library_folders())
-            .filter(|it| hone_cc::has_shared_libraries(it));
-        let folders = [self.prefix.join("lib")].into_iter().chain(shared);
-        let has_run_paths = self.flavor.tools.platform.os != hone_cc::Os::Windows;
-        folders.filter(|_| has_run_paths).map(|it| format!("-Wl,-rpath,{}", it.display())).collect()
+        let shared = self.library_directories().filter(|it| hone_cc::has_shared_libraries(it));
+        let directories = [self.prefix.join("lib")].into_iter().chain(shared);
+        let has_run_paths = self.configuration.tools.platform.os != hone_cc::Os::Windows;
+        directories
+            .filter(|_| has_run_paths)
+            .map(|it| format!("-Wl,-rpath,{}", it.display()))
+            .collect()
     }
 }
 
-/// Whether its commands find the compilers on `PATH`, and are not run by the engine.
-pub fn is_by_make(system: &str) -> bool {
+/// Whether the build finds its compilers on `PATH`, and so does not run in hone's engine.
+pub fn uses_make(system: &str) -> bool {
     matches!(system, "autotools" | "makefile" | "generic")
 }
 
-/// As a line for the shell. Some builds split their flags at spaces, so accents get no quotes.
+/// Joins words for the shell. Some builds split flags at spaces, so non-ASCII text is not quoted.
 fn spell<W: AsRef<OsStr>>(words: impl IntoIterator<Item = W>) -> String {
     let spelt = |word: W| match word.as_ref().to_str().filter(|it| is_plain(it)) {
         Some(plain) => plain.to_owned(),
-        None => String::from_utf8_lossy(&shell::quote(word)).into_owned(),
+        None => shell::quote_text(word),
     };
     Vec::from_iter(words.into_iter().map(spelt)).join(" ")
 }

@@ -1,19 +1,20 @@
-//! Getting a file by its SHA-256: from those that are kept, else from a mirror, else from its origin.
+//! Getting a file by its SHA-256: from earlier downloads, else from a mirror, else from its origin.
 
 mod debian;
 mod http;
 
 pub use http::show;
 
-use crate::{Console, Site, file_lock};
+use crate::file_lock;
+use crate::install_tree::InstallTree;
 use anyhow::{Context, Result, bail};
-use hone_graph::{Digest, remove_tree};
+use hone_base::{Digest, Message, MessageSink, OrCannot, Status, remove_tree};
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 
 const ATTEMPTS: usize = 3;
-const MOST_GIB: u64 = 32;
+const MAX_GIB: u64 = 32;
 const SUFFIXES: [&str; 8] =
     [".tar.gz", ".tar.xz", ".tar.bz2", ".tar.zst", ".tgz", ".tbz2", ".tar", ".zip"];
 
@@ -26,8 +27,8 @@ pub struct Download {
 
 struct Failure {
     reason: String,
-    /// Asking again may help.
-    is_passing: bool,
+    /// A retry may succeed.
+    is_transient: bool,
 }
 
 impl Download {
@@ -42,53 +43,53 @@ impl Download {
     }
 
     /// Returns a file that has been verified just now. `stem` is `NAME/NAME-VERSION`, as Spack's mirrors have it.
-    pub fn fetch(&self, stem: &str, site: &Site, console: &mut dyn Console) -> Result<PathBuf> {
-        let (file, name) = (site.downloads().join(self.sha256.to_string()), self.file_name());
+    pub fn fetch(
+        &self,
+        stem: &str,
+        install_tree: &InstallTree,
+        console: &mut dyn MessageSink,
+    ) -> Result<PathBuf> {
+        let (file, name) =
+            (install_tree.downloads().join(self.sha256.to_string()), self.file_name());
         let is_there = || Digest::of_file(&file).ok() == Some(self.sha256);
         if is_there() {
             return Ok(file);
         }
-        let _lock = file_lock::lock(&site.lock_file(&self.sha256.to_string()), || {
+        let _lock = file_lock::lock(&install_tree.lock_file(&self.sha256.to_string()), || {
             console.inform(&format!("waiting for another download of {name}"))
         })?;
         if is_there() {
             return Ok(file);
         }
         let part = file.with_extension("part");
-        fs::create_dir_all(site.downloads()).context("cannot create the directory of downloads")?;
-        let on_mirrors = site.mirrors.iter().map(|mirror| (mirror, self.places_on(mirror, stem)));
+        fs::create_dir_all(install_tree.downloads())
+            .context("cannot create the directory of downloads")?;
+        let on_mirrors =
+            install_tree.mirrors.iter().map(|mirror| (mirror, self.places_on(mirror, stem)));
         let origins = self.urls.iter().map(|url| (url, vec![url.clone()]));
         let (mut failures, mut is_wrong) = (Vec::new(), false);
         for (source, places) in on_mirrors.chain(origins) {
             let mut reasons = Vec::new();
             for place in &places {
-                let mut attempt = || receive(place, &part, &name, site.is_offline, console);
+                let mut attempt = || receive(place, &part, &name, install_tree.is_offline, console);
                 let mut received = attempt();
                 for _ in 1..ATTEMPTS {
-                    if received.as_ref().is_err_and(|it| it.is_passing) {
+                    if received.as_ref().is_err_and(|it| it.is_transient) {
                         received = attempt();
                     }
                 }
                 let (reason, ends_source) = match received {
                     Ok(digest) if digest == self.sha256 => {
-                        fs::rename(&part, &file)
-                            .with_context(|| format!("cannot write {}", file.display()))?;
+                        fs::rename(&part, &file).or_cannot("write", &file)?;
                         console.inform(&format!("fetched {}", http::show(place)));
-                        failures
-                            .iter()
-                            .filter(|_| is_wrong)
-                            .for_each(|it: &String| console.warn(it));
+                        if is_wrong {
+                            failures.iter().for_each(|it: &String| console.warn(it));
+                        }
                         return Ok(file);
                     }
                     Ok(digest) => {
                         is_wrong = true;
-                        let expected = self.sha256;
-                        (
-                            format!(
-                                "wrong checksum: its SHA-256 is {digest}, and the recipe expects {expected}"
-                            ),
-                            false,
-                        )
+                        (wrong_checksum(digest, self.sha256), false)
                     }
                     Err(failure) if failure.reason == http::MISSING => continue,
                     // S3 answers so for a file that it does not have.
@@ -109,7 +110,7 @@ impl Download {
             failures.extend(reasons);
         }
         remove_tree(&part);
-        let hint = match (is_wrong, site.is_offline) {
+        let hint = match (is_wrong, install_tree.is_offline) {
             (true, _) => {
                 "\nhint: nothing was unpacked; change the recipe only once you know why the file differs"
             }
@@ -121,7 +122,8 @@ impl Download {
         bail!("cannot download {name}\n  {}{hint}", failures.join("\n  "))
     }
 
-    /// A flat directory of archives, another site's downloads, and the two layouts of Spack.
+    /// The places to try on a mirror, which may be a flat directory of archives, another install tree's
+    /// downloads, or in either of Spack's layouts.
     fn places_on(&self, mirror: &str, stem: &str) -> Vec<String> {
         let (name, sum) = (self.file_name(), self.sha256.to_string());
         let suffix = SUFFIXES.into_iter().find(|it| name.ends_with(it)).unwrap_or_default();
@@ -130,6 +132,10 @@ impl Download {
         let paths = self.file_names().chain([sum, format!("{stem}{suffix}"), by_sum]);
         paths.map(|path| format!("{}/{}", mirror.trim_end_matches('/'), spell(path))).collect()
     }
+}
+
+fn wrong_checksum(actual: Digest, expected: Digest) -> String {
+    format!("wrong checksum: its SHA-256 is {actual}, and the recipe expects {expected}")
 }
 
 fn last_part(url: &str) -> &str {
@@ -150,30 +156,33 @@ fn receive(
     part: &Path,
     name: &str,
     is_offline: bool,
-    console: &mut dyn Console,
+    console: &mut dyn MessageSink,
 ) -> Result<Digest, Failure> {
-    let lasting = |reason: String| Failure { reason, is_passing: false };
+    let permanent = |reason: String| Failure { reason, is_transient: false };
     let (mut stream, total): (Box<dyn Read>, _) = match local_path(url) {
-        Some(path) if !path.is_file() => return Err(lasting(http::MISSING.into())),
+        Some(path) if !path.is_file() => return Err(permanent(http::MISSING.into())),
         Some(path) => {
-            let file = File::open(path).map_err(|error| lasting(error.to_string()))?;
+            let file = File::open(path).map_err(|error| permanent(error.to_string()))?;
             let size = file.metadata().ok().map(|it| it.len());
             (Box::new(file), size)
         }
-        None if is_offline => return Err(lasting("not tried, since hone is offline".into())),
+        None if is_offline => return Err(permanent("not tried, since hone is offline".into())),
         None => {
-            let unknown = || lasting("not tried, since apt names no mirror of Debian".into());
+            let unknown = || permanent("not tried, since apt names no mirror of Debian".into());
             http::get(&debian::resolve(url).ok_or_else(unknown)?)?
         }
     };
     let unwritable = |error: io::Error| format!("cannot write {}: {error}", part.display());
-    let mut file = File::create(part).map_err(|error| lasting(unwritable(error)))?;
+    let mut file = File::create(part).map_err(|error| permanent(unwritable(error)))?;
     let (mut bytes, mut refusal) = (0, None);
     let digest = Digest::of_stream(&mut stream, |piece| {
         bytes += piece.len() as u64;
-        console.received(name, bytes, total);
-        refusal = match bytes.max(total.unwrap_or(0)) > MOST_GIB << 30 {
-            true => Some(format!("it is larger than {MOST_GIB} GiB, which is the limit")),
+        let (title, detail) = (name.into(), String::new());
+        let status =
+            Status { title, done: bytes, total: total.unwrap_or(0), is_download: true, detail };
+        console.on_message(Message::Status(status));
+        refusal = match bytes.max(total.unwrap_or(0)) > MAX_GIB << 30 {
+            true => Some(format!("it is larger than {MAX_GIB} GiB, which is the limit")),
             false => file.write_all(piece).err().map(unwritable),
         };
         refusal.as_ref().map_or(Ok(()), |_| Err(io::ErrorKind::Other.into()))
@@ -181,6 +190,6 @@ fn receive(
     digest.map_err(|error| {
         let of = total.map(|total| format!(" of {total}")).unwrap_or_default();
         let reason = format!("the download was cut short after {bytes}{of} bytes: {error}");
-        refusal.map_or(Failure { reason, is_passing: true }, lasting)
+        refusal.map_or(Failure { reason, is_transient: true }, permanent)
     })
 }

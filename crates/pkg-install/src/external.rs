@@ -5,9 +5,10 @@ mod search;
 pub use search::Search;
 pub(crate) use search::{hint_for_tool, pkg_config};
 
-use crate::{Installed, Site, file_lock};
+use crate::install_tree::InstallTree;
+use crate::{Installed, file_lock};
 use anyhow::{Context, Result, ensure};
-use hone_graph::{Stamp, publish};
+use hone_base::{Stamp, publish};
 use hone_pkg::Repository;
 use serde::{Deserialize, Serialize};
 use std::path::PathBuf;
@@ -22,7 +23,7 @@ pub struct Evidence {
     pub modules: Vec<PathBuf>,
     pub libraries: Vec<PathBuf>,
     pub programs: Vec<PathBuf>,
-    /// Of each of those, when its version was read.
+    /// The stamp of each of those files when the version was read.
     stamps: Vec<Option<Stamp>>,
 }
 
@@ -46,10 +47,10 @@ impl Evidence {
     }
 }
 
-/// Those that have been found, as they are now: one that has been upgraded is read again, and one that has gone is left out.
-pub fn known(site: &Site, repository: &Repository) -> Result<Vec<Installed>> {
+/// The remembered externals. One whose files changed is detected again, or dropped if it is gone.
+pub fn known(install_tree: &InstallTree, repository: &Repository) -> Result<Vec<Installed>> {
     let mut current = Vec::new();
-    for external in load(site)? {
+    for external in load(install_tree)? {
         match external.evidence.as_ref().filter(|it| it.stamps != it.current_stamps()) {
             Some(old) => current.extend(
                 Search::around(old).find(&external.package.name, repository).unwrap_or_default(),
@@ -60,15 +61,17 @@ pub fn known(site: &Site, repository: &Repository) -> Result<Vec<Installed>> {
     Ok(current)
 }
 
-/// `found` takes the place of all that `is_replaced`.
+/// Stores `found`, and forgets the externals for which `is_replaced` holds.
 pub fn remember(
-    site: &Site,
+    install_tree: &InstallTree,
     found: &[Installed],
     is_replaced: &dyn Fn(&Installed) -> bool,
 ) -> Result<()> {
-    let (file, _lock) =
-        (site.externals_file(), file_lock::lock(&site.lock_file("externals"), || ())?);
-    let mut packages = load(site)?;
+    let (file, _lock) = (
+        install_tree.externals_file(),
+        file_lock::lock(&install_tree.lock_file("externals"), || ())?,
+    );
+    let mut packages = load(install_tree)?;
     packages.retain(|it| !is_replaced(it));
     packages.extend_from_slice(found);
     packages.sort_by(|a, b| a.package.name.cmp(&b.package.name));
@@ -76,8 +79,8 @@ pub fn remember(
         .with_context(|| format!("cannot write {}", file.display()))
 }
 
-fn load(site: &Site) -> Result<Vec<Installed>> {
-    let file = site.externals_file();
+fn load(install_tree: &InstallTree) -> Result<Vec<Installed>> {
+    let file = install_tree.externals_file();
     let read = || {
         let text = match std::fs::read(&file) {
             Err(error) if error.kind() == std::io::ErrorKind::NotFound => return Ok(Vec::new()),

@@ -1,9 +1,10 @@
 //! Sources in Git. Each commit is checked out once and kept, and so is the commit of each branch and tag.
 
 use crate::download::{local_path, show};
-use crate::{Console, Site, file_lock};
+use crate::file_lock;
+use crate::install_tree::InstallTree;
 use anyhow::{Context, Result, bail, ensure};
-use hone_graph::{Digest, publish, remove_tree};
+use hone_base::{Digest, MessageSink, publish, remove_tree};
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -19,17 +20,17 @@ pub struct Repository {
 
 impl Repository {
     /// Remembers the commit that the reference last led to.
-    pub fn pin(&self, site: &Site) -> PathBuf {
+    pub fn pin(&self, install_tree: &InstallTree) -> PathBuf {
         let name = Digest::of(format!("{}\n{}", self.url, self.reference).as_bytes()).short();
-        site.downloads().join("git").join(format!("{name}.commit"))
+        install_tree.downloads().join("git").join(format!("{name}.commit"))
     }
 
     /// Asks the server only the first time, unless it is a branch and `follows_branch`.
     pub fn commit(
         &self,
-        site: &Site,
+        install_tree: &InstallTree,
         follows_branch: bool,
-        console: &mut dyn Console,
+        console: &mut dyn MessageSink,
     ) -> Result<String> {
         if let Some(commit) = &self.commit {
             ensure!(
@@ -38,12 +39,13 @@ impl Repository {
             );
             return Ok(commit.to_ascii_lowercase());
         }
-        let (pin, reference) = (self.pin(site), &self.reference);
+        let (pin, reference) = (self.pin(install_tree), &self.reference);
         let known = fs::read_to_string(&pin).ok().filter(|it| is_commit(it));
-        let may_move =
-            follows_branch && !reference.starts_with("refs/tags/") && self.is_in_reach(site);
+        let may_move = follows_branch
+            && !reference.starts_with("refs/tags/")
+            && self.is_reachable(install_tree);
         let ask = || {
-            self.require_reach(site)?;
+            self.require_reachable(install_tree)?;
             let peeled = format!("{reference}^{{}}");
             let listing = git("/".as_ref(), &["ls-remote", "--", &self.url, reference, &peeled])?;
             let lines = || listing.lines().filter_map(|line| line.split_once('\t'));
@@ -55,10 +57,8 @@ impl Repository {
             Some(known) if !may_move => return Ok(known.clone()),
             _ => ask(),
         };
-        match (
-            asked.with_context(|| format!("cannot read the repository {}", show(&self.url))),
-            known,
-        ) {
+        let failure = || format!("cannot read the repository {}", show(&self.url));
+        match (asked.with_context(failure), known) {
             (Ok(commit), known) if known.as_ref() != Some(&commit) => {
                 publish(&pin, commit.as_bytes())
                     .with_context(|| format!("cannot write {}", pin.display()))?;
@@ -73,15 +73,20 @@ impl Repository {
     }
 
     /// Returns a working tree, which must be copied and not changed.
-    pub fn fetch(&self, commit: &str, site: &Site, console: &mut dyn Console) -> Result<PathBuf> {
+    pub fn fetch(
+        &self,
+        commit: &str,
+        install_tree: &InstallTree,
+        console: &mut dyn MessageSink,
+    ) -> Result<PathBuf> {
         let name = format!("{commit}{}", if self.has_submodules { "-with-submodules" } else { "" });
-        let (tree, url) = (site.downloads().join("git").join(&name), show(&self.url));
-        let _lock = file_lock::lock(&site.lock_file(&name), || {
+        let (tree, url) = (install_tree.downloads().join("git").join(&name), show(&self.url));
+        let _lock = file_lock::lock(&install_tree.lock_file(&name), || {
             console.inform(&format!("waiting for another download of {url}"))
         })?;
         if !tree.is_dir() {
             let part = tree.with_extension("part");
-            let fetched = self.require_reach(site).and_then(|()| {
+            let fetched = self.require_reachable(install_tree).and_then(|()| {
                 console.inform(&format!("fetching {url} at {commit}"));
                 self.check_out(commit, &part)?;
                 Ok(fs::rename(&part, &tree)?)
@@ -110,7 +115,7 @@ impl Repository {
             git(tree, &["tag", "-f", "--no-sign", "--", tag])?;
         }
         if self.has_submodules {
-            // Git would refuse a submodule on this machine even of a repository that is.
+            // Git refuses local submodules by default, even in a local repository.
             let local = local_path(&self.url).map(|_| ["-c", "protocol.file.allow=always"]);
             let update = ["submodule", "-q", "update", "--init", "--recursive"];
             git(tree, &local.into_iter().flatten().chain(update).collect::<Vec<_>>())?;
@@ -118,12 +123,15 @@ impl Repository {
         Ok(())
     }
 
-    fn is_in_reach(&self, site: &Site) -> bool {
-        !site.is_offline || local_path(&self.url).is_some()
+    fn is_reachable(&self, install_tree: &InstallTree) -> bool {
+        !install_tree.is_offline || local_path(&self.url).is_some()
     }
 
-    fn require_reach(&self, site: &Site) -> Result<()> {
-        ensure!(self.is_in_reach(site), "hone is offline\nhint: run `hone pkg fetch` while online");
+    fn require_reachable(&self, install_tree: &InstallTree) -> Result<()> {
+        ensure!(
+            self.is_reachable(install_tree),
+            "hone is offline\nhint: run `hone pkg fetch` while online"
+        );
         Ok(())
     }
 }
@@ -134,7 +142,7 @@ fn is_commit(text: &str) -> bool {
 
 fn git(directory: &Path, arguments: &[&str]) -> Result<String> {
     let mut command = Command::new("git");
-    // In a hook, these would lead Git to the user's own repository.
+    // In a Git hook, these variables would redirect Git to the user's own repository.
     for name in
         ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_COMMON_DIR"]
     {

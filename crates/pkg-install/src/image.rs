@@ -1,17 +1,15 @@
 //! What a build has installed under `DESTDIR`, on its way to becoming a prefix.
 
-use crate::Console;
 use crate::usage::find_library;
 use anyhow::{Context, Result, ensure};
+use hone_base::{MessageSink, OrCannot, publish, publish_link, remove_tree};
 use hone_cc::has_shared_libraries;
-use hone_graph::{publish, publish_link, remove_tree};
-use std::fs;
-use std::io;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
-pub const LIBRARY_FOLDERS: [&str; 2] = ["lib", "lib64"];
-pub const MODULE_FOLDERS: [&str; 3] = ["lib/pkgconfig", "lib64/pkgconfig", "share/pkgconfig"];
+pub const LIBRARY_DIRECTORIES: [&str; 2] = ["lib", "lib64"];
+pub const MODULE_DIRECTORIES: [&str; 3] = ["lib/pkgconfig", "lib64/pkgconfig", "share/pkgconfig"];
 /// What builds add to a library's name for their mode or their kind of library.
 const BUILD_SUFFIXES: [&str; 11] = [
     "d", "_d", "-d", "_debug", "-debug", "_dbg", "-dbg", "static", "_static", "-static", "_staticd",
@@ -22,13 +20,13 @@ pub fn gather(
     staging: &Path,
     prefix: &Path,
     may_be_empty: bool,
-    console: &mut dyn Console,
+    console: &mut dyn MessageSink,
 ) -> Result<PathBuf> {
     let (inner, image) = (staging.join(prefix.strip_prefix("/")?), staging.with_file_name("image"));
     fs::create_dir_all(&image)?;
-    // Some Makefiles know no DESTDIR. A prefix counts for nothing until it has its record.
+    // Some Makefiles ignore DESTDIR and write to the prefix, which is safe until it has a record.
     for written in [&inner, prefix].into_iter().filter(|it| it.is_dir()) {
-        merge(written, &image).with_context(|| format!("cannot move {}", written.display()))?;
+        merge(written, &image).or_cannot("move", written)?;
     }
     let stray = first_file(staging)
         .and_then(|it| Some(Path::new("/").join(it.strip_prefix(staging).ok()?)));
@@ -42,32 +40,30 @@ pub fn gather(
         console.warn(&format!("{} is left out, with all else outside the prefix", it.display()))
     });
 
-    let is_static = !LIBRARY_FOLDERS.iter().any(|it| has_shared_libraries(&image.join(it)));
+    let is_static = !LIBRARY_DIRECTORIES.iter().any(|it| has_shared_libraries(&image.join(it)));
     for file in
-        files_ending(&image, &MODULE_FOLDERS, ".pc").into_iter().filter(|it| !it.is_symlink())
+        files_ending(&image, &MODULE_DIRECTORIES, ".pc").into_iter().filter(|it| !it.is_symlink())
     {
         if let Ok(text) = fs::read_to_string(&file) {
-            let text = mend_module(&text, &prefix.to_string_lossy(), is_static);
+            let text = fix_module(&text, &prefix.to_string_lossy(), is_static);
             publish(&file, pin_libraries(&image, &file, &text)?.as_bytes())?;
         }
     }
-    // Libtool's files name the directories of the build, and make others link all that these do.
-    files_ending(&image, &LIBRARY_FOLDERS, ".la").iter().for_each(|it| _ = remove_tree(it));
+    // Libtool's `.la` files name build directories, and make dependents link too much.
+    files_ending(&image, &LIBRARY_DIRECTORIES, ".la").iter().for_each(|it| _ = remove_tree(it));
     Ok(image)
 }
 
-/// Sorted within each folder.
-pub fn files_ending(prefix: &Path, folders: &[&str], suffix: &str) -> Vec<PathBuf> {
-    let list = |folder: &&str| {
-        let entries = prefix.join(folder).read_dir().into_iter().flatten().flatten();
-        let mut files: Vec<_> = entries
-            .map(|it| it.path())
-            .filter(|it| it.to_string_lossy().ends_with(suffix))
-            .collect();
+/// The files with this suffix, sorted within each directory.
+pub fn files_ending(prefix: &Path, directories: &[&str], suffix: &str) -> Vec<PathBuf> {
+    let list = |directory: &&str| {
+        let entries = prefix.join(directory).read_dir().into_iter().flatten().flatten();
+        let mut files: Vec<_> = entries.map(|it| it.path()).collect();
+        files.retain(|it| it.to_string_lossy().ends_with(suffix));
         files.sort();
         files
     };
-    folders.iter().flat_map(list).collect()
+    directories.iter().flat_map(list).collect()
 }
 
 /// Also removes directories that a build has made read-only.
@@ -105,13 +101,11 @@ fn first_file(directory: &Path) -> Option<PathBuf> {
     })
 }
 
-/// Few projects escape their prefix. And with only archives, what is private is needed by all:
-/// CMake and Meson would not ask for it.
-fn mend_module(text: &str, prefix: &str, is_static: bool) -> String {
-    let escaped: String = prefix
-        .chars()
-        .flat_map(|c| " '\"#".contains(c).then_some('\\').into_iter().chain([c]))
-        .collect();
+/// Escapes the prefix in a `.pc` file, which few projects do. For a static package it also makes the
+/// private fields public, since CMake and Meson do not pass `--static`.
+fn fix_module(text: &str, prefix: &str, is_static: bool) -> String {
+    let escape = |c: char| " '\"#".contains(c).then_some('\\').into_iter().chain([c]);
+    let escaped: String = prefix.chars().flat_map(escape).collect();
     let mut lines: Vec<_> = text.replace("\\\n", "").lines().map(String::from).collect();
     for line in lines.iter_mut().filter(|it| !it.contains('"')) {
         *line = line.replace(prefix, &escaped);
@@ -134,11 +128,11 @@ fn mend_module(text: &str, prefix: &str, is_static: bool) -> String {
     lines.iter().map(|line| format!("{}\n", line.trim_end())).collect()
 }
 
-/// A linker takes the system's library if a module names one that the package lacks. That gets the
-/// name which the module has for it, if the build has only added a suffix. A library that has the
-/// module's own name and is nowhere to be found becomes a path, so that the link fails.
+/// Stops a linker from taking the system's library when a `.pc` file names one that the package lacks.
+/// If the build only added a suffix, a link supplies the name. A missing library with the module's own
+/// name becomes a path, so that linking fails.
 fn pin_libraries(image: &Path, module: &Path, text: &str) -> Result<String> {
-    let folders = LIBRARY_FOLDERS.map(|it| image.join(it));
+    let directories = LIBRARY_DIRECTORIES.map(|it| image.join(it));
     let variable =
         |name: &str| text.lines().find_map(|it| it.strip_prefix(name)?.strip_prefix('='));
     let mut pinned = text.to_owned();
@@ -151,15 +145,13 @@ fn pin_libraries(image: &Path, module: &Path, text: &str) -> Result<String> {
         };
         // `-lm` means the C library's, even in a package that has a `libmd`.
         if ["c", "m", "dl", "rt", "pthread"].contains(&name)
-            || find_library(name, &folders).is_some()
+            || find_library(name, &directories).is_some()
         {
             continue;
         }
         let own = module.file_stem().unwrap_or_default().to_string_lossy();
-        match BUILD_SUFFIXES
-            .iter()
-            .find_map(|it| Some((it, find_library(&format!("{name}{it}"), &folders)?)))
-        {
+        let suffixed = |it| Some((it, find_library(&format!("{name}{it}"), &directories)?));
+        match BUILD_SUFFIXES.into_iter().find_map(suffixed) {
             Some((suffix, file)) => {
                 let real = file.file_name().unwrap_or_default().to_string_lossy();
                 let plain = real.replacen(&format!("lib{name}{suffix}"), &format!("lib{name}"), 1);
@@ -180,7 +172,7 @@ fn pin_libraries(image: &Path, module: &Path, text: &str) -> Result<String> {
     Ok(pinned)
 }
 
-/// Some packages keep their libraries in a folder of their own, which the module names.
+/// Searches the whole image, since some packages keep their libraries in a subdirectory.
 fn has_file_named(image: &Path, library: &str) -> bool {
     let pattern = format!("{}/**/lib{library}.*", glob::Pattern::escape(&image.to_string_lossy()));
     let mut files = glob::glob(&pattern).into_iter().flatten().flatten();
@@ -206,9 +198,9 @@ mod tests {
     fn a_module_with_only_archives_has_nothing_private_and_its_prefix_is_one_word() {
         let text = "prefix=/a b\r\nRequires.private: zlib >= 1\nLibs.private: -lm\nLibs: -L${prefix}/lib -lpng \n";
         assert_eq!(
-            mend_module(text, "/a b", true),
+            fix_module(text, "/a b", true),
             "prefix=/a\\ b\nLibs: -L${prefix}/lib -lpng -lm\nRequires: zlib >= 1\n"
         );
-        assert!(mend_module(text, "/a b", false).contains("Libs.private: -lm\n"));
+        assert!(fix_module(text, "/a b", false).contains("Libs.private: -lm\n"));
     }
 }

@@ -1,12 +1,12 @@
 //! The record that makes a directory an installed package.
 
-use crate::Site;
 use crate::external::Evidence;
-use crate::image::{LIBRARY_FOLDERS, MODULE_FOLDERS, remove_all};
+use crate::image::{LIBRARY_DIRECTORIES, MODULE_DIRECTORIES, remove_all};
+use crate::install_tree::InstallTree;
 use crate::log::Log;
 use anyhow::{Context, Result, ensure};
+use hone_base::{OrCannot, publish};
 use hone_cc::Platform;
-use hone_graph::publish;
 use hone_pkg::{Machine, Package, Solution, Spec};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -33,7 +33,7 @@ pub struct Installed {
     pub needs: Vec<PathBuf>,
     #[serde(default)]
     pub is_tested: bool,
-    /// For one of the system.
+    /// Present only for an external package.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub evidence: Option<Evidence>,
 }
@@ -44,7 +44,7 @@ impl Installed {
         Self { format: FORMAT, package, prefix, flavor, needs, is_tested, evidence }
     }
 
-    /// `None` unless it is whole, and has not been moved: its files name their prefix.
+    /// `None` if the installation is incomplete or has been moved, since its files name their prefix.
     pub(crate) fn at(prefix: &Path) -> Option<Self> {
         let record: Self = serde_json::from_slice(&fs::read(Self::record(prefix)).ok()?).ok()?;
         (record.prefix == prefix).then_some(record)
@@ -55,27 +55,25 @@ impl Installed {
     }
 
     /// In the order of their names.
-    pub fn all(site: &Site) -> Vec<Self> {
-        let entries = site.prefixes().read_dir().into_iter().flatten().flatten();
+    pub fn all(install_tree: &InstallTree) -> Vec<Self> {
+        let entries = install_tree.prefixes().read_dir().into_iter().flatten().flatten();
         let mut all: Vec<_> = entries.filter_map(|entry| Self::at(&entry.path())).collect();
         all.sort_by(|a, b| a.prefix.cmp(&b.prefix));
         all
     }
 
-    /// `directory` is its prefix, or is about to be.
+    /// `directory` is the prefix, or the image that will be renamed to it.
     pub(crate) fn save_in(&self, directory: &Path) -> Result<()> {
         let file = Self::record(directory);
-        publish(&file, &serde_json::to_vec_pretty(self)?)
-            .with_context(|| format!("cannot write {}", file.display()))
+        Ok(publish(&file, &serde_json::to_vec_pretty(self)?).or_cannot("write", &file)?)
     }
 
-    /// It is whole or gone at every instant. Nothing must need it.
-    pub fn remove(&self, site: &Site) -> Result<()> {
+    /// Uninstalls atomically, by a rename. The caller must check that no package needs this one.
+    pub fn remove(&self, install_tree: &InstallTree) -> Result<()> {
         ensure!(self.evidence.is_none(), "{} belongs to the system", self.package);
-        let (log, work) = (
-            Log::open(site.log_file(self.directory_name()), Default::default(), || ())?,
-            site.work(self.directory_name()).0,
-        );
+        let log =
+            Log::open(install_tree.log_file(self.directory_name()), Default::default(), || ())?;
+        let work = install_tree.work(self.directory_name()).0;
         remove_all(&work)?;
         let moved = fs::create_dir_all(work.with_file_name(""))
             .and_then(|()| fs::rename(&self.prefix, &work));
@@ -83,7 +81,7 @@ impl Installed {
         remove_all(&work).map(|()| drop(log))
     }
 
-    /// `others` has all that it needs. A compiler or a machine in the spec does not count.
+    /// `others` must include its dependencies. The spec's compiler and machine are ignored.
     pub fn satisfies(&self, spec: &Spec, others: &[Self]) -> bool {
         let (mut packages, mut pending) = (BTreeMap::new(), vec![self]);
         while let Some(next) = pending.pop() {
@@ -97,11 +95,8 @@ impl Installed {
         }
         let mut spec = spec.clone();
         (spec.node.direct, spec.node.machine) = Default::default();
-        let solution = Solution {
-            roots: Vec::new(),
-            packages,
-            machine: Machine::new(&Platform::host(), "", None),
-        };
+        let machine = Machine::new(&Platform::host(), "", None);
+        let solution = Solution { roots: Vec::new(), packages, machine };
         self.package.answers_to(&spec.node.name) && solution.satisfies(&self.package.name, &spec)
     }
 
@@ -110,28 +105,28 @@ impl Installed {
         self.prefix.file_name().and_then(|it| it.to_str()).unwrap_or_default()
     }
 
-    /// Those of `names` that it has, and that tools must be told of.
-    pub(crate) fn folders(&self, names: &[&str]) -> Vec<PathBuf> {
+    /// The subdirectories among `names` that exist. A system prefix has none, as tools search it anyway.
+    pub(crate) fn directories(&self, names: &[&str]) -> Vec<PathBuf> {
         let is_system = SYSTEM_PREFIXES.iter().any(|it| self.prefix == Path::new(it));
-        let folders =
+        let directories =
             names.iter().map(|name| self.prefix.join(name).components().collect::<PathBuf>());
-        folders.filter(|it| !is_system && it.is_dir()).collect()
+        directories.filter(|it| !is_system && it.is_dir()).collect()
     }
 
-    pub(crate) fn library_folders(&self) -> Vec<PathBuf> {
-        self.folders_and_own(&LIBRARY_FOLDERS, |evidence| evidence.libraries.first())
+    pub(crate) fn library_directories(&self) -> Vec<PathBuf> {
+        self.directories_and_own(&LIBRARY_DIRECTORIES, |evidence| evidence.libraries.first())
     }
 
-    pub(crate) fn module_folders(&self) -> Vec<PathBuf> {
-        self.folders_and_own(&MODULE_FOLDERS, |evidence| evidence.modules.first())
+    pub(crate) fn module_directories(&self) -> Vec<PathBuf> {
+        self.directories_and_own(&MODULE_DIRECTORIES, |evidence| evidence.modules.first())
     }
 
-    fn folders_and_own(
+    fn directories_and_own(
         &self,
         names: &[&str],
         file: fn(&Evidence) -> Option<&PathBuf>,
     ) -> Vec<PathBuf> {
-        let mut folders = self.folders(names);
+        let mut directories = self.directories(names);
         let own = self.evidence.as_ref().and_then(file).and_then(|it| it.parent());
         let is_usual = |own: &Path| {
             ["/lib", "/lib64", "/usr/lib", "/usr/lib64", "/usr/share", "/usr/local/lib"]
@@ -139,10 +134,10 @@ impl Installed {
                 .any(|it| own.starts_with(it))
         };
         let own = own.filter(|own| {
-            (!self.folders(&[""]).is_empty() || !is_usual(own))
-                && !folders.iter().any(|it| it == own)
+            (!self.directories(&[""]).is_empty() || !is_usual(own))
+                && !directories.iter().any(|it| it == own)
         });
-        folders.extend(own.map(Path::to_owned));
-        folders
+        directories.extend(own.map(Path::to_owned));
+        directories
     }
 }

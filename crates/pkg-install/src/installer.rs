@@ -1,112 +1,147 @@
 //! Carrying out a schedule. A prefix appears by one rename, whole, or not at all.
 
 use crate::build::{Build, Engine};
-use crate::crew::{Crew, Interrupted, Task};
 use crate::external::hint_for_tool;
 use crate::image::{self, remove_all};
+use crate::install_tree::Work;
 use crate::installed::LOG;
 use crate::log::Log;
-use crate::order::Order;
 use crate::schedule::{Job, Schedule};
-use crate::site::Work;
 use crate::sources::{self, Fetched};
-use crate::{Console, Installed};
-use anyhow::{Context, Error, Result, anyhow};
+use crate::{Installed, Interrupted};
+use anyhow::{Context, Error, Result, anyhow, ensure};
+use hone_base::{Cancel, Message, MessageSink, OrCannot, Status};
+use hone_graph::{ActionList, Function, FunctionContext, Kind, ListRunner, Prepared};
+use std::ffi::OsStr;
 use std::fs;
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::mpsc::channel;
 use std::time::Instant;
 
-/// Only one of them compiles at a time, so more would only wait.
-const MOST_AT_ONCE: usize = 8;
+/// Each inner build counts on all the free memory, so their number is kept small.
+const MAX_AT_ONCE: usize = 8;
 
-pub struct Installer<'a> {
-    pub schedule: &'a Schedule<'a>,
-    pub engine: &'a Engine,
+/// Each package is built on a thread of the engine, which gets its own clone of this.
+#[derive(Clone)]
+pub struct Installer {
+    pub schedule: Arc<Schedule>,
+    pub engine: Engine,
     /// The packages that were asked for must pass their own tests.
     pub tests: bool,
 }
 
-impl Installer<'_> {
+impl Installer {
     /// Returns how many packages it has built.
-    pub fn install(&self, console: &mut dyn Console) -> Result<usize> {
+    pub fn install(&self, runner: &dyn ListRunner, console: &mut dyn MessageSink) -> Result<usize> {
         // A missing download should not come to light after an hour's building.
-        let pending = self.fetch_those(|job| !self.is_done(job), console)?;
+        let pending = Arc::new(self.fetch_those(|job| !self.is_done(job), console)?);
         if pending.is_empty() {
             return Ok(0);
         }
-        let tasks = pending.iter().map(|(job, ..)| {
-            let needed = self.schedule.needed_by(job);
+        let jobs = &self.schedule.jobs;
+        let needs = pending.iter().map(|&(index, _)| {
+            let needed = self.schedule.needed_by(&jobs[index]);
             let is_needed = |it: &Job| needed.iter().any(|need| need.prefix == it.record.prefix);
-            let needs = (0..pending.len()).filter(|&it| is_needed(pending[it].0)).collect();
-            Task { name: &job.record.package.name, needs }
+            (0..pending.len()).filter(|&it| is_needed(&jobs[pending[it].0])).collect()
         });
-        let most = if console.is_verbose() { 1 } else { self.engine.jobs.min(MOST_AT_ONCE) };
-        let built = Crew::run(&Vec::from_iter(tasks), most, console, |index, crew, console| {
-            let (job, order, fetched) = &pending[index];
-            self.install_one(job, order, fetched, crew, console)
-        });
-        Ok(built?.into_iter().filter(|&it| it).count())
+        let (sender, results) = channel();
+        let prepare = &mut |index: usize| {
+            let (installer, pending, sender) = (self.clone(), pending.clone(), sender.clone());
+            let install = move |context: &FunctionContext<'_>| {
+                let result = installer.install_one(pending[index].0, &pending[index].1, context);
+                let has_failed = result.is_err();
+                let _ = sender.send(result);
+                // The first failure stops the other packages.
+                if has_failed {
+                    context.stop.cancel();
+                    return Err(String::new());
+                }
+                Ok(String::new())
+            };
+            Prepared::new(Kind::PACKAGE, hone_graph::Work::Function(Function::new(install)))
+        };
+        // The output of two builds at once would be jumbled.
+        let max_jobs =
+            if self.engine.is_verbose || !runner.has_job_slots() { 1 } else { MAX_AT_ONCE };
+        let list = ActionList {
+            needs: needs.collect(),
+            prepare,
+            max_jobs,
+            keeps_going: false,
+            shares_job_slots: true,
+        };
+        let is_complete = runner.run_all(list, console)?;
+        let built = results.try_iter().collect::<Result<Vec<_>>>()?;
+        ensure!(is_complete, Interrupted("installing was interrupted".into()));
+        Ok(built.into_iter().filter(|&it| it).count())
     }
 
-    /// Returns false if another hone has done so meanwhile.
+    /// Returns false if another process has installed the package meanwhile.
     fn install_one(
         &self,
-        job: &Job,
-        order: &Order,
+        index: usize,
         fetched: &Fetched,
-        crew: &Arc<Crew>,
-        console: &mut dyn Console,
+        context: &FunctionContext<'_>,
     ) -> Result<bool> {
-        let mut log = self.open_log(job, crew.clone(), console)?;
+        let job = &self.schedule.jobs[index];
+        let name = &job.record.package.name;
+        let console: &mut dyn MessageSink = &mut |message| {
+            (context.send)(match message {
+                Message::Warning(text) => Message::Warning(format!("{name}: {text}")),
+                Message::Status(it) => {
+                    Message::Status(Status { title: format!("{name}: {}", it.title), ..it })
+                }
+                message => message,
+            })
+        };
+        let mut log = self.open_log(job, context.stop.clone(), console)?;
+        log.is_verbose = self.engine.is_verbose;
         if self.is_done(job) {
             return Ok(false);
         }
         let Installed { package, flavor, prefix, .. } = &job.record;
-        console.inform(&format!(
-            "building {package} ({flavor}), with its log in {}",
-            log.path.display()
-        ));
+        let log_file = log.path.display();
+        console.inform(&format!("building {package} ({flavor}), with its log in {log_file}"));
         let (started, work) =
-            (Instant::now(), self.schedule.site.work(job.record.directory_name()));
-        let (made, Work(work)) = (self.make(job, order, fetched, &work, &mut log, console), work);
+            (Instant::now(), self.schedule.install_tree.work(job.record.directory_name()));
+        let (made, Work(work)) =
+            (self.make(job, fetched, &work, context.makeflags, &mut log, console), work);
         if let Err(error) = made {
-            // The sources and the build of one that has failed stay, to be looked into.
-            let mut debris = ["staging", "image"].map(|it| work.join(it)).to_vec();
-            debris.extend(Installed::at(prefix).is_none().then(|| prefix.clone()));
-            debris.extend(error.is::<Interrupted>().then(|| work.clone()));
-            debris.iter().for_each(|it| _ = remove_all(it));
+            // Keep the sources and the build directory of a failed package, for debugging.
+            let mut leftovers = ["staging", "image"].map(|it| work.join(it)).to_vec();
+            leftovers.extend(Installed::at(prefix).is_none().then(|| prefix.clone()));
+            leftovers.extend(error.is::<Interrupted>().then(|| work.clone()));
+            leftovers.iter().for_each(|it| _ = remove_all(it));
             let kept = (fs::remove_dir(&work).is_err() && work.exists()).then_some(&*work);
             return Err(explain(error, job, &mut log, kept));
         }
         remove_all(&work).unwrap_or_else(|error| console.warn(&format!("{error:#}")));
-        console.inform(&format!(
-            "installed {}@{} in {:.1} s",
-            package.name,
-            package.version,
-            started.elapsed().as_secs_f64()
-        ));
+        let seconds = started.elapsed().as_secs_f64();
+        console.inform(&format!("installed {name}@{} in {seconds:.1} s", package.version));
         Ok(true)
     }
 
     /// Gets the sources of all packages, installed or not. Returns how many there are.
-    pub fn fetch(&self, console: &mut dyn Console) -> Result<usize> {
+    pub fn fetch(&self, console: &mut dyn MessageSink) -> Result<usize> {
         Ok(self.fetch_those(|_| true, console)?.len())
     }
 
     fn fetch_those(
         &self,
         is_wanted: impl Fn(&Job) -> bool,
-        console: &mut dyn Console,
-    ) -> Result<Vec<(&Job, &Order, Fetched)>> {
+        console: &mut dyn MessageSink,
+    ) -> Result<Vec<(usize, Fetched)>> {
         let mut fetched = Vec::new();
-        for job in self.schedule.jobs.iter().filter(|job| is_wanted(job)) {
-            let (Some(order), package) = (&job.order, &job.record.package) else { continue };
+        for (index, job) in self.schedule.jobs.iter().enumerate().filter(|it| is_wanted(it.1)) {
+            let (Some(source_plan), package) = (&job.source_plan, &job.record.package) else {
+                continue;
+            };
             let stem = format!("{0}/{0}-{1}", package.name, package.version);
-            match sources::fetch(order, &stem, self.schedule.site, console) {
-                Ok(files) => fetched.push((job, order, files)),
+            match sources::fetch(source_plan, &stem, &self.schedule.install_tree, console) {
+                Ok(files) => fetched.push((index, files)),
                 Err(error) => {
-                    let mut log = self.open_log(job, Arc::default(), console)?;
+                    let mut log = self.open_log(job, Cancel::default(), console)?;
                     log.clear()?;
                     return Err(explain(error, job, &mut log, None));
                 }
@@ -115,8 +150,8 @@ impl Installer<'_> {
         Ok(fetched)
     }
 
-    fn open_log(&self, job: &Job, crew: Arc<Crew>, console: &mut dyn Console) -> Result<Log> {
-        Log::open(self.schedule.site.log_file(job.record.directory_name()), crew, || {
+    fn open_log(&self, job: &Job, stop: Cancel, console: &mut dyn MessageSink) -> Result<Log> {
+        Log::open(self.schedule.install_tree.log_file(job.record.directory_name()), stop, || {
             console.inform(&format!("waiting for another installation of {}", job.record.package))
         })
     }
@@ -133,36 +168,40 @@ impl Installer<'_> {
     fn make(
         &self,
         job: &Job,
-        order: &Order,
         fetched: &Fetched,
         work: &Work,
+        makeflags: Option<&OsStr>,
         log: &mut Log,
-        console: &mut dyn Console,
+        console: &mut dyn MessageSink,
     ) -> Result<()> {
-        let (site, prefix, runs_tests) =
-            (self.schedule.site, &job.record.prefix, self.runs_tests(job));
+        let (install_tree, prefix, runs_tests) =
+            (&self.schedule.install_tree, &job.record.prefix, self.runs_tests(job));
+        let source_plan =
+            job.source_plan.as_ref().context("a package of the system is not built")?;
         let is_installed = Installed::at(prefix).is_some();
         log.clear()?;
         log.note(&format!("{} ({})", job.record.package, job.record.flavor));
         // Whatever is there was left by an installation that was killed.
         log.unfinished = (!is_installed).then(|| prefix.clone());
         [&*work.0].into_iter().chain(log.unfinished.as_deref()).try_for_each(remove_all)?;
-        for directory in [&work.0, &site.prefixes()] {
-            fs::create_dir_all(directory)
-                .with_context(|| format!("cannot create {}", directory.display()))?;
+        for directory in [&work.0, &install_tree.prefixes()] {
+            fs::create_dir_all(directory).or_cannot("create", directory)?;
         }
 
         // A build that is only for the tests must not write to what is installed.
         let (top, aside) = (work.source(), work.0.join("prefix"));
         let target = if is_installed { &aside } else { prefix };
         let plan = self.schedule.plan(job, target, Some(work), runs_tests)?;
-        fetched.prepare(order, &top, site, log, console)?;
-        let (flavor, (libraries, tools)) =
-            (self.schedule.flavor(job.role), self.schedule.surroundings(job, runs_tests));
+        fetched.prepare(source_plan, &top, install_tree, log, console)?;
+        let (configuration, (libraries, tools)) = (
+            self.schedule.configuration(job.role),
+            self.schedule.build_dependencies(job, runs_tests),
+        );
         let build = Build {
-            site,
-            engine: self.engine,
-            flavor,
+            install_tree,
+            engine: &self.engine,
+            makeflags,
+            configuration,
             plan: &plan,
             work,
             prefix: target,
@@ -178,10 +217,10 @@ impl Installer<'_> {
         if is_installed {
             return record.save_in(prefix);
         }
-        let image = image::gather(&work.staging(), prefix, order.origin.is_none(), console)?;
+        let image = image::gather(&work.staging(), prefix, source_plan.origin.is_none(), console)?;
         record.save_in(&image)?;
         fs::copy(&log.path, image.join(LOG)).context("cannot keep the log")?;
-        fs::rename(&image, prefix).with_context(|| format!("cannot create {}", prefix.display()))
+        Ok(fs::rename(&image, prefix).or_cannot("create", prefix)?)
     }
 }
 
@@ -189,15 +228,12 @@ fn explain(error: Error, job: &Job, log: &mut Log, kept: Option<&Path>) -> Error
     let (package, excerpt, path) = (&job.record.package, log.excerpt(), log.path.clone());
     let reason = format!("{}@{} is not installed: {error:#}", package.name, package.version);
     log.note(&reason);
-    let kept = kept
-        .map(|it| format!(", and the sources and the build are in {}", it.display()))
-        .unwrap_or_default();
+    let kept = kept.map(|it| format!(", and the sources and the build are in {}", it.display()));
+    let (kept, path) = (kept.unwrap_or_default(), path.display());
     match error.is::<Interrupted>() {
-        true => Error::new(Interrupted(format!("{reason}\nthe log is {}", path.display()))),
-        false => anyhow!(
-            "{reason}{excerpt}\nthe log is {}{kept}{}",
-            path.display(),
-            hint_for_tool(&package.name)
-        ),
+        true => Error::new(Interrupted(format!("{reason}\nthe log is {path}"))),
+        false => {
+            anyhow!("{reason}{excerpt}\nthe log is {path}{kept}{}", hint_for_tool(&package.name))
+        }
     }
 }

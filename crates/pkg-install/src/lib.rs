@@ -2,36 +2,34 @@
 //! them, finding those of the system, and telling a project how to use them.
 
 mod build;
-mod console;
-mod crew;
+mod configuration;
 mod download;
 pub mod external;
 mod file_lock;
-mod flavor;
 mod git;
 mod image;
+mod install_tree;
 mod installed;
 mod installer;
+mod interrupted;
 mod log;
-mod order;
 mod provider;
 mod schedule;
 mod settings;
-mod site;
+mod source_plan;
 mod sources;
 mod unpack;
 mod usage;
 
 pub use build::Engine;
-pub use console::Console;
-pub use crew::Interrupted;
-pub use flavor::{Flavor, Tuning};
+pub use configuration::{PackageConfiguration, Tuning};
+pub use install_tree::InstallTree;
 pub use installed::Installed;
 pub use installer::Installer;
+pub use interrupted::Interrupted;
 pub use provider::{LOCK_FILE, Provider};
 pub use schedule::{Role, Schedule};
-pub use settings::{Settings, Solved};
-pub use site::Site;
+pub use settings::{PackageSettings, Solved};
 
 /// The recipes that are a part of the program.
 pub const SHIPPED: hone_pkg::Embedded = include!(concat!(env!("OUT_DIR"), "/recipes.rs"));

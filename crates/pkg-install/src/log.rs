@@ -1,44 +1,42 @@
 //! The log of one package's installation, which is also its lock, and the commands that write to it.
 
-use crate::Console;
-use crate::crew::{Crew, Interrupted};
+use crate::Interrupted;
 use crate::file_lock::lock_unless_stopped;
 use anyhow::{Context, Result, bail};
-use hone_cc::shell;
-use hone_exec::{Ending, supervise};
+use hone_base::{Cancel, Message, MessageSink, Status, Streams, shell};
+use hone_os::{Ending, LocalRunner, Runner, Signal};
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::os::fd::OwnedFd;
 use std::path::PathBuf;
 use std::process::Command;
-use std::sync::Arc;
-use std::sync::mpsc::{RecvTimeoutError, channel};
-use std::time::Duration;
 
-const POLL: Duration = Duration::from_millis(100);
 const EXCERPT_LINES: usize = 15;
 const EXCERPT_BYTES: u64 = 64 << 10;
-/// Its input is a pipe that closes when hone dies, however that happens. It then ends the command's
-/// group, and removes what `$0` names, if anything.
+/// A script around each command. Its stdin is a pipe that closes however hone dies. It then kills the
+/// command's process group, and removes the unfinished prefix in `$0`.
 const GUARD: &str = r#"exec 3<&0 </dev/null
 (trap '' TERM; read -r _ <&3; kill -s TERM 0; sleep 1; [ "$0" = sh ] || rm -rf -- "$0"; kill -s KILL 0) &
 exec "$@" 3<&-"#;
 
-/// Commands inherit the file and so the lock. Those of a hone that was killed therefore keep the
-/// next one out until they have ended.
+/// Commands inherit the file and its lock. If hone is killed, the next installation therefore waits
+/// until those commands have ended.
 pub struct Log {
     pub path: PathBuf,
     /// A prefix that is not installed yet, to which a command may write.
     pub unfinished: Option<PathBuf>,
-    pub crew: Arc<Crew>,
+    pub stop: Cancel,
+    /// Forward all of a command's output, and not only its last line.
+    pub is_verbose: bool,
     file: File,
     /// Where the output of a command that has failed starts.
     failure: Option<u64>,
 }
 
 impl Log {
-    pub fn open(path: PathBuf, crew: Arc<Crew>, waiting: impl FnOnce()) -> Result<Self> {
-        let file = lock_unless_stopped(&path, &crew, waiting)?;
-        Ok(Self { file, path, crew, unfinished: None, failure: None })
+    pub fn open(path: PathBuf, stop: Cancel, waiting: impl FnOnce()) -> Result<Self> {
+        let file = lock_unless_stopped(&path, &stop, waiting)?;
+        Ok(Self { file, path, stop, is_verbose: false, unfinished: None, failure: None })
     }
 
     pub fn clear(&mut self) -> Result<()> {
@@ -51,28 +49,21 @@ impl Log {
     }
 
     /// `step` says what the command is for, as in "the build".
-    pub fn run(&mut self, step: &str, command: &Command, console: &mut dyn Console) -> Result<()> {
-        self.crew.check(step)?;
-        match self.ending(step, command, console)? {
-            Ending::Exited(0) => Ok(()),
-            Ending::Exited(status) => bail!("{step} failed with status {status}"),
-            Ending::Killed(signal) => bail!("{step} was ended by {signal}"),
-            Ending::Stopped | Ending::TimedOut => {
-                bail!(Interrupted(format!("{step} was interrupted")))
-            }
-        }
-    }
-
-    /// For a command that takes all jobs.
-    pub fn run_alone(
+    pub fn run(
         &mut self,
         step: &str,
         command: &Command,
-        console: &mut dyn Console,
+        console: &mut dyn MessageSink,
     ) -> Result<()> {
-        let crew = self.crew.clone();
-        let _cores = crew.take_cores();
-        self.run(step, command, console)
+        Interrupted::check(&self.stop, step)?;
+        match self.ending(step, command, console)? {
+            Ending::Exited(0) => Ok(()),
+            Ending::Exited(status) => bail!("{step} failed with status {status}"),
+            Ending::Killed(signal) => bail!("{step} was ended by {}", hone_os::signal_name(signal)),
+            Ending::Interrupted | Ending::TimedOut => {
+                bail!(Interrupted(format!("{step} was interrupted")))
+            }
+        }
     }
 
     /// Its standard output and error go to the log. It gets only the variables that `command` sets.
@@ -80,7 +71,7 @@ impl Log {
         &mut self,
         step: &str,
         command: &Command,
-        console: &mut dyn Console,
+        console: &mut dyn MessageSink,
     ) -> Result<Ending> {
         let words: Vec<_> = [command.get_program()].into_iter().chain(command.get_args()).collect();
         let quoted: Vec<_> = words.iter().map(shell::quote).collect();
@@ -90,25 +81,35 @@ impl Log {
 
         let (input, _while_we_live) = io::pipe()?;
         let mut guarded = Command::new("/bin/sh");
-        guarded
-            .args(["-c", GUARD])
-            .arg(self.unfinished.as_deref().unwrap_or("sh".as_ref()))
-            .args(words)
-            .env_clear();
-        guarded.envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))));
-        guarded.current_dir(command.get_current_dir().unwrap_or("/".as_ref()));
-        guarded.stdin(input).stdout(self.file.try_clone()?).stderr(self.file.try_clone()?);
-
-        let ((sender, ended), crew) = (channel(), self.crew.clone());
-        std::thread::spawn(move || sender.send(supervise(&mut guarded, None, &crew.stop)));
-        let ending = loop {
-            let (ending, mut added) = (ended.recv_timeout(POLL), Vec::new());
-            output.read_to_end(&mut added)?;
-            console.activity(step, &String::from_utf8_lossy(&added));
-            if !matches!(ending, Err(RecvTimeoutError::Timeout)) {
-                break ending?.with_context(|| format!("cannot start {step}"))?;
+        let unfinished = self.unfinished.as_deref().unwrap_or("sh".as_ref());
+        guarded.args(["-c", GUARD]).arg(unfinished).args(words);
+        let guarded = hone_base::Command {
+            line: hone_base::Command::from(&guarded).line,
+            directory: Some(command.get_current_dir().unwrap_or("/".as_ref()).into()),
+            is_isolated: true,
+            streams: Streams::to_log(self.file.try_clone()?, Some(OwnedFd::from(input).into()))?,
+            ..command.into()
+        };
+        let (runner, mut status) =
+            (LocalRunner::default(), Status { title: step.into(), ..Status::default() });
+        let mut follow = || {
+            let mut added = Vec::new();
+            let _ = output.read_to_end(&mut added);
+            let added = String::from_utf8_lossy(&added).into_owned();
+            if let Some(last) = added.lines().rfind(|it| !it.trim().is_empty()) {
+                status.detail = last.trim().into();
+            }
+            console.on_message(match self.is_verbose {
+                true => Message::Output(added),
+                false => Message::Status(status.clone()),
+            });
+            if self.stop.is_cancelled() {
+                runner.stop(Signal::INTERRUPT, false);
             }
         };
+        let exit = runner.run_untraced(&guarded, &mut |_| follow());
+        follow();
+        let ending = exit.with_context(|| format!("cannot start {step}"))?.ending;
         self.failure = (!matches!(ending, Ending::Exited(0))).then_some(start);
         Ok(ending)
     }
@@ -137,7 +138,7 @@ impl Log {
 }
 
 impl Drop for Log {
-    /// A daemon that the build has started may keep the file open.
+    /// Unlocks explicitly, since a daemon that the build started may keep the file open.
     fn drop(&mut self) {
         let _ = self.file.unlock();
     }

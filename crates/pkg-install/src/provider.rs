@@ -1,51 +1,61 @@
 //! A project's packages: solved, installed, and remembered in its build directory, so that a build
 //! with nothing to do reads no recipe.
 
-mod given;
-mod memo;
+mod inherited;
+mod inputs;
 
-use crate::{
-    Console, Engine, Flavor, Installed, Installer, Role, Schedule, Settings, Solved, Tuning, usage,
-};
+use crate::configuration::PackageConfiguration;
+use crate::{Engine, Installed, Installer, PackageSettings, Role, Schedule, Solved, Tuning, usage};
 use anyhow::{Context, Result, bail};
-use given::{given, linked_among};
+use hone_base::{MessageSink, Stamp, layout};
 use hone_cc::Platform;
-use hone_graph::Stamp;
+use hone_graph::{FactSource, ListRunner, Memo};
 use hone_pkg::{Lock, Repository, Request, Spec};
 use hone_project::Configuration;
-use hone_project::described::Packages;
+use hone_rules::build_graph::Packages;
 use hone_rules::{Dependency, Package};
-use memo::{Answer, Memo};
+use inherited::{inherited, linked_among};
+use serde::{Deserialize, Serialize};
 use std::path::PathBuf;
+use std::sync::Arc;
 
 pub const LOCK_FILE: &str = "hone.lock";
 
+#[derive(Serialize, Deserialize)]
+struct Answer {
+    packages: Vec<Package>,
+    prefixes: Vec<PathBuf>,
+}
+
 pub struct Provider<'a> {
-    pub settings: &'a Settings,
+    pub settings: &'a PackageSettings,
     pub engine: Engine,
+    pub runner: &'a dyn ListRunner,
+    pub facts: &'a dyn FactSource,
     pub source: PathBuf,
     pub build: PathBuf,
     pub tuning: Tuning,
-    pub console: &'a mut dyn Console,
+    pub console: &'a mut dyn MessageSink,
 }
 
 impl Provider<'_> {
     /// The prefixes that CMake or Meson is to search, each before those that it needs.
-    pub fn prefixes(&mut self, configuration: &Configuration) -> Result<Vec<PathBuf>> {
-        if let Some((libraries, tools)) = given()? {
-            let tools = tools.iter().filter(|_| configuration.target.is_none());
+    pub fn prefixes(&mut self, project: &Configuration) -> Result<Vec<PathBuf>> {
+        if let Some((libraries, tools)) = inherited(self.facts.environment())? {
+            let tools = tools.iter().filter(|_| project.target.is_none());
             return Ok(prefixes_of(libraries.iter().chain(tools)));
         } else if self.settings.specs.is_empty() {
             return Ok(Vec::new());
         }
-        Ok(self.answer(&[], configuration)?.prefixes)
+        Ok(self.answer(&[], project)?.prefixes)
     }
 
-    fn answer(&mut self, wanted: &[Dependency], configuration: &Configuration) -> Result<Answer> {
-        let question =
-            memo::question(wanted, configuration, &self.tuning, self.settings, &self.source);
-        if let Some(memo) = Memo::load(&self.build).filter(|memo| memo.holds(question)) {
-            return Ok(memo.answer);
+    fn answer(&mut self, wanted: &[Dependency], project: &Configuration) -> Result<Answer> {
+        let (settings, environment) = (self.settings, self.facts.environment());
+        let key = inputs::key(wanted, project, &self.tuning, settings, &self.source, environment);
+        let file = self.build.join(layout::PACKAGES);
+        if let Some(memo) = Memo::load(&file).filter(|memo| memo.holds(key, self.facts)) {
+            return Ok(memo.value);
         }
         let started = Stamp::now();
         let mut specs = Vec::new();
@@ -57,18 +67,21 @@ impl Provider<'_> {
             specs.push(parsed);
         }
         specs.extend(self.settings.parsed_specs()?);
-        let (repository, flavor) =
-            (self.settings.repository()?, Flavor::new(configuration, &self.tuning)?);
-        let lock = Lock::read(&self.source.join(LOCK_FILE))?;
-        let solved =
-            self.solve(specs.clone(), &flavor, lock.as_ref(), &repository).with_context(|| {
+        let (repository, configuration) =
+            (self.settings.repository()?, PackageConfiguration::new(project, &self.tuning)?);
+        let lock_file = self.source.join(LOCK_FILE);
+        let lock = Lock::read(&lock_file)?;
+        let solved = self
+            .solve(specs.clone(), &configuration, lock.as_ref(), &repository)
+            .with_context(|| {
                 let places = wanted.iter().map(|it| it.place.as_str());
                 let places: Vec<_> =
                     places.chain(self.settings.specs.first().map(|_| "pkg.specs")).collect();
                 format!("cannot solve the packages of {}", places.join(", "))
             })?;
 
-        let mut schedule = Schedule::new(&self.settings.site, &repository, &solved, &flavor);
+        let mut schedule =
+            Schedule::new(&self.settings.install_tree, repository, solved, configuration);
         if let Some(lock) = &lock {
             schedule = schedule.keeping_to(lock);
         }
@@ -77,56 +90,48 @@ impl Provider<'_> {
         for (index, spec) in
             specs.iter().enumerate().filter(|it| wanted.is_empty() || it.0 < wanted.len())
         {
-            let role = if wanted.get(index).is_some_and(|it| it.is_tool) {
-                Role::Tool
-            } else {
-                Role::Library
-            };
+            let is_tool = wanted.get(index).is_some_and(|it| it.is_tool);
+            let role = if is_tool { Role::Tool } else { Role::Library };
             indexes.push(schedule.add_root(spec, role, self.console)?);
         }
-        Installer { schedule: &schedule, engine: &self.engine, tests: false }
-            .install(self.console)?;
+        let schedule = Arc::new(schedule);
+        Installer { schedule: schedule.clone(), engine: self.engine.clone(), tests: false }
+            .install(self.runner, self.console)?;
 
         let describe = |(it, &index): (&Dependency, &usize)| {
-            let platform =
-                if it.is_tool { Platform::host() } else { flavor.tools.platform.clone() };
-            usage::describe(&schedule.linked(index), it.modules.as_deref(), &platform)
+            let target = &schedule.configuration(Role::Library).tools.platform;
+            let platform = if it.is_tool { &Platform::host() } else { target };
+            usage::describe(&schedule.linked(index), it.modules.as_deref(), platform)
                 .with_context(|| it.place.clone())
         };
         let answer = Answer {
             packages: wanted.iter().zip(&indexes).map(describe).collect::<Result<_>>()?,
             prefixes: prefixes_of(schedule.linked_by_all(&indexes).into_iter()),
         };
-        let memo = Memo::new(
-            question,
-            answer,
-            &schedule,
-            self.settings,
-            &self.source.join(LOCK_FILE),
-            started,
-        );
-        memo.save(&self.build)?;
-        Ok(memo.answer)
+        let facts = inputs::facts(&schedule, settings, &lock_file, self.facts, started);
+        let memo = Memo { key, facts, value: answer };
+        memo.save(&file)?;
+        Ok(memo.value)
     }
 
     fn solve(
         &mut self,
         specs: Vec<Spec>,
-        flavor: &Flavor,
+        configuration: &PackageConfiguration,
         lock: Option<&Lock>,
         repository: &Repository,
     ) -> Result<Solved> {
         let locked = lock.iter().flat_map(|it| it.packages.clone()).collect();
-        let request = Request { locked, ..Request::new(specs, flavor.machine()) };
-        let solved = self.settings.solve(repository, request, flavor.is_cross(), &|_| false)?;
+        let request = Request { locked, ..Request::new(specs, configuration.machine()) };
+        let solved =
+            self.settings.solve(repository, request, configuration.is_cross(), &|_| false)?;
         if let Some(lock) = lock {
             lock.check(&solved.solution, repository)?;
             if let changes @ [_, ..] = &lock.changes(&Lock::of(&solved.solution, repository)?)[..] {
                 let hint = "hint: `hone pkg lock` brings it up to date";
-                self.console.warn(&format!(
-                    "the build departs from {LOCK_FILE}: {}\n{hint}",
-                    changes.join("; ")
-                ));
+                let changes = changes.join("; ");
+                self.console
+                    .warn(&format!("the build departs from {LOCK_FILE}: {changes}\n{hint}"));
             }
         }
         Ok(solved)
@@ -134,20 +139,12 @@ impl Provider<'_> {
 }
 
 impl Packages for Provider<'_> {
-    fn provide(
-        &mut self,
-        wanted: &[Dependency],
-        configuration: &Configuration,
-    ) -> Result<Vec<Package>> {
-        let Some((libraries, tools)) = given()? else {
-            return Ok(self.answer(wanted, configuration)?.packages);
+    fn provide(&mut self, wanted: &[Dependency], project: &Configuration) -> Result<Vec<Package>> {
+        let Some((libraries, tools)) = inherited(self.facts.environment())? else {
+            return Ok(self.answer(wanted, project)?.packages);
         };
-        let target = configuration
-            .target
-            .as_deref()
-            .map(Platform::parse)
-            .transpose()
-            .map_err(anyhow::Error::msg)?;
+        let target = project.target.as_deref().map(Platform::parse);
+        let target = target.transpose().map_err(anyhow::Error::msg)?;
         let describe = |it: &Dependency| {
             let (among, target) =
                 if it.is_tool { (&tools, None) } else { (&libraries, target.clone()) };
@@ -160,7 +157,7 @@ impl Packages for Provider<'_> {
 
 fn prefixes_of<'a>(packages: impl Iterator<Item = &'a Installed>) -> Vec<PathBuf> {
     let mut prefixes = Vec::new();
-    for prefix in packages.flat_map(|it| it.folders(&[""])) {
+    for prefix in packages.flat_map(|it| it.directories(&[""])) {
         prefixes.extend((!prefixes.contains(&prefix)).then_some(prefix));
     }
     prefixes

@@ -1,77 +1,79 @@
 //! From a solved graph to the builds that it takes, each with the prefix that its hash names.
 
-mod ordering;
+mod source_plans;
 
-use crate::build::is_by_make;
+use crate::build::uses_make;
+use crate::configuration::PackageConfiguration;
 use crate::external::hint_for_tool;
-use crate::order::Order;
-use crate::site::Work;
-use crate::{Console, Flavor, Installed, Site, Solved};
+use crate::install_tree::{InstallTree, Work};
+use crate::source_plan::SourcePlan;
+use crate::{Installed, Solved};
 use anyhow::{Context, Result, anyhow, bail};
-use hone_graph::KeyBuilder;
-use hone_pkg::DependencyType::{Build, Link, Run, Test};
-use hone_pkg::{Commits, DependencyType, Lock, Package, Plan, Repository, Solution, Spec};
+use hone_base::{KeyBuilder, MessageSink};
+use hone_pkg::DependencyType::{self, Build, Link, Run, Test};
+use hone_pkg::{Commits, Lock, Package, Plan, Repository, Solution, Spec};
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 /// Changes when hone builds the same recipe in another way.
 const METHOD: &str = "package 2";
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Role {
-    /// It is built as the project is.
+    /// Built with the project's configuration.
     Library,
-    /// It runs on this machine.
+    /// Built for this machine, to run during builds.
     Tool,
 }
 
-pub struct Schedule<'a> {
-    pub(crate) site: &'a Site,
-    pub(crate) solution: &'a Solution,
-    repository: &'a Repository,
-    /// That of tools is found only if there is one.
-    flavors: (&'a Flavor, Option<Flavor>),
-    externals: &'a [Installed],
+pub struct Schedule {
+    pub(crate) install_tree: InstallTree,
+    pub(crate) solution: Arc<Solution>,
+    repository: Arc<Repository>,
+    /// For libraries, and for tools. The second is computed only if a tool has to be built.
+    configurations: (PackageConfiguration, Option<PackageConfiguration>),
+    externals: Vec<Installed>,
     follows_branches: bool,
     commits: Commits,
-    /// Each follows all that it needs.
+    /// In dependency order.
     pub(crate) jobs: Vec<Job>,
-    placed: BTreeMap<(&'a str, Role), usize>,
-    /// The files that it has depended on, besides recipes.
-    pub(crate) witnesses: Vec<PathBuf>,
+    placed: BTreeMap<(String, Role), usize>,
+    /// The files that scheduling read, besides recipes.
+    pub(crate) files_read: Vec<PathBuf>,
 }
 
 pub(crate) struct Job {
     pub record: Installed,
     pub role: Role,
     /// `None` for a package of the system.
-    pub order: Option<Order>,
+    pub source_plan: Option<SourcePlan>,
     edges: Vec<(DependencyType, usize)>,
 }
 
-impl<'a> Schedule<'a> {
+impl Schedule {
     pub fn new(
-        site: &'a Site,
-        repository: &'a Repository,
-        Solved { solution, externals }: &'a Solved,
-        flavor: &'a Flavor,
+        install_tree: &InstallTree,
+        repository: Repository,
+        Solved { solution, externals }: Solved,
+        configuration: PackageConfiguration,
     ) -> Self {
-        let (follows_branches, commits, jobs, placed, witnesses) = Default::default();
+        let (follows_branches, commits, jobs, placed, files_read) = Default::default();
         Self {
-            site,
-            solution,
-            repository,
-            flavors: (flavor, None),
+            install_tree: install_tree.clone(),
+            solution: Arc::new(solution),
+            repository: Arc::new(repository),
+            configurations: (configuration, None),
             externals,
             follows_branches,
             commits,
             jobs,
             placed,
-            witnesses,
+            files_read,
         }
     }
 
-    /// Asks where each branch is now, and does not keep to the commit that it last had.
+    /// Looks up the current commit of each branch, in place of the remembered one.
     #[must_use]
     pub fn following_branches(self) -> Self {
         Self { follows_branches: true, ..self }
@@ -80,7 +82,7 @@ impl<'a> Schedule<'a> {
     /// Keeps to the commits that a lock file has for branches and tags.
     #[must_use]
     pub fn keeping_to(self, lock: &Lock) -> Self {
-        Self { commits: lock.commits_for(self.solution), ..self }
+        Self { commits: lock.commits_for(&self.solution), ..self }
     }
 
     /// Adds the package that a spec of the request has led to, and all that it needs. Returns its index.
@@ -88,27 +90,28 @@ impl<'a> Schedule<'a> {
         &mut self,
         spec: &Spec,
         role: Role,
-        console: &mut dyn Console,
+        console: &mut dyn MessageSink,
     ) -> Result<usize> {
-        let mut roots = self.solution.roots.iter().filter_map(|it| self.solution.packages.get(it));
-        let root = roots
-            .find(|it| it.answers_to(&spec.node.name))
-            .with_context(|| format!("{spec} is not in the solution"))?;
+        let solution = self.solution.clone();
+        let mut roots = solution.roots.iter().filter_map(|it| solution.packages.get(it));
+        let root = roots.find(|it| it.answers_to(&spec.node.name));
+        let root = root.with_context(|| format!("{spec} is not in the solution"))?;
         self.add(&root.name, role, console)
     }
 
-    fn add(&mut self, name: &str, role: Role, console: &mut dyn Console) -> Result<usize> {
-        let (name, package) = self
-            .solution
-            .packages
-            .get_key_value(name)
-            .with_context(|| format!("{name} is not in the solution"))?;
-        if let Some(&index) = self.placed.get(&(&name[..], role)) {
+    fn add(&mut self, name: &str, role: Role, console: &mut dyn MessageSink) -> Result<usize> {
+        let solution = self.solution.clone();
+        let found = solution.packages.get_key_value(name);
+        let (name, package) = found.with_context(|| format!("{name} is not in the solution"))?;
+        if let Some(&index) = self.placed.get(&(name.clone(), role)) {
             return Ok(index);
-        } else if role == Role::Tool && self.flavors.1.is_none() && package.external.is_none() {
-            self.flavors.1 = Some(self.flavors.0.for_tools()?);
+        } else if role == Role::Tool
+            && self.configurations.1.is_none()
+            && package.external.is_none()
+        {
+            self.configurations.1 = Some(self.configurations.0.for_tools()?);
         }
-        let (mut edges, is_cross) = (Vec::new(), self.flavor(role).is_cross());
+        let (mut edges, is_cross) = (Vec::new(), self.configuration(role).is_cross());
         for edge in &package.dependencies {
             for &kind in &edge.types {
                 let is_linked = edge.types.contains(&Link);
@@ -117,10 +120,8 @@ impl<'a> Schedule<'a> {
                     Run => !is_cross && !is_linked,
                     Link | Test => false,
                 };
-                edges.push((
-                    kind,
-                    self.add(&edge.name, if is_tool { Role::Tool } else { role }, console)?,
-                ));
+                let role = if is_tool { Role::Tool } else { role };
+                edges.push((kind, self.add(&edge.name, role, console)?));
             }
         }
         let job = self.job(package, role, edges, console);
@@ -134,8 +135,12 @@ impl<'a> Schedule<'a> {
             self.jobs.push(job);
             self.jobs.len() - 1
         });
-        self.placed.insert((name, role), index);
+        self.placed.insert((name.clone(), role), index);
         Ok(index)
+    }
+
+    pub fn solution(&self) -> &Solution {
+        &self.solution
     }
 
     pub fn records(&self) -> impl Iterator<Item = &Installed> {
@@ -156,12 +161,16 @@ impl<'a> Schedule<'a> {
         self.reached(job.edges.iter().map(|it| it.1), &DependencyType::ALL)
     }
 
-    pub(crate) fn flavor(&self, role: Role) -> &Flavor {
-        self.flavors.1.as_ref().filter(|_| role == Role::Tool).unwrap_or(self.flavors.0)
+    pub(crate) fn configuration(&self, role: Role) -> &PackageConfiguration {
+        self.configurations
+            .1
+            .as_ref()
+            .filter(|_| role == Role::Tool)
+            .unwrap_or(&self.configurations.0)
     }
 
-    /// What its build links with, and what it runs.
-    pub(crate) fn surroundings(
+    /// The libraries that the job links with, and the tools that it runs.
+    pub(crate) fn build_dependencies(
         &self,
         job: &Job,
         runs_tests: bool,
@@ -173,13 +182,14 @@ impl<'a> Schedule<'a> {
         };
         let mut tools = self.reached(of(&[Build, Run, Test]), &[Run]);
         tools.retain(|tool| {
-            let is_host = |it: &Job| it.role == Role::Tool || !self.flavor(it.role).is_cross();
+            let is_host =
+                |it: &Job| it.role == Role::Tool || !self.configuration(it.role).is_cross();
             self.jobs.iter().any(|it| std::ptr::eq(&it.record, *tool) && is_host(it))
         });
         (self.reached(of(&[Link, Test]), &[Link]), tools)
     }
 
-    /// Calls the recipe's methods. With no `work` it is a rehearsal, which is the same on any site.
+    /// Calls the recipe's methods. With no `work` it is a dry run, the same in any install tree.
     pub(crate) fn plan(
         &self,
         job: &Job,
@@ -187,8 +197,8 @@ impl<'a> Schedule<'a> {
         work: Option<&Work>,
         runs_tests: bool,
     ) -> Result<Plan> {
-        let (name, tools) = (&job.record.package.name, &self.flavor(job.role).tools);
-        let (libraries, _) = self.surroundings(job, runs_tests);
+        let (name, tools) = (&job.record.package.name, &self.configuration(job.role).tools);
+        let (libraries, _) = self.build_dependencies(job, runs_tests);
         let all = self.needed_by(job);
         // A package that is both a tool and a library is known by the library's prefix.
         let mut prefixes: BTreeMap<_, _> = all
@@ -198,19 +208,15 @@ impl<'a> Schedule<'a> {
             .collect();
         prefixes.insert(name.clone(), prefix.to_string_lossy().into());
         let (cc, cxx) = match job.record.package.build_system.as_deref() {
-            Some(system) if is_by_make(system) => ("cc".into(), "c++".into()),
+            Some(system) if uses_make(system) => ("cc".into(), "c++".into()),
             _ => (tools.cc.join(" "), tools.cxx.join(" ")),
         };
-        let rehearsal = hone_pkg::Build::rehearsal(self.solution, name, &prefixes);
-        let rehearsal = hone_pkg::Build { cc: &cc, cxx: &cxx, run_tests: runs_tests, ..rehearsal };
-        let Some(work) = work else { return self.repository.plan(&rehearsal) };
+        let dry_run = hone_pkg::Build::dry_run(&self.solution, name, &prefixes);
+        let dry_run = hone_pkg::Build { cc: &cc, cxx: &cxx, run_tests: runs_tests, ..dry_run };
+        let Some(work) = work else { return self.repository.plan(&dry_run) };
         let [source, directory] = &[work.source(), work.build()].map(|it| it.display().to_string());
-        self.repository.plan(&hone_pkg::Build {
-            source,
-            directory,
-            is_rehearsal: false,
-            ..rehearsal
-        })
+        let build = hone_pkg::Build { source, directory, is_dry_run: false, ..dry_run };
+        self.repository.plan(&build)
     }
 
     fn reached(
@@ -233,7 +239,7 @@ impl<'a> Schedule<'a> {
         package: &Package,
         role: Role,
         edges: Vec<(DependencyType, usize)>,
-        console: &mut dyn Console,
+        console: &mut dyn MessageSink,
     ) -> Result<Job> {
         if package.external.is_some() {
             let is_it = |it: &&Installed| {
@@ -242,45 +248,47 @@ impl<'a> Schedule<'a> {
             let mut record =
                 self.externals.iter().find(is_it).context("it is no longer on the system")?.clone();
             record.package.provides.clone_from(&package.provides);
-            return Ok(Job { record, role, order: None, edges });
+            return Ok(Job { record, role, source_plan: None, edges });
         }
-        // Lists of directories have no way to quote these.
-        if self.site.root.to_str().is_none_or(|it| it.contains([':', ';', ',', '$', '\\', '\n'])) {
+        // Search paths have no way to quote these characters.
+        if self
+            .install_tree
+            .root
+            .to_str()
+            .is_none_or(|it| it.contains([':', ';', ',', '$', '\\', '\n']))
+        {
             bail!(
                 "{} must be UTF-8, without : ; , $ or \\\nhint: choose another directory with HONE_PKG_DIR",
-                self.site.root.display()
+                self.install_tree.root.display()
             );
         }
         let recipe = self.repository.recipe(&package.name)?.context("it has no recipe")?;
-        recipe.check_buildable(self.solution)?;
-        let order = self.order(&recipe, package, console)?;
+        recipe.check_buildable(&self.solution)?;
+        let source_plan = self.source_plan(&recipe, package, console)?;
         let mut own = package.clone();
         own.dependencies.iter_mut().for_each(|edge| _ = edge.types.remove(&Test));
         own.dependencies.retain(|edge| !edge.types.is_empty());
-        let mut job = Job { record: Installed::new(own, PathBuf::new()), role, order: None, edges };
+        let mut job =
+            Job { record: Installed::new(own, PathBuf::new()), role, source_plan: None, edges };
 
         let plan = serde_json::to_string(&self.plan(&job, "/PREFIX".as_ref(), None, false)?)?;
-        let (flavor, root) = (self.flavor(role), self.site.root.to_string_lossy());
-        let mut key = KeyBuilder::new(METHOD).with(package.to_string()).with(order.digest());
-        key = key.with(flavor.digest()).with(plan.replace(&*root, ""));
+        let (configuration, root) =
+            (self.configuration(role), self.install_tree.root.to_string_lossy());
+        let mut key = KeyBuilder::new(METHOD).with(package.to_string()).with(source_plan.digest());
+        key = key.with(configuration.digest()).with(plan.replace(&*root, ""));
         for (kind, index) in job.edges.iter().filter(|it| it.0 != Test) {
             let Installed { package, prefix, .. } = &self.jobs[*index].record;
-            key = key
-                .with(kind.name())
-                .with(package.to_string())
-                .with(prefix.to_string_lossy().replace(&*root, ""));
-            job.record.needs.extend(
-                (*kind != Build && !job.record.needs.contains(prefix)).then(|| prefix.clone()),
-            );
+            key = key.with(kind.name()).with(package.to_string());
+            key = key.with(prefix.to_string_lossy().replace(&*root, ""));
+            if *kind != Build && !job.record.needs.contains(prefix) {
+                job.record.needs.push(prefix.clone());
+            }
         }
         let version =
             package.version.as_str().replace(|c: char| !c.is_ascii_alphanumeric() && c != '.', "_");
-        job.record.prefix = self.site.prefixes().join(format!(
-            "{}-{version}-{}",
-            package.name,
-            key.finish().short()
-        ));
-        job.record.flavor = flavor.summary();
-        Ok(Job { order: Some(order), ..job })
+        let name = format!("{}-{version}-{}", package.name, key.finish().short());
+        job.record.prefix = self.install_tree.prefixes().join(name);
+        job.record.flavor = configuration.summary();
+        Ok(Job { source_plan: Some(source_plan), ..job })
     }
 }

@@ -1,28 +1,29 @@
 //! Where packages and their recipes are, and solving with what is there.
 
 use crate::external::{self, Search};
-use crate::{Installed, SHIPPED, Site};
+use crate::install_tree::InstallTree;
+use crate::{Installed, SHIPPED};
 use anyhow::{Context, Result};
 use hone_pkg::{Repository, Request, Solution, Spec};
 use std::path::PathBuf;
 
 /// What `[pkg]` in `hone.toml`, and the variables, say.
 #[derive(Clone)]
-pub struct Settings {
-    pub site: Site,
+pub struct PackageSettings {
+    pub install_tree: InstallTree,
     /// Directories of recipes, which come before those that hone has.
     pub recipes: Vec<PathBuf>,
-    /// The project's. Those of a `BUILD.hone` are solved together with them.
+    /// The project's specs. The dependencies in a `BUILD.hone` are solved together with them.
     pub specs: Vec<String>,
 }
 
 pub struct Solved {
     pub solution: Solution,
-    /// The packages of the system that it may have.
+    /// The external packages that the solution may use.
     pub externals: Vec<Installed>,
 }
 
-impl Settings {
+impl PackageSettings {
     pub fn repository(&self) -> Result<Repository> {
         Repository::open(&self.recipes, SHIPPED)
     }
@@ -32,7 +33,7 @@ impl Settings {
         Ok(specs.context("in pkg.specs")?.concat())
     }
 
-    /// Adds what this site has found to the request, and what it has installed unless that `is_fresh`.
+    /// Solves with the known externals, and prefers installed packages unless `is_fresh` names them.
     pub fn solve(
         &self,
         repository: &Repository,
@@ -40,11 +41,11 @@ impl Settings {
         is_cross: bool,
         is_fresh: &dyn Fn(&str) -> bool,
     ) -> Result<Solved> {
-        let mut externals = external::known(&self.site, repository)?;
+        let mut externals = external::known(&self.install_tree, repository)?;
         // This machine's libraries are of no use to another.
         externals
             .retain(|it| !is_cross || it.evidence.as_ref().is_some_and(|it| it.is_only_programs()));
-        let installed = Installed::all(&self.site).into_iter().map(|it| it.package);
+        let installed = Installed::all(&self.install_tree).into_iter().map(|it| it.package);
         request.installed = installed.filter(|it| !is_fresh(&it.name)).collect();
         request.installed.dedup();
         loop {

@@ -1,11 +1,11 @@
-//! From an order's downloads to its patched sources.
+//! From the downloads of a `SourcePlan` to patched sources.
 
+use crate::install_tree::InstallTree;
 use crate::log::Log;
-use crate::order::{Order, Origin, Patch, PatchContent};
+use crate::source_plan::{Origin, Patch, PatchContent, SourcePlan};
 use crate::unpack::unpack;
-use crate::{Console, Site};
 use anyhow::{Context, Result, ensure};
-use hone_graph::remove_tree;
+use hone_base::{Message, MessageSink, OrCannot, Status, remove_tree};
 use hone_pkg::Resource;
 use std::fs::{self, File};
 use std::io;
@@ -17,17 +17,22 @@ use std::time::SystemTime;
 /// Verified files: that of the origin, those of the resources, and those of the patches that are downloaded.
 pub struct Fetched(Vec<PathBuf>);
 
-pub fn fetch(order: &Order, stem: &str, site: &Site, console: &mut dyn Console) -> Result<Fetched> {
+pub fn fetch(
+    source_plan: &SourcePlan,
+    stem: &str,
+    install_tree: &InstallTree,
+    console: &mut dyn MessageSink,
+) -> Result<Fetched> {
     let mut files = Vec::new();
-    for origin in order.origin.iter().chain(order.resources.iter().map(|it| &it.0)) {
+    for origin in source_plan.origin.iter().chain(source_plan.resources.iter().map(|it| &it.0)) {
         files.push(match origin {
-            Origin::Archive(it) | Origin::File(it) => it.fetch(stem, site, console)?,
-            Origin::Git(repository, commit) => repository.fetch(commit, site, console)?,
+            Origin::Archive(it) | Origin::File(it) => it.fetch(stem, install_tree, console)?,
+            Origin::Git(repository, commit) => repository.fetch(commit, install_tree, console)?,
         });
     }
-    for patch in &order.patches {
+    for patch in &source_plan.patches {
         if let PatchContent::Download(it) = &patch.content {
-            files.push(it.fetch(stem, site, console)?);
+            files.push(it.fetch(stem, install_tree, console)?);
         }
     }
     Ok(Fetched(files))
@@ -37,29 +42,29 @@ impl Fetched {
     /// Makes `top`, using its parent for scratch.
     pub fn prepare(
         &self,
-        order: &Order,
+        source_plan: &SourcePlan,
         top: &Path,
-        site: &Site,
+        install_tree: &InstallTree,
         log: &mut Log,
-        console: &mut dyn Console,
+        console: &mut dyn MessageSink,
     ) -> Result<()> {
         let mut files = self.0.iter();
         let mut next = || files.next().context("a file was not fetched [this is a bug]");
         let scratch = &top.with_file_name("unpacked");
-        match &order.origin {
+        match &source_plan.origin {
             Some(origin) => {
-                fs::rename(lay_out(origin, next()?, scratch, site, log, console)?, top)?
+                fs::rename(lay_out(origin, next()?, scratch, install_tree, log, console)?, top)?
             }
             None => fs::create_dir(top)?,
         }
-        for (origin, resource) in &order.resources {
+        for (origin, resource) in &source_plan.resources {
             remove_tree(scratch);
-            lay_out(origin, next()?, scratch, site, log, console)
+            lay_out(origin, next()?, scratch, install_tree, log, console)
                 .and_then(|tree| place(resource, &tree, scratch, top))
                 .with_context(|| format!("the resource {}", resource.name))?;
         }
         remove_tree(scratch);
-        for patch in &order.patches {
+        for patch in &source_plan.patches {
             match &patch.content {
                 PatchContent::Text(text) => apply(patch, text, top, log, console)?,
                 PatchContent::Download(_) => apply(patch, &fs::read(next()?)?, top, log, console)?,
@@ -69,21 +74,22 @@ impl Fetched {
     }
 }
 
-/// Makes `scratch`, and returns the top of what it has put there.
+/// Unpacks or copies one origin into `scratch`, and returns its top directory.
 fn lay_out(
     origin: &Origin,
     fetched: &Path,
     scratch: &Path,
-    site: &Site,
+    install_tree: &InstallTree,
     log: &mut Log,
-    console: &mut dyn Console,
+    console: &mut dyn MessageSink,
 ) -> Result<PathBuf> {
     match origin {
         Origin::Archive(it) => {
             let step = format!("unpacking {}", it.file_name());
             log.note(&step);
-            console.activity(&step, "");
-            let unpacked = unpack(fetched, scratch, site.unpack_limit, &log.crew);
+            console
+                .on_message(Message::Status(Status { title: step.clone(), ..Status::default() }));
+            let unpacked = unpack(fetched, scratch, install_tree.unpack_limit, &log.stop);
             let unpacked = unpacked.inspect_err(|_| _ = remove_tree(scratch));
             unpacked.with_context(|| format!("cannot unpack {}", it.file_name()))
         }
@@ -116,7 +122,7 @@ fn place(resource: &Resource, tree: &Path, scratch: &Path, top: &Path) -> Result
             [tree.join(part), top.join(&inside)].map(|it| PathBuf::from_iter(it.components()));
         fs::create_dir_all(to.with_file_name(""))
             .and_then(|()| fs::rename(from, &to))
-            .with_context(|| format!("cannot put it at {}", inside.display()))?;
+            .or_cannot("put it at", inside)?;
     }
     Ok(())
 }
@@ -126,33 +132,29 @@ fn apply(
     text: &[u8],
     top: &Path,
     log: &mut Log,
-    console: &mut dyn Console,
+    console: &mut dyn MessageSink,
 ) -> Result<()> {
     let program =
         hone_cc::find_program("patch").context("patch is not on PATH\nhint: install GNU patch")?;
     let (file, directory) =
         (top.with_file_name("last.patch"), directory_in(top, &patch.directory)?);
-    // `patch` takes an empty file for one that has been applied.
+    // `patch` would report success for an empty file.
     ensure!(!text.trim_ascii().is_empty(), "the patch {} is empty", patch.name);
-    let text = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text);
+    let text = hone_base::text::without_byte_order_mark(text);
     fs::write(&file, text)?;
     let command = |flags: &[&str]| {
         let mut command = Command::new(&program);
-        command
-            .args(["--force", "--no-backup-if-mismatch", &format!("-p{}", patch.level)])
-            .args(flags);
+        command.args(["--force", "--no-backup-if-mismatch", &format!("-p{}", patch.level)]);
+        command.args(flags);
         command.args(patch.is_reversed.then_some("--reverse")).arg("--input").arg(&file);
         command.current_dir(&directory).env("LC_ALL", "C");
         command
     };
-    // `patch` takes CRLF for damage in transit, but the sources may have it too.
+    // `patch` strips carriage returns by default, which is wrong if the sources have them too.
     let is_for_crlf = text.windows(2).any(|it| it == b"\r\n")
         && command(&["--binary", "--dry-run"]).output().is_ok_and(|it| it.status.success());
-    log.run(
-        &format!("the patch {}", patch.name),
-        &command(if is_for_crlf { &["--binary"] } else { &[] }),
-        console,
-    )
+    let command = command(if is_for_crlf { &["--binary"] } else { &[] });
+    log.run(&format!("the patch {}", patch.name), &command, console)
 }
 
 pub fn directory_in(top: &Path, relative: &str) -> Result<PathBuf> {

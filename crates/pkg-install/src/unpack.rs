@@ -1,11 +1,11 @@
-//! Unpacking an archive, which can neither write outside its folder nor grow without bound.
+//! Unpacking an archive, which can neither write outside its directory nor grow without bound.
 
 #[cfg(test)]
 mod tests;
 mod tree;
 
-use crate::crew::Crew;
 use anyhow::{Context, Result, bail};
+use hone_base::Cancel;
 use std::fs::File;
 use std::io::{BufRead, BufReader, Read, Seek};
 use std::path::{Path, PathBuf};
@@ -13,17 +13,22 @@ use tar::EntryType;
 use tree::Tree;
 
 /// Sources compress about tenfold. Small archives get a generous constant on top.
-const MOST_RATIO: u64 = 100;
+const MAX_RATIO: u64 = 100;
 const ALLOWANCE: u64 = 128 << 20;
-const MOST_DECODER_KB: u32 = 1 << 20;
+const MAX_DECODER_KB: u32 = 1 << 20;
 const BLOCK: usize = 512;
 
-/// Returns the top of the sources: the only directory in `folder`, if that is all the archive has.
-/// `limit` is the most bytes that it may unpack to, in place of one that follows from its size.
-pub fn unpack(archive: &Path, folder: &Path, limit: Option<u64>, crew: &Crew) -> Result<PathBuf> {
+/// Returns the top of the sources: the archive's only directory, if it has just one. `limit` overrides
+/// the default bound on unpacked bytes, which follows from the archive's size.
+pub fn unpack(
+    archive: &Path,
+    directory: &Path,
+    limit: Option<u64>,
+    stop: &Cancel,
+) -> Result<PathBuf> {
     let mut file = BufReader::new(File::open(archive)?);
-    let limit = limit.unwrap_or(ALLOWANCE + MOST_RATIO * file.get_ref().metadata()?.len());
-    let mut tree = Tree::new(folder, limit, crew)?;
+    let limit = limit.unwrap_or(ALLOWANCE + MAX_RATIO * file.get_ref().metadata()?.len());
+    let mut tree = Tree::new(directory, limit, stop)?;
     if file.fill_buf()?.starts_with(b"PK\x03\x04") {
         unzip(file, &mut tree)?;
     } else {
@@ -38,13 +43,13 @@ pub fn unpack(archive: &Path, folder: &Path, limit: Option<u64>, crew: &Crew) ->
     tree.finish()
 }
 
-/// Whatever the name of its file says.
+/// Detects the compression from the content, since file names can be wrong.
 fn decompressed<'a>(mut file: impl BufRead + 'a) -> Result<Box<dyn Read + 'a>> {
     Ok(match file.fill_buf()? {
         [0x1f, 0x8b, ..] => Box::new(flate2::bufread::MultiGzDecoder::new(file)),
         [b'B', b'Z', b'h', b'1'..=b'9', ..] => Box::new(bzip2::bufread::MultiBzDecoder::new(file)),
         [0xfd, b'7', b'z', b'X', b'Z', 0, ..] => {
-            Box::new(lzma_rust2::XzReader::new_mem_limit(file, true, MOST_DECODER_KB))
+            Box::new(lzma_rust2::XzReader::new_mem_limit(file, true, MAX_DECODER_KB))
         }
         [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => {
             Box::new(zstd::Decoder::with_buffer(file)?)

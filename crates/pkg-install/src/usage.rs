@@ -20,16 +20,15 @@ pub fn describe(
     platform: &Platform,
 ) -> Result<hone_rules::Package> {
     let own = linked.first().context("there is no package")?;
-    let search_path: Vec<_> = linked.iter().flat_map(|it| it.module_folders()).collect();
-    let folders: Vec<_> = linked.iter().flat_map(|it| it.library_folders()).collect();
+    let search_path: Vec<_> = linked.iter().flat_map(|it| it.module_directories()).collect();
+    let directories: Vec<_> = linked.iter().flat_map(|it| it.library_directories()).collect();
     let (mut compile, mut link) = (Vec::new(), Vec::new());
     for (index, package) in linked.iter().enumerate() {
         let files = modules_of(package, modules.filter(|_| index == 0))?;
         for file in &files {
             let ask = |question| {
                 let (module, is_cross) = (module_name(file), *platform != Platform::host());
-                let libraries =
-                    is_cross.then(|| format!("/usr/lib/{}/pkgconfig", platform.gnu_triple()));
+                let libraries = is_cross.then(|| cross_module_directory(platform));
                 let search_path = [&search_path[..], &[file.with_file_name("")]].concat();
                 let said = pkg_config(&[question, &module], &search_path, libraries.as_deref());
                 said.map(|it| groups(hone_cc::pkg_config::flags(it.as_bytes(), ""))).with_context(
@@ -40,34 +39,34 @@ pub fn describe(
             link.extend(ask("--libs")?);
         }
         compile.extend(
-            package.folders(&["include"]).iter().map(|it| vec![format!("-I{}", it.display())]),
+            package.directories(&["include"]).iter().map(|it| vec![format!("-I{}", it.display())]),
         );
         link.extend(files.is_empty().then(|| all_libraries(package)).filter(|it| !it.is_empty()));
     }
 
     // By its path, a library cannot be mistaken for the system's of the same name.
     let searched = link.iter().filter_map(|it| it[0].strip_prefix("-L").map(PathBuf::from));
-    let searched: Vec<_> = folders.iter().cloned().chain(searched).collect();
+    let searched: Vec<_> = directories.iter().cloned().chain(searched).collect();
     for word in link.iter_mut().map(|group| &mut group[0]) {
         if let Some(file) = word.strip_prefix("-l").and_then(|name| find_library(name, &searched)) {
             *word = file.to_string_lossy().into();
         }
     }
     let run_paths =
-        folders.iter().filter(|it| platform.os != Os::Windows && has_shared_libraries(it));
+        directories.iter().filter(|it| platform.os != Os::Windows && has_shared_libraries(it));
     link.extend(run_paths.map(|it| {
         ["-Xlinker", "-rpath", "-Xlinker", &it.to_string_lossy()].map(String::from).into()
     }));
     link.reverse();
-    // Only libraries may be dropped: a pair of options may stand around each.
+    // Keep repeated `-Wl,` options, since a pair of them may surround each library.
     let link = distinct(link, |group| group[0].starts_with("-Wl,")).into_iter().rev();
     // Warnings in a package's headers are not the project's to mend.
     let as_system =
         |group: Vec<String>| match group[0].strip_prefix("-I").filter(|it| !it.is_empty()) {
-            Some(folder) => vec!["-isystem".into(), folder.into()],
+            Some(directory) => vec!["-isystem".into(), directory.into()],
             None => group,
         };
-    let mut described = hone_rules::Package {
+    let mut usage = hone_rules::Package {
         name: own.package.name.clone(),
         version: own.package.version.to_string(),
         prefix: own.prefix.to_string_lossy().into(),
@@ -77,62 +76,63 @@ pub fn describe(
         ..Default::default()
     };
     for (name, value) in &own.package.variants {
-        match value {
-            Value::Switch(is_on) => drop(described.switches.insert(name.clone(), *is_on)),
-            _ => drop(
-                described
-                    .choices
-                    .insert(name.clone(), value.words().into_iter().map(Into::into).collect()),
-            ),
+        if let Value::Switch(is_on) = value {
+            usage.switches.insert(name.clone(), *is_on);
+        } else {
+            usage.choices.insert(name.clone(), value.words().into_iter().map(Into::into).collect());
         }
     }
-    Ok(described)
+    Ok(usage)
 }
 
 fn modules_of(package: &Installed, wanted: Option<&[String]>) -> Result<Vec<PathBuf>> {
     let files = match &package.evidence {
         Some(evidence) => evidence.modules.clone(),
-        None => {
-            package.module_folders().iter().flat_map(|it| files_ending(it, &[""], ".pc")).collect()
-        }
+        None => package
+            .module_directories()
+            .iter()
+            .flat_map(|it| files_ending(it, &[""], ".pc"))
+            .collect(),
     };
     let Some(wanted) = wanted else { return Ok(files) };
     let names: Vec<_> = files.iter().map(|it| module_name(it)).collect();
-    ensure!(
-        !wanted.is_empty(),
-        "`modules` is empty; leave it out to use all of {}",
-        package.package.name
-    );
+    let owner = &package.package.name;
+    ensure!(!wanted.is_empty(), "`modules` is empty; leave it out to use all of {owner}");
     let find = |name: &String| {
         let index = names.iter().position(|it| it == name).with_context(|| {
             let known = if names.is_empty() { "none".into() } else { names.join(", ") };
-            format!("{} has no module '{name}'; it has {known}", package.package.name)
+            format!("{owner} has no module '{name}'; it has {known}")
         })?;
         Ok(files[index].clone())
     };
     wanted.iter().map(find).collect()
 }
 
+/// Where Debian keeps the `.pc` files for another platform.
+pub fn cross_module_directory(platform: &Platform) -> String {
+    format!("/usr/lib/{}/pkgconfig", platform.gnu_triple())
+}
+
 fn module_name(file: &Path) -> String {
     file.file_stem().unwrap_or_default().to_string_lossy().into()
 }
 
-/// Nothing says which of several archives needs which, so they are named twice.
+/// The order of dependency between archives is unknown, so each is listed twice.
 fn all_libraries(package: &Installed) -> Vec<String> {
     let mut files = package.evidence.as_ref().map(|it| it.libraries.clone()).unwrap_or_default();
-    for folder in package.library_folders().iter().filter(|_| package.evidence.is_none()) {
+    for directory in package.library_directories().iter().filter(|_| package.evidence.is_none()) {
         for suffix in SUFFIXES {
             let is_best = |file: &PathBuf| {
                 let name = file
                     .file_name()
                     .and_then(|it| it.to_str()?.strip_prefix("lib")?.strip_suffix(suffix));
-                name.and_then(|name| find_library(name, std::slice::from_ref(folder))).as_ref()
+                name.and_then(|name| find_library(name, std::slice::from_ref(directory))).as_ref()
                     == Some(file)
                     && !files.contains(file)
             };
-            files.extend(
-                files_ending(folder, &[""], suffix).into_iter().filter(is_best).collect::<Vec<_>>(),
-            );
+            let best: Vec<_> =
+                files_ending(directory, &[""], suffix).into_iter().filter(is_best).collect();
+            files.extend(best);
         }
     }
     let archives =
@@ -140,15 +140,16 @@ fn all_libraries(package: &Installed) -> Vec<String> {
     files.iter().chain(archives).map(|it| it.to_string_lossy().into()).collect()
 }
 
-pub fn find_library(name: &str, folders: &[PathBuf]) -> Option<PathBuf> {
-    let mut files =
-        folders.iter().flat_map(|folder| SUFFIXES.map(|it| folder.join(format!("lib{name}{it}"))));
+pub fn find_library(name: &str, directories: &[PathBuf]) -> Option<PathBuf> {
+    let mut files = directories
+        .iter()
+        .flat_map(|directory| SUFFIXES.map(|it| directory.join(format!("lib{name}{it}"))));
     files.find(|it| it.is_file())
 }
 
 fn needs_cxx_runtime(package: &Installed) -> bool {
     let has_archives =
-        || package.library_folders().iter().any(|it| !files_ending(it, &[""], ".a").is_empty());
+        || package.library_directories().iter().any(|it| !files_ending(it, &[""], ".a").is_empty());
     package.package.languages.iter().any(|it| it == "cxx") && has_archives()
 }
 

@@ -6,21 +6,18 @@ mod library;
 mod values;
 
 use crate::Recipe;
-use anyhow::{Context, Result, anyhow, bail};
-use hone_rules::failure::Failure;
-use hone_rules::source_text::check_nesting;
+use anyhow::{Context, Result, anyhow};
+use hone_starlark::{Failure, Limits};
 use serde::de::DeserializeOwned;
 use starlark::any::ProvidesStaticType;
 use starlark::environment::{FrozenModule, Globals, GlobalsBuilder, LibraryExtension, Module};
 use starlark::eval::Evaluator;
-use starlark::syntax::{AstModule, Dialect};
 use starlark::values::dict::AllocDict;
 use starlark::values::list::AllocList;
 use starlark::values::{Heap, Value};
 use std::cell::{Cell, RefCell};
 use std::path::Path;
 use std::sync::OnceLock;
-use std::thread::{Scope, ScopedJoinHandle};
 pub(crate) use values::{Graph, SolvedSpec, VersionValue};
 
 /// The functions that hone calls. Those that take only `self` may be plain values instead.
@@ -53,19 +50,13 @@ pub const METHODS: [&str; 24] = [
 
 /// `Failure` passes over places in this directory.
 const PRELUDE: &str = "@hone/recipe.star";
-/// Each sees the names of those before it.
+/// Each part can use the names that earlier parts define.
 const PRELUDE_PARTS: [&str; 3] = [
     include_str!("prelude/python.star"),
     include_str!("prelude/steps.star"),
     include_str!("prelude/methods.star"),
 ];
-const DIALECT: Dialect =
-    Dialect { enable_f_strings: true, enable_load: false, ..Dialect::Extended };
-const MOST_STEPS: u64 = 1_000_000;
-const MOST_BYTES: usize = 256 << 20;
-const MOST_CALLS: usize = 100;
-/// The parser recurses as deep as the code is nested. Only what is used is paid for.
-const STACK: usize = 512 << 20;
+const LIMITS: Limits = Limits { steps: 1_000_000, calls: 100, heap_bytes: Some(256 << 20) };
 
 /// A function of the prelude through which hone calls a recipe's methods.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -75,7 +66,7 @@ pub(crate) enum Entry {
     ForRunning,
     Url,
     Detect,
-    Files { is_rehearsal: bool },
+    Files { is_dry_run: bool },
 }
 
 impl Entry {
@@ -95,7 +86,7 @@ impl Entry {
 #[derive(Default, ProvidesStaticType)]
 struct State {
     recipe: RefCell<Recipe>,
-    /// Nothing while the file itself runs.
+    /// The entry that is being called. `None` while the file's top level runs.
     running: Cell<Option<Entry>>,
 }
 
@@ -105,29 +96,11 @@ impl State {
     }
 }
 
-thread_local!(static IS_DEEP: Cell<bool> = const { Cell::new(false) });
-
-pub(crate) fn spawn_deep<'scope, R: Send + 'scope>(
-    scope: &'scope Scope<'scope, '_>,
-    work: impl FnOnce() -> R + Send + 'scope,
-) -> std::io::Result<ScopedJoinHandle<'scope, R>> {
-    std::thread::Builder::new().stack_size(STACK).spawn_scoped(scope, || {
-        IS_DEEP.set(true);
-        work()
-    })
-}
-
 pub(crate) fn with_deep_stack<R: Send>(work: impl FnOnce() -> Result<R> + Send) -> Result<R> {
-    if IS_DEEP.get() {
-        return work();
-    }
-    std::thread::scope(|scope| {
-        let thread = spawn_deep(scope, work).context("cannot start a thread")?;
-        thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-    })
+    hone_starlark::with_deep_stack(work).context("cannot start a thread")?
 }
 
-/// A limit that is exceeded has no place, and a fault in what a method has given has the prelude's.
+/// Names the recipe in errors that lack a useful place: exceeded limits, and errors in the prelude.
 fn explain(error: &starlark::Error, file: &Path) -> anyhow::Error {
     let message = Failure::of(error).to_string();
     let first = message.lines().next().unwrap_or_default();
@@ -154,7 +127,8 @@ fn prelude() -> Result<&'static FrozenModule> {
     let module = MODULE.get_or_init(|| {
         let frozen = Module::with_temp_heap(|module| {
             for text in PRELUDE_PARTS {
-                let syntax = AstModule::parse(PRELUDE, text.into(), &DIALECT)?;
+                let syntax = hone_starlark::parse(PRELUDE, text.into(), false)
+                    .map_err(starlark::Error::new_other)?;
                 Evaluator::new(&module).eval_module(syntax, globals())?;
             }
             Ok(module.freeze()?)
@@ -164,27 +138,19 @@ fn prelude() -> Result<&'static FrozenModule> {
     module.as_ref().map_err(|message| anyhow!("{message} [this is a bug]"))
 }
 
-/// Runs the file, and then `work`. Nothing is frozen: running it again costs less, where it is needed.
+/// Runs the file, and then `work`. Modules are not frozen: rerunning the few that are needed again costs less.
 fn run<R: Send>(
     (file, text): (&Path, &str),
     state: State,
     work: impl for<'v> FnOnce(&mut Evaluator<'v, '_, '_>, &State) -> Result<R> + Send,
 ) -> Result<R> {
     with_deep_stack(move || {
-        let name = file.display().to_string();
-        if let Err((offset, message)) = check_nesting(text) {
-            bail!("{name}:{}: {message}", 1 + text[..offset].matches('\n').count());
-        }
-        let syntax =
-            AstModule::parse(&name, text.to_owned(), &DIALECT).map_err(|it| explain(&it, file))?;
+        let syntax = hone_starlark::parse(&file.display().to_string(), text.to_owned(), false)?;
         Module::with_temp_heap(|module| {
             module.import_public_symbols(prelude()?);
             let mut eval = Evaluator::new(&module);
             eval.extra = Some(&state);
-            eval.disable_gc();
-            eval.set_max_tick_count(MOST_STEPS)?;
-            eval.set_max_heap_size(MOST_BYTES)?;
-            eval.set_max_callstack_size(MOST_CALLS)?;
+            LIMITS.apply(&mut eval)?;
             eval.eval_module(syntax, globals()).map_err(|it| explain(&it, file))?;
             work(&mut eval, &state)
         })
@@ -192,10 +158,8 @@ fn run<R: Send>(
 }
 
 fn fresh(name: &str) -> State {
-    State {
-        recipe: Recipe { name: name.to_owned(), ..Recipe::default() }.into(),
-        ..State::default()
-    }
+    let recipe = Recipe { name: name.to_owned(), ..Recipe::default() };
+    State { recipe: recipe.into(), ..State::default() }
 }
 
 /// What the recipe of the package `name` declares. `file` is where `text` came from.
@@ -207,11 +171,8 @@ pub fn evaluate(name: &str, file: &Path, text: String) -> Result<Recipe> {
                 let rest = line.strip_prefix("def ").unwrap_or(line).strip_prefix(&name);
                 rest.is_some_and(|rest| rest.starts_with([' ', '(', '=', ':']))
             };
-            anyhow!(
-                "{}:{}: {message}",
-                file.display(),
-                1 + text.lines().position(defines).unwrap_or(0)
-            )
+            let line = 1 + text.lines().position(defines).unwrap_or(0);
+            anyhow!("{}:{line}: {message}", file.display())
         })?;
         Ok(recipe)
     })?;
@@ -246,9 +207,9 @@ fn read_attributes(module: &Module<'_>, recipe: &mut Recipe) -> Result<(), (Stri
             continue;
         }
         let is_function = module.get(name).is_some_and(|it| it.get_type() == "function");
-        // Any short word is near a short method.
+        // Any short name is a few edits from a short method, so variables are compared only with long ones.
         let methods = METHODS.into_iter().filter(|it| is_function || it.len() > 7);
-        let near = hone_graph::did_you_mean(name.as_bytes(), methods.map(str::as_bytes));
+        let near = hone_base::did_you_mean(name.as_bytes(), methods.map(str::as_bytes));
         if is_function || !near.is_empty() {
             let hint = "\nhint: start a name of the recipe's own with '_'";
             return Err((name.to_owned(), format!("hone has no use for `{name}`{near}{hint}")));
@@ -257,27 +218,25 @@ fn read_attributes(module: &Module<'_>, recipe: &mut Recipe) -> Result<(), (Stri
     Ok(())
 }
 
-impl Recipe {
-    /// Calls an entry of the prelude with the recipe's methods, and with what `given` makes.
-    pub(crate) fn call<R: DeserializeOwned + Send>(
-        &self,
-        entry: Entry,
-        given: impl for<'v> FnOnce(Heap<'v>) -> Vec<Value<'v>> + Send,
-    ) -> Result<R> {
-        run((&self.file, &self.text), fresh(&self.name), |eval, state| {
-            let (module, heap) = (eval.module(), eval.heap());
-            state.running.set(Some(entry));
-            if entry == Entry::Plan {
-                module.set_extra_value(heap.alloc((AllocList::EMPTY, AllocList::EMPTY)));
-            }
-            let methods = METHODS.into_iter().filter_map(|name| Some((name, module.get(name)?)));
-            let arguments = [vec![heap.alloc(AllocDict(methods))], given(heap)].concat();
-            let (function, _) = prelude()?.get_any_visibility(entry.name())?;
-            let function = heap.access_owned_frozen_value(&function);
-            let result = eval
-                .eval_function(function, &arguments, &[])
-                .map_err(|it| explain(&it, &self.file))?;
-            Ok(serde_json::from_str(&result.to_json()?)?)
-        })
-    }
+/// Calls an entry of the prelude with the recipe's methods, and with what `given` makes.
+pub(crate) fn call<R: DeserializeOwned + Send>(
+    recipe: &Recipe,
+    entry: Entry,
+    given: impl for<'v> FnOnce(Heap<'v>) -> Vec<Value<'v>> + Send,
+) -> Result<R> {
+    run((&recipe.file, &recipe.text), fresh(&recipe.name), |eval, state| {
+        let (module, heap) = (eval.module(), eval.heap());
+        state.running.set(Some(entry));
+        if entry == Entry::Plan {
+            module.set_extra_value(heap.alloc((AllocList::EMPTY, AllocList::EMPTY)));
+        }
+        let methods = METHODS.into_iter().filter_map(|name| Some((name, module.get(name)?)));
+        let arguments = [vec![heap.alloc(AllocDict(methods))], given(heap)].concat();
+        let (function, _) = prelude()?.get_any_visibility(entry.name())?;
+        let function = heap.access_owned_frozen_value(&function);
+        let result = eval
+            .eval_function(function, &arguments, &[])
+            .map_err(|it| explain(&it, &recipe.file))?;
+        Ok(serde_json::from_str(&result.to_json()?)?)
+    })
 }

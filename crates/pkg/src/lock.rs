@@ -2,7 +2,6 @@
 
 use crate::{Package, Repository, Solution};
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use hone_rules::source_text;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -44,7 +43,7 @@ impl Lock {
         Ok(Self { format: FORMAT, roots, packages, sources, commits })
     }
 
-    /// Those of the packages that have kept their version.
+    /// The locked commits of the packages whose version is unchanged in `solution`.
     pub fn commits_for(&self, solution: &Solution) -> Commits {
         let is_kept = |old: &&Package| {
             solution.packages.get(&old.name).is_some_and(|new| new.version == old.version)
@@ -55,14 +54,14 @@ impl Lock {
         commits
     }
 
-    /// Nothing if there is no such file.
+    /// `None` if the file does not exist.
     pub fn read(file: &Path) -> Result<Option<Self>> {
-        let bytes = match source_text::read_bytes(file) {
+        let bytes = match hone_base::text::read_bytes(file) {
             Err(error) if error.kind() == std::io::ErrorKind::NotFound => return Ok(None),
             bytes => bytes,
         };
         let parse = || {
-            let text = source_text::decode(&bytes?).map_err(|reason| anyhow!(reason))?;
+            let text = hone_base::text::decode(&bytes?).map_err(|reason| anyhow!(reason))?;
             let value: serde_json::Value = serde_json::from_str(&text)?;
             let format = value["format"].as_u64().context("it has no \"format\"")?;
             ensure!(format == FORMAT, "its format is {format}, and this hone knows only {FORMAT}");
@@ -74,10 +73,10 @@ impl Lock {
     /// Leaves a file that would not change alone.
     pub fn write(&self, file: &Path) -> Result<()> {
         let text = serde_json::to_string_pretty(self)? + "\n";
-        if source_text::read_bytes(file).is_ok_and(|old| old == text.as_bytes()) {
+        if hone_base::text::read_bytes(file).is_ok_and(|old| old == text.as_bytes()) {
             return Ok(());
         }
-        hone_graph::publish(file, text.as_bytes())
+        hone_base::publish(file, text.as_bytes())
             .with_context(|| format!("cannot write {}", file.display()))
     }
 
@@ -96,7 +95,7 @@ impl Lock {
         Ok(())
     }
 
-    /// A line for each package that `newer` has otherwise than this one.
+    /// Describes each package that is new or different in `newer`.
     pub fn changes(&self, newer: &Self) -> Vec<String> {
         let change = |new: &Package| match self.packages.iter().find(|it| it.name == new.name) {
             None => Some(format!("{new} is new")),

@@ -56,7 +56,7 @@ pub struct Machine {
     /// A distribution. hone builds for none in particular.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub os: Option<String>,
-    /// For C and C++. That for Fortran is taken to be GCC's.
+    /// The compiler for C and C++. Fortran is assumed to use GCC.
     pub compiler: String,
     pub compiler_version: Option<Version>,
 }

@@ -1,9 +1,9 @@
 //! Asking a recipe how a solved package is built, and what a file on the system is.
 
-use crate::language::{Entry, Graph, SolvedSpec};
+use crate::language::{self, Entry, Graph, SolvedSpec};
 use crate::{
-    Affects, BUILD_SYSTEMS, DependencyType, Package, Recipe, Repository, Solution, Spec, Step,
-    Value, Version,
+    Affects, BUILD_SYSTEMS, DependencyType, Edge, Package, Recipe, Repository, Solution, Spec,
+    Step, Value, Version,
 };
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde::{Deserialize, Serialize};
@@ -27,28 +27,19 @@ pub struct Build<'a> {
     pub cxx: &'a str,
     pub run_tests: bool,
     /// The dependencies may not be installed yet, so the names of their files are guessed.
-    pub is_rehearsal: bool,
+    pub is_dry_run: bool,
 }
 
 impl<'a> Build<'a> {
-    /// One that only says what would be done, with words in place of its directories.
-    pub fn rehearsal(
+    /// A build with placeholder directories, for planning without building.
+    pub fn dry_run(
         solution: &'a Solution,
         name: &'a str,
         prefixes: &'a BTreeMap<String, String>,
     ) -> Self {
         let (source, directory, cc, cxx) = ("/SOURCE", "/BUILD", "cc", "c++");
-        Self {
-            solution,
-            name,
-            prefixes,
-            source,
-            directory,
-            cc,
-            cxx,
-            run_tests: false,
-            is_rehearsal: true,
-        }
+        let (run_tests, is_dry_run) = (false, true);
+        Self { solution, name, prefixes, source, directory, cc, cxx, run_tests, is_dry_run }
     }
 }
 
@@ -58,7 +49,7 @@ pub struct Plan {
     pub system: String,
     /// Inside the sources, and empty for their top.
     pub subdirectory: String,
-    /// Where Make runs, in the same way.
+    /// Where Make runs, also relative to the top of the sources.
     pub make_directory: String,
     /// For `cmake`, `meson setup`, `configure` or `hone`.
     pub arguments: Vec<String>,
@@ -113,7 +104,7 @@ impl Repository {
         );
         let mut recipes = BTreeMap::new();
         for member in solution.closure([name].into_iter()) {
-            // A package of the system may have none.
+            // An external package may have no recipe.
             let recipe = self.recipe(&member.name)?.unwrap_or_default();
             let Build { source, directory, cc, cxx, run_tests, .. } = build;
             let given = json!({
@@ -122,8 +113,8 @@ impl Repository {
             });
             recipes.insert(member.name.clone(), (recipe, given));
         }
-        let (prefixes, is_rehearsal) = (build.prefixes.clone(), build.is_rehearsal);
-        let graph = Arc::new(Graph { solution: solution.clone(), prefixes, recipes, is_rehearsal });
+        let (prefixes, is_dry_run) = (build.prefixes.clone(), build.is_dry_run);
+        let graph = Arc::new(Graph { solution: solution.clone(), prefixes, recipes, is_dry_run });
         let spec = |of: &str| SolvedSpec {
             graph: graph.clone(),
             name: of.into(),
@@ -141,34 +132,30 @@ impl Repository {
                 recipe.refuse_marks(solution, name, |affects| affects == Affects::Dependents)?;
             }
             if recipe.has_method("setup_dependent_build_environment") {
-                environment.extend(recipe.call::<Vec<Change>>(Entry::ForDependent, |heap| {
+                let changes: Vec<Change> = language::call(&recipe, Entry::ForDependent, |heap| {
                     let [own, dependent] = [&*recipe.name, name].map(|it| heap.alloc(spec(it)));
                     vec![own, heap.alloc(given(&recipe)), dependent]
-                })?);
+                })?;
+                environment.extend(changes);
             }
-            let has_any = ["setup_run_environment", "setup_dependent_run_environment"]
-                .iter()
-                .any(|it| recipe.has_method(it));
+            let has_any = recipe.has_method("setup_run_environment")
+                || recipe.has_method("setup_dependent_run_environment");
             if has_any && dependency.external.is_none() && runnable.contains(&dependency) {
-                let is_user = |it: &&&Package| {
-                    it.dependencies
-                        .iter()
-                        .any(|edge| edge.name == dependency.name && edge.is_needed_to_run())
-                };
-                let users = Vec::from_iter(
-                    runnable.iter().chain([&package]).filter(is_user).map(|it| spec(&it.name)),
-                );
-                environment.extend(recipe.call::<Vec<Change>>(Entry::ForRunning, |heap| {
-                    vec![
-                        heap.alloc(spec(&recipe.name)),
-                        heap.alloc(given(&recipe)),
-                        heap.alloc(users),
-                    ]
-                })?);
+                let needs_it =
+                    |edge: &Edge| edge.name == dependency.name && edge.is_needed_to_run();
+                let users = runnable.iter().chain([&package]);
+                let users = users.filter(|it| it.dependencies.iter().any(needs_it));
+                let users = Vec::from_iter(users.map(|it| spec(&it.name)));
+                let changes: Vec<Change> = language::call(&recipe, Entry::ForRunning, |heap| {
+                    let own = heap.alloc(spec(&recipe.name));
+                    vec![own, heap.alloc(given(&recipe)), heap.alloc(users)]
+                })?;
+                environment.extend(changes);
             }
         }
-        let mut plan: Plan = recipe
-            .call(Entry::Plan, |heap| vec![heap.alloc(spec(name)), heap.alloc(given(&recipe))])?;
+        let mut plan: Plan = language::call(&recipe, Entry::Plan, |heap| {
+            vec![heap.alloc(spec(name)), heap.alloc(given(&recipe))]
+        })?;
         plan.environment.splice(0..0, environment);
         for directory in [&mut plan.subdirectory, &mut plan.make_directory] {
             *directory = inside(build.source, directory)
@@ -207,8 +194,9 @@ impl Recipe {
     /// The package that a program or a library belongs to, by `determine_version`. It has no prefix yet.
     pub fn detect(&self, file: &Path) -> Result<Option<Package>> {
         let path = file.to_string_lossy();
-        let found: Option<[String; 2]> =
-            self.call(Entry::Detect, |heap| vec![heap.alloc(&*self.name), heap.alloc(&*path)])?;
+        let found: Option<[String; 2]> = language::call(self, Entry::Detect, |heap| {
+            vec![heap.alloc(&*self.name), heap.alloc(&*path)]
+        })?;
         let Some([version, variants]) = found else { return Ok(None) };
         let place = || format!("{}, for {path}", self.file.display());
         let version =

@@ -1,6 +1,6 @@
 //! Working on many recipes at once.
 
-use crate::language;
+use hone_base::lock;
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Mutex, PoisonError};
@@ -13,15 +13,18 @@ pub fn in_parallel<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> Option<R>
             && let Some(item) = items.get(index)
         {
             if let Some(result) = work(item) {
-                results.lock().unwrap_or_else(PoisonError::into_inner).insert(index, result);
+                lock(&results).insert(index, result);
             }
         }
     };
     let cores = std::thread::available_parallelism().map_or(1, usize::from).min(16);
     std::thread::scope(|scope| {
-        (0..cores.min(items.len())).for_each(|_| drop(language::spawn_deep(scope, drain)));
+        for _ in 0..cores.min(items.len()) {
+            let worker = || hone_starlark::with_deep_stack(drain);
+            drop(std::thread::Builder::new().spawn_scoped(scope, worker));
+        }
     });
-    // All is done, unless no thread could be started.
+    // Does the work here if no thread could be started.
     drain();
     results.into_inner().unwrap_or_else(PoisonError::into_inner).into_values().collect()
 }

@@ -5,7 +5,7 @@ use fancy_regex::Regex;
 
 pub fn compile(pattern: &str) -> Result<Regex> {
     let (mut spelt, mut rest) = (String::new(), pattern.chars());
-    // In a class: how much had been spelt at the start of its members.
+    // Inside a character class, the offset in `spelt` at which its members start.
     let mut class = None;
     while let Some(next) = rest.next() {
         match (next, class) {
@@ -24,7 +24,7 @@ pub fn compile(pattern: &str) -> Result<Regex> {
                 class = None;
             }
             ('[' | ']' | '&' | '~', Some(_)) => spelt.extend(['\\', next]),
-            // It also matches before a last line break.
+            // Python's `$` also matches before a final line break.
             ('$', None) => spelt += r"(?:$|(?=\n\z))",
             _ => spelt.push(next),
         }

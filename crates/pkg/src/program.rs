@@ -1,42 +1,30 @@
 //! Asking a program of the system about itself.
 
-use anyhow::{Result, bail};
-use std::io::Read;
-use std::process::{Command, Stdio};
-use std::sync::mpsc::channel;
-use std::time::{Duration, Instant};
+use anyhow::{Result, ensure};
+use hone_base::{Command, StreamFiles, Streams};
+use hone_os::{Ending, LocalRunner, Runner, Signal};
+use std::io::{Read, Seek};
+use std::sync::Arc;
+use std::time::Duration;
 
-const MOST_OUTPUT: u64 = 1 << 20;
-const MOST_TIME: Duration = Duration::from_secs(10);
+const MAX_OUTPUT: u64 = 1 << 20;
+const MAX_TIME: Duration = Duration::from_secs(10);
 
 /// Whether it succeeded, and what it wrote to those of its standard output and error that are `wanted`.
-pub fn output_of(command: &mut Command, wanted: [bool; 2]) -> Result<(bool, String)> {
-    let (reader, writer) = std::io::pipe()?;
-    let stream = |is_wanted| match is_wanted {
-        true => writer.try_clone().map(Stdio::from),
-        false => Ok(Stdio::null()),
-    };
-    command.env("LC_ALL", "C").stdin(Stdio::null());
-    let mut child = command.stdout(stream(wanted[0])?).stderr(stream(wanted[1])?).spawn()?;
-    // The pipe ends only when every copy of its writer is closed.
-    command.stdout(Stdio::null()).stderr(Stdio::null());
-    drop(writer);
-    let (started, (sender, receiver)) = (Instant::now(), channel());
-    std::thread::spawn(move || {
-        let mut bytes = Vec::new();
-        drop(reader.take(MOST_OUTPUT).read_to_end(&mut bytes));
-        drop(sender.send(bytes));
-    });
-    let bytes = receiver.recv_timeout(MOST_TIME);
-    while let Ok(bytes) = &bytes
-        && started.elapsed() < MOST_TIME
-    {
-        if let Some(status) = child.try_wait()? {
-            return Ok((status.success(), String::from_utf8_lossy(bytes).into_owned()));
+pub fn output_of(command: &mut std::process::Command, wanted: [bool; 2]) -> Result<(bool, String)> {
+    let (mut file, runner) = (tempfile::tempfile()?, LocalRunner::default());
+    let [output, error] = wanted.map(|it| it.then(|| file.try_clone()).transpose());
+    let streams =
+        Streams::Files(Arc::new(StreamFiles { input: None, output: output?, error: error? }));
+    let command =
+        Command { timeout: Some(MAX_TIME), streams, ..Command::from(&*command.env("LC_ALL", "C")) };
+    let exit = runner.run_untraced(&command, &mut |_| {
+        if file.metadata().is_ok_and(|it| it.len() > MAX_OUTPUT) {
+            runner.stop(Signal::INTERRUPT, false);
         }
-        std::thread::sleep(Duration::from_millis(1));
-    }
-    child.kill()?;
-    child.wait()?;
-    bail!("it took more than {} seconds", MOST_TIME.as_secs())
+    })?;
+    ensure!(exit.ending != Ending::TimedOut, "it took more than {} seconds", MAX_TIME.as_secs());
+    let mut bytes = Vec::new();
+    file.rewind().and_then(|()| file.take(MAX_OUTPUT).read_to_end(&mut bytes))?;
+    Ok((exit.is_success(), String::from_utf8_lossy(&bytes).into_owned()))
 }

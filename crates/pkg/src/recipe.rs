@@ -15,7 +15,7 @@ pub type Embedded = &'static [(&'static str, &'static str)];
 #[derive(Clone, Debug, Default)]
 pub struct Recipe {
     pub name: String,
-    /// For an embedded one, only a name for messages.
+    /// For an embedded recipe, only a name for messages.
     pub file: PathBuf,
     pub(crate) embedded: Option<Embedded>,
     pub(crate) text: String,
@@ -40,7 +40,7 @@ pub struct Recipe {
     pub dependencies: Vec<Stated<Dependency>>,
     pub conflicts: Vec<Stated<Conflict>>,
     pub requirements: Vec<Stated<Requirement>>,
-    /// Those of one directive are provided together, or not at all.
+    /// The virtual packages of one `provides` are provided together, or not at all.
     pub provisions: Vec<Stated<Vec<(String, Versions)>>>,
     pub patches: Vec<Stated<Patch>>,
     pub resources: Vec<Stated<Resource>>,
@@ -51,7 +51,7 @@ pub struct Recipe {
 #[derive(Clone, Debug)]
 pub struct Stated<T> {
     pub what: T,
-    /// All of them must hold.
+    /// The directive applies if all of these hold.
     pub when: Vec<Spec>,
     pub line: usize,
 }
@@ -79,10 +79,10 @@ pub struct Variant {
     /// A switch has the values `true` and `false`.
     pub is_switch: bool,
     pub is_multi: bool,
-    /// The solver may not change it of its own accord.
+    /// The solver keeps the default unless a spec asks for another value.
     pub is_sticky: bool,
     pub default: Vec<String>,
-    /// Each with its condition. With none, any value will do.
+    /// The allowed values, each with its condition. If it is empty, any value is allowed.
     pub values: Vec<(String, Vec<Spec>)>,
     /// If there are any, all values must come from one of them.
     pub groups: Vec<Vec<String>>,
@@ -127,7 +127,7 @@ pub struct Resource {
     pub name: String,
     pub source: Source,
     pub destination: String,
-    /// Each path in it, and its name in `destination`. With none, all of it keeps the name that it has.
+    /// Maps paths in the resource to names in `destination`. If empty, the resource keeps its name.
     pub placement: Vec<(String, String)>,
 }
 
@@ -183,7 +183,7 @@ impl<T> Stated<T> {
 }
 
 impl Variant {
-    /// What it may be, in words, with at most `most` values in a list.
+    /// Describes the allowed values, listing at most `most`.
     pub fn choices(&self, most: usize) -> String {
         let values =
             listed(self.values.iter().map(|it| format!("{}{}", it.0, condition(&it.1))), most);
@@ -214,7 +214,7 @@ impl Recipe {
         self.methods.contains(&name)
     }
 
-    /// Whether the recipe that it was imported from has this method, and it does not.
+    /// Whether the original Spack recipe had this method, and the import lost it.
     pub fn has_lost_method(&self, name: &str) -> bool {
         !self.has_method(name)
             && self.unconverted.iter().any(|mark| mark.what.reason.contains(name))
@@ -224,7 +224,7 @@ impl Recipe {
         self.releases.iter().find(|release| release.version == *version)
     }
 
-    /// A file beside it, such as a patch.
+    /// Reads a file beside the recipe, such as a patch.
     pub fn read(&self, name: &str) -> Result<Vec<u8>> {
         let file = self.file.with_file_name(name);
         let bytes = match self.embedded {
@@ -233,7 +233,7 @@ impl Recipe {
                 let found = files.iter().find(|it| Path::new(it.0) == wanted);
                 found.map(|it| it.1.into()).ok_or(std::io::ErrorKind::NotFound.into())
             }
-            None => hone_rules::source_text::read_bytes(&file),
+            None => hone_base::text::read_bytes(&file),
         };
         bytes.with_context(|| format!("cannot read {}", file.display()))
     }
@@ -256,7 +256,7 @@ impl Recipe {
         self.holding(&self.resources, solution).collect()
     }
 
-    /// A directive that its conversion lacks, and that would bear on this solution.
+    /// An unconverted directive that could have changed this solution.
     pub fn missing_directive(&self, solution: &Solution) -> Option<&Unconverted> {
         self.holding(&self.unconverted, solution).find(|it| it.affects == Affects::Solve)
     }

@@ -4,10 +4,10 @@ use crate::recipe::{Embedded, RECIPE_FILE};
 use crate::{Recipe, in_parallel, language};
 use anyhow::{Context, Result, anyhow, ensure};
 use foldhash::HashMap;
-use hone_rules::source_text;
+use hone_base::lock;
 use memchr::memmem;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock};
 
 type Loaded = Result<Option<Arc<Recipe>>, String>;
 
@@ -52,7 +52,7 @@ impl Repository {
     }
 
     pub fn recipe(&self, name: &str) -> Result<Option<Arc<Recipe>>> {
-        let loaded = || self.loaded.lock().unwrap_or_else(PoisonError::into_inner);
+        let loaded = || lock(&self.loaded);
         let known = loaded().get(name).cloned();
         let result = known.unwrap_or_else(|| {
             let result = self.load(name).map_err(|error| format!("{error:#}"));
@@ -64,7 +64,7 @@ impl Repository {
 
     /// Whether a recipe of this name has been asked for, and there is none.
     pub fn has_missed(&self, name: &str) -> bool {
-        let loaded = self.loaded.lock().unwrap_or_else(PoisonError::into_inner);
+        let loaded = lock(&self.loaded);
         matches!(loaded.get(name), Some(Ok(None)))
     }
 
@@ -80,7 +80,7 @@ impl Repository {
             in_parallel(self.candidates(), |name| {
                 let bytes = self.read(name)?.1.ok()?;
                 let bytes = match bytes.starts_with(b"\xff") || bytes.starts_with(b"\xfe") {
-                    true => source_text::decode(&bytes).ok()?.into_bytes(),
+                    true => hone_base::text::decode(&bytes).ok()?.into_bytes(),
                     false => bytes,
                 };
                 finder.find(&bytes).is_some().then(|| (name.clone(), bytes))
@@ -102,7 +102,7 @@ impl Repository {
     /// The end of a message about a name that has no recipe.
     pub fn did_you_mean(&self, name: &str) -> String {
         let others = self.candidates().iter().filter(|it| it.replace('_', "-") != name);
-        hone_graph::did_you_mean(name.as_bytes(), others.map(String::as_bytes))
+        hone_base::did_you_mean(name.as_bytes(), others.map(String::as_bytes))
     }
 
     /// A directory that has Spack's recipe for `name`, or is the top of a repository of Spack's.
@@ -139,7 +139,7 @@ impl Repository {
         use std::io::ErrorKind::{NotADirectory, NotFound};
         for directory in &self.directories {
             let file = directory.join(name).join(RECIPE_FILE);
-            match source_text::read_bytes(&file) {
+            match hone_base::text::read_bytes(&file) {
                 Err(error) if matches!(error.kind(), NotFound | NotADirectory) => {}
                 bytes => return Some((Some(file), bytes)),
             }
@@ -153,14 +153,14 @@ impl Repository {
         };
         let embedded = file.is_none().then_some(self.embedded);
         let file = file.unwrap_or_else(|| Path::new("<recipes>").join(name).join(RECIPE_FILE));
-        let text = bytes.map_err(|it| it.to_string()).and_then(|it| source_text::decode(&it));
+        let text = bytes.map_err(|it| it.to_string()).and_then(|it| hone_base::text::decode(&it));
         let text = text.map_err(|reason| anyhow!("cannot read {}: {reason}", file.display()))?;
         Ok(Some(Arc::new(Recipe { embedded, ..language::evaluate(name, &file, text)? })))
     }
 }
 
-/// False only if each `provides` is a call on one line whose strings are plain and lack `name`.
-/// That spares evaluating most of the providers in a large repository.
+/// A quick test that avoids evaluating most recipes in a large repository. It is false only if every
+/// `provides` is a one-line call with literal strings that lack `name`.
 fn may_provide(text: &[u8], name: &str) -> bool {
     String::from_utf8_lossy(text).lines().any(|line| {
         let Some((before, after)) = line.split_once("provides") else { return false };

@@ -33,7 +33,7 @@ pub struct Package {
     /// The virtual packages that it is the provider of in this graph, such as `mpi@:3.1`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub provides: Vec<String>,
-    /// The prefix of one that is on the system already. It has no dependencies, and is not built.
+    /// The prefix of an external package, which has no dependencies and is not built.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub external: Option<PathBuf>,
 }
@@ -50,7 +50,7 @@ pub enum Value {
 pub struct Edge {
     pub name: String,
     pub types: BTreeSet<DependencyType>,
-    /// What the dependency stands for.
+    /// The virtual packages that the dependency provides on this edge.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub virtuals: BTreeSet<String>,
 }
@@ -156,26 +156,20 @@ impl Solution {
         order
     }
 
-    /// Its dependencies of these types, and what those link to or run, each after its own.
+    /// The dependencies of these types, with their link and run dependencies, in build order.
     pub(crate) fn seen_by_build(
         &self,
         package: &Package,
         types: &[DependencyType],
     ) -> Vec<&Package> {
-        let edges = package
-            .dependencies
-            .iter()
-            .filter(|edge| types.iter().any(|it| edge.types.contains(it)));
+        let has_type = |edge: &&Edge| types.iter().any(|it| edge.types.contains(it));
+        let edges = package.dependencies.iter().filter(has_type);
         let mut seen: BTreeSet<_> = edges.map(|edge| &*edge.name).collect();
         let mut closure = self.closure(seen.iter().copied());
         for user in closure.iter().rev() {
             if seen.contains(&*user.name) {
-                seen.extend(
-                    user.dependencies
-                        .iter()
-                        .filter(|it| it.is_needed_to_run())
-                        .map(|edge| &*edge.name),
-                );
+                let needed = user.dependencies.iter().filter(|it| it.is_needed_to_run());
+                seen.extend(needed.map(|edge| &*edge.name));
             }
         }
         closure.retain(|it| seen.contains(&*it.name));

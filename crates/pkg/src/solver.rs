@@ -1,23 +1,24 @@
 //! Chooses a version and variants for each package that a request needs.
 //!
-//! Only the packages that a model has had are encoded. Each round searches for the best model of
-//! that much, and then encodes what it brought in, and refutes what it has wrong about paths and
-//! cycles. What is left out only allows more, so the first model that needs no mending is the best.
+//! Packages are encoded lazily. Each round finds the best model of the clauses so far, encodes the new
+//! packages in it, and adds clauses against its false paths and cycles. Missing clauses only allow more
+//! models, so the first model that needs no refinement is the best.
 
 mod encoding;
 mod explanation;
 mod formula;
+mod order;
 mod paths;
+mod preferences;
 mod search;
 mod variants;
-mod wishes;
 
 use crate::language::with_deep_stack;
 use crate::{Machine, Package, Repository, Solution, Spec};
 use anyhow::{Result, bail};
 use encoding::Problem;
 
-const MOST_ROUNDS: usize = 2000;
+const MAX_ROUNDS: usize = 2000;
 
 /// The order of its lists has no effect.
 #[derive(Clone, Debug)]
@@ -42,19 +43,20 @@ impl Request {
 pub fn solve(repository: &Repository, request: &Request) -> Result<Solution> {
     with_deep_stack(|| {
         let mut problem = Problem::new(repository, request)?;
-        for _ in 0..MOST_ROUNDS {
-            let (wishes, passing) = (problem.wishes(), problem.passing_clauses());
-            let clauses: Vec<_> = problem.formula.clauses.iter().chain(&passing).collect();
-            let model = match search::search(&problem.formula, &clauses, &wishes) {
+        for _ in 0..MAX_ROUNDS {
+            let (preferences, temporary) =
+                (preferences::in_order(&mut problem), problem.temporary_clauses());
+            let clauses: Vec<_> = problem.formula.clauses.iter().chain(&temporary).collect();
+            let model = match search::search(&problem.formula, &clauses, &preferences) {
                 Ok(model) => model,
-                Err(involved) => bail!(problem.explain(&clauses, &involved)),
+                Err(involved) => bail!(explanation::explain(&problem, &clauses, &involved)),
             };
-            if !problem.mend(&model)? {
+            if !paths::refine(&mut problem, &model)? {
                 return Ok(problem.solution(&model));
             }
         }
         bail!(
-            "found no solution in {MOST_ROUNDS} rounds, which is the limit\nhint: name more versions or variants"
+            "found no solution in {MAX_ROUNDS} rounds, which is the limit\nhint: name more versions or variants"
         )
     })
 }

@@ -1,6 +1,6 @@
 //! Where the sources of a version come from.
 
-use crate::language::{Entry, VersionValue};
+use crate::language::{self, Entry, VersionValue};
 use crate::version::runs;
 use crate::{Recipe, Release, Version};
 use anyhow::{Context, Result, bail};
@@ -11,10 +11,10 @@ use std::fmt;
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub enum Source {
     Archive {
-        /// Each has the same file.
+        /// Alternative URLs of one file.
         urls: Vec<String>,
         sha256: String,
-        /// If not, the file itself is the source.
+        /// Whether to unpack the file. If not, it is the source as it is.
         expand: bool,
     },
     Git {
@@ -71,7 +71,7 @@ impl Recipe {
         if let Some(url) = &release.url {
             return Ok(vec![url.clone()]);
         }
-        let computed: Option<String> = self.call(Entry::Url, |heap| {
+        let computed: Option<String> = language::call(self, Entry::Url, |heap| {
             vec![heap.alloc(&*self.name), heap.alloc(VersionValue(version.clone()))]
         })?;
         // As in Spack, the address of the nearest version stands in for a missing `url`.

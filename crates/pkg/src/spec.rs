@@ -72,12 +72,6 @@ impl Spec {
     }
 }
 
-impl Node {
-    pub fn named(name: &str) -> Self {
-        Self { name: name.to_owned(), ..Self::default() }
-    }
-}
-
 impl fmt::Display for Node {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let provided = match self.virtuals.is_empty() {

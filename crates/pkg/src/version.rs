@@ -9,7 +9,7 @@ use std::hash::{Hash, Hasher};
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 enum Part {
     Word(Box<str>),
-    /// Its length first, so that any number of digits will do.
+    /// The count of digits comes first, so that numbers of any size compare correctly.
     Number(usize, Box<str>),
     Branch(usize),
 }
@@ -46,10 +46,8 @@ impl Version {
             digits if run.as_bytes()[0].is_ascii_digit() => {
                 Part::Number(digits.len(), digits.into())
             }
-            _ => BRANCHES
-                .iter()
-                .position(|it| *it == run)
-                .map_or(Part::Word(run.into()), Part::Branch),
+            _ if let Some(rank) = BRANCHES.iter().position(|it| *it == run) => Part::Branch(rank),
+            _ => Part::Word(run.into()),
         };
         let mut parts: Vec<_> = runs(text).map(part).collect();
         if parts.is_empty() || !text.bytes().all(is_version_byte) {

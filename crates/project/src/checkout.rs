@@ -1,8 +1,9 @@
 //! Which checkout a build directory belongs to, and the link through which portable commands reach it.
 
-use hone_cc::{Checkout, SOURCE_LINK};
-use hone_graph::{Flags, Graph, create_state_directory, path, publish, publish_link};
-use hone_ninja::{STATE_DIRECTORY, state_file};
+use hone_base::layout::{SOURCE_LINK, STATE_DIRECTORY, create_state_directory, state_file};
+use hone_base::{path, publish, publish_link};
+use hone_cc::Checkout;
+use hone_graph::{Flags, Graph};
 use std::fs::{self, File};
 use std::io;
 use std::path::{Component, Path, PathBuf};
@@ -20,38 +21,36 @@ pub struct Linked {
 }
 
 impl Linked {
-    /// For the current directory, if it has been built with portable commands.
-    pub fn as_marked() -> Result<Option<Self>, String> {
-        marked_root("".as_ref()).map(|root| Self::new(&root)).transpose()
+    /// For a build directory, if it has been built with portable commands.
+    pub fn as_marked(build: &Path) -> Result<Option<Self>, String> {
+        marked_root(build).map(|root| Self::new(&root, build)).transpose()
     }
 
-    /// For the current directory, which builds `source`. With a `graph`, the checkout may begin higher up.
-    pub fn for_source(source: &Path, graph: Option<&Graph>) -> Result<Self, String> {
+    /// For a build directory that builds `source`. With a `graph`, the checkout may begin higher up.
+    pub fn for_source(source: &Path, build: &Path, graph: Option<&Graph>) -> Result<Self, String> {
         let fits = |root: &PathBuf| source == root || (graph.is_some() && source.starts_with(root));
-        if let Some(root) = marked_root("".as_ref()).filter(fits) {
-            return Self::new(&root);
+        if let Some(root) = marked_root(build).filter(fits) {
+            return Self::new(&root, build);
         }
-        let build = std::env::current_dir().unwrap_or_default();
-        let root = graph.map_or_else(|| source.to_owned(), |graph| root_of(source, &build, graph));
+        let root = graph.map_or_else(|| source.to_owned(), |graph| root_of(source, build, graph));
         // A relative mark still holds when the checkout is moved or copied with the directory in it.
         let spelled = match build.strip_prefix(&root) {
             Ok(inner) => inner.components().map(|_| "..").chain(["."]).collect(),
             Err(_) => root.clone(),
         };
         // The mark only spares the next build a walk of the graph.
-        let _ = publish(&mark("".as_ref()), path::to_bytes::<PathBuf>(&spelled));
-        Self::new(&root)
+        let _ = publish(&mark(build), path::to_bytes::<PathBuf>(&spelled));
+        Self::new(&root, build)
     }
 
-    fn new(root: &Path) -> Result<Self, String> {
-        let build = std::env::current_dir().unwrap_or_default();
-        let checkout = Checkout::new(path::to_bytes(root).into(), path::to_bytes(&build).into());
+    fn new(root: &Path, build: &Path) -> Result<Self, String> {
+        let checkout = Checkout::new(path::to_bytes(root).into(), path::to_bytes(build).into());
         let link = || {
-            create_state_directory(STATE_DIRECTORY.as_ref())?;
-            let state = File::open(STATE_DIRECTORY)?;
+            create_state_directory(&build.join(STATE_DIRECTORY))?;
+            let state = File::open(build.join(STATE_DIRECTORY))?;
             // A file system without locks does without.
             let _ = state.lock_shared();
-            point(SOURCE_LINK.as_ref(), root).map(|()| state)
+            point(&build.join(SOURCE_LINK), root).map(|()| state)
         };
         let state = checkout.needs_link().then(link).transpose().map_err(|error| {
             format!("cannot make the link {SOURCE_LINK}: {error}\nhint: HONE_CACHE_PORTABLE=off does without")

@@ -8,10 +8,10 @@ use crate::generator::{
     self, FAT_OBJECTS, Generator, Place, Setup, Target, Test, TestResult, TestRun,
     count_thin_compiles, defines, joined, links_with_fortran, read_json,
 };
-use crate::{Configuration, Lto, Mode};
-use anyhow::Result;
-use hone_graph::{KeyBuilder, publish, publish_if_changed};
-use hone_ninja::STATE_DIRECTORY;
+use crate::{Configuration, Lto};
+use anyhow::{Result, ensure};
+use hone_base::layout::STATE_DIRECTORY;
+use hone_base::{KeyBuilder, publish, publish_if_changed};
 use presets::ChosenPresets;
 use serde::Deserialize;
 use std::ffi::OsString;
@@ -54,10 +54,7 @@ impl Generator for CMake {
     }
 
     fn source_of(&self, build: &Path) -> Option<PathBuf> {
-        cached(build)
-            .into_iter()
-            .find(|(name, _)| name == "CMAKE_HOME_DIRECTORY")
-            .map(|(_, source)| source)
+        cached_value(build, "CMAKE_HOME_DIRECTORY")
     }
 
     /// CMake reads some of its own variables only once, and drops its cache for a new compiler.
@@ -206,20 +203,21 @@ impl Generator for CMake {
     }
 
     fn install(&self, place: &Place<'_>, prefix: &Path) -> Result<Command> {
+        let configured = cached_value(place.build, "CMAKE_INSTALL_PREFIX").unwrap_or_default();
+        ensure!(
+            configured == prefix || !installs_to_absolute(place.build, &configured),
+            "{} was configured for the prefix {}, and the project would still install there\n\
+             hint: choose another build directory with -B, or leave -B out",
+            place.build.display(),
+            configured.display()
+        );
         let mut command = place.command("cmake", "cmake")?;
+        // CMake would skip a file whose date is within a second of the installed one's.
+        command.env("CMAKE_INSTALL_ALWAYS", "1");
         command.arg("--install").arg(place.build).arg("--prefix").arg(prefix);
         let variant = place.variant.as_ref().filter(|_| is_multi_config(place.build));
         command.args(variant.iter().flat_map(|it| ["--config", it]));
         Ok(command)
-    }
-}
-
-pub fn build_type(mode: Mode) -> &'static str {
-    match mode {
-        Mode::Debug => "Debug",
-        Mode::Release => "Release",
-        Mode::ReleaseDebug => "RelWithDebInfo",
-        Mode::Small => "MinSizeRel",
     }
 }
 
@@ -229,7 +227,7 @@ pub fn preset_state(presets: &ChosenPresets, build: &Path) -> String {
         .into_iter()
         .filter(|it| !presets.configure["cacheVariables"][&it.0].is_null());
     let start = KeyBuilder::new("preset").with(presets.fingerprint());
-    own.fold(start, |key, (name, value)| key.with(name).with(hone_graph::path::to_bytes(&value)))
+    own.fold(start, |key, (name, value)| key.with(name).with(hone_base::path::to_bytes(&value)))
         .finish()
         .short()
 }
@@ -281,7 +279,7 @@ fn run_cmake(setup: &Setup<'_>, for_clang: &[&str]) -> Result<()> {
     ]);
     command.arg(joined("-DCMAKE_MAKE_PROGRAM=", place.ninja));
     let mode = configuration.mode.filter(|_| !wants_multi);
-    command.args(mode.map(|it| format!("-DCMAKE_BUILD_TYPE={}", build_type(it))));
+    command.args(mode.map(|it| format!("-DCMAKE_BUILD_TYPE={}", it.cmake_name())));
     // A preset would win over the initial cache.
     if let Some(lto) = configuration.lto {
         let value = if lto == Lto::Thin { "ON" } else { "OFF" };
@@ -311,6 +309,30 @@ fn run_cmake(setup: &Setup<'_>, for_clang: &[&str]) -> Result<()> {
 fn spelled_build(place: &Place<'_>) -> PathBuf {
     let inner = place.source.canonicalize().ok().and_then(|it| place.build.strip_prefix(it).ok());
     inner.map_or_else(|| place.build.to_owned(), |it| place.source.join(it))
+}
+
+fn cached_value(build: &Path, name: &str) -> Option<PathBuf> {
+    cached(build).into_iter().find(|it| it.0 == name).map(|it| it.1)
+}
+
+/// Where CMake made a build directory, if it has been moved or copied since. Its manifest then
+/// still reads the sources and writes the files of that place.
+pub fn moved_from(build: &Path) -> Option<PathBuf> {
+    cached_value(build, "CMAKE_CACHEFILE_DIR")
+        .filter(|it| !it.canonicalize().is_ok_and(|it| it == build))
+}
+
+/// Whether an install script names a destination under `prefix` in full, which `--prefix` does not move.
+fn installs_to_absolute(build: &Path, prefix: &Path) -> bool {
+    let script = fs::read(build.join("cmake_install.cmake")).unwrap_or_default();
+    String::from_utf8_lossy(&script).lines().any(|line| {
+        let quoted = |start| Some(Path::new(line.split_once(start)?.1.split('"').next()?));
+        let included = quoted("include(\"").filter(|it| it.ends_with("cmake_install.cmake"));
+        quoted("DESTINATION \"").is_some_and(|it| it.starts_with(prefix))
+            || included
+                .and_then(Path::parent)
+                .is_some_and(|it| it != build && installs_to_absolute(it, prefix))
+    })
 }
 
 /// The entries of the cache, each value taken for a path.

@@ -3,7 +3,8 @@
 use crate::Configuration;
 use crate::cmake::presets::{ChosenPresets, PresetKind};
 use anyhow::{Result, anyhow, bail};
-use hone_cc::{LAUNCHERS, Toolchain, ToolchainError, find_program, shell};
+use hone_base::shell;
+use hone_cc::{LAUNCHERS, Toolchain, ToolchainError, find_program};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -114,7 +115,7 @@ fn compiler_in(value: &str) -> Option<OsString> {
         .next()?
         .words
         .into_iter()
-        .map(|word| hone_graph::path::from_bytes(&word.text).to_owned());
+        .map(|word| hone_base::path::from_bytes(&word.text).to_owned());
     words
         .into_iter()
         .find(|word| !LAUNCHERS.iter().any(|launcher| word.ends_with(launcher)))

@@ -2,6 +2,7 @@
 
 mod name;
 
+use hone_cc::Mode;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -15,29 +16,6 @@ const COMMON_SANITIZERS: &str = "address undefined thread leak hwaddress kernel-
     unreachable vla-bound vptr";
 const COMPILER_VARIABLES: [(&str, &str); 2] =
     [("CC", "CMAKE_C_COMPILER"), ("CXX", "CMAKE_CXX_COMPILER")];
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Mode {
-    #[default]
-    Debug,
-    Release,
-    ReleaseDebug,
-    Small,
-}
-
-impl Mode {
-    pub const ALL: [Self; 4] = [Self::Debug, Self::Release, Self::ReleaseDebug, Self::Small];
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Debug => "debug",
-            Self::Release => "release",
-            Self::ReleaseDebug => "release-debug",
-            Self::Small => "small",
-        }
-    }
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -80,18 +58,6 @@ pub struct Configuration {
 
 impl Configuration {
     pub const VARIABLES: [&str; 5] = hone_cc::TOOL_VARIABLES;
-
-    /// All of it that decides how code is compiled.
-    pub(crate) fn of_setup(setup: &hone_rules::Setup) -> Self {
-        Self {
-            mode: Mode::ALL.into_iter().find(|mode| mode.name() == setup.mode),
-            lto: setup.thin_lto.then_some(Lto::Thin),
-            sanitizers: Some(setup.sanitizers.clone()),
-            target: setup.target.clone(),
-            variables: setup.variables.clone(),
-            ..Self::default()
-        }
-    }
 
     pub fn is_thin(&self) -> bool {
         self.lto == Some(Lto::Thin)

@@ -3,9 +3,9 @@
 use crate::Configuration;
 use crate::record::Record;
 use anyhow::{Error, Result, ensure};
-use hone_cc::{Family, Os, Platform, Toolset, Wishes, shell};
-use hone_graph::publish_with;
-use hone_ninja::STATE_DIRECTORY;
+use hone_base::layout::STATE_DIRECTORY;
+use hone_base::{publish_with, shell};
+use hone_cc::{Family, Os, Platform, Preferences, Toolset};
 use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
@@ -24,7 +24,7 @@ pub fn with_target_file(
         given.toolchain_file.is_none() && given.cross_files.is_empty(),
         "give --target or a file that names the target, not both"
     );
-    let tools = Toolset::choose(&Wishes {
+    let tools = Toolset::choose(&Preferences {
         platform: Some(&platform),
         cc: configuration.variable("CC"),
         cxx: configuration.variable("CXX"),

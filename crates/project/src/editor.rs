@@ -3,8 +3,8 @@
 use crate::checkout::point;
 use crate::project::BUILD_DIRECTORIES;
 use bstr::ByteSlice;
-use hone_graph::path;
-use hone_ninja::STATE_DIRECTORY;
+use hone_base::layout::STATE_DIRECTORY;
+use hone_base::path;
 use std::fs::{self, File};
 use std::io::Write;
 use std::path::Path;

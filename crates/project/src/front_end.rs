@@ -1,44 +1,52 @@
-//! Answers the engine's questions about a graph of shell commands.
+//! The front end of a graph of shell commands: prepares each, and stages the links among them.
 
 use crate::checkout;
-use crate::described::Expansions;
 use bstr::ByteSlice;
 use foldhash::{HashMap, HashSet};
-use hone_cc::shell::{self, Step};
+use hone_base::shell::{self, Step};
+use hone_base::{Command, CommandLine, Environment, Error, OrCannot, Streams, lock, path};
 use hone_cc::{
-    Changes, Checkout, CommandPurity, Generator, Invocation, Recognized, Scanner, shield,
+    Changes, Checkout, CommandModel, Invocation, ListedProgram, Recognized, Scanner, kind, shield,
 };
 use hone_graph::{
-    Action, ActionId, Assessment, FileId, Flags, FrontEnd, Graph, Kind, Listed, Means, Places,
-    Staging, Terms, path,
+    Action, ActionId, CachePolicy, Capabilities, Discovery, FileId, Flags, FrontEnd, Graph, Inputs,
+    Kind, Listed, Locality, Places, PoolId, Preparation, Prepared, Stage, Traced, Work,
 };
-use hone_lto::{Links, Options as LtoOptions};
-use hone_ninja::{Discoveries, stage_directory};
+use hone_lto::{Links, Options as LtoOptions, Staging};
+use hone_ninja::Discoveries;
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, LazyLock, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 const PORTABLE: &str = "portable commands";
 const GENERATORS: &str = "generators";
 const LTO: &str = "ThinLTO";
 
+/// Runs the expansions of a graph that build files describe, as [`FrontEnd::expand`] does.
+pub type Expander = Box<dyn FnMut(&mut Graph, FileId) -> Result<Vec<ActionId>, String>>;
+
 /// All that shapes commands besides the graph.
 #[derive(Clone, Default)]
 pub struct CommandSettings {
     pub lto: LtoOptions,
-    pub generators: Vec<Generator>,
-    /// Present if commands are to be independent of where it is.
+    pub generators: Vec<ListedProgram>,
+    /// Present if commands are to be independent of where the checkout is.
     pub checkout: Option<Arc<Checkout>>,
     /// The source directory, as commands spell it.
     pub source: Option<PathBuf>,
+    pub keeps_depfiles: bool,
+    /// Let compilers and linkers believe that they print to a terminal.
+    pub colour: bool,
+    /// hone stands in for one link. The link gets hone's own streams, and any reason why it is not staged is shown.
+    pub is_single_link: bool,
 }
 
 impl CommandSettings {
-    /// By the names that [`FrontEnd::conclude`] gives.
+    /// By the names in [`Prepared::settings`].
     pub fn values(&self) -> Vec<(&'static str, String)> {
         vec![
             (PORTABLE, self.checkout.is_some().to_string()),
-            (GENERATORS, self.generators.iter().map(Generator::fingerprint).collect()),
+            (GENERATORS, self.generators.iter().map(ListedProgram::fingerprint).collect()),
             (LTO, self.lto.fingerprint()),
         ]
     }
@@ -48,23 +56,20 @@ impl CommandSettings {
 struct Line {
     text: Vec<u8>,
     steps: Vec<Step>,
-    /// It is no plain compile, archive or link, and is traced only because its author vouches for it.
+    /// The line is no plain compile, archive or link, and is traced only because its author vouches for it.
     is_vouched: bool,
 }
 
 pub struct CommandFrontEnd {
+    environment: Arc<Environment>,
+    settings: CommandSettings,
     discoveries: Discoveries,
-    expansions: Option<Expansions>,
+    expander: Option<Expander>,
+    stage_directory: PathBuf,
     /// By the flags that their actions give their backends. Most give none.
     links: HashMap<Vec<u8>, Links>,
-    stages: PathBuf,
-    explains_all: bool,
-    settings: CommandSettings,
-    scratch: Vec<u8>,
-    /// Those that have been assessed, and not yet staged.
-    lines: HashMap<ActionId, Line>,
-    /// The settings that have shaped each action that is under way, if it is traced.
-    shaped_by: HashMap<ActionId, Vec<&'static str>>,
+    /// The links that wait for their stages, each as it would run if it had none.
+    staged: HashMap<ActionId, Prepared>,
     links_made: HashSet<Vec<u8>>,
     scanner: Arc<Scanner>,
     /// Found when they are first needed, which takes a walk of the graph.
@@ -72,111 +77,229 @@ pub struct CommandFrontEnd {
 }
 
 impl CommandFrontEnd {
-    pub fn for_manifest(
-        log_directory: &Path,
-        keep_depfiles: bool,
+    pub fn new(
+        environment: Arc<Environment>,
         settings: CommandSettings,
+        stage_directory: &Path,
+        expander: Option<Expander>,
     ) -> Self {
-        Self::new(Discoveries::new(keep_depfiles), &stage_directory(log_directory), false, settings)
-    }
-
-    pub fn for_single_link(state_directory: &Path, settings: CommandSettings) -> Self {
-        Self::new(Discoveries::default(), state_directory, true, settings)
-    }
-
-    fn new(
-        discoveries: Discoveries,
-        stages: &Path,
-        explains_all: bool,
-        settings: CommandSettings,
-    ) -> Self {
+        let (discoveries, stage_directory) =
+            (Discoveries::new(settings.keeps_depfiles), stage_directory.into());
+        let (links, staged, links_made, scanner, places) = Default::default();
         Self {
-            discoveries,
-            expansions: None,
-            links: HashMap::default(),
-            stages: stages.to_owned(),
-            explains_all,
+            environment,
             settings,
-            scratch: path::tidy(path::to_bytes(stages)).into(),
-            lines: HashMap::default(),
-            shaped_by: HashMap::default(),
-            links_made: HashSet::default(),
-            scanner: Arc::default(),
-            places: None,
+            discoveries,
+            expander,
+            stage_directory,
+            links,
+            staged,
+            links_made,
+            scanner,
+            places,
         }
     }
 
-    /// For a graph that build files describe.
-    #[must_use]
-    pub fn with(self, expansions: Option<Expansions>) -> Self {
-        Self { expansions, ..self }
-    }
-
-    fn links(&mut self, backend_flags: &[u8]) -> &mut Links {
-        let Self { links, stages, explains_all, settings, .. } = self;
-        links.entry(backend_flags.to_vec()).or_insert_with(|| {
+    fn links(&mut self, action: Action<'_>) -> &mut Links {
+        let (flags, settings) = (action.text().stage_arguments, &self.settings);
+        let new = || {
             Links::new(
-                stages,
-                *explains_all,
-                settings.lto.clone().with_backend_flags(backend_flags),
+                &self.stage_directory,
+                settings.is_single_link,
+                settings.lto.clone().with_backend_flags(flags),
             )
-        })
+        };
+        self.links.entry(flags.to_vec()).or_insert_with(new)
     }
 
-    /// The line of an action that may be pure, or else any reason why it is not.
+    /// Prepares an action to run as one command. `line` becomes that command's.
+    fn prepare_whole(
+        &mut self,
+        action: Action<'_>,
+        line: &mut Line,
+        capabilities: &dyn Fn() -> Capabilities,
+    ) -> Result<Prepared, Error> {
+        let (mut settings, mut notes) = (Vec::new(), Vec::new());
+        let mut command = Command::shell("");
+        let reads_only_declared =
+            line.steps.iter().all(only_follows_a_link) && !line.steps.is_empty();
+        let opaque = |reason| Inputs::Opaque { reason, reads_only_declared };
+        let has_console = action.pool() == PoolId::CONSOLE || self.settings.is_single_link;
+        let inputs = match self.recognize(action, line) {
+            Err(reason) => opaque(reason),
+            Ok(recognized) => {
+                // The line is changed with or without a tracer, so that both give the same files.
+                let is_shielded = line.is_vouched && !action.is(Flags::SEES_ALL_VARIABLES);
+                let shield = if is_shielded { shield(&self.environment) } else { Vec::new() };
+                line.text.splice(..0, shield.iter().copied());
+                let changes = self.make_portable(line, action.text().response_file)?;
+                match (!has_console).then(capabilities) {
+                    None => opaque(
+                        (!self.settings.is_single_link).then(|| "it uses the console".into()),
+                    ),
+                    Some(Capabilities { tracer: Err(reason), .. }) => {
+                        notes.push(format!("{reason}, so compiles, archives and links go by dates and are not cached; ThinLTO's modules still are"));
+                        opaque(Some(reason))
+                    }
+                    // With hone's store off, the launcher's is all the caching that there is.
+                    Some(Capabilities { has_cache: false, .. }) if recognized.has_launcher() => {
+                        opaque(None)
+                    }
+                    Some(_) => {
+                        settings.push(PORTABLE);
+                        settings.extend(
+                            (recognized.has_generator() && !line.is_vouched).then_some(GENERATORS),
+                        );
+                        command.variables = recognized.variables();
+                        let (policy, checkout) =
+                            (self.policy(action, &recognized), self.settings.checkout.clone());
+                        let model = CommandModel {
+                            policy,
+                            recognized,
+                            checkout,
+                            changes,
+                            shield,
+                            scanner: self.scanner.clone(),
+                        };
+                        Inputs::Traced(Traced {
+                            model: Arc::new(model),
+                            locality: Locality::Any,
+                            read_by_stages: Vec::new(),
+                        })
+                    }
+                }
+            }
+        };
+        command.line = CommandLine::Shell(line.text.clone());
+        command.streams = if has_console { Streams::Console } else { Streams::Captured };
+        Ok(Prepared { kind: Kind::COMMAND, work: Work::Command(command, inputs), settings, notes })
+    }
+
+    /// The error is any reason why the action cannot be pure.
     fn recognize(&self, action: Action<'_>, line: &mut Line) -> Result<Recognized, Option<String>> {
+        // CMake's trial builds have random names, so no result of theirs would be asked for again.
+        let directory = path::to_bytes(&self.environment.directory);
+        let is_trial = ["/CMakeFiles/CMakeScratch/", "/CMakeFiles/CMakeTmp"]
+            .iter()
+            .any(|it| directory.contains_str(it));
         if action.is(Flags::OPAQUE) {
             return Err(Some("its rule says `cache = False`".into()));
-        } else if action.is(Flags::GENERATOR) || *IS_TRIAL {
+        } else if action.is(Flags::REGENERATES) || is_trial {
             return Err(None);
         }
         let generators =
             if action.is(Flags::DECLARED) { &[][..] } else { &self.settings.generators };
-        match Recognized::of(&line.steps, generators) {
+        match Recognized::of(&line.steps, generators, &self.environment) {
             Err(_) if action.is(Flags::DECLARED) => {
                 line.is_vouched = true;
-                Recognized::vouched(&line.steps, !action.is(Flags::SEES_ALL_VARIABLES))
+                Recognized::vouched(
+                    &line.steps,
+                    !action.is(Flags::SEES_ALL_VARIABLES),
+                    &self.environment,
+                )
             }
             recognized => recognized,
         }
         .map_err(Some)
     }
 
-    /// Those that commands may name. Portable commands name none.
+    fn policy(&mut self, action: Action<'_>, recognized: &Recognized) -> CachePolicy {
+        CachePolicy {
+            explains_failure: action.is(Flags::DECLARED),
+            scope: recognized.scope(),
+            only_searches: recognized.only_searches(),
+            updates_outputs: recognized.updates_outputs,
+            minds_existing_files: recognized.has_archiver || recognized.has_generator(),
+            is_intermediate: recognized.makes_plain_object() && action.name().ends_with(b".o"),
+            refers_to_inputs: recognized.makes_thin_archive,
+            checkout: self.settings.checkout.as_ref().map(|checkout| checkout.root.clone()),
+            places: self.places(action.graph()),
+            scratch: path::tidy(path::to_bytes(&self.stage_directory)).into(),
+        }
+    }
+
+    /// The places that commands may name. Portable commands name none.
     fn places(&mut self, graph: &Graph) -> Arc<Places> {
         let find = || {
             let source =
                 self.settings.source.as_ref().filter(|_| self.settings.checkout.is_none())?;
-            let build = std::env::current_dir().ok()?;
-            let root = if self.expansions.is_some() {
+            let build = &self.environment.directory;
+            let root = if self.expander.is_some() {
                 source.clone()
             } else {
-                checkout::root_of(source, &build, graph)
+                checkout::root_of(source, build, graph)
             };
-            Some(
-                Checkout::new(path::to_bytes(&root).into(), path::to_bytes(&build).into()).places(),
-            )
+            Some(Checkout::new(path::to_bytes(&root).into(), path::to_bytes(build).into()).places())
         };
         let places = self.places.take().unwrap_or_else(|| find().unwrap_or_default().into());
         self.places.insert(places).clone()
     }
 
-    fn make_portable(&mut self, line: &mut Line, response_file: &[u8]) -> Result<Changes, String> {
-        let Some(checkout) = &self.settings.checkout else { return Ok(Changes::default()) };
-        let respelled = checkout.respell(&line.text, &line.steps, response_file);
-        if let Some(content) = respelled.response {
-            let written = fs::write(path::from_bytes(response_file), content);
-            written
-                .map_err(|error| format!("cannot write {}: {error}", response_file.as_bstr()))?;
-        }
+    fn make_portable(&mut self, line: &mut Line, response_file: &[u8]) -> Result<Changes, Error> {
+        let Some(checkout) = self.settings.checkout.as_ref().filter(|_| !line.is_vouched) else {
+            return Ok(Changes::default());
+        };
+        let (respelled, file) = (
+            checkout.respell(&line.text, &line.steps, response_file),
+            path::from_bytes(response_file),
+        );
+        respelled
+            .response
+            .map_or(Ok(()), |content| fs::write(file, content))
+            .or_cannot("write", file)?;
         for (link, target) in respelled.links {
             if self.links_made.insert(link.clone()) {
-                checkout::point(path::from_bytes(&link), path::from_bytes(&target))
-                    .map_err(|error| format!("cannot make the link {}: {error}", link.as_bstr()))?;
+                let link = path::from_bytes(&link);
+                checkout::point(link, path::from_bytes(&target))
+                    .or_cannot("make the link", link)?;
             }
         }
         *line = Line::new(respelled.line);
         Ok(respelled.changes)
+    }
+
+    /// Finds what kind of action it is, and begins the stages of a ThinLTO link.
+    fn begin_staging(
+        &mut self,
+        graph: &mut Graph,
+        id: ActionId,
+        line: &Line,
+    ) -> Result<Staging, String> {
+        let run =
+            |kind, note| Ok(Staging::Run { kind, command: None, note, consulted: Vec::new() });
+        let action = graph.action(id);
+        let is_plain = !line.is_vouched && !action.is(Flags::OPAQUE);
+        let invocations: Vec<_> =
+            line.steps.iter().filter(|_| is_plain).filter_map(Invocation::of).collect();
+        match invocations.iter().find(|invocation| invocation.kind() == kind::LINK) {
+            _ if action.is(Flags::REGENERATES) => run(Kind::REGENERATE, None),
+            Some(link) => self.links(action).begin(graph, id, &line.text, &line.steps, link),
+            None if is_plain && invocations.is_empty() && looks_like_thin_link(&line.text) => {
+                let reason = "their commands start with a launcher that hone does not know";
+                run(
+                    kind::LINK,
+                    Some(format!(
+                        "some ThinLTO links run unchanged, with no caching by module: {reason}"
+                    )),
+                )
+            }
+            None => run(invocations.first().map_or(Kind::COMMAND, Invocation::kind), None),
+        }
+    }
+
+    /// A stage's shell line is traced if its link is.
+    fn prepare_stage(&self, stage: &Stage) -> Prepared {
+        let work = match (stage.work.clone(), self.staged.get(&stage.parent).map(|link| &link.work))
+        {
+            (
+                Work::Command(own, Inputs::Opaque { .. }),
+                Some(Work::Command(link, traced @ Inputs::Traced(_))),
+            ) if !own.is_isolated => {
+                Work::Command(Command { variables: link.variables.clone(), ..own }, traced.clone())
+            }
+            (work, _) => work,
+        };
+        Prepared::new(stage.kind, work)
     }
 }
 
@@ -187,175 +310,129 @@ impl Line {
 }
 
 impl FrontEnd for CommandFrontEnd {
-    fn expand(&mut self, graph: &mut Graph, file: FileId) -> Result<Vec<ActionId>, String> {
-        match &mut self.expansions {
-            Some(expansions) => expansions.expand(graph, file),
-            None => self.discoveries.expand(graph, file),
-        }
-    }
-
-    fn assess(
-        &mut self,
-        graph: &Graph,
-        id: ActionId,
-        means: &mut dyn FnMut() -> Means,
-    ) -> Result<Assessment, String> {
-        let action = graph.action(id);
-        let mut line = Line::new(action.recipe().command.to_vec());
-        let recognized = match self.recognize(action, &mut line) {
-            Ok(recognized) => recognized,
-            Err(reason) => {
-                self.lines.insert(id, line);
-                return Ok(Assessment::Opaque(reason));
-            }
-        };
-        let means = means();
-        let is_vouched = line.is_vouched;
-        // With or without a tracer, so that both give the same files.
-        let shield =
-            if is_vouched && !action.is(Flags::SEES_ALL_VARIABLES) { shield() } else { Vec::new() };
-        line.text.splice(..0, shield.iter().copied());
-        let changes = match is_vouched {
-            true => Changes::default(),
-            false => self.make_portable(&mut line, action.recipe().response_file)?,
-        };
-        self.lines.insert(id, line);
-        if means == Means::Tracer && recognized.has_launcher() {
-            // With hone's store off, the launcher's is all the caching that there is.
-            return Ok(Assessment::Opaque(None));
-        }
-        let settings = [(PORTABLE, true), (GENERATORS, recognized.has_generator() && !is_vouched)];
-        self.shaped_by.insert(id, settings.iter().filter(|it| it.1).map(|it| it.0).collect());
-        let checkout = self.settings.checkout.clone();
-        let terms = Terms {
-            variables: recognized.variables(),
-            explains_failure: action.is(Flags::DECLARED),
-            scope: recognized.scope(),
-            only_searches: recognized.only_searches(),
-            updates_outputs: recognized.updates_outputs,
-            minds_existing_files: recognized.has_archiver || recognized.has_generator(),
-            is_intermediate: recognized.makes_plain_object() && action.name().ends_with(b".o"),
-            refers_to_inputs: recognized.makes_thin_archive,
-            checkout: checkout.as_ref().map(|checkout| checkout.root.clone()),
-            places: self.places(graph),
-            scratch: self.scratch.clone(),
-        };
-        Ok(Assessment::MayBePure(Arc::new(CommandPurity {
-            terms,
-            recognized,
-            checkout,
-            changes,
-            shield,
-            scanner: self.scanner.clone(),
-        })))
-    }
-
-    fn stage(&mut self, graph: &mut Graph, id: ActionId) -> Result<Staging, String> {
-        let backend_flags = graph.action(id).recipe().backend_flags.to_vec();
-        if let Some(staging) = self.links(&backend_flags).resume(graph, id) {
-            return staging;
-        }
-        let Line { text, steps, is_vouched } =
-            self.lines.remove(&id).ok_or("an action was staged before it was assessed")?;
-        let run = |kind, note| Staging::Run { kind, command: None, note, consulted: Vec::new() };
-        if graph.action(id).is(Flags::GENERATOR) {
-            return Ok(run(Kind::REGENERATE, None));
-        }
-        let action = graph.action(id);
-        let declared = action.is(Flags::DECLARED).then(|| category(action.label()));
-        let is_plain = !is_vouched && !action.is(Flags::OPAQUE);
-        let invocations: Vec<_> =
-            steps.iter().filter(|_| is_plain).filter_map(Invocation::of).collect();
-        let mut staging =
-            match invocations.iter().find(|invocation| invocation.kind() == Kind::LINK) {
-                Some(link) => self.links(&backend_flags).begin(graph, id, &text, &steps, link)?,
-                None if is_plain && invocations.is_empty() && looks_like_thin_link(&text) => {
-                    let reason = "their commands start with a launcher that hone does not know";
-                    run(
-                        Kind::LINK,
-                        Some(format!(
-                            "some ThinLTO links run unchanged, with no caching by module: {reason}"
-                        )),
-                    )
-                }
-                None => run(invocations.first().map_or(Kind::COMMAND, Invocation::kind), None),
-            };
-        if let Staging::Run { kind, command, .. } = &mut staging {
-            *kind = declared.unwrap_or(*kind);
-            command.get_or_insert(text);
-        }
-        Ok(staging)
-    }
-
-    fn conclude(
-        &mut self,
-        graph: &Graph,
-        id: ActionId,
-        kind: Kind,
-        was_traced: bool,
-    ) -> Result<Vec<&'static str>, String> {
-        let depfile = path::from_bytes(graph.action(id).recipe().depfile);
-        if let Some(checkout) = &self.settings.checkout
-            && let Some(text) =
-                fs::read(depfile).ok().and_then(|it| checkout.restore_paths(&it, true))
-        {
-            fs::write(depfile, text)
-                .map_err(|error| format!("cannot write {}: {error}", depfile.display()))?;
-        }
-        let traced = self.shaped_by.remove(&id).filter(|_| was_traced).into_iter().flatten();
-        Ok(traced.chain((kind == Kind::LTO_LINK).then_some(LTO)).collect())
-    }
-
-    /// Generators put one of these after each shared library.
-    fn keeps_to_inputs(&self, graph: &Graph, id: ActionId) -> bool {
-        let is_known = |step: &Step| match &step.words[..] {
-            [only] => only.text == b":",
-            [_, mode, name, ..] => matches!(
-                (&mode.text[..], &name.text[..]),
-                (b"-E", b"cmake_symlink_library" | b"cmake_symlink_executable")
-                    | (b"--internal", b"symbolextractor")
-            ),
-            _ => false,
-        };
-        shell::split(graph.action(id).recipe().command).is_some_and(|it| it.iter().all(is_known))
-    }
-
-    fn respell(&self, text: &[u8]) -> Option<Vec<u8>> {
-        self.settings.checkout.as_ref()?.restore_paths(text, false)
-    }
-
-    fn reported_inputs(
+    fn prepare(
         &mut self,
         graph: &mut Graph,
         id: ActionId,
-        output: &mut Vec<u8>,
-    ) -> Result<Vec<FileId>, String> {
-        self.discoveries.reported_inputs(graph, id, output)
+        capabilities: &dyn Fn() -> Capabilities,
+    ) -> Result<Preparation, Error> {
+        if let Some(stage) = graph.action(id).stage() {
+            return Ok(Preparation::Ready(self.prepare_stage(stage)));
+        }
+        let (mut prepared, staging) = match self.staged.remove(&id) {
+            Some(prepared) => {
+                let resumed = self.links(graph.action(id)).resume(graph, id);
+                (prepared, resumed.ok_or_else(|| Error::bug("a staged link has been forgotten"))?)
+            }
+            None => {
+                let mut line = Line::new(graph.action(id).text().command.to_vec());
+                (
+                    self.prepare_whole(graph.action(id), &mut line, capabilities)?,
+                    self.begin_staging(graph, id, &line),
+                )
+            }
+        };
+        let (kind, line, note, consulted) = match staging.map_err(Error::input)? {
+            Staging::Run { kind, command, note, consulted } => (kind, command, note, consulted),
+            Staging::Await(stages) => {
+                self.staged.insert(id, prepared);
+                return Ok(Preparation::Stages(stages));
+            }
+        };
+        let action = graph.action(id);
+        let has_category = action.is(Flags::DECLARED) && kind != hone_lto::kind::LINK;
+        prepared.kind = if has_category { category(action.label()) } else { kind };
+        prepared.notes.extend(note);
+        prepared.settings.extend((prepared.kind == hone_lto::kind::LINK).then_some(LTO));
+        let is_link = [kind::LINK, hone_lto::kind::LINK].contains(&prepared.kind);
+        if let Work::Command(command, inputs) = &mut prepared.work {
+            line.into_iter().for_each(|line| command.line = CommandLine::Shell(line));
+            if self.settings.colour
+                && (is_link || prepared.kind == kind::COMPILE)
+                && matches!(command.streams, Streams::Captured)
+            {
+                command.streams = Streams::CapturedInColour;
+            }
+            if let Inputs::Traced(traced) = inputs {
+                traced.read_by_stages = consulted;
+                traced.locality = match prepared.kind {
+                    kind::COMPILE => Locality::Remote,
+                    other if is_link || other == kind::ARCHIVE => Locality::PrefersLocal,
+                    _ => Locality::Any,
+                };
+            }
+        }
+        Ok(Preparation::Ready(prepared))
     }
 
-    fn listed_inputs(&mut self, graph: &mut Graph, id: ActionId) -> Result<Listed, String> {
-        self.discoveries.listed_inputs(graph, id)
+    fn expand(&mut self, graph: &mut Graph, file: FileId) -> Result<Vec<ActionId>, Error> {
+        match &mut self.expander {
+            Some(expand) => expand(graph, file),
+            None => self.discoveries.expand(graph, file),
+        }
+        .map_err(Error::input)
+    }
+
+    fn finish(
+        &mut self,
+        graph: &mut Graph,
+        id: ActionId,
+        has_succeeded: bool,
+        output: &mut Vec<u8>,
+    ) -> Result<Vec<FileId>, Error> {
+        self.staged.remove(&id);
+        self.respell(output);
+        let depfile = path::from_bytes(graph.action(id).text().depfile);
+        if let Some(checkout) = self.settings.checkout.as_ref().filter(|_| has_succeeded)
+            && let Some(text) =
+                fs::read(depfile).ok().and_then(|it| checkout.restore_paths(&it, true))
+        {
+            fs::write(depfile, text).or_cannot("write", depfile)?;
+        }
+        match graph.action(id).discovery() {
+            Discovery::Journal => {
+                self.discoveries.reported_inputs(graph, id, output).map_err(Error::input)
+            }
+            _ => Ok(Vec::new()),
+        }
+    }
+
+    fn listed_inputs(&mut self, graph: &mut Graph, id: ActionId) -> Result<Listed, Error> {
+        self.discoveries.listed_inputs(graph, id).map_err(Error::input)
+    }
+
+    fn respell(&self, text: &mut Vec<u8>) {
+        if let Some(respelled) =
+            self.settings.checkout.as_ref().and_then(|it| it.restore_paths(text, false))
+        {
+            *text = respelled;
+        }
+    }
+}
+
+/// Whether a step is one of those that generators put after each shared library.
+fn only_follows_a_link(step: &Step) -> bool {
+    match &step.words[..] {
+        [only] => only.text == b":",
+        [_, mode, name, ..] => matches!(
+            (&mode.text[..], &name.text[..]),
+            (b"-E", b"cmake_symlink_library" | b"cmake_symlink_executable")
+                | (b"--internal", b"symbolextractor")
+        ),
+        _ => false,
     }
 }
 
 /// A build has few categories, and each lasts as long as the build does.
 fn category(label: &[u8]) -> Kind {
     static KNOWN: Mutex<Vec<Kind>> = Mutex::new(Vec::new());
-    let mut known = KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut known = lock(&KNOWN);
     known.iter().find(|kind| kind.0.as_bytes() == label).copied().unwrap_or_else(|| {
         let kind = Kind(label.to_str_lossy().into_owned().leak());
         known.push(kind);
         kind
     })
 }
-
-/// CMake's trial builds have random names, so no result of theirs would be asked for again.
-static IS_TRIAL: LazyLock<bool> = LazyLock::new(|| {
-    let directory = std::env::current_dir().unwrap_or_default();
-    ["/CMakeFiles/CMakeScratch/", "/CMakeFiles/CMakeTmp"]
-        .iter()
-        .any(|part| path::to_bytes(&directory).contains_str(part))
-});
 
 fn looks_like_thin_link(line: &[u8]) -> bool {
     let has = |wanted: &[u8]| line.split(|&byte| byte == b' ').any(|word| word == wanted);

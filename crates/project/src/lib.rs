@@ -1,12 +1,11 @@
-//! From a source tree and a configuration to a graph: evaluates build files or drives CMake and Meson, and stages links.
+//! From a source tree and a configuration to a graph: drives CMake and Meson, and prepares their commands.
 
 pub mod checkout;
 mod cmake;
 mod compilers;
 mod configuration;
 mod cross;
-pub mod described;
-mod editor;
+pub mod editor;
 mod front_end;
 mod generator;
 mod meson;
@@ -20,13 +19,14 @@ mod top;
 pub mod variables;
 
 pub use cmake::presets::PresetKind;
-pub use configuration::{Configuration, Lto, Mode};
+pub use configuration::{Configuration, Lto};
 pub use cross::emulator_for;
-pub use front_end::{CommandFrontEnd, CommandSettings};
+pub use front_end::{CommandFrontEnd, CommandSettings, Expander};
 pub use generator::{Test, TestResult, TestRun, TestVerdict};
 pub use hone_lto::Options as LtoOptions;
 pub use project::{
-    BUILD_DIRECTORIES, BuildPreset, Preset, Project, ProjectSettings, Search, checkout_of,
-    heeded_variables, is_configured, manifest_here, manifests_in, real_path, source_of,
+    BUILD_DIRECTORIES, BuildPreset, Evaluating, Preset, Project, ProjectSettings, Search,
+    checkout_of, heeded_variables, is_configured, manifests_in, real_path, source_of,
 };
-pub use selection::Selection;
+pub use selection::{Nameable, Selection};
+pub use top::BUILD_FILE;

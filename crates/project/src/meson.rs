@@ -6,11 +6,11 @@ use crate::generator::{
     self, FAT_OBJECTS, Generator, Place, Setup, Target, Test, TestResult, TestRun, defines, joined,
     links_with_fortran, read_json,
 };
-use crate::{Configuration, Lto, Mode};
+use crate::{Configuration, Lto};
 use anyhow::Result;
-use hone_cc::{has_shared_libraries, shell};
-use hone_graph::{path, publish};
-use hone_ninja::STATE_DIRECTORY;
+use hone_base::layout::STATE_DIRECTORY;
+use hone_base::{path, publish, shell};
+use hone_cc::has_shared_libraries;
 use serde::Deserialize;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -136,12 +136,7 @@ fn run_meson(setup: &Setup<'_>, fresh: bool, is_fat: bool) -> Result<()> {
     search_packages(&mut command, configuration)?;
     let linker_options = linker_options(setup, &command);
     command.args(linker_options);
-    command.args(configuration.mode.map(|mode| match mode {
-        Mode::Debug => "-Dbuildtype=debug",
-        Mode::Release => "-Dbuildtype=release",
-        Mode::ReleaseDebug => "-Dbuildtype=debugoptimized",
-        Mode::Small => "-Dbuildtype=minsize",
-    }));
+    command.args(configuration.mode.map(|mode| format!("-Dbuildtype={}", mode.meson_name())));
     command.args(match configuration.lto {
         Some(Lto::Thin) => &["-Db_lto=true", "-Db_lto_mode=thin"][..],
         Some(Lto::Off) => &["-Db_lto=false"],

@@ -2,8 +2,9 @@
 
 use crate::checkout::point;
 use bstr::ByteSlice;
-use hone_graph::{Graph, path};
-use hone_ninja::STATE_DIRECTORY;
+use hone_base::layout::STATE_DIRECTORY;
+use hone_base::{Environment, path};
+use hone_graph::Graph;
 use std::ffi::OsString;
 use std::path::Path;
 
@@ -15,9 +16,9 @@ pub fn has_external_projects(graph: &Graph) -> bool {
 
 /// A `PATH` on which `ninja` is `program`, by a link in the current directory. An inner generator
 /// is not told of the outer one's Ninja, and looks for its own.
-pub fn search_path_with(program: &Path) -> std::io::Result<OsString> {
-    let directory = std::env::current_dir()?.join(STATE_DIRECTORY).join("bin");
+pub fn search_path_with(environment: &Environment, program: &Path) -> std::io::Result<OsString> {
+    let directory = environment.directory.join(STATE_DIRECTORY).join("bin");
     point(&directory.join("ninja"), program)?;
-    let rest = std::env::var_os("PATH").unwrap_or_default();
-    Ok(path::from_bytes(&[path::to_bytes(&directory), b":", path::to_bytes(&rest)].concat()).into())
+    let rest = environment.variable("PATH").unwrap_or_default();
+    Ok(path::from_bytes(&[path::to_bytes(&directory), b":", rest].concat()).into())
 }

@@ -11,14 +11,14 @@ pub use targets::BuildPreset;
 
 use crate::cmake::CMake;
 use crate::cmake::presets::{ChosenPresets, PresetKind, Presets};
-use crate::described::{Described, Request};
 use crate::generator::{Generator, Place};
 use crate::meson::Meson;
 use crate::record::Record;
-use crate::{Configuration, Mode, editor};
-use anyhow::{Context, Error, Result, bail, ensure};
-use hone_graph::{check_vacant, create_state_directory, path};
-use hone_ninja::{Manifest, STATE_DIRECTORY};
+use crate::{Configuration, editor};
+use anyhow::{Context, Result, bail, ensure};
+use hone_base::layout::{self, STATE_DIRECTORY, check_vacant, create_state_directory};
+use hone_base::{OrCannot, path};
+use hone_cc::Mode;
 use std::path::{Path, PathBuf};
 
 /// Holds the build directories that hone names itself, inside the source directory.
@@ -42,6 +42,15 @@ pub struct Project {
     preset_kind: PresetKind,
     is_portable: bool,
     ninja: PathBuf,
+}
+
+/// What a project's build files are to be evaluated for.
+pub struct Evaluating<'a> {
+    pub project: &'a Project,
+    pub asked: &'a Configuration,
+    pub defaults: &'a Configuration,
+    /// The options that only the build directory has asked for.
+    pub remembered: Vec<String>,
 }
 
 impl Project {
@@ -75,8 +84,7 @@ impl Project {
                 configuration.variables.insert("CC".into(), "cc".into());
             }
             let named = configuration.variable("CMAKE_BUILD_TYPE");
-            let named =
-                Mode::ALL.into_iter().find(|&it| named == Some(crate::cmake::build_type(it)));
+            let named = Mode::ALL.into_iter().find(|&it| named == Some(it.cmake_name()));
             configuration.mode = configuration.mode.or(named).or(Some(Mode::Release));
         }
         configuration
@@ -126,8 +134,12 @@ impl Project {
         self.has_build_file
     }
 
-    /// Evaluates the build files, unless their last description still holds. Call it in the build directory.
-    pub fn describe(&self, request: Request<'_>) -> Result<Described> {
+    /// Has `evaluate` run the build files, and then has the build directory remember the request if that `is_kept`.
+    pub fn describe<T>(
+        &self,
+        is_kept: bool,
+        evaluate: impl FnOnce(Evaluating<'_>) -> Result<T>,
+    ) -> Result<T> {
         let Configuration { toolchain_file, cache_file, cross_files, native_files, .. } =
             &self.request;
         ensure!(
@@ -146,14 +158,17 @@ impl Project {
         }
         let asked =
             Configuration { prefix: None, ..self.asked(&record.clone().unwrap_or_default()) };
-        let mut setup = request.setup(&self.source, &self.build, &asked, &self.defaults)?;
-        setup.is_portable = self.is_portable;
-        setup.remembered = asked.defines.keys().cloned().collect();
-        setup.remembered.retain(|name| !self.request.defines.contains_key(name));
+        let mut remembered: Vec<_> = asked.defines.keys().cloned().collect();
+        remembered.retain(|name| !self.request.defines.contains_key(name));
+        let described = evaluate(Evaluating {
+            project: self,
+            asked: &asked,
+            defaults: &self.defaults,
+            remembered,
+        })?;
         let mut new = Record::new(&self.source, &self.build, asked);
         (new.defaults, new.complete) = (self.defaults.clone(), true);
-        let is_worth_saving = !setup.lists_options && record.as_ref() != Some(&new);
-        let described = Described::refresh(setup, request)?;
+        let is_worth_saving = is_kept && record.as_ref() != Some(&new);
         is_worth_saving.then(|| new.save()).transpose()?;
         Ok(described)
     }
@@ -190,15 +205,13 @@ impl Project {
         }
         let (own, state) = (self.source.join(BUILD_DIRECTORIES), self.build.join(STATE_DIRECTORY));
         let is_known = self.build.starts_with(&own)
-            || self.build.join(hone_rules::Probe::DIRECTORY).exists()
+            || self.build.join(layout::PROBES).exists()
             || GENERATORS.iter().any(|generator| generator.source_of(&self.build).is_some());
         if self.has_build_file && !is_known {
-            check_vacant(&self.build, &[editor::DATABASE, "bin", "lib", "gen", "obj"])
-                .map_err(Error::msg)?;
+            check_vacant(&self.build, &[editor::DATABASE, "bin", "lib", "gen", "obj"])?;
         }
         for directory in self.build.starts_with(&own).then_some(&own).into_iter().chain([&state]) {
-            create_state_directory(directory)
-                .with_context(|| format!("cannot create {}", directory.display()))?;
+            create_state_directory(directory).or_cannot("create", &directory)?;
         }
         Ok(true)
     }
@@ -271,15 +284,7 @@ pub fn manifests_in(build: &Path) -> Vec<String> {
 
 /// Whether a directory has a graph to build.
 pub fn is_configured(build: &Path) -> bool {
-    ["build.ninja", Described::FILE].iter().any(|file| build.join(file).is_file())
-}
-
-/// The graph of the current directory, as it was last configured.
-pub fn manifest_here() -> Result<Manifest> {
-    match Described::open() {
-        Some(described) => described.manifest().map_err(anyhow::Error::msg),
-        None => Ok(Manifest::load(b"build.ninja", Default::default())?),
-    }
+    ["build.ninja", layout::BUILD_FILE_GRAPH].iter().any(|file| build.join(file).is_file())
 }
 
 /// Without links, as generators spell it, even if it does not exist yet.

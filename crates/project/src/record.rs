@@ -2,8 +2,8 @@
 
 use crate::Configuration;
 use anyhow::Context;
-use hone_graph::publish;
-use hone_ninja::STATE_DIRECTORY;
+use hone_base::layout::STATE_DIRECTORY;
+use hone_base::publish;
 use serde::{Deserialize, Serialize};
 use std::path::{Path, PathBuf};
 

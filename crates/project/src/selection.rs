@@ -2,7 +2,7 @@
 
 use anyhow::{Result, bail, ensure};
 use glob::Pattern;
-use hone_graph::no_such;
+use hone_base::no_such;
 
 /// A test, as far as it can be named.
 pub struct Nameable<'a> {

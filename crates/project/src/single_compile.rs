@@ -1,7 +1,8 @@
 //! The graph of one compile that Make has asked for, outside any manifest.
 
-use hone_cc::{Invocation, shell};
-use hone_graph::{FileId, Flags, Graph, Kind, NewAction, Recipe, path};
+use hone_base::{path, shell};
+use hone_cc::Invocation;
+use hone_graph::{ActionText, FileId, Flags, Graph, NewAction};
 use std::ffi::OsString;
 use std::path::Path;
 
@@ -11,8 +12,8 @@ const SOURCE_SUFFIXES: [&str; 7] = ["c", "cc", "cpp", "cxx", "C", "S", "s"];
 pub fn prepare(command: &[OsString]) -> Option<(Graph, FileId)> {
     let line = bstr::join(" ", command.iter().map(shell::quote));
     let steps = shell::split(&line).filter(|_| line.len() <= shell::LONGEST_LINE)?;
-    let compile =
-        Invocation::of(steps.first()?).filter(|it| it.kind() == Kind::COMPILE && !it.has("-"))?;
+    let compile = Invocation::of(steps.first()?)
+        .filter(|it| it.kind() == hone_cc::kind::COMPILE && !it.has("-"))?;
     let is_source = |file: &&Path| {
         file.extension().is_some_and(|it| SOURCE_SUFFIXES.iter().any(|suffix| it == *suffix))
             && file.is_file()
@@ -42,6 +43,6 @@ pub fn prepare(command: &[OsString]) -> Option<(Graph, FileId)> {
     let id = graph
         .add_action(&NewAction { outputs: &[output], inputs: &[input], ..NewAction::default() })
         .ok()?;
-    graph.set_recipe(id, &Recipe { command: &line, ..Recipe::default() }, 0, Flags::NONE);
+    graph.set_text(id, &ActionText { command: &line, ..ActionText::default() }, 0, Flags::NONE);
     Some((graph, output))
 }

@@ -1,11 +1,10 @@
 //! The graph of `hone link`: one link command, outside any manifest.
 
-use hone_cc::{Invocation, response_file, shell};
-use hone_graph::{
-    Digest, FileId, Flags, Graph, Kind, NewAction, Recipe, create_state_directory, path, publish,
-};
+use hone_base::layout::{STATE_DIRECTORY, create_state_directory};
+use hone_base::{Digest, path, publish, shell};
+use hone_cc::{Invocation, response_file};
+use hone_graph::{ActionText, FileId, Flags, Graph, NewAction};
 use hone_lto::Links;
-use hone_ninja::STATE_DIRECTORY;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
@@ -23,7 +22,7 @@ pub fn prepare(command: &[OsString]) -> io::Result<Option<SingleLink>> {
     let mut line = spell(command);
     let steps = shell::split(&line).unwrap_or_default();
     let Some(link) =
-        steps.first().and_then(Invocation::of).filter(|link| link.kind() == Kind::LINK)
+        steps.first().and_then(Invocation::of).filter(|link| link.kind() == hone_cc::kind::LINK)
     else {
         return Ok(None);
     };
@@ -54,7 +53,7 @@ pub fn prepare(command: &[OsString]) -> io::Result<Option<SingleLink>> {
     let id = graph
         .add_action(&NewAction { outputs: &[output], ..NewAction::default() })
         .map_err(|_| io::Error::other("a new graph is not empty"))?;
-    graph.set_recipe(id, &Recipe { command: &line, ..Recipe::default() }, 0, Flags::NONE);
+    graph.set_text(id, &ActionText { command: &line, ..ActionText::default() }, 0, Flags::NONE);
     Ok(Some(SingleLink { graph, output, state_directory }))
 }
 

@@ -2,12 +2,13 @@
 
 use crate::checkout::working_tree;
 use bstr::ByteSlice;
-use hone_graph::path;
+use hone_base::path;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
+pub const BUILD_FILE: &str = "BUILD.hone";
 /// In the order in which they are preferred.
-pub const BUILD_FILES: [&str; 3] = [hone_rules::BUILD_FILE, "CMakeLists.txt", "meson.build"];
+pub const BUILD_FILES: [&str; 3] = [BUILD_FILE, "CMakeLists.txt", "meson.build"];
 
 /// `start` itself if it is in no project. The search ends at the top of a working tree, and before
 /// a directory of another owner, whose build files the user has no reason to trust.

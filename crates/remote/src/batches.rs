@@ -1,13 +1,13 @@
 //! Gathers the requests of many actions into few calls. Nothing waits for a batch to fill: one
 //! grows only while earlier ones are in flight.
 
-use hone_exec::remote::Fault;
+use crate::RemoteError;
 use std::sync::Arc;
 use tokio::sync::{Semaphore, mpsc, oneshot};
 
-const MOST_IN_FLIGHT: usize = 4;
+const MAX_IN_FLIGHT: usize = 4;
 
-type Entry<Q, A> = (Q, u64, oneshot::Sender<Result<A, Fault>>);
+type Entry<Q, A> = (Q, u64, oneshot::Sender<Result<A, RemoteError>>);
 
 pub struct Batches<Q, A>(mpsc::UnboundedSender<Entry<Q, A>>);
 
@@ -15,10 +15,10 @@ impl<Q: Send + 'static, A: Send + 'static> Batches<Q, A> {
     /// The weights in a batch add up to at most `limit`. `send` answers its questions in order.
     pub fn start<F>(limit: u64, send: impl Fn(Vec<Q>) -> F + Send + 'static) -> Self
     where
-        F: Future<Output = Result<Vec<A>, Fault>> + Send + 'static,
+        F: Future<Output = Result<Vec<A>, RemoteError>> + Send + 'static,
     {
         let (sender, mut entries) = mpsc::unbounded_channel::<Entry<Q, A>>();
-        let slots = Arc::new(Semaphore::new(MOST_IN_FLIGHT));
+        let slots = Arc::new(Semaphore::new(MAX_IN_FLIGHT));
         tokio::spawn(async move {
             let mut held = None;
             while let Some(first) = match held.take() {
@@ -59,10 +59,10 @@ impl<Q: Send + 'static, A: Send + 'static> Batches<Q, A> {
         &self,
         question: Q,
         weight: u64,
-    ) -> impl Future<Output = Result<A, Fault>> + use<Q, A> {
+    ) -> impl Future<Output = Result<A, RemoteError>> + use<Q, A> {
         let (sender, answer) = oneshot::channel();
         let _ = self.0.send((question, weight, sender));
-        async { answer.await.unwrap_or(Err(Fault::Cancelled)) }
+        async { answer.await.unwrap_or(Err(RemoteError::Cancelled)) }
     }
 }
 

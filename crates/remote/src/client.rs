@@ -1,19 +1,18 @@
 //! The engine's [`Remote`]. Its threads block on work that one thread of this client drives.
 
-use crate::Settings;
-use crate::connection::{Capabilities, Connection, lock};
+use crate::connection::{Capabilities, Connection};
 use crate::credentials::Credentials;
 use crate::download::Downloads;
 use crate::results::Listing;
 use crate::tree::Trees;
 use crate::upload::{Source, Uploads};
+use crate::{
+    Blob, Download, Input, InputFile, Policy, Remote, RemoteError, RemoteMode, Request, Response,
+    Settings, SharedResult,
+};
 use foldhash::HashMap;
 use futures_util::{StreamExt, TryStreamExt, stream};
-use hone_exec::remote::{
-    Blob, Cancel, Download, Fault, Input, InputFile, Order, Policy, Remote, RemoteMode, Report,
-    SharedResult,
-};
-use hone_graph::Digest;
+use hone_base::{Cancel, Digest, lock};
 use hone_store::FileDigests;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -22,8 +21,8 @@ use std::time::Duration;
 use tokio::runtime::Runtime;
 use tokio::sync::{OnceCell, Semaphore, watch};
 
-const MOST_SHARES: usize = 64;
-const MOST_DOWNLOADS: usize = 1024;
+const MAX_SHARES: usize = 64;
+const MAX_DOWNLOADS: usize = 1024;
 
 pub struct Client {
     state: Arc<State>,
@@ -33,13 +32,13 @@ pub struct Client {
 struct State {
     settings: Arc<Settings>,
     digests: FileDigests,
-    server: OnceCell<Result<Server, Fault>>,
+    server: OnceCell<Result<Server, RemoteError>>,
     background: Background,
     shares: Semaphore,
     stops_sharing: AtomicBool,
     stops_executing: AtomicBool,
     warning: Arc<Warning>,
-    agent: OnceLock<Result<InputFile, Fault>>,
+    agent: OnceLock<Result<InputFile, RemoteError>>,
 }
 
 /// A server that has answered.
@@ -78,7 +77,7 @@ impl Client {
     pub fn new(settings: Settings, digests: FileDigests) -> Self {
         let (server, background, stops_sharing, stops_executing, warning, agent) =
             Default::default();
-        let (settings, shares) = (Arc::new(settings), Semaphore::new(MOST_SHARES));
+        let (settings, shares) = (Arc::new(settings), Semaphore::new(MAX_SHARES));
         let state = State {
             settings,
             digests,
@@ -97,26 +96,26 @@ impl Client {
         &self.state.settings
     }
 
-    fn runtime(&self) -> Result<&Runtime, Fault> {
+    fn runtime(&self) -> Result<&Runtime, RemoteError> {
         let start =
             || tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build();
         let runtime = self
             .runtime
             .get_or_init(|| start().map_err(|it| format!("cannot start a thread: {it}")));
-        runtime.as_ref().map_err(|message| Fault::Server(message.clone()))
+        runtime.as_ref().map_err(|message| RemoteError::Server(message.clone()))
     }
 
     /// Warns of a failure of the server, where that is no error.
     pub(crate) fn with_server<T>(
         &self,
         cancel: &Cancel,
-        work: impl AsyncFnOnce(&Server) -> Result<T, Fault>,
-    ) -> Result<T, Fault> {
+        work: impl AsyncFnOnce(&Server) -> Result<T, RemoteError>,
+    ) -> Result<T, RemoteError> {
         let result = self.runtime()?.block_on(async {
             let server = unless_cancelled(cancel, self.state.server()).await?;
             unless_cancelled(cancel, work(server)).await
         });
-        if let (Err(Fault::Server(message)), false) =
+        if let (Err(RemoteError::Server(message)), false) =
             (&result, self.policy().mode == RemoteMode::Remote)
         {
             self.warn(message.clone());
@@ -124,11 +123,11 @@ impl Client {
         result
     }
 
-    fn agent(&self) -> Result<InputFile, Fault> {
+    fn agent(&self) -> Result<InputFile, RemoteError> {
         let file = &self.state.settings.agent;
         let find = || {
             let (digest, stamp) = self.state.digests.of(file).map_err(|error| {
-                Fault::Server(format!(
+                RemoteError::Server(format!(
                     "cannot read {}, which runs on the workers: {error}",
                     file.display()
                 ))
@@ -144,13 +143,17 @@ impl Client {
 }
 
 impl State {
-    async fn server(&self) -> Result<&Server, Fault> {
-        let server =
-            self.server.get_or_init(|| self.connect()).await.as_ref().map_err(Fault::clone)?;
+    async fn server(&self) -> Result<&Server, RemoteError> {
+        let server = self
+            .server
+            .get_or_init(|| self.connect())
+            .await
+            .as_ref()
+            .map_err(RemoteError::clone)?;
         server.connection.check().map(|()| server)
     }
 
-    async fn connect(&self) -> Result<Server, Fault> {
+    async fn connect(&self) -> Result<Server, RemoteError> {
         let settings = self.settings.clone();
         let loading = tokio::task::spawn_blocking(move || Credentials::load(settings));
         let credentials =
@@ -159,7 +162,7 @@ impl State {
                 _ => Err("the credential helper did not answer in time (remote.timeout)".into()),
             };
         let connection = credentials.and_then(|it| Connection::new(self.settings.clone(), it));
-        let connection = Arc::new(connection.map_err(Fault::Server)?);
+        let connection = Arc::new(connection.map_err(RemoteError::Server)?);
         let (capabilities, warning) = (connection.capabilities().await?, self.warning.clone());
         Ok(Server {
             uploads: Uploads::start(connection.clone(), &capabilities),
@@ -179,7 +182,7 @@ impl State {
     async fn share(&self, key: Digest, result: SharedResult, files: Vec<(Blob, PathBuf)>) {
         let _turn = self.shares.acquire().await;
         if !self.stops_sharing.load(Ordering::Relaxed)
-            && let Err(Fault::Server(message)) =
+            && let Err(RemoteError::Server(message)) =
                 async { self.server().await?.share(key, result, files).await }.await
         {
             self.stops_sharing.store(true, Ordering::Relaxed);
@@ -205,7 +208,7 @@ impl Remote for Client {
         &self.state.settings.policy
     }
 
-    fn look_up(&self, key: Digest, cancel: &Cancel) -> Result<Vec<SharedResult>, Fault> {
+    fn look_up(&self, key: Digest, cancel: &Cancel) -> Result<Vec<SharedResult>, RemoteError> {
         self.with_server(cancel, async |server| server.look_up(key).await)
     }
 
@@ -216,10 +219,10 @@ impl Remote for Client {
         }
     }
 
-    fn fetch(&self, wanted: &[Download], cancel: &Cancel) -> Result<(), Fault> {
+    fn fetch(&self, wanted: &[Download], cancel: &Cancel) -> Result<(), RemoteError> {
         self.with_server(cancel, async |server| {
             let downloads = stream::iter(wanted).map(|download| server.downloads.file(download));
-            let result = downloads.buffer_unordered(MOST_DOWNLOADS).try_collect().await;
+            let result = downloads.buffer_unordered(MAX_DOWNLOADS).try_collect().await;
             let blobs = wanted.iter().map(|download| download.blob);
             match result {
                 Ok(()) => server.uploads.note_present(blobs),
@@ -229,7 +232,7 @@ impl Remote for Client {
         })
     }
 
-    fn keep(&self, blobs: &[Blob], cancel: &Cancel) -> Result<(), Fault> {
+    fn keep(&self, blobs: &[Blob], cancel: &Cancel) -> Result<(), RemoteError> {
         let blobs = blobs.iter().map(|&blob| (blob, Source::Nowhere)).collect();
         self.with_server(cancel, async |server| server.uploads.ensure(blobs).await)
     }
@@ -243,28 +246,28 @@ impl Remote for Client {
 
     fn execute(
         &self,
-        order: &Order,
+        request: &Request,
         inputs: &[Input],
         is_fresh: bool,
         cancel: &Cancel,
-    ) -> Result<Report, Fault> {
+    ) -> Result<Response, RemoteError> {
         let result = self.with_server(cancel, async |server| match server.capabilities.executes {
             true => {
                 let limit = self.settings().longest_action.unwrap_or(Duration::MAX);
-                let run = tokio::time::timeout(limit, server.execute(order, inputs, self.agent()?, is_fresh));
+                let run = tokio::time::timeout(limit, server.execute(request, inputs, self.agent()?, is_fresh));
                 run.await.unwrap_or_else(|_| {
                     let hint = "hint: check that the cluster has workers, and that remote.platform matches one";
-                    Err(Fault::Server(format!("no worker ran an action within {} s\n{hint}", limit.as_secs())))
+                    Err(RemoteError::Server(format!("no worker ran an action within {} s\n{hint}", limit.as_secs())))
                 })
             }
-            false => Err(Fault::Server(format!(
+            false => Err(RemoteError::Server(format!(
                 "the remote server {} is only a cache\nhint: set HONE_REMOTE_MODE=cache",
                 self.state.settings.address
             ))),
         });
         self.state
             .stops_executing
-            .fetch_or(matches!(result, Err(Fault::Server(_))), Ordering::Relaxed);
+            .fetch_or(matches!(result, Err(RemoteError::Server(_))), Ordering::Relaxed);
         result
     }
 
@@ -306,11 +309,11 @@ impl Drop for Client {
 
 async fn unless_cancelled<T>(
     cancel: &Cancel,
-    work: impl Future<Output = Result<T, Fault>>,
-) -> Result<T, Fault> {
+    work: impl Future<Output = Result<T, RemoteError>>,
+) -> Result<T, RemoteError> {
     tokio::select! {
         biased;
-        () = cancel.cancelled() => Err(Fault::Cancelled),
+        () = cancel.cancelled() => Err(RemoteError::Cancelled),
         result = work => result,
     }
 }

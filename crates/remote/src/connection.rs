@@ -1,15 +1,15 @@
 //! Calls to the server: their channels, their patience, and what is tried again.
 
-use crate::Settings;
 use crate::credentials::Credentials;
 use crate::wire::{self, api};
+use crate::{RemoteError, RemoteMode, Settings};
 use api::capabilities_client::CapabilitiesClient;
-use hone_exec::remote::{Fault, RemoteMode};
+use hone_base::lock;
 use std::error::Error;
 use std::path::Path;
 use std::pin::pin;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 use tokio::time::{sleep, timeout};
 use tonic::metadata::MetadataMap;
@@ -24,7 +24,7 @@ const SLOWEST_BYTES_A_SECOND: u64 = 512 << 10;
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 /// For a server that answers, but only with errors.
-const MOST_ERRORS: u32 = 4;
+const MAX_ERRORS: u32 = 4;
 pub const LARGEST_MESSAGE: usize = 64 << 20;
 
 pub struct Connection {
@@ -80,7 +80,7 @@ impl Connection {
         Ok(Self { settings, credentials, endpoint, shared, pool, last_heard, has_answered, broken })
     }
 
-    pub async fn capabilities(&self) -> Result<Capabilities, Fault> {
+    pub async fn capabilities(&self) -> Result<Capabilities, RemoteError> {
         let ask = |call: Call| async move {
             let request = api::GetCapabilitiesRequest { instance_name: self.instance() };
             service!(CapabilitiesClient, call.channel).get_capabilities(call.request(request)).await
@@ -124,7 +124,7 @@ impl Connection {
         &self,
         bytes: u64,
         mut attempt: impl FnMut(Call) -> F,
-    ) -> Result<Result<T, Status>, Fault>
+    ) -> Result<Result<T, Status>, RemoteError>
     where
         F: Future<Output = Result<T, Status>>,
     {
@@ -145,7 +145,7 @@ impl Connection {
     }
 
     /// Also returns the edition of its credentials.
-    pub fn begin(&self, channel: Channel) -> Result<(Call, u32), Fault> {
+    pub fn begin(&self, channel: Channel) -> Result<(Call, u32), RemoteError> {
         self.check()?;
         let (headers, edition) = self.credentials.headers();
         Ok((Call { channel, headers }, edition))
@@ -157,7 +157,7 @@ impl Connection {
         status: &Status,
         edition: u32,
         retry: &mut Retry,
-    ) -> Result<bool, Fault> {
+    ) -> Result<bool, RemoteError> {
         // Only an error of the transport has a source.
         let is_unreachable = status.code() == Code::Unavailable || status.source().is_some();
         let is_transient = matches!(
@@ -173,14 +173,16 @@ impl Connection {
             let renewed = tokio::task::spawn_blocking(move || credentials.renew(edition));
             retry.errors += 1;
             return match self.patiently(0, renewed).await? {
-                Ok(Ok(true)) if retry.errors <= MOST_ERRORS => Ok(true),
-                Ok(Err(message)) => Err(Fault::Server(self.broken.get_or_init(|| message).clone())),
+                Ok(Ok(true)) if retry.errors <= MAX_ERRORS => Ok(true),
+                Ok(Err(message)) => {
+                    Err(RemoteError::Server(self.broken.get_or_init(|| message).clone()))
+                }
                 _ => Err(self.refusal(status)),
             };
         } else if !is_unreachable {
             self.hear();
             retry.errors += 1;
-            if !is_transient || retry.errors > MOST_ERRORS {
+            if !is_transient || retry.errors > MAX_ERRORS {
                 return Ok(false);
             }
         }
@@ -208,7 +210,7 @@ impl Connection {
         &self,
         bytes: u64,
         work: impl Future<Output = T>,
-    ) -> Result<T, Fault> {
+    ) -> Result<T, RemoteError> {
         let (started, mut work) = (Instant::now(), pin!(work));
         let patience = self.settings.policy.patience;
         let allowed = Duration::from_millis(bytes * 1000 / SLOWEST_BYTES_A_SECOND);
@@ -250,8 +252,8 @@ impl Connection {
             })
     }
 
-    pub fn check(&self) -> Result<(), Fault> {
-        self.broken.get().map_or(Ok(()), |message| Err(Fault::Server(message.clone())))
+    pub fn check(&self) -> Result<(), RemoteError> {
+        self.broken.get().map_or(Ok(()), |message| Err(RemoteError::Server(message.clone())))
     }
 
     /// `what` completes "the server could not …".
@@ -264,7 +266,7 @@ impl Connection {
     }
 
     /// The same, after which the server is given up.
-    pub fn fail(&self, what: &str, status: &Status) -> Fault {
+    pub fn fail(&self, what: &str, status: &Status) -> RemoteError {
         match status.code() {
             Code::PermissionDenied => self.refusal(status),
             _ => self.give_up(&format!(
@@ -279,7 +281,7 @@ impl Connection {
         self.credentials.hide(text)
     }
 
-    fn refusal(&self, status: &Status) -> Fault {
+    fn refusal(&self, status: &Status) -> RemoteError {
         let advice = self.credentials.advice();
         self.give_up(&format!(
             "refuses hone's credentials: {}\nhint: {advice}",
@@ -287,7 +289,7 @@ impl Connection {
         ))
     }
 
-    fn give_up(&self, what: &str) -> Fault {
+    fn give_up(&self, what: &str) -> RemoteError {
         let withheld = self.settings.withheld.as_ref().map(|it| format!("\nnote: {it}"));
         let message = || {
             format!(
@@ -296,7 +298,7 @@ impl Connection {
                 withheld.unwrap_or_default()
             )
         };
-        Fault::Server(self.broken.get_or_init(message).clone())
+        RemoteError::Server(self.broken.get_or_init(message).clone())
     }
 
     fn describe(&self, status: &Status) -> String {
@@ -373,8 +375,4 @@ fn endpoint(settings: &Settings) -> Result<Endpoint, String> {
         let cause = std::iter::successors(error.source(), |&it| it.source()).last();
         format!("cannot set up TLS: {}", cause.map_or(error.to_string(), |it| it.to_string()))
     })
-}
-
-pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -2,13 +2,14 @@
 
 use crate::Settings;
 use crate::wire::api;
+use hone_base::lock;
 use prost::Message;
 use serde::Deserialize;
 use std::collections::BTreeMap;
 use std::io::Write;
 use std::path::Path;
 use std::process::{Command, Stdio};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 use tonic::metadata::{MetadataKey, MetadataMap, MetadataValue};
 
@@ -119,9 +120,11 @@ impl Credentials {
     fn gather(&self) -> Result<Vec<(String, String)>, String> {
         let mut pairs = self.settings.headers.clone();
         if let Some(file) = &self.settings.token_file {
-            let text = std::fs::read_to_string(file)
+            let bytes = std::fs::read(file).map_err(|error| error.to_string());
+            let text = bytes
+                .and_then(|bytes| hone_base::text::decode(&bytes))
                 .map_err(|error| format!("cannot read the token in {}: {error}", file.display()))?;
-            match text.trim_start_matches('\u{feff}').trim() {
+            match text.trim() {
                 "" => return Err(format!("{} holds no token", file.display())),
                 token => {
                     let token = token.strip_prefix("Bearer ").unwrap_or(token);
@@ -141,7 +144,7 @@ impl Credentials {
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.state)
     }
 }
 

@@ -1,9 +1,8 @@
 //! For `hone doctor`: tries each thing that a build asks of the server, in order.
 
-use crate::Client;
 use crate::credentials::unique_name;
-use hone_exec::remote::{Cancel, Fault, Remote, SharedResult};
-use hone_graph::Digest;
+use crate::{Client, Remote, RemoteError, SharedResult};
+use hone_base::{Cancel, Digest};
 use std::time::Instant;
 
 /// What works, or else what is wrong.
@@ -28,14 +27,14 @@ impl Client {
             server.look_up(key).await?;
             findings.push(Ok(format!("its cache answers in {} ms", started.elapsed().as_millis())));
             if !self.policy().is_read_only {
-                let (probes, products, diagnostics) = Default::default();
+                let (queries, outputs, diagnostics) = Default::default();
                 let kept = server.share(
                     key,
-                    SharedResult { probes, id: key, products, diagnostics },
+                    SharedResult { queries, id: key, outputs, diagnostics },
                     Vec::new(),
                 );
                 findings.push(match kept.await {
-                    Err(Fault::Server(message)) => {
+                    Err(RemoteError::Server(message)) => {
                         Err(message + "\nhint: HONE_REMOTE_READ_ONLY=on only reads its cache")
                     }
                     _ if server.look_up(key).await?.is_empty() => {
@@ -47,7 +46,7 @@ impl Client {
             Ok(())
         });
         findings.extend(result.err().map(|fault| match fault {
-            Fault::Server(message) => Err(message),
+            RemoteError::Server(message) => Err(message),
             fault => Err(format!("the server failed: {fault:?}")),
         }));
         findings

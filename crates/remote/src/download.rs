@@ -3,12 +3,13 @@
 use crate::batches::Batches;
 use crate::connection::{Call, Capabilities, Connection, service};
 use crate::wire::{self, api};
+use crate::{Blob, Download, RemoteError};
 use api::content_addressable_storage_client::ContentAddressableStorageClient as Storage;
-use bazel_remote_apis::google::bytestream::{ReadRequest, byte_stream_client::ByteStreamClient};
+use bazel_remote_apis::google::bytestream::ReadRequest;
+use bazel_remote_apis::google::bytestream::byte_stream_client::ByteStreamClient;
 use foldhash::{HashMap, HashSet};
-use hone_exec::remote::{Blob, Download, Fault};
-use hone_graph::Digest;
-use hone_store::{Mode, Prepared};
+use hone_base::Digest;
+use hone_store::{Mode, NewFile};
 use std::fs::Permissions;
 use std::io::{self, Read, Write};
 use std::os::unix::fs::PermissionsExt;
@@ -17,7 +18,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use tokio::sync::{Semaphore, mpsc};
 use tonic::Code;
 
-const MOST_STREAMS: usize = 8;
+const MAX_STREAMS: usize = 8;
 /// Damage on the way is gone by the second try. Damage on the server is not.
 const TRIES: usize = 2;
 
@@ -47,33 +48,33 @@ impl Downloads {
             largest_batch,
             compresses,
             small,
-            streams: Semaphore::new(MOST_STREAMS),
+            streams: Semaphore::new(MAX_STREAMS),
             warn,
         }
     }
 
-    pub async fn bytes(&self, blob: Blob) -> Result<Vec<u8>, Fault> {
+    pub async fn bytes(&self, blob: Blob) -> Result<Vec<u8>, RemoteError> {
         match blob.size {
             0 if blob == Blob::of(b"") => return Ok(Vec::new()),
-            size if size > wire::LARGEST_RECORD => return Err(Fault::Gone),
+            size if size > wire::LARGEST_RECORD => return Err(RemoteError::Gone),
             _ if !self.is_small(blob) => return self.stream(blob, || Ok(Vec::new())).await,
             _ => {}
         }
         for _ in 0..TRIES {
             let bytes =
-                self.small.ask(blob, blob.size + wire::FRAMING).await?.ok_or(Fault::Gone)?;
+                self.small.ask(blob, blob.size + wire::FRAMING).await?.ok_or(RemoteError::Gone)?;
             if Blob::of(&bytes) == blob {
                 return Ok(bytes);
             }
             self.report_damage();
         }
-        Err(Fault::Gone)
+        Err(RemoteError::Gone)
     }
 
-    pub async fn file(&self, Download { blob, to, mode }: &Download) -> Result<(), Fault> {
+    pub async fn file(&self, Download { blob, to, mode }: &Download) -> Result<(), RemoteError> {
         let create = || {
             let prepared =
-                Prepared::create(to, if *mode == Mode::Executable { 0o777 } else { 0o666 })?;
+                NewFile::create(to, if *mode == Mode::Executable { 0o777 } else { 0o666 })?;
             if let Mode::Exactly(bits) = mode {
                 prepared.file.set_permissions(Permissions::from_mode(bits & 0o777))?;
             }
@@ -87,7 +88,7 @@ impl Downloads {
             false => self.stream(*blob, create).await.map(Ok),
         };
         let close =
-            |it: Prepared| if *mode == Mode::Plain { it.close() } else { it.close_program() };
+            |it: NewFile| if *mode == Mode::Plain { it.close() } else { it.close_program() };
         written?.and_then(|prepared| close(prepared).commit()).map_err(unwritable)
     }
 
@@ -99,7 +100,7 @@ impl Downloads {
         &self,
         blob: Blob,
         create: impl Fn() -> io::Result<W>,
-    ) -> Result<W, Fault> {
+    ) -> Result<W, RemoteError> {
         let _turn = self.streams.acquire().await;
         for compresses in [self.compresses, false] {
             let ((sender, chunks), mut to) = (mpsc::channel(4), create().map_err(unwritable)?);
@@ -120,13 +121,13 @@ impl Downloads {
                 })
             });
             let is_whole = self.feed(blob, compresses, sender).await?;
-            match writer.await.map_err(|_| Fault::Cancelled)?.map_err(unwritable)? {
+            match writer.await.map_err(|_| RemoteError::Cancelled)?.map_err(unwritable)? {
                 Some(to) => return Ok(to),
                 None if is_whole => self.report_damage(),
                 None => {}
             }
         }
-        Err(Fault::Gone)
+        Err(RemoteError::Gone)
     }
 
     /// Goes on where a stream has been dropped. Returns `false` if it cannot, which is so when
@@ -136,7 +137,7 @@ impl Downloads {
         blob: Blob,
         compresses: bool,
         to: mpsc::Sender<Vec<u8>>,
-    ) -> Result<bool, Fault> {
+    ) -> Result<bool, RemoteError> {
         let (connection, offset) = (&*self.connection, &AtomicU64::new(0));
         let kind = if compresses { "compressed-blobs/zstd" } else { "blobs" };
         let (name, to) =
@@ -173,7 +174,7 @@ impl Downloads {
                 Ok(Some(is_whole)) => return Ok(is_whole),
                 Ok(None) => {}
                 Err(status) if matches!(status.code(), Code::NotFound | Code::DataLoss) => {
-                    return Err(Fault::Gone);
+                    return Err(RemoteError::Gone);
                 }
                 Err(status) => return Err(connection.fail("send a file", &status)),
             }
@@ -188,15 +189,15 @@ impl Downloads {
     }
 }
 
-fn unwritable(error: io::Error) -> Fault {
-    Fault::Unfit(format!("a download could not be written: {error}"))
+fn unwritable(error: io::Error) -> RemoteError {
+    RemoteError::Unfit(format!("a download could not be written: {error}"))
 }
 
 async fn read_batch(
     connection: Arc<Connection>,
     blobs: Vec<Blob>,
     compresses: bool,
-) -> Result<Vec<Option<Vec<u8>>>, Fault> {
+) -> Result<Vec<Option<Vec<u8>>>, RemoteError> {
     let unique: HashSet<_> = blobs.iter().copied().collect();
     let request = api::BatchReadBlobsRequest {
         instance_name: connection.instance(),

@@ -1,15 +1,14 @@
 //! One action, from its upload to the agent's report.
 
-use crate::agent::{self, ORDER};
+use crate::agent::{self, PROGRAM, REQUEST, RESPONSE};
 use crate::client::Server;
 use crate::connection::{Call, Connection, Retry, service};
 use crate::upload::Source;
 use crate::wire::{self, api};
+use crate::{Blob, Input, InputFile, RemoteError, Request, Response};
 use api::execution_client::ExecutionClient;
 use bazel_remote_apis::google::longrunning::operations_client::OperationsClient;
 use bazel_remote_apis::google::longrunning::{CancelOperationRequest, Operation, operation};
-use hone_exec::remote::agent::{PROGRAM, REPORT};
-use hone_exec::remote::{Blob, Fault, Input, InputFile, Order, Report};
 use prost::Message;
 use std::sync::Arc;
 use std::time::Duration;
@@ -25,18 +24,18 @@ const LONGEST_QUOTE: usize = 1000;
 impl Server {
     pub async fn execute(
         &self,
-        order: &Order,
+        request: &Request,
         inputs: &[Input],
         agent: InputFile,
         is_fresh: bool,
-    ) -> Result<Report, Fault> {
-        let text = serde_json::to_vec(order).unwrap_or_default();
+    ) -> Result<Response, RemoteError> {
+        let text = serde_json::to_vec(request).unwrap_or_default();
         let own = |name: &str, file| Input {
-            path: format!("{}/{name}", order.directory),
+            path: format!("{}/{name}", request.directory),
             file: Some(file),
         };
-        let order_file = InputFile { blob: Blob::of(&text), is_executable: false, source: None };
-        let own = [own(PROGRAM, agent), own(ORDER, order_file)];
+        let request_file = InputFile { blob: Blob::of(&text), is_executable: false, source: None };
+        let own = [own(PROGRAM, agent), own(REQUEST, request_file)];
         let mut properties = self.connection.settings.platform.clone();
         properties.sort();
         let property = |(name, value)| api::platform::Property { name, value };
@@ -44,7 +43,7 @@ impl Server {
         let platform = (!platform.properties.is_empty()).then_some(platform);
         #[allow(deprecated, reason = "servers before version 2.2 look for the platform here")]
         let command =
-            api::Command { platform: platform.clone(), ..agent::command(order) }.encode_to_vec();
+            api::Command { platform: platform.clone(), ..agent::command(request) }.encode_to_vec();
 
         let mut failure = Status::ok("");
         for attempt in 0..TRIES {
@@ -64,17 +63,19 @@ impl Server {
             // Servers do not say which blob they have lost, so all are asked about again.
             self.uploads.doubt(blobs.iter().map(|it| it.0).filter(|_| attempt > 0));
             match self.uploads.ensure(blobs).await {
-                Err(Fault::Gone) => {
-                    return Err(Fault::Unfit("the server has lost one of its inputs".into()));
+                Err(RemoteError::Gone) => {
+                    return Err(RemoteError::Unfit("the server has lost one of its inputs".into()));
                 }
                 sent => sent?,
             }
             self.trees.note_sent(&tree);
 
             failure = match self.run(action, is_fresh || attempt > 0).await? {
-                Ok(response) => match self.report(response).await {
-                    Err(Fault::Gone) => Status::not_found("the report of the action is missing"),
-                    report => return report,
+                Ok(response) => match self.agent_response(response).await {
+                    Err(RemoteError::Gone) => {
+                        Status::not_found("the report of the action is missing")
+                    }
+                    response => return response,
                 },
                 Err(status) => status,
             };
@@ -89,7 +90,7 @@ impl Server {
             false => "\nhint: check remote.platform",
             true => "",
         };
-        Err(Fault::Server(self.connection.complaint("run an action", &failure) + hint))
+        Err(RemoteError::Server(self.connection.complaint("run an action", &failure) + hint))
     }
 
     /// The work is a task of its own, so that it can cancel the operation after its caller has gone.
@@ -97,13 +98,13 @@ impl Server {
         &self,
         action: Blob,
         skips_cache: bool,
-    ) -> Result<Result<api::ExecuteResponse, Status>, Fault> {
+    ) -> Result<Result<api::ExecuteResponse, Status>, RemoteError> {
         let ((mut sender, answer), connection) = (oneshot::channel(), self.connection.clone());
         let request = api::ExecuteRequest {
             instance_name: connection.instance(),
             skip_cache_lookup: skips_cache,
             action_digest: Some(wire::digest(action)),
-            inline_output_files: vec![REPORT.into()],
+            inline_output_files: vec![RESPONSE.into()],
             ..Default::default()
         };
         self.background.spawn(async move {
@@ -120,12 +121,12 @@ impl Server {
             let name = name.borrow().clone();
             cancel_operation(&connection, name).await
         });
-        answer.await.unwrap_or(Err(Fault::Cancelled))
+        answer.await.unwrap_or(Err(RemoteError::Cancelled))
     }
 
-    async fn report(&self, response: api::ExecuteResponse) -> Result<Report, Fault> {
-        let result = response.result.unwrap_or_default();
-        let Some(file) = result.output_files.iter().find(|file| file.path == REPORT) else {
+    async fn agent_response(&self, answer: api::ExecuteResponse) -> Result<Response, RemoteError> {
+        let result = answer.result.unwrap_or_default();
+        let Some(file) = result.output_files.iter().find(|file| file.path == RESPONSE) else {
             let said = match wire::blob(result.stderr_digest.as_ref()) {
                 Some(blob) if result.stderr_raw.is_empty() => {
                     self.downloads.bytes(blob).await.unwrap_or_default()
@@ -136,18 +137,18 @@ impl Server {
             let said = self.connection.hide_secrets(said.trim());
             let obstacle =
                 format!("it cannot run hone itself (status {}): {said}", result.exit_code);
-            return Ok(Report { obstacle: Some(obstacle), ..Report::default() });
+            return Ok(Response { obstacle: Some(obstacle), ..Response::default() });
         };
-        let blob = wire::blob(file.digest.as_ref()).ok_or(Fault::Gone)?;
-        let report: Option<Report> = match Blob::of(&file.contents) == blob {
+        let blob = wire::blob(file.digest.as_ref()).ok_or(RemoteError::Gone)?;
+        let response: Option<Response> = match Blob::of(&file.contents) == blob {
             true => wire::unpack(&file.contents),
             false => wire::unpack(&self.downloads.bytes(blob).await?),
         };
-        let report = Report { was_cached: response.cached_result, ..report.ok_or(Fault::Gone)? };
-        let made =
-            report.products.iter().filter_map(|product| product.blob()).map(|(blob, _)| blob);
-        self.uploads.note_present(made.filter(|_| !report.was_cached));
-        Ok(report)
+        let response =
+            Response { was_cached: answer.cached_result, ..response.ok_or(RemoteError::Gone)? };
+        let made = response.outputs.iter().filter_map(|output| output.blob()).map(|(blob, _)| blob);
+        self.uploads.note_present(made.filter(|_| !response.was_cached));
+        Ok(response)
     }
 }
 
@@ -156,7 +157,7 @@ async fn follow(
     connection: &Connection,
     request: api::ExecuteRequest,
     name: &tokio::sync::watch::Sender<String>,
-) -> Result<Result<api::ExecuteResponse, Status>, Fault> {
+) -> Result<Result<api::ExecuteResponse, Status>, RemoteError> {
     let (channel, mut retry, mut drops) = (connection.lease(), Retry::default(), 0);
     loop {
         let ((call, edition), known) =

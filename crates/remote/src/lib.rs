@@ -2,21 +2,29 @@
 //!
 //! It starts no thread and opens no connection until it is first asked for something.
 
-mod agent;
+pub mod agent;
 mod batches;
 mod client;
 mod connection;
 mod credentials;
+mod deferred_output;
 mod diagnosis;
 mod download;
 mod execution;
+mod interface;
 mod results;
 mod settings;
 mod tree;
 mod upload;
 mod wire;
 
-pub use agent::{AGENT_FLAG, agent_main, encode_report};
+pub use agent::protocol::{Request, Response, TracedAccess, quick_digest};
+pub use agent::{AGENT_FLAG, agent_main, encode_response};
 pub use client::Client;
+pub use deferred_output::DeferredOutput;
 pub use diagnosis::Finding;
+pub use interface::{
+    Blob, Download, Input, InputFile, Policy, Remote, RemoteError, RemoteMode, RemoteOutput,
+    SharedResult, Upload,
+};
 pub use settings::{Address, Settings};

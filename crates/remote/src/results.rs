@@ -2,32 +2,32 @@
 //! its candidates as that action's output files.
 
 use crate::client::Server;
-use crate::connection::{Call, lock, service};
+use crate::connection::{Call, service};
 use crate::upload::Source;
 use crate::wire::{self, api};
+use crate::{Blob, RemoteError, SharedResult};
 use api::action_cache_client::ActionCacheClient;
 use futures_util::future::join_all;
-use hone_exec::remote::{Blob, Fault, SharedResult};
-use hone_graph::Digest;
+use hone_base::{Digest, lock};
 use prost::Message;
 use std::path::PathBuf;
 use tonic::Code;
 
 /// A new format has new keys, so it never meets an old one's results.
 const FORMAT: &str = "hone-results-v1";
-const MOST_CANDIDATES: usize = 16;
+const MAX_CANDIDATES: usize = 16;
 const CANDIDATES: &str = "candidates/";
 
 /// The candidates under a key, the newest first, each by its id.
 pub type Listing = Vec<(Digest, Blob)>;
 
 impl Server {
-    pub async fn look_up(&self, key: Digest) -> Result<Vec<SharedResult>, Fault> {
+    pub async fn look_up(&self, key: Digest) -> Result<Vec<SharedResult>, RemoteError> {
         let listing = self.listing(key).await?;
         let mut results = Vec::new();
         for bytes in join_all(listing.iter().map(|(_, blob)| self.downloads.bytes(*blob))).await {
             match bytes {
-                Err(Fault::Gone) => {}
+                Err(RemoteError::Gone) => {}
                 bytes => results.extend(wire::unpack(&bytes?)),
             }
         }
@@ -41,19 +41,19 @@ impl Server {
         key: Digest,
         result: SharedResult,
         files: Vec<(Blob, PathBuf)>,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), RemoteError> {
         let known = lock(&self.listings).remove(&key);
         // After a look-up that found it of no use, even a result that is listed is sent again.
         let mut listing = match known {
             Some(listing) => listing,
             None => Some(self.listing(key).await?)
                 .filter(|it| it.iter().all(|it| it.0 != result.id))
-                .ok_or(Fault::Cancelled)?,
+                .ok_or(RemoteError::Cancelled)?,
         };
         let packed = wire::pack(&result);
         listing.retain(|(id, _)| *id != result.id);
         listing.insert(0, (result.id, Blob::of(&packed)));
-        listing.truncate(MOST_CANDIDATES);
+        listing.truncate(MAX_CANDIDATES);
 
         // Servers keep what a result names for as long as they keep the result.
         let file = |path, blob| api::OutputFile {
@@ -89,11 +89,12 @@ impl Server {
             let request = call.request(request.clone());
             async move { service!(ActionCacheClient, call.channel).update_action_result(request).await }
         };
-        let refused = |status| Fault::Server(self.connection.complaint("keep a result", &status));
+        let refused =
+            |status| RemoteError::Server(self.connection.complaint("keep a result", &status));
         self.connection.call(0, update).await?.map(drop).map_err(refused)
     }
 
-    async fn listing(&self, key: Digest) -> Result<Listing, Fault> {
+    async fn listing(&self, key: Digest) -> Result<Listing, RemoteError> {
         let action = wire::digest(action_for(key).0);
         let get = |call: Call| {
             let (instance_name, action_digest) = (self.connection.instance(), Some(action.clone()));
@@ -113,7 +114,7 @@ impl Server {
             let id = Digest::parse(file.path.strip_prefix(CANDIDATES)?.split_once('-')?.1)?;
             Some((id, wire::blob(file.digest.as_ref())?))
         };
-        Ok(files.iter().filter_map(entry).take(MOST_CANDIDATES).collect())
+        Ok(files.iter().filter_map(entry).take(MAX_CANDIDATES).collect())
     }
 }
 

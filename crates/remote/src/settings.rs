@@ -1,6 +1,6 @@
 //! Where the server is, and how to be let in.
 
-use hone_exec::remote::Policy;
+use crate::Policy;
 use std::fmt;
 use std::net::IpAddr;
 use std::path::PathBuf;

@@ -1,11 +1,11 @@
 //! The Merkle tree of an action's inputs. Actions share most of their directories, and one that
 //! has been seen is not hashed again. One that has been sent is not even encoded, nor walked for uploads.
 
-use crate::connection::lock;
 use crate::upload::Source;
 use crate::wire::{self, api};
+use crate::{Blob, Input, InputFile};
 use foldhash::HashMap;
-use hone_exec::remote::{Blob, Input, InputFile};
+use hone_base::lock;
 use prost::Message;
 use std::collections::BTreeMap;
 use std::sync::Mutex;

@@ -1,16 +1,17 @@
 //! Sees to it that the server has some blobs. None is asked about twice, or sent twice.
 
 use crate::batches::Batches;
-use crate::connection::{Call, Capabilities, Connection, lock, service};
+use crate::connection::{Call, Capabilities, Connection, service};
 use crate::credentials::unique_name;
 use crate::wire::{self, api};
+use crate::{Blob, RemoteError};
 use api::content_addressable_storage_client::ContentAddressableStorageClient as Storage;
-use bazel_remote_apis::google::bytestream::{WriteRequest, byte_stream_client::ByteStreamClient};
+use bazel_remote_apis::google::bytestream::WriteRequest;
+use bazel_remote_apis::google::bytestream::byte_stream_client::ByteStreamClient;
 use foldhash::{HashMap, HashSet};
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared};
-use hone_exec::remote::{Blob, Fault};
-use hone_graph::Digest;
+use hone_base::{Digest, lock};
 use std::fs::File;
 use std::io::{self, Read, Write};
 use std::path::PathBuf;
@@ -19,8 +20,8 @@ use tokio::sync::{Semaphore, mpsc};
 use tonic::{Code, Status};
 
 /// A server that takes 10,000 refuses 70,000.
-const MOST_DIGESTS: u64 = 10_000;
-const MOST_STREAMS: usize = 8;
+const MAX_DIGESTS: u64 = 10_000;
+const MAX_STREAMS: usize = 8;
 const CHUNK: usize = 1 << 20;
 /// Below this, compression saves less than it costs.
 const WORTH_COMPRESSING: usize = 256;
@@ -33,7 +34,7 @@ pub enum Source {
     Nowhere,
 }
 
-type Upload = Shared<BoxFuture<'static, Result<(), Fault>>>;
+type Upload = Shared<BoxFuture<'static, Result<(), RemoteError>>>;
 
 pub struct Uploads {
     connection: Arc<Connection>,
@@ -42,7 +43,7 @@ pub struct Uploads {
     /// `None` once the server is known to have it.
     known: Mutex<HashMap<Blob, Option<Upload>>>,
     missing: Batches<Blob, bool>,
-    small: Batches<(Blob, Source), Result<(), Fault>>,
+    small: Batches<(Blob, Source), Result<(), RemoteError>>,
     streams: Semaphore,
 }
 
@@ -52,11 +53,11 @@ impl Uploads {
             *capabilities;
         let (first, second) = (connection.clone(), connection.clone());
         Arc::new(Self {
-            missing: Batches::start(MOST_DIGESTS, move |blobs| find_missing(first.clone(), blobs)),
+            missing: Batches::start(MAX_DIGESTS, move |blobs| find_missing(first.clone(), blobs)),
             small: Batches::start(largest_batch, move |it| {
                 send_batch(second.clone(), it, compresses_batches)
             }),
-            streams: Semaphore::new(MOST_STREAMS),
+            streams: Semaphore::new(MAX_STREAMS),
             known: Mutex::default(),
             connection,
             largest_batch,
@@ -65,7 +66,7 @@ impl Uploads {
     }
 
     /// The uploads go on even if this is dropped, since other actions may be waiting for them.
-    pub async fn ensure(self: &Arc<Self>, blobs: Vec<(Blob, Source)>) -> Result<(), Fault> {
+    pub async fn ensure(self: &Arc<Self>, blobs: Vec<(Blob, Source)>) -> Result<(), RemoteError> {
         let mut uploads = Vec::new();
         {
             let mut known = lock(&self.known);
@@ -85,7 +86,9 @@ impl Uploads {
                         result
                     });
                     Some(
-                        task.map(|result| result.unwrap_or(Err(Fault::Cancelled))).boxed().shared(),
+                        task.map(|result| result.unwrap_or(Err(RemoteError::Cancelled)))
+                            .boxed()
+                            .shared(),
                     )
                 };
                 uploads.extend(known.entry(blob).or_insert_with(start).clone());
@@ -112,9 +115,9 @@ impl Uploads {
         }
     }
 
-    async fn send(&self, blob: Blob, source: Source) -> Result<(), Fault> {
+    async fn send(&self, blob: Blob, source: Source) -> Result<(), RemoteError> {
         if let Source::Nowhere = source {
-            return Err(Fault::Gone);
+            return Err(RemoteError::Gone);
         } else if blob.size + wire::FRAMING <= self.largest_batch {
             return self.small.ask((blob, source), blob.size + wire::FRAMING).await?;
         }
@@ -139,11 +142,14 @@ impl Uploads {
 }
 
 /// Hone may lack the right to write, and still have the right to read.
-fn refused(connection: &Connection, status: &Status) -> Fault {
-    Fault::Server(connection.complaint("store a file", status))
+fn refused(connection: &Connection, status: &Status) -> RemoteError {
+    RemoteError::Server(connection.complaint("store a file", status))
 }
 
-async fn find_missing(connection: Arc<Connection>, blobs: Vec<Blob>) -> Result<Vec<bool>, Fault> {
+async fn find_missing(
+    connection: Arc<Connection>,
+    blobs: Vec<Blob>,
+) -> Result<Vec<bool>, RemoteError> {
     let request = api::FindMissingBlobsRequest {
         instance_name: connection.instance(),
         blob_digests: blobs.iter().copied().map(wire::digest).collect(),
@@ -164,12 +170,12 @@ async fn send_batch(
     connection: Arc<Connection>,
     blobs: Vec<(Blob, Source)>,
     compresses: bool,
-) -> Result<Vec<Result<(), Fault>>, Fault> {
+) -> Result<Vec<Result<(), RemoteError>>, RemoteError> {
     let names: Vec<_> = blobs.iter().map(|(blob, _)| *blob).collect();
     let load = move || {
         blobs.iter().map(|(blob, source)| load(*blob, source, compresses)).collect::<Vec<_>>()
     };
-    let loaded = tokio::task::spawn_blocking(load).await.map_err(|_| Fault::Cancelled)?;
+    let loaded = tokio::task::spawn_blocking(load).await.map_err(|_| RemoteError::Cancelled)?;
     let mut request =
         api::BatchUpdateBlobsRequest { instance_name: connection.instance(), ..Default::default() };
     let mut results: Vec<_> =
@@ -199,7 +205,7 @@ fn load(
     blob: Blob,
     source: &Source,
     compresses: bool,
-) -> Result<api::batch_update_blobs_request::Request, Fault> {
+) -> Result<api::batch_update_blobs_request::Request, RemoteError> {
     let mut data = Vec::with_capacity(blob.size as usize);
     copy(blob, source, &mut data)?;
     let packed = (compresses && data.len() >= WORTH_COMPRESSING)
@@ -216,15 +222,16 @@ fn load(
 }
 
 /// A file that has changed since it was digested must not get onto the server under the old name.
-fn copy(blob: Blob, source: &Source, to: &mut impl Write) -> Result<(), Fault> {
+fn copy(blob: Blob, source: &Source, to: &mut impl Write) -> Result<(), RemoteError> {
     match source {
-        Source::Nowhere => Err(Fault::Gone),
-        Source::Bytes(bytes) => to.write_all(bytes).map_err(|_| Fault::Cancelled),
+        Source::Nowhere => Err(RemoteError::Gone),
+        Source::Bytes(bytes) => to.write_all(bytes).map_err(|_| RemoteError::Cancelled),
         Source::File(file) => {
             let found = File::open(file).and_then(|it| {
                 Digest::of_stream(&mut it.take(blob.size + 1), |part| to.write_all(part))
             });
-            let changed = || Fault::Unfit(format!("{} changed while it was sent", file.display()));
+            let changed =
+                || RemoteError::Unfit(format!("{} changed while it was sent", file.display()));
             found.is_ok_and(|digest| digest == blob.digest).then_some(()).ok_or_else(changed)
         }
     }
@@ -236,18 +243,18 @@ async fn stream(
     (resource, compresses): (String, bool),
     blob: Blob,
     source: Source,
-) -> Result<Result<(), Fault>, Status> {
+) -> Result<Result<(), RemoteError>, Status> {
     let (sender, mut chunks) = mpsc::channel(2);
     let feeder = tokio::task::spawn_blocking(move || {
         let mut chunks = Chunks { sender, resource, offset: 0, data: Vec::new(), connection };
         let copied = match compresses {
             false => copy(blob, &source, &mut chunks),
-            true => zstd::Encoder::new(&mut chunks, 1).map_err(|_| Fault::Cancelled).and_then(
-                |mut encoder| {
+            true => zstd::Encoder::new(&mut chunks, 1)
+                .map_err(|_| RemoteError::Cancelled)
+                .and_then(|mut encoder| {
                     copy(blob, &source, &mut encoder)?;
-                    encoder.finish().map(drop).map_err(|_| Fault::Cancelled)
-                },
-            ),
+                    encoder.finish().map(drop).map_err(|_| RemoteError::Cancelled)
+                }),
         };
         // A server that turns out to have the blob ends the call early.
         match copied {

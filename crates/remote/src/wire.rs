@@ -2,9 +2,10 @@
 
 pub use bazel_remote_apis::build::bazel::remote::execution::v2 as api;
 
-use hone_exec::remote::Blob;
-use hone_graph::Digest;
-use serde::{Serialize, de::DeserializeOwned};
+use crate::Blob;
+use hone_base::Digest;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 
 /// Both servers that were tried take messages of 4 MiB, framing included, whatever they advertise.
 pub const LARGEST_BATCH: u64 = (4 << 20) - (64 << 10);

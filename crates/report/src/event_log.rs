@@ -1,7 +1,8 @@
 //! `HONE_EVENTS`: a line of JSON for each action that was not already up to date.
 
 use bstr::ByteSlice;
-use hone_engine::{Event, Outcome, Sink};
+use hone_base::Message;
+use hone_engine::{Event, EventSink, Outcome};
 use serde::Serialize;
 use std::borrow::Cow;
 use std::fs::File;
@@ -47,11 +48,11 @@ impl EventLog {
     }
 }
 
-impl Sink for EventLog {
-    fn hear(&mut self, event: &Event<'_>) {
+impl EventSink for EventLog {
+    fn on_event(&mut self, event: &Event<'_>) {
         let line = match event {
-            Event::Note(text) => Line::Note { text },
-            Event::Warning(text) => Line::Warning { text },
+            Event::Message(Message::Note(text)) => Line::Note { text },
+            Event::Message(Message::Warning(text)) => Line::Warning { text },
             Event::Finished(finished) if finished.outcome != Outcome::UpToDate => Line::Action {
                 kind: finished.kind.0,
                 outputs: finished.action.output_paths().map(ByteSlice::to_str_lossy).collect(),

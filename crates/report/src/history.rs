@@ -3,8 +3,9 @@
 //! It is JSON Lines, so a line that is torn or of another version costs only itself.
 
 use bstr::ByteSlice;
-use hone_engine::{Event, Finished, Outcome, Sink};
-use hone_graph::{FileId, Flags, Stamp, publish};
+use hone_base::{Stamp, publish};
+use hone_engine::{Event, EventSink, Finished, Outcome};
+use hone_graph::{FileId, Flags};
 use serde::{Deserialize, Serialize};
 use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
@@ -13,9 +14,9 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 const VERSION: u32 = 1;
-const LARGEST_BUFFER: usize = 256 << 10;
+const MAX_BUFFER_BYTES: usize = 256 << 10;
 /// How many of an action's rebuilt inputs are followed back.
-const MOST_FOLLOWED: usize = 3;
+const MAX_FOLLOWED: usize = 3;
 
 #[derive(Serialize, Deserialize)]
 pub struct Entry<'a> {
@@ -33,12 +34,12 @@ pub struct Entry<'a> {
     pub after: Vec<Cow<'a, str>>,
     #[serde(default, skip_serializing_if = "<[_]>::is_empty")]
     pub misses: Cow<'a, [String]>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub objection: Option<Cow<'a, str>>,
+    #[serde(default, rename = "objection", skip_serializing_if = "Option::is_none")]
+    pub uncacheable: Option<Cow<'a, str>>,
     pub command: Cow<'a, str>,
 }
 
-/// Failing to keep it fails no build.
+/// Appends to the history. Write errors are ignored, so that they fail no build.
 pub struct History {
     path: PathBuf,
     file: Option<File>,
@@ -80,7 +81,7 @@ impl History {
 
     fn add(&mut self, finished: &Finished<'_>) {
         let Finished { action, account, .. } = *finished;
-        let (graph, recipe) = (action.graph(), action.recipe());
+        let (graph, texts) = (action.graph(), action.text());
         let discovered = finished.record.map_or(&[][..], |(_, discovered)| discovered);
         let is_named = |file: &&FileId| {
             let mut texts = account.reasons.iter().chain(account.misses);
@@ -109,19 +110,19 @@ impl History {
             result: finished.outcome.word().into(),
             ms: matches!(finished.outcome, Outcome::Ran | Outcome::Remote).then_some(finished.ms),
             reasons: account.reasons.into(),
-            after: after.take(MOST_FOLLOWED).map(|file| graph.path(file).to_str_lossy()).collect(),
+            after: after.take(MAX_FOLLOWED).map(|file| graph.path(file).to_str_lossy()).collect(),
             misses: account.misses.into(),
-            objection: account.objection.map(Cow::from),
-            command: match recipe.response_content {
-                [] => recipe.command.to_str_lossy(),
-                more => format!("{} {}", recipe.command.as_bstr(), more.as_bstr()).into(),
+            uncacheable: account.uncacheable.map(Cow::from),
+            command: match texts.response_content {
+                [] => texts.command.to_str_lossy(),
+                more => format!("{} {}", texts.command.as_bstr(), more.as_bstr()).into(),
             },
         };
         // The line end comes first, to close any line that a killed build left open.
         self.buffer.push(b'\n');
         let _ = serde_json::to_writer(&mut self.buffer, &entry);
         self.made.extend(action.outputs());
-        if self.buffer.len() > LARGEST_BUFFER {
+        if self.buffer.len() > MAX_BUFFER_BYTES {
             self.flush();
         }
     }
@@ -136,8 +137,8 @@ impl History {
     }
 }
 
-impl Sink for History {
-    fn hear(&mut self, event: &Event<'_>) {
+impl EventSink for History {
+    fn on_event(&mut self, event: &Event<'_>) {
         match event {
             Event::Finished(finished) if finished.action.stage().is_none() => self.add(finished),
             Event::Redated { action, .. } => self.made.extend(action.outputs()),

@@ -9,13 +9,13 @@ mod progress;
 mod record;
 mod report;
 mod status_format;
+mod status_row;
 mod tally;
 mod why;
 
 pub use event_log::EventLog;
 pub use history::{Entry, History};
 pub use lto_summary::LtoSummary;
-pub use panel::fit;
 pub use progress::{Progress, Style, Terminal, Verbosity};
 pub use record::{Record, Recorder};
 pub use report::{Header, HeaderCosts, Report};

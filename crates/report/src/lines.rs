@@ -3,14 +3,14 @@
 use std::io::Write;
 
 pub struct Lines {
-    out: Box<dyn Write>,
+    out: Box<dyn Write + Send>,
     at_line_start: bool,
-    /// What waits while a command has the console. Only the last status line is kept.
+    /// The output and the last status line that are held back while a command has the console.
     held: Option<(Vec<u8>, Vec<u8>)>,
 }
 
 impl Lines {
-    pub fn new(out: Box<dyn Write>) -> Self {
+    pub fn new(out: Box<dyn Write + Send>) -> Self {
         Self { out, at_line_start: true, held: None }
     }
 

@@ -1,7 +1,6 @@
 //! How much code generation a build's ThinLTO links were spared.
 
-use hone_engine::{Event, Outcome, Sink};
-use hone_graph::Kind;
+use hone_engine::{Event, EventSink, Outcome};
 
 #[derive(Default)]
 pub struct LtoSummary {
@@ -22,17 +21,16 @@ impl LtoSummary {
     }
 }
 
-impl Sink for LtoSummary {
-    fn hear(&mut self, event: &Event<'_>) {
+impl EventSink for LtoSummary {
+    fn on_event(&mut self, event: &Event<'_>) {
         if let Event::Finished(finished) = event
-            && finished.kind == Kind::LTO_CODEGEN
+            && finished.kind == hone_lto::kind::CODEGEN
         {
-            self.generated +=
-                usize::from(matches!(finished.outcome, Outcome::Ran | Outcome::Remote));
-            self.reused += usize::from(matches!(
-                finished.outcome,
-                Outcome::Restored | Outcome::RemoteRestored | Outcome::UpToDate
-            ));
+            match finished.outcome {
+                Outcome::Ran | Outcome::Remote => self.generated += 1,
+                Outcome::Restored | Outcome::RemoteRestored | Outcome::UpToDate => self.reused += 1,
+                _ => {}
+            }
         }
     }
 }

@@ -7,7 +7,7 @@ use bstr::ByteSlice;
 use hone_graph::ActionId;
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
-const MOST_ROWS: usize = 12;
+const MAX_ROWS: usize = 12;
 /// An estimate made sooner than this, or for less than this, is not worth reading.
 const ESTIMATE_AFTER_MS: u64 = 1000;
 
@@ -46,7 +46,7 @@ impl Panel {
             .unwrap_or_default();
         let mut lines = vec![fit(status, width - left.len()) + &left];
 
-        let room = MOST_ROWS.min(rows.saturating_sub(2));
+        let room = MAX_ROWS.min(rows.saturating_sub(2));
         let shown = if self.running.len() > room { room.saturating_sub(1) } else { room };
         for (_, started, description) in self.running.iter().take(shown) {
             let age = tally.now_ms.saturating_sub(*started) as f64 / 1000.0;
@@ -72,10 +72,7 @@ pub fn fit(text: &[u8], width: usize) -> String {
 }
 
 fn one_line(text: &[u8]) -> String {
-    without_escapes(text)
-        .chars()
-        .map(|character| if character.is_control() { ' ' } else { character })
-        .collect()
+    without_escapes(text).to_str_lossy().replace(char::is_control, " ")
 }
 
 /// Cuts the middle out, since both a verb and a file's name are worth keeping.

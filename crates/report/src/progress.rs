@@ -1,10 +1,12 @@
-//! A build's progress. To a pipe it is what Ninja prints; on a terminal it also has live rows.
+//! The one display of progress, for builds and for other long work. To a pipe it is what Ninja prints; on a terminal it also has live rows.
 
 use crate::StatusFormat;
 use crate::lines::{Lines, without_escapes};
 use crate::panel::{self, Panel};
+use crate::status_row::StatusRow;
 use crate::tally::Tally;
-use hone_engine::{Event, Finished, Outcome, Sink};
+use hone_base::{Message, MessageSink};
+use hone_engine::{Event, EventSink, Finished, Outcome};
 use hone_graph::{Action, ActionId, PoolId};
 use std::collections::HashMap;
 use std::io::Write;
@@ -15,7 +17,7 @@ const FRAME_MS: u64 = 40;
 pub enum Verbosity {
     /// Only what commands print, as if they had been run by hand.
     Transparent,
-    /// That, and which commands failed.
+    /// The commands' output, and which commands failed.
     Quiet,
     Normal,
     /// Commands in place of their descriptions.
@@ -38,7 +40,7 @@ pub struct Style {
 pub struct Progress {
     style: Style,
     lines: Lines,
-    err: Box<dyn Write>,
+    err: Box<dyn Write + Send>,
     tally: Tally,
     reasons: HashMap<ActionId, Vec<String>>,
     panel: Panel,
@@ -46,10 +48,11 @@ pub struct Progress {
     status: Vec<u8>,
     /// When the panel was drawn, if it is on the screen.
     drawn_ms: Option<u64>,
+    status_row: StatusRow,
 }
 
 impl Progress {
-    pub fn new(mut style: Style, out: Box<dyn Write>, err: Box<dyn Write>) -> Self {
+    pub fn new(mut style: Style, out: Box<dyn Write + Send>, err: Box<dyn Write + Send>) -> Self {
         style.terminal = style.terminal.filter(|_| style.verbosity == Verbosity::Normal);
         let (lines, tally) = (Lines::new(out), Tally::with_jobs(style.jobs));
         Self {
@@ -61,6 +64,7 @@ impl Progress {
             panel: Panel::default(),
             status: Vec::new(),
             drawn_ms: None,
+            status_row: StatusRow::default(),
         }
     }
 
@@ -78,6 +82,22 @@ impl Progress {
     /// A message on the error stream. `level` is a word such as "error".
     pub fn complain(&mut self, level: &str, message: &str) {
         self.write_error(&format!("{}: {level}: {message}", self.style.name));
+    }
+
+    fn show(&mut self, message: &Message) {
+        match message {
+            Message::Info(text) => self.inform(text),
+            Message::Note(text) => self.write_error(&format!("hone: note: {text}")),
+            Message::Warning(text) => self.write_error(&format!("hone: warning: {text}")),
+            Message::Status(status) => {
+                let columns = self.terminal_size().map(|size| size.0);
+                self.status_row.draw(status, columns, &mut self.err);
+            }
+            Message::Output(text) => {
+                self.erase();
+                let _ = self.err.write_all(text.as_bytes());
+            }
+        }
     }
 
     fn write_error(&mut self, line: &str) {
@@ -123,20 +143,18 @@ impl Progress {
             let outputs = bstr::concat(action.output_paths().flat_map(|output| [output, b" "]));
             let banner = format!("{red}FAILED: [code={code}] {plain}");
             self.keep_status();
-            self.lines.text(
-                &[banner.as_bytes(), &outputs, b"\n", action.recipe().command, b"\n"].concat(),
-            );
+            self.lines
+                .text(&[banner.as_bytes(), &outputs, b"\n", action.text().command, b"\n"].concat());
         }
         if !finished.output.is_empty() {
-            let mut output = if self.style.colour {
-                finished.output.to_vec()
-            } else {
-                without_escapes(finished.output)
+            let mut output = match self.style.colour {
+                true => finished.output.to_vec(),
+                false => without_escapes(finished.output),
             };
             // The panel is drawn over whatever line the cursor is on.
-            output.extend(
-                (self.style.terminal.is_some() && !output.ends_with(b"\n")).then_some(b'\n'),
-            );
+            if self.style.terminal.is_some() && !output.ends_with(b"\n") {
+                output.push(b'\n');
+            }
             self.keep_status();
             self.lines.text(&output);
         }
@@ -188,7 +206,9 @@ impl Progress {
         }
     }
 
-    fn erase(&mut self) {
+    /// Erases the live rows, so that something else can be printed.
+    pub fn erase(&mut self) {
+        self.status_row.erase(&mut self.err);
         if self.drawn_ms.take().is_some() {
             self.lines.raw(panel::ERASE);
         }
@@ -199,17 +219,29 @@ impl Progress {
     }
 
     fn title<'a>(&self, action: Action<'a>) -> &'a [u8] {
-        let recipe = action.recipe();
-        if recipe.description.is_empty() || self.style.verbosity == Verbosity::Verbose {
-            recipe.command
+        let texts = action.text();
+        if texts.description.is_empty() || self.style.verbosity == Verbosity::Verbose {
+            texts.command
         } else {
-            recipe.description
+            texts.description
         }
     }
 }
 
-impl Sink for Progress {
-    fn hear(&mut self, event: &Event<'_>) {
+impl MessageSink for Progress {
+    fn on_message(&mut self, message: Message) {
+        self.show(&message);
+    }
+}
+
+impl Drop for Progress {
+    fn drop(&mut self) {
+        self.status_row.erase(&mut self.err);
+    }
+}
+
+impl EventSink for Progress {
+    fn on_event(&mut self, event: &Event<'_>) {
         match *event {
             Event::Expected { action, recorded_ms } => {
                 return self.tally.expect(action.id, recorded_ms);
@@ -221,8 +253,7 @@ impl Sink for Progress {
             Event::Explained { action, reason } => {
                 return self.reasons.entry(action.id).or_default().push(reason.to_owned());
             }
-            Event::Note(text) => return self.write_error(&format!("hone: note: {text}")),
-            Event::Warning(text) => return self.write_error(&format!("hone: warning: {text}")),
+            Event::Message(message) => return self.show(message),
             Event::Redated { .. } => return,
             Event::BuildStarted => return self.tally.restart(),
             Event::BuildFinished => {

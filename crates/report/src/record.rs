@@ -42,7 +42,7 @@ pub(crate) struct Recorded<'a> {
     pub output: Cow<'a, str>,
     pub kind: Cow<'a, str>,
     pub result: Cow<'a, str>,
-    /// That of its own work, after its stages.
+    /// When the action's own work started, after any stages.
     pub start_ms: u64,
     pub ms: u64,
     /// The place in the record of the action before it, in the longest chain that ends with it.
@@ -58,8 +58,8 @@ pub(crate) struct Recorded<'a> {
     pub reasons: Cow<'a, [String]>,
     #[serde(default, skip_serializing_if = "<[_]>::is_empty")]
     pub misses: Cow<'a, [String]>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub objection: Option<Cow<'a, str>>,
+    #[serde(default, rename = "objection", skip_serializing_if = "Option::is_none")]
+    pub uncacheable: Option<Cow<'a, str>>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub cacheable: bool,
     /// For a stage that generates code.
@@ -94,7 +94,7 @@ impl Record {
             io::Error::other("it is damaged, or was written by another version of hone")
         })?;
         let mut record = Self { heading, actions: Vec::new(), notes: Vec::new(), ended_ms: None };
-        // Actions name each other by their places, so none can be passed over.
+        // Actions refer to each other by index, so reading must stop at the first bad line.
         for line in lines.map_while(|line| serde_json::from_slice(line).ok()) {
             record.ended_ms = None;
             match line {

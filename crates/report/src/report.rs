@@ -16,7 +16,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap};
 
 const VERSION: u32 = 1;
-const MOST_SLOWEST: usize = 100;
+const MAX_SLOWEST: usize = 100;
 
 #[derive(Serialize)]
 pub struct Report {
@@ -35,9 +35,9 @@ struct Summary {
     status: &'static str,
     jobs: Option<usize>,
     wall_ms: u64,
-    /// Of all actions together.
+    /// The sum of all actions' times.
     work_ms: u64,
-    /// How many actions had each.
+    /// The number of actions with each result.
     results: BTreeMap<String, usize>,
     critical_path_ms: u64,
     critical_path: Vec<usize>,
@@ -83,7 +83,7 @@ impl Report {
         let (critical_path_ms, critical_path) = critical_path(&actions);
         let mut slowest: Vec<_> = (0..actions.len()).collect();
         slowest.sort_by_key(|&place| Reverse(actions[place].ms));
-        slowest.truncate(MOST_SLOWEST);
+        slowest.truncate(MAX_SLOWEST);
         let ends = actions.iter().map(|action| action.start_ms + action.ms);
         let summary = Summary {
             version: VERSION,
@@ -109,7 +109,7 @@ impl Report {
         Self { summary, actions: actions.collect() }
     }
 
-    /// What it amounts to, in a line.
+    /// A one-line summary.
     pub fn line(&self) -> String {
         let Summary { results, wall_ms, critical_path_ms, .. } = &self.summary;
         let counts: Vec<_> =

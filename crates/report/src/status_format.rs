@@ -18,10 +18,8 @@ impl StatusFormat {
             match characters.next() {
                 Some(letter) if "%strufocpewEWP".contains(letter) => {}
                 other => {
-                    return Err(format!(
-                        "unknown placeholder '%{}' in $NINJA_STATUS",
-                        String::from_iter(other)
-                    ));
+                    let letter = String::from_iter(other);
+                    return Err(format!("unknown placeholder '%{letter}' in $NINJA_STATUS"));
                 }
             }
         }

@@ -19,7 +19,7 @@ pub struct Tally {
     remaining_recorded_ms: u64,
     remaining_unrecorded: usize,
     spent_ms: u64,
-    /// Of the finished actions that had a record: what it said, and what they took.
+    /// The recorded and the actual total time of the finished actions that had a record.
     calibration: (u64, u64),
     starts: HashMap<ActionId, u64>,
 }
@@ -86,10 +86,8 @@ impl Tally {
         let all_ms = known_ms + typical_ms * self.remaining_unrecorded as f64;
         let (mut done_ms, mut longest_ms) = (self.spent_ms as f64, 0f64);
         for (action, started) in &self.starts {
-            let (whole, age) = (
-                duration(self.remaining.get(action).copied().flatten()),
-                self.now_ms.saturating_sub(*started) as f64,
-            );
+            let whole = duration(self.remaining.get(action).copied().flatten());
+            let age = self.now_ms.saturating_sub(*started) as f64;
             done_ms += age.min(whole);
             longest_ms = longest_ms.max(whole - age);
         }

@@ -1,14 +1,14 @@
 //! Puts an action's history into words.
 
 use crate::history::Entry;
-use hone_engine::command_difference;
-use hone_graph::Stamp;
+use hone_base::Stamp;
+use hone_executor::command_difference;
 use serde_json::{Value, json};
 use std::collections::HashSet;
 use std::fmt::Write;
 
 /// How many rebuilt inputs are explained in all.
-const MOST_FOLLOWED: usize = 12;
+const MAX_FOLLOWED: usize = 12;
 
 /// Explains the entry at `index`, and then the rebuilt inputs that led to it.
 pub fn explain(entries: &[Entry<'_>], index: usize) -> String {
@@ -24,10 +24,10 @@ pub fn explain(entries: &[Entry<'_>], index: usize) -> String {
 /// The same, with the rebuilt inputs under `after`.
 pub fn explain_as_json(entries: &[Entry<'_>], index: usize) -> Value {
     let object = |(index, _): (usize, usize)| {
-        let Entry { outputs, time, result, misses, objection, command, .. } = &entries[index];
+        let Entry { outputs, time, result, misses, uncacheable, command, .. } = &entries[index];
         json!({
             "outputs": outputs, "time": time, "result": result, "reasons": reasons(entries, index),
-            "misses": misses, "not_cached": objection, "command": command,
+            "misses": misses, "not_cached": uncacheable, "command": command,
         })
     };
     let mut subject = object((index, 0));
@@ -38,7 +38,7 @@ pub fn explain_as_json(entries: &[Entry<'_>], index: usize) -> Value {
 /// The entry and those that led to it, each with how far back it is.
 fn trail(entries: &[Entry<'_>], index: usize) -> Vec<(usize, usize)> {
     let (mut trail, mut pending, mut seen) = (Vec::new(), vec![(index, 0)], HashSet::new());
-    while let Some((index, depth)) = pending.pop().filter(|_| seen.len() <= MOST_FOLLOWED) {
+    while let Some((index, depth)) = pending.pop().filter(|_| seen.len() <= MAX_FOLLOWED) {
         if !seen.insert(index) {
             continue;
         }
@@ -68,15 +68,13 @@ fn describe(entries: &[Entry<'_>], index: usize, is_subject: bool) -> String {
         _ => "was built",
     };
     let when = if is_subject { format!(" {}", ago(entry.time)) } else { " before it".into() };
-    let mut text = list(
-        &format!("{} {verb}{when}, because:", entry.outputs[0]),
-        reasons(entries, index).iter(),
-    );
+    let heading = format!("{} {verb}{when}, because:", entry.outputs[0]);
+    let mut text = list(&heading, reasons(entries, index).iter());
     if !entry.misses.is_empty() {
         text += &list("It missed the cache, because:", entry.misses.iter());
     }
-    if let Some(objection) = &entry.objection {
-        text += &format!("It is not cached, because {objection}.\n");
+    if let Some(uncacheable) = &entry.uncacheable {
+        text += &format!("It is not cached, because {uncacheable}.\n");
     }
     text
 }

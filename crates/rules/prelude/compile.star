@@ -18,12 +18,6 @@ _LANGUAGES = {
 }
 HEADER_SUFFIXES = [".h", ".hh", ".hpp", ".hxx", ".h++", ".inc", ".inl", ".ipp", ".tcc", ".def", ".H", ".hp", ".HPP", ".icc", ".tpp", ".txx", ".cuh"]
 _OBJECT_SUFFIXES = [".o", ".obj"]
-_MODES = {
-    "debug": ["-O0", "-g"],
-    "release": ["-O3", "-DNDEBUG"],
-    "release-debug": ["-O2", "-g", "-DNDEBUG"],
-    "small": ["-Os", "-DNDEBUG", "-ffunction-sections", "-fdata-sections"],
-}
 
 def platform_flags(tools: struct) -> list[str]:
     """For compiles and links alike."""
@@ -38,7 +32,7 @@ def sanitizer_flags(tools: struct) -> list[str]:
     return ["-fsanitize=" + ",".join(tools.sanitizers), "-fno-omit-frame-pointer"] if tools.sanitizers else []
 
 def mode_flags(tools: struct) -> list[str]:
-    flags = _MODES[tools.mode]
+    flags = tools.mode_flags + (["-ffunction-sections", "-fdata-sections"] if tools.mode == "small" else [])
     if tools.family == "zig":
         # Unlike the others, Zig adds these unless it is told not to.
         flags = flags + ["-fno-sanitize=undefined"] + ([] if "-g" in flags else ["-g0"])

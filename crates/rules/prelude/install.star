@@ -104,16 +104,29 @@ def _install_with_deps(pending: list[tuple], dir: str | None = None) -> None:
 def _moved(places: dict, dir: str) -> dict:
     return {"{}/{}".format(dir or ".", place.split("/")[-1]): value for place, value in places.items()}
 
+def _headers_in(directory: Artifact) -> list[str]:
+    # `**` follows no link, so the second form goes through one link to a directory.
+    anywhere = ["**/*", "**/*/**/*"]
+    names = glob([it + suffix for it in anywhere for suffix in HEADER_SUFFIXES], under = directory)
+    others = glob(anywhere, exclude = ["**/" + it for it in _NO_HEADERS], under = directory)
+    if directory.basename == "include":
+        # A header may include a file with any suffix, or with none.
+        return names + others
+
+    # Elsewhere, a file with no suffix is a header unless it is named like AUTHORS. At the top of a
+    # project it is more likely a script, unless it is in a folder that leads to headers.
+    is_top = bool(glob("BUILD.hone", under = directory))
+    folders = {name.split("/")[0]: None for name in names if "/" in name}
+    bare = [it for it in others if "." not in it.split("/")[-1] and not it.split("/")[-1].isupper()]
+    return names + [it for it in bare if not is_top or it.split("/")[0] in folders]
+
 def _install_headers(directories: list[Artifact]) -> None:
     files = {}
 
     # The first of a name is the one that is included.
     for directory in reversed(directories):
         if directory.is_source:
-            names = glob(["**/*" + suffix for suffix in HEADER_SUFFIXES], under = directory)
-            if directory.basename == "include":
-                # A header may include a file with any suffix, or with none.
-                names += glob("**", exclude = ["**/" + it for it in _NO_HEADERS], under = directory)
+            names = _headers_in(directory)
             files.update({"include/" + name: source_file(absolute_path(directory) + "/" + name) for name in names})
         else:
             install_files({"include": directory})

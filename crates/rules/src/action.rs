@@ -1,16 +1,17 @@
 //! An action as a build file declares it, and its place in a graph.
 
-pub(crate) use hone_cc::shell::quote_text as quote;
-use hone_graph::{ActionId, Flags, Graph, LabelId, NewAction, Recipe, checksum};
+use hone_base::checksum;
+pub(crate) use hone_base::shell::quote_text as quote;
+use hone_graph::{ActionId, ActionText, Flags, Graph, LabelId, NewAction};
 use serde::{Deserialize, Serialize};
 use std::collections::HashMap;
 
-/// One with no command is an alias: it stands for its inputs, and is no file.
+/// An action with no command is an alias: it stands for its inputs, and makes no file.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Action {
     pub outputs: Vec<String>,
     pub(crate) inputs: Vec<String>,
-    /// Made before it runs. They count as inputs only if it reads them.
+    /// Order-only inputs: built first, and tracked only if the command reads them.
     pub(crate) after: Vec<String>,
     pub(crate) expansion: Option<String>,
     pub(crate) command: String,
@@ -49,19 +50,19 @@ impl Action {
             | Flags::RECORDS_INPUTS.when(!self.depfile.is_empty())
     }
 
-    /// Covers its inputs, so that one which is dropped is missed at once.
+    /// Includes the list of inputs, so that removing an input reruns the action.
     fn command_hash(&self) -> u64 {
         let texts = [&self.command, &self.response_content, &self.backend_flags, &self.depfile];
-        texts.into_iter().chain(&self.inputs).chain(&self.after).fold(
-            u64::from(self.is_opaque),
-            |hash, text| {
-                checksum(&[hash.to_le_bytes(), checksum(text.as_bytes()).to_le_bytes()].concat())
-            },
-        )
+        let mut hash = u64::from(self.is_opaque);
+        for text in texts.into_iter().chain(&self.inputs).chain(&self.after) {
+            hash =
+                checksum(&[hash.to_le_bytes(), checksum(text.as_bytes()).to_le_bytes()].concat());
+        }
+        hash
     }
 }
 
-/// Returns those that are new. An alias is named after its members, so one that is there is the same.
+/// Returns the actions that were added. An alias is named after its members, so an existing one is reused.
 pub fn add_actions(graph: &mut Graph, actions: &[Action]) -> Result<Vec<ActionId>, String> {
     let (mut labels, mut added) = (HashMap::<&str, LabelId>::new(), Vec::new());
     for action in actions {
@@ -83,16 +84,16 @@ pub fn add_actions(graph: &mut Graph, actions: &[Action]) -> Result<Vec<ActionId
         let id = graph.add_action(&new).map_err(|twice| {
             format!("two actions make {}", String::from_utf8_lossy(graph.path(twice.file)))
         })?;
-        let recipe = Recipe {
+        let texts = ActionText {
             command: action.command.as_bytes(),
             description: action.description.as_bytes(),
             depfile: action.depfile.as_bytes(),
             response_file: action.response_file.as_bytes(),
             response_content: action.response_content.as_bytes(),
             input_prefix: b"",
-            backend_flags: action.backend_flags.as_bytes(),
+            stage_arguments: action.backend_flags.as_bytes(),
         };
-        graph.set_recipe(id, &recipe, action.command_hash(), action.flags());
+        graph.set_text(id, &texts, action.command_hash(), action.flags());
         added.push(id);
     }
     Ok(added)
@@ -107,7 +108,7 @@ pub(crate) fn is_identifier(name: &str) -> bool {
         && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
 }
 
-/// What sets these variables when it goes before a command.
+/// The shell assignments that set these variables for the command after them.
 pub(crate) fn assignments(variables: &[(String, String)]) -> String {
     variables.iter().map(|(name, value)| format!("{name}={} ", quote(value))).collect()
 }

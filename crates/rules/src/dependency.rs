@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Dependency {
     pub spec: String,
-    /// It is for this machine, and built plainly, whatever the configuration.
+    /// A tool is built for this machine, in a plain configuration.
     pub is_tool: bool,
     /// The modules of pkg-config to use. `None` for all that it has.
     pub modules: Option<Vec<String>>,
@@ -14,7 +14,7 @@ pub struct Dependency {
     pub place: String,
 }
 
-/// The default stands in for one that is yet to be solved.
+/// The default value is a placeholder for a package that is not solved yet.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Package {
     pub name: String,
@@ -30,7 +30,7 @@ pub struct Package {
 }
 
 impl Dependency {
-    /// Whether they have the same answer.
+    /// Whether both ask for the same package, wherever they were declared.
     pub fn is_like(&self, other: &Self) -> bool {
         (&self.spec, self.is_tool, &self.modules) == (&other.spec, other.is_tool, &other.modules)
     }

@@ -1,6 +1,6 @@
 //! What an evaluation is given, and what it gives.
 
-use crate::{Action, Dynamic, Language, Observation};
+use crate::{Action, Dynamic, Language};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -23,7 +23,7 @@ pub struct Setup {
     pub preset: Option<(String, BTreeMap<String, String>)>,
     /// `CC`, `CFLAGS` and the like.
     pub variables: BTreeMap<String, String>,
-    /// Those of `defines` that the build directory has kept, which may name options that have gone.
+    /// The `defines` that the build directory remembered. It is no error if their options are gone.
     #[serde(skip)]
     pub remembered: Vec<String>,
     /// Another kind of file to evaluate, in place of the build files.
@@ -37,9 +37,9 @@ pub struct Setup {
 pub struct Description {
     pub actions: Vec<Action>,
     pub compiles: Vec<Compile>,
-    pub observations: Vec<Observation>,
+    pub observations: crate::Observations,
     pub catalog: Catalog,
-    /// All that there is with [`Setup::language`].
+    /// The declarations of a [`Setup::language`] file, which has no other result.
     pub declared: Vec<serde_json::Value>,
     /// With [`Setup::lists_options`], why the evaluation ended early.
     pub stopped_by: Option<String>,
@@ -53,7 +53,7 @@ pub struct Catalog {
     pub options: Vec<OptionEntry>,
     pub installed: Vec<Installed>,
     pub dynamics: Vec<Dynamic>,
-    /// Of each target's own outputs.
+    /// The output directory of each target.
     pub directories: Vec<String>,
 }
 
@@ -131,6 +131,6 @@ impl Installed {
 pub struct Compile {
     pub source: String,
     pub output: String,
-    /// In runs. One that compiles share, such as a target's flags, is one allocation.
+    /// Runs of words. A run that compiles share, such as a target's flags, is allocated once.
     pub arguments: Vec<Arc<[Arc<str>]>>,
 }

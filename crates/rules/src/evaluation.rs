@@ -5,21 +5,22 @@ mod files;
 
 pub use files::public_values;
 
-use crate::dynamic::Call;
-use crate::failure::Failure;
+use crate::dynamic::{self, Call};
 use crate::file_pattern::Search;
-use crate::functions::Options;
-use crate::interpreter::Line;
+use crate::functions::{self, Options};
+use crate::interpreter::HostChannel;
 use crate::language::{Declaration, declaring};
 use crate::listings::Listings;
-use crate::observation::{Observation, Question};
 use crate::place::{Place, Project};
-use crate::sheet::Sheet;
+use crate::registry::Registry;
 use crate::toolchains::Toolchains;
 use crate::values::{Context, Fields, Target};
-use crate::{BUILD_FILE, Description, Installed, Setup, functions, prelude};
+use crate::{Description, Installed, Setup, prelude};
 use anyhow::{Context as _, anyhow, ensure};
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
+use hone_graph::QueryKind;
+use hone_project::BUILD_FILE;
+use hone_starlark::Failure;
 use starlark::any::ProvidesStaticType;
 use starlark::codemap::FileSpan;
 use starlark::environment::{FrozenModule, Globals};
@@ -33,13 +34,13 @@ use std::sync::Arc;
 pub struct Evaluation {
     pub setup: Arc<Setup>,
     pub toolchains: Arc<Toolchains>,
-    pub line: Line,
+    pub host: HostChannel,
     pub top: Place,
     pub listings: Listings,
-    pub sheet: RefCell<Sheet>,
+    pub registry: RefCell<Registry>,
     pub options: RefCell<Options>,
     pub targets: RefCell<Vec<Target>>,
-    /// By the directory of each target's outputs, its rule and what to call it.
+    /// By output directory, the target's rule and the name that messages give the target.
     pub owners: RefCell<BTreeMap<String, (String, Arc<str>)>>,
     pub subprojects: RefCell<Vec<Arc<Project>>>,
     pub installed: RefCell<BTreeMap<String, Installed>>,
@@ -49,18 +50,18 @@ pub struct Evaluation {
     pub expanding: RefCell<Option<String>>,
     /// The rule that is running.
     pub running: RefCell<Option<Context>>,
-    /// Those that `size_of` has not found.
+    /// The types that `size_of` has not found.
     pub missing_types: RefCell<Vec<String>>,
-    observations: RefCell<(Vec<Observation>, HashSet<Observation>)>,
-    /// What the prelude sees, and what build files do.
+    pub observations: Arc<crate::observations::Observer>,
+    /// The globals of the prelude. Build files get `globals`, which adds the prelude's exports.
     natives: Globals,
     globals: OnceCell<Globals>,
-    /// Each is `None` while it runs. All are kept, since a [`FrozenValue`] lives only as long as its module.
+    /// A module is `None` while it runs. All are kept, since a [`FrozenValue`] borrows from its module.
     modules: RefCell<Vec<Option<FrozenModule>>>,
     by_file: RefCell<HashMap<PathBuf, usize>>,
     depth: Cell<usize>,
     ticks: Cell<u64>,
-    held: Cell<usize>,
+    kept_functions: Cell<usize>,
 }
 
 /// What a native function finds in its evaluator.
@@ -73,9 +74,9 @@ pub struct Scope<'a> {
 
 /// A function, kept beyond the call that was given it.
 #[derive(Clone, Copy)]
-pub enum Held {
+pub enum KeptFunction {
     Frozen(FrozenValue),
-    /// It is in a variable of the module that was running.
+    /// Stored in a hidden variable of the module that was running.
     Variable {
         module: usize,
         number: usize,
@@ -83,9 +84,10 @@ pub enum Held {
 }
 
 impl Evaluation {
-    pub fn new(setup: Setup, line: Line) -> Result<Self, String> {
+    pub fn new(setup: Setup, host: HostChannel) -> Result<Self, String> {
         let setup = Arc::new(setup);
-        let toolchains = Arc::new(Toolchains::new(setup.clone())?);
+        let observations = Arc::new(crate::observations::Observer::new(host.facts.clone()));
+        let toolchains = Arc::new(Toolchains::new(setup.clone(), observations.clone())?);
         let project =
             Arc::new(Project::new(String::new(), setup.source.clone(), Fields::default()));
         Ok(Self {
@@ -96,9 +98,9 @@ impl Evaluation {
             top: Place { project, directory: setup.source.clone() },
             setup,
             toolchains,
-            line,
+            host,
             listings: Listings::default(),
-            sheet: RefCell::default(),
+            registry: RefCell::default(),
             options: RefCell::default(),
             targets: RefCell::default(),
             owners: RefCell::default(),
@@ -109,13 +111,13 @@ impl Evaluation {
             expanding: RefCell::default(),
             running: RefCell::default(),
             missing_types: RefCell::default(),
-            observations: RefCell::default(),
+            observations,
             globals: OnceCell::new(),
             modules: RefCell::default(),
             by_file: RefCell::default(),
             depth: Cell::default(),
             ticks: Cell::default(),
-            held: Cell::default(),
+            kept_functions: Cell::default(),
         })
     }
 
@@ -124,12 +126,11 @@ impl Evaluation {
         if let Some(globals) = self.globals.get() {
             return Ok(globals);
         }
-        let (exports, mut globals) = match self.setup.language {
-            Some((language, _)) => (self.load_prelude(language.name)?, functions::for_data()),
-            None => (
-                self.load_prelude(prelude::EXPORTS)?,
-                functions::natives(&self.setup, &self.toolchains),
-            ),
+        let language = self.setup.language.as_ref().map(|it| it.0);
+        let exports = self.load_prelude(language.map_or(prelude::EXPORTS, |it| it.name))?;
+        let mut globals = match language {
+            Some(_) => functions::for_data(),
+            None => functions::natives(&self.setup, &self.toolchains),
         };
         for (name, value) in public_values(&exports) {
             globals.set(&name, value);
@@ -142,13 +143,13 @@ impl Evaluation {
             self.load(self.top.clone(), file.clone(), &Fields::default())
                 .map_err(|it| it.to_string())?;
             let declared = self.declared.take().into_iter().map(|it| it.value).collect();
-            let observations = self.observations.take().0;
+            let observations = self.observations.take();
             return Ok(Description { declared, observations, ..Description::default() });
         }
-        // The prelude is a part of the program.
+        // The prelude is compiled in, so a new executable needs a new evaluation.
         std::env::current_exe()
             .into_iter()
-            .for_each(|own| self.observe(Observation::of(Question::Stamp(own))));
+            .for_each(|own| self.observations.observe(QueryKind::Identity, own));
         let ran =
             self.load(self.top.clone(), self.setup.source.join(BUILD_FILE), &Fields::default());
         let failure = ran.err().map(|failure| failure.to_string());
@@ -160,30 +161,22 @@ impl Evaluation {
         // A wrong option is the likely cause of whatever else has failed.
         options.check(&self.setup, &self.subprojects.borrow(), failure.is_none())?;
         failure.map_or(Ok(()), Err)?;
-        let mut catalog = self.catalog()?;
-        let Sheet { actions, compiles, dynamics, .. } = self.finish_sheet()?;
+        let mut catalog = catalog::of(self)?;
+        let Registry { actions, compiles, dynamics, .. } = dynamic::finish_registry(self)?;
         (catalog.options, catalog.dynamics) = (options.entries, dynamics);
-        self.toolchains.observations().for_each(|it| self.observe(it.clone()));
-        let observations = self.observations.take().0;
+        let observations = self.observations.take();
         Ok(Description { actions, compiles, observations, catalog, ..Description::default() })
     }
 
-    pub fn observe(&self, observation: Observation) {
-        let (all, seen) = &mut *self.observations.borrow_mut();
-        all.extend(seen.insert(observation.clone()).then_some(observation));
-    }
-
     pub fn glob(&self, search: Search) -> anyhow::Result<Vec<String>> {
-        let found = search.run().map_err(anyhow::Error::msg)?;
-        self.observe(Observation::given(Question::Glob(search), Some(found.join("\0").as_bytes())));
-        Ok(found)
+        self.observations.glob(search).map_err(anyhow::Error::msg)
     }
 
     /// Calls a rule's implementation, or the function of one of its dynamic outputs.
     pub fn run_rule<'v>(
         &self,
         context: &Context,
-        function: Held,
+        function: KeptFunction,
         arguments: &[Value<'v>],
         eval: &mut Evaluator<'v, '_, '_>,
     ) -> starlark::Result<Value<'v>> {
@@ -192,7 +185,7 @@ impl Evaluation {
         let result = eval.eval_function(function, arguments, &[]);
         self.running.take();
         let result = result?;
-        self.sheet.borrow_mut().close()?;
+        self.registry.borrow_mut().close()?;
         Ok(result)
     }
 }
@@ -206,39 +199,32 @@ impl<'a> Scope<'a> {
 
     /// Where paths are resolved from: in a rule, the directory that its target was declared in.
     pub fn place(&self) -> Place {
-        self.evaluation
-            .running
-            .borrow()
-            .as_ref()
-            .map_or(&self.file, |context| &context.place)
-            .clone()
+        let running = self.evaluation.running.borrow();
+        running.as_ref().map_or(&self.file, |context| &context.place).clone()
     }
 
-    /// For what looks at the world, which an expansion's record could not account for.
+    /// Refuses a function that reads the machine's state, which an expansion's record does not track.
     pub fn refuse_in_expansion(&self, function: &str) -> anyhow::Result<()> {
-        ensure!(
-            self.evaluation.expanding.borrow().is_none(),
-            "the function of a dynamic_output cannot call {function}"
-        );
+        let is_expanding = self.evaluation.expanding.borrow().is_some();
+        ensure!(!is_expanding, "the function of a dynamic_output cannot call {function}");
         Ok(())
     }
 
     pub fn refuse_in_rule(&self, what: &str) -> anyhow::Result<()> {
-        ensure!(
-            self.evaluation.running.borrow().is_none(),
-            "a rule's implementation cannot {what}"
-        );
+        let is_in_rule = self.evaluation.running.borrow().is_some();
+        ensure!(!is_in_rule, "a rule's implementation cannot {what}");
         Ok(())
     }
 }
 
-impl Held {
+impl KeptFunction {
     pub fn new<'v>(value: Value<'v>, eval: &Evaluator<'v, '_, '_>) -> anyhow::Result<Self> {
         if let Some(frozen) = value.unpack_frozen() {
             return Ok(Self::Frozen(frozen));
         }
         let scope = Scope::of(eval)?;
-        let number = scope.evaluation.held.replace(scope.evaluation.held.get() + 1);
+        let number =
+            scope.evaluation.kept_functions.replace(scope.evaluation.kept_functions.get() + 1);
         eval.module().set(&variable(number), value);
         Ok(Self::Variable { module: scope.module, number })
     }
@@ -259,7 +245,7 @@ impl Held {
     }
 }
 
-/// No code can name it.
+/// The name has a space, so no Starlark code can refer to it.
 fn variable(number: usize) -> String {
     format!("held {number}")
 }

@@ -1,6 +1,7 @@
 //! The search behind `glob`.
 
 use glob::{MatchOptions, Pattern};
+use hone_base::layout;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
 use std::fs;
@@ -47,10 +48,8 @@ impl Search {
         let exclude = self.exclude.iter().map(|it| compile(it.trim_start_matches("./"), it));
         let exclude = exclude.collect::<Result<Vec<_>, _>>()?;
         let options = MatchOptions { require_literal_leading_dot: false, ..MATCHING };
-        Ok(found
-            .into_iter()
-            .filter(|name| !exclude.iter().any(|it| it.matches_with(name, options)))
-            .collect())
+        found.retain(|name| !exclude.iter().any(|it| it.matches_with(name, options)));
+        Ok(found.into_iter().collect())
     }
 
     /// `prefix` is empty or ends in a slash.
@@ -79,7 +78,7 @@ impl Search {
                         Err(_) => continue,
                     },
                     Component::Wildcard(_) => kind.is_dir(),
-                    // Links are not followed to any depth, since they may form a cycle.
+                    // `**` does not follow links, since they may form a cycle.
                     _ if kind.is_dir() && !shown.starts_with('.') => true,
                     _ => continue,
                 };
@@ -99,11 +98,8 @@ impl Search {
             if rest.is_empty() && is_directory == self.wants_directories {
                 found.insert(format!("{prefix}{name}"));
             } else if is_directory {
-                self.walk(
-                    &format!("{prefix}{name}/"),
-                    if is_any_depth { components } else { rest },
-                    found,
-                )?;
+                let inner = if is_any_depth { components } else { rest };
+                self.walk(&format!("{prefix}{name}/"), inner, found)?;
             }
         }
         Ok(())
@@ -131,9 +127,9 @@ fn entries(directory: &Path) -> Result<Vec<fs::DirEntry>, String> {
     }
 }
 
-/// What a build has made is no source.
+/// Whether this is a build directory, which globs skip.
 fn holds_builds(directory: &Path) -> bool {
-    let marks = [crate::Probe::DIRECTORY, ".hone/configuration.json"];
+    let marks = [layout::PROBES, ".hone/configuration.json"];
     directory.ends_with("hone-out") || marks.iter().any(|mark| directory.join(mark).exists())
 }
 
@@ -147,7 +143,7 @@ mod tests {
         let files =
             "a.c .b.c s/c.c s/t/d.c s/t/e.h .git/f.c hone-out/g.c out/h.c out/.hone/probes/x";
         for file in files.split(' ') {
-            hone_graph::publish(&root.path().join(file), b"").unwrap();
+            hone_base::publish(&root.path().join(file), b"").unwrap();
         }
         std::os::unix::fs::symlink("..", root.path().join("s/up")).unwrap();
         let run = |include: &str, exclude: &[&str], wants_directories| {

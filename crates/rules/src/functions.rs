@@ -26,7 +26,7 @@ type Functions = fn(&mut GlobalsBuilder);
 pub const NAMESPACES: [(&str, Functions); 2] =
     [("attrs", values::attribute_types), ("option", options::option_functions)];
 
-/// Those for a file that declares no actions.
+/// The functions for a file that declares data and no actions.
 pub fn for_data() -> GlobalsBuilder {
     GlobalsBuilder::extended_by(LANGUAGE).with(files::file_functions)
 }

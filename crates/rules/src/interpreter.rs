@@ -1,19 +1,17 @@
 //! Runs Starlark on a thread of its own, which has a deep stack and can be watched from outside.
 
 use crate::evaluation::Evaluation;
-use crate::{Answer, Dependency, Description, Expansion, Package, Probe, Setup};
-use std::sync::Arc;
-use std::sync::OnceLock;
+use crate::{Answer, Dependency, Description, Expansion, Package, Probe, Setup, dynamic};
+use hone_graph::FactSource;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
-/// Freezing and printing a value recurse as deep as it is nested. Only what is used is paid for.
-const STACKS: [usize; 2] = [2 << 30, 64 << 20];
-const MOST_MEMORY_KB: u64 = 2 << 20;
+const MAX_MEMORY_KB: u64 = 2 << 20;
 /// Unoptimised, the interpreter is some 200 times slower, and would meet this before its limit of steps.
-const MOST_TIME: Duration = Duration::from_secs(if cfg!(debug_assertions) { 600 } else { 60 });
+const MAX_TIME: Duration = Duration::from_secs(if cfg!(debug_assertions) { 600 } else { 60 });
 const POLL: Duration = Duration::from_millis(20);
-/// A single operation does not notice that it has been told to stop.
+/// How long to wait after asking Starlark to stop. A single long operation cannot be cancelled.
 const GRACE: Duration = Duration::from_millis(300);
 
 /// What an evaluation needs of the program, on the thread that started it.
@@ -23,6 +21,8 @@ pub trait Host {
     fn package(&mut self, _dependency: &Dependency) -> Result<Package, String> {
         Err("there are no packages here".into())
     }
+
+    fn facts(&self) -> Arc<dyn FactSource>;
 
     fn print(&mut self, text: &str);
 
@@ -38,12 +38,13 @@ enum Message {
     Expanded(Result<Expansion, String>),
 }
 
-/// The evaluation's end of the conversation.
+/// The evaluation thread's channel to the host.
 #[derive(Clone)]
-pub struct Line {
+pub struct HostChannel {
     messages: Sender<Message>,
-    /// Why it must stop.
+    /// Set, with the reason, when the evaluation must stop.
     pub stop: Arc<OnceLock<String>>,
+    pub facts: Option<Arc<dyn FactSource>>,
 }
 
 /// Holds the functions of `dynamic_output`s, for as long as they may be needed.
@@ -55,31 +56,29 @@ pub struct Interpreter {
 
 impl Interpreter {
     pub fn evaluate(setup: &Setup, host: &mut dyn Host) -> Result<(Self, Description), String> {
-        let start = |stack| {
-            let ((requests, asked), (sender, messages)) = (channel(), channel());
-            let (line, setup) = (Line { messages: sender, stop: Arc::default() }, setup.clone());
-            let interpreter = Self { requests, messages, stop: line.stop.clone() };
-            let thread = std::thread::Builder::new().stack_size(stack);
-            thread.spawn(move || serve(setup, &line, &asked)).map(|_| interpreter)
-        };
-        let started = start(STACKS[0]).or_else(|_| start(STACKS[1]));
-        let interpreter = started.map_err(|error| format!("cannot start a thread: {error}"))?;
-        match interpreter.listen(host)? {
+        let ((requests, asked), (sender, messages)) = (channel(), channel());
+        let to_host =
+            HostChannel { messages: sender, stop: Arc::default(), facts: Some(host.facts()) };
+        let (interpreter, setup) =
+            (Self { requests, messages, stop: to_host.stop.clone() }, setup.clone());
+        let started = hone_starlark::spawn_deep(move || serve(setup, &to_host, &asked));
+        started.map_err(|error| format!("cannot start a thread: {error}"))?;
+        match interpreter.serve_until_done(host)? {
             Message::Evaluated(description) => Ok((interpreter, *description?)),
-            _ => Err(OUT_OF_TURN.into()),
+            _ => Err(PROTOCOL_ERROR.into()),
         }
     }
 
     /// Calls the function of a dynamic output, whose inputs must be up to date.
     pub fn expand(&self, id: &str, host: &mut dyn Host) -> Result<Expansion, String> {
-        self.requests.send(id.to_owned()).map_err(|_| OUT_OF_TURN)?;
-        match self.listen(host)? {
+        self.requests.send(id.to_owned()).map_err(|_| PROTOCOL_ERROR)?;
+        match self.serve_until_done(host)? {
             Message::Expanded(expansion) => expansion,
-            _ => Err(OUT_OF_TURN.into()),
+            _ => Err(PROTOCOL_ERROR.into()),
         }
     }
 
-    fn listen(&self, host: &mut dyn Host) -> Result<Message, String> {
+    fn serve_until_done(&self, host: &mut dyn Host) -> Result<Message, String> {
         let (mut started, mut told) = (Instant::now(), None);
         let (mut looked, baseline_kb) = (started, host.peak_kb().unwrap_or(0));
         loop {
@@ -92,7 +91,7 @@ impl Interpreter {
                 Ok(Message::Package(wanted, reply)) => drop(reply.send(host.package(&wanted))),
                 Ok(Message::Print(text)) => host.print(&text),
                 Ok(result) => return Ok(result),
-                Err(RecvTimeoutError::Disconnected) => return Err(OUT_OF_TURN.into()),
+                Err(RecvTimeoutError::Disconnected) => return Err(PROTOCOL_ERROR.into()),
                 Err(RecvTimeoutError::Timeout) => {}
             }
             if looked.elapsed() < POLL {
@@ -100,8 +99,8 @@ impl Interpreter {
             }
             looked = Instant::now();
             let excess = match host.peak_kb() {
-                Some(peak) if peak > baseline_kb + MOST_MEMORY_KB => "2 GiB of memory".to_owned(),
-                _ if started.elapsed() > MOST_TIME => format!("{} seconds", MOST_TIME.as_secs()),
+                Some(peak) if peak > baseline_kb + MAX_MEMORY_KB => "2 GiB of memory".to_owned(),
+                _ if started.elapsed() > MAX_TIME => format!("{} seconds", MAX_TIME.as_secs()),
                 _ => continue,
             };
             let reason = self.stop.get_or_init(|| {
@@ -114,24 +113,24 @@ impl Interpreter {
     }
 }
 
-const OUT_OF_TURN: &str = "the evaluation of the build files has ended [this is a bug]";
+const PROTOCOL_ERROR: &str = "the evaluation of the build files has ended [this is a bug]";
 
-impl Line {
+impl HostChannel {
     /// For an evaluation that runs only the prelude.
-    pub fn unheard() -> Self {
-        Self { messages: channel().0, stop: Arc::default() }
+    pub fn disconnected() -> Self {
+        Self { messages: channel().0, stop: Arc::default(), facts: None }
     }
 
     pub fn probe(&self, probe: Probe) -> Result<Answer, String> {
         let (reply, answer) = channel();
-        self.messages.send(Message::Probe(probe, reply)).map_err(|_| OUT_OF_TURN)?;
-        answer.recv().map_err(|_| OUT_OF_TURN)?
+        self.messages.send(Message::Probe(probe, reply)).map_err(|_| PROTOCOL_ERROR)?;
+        answer.recv().map_err(|_| PROTOCOL_ERROR)?
     }
 
     pub fn package(&self, dependency: Dependency) -> Result<Package, String> {
         let (reply, answer) = channel();
-        self.messages.send(Message::Package(dependency, reply)).map_err(|_| OUT_OF_TURN)?;
-        answer.recv().map_err(|_| OUT_OF_TURN)?
+        self.messages.send(Message::Package(dependency, reply)).map_err(|_| PROTOCOL_ERROR)?;
+        answer.recv().map_err(|_| PROTOCOL_ERROR)?
     }
 
     pub fn print(&self, text: &str) {
@@ -139,13 +138,13 @@ impl Line {
     }
 }
 
-fn serve(setup: Setup, line: &Line, requests: &Receiver<String>) {
-    let evaluation = match Evaluation::new(setup, line.clone()) {
+fn serve(setup: Setup, to_host: &HostChannel, requests: &Receiver<String>) {
+    let evaluation = match Evaluation::new(setup, to_host.clone()) {
         Ok(evaluation) => evaluation,
-        Err(message) => return drop(line.messages.send(Message::Evaluated(Err(message)))),
+        Err(message) => return drop(to_host.messages.send(Message::Evaluated(Err(message)))),
     };
-    drop(line.messages.send(Message::Evaluated(evaluation.describe().map(Box::new))));
+    drop(to_host.messages.send(Message::Evaluated(evaluation.describe().map(Box::new))));
     for id in requests {
-        drop(line.messages.send(Message::Expanded(evaluation.expand(&id))));
+        drop(to_host.messages.send(Message::Expanded(dynamic::expand(&evaluation, &id))));
     }
 }

@@ -1,9 +1,9 @@
 //! Other files in Starlark, which declare data and no actions.
 
 use crate::evaluation::{Scope, caller};
-use crate::failure::file_and_line;
-use crate::{Host, Interpreter, Observation, Setup};
+use crate::{Host, Interpreter, Setup};
 use anyhow::bail;
+use hone_starlark::file_and_line;
 use starlark::environment::GlobalsBuilder;
 use starlark::eval::Evaluator;
 use starlark::starlark_module;
@@ -35,11 +35,8 @@ impl Language {
     ) -> Result<(Vec<serde_json::Value>, Vec<PathBuf>), String> {
         let source = file.parent().unwrap_or(file).to_owned();
         let setup = Setup { language: Some((self, file.to_owned())), source, ..Setup::default() };
-        let (_, described) = Interpreter::evaluate(&setup, host)?;
-        Ok((
-            described.declared,
-            described.observations.iter().flat_map(Observation::paths).collect(),
-        ))
+        let (_, description) = Interpreter::evaluate(&setup, host)?;
+        Ok((description.declared, description.observations.paths()))
     }
 }
 

@@ -4,24 +4,23 @@
 //! but for the expansion of a `dynamic_output` whose inputs have changed.
 
 mod action;
+pub mod build_graph;
 mod dependency;
 mod description;
 mod dynamic;
 #[expect(unsafe_code, reason = "Starlark's `ProvidesStaticType` is derived as an unsafe trait")]
 mod evaluation;
-pub mod failure;
 mod file_pattern;
 mod functions;
 mod interpreter;
 mod language;
 mod listings;
-mod observation;
+mod observations;
 mod place;
 mod prelude;
 mod probe;
 pub mod reference;
-mod sheet;
-pub mod source_text;
+mod registry;
 mod toolchains;
 #[expect(unsafe_code, reason = "as for `evaluation`")]
 mod values;
@@ -34,7 +33,5 @@ pub use description::{
 pub use dynamic::{Dynamic, Expansion};
 pub use interpreter::{Host, Interpreter};
 pub use language::Language;
-pub use observation::Observation;
+pub use observations::Observations;
 pub use probe::{Answer, Probe};
-
-pub const BUILD_FILE: &str = "BUILD.hone";

@@ -1,13 +1,13 @@
 //! Whether sources exist. Listing a directory once costs less than asking about each of its files.
 
-use crate::observation::presence;
+use crate::observations::presence;
 use foldhash::HashMap;
 use std::cell::RefCell;
 use std::ffi::OsString;
 use std::fs::FileType;
 use std::path::Path;
 
-/// A directory of the system may be large, and be asked about once.
+/// A system directory may be large and be asked about only once, so listing waits.
 const ASKED_BEFORE_LISTING: usize = 3;
 
 #[derive(Default)]
@@ -20,7 +20,7 @@ struct Directory {
 }
 
 impl Listings {
-    /// Whether it is a directory, if it is anything.
+    /// Whether `file` is a directory. `None` if it does not exist.
     pub fn presence(&self, file: &Path) -> Option<bool> {
         let (Some(parent), Some(name)) = (file.parent(), file.file_name()) else {
             return presence(file);
@@ -33,11 +33,7 @@ impl Listings {
             directory.entries =
                 entries.filter_map(|it| Some((it.file_name(), it.file_type().ok()?))).collect();
         }
-        directory
-            .entries
-            .get(name)
-            .filter(|kind| !kind.is_symlink())
-            .map(FileType::is_dir)
-            .or_else(|| presence(file))
+        let kind = directory.entries.get(name).filter(|kind| !kind.is_symlink());
+        kind.map(FileType::is_dir).or_else(|| presence(file))
     }
 }

@@ -2,13 +2,13 @@
 
 use crate::Setup;
 use crate::values::{Datum, Fields};
-use hone_cc::SOURCE_LINK;
-use hone_graph::path;
+use hone_base::layout::SOURCE_LINK;
+use hone_base::{lock, path};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 pub struct Project {
-    /// Empty for the top one. A subproject's options and targets are known by it and a colon.
+    /// Empty for the top project. A subproject's options and targets have the prefix `NAME:`.
     pub name: String,
     pub directory: PathBuf,
     /// The values that its parent gave to its options.
@@ -32,11 +32,11 @@ impl Project {
     }
 
     pub fn settings(&self) -> Fields {
-        self.settings.lock().unwrap_or_else(PoisonError::into_inner).clone()
+        lock(&self.settings).clone()
     }
 
     pub fn update(&self, changes: impl Iterator<Item = (Arc<str>, Datum)>) {
-        let mut settings = self.settings.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut settings = lock(&self.settings);
         let mut all = settings.to_vec();
         for change in changes {
             all.retain(|setting| setting.0 != change.0);

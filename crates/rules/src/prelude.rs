@@ -1,7 +1,7 @@
 //! The built-in rules, which are Starlark and use only what any build file can.
 
 /// What messages call their directory, and how they load each other.
-pub const DIRECTORY: &str = "@hone/";
+pub use hone_starlark::PRELUDE_DIRECTORY as DIRECTORY;
 /// Its public names are those that build files get.
 pub const EXPORTS: &str = "exports.star";
 

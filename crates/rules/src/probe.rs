@@ -2,14 +2,15 @@
 
 use crate::Action;
 use crate::action::{assignments, command_line, quote};
-use hone_graph::{Digest, KeyBuilder, Kind};
+use hone_base::{Digest, KeyBuilder, layout};
+use hone_graph::Kind;
 use serde::{Deserialize, Serialize};
 use std::io::{self, Read};
 
-const LARGEST_ANSWER: u64 = 16 << 20;
-/// The statuses of a command that is killed from outside, and what tools say of that or of a lack of room.
-/// A line of source that a compiler quotes has a bar or a quotation mark before such words.
-const ACCIDENTS: &str = "^(137|143|152|153)$|^[^|\"]*(No space left on device|Disk quota exceeded|Cannot allocate memory\
+const MAX_ANSWER_BYTES: u64 = 16 << 20;
+/// Matches the status or the message of a command that was killed or ran out of a resource. The prefix
+/// skips source lines that a compiler quotes, which have a bar or a quotation mark.
+const TRANSIENT_FAILURES: &str = "^(137|143|152|153)$|^[^|\"]*(No space left on device|Disk quota exceeded|Cannot allocate memory\
     |out of memory|memory exhausted|Too many open files|(Killed|Terminated) signal\
     |unable to execute command: (Killed|Terminated)|terminated with signal (9|15) )";
 
@@ -19,12 +20,15 @@ pub struct Probe {
     pub(crate) variables: Vec<(String, String)>,
     pub(crate) input: String,
     pub(crate) directory: Option<String>,
-    /// Stands, in its arguments and variables, for a directory of its own.
+    /// Text that is replaced, in the arguments and variables, by a temporary directory.
     pub(crate) scratch: Option<String>,
     pub(crate) is_opaque: bool,
     pub(crate) sees_all_variables: bool,
-    /// Without a trace, it runs again when one of these changes; with none, or after a failure, in every build.
-    pub(crate) witnesses: Vec<String>,
+    /// Without a trace, the probe reruns when one of these files changes. If there are none, or it
+    /// failed, it reruns in every build.
+    // The name of the field is a part of the digest that names the probe's files.
+    #[serde(rename = "witnesses")]
+    pub(crate) rerun_with: Vec<String>,
 }
 
 #[derive(Clone)]
@@ -35,18 +39,14 @@ pub struct Answer {
 }
 
 impl Probe {
-    /// Relative to the build directory.
-    pub const DIRECTORY: &str = ".hone/probes";
-
-    /// A failure is an answer like any other, so its command fails only by an accident.
+    /// A non-zero status is a valid answer, so the action fails only for [`TRANSIENT_FAILURES`].
     pub fn action(&self) -> Action {
         let stem = self.stem();
         let [stdout, stderr, status] = ["out", "err", "status"].map(|it| format!("{stem}.{it}"));
         let (input, scratch) = (format!("{stem}.in"), format!("{stem}.scratch"));
-        let place = |text: &String| {
-            self.scratch
-                .as_ref()
-                .map_or_else(|| text.clone(), |marker| text.replace(marker, &scratch))
+        let place = |text: &String| match &self.scratch {
+            Some(marker) => text.replace(marker, &scratch),
+            None => text.clone(),
         };
         let variables: Vec<_> =
             self.variables.iter().map(|it| (it.0.clone(), place(&it.1))).collect();
@@ -61,14 +61,14 @@ impl Probe {
         }
         command += &format!(
             "; grep -qx 0 {status} || if grep -aqE {} {status} {stderr}; then echo {}; cat {stderr}; exit 1; fi",
-            quote(ACCIDENTS),
+            quote(TRANSIENT_FAILURES),
             quote("it was killed, or ran out of space or memory, so it has no answer")
         );
-        // What a check has missed may have been installed since, which only a trace would show.
+        // A failed check reruns, since what it did not find may have been installed since.
         let has_failed = std::fs::read(&status).is_ok_and(|text| text != b"0\n");
         Action {
             outputs: vec![status, stdout, stderr],
-            inputs: self.witnesses.clone(),
+            inputs: self.rerun_with.clone(),
             command,
             category: Kind::PROBE.0.into(),
             description: format!("probe {}", self.arguments[0]),
@@ -77,34 +77,31 @@ impl Probe {
             is_opaque: self.is_opaque,
             sees_all_variables: self.sees_all_variables,
             is_local: true,
-            is_volatile: self.witnesses.is_empty() || has_failed,
+            is_volatile: self.rerun_with.is_empty() || has_failed,
             ..Action::default()
         }
     }
 
     /// Whether the files that its action needs are still there.
     pub fn can_run(&self) -> bool {
-        self.witnesses.iter().all(|file| std::path::Path::new(file).exists())
+        self.rerun_with.iter().all(|file| std::path::Path::new(file).exists())
     }
 
-    /// Once its action is up to date, in the build directory.
+    /// Reads the result from the build directory. The action must be up to date.
     pub fn answer(&self) -> Result<Answer, String> {
         let stem = self.stem();
         let read = |suffix: &str| {
             let mut text = Vec::new();
-            std::fs::File::open(format!("{stem}.{suffix}"))?
-                .take(LARGEST_ANSWER + 1)
-                .read_to_end(&mut text)?;
-            match text.len() as u64 > LARGEST_ANSWER {
+            let file = std::fs::File::open(format!("{stem}.{suffix}"))?;
+            file.take(MAX_ANSWER_BYTES + 1).read_to_end(&mut text)?;
+            match text.len() as u64 > MAX_ANSWER_BYTES {
                 true => Err(io::Error::other("it printed more than 16 MiB")),
                 false => Ok(text),
             }
         };
         let answer = || {
-            let status = String::from_utf8_lossy(&read("status")?)
-                .trim()
-                .parse()
-                .map_err(io::Error::other)?;
+            let status = String::from_utf8_lossy(&read("status")?).trim().parse();
+            let status = status.map_err(io::Error::other)?;
             io::Result::Ok(Answer { status, stdout: read("out")?, stderr: read("err")? })
         };
         answer()
@@ -113,16 +110,13 @@ impl Probe {
 
     fn stem(&self) -> String {
         let name = Digest::of(&serde_json::to_vec(self).unwrap_or_default()).short();
-        format!("{}/{name}", Self::DIRECTORY)
+        format!("{}/{name}", layout::PROBES)
     }
 }
 
 impl Answer {
     pub fn digest(&self) -> Digest {
-        KeyBuilder::new("answer")
-            .with(self.status.to_le_bytes())
-            .with(&self.stdout)
-            .with(&self.stderr)
-            .finish()
+        let key = KeyBuilder::new("answer").with(self.status.to_le_bytes());
+        key.with(&self.stdout).with(&self.stderr).finish()
     }
 }

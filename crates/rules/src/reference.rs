@@ -1,11 +1,11 @@
 //! The reference for build files, made from the documentation of the functions and rules themselves.
 
 use crate::evaluation::Evaluation;
-use crate::failure::unknown;
 use crate::functions::{LANGUAGE, NAMESPACES};
-use crate::interpreter::Line;
+use crate::interpreter::HostChannel;
 use crate::values::{self, Datum, Provider, Rule};
 use crate::{Language, Setup};
+use hone_starlark::unknown;
 use starlark::docs::{DocFunction, DocItem, DocMember, DocParam, DocString, FmtParam};
 use starlark::environment::{Globals, GlobalsBuilder};
 use starlark::values::Value;
@@ -55,7 +55,7 @@ const CONSTANTS: [(&str, &str); 4] = [
 /// The entries for the functions of a language's prelude, from the last, which uses the others.
 pub fn of_language(language: Language) -> Result<String, String> {
     let setup = Setup { language: Some((language, Default::default())), ..Setup::default() };
-    let evaluation = Evaluation::new(setup, Line::unheard())?;
+    let evaluation = Evaluation::new(setup, HostChannel::disconnected())?;
     let globals = evaluation.globals().map_err(|it| it.to_string())?;
     let position = |name: &str| language.prelude.find(&format!("\ndef {name}("));
     let mut entries: Vec<_> = globals
@@ -68,15 +68,12 @@ pub fn of_language(language: Language) -> Result<String, String> {
 
 /// The whole page, or the entry for one name.
 pub fn markdown(name: Option<&str>) -> Result<String, String> {
-    let evaluation = Evaluation::new(Setup::default(), Line::unheard())?;
+    let evaluation = Evaluation::new(Setup::default(), HostChannel::disconnected())?;
     let (globals, language) =
         (evaluation.globals().map_err(|it| it.to_string())?, Globals::extended_by(LANGUAGE));
     let is_ours = |name: &str| !language.names().any(|it| it.as_str() == name);
-    let mut entries: Vec<_> = globals
-        .iter()
-        .filter(|it| is_ours(it.0))
-        .map(|it| (it.0, entry(it.0, it.1.to_value())))
-        .collect();
+    let ours = globals.iter().filter(|it| is_ours(it.0));
+    let mut entries: Vec<_> = ours.map(|it| (it.0, entry(it.0, it.1.to_value()))).collect();
     entries.sort();
     let find = |name: &str| {
         let found = entries.iter().find(|it| it.0 == name).map(|it| it.1.as_str());
@@ -102,12 +99,8 @@ fn entry(name: &str, value: Value<'_>) -> String {
         |default: &Option<Datum>| default.as_ref().map_or("required".into(), |it| code(&it.repr()));
     let body = if let Some(rule) = Rule::from_value(value) {
         let row = |(name, it): &(_, values::Attribute)| {
-            format!(
-                "| `{name}` | {} | {} | {} |\n",
-                code(&it.to_string()),
-                default(&it.default),
-                it.doc
-            )
+            let kind = code(&it.to_string());
+            format!("| `{name}` | {kind} | {} | {} |\n", default(&it.default), it.doc)
         };
         let rows: String = rule.attributes.iter().map(row).collect();
         let (text, example) = rule.doc.split_at(rule.doc.find("```").unwrap_or(rule.doc.len()));
@@ -139,23 +132,15 @@ fn item(name: &str, item: &DocItem) -> String {
         let bullet = |(member, docs): (&String, DocMember)| match docs {
             DocMember::Property(it) => format!("- `{lead}.{member}`: {}\n", one_line(&it.docs)),
             DocMember::Function(it) => {
-                format!(
-                    "- `{lead}.{member}{}`: {}\n{}",
-                    parameters(&it),
-                    one_line(&it.docs),
-                    arguments(&it, "  ")
-                )
+                let (parameters, arguments) = (parameters(&it), arguments(&it, "  "));
+                format!("- `{lead}.{member}{parameters}`: {}\n{arguments}", one_line(&it.docs))
             }
         };
         format!("\n{}", members.into_iter().map(bullet).collect::<String>())
     };
     let function = |it: &DocFunction| {
-        format!(
-            "\n`{name}{}`\n{}{}",
-            parameters(it),
-            description(&it.docs),
-            paragraph(&arguments(it, ""))
-        )
+        let arguments = paragraph(&arguments(it, ""));
+        format!("\n`{name}{}`\n{}{arguments}", parameters(it), description(&it.docs))
     };
     match item {
         DocItem::Member(DocMember::Function(it)) => function(it) + &examples(&it.docs),
@@ -215,10 +200,8 @@ fn one_line(docs: &Option<DocString>) -> String {
 /// Less the indentation that it had in its file, which its first line lacks.
 fn paragraph(text: &str) -> String {
     let lines = || text.trim().lines();
-    let indents = lines()
-        .skip(1)
-        .filter(|it| !it.trim().is_empty())
-        .map(|it| it.len() - it.trim_start().len());
+    let rest = lines().skip(1).filter(|it| !it.trim().is_empty());
+    let indents = rest.map(|it| it.len() - it.trim_start().len());
     let indent = " ".repeat(indents.min().unwrap_or(0));
     let text: String =
         lines().map(|line| format!("{}\n", line.strip_prefix(&indent).unwrap_or(line))).collect();

@@ -1,40 +1,37 @@
 //! The toolchains of a configuration, as build files see them.
 
 use crate::Setup;
-use crate::observation::{Observation, Question};
+use crate::observations::Observer;
 use crate::values::Datum;
-use hone_cc::{Platform, Toolset, Wishes, response_file};
+use hone_cc::{Mode, Platform, Preferences, Toolset, response_file};
+use hone_graph::QueryKind;
 use std::sync::{Arc, OnceLock};
 
 /// Where the outputs for this machine go in a cross build.
 pub const HOST_ROOT: &str = "host/";
 const FOR_HOST: &str = "_FOR_BUILD";
 
-/// A project may need no compiler, so the want of one is an error only when it is asked for.
+/// A project may need no compiler, so a missing one is an error only when it is asked for.
 pub struct Toolchains {
     setup: Arc<Setup>,
     pub platform: Platform,
+    observer: Arc<Observer>,
     target: Found,
     host: OnceLock<Found>,
 }
 
-struct Found {
-    toolchain: Result<Datum, String>,
-    observations: Vec<Observation>,
-}
+type Found = Result<Datum, String>;
 
 impl Toolchains {
-    pub fn new(setup: Arc<Setup>) -> Result<Self, String> {
-        if setup.language.is_some() {
-            let target = Found {
-                toolchain: Err("there is no toolchain here".into()),
-                observations: Vec::new(),
-            };
-            return Ok(Self { setup, platform: Platform::host(), target, host: OnceLock::new() });
-        }
-        let wanted = setup.target.as_deref().map(Platform::parse).transpose()?;
-        let (target, platform) = find(&setup, wanted, false);
-        Ok(Self { setup, platform, target, host: OnceLock::new() })
+    pub fn new(setup: Arc<Setup>, observer: Arc<Observer>) -> Result<Self, String> {
+        let (target, platform) = match setup.language {
+            Some(_) => (Err("there is no toolchain here".into()), Platform::host()),
+            None => {
+                let wanted = setup.target.as_deref().map(Platform::parse).transpose()?;
+                find(&setup, &observer, wanted, false)
+            }
+        };
+        Ok(Self { setup, platform, observer, target, host: OnceLock::new() })
     }
 
     pub fn is_cross(&self) -> bool {
@@ -43,14 +40,10 @@ impl Toolchains {
 
     pub fn get(&self, for_host: bool) -> anyhow::Result<Datum> {
         let found = match for_host && self.is_cross() {
-            true => self.host.get_or_init(|| find(&self.setup, None, true).0),
+            true => self.host.get_or_init(|| find(&self.setup, &self.observer, None, true).0),
             false => &self.target,
         };
-        found.toolchain.clone().map_err(anyhow::Error::msg)
-    }
-
-    pub fn observations(&self) -> impl Iterator<Item = &Observation> {
-        [&self.target].into_iter().chain(self.host.get()).flat_map(|found| &found.observations)
+        found.clone().map_err(anyhow::Error::msg)
     }
 }
 
@@ -66,43 +59,51 @@ pub fn describe_platform(platform: &Platform) -> Datum {
     ])
 }
 
-fn find(setup: &Setup, wanted: Option<Platform>, for_host: bool) -> (Found, Platform) {
-    let mut questions = vec![Question::Variable("SDKROOT".into())];
-    questions.extend(Toolset::candidates(wanted.as_ref()).into_iter().map(Question::Program));
+fn find(
+    setup: &Setup,
+    observer: &Observer,
+    wanted: Option<Platform>,
+    for_host: bool,
+) -> (Found, Platform) {
+    observer.observe(QueryKind::Variable, "SDKROOT");
+    Toolset::candidates(wanted.as_ref())
+        .iter()
+        .for_each(|it| observer.observe(QueryKind::Program, it));
     let [cc, cxx, cflags, cxxflags, ldflags] = hone_cc::TOOL_VARIABLES.map(|name| {
         let value = match for_host {
-            true => {
-                questions.push(Question::Variable(format!("{name}{FOR_HOST}")));
-                std::env::var(format!("{name}{FOR_HOST}")).ok()
-            }
+            true => observer
+                .variable(&format!("{name}{FOR_HOST}"))
+                .and_then(|it| String::from_utf8(it.into()).ok()),
             false => setup.variables.get(name).cloned(),
         };
         value.filter(|value| !value.trim().is_empty())
     });
     let (thin_lto, sanitizers) =
         if for_host { (false, &[][..]) } else { (setup.thin_lto, &setup.sanitizers[..]) };
-    let chosen = Toolset::choose(&Wishes {
+    let chosen = Toolset::choose(&Preferences {
         platform: wanted.as_ref(),
         cc: cc.as_deref(),
         cxx: cxx.as_deref(),
         thin_lto,
         sanitizes: !sanitizers.is_empty(),
     });
-    let platform = chosen
-        .as_ref()
-        .map(|it| it.platform.clone())
-        .ok()
-        .or(wanted)
-        .unwrap_or_else(Platform::host);
+    let platform = match &chosen {
+        Ok(tools) => tools.platform.clone(),
+        Err(_) => wanted.unwrap_or_else(Platform::host),
+    };
     let toolchain = chosen.map(|tools| {
         let emulator = tools.platform.emulator();
-        questions.extend(tools.platform.emulators().into_iter().map(Question::Program));
-        questions.push(Question::Presence(tools.platform.library_root()));
-        questions.push(Question::Variable(Platform::EMULATOR_VARIABLE.into()));
-        questions.push(Question::Stamp(tools.program.clone()));
+        observer.observe(QueryKind::FileType, tools.platform.library_root());
+        observer.observe(QueryKind::Variable, Platform::EMULATOR_VARIABLE);
+        observer.observe(QueryKind::Identity, &tools.program);
         let commands = [&tools.cc, &tools.cxx, &tools.ar, &tools.objcopy, &tools.dsymutil];
-        questions
-            .extend(commands.iter().filter_map(|it| it.first().cloned()).map(Question::Program));
+        for program in
+            tools.platform.emulators().iter().chain(commands.iter().filter_map(|it| it.first()))
+        {
+            observer.observe(QueryKind::Program, program);
+        }
+        let mode = Mode::named(&setup.mode).unwrap_or_default();
+        let mode = if for_host { Mode::Release } else { mode };
         let flags = |text: Option<String>| {
             let words = response_file::split(text.unwrap_or_default().as_bytes());
             Datum::strings(words.iter().map(|word| String::from_utf8_lossy(word)))
@@ -115,7 +116,8 @@ fn find(setup: &Setup, wanted: Option<Platform>, for_host: bool) -> (Found, Plat
             ("target", describe_platform(&tools.platform)),
             ("is_cross", Datum::Bool(tools.platform != Platform::host())),
             ("root", if for_host { HOST_ROOT } else { "" }.into()),
-            ("mode", if for_host { "release" } else { &setup.mode }.into()),
+            ("mode", mode.name().into()),
+            ("mode_flags", Datum::strings(mode.flags())),
             ("lto", Datum::Bool(thin_lto)),
             ("sanitizers", Datum::strings(sanitizers)),
             ("cc", Datum::strings(&tools.cc)),
@@ -132,6 +134,5 @@ fn find(setup: &Setup, wanted: Option<Platform>, for_host: bool) -> (Found, Plat
             ("obstacle", emulator.err().map_or(Datum::None, Into::into)),
         ])
     });
-    let observations = questions.into_iter().map(Observation::of).collect();
-    (Found { toolchain, observations }, platform)
+    (toolchain, platform)
 }

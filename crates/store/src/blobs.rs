@@ -3,14 +3,14 @@
 
 use crate::Store;
 use crate::store::Table;
-use hone_graph::{Digest, publish_with, temporary_beside};
+use hone_base::{Digest, publish_with, temporary_beside};
 use std::fs::{self, File};
 use std::io::{self, Seek, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 /// A file that is being filled, to take the place of another.
-pub struct Prepared {
+pub struct NewFile {
     pub file: File,
     replacement: Replacement,
 }
@@ -21,7 +21,7 @@ pub struct Replacement {
     destination: PathBuf,
 }
 
-impl Prepared {
+impl NewFile {
     /// `mode` is subject to the umask.
     pub fn create(destination: &Path, mode: u32) -> io::Result<Self> {
         let temporary = temporary_beside(destination);
@@ -56,7 +56,7 @@ impl Prepared {
     }
 }
 
-impl Write for Prepared {
+impl Write for NewFile {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         self.file.write(bytes)
     }
@@ -91,11 +91,11 @@ impl Store {
             return Ok(());
         }
         let mut source = File::open(file)?;
-        publish_with(&blob, |copy| match rustix::fs::ioctl_ficlone(&*copy, &source) {
-            Ok(()) => Ok(()),
-            Err(_) => io::copy(&mut source, copy).map(drop),
+        publish_with(&blob, |copy| match hone_os::clone_file(&source, copy) {
+            true => Ok(()),
+            false => io::copy(&mut source, copy).map(drop),
         })?;
-        self.count_added(source.metadata()?.len());
+        crate::ledger::count_added(self, source.metadata()?.len());
         Ok(())
     }
 
@@ -103,9 +103,9 @@ impl Store {
     pub(crate) fn copy_blob(&self, digest: Digest, to: &mut File) -> io::Result<()> {
         let blob = self.path(Table::Blobs, digest);
         let mut source = File::open(&blob)?;
-        let found = match rustix::fs::ioctl_ficlone(&*to, &source) {
-            Ok(()) => to.rewind().and_then(|()| Digest::of_stream(to, |_| Ok(())))?,
-            Err(_) => Digest::of_stream(&mut source, |part| to.write_all(part))?,
+        let found = match hone_os::clone_file(&source, to) {
+            true => to.rewind().and_then(|()| Digest::of_stream(to, |_| Ok(())))?,
+            false => Digest::of_stream(&mut source, |part| to.write_all(part))?,
         };
         if found != digest {
             let _ = fs::remove_file(blob);

@@ -3,11 +3,11 @@
 //! After `MAGIC` comes one LZ4 frame of records: a table's number, a key, a length, and the bytes
 //! of that file of the store. `END` in place of a table's number ends it.
 
-use crate::blobs::Prepared;
+use crate::blobs::NewFile;
 use crate::store::{Table, decode, encode};
-use crate::{ActionResult, Candidate, Progress, Store};
+use crate::{CacheEntry, Content, Mode, Output, Progress, Store};
 use foldhash::HashSet;
-use hone_graph::Digest;
+use hone_base::Digest;
 use lz4_flex::frame::{FrameDecoder, FrameEncoder};
 use std::fs::File;
 use std::io::{self, Read, Write};
@@ -19,8 +19,7 @@ const LARGEST_ENTRY: u64 = 1 << 30;
 /// A result that a build used.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Used {
-    Command { key: Digest, candidate: Digest },
-    Stage(Digest),
+    Command { key: Digest, entry: Digest },
     Mark(Digest),
 }
 
@@ -33,129 +32,117 @@ pub struct Moved {
     pub private: u64,
 }
 
-impl Store {
-    /// Leaves out the results that depend on a variable other than those that are `is_public`.
-    pub fn export(
-        &self,
-        used: &[Used],
-        is_public: &dyn Fn(&[u8]) -> bool,
-        out: &mut dyn Write,
-        progress: Progress<'_>,
-    ) -> io::Result<Moved> {
-        self.open()?;
-        out.write_all(MAGIC)?;
-        let (mut out, mut moved) = (FrameEncoder::new(out), Moved::default());
-        let (mut seen, mut blobs_written) = (HashSet::default(), HashSet::default());
-        for (done, &result) in used.iter().enumerate().filter(|(_, result)| seen.insert(**result)) {
-            progress(done as u64, used.len() as u64);
-            let found = self.entry_for(result, is_public)?;
-            if found.as_ref().is_some_and(|entry| entry.is_private) {
-                moved.private += 1;
-                continue;
-            }
-            let has_blob = |&digest: &Digest| {
-                blobs_written.contains(&digest)
-                    || Digest::of_file(&self.path(Table::Blobs, digest)).ok() == Some(digest)
-            };
-            let is_result = !matches!(result, Used::Mark(_));
-            let Some(entry) = found.filter(|entry| entry.blobs.iter().all(has_blob)) else {
-                moved.missing += u64::from(is_result);
-                continue;
-            };
-            for digest in entry.blobs.into_iter().filter(|&digest| blobs_written.insert(digest)) {
-                // It may just have been collected, which makes a miss of its result.
-                let Ok(mut blob) = File::open(self.path(Table::Blobs, digest)) else { continue };
-                write_header(&mut out, Table::Blobs, digest, blob.metadata()?.len())?;
-                io::copy(&mut blob, &mut out)?;
-            }
-            write_header(&mut out, entry.table, entry.key, entry.bytes.len() as u64)?;
-            out.write_all(&entry.bytes)?;
-            moved.results += u64::from(is_result);
+/// Leaves out the results that depend on a variable other than those that are `is_public`.
+pub fn export(
+    store: &Store,
+    used: &[Used],
+    is_public: &dyn Fn(&[u8]) -> bool,
+    out: &mut dyn Write,
+    progress: Progress<'_>,
+) -> io::Result<Moved> {
+    store.open()?;
+    out.write_all(MAGIC)?;
+    let (mut out, mut moved) = (FrameEncoder::new(out), Moved::default());
+    let (mut seen, mut blobs_written) = (HashSet::default(), HashSet::default());
+    for (done, &result) in used.iter().enumerate().filter(|(_, result)| seen.insert(**result)) {
+        progress(done as u64, used.len() as u64);
+        let found = entry_for(store, result, is_public)?;
+        if found.as_ref().is_some_and(|entry| entry.is_private) {
+            moved.private += 1;
+            continue;
         }
-        out.write_all(&[END])?;
-        out.finish()?.flush()?;
-        Ok(moved)
+        let has_blob = |&digest: &Digest| {
+            blobs_written.contains(&digest)
+                || Digest::of_file(&store.path(Table::Blobs, digest)).ok() == Some(digest)
+        };
+        let is_result = !matches!(result, Used::Mark(_));
+        let Some(entry) = found.filter(|entry| entry.blobs.iter().all(has_blob)) else {
+            moved.missing += u64::from(is_result);
+            continue;
+        };
+        for digest in entry.blobs.into_iter().filter(|&digest| blobs_written.insert(digest)) {
+            // It may just have been collected, which makes a miss of its result.
+            let Ok(mut blob) = File::open(store.path(Table::Blobs, digest)) else { continue };
+            write_header(&mut out, Table::Blobs, digest, blob.metadata()?.len())?;
+            io::copy(&mut blob, &mut out)?;
+        }
+        write_header(&mut out, entry.table, entry.key, entry.bytes.len() as u64)?;
+        out.write_all(&entry.bytes)?;
+        moved.results += u64::from(is_result);
     }
+    out.write_all(&[END])?;
+    out.finish()?.flush()?;
+    Ok(moved)
+}
 
-    /// Checks each record before it keeps it. After an error, those before it have been kept.
-    pub fn import(&self, bundle: &mut dyn Read) -> io::Result<Moved> {
-        self.open()?;
-        let mut magic = Vec::new();
-        bundle.take(MAGIC.len() as u64).read_to_end(&mut magic)?;
-        if magic != MAGIC {
-            return Err(io::Error::other(match magic.starts_with(&MAGIC[..MAGIC.len() - 2]) {
-                true => "it was written by a newer hone",
-                false => "it is not a file that `hone cache export` wrote",
-            }));
-        }
-        let (mut input, mut moved) = (FrameDecoder::new(bundle), Moved::default());
-        loop {
-            let number = match read_array(&mut input)? {
-                [END] => return Ok(moved),
-                [number] => usize::from(number),
-            };
-            let key = Digest(read_array(&mut input)?);
-            let len = u64::from_le_bytes(read_array(&mut input)?);
-            let mut body = Undamaged((&mut input).take(len));
-            let table = *Table::ALL.get(number).ok_or_else(damaged)?;
-            if table == Table::Blobs {
-                let mut prepared = Prepared::create(&self.path(table, key), 0o666)?;
-                let digest = Digest::of_stream(&mut body, |part| prepared.file.write_all(part))?;
-                (digest == key).then_some(()).ok_or_else(damaged)?;
-                prepared.close().commit()?;
-                self.count_added(len);
-                continue;
-            }
-            let mut bytes = Vec::new();
-            body.take(LARGEST_ENTRY).read_to_end(&mut bytes)?;
-            match table {
-                Table::Commands => {
-                    self.add_candidate(key, decode(key, &bytes).ok_or_else(damaged)?)
-                }
-                Table::Results => self.write(
-                    table,
-                    key,
-                    &decode::<ActionResult>(key, &bytes).ok_or_else(damaged)?,
-                ),
-                Table::Marks => {
-                    decode(key, &bytes).ok_or_else(damaged).and_then(|()| self.mark(key))
-                }
-                _ => Err(damaged()),
-            }?;
-            moved.results += u64::from(table != Table::Marks);
-        }
+/// Checks each record before it keeps it. After an error, those before it have been kept.
+pub fn import(store: &Store, bundle: &mut dyn Read) -> io::Result<Moved> {
+    store.open()?;
+    let mut magic = Vec::new();
+    bundle.take(MAGIC.len() as u64).read_to_end(&mut magic)?;
+    if magic != MAGIC {
+        return Err(io::Error::other(match magic.starts_with(&MAGIC[..MAGIC.len() - 2]) {
+            true => "it was written by a newer hone",
+            false => "it is not a file that `hone cache export` wrote",
+        }));
     }
+    let (mut input, mut moved) = (FrameDecoder::new(bundle), Moved::default());
+    loop {
+        let number = match read_array(&mut input)? {
+            [END] => return Ok(moved),
+            [number] => usize::from(number),
+        };
+        let key = Digest(read_array(&mut input)?);
+        let len = u64::from_le_bytes(read_array(&mut input)?);
+        let mut body = Undamaged((&mut input).take(len));
+        let table = *Table::ALL.get(number).ok_or_else(damaged)?;
+        if table == Table::Blobs {
+            let mut new_file = NewFile::create(&store.path(table, key), 0o666)?;
+            let digest = Digest::of_stream(&mut body, |part| new_file.file.write_all(part))?;
+            (digest == key).then_some(()).ok_or_else(damaged)?;
+            new_file.close().commit()?;
+            crate::ledger::count_added(store, len);
+            continue;
+        }
+        let mut bytes = Vec::new();
+        body.take(LARGEST_ENTRY).read_to_end(&mut bytes)?;
+        match table {
+            Table::Commands => store.add_entry(key, decode(key, &bytes).ok_or_else(damaged)?),
+            Table::Results => {
+                let (digests, diagnostics): (Vec<Digest>, _) =
+                    decode(key, &bytes).ok_or_else(damaged)?;
+                let output = |digest| Output::new(Vec::new(), Content::File(digest, Mode::Plain));
+                let outputs = digests.into_iter().map(output).collect();
+                store.add_entry(key, CacheEntry::new(&[], outputs, diagnostics))
+            }
+            Table::Marks => decode(key, &bytes).ok_or_else(damaged).and_then(|()| store.mark(key)),
+            _ => Err(damaged()),
+        }?;
+        moved.results += u64::from(table != Table::Marks);
+    }
+}
 
-    fn entry_for(
-        &self,
-        used: Used,
-        is_public: &dyn Fn(&[u8]) -> bool,
-    ) -> io::Result<Option<Entry>> {
-        let entry =
-            |table, key, bytes, blobs| Entry { table, key, bytes, blobs, is_private: false };
-        Ok(Some(match used {
-            Used::Command { key, candidate: id }
-                if let Some(candidate) =
-                    self.candidates(key).iter().find(|candidate| candidate.id == id) =>
-            {
-                let (bytes, blobs) =
-                    (encode::<Candidate>(key, candidate)?, candidate.blobs().collect());
-                Entry {
-                    is_private: candidate.reveals_variable(is_public),
-                    ..entry(Table::Commands, key, bytes, blobs)
-                }
+fn entry_for(
+    store: &Store,
+    used: Used,
+    is_public: &dyn Fn(&[u8]) -> bool,
+) -> io::Result<Option<Entry>> {
+    let record = |table, key, bytes, blobs| Entry { table, key, bytes, blobs, is_private: false };
+    Ok(Some(match used {
+        Used::Command { key, entry: id }
+            if let Some(entry) = store.entries(key).iter().find(|entry| entry.id == id) =>
+        {
+            let (bytes, blobs) = (encode::<CacheEntry>(key, entry)?, entry.blobs().collect());
+            Entry {
+                is_private: entry.reveals_variable(is_public),
+                ..record(Table::Commands, key, bytes, blobs)
             }
-            Used::Stage(key)
-                if let Some(result) = self.read::<ActionResult>(Table::Results, key) =>
-            {
-                entry(Table::Results, key, encode(key, &result)?, result.outputs)
-            }
-            Used::Mark(key) if self.is_marked(key) => {
-                entry(Table::Marks, key, encode(key, &())?, Vec::new())
-            }
-            _ => return Ok(None),
-        }))
-    }
+        }
+        Used::Mark(key) if store.is_marked(key) => {
+            record(Table::Marks, key, encode(key, &())?, Vec::new())
+        }
+        _ => return Ok(None),
+    }))
 }
 
 struct Entry {

@@ -3,12 +3,12 @@
 use crate::Store;
 use crate::store::Table;
 use foldhash::HashMap;
-use hone_graph::{Digest, KeyBuilder, Stamp, checksum};
+use hone_base::{Digest, KeyBuilder, Stamp, checksum, lock};
 use std::fs::{self, Metadata};
 use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 /// Below this size, an entry in the store saves too little to be worth its space.
 const WORTH_STORING: u64 = 1 << 20;
@@ -86,8 +86,4 @@ impl FileDigests {
     pub fn vouch(&self, identity: Identity, digest: Digest) {
         lock(&self.known).insert(identity, digest);
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

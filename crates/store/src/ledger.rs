@@ -3,7 +3,7 @@
 
 use crate::Store;
 use crate::store::{LEDGER, decode, encode};
-use hone_graph::Digest;
+use hone_base::Digest;
 use serde::{Deserialize, Serialize};
 use std::cmp::Reverse;
 use std::fs::File;
@@ -11,7 +11,7 @@ use std::io::{self, Read};
 use std::os::unix::fs::FileExt;
 use std::sync::atomic::Ordering;
 
-const MOST_REFUSALS: usize = 50;
+const MAX_REFUSALS: usize = 50;
 /// What a file is taken to occupy at least.
 pub(crate) const BLOCK: u64 = 4096;
 /// A build that is killed leaves up to this much uncounted, until the next collection.
@@ -51,7 +51,7 @@ impl Statistics {
             Some(index) => self.refusals[index].count += count,
             None => {
                 // The rarest gives way, so that a new reason is always shown.
-                if self.refusals.len() == MOST_REFUSALS {
+                if self.refusals.len() == MAX_REFUSALS {
                     self.refusals.sort_by_key(|refusal| Reverse(refusal.count));
                     self.refusals.pop();
                 }
@@ -75,65 +75,66 @@ impl Statistics {
     }
 }
 
-impl Store {
-    pub fn statistics(&self) -> Statistics {
-        let read = || {
-            self.open().ok()?;
-            let mut file = File::open(self.root().join(LEDGER)).ok()?;
-            let _ = file.lock_shared();
-            let ledger = load(&mut file);
-            let _ = file.unlock();
-            ledger
-        };
-        read().unwrap_or_default().statistics
-    }
-
-    pub fn zero_statistics(&self) -> io::Result<()> {
-        self.change_ledger(|ledger| ledger.statistics = Statistics::default())
-    }
-
-    /// Tells the ledger of a build, and collects the store if it has outgrown its limit.
-    pub fn settle(&self, statistics: &Statistics) -> io::Result<()> {
-        let added = self.added.swap(0, Ordering::Relaxed);
-        if added + statistics.restored + statistics.missed + statistics.uncacheable == 0 {
-            return Ok(());
-        }
-        let size = self.change_ledger(|ledger| {
-            ledger.statistics.add(statistics);
-            ledger.size = ledger.size.map(|size| size + added);
-            ledger.size
-        })?;
-        match size {
-            Some(size) if size <= self.limit => Ok(()),
-            _ => self.collect_in_passing(),
-        }
-    }
-
-    pub(crate) fn count_added(&self, bytes: u64) {
-        let bytes = bytes.next_multiple_of(BLOCK);
-        let added = self.added.fetch_add(bytes, Ordering::Relaxed) + bytes;
-        if added > LARGEST_UNCOUNTED.min(self.limit / 8) {
-            // The end of the build tries again, and reports any failure.
-            let _ = self.settle(&Statistics::default());
-        }
-    }
-
-    pub(crate) fn change_ledger<T>(&self, change: impl FnOnce(&mut Ledger) -> T) -> io::Result<T> {
-        self.open()?;
-        let path = self.root().join(LEDGER);
-        let mut file =
-            File::options().read(true).write(true).create(true).truncate(false).open(path)?;
-        // A file system without locks does without.
-        let _ = file.lock();
-        let mut ledger = load(&mut file).unwrap_or_default();
-        let result = change(&mut ledger);
-        let written = encode(Digest::default(), &ledger).and_then(|bytes| {
-            file.write_all_at(&bytes, 0).and_then(|()| file.set_len(bytes.len() as u64))
-        });
-        // Closing would not do: a command that is starting holds a copy of the descriptor.
+pub fn statistics(store: &Store) -> Statistics {
+    let read = || {
+        store.open().ok()?;
+        let mut file = File::open(store.root().join(LEDGER)).ok()?;
+        let _ = file.lock_shared();
+        let ledger = load(&mut file);
         let _ = file.unlock();
-        written.map(|()| result)
+        ledger
+    };
+    read().unwrap_or_default().statistics
+}
+
+pub fn zero_statistics(store: &Store) -> io::Result<()> {
+    change_ledger(store, |ledger| ledger.statistics = Statistics::default())
+}
+
+/// Tells the ledger of a build, and collects the store if it has outgrown its limit.
+pub fn settle(store: &Store, statistics: &Statistics) -> io::Result<()> {
+    let added = store.added.swap(0, Ordering::Relaxed);
+    if added + statistics.restored + statistics.missed + statistics.uncacheable == 0 {
+        return Ok(());
     }
+    let size = change_ledger(store, |ledger| {
+        ledger.statistics.add(statistics);
+        ledger.size = ledger.size.map(|size| size + added);
+        ledger.size
+    })?;
+    match size {
+        Some(size) if size <= store.limit => Ok(()),
+        _ => crate::eviction::collect_in_passing(store),
+    }
+}
+
+pub(crate) fn count_added(store: &Store, bytes: u64) {
+    let bytes = bytes.next_multiple_of(BLOCK);
+    let added = store.added.fetch_add(bytes, Ordering::Relaxed) + bytes;
+    if added > LARGEST_UNCOUNTED.min(store.limit / 8) {
+        // The end of the build tries again, and reports any failure.
+        let _ = settle(store, &Statistics::default());
+    }
+}
+
+pub(crate) fn change_ledger<T>(
+    store: &Store,
+    change: impl FnOnce(&mut Ledger) -> T,
+) -> io::Result<T> {
+    store.open()?;
+    let path = store.root().join(LEDGER);
+    let mut file =
+        File::options().read(true).write(true).create(true).truncate(false).open(path)?;
+    // A file system without locks does without.
+    let _ = file.lock();
+    let mut ledger = load(&mut file).unwrap_or_default();
+    let result = change(&mut ledger);
+    let written = encode(Digest::default(), &ledger).and_then(|bytes| {
+        file.write_all_at(&bytes, 0).and_then(|()| file.set_len(bytes.len() as u64))
+    });
+    // Closing would not do: a command that is starting holds a copy of the descriptor.
+    let _ = file.unlock();
+    written.map(|()| result)
 }
 
 fn load(file: &mut File) -> Option<Ledger> {

@@ -4,22 +4,20 @@
 //! a store, any file may be removed at any time, and damage costs a miss and never a wrong file.
 
 mod blobs;
-mod bundle;
-mod command_results;
-mod eviction;
+pub mod bundle;
+mod entries;
+pub mod eviction;
 mod file_digests;
-mod ledger;
-mod stage_results;
+pub mod ledger;
 mod store;
-mod verify;
+pub mod verify;
 
-pub use blobs::{Prepared, Replacement};
+pub use blobs::{NewFile, Replacement};
 pub use bundle::{Moved, Used};
-pub use command_results::{Candidate, Content, Description, Mode, Output, mark};
+pub use entries::{CacheEntry, Content, Description, Mode, Output, short_hash};
 pub use eviction::{Collected, Size};
 pub use file_digests::{FileDigests, Identity};
 pub use ledger::{Refusal, Statistics};
-pub use stage_results::ActionResult;
 pub use store::{DEFAULT_LIMIT, Store};
 pub use verify::Verified;
 

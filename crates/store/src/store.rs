@@ -1,8 +1,8 @@
 //! The store's layout: tables of files named by digest, and the entries that they hold.
 
-use hone_graph::{Digest, checksum, publish};
-use rustix::fs::{AtFlags, CWD, Timespec, Timestamps, UTIME_NOW, utimensat};
-use serde::{Serialize, de::DeserializeOwned};
+use hone_base::{Digest, checksum, publish};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use std::ffi::OsStr;
 use std::fs::{self, DirBuilder, DirEntry, Permissions};
 use std::io;
@@ -26,7 +26,7 @@ pub(crate) enum Table {
     Commands,
     /// By output: the last command that was kept, to explain a miss.
     Latest,
-    /// By key: the result of a stage whose inputs were known beforehand.
+    /// Only in the stores and exports of the first release: the results of stages.
     Results,
     Marks,
     /// By inode and stamp: the digest of a large file.
@@ -71,19 +71,18 @@ impl Store {
         let obstacle = match self.obstacle.get() {
             Some(known) => known,
             None => {
-                // These go straight to the kernel, so fakeroot cannot make them disagree.
-                let stat = || rustix::fs::stat(&self.root).map_err(io::Error::from);
+                let owner = || hone_os::owner(&self.root);
                 let create = || DirBuilder::new().recursive(true).mode(0o700).create(&self.root);
-                let found = stat().or_else(|_| create().and_then(|()| stat()))?;
-                let obstacle = match found.st_uid == rustix::process::geteuid().as_raw() {
+                let (user, mode) = owner().or_else(|_| create().and_then(|()| owner()))?;
+                let obstacle = match user == hone_os::machine::user() {
                     true => self.foreign_file().map(|it| {
                         format!("it has files that are not hone's, such as {}; name another directory in cache.dir", it.display())
                     }),
                     false => Some("it belongs to another user".to_owned()),
                 };
-                if obstacle.is_none() && found.st_mode & 0o077 != 0 {
+                if obstacle.is_none() && mode & 0o077 != 0 {
                     // A read-only file system keeps others out of it as well.
-                    let mode = Permissions::from_mode(found.st_mode & 0o700);
+                    let mode = Permissions::from_mode(mode & 0o700);
                     let _ = fs::set_permissions(&self.root, mode);
                 }
                 self.obstacle.get_or_init(|| obstacle)
@@ -122,17 +121,15 @@ impl Store {
         self.open()?;
         let bytes = encode(key, value)?;
         publish(&self.path(table, key), &bytes)?;
-        self.count_added(bytes.len() as u64);
+        crate::ledger::count_added(self, bytes.len() as u64);
         Ok(())
     }
 
     /// A file's date is when it was last used. Returns whether the file is there.
     pub(crate) fn note_use(&self, table: Table, key: Digest) -> bool {
-        let now = Timespec { tv_sec: 0, tv_nsec: UTIME_NOW };
-        let (times, path) =
-            (Timestamps { last_access: now, last_modification: now }, self.path(table, key));
-        match utimensat(CWD, &path, &times, AtFlags::empty()) {
-            Err(rustix::io::Errno::NOENT) => false,
+        let path = self.path(table, key);
+        match hone_os::touch(&path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => false,
             // A store that cannot be written is still good for reading.
             result => result.is_ok() || path.exists(),
         }

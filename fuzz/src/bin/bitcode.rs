@@ -1,6 +1,6 @@
 #![no_main]
 
-use hone_graph::Digest;
+use hone_base::Digest;
 use hone_lto::bitcode::{Bitcode, Shard};
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
@@ -8,8 +8,8 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         assert!(shard.summaries.iter().all(|&(module, _)| (module as usize) < shard.modules.len()));
     }
     let Some(bitcode) = Bitcode::parse(bytes) else { return };
-    let _ = (bitcode.symbols(), bitcode.mentions(), bitcode.offers());
-    let _ = bitcode.offers_of(Some(&[]));
+    let _ = (bitcode.symbols(), bitcode.mentions(), bitcode.exports(None));
+    let _ = bitcode.exports(Some(&[]));
     let Some((checksums, literals)) = bitcode.checksums().zip(bitcode.literals()) else { return };
     // Names that overlap other things in a damaged file need only do no harm here.
     bitcode.stable_copy(Digest::of(b"identity"), &[], &literals);

@@ -25,7 +25,7 @@ libfuzzer_sys::fuzz_target!(|text: &[u8]| {
                 assert!(
                     action.inputs().iter().all(|&file| graph.find(graph.path(file)) == Some(file))
                 );
-                assert!(!action.recipe().command.contains(&0));
+                assert!(!action.text().command.contains(&0));
             }
         }
         Err(ManifestError::Syntax(error)) => hone_fuzz::check_error(&error, text),

@@ -2,8 +2,8 @@
 
 use super::{file_flag, list, literal};
 use crate::recipe::slug;
-use crate::{Builder, Recipes};
-use hone_graph::path;
+use crate::{Builder, BuilderFile};
+use hone_base::path;
 
 const START: &str = r#""""Builders for Buildbot, from `hone ci export buildbot`. Its workers need hone and git.
 
@@ -59,15 +59,15 @@ def configure(c, repository, branch="main"):
     c["schedulers"].append(schedulers.ForceScheduler(name=force, builderNames=[it["name"] for it in BUILDERS]))
 "#;
 
-pub fn buildbot(recipes: &Recipes, builders: &[&Builder]) -> String {
-    let prefix = recipes.path_in_repository();
-    let file = file_flag(recipes);
+pub fn buildbot(builder_file: &BuilderFile, builders: &[&Builder]) -> String {
+    let prefix = builder_file.path_in_repository();
+    let file = file_flag(builder_file);
     let entry = |builder: &&Builder| {
         let from_top = |name: &String| match path::canonical(format!("{prefix}{name}").as_bytes()) {
             top if top == b"." => "*".into(),
             inner => String::from_utf8_lossy(&inner).into_owned(),
         };
-        let paths = recipes.paths_of(builder);
+        let paths = builder_file.paths_of(builder);
         let fields = [
             ("name", literal(&builder.name)),
             ("id", literal(&slug(&builder.name))),
@@ -77,10 +77,8 @@ pub fn buildbot(recipes: &Recipes, builders: &[&Builder]) -> String {
             ("paths", list(&paths.iter().map(from_top).collect::<Vec<_>>())),
             ("command", list(&["hone", "ci", "run", &file, "--verbose", "--", &builder.name])),
         ];
-        format!(
-            "    {{\n{}    }},\n",
-            fields.map(|(name, value)| format!("        \"{name}\": {value},\n")).concat()
-        )
+        let lines = fields.map(|(name, value)| format!("        \"{name}\": {value},\n"));
+        format!("    {{\n{}    }},\n", lines.concat())
     };
     format!("{START}{}{END}", builders.iter().map(entry).collect::<String>())
 }

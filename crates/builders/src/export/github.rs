@@ -2,8 +2,8 @@
 
 use super::{file_flag, literal};
 use crate::recipe::slug;
-use crate::{Builder, Recipes};
-use hone_graph::Digest;
+use crate::{Builder, BuilderFile};
+use hone_base::Digest;
 
 const START: &str = "\
 # From `hone ci export github`. A runner without hone installs it from the repository variable HONE_GIT_URL.
@@ -39,24 +39,24 @@ const STEPS: &str = r#"    steps:
           path: ${{ runner.temp }}/logs
 "#;
 
-pub fn github(recipes: &Recipes, builders: &[&Builder]) -> String {
-    let file = file_flag(recipes);
+pub fn github(builder_file: &BuilderFile, builders: &[&Builder]) -> String {
+    let file = file_flag(builder_file);
     let job = |builder: &&Builder| {
-        // GitHub tells no two ids apart by case.
+        // GitHub compares job ids without regard to case.
         let id = match slug(&builder.name) {
             id if id == id.to_lowercase() => id,
             id => format!("{id}-{}", &Digest::of(builder.name.as_bytes()).short()[..8]),
         };
         let runner = match builder.workers.first().map(String::as_str) {
             None => "ubuntu-latest".into(),
-            // As an expression, a label of one's own needs no entry in a linter's settings.
+            // Linters reject an unknown runner label unless it is written as an expression.
             Some(label) => literal(&expression(label)),
         };
         // A group has one run under way and one waiting, which a newer one replaces.
         let group = format!("    concurrency: hone-{id}-${{{{ github.ref }}}}\n");
         let mut steps = STEPS.replace("@id@", &id);
         if builder.collapses {
-            // A run that has been replaced may have been the one to see a change.
+            // Do not compare with the previous push: its run may have been replaced and never done.
             steps = steps.replace(" || github.event.before", "");
         }
         let (before, rest) = steps.split_once("@builder@").unwrap_or_default();

@@ -1,18 +1,19 @@
 //! Which of a tool's arguments are paths that only the tool itself uses. One in a `-D` or a run
 //! path is used when the program runs, and must stay as it is.
 
-use super::{Checkout, Link, SOURCE_LINK};
+use super::{Checkout, Link};
 use crate::invocation::is_source;
-use crate::purity::is_one_of;
+use crate::word_list::is_one_of;
 use bstr::ByteSlice;
-use hone_graph::path;
+use hone_base::layout::SOURCE_LINK;
+use hone_base::path;
 
 /// Flags that are joined to a path, or followed by one. Each comes before any that is a prefix of it.
 const BEFORE_PATH: &str = "-isystem -iquote -idirafter -imacros -include -isysroot --sysroot= --include= \
     --version-script= -version-script= --dynamic-list= --export-dynamic-symbol-list= --script= \
     --dependency-file= --symbol-ordering-file= --retain-symbols-file= -rpath-link= --rpath-link= \
     -Map= --Map= --embed-dir= -specs= --specs= -MF -MT -MQ -I -L -F -B -T";
-/// Flags whose next argument may look like a path, and is none that may change.
+/// Flags whose next argument may look like a path, but must not be respelled.
 const BEFORE_TEXT: &str = "-D -U -R -rpath --rpath -soname --soname -h -install_name -dynamic-linker \
     --dynamic-linker -f --auxiliary --filter --audit --depaudit -mllvm --param";
 const PREFIX_MAPS: [&str; 3] = ["-ffile-prefix-map=", "-fdebug-prefix-map=", "-fmacro-prefix-map="];
@@ -55,18 +56,12 @@ impl<'a> Speller<'a> {
         let (flag, file) =
             argument.split_at(flags().find(|it| argument.starts_with_str(it)).map_or(0, str::len));
         let follows_flag = || {
-            previous == b"-o"
-                || BEFORE_PATH
-                    .split_whitespace()
-                    .any(|it| it.trim_end_matches('=').as_bytes() == previous)
+            let mut flags = BEFORE_PATH.split_whitespace().map(|it| it.trim_end_matches('='));
+            previous == b"-o" || flags.any(|it| it.as_bytes() == previous)
         };
-        let is_static = || {
-            is_source(file)
-                || path::split(file)
-                    .1
-                    .rsplit_once_str(".")
-                    .is_some_and(|it| is_one_of(it.1, STATIC_INPUTS))
-        };
+        let extension = || path::split(file).1.rsplit_once_str(".").map(|it| it.1);
+        let is_static =
+            || is_source(file) || extension().is_some_and(|it| is_one_of(it, STATIC_INPUTS));
         match file {
             [] | [b'-' | b'@', ..] => argument.to_vec(),
             _ if self.is_link && flag.is_empty() && !is_static() && !follows_flag() => {

@@ -1,18 +1,20 @@
 //! Respells a whole line, and adds the flags that keep the build directory out of its outputs.
 
 use super::arguments::{Speller, prefix_map};
-use super::{Checkout, Link, SOURCE_LINK};
+use super::{Checkout, Link};
 use crate::invocation::asks_for_debug_info;
 use crate::purity::is_plain_operation;
-use crate::shell::{self, Step};
+use crate::word_list::{ends_with_any, starts_with_any};
 use crate::{Invocation, Tool, response_file};
 use bstr::ByteSlice;
-use hone_graph::{Kind, path};
+use hone_base::layout::SOURCE_LINK;
+use hone_base::path;
+use hone_base::shell::{self, Step};
 
 const DEBUG_MAP: &str = "-fdebug-prefix-map=";
 const MACRO_MAP: &str = "-fmacro-prefix-map=";
 
-/// Profiles and lists that know sources by their paths, which must therefore stay.
+/// Flags for profiles and lists that match sources by path. Such commands are not respelled.
 const MATCHES_PATHS: &str = "--coverage -coverage -ftest-coverage -fprofile- -fcs-profile- \
     -fcoverage- -fauto-profile -fbranch-probabilities -fsanitize-ignorelist -fsanitize-blacklist \
     -fsanitize-coverage-allowlist -fsanitize-coverage-ignorelist -finstrument-functions-exclude \
@@ -39,7 +41,8 @@ pub struct Changes {
     /// Its debug information is told not to name the build directory.
     pub(crate) hides_directory: bool,
     pub(crate) drops_dates: bool,
-    /// Parts of the line that must name a place and leave no mark of it, and what its key has instead.
+    /// Parts of the line that name a directory without affecting the output, each with the text
+    /// that replaces it in the key.
     placeholders: Vec<(Vec<u8>, Vec<u8>)>,
 }
 
@@ -50,8 +53,8 @@ impl Changes {
             .fold(command.to_vec(), |command, (old, new)| command.replace(old, new))
     }
 
-    /// Returns the flag as the line is to have it. `old` is `inner` in the build directory. The
-    /// placeholder is what a shell would need in another directory.
+    /// Returns a prefix-map flag from `old` to `new`. The key gets `$PWD` and `inner` in place of
+    /// `old`, so that it is the same in every build directory.
     fn map_flag(&mut self, flag: &str, (old, inner): (&[u8], &[u8]), new: &[u8]) -> Vec<u8> {
         let real = [flag.as_bytes(), old, b"=", new].concat();
         let real = [b" ", &shell::quote_bytes(&real)[..]].concat();
@@ -63,18 +66,17 @@ impl Changes {
 }
 
 impl Checkout {
-    /// `response_file` is the one that hone writes for the action. Steps after a `cd` stay.
+    /// Makes the paths of a line portable. `response_file` is the one that hone writes for the
+    /// action. Steps after a `cd` are left alone.
     pub fn respell(&self, line: &[u8], steps: &[Step], response_file: &[u8]) -> Respelled {
         let (mut result, mut edits) = (Respelled::default(), Vec::new());
         let in_place = steps.iter().take_while(|step| step.words[0].text != b"cd");
         for invocation in in_place.filter_map(Invocation::of).filter(|it| !needs_its_paths(it)) {
             let words = &invocation.step.words[invocation.program..];
-            edits.push((
-                words[0].end..words[0].end,
-                self.added_flags(&invocation, &mut result.changes),
-            ));
+            let added = self.added_flags(&invocation, &mut result.changes);
+            edits.push((words[0].end..words[0].end, added));
             let mut speller =
-                Speller::new(self, &mut result.links, invocation.kind() == Kind::LINK);
+                Speller::new(self, &mut result.links, invocation.kind() == crate::kind::LINK);
             for word in &words[1..] {
                 if word.text.strip_prefix(b"@") == Some(response_file) {
                     let text = std::fs::read(path::from_bytes(response_file)).unwrap_or_default();
@@ -96,8 +98,9 @@ impl Checkout {
         result
     }
 
-    /// CMake's steps after a link name the build directory in full. What they write is searched
-    /// for it, and what they read by it ties the result to the place.
+    /// CMake's steps after a link name the build directory in full, so the key gets `$PWD` instead.
+    /// That is safe: outputs are searched for the path, and a read through it ties the result to
+    /// it.
     fn placeholder_for_last_steps(
         &self,
         line: &[u8],
@@ -107,16 +110,14 @@ impl Checkout {
         let start = last.first()?.words[0].start;
         let edits = last.iter().flat_map(|step| &step.words[1..]).filter_map(|word| {
             let inner = path::within(&word.text, &self.build)?;
-            Some((
-                word.start - start..word.end - start,
-                [b"$PWD/", &shell::quote_bytes(inner)[..]].concat(),
-            ))
+            let keyed = [b"$PWD/", &shell::quote_bytes(inner)[..]].concat();
+            Some((word.start - start..word.end - start, keyed))
         });
         let (text, keyed) = (&line[start..], shell::edit(&line[start..], edits));
         (keyed != text).then(|| (text.to_vec(), keyed))
     }
 
-    /// They go before the command's own flags, which therefore win.
+    /// The flags that hone adds to a compile. They go first, so that the command's own flags win.
     fn added_flags(&self, invocation: &Invocation<'_>, changes: &mut Changes) -> Vec<u8> {
         let (arguments, mut flags) = (&invocation.arguments, Vec::new());
         if invocation.tool != Tool::Driver || !invocation.compiles() {
@@ -166,8 +167,7 @@ impl Checkout {
                 && matches!(path::within(&self.spell(old), SOURCE_LINK.as_bytes()), Some([]))
         };
         // Clang warns of a flag that it has no use for.
-        let is_preprocessed =
-            |file: &[u8]| ![".s", ".i", ".ii", ".ll"].iter().any(|it| file.ends_with_str(it));
+        let is_preprocessed = |file: &[u8]| !ends_with_any(file, ".s .i .ii .ll");
         if !self.needs_link()
             || self.root.contains(&b'=')
             || !invocation.sources().any(is_preprocessed)
@@ -190,23 +190,17 @@ pub fn links_raw_data(argument: &[u8]) -> bool {
 }
 
 fn needs_its_paths(invocation: &Invocation<'_>) -> bool {
-    let is_among = |argument: &[u8], list: &str| {
-        list.split_whitespace().any(|it| argument.starts_with_str(it))
-    };
-    // Those that packages are built with are outside the build directory.
+    // The profiles that packages are built with are outside the build directory.
     let is_own_profile = |argument: &[u8]| {
-        is_among(argument, OWN_PROFILE)
-            || is_among(argument, "-fprofile-use= -fprofile-sample-use=")
+        starts_with_any(argument, OWN_PROFILE)
+            || starts_with_any(argument, "-fprofile-use= -fprofile-sample-use=")
                 && argument.contains_str("/.hone/profiles/")
     };
     let has_own_profile = invocation.arguments.iter().any(|it| is_own_profile(it));
     let matches_paths = |argument: &[u8]| {
         let instruments = matches!(argument, b"-fprofile-generate" | b"-fcs-profile-generate");
-        is_among(argument, MATCHES_PATHS)
+        starts_with_any(argument, MATCHES_PATHS)
             && !(has_own_profile && (instruments || is_own_profile(argument)))
     };
-    invocation
-        .arguments
-        .iter()
-        .any(|it| (it.starts_with(b"-") && matches_paths(it)) || links_raw_data(it))
+    invocation.arguments.iter().any(|it| matches_paths(it) || links_raw_data(it))
 }

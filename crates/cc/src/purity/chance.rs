@@ -1,33 +1,34 @@
 //! Whether a generator's result may hold random numbers. Some programs draw them for their own purposes.
 
-use super::is_one_of;
 use super::mentions::Mentions;
 use crate::invocation::unversioned;
+use crate::word_list::is_one_of;
 use bstr::ByteSlice;
-use hone_graph::{Evidence, Mapping, RANDOM_BYTES, is_device, is_installed, path};
+use hone_base::{Mapping, RANDOM_BYTES, is_device, is_installed, path};
+use hone_graph::TraceSummary;
 use object::Object;
 use std::fs::File;
 
 const DEVICES: [&str; 4] = ["/dev/random", "/dev/urandom", "/dev/hwrng", "/proc/uptime"];
 
-pub fn is_drawn(mentions: &Mentions<'_>, evidence: &Evidence<'_>) -> bool {
+pub fn is_drawn(mentions: &Mentions<'_>, summary: &TraceSummary<'_>) -> bool {
     let ran = |starts: &[&str]| {
-        let mut names = evidence.executed.iter().map(|it| unversioned(path::split(it).1));
+        let mut names = summary.executed.iter().map(|it| unversioned(path::split(it).1));
         names.any(|name| starts.iter().any(|it| name.contains_str(it)))
     };
     if ["$RANDOM", "${RANDOM", "SRANDOM"].iter().any(|it| mentions.word(it))
         || (ran(&["mktemp"]) && ["-u", "--dry-run"].iter().any(|it| mentions.argument(it)))
         || (ran(&["awk"]) && mentions.word("srand("))
-        || evidence.executed.iter().any(|it| seeds_itself(it))
+        || summary.executed.iter().any(|it| seeds_itself(it))
     {
         return true;
     }
-    let mut devices: Vec<_> = evidence.opened.iter().copied().filter(|it| is_device(it)).collect();
+    let mut devices: Vec<_> = summary.opened.iter().copied().filter(|it| is_device(it)).collect();
     devices.sort_unstable();
     devices.dedup();
     devices.into_iter().any(|device| match device.strip_prefix(RANDOM_BYTES.as_bytes()) {
-        // LLVM names its temporary files so.
-        Some(b"4") => !ran(&["clang", "llvm", "lld", "zig"]) && !loads_llvm(evidence),
+        // LLVM draws four bytes to name a temporary file.
+        Some(b"4") => !ran(&["clang", "llvm", "lld", "zig"]) && !loads_llvm(summary),
         // Python seeds its module `random` whenever anything imports it, as `tempfile` does.
         Some(b"2496") => !ran(&["python"]) || mentions.word("random"),
         Some(_) => true,
@@ -52,6 +53,6 @@ fn seeds_itself(program: &[u8]) -> bool {
         || (has("srand srandom srand48") && has("time getpid clock gettimeofday clock_gettime"))
 }
 
-fn loads_llvm(evidence: &Evidence<'_>) -> bool {
-    evidence.opened.iter().any(|it| path::split(it).1.starts_with(b"libLLVM"))
+fn loads_llvm(summary: &TraceSummary<'_>) -> bool {
+    summary.opened.iter().any(|it| path::split(it).1.starts_with(b"libLLVM"))
 }

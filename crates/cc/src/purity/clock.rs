@@ -2,7 +2,8 @@
 //! no tracer sees that, but what they write of it can be recognised.
 
 use bstr::ByteSlice;
-use hone_graph::{Evidence, Mapping, Stamp, path};
+use hone_base::{Mapping, Stamp, path};
+use hone_graph::TraceSummary;
 use std::fs::File;
 use std::ops::RangeInclusive;
 use time::UtcDateTime;
@@ -27,17 +28,16 @@ pub fn is_formatted(mentions: &super::mentions::Mentions<'_>) -> bool {
     asks.iter().any(|it| mentions.word(it)) && !mentions.word("SOURCE_DATE_EPOCH")
 }
 
-pub fn in_outputs(evidence: &Evidence<'_>) -> Told {
-    let run = Run::new(evidence.began / SECOND - 1..=Stamp::now() / SECOND);
-    let texts =
-        evidence.written.iter().map(|it| Mapping::whole(&File::open(path::from_bytes(it))?));
+pub fn in_outputs(summary: &TraceSummary<'_>) -> Told {
+    let run = Run::new(summary.began / SECOND - 1..=Stamp::now() / SECOND);
+    let texts = summary.written.iter().map(|it| Mapping::whole(&File::open(path::from_bytes(it))?));
     texts.flatten().map(|text| run.told_in(&text)).max().unwrap_or(Told::Nothing)
 }
 
 struct Run {
     /// Since the epoch.
     seconds: RangeInclusive<i64>,
-    /// Its day in any time zone, in the usual spellings.
+    /// The run's date in any time zone, in the usual spellings.
     dates: Vec<String>,
     year: String,
 }
@@ -79,7 +79,7 @@ impl Run {
         }
     }
 
-    /// In decimal, with any fraction after it, or as a binary word.
+    /// Whether `text` has the run's Unix time, in decimal or as a binary word.
     fn has_seconds(&self, text: &[u8]) -> bool {
         let is_now = |second: i64| self.seconds.contains(&second);
         let ends = [self.seconds.start(), self.seconds.end()].map(|it| (it / 100_000).to_string());
@@ -93,7 +93,7 @@ impl Run {
             })
     }
 
-    /// As `H:MM:SS`.
+    /// Whether `text` has the run's time of day as `H:MM:SS`, in any time zone.
     fn has_time_of_day(&self, text: &[u8]) -> bool {
         let second_at = |colon: usize| {
             number(text, colon.checked_sub(1)?, 1)?;

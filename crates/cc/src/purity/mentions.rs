@@ -2,29 +2,35 @@
 
 use super::Recognized;
 use bstr::ByteSlice;
-use hone_graph::{Evidence, Mapping, is_device, path};
+use hone_base::{Mapping, is_device, path};
+use hone_graph::TraceSummary;
 use std::fs::File;
 
 pub struct Mentions<'a> {
     line: &'a [Vec<u8>],
-    /// The files that it read, other than programs and the parts of an interpreter's installation.
+    /// The files that it read, other than programs, headers and the parts of an interpreter or the C library.
     texts: Vec<Mapping>,
 }
 
 impl<'a> Mentions<'a> {
-    pub fn new(line: &'a Recognized, evidence: &Evidence<'_>) -> Self {
-        let is_installed = |file: &[u8]| {
-            ["/lib/python", "/perl5/", "/perl/", "/perl-base/", "/lib/ruby/"]
-                .iter()
-                .any(|it| file.contains_str(it))
-        };
-        let files = evidence.opened.iter().filter(|it| !is_device(it) && !is_installed(it));
+    pub fn new(line: &'a Recognized, summary: &TraceSummary<'_>) -> Self {
+        let libraries = [
+            "/lib/python",
+            "/perl5/",
+            "/perl/",
+            "/perl-base/",
+            "/lib/ruby/",
+            "/include/",
+            "/ld.so.",
+            "/locale/",
+            "/gconv/",
+        ];
+        let is_installed = |file: &[u8]| libraries.iter().any(|it| file.contains_str(it));
+        let files = summary.opened.iter().filter(|it| !is_device(it) && !is_installed(it));
         let files = files.map(|it| path::from_bytes(it)).filter(|it| it.is_file());
         let texts = files.filter_map(|it| Mapping::whole(&File::open(it).ok()?).ok());
-        Self {
-            line: &line.arguments,
-            texts: texts.filter(|it| !it.starts_with(b"\x7fELF")).collect(),
-        }
+        let texts = texts.filter(|it| !it.starts_with(b"\x7fELF")).collect();
+        Self { line: &line.arguments, texts }
     }
 
     pub fn word(&self, word: &str) -> bool {
@@ -36,7 +42,7 @@ impl<'a> Mentions<'a> {
         self.line.iter().any(|it| it == word.as_bytes()) || self.word(&format!(" {word} "))
     }
 
-    /// As shells, Perl and languages with a `getenv` name it.
+    /// Whether the variable is mentioned, as a shell, Perl or a call of `getenv` would spell it.
     pub fn variable(&self, name: &str) -> bool {
         self.line.iter().any(|it| it == name.as_bytes())
             || ["$", "{", "\"", "'"].iter().any(|start| self.word(&format!("{start}{name}")))

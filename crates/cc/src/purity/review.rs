@@ -1,19 +1,21 @@
 //! Judges a line by its trace, and names what it depends on that no tracer sees.
 
 use super::mentions::Mentions;
-use super::steps::{FILE_OPERATIONS, is_editor, is_maker_or_editor, is_one_of, is_tool, unknown};
-use super::{CommandPurity, Recognized, chance, clock, script};
+use super::model::CommandModel;
+use super::steps::{FILE_OPERATIONS, is_editor, is_maker_or_editor, is_tool, unknown};
+use super::{Recognized, chance, clock, script};
 use crate::invocation::{asks_for_debug_info, tool_named, unversioned};
 use crate::portable::links_raw_data;
+use crate::word_list::is_one_of;
 use crate::{Tool, relocation, response_file};
 use bstr::ByteSlice;
-use hone_graph::{Aspect, Evidence, Mapping, Objection, Probe, Review, is_installed, path};
+use hone_base::{Environment, Mapping, is_installed, path};
+use hone_graph::{Query, QueryKind, Review, TraceSummary, Uncacheable};
 use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::Read;
-use std::os::unix::ffi::OsStringExt;
 
-/// What drivers run.
+/// The programs that compiler drivers run.
 const HELPERS: &str =
     "cc1 cc1plus cc1obj cc1objplus lto1 lto-wrapper collect2 cpp nm lld mold llvm";
 /// What the shell needs, and what wrappers use to find their compiler.
@@ -34,9 +36,9 @@ const FOR_LINKS: &str = "LIBRARY_PATH LPATH LIB LD_RUN_PATH LDEMULATION GNUTARGE
     ZERO_AR_DATE SOURCE_DATE_EPOCH LLD_REPRODUCE LLD_VERSION MOLD_DEBUG MOLD_REPRO";
 const FOR_GENERATORS: &str = "HOME SOURCE_DATE_EPOCH PYTHONPATH PYTHONHOME PYTHONHASHSEED PERL5LIB PERL5OPT \
     RUBYLIB NODE_PATH LUA_PATH M4 M4PATH";
-/// These word diagnostics, so they count only for a command that printed some.
+/// These change only the wording of diagnostics, so they count only if the command printed some.
 const FOR_DIAGNOSTICS: &str = "LANG LANGUAGE LC_ALL LC_CTYPE LC_MESSAGES GCC_COLORS";
-/// How those of C and of NASM start.
+/// The starts of C's and NASM's macros for the date and time.
 const CLOCK_MACROS: &str = "__DATE__ __TIME__ __TIMESTAMP__ __DATE_NUM__ __TIME_NUM__ __UTC_ \
      __POSIX_TIME_ __?DATE __?TIME __?UTC_ __?POSIX_TIME";
 
@@ -46,19 +48,25 @@ const FOR_FINDING: &str =
 
 /// Those of them whose text counts too, for a generator that names them.
 const FOR_PRINTING: &str = "PATH TMPDIR LD_LIBRARY_PATH";
-/// Programs that put the dates of their inputs in their output.
-const DATE_READERS: &str = "tar bsdtar zip gzip cpio pax jar 7z stat";
-/// What a script has that may do so.
-const DATE_WORDS: &str = "st_mtime getmtime tarfile zipfile make_archive";
+/// Programs that put the dates of their inputs in their output, or that go by them.
+const DATE_READERS: &str = "tar bsdtar zip gzip cpio pax jar 7z stat ls make rsync";
+/// What a script has that may do so, or that compares dates.
+const DATE_WORDS: &str = "st_mtime|st_ctime|getmtime|getctime|.mtime|tarfile|zipfile|make_archive|\
+    -newer|-mtime|-mmin|(stat|-M $";
+/// The options of `test` and `cp` that compare dates.
+const DATE_OPTIONS: &str = "-nt -ot -u --update";
+/// What a script has that may learn its directory, and write a part of it, which no search finds.
+const DIRECTORY_WORDS: &str = "pwd|getcwd|.cwd(|Cwd|abspath|abs_path|rel2abs|realpath|readlink|\
+    .resolve(|.absolute(|expand_path";
 
-/// Goes before a line, and takes from it every variable that would not count as one of its facts.
-pub fn shield() -> Vec<u8> {
+/// A prefix for a line that unsets every variable which would not be among its facts.
+pub fn shield(environment: &Environment) -> Vec<u8> {
     let kept = [FOR_FINDING, FOR_ALL, FOR_DRIVERS, FOR_COMPILES, FOR_LINKS, FOR_GENERATORS];
     let is_name = |name: &[u8]| {
         name.first().is_some_and(|first| !first.is_ascii_digit())
             && name.iter().all(|&byte| byte.is_ascii_alphanumeric() || byte == b'_')
     };
-    let names = std::env::vars_os().map(|(name, _)| name.into_vec()).filter(|name| {
+    let names = environment.variables.keys().filter(|name| {
         is_name(name)
             && !is_one_of(
                 name,
@@ -69,7 +77,7 @@ pub fn shield() -> Vec<u8> {
     [b"unset _ ", &bstr::join(" ", names)[..], b"; "].concat()
 }
 
-/// All that known tools heed. None of them is a place for a secret.
+/// The variables that known tools read. None of them should ever hold a secret.
 pub fn known_variables() -> impl Iterator<Item = &'static str> {
     let finding = "PATH HOME LD_LIBRARY_PATH TZ";
     let lists =
@@ -81,20 +89,22 @@ pub fn is_known_variable(name: &[u8]) -> bool {
     known_variables().any(|it| it.as_bytes() == name)
 }
 
-pub fn review(purity: &CommandPurity, evidence: &Evidence<'_>) -> Review {
-    let line = &purity.recognized;
+pub fn review(model: &CommandModel, summary: &TraceSummary<'_>) -> Review {
+    let line = &model.recognized;
     let mut review = Review::default();
     let mut hidden = Hidden::default();
-    if let Err(reason) = hidden.find(purity, evidence) {
+    if let Err(reason) = hidden.find(model, summary) {
         // Its author counts on what it read being tracked, even if its result cannot be kept.
-        let objection = if line.is_vouched { Objection::Unrepeatable } else { Objection::Opaque };
-        return Review { objection: Some(objection(reason)), ..review };
+        let uncacheable =
+            if line.is_vouched { Uncacheable::Unrepeatable } else { Uncacheable::Opaque };
+        return Review { uncacheable: Some(uncacheable(reason)), ..review };
     }
 
     let mut variables: BTreeSet<Vec<u8>> = hidden.variables.iter().cloned().collect();
     let is_wrapped = hidden.has_script || hidden.has_wrapper_program || line.is_vouched;
-    let hides_clock = line.compiles && hides_clock(evidence);
-    let asked_the_time = hides_clock || evidence.opened.iter().any(|file| is_time_zone(file));
+    let hides_clock = line.compiles && hides_clock(&line.environment, summary);
+    let asked_the_time =
+        hides_clock || summary.opened.iter().any(|file| is_time_zone(&line.environment, file));
     for (names, count) in [
         (FOR_ALL, true),
         (FOR_DRIVERS, line.has_driver || line.is_vouched),
@@ -110,13 +120,13 @@ pub fn review(purity: &CommandPurity, evidence: &Evidence<'_>) -> Review {
     let reads_pwd = variables.remove(&b"PWD"[..]);
     // A variable can hold flags.
     for name in hidden.variables.iter().map(Vec::as_slice).chain([&b"CCC_OVERRIDE_OPTIONS"[..]]) {
-        let value = std::env::var_os(path::from_bytes(name)).unwrap_or_default().into_vec();
+        let value = line.environment.variable(name).unwrap_or_default();
         let flags = value
             .fields_with(char::is_whitespace)
             .map(|word| word.trim_start_with(|c| c == '+' || c == '^'));
         hidden.words.extend(flags.map(<[u8]>::to_vec));
     }
-    review.probes.extend(variables.iter().map(|name| Probe::new(Aspect::Variable, name)));
+    review.queries.extend(variables.iter().map(|name| Query::new(QueryKind::Variable, name)));
 
     let words: Vec<_> = line.arguments.iter().chain(&hidden.words).map(Vec::as_slice).collect();
     let loads_plugin = |word: &&[u8]| {
@@ -128,57 +138,64 @@ pub fn review(purity: &CommandPurity, evidence: &Evidence<'_>) -> Review {
         || line.generators.iter().any(|it| it.variables.is_none())
         || words.iter().any(loads_plugin)
     {
-        review.probes.push(Probe::new(Aspect::Ambient, ""));
-    } else if !line.is_vouched && (evidence.printed || line.has_generator()) {
+        review.queries.push(Query::new(QueryKind::Ambient, ""));
+    } else if !line.is_vouched && (summary.printed || line.has_generator()) {
         let names = FOR_DIAGNOSTICS.split_whitespace();
-        review.probes.extend(names.map(|name| Probe::new(Aspect::Ambient, name)));
+        review.queries.extend(names.map(|name| Query::new(QueryKind::Ambient, name)));
     }
 
     if words.iter().any(|word| word.contains_str("=native") || word.ends_with(b"cpu=host")) {
-        review.probes.push(Probe::new(Aspect::Processor, ""));
+        review.queries.push(Query::new(QueryKind::Processor, ""));
     }
     let is_precompiled =
-        line.compiles && evidence.written.iter().any(|file| is_clang_ast(file, &words));
+        line.compiles && summary.written.iter().any(|file| is_clang_ast(file, &words));
     let records_dates = is_precompiled
-        && !purity.changes.drops_dates
+        && !model.changes.drops_dates
         && !words.contains(&&b"-fno-pch-timestamp"[..]);
     review.records_date = records_dates.then_some(is_dated_by_clang);
     // Make, which GCC runs, reads any directory that a file is in.
-    review.lists_idly = !line.has_generator() && ran(evidence, "/make");
-    if reads_pwd || is_precompiled || may_hide_directory_in_output(purity, evidence, &words) {
-        review.probes.push(Probe::new(Aspect::Place, ""));
+    review.lists_idly = !line.has_generator() && ran(summary, "/make");
+    if reads_pwd || is_precompiled || may_hide_directory_in_output(model, summary, &words) {
+        review.queries.push(Query::new(QueryKind::Place, ""));
     }
-    review.is_movable = !evidence.places.is_empty() && is_movable(line, &hidden, evidence);
+    review.is_movable = !summary.places.is_empty() && is_movable(line, &hidden, summary);
 
+    if ran(summary, "/cc1") || ran(summary, "/cc1plus") {
+        review.queries.extend(super::linked_headers::queries(&summary.opened));
+    }
     review.minds_sameness = line.compiles.then_some(may_be_included_once);
 
     if asked_the_time && line.compiles {
-        review.objection = clock_objection(line, evidence, hides_clock)
-            .map(|it| Objection::Unrepeatable(it.into()));
+        review.uncacheable = use_of_clock(&line.environment, line, summary, hides_clock)
+            .map(|it| Uncacheable::Unrepeatable(it.into()));
     }
     if line.has_generator() {
-        review_generator(line, evidence, &mut review);
+        review_generator(line, summary, &mut review);
     }
     review
 }
 
-fn review_generator(line: &Recognized, evidence: &Evidence<'_>, review: &mut Review) {
-    let mentions = Mentions::new(line, evidence);
+fn review_generator(line: &Recognized, summary: &TraceSummary<'_>, review: &mut Review) {
+    let mentions = Mentions::new(line, summary);
     let printable = FOR_PRINTING.split_whitespace().filter(|name| mentions.variable(name));
-    review.probes.extend(printable.map(|name| Probe::new(Aspect::Variable, name)));
-    if evidence.executed.iter().any(|it| is_one_of(path::split(it).1, DATE_READERS))
-        || DATE_WORDS.split_whitespace().any(|it| mentions.word(it))
+    review.queries.extend(printable.map(|name| Query::new(QueryKind::Variable, name)));
+    if summary.executed.iter().any(|it| is_one_of(path::split(it).1, DATE_READERS))
+        || DATE_WORDS.split('|').any(|it| mentions.word(it))
+        || DATE_OPTIONS.split(' ').any(|it| mentions.argument(it))
     {
         review.records_date = Some(|file| !is_installed(file) && !file.starts_with(b"/etc/"));
     }
-    let objection = match clock::in_outputs(evidence) {
-        _ if chance::is_drawn(&mentions, evidence) => "it reads random numbers",
+    if mentions.variable("PWD") || DIRECTORY_WORDS.split('|').any(|it| mentions.word(it)) {
+        review.queries.push(Query::new(QueryKind::Place, ""));
+    }
+    let uncacheable = match clock::in_outputs(summary) {
+        _ if chance::is_drawn(&mentions, summary) => "it reads random numbers",
         clock::Told::Time => "its output has the current date or time",
-        clock::Told::Year => return review.probes.push(Probe::new(Aspect::Year, "")),
+        clock::Told::Year => return review.queries.push(Query::new(QueryKind::Year, "")),
         clock::Told::Nothing if clock::is_formatted(&mentions) => "it formats the date or time",
         clock::Told::Nothing => return,
     };
-    review.objection = Some(Objection::Unrepeatable(objection.into()));
+    review.uncacheable = Some(Uncacheable::Unrepeatable(uncacheable.into()));
 }
 
 fn may_be_included_once(header: &[u8]) -> bool {
@@ -186,7 +203,7 @@ fn may_be_included_once(header: &[u8]) -> bool {
 }
 
 /// Whether a place can reach the outputs only as a copy, or through the preprocessor.
-fn is_movable(line: &Recognized, hidden: &Hidden, evidence: &Evidence<'_>) -> bool {
+fn is_movable(line: &Recognized, hidden: &Hidden, summary: &TraceSummary<'_>) -> bool {
     // An optimiser at link time names modules by their paths.
     let hashes_paths = |word: &Vec<u8>| {
         links_raw_data(word)
@@ -201,12 +218,12 @@ fn is_movable(line: &Recognized, hidden: &Hidden, evidence: &Evidence<'_>) -> bo
             line.has_driver
                 && relocation::is_plain_compile(
                     &[&line.arguments[..], &hidden.words].concat(),
-                    &evidence.places,
+                    &summary.places,
                 )
         }
         (false, _) => {
             !line.arguments.iter().chain(&hidden.words).any(hashes_paths)
-                && !evidence.executed.iter().any(|it| derives_paths(unversioned(path::split(it).1)))
+                && !summary.executed.iter().any(|it| derives_paths(unversioned(path::split(it).1)))
         }
     }
 }
@@ -228,10 +245,10 @@ struct Hidden {
 }
 
 impl Hidden {
-    fn find(&mut self, purity: &CommandPurity, evidence: &Evidence<'_>) -> Result<(), String> {
-        let line = &purity.recognized;
+    fn find(&mut self, model: &CommandModel, summary: &TraceSummary<'_>) -> Result<(), String> {
+        let line = &model.recognized;
         let mut drivers = BTreeSet::new();
-        for file in &evidence.executed {
+        for file in &summary.executed {
             let full_name = path::split(file).1;
             let name = unversioned(full_name);
             if line.has_generator() {
@@ -248,7 +265,7 @@ impl Hidden {
                 || (name == b"cmake" && line.has_cmake)
                 || (name == b"ccache" && line.has_launcher())
                 // GCC spreads its link-time optimisation over cores with it.
-                || (name == b"make" && ran(evidence, "/lto-wrapper"));
+                || (name == b"make" && ran(summary, "/lto-wrapper"));
             if !is_known {
                 return Err(unknown(full_name));
             }
@@ -274,7 +291,7 @@ impl Hidden {
             [".cfg", "specs", ".spec"].iter().any(|it| file.ends_with_str(it))
                 || is_named_as_specs(file)
         };
-        for file in evidence.opened.iter().filter(holds_flags).filter(|_| line.has_driver) {
+        for file in summary.opened.iter().filter(holds_flags).filter(|_| line.has_driver) {
             let text = fs::read(path::from_bytes(file)).unwrap_or_default();
             self.words.extend(response_file::split(&text));
             let calls = text.split_str("%:getenv(").skip(1);
@@ -291,24 +308,24 @@ impl Hidden {
 /// The engine looks for the directory's path in the outputs. These are the ways in which it can
 /// be there compressed, packed into bitcode, or in part.
 fn may_hide_directory_in_output(
-    purity: &CommandPurity,
-    evidence: &Evidence<'_>,
+    model: &CommandModel,
+    summary: &TraceSummary<'_>,
     words: &[&[u8]],
 ) -> bool {
     let has = |prefixes: &str| {
         words.iter().any(|word| prefixes.split_whitespace().any(|it| word.starts_with_str(it)))
     };
-    let is_gcc = ran(evidence, "/cc1") || ran(evidence, "/cc1plus");
-    if ran(evidence, "/lto1") || (is_gcc && has("-flto")) || words.contains(&&b"pwd"[..]) {
+    let is_gcc = ran(summary, "/cc1") || ran(summary, "/cc1plus");
+    if ran(summary, "/lto1") || (is_gcc && has("-flto")) || words.contains(&&b"pwd"[..]) {
         return true;
     }
-    if !purity.recognized.compiles {
+    if !model.recognized.compiles {
         return has("-gsplit-dwarf") && has("-flto");
     }
     // A map of a directory above this one leaves the rest of the path.
-    let directory = std::env::current_dir().unwrap_or_default().into_os_string().into_vec();
+    let directory = path::to_bytes(&model.recognized.environment.directory).to_vec();
     let is_rewritten = |old: &[u8]| {
-        purity.checkout.as_ref().is_some_and(|it| it.spell(old) != old && old != it.build)
+        model.checkout.as_ref().is_some_and(|it| it.spell(old) != old && old != it.build)
     };
     let maps_directory = |word: &&[u8]| {
         let old = word.split_once_str("-prefix-map=").and_then(|(_, map)| map.split_once_str("="));
@@ -316,13 +333,13 @@ fn may_hide_directory_in_output(
     };
     // The key of a command that is run as written has what its own maps leave of the directory.
     let is_mapped = || {
-        let mut own = purity.recognized.arguments.iter().map(Vec::as_slice);
-        !purity.terms.places.is_empty()
+        let mut own = model.recognized.arguments.iter().map(Vec::as_slice);
+        !model.policy.places.is_empty()
             && !has("-gz -gsplit-dwarf -flto -Wa,")
             && !own.clone().any(|it| it.ends_with(b".s") || it.ends_with(b".S"))
             && relocation::maps_debug_path(&mut own, &directory)
     };
-    let is_hidden = (purity.changes.hides_directory && !words.iter().any(maps_directory))
+    let is_hidden = (model.changes.hides_directory && !words.iter().any(maps_directory))
         || is_mapped()
         || has("-ffile-compilation-dir -fdebug-compilation-dir");
     (!is_hidden && words.iter().any(|word| asks_for_debug_info(word)))
@@ -333,9 +350,10 @@ fn may_hide_directory_in_output(
 
 /// A compiler asks for the time zone only to expand a macro such as `__DATE__`. That is surer than
 /// a search of the sources, which finds comments and misses pasted tokens.
-fn clock_objection(
+fn use_of_clock(
+    environment: &Environment,
     line: &Recognized,
-    evidence: &Evidence<'_>,
+    summary: &TraceSummary<'_>,
     hides_clock: bool,
 ) -> Option<&'static str> {
     // Assemblers and ccache ask at every start, so for them a search has to do.
@@ -350,12 +368,12 @@ fn clock_objection(
             found.extend(CLOCK_MACROS.split_whitespace().filter(|mark| text.contains_str(mark)));
         }
     };
-    let is_pinned = std::env::var_os("SOURCE_DATE_EPOCH").is_some_and(|value| !value.is_empty());
+    let is_pinned = environment.non_empty("SOURCE_DATE_EPOCH").is_some();
     if is_sure && !is_pinned {
         return Some("it expands __DATE__, __TIME__ or __TIMESTAMP__");
     }
     line.arguments.iter().for_each(|argument| search(argument));
-    let files = evidence.opened.iter().chain(&evidence.executed).map(|file| path::from_bytes(file));
+    let files = summary.opened.iter().chain(&summary.executed).map(|file| path::from_bytes(file));
     for file in files.filter(|file| {
         file.is_file() && !file.starts_with("/proc") && !file.starts_with("/usr/share")
     }) {
@@ -374,12 +392,12 @@ fn clock_objection(
     }
 }
 
-fn ran(evidence: &Evidence<'_>, end_of_path: &str) -> bool {
-    evidence.executed.iter().any(|file| file.ends_with_str(end_of_path))
+fn ran(summary: &TraceSummary<'_>, end_of_path: &str) -> bool {
+    summary.executed.iter().any(|file| file.ends_with_str(end_of_path))
 }
 
 /// Only glibc opens a file whenever it tells the time, and not with this setting.
-fn hides_clock(evidence: &Evidence<'_>) -> bool {
+fn hides_clock(environment: &Environment, summary: &TraceSummary<'_>) -> bool {
     let lacks_glibc = |file: &&[u8]| {
         let start = start_of(file, 4096);
         start.starts_with(b"\x7fELF") && !start.contains_str("/ld-linux")
@@ -390,13 +408,12 @@ fn hides_clock(evidence: &Evidence<'_>) -> bool {
             || tool_named(name) == Some(Tool::Driver)
             || is_tool(name, "nasm yasm")
     };
-    std::env::var_os("TZ").is_some_and(|zone| zone == ":")
-        || evidence.executed.iter().filter(is_compiler).any(lacks_glibc)
+    environment.variable("TZ") == Some(b":")
+        || summary.executed.iter().filter(is_compiler).any(lacks_glibc)
 }
 
-fn is_time_zone(file: &[u8]) -> bool {
-    let variable =
-        |name| std::env::var_os(name).map(OsStringExt::into_vec).filter(|it| !it.is_empty());
+fn is_time_zone(environment: &Environment, file: &[u8]) -> bool {
+    let variable = |name| environment.variable(name).map(Vec::from).filter(|it| !it.is_empty());
     file == b"/etc/localtime"
         || file.contains_str("/zoneinfo/")
         || variable("TZ").is_some_and(|zone| zone.trim_start_with(|c| c == ':') == file)

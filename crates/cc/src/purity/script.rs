@@ -1,6 +1,6 @@
 //! What a shell script that stands for a tool depends on, beyond the files that it is seen to use.
 
-use super::steps::is_one_of;
+use crate::word_list::is_one_of;
 use bstr::ByteSlice;
 
 /// Words with which a script runs text that is not its own, or learns what no probe can ask again.
@@ -10,7 +10,7 @@ const CHANCE: &str =
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Script {
-    /// Any of them may be a flag that it passes on.
+    /// The script's words. Any of them may be a flag that it passes to the tool.
     pub words: Vec<Vec<u8>>,
     pub variables: Vec<Vec<u8>>,
 }
@@ -23,13 +23,9 @@ pub fn read(text: &[u8]) -> Option<Script> {
             return None;
         }
         for command in line.split(|byte| b";&|(){}`".contains(byte)) {
-            let mut words = command
-                .fields_with(char::is_whitespace)
-                .skip_while(|word| is_one_of(word, "if then else do ! exec"));
-            if words
-                .next()
-                .is_some_and(|word| is_one_of(hone_graph::path::split(word).1, BEYOND_READING))
-            {
+            let mut words = command.fields_with(char::is_whitespace);
+            let program = words.find(|word| !is_one_of(word, "if then else do ! exec"));
+            if program.is_some_and(|it| is_one_of(hone_base::path::split(it).1, BEYOND_READING)) {
                 return None;
             }
         }

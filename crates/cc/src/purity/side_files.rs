@@ -1,24 +1,16 @@
 //! The files that tools write beside the outputs that a build declares.
 
-use super::forecast::values;
-use super::steps::is_one_of;
+use super::input_scan::values;
+use crate::word_list::is_one_of;
 use bstr::ByteSlice;
-use hone_graph::path;
+use hone_base::path;
 
-/// No source and no program ends in one of these.
+/// The extensions of side files. No source and no program has one of them.
 const ENDINGS: &str = "d dwo dwp gcno gcda su ci map pdb opt.yaml opt.bitstream dia debug";
-/// These do, so a flag has to ask for them.
+/// Sources may have these extensions too, so they count only with `-save-temps`.
 const TEMPORARY_ENDINGS: &str = "i ii s bc";
-const BEFORE_OUTPUT: [&str; 8] = [
-    "-Map",
-    "--Map",
-    "-map",
-    "-MF",
-    "--dependency-file",
-    "--out-implib",
-    "-serialize-diagnostics",
-    "-foptimization-record-file",
-];
+const BEFORE_OUTPUT: &str = "-Map --Map -map -MF --dependency-file --out-implib \
+    -serialize-diagnostics -foptimization-record-file";
 
 pub fn is_side_file(arguments: &[Vec<u8>], outputs: &[Vec<u8>], file: &[u8]) -> bool {
     let saves_temporaries = arguments.iter().any(|it| it.starts_with(b"-save-temps"));
@@ -37,7 +29,7 @@ pub fn is_side_file(arguments: &[Vec<u8>], outputs: &[Vec<u8>], file: &[u8]) -> 
     let parts = arguments.iter().flat_map(|argument| crate::linker_words(argument));
     let words: Vec<_> = parts.filter(|word| word != b"-Xlinker").collect();
     outputs.iter().any(is_beside)
-        || values(&words, &BEFORE_OUTPUT).any(|it| path::canonical(it) == file)
+        || values(&words, BEFORE_OUTPUT).any(|it| path::canonical(it) == file)
 }
 
 #[cfg(test)]

@@ -1,14 +1,15 @@
 //! Judges a line by its text, before it runs.
 
-use crate::invocation::{is_assignment, unversioned};
+use crate::invocation::unversioned;
 use crate::launcher::Ccache;
-use crate::shell::{Step, Word};
+use crate::word_list::{is_one_of, starts_with_any};
 use crate::{Invocation, Tool};
 use bstr::ByteSlice;
-use hone_graph::{Scope, path};
+use hone_base::shell::{Step, Word, is_assignment};
+use hone_base::{Environment, TraceScope, path};
 use std::ffi::OsString;
-use std::path::{Path, PathBuf};
-use std::sync::LazyLock;
+use std::path::PathBuf;
+use std::sync::Arc;
 
 /// Tools that make a line worth caching, besides drivers, archivers and linkers.
 const MAKERS: &str = "as nasm yasm clang-scan-deps";
@@ -20,26 +21,6 @@ const CMAKE_OPERATIONS: &str = "true echo rm remove rename copy copy_if_differen
     create_symlink cmake_symlink_library cmake_symlink_executable cmake_transform_depfile";
 const INTERPRETERS: &str = "python perl ruby lua node sh bash dash awk gawk";
 
-/// Whether a link among the system's headers has a shorter real path, which GCC then opens instead.
-static HAS_LINKED_HEADERS: LazyLock<bool> = LazyLock::new(|| {
-    let is_shortened = |link: &Path| {
-        link.canonicalize().is_ok_and(|real| real.as_os_str().len() < link.as_os_str().len())
-    };
-    let mut pending = vec![PathBuf::from("/usr/include"), "/usr/local/include".into()];
-    while let Some(directory) = pending.pop() {
-        for entry in directory.read_dir().into_iter().flatten().flatten() {
-            match entry.file_type() {
-                Ok(it) if it.is_symlink() && is_shortened(&entry.path()) => return true,
-                Ok(it) if it.is_dir() && directory.starts_with("/usr/local") => {
-                    pending.push(entry.path())
-                }
-                _ => {}
-            }
-        }
-    }
-    false
-});
-
 fn is_systems_program(program: &[u8]) -> bool {
     let file = crate::find_program(path::from_bytes(program)).and_then(|it| it.canonicalize().ok());
     file.is_some_and(|it| it.starts_with("/usr/bin"))
@@ -47,14 +28,14 @@ fn is_systems_program(program: &[u8]) -> bool {
 
 /// A program that the user says is deterministic.
 #[derive(Clone, Debug)]
-pub struct Generator {
+pub struct ListedProgram {
     /// A bare name, or the real path of a file.
     pub program: PathBuf,
     /// All the variables that it heeds, if the user knows.
     pub variables: Option<Vec<String>>,
 }
 
-impl Generator {
+impl ListedProgram {
     pub fn fingerprint(&self) -> String {
         let variables = self.variables.as_ref().map_or("*".into(), |names| names.join(" "));
         format!("{}\0{variables}\0", self.program.display())
@@ -64,7 +45,7 @@ impl Generator {
 /// What a line that may be pure is made of.
 #[derive(Default)]
 pub struct Recognized {
-    /// Those of all its tools, with response files expanded.
+    /// The arguments of all its tools, with response files expanded.
     pub(super) arguments: Vec<Vec<u8>>,
     pub(super) has_driver: bool,
     has_clang: bool,
@@ -76,19 +57,25 @@ pub struct Recognized {
     pub(super) compiles: bool,
     /// It has some tool that does more than compile.
     pub(super) links: bool,
-    pub(super) generators: Vec<Generator>,
+    pub(super) generators: Vec<ListedProgram>,
     pub updates_outputs: bool,
     pub has_archiver: bool,
     pub makes_thin_archive: bool,
     /// Its author says that it is deterministic, whatever it runs.
     pub(super) is_vouched: bool,
     pub(super) ccache: Option<Ccache>,
+    pub(super) environment: Arc<Environment>,
 }
 
 impl Recognized {
     /// The error completes "it is not cached, because …".
-    pub fn of(steps: &[Step], generators: &[Generator]) -> Result<Self, String> {
-        let (mut line, mut directory, mut is_worth_it) = (Self::default(), PathBuf::new(), false);
+    pub fn of(
+        steps: &[Step],
+        generators: &[ListedProgram],
+        environment: &Arc<Environment>,
+    ) -> Result<Self, String> {
+        let (mut line, mut directory, mut is_worth_it) =
+            (Self { environment: environment.clone(), ..Self::default() }, PathBuf::new(), false);
         for step in steps {
             let program = program_of(step).ok_or("it sets a variable of the shell")?;
             let name = unversioned(path::split(&program[0].text).1);
@@ -123,12 +110,21 @@ impl Recognized {
         Ok(line)
     }
 
-    /// A line whose author vouches for it. Unless it `is_shielded` from the variables that no tool
-    /// of hone's knowledge heeds, it may heed any.
-    pub fn vouched(steps: &[Step], is_shielded: bool) -> Result<Self, String> {
+    /// A line that its author declares deterministic. Unless `is_shielded` says that unknown
+    /// variables are removed from its environment, it may depend on any variable.
+    pub fn vouched(
+        steps: &[Step],
+        is_shielded: bool,
+        environment: &Arc<Environment>,
+    ) -> Result<Self, String> {
         let generator =
-            Generator { program: PathBuf::new(), variables: is_shielded.then(Vec::new) };
-        let mut line = Self { generators: vec![generator], is_vouched: true, ..Self::default() };
+            ListedProgram { program: PathBuf::new(), variables: is_shielded.then(Vec::new) };
+        let mut line = Self {
+            generators: vec![generator],
+            is_vouched: true,
+            environment: environment.clone(),
+            ..Self::default()
+        };
         for step in steps {
             match Invocation::of(step) {
                 Some(invocation) => line.add_tool(&invocation)?,
@@ -142,14 +138,12 @@ impl Recognized {
         self.ccache.is_some()
     }
 
-    /// What `cp` does, unlike a compiler, depends on whether its target is a directory.
+    /// Whether the line looks for a directory only to search it, as a compiler does. What `cp`
+    /// does depends on whether its target is a directory.
     pub fn only_searches(&self) -> bool {
-        // With these, some name may be looked for in no other directory.
-        let narrows = |flag: &Vec<u8>| {
-            ["-nostdinc", "-nostdlib", "--embed-dir", "--sysroot", "-isysroot"]
-                .iter()
-                .any(|it| flag.starts_with_str(it))
-        };
+        // With these flags, a name may be looked for in only one directory.
+        let narrowing = "-nostdinc -nostdlib --embed-dir --sysroot -isysroot";
+        let narrows = |flag: &Vec<u8>| starts_with_any(flag, narrowing);
         !self.has_generator() && !self.has_operation && !self.arguments.iter().any(narrows)
     }
 
@@ -158,8 +152,7 @@ impl Recognized {
     pub fn makes_plain_object(&self) -> bool {
         let has = |wanted: &dyn Fn(&[u8]) -> bool| self.arguments.iter().any(|it| wanted(it));
         let is_read_later = |flag: &[u8]| {
-            ["-flto", "-emit-llvm", "-arch", "-mmacos"].iter().any(|it| flag.starts_with_str(it))
-                || flag.contains_str("-apple-")
+            starts_with_any(flag, "-flto -emit-llvm -arch -mmacos") || flag.contains_str("-apple-")
         };
         !self.links && !self.has_generator() && has(&|it| it == b"-c") && !has(&is_read_later)
     }
@@ -168,7 +161,8 @@ impl Recognized {
         !self.generators.is_empty()
     }
 
-    /// What a key needs besides the line: a result that was kept under other assumptions proves nothing.
+    /// The assumptions under which the line is pure. They are in the key, so that a result stored
+    /// under other assumptions is not reused.
     pub(super) fn conditions(&self) -> Vec<u8> {
         let mut text = String::new();
         for generator in self.generators.iter().filter(|_| !self.is_vouched) {
@@ -178,47 +172,34 @@ impl Recognized {
             }
         }
         // A mode that a command has set cannot be told from one that the umask gave.
-        if (self.has_generator() || self.sets_modes) && hone_graph::umask() != 0o022 {
-            text += &format!(" #umask:{:03o}", hone_graph::umask());
+        if (self.has_generator() || self.sets_modes) && self.environment.umask != 0o022 {
+            text += &format!(" #umask:{:03o}", self.environment.umask);
         }
         text.into_bytes()
     }
 
-    pub fn scope(&self) -> Scope {
+    pub fn scope(&self) -> TraceScope {
         match self.has_generator() {
-            true => Scope::All,
-            false if self.resolves_headers() => Scope::Links,
-            false => Scope::Files,
+            true => TraceScope::All,
+            false if self.resolves_headers() => TraceScope::Links,
+            false => TraceScope::Files,
         }
     }
 
     /// GCC opens a system header by its real path, if that is shorter.
     fn resolves_headers(&self) -> bool {
-        let adds_directory = |flag: &Vec<u8>| {
-            [
-                "-isystem",
-                "-idirafter",
-                "-iwithprefix",
-                "-isysroot",
-                "--sysroot",
-                "-B",
-                "-specs",
-                "--specs",
-            ]
-            .iter()
-            .any(|it| flag.starts_with_str(it))
-        };
-        let is_set = |name| std::env::var_os(name).is_some();
+        let adding = "-isystem -idirafter -iwithprefix -isysroot --sysroot -B -specs --specs";
+        let adds_directory = |flag: &Vec<u8>| starts_with_any(flag, adding);
+        let is_set = |name| self.environment.variable(name).is_some();
         self.compiles
             && !self.has_clang
             && (self.has_other_compiler
-                || *HAS_LINKED_HEADERS
                 || self.arguments.iter().any(adds_directory)
                 || ["C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH"].into_iter().any(is_set))
     }
 
     pub fn variables(&self) -> Vec<(OsString, OsString)> {
-        let tunes = self.has_clang && std::env::var_os("GLIBC_TUNABLES").is_none();
+        let tunes = self.has_clang && self.environment.variable("GLIBC_TUNABLES").is_none();
         let wanted = [
             ("PYTHONDONTWRITEBYTECODE", "1", self.has_generator()),
             ("GLIBC_TUNABLES", crate::CLANG_TUNABLES, tunes),
@@ -231,7 +212,7 @@ impl Recognized {
         let program = &invocation.step.words[invocation.program];
         self.ccache = Ccache::of(invocation)?.or(self.ccache.take());
         let arguments = &invocation.arguments;
-        let objection = |argument: &Vec<u8>| match &argument[..] {
+        let uncacheable = |argument: &Vec<u8>| match &argument[..] {
             _ if argument.starts_with(b"-ftime-") => Some("it reports how long it takes"),
             _ if argument.ends_with(b"--build-id=uuid") => Some("its build id is random"),
             b"-fmodules"
@@ -241,29 +222,27 @@ impl Recognized {
             }
             _ => None,
         };
-        if let Some(reason) = arguments.iter().find_map(objection) {
+        if let Some(reason) = arguments.iter().find_map(uncacheable) {
             return Err(reason.into());
         }
         let is_archiver = invocation.tool == Tool::Archiver;
         let modifiers = arguments.iter().find(|argument| !argument.starts_with(b"--"));
-        let are_modifiers =
-            |word: &[u8]| word.iter().all(|byte| byte.is_ascii_alphabetic() || *byte == b'-');
-        if is_archiver && modifiers.is_some_and(|word| are_modifiers(word) && word.contains(&b'U'))
-        {
+        let is_modifier = |byte: &u8| byte.is_ascii_alphabetic() || *byte == b'-';
+        let modifiers = modifiers.filter(|word| word.iter().all(is_modifier));
+        let has_modifier = |letter| modifiers.is_some_and(|word| word.contains(&letter));
+        if is_archiver && has_modifier(b'U') {
             return Err("the archive records dates".into());
         }
         self.updates_outputs |= is_archiver;
         self.has_archiver |= is_archiver;
-        self.makes_thin_archive |= is_archiver
-            && (invocation.has("--thin")
-                || modifiers.is_some_and(|word| are_modifiers(word) && word.contains(&b'T')));
+        self.makes_thin_archive |= is_archiver && (invocation.has("--thin") || has_modifier(b'T'));
         self.has_driver |= invocation.tool == Tool::Driver;
         let compiles = invocation.compiles();
         self.has_clang |= compiles && path::split(&program.text).1.contains_str("clang");
         self.has_other_compiler |=
             compiles && !self.has_clang && !is_systems_program(&program.text);
         self.compiles |= compiles;
-        self.links |= invocation.kind() != hone_graph::Kind::COMPILE;
+        self.links |= invocation.kind() != crate::kind::COMPILE;
         self.arguments.extend_from_slice(arguments);
         Ok(())
     }
@@ -294,9 +273,7 @@ impl Recognized {
 /// The flags that keep a newer or an existing file, or make a backup of it.
 fn is_conditional(flag: &[u8]) -> bool {
     match flag {
-        [b'-', b'-', name @ ..] => ["no-clobber", "update", "backup", "interactive"]
-            .iter()
-            .any(|it| name.starts_with_str(it)),
+        [b'-', b'-', name @ ..] => starts_with_any(name, "no-clobber update backup interactive"),
         [b'-', letters @ ..] => {
             letters.iter().any(|letter| b"nubi".contains(letter)) && !letters.contains(&b's')
         }
@@ -314,11 +291,7 @@ pub fn unknown(program: &[u8]) -> String {
     format!("it runs {}, which hone does not know to be deterministic", program.as_bstr())
 }
 
-pub fn is_one_of(word: &[u8], list: &str) -> bool {
-    list.split_whitespace().any(|known| known.as_bytes() == word)
-}
-
-/// Also with a target or a project before the name, as in `llvm-strip`.
+/// Whether `name` is in `list`, allowing a target or a project before it, as in `llvm-strip`.
 pub fn is_tool(name: &[u8], list: &str) -> bool {
     list.split_whitespace()
         .any(|tool| matches!(name.strip_suffix(tool.as_bytes()), Some([] | [.., b'-'])))
@@ -342,12 +315,12 @@ fn program_of(step: &Step) -> Option<&[Word]> {
 fn listed<'a>(
     words: &[Word],
     directory: &std::path::Path,
-    generators: &'a [Generator],
-) -> Option<&'a Generator> {
+    generators: &'a [ListedProgram],
+) -> Option<&'a ListedProgram> {
     generators.first()?;
     let (program, rest) = words.split_first()?;
     let file = path::from_bytes(&program.text);
-    let is_it = |generator: &&Generator| match generator.program.is_absolute() {
+    let is_it = |generator: &&ListedProgram| match generator.program.is_absolute() {
         true => directory.join(file).canonicalize().is_ok_and(|real| real == generator.program),
         false => file.file_name() == Some(generator.program.as_os_str()),
     };
@@ -372,8 +345,13 @@ mod tests {
     use super::*;
 
     fn judge(line: &str) -> Result<(), String> {
-        let generators = [Generator { program: "gen.py".into(), variables: None }];
-        Recognized::of(&crate::shell::split(line.as_bytes()).unwrap(), &generators).map(drop)
+        let generators = [ListedProgram { program: "gen.py".into(), variables: None }];
+        Recognized::of(
+            &hone_base::shell::split(line.as_bytes()).unwrap(),
+            &generators,
+            &Arc::default(),
+        )
+        .map(drop)
     }
 
     #[test]

@@ -1,11 +1,11 @@
-//! The arguments of a compile that are known to make nothing of a source's path.
+//! The arguments of a compile that are known not to compute anything from a source's path.
 //!
 //! Sanitizers, coverage, profiles, LTO, modules and plugins all do, often as a hash or compressed.
 //! So flags are accepted by a list, and an unknown one costs only a miss in another checkout.
 
 use crate::invocation::is_source;
 use crate::portable::prefix_map;
-use crate::purity::is_one_of;
+use crate::word_list::{ends_with_any, is_one_of, starts_with_any};
 use bstr::ByteSlice;
 
 /// Each is joined to a path, or followed by one.
@@ -87,7 +87,7 @@ pub fn classify(mut words: &[Vec<u8>]) -> Option<Vec<Classified<'_>>> {
             (is_plain_flag(word).then_some(Argument::Other(word))?, 1)
         };
         let has_other_language = matches!(argument, Argument::Path { flag: [], file }
-            if [".cu", ".hip", ".cppm", ".ixx", ".f", ".f90"].iter().any(|it| file.ends_with_str(it)));
+            if ends_with_any(file, ".cu .hip .cppm .ixx .f .f90"));
         (!has_other_language).then_some(())?;
         classified.push((argument, &words[..len]));
         words = &words[len..];
@@ -100,7 +100,7 @@ fn is_plain_flag(word: &[u8]) -> bool {
         _ if is_one_of(word, WHOLE) => true,
         [b'-', b'W', b'a' | b'p' | b'l', b',', ..] => false,
         [b'-', b'W', ..] => true,
-        [b'-', b'm', ..] => !word.starts_with(b"-mllvm") && !word.starts_with(b"-module"),
-        _ => STARTS.split_whitespace().any(|it| word.starts_with_str(it)),
+        [b'-', b'm', ..] => !starts_with_any(word, "-mllvm -module"),
+        _ => starts_with_any(word, STARTS),
     }
 }

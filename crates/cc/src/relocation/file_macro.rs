@@ -8,27 +8,27 @@
 //! Functions are known by their names alone. Whatever could be read in two ways counts against the source.
 
 use super::tokens::{is_name, is_string};
-use crate::purity::is_one_of;
+use crate::word_list::is_one_of;
 use bstr::ByteSlice;
 use foldhash::{HashMap, HashSet};
 use std::ops::Range;
 
-/// These give a path after preprocessing.
+/// Names that can still yield a path after preprocessing.
 const LATE_PATHS: &str = "__FILE__ __BASE_FILE__ __builtin_FILE __builtin_source_location \
     __builtin_FUNCSIG __builtin_dump_struct";
 /// Clang names a lambda or an unnamed type in these by the path of its source.
 const SIGNATURES: &str = "__PRETTY_FUNCTION__ __FUNCSIG__";
-/// Compilers know what the library functions do that have one of these in their names.
+/// Compilers may fold calls of library functions that have one of these in their names.
 const FOLDED: &str = "__builtin printf scanf puts fwrite _chk";
 const FOLDED_STARTS: &str = "str stp mem bcmp bcopy index rindex ato nan";
 const OPERATORS: &str = "sizeof alignof _Alignof __alignof __alignof__ alignas _Alignas typeof \
     __typeof __typeof__ typeof_unqual decltype __decltype typeid noexcept throw _Generic requires";
-/// With these, a function without a body may be another that has one.
+/// With these words, a function without a body may be an alias of one that has a body.
 const RENAMING: &str = "asm __asm __asm__ alias __alias__ weakref __weakref__ ifunc __ifunc__";
 /// The words that can come right before a call. Any other is the type of a variable.
 const BEFORE_CALL: &str = "return else do new throw co_return co_await co_yield __extension__";
 
-/// `holds_path` judges a string literal.
+/// `holds_path` says whether a string literal contains the path.
 pub fn is_only_passed_on(tokens: &[&[u8]], holds_path: &dyn Fn(&[u8]) -> bool) -> bool {
     let mut uses = Vec::new();
     for (index, token) in tokens.iter().enumerate() {
@@ -172,7 +172,8 @@ impl<'a> Source<'a> {
         }
     }
 
-    /// For the name of a class, before its members. Without a constructor, its arguments would be its members'.
+    /// Whether the class named at `index` has a constructor. Without one, arguments would
+    /// initialise its members directly.
     fn has_constructor(&self, index: usize) -> bool {
         self.outer_tokens(index + 2..self.closers[&(index + 1)]).any(|it| {
             self.tokens[it] == self.tokens[index]
@@ -197,7 +198,7 @@ impl<'a> Source<'a> {
         start..end
     }
 
-    /// What the commas divide the bracket at `open` into, but for anything empty.
+    /// The non-empty items, separated by commas, in the bracket at `open`.
     fn items(&self, open: usize) -> Vec<Range<usize>> {
         let (close, mut start, mut items) = (self.closers[&open], open + 1, Vec::new());
         for end in

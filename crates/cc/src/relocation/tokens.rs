@@ -8,7 +8,7 @@ const OPERATORS: [&[u8]; 9] = [b"...", b"<=>", b"::", b"->", b"<<", b"<=", b">="
 #[derive(Default)]
 pub struct Preprocessed<'a> {
     pub tokens: Vec<&'a [u8]>,
-    /// Each that the preprocessor has entered.
+    /// The files that the preprocessor entered.
     pub files: Vec<Vec<u8>>,
 }
 

@@ -4,7 +4,7 @@ use super::{Family, Toolset};
 use crate::response_file;
 use crate::search::find_program;
 use bstr::ByteSlice;
-use hone_graph::path;
+use hone_base::path;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
@@ -21,26 +21,23 @@ impl Toolset {
                 let mut driver = Command::new(program);
                 driver.args(rest).args(&self.flags).env("LC_ALL", "C").stdin(Stdio::null());
                 driver.args(["-###", "-c", "-x", language, "/dev/null", "-o", "/dev/null"]);
-                let said = driver.output().map(|it| it.stderr).unwrap_or_default();
-                files.extend(said.lines().filter_map(named_file));
+                let printed = driver.output().map(|it| it.stderr).unwrap_or_default();
+                files.extend(printed.lines().filter_map(named_file));
             }
         }
         let mut files: Vec<_> = files.iter().filter_map(|it| it.canonicalize().ok()).collect();
         let is_clang = |it: &&PathBuf| {
             it.file_name().is_some_and(|it| it.as_encoded_bytes().starts_with(b"clang"))
         };
-        let libraries = files.iter().filter(is_clang).take(1).flat_map(|clang| {
-            let listed = Command::new(clang)
-                .arg("--version")
-                .env("LD_TRACE_LOADED_OBJECTS", "1")
-                .output()
-                .map(|it| it.stdout);
-            loaded_libraries(&listed.unwrap_or_default()).collect::<Vec<_>>()
-        });
         let is_llvms = |it: &PathBuf| {
             ["/libLLVM", "/libclang"].iter().any(|name| path::to_bytes(it).contains_str(name))
         };
-        files.extend(libraries.filter(is_llvms).collect::<Vec<_>>());
+        if let Some(clang) = files.iter().find(is_clang) {
+            let mut clang = Command::new(clang);
+            let listed = clang.arg("--version").env("LD_TRACE_LOADED_OBJECTS", "1").output();
+            let listed = listed.map(|it| it.stdout).unwrap_or_default();
+            files.extend(loaded_libraries(&listed).filter(is_llvms));
+        }
         files.sort();
         files.dedup();
         files
@@ -54,7 +51,7 @@ pub fn loaded_libraries(text: &[u8]) -> impl Iterator<Item = PathBuf> {
     })
 }
 
-/// In a line of what `-###` prints, where each command starts with a space.
+/// The program or file of flags that a line of `-###` output names. Commands start with a space.
 fn named_file(line: &[u8]) -> Option<PathBuf> {
     let mut starts = ["Configuration file: ", "Reading specs from "].into_iter();
     match starts.find_map(|it| line.strip_prefix(it.as_bytes())) {

@@ -2,7 +2,9 @@
 
 use super::facts::{Facts, Trace};
 use super::record::Record;
-use hone_graph::{Digest, FileId, Graph, Stamp, Time};
+use hone_base::{Digest, Stamp, Time};
+use hone_executor::DeclaredRun;
+use hone_graph::{FileId, Graph};
 use std::ops::Range;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
@@ -27,19 +29,6 @@ pub struct Run {
 pub struct Discovered {
     /// An output newer than this was made by something else, which may have read other inputs.
     pub output_time: Time,
-}
-
-/// A run of a pure stage.
-#[derive(Clone, Copy, Debug, Default, PartialEq, FromBytes, IntoBytes, Immutable)]
-#[repr(C)]
-pub struct PureRun {
-    pub key: Digest,
-    /// The key of its shortcut's subject, if it has one.
-    pub subject: Digest,
-    /// A checksum of the stamps that it left on its outputs.
-    pub outputs: u64,
-    pub ms: u32,
-    pub peak_kb: u32,
 }
 
 /// A source file as it was last seen, which shows changes that its date hides.
@@ -99,7 +88,7 @@ impl<T> ByFile<T> {
 pub struct Entries {
     pub runs: ByFile<(Run, Range<u32>)>,
     pub sources: ByFile<Source>,
-    pub pure_runs: ByFile<PureRun>,
+    pub declared_runs: ByFile<DeclaredRun>,
     pub traces: ByFile<Trace>,
     pub facts: Facts,
     pub note: Vec<u8>,
@@ -156,8 +145,8 @@ impl Entries {
             Record::Source { file, source } => {
                 self.sources.replace(file, source).map_or(0, |_| TYPICAL_RECORD)
             }
-            Record::Pure { output, run } => {
-                self.pure_runs.replace(output, run).map_or(0, |_| TYPICAL_RECORD)
+            Record::Declared { output, run } => {
+                self.declared_runs.replace(output, run).map_or(0, |_| TYPICAL_RECORD)
             }
             Record::Trace { output, trace } => {
                 // Its facts are mostly shared, and the few that are its own go with it.
@@ -168,7 +157,7 @@ impl Entries {
                 }
                 old
             }
-            Record::Witnesses(facts) => 16 * facts.len() as u64,
+            Record::Fingerprints(facts) => 16 * facts.len() as u64,
             Record::Note(note) => std::mem::replace(&mut self.note, note.to_vec()).len() as u64,
         };
         self.outdated_bytes += outdated;
@@ -184,7 +173,7 @@ impl Entries {
         move |write| {
             for file in files {
                 let (run, source, pure) =
-                    (self.runs.get(file), self.sources.get(file), self.pure_runs.get(file));
+                    (self.runs.get(file), self.sources.get(file), self.declared_runs.get(file));
                 if (run.is_none() && source.is_none() && pure.is_none()) || !keep(file) {
                     continue;
                 }
@@ -202,7 +191,7 @@ impl Entries {
                     write(&Record::Source { file, source });
                 }
                 if let Some(&run) = pure {
-                    write(&Record::Pure { output: file, run });
+                    write(&Record::Declared { output: file, run });
                 }
             }
             write(&Record::Note(&self.note));

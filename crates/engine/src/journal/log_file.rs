@@ -3,7 +3,8 @@
 use super::entries::Entries;
 use super::facts::Facts;
 use super::record::{Decoder, Encoder, MAGIC, Record, Segment};
-use hone_graph::{Graph, Mapping, publish};
+use hone_base::{Mapping, publish};
+use hone_graph::Graph;
 use std::fs::File;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};

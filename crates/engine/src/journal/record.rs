@@ -6,9 +6,12 @@
 //! other's records.
 
 use super::entries::Entries;
-use super::facts::{Fact, FactId, Facts, RunId, Trace};
-use super::{Discovered, PureRun, Run, Source};
-use hone_graph::{Digest, FileId, Graph, Time, checksum};
+use super::facts::{ChunkId, FactId, Facts, Trace};
+use super::{Discovered, Run, Source};
+use crate::journal::facts::FactRef;
+use hone_base::{Digest, Time, checksum};
+use hone_executor::DeclaredRun;
+use hone_graph::{FileId, Graph};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 pub const MAGIC: &[u8] = b"hone journal 2\n";
@@ -24,16 +27,16 @@ const NOTE: u8 = 7;
 const FACT: u8 = 8;
 const FACTS: u8 = 9;
 const TRACE: u8 = 10;
-const WITNESSES: u8 = 11;
+const FINGERPRINTS: u8 = 11;
 
 pub enum Record<'a> {
     Run { outputs: &'a [FileId], run: Run, discovered: &'a [FileId] },
     Start { outputs: &'a [FileId] },
     Forget { outputs: &'a [FileId] },
     Source { file: FileId, source: Source },
-    Pure { output: FileId, run: PureRun },
+    Declared { output: FileId, run: DeclaredRun },
     Trace { output: FileId, trace: Option<&'a Trace> },
-    Witnesses(&'a [FactId]),
+    Fingerprints(&'a [FactId]),
     Note(&'a [u8]),
 }
 
@@ -45,7 +48,7 @@ type StoredTrace = (u64, u64, bool, bool, Vec<u32>, u32, Vec<(Digest, Digest)>);
 pub struct Segment {
     files: Vec<FileId>,
     facts: Vec<FactId>,
-    runs: Vec<RunId>,
+    runs: Vec<ChunkId>,
 }
 
 /// The other way: the number of each id that has one.
@@ -138,7 +141,9 @@ impl Encoder {
             Record::Source { file, source } => {
                 self.with_files(graph, SOURCE, source.as_bytes(), &[file])
             }
-            Record::Pure { output, run } => self.with_files(graph, PURE, run.as_bytes(), &[output]),
+            Record::Declared { output, run } => {
+                self.with_files(graph, PURE, run.as_bytes(), &[output])
+            }
             Record::Trace { output, trace } => {
                 let stored: Option<StoredTrace> = trace.map(|trace| {
                     let read = trace.read.iter().map(|&run| self.run_number(facts, run)).collect();
@@ -150,17 +155,17 @@ impl Encoder {
                         trace.only_searches,
                         read,
                         made,
-                        trace.results.clone(),
+                        trace.entries.clone(),
                     )
                 });
                 let output = self.file_number(graph, output);
                 self.frame(TRACE, &[&postcard::to_stdvec(&(output, stored)).unwrap_or_default()]);
             }
-            Record::Witnesses(ids) => {
+            Record::Fingerprints(ids) => {
                 let pair =
-                    |&id: &FactId| [self.fact_number(facts, id).into(), facts.fact(id).witness];
+                    |&id: &FactId| [self.fact_number(facts, id).into(), facts.fact(id).fingerprint];
                 let pairs: Vec<[u64; 2]> = ids.iter().map(pair).collect();
-                self.frame(WITNESSES, &[pairs.as_bytes()]);
+                self.frame(FINGERPRINTS, &[pairs.as_bytes()]);
             }
             Record::Note(note) => self.frame(NOTE, &[note]),
         }
@@ -180,17 +185,17 @@ impl Encoder {
 
     fn fact_number(&mut self, facts: &Facts, id: FactId) -> u32 {
         self.facts.get(id as usize).unwrap_or_else(|| {
-            let Fact { aspect, name, seen, witness } = facts.fact(id);
-            let head = postcard::to_stdvec(&(aspect, seen, witness)).unwrap_or_default();
+            let FactRef { kind, name, value, fingerprint } = facts.fact(id);
+            let head = postcard::to_stdvec(&(kind, value, fingerprint)).unwrap_or_default();
             self.frame(FACT, &[&head, name]);
             self.facts.assign(id as usize)
         })
     }
 
-    fn run_number(&mut self, facts: &Facts, id: RunId) -> u32 {
+    fn run_number(&mut self, facts: &Facts, id: ChunkId) -> u32 {
         self.runs.get(id as usize).unwrap_or_else(|| {
             let numbers: Vec<_> =
-                facts.run(id).iter().map(|&fact| self.fact_number(facts, fact)).collect();
+                facts.chunk(id).iter().map(|&fact| self.fact_number(facts, fact)).collect();
             self.frame(FACTS, &[numbers.as_bytes()]);
             self.runs.assign(id as usize)
         })
@@ -255,7 +260,7 @@ impl Decoder {
             }
             PURE => {
                 let (run, files) = self.with_files(body)?;
-                apply(&Record::Pure { output: *files.first()?, run });
+                apply(&Record::Declared { output: *files.first()?, run });
             }
             NOTE => apply(&Record::Note(body)),
             _ => self.decode_traced(tag, body, entries)?,
@@ -267,8 +272,8 @@ impl Decoder {
         let (Segment { files, facts, runs }, table) = (&mut self.segment, &mut entries.facts);
         match tag {
             FACT => {
-                let ((aspect, seen, witness), name) = postcard::take_from_bytes(body).ok()?;
-                let fact = Fact { aspect, name, seen, witness };
+                let ((kind, value, fingerprint), name) = postcard::take_from_bytes(body).ok()?;
+                let fact = FactRef { kind, name, value, fingerprint };
                 facts.push(if self.is_past_first_segment {
                     table.intern_fact(fact)
                 } else {
@@ -279,14 +284,15 @@ impl Decoder {
                 let fact =
                     |bytes: &[u8; 4]| facts.get(u32::from_ne_bytes(*bytes) as usize).copied();
                 runs.push(
-                    table
-                        .add_run(&body.as_chunks().0.iter().map(fact).collect::<Option<Vec<_>>>()?),
+                    table.add_chunk(
+                        &body.as_chunks().0.iter().map(fact).collect::<Option<Vec<_>>>()?,
+                    ),
                 );
             }
-            WITNESSES => {
+            FINGERPRINTS => {
                 for pair in body.as_chunks::<16>().0 {
-                    let [number, witness] = <[u64; 2]>::read_from_bytes(pair).ok()?;
-                    table.set_witness(*facts.get(number as usize)?, witness);
+                    let [number, fingerprint] = <[u64; 2]>::read_from_bytes(pair).ok()?;
+                    table.set_fingerprint(*facts.get(number as usize)?, fingerprint);
                     entries.outdated_bytes += pair.len() as u64;
                 }
             }
@@ -296,7 +302,7 @@ impl Decoder {
                 let run = |number: u32| runs.get(number as usize).copied();
                 let trace = match stored {
                     None => None,
-                    Some((command_hash, declared, is_pure, only_searches, read, made, results)) => {
+                    Some((command_hash, declared, is_pure, only_searches, read, made, used)) => {
                         let (read, made) =
                             (read.into_iter().map(run).collect::<Option<_>>()?, run(made)?);
                         Some(Trace {
@@ -306,7 +312,7 @@ impl Decoder {
                             only_searches,
                             read,
                             made,
-                            results,
+                            entries: used,
                         })
                     }
                 };

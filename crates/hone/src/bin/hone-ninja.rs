@@ -1,3 +1,3 @@
 fn main() {
-    std::process::exit(hone_build::hone_ninja());
+    std::process::exit(hone_session::ninja_command::main());
 }

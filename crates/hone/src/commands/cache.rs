@@ -1,14 +1,14 @@
 //! `hone cache`: looking after the store.
 
-use super::{built_directories, locate, print, within};
+use super::directories::{built_directories, locate, within};
+use super::output::print;
 use crate::arguments::{CacheCommand, ProjectOptions};
-use crate::environment::Environment;
-use crate::meter::Meter;
-use crate::size;
 use anyhow::{Context, Result, ensure};
+use hone_base::layout::state_file;
+use hone_base::{OrCannot, path, publish_with, size};
 use hone_engine::Journal;
-use hone_graph::{FileId, path, publish_with};
-use hone_ninja::state_file;
+use hone_graph::FileId;
+use hone_session::{Meter, Settings};
 use hone_store::{Moved, Size, Statistics, Store, Used, Verified};
 use serde_json::{Value, json};
 use std::fmt::Write;
@@ -23,7 +23,7 @@ pub fn cache(command: CacheCommand, options: &ProjectOptions, json: bool) -> Res
     // The store needs no project, but a project's settings may choose it.
     let source = locate(options, None).map(|project| project.source_directory().to_owned());
     let source = source.unwrap_or_else(|_| options.source.clone().unwrap_or_else(|| ".".into()));
-    let store = Environment::read(&source)?
+    let store = Settings::read(&source)?
         .store_even_if_off()
         .context("there is no home directory; set HONE_CACHE_DIR")?;
     let unusable = || format!("cannot use {}", store.root().display());
@@ -32,12 +32,16 @@ pub fn cache(command: CacheCommand, options: &ProjectOptions, json: bool) -> Res
     let (text, object) = match command {
         CacheCommand::Stats { zero } => {
             let answer = Meter::during("measuring the store", |_| statistics(&store));
-            zero.then(|| store.zero_statistics()).transpose().with_context(unusable)?;
+            zero.then(|| hone_store::ledger::zero_statistics(&store))
+                .transpose()
+                .with_context(unusable)?;
             answer
         }
         CacheCommand::Gc { max_size } => {
             let limit = max_size.unwrap_or(store.limit());
-            let collect = |meter: &Meter| store.collect(limit, &|done, all| meter.set(done, all));
+            let collect = |meter: &Meter| {
+                hone_store::eviction::collect(&store, limit, &|done, all| meter.set(done, all))
+            };
             let done = Meter::during("trimming the store", collect).with_context(unusable)?;
             let [removed, kept] =
                 [done.removed, done.kept].map(|it| (it.files, size::show(it.bytes)));
@@ -51,7 +55,9 @@ pub fn cache(command: CacheCommand, options: &ProjectOptions, json: bool) -> Res
             )
         }
         CacheCommand::Verify => {
-            let verify = |meter: &Meter| store.verify(&|done, all| meter.set(done, all));
+            let verify = |meter: &Meter| {
+                hone_store::verify::verify(&store, &|done, all| meter.set(done, all))
+            };
             let verified = Meter::during("verifying the store", verify).with_context(unusable)?;
             status = i32::from(!verified.damaged.is_empty());
             verdict(&verified)
@@ -60,12 +66,11 @@ pub fn cache(command: CacheCommand, options: &ProjectOptions, json: bool) -> Res
         CacheCommand::Import { file } => {
             let import = |meter: &Meter| {
                 let (opened, len) = (File::open(&file)?, file.metadata()?.len());
-                store.import(&mut BufReader::new(meter.reading(opened, len)))
+                hone_store::bundle::import(&store, &mut BufReader::new(meter.reading(opened, len)))
             };
             let moved = Meter::during("importing results", import);
-            store.settle(&Statistics::default()).with_context(unusable)?;
-            let results =
-                moved.with_context(|| format!("cannot import {}", file.display()))?.results;
+            hone_store::ledger::settle(&store, &Statistics::default()).with_context(unusable)?;
+            let results = moved.or_cannot("import", &file)?.results;
             (format!("imported {results} results\n"), json!({"results": results}))
         }
     };
@@ -89,7 +94,7 @@ fn verdict(Verified { sound, damaged }: &Verified) -> Answer {
 
 fn statistics(store: &Store) -> Answer {
     let (Statistics { restored, missed, missed_by_place, uncacheable, refusals }, taken) =
-        (store.statistics(), store.size());
+        (hone_store::ledger::statistics(store), hone_store::eviction::size(store));
     let share = match restored + missed {
         0 => String::new(),
         all => format!(" ({:.0}% of cacheable actions)", 100.0 * restored as f64 / all as f64),
@@ -140,12 +145,17 @@ fn export(store: &Store, options: &ProjectOptions, file: &Path) -> Result<Answer
     let written = Meter::during("exporting results", |meter| {
         let progress = &|done, all| meter.set(done, all);
         publish_with(file, |out| {
-            store
-                .export(&used, &hone_cc::is_known_variable, &mut BufWriter::new(out), progress)
-                .map(|it| moved = it)
+            hone_store::bundle::export(
+                &store,
+                &used,
+                &hone_cc::is_known_variable,
+                &mut BufWriter::new(out),
+                progress,
+            )
+            .map(|it| moved = it)
         })
     });
-    written.with_context(|| format!("cannot write {}", file.display()))?;
+    written.or_cannot("write", &file)?;
     let missing = match moved.missing {
         0 => String::new(),
         count => format!("; {count} more are not in the store"),
@@ -164,7 +174,7 @@ fn export(store: &Store, options: &ProjectOptions, file: &Path) -> Result<Answer
 }
 
 fn used_here() -> Result<Vec<Used>> {
-    let mut manifest = hone_project::manifest_here()?;
+    let mut manifest = hone_rules::build_graph::manifest_here()?;
     let file = state_file(manifest.log_directory(), "journal");
     let journal = Journal::open(&file, &mut manifest.graph, false)?;
     let graph = &manifest.graph;

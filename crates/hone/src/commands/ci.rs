@@ -1,36 +1,40 @@
 //! `hone ci`: listing, running and exporting the builders of a `CI.hone`.
 
-mod arguments;
 mod run;
 
-pub use arguments::CiArguments;
-
-use super::print;
-use crate::probing::SURROUNDINGS;
+use super::output::print;
+use crate::arguments::ci::{CiArguments, CiCommand, Server};
+use crate::services;
 use anyhow::{Context, Result};
-use arguments::{CiCommand, Server};
-use hone_builders::{Builder, FILE, Recipes, export};
+use hone_builders::{Builder, BuilderFile, FILE, export};
+use hone_graph::FactSource;
+use hone_rules::build_graph::HostServices;
 use hone_rules::{Answer, Host, Probe};
 use serde_json::json;
+use std::sync::Arc;
 
 /// A `CI.hone` has no probes.
-struct Printer;
+struct Printer(HostServices);
 
 impl Host for Printer {
     fn probe(&mut self, _: &Probe) -> Result<Answer, String> {
         Err(format!("a {FILE} cannot run commands"))
     }
 
+    fn facts(&self) -> Arc<dyn FactSource> {
+        self.0.facts.clone()
+    }
+
     fn print(&mut self, text: &str) {
-        (SURROUNDINGS.print)(text);
+        (self.0.print)(text);
     }
 
     fn peak_kb(&self) -> Option<u64> {
-        (SURROUNDINGS.peak_kb)()
+        (self.0.peak_kb)()
     }
 }
 
-fn load(arguments: &CiArguments) -> Result<Recipes> {
+fn load(arguments: &CiArguments) -> Result<BuilderFile> {
     let given = arguments
         .source
         .clone()
@@ -43,15 +47,18 @@ fn load(arguments: &CiArguments) -> Result<Recipes> {
             given.display()
         )
     })?;
-    Recipes::load(&directory.join(given.file_name().unwrap_or_default()), &mut Printer)
+    BuilderFile::load(
+        &directory.join(given.file_name().unwrap_or_default()),
+        &mut Printer(services::for_build_files()),
+    )
 }
 
 pub fn ci(arguments: &CiArguments) -> Result<i32> {
     match &arguments.command {
         CiCommand::Reference => print(&hone_builders::reference()?),
         CiCommand::List { choice, json } => {
-            let recipes = load(arguments)?;
-            let builders = recipes.choose(&choice.names, &choice.tags)?;
+            let builder_file = load(arguments)?;
+            let builders = builder_file.choose(&choice.names, &choice.tags)?;
             print(&match json {
                 true => format!(
                     "{:#}\n",
@@ -62,10 +69,10 @@ pub fn ci(arguments: &CiArguments) -> Result<i32> {
         }
         CiCommand::Run(options) => return run::run(&load(arguments)?, options),
         CiCommand::Export { server, choice } => {
-            let recipes = load(arguments)?;
+            let builder_file = load(arguments)?;
             let export =
                 if matches!(server, Server::Buildbot) { export::buildbot } else { export::github };
-            print(&export(&recipes, &recipes.choose(&choice.names, &choice.tags)?));
+            print(&export(&builder_file, &builder_file.choose(&choice.names, &choice.tags)?));
         }
     }
     Ok(0)

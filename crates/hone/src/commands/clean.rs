@@ -1,20 +1,19 @@
 //! `hone clean`: removes what builds made, and keeps how they were configured.
 
-use super::{built_directories, within};
+use super::directories::built_directories;
+use super::directories::within;
 use crate::arguments::ProjectOptions;
-use crate::reporter::{Reporter, Voice};
 use anyhow::{Result, anyhow};
 use hone_ninja::Options;
 use hone_ninja::tools::{self, Invocation};
-use hone_project::described::Described;
-use hone_report::Verbosity;
+use hone_rules::build_graph::BuildFileGraph;
+use hone_session::Reporter;
 use std::io::stderr;
 use std::path::Path;
 
 pub fn clean(options: &ProjectOptions) -> Result<i32> {
     let directories = built_directories(options)?;
-    let (mut reporter, mut status) =
-        (Reporter::new(Voice::Hone, Verbosity::Normal, Default::default(), 1), 0);
+    let (mut reporter, mut status) = (Reporter::plain(), 0);
     if directories.is_empty() {
         reporter.progress.inform("nothing has been built.");
     }
@@ -22,7 +21,7 @@ pub fn clean(options: &ProjectOptions) -> Result<i32> {
         // Where no lock can be made, nothing can be removed either, and the tool will say so.
         let _lock = reporter.lock(&directory).ok();
         reporter.progress.inform(&format!("in {}", directory.display()));
-        if let Some(count) = within(&directory, || Some(Described::open()?.clean()))? {
+        if let Some(count) = within(&directory, || Some(BuildFileGraph::open()?.clean()))? {
             reporter.progress.inform(&format!("removed {count} files."));
             continue;
         }

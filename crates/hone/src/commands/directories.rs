@@ -1,14 +1,15 @@
 //! From the options of a command to its project and its build directories.
 
 use crate::arguments::ProjectOptions;
-use crate::environment::{Environment, ninja_program};
 use anyhow::{Context, Result};
-use hone_ninja::state_file;
+use hone_base::layout::state_file;
 use hone_optimize::Profile;
 use hone_project::{
-    Configuration, PresetKind, Project, Search, heeded_variables, is_configured, manifest_here,
-    source_of, variables,
+    Configuration, PresetKind, Project, Search, heeded_variables, is_configured, source_of,
+    variables,
 };
+use hone_rules::build_graph::manifest_here;
+use hone_session::{Settings, ninja_program};
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
@@ -46,8 +47,8 @@ pub fn locate_exactly(
     request: Configuration,
     preset_kind: PresetKind,
 ) -> Result<Project> {
-    let (ninja, settings) = (ninja_program()?, &Environment::project_settings);
-    Project::locate(Search { source, build, request, preset_kind, ninja, settings })
+    let (ninja, settings) = (ninja_program()?, &Settings::project_settings);
+    Search { source, build, request, preset_kind, ninja, settings }.locate()
 }
 
 /// The build directory that the options name, or else all of the project's, if they have a graph.

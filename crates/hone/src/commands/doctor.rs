@@ -1,15 +1,17 @@
 //! `hone doctor`: what works on this machine, and what would mend the rest.
 
+mod checks;
 mod remote;
 mod toolchains;
 
-use super::print;
-use crate::environment::{Environment, Parallelism, ninja_program};
-use crate::size;
+use super::output::print;
 use anyhow::{Context, Result};
+use checks::{Check, Checks, Status};
+use hone_base::size;
 use hone_cc::find_program;
-use serde::Serialize;
+use hone_session::{Parallelism, Settings, Wiring, ninja_program};
 use std::path::Path;
+use std::rc::Rc;
 
 /// Each with what it is for, and its Debian package.
 const PROGRAMS: [(&str, &str, &str); 5] = [
@@ -19,56 +21,6 @@ const PROGRAMS: [(&str, &str, &str); 5] = [
     ("make", "packages that Make or Autotools builds", "make"),
     ("git", "packages from git, and `build_info`", "git"),
 ];
-
-#[derive(Serialize)]
-struct Check {
-    topic: &'static str,
-    status: Status,
-    text: String,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    remedy: Option<String>,
-}
-
-#[derive(Clone, Copy, PartialEq, Serialize)]
-#[serde(rename_all = "lowercase")]
-enum Status {
-    Ok,
-    /// Some feature is lost.
-    Gap,
-    /// No build can work.
-    Fatal,
-}
-
-/// The checks so far, and the topic of the next.
-struct Checks {
-    topic: &'static str,
-    all: Vec<Check>,
-}
-
-impl Checks {
-    fn ok(&mut self, text: impl Into<String>) {
-        self.all.push(Check {
-            topic: self.topic,
-            status: Status::Ok,
-            text: text.into(),
-            remedy: None,
-        });
-    }
-
-    /// A hint in the text becomes the remedy.
-    fn lack(&mut self, status: Status, text: impl ToString) {
-        let text = text.to_string();
-        let (text, remedy) = match text.split_once("\nhint: ") {
-            Some((text, hint)) => (text.to_owned(), Some(hint.to_owned())),
-            None => (text, None),
-        };
-        self.all.push(Check { topic: self.topic, status, text, remedy });
-    }
-
-    fn lack_package(&mut self, text: &str, packages: &str) {
-        self.lack(Status::Gap, format!("{text}\nhint: {}", installing(packages)));
-    }
-}
 
 pub fn doctor(source: Option<&Path>, json: bool) -> Result<i32> {
     let scratch = tempfile::tempdir().context("cannot make a temporary directory")?;
@@ -91,14 +43,14 @@ pub fn doctor(source: Option<&Path>, json: bool) -> Result<i32> {
     }
 
     checks.topic = "Settings";
-    match Environment::read(source.unwrap_or(Path::new("."))) {
+    match Settings::read(source.unwrap_or(Path::new("."))) {
         Err(error) => checks.lack(Status::Fatal, format!("{error:#}")),
-        Ok(environment) => {
+        Ok(settings) => {
             checks.topic = "Caching";
-            let traces = check_tracing(&mut checks, &environment);
-            check_store(&mut checks, &environment);
+            let traces = check_tracing(&mut checks, &settings);
+            check_store(&mut checks, &settings);
             checks.topic = "Remote";
-            remote::check(&mut checks, environment, traces.then_some(scratch.path()))?;
+            remote::check(&mut checks, settings, traces.then_some(scratch.path()))?;
         }
     }
 
@@ -112,9 +64,8 @@ pub fn doctor(source: Option<&Path>, json: bool) -> Result<i32> {
     Ok(i32::from(!can_build))
 }
 
-fn check_tracing(checks: &mut Checks, environment: &Environment) -> bool {
-    let resources = environment.resources(Parallelism { jobs: Some(1), load: None }, false);
-    let Err(reason) = resources.runner.can_trace() else {
+fn check_tracing(checks: &mut Checks, settings: &Rc<Settings>) -> bool {
+    let Err(reason) = Wiring::new(settings, Parallelism::default()).can_trace() else {
         checks.ok("tracing works, so compiles, archives and links are cached");
         return true;
     };
@@ -137,10 +88,10 @@ fn check_tracing(checks: &mut Checks, environment: &Environment) -> bool {
     false
 }
 
-fn check_store(checks: &mut Checks, environment: &Environment) {
+fn check_store(checks: &mut Checks, settings: &Settings) {
     let elsewhere = "export HONE_CACHE_DIR=DIRECTORY, with one that is yours";
-    let Some(store) = environment.store() else {
-        let text = match environment.store_even_if_off() {
+    let Some(store) = settings.store() else {
+        let text = match settings.store_even_if_off() {
             Some(_) => "the store is turned off\nhint: export HONE_CACHE=on".to_owned(),
             None => format!("there is no home directory for the store\nhint: {elsewhere}"),
         };
@@ -149,22 +100,14 @@ fn check_store(checks: &mut Checks, environment: &Environment) {
     let root = store.root().display();
     match store.open().and_then(|()| tempfile::tempfile_in(store.root())) {
         Ok(_) => {
-            let [used, limit] = [store.size().bytes, store.limit()].map(size::show);
+            let [used, limit] =
+                [hone_store::eviction::size(&store).bytes, store.limit()].map(size::show);
             checks.ok(format!("the store {root} holds {used} of {limit}"))
         }
         Err(error) => checks.lack(
             Status::Gap,
             format!("the store {root} cannot be written: {error}\nhint: {elsewhere}"),
         ),
-    }
-}
-
-/// The command that installs what Debian calls `packages`.
-fn installing(packages: &str) -> String {
-    let sudo = if hone_exec::machine::is_root() { "" } else { "sudo " };
-    match find_program("apt-get") {
-        Some(_) => format!("{sudo}apt-get install {packages}"),
-        None => format!("install what Debian calls {packages}"),
     }
 }
 

@@ -1,8 +1,8 @@
 //! `hone init`: the files of a new project.
 
-use anyhow::{Context, Result, ensure};
-use hone_graph::publish;
-use hone_rules::BUILD_FILE;
+use anyhow::{Result, ensure};
+use hone_base::{OrCannot, publish};
+use hone_project::BUILD_FILE;
 use std::io::Write;
 use std::path::Path;
 
@@ -42,8 +42,7 @@ install(app)
 pub fn init(directory: &Path, is_cxx: bool) -> Result<i32> {
     let build_file = directory.join(BUILD_FILE);
     ensure!(build_file.symlink_metadata().is_err(), "{} is there already", build_file.display());
-    std::fs::create_dir_all(directory)
-        .with_context(|| format!("cannot create {}", directory.display()))?;
+    std::fs::create_dir_all(directory).or_cannot("create", &directory)?;
     let own =
         directory.canonicalize()?.file_name().unwrap_or_default().to_string_lossy().into_owned();
     let name = own.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_");
@@ -81,8 +80,7 @@ pub fn init(directory: &Path, is_cxx: bool) -> Result<i32> {
     for (file, text) in files.into_iter().chain([(".clangd", CLANGD)]) {
         let file = directory.join(fill(file));
         if file.symlink_metadata().is_err() {
-            publish(&file, fill(text).as_bytes())
-                .with_context(|| format!("cannot write {}", file.display()))?;
+            publish(&file, fill(text).as_bytes()).or_cannot("write", &file)?;
             let _ = writeln!(std::io::stderr(), "hone: wrote {}", file.display());
         }
     }

@@ -1,13 +1,14 @@
 //! `hone manual` and `hone completions`, both made from the descriptions of the command lines.
 
-use super::print;
+use super::output::print;
 use crate::arguments::Arguments;
-use crate::{help, ninja_command};
-use anyhow::{Context, Result};
+use crate::help;
+use anyhow::Result;
 use clap::{Command, CommandFactory};
 use clap_complete::Shell;
 use clap_mangen::Man;
 use clap_mangen::roff::{Roff, bold, roman};
+use hone_base::OrCannot;
 use std::io;
 use std::path::Path;
 
@@ -22,7 +23,7 @@ pub fn completions(shell: Shell, for_ninja: bool) -> Result<i32> {
     let all = Arguments::command();
     let shown = all.get_subcommands().filter(|it| !it.is_hide_set()).cloned();
     let mut command = match for_ninja {
-        true => ninja_command::description(),
+        true => crate::ninja_description::description(),
         false => Command::new("hone").version(env!("CARGO_PKG_VERSION")).subcommands(shown),
     };
     let (name, mut script) = (command.get_name().to_owned(), Vec::new());
@@ -32,13 +33,13 @@ pub fn completions(shell: Shell, for_ninja: bool) -> Result<i32> {
 }
 
 pub fn manual(directory: &Path) -> Result<i32> {
-    for program in [Arguments::command(), ninja_command::description()] {
+    for program in [Arguments::command(), crate::ninja_description::description()] {
         let mut program = program.disable_help_subcommand(true);
         program.build();
         for (words, command) in help::walk(&program, program.get_name().into()) {
             let file = directory.join(format!("{}.1", words.replace(' ', "-")));
-            let written = page(&words, command).and_then(|text| hone_graph::publish(&file, &text));
-            written.with_context(|| format!("cannot write {}", file.display()))?;
+            let written = page(&words, command).and_then(|text| hone_base::publish(&file, &text));
+            written.or_cannot("write", &file)?;
         }
     }
     Ok(0)

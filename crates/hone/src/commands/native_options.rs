@@ -1,7 +1,7 @@
 //! What a build preset of CMake would have on Ninja's command line.
 
-use crate::environment::unlimited_if_zero;
 use hone_project::BuildPreset;
+use hone_session::unlimited_if_zero;
 
 #[derive(Default)]
 pub struct NativeOptions {

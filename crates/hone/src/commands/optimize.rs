@@ -1,24 +1,19 @@
 //! `hone optimize`: builds each variant that the optimisation asks for, and writes its reports.
 
-pub mod arguments;
-pub mod profiled;
-
-use super::directories::locate_exactly;
+use super::directories::{locate_exactly, request};
+use super::output::print;
 use super::project_build::{ProjectBuild, Purpose};
-use super::{print, request};
 use crate::arguments::BuildOptions;
-use crate::environment::Environment;
-use crate::meter::Meter;
-use crate::reporter::{Reporter, Voice};
+use crate::arguments::optimize::OptimizeOptions;
 use anyhow::{Context, Result, bail, ensure};
-use arguments::OptimizeOptions;
-use hone_cc::{Os, Platform};
-use hone_exec::Exit;
-use hone_graph::{check_vacant, create_state_directory, path, publish};
+use hone_base::layout::{check_vacant, create_state_directory};
+use hone_base::{OrCannot, path, publish};
+use hone_cc::{Mode, Os, Platform};
 use hone_optimize::{Built, Host, Interrupted, Layout, Request, Stage, Tuning, Work};
-use hone_project::described::Described;
-use hone_project::{Configuration, Lto, Mode, PresetKind};
-use hone_report::Verbosity;
+use hone_os::Exit;
+use hone_project::{Configuration, Lto, PresetKind};
+use hone_rules::build_graph::BuildFileGraph;
+use hone_session::{Meter, Reporter, Settings, Wiring};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -35,16 +30,18 @@ pub fn optimize(options: &OptimizeOptions) -> Result<i32> {
     let (source, directory, configuration) = place(&options.build, &options.target)?;
     let request = request_for(options, &source, &directory)?;
     let page = destination(options.html.as_ref().unwrap_or(&directory.join("report.html")))?;
-    let mut reporter = Reporter::new(Voice::Hone, Verbosity::Normal, Default::default(), 1);
+    let mut reporter = Reporter::plain();
     let own = directory.parent().filter(|_| options.build.project.build.is_none());
-    if own.is_none() && !directory.join("baseline").join(hone_ninja::STATE_DIRECTORY).is_dir() {
+    if own.is_none()
+        && !directory.join("baseline").join(hone_base::layout::STATE_DIRECTORY).is_dir()
+    {
         check_vacant(&directory, &["report.html", "report.json", "memos", "output"])
             .map_err(anyhow::Error::msg)?;
     }
     let _lock = (own.map_or(Ok(()), create_state_directory))
         .and_then(|()| std::fs::create_dir_all(&directory))
         .and_then(|()| reporter.lock(&directory))
-        .with_context(|| format!("cannot use {}", directory.display()))?;
+        .or_cannot("use", &directory)?;
 
     let (report, mut reporter) =
         Meter::during(&format!("optimising {}", options.target), |meter| {
@@ -59,8 +56,7 @@ pub fn optimize(options: &OptimizeOptions) -> Result<i32> {
         report => report?,
     };
     for (file, text) in [(&directory.join("report.json"), report.json()?), (&page, report.html())] {
-        publish(file, text.as_bytes())
-            .with_context(|| format!("cannot write {}", file.display()))?;
+        publish(file, text.as_bytes()).or_cannot("write", &file)?;
     }
     reporter.progress.inform(&format!("the report is in {}", page.display()));
     print(&if options.json { report.json()? } else { report.table() });
@@ -146,6 +142,7 @@ fn request_for(options: &OptimizeOptions, source: &Path, directory: &Path) -> Re
         .perf
         .as_ref()
         .map(|it| it.canonicalize().with_context(|| format!("cannot open {}", it.display())));
+    let settings = Settings::read(source)?;
     Ok(Request {
         target: options.target.clone(),
         source: source.to_owned(),
@@ -163,14 +160,15 @@ fn request_for(options: &OptimizeOptions, source: &Path, directory: &Path) -> Re
         timing: options.timing,
         limit: (options.timeout > 0).then(|| Duration::from_secs(options.timeout.into())),
         is_fresh: options.again,
-        is_portable: Environment::read(source)?.is_portable,
+        is_portable: settings.is_portable,
+        can_trace: Wiring::new(&settings, Default::default()).can_trace().is_ok(),
+        facts: hone_session::fact_source(),
     })
 }
 
 /// Where a file is to be written, by rename.
 fn destination(file: &Path) -> Result<PathBuf> {
-    let absolute =
-        std::path::absolute(file).with_context(|| format!("cannot use {}", file.display()))?;
+    let absolute = std::path::absolute(file).or_cannot("use", &file)?;
     let is_other =
         absolute.metadata().is_ok_and(|it| !it.is_file()) || path::to_bytes(file).ends_with(b"/");
     ensure!(
@@ -211,31 +209,33 @@ impl Variants<'_> {
             ProjectBuild::open(project, options, Purpose::Tune(tuning)).map_err(|it| {
                 if it.is::<hone_pkg_install::Interrupted>() { Interrupted.into() } else { it }
             })?;
-        let (described, configuration) = (build.described.clone(), build.project.configuration());
+        let (build_files, configuration) =
+            (build.build_files.clone(), build.project.configuration());
         let platform = configuration.target.as_deref().and_then(|it| Platform::parse(it).ok());
         let tuning = tuning.clone().for_elf(platform.is_none_or(|it| it.os == Os::Linux));
         let (mut layout, mut linked) = Default::default();
         let status = build.run(false, |project, manifest| {
-            let program = profiled::program_of(target, project, described.as_deref(), manifest)?;
+            let program =
+                super::profile_use::program_of(target, project, build_files.as_deref(), manifest)?;
             let names =
                 [std::slice::from_ref(&program.to_string_lossy().into_owned()), with].concat();
-            let mut files = match &described {
-                Some(described) => {
+            let mut files = match &build_files {
+                Some(build_files) => {
                     let tests = if *train_tests {
-                        described.tests(Default::default())?
+                        build_files.tests(Default::default())?
                     } else {
                         Vec::new()
                     };
-                    let own = tests.iter().map(|it| it.0).chain([described.runnable(target)?]);
+                    let own = tests.iter().map(|it| it.0).chain([build_files.runnable(target)?]);
                     [
-                        Described::files_of(&mut manifest.graph, own),
-                        described.files(&mut manifest.graph, &names)?,
+                        BuildFileGraph::files_of(&mut manifest.graph, own),
+                        build_files.files(&mut manifest.graph, &names)?,
                     ]
                     .concat()
                 }
                 None => project.resolve(manifest, &names)?,
             };
-            if *train_tests && described.is_none() {
+            if *train_tests && build_files.is_none() {
                 files.extend(project.test_prerequisites(manifest, &[])?);
             }
             (layout, linked) =

@@ -1,18 +1,19 @@
 //! `hone options`.
 
-use super::print;
+use super::output::print;
 use super::project_build::ProjectBuild;
 use crate::arguments::BuildOptions;
 use anyhow::{Context, Result, bail};
 use hone_rules::OptionEntry;
 
 pub fn options(options: &BuildOptions, json: bool) -> Result<i32> {
-    let described =
-        ProjectBuild::list_options(options)?.described.context("the project has no BUILD.hone")?;
-    let entries = &described.catalog().options;
+    let build_files = ProjectBuild::list_options(options)?
+        .build_files
+        .context("the project has no BUILD.hone")?;
+    let entries = &build_files.catalog().options;
     match json {
         true => print(&format!("{:#}\n", serde_json::json!({ "options": entries }))),
-        false if entries.is_empty() && described.stopped_by.is_none() => {
+        false if entries.is_empty() && build_files.stopped_by.is_none() => {
             print("The project has no options.\n")
         }
         false => print(&entries.iter().map(describe).collect::<Vec<_>>().join("\n")),
@@ -20,7 +21,7 @@ pub fn options(options: &BuildOptions, json: bool) -> Result<i32> {
     // What follows a stand-in for a missing value may well fail, through no fault of the project's.
     let lacks_value =
         entries.iter().any(|it| it.value.is_none() && (it.is_required || it.origin.is_some()));
-    match &described.stopped_by {
+    match &build_files.stopped_by {
         Some(failure) if !lacks_value => {
             bail!("there may be more options, after this error:\n{failure}")
         }

@@ -29,11 +29,11 @@ pub fn check_printed(status: i32) -> Result<i32> {
 /// Returns the exit status.
 pub fn complain(error: &anyhow::Error) -> i32 {
     let cause = |it: &(dyn std::error::Error + 'static)| {
-        it.downcast_ref().map_or_else(|| it.to_string(), hone_ninja::strerror)
+        it.downcast_ref().map_or_else(|| it.to_string(), hone_base::strerror)
     };
     let causes: Vec<_> = error.chain().map(cause).collect();
     let _ = writeln!(std::io::stderr(), "hone: error: {}", causes.join(": "));
-    if error.is::<hone_pkg_install::Interrupted>() { hone_exec::Exit::INTERRUPTED } else { 1 }
+    if error.is::<hone_pkg_install::Interrupted>() { hone_os::Exit::INTERRUPTED } else { 1 }
 }
 
 /// Prints help, or what is wrong with the arguments. Returns the exit status.

@@ -1,31 +1,34 @@
 //! What `build`, `run`, `test` and `install` share: configuring a project and building in it.
 
+use super::clean;
+use super::directories::{locate, locate_for, within};
+use super::goal::become_command;
 use super::native_options::NativeOptions;
-use super::optimize::profiled::{self, Use};
-use super::pkg::Terminal;
-use super::{become_command, clean, locate, locate_for, within};
+use super::profile_use::{self, ProfileUse};
 use crate::arguments::BuildOptions;
-use crate::environment::{Environment, Parallelism, unlimited_if_zero};
-use crate::probing::{Prober, SURROUNDINGS};
-use crate::reporter::{Reporter, Voice};
-use crate::session::{Session, SessionError, Standby};
+use crate::services;
 use anyhow::{Context, Result, ensure};
-use hone_engine::{BuildError, Settings};
-use hone_exec::machine;
+use hone_base::OrCannot;
+use hone_engine::{BuildError, EngineOptions};
 use hone_graph::FileId;
 use hone_ninja::{Manifest, Options};
-use hone_optimize::{Profile, Tuning};
+use hone_optimize::{Census, Layout, Profile, Tuning};
+use hone_os::machine;
 use hone_pkg_install::Provider;
-use hone_project::described::{Described, Request};
 use hone_project::{PresetKind, Project, variables};
 use hone_report::Verbosity;
+use hone_rules::build_graph::{BuildFileGraph, HostServices, Request};
+use hone_session::{
+    GraphLoader, Parallelism, Prober, Reporter, Session, SessionError, Settings, Standby, Voice,
+    Wiring, unlimited_if_zero,
+};
 use std::cell::RefCell;
 use std::path::Path;
 use std::process::Command;
 use std::rc::Rc;
 use std::time::Instant;
 
-const MOST_TESTS: usize = 1024;
+const MAX_TESTS: usize = 1024;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Purpose<'a> {
@@ -38,15 +41,16 @@ pub enum Purpose<'a> {
 pub struct ProjectBuild {
     pub project: Project,
     /// Present if the project has a `BUILD.hone`.
-    pub described: Option<Rc<Described>>,
+    pub build_files: Option<Rc<BuildFileGraph>>,
     profile: Option<Rc<Profile>>,
-    environment: Environment,
+    settings: Rc<Settings>,
+    services: HostServices,
     pub reporter: Reporter,
     parallelism: Parallelism,
     /// What `-j` says, if it is given.
     asked_jobs: Option<usize>,
     manifest: Vec<u8>,
-    settings: Settings,
+    engine_options: EngineOptions,
     /// The paths in the graph of what was last asked for.
     targets: Vec<Vec<u8>>,
 }
@@ -83,20 +87,20 @@ impl ProjectBuild {
         if let Some(mut again) = variables::restart(own, &preset.variables) {
             become_command(&mut again)?;
         }
-        let profile = profiled::profile_of(&project)?.map(Rc::new);
+        let profile = profile_use::profile_of(&project)?.map(Rc::new);
         if profile.as_ref().is_some_and(|it| it.is_portable()) {
             project.make_portable();
         }
-        let environment = Environment::read(project.source_directory())?;
+        let settings = Settings::read(project.source_directory())?;
         let native = NativeOptions::of(&preset);
         let jobs = options.jobs.or(native.jobs).map(unlimited_if_zero);
         let parallelism = Parallelism { jobs, load: native.load };
         let is_verbose = options.verbose || native.is_verbose;
         let verbosity = if is_verbose { Verbosity::Verbose } else { Verbosity::Normal };
-        let format = Environment::status_format().map_err(anyhow::Error::msg)?;
+        let format = Settings::status_format().map_err(anyhow::Error::msg)?;
         let mut reporter =
-            Reporter::new(Voice::Hone, verbosity, format, environment.jobs(parallelism));
-        reporter.log_events(&environment)?;
+            Reporter::new(Voice::Hone, verbosity, format, settings.jobs(parallelism));
+        reporter.log_events(&settings)?;
         for option in &native.unknown {
             let text = format!("the build preset's option {option} for Ninja is ignored");
             reporter.progress.complain("warning", &text);
@@ -106,33 +110,42 @@ impl ProjectBuild {
             (Purpose::Tune(tuning), _) => Some(tuning.clone()),
             (_, profile) => profile.as_ref().map(|it| it.tuning_of_compiles()).transpose()?,
         };
-        let (directory, mut terminal) =
-            (&project.build_directory().to_owned(), Terminal::new(options.verbose));
+        let (directory, services) =
+            (&project.build_directory().to_owned(), services::for_build_files());
+        let mut console = Reporter::plain();
         let mut packages = Provider {
-            settings: &environment.package_settings()?,
-            engine: environment.package_engine(project.source_directory(), parallelism)?,
+            settings: &services::package_settings(&settings)?,
+            engine: services::package_engine(
+                &settings,
+                project.source_directory(),
+                parallelism,
+                options.verbose,
+            )?,
+            runner: &Wiring::new(&settings, parallelism),
+            facts: &*services.facts,
             source: project.source_directory().to_owned(),
             build: directory.clone(),
             tuning: tuning.as_ref().map(for_packages).unwrap_or_default(),
-            console: &mut terminal,
+            console: &mut console,
         };
         let lock = project
             .prepare()?
             .then(|| reporter.lock(directory))
             .transpose()
-            .with_context(|| format!("cannot lock {}", directory.display()))?;
+            .or_cannot("lock", &directory)?;
         let announcement = format!("configuring {}", directory.display());
-        let (mut described, mut warning) = (None, None);
+        let (mut build_files, mut warning) = (None, None);
         if project.has_build_file() {
             let reporter = RefCell::new(&mut reporter);
             let request = Request {
                 lists_options,
-                builder: &mut Prober::new(&environment, parallelism, &reporter),
+                builder: &mut Prober::new(&settings, parallelism, &reporter),
                 packages: &mut packages,
                 announce: &mut || reporter.borrow_mut().progress.inform(&announcement),
-                surroundings: SURROUNDINGS,
+                services: services.clone(),
             };
-            described = Some(Rc::new(within(directory, || project.describe(request))??));
+            build_files =
+                Some(Rc::new(within(directory, || BuildFileGraph::of(&project, request))??));
         } else {
             if project.can_be_configured() {
                 project.use_packages(packages.prefixes(&project.configuration_of_packages())?);
@@ -147,23 +160,20 @@ impl ProjectBuild {
 
         let failures_allowed =
             if options.keep_going { usize::MAX } else { native.failures_allowed };
-        let settings = Settings {
-            failures_allowed,
-            check: options.check,
-            colour: reporter.coaxes_colour,
-            ..Settings::default()
-        };
+        let engine_options =
+            EngineOptions { failures_allowed, check: options.check, ..EngineOptions::default() };
         let targets = Vec::new();
         Ok(Self {
             manifest: project.manifest()?.into(),
             asked_jobs: options.jobs.map(unlimited_if_zero),
             project,
-            described,
+            build_files,
             profile,
-            environment,
+            settings,
+            services,
             reporter,
             parallelism,
-            settings,
+            engine_options,
             targets,
         })
     }
@@ -174,21 +184,23 @@ impl ProjectBuild {
         is_the_goal: bool,
         mut targets: impl FnMut(&Project, &mut Manifest) -> Result<Vec<FileId>>,
     ) -> Result<i32> {
-        let (profile, described, mut used) = (self.profile.clone(), self.described.clone(), None);
+        let (profile, build_files, mut used) =
+            (self.profile.clone(), self.build_files.clone(), None);
         let built = self.run_as_marked(|project, manifest| {
             let files = targets(project, manifest)?;
-            let begin = |it| Use::begin(it, project, described.as_deref(), manifest, &files);
+            let begin =
+                |it| ProfileUse::begin(it, project, build_files.as_deref(), manifest, &files);
             used = profile.as_deref().map(begin).transpose()?;
             Ok(files)
         })?;
-        let (reporter, settings) = (&mut self.reporter, self.settings);
+        let (reporter, engine_options) = (&mut self.reporter, self.engine_options);
         let directory = self.project.build_directory();
         for warning in used.iter().flat_map(|it| &it.warnings) {
             reporter.progress.complain("warning", warning);
         }
         match built {
             Err(status) => return Ok(status),
-            Ok(_) if settings.check => {
+            Ok(_) if engine_options.check => {
                 for file in &reporter.cache.differing {
                     reporter
                         .progress
@@ -208,7 +220,32 @@ impl ProjectBuild {
                 }
             }
         }
-        profile.zip(used).map_or(Ok(0), |(profile, used)| used.report(&profile, self))
+        let layout = used.and_then(|it| it.layout);
+        profile.zip(layout).map_or(Ok(0), |(profile, it)| self.report_staleness(&profile, &it))
+    }
+
+    /// Says how much of the profile no longer fits the program. Returns the exit status.
+    fn report_staleness(&mut self, profile: &Profile, layout: &Layout) -> Result<i32> {
+        let directory = self.project.build_directory().to_owned();
+        let census = Census::new(profile, &directory, layout)
+            .context("cannot compare the program with its profile")?;
+        let status = match census.needs_build() {
+            true => {
+                self.run_as_marked(|_, manifest| census.add_actions(&mut manifest.graph))?.err()
+            }
+            false => None,
+        };
+        let progress = &mut self.reporter.progress;
+        match (status, census.conclude()) {
+            (Some(hone_os::Exit::INTERRUPTED), _) => return Ok(hone_os::Exit::INTERRUPTED),
+            (Some(_), _) => progress.complain(
+                "warning",
+                "the program is built, but hone cannot tell how much of its profile is stale",
+            ),
+            (None, (text, true)) => progress.complain("warning", &text),
+            (None, (text, false)) => progress.inform(&text),
+        }
+        Ok(0)
     }
 
     /// Builds with any tuning that the directory has been marked with, also by `targets`.
@@ -238,16 +275,16 @@ impl ProjectBuild {
     /// Gives a head start to what reads `saved`. Returns the exit status if that has failed, and
     /// a whole build would only fail in the same way.
     pub fn start_on(&mut self, standby: Standby, saved: &[FileId]) -> Option<i32> {
-        if self.settings.check || self.settings.failures_allowed > 1 {
+        if self.engine_options.check || self.engine_options.failures_allowed > 1 {
             return None;
         }
         self.reporter.progress.start_again();
-        self.settings.epoch = Instant::now();
-        let described = self.described.clone();
+        self.engine_options.epoch = Instant::now();
+        let (build_files, facts) = (self.build_files.clone(), self.services.facts.clone());
         let started = self.in_session(|_, session| match session.start_on(standby, saved) {
             Err(error @ SessionError::Building(BuildError::Interrupted)) => Some(error),
             Err(error @ SessionError::Building(BuildError::Failed { .. })) => {
-                described.is_none_or(|it| it.observations_hold()).then_some(error)
+                build_files.is_none_or(|it| it.facts_hold(&*facts)).then_some(error)
             }
             _ => None,
         });
@@ -257,7 +294,8 @@ impl ProjectBuild {
     /// Makes one record of this build and of any head start that `earlier` has given it.
     pub fn follow(&mut self, mut earlier: Self) {
         if let Some(record) = earlier.reporter.begun.take() {
-            (self.reporter.begun, self.settings.epoch) = (Some(record), earlier.settings.epoch);
+            (self.reporter.begun, self.engine_options.epoch) =
+                (Some(record), earlier.engine_options.epoch);
         }
     }
 
@@ -265,22 +303,24 @@ impl ProjectBuild {
     fn in_session<T>(&mut self, work: impl FnOnce(&Project, &mut Session<'_>) -> T) -> Result<T> {
         let Self {
             ref project,
-            ref described,
-            ref environment,
+            ref build_files,
+            ref settings,
             ref manifest,
             ref mut reporter,
             parallelism,
-            settings,
+            engine_options,
             ..
         } = *self;
-        let options = Options::default();
+        let (options, services) = (Options::default(), &self.services);
+        let load =
+            build_files.as_ref().map(|it| || Ok((it.manifest()?, it.expander(services.clone()))));
         let mut session = Session {
-            environment,
+            settings,
             reporter,
             manifest,
-            described: described.as_deref(),
+            load_graph: load.as_ref().map(|it| it as GraphLoader<'_>),
             options,
-            settings,
+            engine_options,
             parallelism,
             keep_depfiles: false,
             source: Some(project.source_as_commands_spell_it()),
@@ -288,6 +328,11 @@ impl ProjectBuild {
             phases: Vec::new(),
         };
         within(project.build_directory(), || work(project, &mut session))
+    }
+
+    /// For work that follows the build, such as tests.
+    pub fn wiring(&self) -> Wiring {
+        Wiring::new(&self.settings, self.parallelism)
     }
 
     /// Removes what the manifest makes. Returns the exit status.
@@ -298,15 +343,15 @@ impl ProjectBuild {
 
     /// Without `-j`, CTest and Meson run as many tests at once as they would by themselves.
     pub fn asked_test_jobs(&self) -> Option<usize> {
-        self.asked_jobs.map(|it| it.min(MOST_TESTS))
+        self.asked_jobs.map(|it| it.min(MAX_TESTS))
     }
 
     /// Tests often have time limits, so by default they get no more jobs than there are cores.
     pub fn test_jobs(&self) -> usize {
         self.parallelism
             .jobs
-            .unwrap_or_else(|| self.environment.jobs(self.parallelism).min(machine::cores()))
-            .min(MOST_TESTS)
+            .unwrap_or_else(|| self.settings.jobs(self.parallelism).min(machine::cores()))
+            .min(MAX_TESTS)
     }
 }
 

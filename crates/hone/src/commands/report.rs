@@ -1,15 +1,19 @@
 //! `hone report`: finds the last build of a project, and writes what there is to say of it.
 
-use super::{directories_to_explain, print, state_file_in, within};
+use super::directories::directories_to_explain;
+use super::directories::state_file_in;
+use super::directories::within;
+use super::output::print;
 use crate::arguments::{ProjectOptions, ReportOptions};
-use crate::meter::Meter;
-use crate::session::RECORD;
 use anyhow::{Context, Result, ensure};
+use hone_base::layout::state_file;
+use hone_base::{is_installed, path};
 use hone_engine::Journal;
-use hone_graph::{Discovery, Listed, is_installed, path};
-use hone_ninja::{Discoveries, Manifest, state_file};
-use hone_project::manifest_here;
+use hone_graph::{Discovery, Listed};
+use hone_ninja::{Discoveries, Manifest};
 use hone_report::{Header, HeaderCosts, History, Record, Report};
+use hone_rules::build_graph::manifest_here;
+use hone_session::{Meter, RECORD};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
@@ -17,9 +21,9 @@ const PAGE: &str = "hone-report.html";
 
 pub fn report(options: &ReportOptions) -> Result<i32> {
     let is_stdout = |file: &Option<PathBuf>| file.as_deref() == Some(Path::new("-"));
-    let wishes = [options.json, is_stdout(&options.output), is_stdout(&options.trace)];
+    let preferences = [options.json, is_stdout(&options.output), is_stdout(&options.trace)];
     ensure!(
-        wishes.iter().filter(|&&it| it).count() < 2,
+        preferences.iter().filter(|&&it| it).count() < 2,
         "only one of --json, `-o -` and `--trace -` can have standard output"
     );
     let (directory, file) = last_build(&options.project)?;
@@ -65,7 +69,7 @@ fn read(directory: &Path, file: &Path) -> Result<(Report, Option<anyhow::Error>)
     let record = Record::load(file).with_context(|| format!("cannot read {}", file.display()))?;
     let source = hone_project::checkout_of(directory).canonicalize()?;
     // What portable commands have read is known by paths through the link.
-    let _linked = within(directory, hone_project::checkout::Linked::as_marked)?;
+    let _linked = hone_project::checkout::Linked::as_marked(&directory.canonicalize()?);
     let ranked = within(directory, || headers(&record.heading.manifest, &source, directory))?;
     let (headers, warning) = ranked.map_or_else(|error| (Vec::new(), Some(error)), |it| (it, None));
     let prefix = format!(" {}/", source.display());

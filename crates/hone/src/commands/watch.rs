@@ -4,15 +4,19 @@ mod changes;
 mod echoes;
 mod scope;
 
+use super::directories::locate_for;
+use super::goal::End;
+use super::goal::Goal;
+use super::output::complain;
 use super::project_build::ProjectBuild;
-use super::{End, Goal, complain, locate_for, pursue};
+use super::run_goal::run_goal;
 use crate::arguments::BuildOptions;
-use crate::session::Standby;
 use anyhow::{Context, Result};
 use changes::Changes;
 use echoes::Echoes;
-use hone_exec::{Change, DirectoryWatcher, Exit, Foreground, SignalWatch};
-use hone_graph::Stamp;
+use hone_base::Stamp;
+use hone_os::{Change, DirectoryWatcher, Exit, Foreground, SignalWatch};
+use hone_session::Standby;
 use scope::Scope;
 use std::io::Write;
 use std::path::PathBuf;
@@ -103,7 +107,7 @@ impl Watch<'_> {
     }
 
     fn reach(&mut self, build: &mut ProjectBuild) -> Result<i32> {
-        match pursue(build, &self.goal)? {
+        match run_goal(build, &self.goal)? {
             End::Status(status) => Ok(status),
             End::Command(mut command) => {
                 let signals = self.hear_signals()?;
@@ -132,7 +136,7 @@ impl Watch<'_> {
         for change in heard.chain(missed.into_iter().map(Change::Saved)) {
             let is_edit = matches!(&change, Change::Saved(file) if self.echoes.is_edit(file));
             if is_edit || !self.echoes.is_known(&change) {
-                is_edited |= changes.hear(change, &self.scope, !is_edit) && is_edit;
+                is_edited |= changes.on_event(change, &self.scope, !is_edit) && is_edit;
             }
         }
         if self.echoes.have_gone_on(changes.files.keys().filter(|_| !is_edited)) {
@@ -168,7 +172,7 @@ impl Watch<'_> {
             match self.messages.recv_timeout(patience) {
                 Ok(Message::Interrupt) => return Ok(false),
                 Ok(Message::Change(change)) => {
-                    if changes.hear(change.clone(), &self.scope, self.program.is_some()) {
+                    if changes.on_event(change.clone(), &self.scope, self.program.is_some()) {
                         self.echoes.note_edit(change, changes.files.len());
                         let first = heard.filter(|_| changes.files.len() > 1).map(|it| it.0);
                         heard = Some((first.unwrap_or_else(Instant::now), Instant::now()));

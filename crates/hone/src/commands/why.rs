@@ -1,9 +1,11 @@
 //! `hone why`: finds a file in the histories of a project's build directories.
 
-use super::{directories_to_explain, print, state_file_in};
+use super::directories::directories_to_explain;
+use super::directories::state_file_in;
+use super::output::print;
 use crate::arguments::ProjectOptions;
 use anyhow::{Result, bail};
-use hone_graph::{did_you_mean, path};
+use hone_base::{did_you_mean, path};
 use hone_report::{Entry, History, explain, explain_as_json};
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};

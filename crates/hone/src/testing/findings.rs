@@ -1,6 +1,6 @@
 //! Makes a sanitizer's finding fail its test.
 
-use super::{Outcome, Verdict};
+use super::outcome::{Outcome, Verdict};
 use std::ffi::OsString;
 use std::process::Command;
 

@@ -1,8 +1,8 @@
 //! Outcomes as JUnit XML.
 
-use super::{Outcome, Verdict};
+use super::outcome::{Outcome, Verdict};
 use anyhow::{Context, Result};
-use hone_graph::publish;
+use hone_base::publish;
 use std::path::Path;
 
 pub fn write(file: &Path, suites: &[(&str, Vec<Outcome>)]) -> Result<()> {

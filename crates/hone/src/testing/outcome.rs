@@ -1,13 +1,13 @@
 //! How a test or a builder's step has ended, and how that is shown.
 
-use hone_exec::Ending;
+use hone_os::Ending;
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
 use std::path::Path;
 use std::time::Duration;
 
 /// Only the end of a longer log is shown and reported.
-const MOST_OUTPUT: u64 = 64 << 10;
+const MAX_OUTPUT: u64 = 64 << 10;
 
 pub enum Verdict {
     Passed,
@@ -27,11 +27,13 @@ impl Verdict {
     pub fn of_failure(ending: Ending, limit_seconds: u64) -> Self {
         match ending {
             Ending::Exited(status) => Self::Failed(format!("exit status {status}")),
-            Ending::Killed(signal) => Self::Failed(format!("killed by {signal}")),
+            Ending::Killed(signal) => {
+                Self::Failed(format!("killed by {}", hone_os::signal_name(signal)))
+            }
             Ending::TimedOut => {
                 Self::TimedOut(format!("it was still running after {limit_seconds} s"))
             }
-            Ending::Stopped => Self::Failed("interrupted".into()),
+            Ending::Interrupted => Self::Failed("interrupted".into()),
         }
     }
 }
@@ -75,7 +77,7 @@ pub fn tally(all: usize, skipped: usize, failed: &[&str]) -> String {
 
 pub fn tail(log: &Path) -> io::Result<String> {
     let (mut file, mut bytes) = (File::open(log)?, Vec::new());
-    let start = file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(MOST_OUTPUT)))?;
-    file.take(MOST_OUTPUT).read_to_end(&mut bytes)?;
+    let start = file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(MAX_OUTPUT)))?;
+    file.take(MAX_OUTPUT).read_to_end(&mut bytes)?;
     Ok(format!("{}{}", if start > 0 { "…" } else { "" }, String::from_utf8_lossy(&bytes)))
 }

@@ -1,15 +1,16 @@
 //! Runs the tests of a CMake or Meson project with its own runner, and reads what became of them.
 
 use super::findings::stop_at_findings;
-use super::{Outcome, Verdict, junit, tally};
+use super::junit;
+use super::outcome::{Outcome, Verdict, tally};
 use anyhow::{Context, Result};
-use hone_exec::{Ending, Exit};
+use hone_os::{Ending, Exit};
 use hone_project::{Project, TestResult, TestRun, TestVerdict};
 use std::path::Path;
 use std::time::Duration;
 
 /// Lines of a test's output that are shown when hone overrules the runner.
-const MOST_LINES: usize = 200;
+const MAX_LINES: usize = 200;
 
 /// Returns the exit status. The runner's own verdicts stand, but for findings and hone's time limit.
 pub fn run(
@@ -44,7 +45,7 @@ pub fn run(
         let time = Duration::try_from_secs_f64(seconds).unwrap_or_default();
         let mut outcome = Outcome { name, verdict, time, output };
         if is_late || (sanitizes && outcome.fail_for_finding()) {
-            print(&outcome.report(if is_late { 0 } else { MOST_LINES }, &log));
+            print(&outcome.report(if is_late { 0 } else { MAX_LINES }, &log));
             is_overruled = true;
         }
         outcomes.push(outcome);

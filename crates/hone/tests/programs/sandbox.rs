@@ -80,7 +80,7 @@ impl Sandbox {
             let directory = Path::new(env!("CARGO_TARGET_TMPDIR")).join("stripped");
             for program in [env!("CARGO_BIN_EXE_hone"), env!("CARGO_BIN_EXE_hone-ninja")] {
                 let copy = directory.join(Path::new(program).file_name().unwrap());
-                let new = hone_graph::temporary_beside(&copy);
+                let new = hone_base::temporary_beside(&copy);
                 fs::create_dir_all(&directory).unwrap();
                 let strip = Command::new("strip").args([program, "-o"]).arg(&new).status();
                 assert!(strip.unwrap().success());

@@ -1,8 +1,9 @@
 //! The checksums of source files in a module's debug information.
 
+use super::codes::{CONSTANTS_BLOCK, FUNCTION_BLOCK, METADATA_BLOCK};
 use super::stream::{Bits, Block, Entry};
-use super::{Bitcode, CONSTANTS_BLOCK, FUNCTION_BLOCK, METADATA_BLOCK};
-use hone_graph::path;
+use super::thin_module::ThinModule;
+use hone_base::path;
 use serde::{Deserialize, Serialize};
 use std::ops::Range;
 
@@ -18,7 +19,7 @@ pub struct Checksum {
     /// Where its 32 hexadecimal digits are.
     pub offset: usize,
     pub value: Md5,
-    /// Stands for the path of the file.
+    /// A hash of the source file's path.
     pub file: u64,
 }
 
@@ -28,7 +29,7 @@ pub fn is_node(code: u64) -> bool {
     !matches!(code, 4 | 6 | 10 | 11 | 36 | 38 | 39)
 }
 
-/// Where the strings of the block's last record are.
+/// The byte ranges of the strings in the block's last record.
 pub fn strings(block: &Block<'_>) -> Option<Vec<Range<usize>>> {
     let [count, lengths] = block.operands[..] else { return None };
     let mut start = block.blob.start.checked_add(usize::try_from(lengths).ok()?)?;
@@ -46,23 +47,21 @@ pub fn write_hex(value: &Md5, to: &mut [u8]) {
     to[..digits.len()].copy_from_slice(digits.as_bytes());
 }
 
-impl Bitcode<'_> {
-    /// Those of the ThinLTO module. `None` if it is damaged.
-    pub fn checksums(&self) -> Option<Vec<Checksum>> {
-        let mut search = Search::default();
-        for (id, block) in self.thin_module.iter().flat_map(|module| &module.inner) {
-            match *id {
-                METADATA_BLOCK => search.metadata(block.clone())?,
-                // If the unit's own file has no checksum, the format has no place for any.
-                FUNCTION_BLOCK if search.found.is_empty() => break,
-                FUNCTION_BLOCK => search.function(block.clone())?,
-                _ => {}
-            }
+/// `None` if it is damaged.
+pub fn find(module: &ThinModule<'_>) -> Option<Vec<Checksum>> {
+    let mut search = Search::default();
+    for (id, block) in &module.inner {
+        match *id {
+            METADATA_BLOCK => search.metadata(block.clone())?,
+            // If the unit's own file has no checksum, the format has no place for any.
+            FUNCTION_BLOCK if search.found.is_empty() => break,
+            FUNCTION_BLOCK => search.function(block.clone())?,
+            _ => {}
         }
-        search.found.sort_by_key(|checksum| (checksum.offset, checksum.file));
-        search.found.dedup_by_key(|checksum| checksum.offset);
-        Some(search.found)
     }
+    search.found.sort_by_key(|checksum| (checksum.offset, checksum.file));
+    search.found.dedup_by_key(|checksum| checksum.offset);
+    Some(search.found)
 }
 
 #[derive(Default)]
@@ -111,7 +110,7 @@ impl Search {
         Some(Checksum {
             offset: place(digits)?.start,
             value: u128::from_str_radix(str::from_utf8(hex).ok()?, 16).ok()?.to_be_bytes(),
-            file: hone_graph::checksum(&path::canonical(path::to_bytes(&file))),
+            file: hone_base::checksum(&path::canonical(path::to_bytes(&file))),
         })
     }
 }

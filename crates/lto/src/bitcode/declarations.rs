@@ -5,13 +5,14 @@
 //! module that has one, and any edit of such a function changes the shard. So each summary is cut
 //! down to its flags and given to the importing module, where it costs neither.
 
-use super::shard::{ALIAS_RECORD, FUNCTION_RECORD, PATH_RECORD, PATHS_BLOCK, VARIABLE_RECORD};
+use super::codes::{MODULE_BLOCK, THIN_SUMMARY_BLOCK};
+use super::shard::{
+    ALIAS_RECORD, FUNCTION_RECORD, IS_DECLARATION, PATH_RECORD, PATHS_BLOCK, VARIABLE_RECORD,
+    is_declaration, summary,
+};
 use super::stream::{BitWriter, Block, Entry};
-use super::{MODULE_BLOCK, THIN_SUMMARY_BLOCK};
 use foldhash::HashSet;
 
-/// Among a summary's flags.
-const IS_DECLARATION: u64 = 1 << 10;
 const CODE_WIDTH: u32 = 2;
 
 type Records = Vec<(u64, Vec<u64>)>;
@@ -54,17 +55,7 @@ pub fn adopt(shard: &[u8], own_path: &[u8]) -> Option<Vec<u8>> {
     Some([start, &len, &body, &shard[module.body.end..]].concat())
 }
 
-pub fn is_declaration(code: u64, operands: &[u64]) -> bool {
-    summary(code, operands).is_some_and(|[_, _, flags]| flags & IS_DECLARATION != 0)
-}
-
-/// Its subject, its module and its flags.
-fn summary(code: u64, operands: &[u64]) -> Option<[u64; 3]> {
-    let is_summary = matches!(code, FUNCTION_RECORD | VARIABLE_RECORD | ALIAS_RECORD);
-    operands.first_chunk().copied().filter(|_| is_summary)
-}
-
-/// Returns the modules that still have a part in it.
+/// Moves the declarations to the module `own`. Returns the modules that the shard still names.
 fn move_declarations(records: &mut Records, own: u64) -> HashSet<u64> {
     let definitions = records.iter().filter(|it| !is_declaration(it.0, &it.1));
     let (mut subjects, mut sources): (HashSet<_>, HashSet<_>) =

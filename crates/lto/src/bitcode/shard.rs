@@ -1,16 +1,16 @@
 //! A module's shard of the thin link's index.
 
-use super::offers::Draft;
+use super::codes::{MODULE_BLOCK, THIN_SUMMARY_BLOCK};
+use super::exports::Draft;
 use super::stream::{Block, Entry};
-use super::{MODULE_BLOCK, THIN_SUMMARY_BLOCK};
 use foldhash::{HashMap, HashMapExt};
-use hone_graph::Digest;
+use hone_base::Digest;
 
 pub(super) const PATHS_BLOCK: u64 = 19;
 pub(super) const PATH_RECORD: u64 = 1;
 
-// These are spent once the imports are done. The records for devirtualisation, CFI, memory profiles
-// and stack safety are read by later passes, as any new kind may be.
+// Only importing reads these records. Later passes read those for devirtualisation, CFI, memory
+// profiles and stack safety, and may read any new kind.
 pub(super) const FUNCTION_RECORD: u64 = 5;
 pub(super) const VARIABLE_RECORD: u64 = 6;
 pub(super) const ALIAS_RECORD: u64 = 8;
@@ -19,16 +19,19 @@ const ID_RECORD: u64 = 16;
 const FLAGS_RECORD: u64 = 20;
 const BLOCK_COUNT_RECORD: u64 = 24;
 
+/// Among a summary's flags.
+pub const IS_DECLARATION: u64 = 1 << 10;
+
 #[derive(Default)]
 pub struct Shard {
     /// The module itself and those that it imports from, in the order of importing.
     pub modules: Vec<u32>,
     /// What it summarises: a place in `modules`, and LLVM's id for a function or variable there.
     pub summaries: Vec<(u32, u64)>,
-    /// Of all that it says, less the paths of the modules.
+    /// A digest of the shard's content without the paths of the modules.
     pub digest: Digest,
     /// The object follows from the module as it is after importing, and from `flags`.
-    pub is_spent_by_import: bool,
+    pub is_only_for_import: bool,
     pub flags: u64,
     /// It summarises something that is not imported.
     pub has_declarations: bool,
@@ -40,18 +43,18 @@ impl Shard {
     pub fn parse(bytes: &[u8], number: &dyn Fn(&[u8]) -> Option<u32>) -> Option<Self> {
         let (_, mut module) =
             Block::top_level(bytes)?.into_iter().find(|(id, _)| *id == MODULE_BLOCK)?;
-        let (mut shard, mut said) = (Self::default(), Vec::new());
+        let (mut shard, mut hashed) = (Self::default(), Vec::new());
         let (mut places, mut path) = (HashMap::default(), Vec::new());
         loop {
             match module.next()? {
                 Entry::Block(PATHS_BLOCK, mut block) => {
-                    // A path and a hash take more than so many bytes.
-                    let most = block.body.len() / 48;
-                    places.reserve(most);
-                    shard.modules.reserve(most);
-                    said.reserve(bytes.len());
+                    // Each module's path and hash take more than 48 bytes.
+                    let max_paths = block.body.len() / 48;
+                    places.reserve(max_paths);
+                    shard.modules.reserve(max_paths);
+                    hashed.reserve(bytes.len());
                     loop {
-                        match block.next_heeding(|code| code != PATH_RECORD)? {
+                        match block.next_decoding(|code| code != PATH_RECORD)? {
                             Entry::Record(PATH_RECORD) => {
                                 // Without an abbreviation, all of it has been skipped.
                                 if block.operands.is_empty() {
@@ -63,11 +66,11 @@ impl Shard {
                                 block.skipped.map_or(Some(()), |rest| rest.read_text(&mut path))?;
                                 places.insert(id, shard.modules.len() as u32);
                                 shard.modules.push(number(&path)?);
-                                said.extend_from_slice(&(id as u32).to_le_bytes());
+                                hashed.extend_from_slice(&(id as u32).to_le_bytes());
                             }
                             Entry::Record(_) => {
                                 for &word in &block.operands {
-                                    said.extend_from_slice(&(word as u32).to_le_bytes());
+                                    hashed.extend_from_slice(&(word as u32).to_le_bytes());
                                 }
                             }
                             Entry::End => break,
@@ -78,12 +81,12 @@ impl Shard {
                 Entry::Block(THIN_SUMMARY_BLOCK, block) => {
                     // The names of types are in the string table, which follows the module.
                     let whole = &bytes[block.body.start..];
-                    let of_paths = said.len();
-                    shard.read_summaries(*block, &places, &mut said)?;
-                    if !shard.is_spent_by_import {
-                        said.splice(of_paths.., whole.iter().copied());
+                    let of_paths = hashed.len();
+                    shard.read_summaries(*block, &places, &mut hashed)?;
+                    if !shard.is_only_for_import {
+                        hashed.splice(of_paths.., whole.iter().copied());
                     }
-                    shard.digest = Digest::of(&said);
+                    shard.digest = Digest::of(&hashed);
                     return Some(shard);
                 }
                 Entry::End => return None,
@@ -92,18 +95,18 @@ impl Shard {
         }
     }
 
-    /// Adds the records to `said`, with ids in place of the numbers that stand for them, and sorted: they
-    /// come in the order of a hash table, which other modules can change.
+    /// Adds the records to `hashed`, with ids in place of their local numbers. They are sorted,
+    /// because LLVM writes them in the order of a hash table, which other modules can change.
     fn read_summaries(
         &mut self,
         mut block: Block<'_>,
         places: &HashMap<u64, u32>,
-        said: &mut Vec<u8>,
+        hashed: &mut Vec<u8>,
     ) -> Option<()> {
         let mut ids = HashMap::with_capacity(2 * places.len());
         let (mut text, mut records) = (Draft::default(), Vec::with_capacity(2 * places.len()));
         self.summaries.reserve(2 * places.len());
-        self.is_spent_by_import = true;
+        self.is_only_for_import = true;
         while let Some(code) = block.record()? {
             let operands = &block.operands[..];
             match (code, operands) {
@@ -111,13 +114,13 @@ impl Shard {
                 (ID_RECORD, &[number, high, low]) => drop(ids.insert(number, high << 32 | low)),
                 (FLAGS_RECORD, &[flags]) => self.flags = flags,
                 (FUNCTION_RECORD | VARIABLE_RECORD | ALIAS_RECORD, [number, module, ..]) => {
-                    self.has_declarations |= super::declarations::is_declaration(code, operands);
+                    self.has_declarations |= is_declaration(code, operands);
                     self.summaries.push((*places.get(module)?, *ids.get(number)?));
                 }
                 (VERSION_RECORD | BLOCK_COUNT_RECORD, _) => {}
                 // No release that is staged writes this older form of a function's summary.
                 (4, _) => return None,
-                _ => self.is_spent_by_import = false,
+                _ => self.is_only_for_import = false,
             }
             if code == ID_RECORD {
                 continue;
@@ -133,7 +136,7 @@ impl Shard {
             records.push((subject.copied(), start..text.text().len()));
         }
         records.sort_by_key(|(subject, _)| *subject);
-        records.into_iter().for_each(|(_, at)| said.extend_from_slice(&text.text()[at]));
+        records.into_iter().for_each(|(_, at)| hashed.extend_from_slice(&text.text()[at]));
         Some(())
     }
 }
@@ -149,4 +152,14 @@ fn is_number(code: u64, operands: &[u64], place: usize) -> bool {
         }
         _ => false,
     }
+}
+
+pub fn is_declaration(code: u64, operands: &[u64]) -> bool {
+    summary(code, operands).is_some_and(|[_, _, flags]| flags & IS_DECLARATION != 0)
+}
+
+/// The value that a summary describes, its module and its flags.
+pub fn summary(code: u64, operands: &[u64]) -> Option<[u64; 3]> {
+    let is_summary = matches!(code, FUNCTION_RECORD | VARIABLE_RECORD | ALIAS_RECORD);
+    operands.first_chunk().copied().filter(|_| is_summary)
 }

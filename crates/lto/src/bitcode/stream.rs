@@ -1,7 +1,7 @@
 //! LLVM's bitstream container: nested blocks of records. `None` always means damage.
 //! The crates that read it do not tell where a record lies, which changing one needs.
 
-use super::MAGIC;
+use super::codes::MAGIC;
 use foldhash::HashMap;
 use std::ops::Range;
 use std::rc::Rc;
@@ -83,7 +83,7 @@ pub struct Block<'a> {
     pub body: Range<usize>,
     pub code_width: u32,
     info: Option<Rc<Info>>,
-    /// These are numbered first.
+    /// The abbreviations from the info block, which are numbered before the block's own.
     inherited: Option<Rc<Abbreviations>>,
     abbreviations: Abbreviations,
     pub operands: Vec<u64>,
@@ -91,7 +91,7 @@ pub struct Block<'a> {
     pub blob: Range<usize>,
     /// The bit at which the last record's operands start, unless it was abbreviated.
     operands_start: Option<usize>,
-    /// The operands that end the last record, if they were not heeded.
+    /// The last record's trailing operands, if they were not decoded.
     pub skipped: Option<Skipped<'a>>,
     /// Literals take no space, so only this bounds the work that a small block can ask for.
     operands_left: usize,
@@ -140,11 +140,11 @@ impl<'a> Block<'a> {
     }
 
     pub fn next(&mut self) -> Option<Entry<'a>> {
-        self.next_heeding(|_| true)
+        self.next_decoding(|_| true)
     }
 
-    /// If a record's code is not heeded, its last operands may be left in `skipped`.
-    pub fn next_heeding(&mut self, heeds: impl Fn(u64) -> bool) -> Option<Entry<'a>> {
+    /// Unless `decodes` accepts a record's code, its trailing operands may be left in `skipped`.
+    pub fn next_decoding(&mut self, decodes: impl Fn(u64) -> bool) -> Option<Entry<'a>> {
         loop {
             match self.bits.fixed(self.code_width)? {
                 END_BLOCK => return Some(Entry::End),
@@ -153,8 +153,8 @@ impl<'a> Block<'a> {
                     (id, block) => return Some(Entry::Block(id, Box::new(block))),
                 },
                 DEFINE_ABBREVIATION => self.abbreviations.define(&mut self.bits)?,
-                UNABBREVIATED => return self.unabbreviated(heeds).map(Entry::Record),
-                number => return self.abbreviated(number as usize - 4, heeds).map(Entry::Record),
+                UNABBREVIATED => return self.unabbreviated(decodes).map(Entry::Record),
+                number => return self.abbreviated(number as usize - 4, decodes).map(Entry::Record),
             }
         }
     }
@@ -212,13 +212,13 @@ impl<'a> Block<'a> {
         }
     }
 
-    fn unabbreviated(&mut self, heeds: impl Fn(u64) -> bool) -> Option<u64> {
+    fn unabbreviated(&mut self, decodes: impl Fn(u64) -> bool) -> Option<u64> {
         let (code, len) = (self.bits.variable(6)?, self.bits.variable(6)? as usize);
         self.operands_left = self.operands_left.checked_sub(len)?;
         self.operands.clear();
         self.operands_start = Some(self.bits.bit);
         let (mut bits, element) = (self.bits, Operand::Variable(6));
-        self.skipped = (!heeds(code)).then_some(Skipped { bits, element, len });
+        self.skipped = (!decodes(code)).then_some(Skipped { bits, element, len });
         match self.skipped {
             None => bits.array(element, len, &mut self.operands)?,
             Some(_) => bits.skip_variable6(len)?,
@@ -227,7 +227,7 @@ impl<'a> Block<'a> {
         Some(code)
     }
 
-    fn abbreviated(&mut self, number: usize, heeds: impl Fn(u64) -> bool) -> Option<u64> {
+    fn abbreviated(&mut self, number: usize, decodes: impl Fn(u64) -> bool) -> Option<u64> {
         let abbreviation = match &self.inherited {
             Some(first) => {
                 (first.get(number)).or_else(|| self.abbreviations.get(number - first.ends.len()))
@@ -246,7 +246,9 @@ impl<'a> Block<'a> {
                     let len = bits.variable(6)? as usize;
                     self.operands_left = self.operands_left.checked_sub(len)?;
                     match operands.next()? {
-                        element @ Operand::Fixed(width) if operands.len() == 0 && !heeds(code) => {
+                        element @ Operand::Fixed(width)
+                            if operands.len() == 0 && !decodes(code) =>
+                        {
                             self.skipped = Some(Skipped { bits, element, len });
                             bits.advance(len * width as usize)?;
                         }
@@ -277,8 +279,8 @@ pub struct Skipped<'a> {
 }
 
 impl Skipped<'_> {
-    pub fn read(mut self, most: usize, to: &mut Vec<u64>) -> Option<()> {
-        self.bits.array(self.element, self.len.min(most), to)
+    pub fn read(mut self, max_len: usize, to: &mut Vec<u64>) -> Option<()> {
+        self.bits.array(self.element, self.len.min(max_len), to)
     }
 
     /// For operands that are bytes.
@@ -443,10 +445,9 @@ impl BitWriter {
 
     pub fn record(&mut self, code_width: u32, code: u64, operands: &[u64]) {
         self.fixed(UNABBREVIATED, code_width);
-        [code, operands.len() as u64]
-            .iter()
-            .chain(operands)
-            .for_each(|&value| self.variable6(value));
+        for &value in [code, operands.len() as u64].iter().chain(operands) {
+            self.variable6(value);
+        }
     }
 
     /// `body` is what [`Self::end_block`] has given for a block whose codes have `inner_width` bits.

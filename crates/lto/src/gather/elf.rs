@@ -3,31 +3,26 @@
 //! The order in which objects are laid out is that of their constructors, so all that was loaded is
 //! passed eagerly, in the linker's order, and what may still be needed comes after it.
 
-use super::{Gatherer, Generated};
+use super::gatherer::{Gatherer, Generated};
 use crate::archive;
 use crate::declined::Staged;
 use crate::linker_line::{Linker, Position};
 use crate::native::{Native, Source};
 use crate::resolution::{Resolution, needed_libraries};
-use crate::unpack::{Content, Entry};
+use crate::unpacked::{Content, Entry};
 use foldhash::HashSet;
+use hone_base::path;
 use hone_cc::escape_for_depfile as escape;
-use hone_graph::path;
 
 impl Gatherer<'_> {
     pub(super) fn elf(&mut self, generated: Vec<Generated>) -> Staged<()> {
         let objects = &self.part.unpacked.objects;
         // `--exclude-libs` goes by the archive that an object is in.
-        let generated: Vec<_> = (generated.into_iter())
-            .map(|(file, module)| {
-                let hidden =
-                    module.map(|module| &objects[module]).filter(|module| module.is_hidden);
-                Native {
-                    source: Source::File(file),
-                    member: hidden.and_then(|module| module.member.clone()),
-                }
-            })
-            .collect();
+        let native = |(file, module): Generated| {
+            let hidden = module.map(|module| &objects[module]).filter(|module| module.is_hidden);
+            Native { source: Source::File(file), member: hidden.and_then(|it| it.member.clone()) }
+        };
+        let generated: Vec<_> = generated.into_iter().map(native).collect();
         let resolution = Resolution::learn(self.part, &generated)?;
         if self.part.line.linker == Linker::Gnu {
             self.for_gnu_ld(&generated, &resolution)?;
@@ -103,14 +98,14 @@ impl Gatherer<'_> {
         self.eagerly(&self.natives(&is_last), resolution, false)
     }
 
-    /// It stays needed even if the references to it have been optimised away.
+    /// Keeps the library in the output even if the references to it have been optimised away.
     fn needed(&mut self, library: &Entry) {
         self.inputs.enter(Position { group: None, ..library.position });
         let name = library.arguments.last().cloned();
         self.inputs.arguments.extend([b"--no-as-needed".to_vec()].into_iter().chain(name));
     }
 
-    /// Those that were loaded, in their order.
+    /// The wanted native objects that the thin link loaded, in the order of loading.
     fn natives(&self, is_wanted: &dyn Fn(usize) -> bool) -> Vec<Native> {
         let wanted = self.part.plan.loaded.iter().filter(|&&object| is_wanted(object));
         wanted.filter_map(|&object| self.part.unpacked.objects[object].native()).collect()
@@ -151,13 +146,6 @@ impl Gatherer<'_> {
 /// As `--dependency-file` writes it.
 pub fn depfile(output: &[u8], inputs: &[&[u8]]) -> Vec<u8> {
     let inputs: Vec<_> = inputs.iter().map(|input| escape(input)).collect();
-    [
-        escape(output),
-        b": \\\n ".to_vec(),
-        bstr::join(" \\\n ", &inputs),
-        b"\n\n".to_vec(),
-        bstr::join(":\n\n", &inputs),
-        b":\n".to_vec(),
-    ]
-    .concat()
+    let rule = [&escape(output)[..], b": \\\n ", &bstr::join(" \\\n ", &inputs)].concat();
+    [&rule[..], b"\n\n", &bstr::join(":\n\n", &inputs), b":\n"].concat()
 }

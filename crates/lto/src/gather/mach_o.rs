@@ -1,16 +1,16 @@
 //! The inputs of a native Mach-O link: the native objects that were loaded, the generated ones, and
 //! then the libraries in their own order.
 //!
-//! Each object is a file that stays, since the output only says where its debug information is.
+//! The objects must be kept after the link, since the output refers to them for debug information.
 
-use super::{Gatherer, Generated};
+use super::gatherer::{Gatherer, Generated};
 use crate::declined::{About, Staged};
 use crate::files::{map, update};
 use crate::mach_o::{self, Object};
 use crate::native::Source;
 use crate::resolution::with_symbols;
 use foldhash::HashSet;
-use hone_graph::path;
+use hone_base::path;
 use std::collections::BTreeMap;
 
 impl Gatherer<'_> {
@@ -29,17 +29,15 @@ impl Gatherer<'_> {
             let name = object.member.as_ref().map_or(&object.name[..], |(_, name)| name);
             let file = native.with_bytes(|bytes| {
                 let parsed = Object::parse(bytes).about(path::from_bytes(&object.name))?;
-                match (
-                    parsed.patched(&|name| prevailing.contains(name), object.is_hidden),
-                    &native.source,
-                ) {
+                let patched = parsed.patched(&|name| prevailing.contains(name), object.is_hidden);
+                match (patched, &native.source) {
                     (None, Source::File(file)) => Ok(file.clone()),
                     (patched, _) => self.write(name, patched.as_deref().unwrap_or(bytes)),
                 }
             })??;
             self.inputs.object(&file, false);
         }
-        // As lld numbers them: the first is that of regular LTO.
+        // lld reserves number 0 for the object of regular LTO.
         let numbers = usize::from(!part.plan.has_regular_object)..;
         for (number, (mut file, _)) in numbers.zip(generated) {
             if let Some(directory) = &part.line.apple.object_directory {

@@ -1,16 +1,16 @@
 //! The inputs of an ELF link: `-l` search, and scripts that list more.
 
-use super::{Input, Visit};
+use super::input::{Input, Visit};
 use crate::consulted::Consulted;
 use crate::declined::{Staged, decline};
 use crate::linker_line::{LinkerLine, Named, NamedInput, Position};
 use crate::{archive, bitcode, elf, input_script};
 use bstr::ByteSlice;
-use hone_graph::path;
+use hone_base::path;
 use std::path::{Path, PathBuf};
 
 /// Bounds the work on scripts that name each other.
-const MOST_SCRIPTS: usize = 1000;
+const MAX_SCRIPTS: usize = 1000;
 
 pub fn for_each(
     line: &LinkerLine,
@@ -41,13 +41,11 @@ struct Search<'a> {
 impl Search<'_> {
     fn library(&mut self, name: &[u8], position: Position) -> Staged<()> {
         let endings: &[&[u8]] = if position.static_only { &[b".a"] } else { &[b".so", b".a"] };
-        match name.strip_prefix(b":") {
-            Some(exact) => self.search(&[exact.to_vec()], position),
-            None => self.search(
-                &endings.iter().map(|ending| [b"lib", name, ending].concat()).collect::<Vec<_>>(),
-                position,
-            ),
+        if let Some(exact) = name.strip_prefix(b":") {
+            return self.search(&[exact.to_vec()], position);
         }
+        let names: Vec<_> = endings.iter().map(|ending| [b"lib", name, ending].concat()).collect();
+        self.search(&names, position)
     }
 
     fn search(&mut self, names: &[Vec<u8>], position: Position) -> Staged<()> {
@@ -55,11 +53,8 @@ impl Search<'_> {
             for name in names {
                 let file = self.with_sysroot(&[&directory[..], name].join(&b'/'));
                 if self.consulted.exists(&file) {
-                    return self.file(
-                        file,
-                        Some(name.clone()),
-                        Position { searched: true, ..position },
-                    );
+                    let position = Position { searched: true, ..position };
+                    return self.file(file, Some(name.clone()), position);
                 }
             }
         }
@@ -84,30 +79,23 @@ impl Search<'_> {
         {
             let needed = if position.as_needed { "--as-needed" } else { "--no-as-needed" };
             let name = match searched_as {
-                // One without a soname is recorded by the name that it was found by.
+                // A library without a soname is recorded by the name that it was found by.
                 Some(name) if is_shared => [b"-l:", &name[..]].concat(),
                 _ => path::to_bytes(&file).to_vec(),
             };
             let arguments = is_shared.then(|| needed.into()).into_iter().chain([name]).collect();
-            return (self.visit)(Input {
-                file,
-                range: 0..bytes.len(),
-                bytes,
-                stamp,
-                position,
-                arguments,
-            });
+            let range = 0..bytes.len();
+            return (self.visit)(Input { file, range, bytes, stamp, position, arguments });
         }
         self.scripts.push(file.clone());
-        let Some(names) =
-            input_script::parse(&bytes).filter(|_| self.scripts.len() <= MOST_SCRIPTS)
+        let Some(names) = input_script::parse(&bytes).filter(|_| self.scripts.len() <= MAX_SCRIPTS)
         else {
             return decline(format!(
                 "{} is no 64-bit object, library or plain list of inputs",
                 file.display()
             ));
         };
-        // The groups of the command line are numbered by their inputs, so this is none of them.
+        // Groups on the command line are numbered below the count of inputs, so this cannot clash.
         let own = self.line.inputs.len() + self.scripts.len();
         let group = position.group.or(bytes.contains_str("GROUP").then_some(own));
         for (name, as_needed) in names {

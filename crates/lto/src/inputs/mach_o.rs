@@ -1,12 +1,12 @@
 //! The inputs of a Mach-O link: libraries and frameworks, in and out of the SDK.
 
-use super::{Input, Visit};
+use super::input::{Input, Visit};
 use crate::consulted::Consulted;
 use crate::declined::{About, Staged, decline};
 use crate::linker_line::{LinkerLine, Named, NamedInput};
 use crate::mach_o;
 use bstr::ByteSlice;
-use hone_graph::path;
+use hone_base::path;
 use std::path::{Path, PathBuf};
 
 pub fn for_each(line: &LinkerLine, consulted: &Consulted, visit: Visit<'_>) -> Staged<()> {
@@ -31,14 +31,8 @@ pub fn for_each(line: &LinkerLine, consulted: &Consulted, visit: Visit<'_>) -> S
         };
         let (bytes, stamp) = consulted.map_stamped(&file)?;
         let range = mach_o::part_for(&bytes, &line.apple.architecture).about(&file)?;
-        visit(Input {
-            file,
-            bytes,
-            stamp,
-            range,
-            position: *position,
-            arguments: arguments.clone(),
-        })?;
+        let (position, arguments) = (*position, arguments.clone());
+        visit(Input { file, bytes, stamp, range, position, arguments })?;
     }
     Ok(())
 }
@@ -91,7 +85,7 @@ impl Search<'_> {
         }
     }
 
-    /// One that is asked for with a suffix is not found.
+    /// A framework with a suffix, as in `Foo,_debug`, is not supported, and is not found.
     fn framework(&self, directories: &[PathBuf], name: &[u8]) -> Option<PathBuf> {
         let inner = [name, b".framework/", name].concat();
         let files = directories.iter().map(|directory| directory.join(path::from_bytes(&inner)));
@@ -99,7 +93,7 @@ impl Search<'_> {
         files.find(|file| self.consulted.exists(file))
     }
 
-    /// Nothing for a relative path.
+    /// An absolute `name` under each system root. A relative path gives nothing.
     fn rooted<'s>(&'s self, name: &'s [u8]) -> impl Iterator<Item = PathBuf> + 's {
         self.roots.iter().filter_map(move |root| {
             let root = if root.is_empty() { Path::new("/") } else { path::from_bytes(root) };

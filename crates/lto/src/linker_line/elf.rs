@@ -1,12 +1,13 @@
 //! The arguments of `ld.lld`, and of GNU ld with LLVM's plugin.
 
-use super::{Arguments, Linker, LinkerLine, Named, NamedInput, Position, is_among, not_understood};
+use super::parsed::{Arguments, Linker, LinkerLine, Named, NamedInput, Position, not_understood};
 use crate::code_options::parse_level;
 use crate::consulted::Consulted;
 use crate::declined::{Declined, Staged, decline};
 use crate::input_script;
 use bstr::ByteSlice;
-use hone_graph::path;
+use hone_base::path;
+use hone_cc::word_list::{is_one_of, starts_with_any};
 
 /// These mean the same to the thin link and to the native link. `--no-` may come before each.
 const FLAGS: &str = "E export-dynamic s S strip-all strip-debug x X discard-all discard-locals discard-none q emit-relocs \
@@ -18,20 +19,20 @@ const FLAGS: &str = "E export-dynamic s S strip-all strip-debug x X discard-all 
     sort-common add-needed copy-dt-needed-entries call-graph-profile-sort \
     nmagic omagic warn-ifunc-textrel fortran-common relax-gp optimize-bb-jumps reduce-memory-overheads";
 
-/// The same, for those that take a value.
+/// Options with a value that both links get.
 const VALUED: &str = "m z O e entry u undefined undefined-glob h soname R rpath rpath-link dynamic-linker hash-style icf init fini \
     wrap defsym export-dynamic-symbol unresolved-symbols pack-dyn-relocs compress-debug-sections image-base Ttext Tdata Tbss \
     section-start sort-section orphan-handling error-limit threads package-metadata keep-unique F filter f auxiliary \
     shuffle-sections Ttext-segment";
 
-/// The same, for those whose value is a file that the linker reads.
+/// Options for both links whose value is a file that the linker reads.
 const READ_FILES: &str = "version-script dynamic-list export-dynamic-symbol-list symbol-ordering-file retain-symbols-file \
     call-graph-ordering-file";
 
 /// Reports about the output, which only the native link can make.
 const REPORTS: &str = "M print-map cref print-gc-sections print-icf-sections print-memory-usage";
 
-/// The same, for those that take a value.
+/// Options with a value that ask for reports.
 const VALUED_REPORTS: &str = "Map print-symbol-order why-live";
 
 /// These matter only to the thin link.
@@ -127,11 +128,11 @@ impl Parser<'_> {
                 list = &mut self.line.lto_options;
             }
             _ if flag.split_once_str("=").is_some_and(|(name, _)| {
-                is_among("build-id color-diagnostics call-graph-profile-sort sort-common", name)
+                is_one_of(name, "build-id color-diagnostics call-graph-profile-sort sort-common")
             }) => {}
-            _ if is_among(FLAGS, positive) => {}
-            _ if is_among(REPORTS, positive) => list = &mut self.line.reports,
-            _ if is_among(THIN_LINK_FLAGS, positive) => list = &mut self.line.lto_options,
+            _ if is_one_of(positive, FLAGS) => {}
+            _ if is_one_of(positive, REPORTS) => list = &mut self.line.reports,
+            _ if is_one_of(positive, THIN_LINK_FLAGS) => list = &mut self.line.lto_options,
             _ => return false,
         }
         list.push(argument.to_vec());
@@ -166,8 +167,8 @@ impl Parser<'_> {
             b"l" | b"library" => self.input(Named::Library(value)),
             b"o" | b"output" => self.line.output = value,
             b"dependency-file" => self.line.dependency_file = Some(path::from_bytes(&value).into()),
-            _ if is_among(VALUED_REPORTS, name) => self.line.reports.extend(spelled),
-            _ if is_among(SUPERSEDED, name) => {}
+            _ if is_one_of(name, VALUED_REPORTS) => self.line.reports.extend(spelled),
+            _ if is_one_of(name, SUPERSEDED) => {}
             _ if self.lto_option(name, &value)? => self.line.lto_options.extend(spelled),
             _ => {
                 self.shared_option(name, value)?;
@@ -177,7 +178,7 @@ impl Parser<'_> {
         Ok(())
     }
 
-    /// Returns whether it is one.
+    /// Records the option if it concerns LTO, and returns whether it does.
     fn lto_option(&mut self, name: &[u8], value: &[u8]) -> Staged<bool> {
         let (code, text) =
             (&mut self.line.code, || value.to_str().or_else(|_| not_understood(value)));
@@ -208,7 +209,7 @@ impl Parser<'_> {
                 return decline(format!("the script {} names files", file.display()));
             }
             b"T" | b"script" => line.read_files.push(file),
-            _ if is_among(READ_FILES, name) => line.read_files.push(file),
+            _ if is_one_of(name, READ_FILES) => line.read_files.push(file),
             _ => {}
         }
         Ok(())
@@ -218,20 +219,16 @@ impl Parser<'_> {
 fn takes_value(name: &[u8]) -> bool {
     const OWN: &str = "l library L library-path o output sysroot dependency-file exclude-libs T script \
         plugin plugin-opt mllvm lto-sample-profile lto-cs-profile-file lto-known-safe-vtables";
-    [OWN, VALUED, READ_FILES, VALUED_REPORTS, SUPERSEDED].iter().any(|names| is_among(names, name))
+    [OWN, VALUED, READ_FILES, VALUED_REPORTS, SUPERSEDED].iter().any(|names| is_one_of(name, names))
 }
 
 fn is_joined_letter(option: &[u8]) -> bool {
     match option {
-        [b'l', ..] => {
-            !["lto-", "lto=", "load-pass-plugin"].iter().any(|long| option.starts_with_str(long))
-        }
-        [b'u', ..] => !["undefined", "unique", "unresolved-", "use-"]
-            .iter()
-            .any(|long| option.starts_with_str(long)),
+        [b'l', ..] => !starts_with_any(option, "lto- lto= load-pass-plugin"),
+        [b'u', ..] => !starts_with_any(option, "undefined unique unresolved- use-"),
         [b'T', ..] => !option.contains(&b'=') && option.contains(&b'.'),
         [b'O', level] => level.is_ascii_digit(),
-        [b'h', ..] => !["hash-", "help"].iter().any(|long| option.starts_with_str(long)),
+        [b'h', ..] => !starts_with_any(option, "hash- help"),
         _ => matches!(option, [b'L' | b'R' | b'z', ..]),
     }
 }
@@ -241,7 +238,7 @@ mod tests {
     use super::*;
 
     fn parse(line: &str) -> Staged<LinkerLine> {
-        LinkerLine::parse(
+        crate::linker_line::parse(
             Linker::Lld,
             line.split(' ').map(Into::into).collect(),
             &Consulted::default(),

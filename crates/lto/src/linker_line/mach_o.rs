@@ -1,11 +1,12 @@
 //! The arguments of `ld64.lld`.
 
-use super::{Arguments, LinkerLine, Named, NamedInput, Position, is_among, not_understood};
+use super::parsed::{Arguments, LinkerLine, Named, NamedInput, Position, not_understood};
 use crate::code_options::parse_level;
 use crate::consulted::Consulted;
 use crate::declined::Staged;
 use bstr::ByteSlice;
-use hone_graph::path;
+use hone_base::path;
+use hone_cc::word_list::{is_one_of, starts_with_any};
 
 /// These mean the same to the thin link and to the native link, by how many values each takes.
 const SHARED: [&str; 5] = [
@@ -32,11 +33,11 @@ const SHARED: [&str; 5] = [
     "-rename_section",
 ];
 
-/// The same, for those whose value is a file that the linker reads.
+/// Options for both links whose value is a file that the linker reads.
 const READ_FILES: &str = "-exported_symbols_list -unexported_symbols_list -order_file -bundle_loader \
     -non_global_symbols_strip_list -non_global_symbols_no_strip_list";
 
-/// The same, for those whose value follows `=`.
+/// Options for both links whose value follows `=`.
 const JOINED: &str =
     "--icf --threads --error-limit --color-diagnostics --ignore-auto-link-option --slop_scale";
 
@@ -57,9 +58,9 @@ pub fn parse(line: &mut LinkerLine, arguments: Arguments, consulted: &Consulted)
     let mut loads_all = false;
     while let Some(first) = rest.first() {
         let has_one = [READ_FILES, LIBRARY_FILES, FRAMEWORKS, SUPERSEDED, VALUED];
-        let count = match SHARED.iter().position(|names| is_among(names, first)) {
+        let count = match SHARED.iter().position(|names| is_one_of(first, names)) {
             Some(count) => count,
-            None => has_one.iter().any(|names| is_among(names, first)).into(),
+            None => has_one.iter().any(|names| is_one_of(first, names)).into(),
         };
         let Some(words) = rest.split_off(..=count) else { return not_understood(first) };
         match &first[..] {
@@ -74,7 +75,7 @@ pub fn parse(line: &mut LinkerLine, arguments: Arguments, consulted: &Consulted)
                 }
                 line.read_files.push(file.to_owned());
             }
-            _ if is_among(SHARED[count], first) || is_among(READ_FILES, first) => {
+            _ if is_one_of(first, SHARED[count]) || is_one_of(first, READ_FILES) => {
                 shared(line, words)
             }
             _ if input(line, words) => {}
@@ -103,7 +104,7 @@ fn shared(line: &mut LinkerLine, words: &[Vec<u8>]) {
         b"-search_dylibs_first" => line.apple.prefers_any_dylib = true,
         b"-fatal_warnings" => line.code.warnings_are_errors = true,
         b"-w" => line.code.flags.push("-w".into()),
-        name if is_among(READ_FILES, name) || is_among("-sectcreate -segcreate", name) => {
+        name if is_one_of(name, READ_FILES) || is_one_of(name, "-sectcreate -segcreate") => {
             line.read_files.push(path::from_bytes(&value).to_owned())
         }
         _ => {}
@@ -111,15 +112,14 @@ fn shared(line: &mut LinkerLine, words: &[Vec<u8>]) {
     line.options.extend_from_slice(words);
 }
 
-/// Returns whether it is one.
+/// Records the words if they name an input, and returns whether they do.
 fn input(line: &mut LinkerLine, words: &[Vec<u8>]) -> bool {
     let (first, value) = (&words[0][..], words[words.len() - 1].clone());
-    let is_other_option =
-        ["-lazy", "-load_", "-lto_"].iter().any(|start| first.starts_with_str(start));
+    let is_other_option = starts_with_any(first, "-lazy -load_ -lto_");
     let library = LIBRARY_PREFIXES.iter().find_map(|start| first.strip_prefix(start.as_bytes()));
     let named = match library {
-        _ if !first.starts_with(b"-") || is_among(LIBRARY_FILES, first) => Named::File(value),
-        _ if is_among(FRAMEWORKS, first) => Named::Framework(value),
+        _ if !first.starts_with(b"-") || is_one_of(first, LIBRARY_FILES) => Named::File(value),
+        _ if is_one_of(first, FRAMEWORKS) => Named::Framework(value),
         Some(name) if !is_other_option => Named::Library(name.to_vec()),
         _ => return false,
     };
@@ -146,7 +146,7 @@ fn other(line: &mut LinkerLine, words: &[Vec<u8>]) -> Staged<()> {
         b"-dependency_info" => (line.dependency_file, list) = (Some(file), None),
         b"-object_path_lto" => (line.apple.object_directory, list) = (Some(file), None),
         b"-map" | b"-why_live" | b"--print-symbol-order" => list = Some(&mut line.reports),
-        // By the time of the native link, it has loaded all that it can.
+        // Only the thin link needs these: the native link is given all that they loaded.
         b"-ObjC" | b"-disable_verify" => {}
         b"-mllvm" => code.llvm_option(&text(value)?)?,
         b"-mcpu" => code.llvm_option(&format!("-mcpu={}", text(value)?))?,
@@ -158,8 +158,8 @@ fn other(line: &mut LinkerLine, words: &[Vec<u8>]) -> Staged<()> {
         _ if let Some(level) = name.strip_prefix(b"--lto-CGO") => {
             code.code_level = Some(parse_level(&text(level)?)?)
         }
-        _ if is_among(SUPERSEDED, name) => list = None,
-        _ if is_among(JOINED, name) => {
+        _ if is_one_of(name, SUPERSEDED) => list = None,
+        _ if is_one_of(name, JOINED) => {
             if name == b"--icf" {
                 code.has_address_significance = value == b"safe";
             }

@@ -3,7 +3,8 @@
 use super::lock::Locked;
 use bstr::ByteSlice;
 use foldhash::HashMap;
-use hone_graph::{Graph, Recipe, Time, publish};
+use hone_base::{Time, publish};
+use hone_graph::{ActionText, Graph};
 use std::borrow::Cow;
 use std::io::{self, Write};
 use std::path::Path;
@@ -17,7 +18,7 @@ pub const VERSION: u32 = 7;
 pub struct Entry {
     pub started_ms: u64,
     pub ended_ms: u64,
-    /// Inputs up to this date are accounted for.
+    /// The output is up to date with inputs that are no newer than this.
     pub time: Time,
     pub command_hash: u64,
 }
@@ -44,7 +45,7 @@ impl Entry {
 pub struct BuildLog {
     /// The latest entry of each output, in the order in which they were written.
     pub entries: Vec<(Vec<u8>, Entry)>,
-    /// That of the file, and of the hashes unless they were converted.
+    /// The version of the format, which also decides how commands are hashed.
     pub version: u32,
 }
 
@@ -56,10 +57,8 @@ impl BuildLog {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
             other => other?,
         };
-        let version = text
-            .lines()
-            .next()
-            .and_then(|line| line.to_str().ok()?.strip_prefix(SIGNATURE)?.parse().ok());
+        let first = text.lines().next().and_then(|line| line.to_str().ok());
+        let version = first.and_then(|line| line.strip_prefix(SIGNATURE)?.parse().ok());
         let Some(version @ 5..=VERSION) = version else {
             return Ok(Some(Self { entries: Vec::new(), version: 0 }));
         };
@@ -68,10 +67,8 @@ impl BuildLog {
             all.iter().enumerate().map(|(index, (output, _))| (*output, index)).collect();
         let current =
             all.iter().enumerate().filter(|(index, (output, _))| latest[output] == *index);
-        let mut log = Self {
-            entries: current.map(|(_, (output, entry))| (output.to_vec(), *entry)).collect(),
-            version,
-        };
+        let entries = current.map(|(_, (output, entry))| (output.to_vec(), *entry)).collect();
+        let mut log = Self { entries, version };
         if let (Some(graph), true) = (graph, version < VERSION) {
             log.convert_hashes(graph);
         }
@@ -108,7 +105,7 @@ impl BuildLog {
         for (output, entry) in &mut self.entries {
             if let Some(action) =
                 graph.find(output).and_then(|file| graph.producer(file)).map(|id| graph.action(id))
-                && entry.command_hash == murmur_hash_64a(&hashed_text(&action.recipe()))
+                && entry.command_hash == murmur_hash_64a(&hashed_text(&action.text()))
             {
                 entry.command_hash = action.command_hash();
             }
@@ -121,14 +118,14 @@ pub(super) fn header(version: u32) -> Vec<u8> {
     format!("{SIGNATURE}{version}\n").into_bytes()
 }
 
-pub fn hash_command(recipe: &Recipe<'_>) -> u64 {
-    rapidhash::v1::rapidhash_v1(&hashed_text(recipe))
+pub fn hash_command(texts: &ActionText<'_>) -> u64 {
+    rapidhash::v1::rapidhash_v1(&hashed_text(texts))
 }
 
-fn hashed_text<'a>(recipe: &Recipe<'a>) -> Cow<'a, [u8]> {
-    match recipe.response_content {
-        b"" => recipe.command.into(),
-        content => [recipe.command, b";rspfile=", content].concat().into(),
+fn hashed_text<'a>(texts: &ActionText<'a>) -> Cow<'a, [u8]> {
+    match texts.response_content {
+        b"" => texts.command.into(),
+        content => [texts.command, b";rspfile=", content].concat().into(),
     }
 }
 

@@ -4,7 +4,8 @@
 //! it lists inputs. Any other record is a padded path and the complement of the number that it gets.
 
 use foldhash::HashMap;
-use hone_graph::{FileId, Graph, Mapping, Time, publish};
+use hone_base::{Mapping, Time, publish};
+use hone_graph::{FileId, Graph};
 use std::fs::File;
 use std::io;
 use std::ops::Range;
@@ -13,15 +14,15 @@ use std::path::Path;
 pub const NAME: &str = ".ninja_deps";
 pub const HEADER: &[u8] = b"# ninjadeps\n\x04\0\0\0";
 const LISTS_INPUTS: u32 = 1 << 31;
-const LARGEST_RECORD: usize = (1 << 19) - 1;
+const MAX_RECORD_BYTES: usize = (1 << 19) - 1;
 
 #[derive(Default)]
 pub struct DepsLog {
     bytes: Option<Mapping>,
     /// By number: where the path is, and where its latest list of inputs is.
     files: Vec<(Range<usize>, Option<Range<usize>>)>,
-    /// Zero if the file has no valid header.
-    pub(super) sound_len: usize,
+    /// The length of the undamaged start of the file. Zero if it has no valid header.
+    pub(super) valid_len: usize,
 }
 
 pub struct DepsRecord<'a> {
@@ -49,7 +50,7 @@ impl<'a> DepsRecord<'a> {
 }
 
 impl DepsLog {
-    /// Reads as much as is sound. What is lost only makes actions run again.
+    /// Reads up to the first damaged record. Losing the rest only makes actions run again.
     pub fn load(directory: &Path) -> Self {
         File::open(directory.join(NAME)).map(|file| Self::read(&file)).unwrap_or_default()
     }
@@ -57,9 +58,9 @@ impl DepsLog {
     pub(super) fn read(file: &File) -> Self {
         let mut log = Self::default();
         if let Some(bytes) = Mapping::whole(file).ok().filter(|bytes| bytes.starts_with(HEADER)) {
-            log.sound_len = HEADER.len();
+            log.valid_len = HEADER.len();
             while let Some(end) = log.read_record(&bytes) {
-                log.sound_len = end;
+                log.valid_len = end;
             }
             log.bytes = Some(bytes);
         }
@@ -108,10 +109,10 @@ impl DepsLog {
         self.bytes.as_ref().map_or(&[], |bytes| &bytes[self.files[number].0.clone()])
     }
 
-    /// Returns where the record at `sound_len` ends, unless it is damaged.
+    /// Reads the record at `valid_len`, and returns where it ends. `None` if it is damaged.
     fn read_record(&mut self, bytes: &[u8]) -> Option<usize> {
-        let (word, rest) = bytes[self.sound_len..].split_first_chunk()?;
-        let (word, start) = (u32::from_le_bytes(*word), self.sound_len + 4);
+        let (word, rest) = bytes[self.valid_len..].split_first_chunk()?;
+        let (word, start) = (u32::from_le_bytes(*word), self.valid_len + 4);
         let body = rest.get(..(word & !LISTS_INPUTS) as usize)?;
         let (words, []) = body.as_chunks() else { return None };
         if word & LISTS_INPUTS == 0 {
@@ -142,7 +143,7 @@ pub fn write_path(path: &[u8], number: u32, bytes: &mut Vec<u8>) -> u32 {
 /// A list too long for the format is written as outdated, so that Ninja runs the command again.
 pub fn write_inputs(output: u32, time: Time, inputs: &[u32], bytes: &mut Vec<u8>) {
     let (time, inputs) =
-        if 4 * (3 + inputs.len()) > LARGEST_RECORD { (0, &[][..]) } else { (time, inputs) };
+        if 4 * (3 + inputs.len()) > MAX_RECORD_BYTES { (0, &[][..]) } else { (time, inputs) };
     bytes.extend((LISTS_INPUTS | (4 * (3 + inputs.len() as u32))).to_le_bytes());
     bytes.extend(output.to_le_bytes());
     bytes.extend(time.to_le_bytes());

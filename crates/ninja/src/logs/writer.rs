@@ -7,7 +7,8 @@ use super::build_log::{self, Entry};
 use super::deps_log::{self, DepsLog};
 use super::lock::Locked;
 use foldhash::HashMap;
-use hone_graph::{Action, FileId, Graph, Stamp, Time};
+use hone_base::{Stamp, Time};
+use hone_graph::{Action, FileId, Graph};
 use std::fs::{self, Metadata};
 use std::io::{self, Write};
 use std::os::unix::fs::{FileExt, MetadataExt};
@@ -47,13 +48,8 @@ impl LogWriter {
 
     /// Bytes that identify the state of the logs, if nobody else has changed the build log since `new`.
     pub fn state(&self) -> Option<Vec<u8>> {
-        Some(
-            self.build_log?
-                .iter()
-                .flat_map(|word| word.to_le_bytes())
-                .chain([self.has_deps_log().into()])
-                .collect(),
-        )
+        let bytes = self.build_log?.into_iter().flat_map(u64::to_le_bytes);
+        Some(bytes.chain([self.has_deps_log().into()]).collect())
     }
 
     pub fn has_deps_log(&self) -> bool {
@@ -68,7 +64,7 @@ impl LogWriter {
         if len == 0 {
             text = build_log::header(build_log::VERSION);
         } else if !self.has_appended || expected != Some(before) {
-            // A torn last line would take our first with it.
+            // After a torn last line, start a new one, or the first new entry would be lost too.
             let mut last = [0];
             file.read_exact_at(&mut last, len - 1)?;
             text.extend((last != *b"\n").then_some(b'\n'));
@@ -92,21 +88,18 @@ impl LogWriter {
             Some((expected, numbers)) if expected == before => numbers,
             _ => {
                 let log = DepsLog::read(&file);
-                let (numbers, sound_len) = (Numbers::of(&log, graph), log.sound_len as u64);
+                let (numbers, valid_len) = (Numbers::of(&log, graph), log.valid_len as u64);
                 drop(log);
-                if sound_len < before[2] {
-                    file.set_len(sound_len)?;
+                if valid_len < before[2] {
+                    file.set_len(valid_len)?;
                 }
-                bytes.extend(if sound_len == 0 { deps_log::HEADER } else { &[] });
+                bytes.extend(if valid_len == 0 { deps_log::HEADER } else { &[] });
                 numbers
             }
         };
         for &output in action.outputs() {
-            let files: Vec<_> = [&output]
-                .into_iter()
-                .chain(inputs)
-                .map(|&file| numbers.get(graph, file, &mut bytes))
-                .collect();
+            let number = |&file| numbers.get(graph, file, &mut bytes);
+            let files: Vec<_> = [&output].into_iter().chain(inputs).map(number).collect();
             deps_log::write_inputs(files[0], time, &files[1..], &mut bytes);
         }
         (&*file).write_all(&bytes)?;

@@ -1,13 +1,13 @@
 //! The variables of one build statement, and the recipe that they add up to.
 
-use super::scopes::{LONGEST_VALUE, Name, Part, Scopes, TOO_LONG};
+use super::scopes::{MAX_VALUE_BYTES, Name, Part, Scopes, TOO_LONG};
 use crate::logs::hash_command;
 use bstr::ByteSlice;
-use hone_graph::{ActionId, FileId, Flags, Graph, Recipe};
+use hone_graph::{ActionId, ActionText, FileId, Flags, Graph};
 use std::ops::Range;
 
 /// Rule variables may use each other, so their cost can grow even where their values are empty.
-const MOST_LOOKUPS: usize = 1 << 20;
+const MAX_LOOKUPS: usize = 1 << 20;
 
 /// The index of the rule that every manifest has.
 pub const PHONY: usize = 0;
@@ -51,7 +51,7 @@ impl<'a> EdgeVariables<'a> {
     fn append(&mut self, name: Name, quote: bool, result: &mut Vec<u8>) -> Result<(), String> {
         let Self { scopes, edge, .. } = *self;
         self.lookups += 1;
-        if self.lookups > MOST_LOOKUPS {
+        if self.lookups > MAX_LOOKUPS {
             return Err(
                 "a rule's variables use each other more than the limit of a million times".into()
             );
@@ -81,7 +81,7 @@ impl<'a> EdgeVariables<'a> {
                 }
             }
         }
-        if result.len() > LONGEST_VALUE { Err(TOO_LONG.into()) } else { Ok(()) }
+        if result.len() > MAX_VALUE_BYTES { Err(TOO_LONG.into()) } else { Ok(()) }
     }
 
     fn append_parts(
@@ -138,17 +138,12 @@ impl RecipeWriter {
         edge: &Edge,
     ) -> Result<usize, String> {
         if edge.rule == PHONY {
-            graph.set_recipe(id, &Recipe::default(), 0, Flags::PHONY);
+            graph.set_text(id, &ActionText::default(), 0, Flags::PHONY);
             return Ok(0);
         }
         let action = graph.action(id);
-        let mut variables = EdgeVariables::new(
-            scopes,
-            graph,
-            edge,
-            action.explicit_inputs(),
-            action.explicit_outputs(),
-        );
+        let (inputs, outputs) = (action.explicit_inputs(), action.explicit_outputs());
+        let mut variables = EdgeVariables::new(scopes, graph, edge, inputs, outputs);
         let names = [
             Name::COMMAND,
             Name::DESCRIPTION,
@@ -162,14 +157,14 @@ impl RecipeWriter {
         }
         let [command, description, depfile, response_file, response_content, input_prefix] =
             self.texts.each_ref().map(Vec::as_slice);
-        let recipe = Recipe {
+        let texts = ActionText {
             command,
             description,
             depfile,
             response_file,
             response_content,
             input_prefix,
-            backend_flags: b"",
+            stage_arguments: b"",
         };
 
         variables.get(Name::DEPS, &mut self.scratch)?;
@@ -179,11 +174,11 @@ impl RecipeWriter {
             b"msvc" => Flags::RECORDS_INPUTS | Flags::PRINTS_INPUTS,
             other => return Err(format!("unknown deps type '{}'", other.as_bstr())),
         };
-        for (name, flag) in [(Name::RESTAT, Flags::RESTAT), (Name::GENERATOR, Flags::GENERATOR)] {
+        for (name, flag) in [(Name::RESTAT, Flags::RESTAT), (Name::GENERATOR, Flags::REGENERATES)] {
             variables.get(name, &mut self.scratch)?;
             flags = flags | flag.when(!self.scratch.is_empty());
         }
-        graph.set_recipe(id, &recipe, hash_command(&recipe), flags);
+        graph.set_text(id, &texts, hash_command(&texts), flags);
         Ok(self.texts.iter().map(Vec::len).sum())
     }
 }

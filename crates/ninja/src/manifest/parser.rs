@@ -2,20 +2,22 @@
 //! their scope's variables.
 
 use super::edge_variables::{Edge, EdgeVariables, PHONY, RecipeWriter};
+use super::origin::{Files, ManifestError, Options, Origin, Rule};
 use super::scopes::{Name, RuleDefinition, Scope, Scopes};
-use super::{Files, ManifestError, Options, Origin, Rule};
 use crate::lexer::{Lexer, Parsed, Piece, Token};
 use crate::numbers::{leading_number, major_and_minor};
 use crate::{SyntaxError, VERSION, unreadable};
 use bstr::ByteSlice;
 use foldhash::HashMap;
-use hone_graph::{FileId, Graph, NewAction, Pool, PoolId, path, without_byte_order_mark};
+use hone_base::path;
+use hone_base::text::without_byte_order_mark;
+use hone_graph::{FileId, Graph, NewAction, Pool, PoolId};
 use std::collections::BTreeMap;
 
 /// The limit on all that is read, and again on all paths and on all recipes.
-pub const MOST_TEXT: u64 = 4 << 30;
-const DEEPEST_INCLUDE: usize = 200;
-const MOST_INCLUDES: usize = 200_000;
+pub const MAX_TEXT: u64 = 4 << 30;
+const MAX_INCLUDE_DEPTH: usize = 200;
+const MAX_INCLUDES: usize = 200_000;
 
 pub fn parse(
     file: &[u8],
@@ -172,12 +174,12 @@ impl<'f> Parser<'f> {
             lexer.error::<()>(format!("include cycle: {}", bstr::join(" -> ", chain).as_bstr()))?;
         }
         self.bytes_read += text.len() as u64;
-        if self.open.len() > DEEPEST_INCLUDE
-            || self.names.len() > MOST_INCLUDES
-            || self.bytes_read > MOST_TEXT
+        if self.open.len() > MAX_INCLUDE_DEPTH
+            || self.names.len() > MAX_INCLUDES
+            || self.bytes_read > MAX_TEXT
         {
             lexer.error::<()>(format!(
-                "includes exceed a limit: {DEEPEST_INCLUDE} deep, {MOST_INCLUDES} in all, or 4 GiB"
+                "includes exceed a limit: {MAX_INCLUDE_DEPTH} deep, {MAX_INCLUDES} in all, or 4 GiB"
             ))?;
         }
         self.file(&name, &text, identity, scope)?;
@@ -359,19 +361,13 @@ impl<'f> Parser<'f> {
             ));
         }
 
-        let mut variables = EdgeVariables::new(
-            &self.scopes,
-            &self.graph,
-            edge,
-            &all_inputs[..inputs[0]],
-            &all_outputs[..outputs[0]],
-        );
+        let explicit = (&all_inputs[..inputs[0]], &all_outputs[..outputs[0]]);
+        let mut variables =
+            EdgeVariables::new(&self.scopes, &self.graph, edge, explicit.0, explicit.1);
         variables.get(Name::POOL, &mut self.scratch)?;
         if !self.scratch.is_empty() {
-            new.pool = *self
-                .pools
-                .get(&self.scratch)
-                .ok_or_else(|| format!("unknown pool name '{}'", self.scratch.as_bstr()))?;
+            let unknown = || format!("unknown pool name '{}'", self.scratch.as_bstr());
+            new.pool = *self.pools.get(&self.scratch).ok_or_else(unknown)?;
         }
         variables.get(Name::DYNDEP, &mut self.scratch)?;
         if !self.scratch.is_empty() {
@@ -401,7 +397,7 @@ impl<'f> Parser<'f> {
     ) -> Result<(), &'static str> {
         self.scopes.evaluate(scope, bindings, pieces, &mut self.scratch)?;
         self.bytes_of_paths += self.scratch.len() as u64;
-        if self.bytes_of_paths > MOST_TEXT {
+        if self.bytes_of_paths > MAX_TEXT {
             return Err("the paths add up to more than the limit of 4 GiB");
         }
         path::canonicalize(&mut self.scratch);
@@ -414,7 +410,7 @@ impl<'f> Parser<'f> {
         let (mut writer, mut total) = (RecipeWriter::default(), 0);
         for (id, (edge, file, offset)) in ids.into_iter().zip(&self.edges) {
             let message = match writer.write(&self.scopes, &mut self.graph, id, edge) {
-                Ok(size) if total + size as u64 <= MOST_TEXT => {
+                Ok(size) if total + size as u64 <= MAX_TEXT => {
                     total += size as u64;
                     continue;
                 }
@@ -430,16 +426,10 @@ impl<'f> Parser<'f> {
             );
         }
         let builddir = self.scopes.name(b"builddir");
-        self.origin.build_directory = self
-            .scopes
-            .variable(0, builddir)
-            .map(|value| self.scopes.text(value).to_vec())
-            .unwrap_or_default();
-        self.origin.rules = self
-            .outermost_rules
-            .into_iter()
-            .map(|(name, description)| Rule { name, description })
-            .collect();
+        let directory = self.scopes.variable(0, builddir).map(|value| self.scopes.text(value));
+        self.origin.build_directory = directory.unwrap_or_default().to_vec();
+        let rule = |(name, description)| Rule { name, description };
+        self.origin.rules = self.outermost_rules.into_iter().map(rule).collect();
         Ok((self.graph, self.origin))
     }
 }

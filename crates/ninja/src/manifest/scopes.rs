@@ -6,7 +6,7 @@ use hone_graph::LabelId;
 use std::ops::Range;
 
 /// Values can double with each line, so without a limit a short file could fill any memory.
-pub const LONGEST_VALUE: usize = 64 << 20;
+pub const MAX_VALUE_BYTES: usize = 64 << 20;
 pub const TOO_LONG: &str = "a value is longer than the limit of 64 MiB";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -147,7 +147,7 @@ impl Scopes {
                     }
                 }
             }
-            if self.values.len() - start > LONGEST_VALUE {
+            if self.values.len() - start > MAX_VALUE_BYTES {
                 return Err(TOO_LONG);
             }
         }
@@ -174,7 +174,7 @@ impl Scopes {
                     self.names.get(name).and_then(value).map_or(&[], |value| self.text(value))
                 }
             });
-            if result.len() > LONGEST_VALUE {
+            if result.len() > MAX_VALUE_BYTES {
                 return Err(TOO_LONG);
             }
         }

@@ -20,7 +20,7 @@ fn check(text: &str, sub: &str, expected: &str) {
     let found = Manifest::parse(b"main", files, Options::default()).map_or_else(
         |error| error.to_string(),
         |manifest| {
-            bstr::join("\n", manifest.graph.actions().map(|action| action.recipe().command))
+            bstr::join("\n", manifest.graph.actions().map(|action| action.text().command))
                 .as_bstr()
                 .to_string()
         },

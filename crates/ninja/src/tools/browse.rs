@@ -1,8 +1,9 @@
 //! A page for each file of the graph, served until hone is interrupted.
 
-use super::{Invocation, Ran, query};
-use crate::strerror;
+use super::invocation::{Invocation, ToolResult};
+use super::query;
 use bstr::ByteSlice;
+use hone_base::strerror;
 use hone_graph::{Action, FileId, Graph};
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
@@ -13,12 +14,9 @@ const USAGE: &str = "usage: ninja -t browse [options] [target]\n\noptions:\n  \
     -p, --port=PORT      listen on PORT (8000)\n  -a, --hostname=NAME  listen on NAME (localhost)\n  \
     --no-browser         do not open a browser";
 
-pub fn browse(call: &mut Invocation<'_>) -> Ran {
-    let given = call.options(
-        "hp:a:",
-        &[("help", 'h'), ("port", 'p'), ("hostname", 'a'), ("no-browser", 'B')],
-        USAGE,
-    )?;
+pub fn browse(call: &mut Invocation<'_>) -> ToolResult {
+    let long = &[("help", 'h'), ("port", 'p'), ("hostname", 'a'), ("no-browser", 'B')];
+    let given = call.options("hp:a:", long, USAGE)?;
     let graph = &call.load()?.graph;
     let host = given.value('a').unwrap_or(b"localhost").as_bstr();
     let address = format!("{host}:{}", given.value('p').unwrap_or(b"8000").as_bstr());
@@ -28,17 +26,16 @@ pub fn browse(call: &mut Invocation<'_>) -> Ran {
     writeln!(call.out, "Web server running on {address}, ctl-C to abort...")?;
     call.out.flush()?;
     if !given.has('B') {
-        // Without a desktop, the address above is all that the user needs.
+        // A failure is harmless, since the address has been printed.
         let _ =
             Command::new("xdg-open").arg(format!("http://{address}")).stdin(Stdio::null()).spawn();
     }
     let first = call.arguments.first().map_or(&b"all"[..], Vec::as_slice);
     std::thread::scope(|scope| {
         // Browsers open connections that they never use, so each gets a thread.
-        listener
-            .incoming()
-            .flatten()
-            .for_each(|stream| drop(scope.spawn(move || answer(stream, graph, first))));
+        for stream in listener.incoming().flatten() {
+            scope.spawn(move || answer(stream, graph, first));
+        }
     });
     Ok(0)
 }
@@ -51,10 +48,9 @@ fn answer(mut stream: TcpStream, graph: &Graph, first: &[u8]) -> io::Result<()> 
         .take_while(|line| !line.is_empty())
         .collect();
     let address = head.first().and_then(|line| line.split(' ').nth(1)).unwrap_or_default();
-    let name = if address == "/" {
-        Some(first.to_vec())
-    } else {
-        address.strip_prefix("/?").map(percent_decode)
+    let name = match address {
+        "/" => Some(first.to_vec()),
+        _ => address.strip_prefix("/?").map(percent_decode),
     };
     let (status, body) = match name.as_ref().and_then(|name| graph.find(name)) {
         Some(file) => ("200 OK", page(graph, file)),
@@ -83,10 +79,8 @@ fn page(graph: &Graph, file: FileId) -> String {
         let inputs: String = query::marked_inputs(action).map(item).collect();
         page += &format!("<h2>Made by rule {} from</h2><ul>{inputs}</ul>", escape(action.label()));
     }
-    let users: String = query::made_from(graph, file, Action::inputs)
-        .into_iter()
-        .map(|user| item(("", user)))
-        .collect();
+    let users = query::made_from(graph, file, Action::inputs);
+    let users: String = users.into_iter().map(|user| item(("", user))).collect();
     page + &format!("<h2>Used to make</h2><ul>{users}</ul>")
 }
 

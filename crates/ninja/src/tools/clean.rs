@@ -1,14 +1,17 @@
 //! The tools that remove built files.
 
-use super::{Invocation, Ran, walk};
+use super::invocation::{Invocation, ToolError, ToolResult};
+use super::walk;
 use crate::logs::BuildLog;
-use crate::{Discoveries, Manifest, stage_directory, strerror};
+use crate::{Discoveries, Manifest};
 use bstr::ByteSlice;
 use foldhash::HashSet;
-use hone_graph::{Action, Flags, path};
+use hone_base::layout::stage_directory;
+use hone_base::{path, strerror};
+use hone_graph::{Action, Flags};
 use std::{fs, io};
 
-pub fn clean(call: &mut Invocation<'_>) -> Ran {
+pub fn clean(call: &mut Invocation<'_>) -> ToolResult {
     let usage = "usage: ninja -t clean [options] [targets]\n\noptions:\n  \
         -g  also remove what generators wrote\n  -r  the operands are rules, not targets";
     let given = call.options("hgr", &[], usage)?;
@@ -20,23 +23,19 @@ pub fn clean(call: &mut Invocation<'_>) -> Ran {
     let graph = &manifest.graph;
     if names.is_empty() {
         let mut actions =
-            graph.actions().filter(|action| given.has('g') || !action.is(Flags::GENERATOR));
+            graph.actions().filter(|action| given.has('g') || !action.is(Flags::REGENERATES));
         actions.try_for_each(|action| cleaner.remove_made(action, action.output_paths()))?;
         if !cleaner.call.dry_run {
-            // They are not counted, and any that stay are only overwritten.
+            // The stages' files are not counted. A failure is harmless, since they are overwritten.
             let _ = fs::remove_dir_all(stage_directory(manifest.log_directory()));
         }
     }
     for name in &names {
         if given.has('r') {
-            if cleaner.announce(
-                "Rule",
-                name,
-                manifest.rules().iter().any(|rule| rule.name.as_bytes() == name),
-            )? {
-                let mut actions = graph.actions().filter(|action| action.label() == name);
-                actions
-                    .try_for_each(|action| cleaner.remove_made(action, action.output_paths()))?;
+            let is_known = manifest.rules().iter().any(|rule| rule.name.as_bytes() == name);
+            cleaner.announce("Rule", name, is_known)?;
+            for action in graph.actions().filter(|action| is_known && action.label() == name) {
+                cleaner.remove_made(action, action.output_paths())?;
             }
             continue;
         }
@@ -52,7 +51,7 @@ pub fn clean(call: &mut Invocation<'_>) -> Ran {
     cleaner.finish()
 }
 
-pub fn clean_dead(call: &mut Invocation<'_>) -> Ran {
+pub fn clean_dead(call: &mut Invocation<'_>) -> ToolResult {
     let (manifest, mut cleaner) = Cleaner::start(call)?;
     let graph = &manifest.graph;
     let used: HashSet<_> =
@@ -75,7 +74,7 @@ struct Cleaner<'a, 'b> {
 }
 
 impl<'a, 'b> Cleaner<'a, 'b> {
-    fn start(call: &'a mut Invocation<'b>) -> Result<(Manifest, Self), super::ToolError> {
+    fn start(call: &'a mut Invocation<'b>) -> Result<(Manifest, Self), ToolError> {
         let mut manifest = call.load()?;
         Discoveries::default().expand_all(&mut manifest.graph);
         call.verbose |= call.dry_run;
@@ -84,14 +83,13 @@ impl<'a, 'b> Cleaner<'a, 'b> {
         Ok((manifest, Self { call, seen: HashSet::default(), removed: 0, status: 0 }))
     }
 
-    /// Returns `is_known`.
-    fn announce(&mut self, what: &str, name: &[u8], is_known: bool) -> io::Result<bool> {
+    fn announce(&mut self, what: &str, name: &[u8], is_known: bool) -> io::Result<()> {
         if !is_known {
             self.fail(&format!("unknown {} '{}'", what.to_lowercase(), name.as_bstr()))?;
         } else if self.call.verbose {
             self.call.line(&[what.as_bytes(), b" ", name])?;
         }
-        Ok(is_known)
+        Ok(())
     }
 
     fn remove_made<'g>(
@@ -99,8 +97,8 @@ impl<'a, 'b> Cleaner<'a, 'b> {
         action: Action<'g>,
         outputs: impl IntoIterator<Item = &'g [u8]>,
     ) -> io::Result<()> {
-        let recipe = action.recipe();
-        let files = outputs.into_iter().chain([recipe.depfile, recipe.response_file]);
+        let texts = action.text();
+        let files = outputs.into_iter().chain([texts.depfile, texts.response_file]);
         files
             .filter(|file| !file.is_empty() && !action.is(Flags::PHONY))
             .try_for_each(|file| self.remove(file))
@@ -131,7 +129,7 @@ impl<'a, 'b> Cleaner<'a, 'b> {
         writeln!(self.call.err, "ninja: error: {message}")
     }
 
-    fn finish(self) -> Ran {
+    fn finish(self) -> ToolResult {
         writeln!(self.call.out, "{} files.", self.removed)?;
         Ok(self.status)
     }

@@ -1,12 +1,14 @@
 //! JSON compilation databases.
 
-use super::{Invocation, Ran, ToolError, walk};
+use super::invocation::{Invocation, ToolError, ToolResult};
+use super::walk;
 use crate::targets;
 use bstr::ByteSlice;
-use hone_graph::{Action, Flags, Recipe, path};
+use hone_base::path;
+use hone_graph::{Action, ActionText, Flags};
 use std::io::{self, Write};
 
-pub fn by_rule(call: &mut Invocation<'_>) -> Ran {
+pub fn by_rule(call: &mut Invocation<'_>) -> ToolResult {
     let usage = "usage: ninja -t compdb [options] [rules]\n\noptions:\n  -x  put the content of response files in their place";
     let expand = call.options("hx", &[], usage)?.has('x');
     let manifest = call.load()?;
@@ -16,7 +18,7 @@ pub fn by_rule(call: &mut Invocation<'_>) -> Ran {
     write_database(call.out, manifest.graph.actions().filter(is_wanted), expand)
 }
 
-pub fn by_target(call: &mut Invocation<'_>) -> Ran {
+pub fn by_target(call: &mut Invocation<'_>) -> ToolResult {
     let usage = "usage: ninja -t compdb-targets [options] targets\n\noptions:\n  -x  put the content of response files in their place";
     let expand = call.options("hx", &[], usage)?.has('x');
     if call.arguments.is_empty() {
@@ -40,15 +42,15 @@ fn write_database<'a>(
     out: &mut dyn Write,
     actions: impl Iterator<Item = Action<'a>>,
     expand: bool,
-) -> Ran {
+) -> ToolResult {
     let directory = std::env::current_dir()?;
     out.write_all(b"[")?;
     for (index, action) in actions.filter(|action| !action.inputs().is_empty()).enumerate() {
-        let recipe = action.recipe();
-        let expanded = expand.then(|| with_response_file(&recipe)).flatten();
+        let texts = action.text();
+        let expanded = expand.then(|| with_response_file(&texts)).flatten();
         let fields = [
             ("directory", path::to_bytes(&directory)),
-            ("command", expanded.as_deref().unwrap_or(recipe.command)),
+            ("command", expanded.as_deref().unwrap_or(texts.command)),
             ("file", action.graph().path(action.inputs()[0])),
             ("output", action.name()),
         ];
@@ -63,14 +65,13 @@ fn write_database<'a>(
     Ok(0)
 }
 
-fn with_response_file(recipe: &Recipe<'_>) -> Option<Vec<u8>> {
-    let (before, after) = recipe
-        .command
-        .split_once_str(Some(recipe.response_file).filter(|name| !name.is_empty())?)?;
+fn with_response_file(texts: &ActionText<'_>) -> Option<Vec<u8>> {
+    let (before, after) =
+        texts.command.split_once_str(Some(texts.response_file).filter(|name| !name.is_empty())?)?;
     let before = ["@", "-f ", "--option-file="]
         .iter()
         .find_map(|flag| before.strip_suffix(flag.as_bytes()))?;
-    Some([before, &recipe.response_content.replace("\n", " "), after].concat())
+    Some([before, &texts.response_content.replace("\n", " "), after].concat())
 }
 
 /// Bytes that are not UTF-8 pass through, since no escape could give the same path back.

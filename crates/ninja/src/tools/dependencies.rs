@@ -1,14 +1,16 @@
 //! The tools about the inputs that earlier builds discovered.
 
-use super::{Invocation, Ran, walk};
+use super::invocation::{Invocation, ToolResult};
+use super::walk;
 use crate::logs::{DepsLog, DepsRecord};
 use crate::{Discoveries, targets};
 use bstr::ByteSlice;
 use foldhash::{HashMap, HashSet};
-use hone_graph::{ActionId, Discovery, FileId, Graph, Listed, Stamp, path};
+use hone_base::{Stamp, path};
+use hone_graph::{ActionId, Discovery, FileId, Graph, Listed};
 use std::io;
 
-pub fn deps(call: &mut Invocation<'_>) -> Ran {
+pub fn deps(call: &mut Invocation<'_>) -> ToolResult {
     let mut manifest = call.load()?;
     let log = DepsLog::load(manifest.log_directory());
     if call.arguments.is_empty() {
@@ -35,18 +37,14 @@ pub fn deps(call: &mut Invocation<'_>) -> Ran {
 fn print_record(call: &mut Invocation<'_>, record: &DepsRecord<'_>) -> io::Result<()> {
     let is_valid =
         Stamp::of(path::from_bytes(record.output)).is_ok_and(|stamp| stamp.modified <= record.time);
-    let summary = format!(
-        ": #deps {}, deps mtime {} ({})",
-        record.inputs().len(),
-        record.time,
-        if is_valid { "VALID" } else { "STALE" }
-    );
+    let (count, state) = (record.inputs().len(), if is_valid { "VALID" } else { "STALE" });
+    let summary = format!(": #deps {count}, deps mtime {} ({state})", record.time);
     call.line(&[record.output, summary.as_bytes()])?;
     record.inputs().try_for_each(|input| call.line(&[b"    ", input]))?;
     call.line(&[])
 }
 
-pub fn missing(call: &mut Invocation<'_>) -> Ran {
+pub fn missing(call: &mut Invocation<'_>) -> ToolResult {
     let mut manifest = call.load()?;
     let roots = targets::resolve(&mut manifest, &call.arguments)?;
     let log = DepsLog::load(manifest.log_directory());
@@ -123,11 +121,9 @@ impl Followers {
     fn new(graph: &Graph) -> Self {
         let mut direct = vec![Vec::new(); graph.action_count()];
         for action in graph.actions() {
-            action
-                .inputs()
-                .iter()
-                .filter_map(|&input| graph.producer(input))
-                .for_each(|producer| direct[producer.index()].push(action.id));
+            for producer in action.inputs().iter().filter_map(|&input| graph.producer(input)) {
+                direct[producer.index()].push(action.id);
+            }
         }
         Self { direct, all: HashMap::default() }
     }
@@ -136,9 +132,7 @@ impl Followers {
         self.all.entry(action).or_insert_with(|| {
             let (mut all, mut pending) = (HashSet::default(), vec![action]);
             while let Some(next) = pending.pop() {
-                pending.extend(
-                    self.direct[next.index()].iter().filter(|&&follower| all.insert(follower)),
-                );
+                pending.extend(self.direct[next.index()].iter().filter(|&&it| all.insert(it)));
             }
             all
         })

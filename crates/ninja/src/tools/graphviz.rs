@@ -1,12 +1,13 @@
 //! The graph in Graphviz's language.
 
-use super::{Invocation, Ran, query, walk};
+use super::invocation::{Invocation, ToolResult};
+use super::{query, walk};
 use crate::{Discoveries, targets};
 use bstr::ByteSlice;
 use foldhash::HashSet;
 use hone_graph::FileId;
 
-pub fn graph(call: &mut Invocation<'_>) -> Ran {
+pub fn graph(call: &mut Invocation<'_>) -> ToolResult {
     let mut manifest = call.load()?;
     let roots = targets::resolve(&mut manifest, &call.arguments)?;
     // An expansion can bring in actions that have expansions of their own.
@@ -29,17 +30,10 @@ pub fn graph(call: &mut Invocation<'_>) -> Ran {
     )?;
     let mut drawn = HashSet::default();
     for file in walk::outputs_first(graph, &roots) {
-        writeln!(
-            out,
-            "{} [label=\"{}\"]",
-            node(file),
-            graph.path(file).replace("\\", "/").replace("\"", "\\\"").as_bstr()
-        )?;
-        let Some(action) =
-            graph.producer(file).filter(|&id| drawn.insert(id)).map(|id| graph.action(id))
-        else {
-            continue;
-        };
+        let label = graph.path(file).replace("\\", "/").replace("\"", "\\\"");
+        writeln!(out, "{} [label=\"{}\"]", node(file), label.as_bstr())?;
+        let Some(id) = graph.producer(file).filter(|&id| drawn.insert(id)) else { continue };
+        let action = graph.action(id);
         let rule = action.label().as_bstr();
         if let ([input], [output]) = (action.inputs(), action.outputs()) {
             writeln!(out, "{} -> {} [label=\" {rule}\"]", node(*input), node(*output))?;
@@ -47,10 +41,9 @@ pub fn graph(call: &mut Invocation<'_>) -> Ran {
         }
         let hub = format!("\"{:#x}\"", 2 * action.id.index() + 1);
         writeln!(out, "{hub} [label=\"{rule}\", shape=ellipse]")?;
-        action
-            .outputs()
-            .iter()
-            .try_for_each(|&output| writeln!(out, "{hub} -> {}", node(output)))?;
+        for &output in action.outputs() {
+            writeln!(out, "{hub} -> {}", node(output))?;
+        }
         for (index, &input) in action.inputs().iter().enumerate() {
             let style = if index < action.read_inputs().len() { "" } else { " style=dotted" };
             writeln!(out, "{} -> {hub} [arrowhead=none{style}]", node(input))?;

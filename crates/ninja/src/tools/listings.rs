@@ -1,19 +1,20 @@
 //! The tools that list targets, rules, commands and inputs.
 
-use super::{Invocation, Ran, walk};
+use super::invocation::{Invocation, ToolError, ToolResult};
+use super::walk;
+use crate::manifest::shell_quote;
 use crate::numbers::leading_number;
-use crate::{shell_quote, targets};
+use crate::targets;
 use bstr::ByteSlice;
-use hone_graph::{FileId, Flags, Graph, did_you_mean};
+use hone_base::did_you_mean;
+use hone_graph::{FileId, Flags, Graph};
 use std::collections::BTreeSet;
 
-pub fn targets(call: &mut Invocation<'_>) -> Ran {
+pub fn targets(call: &mut Invocation<'_>) -> ToolResult {
     let graph = &call.load()?.graph;
     let arguments = std::mem::take(&mut call.arguments);
-    match (
-        arguments.first().map_or(&b"depth"[..], Vec::as_slice),
-        arguments.get(1).filter(|second| !second.is_empty()),
-    ) {
+    let mode = arguments.first().map_or(&b"depth"[..], Vec::as_slice);
+    match (mode, arguments.get(1).filter(|second| !second.is_empty())) {
         (b"depth", depth) => tree(call, graph, depth.map_or(1, |depth| leading_number(depth)))?,
         (b"all", _) => {
             for action in graph.actions() {
@@ -23,18 +24,14 @@ pub fn targets(call: &mut Invocation<'_>) -> Ran {
             }
         }
         (b"rule", None) => {
-            let mut sources = graph
-                .actions()
-                .flat_map(|action| action.inputs())
-                .filter(|&&input| graph.producer(input).is_none());
-            sources.try_for_each(|&source| call.line(&[graph.path(source)]))?;
+            let inputs = graph.actions().flat_map(|action| action.inputs());
+            for &source in inputs.filter(|&&input| graph.producer(input).is_none()) {
+                call.line(&[graph.path(source)])?;
+            }
         }
         (b"rule", Some(rule)) => {
-            let outputs: BTreeSet<_> = graph
-                .actions()
-                .filter(|action| action.label() == rule)
-                .flat_map(|action| action.output_paths())
-                .collect();
+            let actions = graph.actions().filter(|action| action.label() == rule);
+            let outputs: BTreeSet<_> = actions.flat_map(|action| action.output_paths()).collect();
             outputs.into_iter().try_for_each(|output| call.line(&[output]))?;
         }
         (mode, _) => {
@@ -46,7 +43,7 @@ pub fn targets(call: &mut Invocation<'_>) -> Ran {
 }
 
 /// A depth of zero or less has no limit.
-fn tree(call: &mut Invocation<'_>, graph: &Graph, depth: i64) -> Result<(), super::ToolError> {
+fn tree(call: &mut Invocation<'_>, graph: &Graph, depth: i64) -> Result<(), ToolError> {
     let mut pending: Vec<_> =
         targets::roots(graph)?.into_iter().rev().map(|root| (root, 0)).collect();
     while let Some((file, level)) = pending.pop() {
@@ -66,12 +63,9 @@ fn tree(call: &mut Invocation<'_>, graph: &Graph, depth: i64) -> Result<(), supe
     Ok(())
 }
 
-pub fn rules(call: &mut Invocation<'_>) -> Ran {
-    let given = call.options(
-        "hd",
-        &[],
-        "usage: ninja -t rules [options]\n\noptions:\n  -d  add each rule's description",
-    )?;
+pub fn rules(call: &mut Invocation<'_>) -> ToolResult {
+    let usage = "usage: ninja -t rules [options]\n\noptions:\n  -d  add each rule's description";
+    let given = call.options("hd", &[], usage)?;
     for rule in call.load()?.rules() {
         match rule.description.as_ref().filter(|_| given.has('d')) {
             Some(description) => writeln!(call.out, "{}: {description}", rule.name)?,
@@ -81,7 +75,7 @@ pub fn rules(call: &mut Invocation<'_>) -> Ran {
     Ok(0)
 }
 
-pub fn commands(call: &mut Invocation<'_>) -> Ran {
+pub fn commands(call: &mut Invocation<'_>) -> ToolResult {
     let usage = "usage: ninja -t commands [options] [targets]\n\noptions:\n  -s  only each target's own command";
     let given = call.options("hs", &[], usage)?;
     let mut manifest = call.load()?;
@@ -91,11 +85,11 @@ pub fn commands(call: &mut Invocation<'_>) -> Ran {
     }
     let mut actions =
         walk::producers(&manifest.graph, files).filter(|action| !action.is(Flags::PHONY));
-    actions.try_for_each(|action| call.line(&[action.recipe().command]))?;
+    actions.try_for_each(|action| call.line(&[action.text().command]))?;
     Ok(0)
 }
 
-pub fn inputs(call: &mut Invocation<'_>) -> Ran {
+pub fn inputs(call: &mut Invocation<'_>) -> ToolResult {
     let usage = "usage: ninja -t inputs [options] [targets]\n\noptions:\n  \
         -0, --print0            end each path with a zero byte\n  \
         -E, --no-shell-escape   do not quote paths\n  \
@@ -119,7 +113,7 @@ pub fn inputs(call: &mut Invocation<'_>) -> Ran {
     Ok(0)
 }
 
-pub fn multi_inputs(call: &mut Invocation<'_>) -> Ran {
+pub fn multi_inputs(call: &mut Invocation<'_>) -> ToolResult {
     let usage = "usage: ninja -t multi-inputs [options] [targets]\n\noptions:\n  \
         -d, --delimiter=TEXT  put TEXT between a target and its input, not a tab\n  \
         -0, --print0          end each pair with a zero byte";
@@ -137,12 +131,11 @@ pub fn multi_inputs(call: &mut Invocation<'_>) -> Ran {
     Ok(0)
 }
 
-/// Each after its own inputs, and without phony ones. A root counts only as an input of another.
+/// The inputs of `roots`, each after its own inputs, without phony ones. A root is listed only if
+/// it is an input of another root.
 fn inputs_of<'a>(graph: &'a Graph, roots: &[FileId]) -> impl Iterator<Item = FileId> + use<'a> {
-    let direct: Vec<_> = walk::producers(graph, roots.iter().copied())
-        .flat_map(|action| action.inputs())
-        .copied()
-        .collect();
+    let actions = walk::producers(graph, roots.iter().copied());
+    let direct: Vec<_> = actions.flat_map(|action| action.inputs()).copied().collect();
     let is_real = move |&file: &FileId| {
         graph.producer(file).is_none_or(|id| !graph.action(id).is(Flags::PHONY))
     };

@@ -1,11 +1,10 @@
 //! The tools with which generators tend the logs. The next build reads their changes from there.
 
-use super::{Invocation, Ran};
+use super::invocation::{Invocation, ToolResult};
 use crate::logs::{self, BuildLog};
-use crate::strerror;
-use hone_graph::{Stamp, path};
+use hone_base::{Stamp, path, strerror};
 
-pub fn recompact(call: &mut Invocation<'_>) -> Ran {
+pub fn recompact(call: &mut Invocation<'_>) -> ToolResult {
     let manifest = call.load()?;
     if !call.dry_run {
         logs::recompact(manifest.log_directory(), &manifest.graph).map_err(failed)?;
@@ -14,7 +13,7 @@ pub fn recompact(call: &mut Invocation<'_>) -> Ran {
 }
 
 /// As in Ninja, the manifest is not read, since a generator may call this before it has written one.
-pub fn restat(call: &mut Invocation<'_>) -> Ran {
+pub fn restat(call: &mut Invocation<'_>) -> ToolResult {
     call.options("h", &[], "usage: ninja -t restat [outputs]")?;
     let named: foldhash::HashSet<_> = call.arguments.iter().collect();
     let redate = |log: &mut BuildLog| {

@@ -1,10 +1,10 @@
 //! What one file is made from, and what is made from it.
 
-use super::{Invocation, Ran};
+use super::invocation::{Invocation, ToolResult};
 use crate::{Discoveries, Manifest, targets};
 use hone_graph::{Action, FileId, Graph};
 
-pub fn query(call: &mut Invocation<'_>) -> Ran {
+pub fn query(call: &mut Invocation<'_>) -> ToolResult {
     let mut manifest = call.load()?;
     if call.arguments.is_empty() {
         return Err("expected a target to query".to_owned().into());
@@ -42,11 +42,8 @@ pub fn expand_producer(
     file: FileId,
 ) -> std::io::Result<()> {
     let graph = &mut manifest.graph;
-    match graph
-        .producer(file)
-        .and_then(|id| graph.action(id).expansion())
-        .map(|dyndep| discoveries.expand(graph, dyndep))
-    {
+    let dyndep = graph.producer(file).and_then(|id| graph.action(id).expansion());
+    match dyndep.map(|dyndep| discoveries.expand(graph, dyndep)) {
         Some(Err(message)) => writeln!(call.err, "ninja: warning: {message}\n"),
         _ => Ok(()),
     }

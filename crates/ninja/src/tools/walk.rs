@@ -22,9 +22,7 @@ pub fn files(graph: &Graph, roots: &[FileId]) -> Vec<Visit> {
             }
             pending.push(Visit::Leave(file));
             if let Some(id) = graph.producer(file).filter(|&id| seen_actions.insert(id)) {
-                pending.extend(
-                    graph.action(id).inputs().iter().rev().map(|&input| Visit::Enter(input)),
-                );
+                pending.extend(graph.action(id).inputs().iter().rev().copied().map(Visit::Enter));
             }
         }
         order.push(visit);
@@ -44,15 +42,12 @@ pub fn outputs_first(graph: &Graph, roots: &[FileId]) -> impl Iterator<Item = Fi
         .filter_map(|visit| if let Visit::Enter(file) = visit { Some(file) } else { None })
 }
 
-/// The action of each file, the first time that it comes up.
+/// The actions that produce `files`, in order and without duplicates.
 pub fn producers(
     graph: &Graph,
     files: impl IntoIterator<Item = FileId>,
 ) -> impl Iterator<Item = Action<'_>> {
     let mut seen = HashSet::default();
-    files
-        .into_iter()
-        .filter_map(|file| graph.producer(file))
-        .filter(move |&id| seen.insert(id))
-        .map(|id| graph.action(id))
+    let producers = files.into_iter().filter_map(|file| graph.producer(file));
+    producers.filter(move |&id| seen.insert(id)).map(|id| graph.action(id))
 }

@@ -12,44 +12,34 @@ use crate::staleness::Functions;
 use crate::statistics::{CONFIDENCE, Verdict, median};
 use crate::{Interrupted, Profile, Report, Timing};
 use anyhow::Result;
-use hone_graph::{Digest, KeyBuilder};
+use hone_base::{Digest, KeyBuilder};
 use std::path::PathBuf;
 
 const NOISY: &str =
     "noise hides any difference; more --rounds, longer work or a quieter machine may show one";
-const MOST_FUNCTIONS: usize = 20;
+const PREFERRED: &str = "it was preferred, and was not found to be wrong or slower";
+const MAX_FUNCTIONS: usize = 20;
 /// Starting a process takes a noticeable part of anything shorter.
-const SHORTEST_SECONDS: f64 = 0.05;
+const MIN_SECONDS: f64 = 0.05;
 
 impl Pipeline<'_> {
     pub(super) fn conclude(mut self, training: Option<Training>) -> Result<Report> {
         let request = self.request;
         let rounds = self.measure()?;
-        let baseline = Plan { name: "baseline".into(), ..Plan::default() };
-        self.variants.insert(
-            0,
-            Variant {
-                plan: baseline,
-                made: Some(self.baseline.clone()),
-                fault: None,
-                only_computes: true,
-            },
-        );
+        let plan = Plan { name: "baseline".into(), ..Plan::default() };
+        let made = Some(self.baseline.clone());
+        self.variants.insert(0, Variant { plan, made, fault: None, only_computes: true });
         let rows = self.rows(rounds.as_ref())?;
         let (chosen, reason) = self.choose(&rows);
         let counts =
             training.as_ref().map(|it| Counts::read(self.tools, &it.profile)).transpose()?;
-        let coverage = training
-            .as_ref()
-            .zip(counts.as_ref())
-            .map(|(it, counts)| self.coverage(it, counts))
-            .transpose()?;
+        let trained = training.as_ref().zip(counts.as_ref());
+        let coverage = trained.map(|(it, counts)| self.coverage(it, counts)).transpose()?;
 
         let Variant { plan, made, .. } = &self.variants[chosen];
         let built = &made.as_ref().unwrap_or(self.baseline).built;
-        let counted = training.as_ref().map(|it| &it.instrumented.built).zip(counts.as_ref());
-        let functions =
-            Functions::of(built, counted.filter(|_| plan.ingredients.counts.is_some()))?;
+        let counted = trained.map(|(it, counts)| (&it.instrumented.built, counts));
+        let functions = Functions::of(built, counted.filter(|_| plan.profiles.counts.is_some()))?;
         let digest = |it: PathBuf| {
             anyhow::Ok((it.clone(), Digest::of_file(&built.directory.join(it))?.to_string()))
         };
@@ -61,7 +51,7 @@ impl Pipeline<'_> {
             portable: request.is_portable,
             from_top: !request.is_portable,
             configuration: Settings::of(&built.configuration, &request.source),
-            profiles: plan.ingredients.clone(),
+            profiles: plan.profiles.clone(),
             binaries: binaries_of(built)?.into_iter().map(digest).collect::<Result<_>>()?,
             ..Manifest::default()
         };
@@ -76,11 +66,7 @@ impl Pipeline<'_> {
         };
         let measurement = rounds.map(|rounds| Measured {
             commands: self.workloads.measuring().map(|it| it.work.text().into()).collect(),
-            on_training_workload: self
-                .workloads
-                .measure
-                .iter()
-                .any(|it| self.workloads.train.contains(it)),
+            on_training_workload: self.workloads.measured_and_trained().is_some(),
             timing: rounds.timing,
             rounds: rounds.count(),
             confidence: CONFIDENCE,
@@ -106,14 +92,12 @@ impl Pipeline<'_> {
         if sound.is_empty() {
             return Ok(None);
         }
-        let entrants: Vec<_> = [self.baseline; FIRST_VARIANT]
-            .into_iter()
-            .chain(sound.iter().filter_map(|it| it.made.as_ref()))
-            .collect();
+        let mut candidates = vec![self.baseline; FIRST_VARIANT];
+        candidates.extend(sound.iter().filter_map(|it| it.made.as_ref()));
         let workloads: Vec<_> = self.workloads.measuring().collect();
         let fits = |peak_kb| {
-            hone_exec::machine::available_memory_kb()
-                .is_none_or(|it| peak_kb * entrants.len() as u64 <= it / 2)
+            hone_os::machine::available_memory_kb()
+                .is_none_or(|it| peak_kb * candidates.len() as u64 <= it / 2)
         };
         let only_computes = sound.iter().all(|it| it.only_computes)
             && workloads.iter().all(|it| it.reference.only_computes);
@@ -126,26 +110,26 @@ impl Pipeline<'_> {
         });
 
         let key = KeyBuilder::new("measurement").with(serde_json::to_vec(&self.request.timing)?);
-        let key = entrants.iter().fold(key, |key, it| key.with(it.key));
+        let key = candidates.iter().fold(key, |key, it| key.with(it.key));
         let key = workloads
             .iter()
             .fold(key, |key, it| key.with(it.identity).with([u8::from(it.compares_output)]))
             .finish();
-        let entrants = entrants.iter().map(|it| &it.built).collect();
+        let candidates = candidates.iter().map(|it| &it.built).collect();
         let measurement =
-            Measurement { entrants, workloads, runner: self.runner, rounds: self.request.rounds };
+            Measurement { candidates, workloads, runner: self.runner, rounds: self.request.rounds };
         let taken =
             measurement.take(timing, self.memos, key, &mut |it| self.log.host.inform(it))?;
         let rounds = self.log.note("measure", taken);
         let seconds = median(&rounds.seconds[0]);
-        if seconds < SHORTEST_SECONDS {
+        if seconds < MIN_SECONDS {
             self.log.warn(format!("the measured work takes only {:.0} ms, so starting it hides any gain; give it more to do", seconds * 1e3));
         }
         Ok(Some(rounds))
     }
 
     fn rows(&mut self, rounds: Option<&Rounds>) -> Result<Vec<Row>> {
-        let (mut rows, mut entrants) = (Vec::new(), [0].into_iter().chain(FIRST_VARIANT..));
+        let (mut rows, mut candidates) = (Vec::new(), [0].into_iter().chain(FIRST_VARIANT..));
         for Variant { plan, made, fault, .. } in &self.variants {
             let (verdict, reason) =
                 fault.clone().map_or((Verdict::Baseline, None), |it| (it.0, Some(it.1)));
@@ -162,27 +146,25 @@ impl Pipeline<'_> {
                 program: None,
             };
             if let Some(built) = made.as_ref().map(|it| &it.built) {
-                let files: Vec<_> = binaries_of(built)?
-                    .iter()
-                    .map(|it| Binary::read(&built.directory.join(it)))
-                    .collect::<Result<_>>()?;
+                let read = |it: &PathBuf| Binary::read(&built.directory.join(it));
+                let files: Vec<_> = binaries_of(built)?.iter().map(read).collect::<Result<_>>()?;
                 row.size = Some(files.iter().map(|it| it.0.len() as u64).sum());
                 row.code_size = Some(files.iter().map(Binary::code_size).sum());
                 row.program = Some(built.program().display().to_string());
             }
-            if let Some((rounds, entrant)) =
-                rounds.filter(|_| fault.is_none()).and_then(|it| Some((it, entrants.next()?)))
+            if let Some((rounds, candidate)) =
+                rounds.filter(|_| fault.is_none()).and_then(|it| Some((it, candidates.next()?)))
             {
-                if let Some(fault) = &rounds.faults[entrant] {
+                if let Some(fault) = &rounds.faults[candidate] {
                     self.log.warn(format!(
                         "{} went wrong in a later run, and is not delivered: {fault}",
                         plan.name
                     ));
                     (row.verdict, row.reason) = (Verdict::Wrong, Some(fault.clone()));
                 } else {
-                    row.seconds = rounds.seconds[entrant].clone();
+                    row.seconds = rounds.seconds[candidate].clone();
                     row.median_seconds = Some(median(&row.seconds));
-                    row.speedup = (entrant > 0).then(|| rounds.speedup(entrant));
+                    row.speedup = (candidate > 0).then(|| rounds.speedup(candidate));
                     row.verdict =
                         row.speedup.map_or(Verdict::Baseline, |it| it.verdict(rounds.speedup(1)));
                 }
@@ -200,12 +182,7 @@ impl Pipeline<'_> {
                 matches!(row.verdict, Verdict::Faster | Verdict::Same | Verdict::Unclear)
             };
             match rows.iter().rposition(|it| it.stage == Some(stage) && is_fit(it)) {
-                Some(index) => {
-                    return (
-                        index,
-                        "it was preferred, and was not found to be wrong or slower".into(),
-                    );
-                }
+                Some(index) => return (index, PREFERRED.into()),
                 None => self.log.warn(format!(
                     "the stage {} was preferred, but gave nothing fit to deliver",
                     stage.name()
@@ -226,13 +203,8 @@ impl Pipeline<'_> {
     fn coverage(&mut self, training: &Training, trained: &Counts) -> Result<Coverage> {
         let (mut measured, workloads) = (None, self.workloads);
         if workloads.measure.iter().any(|it| !workloads.train.contains(it)) {
-            match self.count(
-                "find what training missed",
-                &training.instrumented,
-                workloads.measuring().collect(),
-                false,
-                None,
-            ) {
+            let (step, measuring) = ("find what training missed", workloads.measuring().collect());
+            match self.count(step, &training.instrumented, measuring, false, None) {
                 Ok(profile) => measured = Some(Counts::read(self.tools, &profile)?),
                 Err(error) if error.is::<Interrupted>() => return Err(error),
                 Err(error) => self.log.warn(format!("cannot tell what training missed: {error:#}")),
@@ -251,19 +223,14 @@ impl Pipeline<'_> {
         let mut hottest: Vec<_> =
             trained.0.keys().map(|it| (&it.0, trained.weight(it) / total, None)).collect();
         hottest.sort_by(|a, b| b.1.total_cmp(&a.1));
-        hottest.truncate(MOST_FUNCTIONS);
+        hottest.truncate(MAX_FUNCTIONS);
         let missed = measured.as_ref().map(|it| it.missed_by(trained));
+        let heaviest = missed.iter().flatten().take(MAX_FUNCTIONS);
+        let heaviest = heaviest.map(|it| (&it.function.0, it.share, Some(it.is_whole))).collect();
         Ok(Coverage {
             hottest: describe(hottest),
             missed_share: missed.as_ref().map(|it| it.iter().fold(0.0, |sum, it| sum + it.share)),
-            missed: describe(
-                missed
-                    .iter()
-                    .flatten()
-                    .take(MOST_FUNCTIONS)
-                    .map(|it| (&it.function.0, it.share, Some(it.is_whole)))
-                    .collect(),
-            ),
+            missed: describe(heaviest),
         })
     }
 }

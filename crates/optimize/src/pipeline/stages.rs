@@ -1,27 +1,27 @@
 //! The variant of each stage, and the training that it needs. Each builds on the last sound one.
 
-use super::{Made, Pipeline, Plan};
+use super::{KeyedBuild, Pipeline, Plan};
 use crate::Stage;
 use crate::bolt::{self, Step, Task};
 use crate::delivery::binaries_of;
 use crate::memo::digest_files;
-use crate::profile::Ingredients;
+use crate::profile::ProfileFiles;
 use crate::samples::Recording;
 use crate::statistics::Verdict;
 use crate::training::{self, COUNTS, Trainer};
 use crate::workload::Workload;
 use anyhow::{Context, Result};
-use hone_graph::{Digest, KeyBuilder};
+use hone_base::{Digest, KeyBuilder};
 use hone_project::Lto;
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-const MOST_NAMED: usize = 5;
+const MAX_NAMED: usize = 5;
 
 /// The instrumented build, and the profile of all training.
 pub(super) struct Training {
-    pub instrumented: Made,
+    pub instrumented: KeyedBuild,
     pub profile: PathBuf,
 }
 
@@ -31,8 +31,8 @@ impl Plan {
         Self { name, stage: Some(stage), ..self.clone() }
     }
 
-    fn with(self, ingredients: Ingredients) -> Self {
-        Self { ingredients, ..self }
+    fn with(self, profiles: ProfileFiles) -> Self {
+        Self { profiles, ..self }
     }
 }
 
@@ -90,8 +90,10 @@ impl Pipeline<'_> {
         let instrumented =
             self.build("instrumented", false, &self.request.plain_tuning().counting())?;
         let profile = self.train("train", &instrumented, None)?;
-        let using =
-            |profile: &Path| Ingredients { counts: Some(profile.into()), ..Ingredients::default() };
+        let using = |profile: &Path| ProfileFiles {
+            counts: Some(profile.into()),
+            ..ProfileFiles::default()
+        };
         for plan in plans {
             let mut in_context = || {
                 let tuning = self.tuning(&using(&profile))?.counting_in_context();
@@ -108,8 +110,9 @@ impl Pipeline<'_> {
         Ok(Some(Training { instrumented, profile }))
     }
 
-    /// Returns the profile of all training commands, merged with the `first` that guided this build.
-    fn train(&mut self, step: &str, made: &Made, first: Option<&Path>) -> Result<PathBuf> {
+    /// Returns the profile of all training commands, merged with `first`, the profile that this
+    /// build was compiled with, if any.
+    fn train(&mut self, step: &str, made: &KeyedBuild, first: Option<&Path>) -> Result<PathBuf> {
         let workloads = self.workloads.training().collect();
         self.count(step, made, workloads, first.is_none(), first)
     }
@@ -117,7 +120,7 @@ impl Pipeline<'_> {
     pub(super) fn count(
         &mut self,
         step: &str,
-        made: &Made,
+        made: &KeyedBuild,
         workloads: Vec<&Workload>,
         wants_values: bool,
         first: Option<&Path>,
@@ -126,14 +129,11 @@ impl Pipeline<'_> {
         let mut profiles: Vec<_> = first.map(Path::to_owned).into_iter().collect();
         for workload in workloads {
             let text = workload.work.text();
-            let counted = self.memos.files(
-                &format!("{step} {text}"),
-                key_of(made, workload),
-                |directory| {
-                    self.log.host.inform(&format!("{step}: {text}"));
-                    trainer.count(&workload.work, wants_values, directory)
-                },
-            )?;
+            let (slot, key) = (format!("{step} {text}"), key_of(made, workload));
+            let counted = self.memos.files(&slot, key, |directory| {
+                self.log.host.inform(&format!("{step}: {text}"));
+                trainer.count(&workload.work, wants_values, directory)
+            })?;
             let (directory, warnings) = self.log.note(step, counted);
             warnings.into_iter().for_each(|it| self.log.warn(it));
             profiles.push(directory.join(COUNTS));
@@ -155,7 +155,7 @@ impl Pipeline<'_> {
             (_, Err(reason)) => self.skip(plan, reason),
             (directory, Ok(())) => {
                 let samples = Some(directory.join("samples"));
-                self.add_variant(plan.with(Ingredients { samples, ..Ingredients::default() }))?;
+                self.add_variant(plan.with(ProfileFiles { samples, ..ProfileFiles::default() }))?;
             }
         }
         Ok(())
@@ -176,8 +176,8 @@ impl Pipeline<'_> {
             .into_iter()
             .enumerate()
             .map(|(index, it)| (it, directory.join(index.to_string())));
-        plan.ingredients.bolt = profiles.filter(|it| it.1.exists()).collect::<BTreeMap<_, _>>();
-        if plan.ingredients.bolt.is_empty() {
+        plan.profiles.bolt = profiles.filter(|it| it.1.exists()).collect::<BTreeMap<_, _>>();
+        if plan.profiles.bolt.is_empty() {
             let reason = "training left BOLT no profile, as happens when a program ends by `_exit`, `exec` or a signal";
             self.skip(plan, reason.into());
             return Ok(());
@@ -187,7 +187,7 @@ impl Pipeline<'_> {
 
     /// Returns a directory with a profile for each binary that ran, named by its index.
     fn trace(&mut self, plan: &Plan, binaries: &[PathBuf]) -> Result<PathBuf> {
-        let (mut tuning, step) = (self.tuning(&plan.ingredients)?, "train for BOLT");
+        let (mut tuning, step) = (self.tuning(&plan.profiles)?, "train for BOLT");
         let raw: Vec<_> = (0..binaries.len())
             .map(|it| self.request.directory.join(format!("bolt-profiles/{it}")))
             .collect();
@@ -202,14 +202,11 @@ impl Pipeline<'_> {
             (Trainer { tools: self.tools, runner: self.runner, built: &made.built }, Vec::new());
         for workload in self.workloads.training() {
             let text = workload.work.text();
-            let traced = self.memos.files(
-                &format!("{step} {text}"),
-                key_of(&made, workload),
-                |directory| {
-                    self.log.host.inform(&format!("{step}: {text}"));
-                    trainer.trace(&workload.work, &raw, directory)
-                },
-            )?;
+            let (slot, key) = (format!("{step} {text}"), key_of(&made, workload));
+            let traced = self.memos.files(&slot, key, |directory| {
+                self.log.host.inform(&format!("{step}: {text}"));
+                trainer.trace(&workload.work, &raw, directory)
+            })?;
             parts.push(self.log.note(step, traced).0);
         }
         let of_binary = |index: usize| {
@@ -223,21 +220,15 @@ impl Pipeline<'_> {
                 training::merge_traces(self.tools, &list, &directory.join(index.to_string()))
             })
         };
-        let merged = self.memos.files(
-            step,
-            digest_files("merge", (0..binaries.len()).flat_map(of_binary)),
-            merge,
-        )?;
+        let key = digest_files("merge", (0..binaries.len()).flat_map(of_binary));
+        let merged = self.memos.files(step, key, merge)?;
         let directory = self.log.note(step, merged).0;
         for (index, binary) in binaries.iter().enumerate() {
             let profile = fs::read_to_string(directory.join(index.to_string())).unwrap_or_default();
-            let mut names = bolt::passed_over(&made.built.directory, binary, &profile);
-            let more = names
-                .len()
-                .checked_sub(MOST_NAMED)
-                .filter(|&it| it > 0)
-                .map(|it| format!("{it} more"));
-            names.truncate(MOST_NAMED);
+            let mut names = bolt::skipped_functions(&made.built.directory, binary, &profile);
+            let more =
+                (names.len() > MAX_NAMED).then(|| format!("{} more", names.len() - MAX_NAMED));
+            names.truncate(MAX_NAMED);
             let names: Vec<_> = self.tools.demangle(names).into_iter().chain(more).collect();
             if !names.is_empty() {
                 self.log.warn(format!(
@@ -254,12 +245,8 @@ impl Pipeline<'_> {
         let convert = |directory: &Path| {
             let recording = Recording::read(file, binaries)?;
             for (index, binary) in binaries.iter().enumerate() {
-                recording.write_for_bolt(
-                    self.tools,
-                    file,
-                    binary,
-                    &directory.join(index.to_string()),
-                )?;
+                let profile = directory.join(index.to_string());
+                recording.write_for_bolt(self.tools, file, binary, &profile)?;
             }
             Ok(())
         };
@@ -269,15 +256,11 @@ impl Pipeline<'_> {
     }
 }
 
-fn key_of(made: &Made, workload: &Workload) -> Digest {
+fn key_of(made: &KeyedBuild, workload: &Workload) -> Digest {
     KeyBuilder::new("training").with(made.key).with(workload.identity).finish()
 }
 
 fn recording_key(recording: &Path, binaries: &[PathBuf]) -> Digest {
-    digest_files(
-        &binaries
-            .iter()
-            .fold("recording of".to_owned(), |text, it| format!("{text}\0{}", it.display())),
-        [recording],
-    )
+    let names: String = binaries.iter().map(|it| format!("\0{}", it.display())).collect();
+    digest_files(&format!("recording of{names}"), [recording])
 }

@@ -32,11 +32,8 @@ impl Report {
             )
         };
         let facts: String = facts.iter().filter(|it| !it.1.is_empty()).map(fact).collect();
-        let warnings: String = self
-            .warnings
-            .iter()
-            .map(|it| format!("<p class=warning>{}</p>\n", escape(it)))
-            .collect();
+        let paragraph = |it: &String| format!("<p class=warning>{}</p>\n", escape(it));
+        let warnings: String = self.warnings.iter().map(paragraph).collect();
         format!(
             "<!DOCTYPE html>\n<html lang=en><head><meta charset=utf-8>\n\
              <meta name=viewport content=\"width=device-width, initial-scale=1\">\n\
@@ -76,11 +73,8 @@ impl Report {
             )
         };
         let row = |row: &Row| {
-            let ratios = self.variants[0]
-                .seconds
-                .iter()
-                .zip(&row.seconds)
-                .map(|(baseline, own)| baseline / own);
+            let pairs = self.variants[0].seconds.iter().zip(&row.seconds);
+            let ratios = pairs.map(|(baseline, own)| baseline / own);
             let class = match row.verdict {
                 Verdict::Faster => "good",
                 Verdict::Slower | Verdict::Wrong | Verdict::Failed => "bad",
@@ -92,13 +86,10 @@ impl Report {
                 if row.name == self.delivered.variant { ", <b>delivered</b>" } else { "" }
             );
             match row.speedup {
-                Some(speedup) => measured(
-                    &row.name,
-                    class,
-                    speedup,
-                    ratios.filter(|it| axis.holds(*it)).collect(),
-                    &words,
-                ),
+                Some(speedup) => {
+                    let shown = ratios.filter(|it| axis.holds(*it)).collect();
+                    measured(&row.name, class, speedup, shown, &words)
+                }
                 None => format!(
                     "<tr class={class}><th>{}</th><td colspan=3 class=reason><b>{words}</b>: {}</td></tr>\n",
                     escape(&row.name),
@@ -124,11 +115,8 @@ impl Report {
                 it.confidence * 100.0
             )
         };
-        section(
-            "Speed-up",
-            &self.measurement.as_ref().map_or("There was no variant to measure.".into(), method),
-            &rows,
-        )
+        let none = "There was no variant to measure.";
+        section("Speed-up", &self.measurement.as_ref().map_or(none.into(), method), &rows)
     }
 
     fn sizes(&self) -> String {
@@ -140,11 +128,8 @@ impl Report {
                 note: format!("{} of code", bytes(row.code_size?)),
             })
         };
-        section(
-            "Size",
-            "The program and the project's libraries that it loads.",
-            &bars(self.variants.iter().filter_map(bar).collect()),
-        )
+        let caption = "The program and the project's libraries that it loads.";
+        section("Size", caption, &bars(self.variants.iter().filter_map(bar).collect()))
     }
 
     fn step_costs(&self) -> String {
@@ -187,11 +172,9 @@ fn coverage(coverage: &Coverage) -> String {
             escape(&percent(share))
         ),
     };
-    section(
-        "Hottest functions",
-        "By their share of the counts in training.",
-        &bars(coverage.hottest.iter().map(bar).collect()),
-    ) + &section("Missed by training", &missed, &bars(coverage.missed.iter().map(bar).collect()))
+    let caption = "By their share of the counts in training.";
+    section("Hottest functions", caption, &bars(coverage.hottest.iter().map(bar).collect()))
+        + &section("Missed by training", &missed, &bars(coverage.missed.iter().map(bar).collect()))
 }
 
 struct Bar {
@@ -228,11 +211,8 @@ impl Axis {
         });
         let rough = (high - low) / 6.0;
         let unit = 10f64.powf(rough.log10().floor());
-        let step = [1.0, 2.0, 5.0]
-            .into_iter()
-            .map(|it| it * unit)
-            .find(|&it| it >= rough)
-            .unwrap_or(10.0 * unit);
+        let steps = [1.0, 2.0, 5.0].map(|it| it * unit);
+        let step = steps.into_iter().find(|&it| it >= rough).unwrap_or(10.0 * unit);
         Self { low: (low / step).floor() * step, high: (high / step).ceil() * step, step }
     }
 

@@ -1,8 +1,8 @@
 //! The report for a terminal.
 
-use super::{Report, bytes, duration, percent};
+use super::{Delivered, Report, bytes, duration, percent};
 
-const MOST_NAMED: usize = 3;
+const MAX_NAMED: usize = 3;
 
 impl Report {
     pub fn table(&self) -> String {
@@ -23,19 +23,9 @@ impl Report {
             ]);
         }
         if let Some(control) = self.measurement.as_ref().map(|it| it.control) {
-            let (estimate, note) =
-                (format!("{:.2}", control.estimate), "the baseline again".into());
-            cells.insert(
-                2,
-                [
-                    "control".into(),
-                    estimate,
-                    control.interval(),
-                    String::new(),
-                    String::new(),
-                    note,
-                ],
-            );
+            let (estimate, interval) = (format!("{:.2}", control.estimate), control.interval());
+            let row = ["control", &estimate, &interval, "", "", "the baseline again"];
+            cells.insert(2, row.map(String::from));
         }
         let [a, b, c, d, e] = [0, 1, 2, 3, 4]
             .map(|column| cells.iter().map(|it| it[column].len()).max().unwrap_or_default());
@@ -52,27 +42,22 @@ impl Report {
         if let Some(coverage) = &self.coverage
             && let Some(share) = coverage.missed_share.filter(|&it| it > 0.0)
         {
-            let names: Vec<_> = coverage
-                .missed
-                .iter()
-                .take(MOST_NAMED)
-                .map(|it| it.name.split('(').find(|it| !it.is_empty()).unwrap_or_default())
-                .collect();
+            let mut names = Vec::new();
+            for function in coverage.missed.iter().take(MAX_NAMED) {
+                names.push(function.name.split('(').find(|it| !it.is_empty()).unwrap_or_default());
+            }
             lines.push(format!(
                 "Training missed {} of the measured work, most of it in {}.",
                 percent(share),
                 names.join(", ")
             ));
         }
-        let delivered = &self.delivered;
-        lines.push(format!(
-            "Delivered {} as {}: {}.",
-            delivered.variant, delivered.file, delivered.reason
-        ));
+        let delivered @ Delivered { variant, file, reason, .. } = &self.delivered;
+        lines.push(format!("Delivered {variant} as {file}: {reason}."));
         lines.extend(delivered.libraries.iter().map(|it| format!("It loads {it}.")));
         lines.push(format!(
             "To build it again: hone build --profile {}",
-            hone_cc::shell::quote_text(&delivered.profile)
+            hone_base::shell::quote_text(&delivered.profile)
         ));
         lines.join("\n") + "\n"
     }

@@ -1,13 +1,13 @@
 //! What a command must print, as far as runs of the baseline agree on it.
 
 use bstr::ByteSlice;
-use hone_graph::Digest;
+use hone_base::Digest;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
 
 /// A longer output is known only by its digest.
-const LONGEST_KEPT: usize = 1 << 20;
-const LONGEST_SHOWN: usize = 100;
+const MAX_KEPT_BYTES: usize = 1 << 20;
+const MAX_SHOWN_CHARS: usize = 100;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Expectation {
@@ -27,11 +27,11 @@ impl Expectation {
     pub fn learn(samples: &[&[u8]]) -> Self {
         let first = samples[0];
         if samples.iter().all(|it| *it == first) {
-            let text = (first.len() <= LONGEST_KEPT).then(|| first.to_str_lossy().into_owned());
+            let text = (first.len() <= MAX_KEPT_BYTES).then(|| first.to_str_lossy().into_owned());
             return Self::Exactly { digest: Digest::of(first).to_string(), text };
         } else if samples.iter().all(|it| sorted(it) == sorted(first)) {
             return Self::InAnyOrder(sorted(first));
-        } else if first.len() > LONGEST_KEPT {
+        } else if first.len() > MAX_KEPT_BYTES {
             return Self::Anything;
         }
         let all: Vec<Vec<_>> = samples.iter().map(|it| words(it).collect()).collect();
@@ -67,11 +67,9 @@ impl Expectation {
             }
             Self::Words(expected) => {
                 let found: Vec<_> = words(output).collect();
-                first_difference(
-                    expected.iter().map(Option::as_deref),
-                    found.iter().map(String::as_str),
-                )
-                .map(|it| format!("word {it}"))
+                let expected = expected.iter().map(Option::as_deref);
+                first_difference(expected, found.iter().map(String::as_str))
+                    .map(|it| format!("word {it}"))
             }
             Self::Anything => None,
         }
@@ -106,7 +104,7 @@ fn first_difference<'a>(
 ) -> Option<String> {
     let show = |part: Option<&str>| {
         part.map_or("nothing".into(), |it| {
-            format!("{:?}", it.chars().take(LONGEST_SHOWN).collect::<String>())
+            format!("{:?}", it.chars().take(MAX_SHOWN_CHARS).collect::<String>())
         })
     };
     let pairs = std::iter::repeat_with(|| (expected.next(), found.next()))
@@ -115,19 +113,15 @@ fn first_difference<'a>(
         (Some(expected), Some(found)) => expected.is_some_and(|it| it != *found),
         _ => true,
     })?;
-    Some(format!(
-        "{} is {}, not {}",
-        index + 1,
-        show(found),
-        show(expected.map(|it| it.unwrap_or("…")))
-    ))
+    let expected = show(expected.map(|it| it.unwrap_or("…")));
+    Some(format!("{} is {}, not {expected}", index + 1, show(found)))
 }
 
 fn words(text: &[u8]) -> impl Iterator<Item = String> {
     text.fields_with(|c| c.is_whitespace() || c == ',').map(|it| it.as_bstr().to_string())
 }
 
-/// With each run of digits as one zero.
+/// The word with each run of digits replaced by one zero.
 fn shape(word: &str) -> String {
     let mut shape: Vec<_> =
         word.chars().map(|c| if c.is_ascii_digit() { '0' } else { c }).collect();

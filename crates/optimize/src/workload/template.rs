@@ -1,48 +1,27 @@
 //! Puts a program's path into a line for the shell, so that it stays one word.
 
 use bstr::ByteSlice;
+use hone_base::shell::{Context, Reader};
 
 /// `{}` is the program, in quotes or out of them, and `{{}}` is a pair of braces.
 pub fn fill(line: &str, program: &[u8]) -> Vec<u8> {
-    let (mut filled, mut rest) = (Vec::new(), line.as_bytes());
-    // What has been opened: a quote, or the bracket of a command whose output is substituted.
-    let mut open = Vec::new();
+    let (mut filled, mut rest, mut reader) = (Vec::new(), line.as_bytes(), Reader::default());
     let in_single_quotes = program.replace("'", r"'\''");
-    while let Some(&first) = rest.first() {
-        let inside = open.last().copied();
-        let len = match (rest, inside) {
-            ([b'{', b'{', b'}', b'}', after @ ..], _) => {
-                filled.extend(b"{}");
+    while !rest.is_empty() {
+        let (text, len) = match reader.context() {
+            _ if rest.starts_with(b"{{}}") => (b"{}".to_vec(), 4),
+            _ if !rest.starts_with(b"{}") => {
+                let (piece, after) = rest.split_at(reader.advance(rest));
+                filled.extend(piece);
                 rest = after;
                 continue;
             }
-            ([b'{', b'}', after @ ..], _) => {
-                let (before, behind) = match inside {
-                    Some(b'\'') => ("", ""),
-                    Some(b'"') => ("\"'", "'\""),
-                    _ => ("'", "'"),
-                };
-                filled.extend([before.as_bytes(), &in_single_quotes, behind.as_bytes()].concat());
-                rest = after;
-                continue;
-            }
-            ([b'\'', ..], Some(b'\'')) | ([b'"', ..], Some(b'"')) | ([b')', ..], Some(b'(')) => {
-                open.pop();
-                1
-            }
-            (_, Some(b'\'')) => 1,
-            ([b'\\', _, ..], _) => 2,
-            ([b'$', b'(', ..], _) => {
-                open.push(b'(');
-                2
-            }
-            ([b'\'' | b'"' | b'(', ..], None | Some(b'(')) => {
-                open.push(first);
-                1
-            }
-            _ => 1,
+            Context::SingleQuotes => (in_single_quotes.clone(), 2),
+            Context::DoubleQuotes => ([b"\"'", &in_single_quotes[..], b"'\""].concat(), 2),
+            _ => ([b"'", &in_single_quotes[..], b"'"].concat(), 2),
         };
-        filled.extend(&rest[..len]);
+        filled.extend(text);
+        reader.skip_text();
         rest = &rest[len..];
     }
     filled

@@ -3,7 +3,6 @@
 use super::HOOKS;
 use crate::directives::Declared;
 use crate::python::{Class, Function, Value};
-use crate::sources::Fault;
 use hone_pkg::Affects;
 use std::collections::BTreeSet;
 use std::rc::Rc;
@@ -15,11 +14,12 @@ const OVERRIDES: &str = "__init__ autoreconf autoreconf_extra_args autoreconf_se
 
 /// Recipes also use these as variables, which Spack then passes over.
 const ONLY_AS_METHODS: [&str; 5] = ["patch", "build", "prefix", "cmake", "stage"];
-/// They are converted, or marked, where they are read.
+/// These members are converted, or marked, by other modules.
 const READ_ELSEWHERE: [&str; 8] =
     ["url", "urls", "git", "homepage", "executables", "libraries", "libs", "headers"];
 
-/// `used` have been dealt with. With `is_foreign`, the package is marked for its build system already.
+/// `used` are the functions that are converted or marked already. `is_foreign` means that the package
+/// is already marked for an unsupported build system.
 pub fn mark<'a>(
     class: &Rc<Class<'a>>,
     when: &[String],
@@ -46,14 +46,14 @@ pub fn mark<'a>(
                         _ => owner.scope.file.place_at(owner.offset),
                     };
                     let reason = format!("hone has nothing for `{name}`");
-                    declared.mark(Fault { place, reason }, Affects::Build, when.to_vec());
+                    declared.mark_at(&place, &reason, Affects::Build, when);
                 }
                 continue;
             };
             for function in last.with_earlier() {
                 let (decoration, is_used) =
                     (&function.decoration, used.iter().any(|it| Rc::ptr_eq(it, &function)));
-                let is_step = !decoration.moments.is_empty();
+                let is_step = !decoration.phase_hooks.is_empty();
                 let affects = match &**name {
                     _ if decoration.is_for_tests => Affects::Nothing,
                     _ if is_used && (is_step || super::steps::is_phase(name)) => continue,
@@ -78,11 +78,8 @@ pub fn mark<'a>(
                     true => format!("hone does not run the extra step `{name}`"),
                     false => format!("hone does not call `{name}`"),
                 };
-                declared.mark(
-                    Fault { place: function.place(), reason },
-                    affects,
-                    [when, &decoration.when].concat(),
-                );
+                let when = [when, &decoration.when].concat();
+                declared.mark_at(&function.place(), &reason, affects, &when);
             }
         }
     }

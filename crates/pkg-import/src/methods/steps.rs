@@ -3,8 +3,7 @@
 use super::{Builder, Definition};
 use crate::directives::Declared;
 use crate::python::{Class, Function, Value};
-use crate::sources::Fault;
-use crate::translation::{Case, Method, Purpose, Translator, cases, indented, satisfies};
+use crate::translation::{Case, Method, Purpose, Translator, cases, satisfies, suite};
 use hone_pkg::Affects;
 use std::rc::Rc;
 
@@ -36,7 +35,7 @@ struct Writer<'w, 'i, 'a> {
     used: Vec<Rc<Function<'a>>>,
 }
 
-/// Nothing if the recipe leaves all to its build system. It also gives the functions that it has dealt with.
+/// Returns `steps`, unless the recipe overrides no phase, and the functions that were handled.
 pub(super) fn convert<'a>(
     translator: &mut Translator<'_, 'a>,
     builders: &[Builder<'a>],
@@ -56,33 +55,28 @@ pub(super) fn convert<'a>(
             lines += if *name == "build" { "phase(\"test\")\n" } else { "" };
         }
         if builder.system == "generic" && own_cases(&builder.class, "install").is_empty() {
-            let reason = "it has no build system, and no `install`".into();
+            let reason = "it has no build system, and no `install`";
             let place = package.scope.file.place_at(package.offset);
-            writer.declared.mark(Fault { place, reason }, Affects::Build, builder.when.clone());
+            writer.declared.mark_at(&place, reason, Affects::Build, &builder.when);
         }
         body += &under("if", &builder.when, &lines);
     }
     let place = writer.used.first().map(|it| it.place());
-    let text =
-        format!("def steps(self):\n{}", indented(if body.is_empty() { "pass" } else { &body }));
+    let text = format!("def steps(self):\n{}", suite(&body));
     (place.map(|place| Definition::new(text, place, Affects::Build)), writer.used)
 }
 
 fn under(keyword: &str, when: &[String], lines: &str) -> String {
     match when {
         [] => lines.into(),
-        _ => format!(
-            "{keyword} {}:\n{}",
-            satisfies("self", when),
-            indented(if lines.is_empty() { "pass" } else { lines })
-        ),
+        _ => format!("{keyword} {}:\n{}", satisfies("self", when), suite(lines)),
     }
 }
 
 /// The recipe's own definitions of a phase, as Spack tries them.
 fn own_cases<'a>(class: &Rc<Class<'a>>, name: &str) -> Vec<Rc<Function<'a>>> {
     let own = |case: Case<'a>| match case.member {
-        Value::Function(it) if !it.scope.file.is_own() && it.decoration.moments.is_empty() => {
+        Value::Function(it) if !it.scope.file.is_own() && it.decoration.phase_hooks.is_empty() => {
             Some(it)
         }
         _ => None,
@@ -104,11 +98,12 @@ impl<'a> Writer<'_, '_, 'a> {
         if lines.is_empty() || last.is_empty() {
             lines + &last
         } else {
-            format!("{lines}else:\n{}", indented(&last))
+            format!("{lines}else:\n{}", suite(&last))
         }
     }
 
-    /// As in Spack, those of a class come in their order, and before those of its bases.
+    /// The calls of `@run_before` or `@run_after` methods. As in Spack, a class's own come in source
+    /// order, before those of its bases.
     fn around(&mut self, builder: &Builder<'a>, side: &str, phase: &str) -> String {
         let mut lines = String::new();
         for owner in builder.class.lineage() {
@@ -119,7 +114,7 @@ impl<'a> Writer<'_, '_, 'a> {
             }
             steps.retain(|(_, it)| {
                 !it.decoration.is_for_tests
-                    && it.decoration.moments.iter().any(|it| it.0 == side && it.1 == phase)
+                    && it.decoration.phase_hooks.iter().any(|it| it.0 == side && it.1 == phase)
             });
             steps.sort_by_key(|it| it.1.place());
             for (name, step) in steps {
@@ -130,7 +125,7 @@ impl<'a> Writer<'_, '_, 'a> {
         lines
     }
 
-    /// Its line, or else nothing and a mark.
+    /// The line that calls `function`. It is empty, and a mark is added, if translation fails.
     fn call(
         &mut self,
         class: &Rc<Class<'a>>,
@@ -148,11 +143,8 @@ impl<'a> Writer<'_, '_, 'a> {
         match self.translator.attempt(|it| it.helper(method)) {
             Ok(helper) => format!("{helper}({arguments})\n"),
             Err(fault) => {
-                self.declared.mark(
-                    fault.within(name),
-                    Affects::Build,
-                    [when, &function.decoration.when].concat(),
-                );
+                let when = [when, &function.decoration.when].concat();
+                self.declared.mark(fault.within(name), Affects::Build, when);
                 String::new()
             }
         }

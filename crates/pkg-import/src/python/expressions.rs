@@ -1,13 +1,13 @@
 //! Evaluating expressions and calling functions.
 
 use super::statements::Flow;
-use super::strings::{format_value, percent};
+use super::strings::format_value;
 use super::{
-    Arguments, Body, Decoration, Function, Interpreter, LONGEST, Level, MOST_DEPTH, Outcome, Scope,
-    Value,
+    Arguments, Body, Decoration, Function, Interpreter, Level, MAX_DEPTH, Outcome, Scope, Value,
+    builtins, too_long,
 };
 use crate::directives::{NOT_FOR_SOLVING, effect_of};
-use ruff_python_ast::{self as ast, CmpOp, Expr, Operator, UnaryOp};
+use ruff_python_ast::{self as ast, Expr, UnaryOp};
 use std::rc::Rc;
 
 impl<'a> Interpreter<'a> {
@@ -20,9 +20,7 @@ impl<'a> Interpreter<'a> {
         self.spend(1).map_err(fail)?;
         match self.compute(scope, expression)? {
             Value::Unknown(fault) => Err((*fault).clone()),
-            value if value.is_too_long() => {
-                Err(fail(format!("a value may have at most {LONGEST} items")))
-            }
+            value if value.is_too_long() => Err(fail(too_long())),
             value => {
                 let size = match &value {
                     Value::Text(text) => text.len() / 64,
@@ -37,14 +35,14 @@ impl<'a> Interpreter<'a> {
 
     fn compute(&mut self, scope: &Rc<Scope<'a>>, expression: &'a Expr) -> Outcome<Value<'a>> {
         let fail = |reason| scope.file.fault(expression, reason);
-        let unknown = || fail(format!("{} cannot be evaluated", scope.file.excerpt(expression)));
+        let unknown = || scope.file.cannot_evaluate(expression);
         Ok(match expression {
             Expr::NoneLiteral(_) => Value::None,
             Expr::BooleanLiteral(it) => Value::Bool(it.value),
             Expr::StringLiteral(it) => Value::text(it.value.to_str()),
             Expr::NumberLiteral(it) => match &it.value {
                 ast::Number::Int(number) => Value::Int(number.as_i64().ok_or_else(unknown)?),
-                // Recipes only ever print one.
+                // Recipes only ever print a float, so its text is enough.
                 ast::Number::Float(number) => Value::text(format!("{number:?}")),
                 ast::Number::Complex { .. } => return Err(unknown()),
             },
@@ -76,11 +74,8 @@ impl<'a> Interpreter<'a> {
             }
             Expr::SetComp(it) => Value::set(self.comprehend(scope, &it.generators, &[&it.elt])?),
             Expr::DictComp(it) => {
-                let flat = self.comprehend(
-                    scope,
-                    &it.generators,
-                    &[it.key.as_ref().ok_or_else(unknown)?, &it.value],
-                )?;
+                let key = it.key.as_ref().ok_or_else(unknown)?;
+                let flat = self.comprehend(scope, &it.generators, &[key, &it.value])?;
                 self.spend(flat.len() * flat.len() / 64).map_err(fail)?;
                 Value::dict(flat.chunks(2).map(|it| (it[0].clone(), it[1].clone())))
             }
@@ -136,13 +131,13 @@ impl<'a> Interpreter<'a> {
                 (whole, Expr::Slice(slice)) => {
                     let mut bounds = Vec::new();
                     for bound in [&slice.lower, &slice.upper, &slice.step] {
-                        bounds.push(
-                            match bound.as_ref().map(|it| self.evaluate(scope, it)).transpose()? {
-                                Some(Value::Int(number)) => Some(number),
-                                None => None,
-                                _ => return Err(unknown()),
-                            },
-                        );
+                        let bound =
+                            bound.as_ref().map(|it| self.evaluate(scope, it)).transpose()?;
+                        bounds.push(match bound {
+                            Some(Value::Int(number)) => Some(number),
+                            None => None,
+                            _ => return Err(unknown()),
+                        });
                     }
                     whole.slice(bounds[0], bounds[1], bounds[2].unwrap_or(1)).map_err(fail)?
                 }
@@ -170,15 +165,12 @@ impl<'a> Interpreter<'a> {
             ast::InterpolatedStringElement::Interpolation(it) => {
                 let fail = |reason| scope.file.fault(it, reason);
                 if it.debug_text.is_some() || !(it.conversion.is_none() || it.conversion.is_str()) {
-                    return Err(fail(format!("{} cannot be evaluated", scope.file.excerpt(it))));
+                    return Err(scope.file.cannot_evaluate(it));
                 }
-                let format = it
-                    .format_spec
-                    .as_ref()
-                    .map(|it| self.interpolate(scope, &it.elements))
-                    .transpose()?;
-                format_value(&self.evaluate(scope, &it.expression)?, &format.unwrap_or_default())
-                    .map_err(fail)
+                let format =
+                    it.format_spec.as_ref().map(|it| self.interpolate(scope, &it.elements));
+                let format = format.transpose()?.unwrap_or_default();
+                format_value(&self.evaluate(scope, &it.expression)?, &format).map_err(fail)
             }
         });
         parts.collect()
@@ -193,11 +185,8 @@ impl<'a> Interpreter<'a> {
         for expression in expressions {
             match expression {
                 Expr::Starred(it) => {
-                    items.extend(
-                        self.evaluate(scope, &it.value)?
-                            .items()
-                            .map_err(|it| scope.file.fault(expression, it))?,
-                    );
+                    let inner = self.evaluate(scope, &it.value)?.items();
+                    items.extend(inner.map_err(|it| scope.file.fault(expression, it))?);
                 }
                 _ => items.push(self.evaluate(scope, expression)?),
             }
@@ -231,7 +220,7 @@ impl<'a> Interpreter<'a> {
         Ok(values)
     }
 
-    /// The value of a keyword among `dispensable` is unknown if it cannot be evaluated.
+    /// A keyword in `dispensable` gets an unknown value, and no error, if it cannot be evaluated.
     pub fn arguments(
         &mut self,
         scope: &Rc<Scope<'a>>,
@@ -251,15 +240,13 @@ impl<'a> Interpreter<'a> {
             match (&keyword.arg, value) {
                 (Some(name), value) => arguments.named.push((name.to_string(), value)),
                 (None, Value::Dict(entries)) => {
-                    let entries = entries.borrow();
-                    arguments.named.extend(
-                        entries.iter().map(|it| (it.0.show().unwrap_or_default(), it.1.clone())),
-                    );
+                    for (name, value) in entries.borrow().iter() {
+                        arguments.named.push((name.show().unwrap_or_default(), value.clone()));
+                    }
                 }
                 (None, other) => {
-                    return Err(scope
-                        .file
-                        .fault(keyword, format!("{} has no keywords", other.kind())));
+                    let reason = format!("{} has no keywords", other.kind());
+                    return Err(scope.file.fault(keyword, reason));
                 }
             }
         }
@@ -273,6 +260,7 @@ impl<'a> Interpreter<'a> {
         owner: &Value<'a>,
         name: &str,
     ) -> Result<Value<'a>, String> {
+        const STYLES: [&str; 4] = ["dotted", "dashed", "underscored", "joined"];
         let bound = |method| Value::Bound(Rc::new((owner.clone(), method)));
         Ok(match owner {
             Value::Unknown(_) => owner.clone(),
@@ -299,11 +287,7 @@ impl<'a> Interpreter<'a> {
                 }
                 None => return Err(format!("the class {} has no `{name}`", class.name)),
             },
-            Value::Version(version)
-                if let Some(at) = ["dotted", "dashed", "underscored", "joined"]
-                    .iter()
-                    .position(|it| *it == name) =>
-            {
+            Value::Version(version) if let Some(at) = STYLES.iter().position(|it| *it == name) => {
                 let text = version.as_str().replace(['.', '-', '_'], [".", "-", "_", ""][at]);
                 Value::Version(hone_pkg::Version::parse(&text)?.into())
             }
@@ -324,17 +308,17 @@ impl<'a> Interpreter<'a> {
         let fail = |reason| scope.file.fault(at, reason);
         match function {
             Value::Function(function) => self.call_function(function, arguments),
-            Value::Builtin(name) => self.call_builtin(scope, at, name, arguments),
+            Value::Builtin(name) => builtins::call_function(self, scope, at, name, arguments),
             Value::Bound(bound) => match &**bound {
                 (owner, Value::Text(name)) => {
-                    self.call_method(owner, name, arguments).map_err(fail)
+                    builtins::call_method(owner, name, arguments).map_err(fail)
                 }
                 (owner, method) => {
                     arguments.positional.insert(0, owner.clone());
                     self.call(scope, at, method, arguments)
                 }
             },
-            _ => Err(fail(format!("{} cannot be evaluated", scope.file.excerpt(at)))),
+            _ => Err(scope.file.cannot_evaluate(at)),
         }
     }
 
@@ -346,8 +330,8 @@ impl<'a> Interpreter<'a> {
         let fail = |reason: String| crate::sources::Fault { place: function.place(), reason };
         if let Some(fault) = &function.decoration.unknown {
             return Err(fault.clone());
-        } else if self.depth == MOST_DEPTH {
-            return Err(fail(format!("calls are nested more than {MOST_DEPTH} deep")));
+        } else if self.depth == MAX_DEPTH {
+            return Err(fail(format!("calls are nested more than {MAX_DEPTH} deep")));
         }
         let scope = self.scope(function.scope.file, Level::Function, Some(function.scope.clone()));
         let mut positional = std::mem::take(&mut arguments.positional).into_iter();
@@ -357,31 +341,23 @@ impl<'a> Interpreter<'a> {
             for (parameter, is_by_place) in
                 by_place.chain(parameters.kwonlyargs.iter().map(|it| (it, false)))
             {
-                let given = is_by_place
-                    .then(|| positional.next())
-                    .flatten()
-                    .or_else(|| arguments.take(parameter.name()));
-                let value = match (given, &parameter.default) {
+                let name = parameter.name();
+                let given = is_by_place.then(|| positional.next()).flatten();
+                let value = match (given.or_else(|| arguments.take(name)), &parameter.default) {
                     (Some(value), _) => value,
                     (None, Some(default)) => self.evaluate(&function.scope, default)?,
                     (None, None) => {
-                        return Err(fail(format!(
-                            "a call lacks the argument `{}`",
-                            parameter.name()
-                        )));
+                        return Err(fail(format!("a call lacks the argument `{name}`")));
                     }
                 };
-                scope.set(parameter.name(), value);
+                scope.set(name, value);
             }
-            parameters
-                .vararg
-                .iter()
-                .for_each(|it| scope.set(&it.name, Value::tuple(positional.by_ref())));
+            if let Some(rest) = &parameters.vararg {
+                scope.set(&rest.name, Value::tuple(positional.by_ref()));
+            }
             if let Some(rest) = &parameters.kwarg {
-                scope.set(
-                    &rest.name,
-                    Value::dict(arguments.named.drain(..).map(|it| (Value::text(it.0), it.1))),
-                );
+                let entries = arguments.named.drain(..).map(|it| (Value::text(it.0), it.1));
+                scope.set(&rest.name, Value::dict(entries));
             }
         }
         if positional.next().is_some() || !arguments.named.is_empty() {
@@ -397,110 +373,5 @@ impl<'a> Interpreter<'a> {
         };
         self.depth -= 1;
         result
-    }
-}
-
-impl<'a> Value<'a> {
-    pub fn operate(&self, operator: Operator, other: &Self) -> Result<Self, String> {
-        let unknown = || format!("{} {operator} {} cannot be evaluated", self.kind(), other.kind());
-        let like_self = |items: Vec<Self>| {
-            if let Self::Tuple(_) = self { Self::tuple(items) } else { Self::list(items) }
-        };
-        Ok(match (self, operator, other) {
-            (&Self::Int(one), _, &Self::Int(other)) => {
-                let result = match operator {
-                    Operator::Add => one.checked_add(other),
-                    Operator::Sub => one.checked_sub(other),
-                    Operator::Mult => one.checked_mul(other),
-                    Operator::FloorDiv if other > 0 => one.checked_div_euclid(other),
-                    Operator::Mod if other > 0 => one.checked_rem_euclid(other),
-                    Operator::Pow => other.try_into().ok().and_then(|it| one.checked_pow(it)),
-                    _ => None,
-                };
-                Self::Int(result.ok_or_else(unknown)?)
-            }
-            (Self::Text(one), Operator::Add, Self::Text(other)) => {
-                Self::text(format!("{one}{other}"))
-            }
-            (Self::Text(template), Operator::Mod, _) => Self::text(percent(template, other)?),
-            (Self::List(_), Operator::Add, Self::List(_))
-            | (Self::Tuple(_), Operator::Add, Self::Tuple(_)) => {
-                like_self([self.items()?, other.items()?].concat())
-            }
-            (Self::Text(_) | Self::List(_) | Self::Tuple(_), Operator::Mult, &Self::Int(times)) => {
-                let (items, times) = (self.items()?, times.max(0) as usize);
-                match self {
-                    _ if items.len().max(1).saturating_mul(times) > LONGEST => {
-                        return Err(format!("a value may have at most {LONGEST} items"));
-                    }
-                    Self::Text(text) => Self::text(text.repeat(times)),
-                    _ => like_self(vec![items; times].concat()),
-                }
-            }
-            (Self::Dict(one), Operator::BitOr, Self::Dict(other)) => {
-                Self::dict([&one.borrow()[..], &other.borrow()].concat())
-            }
-            _ => return Err(unknown()),
-        })
-    }
-
-    fn relates(&self, operator: CmpOp, other: &Self) -> Result<bool, String> {
-        let unknown = || format!("{} {operator} {} cannot be evaluated", self.kind(), other.kind());
-        let order = || self.compare(other).ok_or_else(unknown);
-        Ok(match (operator, self, other) {
-            // Such as `os.name`, of which nothing is known.
-            (_, Self::Builtin(_) | Self::Bound(_), _)
-            | (_, _, Self::Builtin(_) | Self::Bound(_)) => return Err(unknown()),
-            (CmpOp::Eq | CmpOp::Is, ..) => self.equals(other),
-            (CmpOp::NotEq | CmpOp::IsNot, ..) => !self.equals(other),
-            (CmpOp::In, Self::Text(part), Self::Text(whole)) => whole.contains(&**part),
-            (CmpOp::In, ..) => other.items()?.iter().any(|it| it.equals(self)),
-            (CmpOp::NotIn, ..) => !self.relates(CmpOp::In, other)?,
-            (CmpOp::Lt, ..) => order()?.is_lt(),
-            (CmpOp::LtE, ..) => order()?.is_le(),
-            (CmpOp::Gt, ..) => order()?.is_gt(),
-            (CmpOp::GtE, ..) => order()?.is_ge(),
-        })
-    }
-
-    pub fn at(&self, index: &Self) -> Result<Self, String> {
-        let found = match (self, index) {
-            (Self::Dict(entries), _) => {
-                entries.borrow().iter().find(|it| it.0.equals(index)).map(|it| it.1.clone())
-            }
-            (_, &Self::Int(index)) => {
-                let items = self.items()?;
-                let index = if index < 0 { index + items.len() as i64 } else { index };
-                usize::try_from(index).ok().and_then(|it| items.get(it).cloned())
-            }
-            _ => None,
-        };
-        found.ok_or_else(|| {
-            format!("{} has no item {}", self.kind(), index.literal().unwrap_or_default())
-        })
-    }
-
-    fn slice(&self, start: Option<i64>, end: Option<i64>, step: i64) -> Result<Self, String> {
-        let mut items = self.items()?;
-        let len = items.len() as i64;
-        let bound = |it: i64| if it < 0 { it + len } else { it }.clamp(0, len) as usize;
-        match (start, end, step) {
-            (None, None, -1) => items.reverse(),
-            (_, _, 1..) => {
-                let taken = items
-                    .into_iter()
-                    .take(bound(end.unwrap_or(len)))
-                    .skip(bound(start.unwrap_or(0)));
-                items = taken.step_by(step as usize).collect();
-            }
-            _ => return Err("a slice that goes backwards cannot be evaluated".into()),
-        }
-        Ok(match self {
-            Self::Text(_) => {
-                Self::text(items.iter().map(Self::show).collect::<Result<String, _>>()?)
-            }
-            Self::Tuple(_) => Self::tuple(items),
-            _ => Self::list(items),
-        })
     }
 }

@@ -2,8 +2,8 @@
 
 use super::value::insert;
 use super::{
-    Arguments, Body, Class, Decoration, Function, Interpreter, Level, MOST_DEPTH, Outcome, Scope,
-    Value,
+    Arguments, Body, Class, Decoration, Function, Interpreter, Level, MAX_DEPTH, Outcome, Scope,
+    Value, builtins,
 };
 use crate::directives::{conditions, effect_of};
 use crate::sources::Fault;
@@ -21,7 +21,7 @@ pub enum Flow<'a> {
 }
 
 /// The methods that change a list or a dict.
-pub const CHANGERS: [&str; 9] =
+pub const MUTATING_METHODS: [&str; 9] =
     ["append", "extend", "insert", "remove", "pop", "update", "setdefault", "add", "sort"];
 
 /// The name that an expression such as `a.b[0]` starts with.
@@ -61,7 +61,9 @@ impl<'a> Interpreter<'a> {
                 {
                     root_name(expression)
                 }
-                Expr::Attribute(it) if CHANGERS.contains(&&*it.attr) => root_name(&it.value),
+                Expr::Attribute(it) if MUTATING_METHODS.contains(&&*it.attr) => {
+                    root_name(&it.value)
+                }
                 _ => None,
             };
             changed.inspect(|name| scope.set(name, unknown.clone()));
@@ -69,7 +71,7 @@ impl<'a> Interpreter<'a> {
         });
         match statement {
             Stmt::ClassDef(class) => scope.set(&class.name, unknown),
-            // A call for its own sake does something that is not known, and a block may define methods.
+            // A bare call may be a directive, and a block may define methods.
             Stmt::Expr(_) if scope.level == Level::Class => {
                 affects = affects.or(Some(Affects::Solve))
             }
@@ -79,16 +81,15 @@ impl<'a> Interpreter<'a> {
             _ => {}
         }
         if let Some(affects) = affects {
-            // These two take no condition from a block.
-            let is_always = ["version(", "build_system("]
-                .iter()
-                .any(|it| scope.file.text(statement).contains(it));
-            let when = if is_always { Vec::new() } else { self.conditions.clone() };
-            self.declared.mark(fault, affects, when);
+            // Spack ignores an enclosing `with when(…)` for these two directives.
+            let text = scope.file.text(statement);
+            let is_always = text.contains("version(") || text.contains("build_system(");
+            let when = if is_always { Vec::new() } else { self.declarations.conditions.clone() };
+            self.declarations.declared.mark(fault, affects, when);
         }
     }
 
-    /// The most that the directives in these statements affect, and in the functions that they call.
+    /// The worst effect of losing the directives in these statements and the functions they call.
     fn effect(&self, scope: &Scope<'a>, statements: &[Stmt], depth: usize) -> Option<Affects> {
         let (mut most, mut functions) = (None, Vec::<Rc<Function<'a>>>::new());
         any_over_body(statements, |expression| {
@@ -131,7 +132,7 @@ impl<'a> Interpreter<'a> {
             Stmt::AugAssign(it) => {
                 match (self.evaluate(scope, &it.target)?, self.evaluate(scope, &it.value)?) {
                     (list @ Value::List(_), more) if it.op == ast::Operator::Add => {
-                        self.call_method(&list, "extend", Arguments::of(vec![more]))
+                        builtins::call_method(&list, "extend", Arguments::of(vec![more]))
                             .map_err(fail)?;
                     }
                     (left, right) => {
@@ -170,43 +171,40 @@ impl<'a> Interpreter<'a> {
                 return self.block(scope, &it.orelse);
             }
             Stmt::With(it) => {
-                let (conditions, defaults) = (self.conditions.len(), self.defaults.len());
+                let (conditions, defaults) =
+                    (self.declarations.conditions.len(), self.declarations.defaults.len());
                 let entered =
                     it.items.iter().try_for_each(|item| self.enter(scope, &item.context_expr));
                 let flow = entered.and_then(|()| self.block(scope, &it.body));
-                self.conditions.truncate(conditions);
-                self.defaults.truncate(defaults);
+                self.declarations.conditions.truncate(conditions);
+                self.declarations.defaults.truncate(defaults);
                 return flow;
             }
             Stmt::FunctionDef(it) => self.define_function(scope, it),
             Stmt::ClassDef(it) => self.define_class(scope, it)?,
             Stmt::Import(it) => it.names.iter().for_each(|alias| match &alias.asname {
                 Some(name) => scope.set(name, self.import(scope, &alias.name, 0)),
-                None => alias
-                    .name
-                    .split('.')
-                    .take(1)
-                    .for_each(|top| scope.set(top, Value::builtin(top))),
+                None => {
+                    let top = alias.name.split('.').next().unwrap_or_default();
+                    scope.set(top, Value::builtin(top));
+                }
             }),
             Stmt::ImportFrom(it) => self.import_from(scope, it),
             Stmt::Delete(it) if it.targets.iter().all(Expr::is_name_expr) => {
-                it.targets
-                    .iter()
-                    .filter_map(root_name)
-                    .for_each(|it| drop(scope.names.borrow_mut().remove(it)));
+                for name in it.targets.iter().filter_map(root_name) {
+                    scope.names.borrow_mut().remove(name);
+                }
             }
             Stmt::Return(it) => {
-                return Ok(Flow::Return(
-                    it.value.as_ref().map_or(Ok(Value::None), |it| self.evaluate(scope, it))?,
-                ));
+                let value =
+                    it.value.as_ref().map_or(Ok(Value::None), |it| self.evaluate(scope, it));
+                return value.map(Flow::Return);
             }
             Stmt::Assert(it) if self.holds(scope, &it.test)? => {}
             Stmt::Break(_) => return Ok(Flow::Break),
             Stmt::Continue(_) => return Ok(Flow::Continue),
             Stmt::Pass(_) => {}
-            _ => {
-                return Err(fail(format!("{} cannot be evaluated", scope.file.excerpt(statement))));
-            }
+            _ => return Err(scope.file.cannot_evaluate(statement)),
         }
         Ok(Flow::Next)
     }
@@ -229,11 +227,8 @@ impl<'a> Interpreter<'a> {
                     items.insert(at, rest);
                 }
                 if items.len() != elts.len() {
-                    return Err(fail(format!(
-                        "{} values do not fit {} names",
-                        items.len(),
-                        elts.len()
-                    )));
+                    let (values, names) = (items.len(), elts.len());
+                    return Err(fail(format!("{values} values do not fit {names} names")));
                 }
                 elts.iter()
                     .zip(items)
@@ -272,13 +267,13 @@ impl<'a> Interpreter<'a> {
         let fail = |reason| scope.file.fault(context, reason);
         let (name, arguments) = self.builtin_call(scope, context)?;
         match (&*name, &arguments.positional[..]) {
-            ("when", [condition]) => self.conditions.extend(conditions(condition).map_err(fail)?),
-            ("default_args", []) => self.defaults.extend(arguments.named),
+            ("when", [condition]) => {
+                self.declarations.conditions.extend(conditions(condition).map_err(fail)?)
+            }
+            ("default_args", []) => self.declarations.defaults.extend(arguments.named),
             _ => {
-                return Err(fail(format!(
-                    "`with` {} cannot be evaluated",
-                    scope.file.excerpt(context)
-                )));
+                let excerpt = scope.file.excerpt(context);
+                return Err(fail(format!("`with` {excerpt} cannot be evaluated")));
             }
         }
         Ok(())
@@ -295,7 +290,7 @@ impl<'a> Interpreter<'a> {
         let when = match (name.rsplit('.').next().unwrap_or_default(), &arguments.positional[..]) {
             ("when", [condition]) => Some(condition.clone()),
             (side @ ("run_before" | "run_after"), [Value::Text(phase)]) => {
-                decoration.moments.push((side.into(), phase.to_string()));
+                decoration.phase_hooks.push((side.into(), phase.to_string()));
                 arguments.take("when")
             }
             (name, _) => {
@@ -311,10 +306,8 @@ impl<'a> Interpreter<'a> {
                     }
                     "memoized" | "lru_cache" => {}
                     _ => {
-                        return Err(fail(format!(
-                            "the decorator {} is not known",
-                            scope.file.excerpt(decorator)
-                        )));
+                        let excerpt = scope.file.excerpt(decorator);
+                        return Err(fail(format!("the decorator {excerpt} is not known")));
                     }
                 }
                 None
@@ -331,8 +324,8 @@ impl<'a> Interpreter<'a> {
                 decoration.unknown = Some(fault);
             }
         }
-        if !decoration.when.is_empty() || !decoration.moments.is_empty() {
-            decoration.when.splice(0..0, self.conditions.clone());
+        if !decoration.when.is_empty() || !decoration.phase_hooks.is_empty() {
+            decoration.when.splice(0..0, self.declarations.conditions.clone());
             if let Some(Value::Function(earlier)) = scope.own(&definition.name) {
                 decoration.earlier = Some(earlier);
             }
@@ -341,10 +334,8 @@ impl<'a> Interpreter<'a> {
         let outer =
             scope.parent.clone().filter(|_| scope.level == Level::Class).unwrap_or(scope.clone());
         let (body, parameters) = (Body::Statements(definition), Some(&*definition.parameters));
-        scope.set(
-            &definition.name,
-            Value::Function(Rc::new(Function { body, parameters, scope: outer, decoration })),
-        );
+        let function = Function { body, parameters, scope: outer, decoration };
+        scope.set(&definition.name, Value::Function(Rc::new(function)));
     }
 
     fn define_class(
@@ -352,7 +343,7 @@ impl<'a> Interpreter<'a> {
         scope: &Rc<Scope<'a>>,
         definition: &'a ast::StmtClassDef,
     ) -> Outcome<()> {
-        let (mut bases, outer) = (Vec::new(), std::mem::take(&mut self.declared));
+        let (mut bases, outer) = (Vec::new(), std::mem::take(&mut self.declarations.declared));
         for base in definition.bases() {
             match self.evaluate(scope, base) {
                 Ok(Value::Class(class)) => bases.push(class),
@@ -360,23 +351,25 @@ impl<'a> Interpreter<'a> {
                 _ => {
                     let reason =
                         format!("the base class {} was not found", scope.file.excerpt(base));
-                    self.declared.mark(scope.file.fault(base, reason), Affects::Solve, Vec::new());
+                    self.declarations.declared.mark(
+                        scope.file.fault(base, reason),
+                        Affects::Solve,
+                        Vec::new(),
+                    );
                 }
             }
         }
         let inner = self.scope(scope.file, Level::Class, Some(scope.clone()));
         let ran = self.block(&inner, &definition.body);
-        let first = definition
-            .body
-            .first()
-            .and_then(|it| it.as_expr_stmt()?.value.as_string_literal_expr());
+        let first = definition.body.first().and_then(Stmt::as_expr_stmt);
+        let first = first.and_then(|it| it.value.as_string_literal_expr());
         let class = Class {
             name: &definition.name,
             scope: inner,
             offset: definition.name.start().to_usize(),
             docstring: first.map(|it| it.value.to_str()),
             ancestors: linearize(&bases),
-            declared: std::mem::replace(&mut self.declared, outer),
+            declared: std::mem::replace(&mut self.declarations.declared, outer),
         };
         scope.set(&definition.name, Value::Class(Rc::new(class)));
         ran.map(drop)
@@ -384,12 +377,12 @@ impl<'a> Interpreter<'a> {
 
     pub fn import(&mut self, scope: &Scope<'a>, name: &str, level: u32) -> Value<'a> {
         match self.sources.module(scope.file, name, level) {
-            Some(Ok(file)) if self.depth < MOST_DEPTH => {
-                let outer = std::mem::take(&mut self.declared);
+            Some(Ok(file)) if self.depth < MAX_DEPTH => {
+                let outer = std::mem::take(&mut self.declarations.declared);
                 self.depth += 1;
                 let module = self.module(file);
                 self.depth -= 1;
-                self.declared = outer;
+                self.declarations.declared = outer;
                 Value::Module(module)
             }
             Some(Err(fault)) => Value::Unknown(Rc::new(fault)),

@@ -1,8 +1,8 @@
 //! Python's ways of formatting, and the methods of strings.
 
-use super::{Arguments, LONGEST, Value};
+use super::{Arguments, MAX_ITEMS, Value, too_long};
 
-/// With no format, or with one for an integer's width.
+/// Supports only an empty format and the width of an integer.
 pub fn format_value(value: &Value<'_>, format: &str) -> Result<String, String> {
     match (value, format.trim_end_matches('d').parse::<u8>().map(usize::from)) {
         _ if matches!(format, "" | "s") => value.show(),
@@ -17,11 +17,7 @@ pub fn format_value(value: &Value<'_>, format: &str) -> Result<String, String> {
 
 fn push(text: &mut String, more: &str) -> Result<(), String> {
     text.push_str(more);
-    if text.len() > LONGEST {
-        Err(format!("a value may have at most {LONGEST} items"))
-    } else {
-        Ok(())
-    }
+    if text.len() > MAX_ITEMS { Err(too_long()) } else { Ok(()) }
 }
 
 pub fn percent(template: &str, given: &Value<'_>) -> Result<String, String> {
@@ -38,13 +34,10 @@ pub fn percent(template: &str, given: &Value<'_>) -> Result<String, String> {
         text += before;
         match &after[..end] {
             "%" => text += "%",
-            format => push(
-                &mut text,
-                &format_value(
-                    &named.or_else(|| values.next()).ok_or("the format lacks a value")?,
-                    format,
-                )?,
-            )?,
+            format => {
+                let value = named.or_else(|| values.next()).ok_or("the format lacks a value")?;
+                push(&mut text, &format_value(&value, format)?)?;
+            }
         }
         rest = &after[end..];
     }
@@ -67,19 +60,14 @@ fn format(template: &str, arguments: &Arguments<'_>) -> Result<String, String> {
             Some(index) => arguments.positional.get(index),
             None => arguments.named.iter().find(|it| it.0 == name).map(|it| &it.1),
         };
-        push(
-            &mut text,
-            &format_value(
-                value.ok_or_else(|| format!("the format lacks a value for {{{name}}}"))?,
-                format,
-            )?,
-        )?;
+        let value = value.ok_or_else(|| format!("the format lacks a value for {{{name}}}"))?;
+        push(&mut text, &format_value(value, format)?)?;
         rest = after;
     }
     Ok(text + rest)
 }
 
-/// Nothing if there is no such method.
+/// Calls a method of a string. `None` if there is no such method.
 pub fn call<'a>(
     text: &str,
     name: &str,
@@ -115,7 +103,7 @@ pub fn call<'a>(
         ("removeprefix", [Text(it)]) => Value::text(text.strip_prefix(&**it).unwrap_or(text)),
         ("removesuffix", [Text(it)]) => Value::text(text.strip_suffix(&**it).unwrap_or(text)),
         ("replace", [Text(old), Text(new)])
-            if text.matches(&**old).count() * new.len() <= LONGEST =>
+            if text.matches(&**old).count() * new.len() <= MAX_ITEMS =>
         {
             Value::text(text.replace(&**old, new))
         }
@@ -125,12 +113,10 @@ pub fn call<'a>(
         ("split", [Text(at), Int(most @ 0..)]) => {
             Value::list(text.splitn(*most as usize + 1, &**at).map(Value::text))
         }
-        ("rsplit", [Text(at), Int(most @ 0..)]) => Value::list(
-            Vec::from_iter(text.rsplitn(*most as usize + 1, &**at))
-                .into_iter()
-                .rev()
-                .map(Value::text),
-        ),
+        ("rsplit", [Text(at), Int(most @ 0..)]) => {
+            let parts = Vec::from_iter(text.rsplitn(*most as usize + 1, &**at));
+            Value::list(parts.into_iter().rev().map(Value::text))
+        }
         ("splitlines", []) => Value::list(text.lines().map(Value::text)),
         ("partition", [Text(at)]) => Value::tuple(
             text.split_once(&**at).map_or([text, "", ""], |it| [it.0, at, it.1]).map(Value::text),

@@ -1,6 +1,6 @@
 //! Python's values, and how Starlark spells those that it has too.
 
-use super::{Class, Function, LONGEST, Scope};
+use super::{Class, Function, MAX_ITEMS, Scope};
 use crate::sources::Fault;
 use hone_pkg::Version;
 use std::cell::RefCell;
@@ -23,14 +23,14 @@ pub enum Value<'a> {
     Module(Rc<Scope<'a>>),
     /// A name of Python's or Spack's, with its module, such as `os.path.join`.
     Builtin(Rc<str>),
-    /// A method of the first.
+    /// An object, and a method that is bound to it.
     Bound(Rc<(Self, Self)>),
     /// What `conditional` returns: values, and their conditions.
     Conditional(Rc<(Vec<Self>, Vec<String>)>),
     Groups(Rc<Groups<'a>>),
     /// What `patch` returns: its index among the directives.
     Patch(usize),
-    /// What a name holds whose assignment failed. That matters only if it is used.
+    /// The value of a name whose assignment failed. It is an error only if it is used.
     Unknown(Rc<Fault>),
 }
 
@@ -68,6 +68,11 @@ pub fn quote(text: &str) -> String {
         _ => c.into(),
     };
     format!("\"{}\"", text.chars().map(escape).collect::<String>())
+}
+
+/// A tuple as Starlark spells it, from the spellings of its items.
+pub fn tuple(items: &[String]) -> String {
+    format!("({}{})", items.join(", "), if items.len() == 1 { "," } else { "" })
 }
 
 impl<'a> Value<'a> {
@@ -135,7 +140,7 @@ impl<'a> Value<'a> {
         })
     }
 
-    /// What a loop over it gives.
+    /// The items that iterating over the value yields.
     pub fn items(&self) -> Result<Vec<Self>, String> {
         Ok(match self {
             Self::List(items) => items.borrow().clone(),
@@ -189,7 +194,7 @@ impl<'a> Value<'a> {
     }
 
     pub fn compare(&self, other: &Self) -> Option<Ordering> {
-        self.compare_within(other, &mut { LONGEST })
+        self.compare_within(other, &mut { MAX_ITEMS })
     }
 
     /// A list may contain itself, so there is a budget.
@@ -214,17 +219,16 @@ impl<'a> Value<'a> {
     }
 
     pub fn is_too_long(&self) -> bool {
-        LONGEST
-            < match self {
-                Self::Text(text) => text.len(),
-                Self::List(items) => items.borrow().len(),
-                Self::Tuple(items) => items.len(),
-                _ => 0,
-            }
+        match self {
+            Self::Text(text) => text.len() > MAX_ITEMS,
+            Self::List(items) => items.borrow().len() > MAX_ITEMS,
+            Self::Tuple(items) => items.len() > MAX_ITEMS,
+            _ => false,
+        }
     }
 
     pub fn literal(&self) -> Result<String, String> {
-        self.literal_within(&mut { LONGEST })
+        self.literal_within(&mut { MAX_ITEMS })
     }
 
     fn literal_within(&self, budget: &mut usize) -> Result<String, String> {
@@ -237,9 +241,7 @@ impl<'a> Value<'a> {
             Self::Text(text) => quote(text),
             Self::Version(version) => format!("Version({})", quote(version.as_str())),
             Self::List(items) => format!("[{}]", all(&items.borrow())?.join(", ")),
-            Self::Tuple(items) => {
-                format!("({}{})", all(items)?.join(", "), if items.len() == 1 { "," } else { "" })
-            }
+            Self::Tuple(items) => tuple(&all(items)?),
             Self::Dict(entries) => {
                 let entries = entries.borrow();
                 let entries = entries

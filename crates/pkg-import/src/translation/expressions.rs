@@ -1,7 +1,7 @@
 //! Rewriting expressions. Names and attributes are accepted only if `vocabulary` has them.
 
 use super::{Frame, Method, Purpose, Translator, cases, satisfies, vocabulary};
-use crate::python::{CHANGERS, Class, Outcome, Value, quote};
+use crate::python::{Class, MUTATING_METHODS, Outcome, Value, quote, tuple};
 use crate::sources::Fault;
 use ruff_python_ast::{self as ast, CmpOp, Expr, Operator, UnaryOp};
 use std::rc::Rc;
@@ -43,11 +43,9 @@ impl<'a> Frame<'a> {
         self.method.function.parameters.is_some_and(|it| it.includes(name))
     }
 
-    fn lacks(&self, expression: &Expr) -> Fault {
-        self.scope.file.fault(
-            expression,
-            format!("a recipe has nothing for {}", self.scope.file.excerpt(expression)),
-        )
+    fn unsupported(&self, expression: &Expr) -> Fault {
+        let file = self.scope.file;
+        file.fault(expression, format!("a recipe has nothing for {}", file.excerpt(expression)))
     }
 }
 
@@ -62,7 +60,7 @@ impl<'a> Translator<'_, 'a> {
         Ok(if precedence(expression) < least { format!("({text})") } else { text })
     }
 
-    fn all(
+    pub(super) fn all(
         &mut self,
         frame: &mut Frame<'a>,
         expressions: &'a [Expr],
@@ -96,20 +94,13 @@ impl<'a> Translator<'_, 'a> {
             Expr::Tuple(it) if it.elts.iter().any(Expr::is_starred_expr) => {
                 format!("tuple({})", self.list(frame, &it.elts)?)
             }
-            Expr::Tuple(it) => format!(
-                "({}{})",
-                self.all(frame, &it.elts, 0)?.join(", "),
-                if it.elts.len() == 1 { "," } else { "" }
-            ),
+            Expr::Tuple(it) => tuple(&self.all(frame, &it.elts, 0)?),
             Expr::Dict(it) => {
                 let mut entries = Vec::new();
                 for item in &it.items {
-                    let key = item.key.as_ref().ok_or_else(|| frame.lacks(expression))?;
-                    entries.push(format!(
-                        "{}: {}",
-                        self.expression(frame, key)?,
-                        self.expression(frame, &item.value)?
-                    ));
+                    let key = item.key.as_ref().ok_or_else(|| frame.unsupported(expression))?;
+                    let key = self.expression(frame, key)?;
+                    entries.push(format!("{key}: {}", self.expression(frame, &item.value)?));
                 }
                 format!("{{{}}}", entries.join(", "))
             }
@@ -120,11 +111,8 @@ impl<'a> Translator<'_, 'a> {
             }
             Expr::DictComp(ast::ExprDictComp { key: Some(key), value, generators, .. }) => {
                 let loops = self.loops(frame, generators)?;
-                format!(
-                    "{{{}: {}{loops}}}",
-                    self.expression(frame, key)?,
-                    self.expression(frame, value)?
-                )
+                let key = self.expression(frame, key)?;
+                format!("{{{key}: {}{loops}}}", self.expression(frame, value)?)
             }
             Expr::BoolOp(it) => self.all(frame, &it.values, own + 1)?.join(&format!(" {} ", it.op)),
             Expr::UnaryOp(it) => {
@@ -134,14 +122,10 @@ impl<'a> Translator<'_, 'a> {
             Expr::BinOp(it) if !matches!(it.op, Operator::Pow | Operator::MatMult) => {
                 let template = it.left.as_string_literal_expr().filter(|_| it.op == Operator::Mod);
                 if template.is_some_and(|it| has_rich_format(it.value.to_str(), true)) {
-                    return Err(frame.lacks(expression));
+                    return Err(frame.unsupported(expression));
                 }
-                format!(
-                    "{} {} {}",
-                    self.operand(frame, &it.left, own.max(6))?,
-                    it.op,
-                    self.operand(frame, &it.right, own + 1)?
-                )
+                let left = self.operand(frame, &it.left, own.max(6))?;
+                format!("{left} {} {}", it.op, self.operand(frame, &it.right, own + 1)?)
             }
             Expr::Compare(it) => {
                 let (mut left, mut parts) = (self.operand(frame, &it.left, 5)?, Vec::new());
@@ -174,11 +158,8 @@ impl<'a> Translator<'_, 'a> {
                 format!("{body} if {test} else {}", self.expression(frame, &it.orelse)?)
             }
             Expr::Lambda(it) => {
-                format!(
-                    "lambda {}: {}",
-                    self.parameters(frame, it.parameters.as_deref())?,
-                    self.expression(frame, &it.body)?
-                )
+                let parameters = self.parameters(frame, it.parameters.as_deref())?;
+                format!("lambda {parameters}: {}", self.expression(frame, &it.body)?)
             }
             Expr::Subscript(it)
                 if let Some(receiver) = frame.receiver
@@ -186,7 +167,7 @@ impl<'a> Translator<'_, 'a> {
             {
                 match it.slice.as_string_literal_expr().map(|it| it.value.to_str()) {
                     Some("c" | "cxx" | "fortran") => format!("{receiver}.compiler"),
-                    _ => return Err(frame.lacks(expression)),
+                    _ => return Err(frame.unsupported(expression)),
                 }
             }
             // A query such as `hdf5:hl`, and a compiler, are no package of a solved graph.
@@ -196,7 +177,7 @@ impl<'a> Translator<'_, 'a> {
                     && file.text(&*it.value).ends_with("spec")
                     && (key.contains(':') || hone_pkg::LANGUAGES.contains(&key)) =>
             {
-                return Err(frame.lacks(expression));
+                return Err(frame.unsupported(expression));
             }
             Expr::Subscript(it) => format!(
                 "{}[{}]",
@@ -213,12 +194,7 @@ impl<'a> Translator<'_, 'a> {
             }
             Expr::Attribute(it) => self.attribute(frame, expression, it, None)?,
             Expr::Call(it) => self.call(frame, expression, it)?,
-            _ => {
-                return Err(file.fault(
-                    expression,
-                    format!("Starlark cannot say {}", file.excerpt(expression)),
-                ));
-            }
+            _ => return Err(file.cannot_translate(expression)),
         })
     }
 
@@ -247,11 +223,11 @@ impl<'a> Translator<'_, 'a> {
     ) -> Outcome<String> {
         match value {
             Value::Builtin(name) => vocabulary::global(name, self.purpose, frame.receiver)
-                .ok_or_else(|| frame.lacks(expression)),
+                .ok_or_else(|| frame.unsupported(expression)),
             Value::Function(function) => {
                 self.helper(Method { function: function.clone(), class: None })
             }
-            _ => value.literal().map_err(|_| frame.lacks(expression)),
+            _ => value.literal().map_err(|_| frame.unsupported(expression)),
         }
     }
 
@@ -308,7 +284,7 @@ impl<'a> Translator<'_, 'a> {
                             || it.format_spec.is_some()
                             || !(it.conversion.is_none() || it.conversion.is_str())
                         {
-                            return Err(frame.lacks(whole));
+                            return Err(frame.unsupported(whole));
                         }
                         template += "{}";
                         values.push(self.expression(frame, &it.expression)?);
@@ -329,18 +305,16 @@ impl<'a> Translator<'_, 'a> {
         let is_starred = positional.iter().any(Expr::is_starred_expr);
         let (mut named, mut rest) = (Vec::new(), Vec::new());
         // A function of the recipe's own may call its parameters what it likes.
+        let owner = call.func.as_attribute_expr().map(|it| &*it.value);
         let is_own = matches!(self.global(frame, &call.func), Some(Ok(Value::Function(_))))
-            || call
-                .func
-                .as_attribute_expr()
-                .is_some_and(|it| self.instance(frame, &it.value).is_some());
+            || owner.is_some_and(|it| self.instance(frame, it).is_some());
         for keyword in &call.arguments.keywords {
             match keyword.arg.as_deref().filter(|_| !is_own) {
-                Some(name) if vocabulary::lacks_keyword(name, self.purpose) => {
-                    return Err(frame.lacks(whole));
+                Some(name) if vocabulary::is_unsupported_keyword(name, self.purpose) => {
+                    return Err(frame.unsupported(whole));
                 }
                 Some(name)
-                    if vocabulary::is_idle_keyword(name)
+                    if vocabulary::is_ignorable_keyword(name)
                         && frame.scope.file.text(&*call.func) != "dict" =>
                 {
                     continue;
@@ -349,7 +323,7 @@ impl<'a> Translator<'_, 'a> {
             }
             match (&keyword.arg, self.expression(frame, &keyword.value)?) {
                 (Some(name), value) => named.push(format!("{name} = {value}")),
-                (None, _) if !rest.is_empty() => return Err(frame.lacks(whole)),
+                (None, _) if !rest.is_empty() => return Err(frame.unsupported(whole)),
                 (None, value) => rest.push(format!("**{value}")),
             }
         }
@@ -371,7 +345,7 @@ impl<'a> Translator<'_, 'a> {
                 let value = self.interpreter.evaluate(&frame.scope, whole)?;
                 self.constant(frame, whole, &value)
             }
-            // Without `required` it may give nothing, which only the build could tell.
+            // Without `required`, `which` may return `None`, which is not known until the build.
             (Some(Value::Builtin(name)), _)
                 if &*name == "which"
                     && matches!(self.purpose, Purpose::Building { .. })
@@ -390,11 +364,8 @@ impl<'a> Translator<'_, 'a> {
                     true => Some(named.clone()).inspect(|_| arguments.insert(0, "None".into())),
                     false => frame.method.class.clone(),
                 };
-                Ok(format!(
-                    "{}({})",
-                    self.helper(Method { function: function.clone(), class })?,
-                    arguments.join(", ")
-                ))
+                let helper = self.helper(Method { function: function.clone(), class })?;
+                Ok(format!("{helper}({})", arguments.join(", ")))
             }
             (None, Expr::Attribute(it)) => {
                 let arguments = self.arguments(frame, whole, call)?;
@@ -427,17 +398,16 @@ impl<'a> Translator<'_, 'a> {
                 .map(|_| (self.package.clone(), self.package.lineage())),
             Expr::Call(it) if it.func.as_name_expr().is_some_and(|it| it.id == "super") => {
                 let is_this = |member: &Value<'a>| matches!(member, Value::Function(it) if it.with_earlier().iter().any(|it| Rc::ptr_eq(it, &frame.method.function)));
-                let below = class
-                    .lineage()
-                    .into_iter()
-                    .skip_while(|it| !it.scope.names.borrow().values().any(is_this));
-                Some((class.clone(), below.skip(1).collect()))
+                let lacks_this =
+                    |it: &Rc<Class<'a>>| !it.scope.names.borrow().values().any(is_this);
+                let below = class.lineage().into_iter().skip_while(lacks_this).skip(1).collect();
+                Some((class, below))
             }
             _ => None,
         }
     }
 
-    /// With `arguments`, a call of it.
+    /// Translates an attribute, or with `arguments` a call of the method.
     fn attribute(
         &mut self,
         frame: &mut Frame<'a>,
@@ -458,11 +428,11 @@ impl<'a> Translator<'_, 'a> {
                     self.member(frame, whole, &case.member, &class, arguments.as_deref())?;
                 text = match (case.when.is_empty(), text.is_empty()) {
                     (true, _) => meaning,
-                    (_, true) => return Err(frame.lacks(whole)),
+                    (_, true) => return Err(frame.unsupported(whole)),
                     _ => format!("({meaning} if {} else {text})", satisfies(receiver, &case.when)),
                 };
             }
-            return if text.is_empty() { Err(frame.lacks(whole)) } else { Ok(text) };
+            return if text.is_empty() { Err(frame.unsupported(whole)) } else { Ok(text) };
         }
         if let Expr::Attribute(target) = owner
             && (&*target.attr, name) == ("target", "family")
@@ -474,7 +444,7 @@ impl<'a> Translator<'_, 'a> {
             None if frame.is_prefix(owner) => Some(name),
             None => vocabulary::attribute(name),
             // A constant is written out where it is used, so a change to it would be lost.
-            Some(_) if CHANGERS.contains(&name) && !frame.is_local(owner) => None,
+            Some(_) if MUTATING_METHODS.contains(&name) && !frame.is_local(owner) => None,
             Some(_)
                 if name == "format" && template.is_some_and(|it| has_rich_format(it, false)) =>
             {
@@ -483,9 +453,9 @@ impl<'a> Translator<'_, 'a> {
             Some(_) => vocabulary::is_method(name).then_some(name),
         };
         let owner = self.operand(frame, owner, ATOM)?;
-        let name = spelling.ok_or_else(|| frame.lacks(whole))?;
+        let name = spelling.ok_or_else(|| frame.unsupported(whole))?;
         match (name, arguments.as_deref()) {
-            // A prefix is no string here.
+            // A `Prefix` is not a string in Starlark, so `join` would refuse it.
             ("join", Some([items])) if template.is_some() => {
                 Ok(format!("{owner}.join(map(str, {items}))"))
             }
@@ -493,7 +463,7 @@ impl<'a> Translator<'_, 'a> {
             ("libs" | "headers", None)
                 if !attribute.value.is_subscript_expr() && owner.ends_with("spec") =>
             {
-                Err(frame.lacks(whole))
+                Err(frame.unsupported(whole))
             }
             _ => Ok(format!("{owner}.{name}{call}")),
         }

@@ -31,12 +31,12 @@ const METHODS: &str = "satisfies up_to isdevelop set set_path unset append_flags
     standard_flag";
 
 /// They only print, or keep files for Spack's own tests.
-const IDLE: &str =
+const IGNORABLE: &str =
     "print warnings.warn tty.msg tty.info tty.warn tty.debug cache_extra_test_sources";
-/// Nothing that hone builds shows whether they were given.
-const IDLE_KEYWORDS: &str = "backup exist_ok";
-/// With these, a step would do what those of a recipe cannot.
-const LACKING_KEYWORDS: &str = "output error input env extra_env fail_on_error ignore_errors ignore symlinks \
+/// Keywords that make no difference to what is built.
+const IGNORABLE_KEYWORDS: &str = "backup exist_ok";
+/// Keywords for behaviour that hone's steps do not have.
+const UNSUPPORTED_KEYWORDS: &str = "output error input env extra_env fail_on_error ignore_errors ignore symlinks \
     start_at stop_at encoding mode jobs_env";
 
 /// A word of a list is a name, or `NAME=SPELLING`.
@@ -74,14 +74,14 @@ pub fn is_method(name: &str) -> bool {
     spelling(METHODS, name).is_some()
 }
 
-pub fn is_idle(name: &str) -> bool {
-    IDLE.split_whitespace().any(|it| name == it || name.ends_with(&format!(".{it}")))
+pub fn is_ignorable(name: &str) -> bool {
+    IGNORABLE.split_whitespace().any(|it| name == it || name.ends_with(&format!(".{it}")))
 }
 
-pub fn is_idle_keyword(name: &str) -> bool {
-    spelling(IDLE_KEYWORDS, name).is_some()
+pub fn is_ignorable_keyword(name: &str) -> bool {
+    spelling(IGNORABLE_KEYWORDS, name).is_some()
 }
 
-pub fn lacks_keyword(name: &str, purpose: Purpose) -> bool {
-    purpose != Purpose::Detecting && spelling(LACKING_KEYWORDS, name).is_some()
+pub fn is_unsupported_keyword(name: &str, purpose: Purpose) -> bool {
+    purpose != Purpose::Detecting && spelling(UNSUPPORTED_KEYWORDS, name).is_some()
 }

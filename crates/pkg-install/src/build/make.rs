@@ -1,10 +1,10 @@
 //! The phases of a package that Make builds, with or without a `configure`.
 
-use super::variables::{LEAKS, Variables};
+use super::variables::{LEAK_OPTIONS, Variables};
 use super::{Build, wrappers};
-use crate::Console;
 use crate::log::Log;
 use anyhow::{Context, Result, bail};
+use hone_base::MessageSink;
 use hone_cc::Os;
 use hone_pkg::Phase;
 use std::path::{Path, PathBuf};
@@ -23,26 +23,23 @@ pub fn run(
     staging: Option<PathBuf>,
     variables: &Variables,
     log: &mut Log,
-    console: &mut dyn Console,
+    console: &mut dyn MessageSink,
 ) -> Result<()> {
     let (plan, prefix, source) = (build.plan, build.prefix.display(), build.source()?);
     let (directory, has_configure) =
         (build.work.source().join(&plan.make_directory), plan.system == "autotools");
     // A recipe that gives its prefix as `DESTDIR` would get it twice over.
-    let sets_destination = variables.get("DESTDIR").is_some()
-        || plan
-            .build_targets
-            .iter()
-            .chain(&plan.install_targets)
-            .any(|it| it.starts_with("DESTDIR="));
-    let make = |jobs: usize| {
-        let mut make = make(build, jobs, variables, &directory)?;
+    let mut targets = plan.build_targets.iter().chain(&plan.install_targets);
+    let sets_destination =
+        variables.get("DESTDIR").is_some() || targets.any(|it| it.starts_with("DESTDIR="));
+    let make = |is_parallel: bool| {
+        let mut make = make(build, is_parallel, variables, &directory)?;
         if !has_configure && !sets_destination {
             make.args(["PREFIX", "prefix"].map(|name| format!("{name}={prefix}")));
         }
         anyhow::Ok(make)
     };
-    // The variables among the targets would otherwise be lost, and all be built again without them.
+    // Later runs of Make need the same variables, or they would rebuild everything without them.
     let assignments = plan.build_targets.iter().filter(|it| it.contains('='));
     match phase {
         Phase::Autoreconf if has_configure && !source.join("configure").exists() => {
@@ -53,18 +50,13 @@ pub fn run(
             std::fs::create_dir_all(&directory)
                 .context("cannot create the directory of the build")?;
             let mut configure = configure(build, variables, &directory)?;
-            log.run(
-                "configuring",
-                configure.arg(format!("--prefix={prefix}")).args(&plan.arguments),
-                console,
-            )
+            configure.arg(format!("--prefix={prefix}")).args(&plan.arguments);
+            log.run("configuring", &configure, console)
         }
-        Phase::Build => {
-            log.run_alone("the build", make(build.jobs())?.args(&plan.build_targets), console)
-        }
+        Phase::Build => log.run("the build", make(true)?.args(&plan.build_targets), console),
         Phase::Test => {
             let has = |target: &&str| {
-                let asked = make(1).ok().and_then(|mut it| {
+                let asked = make(false).ok().and_then(|mut it| {
                     it.args(["--question", target]).stdin(Stdio::null()).output().ok()
                 });
                 let denial = format!("No rule to make target '{target}'.");
@@ -74,14 +66,14 @@ pub fn run(
                 console.warn("its Makefile has no target `check` or `test`");
                 return Ok(());
             };
-            log.run_alone(
+            log.run(
                 "testing",
-                make(build.jobs())?.args(assignments).arg(target).env_remove(LEAKS),
+                make(true)?.args(assignments).arg(target).env_remove(LEAK_OPTIONS),
                 console,
             )
         }
         Phase::Install if !plan.install_targets.is_empty() => {
-            let (mut install, staging) = (make(1)?, staging.filter(|_| !sets_destination));
+            let (mut install, staging) = (make(false)?, staging.filter(|_| !sets_destination));
             install.args(staging.map(|it| format!("DESTDIR={}", it.display())));
             log.run("installing", install.args(assignments).args(&plan.install_targets), console)
         }
@@ -91,33 +83,35 @@ pub fn run(
 
 pub fn make(
     build: &Build<'_>,
-    jobs: usize,
+    is_parallel: bool,
     variables: &Variables,
     directory: &Path,
 ) -> Result<Command> {
     check_prefix(build)?;
     let mut make = variables.command(&variables.find_program("make")?, directory);
-    make.arg(format!("-j{jobs}")).env(wrappers::THROUGH_ENGINE, "1");
+    if is_parallel { build.in_parallel(&mut make) } else { make.arg("-j1") }
+        .env(wrappers::THROUGH_ENGINE, "1");
     Ok(make)
 }
 
-/// With Autotools it is that of the build files, and else the one in `directory`.
+/// The command for `configure`: with Autotools the package's own, else the one in `directory`.
 pub fn configure(build: &Build<'_>, variables: &Variables, directory: &Path) -> Result<Command> {
     check_prefix(build)?;
     let is_standard = build.plan.system == "autotools";
     let is_here = !is_standard || directory.canonicalize().ok() == Some(build.source()?);
     let script = if is_here { "./configure".into() } else { build.source()?.join("configure") };
-    // A zip file may not have kept the right to run it.
+    // A zip file may have lost the script's execute permission.
     let runner =
         if hone_cc::find_program(directory.join(&script)).is_some() { "env" } else { "sh" };
     let mut configure = variables.command(&variables.find_program(runner)?, directory);
     configure.arg(script);
-    configure
-        .args((is_standard && build.flavor.is_cross()).then(|| format!("--host={}", host(build))));
+    configure.args(
+        (is_standard && build.configuration.is_cross()).then(|| format!("--host={}", host(build))),
+    );
     Ok(configure)
 }
 
-/// Unquoted in a rule, an odd path would be installed to, or removed, in pieces.
+/// Makefiles do not quote the prefix, so they would split a path with special characters.
 fn check_prefix(build: &Build<'_>) -> Result<()> {
     let prefix = build.prefix.to_string_lossy();
     let is_odd = |c: &char| c.is_ascii() && !c.is_ascii_alphanumeric() && !"/._-+@~".contains(*c);
@@ -129,9 +123,9 @@ fn check_prefix(build: &Build<'_>) -> Result<()> {
     Ok(())
 }
 
-/// As `config.sub` knows it.
+/// The target's triple, as `config.sub` spells it.
 fn host(build: &Build<'_>) -> String {
-    match &build.flavor.tools.platform {
+    match &build.configuration.tools.platform {
         platform if platform.os == Os::MacOs => format!("{}-apple-darwin", platform.arch),
         platform => platform.gnu_triple(),
     }

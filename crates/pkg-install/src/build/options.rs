@@ -51,7 +51,7 @@ fn name_of(option: &str) -> Option<&str> {
     option.strip_prefix("-D")?.split([':', '=']).next()
 }
 
-/// An option that sets flags hides the variable that has them.
+/// An option such as `CMAKE_C_FLAGS` overrides `CFLAGS`, so hone's flags are added to its value.
 fn keeping(flags: &Flags, system: &str, option: &str) -> Option<String> {
     let variable = match (system, name_of(option)?) {
         ("cmake", "CMAKE_C_FLAGS") | ("meson", "c_args") => "CFLAGS",

@@ -2,9 +2,9 @@
 
 use super::variables::Variables;
 use super::{Build, make};
-use crate::Console;
 use crate::log::Log;
 use anyhow::{Context, Result, ensure};
+use hone_base::{MessageSink, OrCannot};
 use hone_pkg::{Filter, Step, Task};
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -14,7 +14,7 @@ pub fn run(
     step: &Step,
     variables: &Variables,
     log: &mut Log,
-    console: &mut dyn Console,
+    console: &mut dyn MessageSink,
 ) -> Result<()> {
     let name = format!("the step `{}`", step.to_string().trim_end());
     let directory = &build.work.source().join(&step.directory);
@@ -36,16 +36,14 @@ pub fn run(
             log.run(&name, make::configure(build, variables, directory)?.args(arguments), console)?;
         }
         Task::Make { arguments, parallel } => {
-            let mut make =
-                make::make(build, if *parallel { build.jobs() } else { 1 }, variables, directory)?;
-            log.run_alone(&name, make.args(arguments), console)?;
+            let mut make = make::make(build, *parallel, variables, directory)?;
+            log.run(&name, make.args(arguments), console)?;
         }
         Task::Copy { pattern, to, is_tree } => {
             let (mut copy, mut files) = (command("cp")?, matching(directory, pattern)?);
             ensure!(!files.is_empty(), "{name} finds nothing to copy");
             if *is_tree {
-                fs::create_dir_all(directory.join(to))
-                    .with_context(|| format!("cannot create {to}"))?;
+                fs::create_dir_all(directory.join(to)).or_cannot("create", to)?;
                 files.iter_mut().for_each(|it| it.push("."));
                 copy.arg("-RP");
             }
@@ -57,7 +55,7 @@ pub fn run(
                 .with_context(|| format!("{name} failed"))?;
         }
     }
-    // While it is empty, the installation can still be staged.
+    // Remove the prefix if it is still empty, so that the installation can use `DESTDIR`.
     let _ = fs::remove_dir(build.prefix);
     Ok(())
 }
@@ -93,9 +91,9 @@ fn edit(file: &Path, filter: &Filter) -> Result<()> {
         }
     };
     if new != old {
-        // It may be read-only, or linked to another.
+        // Replace the file, since it may be read-only or a hard link.
         let permissions = fs::metadata(file)?.permissions();
-        hone_graph::publish(&file.canonicalize()?, &new)?;
+        hone_base::publish(&file.canonicalize()?, &new)?;
         fs::set_permissions(file, permissions)?;
     }
     Ok(())

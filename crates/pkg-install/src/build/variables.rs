@@ -22,8 +22,9 @@ const KEPT: [&str; 10] = [
 ];
 const KEPT_FAMILIES: [&str; 7] = ["HONE_", "XDG_", "ZIG_", "QEMU_", "PYENV_", "SSL_CERT_", "WINE"];
 
-/// Tests run without it. Trial programs and generators leak, and would seem to have failed.
-pub const LEAKS: &str = "LSAN_OPTIONS";
+/// Turns leak detection off, except in tests: `configure`'s trial programs and code generators leak,
+/// and would seem to fail.
+pub const LEAK_OPTIONS: &str = "LSAN_OPTIONS";
 
 pub struct Variables(BTreeMap<OsString, OsString>);
 
@@ -37,24 +38,27 @@ impl Variables {
         let inherited = std::env::vars_os().filter(|it| it.0.to_str().is_some_and(is_kept));
         let mut variables = Self(inherited.chain(build.engine.variables.iter().cloned()).collect());
         variables.set("LC_ALL", "C.UTF-8");
-        // `git describe` must not find a repository that the site happens to be in.
+        // `git describe` must not find a repository that the install tree happens to be in.
         variables.set("GIT_CEILING_DIRECTORIES", &build.work.0);
         // CMake 4 refuses a project that says it works with an older one than this.
         variables.set("CMAKE_POLICY_VERSION_MINIMUM", "3.5");
-        if !build.flavor.configuration.sanitizers().is_empty() {
-            variables.set(LEAKS, "detect_leaks=0");
+        if !build.configuration.settings.sanitizers().is_empty() {
+            variables.set(LEAK_OPTIONS, "detect_leaks=0");
         }
 
-        let runnable = build.libraries.iter().filter(|_| !build.flavor.is_cross());
+        let runnable = build.libraries.iter().filter(|_| !build.configuration.is_cross());
         let programs = || build.tools.iter().chain(runnable.clone());
         let all = || {
-            build.libraries.iter().chain(build.tools.iter().filter(|_| !build.flavor.is_cross()))
+            build
+                .libraries
+                .iter()
+                .chain(build.tools.iter().filter(|_| !build.configuration.is_cross()))
         };
-        variables.search("PATH", programs().flat_map(|it| it.folders(&["bin"])))?;
+        variables.search("PATH", programs().flat_map(|it| it.directories(&["bin"])))?;
         variables
-            .search("ACLOCAL_PATH", programs().flat_map(|it| it.folders(&["share/aclocal"])))?;
-        variables.search("PKG_CONFIG_PATH", all().flat_map(|it| it.module_folders()))?;
-        variables.search("CMAKE_PREFIX_PATH", all().flat_map(|it| it.folders(&[""])))?;
+            .search("ACLOCAL_PATH", programs().flat_map(|it| it.directories(&["share/aclocal"])))?;
+        variables.search("PKG_CONFIG_PATH", all().flat_map(|it| it.module_directories()))?;
+        variables.search("CMAKE_PREFIX_PATH", all().flat_map(|it| it.directories(&[""])))?;
         Ok(variables)
     }
 
@@ -71,10 +75,8 @@ impl Variables {
         let all: Vec<_> =
             first.chain(self.get(name).into_iter().flat_map(std::env::split_paths)).collect();
         if !all.is_empty() {
-            self.set(
-                name,
-                std::env::join_paths(all).with_context(|| format!("cannot set {name}"))?,
-            );
+            let joined = std::env::join_paths(all).with_context(|| format!("cannot set {name}"))?;
+            self.set(name, joined);
         }
         Ok(())
     }

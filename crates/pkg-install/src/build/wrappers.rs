@@ -3,9 +3,10 @@
 
 use super::variables::Variables;
 use super::{Build, spell};
-use anyhow::{Context, Result};
+use crate::usage::cross_module_directory;
+use anyhow::Result;
+use hone_base::OrCannot;
 use hone_cc::{Family, Os, Toolchain, find_program, response_file};
-use hone_project::Mode;
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
@@ -13,14 +14,14 @@ use std::os::unix::fs::PermissionsExt;
 pub const THROUGH_ENGINE: &str = "HONE_PKG_THROUGH_ENGINE";
 
 pub fn provide(build: &Build<'_>, variables: &mut Variables) -> Result<()> {
-    let (tools, directory) = (&build.flavor.tools, build.work.0.join("wrappers"));
-    // With the wrappers off `PATH`, none can lead to itself.
+    let (tools, directory) = (&build.configuration.tools, build.work.0.join("wrappers"));
+    // A wrapper runs with the original `PATH`, so that it cannot call itself.
     let start = format!("#!/bin/sh\nPATH={}\n", spell(variables.get("PATH")));
     let write = |name: &str, body: &str| {
         let file = directory.join(name);
         (fs::create_dir_all(&directory).and_then(|()| fs::write(&file, format!("{start}{body}\n"))))
             .and_then(|()| fs::set_permissions(&file, PermissionsExt::from_mode(0o755)))
-            .with_context(|| format!("cannot write {}", file.display()))
+            .or_cannot("write", &file)
     };
     let languages = [
         (["cc", "gcc", "clang"], &tools.cc, "CC", "CFLAGS"),
@@ -31,7 +32,7 @@ pub fn provide(build: &Build<'_>, variables: &mut Variables) -> Result<()> {
         names.iter().try_for_each(|name| write(name, &body))?;
         variables.set(variable, names[0]);
         // `configure` would otherwise add `-g -O2`.
-        variables.set(flags, spell(mode_flags(build.flavor.mode())));
+        variables.set(flags, spell(build.configuration.mode().flags()));
     }
     let llvm = (tools.family == Family::Clang)
         .then(|| Toolchain::find(Some(tools.program.as_os_str())).ok())
@@ -46,11 +47,8 @@ pub fn provide(build: &Build<'_>, variables: &mut Variables) -> Result<()> {
             variables.set(&name.to_uppercase(), name);
         }
     }
-    if build.flavor.is_cross() {
-        variables.set(
-            "PKG_CONFIG_LIBDIR",
-            format!("/usr/lib/{}/pkgconfig", tools.platform.gnu_triple()),
-        );
+    if build.configuration.is_cross() {
+        variables.set("PKG_CONFIG_LIBDIR", cross_module_directory(&tools.platform));
         let own = variables.get("CC_FOR_BUILD").map(Into::into).or_else(|| find_program("cc"));
         for (name, own) in
             ["CC_FOR_BUILD", "BUILD_CC", "HOSTCC"].into_iter().zip(own.iter().cycle())
@@ -63,24 +61,24 @@ pub fn provide(build: &Build<'_>, variables: &mut Variables) -> Result<()> {
 
 /// Our flags come first, so that the package's own override them, and our directories last.
 fn for_compiler(build: &Build<'_>, compiler: &[String], flags_variable: &str) -> Result<String> {
-    let (tools, configuration) = (&build.flavor.tools, &build.flavor.configuration);
+    let (tools, settings) = (&build.configuration.tools, &build.configuration.settings);
     let words = |line: &str| -> Vec<String> {
         response_file::split(line.as_bytes())
             .iter()
             .map(|it| String::from_utf8_lossy(it).into())
             .collect()
     };
-    let users = |name: &str| words(configuration.variable(name).unwrap_or_default());
+    let users = |name: &str| words(settings.variable(name).unwrap_or_default());
     let recipes =
         |kind: &str| words(build.plan.injected_flags.get(kind).map_or("", String::as_str));
-    let (tuned, mut link) = build.flavor.tuning_flags(build.site)?;
+    let (tuned, mut link) = build.configuration.tuning_flags(build.install_tree)?;
     let mut first: Vec<_> =
-        mode_flags(build.flavor.mode()).iter().map(|&it| it.to_owned()).collect();
+        build.configuration.mode().flags().iter().map(|&it| it.to_owned()).collect();
     first.extend((tools.family == Family::Zig).then(|| "-fno-sanitize=undefined".into()));
     first.extend((tools.platform.os != Os::Windows).then(|| "-fPIC".into()));
-    first.extend(configuration.is_thin().then(|| "-flto=thin".into()));
-    first.extend(configuration.sanitizers().iter().map(|it| format!("-fsanitize={it}")));
-    first.extend(configuration.sanitizers().first().map(|_| "-fno-omit-frame-pointer".into()));
+    first.extend(settings.is_thin().then(|| "-flto=thin".into()));
+    first.extend(settings.sanitizers().iter().map(|it| format!("-fsanitize={it}")));
+    first.extend(settings.sanitizers().first().map(|_| "-fno-omit-frame-pointer".into()));
     first.extend([tuned, recipes("cppflags"), recipes(&flags_variable.to_lowercase())].concat());
     let last: Vec<_> = build.include_flags().chain(users(flags_variable)).collect();
 
@@ -91,13 +89,12 @@ fn for_compiler(build: &Build<'_>, compiler: &[String], flags_variable: &str) ->
         // Projects are tested with GNU ld, which lets a version script name symbols that are absent.
         link.extend((tools.platform.os == Os::Linux).then(|| "-Wl,--undefined-version".into()));
     }
-    link.extend(
-        recipes("ldflags").into_iter().chain(build.library_flags()).chain(recipes("ldlibs")),
-    );
+    link.extend(recipes("ldflags").into_iter().chain(build.library_flags()));
+    link.extend(recipes("ldlibs"));
     link.extend(build.run_path_flags().into_iter().chain(users("LDFLAGS")));
     let (compiler, hone) =
         (spell(compiler.iter().chain(&tools.flags)), spell([&build.engine.program]));
-    let staged = if configuration.is_thin() { "set -- link --" } else { "exec" };
+    let staged = if settings.is_thin() { "set -- link --" } else { "exec" };
     let (first, last, link) = (spell(first), spell(last), spell(link));
     Ok(format!(
         r#"task=question
@@ -118,13 +115,4 @@ esac
 shift 2
 exec "$@""#
     ))
-}
-
-fn mode_flags(mode: Mode) -> &'static [&'static str] {
-    match mode {
-        Mode::Debug => &["-O0", "-g"],
-        Mode::Release => &["-O3", "-DNDEBUG"],
-        Mode::ReleaseDebug => &["-O2", "-g", "-DNDEBUG"],
-        Mode::Small => &["-Os", "-DNDEBUG"],
-    }
 }

@@ -2,7 +2,7 @@
 
 use super::Evidence;
 use crate::Installed;
-use crate::image::{LIBRARY_FOLDERS, MODULE_FOLDERS};
+use crate::image::{LIBRARY_DIRECTORIES, MODULE_DIRECTORIES};
 use anyhow::{Context, Error, Result, bail};
 use hone_cc::{Platform, find_program};
 use hone_pkg::{Package, Recipe, Repository, Value, Version};
@@ -38,12 +38,12 @@ pub struct Search {
     modules: Vec<PathBuf>,
     /// pkg-config's own directories count too.
     has_default_modules: bool,
-    libraries: Folders,
-    programs: Folders,
+    libraries: Directories,
+    programs: Directories,
 }
 
-/// Each is listed once, however many recipes there are.
-struct Folders(Vec<PathBuf>, OnceLock<Vec<PathBuf>>);
+/// Directories and their entries, which are listed once however many recipes are searched for.
+struct Directories(Vec<PathBuf>, OnceLock<Vec<PathBuf>>);
 
 impl Search {
     /// Where this machine's tools would look.
@@ -51,7 +51,8 @@ impl Search {
         let variable = |name| {
             std::env::split_paths(&std::env::var_os(name).unwrap_or_default()).collect::<Vec<_>>()
         };
-        let usual = ["/usr/local", "/usr"].into_iter().flat_map(|it| library_folders(it.as_ref()));
+        let usual =
+            ["/usr/local", "/usr"].into_iter().flat_map(|it| library_directories(it.as_ref()));
         let libraries =
             variable("LIBRARY_PATH").into_iter().chain(variable("LD_LIBRARY_PATH")).chain(usual);
         Self::new(variable("PKG_CONFIG_PATH"), true, libraries.collect(), variable("PATH"))
@@ -59,14 +60,15 @@ impl Search {
 
     /// Each is a prefix, or a directory that has the files themselves.
     pub fn under(prefixes: &[PathBuf]) -> Self {
-        let each = |folders: &dyn Fn(&Path) -> Vec<PathBuf>| -> Vec<_> {
-            prefixes.iter().flat_map(|it| folders(it).into_iter().chain([it.clone()])).collect()
+        let each = |directories: &dyn Fn(&Path) -> Vec<PathBuf>| -> Vec<_> {
+            prefixes.iter().flat_map(|it| directories(it).into_iter().chain([it.clone()])).collect()
         };
         let modules = each(&|it| {
-            let beside_libraries = library_folders(it).into_iter().map(|it| it.join("pkgconfig"));
-            beside_libraries.chain(MODULE_FOLDERS.map(|name| it.join(name))).collect()
+            let beside_libraries =
+                library_directories(it).into_iter().map(|it| it.join("pkgconfig"));
+            beside_libraries.chain(MODULE_DIRECTORIES.map(|name| it.join(name))).collect()
         });
-        Self::new(modules, false, each(&library_folders), each(&|it| vec![it.join("bin")]))
+        Self::new(modules, false, each(&library_directories), each(&|it| vec![it.join("bin")]))
     }
 
     pub(super) fn around(old: &Evidence) -> Self {
@@ -82,16 +84,12 @@ impl Search {
         libraries: Vec<PathBuf>,
         programs: Vec<PathBuf>,
     ) -> Self {
-        let folders = |list| Folders(list, OnceLock::new());
-        Self {
-            modules,
-            has_default_modules,
-            libraries: folders(libraries),
-            programs: folders(programs),
-        }
+        let [libraries, programs] =
+            [libraries, programs].map(|it| Directories(it, OnceLock::new()));
+        Self { modules, has_default_modules, libraries, programs }
     }
 
-    /// All that can be looked for.
+    /// The names of all packages that can be searched for.
     pub fn names(repository: &Repository) -> Vec<String> {
         let mut names = [repository.names(), TOOLS.map(|it| it.0.to_owned()).into()].concat();
         // Spack's name for either implementation, which would hide both.
@@ -111,7 +109,7 @@ impl Search {
         names.filter(is_unknown).flat_map(|name| search.find(name, repository)).flatten().collect()
     }
 
-    /// One for each version. A name that has no recipe is taken for that of a module.
+    /// Returns one record for each version found. A name with no recipe is tried as a pkg-config module.
     pub fn find(&self, name: &str, repository: &Repository) -> Result<Vec<Installed>> {
         let (recipe, tool) = (repository.recipe(name)?, TOOLS.iter().find(|it| it.0 == name));
         let (unwritten, mut found, mut failures) = (recipe.is_none(), Vec::new(), Vec::new());
@@ -119,30 +117,22 @@ impl Search {
         recipe.name = name.into();
         recipe.pkg_config.extend((unwritten && tool.is_none()).then(|| name.into()));
         found.extend(self.by_modules(&recipe));
-        for (patterns, folders, are_libraries) in [
+        for (patterns, directories, are_libraries) in [
             (&recipe.libraries, &self.libraries, true),
             (&recipe.executables, &self.programs, false),
         ] {
             let patterns =
                 RegexSet::new(patterns).with_context(|| recipe.file.display().to_string())?;
             if found.is_empty() && !patterns.is_empty() {
-                found = by_files(
-                    &recipe,
-                    &folders.matching(&|it| patterns.is_match(it)),
-                    are_libraries,
-                    &mut failures,
-                );
+                let files = directories.matching(&|it| patterns.is_match(it));
+                found = by_files(&recipe, &files, are_libraries, &mut failures);
             }
         }
         if let Some((_, program)) = tool.filter(|_| found.is_empty()) {
             let mut plain = Recipe::default();
             plain.name = name.into();
-            found = by_files(
-                &plain,
-                &self.programs.matching(&|it| it == *program),
-                false,
-                &mut failures,
-            );
+            let files = self.programs.matching(&|it| it == *program);
+            found = by_files(&plain, &files, false, &mut failures);
         }
         if let Some(failure) = failures.into_iter().next().filter(|_| found.is_empty()) {
             return Err(failure);
@@ -168,11 +158,11 @@ impl Search {
             Some(said.trim().replace("\\ ", " "))
         };
         let file_of = |module: &String| {
-            let folder = PathBuf::from(ask("--variable=pcfiledir", module)?);
-            let is_in_scope = self.has_default_modules || self.modules.contains(&folder);
-            // One that lacks a module which it requires is of no use.
+            let directory = PathBuf::from(ask("--variable=pcfiledir", module)?);
+            let is_in_scope = self.has_default_modules || self.modules.contains(&directory);
+            // `--cflags` fails if a required module is missing, and the module is then unusable.
             (is_in_scope && ask("--cflags", module).is_some())
-                .then(|| (module.clone(), folder.join(format!("{module}.pc"))))
+                .then(|| (module.clone(), directory.join(format!("{module}.pc"))))
         };
         let (names, modules): (Vec<_>, Vec<_>) =
             recipe.pkg_config.iter().filter_map(file_of).unzip();
@@ -181,23 +171,18 @@ impl Search {
         let prefix =
             ask("--variable=prefix", first).and_then(|it| Path::new(&it).canonicalize().ok());
         let prefix = prefix.unwrap_or_else(|| prefix_of(&modules[0]));
-        let folders: Vec<_> = ask("--variable=libdir", first)
-            .map(PathBuf::from)
-            .into_iter()
-            .chain(library_folders(&prefix))
-            .collect();
+        let own = ask("--variable=libdir", first).map(PathBuf::from);
+        let directories: Vec<_> = own.into_iter().chain(library_directories(&prefix)).collect();
         let flags = ask("--libs-only-l", first).unwrap_or_default();
-        let library = flags
-            .split_whitespace()
-            .next()
-            .and_then(|it| crate::usage::find_library(it.strip_prefix("-l")?, &folders));
+        let name = flags.split_whitespace().next().and_then(|it| it.strip_prefix("-l"));
+        let library = name.and_then(|it| crate::usage::find_library(it, &directories));
         let evidence =
             Evidence { modules, libraries: library.into_iter().collect(), ..Evidence::default() };
         Some(external(Package::new(&recipe.name, version), prefix, evidence))
     }
 }
 
-impl Folders {
+impl Directories {
     fn matching(&self, is_wanted: &dyn Fn(&str) -> bool) -> Vec<PathBuf> {
         let list = || {
             let mut seen = Vec::new();
@@ -206,13 +191,8 @@ impl Folders {
             real.for_each(|it| seen.extend((!seen.contains(&it)).then_some(it)));
             seen.iter().flat_map(|it| crate::image::files_ending(it, &[""], "")).collect()
         };
-        let files = self.1.get_or_init(list).iter();
-        files
-            .filter(|it| {
-                it.file_name().and_then(|it| it.to_str()).is_some_and(is_wanted) && it.is_file()
-            })
-            .cloned()
-            .collect()
+        let is_named = |it: &Path| it.file_name().and_then(|it| it.to_str()).is_some_and(is_wanted);
+        self.1.get_or_init(list).iter().filter(|it| is_named(it) && it.is_file()).cloned().collect()
     }
 }
 
@@ -239,26 +219,23 @@ fn by_files(
     for file in files.iter().filter(|it| are_libraries || find_program(it).is_some()) {
         let package = match recipe.has_method("determine_version") {
             true => recipe.detect(file).map_err(|it| failures.push(it)).ok().flatten(),
-            // Its author has found that `--version` does not tell this package from others.
+            // The original had this method, so the output of `--version` is not enough to go by.
             false if recipe.has_lost_method("determine_version") => None,
             false => guess_version(file, are_libraries).map(|it| Package::new(&recipe.name, it)),
         };
         let (Some(package), prefix) = (package, prefix_of(file)) else { continue };
-        let index = found
-            .iter()
-            .position(|it| it.package.version == package.version)
-            .unwrap_or_else(|| {
-                found.push(external(package, prefix.clone(), Evidence::default()));
-                found.len() - 1
-            });
+        let same = found.iter().position(|it| it.package.version == package.version);
+        let index = same.unwrap_or_else(|| {
+            found.push(external(package, prefix.clone(), Evidence::default()));
+            found.len() - 1
+        });
         let Installed { evidence: Some(evidence), prefix: own, .. } = &mut found[index] else {
             continue;
         };
         // Of the names of one library, the shortest shared one is what a linker would take.
         let stem = |it: &Path| {
-            it.file_name().and_then(|it| {
-                Some(it.to_str()?.split(".so").next()?.trim_end_matches(".a").to_owned())
-            })
+            let name = it.file_name()?.to_str()?;
+            Some(name.split(".so").next()?.trim_end_matches(".a").to_owned())
         };
         match evidence.libraries.iter_mut().find(|it| stem(it) == stem(file)) {
             _ if *own != prefix => {}
@@ -292,24 +269,18 @@ fn external(package: Package, prefix: PathBuf, evidence: Evidence) -> Installed 
 }
 
 fn prefix_of(file: &Path) -> PathBuf {
-    let is_folder =
+    let is_standard =
         |it: &&Path| ["bin", "sbin", "lib", "lib64", "share"].iter().any(|name| it.ends_with(name));
-    file.ancestors()
-        .skip(1)
-        .take(3)
-        .find(is_folder)
-        .unwrap_or(file)
-        .parent()
-        .unwrap_or(file)
-        .to_owned()
+    let inner = file.ancestors().skip(1).take(3).find(is_standard).unwrap_or(file);
+    inner.parent().unwrap_or(file).to_owned()
 }
 
-fn library_folders(prefix: &Path) -> Vec<PathBuf> {
+fn library_directories(prefix: &Path) -> Vec<PathBuf> {
     let own = prefix.join("lib").join(Platform::host().gnu_triple());
-    [own].into_iter().chain(LIBRARY_FOLDERS.map(|it| prefix.join(it))).collect()
+    [own].into_iter().chain(LIBRARY_DIRECTORIES.map(|it| prefix.join(it))).collect()
 }
 
-/// `defaults` takes the place of the directories that it would search last.
+/// `defaults` replaces pkg-config's built-in search path.
 pub fn pkg_config(
     arguments: &[&str],
     search_path: &[PathBuf],

@@ -150,9 +150,9 @@ proptest! {
     ) {
         let entries: Vec<_> = entries.iter().map(|it| (it.0, &it.1[..], &it.2[..])).collect();
         let (root, top) = unpacked(&tar_of(&entries));
-        let folder = root.path().canonicalize().unwrap().join("x/y/folder");
+        let directory = root.path().canonicalize().unwrap().join("x/y/folder");
         for (_, name, _) in entries.iter().filter(|_| top.is_ok()) {
-            prop_assert!(folder.join(name).canonicalize().ok().is_none_or(|it| it.starts_with(&folder)));
+            prop_assert!(directory.join(name).canonicalize().ok().is_none_or(|it| it.starts_with(&directory)));
         }
     }
 }

@@ -1,8 +1,8 @@
-//! The folder that an archive fills. Symbolic links are made last, so nothing is written through one.
+//! The directory that an archive fills. Symbolic links are made last, so nothing is written through one.
 
-use crate::crew::Crew;
+use crate::Interrupted;
 use anyhow::{Context, Error, Result, anyhow, bail, ensure};
-use hone_graph::path;
+use hone_base::{Cancel, OrCannot, path};
 use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::{self, Read};
@@ -10,16 +10,16 @@ use std::os::unix::fs::{OpenOptionsExt, symlink};
 use std::path::{Component, Path, PathBuf};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-/// What a name counts for against the limit, so that empty files and directories are bounded too.
+/// Each name counts as this many bytes, so that empty files and directories are limited too.
 const BYTES_PER_NAME: u64 = 2048;
-const DEEPEST: usize = 100;
-const LONGEST_NAME: usize = 4095;
+const MAX_DEPTH: usize = 100;
+const MAX_NAME_BYTES: usize = 4095;
 /// As in Linux.
-const MOST_HOPS: usize = 40;
+const MAX_HOPS: usize = 40;
 
 pub struct Tree<'a> {
-    crew: &'a Crew,
-    folder: PathBuf,
+    stop: &'a Cancel,
+    directory: PathBuf,
     limit: u64,
     used: u64,
     links: BTreeMap<PathBuf, PathBuf>,
@@ -27,10 +27,10 @@ pub struct Tree<'a> {
 }
 
 impl<'a> Tree<'a> {
-    pub fn new(folder: &Path, limit: u64, crew: &'a Crew) -> Result<Self> {
-        fs::create_dir(folder).with_context(|| format!("cannot create {}", folder.display()))?;
+    pub fn new(directory: &Path, limit: u64, stop: &'a Cancel) -> Result<Self> {
+        fs::create_dir(directory).or_cannot("create", directory)?;
         let (links, started) = (BTreeMap::new(), SystemTime::now());
-        Ok(Self { crew, folder: folder.to_owned(), limit, used: 0, links, started })
+        Ok(Self { stop, directory: directory.to_owned(), limit, used: 0, links, started })
     }
 
     pub fn directory(&mut self, name: &[u8]) -> Result<()> {
@@ -51,11 +51,8 @@ impl<'a> Tree<'a> {
         let place = self.vacate(name)?;
         let mut write = || {
             let mode = if mode & 0o111 == 0 { 0o644 } else { 0o755 };
-            let mut file = File::options()
-                .write(true)
-                .create_new(true)
-                .mode(mode)
-                .open(self.folder.join(&place))?;
+            let path = self.directory.join(&place);
+            let mut file = File::options().write(true).create_new(true).mode(mode).open(path)?;
             let written = io::copy(&mut content.take(size.saturating_add(1)), &mut file)?;
             ensure!(written == size, "the archive is damaged or cut short");
             let date = UNIX_EPOCH.checked_add(Duration::from_secs(seconds.max(1)));
@@ -65,11 +62,8 @@ impl<'a> Tree<'a> {
     }
 
     pub fn link(&mut self, name: &[u8], target: &[u8]) -> Result<()> {
-        ensure!(
-            (1..=LONGEST_NAME).contains(&target.len()),
-            "the link {} has no usable target",
-            show(name)
-        );
+        let is_usable = (1..=MAX_NAME_BYTES).contains(&target.len());
+        ensure!(is_usable, "the link {} has no usable target", show(name));
         self.charge(target.len() as u64)?;
         let place = self.vacate(name)?;
         self.links.insert(place, path::from_bytes(target).into());
@@ -84,20 +78,20 @@ impl<'a> Tree<'a> {
             return Ok(());
         }
         let place = self.vacate(name)?;
-        fs::hard_link(self.folder.join(original), self.folder.join(place))
+        fs::hard_link(self.directory.join(original), self.directory.join(place))
             .with_context(|| format!("cannot link {} to {}", show(name), show(target)))
     }
 
     /// Returns the top of the sources.
     pub fn finish(self) -> Result<PathBuf> {
-        let names = self.folder.read_dir()?.map(|entry| Ok(PathBuf::from(entry?.file_name())));
+        let names = self.directory.read_dir()?.map(|entry| Ok(PathBuf::from(entry?.file_name())));
         let mut names = names.collect::<io::Result<Vec<_>>>()?;
         // Archives from macOS have these beside each real name.
         names.retain(|it| it != Path::new("__MACOSX") && !path::to_bytes(it).starts_with(b"._"));
         ensure!(!names.is_empty(), "it has no files");
         let top = match &names[..] {
             [only]
-                if self.folder.join(only).is_dir()
+                if self.directory.join(only).is_dir()
                     && self.links.keys().all(|it| it.starts_with(only) && it != only) =>
             {
                 only.clone()
@@ -110,13 +104,13 @@ impl<'a> Tree<'a> {
                 self.stays_under(&top, place),
                 "the link {name} leads to {to}, outside the archive's folder"
             );
-            ensure!(!self.folder.join(place).is_dir(), "it writes through the link {name}");
+            ensure!(!self.directory.join(place).is_dir(), "it writes through the link {name}");
         }
         for (place, target) in &self.links {
-            symlink(target, self.folder.join(place))
+            symlink(target, self.directory.join(place))
                 .with_context(|| format!("cannot unpack {}", show(path::to_bytes(place))))?;
         }
-        Ok(self.folder.join(top))
+        Ok(self.directory.join(top))
     }
 
     pub fn excess(&self) -> Error {
@@ -137,7 +131,7 @@ impl<'a> Tree<'a> {
                 Component::ParentDir if here != top => drop(here.pop()),
                 Component::Normal(name) => match self.links.get(&here.join(name)) {
                     // A loop leads nowhere.
-                    Some(_) if hops == MOST_HOPS => return true,
+                    Some(_) if hops == MAX_HOPS => return true,
                     Some(target) => {
                         hops += 1;
                         pending.extend(target.components().rev());
@@ -156,22 +150,22 @@ impl<'a> Tree<'a> {
         self.charge(BYTES_PER_NAME)?;
         self.create_directories(place.parent().context("one of its files has no name")?)?;
         self.links.remove(&place);
-        let _ = fs::remove_file(self.folder.join(&place));
+        let _ = fs::remove_file(self.directory.join(&place));
         Ok(place)
     }
 
     fn create_directories(&mut self, place: &Path) -> Result<()> {
-        let missing = place.ancestors().take_while(|it| !self.folder.join(it).is_dir()).count();
+        let missing = place.ancestors().take_while(|it| !self.directory.join(it).is_dir()).count();
         self.charge(BYTES_PER_NAME * missing as u64)?;
-        (missing > 0)
-            .then(|| fs::create_dir_all(self.folder.join(place)))
-            .transpose()
-            .with_context(|| format!("cannot create {}", show(path::to_bytes(place))))?;
+        if missing > 0 {
+            fs::create_dir_all(self.directory.join(place))
+                .with_context(|| format!("cannot create {}", show(path::to_bytes(place))))?;
+        }
         Ok(())
     }
 
     fn charge(&mut self, bytes: u64) -> Result<()> {
-        self.crew.check("unpacking")?;
+        Interrupted::check(self.stop, "unpacking")?;
         self.used = self.used.saturating_add(bytes);
         if self.used > self.limit { Err(self.excess()) } else { Ok(()) }
     }
@@ -182,15 +176,12 @@ fn inside(name: &[u8]) -> Result<PathBuf> {
     if parts.clone().any(|it| !matches!(it, Component::Normal(_))) {
         bail!("{} is outside the archive's folder", show(name));
     }
-    ensure!(
-        name.len() <= LONGEST_NAME && parts.clone().count() <= DEEPEST,
-        "the name {} is too long",
-        show(name)
-    );
+    let fits = name.len() <= MAX_NAME_BYTES && parts.clone().count() <= MAX_DEPTH;
+    ensure!(fits, "the name {} is too long", show(name));
     Ok(parts.collect())
 }
 
-/// Fit for a terminal, whatever the archive holds.
+/// Escapes and shortens a name from an archive, so that it is safe to print.
 pub fn show(name: &[u8]) -> String {
     format!("'{}'", String::from_utf8_lossy(&name[..name.len().min(200)]).escape_debug())
 }

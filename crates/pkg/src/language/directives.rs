@@ -5,7 +5,7 @@ use crate::recipe::*;
 use crate::spec::{MACHINE_KEYS, spelled};
 use crate::{DependencyType, Source, Spec, Version, is_package_name};
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use hone_rules::failure::unknown;
+use hone_starlark::unknown;
 use starlark::environment::GlobalsBuilder;
 use starlark::eval::Evaluator;
 use starlark::starlark_module;
@@ -18,13 +18,13 @@ use starlark::values::tuple::TupleRef;
 use std::cell::RefMut;
 use std::path::{Component, Path};
 
-const MOST_DIRECTIVES: usize = 100_000;
+const MAX_DIRECTIVES: usize = 100_000;
 
 /// The items of a list or a tuple, at any depth. Anything else but `None` is one item.
 fn items(value: Value<'_>) -> Vec<Value<'_>> {
     let (mut pending, mut items) = (vec![value], Vec::new());
     // A list may contain itself.
-    for _ in 0..MOST_DIRECTIVES {
+    for _ in 0..MAX_DIRECTIVES {
         let Some(value) = pending.pop() else { break };
         let list = ListRef::from_value(value).map(|it| it.content());
         match list.or(TupleRef::from_value(value).map(|it| it.content())) {
@@ -65,10 +65,8 @@ fn sha256(digest: Option<String>) -> Result<Option<String>> {
 
 fn inner(path: &str) -> Result<()> {
     let stays = |part| matches!(part, Component::Normal(_) | Component::CurDir);
-    ensure!(
-        Path::new(path).components().all(stays),
-        "{path:?} must be a relative path with no `..`"
-    );
+    let is_inner = Path::new(path).components().all(stays);
+    ensure!(is_inner, "{path:?} must be a relative path with no `..`");
     Ok(())
 }
 
@@ -92,7 +90,7 @@ fn state<T>(
     let (mut recipe, line) = declaring(eval)?;
     let stated = Stated { what: what(&recipe.name)?, when: conditions(when, &recipe.name)?, line };
     let list = list(&mut recipe);
-    ensure!(list.len() < MOST_DIRECTIVES, "a directive may be used at most 100,000 times");
+    ensure!(list.len() < MAX_DIRECTIVES, "a directive may be used at most 100,000 times");
     list.push(stated);
     Ok(NoneType)
 }
@@ -296,12 +294,8 @@ pub fn directives(builder: &mut GlobalsBuilder) {
             );
             Ok((node.name, node.versions))
         };
-        state(
-            eval,
-            when,
-            |it| &mut it.provisions,
-            |_| strings(specs)?.iter().map(provided).collect(),
-        )
+        let what = |_: &str| strings(specs)?.iter().map(provided).collect();
+        state(eval, when, |it| &mut it.provisions, what)
     }
 
     fn patch<'v>(
@@ -355,11 +349,8 @@ pub fn directives(builder: &mut GlobalsBuilder) {
             expand || !placement.is_empty(),
             "a resource that is not unpacked needs a `placement`"
         );
-        placement
-            .iter()
-            .flat_map(|it| [&*it.0, &*it.1])
-            .chain([destination])
-            .try_for_each(inner)?;
+        let paths = placement.iter().flat_map(|it| [&*it.0, &*it.1]);
+        paths.chain([destination]).try_for_each(inner)?;
         let resource = Resource { name, source, destination: destination.into(), placement };
         state(eval, when, |it| &mut it.resources, |_| Ok(resource))
     }

@@ -42,7 +42,7 @@ impl Files {
         Self::from_value(value).map_or_else(|| strings(value), |it| Ok(it.0.clone()))
     }
 
-    /// That of a header is the `include` that it is under, if there is one.
+    /// For a header under an `include` directory, this gives that directory.
     fn directories(&self) -> Vec<String> {
         distinct(self.0.iter().filter_map(|file| {
             let parent = Path::new(file).parent()?;
@@ -148,7 +148,7 @@ pub fn finders(builder: &mut GlobalsBuilder) {
         #[starlark(default = true)] runtime: bool,
         eval: &mut Evaluator,
     ) -> anyhow::Result<Files> {
-        // It chooses between a DLL and its import library, and only the second can be linked with.
+        // In Spack it picks a DLL or its import library, and only the latter can be linked with.
         let _ = runtime;
         let suffixes: &[_] = if shared { &["so", "dylib", "dll.a"] } else { &["a"] };
         let (root, own) = (root.to_str(), format!("lib/{}", Platform::host().gnu_triple()));
@@ -166,7 +166,8 @@ pub fn finders(builder: &mut GlobalsBuilder) {
     }
 }
 
-/// In the order of `names`, which may have wildcards. Only the first of the `usual` folders that has any counts.
+/// Finds files in the order of `names`, which may have wildcards. The first of the `usual` directories
+/// with a match ends the search.
 fn find(
     eval: &Evaluator<'_, '_, '_>,
     names: &[String],
@@ -175,19 +176,19 @@ fn find(
     usual: &[&str],
     is_recursive: bool,
 ) -> Result<Files> {
-    let Some(Entry::Files { is_rehearsal }) = State::of(eval)?.running.get() else {
+    let Some(Entry::Files { is_dry_run }) = State::of(eval)?.running.get() else {
         bail!("only `libs` and `headers` may look for files");
     };
     let shown = |path: &PathBuf| path.to_string_lossy().into_owned();
-    if is_rehearsal {
-        let folder = usual.first().map_or(root.to_owned(), |it| root.join(it));
-        let guess = |name| shown(&folder.join(format!("{name}.{}", suffixes[0])));
+    if is_dry_run {
+        let directory = usual.first().map_or(root.to_owned(), |it| root.join(it));
+        let guess = |name| shown(&directory.join(format!("{name}.{}", suffixes[0])));
         return Ok(Files::new(names.iter().map(guess)));
     }
     let spelt = names.iter().flat_map(|name| suffixes.iter().map(move |it| format!("{name}.{it}")));
     let patterns = spelt.map(|it| Pattern::new(&it)).collect::<Result<Vec<_>, _>>()?;
-    let search = |folder: &Path, is_recursive| {
-        let files = &files_under(folder, is_recursive);
+    let search = |directory: &Path, is_recursive| {
+        let files = &files_under(directory, is_recursive);
         let matching = patterns.iter().flat_map(|pattern| {
             files
                 .iter()
@@ -200,9 +201,9 @@ fn find(
 }
 
 /// Sorted. Links to directories are not followed, since they may form a loop.
-fn files_under(folder: &Path, is_recursive: bool) -> Vec<PathBuf> {
+fn files_under(directory: &Path, is_recursive: bool) -> Vec<PathBuf> {
     let mut files = Vec::new();
-    for entry in folder.read_dir().into_iter().flatten().flatten() {
+    for entry in directory.read_dir().into_iter().flatten().flatten() {
         match entry.file_type().is_ok_and(|it| it.is_dir()) {
             true if is_recursive => files.extend(files_under(&entry.path(), true)),
             true => {}

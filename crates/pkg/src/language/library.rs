@@ -1,4 +1,4 @@
-//! The functions of recipes that Starlark cannot say itself. The prelude wraps those with a `_`.
+//! The functions for recipes that need Rust. The prelude wraps those that start with `_`.
 
 use super::values::{Prefix, VersionValue};
 use super::{Entry, State};
@@ -40,10 +40,8 @@ pub fn library(builder: &mut GlobalsBuilder) {
     }
 
     fn _group_names(pattern: &str) -> anyhow::Result<Vec<String>> {
-        Ok(pattern::compile(pattern)?
-            .capture_names()
-            .map(|it| it.unwrap_or_default().into())
-            .collect())
+        let regex = pattern::compile(pattern)?;
+        Ok(regex.capture_names().map(|it| it.unwrap_or_default().into()).collect())
     }
 
     fn _escape(text: &str) -> anyhow::Result<String> {

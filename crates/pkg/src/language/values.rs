@@ -34,7 +34,7 @@ pub struct Graph {
     pub prefixes: BTreeMap<String, String>,
     /// By package, its recipe and what the prelude makes its `self` from.
     pub recipes: BTreeMap<String, (Arc<Recipe>, serde_json::Value)>,
-    pub is_rehearsal: bool,
+    pub is_dry_run: bool,
 }
 
 #[derive(Clone, Debug, ProvidesStaticType, NoSerialize, Allocative)]
@@ -231,14 +231,12 @@ impl SolvedSpec {
         let Self { graph, name, unfinished } = self;
         ensure!(!unfinished.contains(name), "the {method} of {name} are not known yet");
         let (recipe, given) = graph.recipes.get(name).context("it is no dependency")?;
-        let own = Self {
-            unfinished: [&unfinished[..], std::slice::from_ref(name)].concat(),
-            ..self.clone()
-        };
-        let found = recipe
-            .call::<Vec<String>>(Entry::Files { is_rehearsal: graph.is_rehearsal }, |heap| {
-                vec![heap.alloc(own), heap.alloc(given), heap.alloc(method)]
-            });
+        let mut own = self.clone();
+        own.unfinished.push(name.clone());
+        let entry = Entry::Files { is_dry_run: graph.is_dry_run };
+        let found = super::call::<Vec<String>>(recipe, entry, |heap| {
+            vec![heap.alloc(own), heap.alloc(given), heap.alloc(method)]
+        });
         found.map(Files::new)
     }
 }

@@ -1,13 +1,13 @@
 //! From a request and recipes to clauses, one package at a time, and from a model to a solution.
 
-use super::Request;
 use super::explanation::Fact;
 use super::formula::{Choice, FALSE, Formula, Literal, Model, TRUE};
-use super::paths::Reach;
+use super::paths::{self, Reach};
 use super::variants::VariantState;
+use super::{Request, preferences};
 use crate::{
-    DependencyType, Edge, LANGUAGES, Node, Package, Recipe, Repository, Solution, Spec, Version,
-    Versions,
+    DependencyType, Edge, LANGUAGES, Node, Package, Recipe, Release, Repository, Solution, Spec,
+    Version, Versions,
 };
 use anyhow::Result;
 use foldhash::HashMap;
@@ -28,7 +28,7 @@ pub struct Problem<'a> {
     /// By name.
     pub roots: Vec<Id>,
     pub reaches: Vec<Reach>,
-    /// How many of them the request itself asks for.
+    /// How many of `reaches` come from the request itself.
     pub asked_reaches: usize,
     reach_indices: HashMap<(Id, Id, bool), usize>,
 }
@@ -40,14 +40,14 @@ pub struct Vertex<'a> {
     pub kind: Kind<'a>,
     pub links: Vec<Link>,
     pub variants: BTreeMap<String, VariantState>,
-    /// Each variant and value that something asks of it by name, and when.
+    /// Each variant and value that a spec asks for, and the literal for when it does.
     pub asked: Vec<(String, String, Literal)>,
-    /// Those that are decided after it: what it has been seen to depend on.
+    /// The vertices that are decided after this one: its dependencies in any model so far.
     pub followers: BTreeSet<Id>,
-    /// Those that it should depend on if it can, since they lead to a `^name` of the request.
+    /// Dependencies to prefer, because they lead to a `^name` of the request.
     pub leads: BTreeSet<Id>,
     answers: HashMap<Question, Literal>,
-    /// The booleans that stand for answers until it is encoded.
+    /// Placeholders for the answers, until the vertex is encoded.
     open_questions: Vec<(Question, Literal)>,
 }
 
@@ -55,7 +55,7 @@ pub enum Kind<'a> {
     Unread,
     Language,
     Missing,
-    /// `favoured` are those that the graph has for another reason.
+    /// `favoured` are the providers that the graph contains for another reason.
     Virtual {
         providers: Vec<Id>,
         choice: Choice,
@@ -78,7 +78,7 @@ pub struct Candidate<'a> {
 pub struct Link {
     pub to: Id,
     pub is_active: Literal,
-    /// Those that its condition needs.
+    /// The indices of the reaches that the link's condition needs.
     pub reaches: Vec<usize>,
     pub types: BTreeSet<DependencyType>,
     pub fact: usize,
@@ -150,7 +150,7 @@ impl<'a> Problem<'a> {
         matches!(self.vertices[id].kind, Kind::Virtual { .. })
     }
 
-    /// Encodes these, and to save rounds also what they are likely to need.
+    /// Encodes these vertices and, to save rounds, their likely dependencies.
     pub fn read(&mut self, mut layer: Vec<Id>) -> Result<()> {
         let mut is_needed = true;
         while !layer.is_empty() {
@@ -167,7 +167,7 @@ impl<'a> Problem<'a> {
                     Err(_) => continue,
                     Ok(()) => {}
                 }
-                let likely = self.likely_dependencies(id);
+                let likely = preferences::likely_dependencies(self, id);
                 self.vertices[id].followers.extend(&likely);
                 next.extend(likely);
             }
@@ -188,10 +188,10 @@ impl<'a> Problem<'a> {
             _ if LANGUAGES.contains(&&*name) => self.vertices[id].kind = Kind::Language,
             _ => self.encode_virtual(id, &self.repository.providers(&name)?),
         }
-        for (question, stand_in) in std::mem::take(&mut self.vertices[id].open_questions) {
+        for (question, placeholder) in std::mem::take(&mut self.vertices[id].open_questions) {
             let answer = self.answer(id, &question);
-            self.formula.add([!stand_in, answer], None);
-            self.formula.add([stand_in, !answer], None);
+            self.formula.add([!placeholder, answer], None);
+            self.formula.add([placeholder, !answer], None);
             self.vertices[id].answers.insert(question, answer);
         }
         Ok(())
@@ -205,7 +205,9 @@ impl<'a> Problem<'a> {
         }
         let (name, is_present) = (self.vertices[id].name.clone(), self.vertices[id].is_present);
         let mut names: Vec<_> = recipes.iter().map(|it| &*it.name).collect();
-        names.sort_by_cached_key(|provider| self.provider_rank(&name, provider));
+        names.sort_by_cached_key(|provider| {
+            preferences::provider_rank(self.request, &name, provider)
+        });
         let providers: Vec<_> = names.into_iter().map(|it| self.id(it)).collect();
         let choice = self.formula.choice(providers.len());
         for (index, &provider) in providers.iter().enumerate() {
@@ -222,30 +224,26 @@ impl<'a> Problem<'a> {
         self.vertices[id].kind = Kind::Virtual { providers, choice, favoured: Vec::new() };
     }
 
-    /// The best first. Externals come last, since wishes of their own favour them.
+    /// The versions to choose from, best first. Externals come last, since they have separate preferences.
     fn candidates(&self, name: &str, recipe: &Recipe) -> Vec<Candidate<'a>> {
         let mut releases: Vec<_> = recipe.releases.iter().collect();
         releases.sort_by_key(|it| {
-            let (version, is_plain) = (&it.version, !it.is_preferred);
-            (
-                is_plain,
-                it.is_deprecated,
-                version.is_branch(),
-                version.is_prerelease(),
-                Reverse(version),
-            )
+            let Release { version, is_preferred, is_deprecated, .. } = it;
+            let stability = (version.is_branch(), version.is_prerelease());
+            (!is_preferred, is_deprecated, stability, Reverse(version))
         });
         let mut externals: Vec<_> =
             self.request.externals.iter().filter(|it| it.name == name).collect();
         externals.sort_by_key(|it| (Reverse(&it.version), &it.external, it.to_string()));
-        let releases = releases.into_iter().map(|it| (&it.version, None, it.is_deprecated));
-        let all = releases.chain(externals.into_iter().map(|it| (&it.version, Some(it), false)));
-        all.map(|(version, external, is_deprecated)| Candidate {
+        let candidate = |version: &Version, external, is_deprecated| Candidate {
             version: version.clone(),
             external,
             is_deprecated,
-        })
-        .collect()
+        };
+        let releases =
+            releases.into_iter().map(|it| candidate(&it.version, None, it.is_deprecated));
+        let externals = externals.into_iter().map(|it| candidate(&it.version, Some(it), false));
+        releases.chain(externals).collect()
     }
 
     fn encode_package(&mut self, id: Id, recipe: &Arc<Recipe>) {
@@ -262,8 +260,10 @@ impl<'a> Problem<'a> {
             if !is_tested && types.len() == 1 {
                 types.remove(&DependencyType::Test);
             }
-            let when =
-                if types.is_empty() { FALSE } else { self.tracked(id, &stated.when, &mut reaches) };
+            if types.is_empty() {
+                continue;
+            }
+            let when = self.tracked(id, &stated.when, &mut reaches);
             let is_active = self.formula.all([is_built, when]);
             if is_active != FALSE {
                 let (to, fact) =
@@ -302,10 +302,8 @@ impl<'a> Problem<'a> {
             let mut uses = Vec::new();
             for (name, _) in &stated.what {
                 let provided = self.id(name);
-                uses.push((
-                    self.vertices[provided].is_present,
-                    self.ask(provided, Question::IsProvidedBy(id)),
-                ));
+                let is_chosen = self.ask(provided, Question::IsProvidedBy(id));
+                uses.push((self.vertices[provided].is_present, is_chosen));
             }
             for (one, other) in
                 uses.iter().flat_map(|one| uses.iter().map(move |other| (one, other)))
@@ -363,11 +361,8 @@ impl<'a> Problem<'a> {
         }
         let mut parts = Vec::new();
         if !node.versions.is_any() || !node.variants.is_empty() {
-            let own = Node {
-                versions: node.versions.clone(),
-                variants: node.variants.clone(),
-                ..Node::default()
-            };
+            let (versions, variants) = (node.versions.clone(), node.variants.clone());
+            let own = Node { versions, variants, ..Node::default() };
             parts.push(self.ask(id, Question::Matches(own)));
         }
         for direct in node.direct.iter().filter(|it| machine.compiles_with(it).is_none()) {
@@ -394,7 +389,8 @@ impl<'a> Problem<'a> {
         self.formula.all(parts)
     }
 
-    /// Only its end is tied to it here. `paths` adds the rest as models get it wrong.
+    /// The literal for a path between two vertices. Here it only implies that `to` is present; `paths`
+    /// adds more clauses when a model gets it wrong.
     fn reach(&mut self, from: Id, to: Id, is_direct: bool, reaches: &mut Vec<usize>) -> Literal {
         let index = *self.reach_indices.entry((from, to, is_direct)).or_insert_with(|| {
             let holds = self.formula.boolean();
@@ -412,9 +408,9 @@ impl<'a> Problem<'a> {
         }
         let answer = match self.is_unread(id) {
             true => {
-                let stand_in = self.formula.boolean();
-                self.vertices[id].open_questions.push((question.clone(), stand_in));
-                stand_in
+                let placeholder = self.formula.boolean();
+                self.vertices[id].open_questions.push((question.clone(), placeholder));
+                placeholder
             }
             false => self.answer(id, &question),
         };
@@ -455,7 +451,7 @@ impl<'a> Problem<'a> {
                 }
                 self.formula.any(ways)
             }
-            // That it is missing is the cause to name, and not that it lacks a version.
+            // Let the explanation blame the missing package, and not its lack of a version.
             (Kind::Language | Kind::Missing, Question::Matches(_) | Question::Provides(..)) => TRUE,
             _ => FALSE,
         }
@@ -476,7 +472,7 @@ impl<'a> Problem<'a> {
         self.formula.any(links.map(|link| link.is_active))
     }
 
-    /// The provider of a virtual package, or any other itself.
+    /// The chosen provider if `id` is a virtual package, and otherwise `id`.
     pub fn resolved(&self, id: Id, model: &Model) -> Id {
         match &self.vertices[id].kind {
             Kind::Virtual { providers, choice, .. } => providers[model.choices[choice.0]],
@@ -486,7 +482,7 @@ impl<'a> Problem<'a> {
 
     pub fn solution(&self, model: &Model) -> Solution {
         let name = |id| self.vertices[self.resolved(id, model)].name.clone();
-        let members = self.walk(&self.roots, |_, link| model.holds(link.is_active));
+        let members = paths::walk(self, &self.roots, |_, link| model.holds(link.is_active));
         let members: BTreeSet<_> = members.keys().chain(&self.roots).copied().collect();
         let packages = members.iter().filter_map(|&id| self.package(id, model));
         let packages: BTreeMap<_, _> = packages.map(|it| (it.name.clone(), it)).collect();

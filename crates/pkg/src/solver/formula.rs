@@ -31,22 +31,22 @@ pub struct Choice(pub usize);
 #[derive(Clone, Debug)]
 pub struct Clause {
     pub literals: Vec<Literal>,
-    /// What states it, unless it only defines a boolean.
+    /// The fact that the clause encodes. `None` if it only defines a boolean.
     pub fact: Option<usize>,
 }
 
 /// The search takes these in order, and never gives up an earlier one for a later.
 #[derive(Clone, Copy, Debug)]
-pub enum Wish {
+pub enum Preference {
     Holds(Literal),
-    /// As early a value as can be.
+    /// The earliest value of the choice that is possible.
     First(Choice),
 }
 
 pub struct Formula {
-    /// By boolean: the choice and the values of it that it stands for, if it does.
+    /// For each boolean that stands for a subset of a choice's values, the choice and the subset.
     pub booleans: Vec<Option<(Choice, Vec<bool>)>>,
-    /// How many values each has.
+    /// The number of values of each choice.
     pub choices: Vec<usize>,
     pub clauses: Vec<Clause>,
     conjunctions: HashMap<Vec<Literal>, Literal>,
@@ -65,7 +65,7 @@ impl Model {
 }
 
 impl Clause {
-    /// Nothing if it always holds.
+    /// `None` if the clause always holds.
     pub fn new(literals: impl IntoIterator<Item = Literal>, fact: Option<usize>) -> Option<Self> {
         let mut literals: Vec<_> = literals.into_iter().filter(|&it| it != FALSE).collect();
         literals.sort_unstable();
@@ -140,7 +140,7 @@ impl Formula {
         }
     }
 
-    /// The pairs of which one must not hold, so that at most one of `literals` does.
+    /// Two-literal clauses which say that at most one of `literals` holds.
     pub fn exclusions(&mut self, literals: &[Literal]) -> Vec<[Literal; 2]> {
         let mut earlier = FALSE;
         let pair = |pair: &[Literal]| {

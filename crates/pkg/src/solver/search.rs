@@ -1,10 +1,10 @@
 //! Satisfies a formula with resolvo.
 //!
 //! To resolvo each boolean and each choice is a package, whose values are its candidates, and each
-//! clause is a requirement of the root. It decides the root's requirements in order, so with the
-//! wishes first, and with no memory of conflicts to reorder them, it finds the best model.
+//! clause is a requirement of the root. It decides those requirements in order. The preferences come
+//! first and its activity heuristic is off, so the model that it finds is the best.
 
-use super::formula::{Choice, Clause, Formula, Literal, Model, TRUE, Wish};
+use super::formula::{Choice, Clause, Formula, Literal, Model, Preference, TRUE};
 use resolvo::conflict::ConflictEdge;
 use resolvo::{
     Candidates, Condition, ConditionId, ConditionalRequirement, DenseIndex, Dependencies,
@@ -16,8 +16,9 @@ use std::collections::BTreeSet;
 use std::fmt::Display;
 use std::ops::Range;
 
-/// Booleans come first among the names, and literals among the solvables and the version sets.
-/// Then a version set for each literal gives the values of its choice, and last one for each choice all.
+/// Numbers resolvo's ids. Names are the booleans and then the choices; solvables are the literals and
+/// then the choices' values. Version sets are each literal, then each literal's subset of its choice,
+/// then each whole choice.
 struct Provider<'a> {
     formula: &'a Formula,
     unions: Vec<&'a [Literal]>,
@@ -29,7 +30,7 @@ struct Provider<'a> {
 pub fn search(
     formula: &Formula,
     clauses: &[&Clause],
-    wishes: &[Wish],
+    preferences: &[Preference],
 ) -> Result<Model, Vec<usize>> {
     if let Some(empty) = clauses.iter().position(|it| it.literals.is_empty()) {
         return Err(vec![empty]);
@@ -37,26 +38,26 @@ pub fn search(
     let literals = 2 * formula.booleans.len();
     let used: BTreeSet<_> =
         clauses.iter().flat_map(|it| &it.literals).map(|it| it.boolean()).collect();
-    // What no wish decides is false if it can be.
-    let rest = used.iter().map(|&it| Wish::Holds(!Literal(2 * it as u32)));
-    let choices = (0..formula.choices.len()).map(|it| Wish::First(Choice(it)));
+    // A boolean that no preference decides is false if it can be.
+    let rest = used.iter().map(|&it| Preference::Holds(!Literal(2 * it as u32)));
+    let choices = (0..formula.choices.len()).map(|it| Preference::First(Choice(it)));
     let (mut is_asked, mut pairs, mut order) = (vec![false; literals / 2], Vec::new(), Vec::new());
-    for wish in wishes.iter().copied().chain(rest).chain(choices) {
-        match wish {
-            Wish::First(choice) => {
+    let union = |index: usize| Requirement::from(VersionSetUnionId(index as u32));
+    for preference in preferences.iter().copied().chain(rest).chain(choices) {
+        match preference {
+            Preference::First(choice) => {
                 order.push(VersionSetId((2 * literals + choice.0) as u32).into())
             }
-            Wish::Holds(literal) if literal.boolean() == 0 => {}
-            Wish::Holds(literal) if std::mem::replace(&mut is_asked[literal.boolean()], true) => {}
-            Wish::Holds(literal) => {
-                order.push(Requirement::from(VersionSetUnionId(
-                    (clauses.len() + pairs.len()) as u32,
-                )));
+            Preference::Holds(literal) if literal.boolean() == 0 => {}
+            Preference::Holds(literal)
+                if std::mem::replace(&mut is_asked[literal.boolean()], true) => {}
+            Preference::Holds(literal) => {
+                order.push(union(clauses.len() + pairs.len()));
                 pairs.push([literal, !literal]);
             }
         }
     }
-    order.extend((0..clauses.len()).map(|it| Requirement::from(VersionSetUnionId(it as u32))));
+    order.extend((0..clauses.len()).map(union));
 
     let unions = clauses.iter().map(|it| &it.literals[..]).chain(pairs.iter().map(|it| &it[..]));
     let mut starts = vec![literals];
@@ -75,9 +76,8 @@ pub fn search(
                 ConflictEdge::Requires(Requirement::Union(union)) => Some(union.0 as usize),
                 _ => None,
             });
-            Err(BTreeSet::from_iter(involved.filter(|&it| it < clauses.len()))
-                .into_iter()
-                .collect())
+            let involved = BTreeSet::from_iter(involved.filter(|&it| it < clauses.len()));
+            Err(involved.into_iter().collect())
         }
     }
 }
@@ -109,7 +109,7 @@ impl Provider<'_> {
                 choices[choice] = solvable - self.starts[choice];
             }
         }
-        // One that no clause uses was never decided.
+        // Derive each subset's boolean from its choice, since resolvo skips one that no clause uses.
         for (boolean, subset) in self.formula.booleans.iter().enumerate() {
             if let Some((choice, values)) = subset {
                 let holds = values[choices[choice.0]];

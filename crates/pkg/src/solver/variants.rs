@@ -8,13 +8,13 @@ use std::collections::BTreeMap;
 
 #[derive(Clone)]
 pub struct VariantState {
-    /// Each index among the recipe's variants, and whether it is the definition that counts.
+    /// The index of each definition in the recipe, and the literal for when it applies.
     pub definitions: Vec<(usize, Literal)>,
     pub exists: Literal,
     pub values: BTreeMap<String, Literal>,
-    /// It takes any value, so it gains those that recipes name as they are read.
+    /// The variant takes any value, so `values` grows as recipes that name one are encoded.
     is_open: bool,
-    /// It is sticky, and a model has changed it.
+    /// The variant is sticky and a model has changed it, so it needs `sticky_clauses`.
     is_held: bool,
     fact: usize,
     /// The indices of the values of each definition that have a condition, and those conditions.
@@ -58,10 +58,9 @@ impl Problem<'_> {
             }
             if is_always && values.len() == 2 && definitions.iter().all(|it| it.1.what.is_switch) {
                 let is_on = self.formula.boolean();
-                values
-                    .values_mut()
-                    .zip([!is_on, is_on])
-                    .for_each(|(value, literal)| *value = literal);
+                for (value, literal) in values.values_mut().zip([!is_on, is_on]) {
+                    *value = literal;
+                }
             } else {
                 values.values_mut().for_each(|value| *value = self.formula.boolean());
             }
@@ -126,23 +125,18 @@ impl Problem<'_> {
             let variant = &recipe.variants[index].what;
             let mut allowed = BTreeMap::<_, Vec<_>>::new();
             for (at, (value, _)) in variant.values.iter().enumerate() {
-                allowed
-                    .entry(value)
-                    .or_default()
-                    .push(*state.conditions.get(&(index, at)).unwrap_or(&TRUE));
+                let condition = *state.conditions.get(&(index, at)).unwrap_or(&TRUE);
+                allowed.entry(value).or_default().push(condition);
             }
             for (value, &has) in state.values.iter().filter(|_| !variant.values.is_empty()) {
-                add(
-                    &[allowed.remove(value).unwrap_or_default(), vec![!counts, !has]].concat(),
-                    state.fact,
-                );
+                let conditions = allowed.remove(value).unwrap_or_default();
+                add(&[conditions, vec![!counts, !has]].concat(), state.fact);
             }
             let group =
                 |values: &Vec<String>| self.formula.any(values.iter().map(|it| state.has(it)));
-            let rivals = if variant.is_multi {
-                variant.groups.iter().map(group).collect()
-            } else {
-                values.clone()
+            let rivals = match variant.is_multi {
+                true => variant.groups.iter().map(group).collect(),
+                false => values.clone(),
             };
             for [one, other] in self.formula.exclusions(&rivals) {
                 add(&[!counts, one, other], state.fact);
@@ -153,18 +147,16 @@ impl Problem<'_> {
                 let actual = external.values(name).unwrap_or(default);
                 let fact = self.fact(Fact::External(external.to_string()));
                 for (value, &has) in &state.values {
-                    add(
-                        &[!is_used, !counts, if actual.contains(&&**value) { has } else { !has }],
-                        fact,
-                    );
+                    let agrees = if actual.contains(&&**value) { has } else { !has };
+                    add(&[!is_used, !counts, agrees], fact);
                 }
             }
         }
         clauses
     }
 
-    /// Those that hold for one round only, since a recipe that is read later may loosen them.
-    pub fn passing_clauses(&mut self) -> Vec<Clause> {
+    /// The clauses for this round only, since a recipe that is encoded later may loosen them.
+    pub fn temporary_clauses(&mut self) -> Vec<Clause> {
         let mut clauses = Vec::new();
         for id in 0..self.vertices.len() {
             let Kind::Package { recipe, .. } = &self.vertices[id].kind else { continue };
@@ -207,7 +199,8 @@ impl Problem<'_> {
         clauses
     }
 
-    /// Whether a sticky variant has changed for the first time. Only a whole graph shows who asks for that.
+    /// Flags sticky variants that the model changed, and returns whether any is new. This waits for a
+    /// whole graph, which shows who asks for the change.
     pub fn hold_sticky_variants(&mut self, model: &Model) -> bool {
         let mut has_changed = false;
         for vertex in self.vertices.iter_mut().filter(|it| model.holds(it.is_present)) {

@@ -5,7 +5,7 @@ use crate::machine::is_compiler;
 use crate::version::{Range, Version, Versions, is_version_byte};
 use std::fmt;
 
-const LONGEST: usize = 64 << 10;
+const MAX_BYTES: usize = 64 << 10;
 /// How much of a long spec is shown on each side of the token.
 const CONTEXT: usize = 60;
 
@@ -41,7 +41,7 @@ struct Parser<'a> {
 
 pub fn specs(text: &str, is_request: bool) -> Parsed<Vec<Spec>> {
     let mut parser = Parser { text, at: 0 };
-    if text.len() > LONGEST {
+    if text.len() > MAX_BYTES {
         return parser.fail(0, "a spec may be at most 64 KiB long");
     }
     let mut specs = Vec::new();

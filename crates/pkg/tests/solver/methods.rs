@@ -9,7 +9,7 @@ fn plan(recipes: Recipes<'_>, specs: &str) -> Result<Plan, String> {
     let solution = &hone_pkg::solve(&repository, &request(specs)).unwrap();
     let prefixes =
         &solution.packages.keys().map(|name| (name.clone(), format!("/é p/{name}"))).collect();
-    let build = Build { source: "/src", ..Build::rehearsal(solution, "app", prefixes) };
+    let build = Build { source: "/src", ..Build::dry_run(solution, "app", prefixes) };
     repository.plan(&build).map_err(|error| format!("{error:#}"))
 }
 

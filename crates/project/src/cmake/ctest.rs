@@ -5,8 +5,8 @@ use super::presets::{PresetKind, strings};
 use crate::generator::{Place, Test, TestResult, TestRun, TestVerdict};
 use anyhow::{Context, Result, ensure};
 use bstr::ByteSlice;
-use hone_graph::{path, publish};
-use hone_ninja::STATE_DIRECTORY;
+use hone_base::layout::STATE_DIRECTORY;
+use hone_base::{OrCannot, path, publish};
 use serde::Deserialize;
 use serde_json::Value;
 use std::ffi::OsString;
@@ -77,11 +77,10 @@ pub fn command(place: &Place<'_>, run: &TestRun<'_>) -> Result<Command> {
             format!("0,0,0,{}", numbers.join(",")),
             place.build.join(STATE_DIRECTORY).join("ctest-numbers"),
         );
-        if list.len() < hone_cc::shell::LONGEST_LINE {
+        if list.len() < hone_base::shell::LONGEST_LINE {
             command.args(["-I", &list]);
         } else {
-            publish(&file, list.as_bytes())
-                .with_context(|| format!("cannot write {}", file.display()))?;
+            publish(&file, list.as_bytes()).or_cannot("write", &file)?;
             command.arg("-I").arg(file);
         }
     }
@@ -288,8 +287,7 @@ fn with_timeout(build: &Path, tests: &[Test], seconds: u64) -> Result<PathBuf> {
     let custom = format!("include({} OPTIONAL)\n", spell(&build.join("CTestCustom.cmake")));
     for (name, text) in [("CTestTestfile.cmake", tests), ("CTestCustom.cmake", custom)] {
         let file = directory.join(name);
-        publish(&file, text.as_bytes())
-            .with_context(|| format!("cannot write {}", file.display()))?;
+        publish(&file, text.as_bytes()).or_cannot("write", &file)?;
     }
     Ok(directory)
 }

@@ -3,7 +3,8 @@
 
 use crate::variables::{self, Variables};
 use anyhow::{Context, Result, bail, ensure};
-use hone_graph::{Digest, without_byte_order_mark};
+use hone_base::Digest;
+use hone_base::text::without_byte_order_mark;
 use serde_json::{Map, Value};
 use std::path::{Path, PathBuf};
 use std::process::Command;

@@ -1,7 +1,7 @@
 //! The names of the build directories that hone chooses.
 
 use super::{Configuration, Lto, untyped};
-use hone_graph::Digest;
+use hone_base::Digest;
 use std::path::Path;
 
 const LONGEST: usize = 80;
@@ -63,7 +63,7 @@ fn simplified(text: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::Mode;
+    use hone_cc::Mode;
 
     fn name(variables: &[(&str, &str)], defines: &[(&str, &str)]) -> String {
         let map =

@@ -7,7 +7,7 @@ use crate::generator::{Generator, Setup, count_thin_compiles};
 use crate::record::Record;
 use crate::{Configuration, Lto, checkout, editor};
 use anyhow::{Result, bail, ensure};
-use hone_graph::path;
+use hone_base::path;
 use std::path::PathBuf;
 
 impl Project {
@@ -121,7 +121,7 @@ impl Project {
             .map(|it| self.source.join(it));
         let Configuration { toolchain_file, cross_files, native_files, .. } = configuration;
         let files = named.iter().chain(toolchain_file).chain(cross_files).chain(native_files);
-        let parts = files.filter_map(|it| Some(hone_graph::Digest::of_file(it).ok()?.short()));
+        let parts = files.filter_map(|it| Some(hone_base::Digest::of_file(it).ok()?.short()));
         let preset = self.presets.iter().map(|it| crate::cmake::preset_state(it, &self.build));
         let portable = (self.is_portable && generator.is_cmake()).then(|| "portable".into());
         Vec::from_iter(parts.chain(preset).chain(portable)).join(" ")
@@ -143,6 +143,14 @@ impl Project {
 
     /// A directory that the user configured is built as it is: starting afresh would lose their settings.
     fn adjust_foreign(&self, generator: &dyn Generator, flags: &Configuration) -> Result<()> {
+        if let Some(original) = crate::cmake::moved_from(&self.build) {
+            bail!(
+                "{} is a copy of {}, and would build from the sources of that one\n\
+                 hint: choose another build directory with -B, or leave -B out",
+                self.build.display(),
+                original.display()
+            );
+        }
         let preset = flags.preset.clone().filter(|_| self.presets.is_some());
         let only_defines = *flags
             == Configuration { defines: flags.defines.clone(), preset, ..Configuration::default() };

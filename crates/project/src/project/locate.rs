@@ -5,9 +5,9 @@ use crate::cmake::presets::{ChosenPresets, PresetKind};
 use crate::generator::Generator;
 use crate::record::Record;
 use crate::top::{find_top, is_project};
-use crate::{Configuration, Mode};
+use crate::{BUILD_FILE, Configuration};
 use anyhow::{Context, Result, bail, ensure};
-use hone_rules::BUILD_FILE;
+use hone_cc::Mode;
 use std::path::{Path, PathBuf};
 
 pub struct Search<'a> {
@@ -21,12 +21,12 @@ pub struct Search<'a> {
     pub settings: &'a dyn Fn(&Path) -> Result<ProjectSettings>,
 }
 
-impl Project {
+impl Search<'_> {
     /// Changes nothing on disk.
-    pub fn locate(search: Search<'_>) -> Result<Self> {
-        let Search { build, mut request, preset_kind, ninja, .. } = search;
-        let (source, spelled_source) = find_source(search.source, build)?;
-        let mut settings = (search.settings)(&source)?;
+    pub fn locate(self) -> Result<Project> {
+        let Search { build, mut request, preset_kind, ninja, .. } = self;
+        let (source, spelled_source) = find_source(self.source, build)?;
+        let mut settings = (self.settings)(&source)?;
         if !is_project(&source) {
             settings = ProjectSettings { is_portable: settings.is_portable, ..Default::default() };
         }
@@ -90,11 +90,11 @@ impl Project {
             "the build directory {} has the sources in it\nhint: choose another with -B, or leave -B out",
             build.display()
         );
-        Ok(Self {
+        Ok(Project {
             spelled_source: if settings.is_portable { source.clone() } else { spelled_source },
             source,
             build,
-            remembers: search.build.is_some(),
+            remembers: self.build.is_some(),
             generator,
             has_build_file,
             request,

@@ -3,7 +3,7 @@
 use crate::Configuration;
 use crate::cmake::presets::{ChosenPresets, PresetKind, Presets};
 use anyhow::{Result, bail};
-use hone_graph::did_you_mean;
+use hone_base::did_you_mean;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 

@@ -8,7 +8,8 @@ use crate::record::Record;
 use crate::selection::{Nameable, Selection};
 use crate::variables::{self, Variables};
 use anyhow::{Context, Result, bail, ensure};
-use hone_graph::{FileId, did_you_mean, path};
+use hone_base::{did_you_mean, path};
+use hone_graph::FileId;
 use hone_ninja::{Manifest, targets};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -64,7 +65,8 @@ impl Project {
             return named.map(Into::into);
         }
         let (asked, mode) = (self.request.mode, self.configuration().mode);
-        let variant = asked.map(cmake::build_type).or(named).or(mode.map(cmake::build_type));
+        let variant =
+            asked.map(hone_cc::Mode::cmake_name).or(named).or(mode.map(hone_cc::Mode::cmake_name));
         variant.map(Into::into).or_else(|| cmake::default_variant(&self.build))
     }
 

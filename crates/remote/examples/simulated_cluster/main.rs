@@ -12,12 +12,14 @@ use bazel_remote_apis::build::bazel::remote::execution::v2 as api;
 use bazel_remote_apis::google::{bytestream, longrunning, protobuf};
 use bstr::ByteSlice;
 use futures_util::{FutureExt, StreamExt, stream};
-use hone_exec::remote::{Blob, Glimpse, Order, Report, agent};
-use hone_graph::Digest;
+use hone_base::Digest;
+use hone_graph::Value;
+use hone_remote::{Blob, Request, Response, agent};
 use prost::Message;
 use std::collections::HashMap;
 use std::io::Write;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 use tonic::Status;
@@ -107,15 +109,16 @@ impl Cluster {
         request: api::ExecuteRequest,
     ) -> Result<longrunning::Operation, Status> {
         let action: api::Action = read(&self.get(&request.action_digest)?)?;
-        let report = self.report(read(&self.get(&action.command_digest)?)?);
-        let report = report.ok_or_else(|| Status::internal("it is not a compile of NAME.c"))?;
+        let response = self.response(read(&self.get(&action.command_digest)?)?);
+        let response = response.ok_or_else(|| Status::internal("it is not a compile of NAME.c"))?;
         self.most_running.fetch_max(self.running.fetch_add(1, Relaxed) + 1, Relaxed);
         tokio::time::sleep(self.action_time).await;
         self.running.fetch_sub(1, Relaxed);
         self.finished.fetch_add(1, Relaxed);
 
         // As both real servers do, it leaves the report to be fetched.
-        let (path, digest) = (agent::REPORT.into(), self.put(hone_remote::encode_report(&report)));
+        let (path, digest) =
+            (agent::RESPONSE.into(), self.put(hone_remote::encode_response(&response)));
         let output_files = vec![api::OutputFile { path, digest, ..Default::default() }];
         let result = Some(api::ActionResult { output_files, ..Default::default() });
         let value = api::ExecuteResponse { result, ..Default::default() }.encode_to_vec();
@@ -124,28 +127,28 @@ impl Cluster {
         Ok(longrunning::Operation { done: true, result, ..Default::default() })
     }
 
-    fn report(&self, command: api::Command) -> Option<Report> {
+    fn response(&self, command: api::Command) -> Option<Response> {
         let name = command.output_paths.iter().find_map(|it| it.strip_suffix(".o"))?;
         let (line, object) = (command.arguments.last()?.clone(), format!("{name}.o"));
         let (first, pattern) = self.pattern.get_or_init(|| {
             let variables = command.environment_variables.iter().cloned();
             let variables = variables.map(|it| (it.name, it.value)).collect();
-            let order =
-                Order { line, variables, outputs: vec![object.clone()], ..Order::default() };
-            let report = agent::carry_out(&order);
+            let request =
+                Request { line, variables, outputs: vec![object.clone()], ..Request::default() };
+            let response = agent::carry_out(&request);
             self.put(std::fs::read(&object).unwrap_or_default());
-            (name.to_owned(), postcard::to_stdvec(&report).unwrap_or_default())
+            (name.to_owned(), postcard::to_stdvec(&response).unwrap_or_default())
         });
         // All names are of one length.
-        let mut report: Report = postcard::from_bytes(&pattern.replace(first, name)).ok()?;
+        let mut response: Response = postcard::from_bytes(&pattern.replace(first, name)).ok()?;
         let source = format!("{name}.c");
         let digest = Digest::of_file(source.as_ref()).ok()?;
-        for step in report.steps.iter_mut().filter(|it| it.path.ends_with_str(&source)) {
-            if let Some(Glimpse::File(seen)) = &mut step.glimpse {
+        for access in response.accesses.iter_mut().filter(|it| it.path.ends_with_str(&source)) {
+            if let Some(Value::File(seen)) = &mut access.value {
                 *seen = digest;
             }
         }
-        Some(report)
+        Some(response)
     }
 }
 

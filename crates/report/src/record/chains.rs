@@ -24,7 +24,7 @@ struct Rounds {
 #[derive(Default)]
 pub struct Chains {
     ending_with: HashMap<ActionId, Chain>,
-    /// They were expected to run and did not, so they pass on what they waited for.
+    /// Actions that turned out to be up to date. Chains pass through them, as through aliases.
     spared: HashSet<ActionId>,
     rounds: HashMap<ActionId, Rounds>,
 }
@@ -34,7 +34,7 @@ impl Chains {
         self.spared.insert(action);
     }
 
-    /// For an action that has ended.
+    /// The longest chain that leads to an action which has just ended.
     pub fn before(&mut self, action: Action<'_>) -> Chain {
         let of_inputs = self.of_inputs(action);
         let Some(stage) = action.stage() else {

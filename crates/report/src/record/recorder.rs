@@ -5,22 +5,23 @@ use super::{Heading, INTERRUPTED, Line, Recorded, VERSION};
 use crate::lines::without_escapes;
 use bstr::ByteSlice;
 use foldhash::HashMap;
-use hone_engine::{Event, Finished, Outcome, Sink};
-use hone_graph::{Action, ActionId, Kind, Stamp};
+use hone_base::{Message, Stamp};
+use hone_engine::{Event, EventSink, Finished, Outcome};
+use hone_graph::{Action, ActionId, Kind};
 use std::fs::File;
 use std::io::Write;
 use std::path::PathBuf;
 
-const LARGEST_BUFFER: usize = 256 << 10;
-const MOST_PRINTED: usize = 8 << 10;
+const MAX_BUFFER_BYTES: usize = 256 << 10;
+const MAX_PRINTED: usize = 8 << 10;
 
-/// The last record stays until this one has something to tell. Failing to keep it fails no build.
+/// The previous record stays until this build runs an action. Write errors fail no build.
 pub struct Recorder {
-    /// Absent once it has been opened.
+    /// Taken when the file is opened.
     path: Option<PathBuf>,
     file: Option<File>,
     buffer: Vec<u8>,
-    /// The time of events at which the build began.
+    /// When the build began, on the clock of the events.
     began_ms: u64,
     now_ms: u64,
     count: u32,
@@ -32,7 +33,7 @@ pub struct Recorder {
 }
 
 struct Running {
-    /// That of a stage is its description.
+    /// The first output, or for a stage its description.
     name: String,
     /// When it started, or when its latest stage ended.
     since_ms: u64,
@@ -77,7 +78,7 @@ impl Recorder {
         if let Some(parent) = stage.and_then(|stage| self.running.get_mut(&stage.parent)) {
             parent.since_ms = ended_ms;
             *parent.unchanged_modules.get_or_insert(0) +=
-                u32::from(is_unchanged && kind == Kind::LTO_CODEGEN);
+                u32::from(is_unchanged && kind == hone_lto::kind::CODEGEN);
         }
         if is_unchanged {
             return self.chains.end(action, before);
@@ -93,7 +94,7 @@ impl Recorder {
 
         let has_failed = matches!(outcome, Outcome::Failed { .. });
         let change = stage.and_then(|stage| stage.change.as_deref());
-        let printed = &finished.output[..finished.output.len().min(MOST_PRINTED)];
+        let printed = &finished.output[..finished.output.len().min(MAX_PRINTED)];
         self.is_worth_keeping |= has_failed;
         self.add(Recorded {
             output: action.name().to_str_lossy(),
@@ -106,7 +107,7 @@ impl Recorder {
             description: stage.map(|stage| stage.description.as_str().into()),
             reasons: change.map_or(account.reasons.into(), |it| vec![it.reason.to_owned()].into()),
             misses: account.misses.into(),
-            objection: account.objection.map(Into::into),
+            uncacheable: account.uncacheable.map(Into::into),
             cacheable: account.is_pure || stage.is_some_and(|stage| stage.is_pure()),
             module: change.map(|change| (*change.subject).into()),
             imports: change.iter().flat_map(|it| &it.sources).map(|it| (**it).into()).collect(),
@@ -137,7 +138,7 @@ impl Recorder {
         self.is_worth_keeping |= !self.is_regenerating;
         self.count += 1;
         self.write(&Line::Action(action));
-        if self.buffer.len() > LARGEST_BUFFER {
+        if self.buffer.len() > MAX_BUFFER_BYTES {
             self.flush();
         }
     }
@@ -161,8 +162,8 @@ impl Recorder {
     }
 }
 
-impl Sink for Recorder {
-    fn hear(&mut self, event: &Event<'_>) {
+impl EventSink for Recorder {
+    fn on_event(&mut self, event: &Event<'_>) {
         match *event {
             // Each run has a graph of its own.
             Event::BuildStarted => self.chains = Chains::default(),
@@ -175,7 +176,9 @@ impl Sink for Recorder {
                 self.now_ms = self.now_ms.max(finished.ended_ms);
                 self.finish(finished);
             }
-            Event::Note(text) | Event::Warning(text) => self.write(&Line::Note(text.into())),
+            Event::Message(Message::Note(text)) | Event::Message(Message::Warning(text)) => {
+                self.write(&Line::Note(text.into()))
+            }
             Event::Tick { at_ms } => {
                 self.now_ms = at_ms;
                 self.flush();

@@ -8,7 +8,7 @@ use std::cmp::Reverse;
 #[derive(Serialize)]
 pub struct Cause {
     reason: String,
-    /// Of its actions together.
+    /// The total time of the actions.
     ms: u64,
     actions: Vec<usize>,
 }
@@ -35,7 +35,7 @@ pub fn gather<'a>(
     causes
 }
 
-/// Why the cache could not give an action that it might have.
+/// Why a cacheable action missed the cache.
 pub fn of_miss<'a>(action: &'a Recorded<'_>) -> Vec<&'a str> {
     match &action.misses[..] {
         _ if !action.cacheable || !action.was_executed() => Vec::new(),
@@ -48,9 +48,9 @@ pub fn of_miss<'a>(action: &'a Recorded<'_>) -> Vec<&'a str> {
 
 /// Why an action is never cached.
 pub fn of_refusal<'a>(action: &'a Recorded<'_>) -> Vec<&'a str> {
-    match &action.objection {
+    match &action.uncacheable {
         _ if action.cacheable || !action.was_executed() => Vec::new(),
-        Some(objection) => vec![objection],
+        Some(uncacheable) => vec![uncacheable],
         None if action.parent.is_some() => vec!["it is a stage that prepares a link"],
         None => vec!["it is no compiler, archiver, linker or listed generator"],
     }

@@ -44,14 +44,14 @@ impl<'a> HeaderCosts<'a> {
             let own = listed.get(&action.id).copied();
             own.unwrap_or_else(|| self.journal.discovered(action.outputs()[0]))
         };
-        let is_reader = |it: &Action<'_>| !it.is(Flags::GENERATOR) && !found(*it).is_empty();
+        let is_reader = |it: &Action<'_>| !it.is(Flags::REGENERATES) && !found(*it).is_empty();
         let readers: Vec<_> = self.graph.actions().filter(is_reader).collect();
         let times = self.times(&readers);
         let mut known: Vec<_> = times.iter().flatten().copied().collect();
         known.sort_unstable();
         let median = known.get(known.len() / 2).copied().unwrap_or(0);
 
-        // Each header comes with the last action that was counted for it.
+        // Each header keeps its last reader, so that no action is counted twice.
         let (mut headers, mut by_name) =
             (Vec::<(Header, Option<ActionId>)>::new(), HashMap::default());
         let mut places = vec![None; self.graph.file_count()];

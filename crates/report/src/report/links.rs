@@ -19,7 +19,7 @@ pub struct Link {
     imports: Vec<Import>,
 }
 
-/// A module that made work for others, which had not changed themselves.
+/// A changed module that caused code generation for its unchanged importers.
 #[derive(Serialize)]
 struct Import {
     from: String,
@@ -42,7 +42,7 @@ pub fn gather(actions: &[Recorded<'_>]) -> Vec<Link> {
             None => {}
         }
     }
-    // One that turned out not to be staged has no modules.
+    // Drop the links that were not staged after all, which have no modules.
     links.retain(|_, link| link.unchanged > 0 || link.restored > 0 || !link.generated.is_empty());
     let complete = |(output, mut link): (&str, Link)| {
         link.generated.sort_by_key(|&place| Reverse(actions[place].ms));

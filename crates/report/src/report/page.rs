@@ -11,7 +11,7 @@ const PAGE: &str = include_str!("page.html");
 const STYLE: &str = include_str!("page.css");
 const SCRIPT: [&str; 2] = [include_str!("timeline.js"), include_str!("page.js")];
 
-/// Each text once. Most actions share all of theirs but their names.
+/// Interns strings, since actions share most of theirs.
 #[derive(Default)]
 struct Texts {
     all: Vec<String>,
@@ -52,7 +52,7 @@ fn row(Placed { action, lane }: &Placed, texts: &mut Texts) -> impl Serialize + 
     let (reasons, misses) = (reasons(&action.reasons), reasons(&action.misses));
     let imports: Vec<_> = action.imports.iter().map(|name| texts.place(name)).collect();
     let names = [action.title(), &action.kind, &action.result].map(|text| texts.place(text));
-    let others = [&action.parent, &action.module, &action.objection, &action.printed]
+    let others = [&action.parent, &action.module, &action.uncacheable, &action.printed]
         .map(|text| texts.place(text.as_deref().unwrap_or_default()));
     (names, others, [action.start_ms, action.ms, *lane as u64], reasons, misses, imports)
 }

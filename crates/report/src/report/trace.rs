@@ -31,7 +31,7 @@ fn slice(Placed { action, lane }: &Placed, is_critical: bool) -> Value {
         ("parent", action.parent.as_deref().unwrap_or_default().to_owned()),
         ("reasons", action.reasons.join("; ")),
         ("misses", action.misses.join("; ")),
-        ("not_cached", action.objection.as_deref().unwrap_or_default().to_owned()),
+        ("not_cached", action.uncacheable.as_deref().unwrap_or_default().to_owned()),
         ("imports", action.imports.join(", ")),
     ];
     for (key, text) in texts.into_iter().filter(|(_, text)| !text.is_empty()) {

@@ -2,9 +2,10 @@
 
 use crate::evaluation::Scope;
 use crate::file_pattern::Search;
-use crate::observation::{Observation, Question, presence};
+use crate::observations::presence;
 use crate::values::{Artifact, Datum};
 use anyhow::{Context, Result, bail, ensure};
+use hone_graph::QueryKind;
 use starlark::environment::GlobalsBuilder;
 use starlark::eval::Evaluator;
 use starlark::starlark_module;
@@ -15,11 +16,10 @@ use std::path::PathBuf;
 /// One string, or a list of them.
 pub fn strings(what: &str, given: Option<Value<'_>>) -> Result<Vec<String>> {
     let datum = Datum::or_none(given)?;
-    let items = datum.as_list().unwrap_or(if matches!(datum, Datum::None) {
-        &[]
-    } else {
-        std::slice::from_ref(&datum)
-    });
+    let items = match &datum {
+        Datum::None => &[],
+        _ => datum.as_list().unwrap_or(std::slice::from_ref(&datum)),
+    };
     let text = |item: &Datum| {
         item.as_str()
             .map(str::to_owned)
@@ -43,21 +43,14 @@ fn source_path(scope: &Scope<'_>, path: Value<'_>) -> Result<PathBuf> {
 
 impl Scope<'_> {
     pub fn variable(&self, name: &str) -> Result<Option<String>> {
-        self.evaluation.observe(Observation::of(Question::Variable(name.to_owned())));
-        let value = std::env::var_os(name).map(|value| value.into_string().ok());
-        value
-            .map(|value| value.with_context(|| format!("the variable {name} is not UTF-8")))
-            .transpose()
+        let Some(bytes) = self.evaluation.observations.variable(name) else { return Ok(None) };
+        let text = String::from_utf8(bytes.into()).ok();
+        text.map(Some).with_context(|| format!("the variable {name} is not UTF-8"))
     }
 
     pub fn presence(&self, file: PathBuf) -> Option<bool> {
-        let found = presence(&file);
-        let answer = found.map(|is_directory| [u8::from(is_directory)]);
-        self.evaluation.observe(Observation::given(
-            Question::Presence(file),
-            answer.as_ref().map(|it| &it[..]),
-        ));
-        found
+        self.evaluation.observations.observe(QueryKind::FileType, &file);
+        presence(&file)
     }
 }
 
@@ -90,12 +83,8 @@ pub fn file_functions(builder: &mut GlobalsBuilder) {
             "a pattern cannot start with `//`; use `under = \"//\"`"
         );
         let directory = under.map_or(Ok(scope.place().directory), |it| source_path(scope, it))?;
-        scope.evaluation.glob(Search {
-            directory,
-            include,
-            exclude,
-            wants_directories: directories,
-        })
+        let search = Search { directory, include, exclude, wants_directories: directories };
+        scope.evaluation.glob(search)
     }
 
     /// The text of a source of up to 16 MiB, less any byte-order mark, and with `\n` for CRLF.

@@ -3,11 +3,11 @@
 mod kind;
 
 use crate::evaluation::{Scope, caller};
-use crate::failure::{Failure, unknown};
 use crate::place::Project;
 use crate::values::Datum;
 use crate::{OptionEntry, Setup};
 use anyhow::{Result, anyhow, bail, ensure};
+use hone_starlark::{Failure, unknown};
 use kind::Kind;
 use starlark::environment::GlobalsBuilder;
 use starlark::eval::Evaluator;
@@ -32,40 +32,36 @@ struct Common<'v> {
 }
 
 impl Options {
-    /// A command must not run with a stand-in for a wrong value.
+    /// A command must not run with the placeholder for a wrong value.
     pub fn allow_commands(&self, setup: &Setup) -> Result<()> {
         ensure!(self.faults.is_empty() || setup.lists_options, "an option is wrong");
         Ok(())
     }
 
-    /// Unless the evaluation `is_complete`, a name that is not known may yet have been declared.
+    /// Reports wrong values and unknown names. An incomplete evaluation may not have reached a
+    /// declaration, so it reports only likely misspellings.
     pub fn check(
         &self,
         setup: &Setup,
         subprojects: &[Arc<Project>],
         is_complete: bool,
     ) -> Result<(), String> {
-        let defined = setup
-            .defines
-            .keys()
-            .filter(|name| !setup.remembered.contains(name))
-            .map(|name| ("-D".to_owned(), name.clone()));
-        let preset = setup.preset.iter().flat_map(|(preset, values)| {
-            values.keys().map(move |name| (format!("the preset {preset}"), name.clone()))
-        });
-        let inherited = subprojects.iter().flat_map(|project| {
-            project.given.iter().map(|it| {
-                (
-                    format!("the `options` of the subproject {}", project.name),
-                    project.qualify(&it.0),
-                )
-            })
-        });
+        let mut given = Vec::new();
+        for name in setup.defines.keys().filter(|name| !setup.remembered.contains(name)) {
+            given.push(("-D".to_owned(), name.clone()));
+        }
+        if let Some((preset, values)) = &setup.preset {
+            given.extend(values.keys().map(|name| (format!("the preset {preset}"), name.clone())));
+        }
+        for project in subprojects {
+            let origin = format!("the `options` of the subproject {}", project.name);
+            given.extend(project.given.iter().map(|it| (origin.clone(), project.qualify(&it.0))));
+        }
         let known = self.entries.iter().map(|entry| entry.name.as_str());
         let is_near = |name: &str| {
-            !hone_graph::did_you_mean(name.as_bytes(), known.clone().map(str::as_bytes)).is_empty()
+            !hone_base::did_you_mean(name.as_bytes(), known.clone().map(str::as_bytes)).is_empty()
         };
-        let strays = defined.chain(preset).chain(inherited).filter(|(_, name)| {
+        let strays = given.into_iter().filter(|(_, name)| {
             !known.clone().any(|it| it == name)
                 && (is_complete || (!self.faults.is_empty() && is_near(name)))
         });
@@ -159,7 +155,7 @@ fn declare<'v>(
         is_required: default.is_none(),
         origin: given.map(|it| it.1),
     });
-    Ok(value.or(default).unwrap_or_else(|| kind.stand_in()).to_value(eval.heap()))
+    Ok(value.or(default).unwrap_or_else(|| kind.placeholder()).to_value(eval.heap()))
 }
 
 /// Each declares an option and returns its value. One with no `default` is required; a default may be
@@ -194,11 +190,8 @@ pub fn option_functions(builder: &mut GlobalsBuilder) {
         #[starlark(require = named)] env: Option<&'v str>,
         eval: &mut Evaluator<'v, '_, '_>,
     ) -> anyhow::Result<Value<'v>> {
-        declare(
-            &Kind::Int(min.into_option(), max.into_option()),
-            &Common { name, default, help, variable: env },
-            eval,
-        )
+        let kind = Kind::Int(min.into_option(), max.into_option());
+        declare(&kind, &Common { name, default, help, variable: env }, eval)
     }
 
     /// One of `choices`.
@@ -246,10 +239,7 @@ pub fn option_functions(builder: &mut GlobalsBuilder) {
         #[starlark(require = named)] env: Option<&'v str>,
         eval: &mut Evaluator<'v, '_, '_>,
     ) -> anyhow::Result<Value<'v>> {
-        declare(
-            &Kind::List(choices.map(|it| it.items)),
-            &Common { name, default, help, variable: env },
-            eval,
-        )
+        let kind = Kind::List(choices.map(|it| it.items));
+        declare(&kind, &Common { name, default, help, variable: env }, eval)
     }
 }

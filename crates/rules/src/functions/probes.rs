@@ -2,11 +2,11 @@
 
 use super::files::strings;
 use crate::evaluation::{Scope, caller};
-use crate::failure::file_and_line;
-use crate::observation::{Observation, Question};
 use crate::values::{Arguments, Datum, Spelling, Uses, variables};
 use crate::{Dependency, Probe};
 use anyhow::{bail, ensure};
+use hone_graph::QueryKind;
+use hone_starlark::file_and_line;
 use starlark::environment::GlobalsBuilder;
 use starlark::eval::Evaluator;
 use starlark::starlark_module;
@@ -55,7 +55,7 @@ pub fn probe_functions(builder: &mut GlobalsBuilder) {
             for candidate in paths.iter().map(|path| place.resolve(path).join(name)).chain([own]) {
                 let candidate = candidate.to_string_lossy().into_owned();
                 let found = hone_cc::find_program(&candidate).filter(|it| it.is_absolute());
-                scope.evaluation.observe(Observation::of(Question::Program(candidate)));
+                scope.evaluation.observations.observe(QueryKind::Program, candidate);
                 if let Some(found) = found {
                     return Ok(NoneOr::Other(found.to_string_lossy().into_owned()));
                 }
@@ -79,7 +79,7 @@ pub fn probe_functions(builder: &mut GlobalsBuilder) {
         let modules = modules.into_option().map(|it| strings("modules", Some(it))).transpose()?;
         let place = caller(eval).as_ref().map(file_and_line);
         let wanted = Dependency { spec, is_tool: host, modules, place: place.unwrap_or_default() };
-        let package = scope.evaluation.line.package(wanted).map_err(anyhow::Error::msg)?;
+        let package = scope.evaluation.host.package(wanted).map_err(anyhow::Error::msg)?;
         Ok(serde_json::to_string(&package)?)
     }
 
@@ -127,8 +127,7 @@ pub fn probe_functions(builder: &mut GlobalsBuilder) {
         {
             bail!("a probe runs before anything is built, so it cannot use generated files");
         }
-        let mut words: Vec<_> =
-            arguments.words(spelling).iter().map(|word| word.to_string()).collect();
+        let mut words = arguments.strings(spelling);
         ensure!(
             !words.is_empty() && !words.iter().any(|it| it.contains('\0')),
             "the command is empty, or has a null character"
@@ -150,9 +149,9 @@ pub fn probe_functions(builder: &mut GlobalsBuilder) {
             scratch,
             is_opaque: !cache,
             sees_all_variables: all_variables,
-            witnesses: strings("rerun_with", rerun_with)?,
+            rerun_with: strings("rerun_with", rerun_with)?,
         };
-        let answer = scope.evaluation.line.probe(probe).map_err(anyhow::Error::msg)?;
+        let answer = scope.evaluation.host.probe(probe).map_err(anyhow::Error::msg)?;
         let text = |bytes: &[u8]| Datum::from(hone_cc::pkg_config::decode(bytes));
         let fields = [
             ("status", Datum::Int(answer.status.into())),

@@ -1,10 +1,11 @@
 //! Projects, their directories, their settings, and what they install.
 
+use crate::Installed;
 use crate::evaluation::{Scope, public_values};
 use crate::place::{Place, Project, inner_path};
 use crate::values::{Artifact, Datum, Fields};
-use crate::{BUILD_FILE, Installed};
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, anyhow, bail, ensure};
+use hone_project::BUILD_FILE;
 use starlark::collections::SmallMap;
 use starlark::environment::GlobalsBuilder;
 use starlark::eval::Evaluator;
@@ -12,6 +13,7 @@ use starlark::starlark_module;
 use starlark::values::Value;
 use starlark::values::none::{NoneOr, NoneType};
 use starlark::values::structs::AllocStruct;
+use std::path::Path;
 use std::sync::Arc;
 
 /// Runs the build file of a place, and returns its public variables.
@@ -27,6 +29,36 @@ fn enter<'v>(
     Ok(heap.alloc(AllocStruct(
         values.iter().map(|it| (it.0.as_str(), heap.access_owned_frozen_value(&it.1))),
     )))
+}
+
+fn find_or_add_subproject(
+    scope: &Scope<'_>,
+    directory: &Path,
+    name: Option<&str>,
+    given: Fields,
+) -> Result<Arc<Project>> {
+    let last = directory.file_name().unwrap_or_default().to_string_lossy();
+    let name = name.unwrap_or(&last);
+    if matches!(name, "" | "." | "..") || name.contains(['/', ':', '=']) {
+        bail!("a subproject's name cannot have `/`, `:` or `=` in it; give it another with `name`");
+    }
+    let name = scope.place().project.qualify(name);
+    let mut projects = scope.evaluation.subprojects.borrow_mut();
+    let text = |fields: &Fields| Datum::Struct(fields.clone()).repr();
+    match projects.iter().find(|it| it.directory == directory || it.name == name) {
+        Some(it) if it.directory != directory => {
+            bail!("another subproject is called {name}; give this one a `name`")
+        }
+        Some(it) if !given.is_empty() && text(&given) != text(&it.given) => {
+            bail!("the subproject {} has run already, with other options", it.name)
+        }
+        Some(it) => Ok(it.clone()),
+        None => {
+            let project = Arc::new(Project::new(name, directory.to_owned(), given));
+            projects.push(project.clone());
+            Ok(project)
+        }
+    }
 }
 
 fn add_installed(scope: &Scope<'_>, entry: Installed) -> Result<()> {
@@ -52,11 +84,8 @@ pub fn project_functions(builder: &mut GlobalsBuilder) {
         eval: &mut Evaluator<'v, '_, '_>,
     ) -> starlark::Result<Value<'v>> {
         let place = Scope::of(eval)?.place();
-        enter(
-            Place { directory: place.resolve(path), project: place.project },
-            &Fields::of(values)?,
-            eval,
-        )
+        let place = Place { directory: place.resolve(path), project: place.project };
+        enter(place, &Fields::of(values)?, eval)
     }
 
     /// As `subdirectory`, for a vendored project. It has its own settings, and its own options, which `options`
@@ -78,43 +107,9 @@ pub fn project_functions(builder: &mut GlobalsBuilder) {
         eval: &mut Evaluator<'v, '_, '_>,
     ) -> starlark::Result<Value<'v>> {
         let scope = Scope::of(eval)?;
-        let (parent, given) = (scope.place(), Fields::of(options.unwrap_or_default())?);
-        let directory = parent.resolve(path);
-        let last = directory.file_name().unwrap_or_default().to_string_lossy().into_owned();
-        let name = name.into_option().unwrap_or(&last);
-        if matches!(name, "" | "." | "..") || name.contains(['/', ':', '=']) {
-            return Err(anyhow!(
-                "a subproject's name cannot have `/`, `:` or `=` in it; give it another with `name`"
-            )
-            .into());
-        }
-        let (name, projects) = (parent.project.qualify(name), &scope.evaluation.subprojects);
-        let earlier = projects
-            .borrow()
-            .iter()
-            .find(|it| it.directory == directory || it.name == name)
-            .cloned();
-        let text = |fields: &Fields| Datum::Struct(fields.clone()).repr();
-        let project = match earlier {
-            Some(it) if it.directory != directory => {
-                return Err(
-                    anyhow!("another subproject is called {name}; give this one a `name`").into()
-                );
-            }
-            Some(it) if !given.is_empty() && text(&given) != text(&it.given) => {
-                return Err(anyhow!(
-                    "the subproject {} has run already, with other options",
-                    it.name
-                )
-                .into());
-            }
-            Some(it) => it,
-            None => {
-                let project = Arc::new(Project::new(name, directory.clone(), given));
-                projects.borrow_mut().push(project.clone());
-                project
-            }
-        };
+        let given = Fields::of(options.unwrap_or_default())?;
+        let directory = scope.place().resolve(path);
+        let project = find_or_add_subproject(scope, &directory, name.into_option(), given)?;
         enter(Place { project, directory }, &Fields::default(), eval)
     }
 
@@ -151,11 +146,12 @@ pub fn project_functions(builder: &mut GlobalsBuilder) {
         words: starlark::values::list::UnpackList<String>,
         eval: &mut Evaluator,
     ) -> anyhow::Result<NoneType> {
-        let mut sheet = Scope::of(eval)?.evaluation.sheet.borrow_mut();
+        let mut registry = Scope::of(eval)?.evaluation.registry.borrow_mut();
         let makes =
             |action: &&mut crate::Action| action.outputs.iter().any(|it| **it == *file.path);
-        let action = sheet.actions.iter_mut().rev().find(makes).filter(|it| !it.command.is_empty());
-        let action = action.ok_or_else(|| anyhow::anyhow!("no command makes {}", file.path))?;
+        let action =
+            registry.actions.iter_mut().rev().find(makes).filter(|it| !it.command.is_empty());
+        let action = action.ok_or_else(|| anyhow!("no command makes {}", file.path))?;
         let added = format!(" {}", crate::action::command_line(&words.items));
         if !action.command.contains(&added) {
             action.command += &added;

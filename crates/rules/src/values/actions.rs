@@ -6,14 +6,14 @@ use super::file_actions::file_methods;
 use super::transitive_set::{SetType, TransitiveSet};
 use super::{Artifact, Context, Datum};
 use crate::action::{assignments, command_line};
-use crate::dynamic::Call;
-use crate::evaluation::{Evaluation, Held, Scope, caller};
+use crate::dynamic::{self, Call};
+use crate::evaluation::{Evaluation, KeptFunction, Scope, caller};
 use crate::file_pattern::Search;
 use crate::place::inner_path;
 use crate::{Action, Compile};
 use anyhow::{Result, ensure};
-use hone_cc::shell::LONGEST_LINE;
-use hone_graph::Digest;
+use hone_base::Digest;
+use hone_base::shell::LONGEST_LINE;
 use starlark::environment::{Methods, MethodsBuilder};
 use starlark::eval::Evaluator;
 use starlark::starlark_module;
@@ -60,7 +60,7 @@ impl Actions {
             "{name} in the build directory is hone's own"
         );
         let artifact = Artifact::output(directory, &name, is_directory);
-        evaluation.sheet.borrow_mut().declare(&artifact, &self.owner)?;
+        evaluation.registry.borrow_mut().declare(&artifact, &self.owner)?;
         Ok(artifact)
     }
 
@@ -76,17 +76,17 @@ impl Actions {
             "an action needs an output\nhint: mark one with `.as_output()`"
         );
         ensure!(!action.command.contains('\0'), "a command cannot have a null character in it");
-        let (mut sheet, mut directories) = (evaluation.sheet.borrow_mut(), Vec::new());
+        let (mut registry, mut directories) = (evaluation.registry.borrow_mut(), Vec::new());
         let mut seen = foldhash::HashSet::default();
         for output in uses.outputs.iter().filter(|output| seen.insert(&*output.path)) {
-            sheet.bind(output)?;
+            registry.bind(output)?;
             action.outputs.push(output.path.to_string());
             directories.extend(output.is_directory.then_some(&output.path));
         }
-        action.inputs = sheet.files(uses);
+        action.inputs = registry.files(uses);
         let within = uses.directories.iter().map(|directory| files_within(evaluation, directory));
         let sets = within.filter_map(Result::transpose).collect::<Result<_>>()?;
-        action.inputs.extend(sheet.files(&Uses { sets, ..Uses::default() }));
+        action.inputs.extend(registry.files(&Uses { sets, ..Uses::default() }));
         // A command may name its own output as a plain artifact too.
         action.inputs.retain(|input| !seen.contains(input.as_str()));
         if !directories.is_empty() {
@@ -106,28 +106,23 @@ impl Actions {
         if action.description.is_empty() {
             action.description = format!("{} {}", action.category, action.outputs[0]);
         }
-        sheet.actions.push(action);
+        registry.actions.push(action);
         Ok(())
     }
 }
 
-/// A directory's own date says nothing of its files, and an action that is not traced goes by dates.
-/// An expansion cannot look, since its record would not know when to change.
-fn files_within(evaluation: &Evaluation, directory: &Artifact) -> Result<Option<Arc<FileSet>>> {
+/// The files in a source directory, as inputs: an untraced action goes by dates, and a directory's date
+/// misses edits. An expansion gets none, since its record cannot track a glob.
+fn files_within(evaluation: &Evaluation, source: &Artifact) -> Result<Option<Arc<FileSet>>> {
     if evaluation.expanding.borrow().is_some() {
         return Ok(None);
     }
     let (include, exclude) = (vec!["**".into()], Vec::new());
-    let names = evaluation.glob(Search {
-        directory: evaluation.setup.absolute(&directory.path).into(),
-        include,
-        exclude,
-        wants_directories: false,
-    })?;
-    Ok(FileSet::new(Uses {
-        inputs: names.iter().map(|name| directory.source_within(name)).collect(),
-        ..Uses::default()
-    }))
+    let directory = evaluation.setup.absolute(&source.path).into();
+    let names =
+        evaluation.glob(Search { directory, include, exclude, wants_directories: false })?;
+    let inputs = names.iter().map(|name| source.source_within(name)).collect();
+    Ok(FileSet::new(Uses { inputs, ..Uses::default() }))
 }
 
 pub(super) fn response_file(output: &Artifact) -> String {
@@ -211,6 +206,8 @@ fn methods(builder: &mut MethodsBuilder) {
         let (response_file, response_content) = spilled.unwrap_or_default();
         let flags: Vec<_> =
             lto_backend_flags.into_iter().flatten().map(String::into_bytes).collect();
+        let description = identifier.into_option().map(|it| format!("{category} {it}"));
+        let depfile = depfile.into_option();
         let action = Action {
             command: match arguments.is_shell_line() {
                 _ if variables.is_empty() => line,
@@ -218,17 +215,9 @@ fn methods(builder: &mut MethodsBuilder) {
                 false => variables + &line,
             },
             category: category.into(),
-            description: identifier
-                .into_option()
-                .map(|it| format!("{category} {it}"))
-                .unwrap_or_default(),
-            after: evaluation.sheet.borrow_mut().files(&earlier),
-            depfile: depfile
-                .into_option()
-                .as_deref()
-                .map(inner_path)
-                .transpose()?
-                .unwrap_or_default(),
+            description: description.unwrap_or_default(),
+            after: evaluation.registry.borrow_mut().files(&earlier),
+            depfile: depfile.as_deref().map(inner_path).transpose()?.unwrap_or_default(),
             response_file,
             response_content,
             backend_flags: String::from_utf8_lossy(&hone_cc::response_file::join(&flags))
@@ -241,7 +230,7 @@ fn methods(builder: &mut MethodsBuilder) {
         if let NoneOr::Other(source) = compiles {
             let arguments = arguments.runs();
             let (source, output) = (source.path.to_string(), uses.outputs[0].path.to_string());
-            evaluation.sheet.borrow_mut().compiles.push(Compile { source, output, arguments });
+            evaluation.registry.borrow_mut().compiles.push(Compile { source, output, arguments });
         }
         Ok(NoneType)
     }
@@ -275,17 +264,17 @@ fn methods(builder: &mut MethodsBuilder) {
         eval: &mut Evaluator<'v, '_, '_>,
     ) -> anyhow::Result<NoneType> {
         drop(inputs);
-        this.open(eval)?.defer(Call {
-            function: Held::new(f.0, eval)?,
+        let evaluation = this.open(eval)?;
+        let artifact = |it| OutputArtifact::unwrap(&Datum::of(it)?);
+        let call = Call {
+            function: KeptFunction::new(f.0, eval)?,
             context: Context::clone(this),
             reads: dynamic.into_iter().cloned().collect(),
-            outputs: outputs
-                .into_iter()
-                .map(|it| OutputArtifact::unwrap(&Datum::of(it)?))
-                .collect::<Result<_>>()?,
+            outputs: outputs.into_iter().map(artifact).collect::<Result<_>>()?,
             place: caller(eval),
             deferred: Default::default(),
-        })?;
+        };
+        dynamic::declare(evaluation, call)?;
         Ok(NoneType)
     }
 }

@@ -5,8 +5,8 @@ use super::{Artifact, Builtin, Datum};
 use crate::Setup;
 use crate::action::{command_line, is_identifier, quote};
 use crate::place::relative;
-use anyhow::{Context, Result, bail, ensure};
-use hone_graph::KeyBuilder;
+use anyhow::{Result, bail, ensure};
+use hone_base::KeyBuilder;
 use std::sync::{Arc, OnceLock};
 
 pub type Words = Arc<[Arc<str>]>;
@@ -50,7 +50,7 @@ pub struct Arguments {
     pub hidden: Vec<Part>,
     pub style: Style,
     has_argument_file: bool,
-    /// Kept because a target's flags are in each of its compiles.
+    /// Cached, because a target's flags are in each of its compiles.
     words: OnceLock<Words>,
     line: OnceLock<String>,
 }
@@ -65,7 +65,7 @@ pub enum Spelling<'a> {
 #[derive(Default)]
 pub struct Uses {
     pub inputs: Vec<Artifact>,
-    /// Of sources.
+    /// Source directories.
     pub directories: Vec<Artifact>,
     pub outputs: Vec<Artifact>,
     pub sets: Vec<Arc<FileSet>>,
@@ -88,14 +88,8 @@ impl Arguments {
     pub fn new(parts: Vec<Part>, hidden: Vec<Part>, style: Style) -> Self {
         let nested = |part: &Part| matches!(part, Part::Nested(it) if it.has_argument_file);
         let has_argument_file = style.argument_file.is_some() || parts.iter().any(nested);
-        Self {
-            parts,
-            hidden,
-            style,
-            has_argument_file,
-            words: OnceLock::new(),
-            line: OnceLock::new(),
-        }
+        let (words, line) = Default::default();
+        Self { parts, hidden, style, has_argument_file, words, line }
     }
 
     pub fn of(datum: &Datum) -> Result<Arc<Self>> {
@@ -119,6 +113,10 @@ impl Arguments {
             || matches!(&self.parts[..], [Part::Nested(only)] if only.is_shell_line())
     }
 
+    pub fn strings(&self, spelling: Spelling<'_>) -> Vec<String> {
+        self.words(spelling).iter().map(|word| word.to_string()).collect()
+    }
+
     pub fn words(&self, spelling: Spelling<'_>) -> Words {
         let make = || {
             let mut words = Vec::new();
@@ -131,7 +129,7 @@ impl Arguments {
         }
     }
 
-    /// The line for the shell. If some words go to an argument file, it names `file`, and the content of that follows.
+    /// The line for the shell, and the name and content of the argument file if one is used.
     pub fn line(
         &self,
         file: impl FnOnce() -> String,
@@ -142,10 +140,8 @@ impl Arguments {
         if self.has_argument_file {
             let (file, mut words, mut contents) = (file(), Vec::new(), Vec::new());
             let spilled = Some((file.as_str(), &mut contents));
-            self.write(
-                &mut Writer { spelling: Spelling::Relative, paths: &[], spilled },
-                &mut words,
-            );
+            let mut writer = Writer { spelling: Spelling::Relative, paths: &[], spilled };
+            self.write(&mut writer, &mut words);
             ensure!(
                 contents.len() < 2,
                 "a command can have only one `argfile`; make others with `write`"
@@ -171,7 +167,7 @@ impl Arguments {
         Ok((line, None))
     }
 
-    /// Its words, in runs. One that other commands have too is the same allocation in each.
+    /// The words, in runs. A run that several commands share is allocated once.
     pub fn runs(&self) -> Vec<Words> {
         match self.style.is_plain() {
             true => self.parts.iter().map(Part::words).collect(),
@@ -208,24 +204,20 @@ impl Arguments {
                 Part::Input(file) | Part::Output(file) => words.push(writer.path(file)),
                 Part::Nested(nested) => writer.nested(nested, words),
                 Part::Projection(set, number, order) => {
-                    let members = set.members(*order);
-                    members
-                        .iter()
-                        .filter_map(|it| it.arguments(*number))
-                        .for_each(|it| writer.nested(it, words));
+                    for it in set.members(*order).iter().filter_map(|it| it.arguments(*number)) {
+                        writer.nested(it, words);
+                    }
                 }
             }
         }
         if style.format.is_some() || style.quoting.is_some() || style.prepend.is_some() {
             for word in words.split_off(start) {
-                let word = style
-                    .format
-                    .as_ref()
-                    .map_or(word.to_string(), |format| format.replace("{}", &word));
+                let word = match &style.format {
+                    Some(format) => format.replace("{}", &word),
+                    None => word.to_string(),
+                };
                 words.extend(style.prepend.clone());
-                words.push(
-                    style.quoting.map_or(word.clone(), |quoting| quoting.apply(&word)).into(),
-                );
+                words.push(style.quoting.map_or(word.clone(), |it| it.apply(&word)).into());
             }
         }
         if let Some(delimiter) = &style.delimiter {
@@ -370,10 +362,9 @@ pub fn variables(
     uses: &mut Uses,
 ) -> Result<Vec<(String, String)>> {
     let variable = |(name, value): &(Datum, Datum)| {
-        let name = name
-            .as_str()
-            .filter(|it| is_identifier(it))
-            .with_context(|| format!("{} is no name of a variable", name.repr()))?;
+        let Some(name) = name.as_str().filter(|it| is_identifier(it)) else {
+            bail!("{} is no name of a variable", name.repr());
+        };
         let value = Arguments::of(value)?;
         value.collect(uses);
         Ok((name.to_owned(), value.words(spelling).join(" ")))

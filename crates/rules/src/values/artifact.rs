@@ -3,9 +3,8 @@
 use super::Datum;
 use crate::evaluation::Evaluation;
 use crate::place::{Place, within};
-use crate::source_text;
 use anyhow::{Context, Result, bail, ensure};
-use hone_graph::did_you_mean;
+use hone_base::did_you_mean;
 use starlark::collections::StarlarkHasher;
 use starlark::environment::{Methods, MethodsBuilder};
 use starlark::starlark_module;
@@ -42,7 +41,7 @@ impl Artifact {
         );
         let (setup, file) = (&evaluation.setup, place.resolve(name));
         let Some(is_directory) = evaluation.listings.presence(&file) else {
-            bail!("there is no file or directory '{}'{}", setup.show(&file), namesake(&file));
+            bail!("there is no file or directory '{}'{}", setup.show(&file), suggestion(&file));
         };
         ensure!(
             within(&file, &setup.build).is_none(),
@@ -56,15 +55,11 @@ impl Artifact {
 
     pub fn source_within(&self, name: &str) -> Self {
         let path = format!("{}/{name}", self.path).into();
-        Self(Arc::new(File {
-            path,
-            name_start: self.path.len() + 1,
-            is_source: true,
-            is_directory: false,
-        }))
+        let name_start = self.path.len() + 1;
+        Self(Arc::new(File { path, name_start, is_source: true, is_directory: false }))
     }
 
-    pub fn basename(&self) -> &str {
+    fn basename(&self) -> &str {
         self.path.rsplit('/').next().unwrap_or_default()
     }
 
@@ -73,7 +68,7 @@ impl Artifact {
     }
 }
 
-fn namesake(file: &Path) -> String {
+fn suggestion(file: &Path) -> String {
     let entries = file.with_file_name("").read_dir().into_iter().flatten().flatten();
     let names: Vec<_> = entries.map(|entry| entry.file_name()).collect();
     let wanted = file.file_name().unwrap_or_default().as_encoded_bytes();
@@ -192,8 +187,9 @@ impl ArtifactContent {
     }
 
     fn text(&self) -> Result<String> {
-        let read =
-            || source_text::decode(&source_text::read_bytes(self)?).map_err(anyhow::Error::msg);
+        let read = || {
+            hone_base::text::decode(&hone_base::text::read_bytes(self)?).map_err(anyhow::Error::msg)
+        };
         read().with_context(|| format!("cannot read {}", self.display()))
     }
 }

@@ -39,16 +39,16 @@ pub struct Specification {
 
 handle!(Attribute(Specification));
 
-pub enum Misfit {
+pub enum Mismatch {
     /// The value, or this part of it, is of the wrong type.
     Type(Datum),
-    /// It is of the right type, and wrong all the same.
+    /// The type is right, but the value is invalid.
     Value(anyhow::Error),
     /// Declaring a target for the host has failed.
     Failed(starlark::Error),
 }
 
-impl From<anyhow::Error> for Misfit {
+impl From<anyhow::Error> for Mismatch {
     fn from(error: anyhow::Error) -> Self {
         Self::Value(error)
     }
@@ -57,12 +57,12 @@ impl From<anyhow::Error> for Misfit {
 pub struct Coercion<'a> {
     pub evaluation: &'a Evaluation,
     pub place: &'a Place,
-    /// The target to use for one that is given, which may be wanted as a tool.
+    /// Maps a target to the one to use, which is its host build if a tool is wanted in a cross build.
     pub choose: &'a mut dyn FnMut(&Target, bool) -> starlark::Result<Target>,
 }
 
 impl Coercion<'_> {
-    pub fn coerce(&mut self, attribute: &Attribute, given: &Datum) -> Result<Datum, Misfit> {
+    pub fn coerce(&mut self, attribute: &Attribute, given: &Datum) -> Result<Datum, Mismatch> {
         Ok(match (&attribute.kind, given) {
             (Type::Any, _) | (Type::Bool, Datum::Bool(_)) | (Type::Int, Datum::Int(_)) => {
                 given.clone()
@@ -74,17 +74,7 @@ impl Coercion<'_> {
                 given.clone()
             }
             (Type::Source { .. } | Type::Directory, _) => {
-                match &self.files(attribute, given)?[..] {
-                    [only] => only.clone(),
-                    all => {
-                        return Err(anyhow!(
-                            "{} has {} outputs; choose one from its `.outputs`",
-                            given.repr(),
-                            all.len()
-                        )
-                        .into());
-                    }
-                }
+                only(given, self.files(attribute, given)?)?
             }
             (Type::Argument, Datum::Target(target)) => {
                 Datum::Arguments(Arguments::of(&Datum::Target(self.target(target, false)?))?)
@@ -114,35 +104,35 @@ impl Coercion<'_> {
                 let items = items
                     .iter()
                     .map(|it| Ok((self.coerce(key, &it.0)?, self.coerce(value, &it.1)?)));
-                Datum::Dict(items.collect::<Result<_, Misfit>>()?)
+                Datum::Dict(items.collect::<Result<_, Mismatch>>()?)
             }
             (Type::Optional(inner), _) => self.coerce(inner, given)?,
             (Type::OneOf(choices), _) => {
-                let mut misfit = Misfit::Type(given.clone());
+                let mut mismatch = Mismatch::Type(given.clone());
                 for choice in choices {
-                    match (self.coerce(choice, given), &misfit) {
+                    match (self.coerce(choice, given), &mismatch) {
                         (Ok(datum), _) => return Ok(datum),
-                        (Err(failed @ Misfit::Failed(_)), _) => return Err(failed),
-                        (Err(value @ Misfit::Value(_)), Misfit::Type(_)) => misfit = value,
+                        (Err(failed @ Mismatch::Failed(_)), _) => return Err(failed),
+                        (Err(value @ Mismatch::Value(_)), Mismatch::Type(_)) => mismatch = value,
                         _ => {}
                     }
                 }
-                return Err(misfit);
+                return Err(mismatch);
             }
-            _ => return Err(Misfit::Type(given.clone())),
+            _ => return Err(Mismatch::Type(given.clone())),
         })
     }
 
-    fn target(&mut self, target: &Target, is_tool: bool) -> Result<Target, Misfit> {
-        (self.choose)(target, is_tool).map_err(Misfit::Failed)
+    fn target(&mut self, target: &Target, is_tool: bool) -> Result<Target, Mismatch> {
+        (self.choose)(target, is_tool).map_err(Mismatch::Failed)
     }
 
-    fn files(&mut self, attribute: &Attribute, given: &Datum) -> Result<Vec<Datum>, Misfit> {
+    fn files(&mut self, attribute: &Attribute, given: &Datum) -> Result<Vec<Datum>, Mismatch> {
         let files = match given {
             Datum::Text(name) => vec![Artifact::source(self.evaluation, self.place, name)?],
             Datum::Artifact(artifact) => vec![artifact.clone()],
             Datum::Target(target) => self.target(target, false)?.outputs(),
-            _ => return Err(Misfit::Type(given.clone())),
+            _ => return Err(Mismatch::Type(given.clone())),
         };
         let check = |file: Artifact| {
             let (is_wrong, what) = match attribute.kind {
@@ -161,6 +151,12 @@ impl Coercion<'_> {
     }
 }
 
+fn only(given: &Datum, mut files: Vec<Datum>) -> Result<Datum> {
+    let count = files.len();
+    ensure!(count == 1, "{} has {count} outputs; choose one from its `.outputs`", given.repr());
+    Ok(files.remove(0))
+}
+
 impl fmt::Display for Attribute {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let either = |items: Vec<String>| items.join(" | ");
@@ -173,15 +169,10 @@ impl fmt::Display for Attribute {
             Type::Source { .. } => "source".into(),
             Type::Directory => "directory".into(),
             Type::Argument => "argument".into(),
-            Type::Dependency { providers, is_tool } => {
-                let (word, names) = (
-                    if *is_tool { "tool" } else { "target" },
-                    providers.iter().map(Provider::name),
-                );
-                match names.filter(|_| !is_tool).collect::<Vec<_>>().join(", ") {
-                    names if names.is_empty() => word.into(),
-                    names => format!("{word}[{names}]"),
-                }
+            Type::Dependency { is_tool: true, .. } => "tool".into(),
+            Type::Dependency { providers, .. } => {
+                let names = Vec::from_iter(providers.iter().map(Provider::name)).join(", ");
+                if names.is_empty() { "target".into() } else { format!("target[{names}]") }
             }
             Type::List(inner) => format!("list[{inner}]"),
             Type::Dict(key, value) => format!("dict[{key}, {value}]"),
@@ -268,11 +259,8 @@ pub fn attribute_types(builder: &mut GlobalsBuilder) {
         default: Option<Value<'v>>,
         doc: Option<String>,
     ) -> anyhow::Result<Attribute> {
-        let providers = providers
-            .map_or(vec![Builtin::Run.provider()], |it| it.items)
-            .into_iter()
-            .cloned()
-            .collect();
+        let providers = providers.map_or(vec![Builtin::Run.provider()], |it| it.items);
+        let providers = providers.into_iter().cloned().collect();
         attribute(Type::Dependency { providers, is_tool: true }, default, doc)
     }
 

@@ -4,6 +4,7 @@ use super::arguments::{Arguments, Part, Quoting, Spelling, Style, parts_of};
 use super::shell_template::substitute;
 use super::{Artifact, Datum, Fields};
 use anyhow::{Result, ensure};
+use hone_base::lock;
 use starlark::collections::SmallMap;
 use starlark::environment::{GlobalsBuilder, Methods, MethodsBuilder};
 use starlark::starlark_module;
@@ -11,7 +12,7 @@ use starlark::values::none::NoneOr;
 use starlark::values::tuple::UnpackTuple;
 use starlark::values::{StarlarkValue, Value, starlark_value};
 use std::fmt;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 handle!(
     /// Whatever takes it keeps it as it then is, so none can contain itself.
@@ -28,7 +29,7 @@ impl CommandArguments {
     }
 
     pub fn snapshot(&self) -> Arc<Arguments> {
-        self.lock().unwrap_or_else(PoisonError::into_inner).clone()
+        lock(self).clone()
     }
 }
 
@@ -59,14 +60,13 @@ fn methods(builder: &mut MethodsBuilder) {
         #[starlark(require = named)] hidden: Option<Value<'v>>,
     ) -> anyhow::Result<CommandArguments> {
         let (items, hidden) = (parts(items)?, parts(hidden)?);
-        Arc::make_mut(&mut this.lock().unwrap_or_else(PoisonError::into_inner))
-            .extend(items, hidden);
+        Arc::make_mut(&mut lock(this)).extend(items, hidden);
         Ok(this.clone())
     }
 
     /// Its words as a list of strings, which are inputs of nothing.
     fn words(this: &CommandArguments) -> anyhow::Result<Vec<String>> {
-        Ok(this.snapshot().words(Spelling::Relative).iter().map(|word| word.to_string()).collect())
+        Ok(this.snapshot().strings(Spelling::Relative))
     }
 }
 

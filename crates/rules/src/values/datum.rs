@@ -16,7 +16,7 @@ use starlark::values::tuple::{AllocTuple, TupleRef};
 use starlark::values::{FrozenValue, Heap, UnpackValue, Value, ValueLike};
 use std::sync::Arc;
 
-const DEEPEST: usize = 100;
+const MAX_DEPTH: usize = 100;
 
 #[derive(Clone)]
 pub enum Datum {
@@ -53,8 +53,8 @@ impl Datum {
 
     fn at_depth(value: Value<'_>, depth: usize) -> Result<Self> {
         ensure!(
-            depth < DEEPEST,
-            "a value may be nested at most {DEEPEST} deep, and cannot contain itself"
+            depth < MAX_DEPTH,
+            "a value may be nested at most {MAX_DEPTH} deep, and cannot contain itself"
         );
         let inner = |value| Self::at_depth(value, depth + 1);
         let field = |(name, value): (&str, _)| anyhow::Ok((Arc::from(name), inner(value)?));
@@ -86,12 +86,10 @@ impl Datum {
             _ if let Some(it) = Target::from_value(value) => Self::Target(it.clone()),
             _ if let Some(it) = TransitiveSet::from_value(value) => Self::Set(it.clone()),
             _ if let Some(it) = Instance::from_value(value) => Self::Instance(it.clone()),
-            _ if value.get_type() == "int" => Self::Int(
-                i64::unpack_value(value)
-                    .ok()
-                    .flatten()
-                    .context("an integer must fit in 64 bits")?,
-            ),
+            _ if value.get_type() == "int" => {
+                let number = i64::unpack_value(value).ok().flatten();
+                Self::Int(number.context("an integer must fit in 64 bits")?)
+            }
             _ if let Some(it) = value.downcast_ref::<StarlarkFloat>() => Self::Float(it.0),
             _ if let Some(it) = Record::from_value(value) => {
                 Self::Struct(Fields(it.iter().map(field).collect::<Result<_>>()?))

@@ -63,12 +63,8 @@ impl Actions {
         let (file, name) = (response_file(&output), quote(&*output.path));
         let mode = if is_executable { format!(" && chmod +x -- {name}") } else { String::new() };
         let action = plain("write", format!("cp -- {file} {name}{mode}"));
-        self.add_plain(
-            evaluation,
-            Action { response_file: file, response_content: text, ..action },
-            &output,
-            Vec::new(),
-        )
+        let action = Action { response_file: file, response_content: text, ..action };
+        self.add_plain(evaluation, action, &output, Vec::new())
     }
 }
 
@@ -80,7 +76,7 @@ fn linking(command: String) -> Action {
     Action { only_names_inputs: true, ..plain("symlink", command) }
 }
 
-/// The link outlasts the build, so it cannot reach a source in the way that portable commands do.
+/// A link to a source is absolute, since it must work outside the build's commands.
 fn link(setup: &crate::Setup, target: &Artifact, name: &str) -> String {
     let target = match target.is_source {
         true => setup.absolute(&target.path),
@@ -89,25 +85,17 @@ fn link(setup: &crate::Setup, target: &Artifact, name: &str) -> String {
     command_line(&["ln", "-s", "--", &target, name])
 }
 
-/// A file that names others is of no use to a command without them.
+/// With `named`, the result also depends on the artifacts that the file mentions.
 fn result<'v>(file: Artifact, named: Option<Vec<Part>>, heap: Heap<'v>) -> Value<'v> {
-    match named {
-        Some(hidden) => heap.alloc(CommandArguments::from_parts(
-            vec![Part::Input(file)],
-            hidden,
-            Style::default(),
-        )),
-        None => heap.alloc(file),
-    }
+    let Some(hidden) = named else { return heap.alloc(file) };
+    heap.alloc(CommandArguments::from_parts(vec![Part::Input(file)], hidden, Style::default()))
 }
 
 fn json(datum: &Datum, named: &mut Vec<Part>) -> Result<Json> {
     let mut object = |fields: &mut dyn Iterator<Item = (Option<&str>, &Datum)>| {
         let field = |(name, value): (Option<&str>, _)| {
-            Ok((
-                name.context("the keys of a dict must be strings")?.to_owned(),
-                json(value, named)?,
-            ))
+            let name = name.context("the keys of a dict must be strings")?;
+            Ok((name.to_owned(), json(value, named)?))
         };
         fields.map(field).collect::<Result<_>>().map(Json::Object)
     };
@@ -226,11 +214,7 @@ pub fn file_methods(builder: &mut MethodsBuilder) {
         }
         let steps = directories.iter().map(|it| format!("mkdir -- {}", quote(it))).chain(steps);
         let command = steps.chain([":".into()]).collect::<Vec<_>>().join(" && ");
-        this.add_plain(
-            evaluation,
-            linking(command),
-            &output,
-            sources.into_values().cloned().collect(),
-        )
+        let inputs = sources.into_values().cloned().collect();
+        this.add_plain(evaluation, linking(command), &output, inputs)
     }
 }

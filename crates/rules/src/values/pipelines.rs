@@ -1,4 +1,4 @@
-//! Makes a pipeline fail if any of its commands does, other than by its reader having had enough.
+//! Makes a pipeline fail if any of its commands does, unless the cause is a reader that exits early.
 //!
 //! `pipefail` alone would fail `yes | head`, and make `seq 99999 | grep -q 5` false by chance.
 
@@ -17,7 +17,7 @@ const AFTER_WRITER: &str = "; } ";
 pub const RUN: &str = "; if command -v bash >/dev/null; then BASH_ENV= exec bash +B -O xpg_echo \
     -O inherit_errexit -o pipefail -c \"$hone_line\" sh \"$@\"; fi; set -o pipefail; eval \"$hone_line\"";
 
-/// What these read from cannot get `SIGPIPE`, and so needs no guard.
+/// These read all their input, so their writer cannot get `SIGPIPE` and needs no guard.
 const WHOLE_READERS: &str = "cat sort uniq wc tr cut tee tail gzip xz base64 cksum sha256sum";
 
 /// Finds the commands of a template that write to a pipe.
@@ -38,7 +38,7 @@ pub struct Writers {
 }
 
 impl Writers {
-    /// For each piece of `template` that is outside quotes, in order.
+    /// Call this for each position of `template` that is outside quotes, in order.
     pub fn see(&mut self, template: &str, place: usize, depth: usize) {
         self.starts.resize(depth + 1, None);
         let (start, (before, rest)) = (&mut self.starts[depth], template.split_at(place));
@@ -85,7 +85,7 @@ impl Writers {
         }
     }
 
-    /// `None` if there are none.
+    /// Wraps the writers that need a guard. `None` if the template has no pipeline.
     pub fn guard(self, template: &str) -> Option<String> {
         let mut marks = Vec::new();
         for (writer, is_in_condition) in self.found.iter().rev() {

@@ -1,8 +1,8 @@
 //! Providers: the typed records in which a target tells its users what it has.
 
 use super::{Datum, Fields};
-use crate::failure::unknown;
 use anyhow::{Context, Result, bail, ensure};
+use hone_starlark::unknown;
 use starlark::environment::GlobalsBuilder;
 use starlark::eval::{Arguments, Evaluator};
 use starlark::starlark_module;
@@ -123,13 +123,9 @@ impl Provider {
         for (name, field) in &self.fields {
             let datum = match given.iter().find(|it| it.0 == &**name) {
                 Some(&(_, value)) => {
-                    if let Some(expected) =
-                        field.expected.filter(|expected| !expected.matches(value))
-                    {
-                        bail!(
-                            "`{name}` of {provider} must be {expected}, not {}",
-                            Datum::of(value)?.kind()
-                        );
+                    if let Some(expected) = field.expected.filter(|it| !it.matches(value)) {
+                        let kind = Datum::of(value)?.kind();
+                        bail!("`{name}` of {provider} must be {expected}, not {kind}");
                     }
                     Datum::of(value).with_context(|| format!("in `{name}` of {provider}"))?
                 }
@@ -141,15 +137,10 @@ impl Provider {
         }
         if self == Builtin::Default.provider() {
             let one = Some(&fields[0].1).filter(|it| !matches!(it, Datum::None));
-            let all: Arc<[_]> = one
-                .into_iter()
-                .chain(fields[1].1.as_list().context("`default_outputs` must be a list")?)
-                .cloned()
-                .collect();
-            ensure!(
-                all.iter().all(|it| matches!(it, Datum::Artifact(_))),
-                "the default outputs must be artifacts"
-            );
+            let many = fields[1].1.as_list().context("`default_outputs` must be a list")?;
+            let all: Arc<[_]> = one.into_iter().chain(many).cloned().collect();
+            let are_artifacts = all.iter().all(|it| matches!(it, Datum::Artifact(_)));
+            ensure!(are_artifacts, "the default outputs must be artifacts");
             fields[1].1 = Datum::List(all);
         }
         Ok(Instance(Arc::new(Record { provider: self.clone(), fields: Fields::new(fields) })))

@@ -1,14 +1,15 @@
 //! Rules, and what calling one does: it checks the attributes and runs the implementation at once.
 
-use super::attribute::{Attribute, Coercion, Misfit};
+use super::attribute::{Attribute, Coercion, Mismatch};
 use super::context::Analysis;
+use super::provider::Instance;
 use super::target::Declared;
 use super::{Actions, Artifact, ArtifactContent, Context, Datum, Fields, Target};
-use crate::evaluation::{Evaluation, Held, Scope, caller};
-use crate::failure::{file_and_line, unknown};
+use crate::evaluation::{Evaluation, KeptFunction, Scope, caller};
 use crate::place::Place;
 use crate::toolchains::HOST_ROOT;
 use anyhow::{Context as _, Result, anyhow, bail, ensure};
+use hone_starlark::{file_and_line, unknown};
 use starlark::codemap::FileSpan;
 use starlark::collections::SmallMap;
 use starlark::environment::GlobalsBuilder;
@@ -21,11 +22,11 @@ use std::sync::{Arc, OnceLock};
 
 /// The arguments that every rule takes.
 const COMMON: [&str; 3] = ["name", "default", "host"];
-const LONGEST_NAME: usize = 200;
+const MAX_NAME_BYTES: usize = 200;
 
 pub struct Definition {
     name: OnceLock<String>,
-    implementation: Held,
+    implementation: KeptFunction,
     pub doc: String,
     pub attributes: Vec<(Arc<str>, Attribute)>,
 }
@@ -66,13 +67,8 @@ impl Rule {
             return Err(anyhow!("{self}: {}", unknown("attribute", name, known)).into());
         }
         let (place, for_host) = (scope.place(), switch(&given, "host")?.unwrap_or(false));
-        Ok(Request {
-            settings: place.project.settings(),
-            place,
-            given,
-            caller: caller(eval),
-            for_host,
-        })
+        let settings = place.project.settings();
+        Ok(Request { given, place, settings, caller: caller(eval), for_host })
     }
 
     fn declare<'v>(
@@ -108,12 +104,8 @@ impl Rule {
             root,
             directory,
         });
-        let returned = evaluation.run_rule(
-            &context,
-            self.implementation,
-            &[eval.heap().alloc(context.clone())],
-            eval,
-        )?;
+        let argument = eval.heap().alloc(context.clone());
+        let returned = evaluation.run_rule(&context, self.implementation, &[argument], eval)?;
         Ok(Target::new(Declared {
             rule: self.clone(),
             providers: providers(&Datum::of(returned)?)
@@ -137,7 +129,7 @@ impl Rule {
         let mut choose = |target: &Target, is_tool: bool| match (for_host || is_tool)
             && evaluation.toolchains.is_cross()
         {
-            true => twin_for_host(target, eval),
+            true => declare_for_host(target, eval),
             false => Ok(target.clone()),
         };
         let (mut coercion, mut fields) =
@@ -146,13 +138,13 @@ impl Rule {
             let value = given.get(name).or(attribute.default.as_ref());
             let value =
                 value.ok_or_else(|| anyhow!("{self} needs `{name}`, of type {attribute}"))?;
-            let coerced = coercion.coerce(attribute, value).map_err(|misfit| match misfit {
-                Misfit::Type(part) => {
+            let coerced = coercion.coerce(attribute, value).map_err(|mismatch| match mismatch {
+                Mismatch::Type(part) => {
                     anyhow!("`{name}` of {self} must be {attribute}, but has {}", part.kind())
                         .into()
                 }
-                Misfit::Value(error) => error.context(format!("in `{name}` of {self}")).into(),
-                Misfit::Failed(error) => error,
+                Mismatch::Value(error) => error.context(format!("in `{name}` of {self}")).into(),
+                Mismatch::Failed(error) => error,
             });
             fields.push((name.clone(), coerced?));
         }
@@ -183,20 +175,15 @@ impl Rule {
     }
 }
 
-fn twin_for_host(target: &Target, eval: &mut Evaluator<'_, '_, '_>) -> starlark::Result<Target> {
-    if let Some(twin) = target.for_host.get().or(target.context.for_host.then_some(target)) {
-        return Ok(twin.clone());
+fn declare_for_host(target: &Target, eval: &mut Evaluator<'_, '_, '_>) -> starlark::Result<Target> {
+    if let Some(host_target) = target.for_host.get().or(target.context.for_host.then_some(target)) {
+        return Ok(host_target.clone());
     }
     let (place, settings) = (target.context.place.clone(), target.context.settings.clone());
-    let request = Request {
-        given: target.given.clone(),
-        place,
-        settings,
-        caller: target.caller.clone(),
-        for_host: true,
-    };
-    let twin = target.rule.declare(request, eval)?;
-    Ok(target.for_host.get_or_init(|| twin).clone())
+    let (given, caller) = (target.given.clone(), target.caller.clone());
+    let request = Request { given, place, settings, caller, for_host: true };
+    let host_target = target.rule.declare(request, eval)?;
+    Ok(target.for_host.get_or_init(|| host_target).clone())
 }
 
 fn switch(given: &Fields, name: &str) -> Result<Option<bool>> {
@@ -211,31 +198,28 @@ fn target_name(given: &Fields) -> Result<String> {
     let name = given.get("name").unwrap_or(&Datum::None);
     let is_valid = |name: &&str| {
         !matches!(*name, "" | "." | "..")
-            && name.len() <= LONGEST_NAME
+            && name.len() <= MAX_NAME_BYTES
             && !name.contains(|c: char| c.is_control() || "/:".contains(c))
     };
     name.as_str().filter(is_valid).map(str::to_owned).with_context(|| {
         format!(
-            "a target's name is a string of up to {LONGEST_NAME} bytes with no `/` or `:`, not {}",
+            "a target's name is a string of up to {MAX_NAME_BYTES} bytes with no `/` or `:`, not {}",
             name.kind()
         )
     })
 }
 
-fn providers(returned: &Datum) -> Result<Vec<super::provider::Instance>> {
-    let mut providers = Vec::<super::provider::Instance>::new();
-    for item in returned
-        .as_list()
-        .with_context(|| format!("it must return a list of providers, not {}", returned.kind()))?
-    {
+fn providers(returned: &Datum) -> Result<Vec<Instance>> {
+    let mut providers = Vec::<Instance>::new();
+    let Some(items) = returned.as_list() else {
+        bail!("it must return a list of providers, not {}", returned.kind());
+    };
+    for item in items {
         let Datum::Instance(instance) = item else {
             bail!("it must return providers, not {}", item.kind())
         };
-        ensure!(
-            providers.iter().all(|it| it.provider != instance.provider),
-            "it returns {} twice",
-            instance.provider
-        );
+        let provider = &instance.provider;
+        ensure!(providers.iter().all(|it| it.provider != *provider), "it returns {provider} twice");
         providers.push(instance.clone());
     }
     Ok(providers)
@@ -287,12 +271,8 @@ pub fn rule_functions(builder: &mut GlobalsBuilder) {
         if let Some((name, _)) = attributes.iter().find(|it| COMMON.contains(&&*it.0)) {
             bail!("every rule has the attribute `{name}` already");
         }
-        let implementation = Held::new(r#impl.0, eval)?;
-        Ok(Rule(Arc::new(Definition {
-            name: OnceLock::new(),
-            implementation,
-            doc: doc.into(),
-            attributes,
-        })))
+        let implementation = KeptFunction::new(r#impl.0, eval)?;
+        let (name, doc) = (OnceLock::new(), doc.into());
+        Ok(Rule(Arc::new(Definition { name, implementation, doc, attributes })))
     }
 }

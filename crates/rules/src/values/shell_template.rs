@@ -4,38 +4,16 @@ use super::arguments::{Arguments, Part, Quoting, Spelling, Style, parts_of};
 use super::pipelines::{self, Writers};
 use super::{Datum, Fields};
 use anyhow::{Context, Result, bail, ensure};
+use hone_base::shell::{Context as Quoted, Reader};
 use std::sync::Arc;
-
-/// What the shell is in the middle of.
-#[derive(Clone, PartialEq)]
-enum State {
-    /// The whole line, or what is between brackets.
-    Commands,
-    SingleQuotes,
-    DoubleQuotes,
-    Arithmetic,
-    Backticks,
-    Document(Document),
-}
-
-#[derive(Clone, PartialEq)]
-struct Document {
-    delimiter: String,
-    /// Its delimiter was in quotes, so the shell expands nothing in it.
-    is_literal: bool,
-}
 
 #[derive(Default)]
 struct Line {
-    /// Of the variables through which values reach a here-document.
+    /// Assignments to the variables that carry values into a here-document.
     assignments: Vec<Part>,
     parts: Vec<Part>,
     text: String,
-    states: Vec<State>,
-    /// Those that start on the next line.
-    documents: Vec<Document>,
-    /// The bracket that ends a pattern of a `case` cannot be told from one that ends a `$(`.
-    has_inner_case: bool,
+    reader: Reader,
 }
 
 pub fn substitute(template: &str, values: &Fields) -> Result<Vec<Part>> {
@@ -57,8 +35,8 @@ pub fn substitute(template: &str, values: &Fields) -> Result<Vec<Part>> {
 fn read(template: &str, values: &Fields, writers: &mut Writers) -> Result<Vec<Part>> {
     let (mut line, mut rest) = (Line::default(), template);
     while !rest.is_empty() {
-        if line.states.last().is_none_or(|it| *it == State::Commands) {
-            writers.see(template, template.len() - rest.len(), line.states.len());
+        if line.reader.context() == Quoted::Commands {
+            writers.see(template, template.len() - rest.len(), line.reader.open().len());
         }
         if let Some((datum, len)) = reference(rest, values)? {
             line.insert(datum).with_context(|| format!("{} cannot stand there", &rest[..len]))?;
@@ -66,16 +44,11 @@ fn read(template: &str, values: &Fields, writers: &mut Writers) -> Result<Vec<Pa
             continue;
         }
         rest = rest.strip_prefix('$').filter(|after| after.starts_with('$')).unwrap_or(rest);
-        let len = line.follow(rest);
+        let len = line.reader.advance(rest.as_bytes());
         line.text.push_str(&rest[..len]);
         rest = &rest[len..];
     }
-    Ok(line
-        .assignments
-        .into_iter()
-        .chain(line.parts)
-        .chain([Part::Text(line.text.into())])
-        .collect())
+    Ok([line.assignments, line.parts, vec![Part::Text(line.text.into())]].concat())
 }
 
 impl Line {
@@ -87,25 +60,28 @@ impl Line {
                 .map(|parts| Part::Nested(Arc::new(Arguments::new(parts, Vec::new(), style))))
         };
         ensure!(
-            !self.has_inner_case,
+            !self.reader.is_lost(),
             "it follows a `case` within `$(…)`; set a variable of the shell to it first"
         );
-        ensure!(!self.states.contains(&State::Backticks), "write `$(…)` in place of backticks");
-        let part = match self.states.last() {
-            None | Some(State::Commands | State::Backticks) => words(Quoting::Bare)?,
-            Some(State::SingleQuotes) => words(Quoting::InSingleQuotes)?,
-            Some(State::DoubleQuotes) => words(Quoting::InDoubleQuotes)?,
-            Some(State::Arithmetic) => {
+        ensure!(
+            !self.reader.open().contains(&Quoted::Backticks),
+            "write `$(…)` in place of backticks"
+        );
+        let part = match self.reader.context() {
+            Quoted::Commands | Quoted::Backticks => words(Quoting::Bare)?,
+            Quoted::SingleQuotes => words(Quoting::InSingleQuotes)?,
+            Quoted::DoubleQuotes => words(Quoting::InDoubleQuotes)?,
+            Quoted::Arithmetic => {
                 let text = Arguments::of(value)?.words(Spelling::Relative).join(" ");
                 ensure!(text.parse::<i64>().is_ok(), "arithmetic takes an integer, not {text:?}");
                 Part::Text(text.into())
             }
-            Some(State::Document(Document { is_literal: true, .. })) => {
+            Quoted::LiteralDocument => {
                 bail!(
                     "the delimiter of its here-document is in quotes; drop them, or write `$$` for a `$`"
                 )
             }
-            Some(State::Document(_)) => {
+            Quoted::Document => {
                 let name = format!("hone_{}", self.assignments.len());
                 let [start, end] =
                     [format!("{name}='"), "'; ".into()].map(|it| Part::Text(it.into()));
@@ -114,58 +90,8 @@ impl Line {
             }
         };
         self.parts.extend([Part::Text(std::mem::take(&mut self.text).into()), part]);
+        self.reader.skip_text();
         Ok(())
-    }
-
-    /// Notes what the start of `rest` opens or closes, and returns its length.
-    fn follow(&mut self, rest: &str) -> usize {
-        let first = rest.chars().next().unwrap_or_default();
-        let state = self.states.last().cloned().unwrap_or(State::Commands);
-        let starts_word = self.text.ends_with([' ', '\t', '\n', ';', '('])
-            || (self.text.is_empty() && self.parts.is_empty());
-        let end_of_line = |text: &str| text.find('\n').unwrap_or(text.len());
-        match (first, state) {
-            (_, State::Document(it))
-                if self.text.ends_with('\n')
-                    && rest[..end_of_line(rest)].trim_start_matches('\t') == it.delimiter =>
-            {
-                self.states.pop();
-                return end_of_line(rest);
-            }
-            ('\'', State::SingleQuotes) | ('"', State::DoubleQuotes) | ('`', State::Backticks) => {
-                drop(self.states.pop())
-            }
-            (_, State::SingleQuotes | State::Document(Document { is_literal: true, .. })) => {}
-            ('\\', _) => return 1 + rest[1..].chars().next().map_or(0, char::len_utf8),
-            (_, State::Backticks) => {}
-            ('`', _) => self.states.push(State::Backticks),
-            ('(', _) if self.text.ends_with('$') && rest.starts_with("((") => {
-                self.states.push(State::Arithmetic)
-            }
-            ('(', _) if self.text.ends_with('$') => self.states.push(State::Commands),
-            ('(', open @ (State::Commands | State::Arithmetic)) => self.states.push(open),
-            (')', State::Commands | State::Arithmetic) => drop(self.states.pop()),
-            ('\'', State::Commands) => self.states.push(State::SingleQuotes),
-            ('"', State::Commands) => self.states.push(State::DoubleQuotes),
-            ('#', State::Commands) if starts_word => return end_of_line(rest),
-            ('c', State::Commands) if starts_word && rest.starts_with("case ") => {
-                self.has_inner_case |= self.states.iter().any(|it| *it != State::Commands);
-            }
-            ('<', State::Commands) if let Some(after) = rest.strip_prefix("<<") => {
-                let word = after.trim_start_matches('-').trim_start_matches([' ', '\t']);
-                let len = word
-                    .find(|c: char| c.is_whitespace() || ";&|<>()".contains(c))
-                    .unwrap_or(word.len());
-                let delimiter = word[..len].replace(['\'', '"', '\\'], "");
-                self.documents.push(Document { is_literal: delimiter.len() < len, delimiter });
-                return rest.len() - word.len() + len;
-            }
-            ('\n', State::Commands) if !self.documents.is_empty() => {
-                self.states.push(State::Document(self.documents.remove(0)))
-            }
-            _ => {}
-        }
-        first.len_utf8()
     }
 }
 
@@ -180,10 +106,8 @@ fn reference<'a>(text: &str, values: &'a Fields) -> Result<Option<(&'a Datum, us
             (&after[..len], len + 1)
         }
     };
-    let (name, index) = name
-        .strip_suffix(']')
-        .and_then(|it| it.split_once('['))
-        .map_or((name, None), |it| (it.0, Some(it.1)));
+    let indexed = name.strip_suffix(']').and_then(|it| it.split_once('['));
+    let (name, index) = indexed.map_or((name, None), |it| (it.0, Some(it.1)));
     let (Some(value), Some(index)) = (values.get(name), index) else {
         return Ok(values.get(name).map(|value| (value, len)));
     };

@@ -3,10 +3,10 @@
 use super::Datum;
 use super::arguments::{Arguments, FileSet, Part, Style, Uses};
 use super::command_arguments::CommandArguments;
-use crate::evaluation::Held;
-use crate::failure::unknown;
+use crate::evaluation::KeptFunction;
 use anyhow::{Context, Result, anyhow};
 use foldhash::{HashMap, HashSet};
+use hone_starlark::unknown;
 use starlark::collections::SmallMap;
 use starlark::environment::{GlobalsBuilder, Methods, MethodsBuilder};
 use starlark::eval::Evaluator;
@@ -31,7 +31,7 @@ pub enum Order {
     Breadth,
 }
 
-type Functions = Vec<(String, Held)>;
+type Functions = Vec<(String, KeptFunction)>;
 
 pub struct Definition {
     arguments: Functions,
@@ -64,12 +64,9 @@ impl TransitiveSet {
             return Err(anyhow!("the children of a transitive set must be of its own type").into());
         }
         let heap = eval.heap();
-        let mut call = |function: &Held, arguments: &[Value<'v>]| {
-            starlark::Result::Ok(Datum::of(eval.eval_function(
-                function.get(eval)?,
-                arguments,
-                &[],
-            )?)?)
+        let mut call = |function: &KeptFunction, arguments: &[Value<'v>]| {
+            let result = eval.eval_function(function.get(eval)?, arguments, &[])?;
+            starlark::Result::Ok(Datum::of(result)?)
         };
         let (mut arguments, mut files, mut json, mut reductions) =
             (Vec::new(), Vec::new(), Vec::new(), Vec::new());
@@ -140,11 +137,8 @@ impl TransitiveSet {
                 while let Some(set) = stack.pop() {
                     members.push(set);
                     stack.extend(set.children.iter().rev().filter(|child| {
-                        *parents
-                            .entry(Arc::as_ptr(&child.0))
-                            .and_modify(|left| *left -= 1)
-                            .or_default()
-                            == 0
+                        let left = parents.entry(Arc::as_ptr(&child.0));
+                        *left.and_modify(|left| *left -= 1).or_default() == 0
                     }));
                 }
             }
@@ -200,11 +194,8 @@ fn methods(builder: &mut MethodsBuilder) {
     ) -> anyhow::Result<Vec<Value<'v>>> {
         let number = position("projection", projection, &this.definition.json)?;
         let members = this.members(order(ordering)?);
-        Ok(members
-            .iter()
-            .filter_map(|it| it.json.get(number))
-            .map(|it| it.to_value(heap))
-            .collect())
+        let values = members.iter().filter_map(|it| it.json.get(number));
+        Ok(values.map(|it| it.to_value(heap)).collect())
     }
 
     /// The result of a reduction over the whole set.
@@ -265,7 +256,7 @@ pub fn set_functions(builder: &mut GlobalsBuilder) {
         let hold = |functions: Option<SmallMap<String, StarlarkCallable<'v>>>| {
             let functions = functions.into_iter().flatten();
             functions
-                .map(|(name, function)| Ok((name, Held::new(function.0, eval)?)))
+                .map(|(name, function)| Ok((name, KeptFunction::new(function.0, eval)?)))
                 .collect::<Result<Functions>>()
         };
         Ok(SetType(Arc::new(Definition {

@@ -1,21 +1,17 @@
 //! `hone ci run`: each builder's steps in turn, each with a log.
 
-use super::arguments::RunOptions;
-use crate::commands::print;
-use crate::environment::ninja_program;
-use crate::meter::Meter;
-use crate::reporter::{Reporter, Voice};
+use crate::arguments::ci::RunOptions;
+use crate::commands::output::print;
 use crate::testing::{Outcome, Verdict, junit, tail};
-use anyhow::{Context, Result};
-use hone_builders::{Recipes, Step, Work, Workspace};
-use hone_cc::shell;
-use hone_exec::{Ending, Exit, SignalWatch, supervise};
-use hone_report::Verbosity;
+use anyhow::Result;
+use hone_base::{OrCannot, Streams, shell};
+use hone_builders::{BuilderFile, Step, Work, Workspace};
+use hone_os::{Ending, Exit, LocalRunner};
+use hone_session::{Meter, Reporter, ninja_program};
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::process::Command;
 use std::time::{Duration, Instant};
 
 const LINES_SHOWN: usize = 40;
@@ -25,26 +21,31 @@ struct Run<'a> {
     workspace: Workspace<'a>,
     options: &'a RunOptions,
     is_clean: bool,
-    stop: &'a AtomicBool,
+    runner: &'a LocalRunner,
 }
 
-pub fn run(recipes: &Recipes, options: &RunOptions) -> Result<i32> {
-    let builders = recipes.choose(&options.choice.names, &options.choice.tags)?;
-    let since = options.changed_since.as_deref().map(|it| recipes.resolve(it)).transpose()?;
+pub fn run(builder_file: &BuilderFile, options: &RunOptions) -> Result<i32> {
+    let builders = builder_file.choose(&options.choice.names, &options.choice.tags)?;
+    let since = options.changed_since.as_deref().map(|it| builder_file.resolve(it)).transpose()?;
     let (root, hone) =
         (options.root.as_deref().map(std::path::absolute).transpose()?, std::env::current_exe()?);
-    let (_watch, stop) = SignalWatch::with_flag()?;
+    let runner = &LocalRunner::default();
+    let _watch = runner.stop_on_signal()?;
     let mut suites = Vec::new();
-    for builder in builders.into_iter().take_while(|_| !stop.load(Ordering::Relaxed)) {
-        if since.as_ref().map(|it| recipes.has_changed(builder, it)).transpose()? == Some(false) {
+    for builder in builders.into_iter().take_while(|_| !runner.is_stopped()) {
+        if since.as_ref().map(|it| builder_file.has_changed(builder, it)).transpose()?
+            == Some(false)
+        {
             print(&format!("{}: skipped, since its paths have not changed\n", builder.name));
             suites.push((&builder.name[..], vec![skipped(&builder.name)]));
             continue;
         }
-        let (workspace, is_clean) =
-            (Workspace::new(recipes, builder, root.as_deref()), options.clean || builder.is_clean);
+        let (workspace, is_clean) = (
+            Workspace::new(builder_file, builder, root.as_deref()),
+            options.clean || builder.is_clean,
+        );
         let steps = match options.rehearse {
-            true => workspace.rehearsal(&hone, &ninja_program()?, is_clean),
+            true => workspace.dry_run(&hone, &ninja_program()?, is_clean),
             false => workspace.steps(&hone, is_clean),
         };
         print(&format!("{}: in {}\n", builder.name, workspace.directory.display()));
@@ -58,7 +59,7 @@ pub fn run(recipes: &Recipes, options: &RunOptions) -> Result<i32> {
             continue;
         }
         let outcomes =
-            Run { workspace, options, is_clean, stop: &stop }.all(&steps).unwrap_or_else(|error| {
+            Run { workspace, options, is_clean, runner }.all(&steps).unwrap_or_else(|error| {
                 print(&format!("  FAILED  {error:#}\n"));
                 vec![Outcome {
                     verdict: Verdict::Failed(format!("{error:#}")),
@@ -74,7 +75,7 @@ pub fn run(recipes: &Recipes, options: &RunOptions) -> Result<i32> {
         .collect();
     let skipped = suites.iter().filter(|it| it.1.iter().all(Outcome::is_skipped)).count();
     options.junit.iter().try_for_each(|file| junit::write(file, &suites))?;
-    if stop.load(Ordering::Relaxed) {
+    if runner.is_stopped() {
         return Ok(Exit::INTERRUPTED);
     } else if !options.dry_run {
         print(&crate::testing::tally(suites.len(), skipped, &failed));
@@ -85,14 +86,13 @@ pub fn run(recipes: &Recipes, options: &RunOptions) -> Result<i32> {
 impl Run<'_> {
     fn all(&self, steps: &[Step]) -> Result<Vec<Outcome>> {
         let state = self.workspace.claim()?;
-        let _lock =
-            Reporter::new(Voice::Hone, Verbosity::Normal, Default::default(), 1).lock(&state)?;
+        let _lock = Reporter::plain().lock(&state)?;
         let logs = self
             .options
             .logs
             .as_ref()
             .map_or(self.workspace.logs(), |it| it.join(self.workspace.slug()));
-        fs::create_dir_all(&logs).with_context(|| format!("cannot create {}", logs.display()))?;
+        fs::create_dir_all(&logs).or_cannot("create", &logs)?;
         let is_earlier_log = |file: &PathBuf| {
             file.extension().is_some_and(|it| it == "log")
                 && file.file_name().is_some_and(|it| it.as_encoded_bytes()[0].is_ascii_digit())
@@ -106,7 +106,7 @@ impl Run<'_> {
         // After a check has failed only the checks beside it go on, and after anything else nothing does.
         let (mut outcomes, mut has_failed, mut is_over) = (Vec::new(), false, false);
         for step in steps {
-            is_over |= (has_failed && !step.is_check) || self.stop.load(Ordering::Relaxed);
+            is_over |= (has_failed && !step.is_check) || self.runner.is_stopped();
             match &step.work {
                 Work::Prepare { .. } if is_over => {}
                 Work::Prepare { stage, recipe, files } => {
@@ -170,30 +170,20 @@ impl Run<'_> {
         command
             .envs(self.options.jobs.map(|jobs| ("HONE_JOBS", jobs.to_string())))
             .envs(variables.iter().cloned());
-        command.stdin(Stdio::null()).stderr(output.try_clone()?).stdout(output);
-        let (limit, has_ended) = (
-            Some(Duration::from_secs(step.timeout_seconds)).filter(|it| !it.is_zero()),
-            AtomicBool::new(false),
-        );
-        std::thread::scope(|scope| {
-            self.options.verbose.then(|| scope.spawn(|| follow(log, &has_ended)));
-            let ending = supervise(&mut command, limit, self.stop);
-            has_ended.store(true, Ordering::Release);
-            ending
-        })
-    }
-}
-
-/// Copies a log to standard output as it grows.
-fn follow(log: &Path, has_ended: &AtomicBool) -> io::Result<()> {
-    let mut log = File::open(log)?;
-    loop {
-        let is_last = has_ended.load(Ordering::Acquire);
-        io::copy(&mut log, &mut io::stdout()).and_then(|_| io::stdout().flush())?;
-        if is_last {
-            return Ok(());
-        }
-        std::thread::sleep(Duration::from_millis(50));
+        let timeout = Some(Duration::from_secs(step.timeout_seconds)).filter(|it| !it.is_zero());
+        let command = hone_base::Command {
+            timeout,
+            streams: Streams::to_log(output, None)?,
+            ..(&command).into()
+        };
+        let mut followed = self.options.verbose.then(|| File::open(log)).transpose()?;
+        let mut follow = || {
+            let copy = |log| io::copy(log, &mut io::stdout()).and_then(|_| io::stdout().flush());
+            let _ = followed.as_mut().map(copy);
+        };
+        let exit = self.runner.run_untraced(&command, &mut |_| follow());
+        follow();
+        Ok(exit?.ending)
     }
 }
 

@@ -1,19 +1,17 @@
 //! The connection to the server, its cache, and a real compile on one of its workers.
 
-use super::{Checks, Status};
-use crate::commands::within;
-use crate::environment::{Environment, Parallelism};
-use crate::reporter::{Reporter, Voice};
-use crate::session::{Session, SessionError};
+use super::checks::{Checks, Status};
+use crate::commands::directories::within;
 use anyhow::Result;
-use hone_cc::shell::quote;
-use hone_cc::{Toolset, Wishes};
-use hone_engine::Settings;
-use hone_exec::remote::{Remote, RemoteMode};
-use hone_remote::Client;
+use hone_base::shell::quote;
+use hone_cc::{Preferences, Toolset};
+use hone_engine::EngineOptions;
+use hone_remote::{Client, Remote, RemoteMode};
 use hone_report::Verbosity;
+use hone_session::{Parallelism, Reporter, Session, SessionError, Settings, Voice};
 use hone_store::FileDigests;
 use std::path::Path;
+use std::rc::Rc;
 use std::sync::Arc;
 
 /// A worker may first have to start, and to fetch its image.
@@ -22,20 +20,20 @@ const PATIENCES_FOR_A_WORKER: u32 = 6;
 /// `scratch` is present if commands can be traced, without which no compile runs remotely.
 pub fn check(
     checks: &mut Checks,
-    mut environment: Environment,
+    mut settings: Rc<Settings>,
     scratch: Option<&Path>,
 ) -> Result<()> {
-    let Some(client) = environment.remote.clone() else {
+    let Some(client) = settings.remote.clone() else {
         checks.ok("no server is set; HONE_REMOTE names one");
         return Ok(());
     };
-    let (mut settings, findings) = (client.settings().clone(), client.diagnose());
-    let mode = settings.policy.mode;
+    let (mut remote, findings) = (client.settings().clone(), client.diagnose());
+    let mode = remote.policy.mode;
     let severity = if mode == RemoteMode::Remote { Status::Fatal } else { Status::Gap };
     let is_connected = findings.len() > 1 && findings[1].is_ok();
     let is_told =
         |note: &&String| findings.iter().any(|it| it.as_ref().is_err_and(|it| it.contains(*note)));
-    if let Some(note) = settings.withheld.as_ref().filter(|it| !is_told(it)) {
+    if let Some(note) = remote.withheld.as_ref().filter(|it| !is_told(it)) {
         checks.lack(Status::Gap, note.clone());
     }
     for finding in findings {
@@ -52,17 +50,22 @@ pub fn check(
         return Ok(());
     }
     let cc = std::env::var("CC").ok().filter(|it| !it.is_empty());
-    let wishes =
-        Wishes { platform: None, cc: cc.as_deref(), cxx: None, thin_lto: false, sanitizes: false };
-    let Ok(toolset) = Toolset::choose(&wishes) else { return Ok(()) };
+    let preferences = Preferences {
+        platform: None,
+        cc: cc.as_deref(),
+        cxx: None,
+        thin_lto: false,
+        sanitizes: false,
+    };
+    let Ok(toolset) = Toolset::choose(&preferences) else { return Ok(()) };
 
-    (settings.policy.mode, settings.policy.is_read_only) = (RemoteMode::Remote, true);
-    settings.longest_action = Some(
-        settings.policy.patience.min(std::time::Duration::from_secs(10)) * PATIENCES_FOR_A_WORKER,
+    (remote.policy.mode, remote.policy.is_read_only) = (RemoteMode::Remote, true);
+    remote.longest_action = Some(
+        remote.policy.patience.min(std::time::Duration::from_secs(10)) * PATIENCES_FOR_A_WORKER,
     );
-    environment.remote =
-        Some(Arc::new(Client::new(settings, FileDigests::new(environment.store()))));
-    match compile(&environment, &toolset.cc, scratch)? {
+    Rc::make_mut(&mut settings).remote =
+        Some(Arc::new(Client::new(remote, FileDigests::new(settings.store()))));
+    match compile(&settings, &toolset.cc, scratch)? {
         Ok(true) => checks.ok(format!(
             "a worker compiles with {}, and has the same files as this machine",
             toolset.cc.join(" ")
@@ -77,11 +80,7 @@ pub fn check(
 }
 
 /// Whether it ran on a worker.
-fn compile(
-    environment: &Environment,
-    cc: &[String],
-    scratch: &Path,
-) -> Result<Result<bool, String>> {
+fn compile(settings: &Rc<Settings>, cc: &[String], scratch: &Path) -> Result<Result<bool, String>> {
     let line = bstr::join(" ", cc.iter().map(quote));
     let line = String::from_utf8_lossy(&line).replace('$', "$$");
     let manifest =
@@ -94,12 +93,12 @@ fn compile(
     )?;
     let mut reporter = Reporter::new(Voice::Hone, Verbosity::Quiet, Default::default(), 1);
     let mut session = Session {
-        environment,
+        settings,
         reporter: &mut reporter,
         manifest: b"build.ninja",
-        described: None,
+        load_graph: None,
         options: Default::default(),
-        settings: Settings::default(),
+        engine_options: EngineOptions::default(),
         parallelism: Parallelism::default(),
         keep_depfiles: false,
         source: None,
@@ -115,6 +114,6 @@ fn compile(
             Err(error.to_string())
         }
         Err(SessionError::Manifest(error)) => Err(error.to_string()),
-        Err(SessionError::Planning(message)) => Err(message),
+        Err(SessionError::Planning(error)) => Err(error.to_string()),
     })
 }

@@ -1,8 +1,8 @@
 //! The compilers that there are, and the features that each allows.
 
-use super::{Checks, Status, installing};
+use super::checks::{Checks, Status, installing};
 use hone_cc::{
-    Family, OLDEST_STAGED_LLVM, Toolchain, ToolchainError, Toolset, Wishes, find_program,
+    Family, OLDEST_STAGED_LLVM, Preferences, Toolchain, ToolchainError, Toolset, find_program,
 };
 use hone_optimize::{Tools, bolt};
 use std::path::Path;
@@ -10,16 +10,17 @@ use std::process::{Command, Stdio};
 
 pub fn check(checks: &mut Checks, scratch: &Path) {
     let [cc, cxx] = ["CC", "CXX"].map(|name| std::env::var(name).ok().filter(|it| !it.is_empty()));
-    let wishes = |cc, cxx| Wishes { platform: None, cc, cxx, thin_lto: false, sanitizes: false };
+    let preferences =
+        |cc, cxx| Preferences { platform: None, cc, cxx, thin_lto: false, sanitizes: false };
     let (mut seen, mut has_one, mut has_clang) = (Vec::new(), false, false);
-    let chosen = Toolset::choose(&wishes(cc.as_deref(), cxx.as_deref()));
+    let chosen = Toolset::choose(&preferences(cc.as_deref(), cxx.as_deref()));
     let named = ["cc", "gcc", "clang"].into_iter().filter_map(find_program);
     let others: Vec<_> =
         named.chain(hone_cc::versioned_clangs()).map(|it| it.display().to_string()).collect();
     if let (Err(error), true) = (&chosen, cc.is_some() || cxx.is_some()) {
         checks.lack(Status::Gap, format!("{error}\nhint: unset CC CXX"));
     }
-    let others = others.iter().filter_map(|cc| Toolset::choose(&wishes(Some(cc), None)).ok());
+    let others = others.iter().filter_map(|cc| Toolset::choose(&preferences(Some(cc), None)).ok());
     for (toolset, is_default) in
         chosen.into_iter().map(|it| (it, true)).chain(others.map(|it| (it, false)))
     {

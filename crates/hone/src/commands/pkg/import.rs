@@ -1,10 +1,10 @@
 //! `hone pkg import`.
 
-use crate::commands::print;
-use crate::meter::Meter;
+use crate::commands::output::print;
 use anyhow::Result;
 use hone_pkg::Affects;
 use hone_pkg_import::Imported;
+use hone_session::Meter;
 use std::path::Path;
 
 pub fn import(from: &Path, to: &Path, json: bool) -> Result<i32> {

@@ -1,7 +1,7 @@
 //! `hone pkg info`: what a recipe declares.
 
-use super::PkgArguments;
-use crate::commands::print;
+use crate::arguments::pkg::PkgArguments;
+use crate::commands::output::print;
 use anyhow::{Context, Result};
 use hone_pkg::{Recipe, Release, Stated};
 use serde_json::{Map, Value, json};

@@ -1,40 +1,20 @@
 //! `hone pkg install`, `fetch` and `lock`.
 
-use super::locking::LockOptions;
-use super::{PkgArguments, Terminal, listing};
+use super::common::listing;
+use crate::arguments::pkg::{InstallOptions, LockOptions, PkgArguments, RelockOptions};
+use crate::commands::directories::{locate, request};
+use crate::commands::output::print;
 use crate::commands::project_build::ProjectBuild;
-use crate::commands::{locate, print, request};
-use crate::environment::{Parallelism, unlimited_if_zero};
 use anyhow::{Context, Result, ensure};
-use clap::Args;
+use hone_base::MessageSink;
+use hone_cc::Mode;
 use hone_pkg::{Request, Spec};
-use hone_pkg_install::{Console, Flavor, Installer, LOCK_FILE, Role, Schedule, Settings, Tuning};
-use hone_project::{Configuration, Mode};
-
-#[derive(Args)]
-pub struct InstallOptions {
-    /// Such as 'zstd@1.5: ~shared', for which the mode is release by default [default: the project's packages]
-    #[arg(value_name = "SPEC")]
-    specs: Vec<String>,
-    /// Run the tests of these packages, and install only those that pass
-    #[arg(long)]
-    test: bool,
-    /// Print only the prefix of each SPEC
-    #[arg(long, conflicts_with = "json")]
-    prefixes: bool,
-    #[command(flatten)]
-    lock: LockOptions,
-}
-
-#[derive(Args)]
-pub struct RelockOptions {
-    /// Choose this package afresh
-    #[arg(long, value_name = "NAME")]
-    update: Vec<String>,
-    /// Choose all afresh
-    #[arg(long)]
-    fresh: bool,
-}
+use hone_pkg_install::{
+    Installer, LOCK_FILE, PackageConfiguration, PackageSettings, Role, Schedule, Tuning,
+};
+use hone_project::Configuration;
+use hone_session::{Parallelism, Reporter, Wiring, unlimited_if_zero};
+use std::sync::Arc;
 
 /// What is asked for, and how it is to be built.
 struct Wanted {
@@ -47,18 +27,27 @@ pub fn install(
     options: &InstallOptions,
     only_fetches: bool,
 ) -> Result<i32> {
-    let (environment, settings) = arguments.settings()?;
+    let (settings, packages) = arguments.settings()?;
     let wanted = match options.specs.is_empty() {
-        true => of_project(arguments, &settings)?,
+        true => of_project(arguments, &packages)?,
         false => of_arguments(arguments, &options.specs)?,
     };
-    let (repository, flavor) = (settings.repository()?, wanted.flavor()?);
-    let request = Request { tests: options.test, ..Request::new(wanted.specs(), flavor.machine()) };
-    let solved =
-        options.lock.solve(arguments, &settings, &repository, request, flavor.is_cross())?;
+    let (repository, package_configuration) =
+        (packages.repository()?, wanted.package_configuration()?);
+    let request = Request {
+        tests: options.test,
+        ..Request::new(wanted.specs(), package_configuration.machine())
+    };
+    let solved = options.lock.solve(
+        arguments,
+        &packages,
+        &repository,
+        request,
+        package_configuration.is_cross(),
+    )?;
 
-    let console = &mut Terminal::new(arguments.verbose);
-    let schedule = Schedule::new(&settings.site, &repository, &solved, &flavor);
+    let console = &mut Reporter::plain();
+    let schedule = Schedule::new(&packages.install_tree, repository, solved, package_configuration);
     let mut schedule = options.lock.pin(arguments, schedule.following_branches(), console)?;
     let roots = wanted
         .specs
@@ -66,14 +55,17 @@ pub fn install(
         .filter_map(|(spec, role)| Some(schedule.add_root(spec, (*role)?, console)));
     let roots = roots.collect::<Result<Vec<_>>>()?;
     let parallelism = Parallelism { jobs: arguments.jobs.map(unlimited_if_zero), load: None };
+    let source = std::path::absolute(arguments.directory())?;
     let engine =
-        environment.package_engine(&std::path::absolute(arguments.directory())?, parallelism)?;
-    let installer = Installer { schedule: &schedule, engine: &engine, tests: options.test };
+        crate::services::package_engine(&settings, &source, parallelism, arguments.verbose)?;
+    let schedule = Arc::new(schedule);
+    let installer = Installer { schedule: schedule.clone(), engine, tests: options.test };
     if only_fetches {
         installer.fetch(console)?;
-        console.inform(&format!("all sources are in {}", settings.site.downloads().display()));
+        console
+            .inform(&format!("all sources are in {}", packages.install_tree.downloads().display()));
         return Ok(0);
-    } else if installer.install(console)? == 0 {
+    } else if installer.install(&Wiring::new(&settings, parallelism), console)? == 0 {
         console.inform("no work to do.");
     }
     match options.prefixes {
@@ -86,17 +78,20 @@ pub fn install(
 }
 
 pub fn lock(arguments: &PkgArguments, options: &RelockOptions) -> Result<i32> {
-    let (_, settings) = arguments.settings()?;
-    let (wanted, repository) = (of_project(arguments, &settings)?, settings.repository()?);
-    let flavor = wanted.flavor()?;
-    let request = Request::new(wanted.specs(), flavor.machine());
+    let (_, packages) = arguments.settings()?;
+    let (wanted, repository) = (of_project(arguments, &packages)?, packages.repository()?);
+    let package_configuration = wanted.package_configuration()?;
+    let request = Request::new(wanted.specs(), package_configuration.machine());
     let file = arguments.directory().join(LOCK_FILE);
     let lock = LockOptions::writing(file.clone(), options.update.clone(), options.fresh);
-    let solved = lock.solve(arguments, &settings, &repository, request, flavor.is_cross())?;
-    let (console, schedule) =
-        (&mut Terminal::new(false), Schedule::new(&settings.site, &repository, &solved, &flavor));
-    lock.pin(arguments, schedule.following_branches(), console)?;
-    super::solve::show(&solved.solution, arguments.json);
+    let solved =
+        lock.solve(arguments, &packages, &repository, request, package_configuration.is_cross())?;
+    let (console, schedule) = (
+        &mut Reporter::plain(),
+        Schedule::new(&packages.install_tree, repository, solved, package_configuration),
+    );
+    let schedule = lock.pin(arguments, schedule.following_branches(), console)?;
+    super::solve::show(schedule.solution(), arguments.json);
     console.inform(&format!("wrote {}", file.display()));
     Ok(0)
 }
@@ -107,17 +102,17 @@ impl Wanted {
     }
 
     /// `%gcc` chooses the compiler, unless `CC` has.
-    fn flavor(&self) -> Result<Flavor> {
+    fn package_configuration(&self) -> Result<PackageConfiguration> {
         let (mut configuration, specs) = (self.configuration.clone(), self.specs());
         let mut direct = specs.iter().flat_map(Spec::nodes).flat_map(|it| &it.direct);
-        let own = Flavor::new(&configuration, &Tuning::default())?;
+        let own = PackageConfiguration::new(&configuration, &Tuning::default())?;
         let named = direct
             .find(|it| ["gcc", "clang"].contains(&&*it.name) && it.name != own.machine().compiler);
         match named.filter(|_| configuration.variable("CC").is_none()) {
             Some(compiler) => configuration.variables.insert("CC".into(), compiler.name.clone()),
             None => return Ok(own),
         };
-        Flavor::new(&configuration, &Tuning::default())
+        PackageConfiguration::new(&configuration, &Tuning::default())
     }
 }
 
@@ -134,25 +129,25 @@ fn of_arguments(arguments: &PkgArguments, words: &[String]) -> Result<Wanted> {
     })
 }
 
-fn of_project(arguments: &PkgArguments, settings: &Settings) -> Result<Wanted> {
+fn of_project(arguments: &PkgArguments, packages: &PackageSettings) -> Result<Wanted> {
     let project =
         locate(&arguments.project, None).context("no SPEC is given, and there is no project")?;
     let (mut specs, mut configuration) = (Vec::new(), project.configuration_of_packages());
     if project.has_build_file() {
-        let described = ProjectBuild::list_options(&arguments.build_options())?.described;
-        let described = described.context("the build files were not evaluated")?;
-        described.stopped_by.clone().map_or(Ok(()), |it| Err(anyhow::Error::msg(it)))?;
-        for dependency in described.dependencies() {
+        let build_files = ProjectBuild::list_options(&arguments.build_options())?.build_files;
+        let build_files = build_files.context("the build files were not evaluated")?;
+        build_files.stopped_by.clone().map_or(Ok(()), |it| Err(anyhow::Error::msg(it)))?;
+        for dependency in build_files.dependencies() {
             let role = if dependency.is_tool { Role::Tool } else { Role::Library };
             specs.push((
                 Spec::parse(&dependency.spec).with_context(|| dependency.place.clone())?,
                 Some(role),
             ));
         }
-        configuration = described.configuration();
+        configuration = build_files.configuration();
     }
     let role = (!project.has_build_file()).then_some(Role::Library);
-    specs.extend(settings.parsed_specs()?.into_iter().map(|it| (it, role)));
+    specs.extend(packages.parsed_specs()?.into_iter().map(|it| (it, role)));
     ensure!(
         !specs.is_empty(),
         "the project has no packages\nhint: give a SPEC, call `dependency`, or set pkg.specs in hone.toml"

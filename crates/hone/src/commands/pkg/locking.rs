@@ -1,28 +1,12 @@
 //! Solving within a lock file, and writing one.
 
-use super::PkgArguments;
-use crate::meter::Meter;
+use crate::arguments::pkg::{LockOptions, PkgArguments};
 use anyhow::{Result, ensure};
-use clap::Args;
+use hone_base::MessageSink;
 use hone_pkg::{Lock, Repository, Request};
-use hone_pkg_install::{Console, LOCK_FILE, Schedule, Settings, Solved};
+use hone_pkg_install::{LOCK_FILE, PackageSettings, Schedule, Solved};
+use hone_session::Meter;
 use std::path::PathBuf;
-
-#[derive(Args)]
-pub struct LockOptions {
-    /// Keep to this lock file, and write the solution to it [default: keep to hone.lock, and write nothing]
-    #[arg(long, value_name = "FILE")]
-    lock: Option<PathBuf>,
-    /// Fail if the solution differs from the lock file
-    #[arg(long, conflicts_with_all = ["update", "fresh"])]
-    locked: bool,
-    /// Choose this package afresh, and write the lock file
-    #[arg(long, value_name = "NAME")]
-    update: Vec<String>,
-    /// Prefer nothing for being locked or installed
-    #[arg(long)]
-    fresh: bool,
-}
 
 impl LockOptions {
     pub fn writing(file: PathBuf, update: Vec<String>, fresh: bool) -> Self {
@@ -33,7 +17,7 @@ impl LockOptions {
     pub fn solve(
         &self,
         arguments: &PkgArguments,
-        settings: &Settings,
+        packages: &PackageSettings,
         repository: &Repository,
         mut request: Request,
         is_cross: bool,
@@ -48,7 +32,7 @@ impl LockOptions {
         }
         let is_fresh = |name: &str| self.fresh || self.update.iter().any(|it| it == name);
         let solved =
-            Meter::during("solving", |_| settings.solve(repository, request, is_cross, &is_fresh))?;
+            Meter::during("solving", |_| packages.solve(repository, request, is_cross, &is_fresh))?;
         let solution = &solved.solution;
         if let Some(stray) = self.update.iter().find(|it| !solution.packages.contains_key(*it)) {
             anyhow::bail!("--update names {stray}, which is not in the solution");
@@ -72,12 +56,12 @@ impl LockOptions {
     }
 
     /// After the solve: keeps to the lock file's commits, and adds those that it lacks.
-    pub fn pin<'a>(
+    pub fn pin(
         &self,
         arguments: &PkgArguments,
-        schedule: Schedule<'a>,
-        console: &mut dyn Console,
-    ) -> Result<Schedule<'a>> {
+        schedule: Schedule,
+        console: &mut dyn MessageSink,
+    ) -> Result<Schedule> {
         let file = self.file(arguments);
         let lock = Lock::read(&file)?.filter(|_| self.writes() || !self.fresh);
         let Some(mut lock) = lock else { return Ok(schedule) };

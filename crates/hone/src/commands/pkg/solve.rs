@@ -1,41 +1,25 @@
 //! `hone pkg solve`.
 
-use super::PkgArguments;
 use super::info::{Fields, table};
-use super::locking::LockOptions;
-use crate::commands::{print, request};
+use crate::arguments::pkg::{PkgArguments, SolveOptions};
+use crate::commands::directories::request;
+use crate::commands::output::print;
 use anyhow::{Context, Error, Result};
-use clap::Args;
-use hone_cc::{Platform, Toolset, Wishes};
+use hone_cc::{Platform, Preferences, Toolset};
 use hone_pkg::{Build, Machine, Package, Repository, Request, Solution, Spec, Task, Unconverted};
 use std::collections::BTreeSet;
 use std::io::Write;
 
-#[derive(Args)]
-pub struct SolveOptions {
-    /// What to solve, such as 'hdf5@1.14: +mpi ^mpich'
-    #[arg(required = true, value_name = "SPEC")]
-    specs: Vec<String>,
-    /// Give these packages their dependencies of the type `test`
-    #[arg(long)]
-    test: bool,
-    /// Show how these packages would be built: their sources, patches, arguments and environment
-    #[arg(long, conflicts_with = "json")]
-    plan: bool,
-    #[command(flatten)]
-    lock: LockOptions,
-}
-
 pub fn solve(arguments: &PkgArguments, options: &SolveOptions) -> Result<i32> {
     let specs = Spec::parse_many(&options.specs.join(" "))?;
-    let (_, settings) = arguments.settings()?;
-    let repository = settings.repository()?;
+    let (_, packages) = arguments.settings()?;
+    let repository = packages.repository()?;
     let machine = machine(arguments, &specs)?;
     let is_cross =
         request(&arguments.project)?.target.is_some_and(|it| it != Platform::host().to_string());
     let request = Request { tests: options.test, ..Request::new(specs, machine) };
     let solution =
-        options.lock.solve(arguments, &settings, &repository, request, is_cross)?.solution;
+        options.lock.solve(arguments, &packages, &repository, request, is_cross)?.solution;
     warn_of_missing_directives(&repository, &solution)?;
     show(&solution, arguments.json);
     let roots = solution.roots.iter().map(|name| &solution.packages[name]);
@@ -55,8 +39,7 @@ fn plan(
     let built = solution.packages.values().filter(|it| it.external.is_none());
     let prefixes = &built.map(|it| (it.name.clone(), format!("/PREFIX/{}", it.name))).collect();
     let name = &*package.name;
-    let plan =
-        repository.plan(&Build { run_tests, ..Build::rehearsal(solution, name, prefixes) })?;
+    let plan = repository.plan(&Build { run_tests, ..Build::dry_run(solution, name, prefixes) })?;
     let recipe = repository.recipe(name)?.context("it has no recipe")?;
     let is_make = matches!(&*plan.system, "autotools" | "makefile");
     let has_own_steps = plan.steps.iter().any(|it| !matches!(it.task, Task::Phase(_)));
@@ -97,9 +80,9 @@ fn machine(arguments: &PkgArguments, specs: &[Spec]) -> Result<Machine> {
         configuration.target.as_deref().map(Platform::parse).transpose().map_err(Error::msg)?;
     let variable = |name: &str| configuration.variables.get(name).map(String::as_str);
     let choose = |cc, cxx| {
-        let wishes =
-            Wishes { platform: platform.as_ref(), cc, cxx, thin_lto: false, sanitizes: false };
-        Toolset::choose(&wishes).ok().map(|toolset| Machine::of(&toolset))
+        let preferences =
+            Preferences { platform: platform.as_ref(), cc, cxx, thin_lto: false, sanitizes: false };
+        Toolset::choose(&preferences).ok().map(|toolset| Machine::of(&toolset))
     };
     let own = choose(variable("CC"), variable("CXX")).unwrap_or_else(|| {
         Machine::new(&platform.clone().unwrap_or_else(Platform::host), "clang", None)

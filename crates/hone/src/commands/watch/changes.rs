@@ -1,13 +1,13 @@
 //! Gathers what the watcher hears into the cause of the next build.
 
 use super::scope::{Relevance, Scope};
-use hone_exec::Change;
 use hone_graph::FileId;
+use hone_os::Change;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 /// More than an editor saves at once.
-pub const MOST_SAVES: usize = 8;
+pub const MAX_SAVES: usize = 8;
 
 #[derive(Default)]
 pub struct Changes {
@@ -21,7 +21,7 @@ pub struct Changes {
 impl Changes {
     /// Returns whether the change counts. With `only_sources`, files that hone's own commands may
     /// have written do not.
-    pub fn hear(&mut self, change: Change, scope: &Scope, only_sources: bool) -> bool {
+    pub fn on_event(&mut self, change: Change, scope: &Scope, only_sources: bool) -> bool {
         let (file, is_whole) = match change {
             Change::Unknown => {
                 (self.needs_rescan, self.has_lost_events) = (true, true);
@@ -62,7 +62,7 @@ impl Changes {
     pub fn plain_saves(&self, scope: &Scope) -> Option<Vec<FileId>> {
         let is_plain =
             |(file, &is_whole): (&PathBuf, &bool)| is_whole && !scope.ids(file).is_empty();
-        let are_plain = (1..=MOST_SAVES).contains(&self.files.len())
+        let are_plain = (1..=MAX_SAVES).contains(&self.files.len())
             && !self.has_lost_events
             && self.files.iter().all(is_plain)
             && !scope.is_being_switched();

@@ -1,13 +1,13 @@
 //! Tells a person's saves from a build's own, which would otherwise start builds for ever.
 
-use super::changes::MOST_SAVES;
-use hone_exec::Change;
-use hone_graph::Digest;
+use super::changes::MAX_SAVES;
+use hone_base::Digest;
+use hone_os::Change;
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 /// How many builds in a row may have no cause but the build before.
-const MOST_ECHOES: usize = 2;
+const MAX_ECHOES: usize = 2;
 
 #[derive(Default)]
 pub struct Echoes {
@@ -20,7 +20,7 @@ pub struct Echoes {
 impl Echoes {
     /// For a change while no build runs, which is one of `count`.
     pub fn note_edit(&mut self, change: Change, count: usize) {
-        if let (Change::Saved(file), ..=MOST_SAVES) = (change, count) {
+        if let (Change::Saved(file), ..=MAX_SAVES) = (change, count) {
             let digest = Digest::of_file(&file).ok();
             self.by_hand.insert(file, digest);
         }
@@ -47,7 +47,7 @@ impl Echoes {
     pub fn have_gone_on<'a>(&mut self, files: impl Iterator<Item = &'a PathBuf>) -> bool {
         let files: Vec<_> = files.cloned().collect();
         self.in_a_row = if files.is_empty() { 0 } else { self.in_a_row + 1 };
-        let have_gone_on = self.in_a_row > MOST_ECHOES;
+        let have_gone_on = self.in_a_row > MAX_ECHOES;
         self.by_builds.extend(files.into_iter().filter(|_| have_gone_on));
         have_gone_on
     }

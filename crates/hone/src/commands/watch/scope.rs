@@ -1,8 +1,9 @@
 //! Which directories are watched, and what a change to a file there means.
 
-use crate::session::Standby;
-use hone_exec::DirectoryWatcher;
-use hone_graph::{FileId, Stamp, Time, is_device, is_installed, path};
+use hone_base::{Stamp, Time, is_device, is_installed, path};
+use hone_graph::FileId;
+use hone_os::DirectoryWatcher;
+use hone_session::Standby;
 use std::collections::{HashMap, HashSet};
 use std::ffi::OsStr;
 use std::io;

@@ -281,3 +281,19 @@ install(cc_binary('top', srcs = ['m.c'], deps = [lib]), dir = '.')";
     sandbox.write("m.c", "int f(void); int main(void) { return f(); }");
     sandbox.ok("hone install --prefix first; rm -r hone-out; mv first moved; moved/libexec/demo/deep; moved/top");
 }
+
+#[test]
+fn headers_behind_a_link_and_without_a_suffix_are_installed() {
+    let sandbox = project("install(cc_library('f', public_includes = ['api']))");
+    sandbox.write("api/Core", "").write("api/AUTHORS", "").write("else/where/x.h", "");
+    sandbox.ok("ln -s ../else api/linked; hone install --prefix p");
+    let installed = sandbox.ok("cd p/include; find . -type f | LC_ALL=C sort");
+    assert_eq!(installed, "./Core\n./linked/where/x.h\n");
+}
+
+#[test]
+fn a_prefix_that_leads_back_to_the_sources_leaves_them_alone() {
+    let sandbox = project("install(cc_library('f', public_includes = ['include']))");
+    sandbox.write("include/f.h", "").ok("chmod 600 include/f.h; mkdir p; ln -s ../include p");
+    assert_eq!(sandbox.ok("hone install --prefix p >&2; stat -c %a include/f.h"), "600\n");
+}

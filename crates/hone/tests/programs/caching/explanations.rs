@@ -65,7 +65,7 @@ fn a_check_names_the_results_that_differ_and_only_those() {
             .results(&format!("hone build; {REBUILD}; : > \"$HONE_EVENTS\"; hone build --check")),
         "a.o=ran app=ran table=ran"
     );
-    sandbox.write("gen.py", "import time; print(time.time_ns())").ok("hone build");
+    sandbox.write("gen.py", "print(id(object()))").ok("hone build");
     for line in [
         "hone build --check",
         "hone clean; hone build --check",

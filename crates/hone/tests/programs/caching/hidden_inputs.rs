@@ -176,3 +176,29 @@ fn a_large_source_that_is_replaced_under_its_date_is_noticed() {
     crate::sandbox::tick();
     sandbox.ok("mv new data; hone-ninja; cksum data | cmp - sum");
 }
+
+#[test]
+fn a_generator_that_writes_a_part_of_its_directory_serves_no_other() {
+    for command in ["basename \\\"$$PWD\\\" > $out", "realpath . | sed s,.*/,, > $out"] {
+        let sandbox = generating(command);
+        for name in ["one", "two"] {
+            let line = format!("hone build -B {name} >&2; cat {name}/gen/g/g");
+            assert_eq!(sandbox.ok(&line).trim_end(), name, "{command}");
+        }
+    }
+}
+
+#[test]
+fn a_generator_that_compares_dates_follows_them() {
+    for command in [
+        "ls -t TOP/d | head -1 > $out",
+        "if [ TOP/d/a -nt TOP/d/b ]; then echo a; else echo b; fi > $out",
+    ] {
+        let sandbox = generating(command);
+        sandbox.write("d/a", "").write("d/b", "").ok("touch -d 2000-01-01 d/a d/b");
+        for (name, year) in [("a", 2001), ("b", 2002)] {
+            let line = format!("touch -d {year}-01-01 d/{name}; {GENERATE}");
+            assert_eq!(sandbox.ok(&line).trim_end(), name, "{command}");
+        }
+    }
+}

@@ -27,9 +27,9 @@ fn all_calls_are_solved_together_and_a_build_with_nothing_to_do_reads_no_recipe(
         said.lines().filter(|it| !it.starts_with("hone: ") && !it.starts_with('[')).collect();
     assert_eq!((printed, yard.prefixes()), (vec!["before", "True", "30"], "base-1 top-1".into()));
     // The memo is written only when it has solved.
-    let memo = yard.ok("stat -c %i%y hone-out/debug/.hone/packages.json");
+    let memo = yard.ok("stat -c %i%y hone-out/debug/.hone/packages");
     assert_eq!(yard.said("hone build"), "hone: no work to do.\n");
-    assert_eq!(yard.ok("stat -c %i%y hone-out/debug/.hone/packages.json"), memo);
+    assert_eq!(yard.ok("stat -c %i%y hone-out/debug/.hone/packages"), memo);
 
     yard.edit("recipes/base/recipe.hone", "-DBIG", "-DBIG=2");
     assert_eq!(yard.ok("hone run app"), "40\n");
@@ -171,4 +171,13 @@ fn a_make_package_has_the_modes_flags_and_follows_the_content_of_its_compiler() 
     assert_eq!(made("one", "debug"), "NDEBUG one\n");
     assert_eq!(made("one", "release"), "1 one\n");
     assert_eq!(made("two", "release"), "1 two\n");
+}
+
+#[test]
+fn the_variables_of_a_make_that_runs_hone_do_not_reach_a_package() {
+    let yard = Yard::new();
+    let makefile = "WORD = own\nall:\n\techo $(WORD) > made\ninstall:\n\tinstall -D made $(DESTDIR)$(PREFIX)/made\n";
+    yard.package("note", "makefile", &[("Makefile", makefile)], "");
+    let line = "cat \"$(MAKEFLAGS=' -- WORD=outer' hone pkg install -j2 --prefixes note)/made\"";
+    assert_eq!(yard.ok(line), "own\n");
 }

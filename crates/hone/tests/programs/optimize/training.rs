@@ -97,3 +97,14 @@ fn training_learns_indirect_calls_and_is_redone_when_a_file_that_it_names_change
     assert!(is_trained(&line));
     assert_eq!(largest_count(&sandbox, "sum"), 200);
 }
+
+#[test]
+fn training_is_redone_when_data_changes_that_only_the_program_names_and_opens_to_write() {
+    let sandbox = project(
+        "int main(void) { long n; DAWDLE(60); if (fscanf(fopen(\"data/db\", \"r+\"), \"%ld\", &n)) printf(\"%ld\\n\", sum(n)); }",
+    );
+    for size in [100, 200] {
+        sandbox.write("data/db", &size.to_string()).ok(&format!("{QUICK} --train '{{}}'"));
+        assert_eq!(largest_count(&sandbox, "sum"), size);
+    }
+}

@@ -208,3 +208,31 @@ fn a_directory_of_the_first_release_keeps_its_compiler_and_options_and_loses_its
     );
     assert_eq!(sandbox.read("out/said"), "old Debug");
 }
+
+#[test]
+fn a_prefix_that_the_project_would_ignore_is_refused() {
+    let sandbox = cmake("add_subdirectory(sub)");
+    let lists = "install(FILES CMakeLists.txt DESTINATION ${CMAKE_INSTALL_PREFIX}/share)";
+    sandbox.write("sub/CMakeLists.txt", lists);
+    sandbox.ok("cmake -G Ninja -B out -DCMAKE_INSTALL_PREFIX=\"$PWD/old\"");
+    sandbox.fails("hone install -B out --prefix new", &["would still install there"]);
+    assert!(!sandbox.exists("old"));
+    sandbox.ok("hone install -B out --prefix old; test -f old/share/CMakeLists.txt");
+}
+
+#[test]
+fn a_file_that_changed_within_a_second_is_installed_again() {
+    let sandbox = cmake("install(FILES data DESTINATION .)");
+    for word in ["old", "new"] {
+        let line = "touch -d 2020-01-01 data; hone install --prefix p >&2; cat p/data";
+        assert_eq!(sandbox.write("data", word).ok(line), word);
+    }
+}
+
+#[test]
+fn a_copy_of_a_directory_that_cmake_configured_is_refused() {
+    let sandbox = Sandbox::new();
+    sandbox.write("a/CMakeLists.txt", "cmake_minimum_required(VERSION 3.20)\nproject(p NONE)");
+    sandbox.ok("cmake -G Ninja -S a -B a/out; cp -a a b; cd a; hone build -B out");
+    sandbox.fails("cd b; hone build -B out", &["is a copy of"]);
+}

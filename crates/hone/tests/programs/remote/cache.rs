@@ -3,7 +3,8 @@
 use super::proxy::{Meddler, OnRequest, Proxy, api, client, edit};
 use super::server::Server;
 use super::{BUILD, FORGET, assert_one_warning, project, results};
-use hone_exec::remote::{Cancel, Remote};
+use hone_base::Cancel;
+use hone_remote::Remote;
 use hone_store::Content;
 use prost::Message;
 use tonic::Status;
@@ -117,9 +118,9 @@ fn a_result_cannot_write_outside_its_own_outputs() {
     sandbox.write("b.c", "int b;\n").write("build.ninja", manifest).write("victim/a.c", "mine");
     sandbox.ok(&format!("{} hone-ninja", proxy.mode("cache")));
     let salt = |data: &[u8]| api::Action::decode(data).ok()?.salt.try_into().ok();
-    let key = hone_graph::Digest(proxy.uploads().iter().find_map(|it| salt(&it.data)).unwrap());
+    let key = hone_base::Digest(proxy.uploads().iter().find_map(|it| salt(&it.data)).unwrap());
     let honest = client.look_up(key, &Cancel::default()).unwrap().remove(0);
-    let file = honest.products[0].content.clone();
+    let file = honest.outputs[0].content.clone();
     let (outside, victim) =
         (sandbox.directory.with_file_name("outside"), sandbox.directory.join("victim"));
     let link = Content::Link(victim.to_str().unwrap().into());
@@ -133,12 +134,12 @@ fn a_result_cannot_write_outside_its_own_outputs() {
         vec![("sub/b.o.dSYM", link.clone()), ("sub/b.o.dSYM/a.c", file.clone())],
     ] {
         let mut result = honest.clone();
-        let product = |(path, content): &(&str, Content)| hone_exec::remote::Product {
+        let output = |(path, content): &(&str, Content)| hone_remote::RemoteOutput {
             path: path.as_bytes().into(),
             content: content.clone(),
-            ..honest.products[0].clone()
+            ..honest.outputs[0].clone()
         };
-        result.products.extend(forged.iter().map(product));
+        result.outputs.extend(forged.iter().map(output));
         client.look_up(key, &Cancel::default()).unwrap();
         client.share(key, result, Vec::new());
         assert!(client.settle(std::time::Duration::from_secs(100)));

@@ -15,15 +15,15 @@ fn the_doctor_names_each_gap_with_its_remedy_and_fails_only_if_nothing_can_be_bu
         "{text}"
     );
 
-    let report: Value = serde_json::from_str(
+    let response: Value = serde_json::from_str(
         &sandbox.ok("HONE_TRACE=off HONE_CACHE_DIR=/proc/none hone doctor --json"),
     )
     .unwrap();
     let gaps: Vec<_> =
-        report["checks"].as_array().unwrap().iter().filter(|it| it["status"] == "gap").collect();
+        response["checks"].as_array().unwrap().iter().filter(|it| it["status"] == "gap").collect();
     let remedies: Vec<_> = gaps.iter().map(|it| it["remedy"].as_str().unwrap()).collect();
     assert!(
-        report["can_build"] == true
+        response["can_build"] == true
             && remedies.contains(&"export HONE_TRACE=on")
             && remedies.iter().any(|it| it.contains("HONE_CACHE_DIR"))
     );

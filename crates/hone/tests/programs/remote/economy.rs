@@ -4,10 +4,12 @@ use super::proxy::{Meddler, Proxy, api, bytestream, client, edit};
 use super::server::Server;
 use super::{BUILD, FORGET, project, results};
 use bstr::ByteSlice;
-use hone_exec::remote::{Blob, Cancel, Fault, Remote};
+use hone_base::Cancel;
+use hone_remote::{Blob, Remote, RemoteError};
 use prost::Message;
 use std::collections::HashSet;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 use tonic::Status;
 
 #[test]
@@ -101,7 +103,7 @@ fn a_hundred_thousand_digests_are_asked_about_in_batches_that_the_server_takes()
         client(proxy.port),
         (0..100_000u32).map(|it| Blob::of(&it.to_le_bytes())).collect::<Vec<_>>(),
     );
-    assert_eq!(client.keep(&blobs, &Cancel::default()), Err(Fault::Gone));
+    assert_eq!(client.keep(&blobs, &Cancel::default()), Err(RemoteError::Gone));
     let asked = || {
         proxy
             .calls::<api::FindMissingBlobsRequest>("FindMissingBlobs")
@@ -109,7 +111,7 @@ fn a_hundred_thousand_digests_are_asked_about_in_batches_that_the_server_takes()
             .map(|it| it.blob_digests.len())
             .collect::<Vec<_>>()
     };
-    assert_eq!(client.keep(&blobs[99_999..], &Cancel::default()), Err(Fault::Gone));
+    assert_eq!(client.keep(&blobs[99_999..], &Cancel::default()), Err(RemoteError::Gone));
     project().wait_until("all batches", || asked().iter().sum::<usize>() >= blobs.len());
     assert!(
         asked().iter().all(|&count| count <= 10_000)

@@ -117,7 +117,7 @@ pub fn edit<M: Message + Default>(bytes: &mut Vec<u8>, change: impl FnOnce(&mut 
 
 /// As the engine has it, for what no build would do.
 pub fn client(port: u16) -> hone_remote::Client {
-    use hone_exec::remote::{Policy, RemoteMode};
+    use hone_remote::{Policy, RemoteMode};
     let (
         instance,
         platform,
@@ -136,6 +136,7 @@ pub fn client(port: u16) -> hone_remote::Client {
         runs_links: true,
         is_read_only: false,
         patience,
+        head_start: std::time::Duration::from_secs(1),
         private_files,
     };
     let address = hone_remote::Address::parse(&format!("grpc://127.0.0.1:{port}")).unwrap();

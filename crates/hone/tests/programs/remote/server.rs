@@ -78,7 +78,7 @@ impl Server {
 
     /// Where casd keeps the blob that `file` holds.
     pub fn blob_of(&self, file: &Path) -> PathBuf {
-        let name = hone_graph::Digest::of_file(file).unwrap().to_string();
+        let name = hone_base::Digest::of_file(file).unwrap().to_string();
         let blob = self.file(&format!("cache/cas/objects/{}/{}", &name[..2], &name[2..]));
         assert!(blob.exists(), "the server lacks {}", file.display());
         blob

@@ -31,7 +31,7 @@ impl Kind {
         }
     }
 
-    /// The value for text of the user's.
+    /// Parses the text that a user gave.
     pub fn parse(&self, text: &str, place: &Place) -> Option<Datum> {
         let is_in =
             |words: [&str; 4]| words.iter().any(|word| word.eq_ignore_ascii_case(text.trim()));
@@ -51,7 +51,7 @@ impl Kind {
         self.take(&datum, place)
     }
 
-    /// The same for a value of a build file's.
+    /// Checks a value that a build file gave, and resolves it if it is a path.
     pub fn take(&self, datum: &Datum, place: &Place) -> Option<Datum> {
         let is_among = |item: &Datum, choices: Option<&Vec<String>>| {
             item.as_str()
@@ -83,8 +83,8 @@ impl Kind {
         }
     }
 
-    /// Lets the evaluation go on to the other options.
-    pub fn stand_in(&self) -> Datum {
+    /// Replaces a wrong value, so that the evaluation can go on to the other options.
+    pub fn placeholder(&self) -> Datum {
         match self {
             Self::Bool => Datum::Bool(false),
             Self::Int(min, max) => Datum::Int(min.or(*max).unwrap_or(0)),

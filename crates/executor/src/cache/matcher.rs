@@ -1,0 +1,64 @@
+//! Whether the facts of a cache entry still hold.
+
+use crate::{FactReader, MAX_REASONS, Reading, offers_nothing};
+use foldhash::HashMap;
+use hone_base::Digest;
+use hone_graph::{Fact, Query, Value};
+use hone_store::{CacheEntry, short_hash};
+
+/// The entries of a key share most of their queries, so each is asked once.
+pub struct Matcher<'a> {
+    reader: &'a FactReader,
+    only_searches: bool,
+    known: HashMap<&'a Query, Reading>,
+}
+
+impl<'a> Matcher<'a> {
+    pub fn new(reader: &'a FactReader, only_searches: bool, known: &'a [(Query, Reading)]) -> Self {
+        let known = known.iter().map(|(query, it)| (query, *it)).collect();
+        Self { reader, only_searches, known }
+    }
+
+    fn ask(&mut self, query: &'a Query) -> Reading {
+        *self.known.entry(query).or_insert_with(|| self.reader.read(query.kind, &query.name))
+    }
+
+    /// An entry's facts, if they all hold.
+    pub fn confirm(&mut self, queries: &'a [(Query, u32)], id: Digest) -> Option<Vec<Fact>> {
+        let facts = self.check(queries)?;
+        (CacheEntry::id_of(facts.iter().map(|fact| (&fact.query, fact.value))) == id)
+            .then_some(facts)
+    }
+
+    /// The same by their short hashes alone, which is not enough to accept an entry.
+    pub fn check(&mut self, queries: &'a [(Query, u32)]) -> Option<Vec<Fact>> {
+        let mut facts = Vec::with_capacity(queries.len());
+        for (query, expected) in queries {
+            let mut reading = self.ask(query);
+            if reading.value == Value::Directory
+                && *expected == short_hash(Value::Absent)
+                && self.only_searches
+            {
+                let names = queries.iter().map(|(query, _)| &query.name[..]);
+                offers_nothing(self.reader, &query.name, names).then_some(())?;
+                reading = Reading::of(Value::Absent);
+            }
+            (short_hash(reading.value) == *expected).then_some(())?;
+            facts.push(Fact {
+                query: query.clone(),
+                value: reading.value,
+                fingerprint: reading.fingerprint(),
+            });
+        }
+        Some(facts)
+    }
+
+    pub fn differences(&mut self, queries: &'a [(Query, u32)]) -> Vec<String> {
+        let differences = queries.iter().filter_map(|(query, expected)| {
+            let now = self.ask(query).value;
+            (short_hash(now) != *expected)
+                .then(|| query.describe_change(*expected == short_hash(Value::Absent), now))
+        });
+        differences.take(MAX_REASONS).collect()
+    }
+}

@@ -1,0 +1,25 @@
+//! The executor: gets the result of a prepared action from the store, from a shared cache, from a
+//! process of this machine or from a remote worker.
+//!
+//! It decides nothing about when, and starts no thread. The engine's scheduler does both.
+
+mod cache;
+mod declared;
+mod dispatcher;
+mod executor;
+mod facts;
+mod key;
+mod remote;
+mod result;
+mod search_directory;
+mod stack;
+mod task;
+mod traced;
+
+pub use cache::explain::{MAX_REASONS, command_difference};
+pub use dispatcher::{Dispatcher, Report, Step};
+pub use executor::Executor;
+pub use facts::{Directories, FactReader, Reading};
+pub use result::{ActionResult, DeclaredRun, DoneAhead, Outcome, TraceResult};
+pub use search_directory::offers_nothing;
+pub use task::{ActionFiles, RemoteOptions, Task};

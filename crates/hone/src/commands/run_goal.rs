@@ -1,0 +1,15 @@
+//! Builds, runs, tests or installs, in the way of the project's kind.
+
+mod build_file;
+mod manifest;
+
+use super::goal::{End, Goal};
+use super::project_build::ProjectBuild;
+use anyhow::Result;
+
+pub fn run_goal(build: &mut ProjectBuild, goal: &Goal) -> Result<End> {
+    match build.build_files.clone() {
+        Some(graph) => build_file::run_goal(build, &graph, goal),
+        None => manifest::run_goal(build, goal),
+    }
+}

@@ -1,0 +1,68 @@
+//! Holds a process group to a time limit, and leaves nothing of it behind.
+
+use crate::capture::read_to_end;
+use crate::{Ending, ProcessGroup};
+use hone_base::Command;
+use rustix::process::{
+    Pid, Signal, WaitId, WaitIdOptions, kill_process, kill_process_group, waitid,
+};
+use std::fs::File;
+use std::process::Child;
+use std::sync::mpsc::channel;
+use std::thread;
+use std::time::{Duration, Instant};
+
+const POLL: Duration = Duration::from_millis(20);
+/// How long a command has to end by itself once it has been asked to.
+const GRACE: Duration = Duration::from_secs(1);
+
+pub struct Ended {
+    pub at: Instant,
+    pub cut_short: Option<Ending>,
+    pub output: Vec<u8>,
+}
+
+/// `child` leads a process group, and is left for the caller to reap. `poll` returns whether to stop.
+pub fn supervise(
+    child: &Child,
+    command: &Command,
+    mut reader: Option<File>,
+    poll: &mut dyn FnMut(ProcessGroup) -> bool,
+) -> Ended {
+    let (started, leader, (sender, receiver)) = (Instant::now(), Pid::from_child(child), channel());
+    thread::spawn(move || {
+        let mut output = Vec::new();
+        reader.iter_mut().for_each(|reader| read_to_end(reader, &mut output));
+        wait_without_reaping(leader);
+        sender.send((Instant::now(), output))
+    });
+    let (group, mut ended, mut cut_short) = (ProcessGroup(leader), None, None);
+    while ended.is_none() && cut_short.is_none() {
+        match receiver.recv_timeout(POLL) {
+            Ok(end) => ended = Some(end),
+            Err(_) if poll(group) => cut_short = Some(Ending::Interrupted),
+            Err(_) if command.timeout.is_some_and(|it| started.elapsed() > it) => {
+                cut_short = Some(Ending::TimedOut)
+            }
+            Err(_) => {}
+        }
+    }
+    let lingers = !command.linger.is_zero();
+    if cut_short.is_some() || (lingers && !group.empties_within(command.linger)) {
+        let _ = kill_process_group(leader, Signal::TERM);
+        // A build or a test runner needs time to end the groups that it has started.
+        group.empties_within(2 * GRACE);
+    }
+    let _ = kill_process_group(leader, Signal::KILL);
+    // It may have left its group.
+    let _ = kill_process(leader, Signal::KILL);
+    let ended = ended.or_else(|| receiver.recv_timeout(GRACE).ok());
+    let (at, output) = ended.unwrap_or((Instant::now(), Vec::new()));
+    Ended { at, cut_short, output }
+}
+
+/// A process keeps its id until it is reaped, so until then no signal can reach a stranger.
+pub fn wait_without_reaping(process: Pid) {
+    let wait = || waitid(WaitId::Pid(process), WaitIdOptions::EXITED | WaitIdOptions::NOWAIT);
+    let _ = rustix::io::retry_on_intr(wait);
+}

@@ -1,0 +1,66 @@
+//! What the store did for a build.
+
+use bstr::ByteSlice;
+use hone_engine::{Event, EventSink, Outcome};
+use hone_store::Statistics;
+
+#[derive(Default)]
+pub struct CacheTally {
+    /// What the store has yet to be told.
+    pub unsettled: Statistics,
+    restored: usize,
+    pure: usize,
+    /// Of those that were restored.
+    from_server: usize,
+    /// Stages count too.
+    pub on_workers: usize,
+    /// The outputs that a check found to differ.
+    pub differing: Vec<String>,
+}
+
+impl CacheTally {
+    /// `None` if nothing was restored, or ran remotely.
+    pub fn line(&self) -> Option<String> {
+        let Self { restored, pure, from_server, on_workers, .. } = *self;
+        let parts = [
+            (restored, format!("restored {restored} of {pure} cacheable actions")),
+            (from_server, format!("{from_server} of them from the remote cache")),
+            (on_workers, format!("ran {on_workers} on remote workers")),
+        ];
+        let parts: Vec<_> = parts.into_iter().filter(|it| it.0 > 0).map(|it| it.1).collect();
+        (!parts.is_empty()).then(|| parts.join(", "))
+    }
+
+    pub fn check_line(&self) -> String {
+        match self.differing.len() {
+            0 => format!("ran {} cacheable actions, and no result differs", self.pure),
+            count => {
+                format!("ran {} cacheable actions, and {count} of their outputs differ", self.pure)
+            }
+        }
+    }
+}
+
+impl EventSink for CacheTally {
+    fn on_event(&mut self, event: &Event<'_>) {
+        let Event::Finished(finished) = event else { return };
+        let account = finished.account;
+        self.differing
+            .extend(account.differing.iter().map(|file| file.to_str_lossy().into_owned()));
+        self.on_workers += usize::from(finished.outcome == Outcome::Remote);
+        if finished.action.stage().is_some() || matches!(finished.outcome, Outcome::Failed { .. }) {
+            return;
+        }
+        let is_restored = matches!(finished.outcome, Outcome::Restored | Outcome::RemoteRestored);
+        self.from_server += usize::from(finished.outcome == Outcome::RemoteRestored);
+        if let Some(reason) = account.uncacheable {
+            self.unsettled.refuse(reason, 1, || finished.action.name().to_str_lossy().into_owned());
+        } else if account.is_pure {
+            self.pure += 1;
+            self.restored += usize::from(is_restored);
+            self.unsettled.restored += u64::from(is_restored);
+            self.unsettled.missed += u64::from(!is_restored);
+            self.unsettled.missed_by_place += u64::from(account.missed_by_place);
+        }
+    }
+}

@@ -1,0 +1,143 @@
+//! Passes each event to everything that shows or keeps it.
+
+use crate::cache_tally::CacheTally;
+use crate::settings::Settings;
+use anyhow::{Context, Result};
+use hone_base::{Message, MessageSink};
+use hone_engine::{Event, EventSink};
+use hone_os::{DirectoryLock, machine};
+use hone_report::{
+    EventLog, History, LtoSummary, Progress, Recorder, StatusFormat, Style, Terminal, Verbosity,
+};
+use std::io::{self, stderr, stdout};
+use std::path::Path;
+
+/// The program that speaks. `hone` keeps standard output for the programs that it runs.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Voice {
+    Ninja,
+    Hone,
+}
+
+pub struct Reporter {
+    pub voice: Voice,
+    pub progress: Progress,
+    pub lto: LtoSummary,
+    pub cache: CacheTally,
+    /// Absent where nothing can be written.
+    pub history: Option<History>,
+    /// Absent there too, and in a build that a step of another has started.
+    pub record: Option<Recorder>,
+    /// The record of a head start, which the next build goes on with.
+    pub begun: Option<Recorder>,
+    /// Whether commands should be led to print in colour.
+    pub coaxes_colour: bool,
+    events: Option<EventLog>,
+}
+
+impl Reporter {
+    pub fn new(voice: Voice, verbosity: Verbosity, format: StatusFormat, jobs: usize) -> Self {
+        let (name, out, on_terminal, size): (_, Box<dyn io::Write + Send>, _, Terminal) =
+            match voice {
+                Voice::Ninja => {
+                    ("ninja", Box::new(stdout()), machine::is_smart_terminal(stdout()), || {
+                        machine::terminal_size(stdout())
+                    })
+                }
+                Voice::Hone => {
+                    ("hone", Box::new(stderr()), machine::is_smart_terminal(stderr()), || {
+                        machine::terminal_size(stderr())
+                    })
+                }
+            };
+        let colour = Settings::wants_colour(on_terminal);
+        let style =
+            Style { name, verbosity, format, terminal: on_terminal.then_some(size), colour, jobs };
+        Self {
+            voice,
+            progress: Progress::new(style, out, Box::new(stderr())),
+            lto: LtoSummary::default(),
+            cache: CacheTally::default(),
+            history: None,
+            record: None,
+            begun: None,
+            coaxes_colour: colour && on_terminal,
+            events: None,
+        }
+    }
+
+    /// For a command that builds nothing itself.
+    pub fn plain() -> Self {
+        Self::new(Voice::Hone, Verbosity::Normal, Default::default(), 1)
+    }
+
+    pub fn log_events(&mut self, settings: &Settings) -> Result<()> {
+        let open = |path| {
+            EventLog::append_to(path).with_context(|| {
+                format!("cannot open {}, which HONE_EVENTS names", Path::display(path))
+            })
+        };
+        self.events = settings.events.as_deref().map(open).transpose()?;
+        Ok(())
+    }
+
+    /// Tells the store what it has done, which may lead it to collect. A store that cannot be
+    /// written has been reported if that lost a result.
+    pub fn settle(&mut self, settings: &Settings) {
+        let statistics = std::mem::take(&mut self.cache.unsettled);
+        settings
+            .store()
+            .iter()
+            .for_each(|store| drop(hone_store::ledger::settle(store, &statistics)));
+    }
+
+    /// Locks a build directory, saying so if that means waiting.
+    pub fn lock(&mut self, directory: &Path) -> io::Result<DirectoryLock> {
+        DirectoryLock::acquire(&hone_base::layout::state_file(directory, "lock"), |holder| {
+            let holder = holder.map(|process| format!(" (process {process})")).unwrap_or_default();
+            self.on_event(&Event::Message(&Message::Note(format!(
+                "waiting for another build in this directory{holder} to finish"
+            ))));
+        })
+    }
+}
+
+impl EventSink for Reporter {
+    fn on_event(&mut self, event: &Event<'_>) {
+        self.progress.on_event(event);
+        self.lto.on_event(event);
+        self.cache.on_event(event);
+        self.history.iter_mut().for_each(|history| history.on_event(event));
+        self.record.iter_mut().for_each(|record| record.on_event(event));
+        self.log(event);
+    }
+}
+
+impl MessageSink for Reporter {
+    fn on_message(&mut self, message: Message) {
+        self.on_event(&Event::Message(&message));
+    }
+}
+
+/// Sends the debug log to standard error, if `HONE_LOG` asks for it.
+pub fn start_debug_log() {
+    if let Some(filters) = std::env::var("HONE_LOG").ok().filter(|it| !it.is_empty()) {
+        env_logger::Builder::new().parse_filters(&filters).init();
+    }
+}
+
+impl Reporter {
+    /// Only for the file of events.
+    pub fn log(&mut self, event: &Event<'_>) {
+        if let Some(events) = &mut self.events {
+            events.on_event(event);
+            if let Some(error) = events.error.take() {
+                self.events = None;
+                self.progress.complain(
+                    "warning",
+                    &format!("cannot write to the file that HONE_EVENTS names: {error}"),
+                );
+            }
+        }
+    }
+}

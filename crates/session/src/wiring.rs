@@ -1,0 +1,257 @@
+//! Puts an engine and an executor together. Every build of either program is made here.
+
+use crate::settings::{Parallelism, Settings, ninja_program};
+use hone_base::{Environment, Error, MessageSink, path};
+use hone_engine::{Build, BuildError, EngineOptions, Event, EventSink, Journal, Limits, Workspace};
+use hone_executor::{Executor, FactReader};
+use hone_graph::{
+    ActionId, ActionList, ActionText, Capabilities, FactSource, FileId, Flags, FrontEnd, Graph,
+    ListRunner, NewAction, Preparation, Prepared,
+};
+use hone_os::{DirectoryLock, Disk, JobSlots, LocalDisk, LocalRunner, Runner};
+use hone_project::{CommandFrontEnd, CommandSettings, Expander, nested};
+use std::ffi::OsString;
+use std::path::Path;
+use std::rc::Rc;
+use std::sync::Arc;
+
+/// For builds in the directory that the process was in when this was made.
+#[derive(Clone)]
+pub struct Wiring {
+    settings: Rc<Settings>,
+    environment: Arc<Environment>,
+    commands: CommandSettings,
+    facts: Arc<FactReader>,
+    parallelism: Parallelism,
+    max_jobs: usize,
+    serves_job_slots: bool,
+    pub options: EngineOptions,
+    /// Commands on the console leave hone's standard output alone.
+    pub spares_stdout: bool,
+    pub uses_remote: bool,
+}
+
+impl Wiring {
+    pub fn new(settings: &Rc<Settings>, parallelism: Parallelism) -> Self {
+        Self::with_commands(
+            settings,
+            parallelism,
+            hone_os::environment(),
+            settings.commands.clone(),
+        )
+    }
+
+    pub(crate) fn with_commands(
+        settings: &Rc<Settings>,
+        parallelism: Parallelism,
+        environment: Environment,
+        commands: CommandSettings,
+    ) -> Self {
+        let (environment, checkout) =
+            (Arc::new(environment), commands.checkout.as_ref().map(|it| it.root.clone()));
+        let facts = Arc::new(FactReader::new(
+            environment.clone(),
+            settings.store(),
+            checkout,
+            commands.values(),
+        ));
+        let (options, serves_job_slots) = (EngineOptions::default(), settings.serves_job_slots);
+        Self {
+            settings: settings.clone(),
+            environment,
+            commands,
+            facts,
+            parallelism,
+            max_jobs: usize::MAX,
+            serves_job_slots,
+            options,
+            spares_stdout: false,
+            uses_remote: true,
+        }
+    }
+
+    /// The error says why commands cannot be traced.
+    pub fn can_trace(&self) -> Result<(), String> {
+        LocalRunner::new(&self.environment, Vec::new(), false, self.settings.traces).can_trace()
+    }
+
+    pub(crate) fn front_end(
+        &self,
+        stage_directory: &Path,
+        expander: Option<Expander>,
+    ) -> CommandFrontEnd {
+        CommandFrontEnd::new(
+            self.environment.clone(),
+            self.commands.clone(),
+            stage_directory,
+            expander,
+        )
+    }
+
+    pub(crate) fn engine<'b>(
+        &'b self,
+        (graph, journal): (&'b mut Graph, &'b mut Journal),
+        front_end: &'b mut dyn FrontEnd,
+        disk: &'b dyn Disk,
+        sink: &'b mut dyn EventSink,
+    ) -> Build<'b> {
+        Build::new(Workspace {
+            graph,
+            journal,
+            front_end,
+            disk,
+            facts: &self.facts,
+            sink,
+            options: self.options,
+        })
+    }
+
+    /// Runs a build that has been planned. Only now are job slots and a server needed.
+    pub(crate) fn run(&self, build: &mut Build<'_>) -> Result<(), BuildError> {
+        let (settings, EngineOptions { dry_run, check, .. }) = (&self.settings, self.options);
+        let (jobs, slots) = match settings.inherited_job_slots(self.parallelism) {
+            Some(Ok(slots)) => (settings.jobs.unwrap_or(usize::MAX), Some(slots)),
+            _ => {
+                let jobs = settings.jobs(self.parallelism);
+                // Children do without slots if none can be served.
+                (jobs, self.serves_job_slots.then(|| JobSlots::serve(jobs).ok()).flatten())
+            }
+        };
+        let makeflags = slots.as_ref().map(|it| {
+            it.makeflags(&settings.makeflags).unwrap_or(settings.makeflags.clone().into())
+        });
+        let mut variables = settings.for_children();
+        variables.push(DirectoryLock::variable_for_children());
+        variables.extend(makeflags.clone().map(|flags| ("MAKEFLAGS".into(), flags)));
+        variables.extend(
+            (!dry_run)
+                .then(|| self.search_path(build.graph()))
+                .flatten()
+                .map(|it| ("PATH".into(), it)),
+        );
+        let runner = Arc::new(LocalRunner::new(
+            &self.environment,
+            variables,
+            self.spares_stdout,
+            settings.traces,
+        ));
+        let remote = settings.remote.clone().filter(|_| self.uses_remote && !dry_run && !check);
+        let executor = Executor::new(
+            runner,
+            self.facts.clone(),
+            settings.store(),
+            remote.map(|it| it as _),
+            makeflags,
+        );
+        let limits = Limits {
+            jobs: jobs.min(self.max_jobs),
+            load: self.parallelism.load,
+            memory_kb: settings.memory_kb(),
+            slots,
+        };
+        build.run(executor, if dry_run { Limits::jobs(usize::MAX) } else { limits })
+    }
+
+    /// Brings `targets` up to date, in a graph that no manifest describes.
+    pub(crate) fn build(
+        &self,
+        state: (&mut Graph, &mut Journal),
+        front_end: &mut dyn FrontEnd,
+        sink: &mut dyn EventSink,
+        targets: &[FileId],
+    ) -> Result<(), BuildError> {
+        let disk = LocalDisk::new(None);
+        let mut build = self.engine(state, front_end, &disk, sink);
+        if build.plan(targets, None)? { self.run(&mut build) } else { Ok(()) }
+    }
+
+    /// The id of each action in the events is its index in the list.
+    pub fn run_list(
+        &self,
+        list: ActionList<'_>,
+        sink: &mut dyn EventSink,
+    ) -> Result<(), BuildError> {
+        let mut graph = Graph::default();
+        let names: Vec<_> = (0..list.needs.len())
+            .map(|it| graph.file(format!(".hone-action-{it}").as_bytes()))
+            .collect();
+        for (name, needs) in names.iter().zip(&list.needs) {
+            let inputs = &needs.iter().map(|&it| names[it]).collect::<Vec<_>>();
+            let added =
+                graph.add_action(&NewAction { outputs: &[*name], inputs, ..NewAction::default() });
+            let id = added.map_err(|_| Error::bug("two actions of a list have one name"))?;
+            graph.set_text(id, &ActionText::default(), 0, Flags::VOLATILE | Flags::MAKES_NO_FILES);
+        }
+        let wiring = Self {
+            options: EngineOptions {
+                failures_allowed: if list.keeps_going { usize::MAX } else { 1 },
+                ..self.options
+            },
+            max_jobs: list.max_jobs,
+            serves_job_slots: self.serves_job_slots && list.shares_job_slots,
+            uses_remote: false,
+            ..self.clone()
+        };
+        wiring.build(
+            (&mut graph, &mut Journal::default()),
+            &mut ListFrontEnd(list.prepare),
+            sink,
+            &names,
+        )
+    }
+
+    /// The `PATH` for opaque commands, if the graph starts builds of its own.
+    fn search_path(&self, graph: &Graph) -> Option<OsString> {
+        let ninja = nested::has_external_projects(graph).then(ninja_program)?.ok()?;
+        nested::search_path_with(&self.environment, &ninja).ok()
+    }
+}
+
+impl ListRunner for Wiring {
+    fn has_job_slots(&self) -> bool {
+        self.serves_job_slots
+    }
+
+    fn run_all(&self, list: ActionList<'_>, messages: &mut dyn MessageSink) -> Result<bool, Error> {
+        match self.run_list(list, &mut OnlyMessages(messages)) {
+            Ok(()) | Err(BuildError::Failed { .. }) => Ok(true),
+            Err(BuildError::Interrupted) => Ok(false),
+            Err(error) => Err(Error::machine(error)),
+        }
+    }
+}
+
+struct ListFrontEnd<'a>(&'a mut dyn FnMut(usize) -> Prepared);
+
+impl FrontEnd for ListFrontEnd<'_> {
+    fn prepare(
+        &mut self,
+        _: &mut Graph,
+        id: ActionId,
+        _: &dyn Fn() -> Capabilities,
+    ) -> Result<Preparation, Error> {
+        Ok(Preparation::Ready((self.0)(id.index())))
+    }
+}
+
+struct OnlyMessages<'a>(&'a mut dyn MessageSink);
+
+impl EventSink for OnlyMessages<'_> {
+    fn on_event(&mut self, event: &Event<'_>) {
+        if let Event::Message(message) = *event {
+            self.0.on_message(message.clone());
+        }
+    }
+}
+
+/// For work outside a build, in the directory that the process is in.
+pub fn fact_source() -> Arc<dyn FactSource> {
+    Arc::new(FactReader::new(Arc::new(hone_os::environment()), None, None, Vec::new()))
+}
+
+/// Compacts a journal of files that no manifest declares. One that is left long is only slower to read.
+pub(crate) fn compact(journal: Journal, graph: &Graph) {
+    if journal.is_worth_compacting() {
+        let _ = journal.compact(graph, |file| path::from_bytes(graph.path(file)).exists());
+    }
+}
