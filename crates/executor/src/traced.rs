@@ -8,7 +8,7 @@ use crate::key::CacheKey;
 use crate::remote::{DownloadedOutputs, Executed, materialize_deferred};
 use crate::{ActionResult, Executor, Outcome, Reading, Task};
 use bstr::ByteSlice;
-use hone_base::{Command, path};
+use hone_base::{Command, lock, path};
 use hone_graph::{Fact, Query, QueryKind, Traced, Uncacheable, Value};
 use hone_os::{Access, Ending, Tracing};
 use hone_store::CacheEntry;
@@ -117,7 +117,15 @@ pub fn finish(executor: &Executor, task: &Task, traced: &Traced, result: &mut Ac
     for file in &traced.read_by_stages {
         let query = Query::new(QueryKind::Content, path::tidy(path::to_bytes(file)));
         let reading = executor.facts.read(query.kind, &query.name);
-        let value = if reading.changed > since { Value::Unknown } else { reading.value };
+        // A deferred input arrives after the action has begun, and before any stage reads it.
+        let has_arrived = || {
+            let both = executor.cluster.as_ref().zip(reading.value.file_digest());
+            both.is_some_and(|(it, digest)| {
+                lock(&it.downloaded).contains(&(digest, reading.changed))
+            })
+        };
+        let is_known = reading.changed <= since || has_arrived();
+        let value = if is_known { reading.value } else { Value::Unknown };
         trace.read.push(Fact { query, value, fingerprint: reading.fingerprint() });
     }
 }

@@ -57,6 +57,8 @@ impl Runner for FakeRunner {
         };
         access(AccessKind::Create, &output);
         fs::write(&output, "half;h0;")?;
+        // Long enough for other actions to find the cores busy, and go to the cluster.
+        thread::sleep(std::time::Duration::from_millis(1));
         let turns = if self.machine.strikes("slow", line.as_bytes(), 3) { 200 } else { 1 };
         (0..turns).take_while(|_| !self.is_stopped.load(SeqCst)).for_each(|_| thread::yield_now());
         if self.is_stopped.load(SeqCst) {

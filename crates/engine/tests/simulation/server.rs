@@ -50,7 +50,9 @@ impl Storage {
 
 impl FakeServer {
     pub fn new(mode: RemoteMode, storage: Arc<Mutex<Storage>>, machine: Arc<Machine>) -> Self {
-        let (patience, head_start, private_files) = Default::default();
+        let (head_start, private_files) = Default::default();
+        // With no patience, even look-ups are raced.
+        let patience = Duration::from_secs((!machine.strikes("slow server", b"", 2)).into());
         let policy = Policy {
             mode,
             jobs: 4,
@@ -68,9 +70,11 @@ impl FakeServer {
         // A worker hangs for longer than an idle core waits before it starts to race.
         let can_be_raced = what == "execute" && self.policy.mode == RemoteMode::Hybrid;
         let (since, longest) = (Instant::now(), if can_be_raced { 300 } else { 1 });
-        while self.machine.strikes(&format!("hang in {what}"), subject, 4)
-            && since.elapsed() < Duration::from_millis(longest)
-        {
+        let hangs = match can_be_raced {
+            true => Digest::of(subject).0[0].is_multiple_of(2),
+            false => self.machine.strikes(&format!("hang in {what}"), subject, 4),
+        };
+        while hangs && since.elapsed() < Duration::from_millis(longest) {
             if cancel.is_cancelled() {
                 self.machine.overtaken_workers.fetch_add(u64::from(what == "execute"), SeqCst);
                 return Err(RemoteError::Cancelled);

@@ -3,7 +3,7 @@
 use super::semaphore::Semaphore;
 use crate::Executor;
 use foldhash::{HashMap, HashSet};
-use hone_base::{Cancel, Digest, lock, path};
+use hone_base::{Cancel, Digest, Time, lock, path};
 use hone_graph::Value;
 use hone_os::machine;
 use hone_remote::{Remote, quick_digest};
@@ -22,7 +22,8 @@ pub struct Cluster {
     /// A thousand actions may be in flight, but only a few need compete for cores and descriptors.
     pub local_work: Semaphore,
     /// Held while deferred outputs are downloaded, so that none is replaced under a reader.
-    pub fetching: Mutex<()>,
+    /// It has the content of each that has been, and the time of its arrival.
+    pub downloaded: Mutex<HashSet<(Digest, Time)>>,
     knowledge: Mutex<WorkerKnowledge>,
     /// By SHA-256, for the large files of the toolchain.
     quick_digests: Mutex<HashMap<Digest, Value>>,
@@ -42,11 +43,11 @@ pub struct WorkerKnowledge {
 
 impl Cluster {
     pub fn new(remote: Arc<dyn Remote>) -> Self {
-        let (knowledge, quick_digests, fetching) = Default::default();
+        let (knowledge, quick_digests, downloaded) = Default::default();
         Self {
             remote,
             local_work: Semaphore::new(2 * machine::cores()),
-            fetching,
+            downloaded,
             knowledge,
             quick_digests,
         }

@@ -1,7 +1,7 @@
 //! Downloads deferred outputs, which were left on the server, once something here needs them.
 
 use crate::Executor;
-use hone_base::{lock, temporary_beside};
+use hone_base::{Stamp, lock, temporary_beside};
 use hone_remote::{DeferredOutput, Download};
 use hone_store::Mode;
 use std::fs::{self, File};
@@ -14,7 +14,7 @@ pub fn materialize_deferred(executor: &Executor, files: &[PathBuf]) -> bool {
     if !files.iter().any(|file| DeferredOutput::at(file).is_some()) {
         return true;
     }
-    let _turn = executor.cluster.as_ref().map(|cluster| lock(&cluster.fetching));
+    let mut downloaded = executor.cluster.as_ref().map(|cluster| lock(&cluster.downloaded));
     let (files, wanted): (Vec<_>, Vec<_>) = files
         .iter()
         .filter_map(|file| {
@@ -26,7 +26,10 @@ pub fn materialize_deferred(executor: &Executor, files: &[PathBuf]) -> bool {
     let replace = |(file, download): (&&PathBuf, &Download)| -> io::Result<()> {
         // What goes by dates must see no change.
         File::open(&download.to)?.set_modified(file.symlink_metadata()?.modified()?)?;
-        fs::rename(&download.to, file)
+        fs::rename(&download.to, file)?;
+        let arrival = (download.blob.digest, Stamp::of(file)?.changed);
+        downloaded.iter_mut().for_each(|all| _ = all.insert(arrival));
+        Ok(())
     };
     let is_done =
         fetched == Some(Ok(())) && files.iter().zip(&wanted).try_for_each(replace).is_ok();
