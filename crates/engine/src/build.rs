@@ -55,11 +55,8 @@ impl<'a> Build<'a> {
     pub fn first_cause(&self, mut file: FileId) -> Option<String> {
         let Self { workspace, scanner } = self;
         loop {
-            match scanner
-                .freshness()
-                .judge_by_date(workspace, workspace.graph.producer(file)?)
-                .err()?
-            {
+            let producer = workspace.graph.producer(file)?;
+            match scanner.freshness().judge_by_date(workspace, producer).err()? {
                 Reason::InputDirty(input) => file = input,
                 reason => return Some(reason.describe(workspace.graph)),
             }

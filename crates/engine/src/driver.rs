@@ -176,11 +176,8 @@ impl<'b, 'a> Driver<'b, 'a> {
                 // A scan has judged it again since.
                 _ => continue,
             }
-            self.scheduler.enqueue(
-                id,
-                self.workspace.graph.action(id).pool(),
-                self.scanner.plan().priority(id),
-            );
+            let pool = self.workspace.graph.action(id).pool();
+            self.scheduler.enqueue(id, pool, self.scanner.plan().priority(id));
         }
     }
 
@@ -220,10 +217,8 @@ impl<'b, 'a> Driver<'b, 'a> {
 fn demand_of(workspace: &Workspace<'_>, id: ActionId) -> Demand {
     let (action, journal) = (workspace.graph.action(id), &workspace.journal);
     let output = action.outputs()[0];
-    let recorded = journal
-        .run(output)
-        .map(|it| it.peak_kb)
-        .or(journal.declared_run(output).map(|it| it.peak_kb));
+    let of_run = journal.run(output).map(|it| it.peak_kb);
+    let recorded = of_run.or(journal.declared_run(output).map(|it| it.peak_kb));
     let family =
         action.stage().map_or(Family::Rule(action.label_id()), |it| Family::Stage(it.kind));
     Demand { recorded_peak_kb: recorded.unwrap_or(0), family }

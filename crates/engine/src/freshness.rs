@@ -74,10 +74,9 @@ impl<'a> Freshness<'a> {
         let mut want = |files: &[FileId], stack: &mut Vec<ActionId>| {
             for &file in files {
                 if !std::mem::replace(&mut wanted[file.index()], true) {
+                    let producer = graph.producer(file);
                     stack.extend(
-                        graph
-                            .producer(file)
-                            .filter(|id| !std::mem::replace(&mut seen[id.index()], true)),
+                        producer.filter(|id| !std::mem::replace(&mut seen[id.index()], true)),
                     );
                 }
             }
@@ -224,10 +223,8 @@ impl<'a> Freshness<'a> {
         }
         let is_changing =
             |&input: &FileId| matches!(self.files.status(input), Status::Dirty | Status::Missing);
-        let others = self
-            .inputs(workspace.journal, workspace.graph.action(id))
-            .filter(is_changing)
-            .map(Reason::InputDirty);
+        let inputs = self.inputs(workspace.journal, workspace.graph.action(id));
+        let others = inputs.filter(is_changing).map(Reason::InputDirty);
         let own =
             (!matches!(first, Reason::InputDirty(_) | Reason::InputMissing(_))).then_some(first);
         own.into_iter().chain(others).map(|reason| reason.describe(workspace.graph)).collect()

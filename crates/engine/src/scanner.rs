@@ -122,10 +122,8 @@ impl<'a> Scanner<'a> {
         let typical_ms = known.clone().sum::<u64>() / u64::max(known.count() as u64, 1);
         for (&id, ms) in actions.iter().zip(durations).rev() {
             let is_phony = workspace.graph.action(id).is(Flags::PHONY);
-            self.plan.set_cost(
-                id,
-                if is_phony { 0 } else { 1 + ms.unwrap_or(typical_ms) / PRIORITY_UNIT_MS },
-            );
+            let cost = if is_phony { 0 } else { 1 + ms.unwrap_or(typical_ms) / PRIORITY_UNIT_MS };
+            self.plan.set_cost(id, cost);
         }
     }
 
@@ -144,11 +142,10 @@ fn expected_ms(workspace: &Workspace<'_>, id: ActionId) -> Option<u32> {
     let (action, journal) = (workspace.graph.action(id), &workspace.journal);
     let output = action.outputs()[0];
     match action.stage() {
-        Some(stage) => journal
-            .declared_run(output)
-            .map(|run| run.ms)
-            .filter(|&ms| ms > 0)
-            .or(Some(stage.estimate_ms)),
+        Some(stage) => {
+            let recorded = journal.declared_run(output).map(|run| run.ms);
+            recorded.filter(|&ms| ms > 0).or(Some(stage.estimate_ms))
+        }
         None => journal.run(output).filter(|run| run.time != 0).map(|run| run.ms),
     }
 }

@@ -115,12 +115,8 @@ impl Scheduler {
     pub fn next(&mut self, demand: impl Fn(ActionId) -> Option<Demand>) -> Option<ActionId> {
         // With a server, an action is looked up before it needs a core.
         if self.executor.remote().is_some() {
-            return self
-                .dispatcher
-                .can_look_ahead()
-                .then(|| self.queue.pop())
-                .flatten()
-                .map(|it| it.action());
+            let next = if self.dispatcher.can_look_ahead() { self.queue.pop() } else { None };
+            return next.map(|it| it.action());
         }
         let (mut passed_over, mut next) = (Vec::new(), None);
         while !self.admission.is_full()
@@ -201,10 +197,9 @@ impl Scheduler {
             }
             Err(_) => {
                 let is_due = self.interrupted.is_some_and(|since| since.elapsed() > CONSOLE_GRACE);
-                self.for_console
-                    .take_if(|_| is_due)
-                    .into_iter()
-                    .for_each(|it| self.executor.stop(it, true));
+                if let Some(signal) = self.for_console.take_if(|_| is_due) {
+                    self.executor.stop(signal, true);
+                }
                 Wake::Tick
             }
         })

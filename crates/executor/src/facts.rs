@@ -39,6 +39,11 @@ impl Reading {
         Self { value, stamp: 0, vouches: false, changed: 0 }
     }
 
+    /// The fact that `query` has this value.
+    pub fn to_fact(self, query: Query) -> Fact {
+        Fact { query, value: self.value, fingerprint: self.fingerprint() }
+    }
+
     /// What lets [`FactReader::recheck`] do without reading the file, or zero.
     pub fn fingerprint(&self) -> u64 {
         if self.vouches { self.stamp } else { 0 }
@@ -117,11 +122,10 @@ impl FactReader {
             QueryKind::FileType => {
                 or_absent(fs::metadata(file).ok().map(|it| Value::of([u8::from(it.is_dir())])))
             }
-            QueryKind::Identity => or_absent(
-                fs::metadata(file)
-                    .ok()
-                    .map(|it| Value::of(Identity::of(&it).checksum().to_le_bytes())),
-            ),
+            QueryKind::Identity => {
+                let identity = fs::metadata(file).ok().map(|it| Identity::of(&it));
+                or_absent(identity.map(|it| Value::of(it.checksum().to_le_bytes())))
+            }
             QueryKind::Program => {
                 or_absent(self.find_program(name).map(|it| Value::of(path::to_bytes(&it))))
             }
@@ -283,11 +287,7 @@ impl FactReader {
 impl FactSource for FactReader {
     fn fact(&self, kind: QueryKind, name: &[u8]) -> Fact {
         let reading = self.read(kind, name);
-        Fact {
-            query: Query::new(kind, name),
-            value: reading.value,
-            fingerprint: reading.fingerprint(),
-        }
+        reading.to_fact(Query::new(kind, name))
     }
 
     fn all_hold(&self, facts: &[Fact]) -> bool {

@@ -41,12 +41,9 @@ impl CacheKey {
             .then(|| fs::read(path::from_bytes(&files.response_file)).unwrap_or_default());
         let command = task.model().identify(&task.line(), response.as_deref());
         let outputs: Vec<_> = files.outputs.iter().map(|it| all_places.anonymize(it)).collect();
-        let anonymous: Vec<_> = inputs
-            .iter()
-            .map(|(query, it)| {
-                (Query::new(query.kind, all_places.anonymize(&query.name)), it.value)
-            })
-            .collect();
+        let anonymize = |query: &Query| Query::new(query.kind, all_places.anonymize(&query.name));
+        let anonymous: Vec<_> =
+            inputs.iter().map(|(query, it)| (anonymize(query), it.value)).collect();
         let digest = KeyBuilder::new("command")
             .with(&command)
             .with(outputs.join(&0))

@@ -39,10 +39,8 @@ fn restore_or_run(executor: &Executor, task: &Task, command: &Command) -> io::Re
         Ok(key) => key,
         Err(reason) if task.declared().is_some() => return Err(io::Error::other(reason)),
         Err(reason) => {
-            let trace = TraceResult {
-                uncacheable: Some(Uncacheable::Opaque(reason)),
-                ..Default::default()
-            };
+            let uncacheable = Some(Uncacheable::Opaque(reason));
+            let trace = TraceResult { uncacheable, ..Default::default() };
             return Ok(ActionResult { trace: Some(trace.into()), ..executor.spawn(command, None) });
         }
     };

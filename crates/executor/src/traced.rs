@@ -43,11 +43,8 @@ pub fn run(
         clear();
         let mut recording = Recording::new(reader, task, key);
         let on_access = &mut |access: Access<'_>| recording.on_access(access);
-        let result = spawn(Some(Tracing {
-            scope: task.policy().scope,
-            directory: reader.directory(),
-            on_access,
-        }));
+        let (scope, directory) = (task.policy().scope, reader.directory());
+        let result = spawn(Some(Tracing { scope, directory, on_access }));
         // The command may have met an output that it does not declare, and that is still on the server.
         deferred = deferred_among(recording.readings());
         if result.exit.ending == Ending::Interrupted || executor.stopping.is_cancelled() {
@@ -90,11 +87,8 @@ pub fn adopt(
         QueryKind::Content => agreed.get(&fact.query.name).is_some_and(|&it| it != fact.value),
         kind => kind == QueryKind::Date,
     };
-    let changed = trace
-        .read
-        .iter()
-        .find(has_changed)
-        .map(|it| format!("{} changed", it.query.name.as_bstr()));
+    let changed = trace.read.iter().find(has_changed);
+    let changed = changed.map(|it| format!("{} changed", it.query.name.as_bstr()));
     let fault = materialized.err().map(|it| it.to_string()).or(changed);
     let (Some(entry), None) = (entry, &fault) else {
         task.remove_outputs();

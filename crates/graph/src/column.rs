@@ -70,9 +70,7 @@ impl<T: Plain> Column<T> {
 
     #[inline]
     fn start(&self) -> &[T] {
-        self.mapped
-            .as_ref()
-            .and_then(|mapping| <[T]>::ref_from_bytes(mapping).ok())
-            .unwrap_or_default()
+        let mapped = self.mapped.as_ref();
+        mapped.and_then(|mapping| <[T]>::ref_from_bytes(mapping).ok()).unwrap_or_default()
     }
 }

@@ -142,10 +142,9 @@ impl Graph {
             expansion: new.expansion.map_or(NONE, |file| file.0),
             ..ActionRecord::default()
         }]);
-        self.set_lists(
-            id,
-            [explicit_outputs, implicit_outputs, explicit, implicit, order_only, new.validations],
-        );
+        let lists =
+            [explicit_outputs, implicit_outputs, explicit, implicit, order_only, new.validations];
+        self.set_lists(id, lists);
         Ok(id)
     }
 

@@ -104,12 +104,9 @@ impl Snapshot {
 
     /// Call [`Graph::verify_texts`] before relying on a recipe of the result.
     pub fn graph(&self) -> Option<Graph> {
+        let (paths, records, slots) = (self.column(1)?, self.column(2)?, self.column(3)?);
         let graph = Graph {
-            files: FileTable {
-                paths: self.column(1)?,
-                records: self.column(2)?,
-                slots: self.column(3)?,
-            },
+            files: FileTable { paths, records, slots },
             actions: self.column(4)?,
             lists: self.column(5)?,
             labels: self.column(6)?,
@@ -155,12 +152,8 @@ mod tests {
         let (outputs, inputs) = ([graph.file(b"out")], [graph.file(b"in")]);
         let new = NewAction { outputs: &outputs, inputs: &inputs, ..Default::default() };
         let id = graph.add_action(&new).unwrap();
-        graph.set_text(
-            id,
-            &ActionText { command: b"cp in out", ..Default::default() },
-            7,
-            Flags::NONE,
-        );
+        let text = ActionText { command: b"cp in out", ..Default::default() };
+        graph.set_text(id, &text, 7, Flags::NONE);
         graph.end_declarations();
         Snapshot::save(path, &graph, b"origin").unwrap();
     }

@@ -130,22 +130,18 @@ pub fn examples(words: &str) -> &'static [Example] {
 pub fn command() -> Command {
     let command = with_examples(Arguments::command(), "hone");
     let statuses = EXIT_STATUSES.map(|(status, meaning)| format!("\n  {status:<6} {meaning}"));
-    let text = format!(
-        "{}\n\nExit status:{}",
-        ninja_command::examples_text(examples("hone")),
-        statuses.concat()
-    );
+    let own_examples = ninja_command::examples_text(examples("hone"));
+    let text = format!("{own_examples}\n\nExit status:{}", statuses.concat());
     command.after_help(text)
 }
 
 fn with_examples(command: Command, words: &str) -> Command {
     let notes = command.get_after_help().map(|text| format!("{text}\n\n")).unwrap_or_default();
-    command.after_help(notes + &ninja_command::examples_text(examples(words))).mut_subcommands(
-        |inner| {
-            let words = format!("{words} {}", inner.get_name());
-            with_examples(inner, &words)
-        },
-    )
+    let command = command.after_help(notes + &ninja_command::examples_text(examples(words)));
+    command.mut_subcommands(|inner| {
+        let words = format!("{words} {}", inner.get_name());
+        with_examples(inner, &words)
+    })
 }
 
 /// `command` and all under it that users are shown, each with its words.
@@ -170,22 +166,18 @@ mod tests {
                 assert!(!examples(&words).is_empty(), "`{words}` has no example in help.rs");
                 assert!(command.get_about().is_some(), "`{words}` has no description");
                 for argument in command.get_arguments() {
-                    assert!(
-                        argument.get_help().is_some(),
-                        "`{words}` does not explain {}",
-                        argument.get_id()
-                    );
+                    let id = argument.get_id();
+                    assert!(argument.get_help().is_some(), "`{words}` does not explain {id}");
                 }
                 for (_, line) in examples(&words) {
                     assert!(line.starts_with(&words), "`{line}` is no example of `{words}`");
                     let own = line.split(['|', '>']).next().unwrap();
-                    let parsed = program.clone().try_get_matches_from(
-                        hone_cc::response_file::split(own.as_bytes())
-                            .iter()
-                            .map(|it| hone_base::path::from_bytes(it)),
-                    );
+                    let given = hone_cc::response_file::split(own.as_bytes());
+                    let given = given.iter().map(|it| hone_base::path::from_bytes(it));
+                    let parsed = program.clone().try_get_matches_from(given);
+                    let error = parsed.as_ref().err();
                     assert!(
-                        parsed.as_ref().err().is_none_or(|it| it.kind() == ErrorKind::DisplayHelp),
+                        error.is_none_or(|it| it.kind() == ErrorKind::DisplayHelp),
                         "{line}: {parsed:?}"
                     );
                 }

@@ -51,11 +51,8 @@ impl Plan<'_> {
         let outcomes: Vec<_> = outcomes.into_iter().map(|it| it.1).collect();
         let failed: Vec<_> =
             outcomes.iter().filter(|it| it.fault().is_some()).map(|it| it.name.as_str()).collect();
-        print(&tally(
-            outcomes.len(),
-            outcomes.iter().filter(|it| it.is_skipped()).count(),
-            &failed,
-        ));
+        let skipped = outcomes.iter().filter(|it| it.is_skipped()).count();
+        print(&tally(outcomes.len(), skipped, &failed));
         let status = i32::from(!failed.is_empty());
         if let Some(file) = &self.options.junit {
             junit::write(file, &[(self.project, outcomes)])?;
@@ -90,10 +87,8 @@ impl Plan<'_> {
             // All that a test prints goes to its log, so this is hone's own message.
             _ if !finished.output.is_empty() => {
                 let reason = String::from_utf8_lossy(finished.output);
-                Verdict::Failed(format!(
-                    "cannot run it: {}",
-                    reason.rsplit("start the command: ").next().unwrap_or_default().trim()
-                ))
+                let cause = reason.rsplit("start the command: ").next().unwrap_or_default();
+                Verdict::Failed(format!("cannot run it: {}", cause.trim()))
             }
             Ending::Exited(SKIPPED) => Verdict::Skipped,
             Ending::Exited(0) if test.should_fail => {

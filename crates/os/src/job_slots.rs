@@ -55,15 +55,10 @@ impl JobSlots {
         let ([reader, writer], jobs) = self.served.as_ref()?;
         let (options, variables) =
             inherited.split_at(inherited.find(" -- ").unwrap_or(inherited.len()));
-        let kept: Vec<_> = options
-            .split(' ')
-            .filter(|word| !is_jobserver_option(word) && !word.starts_with("-j"))
-            .collect();
+        let is_kept = |word: &&str| !is_jobserver_option(word) && !word.starts_with("-j");
+        let kept = options.split(' ').filter(is_kept).collect::<Vec<_>>().join(" ");
         let (reader, writer) = (reader.as_raw_fd(), writer.as_raw_fd());
-        Some(
-            format!("{} -j{jobs} --jobserver-auth={reader},{writer}{variables}", kept.join(" "))
-                .into(),
-        )
+        Some(format!("{kept} -j{jobs} --jobserver-auth={reader},{writer}{variables}").into())
     }
 
     /// Takes or returns slots so as to run `jobs` at once. False if too few are free just now.
@@ -110,10 +105,8 @@ mod tests {
         let mut server = JobSlots::serve(3).unwrap();
         let flags = server.makeflags("k -j9 --jobserver-auth=fifo:/gone -- A=-j1").unwrap();
         let flags = flags.to_str().unwrap();
-        assert!(
-            flags.starts_with("k -j3 --jobserver-auth=") && flags.ends_with(" -- A=-j1"),
-            "{flags}"
-        );
+        assert!(flags.starts_with("k -j3 --jobserver-auth="), "{flags}");
+        assert!(flags.ends_with(" -- A=-j1"), "{flags}");
 
         let mut client = JobSlots::join(flags).unwrap().unwrap();
         assert!(client.hold_for(2) && server.hold_for(2));

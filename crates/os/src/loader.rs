@@ -15,10 +15,8 @@ pub fn program_loader(program: &Path) -> Option<(Vec<u8>, bool)> {
     let mut head = Vec::with_capacity(HEAD as usize);
     File::open(program).ok()?.take(HEAD).read_to_end(&mut head).ok()?;
     if let Some(line) = head.strip_prefix(b"#!") {
-        return Some((
-            line.lines().next()?.fields_with(char::is_whitespace).next()?.to_vec(),
-            true,
-        ));
+        let interpreter = line.lines().next()?.fields_with(char::is_whitespace).next()?;
+        return Some((interpreter.to_vec(), true));
     }
     // Only 64-bit, little-endian programs can be traced.
     head.starts_with(b"\x7fELF\x02\x01").then_some(())?;

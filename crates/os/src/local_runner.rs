@@ -305,10 +305,8 @@ mod tests {
         let script = |name: &str, text: &str| {
             // Written by another process, so that no child of ours can hold it open for writing.
             let file = directory.path().join(name);
-            assert_eq!(
-                run(&format!("printf '{text}' > {}", file.display()), Streams::Captured).code(),
-                0
-            );
+            let line = format!("printf '{text}' > {}", file.display());
+            assert_eq!(run(&line, Streams::Captured).code(), 0);
             std::fs::set_permissions(&file, PermissionsExt::from_mode(0o755)).unwrap();
             file.display().to_string()
         };

@@ -87,10 +87,8 @@ fn group_memory_limit_kb() -> Option<u64> {
     let root = Path::new("/sys/fs/cgroup");
     let unified = Path::new(group).ancestors().map(|group| root.join(group).join("memory.max"));
     let limits = unified.chain([root.join("memory/memory.limit_in_bytes")]);
-    limits
-        .filter_map(|file| fs::read_to_string(file).ok()?.trim().parse::<u64>().ok())
-        .min()
-        .map(|bytes| bytes / 1024)
+    let bytes = limits.filter_map(|file| fs::read_to_string(file).ok()?.trim().parse::<u64>().ok());
+    Some(bytes.min()? / 1024)
 }
 
 fn field(table: &str, name: &str) -> Option<u64> {

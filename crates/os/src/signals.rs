@@ -63,10 +63,9 @@ impl Handlers {
             while reader.read_exact(&mut [0]).is_ok() {
                 let signal = Signal::interrupting(latest.load(Ordering::SeqCst) as i32);
                 for listener in handlers().iter().flat_map(|it| &it.listeners) {
-                    signal
-                        .zip(listener.lock().ok())
-                        .into_iter()
-                        .for_each(|(it, on_signal)| on_signal(it));
+                    if let Some((signal, on_signal)) = signal.zip(listener.lock().ok()) {
+                        on_signal(signal);
+                    }
                 }
             }
         })?;

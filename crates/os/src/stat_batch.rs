@@ -86,11 +86,9 @@ fn relative_to(directory: BorrowedFd<'_>, path: &[u8], links: Links) -> Found {
 
 #[allow(clippy::unnecessary_cast, reason = "the fields' types differ between architectures")]
 fn stamp(stat: &Stat) -> Stamp {
-    Stamp::new(
-        (stat.st_mtime as i64, stat.st_mtime_nsec as i64),
-        (stat.st_ctime as i64, stat.st_ctime_nsec as i64),
-        stat.st_size as u64,
-    )
+    let modified = (stat.st_mtime as i64, stat.st_mtime_nsec as i64);
+    let changed = (stat.st_ctime as i64, stat.st_ctime_nsec as i64);
+    Stamp::new(modified, changed, stat.st_size as u64)
 }
 
 #[cfg(test)]

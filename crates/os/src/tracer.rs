@@ -81,11 +81,8 @@ pub fn availability() -> Result<(), String> {
             works |= access == Access::Path(AccessKind::Look, b"/proc/hone")
         };
         let attempt = || drop(Command::new("/bin/sh").args(["-c", "test -e /proc/hone"]).status());
-        match trace(
-            Tracing { scope: TraceScope::Files, directory: b"", on_access },
-            &needed_descriptors(),
-            attempt,
-        ) {
+        let tracing = Tracing { scope: TraceScope::Files, directory: b"", on_access };
+        match trace(tracing, &needed_descriptors(), attempt) {
             Err(error) if error.kind() == io::ErrorKind::ResourceBusy => {
                 Err("hone is itself being traced, or another program watches its system calls"
                     .to_owned())

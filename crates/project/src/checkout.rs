@@ -80,10 +80,8 @@ pub fn unmark(build: &Path) {
 /// The top of the working tree that `directory` is in. A home directory under version control is not a project.
 pub fn working_tree(directory: &Path) -> Option<&Path> {
     let is_top = |it: &&Path| [".git", ".hg", ".jj"].iter().any(|name| it.join(name).exists());
-    directory
-        .ancestors()
-        .find(is_top)
-        .filter(|&top| Some(top) != std::env::home_dir().as_deref() && top.parent().is_some())
+    let top = directory.ancestors().find(is_top);
+    top.filter(|&top| Some(top) != std::env::home_dir().as_deref() && top.parent().is_some())
 }
 
 /// Makes `link` a symbolic link to `target`, unless it is one.

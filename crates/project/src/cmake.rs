@@ -144,19 +144,12 @@ impl Generator for CMake {
         let target = |reference: &Reference| {
             let Details { name, r#type, artifacts } =
                 read_json(&replies.join(&reference.json_file))?;
-            Ok(Target {
-                name,
-                files: artifacts.into_iter().map(|artifact| artifact.path).collect(),
-                is_program: r#type == "EXECUTABLE",
-            })
+            let files = artifacts.into_iter().map(|artifact| artifact.path).collect();
+            Ok(Target { name, files, is_program: r#type == "EXECUTABLE" })
         };
         let named = model.configurations.iter().find(|it| Some(&it.name) == place.variant.as_ref());
-        named
-            .or(model.configurations.first())
-            .iter()
-            .flat_map(|it| &it.targets)
-            .map(target)
-            .collect()
+        let chosen = named.or(model.configurations.first());
+        chosen.iter().flat_map(|it| &it.targets).map(target).collect()
     }
 
     /// A test's program may be left out of `all`, and CTest does not name one that is yet to be built.
@@ -272,22 +265,16 @@ fn run_cmake(setup: &Setup<'_>, for_clang: &[&str]) -> Result<()> {
     if !configuration.generator_arguments.iter().any(|it| it.starts_with("-G")) {
         command.args(["-G", if wants_multi { MULTI_CONFIG } else { "Ninja" }]);
     }
-    command.args([
-        joined("-S", place.source),
-        joined("-B", &spelled_build(place)),
-        joined("-C", &cache),
-    ]);
+    let build = spelled_build(place);
+    command.args([joined("-S", place.source), joined("-B", &build), joined("-C", &cache)]);
     command.arg(joined("-DCMAKE_MAKE_PROGRAM=", place.ninja));
     let mode = configuration.mode.filter(|_| !wants_multi);
     command.args(mode.map(|it| format!("-DCMAKE_BUILD_TYPE={}", it.cmake_name())));
     // A preset would win over the initial cache.
     if let Some(lto) = configuration.lto {
         let value = if lto == Lto::Thin { "ON" } else { "OFF" };
-        let given = place
-            .presets
-            .iter()
-            .filter_map(|it| it.configure["cacheVariables"].as_object())
-            .flat_map(|it| it.keys());
+        let variables = place.presets.iter().map(|it| &it.configure["cacheVariables"]);
+        let given = variables.filter_map(|it| it.as_object()).flat_map(|it| it.keys());
         command.args(
             given.filter(|it| it.starts_with(scripts::LTO)).map(|it| format!("-D{it}={value}")),
         );
@@ -342,11 +329,8 @@ fn cached(build: &Path) -> Vec<(String, PathBuf)> {
         line.split_once('=')
             .and_then(|(name, value)| Some((name.split_once(':')?.0.to_owned(), value.into())))
     };
-    String::from_utf8_lossy(&cache)
-        .lines()
-        .filter(|line| !line.starts_with(['#', '/']))
-        .filter_map(entry)
-        .collect()
+    let text = String::from_utf8_lossy(&cache);
+    text.lines().filter(|line| !line.starts_with(['#', '/'])).filter_map(entry).collect()
 }
 
 /// Projects cache their destinations under the prefix of the day, and would go on installing there.

@@ -43,20 +43,18 @@ impl<'a> Compilers<'a> {
             clang.map_or(Ok(()), |it| it.check_sanitizer_runtimes()).map_err(|it| anyhow!(it))?;
             return Ok(Self { configuration, toolchain: None });
         }
-        let found =
-            Toolchain::find(c.as_deref().or(cxx.as_deref())).map_err(anyhow::Error::from).and_then(
-                |toolchain| match cxx
-                    .as_deref()
-                    .filter(|&cxx| Toolchain::clang_version(cxx) != Some(toolchain.version))
+        let found = Toolchain::find(c.as_deref().or(cxx.as_deref()))
+            .map_err(anyhow::Error::from)
+            .and_then(|toolchain| {
+                let version = toolchain.version;
+                if let Some(cxx) = cxx.as_deref()
+                    && Toolchain::clang_version(cxx) != Some(version)
                 {
-                    Some(cxx) => bail!(
-                        "the C compiler is Clang {}, and the C++ compiler {} is not",
-                        toolchain.version,
-                        cxx.display()
-                    ),
-                    None => Ok(toolchain),
-                },
-            );
+                    let cxx = cxx.display();
+                    bail!("the C compiler is Clang {version}, and the C++ compiler {cxx} is not");
+                }
+                Ok(toolchain)
+            });
         let toolchain = found?;
         if !configuration.sanitizers().is_empty() {
             toolchain.check_sanitizer_runtimes().map_err(|message| anyhow!(message))?;
@@ -65,11 +63,8 @@ impl<'a> Compilers<'a> {
     }
 
     pub fn programs(&self) -> Vec<PathBuf> {
-        self.toolchain
-            .iter()
-            .flat_map(|found| [&found.clang, &found.clang_cxx, &found.lld, &found.archiver])
-            .cloned()
-            .collect()
+        let found = self.toolchain.iter();
+        found.flat_map(|it| [&it.clang, &it.clang_cxx, &it.lld, &it.archiver]).cloned().collect()
     }
 
     /// The flags that choose lld, unless the user has chosen a linker. They are for Clang alone.
@@ -110,16 +105,10 @@ fn compiler_in(value: &str) -> Option<OsString> {
         return Some(value.into());
     }
     // CMake has a compiler's arguments after semicolons.
-    let words = shell::split(value.as_bytes())?
-        .into_iter()
-        .next()?
-        .words
-        .into_iter()
-        .map(|word| hone_base::path::from_bytes(&word.text).to_owned());
-    words
-        .into_iter()
-        .find(|word| !LAUNCHERS.iter().any(|launcher| word.ends_with(launcher)))
-        .map(PathBuf::into_os_string)
+    let step = shell::split(value.as_bytes())?.into_iter().next()?;
+    let mut words = step.words.iter().map(|word| hone_base::path::from_bytes(&word.text));
+    let program = words.find(|word| !LAUNCHERS.iter().any(|launcher| word.ends_with(launcher)))?;
+    Some(program.into())
 }
 
 /// CMake and Meson both read a compiler's path with spaces only if it is in double quotes.

@@ -72,10 +72,8 @@ impl Configuration {
     }
 
     pub fn define(&self, name: &str) -> Option<&str> {
-        self.defines
-            .iter()
-            .find(|(defined, _)| untyped(defined) == name)
-            .map(|(_, value)| value.as_str())
+        let (_, value) = self.defines.iter().find(|(defined, _)| untyped(defined) == name)?;
+        Some(value)
     }
 
     pub(crate) fn has_profile(&self) -> bool {
@@ -114,6 +112,7 @@ impl Configuration {
             build_type.is_some() && build_type != earlier.variable("CMAKE_BUILD_TYPE");
         new.defines
             .extend(earlier.defines.into_iter().filter(|(name, _)| !self.decides(untyped(name))));
+        let defines_prefix = || PREFIX_OPTIONS.iter().any(|name| self.define(name).is_some());
         Self {
             mode: new.mode.or(earlier.mode.filter(|_| !has_new_type)),
             lto: new.lto.or(earlier.lto),
@@ -133,9 +132,7 @@ impl Configuration {
             variables: earlier.variables.into_iter().chain(new.variables).collect(),
             profile: new.profile.or(earlier.profile),
             uses_llvm: new.uses_llvm || earlier.uses_llvm,
-            prefix: new.prefix.or(earlier
-                .prefix
-                .filter(|_| !PREFIX_OPTIONS.iter().any(|name| self.define(name).is_some()))),
+            prefix: new.prefix.or(earlier.prefix.filter(|_| !defines_prefix())),
         }
     }
 
@@ -177,10 +174,8 @@ mod tests {
     use super::*;
 
     fn defining(pairs: &[(&str, &str)]) -> Configuration {
-        Configuration {
-            defines: pairs.iter().map(|&(name, value)| (name.into(), value.into())).collect(),
-            ..Default::default()
-        }
+        let defines = pairs.iter().map(|&(name, value)| (name.into(), value.into())).collect();
+        Configuration { defines, ..Default::default() }
     }
 
     #[test]
@@ -188,12 +183,7 @@ mod tests {
         let earlier =
             Configuration { lto: Some(Lto::Thin), ..defining(&[("A:BOOL", "1"), ("sub:a", "2")]) };
         let merged = defining(&[("A", "3"), ("sub:b", "4")]).over(&earlier);
-        assert_eq!(
-            merged,
-            Configuration {
-                lto: Some(Lto::Thin),
-                ..defining(&[("A", "3"), ("sub:a", "2"), ("sub:b", "4")])
-            }
-        );
+        let expected = defining(&[("A", "3"), ("sub:a", "2"), ("sub:b", "4")]);
+        assert_eq!(merged, Configuration { lto: Some(Lto::Thin), ..expected });
     }
 }

@@ -20,10 +20,8 @@ pub fn with_target_file(
     let platform =
         configuration.target.as_deref().map(Platform::parse).transpose().map_err(Error::msg)?;
     let Some(platform) = platform.filter(|it| *it != Platform::host()) else { return Ok(given) };
-    ensure!(
-        given.toolchain_file.is_none() && given.cross_files.is_empty(),
-        "give --target or a file that names the target, not both"
-    );
+    let has_file = given.toolchain_file.is_some() || !given.cross_files.is_empty();
+    ensure!(!has_file, "give --target or a file that names the target, not both");
     let tools = Toolset::choose(&Preferences {
         platform: Some(&platform),
         cc: configuration.variable("CC"),
@@ -35,11 +33,8 @@ pub fn with_target_file(
     given.variables.retain(|name, _| name != "CC" && name != "CXX");
     match is_cmake {
         true => {
-            given.toolchain_file = Some(write(
-                &directory.join("target.cmake"),
-                &for_cmake(&tools, &directory)?,
-                0o644,
-            )?)
+            let text = for_cmake(&tools, &directory)?;
+            given.toolchain_file = Some(write(&directory.join("target.cmake"), &text, 0o644)?)
         }
         false => {
             given.cross_files.push(write(&directory.join("target.ini"), &for_meson(&tools), 0o644)?)
@@ -79,40 +74,29 @@ fn for_cmake(tools: &Toolset, directory: &Path) -> Result<String> {
         ("ENV{PKG_CONFIG_LIBDIR}".into(), one(&pkg_config_directory(platform))),
     ];
     let linker_flags = one(&tools.link_flags.join(" "));
-    settings.extend(
-        ["EXE", "SHARED", "MODULE"]
-            .map(|it| (format!("CMAKE_{it}_LINKER_FLAGS_INIT"), linker_flags.clone())),
-    );
+    for kind in ["EXE", "SHARED", "MODULE"] {
+        settings.push((format!("CMAKE_{kind}_LINKER_FLAGS_INIT"), linker_flags.clone()));
+    }
     if tools.family == Family::Zig {
-        settings.extend([
-            ("CMAKE_AR".into(), script("ar", "")?),
-            ("CMAKE_RANLIB".into(), script("ranlib", "s ")?),
-        ]);
+        settings.push(("CMAKE_AR".into(), script("ar", "")?));
+        settings.push(("CMAKE_RANLIB".into(), script("ranlib", "s ")?));
         settings.push(("CMAKE_LINK_DEPENDS_USE_LINKER".into(), one("OFF")));
     }
     if tools.family == Family::Zig || platform.os != Os::Linux {
         // Nothing in this machine's own directories is for the target.
         settings
             .push(("CMAKE_FIND_ROOT_PATH".into(), one(&platform.library_root().to_string_lossy())));
-        settings.extend(
-            ["LIBRARY", "INCLUDE", "PACKAGE"]
-                .map(|it| (format!("CMAKE_FIND_ROOT_PATH_MODE_{it}"), one("ONLY"))),
-        );
+        for kind in ["LIBRARY", "INCLUDE", "PACKAGE"] {
+            settings.push((format!("CMAKE_FIND_ROOT_PATH_MODE_{kind}"), one("ONLY")));
+        }
     }
     let line = |(name, words): &(String, Vec<String>)| {
-        format!(
-            "set({name}{})\n",
-            words
-                .iter()
-                .map(|word| format!(" {}", crate::cmake::literal(word)))
-                .collect::<String>()
-        )
+        let values = words.iter().map(|word| format!(" {}", crate::cmake::literal(word)));
+        format!("set({name}{})\n", values.collect::<String>())
     };
     // A project may overwrite the linker's flags, and the system's linker knows only its own processor.
-    let options = tools
-        .link_flags
-        .iter()
-        .map(|it| format!("add_link_options({})\n", crate::cmake::literal(it)));
+    let flags = tools.link_flags.iter().map(|it| crate::cmake::literal(it));
+    let options = flags.map(|flag| format!("add_link_options({flag})\n"));
     Ok(settings.iter().map(line).chain(options).collect())
 }
 
@@ -130,10 +114,8 @@ fn for_meson(tools: &Toolset) -> String {
         ("ar", tools.ar.clone()),
         ("exe_wrapper", platform.emulator().unwrap_or_default()),
     ];
-    let binaries = binaries
-        .iter()
-        .filter(|it| !it.1.is_empty())
-        .map(|(name, words)| format!("{name} = {}\n", list(words)));
+    let binaries = binaries.iter().filter(|it| !it.1.is_empty());
+    let binaries = binaries.map(|(name, words)| format!("{name} = {}\n", list(words)));
     let linker = if tools.link_flags.is_empty() { "" } else { "c_ld = 'lld'\ncpp_ld = 'lld'\n" };
     let system = if platform.os == Os::MacOs { "darwin" } else { platform.os.name() };
     let family = match platform.arch.as_str() {

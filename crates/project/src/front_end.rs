@@ -83,31 +83,25 @@ impl CommandFrontEnd {
         stage_directory: &Path,
         expander: Option<Expander>,
     ) -> Self {
-        let (discoveries, stage_directory) =
-            (Discoveries::new(settings.keeps_depfiles), stage_directory.into());
-        let (links, staged, links_made, scanner, places) = Default::default();
         Self {
+            discoveries: Discoveries::new(settings.keeps_depfiles),
             environment,
             settings,
-            discoveries,
             expander,
-            stage_directory,
-            links,
-            staged,
-            links_made,
-            scanner,
-            places,
+            stage_directory: stage_directory.into(),
+            links: Default::default(),
+            staged: Default::default(),
+            links_made: Default::default(),
+            scanner: Default::default(),
+            places: Default::default(),
         }
     }
 
     fn links(&mut self, action: Action<'_>) -> &mut Links {
         let (flags, settings) = (action.text().stage_arguments, &self.settings);
         let new = || {
-            Links::new(
-                &self.stage_directory,
-                settings.is_single_link,
-                settings.lto.clone().with_backend_flags(flags),
-            )
+            let options = settings.lto.clone().with_backend_flags(flags);
+            Links::new(&self.stage_directory, settings.is_single_link, options)
         };
         self.links.entry(flags.to_vec()).or_insert_with(new)
     }
@@ -153,19 +147,11 @@ impl CommandFrontEnd {
                         command.variables = recognized.variables();
                         let (policy, checkout) =
                             (self.policy(action, &recognized), self.settings.checkout.clone());
-                        let model = CommandModel {
-                            policy,
-                            recognized,
-                            checkout,
-                            changes,
-                            shield,
-                            scanner: self.scanner.clone(),
-                        };
-                        Inputs::Traced(Traced {
-                            model: Arc::new(model),
-                            locality: Locality::Any,
-                            read_by_stages: Vec::new(),
-                        })
+                        let scanner = self.scanner.clone();
+                        let model =
+                            CommandModel { policy, recognized, checkout, changes, shield, scanner };
+                        let (model, locality) = (Arc::new(model), Locality::Any);
+                        Inputs::Traced(Traced { model, locality, read_by_stages: Vec::new() })
                     }
                 }
             }
@@ -192,11 +178,8 @@ impl CommandFrontEnd {
         match Recognized::of(&line.steps, generators, &self.environment) {
             Err(_) if action.is(Flags::DECLARED) => {
                 line.is_vouched = true;
-                Recognized::vouched(
-                    &line.steps,
-                    !action.is(Flags::SEES_ALL_VARIABLES),
-                    &self.environment,
-                )
+                let hides_variables = !action.is(Flags::SEES_ALL_VARIABLES);
+                Recognized::vouched(&line.steps, hides_variables, &self.environment)
             }
             recognized => recognized,
         }
@@ -239,14 +222,11 @@ impl CommandFrontEnd {
         let Some(checkout) = self.settings.checkout.as_ref().filter(|_| !line.is_vouched) else {
             return Ok(Changes::default());
         };
-        let (respelled, file) = (
-            checkout.respell(&line.text, &line.steps, response_file),
-            path::from_bytes(response_file),
-        );
-        respelled
-            .response
-            .map_or(Ok(()), |content| fs::write(file, content))
-            .or_cannot("write", file)?;
+        let respelled = checkout.respell(&line.text, &line.steps, response_file);
+        if let Some(content) = respelled.response {
+            let file = path::from_bytes(response_file);
+            fs::write(file, content).or_cannot("write", file)?;
+        }
         for (link, target) in respelled.links {
             if self.links_made.insert(link.clone()) {
                 let link = path::from_bytes(&link);
@@ -276,12 +256,8 @@ impl CommandFrontEnd {
             Some(link) => self.links(action).begin(graph, id, &line.text, &line.steps, link),
             None if is_plain && invocations.is_empty() && looks_like_thin_link(&line.text) => {
                 let reason = "their commands start with a launcher that hone does not know";
-                run(
-                    kind::LINK,
-                    Some(format!(
-                        "some ThinLTO links run unchanged, with no caching by module: {reason}"
-                    )),
-                )
+                let note = "some ThinLTO links run unchanged, with no caching by module";
+                run(kind::LINK, Some(format!("{note}: {reason}")))
             }
             None => run(invocations.first().map_or(Kind::COMMAND, Invocation::kind), None),
         }
@@ -326,10 +302,8 @@ impl FrontEnd for CommandFrontEnd {
             }
             None => {
                 let mut line = Line::new(graph.action(id).text().command.to_vec());
-                (
-                    self.prepare_whole(graph.action(id), &mut line, capabilities)?,
-                    self.begin_staging(graph, id, &line),
-                )
+                let whole = self.prepare_whole(graph.action(id), &mut line, capabilities)?;
+                (whole, self.begin_staging(graph, id, &line))
             }
         };
         let (kind, line, note, consulted) = match staging.map_err(Error::input)? {

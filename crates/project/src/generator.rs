@@ -142,11 +142,8 @@ impl Place<'_> {
 pub fn run(command: &mut Command) -> Result<()> {
     let name =
         Path::new(command.get_program()).file_name().unwrap_or_default().display().to_string();
-    let status = command
-        .env_remove("HONE_EVENTS")
-        .stdout(std::io::stderr())
-        .status()
-        .with_context(|| format!("cannot run {name}"))?;
+    command.env_remove("HONE_EVENTS").stdout(std::io::stderr());
+    let status = command.status().with_context(|| format!("cannot run {name}"))?;
     if !status.success() {
         bail!("{name} could not configure the project ({status})");
     }

@@ -51,13 +51,8 @@ impl Generator for Meson {
         if configuration.defines.is_empty() {
             return Ok(());
         }
-        generator::run(
-            place
-                .command("meson", "meson")?
-                .arg("configure")
-                .args(defines(configuration))
-                .arg(place.build),
-        )
+        let mut command = place.command("meson", "meson")?;
+        generator::run(command.arg("configure").args(defines(configuration)).arg(place.build))
     }
 
     fn targets(&self, &Place { build, .. }: &Place<'_>) -> Result<Vec<Target>> {
@@ -123,10 +118,8 @@ fn run_meson(setup: &Setup<'_>, fresh: bool, is_fat: bool) -> Result<()> {
     }
     compilers.set_environment(&mut command, &[]);
     for name in ["CFLAGS", "CXXFLAGS"].into_iter().filter(|_| is_fat) {
-        command.env(
-            name,
-            format!("{FAT_OBJECTS} {}", configuration.variable(name).unwrap_or_default()),
-        );
+        let flags = configuration.variable(name).unwrap_or_default();
+        command.env(name, format!("{FAT_OBJECTS} {flags}"));
     }
     if configuration.is_thin() {
         // Meson would give GCC's own kind of LTO to gfortran, which lld cannot read.
@@ -146,10 +139,8 @@ fn run_meson(setup: &Setup<'_>, fresh: bool, is_fat: bool) -> Result<()> {
         // Clang links a sanitizer's runtime into programs only, which leaves libraries with undefined symbols.
         command.arg(format!("-Db_sanitize={}", sanitizers.join(","))).arg("-Db_lundef=false");
     }
-    command
-        .args(defines(configuration))
-        .args(configuration.prefix.iter().map(|prefix| joined("-Dprefix=", prefix)))
-        .args(search_options(configuration));
+    let prefix = configuration.prefix.iter().map(|prefix| joined("-Dprefix=", prefix));
+    command.args(defines(configuration)).args(prefix).args(search_options(configuration));
     generator::run(command.args(&configuration.generator_arguments))
 }
 
@@ -174,30 +165,21 @@ fn linker_options(setup: &Setup<'_>, command: &Command) -> Vec<String> {
 /// These are options so that they still apply when Meson regenerates. The user's own directories follow.
 fn search_options(configuration: &Configuration) -> Vec<String> {
     let option = |name: &str, folders: &[&str]| {
-        let ours = configuration
-            .packages
-            .iter()
-            .flat_map(|prefix| folders.iter().map(|it| prefix.join(it)));
+        let prefixes = configuration.packages.iter();
+        let ours = prefixes.flat_map(|prefix| folders.iter().map(|it| prefix.join(it)));
         let variable =
             std::env::var(name.to_uppercase()).ok().filter(|_| configuration.target.is_none());
-        let users = configuration
-            .define(name)
-            .map(|it| it.replace(',', ":"))
-            .or(variable)
-            .unwrap_or_default();
+        let defined = configuration.define(name).map(|it| it.replace(',', ":"));
+        let users = defined.or(variable).unwrap_or_default();
         let all = ours.chain(users.split(':').filter(|it| !it.is_empty()).map(PathBuf::from));
         let quoted = all.map(|it| serde_json::Value::from(it.to_string_lossy()).to_string());
         format!("-D{name}=[{}]", quoted.collect::<Vec<_>>().join(","))
     };
-    let options = [
-        ("pkg_config_path", &["lib/pkgconfig", "share/pkgconfig"][..]),
-        ("cmake_prefix_path", &[""]),
-    ];
-    options
-        .iter()
-        .filter(|_| !configuration.packages.is_empty())
-        .map(|it| option(it.0, it.1))
-        .collect()
+    if configuration.packages.is_empty() {
+        return Vec::new();
+    }
+    let pkg_config = option("pkg_config_path", &["lib/pkgconfig", "share/pkgconfig"]);
+    vec![pkg_config, option("cmake_prefix_path", &[""])]
 }
 
 /// `has_header`, `find_library` and `find_program` know no prefixes.

@@ -109,11 +109,8 @@ impl Project {
         let Record { root, places_database, .. } = Record::load(&self.build).unwrap_or_default();
         let root = root.filter(|it| self.source.starts_with(it));
         if self.can_be_configured() {
-            editor::link_database(
-                root.as_ref().unwrap_or(&self.source),
-                &self.build,
-                !places_database,
-            );
+            let root = root.as_ref().unwrap_or(&self.source);
+            editor::link_database(root, &self.build, !places_database);
         }
         if self.has_build_file {
             editor::link_database_beside(&self.build);
@@ -160,12 +157,9 @@ impl Project {
             Configuration { prefix: None, ..self.asked(&record.clone().unwrap_or_default()) };
         let mut remembered: Vec<_> = asked.defines.keys().cloned().collect();
         remembered.retain(|name| !self.request.defines.contains_key(name));
-        let described = evaluate(Evaluating {
-            project: self,
-            asked: &asked,
-            defaults: &self.defaults,
-            remembered,
-        })?;
+        let defaults = &self.defaults;
+        let described =
+            evaluate(Evaluating { project: self, asked: &asked, defaults, remembered })?;
         let mut new = Record::new(&self.source, &self.build, asked);
         (new.defaults, new.complete) = (self.defaults.clone(), true);
         let is_worth_saving = is_kept && record.as_ref() != Some(&new);
@@ -186,10 +180,8 @@ impl Project {
         let own = |it: PathBuf| if is_configured(&it) { vec![it] } else { inside(&it) };
         let mut directories: Vec<_> =
             inside(&self.source.join(BUILD_DIRECTORIES)).into_iter().flat_map(own).collect();
-        let presets = self
-            .generator
-            .filter(|it| it.is_cmake())
-            .and_then(|_| Presets::load(&self.source).ok());
+        let cmake = self.generator.filter(|it| it.is_cmake());
+        let presets = cmake.and_then(|_| Presets::load(&self.source).ok());
         let of_presets =
             presets.iter().flat_map(Presets::directories).filter_map(|it| it.canonicalize().ok());
         directories.extend(of_presets.filter(|it| Record::load(it).is_some()));
@@ -236,31 +228,22 @@ impl Project {
 
     fn place(&self) -> Place<'_> {
         let (presets, variant) = (self.presets.as_ref(), self.variant());
-        Place {
-            source: &self.spelled_source,
-            build: &self.build,
-            ninja: &self.ninja,
-            presets,
-            variant,
-        }
+        let source = &self.spelled_source;
+        Place { source, build: &self.build, ninja: &self.ninja, presets, variant }
     }
 }
 
 /// The source directory of a build directory. A manifest with no generator is its own source.
 pub fn source_of(build: &Path) -> PathBuf {
-    GENERATORS
-        .iter()
-        .find_map(|generator| generator.source_of(build))
-        .unwrap_or_else(|| build.to_owned())
+    let source = GENERATORS.iter().find_map(|generator| generator.source_of(build));
+    source.unwrap_or_else(|| build.to_owned())
 }
 
 /// The top of the sources that a build directory is made from.
 pub fn checkout_of(build: &Path) -> PathBuf {
     let record = Record::load(build).filter(|it| it.complete);
-    record.map_or_else(
-        || source_of(build),
-        |it| it.root.clone().unwrap_or_else(|| it.source_for(build)),
-    )
+    let Some(record) = record else { return source_of(build) };
+    record.root.clone().unwrap_or_else(|| record.source_for(build))
 }
 
 /// The variables that choose a configuration, with any generator.
@@ -271,12 +254,8 @@ pub fn heeded_variables() -> impl Iterator<Item = &'static str> {
 
 /// The manifests of a build directory. A multi-config generator writes one for each configuration.
 pub fn manifests_in(build: &Path) -> Vec<String> {
-    let names = build
-        .read_dir()
-        .into_iter()
-        .flatten()
-        .flatten()
-        .filter_map(|it| it.file_name().into_string().ok());
+    let entries = build.read_dir().into_iter().flatten().flatten();
+    let names = entries.filter_map(|it| it.file_name().into_string().ok());
     let others = names.filter(|it| it.starts_with("build-") && it.ends_with(".ninja"));
     let others = others.filter(|_| crate::cmake::is_multi_config(build));
     ["build.ninja".to_owned()].into_iter().chain(others).collect()

@@ -62,11 +62,9 @@ impl Record {
     /// copied or moved together with its sources, they are where they were relative to it.
     pub fn source_for(&self, build: &Path) -> PathBuf {
         let build = build.canonicalize().unwrap_or_default();
-        let moved = self
-            .build
-            .ancestors()
-            .zip(build.ancestors())
-            .find_map(|(old, new)| Some(new.join(self.source.strip_prefix(old).ok()?)));
+        let mut ancestors = self.build.ancestors().zip(build.ancestors());
+        let moved =
+            ancestors.find_map(|(old, new)| Some(new.join(self.source.strip_prefix(old).ok()?)));
         moved.filter(|it| crate::top::is_project(it)).unwrap_or_else(|| self.source.clone())
     }
 

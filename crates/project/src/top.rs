@@ -19,10 +19,8 @@ pub fn find_top(start: &Path) -> &Path {
         .take_while(|it| tree.is_none_or(|top| it.starts_with(top)) && owner(it) == owner(start));
     let nearest = directories.find(|it| is_project(it) || it.join("build.ninja").exists());
     let further = directories.filter(|it| is_project(it));
-    further.fold(
-        nearest.unwrap_or(start),
-        |top, outer| if is_part_of(top, outer) { outer } else { top },
-    )
+    let nearest = nearest.unwrap_or(start);
+    further.fold(nearest, |top, outer| if is_part_of(top, outer) { outer } else { top })
 }
 
 /// Whether a directory has a file from which a graph can be made.

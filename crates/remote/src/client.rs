@@ -127,16 +127,13 @@ impl Client {
         let file = &self.state.settings.agent;
         let find = || {
             let (digest, stamp) = self.state.digests.of(file).map_err(|error| {
+                let file = file.display();
                 RemoteError::Server(format!(
-                    "cannot read {}, which runs on the workers: {error}",
-                    file.display()
+                    "cannot read {file}, which runs on the workers: {error}"
                 ))
             })?;
-            Ok(InputFile {
-                blob: Blob { digest, size: stamp.size },
-                is_executable: true,
-                source: Some(file.clone()),
-            })
+            let blob = Blob { digest, size: stamp.size };
+            Ok(InputFile { blob, is_executable: true, source: Some(file.clone()) })
         };
         self.state.agent.get_or_init(find).clone()
     }
@@ -144,12 +141,8 @@ impl Client {
 
 impl State {
     async fn server(&self) -> Result<&Server, RemoteError> {
-        let server = self
-            .server
-            .get_or_init(|| self.connect())
-            .await
-            .as_ref()
-            .map_err(RemoteError::clone)?;
+        let connected = self.server.get_or_init(|| self.connect()).await;
+        let server = connected.as_ref().map_err(RemoteError::clone)?;
         server.connection.check().map(|()| server)
     }
 
@@ -164,13 +157,10 @@ impl State {
         let connection = credentials.and_then(|it| Connection::new(self.settings.clone(), it));
         let connection = Arc::new(connection.map_err(RemoteError::Server)?);
         let (capabilities, warning) = (connection.capabilities().await?, self.warning.clone());
+        let warn = Box::new(move |it| warning.give(it));
         Ok(Server {
             uploads: Uploads::start(connection.clone(), &capabilities),
-            downloads: Downloads::start(
-                connection.clone(),
-                &capabilities,
-                Box::new(move |it| warning.give(it)),
-            ),
+            downloads: Downloads::start(connection.clone(), &capabilities, warn),
             trees: Trees::default(),
             listings: Mutex::default(),
             background: self.background.clone(),

@@ -85,11 +85,8 @@ impl Connection {
             let request = api::GetCapabilitiesRequest { instance_name: self.instance() };
             service!(CapabilitiesClient, call.channel).get_capabilities(call.request(request)).await
         };
-        let answer = self
-            .call(0, ask)
-            .await?
-            .map_err(|it| self.fail("say what it can do", &it))?
-            .into_inner();
+        let answer = self.call(0, ask).await?;
+        let answer = answer.map_err(|it| self.fail("say what it can do", &it))?.into_inner();
         let cache = answer.cache_capabilities.unwrap_or_default();
         let sha256 = api::digest_function::Value::Sha256 as i32;
         if !cache.digest_functions.is_empty() && !cache.digest_functions.contains(&sha256) {
@@ -160,13 +157,10 @@ impl Connection {
     ) -> Result<bool, RemoteError> {
         // Only an error of the transport has a source.
         let is_unreachable = status.code() == Code::Unavailable || status.source().is_some();
+        use Code::{Aborted, Cancelled, DeadlineExceeded, ResourceExhausted, Unknown};
         let is_transient = matches!(
             status.code(),
-            Code::Unknown
-                | Code::Aborted
-                | Code::ResourceExhausted
-                | Code::Cancelled
-                | Code::DeadlineExceeded
+            Unknown | Aborted | ResourceExhausted | Cancelled | DeadlineExceeded
         );
         if status.code() == Code::Unauthenticated {
             let credentials = self.credentials.clone();
@@ -194,11 +188,8 @@ impl Connection {
             (true, _) => policy.patience / 2,
         };
         if is_unreachable && retry.since.get_or_insert_with(Instant::now).elapsed() > limit {
-            return Err(self.give_up(&format!(
-                "cannot be reached: {}{}",
-                self.describe(status),
-                self.advice(status)
-            )));
+            let (cause, advice) = (self.describe(status), self.advice(status));
+            return Err(self.give_up(&format!("cannot be reached: {cause}{advice}")));
         }
         retry.pause = (retry.pause * 2).clamp(FIRST_PAUSE, LONGEST_PAUSE);
         sleep(retry.pause).await;
@@ -242,14 +233,13 @@ impl Connection {
     /// One with a stream to spare, for as long as it is held.
     pub fn lease(&self) -> Arc<Channel> {
         let mut pool = lock(&self.pool);
-        pool.iter()
-            .find(|it| Arc::strong_count(it) <= STREAMS_IN_A_CHANNEL)
-            .cloned()
-            .unwrap_or_else(|| {
-                let channel = Arc::new(self.endpoint.connect_lazy());
-                pool.push(channel.clone());
-                channel
-            })
+        if let Some(channel) = pool.iter().find(|it| Arc::strong_count(it) <= STREAMS_IN_A_CHANNEL)
+        {
+            return channel.clone();
+        }
+        let channel = Arc::new(self.endpoint.connect_lazy());
+        pool.push(channel.clone());
+        channel
     }
 
     pub fn check(&self) -> Result<(), RemoteError> {
@@ -258,22 +248,18 @@ impl Connection {
 
     /// `what` completes "the server could not …".
     pub fn complaint(&self, what: &str, status: &Status) -> String {
-        format!(
-            "the remote server {} could not {what}: {}",
-            self.settings.address,
-            self.describe(status)
-        )
+        let address = &self.settings.address;
+        format!("the remote server {address} could not {what}: {}", self.describe(status))
     }
 
     /// The same, after which the server is given up.
     pub fn fail(&self, what: &str, status: &Status) -> RemoteError {
         match status.code() {
             Code::PermissionDenied => self.refusal(status),
-            _ => self.give_up(&format!(
-                "could not {what}: {}{}",
-                self.describe(status),
-                self.advice(status)
-            )),
+            _ => {
+                let (cause, advice) = (self.describe(status), self.advice(status));
+                self.give_up(&format!("could not {what}: {cause}{advice}"))
+            }
         }
     }
 
@@ -283,20 +269,15 @@ impl Connection {
 
     fn refusal(&self, status: &Status) -> RemoteError {
         let advice = self.credentials.advice();
-        self.give_up(&format!(
-            "refuses hone's credentials: {}\nhint: {advice}",
-            self.describe(status)
-        ))
+        let cause = self.describe(status);
+        self.give_up(&format!("refuses hone's credentials: {cause}\nhint: {advice}"))
     }
 
     fn give_up(&self, what: &str) -> RemoteError {
         let withheld = self.settings.withheld.as_ref().map(|it| format!("\nnote: {it}"));
         let message = || {
-            format!(
-                "the remote server {} {what}{}",
-                self.settings.address,
-                withheld.unwrap_or_default()
-            )
+            let address = &self.settings.address;
+            format!("the remote server {address} {what}{}", withheld.unwrap_or_default())
         };
         RemoteError::Server(self.broken.get_or_init(message).clone())
     }

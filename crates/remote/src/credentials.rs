@@ -73,10 +73,8 @@ impl Credentials {
             value.set_sensitive(true);
             headers.append(key, value);
         }
-        let tool = api::ToolDetails {
-            tool_name: "hone".into(),
-            tool_version: env!("CARGO_PKG_VERSION").into(),
-        };
+        let tool_version = env!("CARGO_PKG_VERSION").into();
+        let tool = api::ToolDetails { tool_name: "hone".into(), tool_version };
         let about = api::RequestMetadata {
             tool_details: Some(tool),
             tool_invocation_id: self.invocation.clone(),
@@ -95,10 +93,8 @@ impl Credentials {
 
     /// For what the server says, which may quote them.
     pub fn hide(&self, text: &str) -> String {
-        self.state()
-            .secrets
-            .iter()
-            .fold(text.to_owned(), |text, secret| text.replace(secret, "[hidden]"))
+        let state = self.state();
+        state.secrets.iter().fold(text.to_owned(), |text, secret| text.replace(secret, "[hidden]"))
     }
 
     /// Completes "hint: …", for a server that has refused them.
@@ -157,10 +153,8 @@ fn ask(helper: &Path, uri: &str) -> Result<Answer, String> {
     let _ = child.stdin.take().map(|mut it| writeln!(it, "{}", serde_json::json!({ "uri": uri })));
     let output = child.wait_with_output().map_err(|error| format!("cannot be run: {error}"))?;
     if !output.status.success() {
-        return Err(format!(
-            "failed with {}; run it with the argument `get` to see why",
-            output.status
-        ));
+        let status = output.status;
+        return Err(format!("failed with {status}; run it with the argument `get` to see why"));
     }
     serde_json::from_slice(&output.stdout)
         .map_err(|_| r#"did not print {"headers": {"NAME": ["VALUE"]}}"#.into())

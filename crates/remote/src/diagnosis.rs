@@ -18,21 +18,16 @@ impl Client {
                 capabilities.version.map(|(major, minor)| format!(", API {major}.{minor}"));
             let compression = if capabilities.compresses_streams { ", with zstd" } else { "" };
             let address = &self.settings().address;
-            findings.push(Ok(format!(
-                "connected to {address}{}{compression}",
-                version.unwrap_or_default()
-            )));
+            let version = version.unwrap_or_default();
+            findings.push(Ok(format!("connected to {address}{version}{compression}")));
 
             let started = Instant::now();
             server.look_up(key).await?;
             findings.push(Ok(format!("its cache answers in {} ms", started.elapsed().as_millis())));
             if !self.policy().is_read_only {
                 let (queries, outputs, diagnostics) = Default::default();
-                let kept = server.share(
-                    key,
-                    SharedResult { queries, id: key, outputs, diagnostics },
-                    Vec::new(),
-                );
+                let result = SharedResult { queries, id: key, outputs, diagnostics };
+                let kept = server.share(key, result, Vec::new());
                 findings.push(match kept.await {
                     Err(RemoteError::Server(message)) => {
                         Err(message + "\nhint: HONE_REMOTE_READ_ONLY=on only reads its cache")

@@ -38,19 +38,11 @@ impl Downloads {
         capabilities: &Capabilities,
         warn: Box<dyn Fn(String) + Send + Sync>,
     ) -> Self {
-        let (Capabilities { largest_batch, compresses_streams: compresses, .. }, other) =
-            (*capabilities, connection.clone());
-        let small = Batches::start(largest_batch, move |blobs| {
-            read_batch(other.clone(), blobs, compresses)
-        });
-        Self {
-            connection,
-            largest_batch,
-            compresses,
-            small,
-            streams: Semaphore::new(MAX_STREAMS),
-            warn,
-        }
+        let Capabilities { largest_batch, compresses_streams: compresses, .. } = *capabilities;
+        let other = connection.clone();
+        let read = move |blobs| read_batch(other.clone(), blobs, compresses);
+        let (small, streams) = (Batches::start(largest_batch, read), Semaphore::new(MAX_STREAMS));
+        Self { connection, largest_batch, compresses, small, streams, warn }
     }
 
     pub async fn bytes(&self, blob: Blob) -> Result<Vec<u8>, RemoteError> {
@@ -148,10 +140,8 @@ impl Downloads {
                 return Ok(Some(false));
             }
             let request = ReadRequest { resource_name: name.clone(), read_offset, read_limit: 0 };
-            let mut stream = service!(ByteStreamClient, call.channel)
-                .read(call.request(request))
-                .await?
-                .into_inner();
+            let mut client = service!(ByteStreamClient, call.channel);
+            let mut stream = client.read(call.request(request)).await?.into_inner();
             loop {
                 let chunk = match stream.message().await {
                     Ok(Some(chunk)) => chunk.data,

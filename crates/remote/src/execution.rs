@@ -30,10 +30,9 @@ impl Server {
         is_fresh: bool,
     ) -> Result<Response, RemoteError> {
         let text = serde_json::to_vec(request).unwrap_or_default();
-        let own = |name: &str, file| Input {
-            path: format!("{}/{name}", request.directory),
-            file: Some(file),
-        };
+        let directory = &request.directory;
+        let own =
+            |name: &str, file| Input { path: format!("{directory}/{name}"), file: Some(file) };
         let request_file = InputFile { blob: Blob::of(&text), is_executable: false, source: None };
         let own = [own(PROGRAM, agent), own(REQUEST, request_file)];
         let mut properties = self.connection.settings.platform.clone();
@@ -79,10 +78,8 @@ impl Server {
                 },
                 Err(status) => status,
             };
-            if matches!(
-                failure.code(),
-                Code::InvalidArgument | Code::PermissionDenied | Code::Unimplemented
-            ) {
+            use Code::{InvalidArgument, PermissionDenied, Unimplemented};
+            if matches!(failure.code(), InvalidArgument | PermissionDenied | Unimplemented) {
                 break;
             }
         }
@@ -204,11 +201,8 @@ fn outcome(operation: Operation) -> Result<api::ExecuteResponse, Status> {
         Some(operation::Result::Response(any)) => {
             let mut response = api::ExecuteResponse::decode(&any.value[..])
                 .map_err(|it| Status::internal(it.to_string()))?;
-            response
-                .status
-                .take()
-                .filter(|it| it.code != 0)
-                .map_or(Ok(response), |it| Err(status(it)))
+            let failure = response.status.take().filter(|it| it.code != 0);
+            failure.map_or(Ok(response), |it| Err(status(it)))
         }
         None => Err(Status::internal("an action ended with no result")),
     }

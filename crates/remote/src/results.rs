@@ -61,28 +61,21 @@ impl Server {
             digest: Some(wire::digest(blob)),
             ..Default::default()
         };
-        let candidates = listing
-            .iter()
-            .enumerate()
+        let candidates = listing.iter().enumerate();
+        let candidates = candidates
             .map(|(place, (id, blob))| file(format!("{CANDIDATES}{place:02}-{id}"), *blob));
-        let newest = files
-            .iter()
-            .enumerate()
-            .map(|(place, (blob, _))| file(format!("newest/{place:06}"), *blob));
+        let newest = files.iter().enumerate();
+        let newest = newest.map(|(place, (blob, _))| file(format!("newest/{place:06}"), *blob));
         let (action, messages) = action_for(key);
+        let output_files = candidates.chain(newest).collect();
         let request = api::UpdateActionResultRequest {
             instance_name: self.connection.instance(),
             action_digest: Some(wire::digest(action)),
-            action_result: Some(api::ActionResult {
-                output_files: candidates.chain(newest).collect(),
-                ..Default::default()
-            }),
+            action_result: Some(api::ActionResult { output_files, ..Default::default() }),
             ..Default::default()
         };
-        let messages = messages
-            .into_iter()
-            .chain([packed])
-            .map(|it| (Blob::of(&it), Source::Bytes(it.into())));
+        let messages = messages.into_iter().chain([packed]);
+        let messages = messages.map(|it| (Blob::of(&it), Source::Bytes(it.into())));
         let files = files.into_iter().map(|(blob, file)| (blob, Source::File(file)));
         self.uploads.ensure(files.chain(messages).collect()).await?;
         let update = |call: Call| {
@@ -98,11 +91,9 @@ impl Server {
         let action = wire::digest(action_for(key).0);
         let get = |call: Call| {
             let (instance_name, action_digest) = (self.connection.instance(), Some(action.clone()));
-            let request = call.request(api::GetActionResultRequest {
-                instance_name,
-                action_digest,
-                ..Default::default()
-            });
+            let request =
+                api::GetActionResultRequest { instance_name, action_digest, ..Default::default() };
+            let request = call.request(request);
             async move { service!(ActionCacheClient, call.channel).get_action_result(request).await }
         };
         let files = match self.connection.call(0, get).await? {

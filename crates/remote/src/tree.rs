@@ -50,11 +50,8 @@ impl Trees {
     }
 
     fn add(&self, directory: &Directory<'_>, doubts: bool, tree: &mut Tree) -> Blob {
-        let inner: Vec<_> = directory
-            .directories
-            .iter()
-            .map(|(&name, it)| (name, self.add(it, doubts, tree)))
-            .collect();
+        let inner = directory.directories.iter();
+        let inner: Vec<_> = inner.map(|(&name, it)| (name, self.add(it, doubts, tree))).collect();
         let files = || {
             directory.files.iter().filter(|(name, _)| !directory.directories.contains_key(*name))
         };
@@ -106,10 +103,9 @@ mod tests {
             is_executable: byte == 0,
             source: None,
         };
-        files
-            .iter()
-            .map(|(path, &byte)| Input { path: path.clone(), file: Some(file(byte)) })
-            .collect()
+        let input =
+            |(path, &byte): (&String, _)| Input { path: path.clone(), file: Some(file(byte)) };
+        files.iter().map(input).collect()
     }
 
     /// The files under `root`, as a server with these blobs would find them.
@@ -122,22 +118,16 @@ mod tests {
         let Source::Bytes(bytes) = &server[&root] else { panic!("{prefix} is no directory") };
         assert_eq!(Blob::of(bytes), root);
         let directory = api::Directory::decode(&bytes[..]).unwrap();
-        assert!(
-            directory.files.is_sorted_by_key(|it| &it.name)
-                && directory.directories.is_sorted_by_key(|it| &it.name)
-        );
+        assert!(directory.files.is_sorted_by_key(|it| &it.name));
+        assert!(directory.directories.is_sorted_by_key(|it| &it.name));
         for file in directory.files {
             let blob = wire::blob(file.digest.as_ref()).unwrap();
             assert!(server.contains_key(&blob));
             files.insert(format!("{prefix}{}", file.name), blob);
         }
         for inner in directory.directories {
-            read(
-                server,
-                wire::blob(inner.digest.as_ref()).unwrap(),
-                &format!("{prefix}{}/", inner.name),
-                files,
-            );
+            let blob = wire::blob(inner.digest.as_ref()).unwrap();
+            read(server, blob, &format!("{prefix}{}/", inner.name), files);
         }
     }
 

@@ -85,11 +85,8 @@ impl Uploads {
                         };
                         result
                     });
-                    Some(
-                        task.map(|result| result.unwrap_or(Err(RemoteError::Cancelled)))
-                            .boxed()
-                            .shared(),
-                    )
+                    let sent = task.map(|result| result.unwrap_or(Err(RemoteError::Cancelled)));
+                    Some(sent.boxed().shared())
                 };
                 uploads.extend(known.entry(blob).or_insert_with(start).clone());
             }
@@ -125,19 +122,12 @@ impl Uploads {
         let kind = if self.compresses_streams { "compressed-blobs/zstd" } else { "blobs" };
         let attempt = |call: Call| {
             let name = format!("uploads/{}/{kind}/{}/{}", unique_name(), blob.digest, blob.size);
-            stream(
-                self.connection.clone(),
-                call,
-                (self.connection.resource(&name), self.compresses_streams),
-                blob,
-                source.clone(),
-            )
+            let destination = (self.connection.resource(&name), self.compresses_streams);
+            stream(self.connection.clone(), call, destination, blob, source.clone())
         };
         // Few servers can resume an upload, so each try starts afresh.
-        self.connection
-            .call(blob.size, attempt)
-            .await?
-            .map_err(|status| refused(&self.connection, &status))?
+        let answer = self.connection.call(blob.size, attempt).await?;
+        answer.map_err(|status| refused(&self.connection, &status))?
     }
 }
 
@@ -189,10 +179,8 @@ async fn send_batch(
         connection.call(bytes, send).await?.map_err(|status| refused(&connection, &status))?;
     let failed = answer.into_inner().responses.into_iter().filter_map(|response| {
         let status = response.status.filter(|status| status.code != 0)?;
-        Some((
-            wire::blob(response.digest.as_ref())?,
-            Status::new(Code::from(status.code), status.message),
-        ))
+        let blob = wire::blob(response.digest.as_ref())?;
+        Some((blob, Status::new(Code::from(status.code), status.message)))
     });
     let failed: HashMap<_, _> = failed.collect();
     for (blob, result) in names.iter().zip(&mut results) {
@@ -214,11 +202,8 @@ fn load(
         Some(packed) => (packed, wire::ZSTD),
         None => (data, 0),
     };
-    Ok(api::batch_update_blobs_request::Request {
-        digest: Some(wire::digest(blob)),
-        data,
-        compressor,
-    })
+    let digest = Some(wire::digest(blob));
+    Ok(api::batch_update_blobs_request::Request { digest, data, compressor })
 }
 
 /// A file that has changed since it was digested must not get onto the server under the old name.
@@ -284,12 +269,8 @@ impl Chunks {
         let (resource_name, data) = (self.resource.clone(), std::mem::take(&mut self.data));
         let write_offset = self.offset as i64;
         self.offset += data.len();
-        let sent = self.sender.blocking_send(WriteRequest {
-            resource_name,
-            write_offset,
-            finish_write,
-            data,
-        });
+        let request = WriteRequest { resource_name, write_offset, finish_write, data };
+        let sent = self.sender.blocking_send(request);
         sent.map(|()| self.connection.hear()).map_err(|_| io::ErrorKind::BrokenPipe.into())
     }
 }

@@ -59,11 +59,10 @@ pub fn main() -> i32 {
     let (stream, text, status): (&mut dyn Write, _, _) = match parse().and_then(run) {
         Ok(status) => return status,
         Err(Exit::Print(text, status)) => (&mut io::stdout(), text, status),
-        Err(Exit::Usage(fault)) => (
-            &mut io::stderr(),
-            fault.map(|fault| format!("ninja: {fault}\n")).unwrap_or_default() + &usage(),
-            1,
-        ),
+        Err(Exit::Usage(fault)) => {
+            let complaint = fault.map(|fault| format!("ninja: {fault}\n")).unwrap_or_default();
+            (&mut io::stderr(), complaint + &usage(), 1)
+        }
         Err(Exit::Error(message)) => (&mut io::stderr(), format!("ninja: error: {message}"), 1),
         Err(Exit::Fatal(message)) => (&mut io::stderr(), format!("ninja: fatal: {message}"), 1),
     };
@@ -121,11 +120,8 @@ fn parse() -> Result<Arguments, Exit> {
         operands: Vec::new(),
     };
     let given = std::env::args_os().skip(1).map(OsStringExt::into_vec).collect();
-    let mut getopt = Getopt::new(
-        given,
-        "d:f:j:k:l:nt:vw:C:h",
-        &[("help", 'h'), ("version", 'V'), ("verbose", 'v'), ("quiet", 'Q')],
-    );
+    let long = &[("help", 'h'), ("version", 'V'), ("verbose", 'v'), ("quiet", 'Q')];
+    let mut getopt = Getopt::new(given, "d:f:j:k:l:nt:vw:C:h", long);
     while let (None, Some(option)) =
         (arguments.tool, arguments.tool.is_none().then(|| getopt.next()).flatten())
     {
@@ -144,25 +140,17 @@ impl Arguments {
             'C' => self.directory = Some(value),
             'f' => self.manifest = value,
             'j' => {
-                self.parallelism.jobs = Some(
-                    text.trim_start()
-                        .parse()
-                        .map(unlimited_if_zero)
-                        .map_err(|_| fatal("invalid -j parameter"))?,
-                )
+                let jobs = text.trim_start().parse().map_err(|_| fatal("invalid -j parameter"))?;
+                self.parallelism.jobs = Some(unlimited_if_zero(jobs))
             }
             'k' => {
-                let count: i64 = text
-                    .trim_start()
-                    .parse()
-                    .map_err(|_| fatal("-k parameter not numeric; did you mean -k 0?"))?;
+                let invalid = |_| fatal("-k parameter not numeric; did you mean -k 0?");
+                let count: i64 = text.trim_start().parse().map_err(invalid)?;
                 self.engine_options.failures_allowed = unlimited_if_zero(count.max(0) as usize);
             }
             'l' => {
-                let load: f64 = text
-                    .trim()
-                    .parse()
-                    .map_err(|_| fatal("-l parameter not numeric: did you mean -l 0.0?"))?;
+                let invalid = |_| fatal("-l parameter not numeric: did you mean -l 0.0?");
+                let load: f64 = text.trim().parse().map_err(invalid)?;
                 self.parallelism.load = Some(load).filter(|&load| load > 0.0);
             }
             'n' => self.engine_options.dry_run = true,
@@ -185,10 +173,9 @@ impl Arguments {
             "keeprsp" => self.engine_options.keep_response_files = true,
             "nostatcache" => {}
             "list" => {
-                let modes: String = DEBUG_MODES
-                    .iter()
-                    .map(|(mode, effect)| format!("\n  {mode:<12} {effect}"))
-                    .collect();
+                let rows =
+                    DEBUG_MODES.iter().map(|(mode, effect)| format!("\n  {mode:<12} {effect}"));
+                let modes: String = rows.collect();
                 return Err(Exit::Print(format!("debugging modes:{modes}"), 1));
             }
             _ => {
@@ -212,10 +199,8 @@ impl Arguments {
                 return Err(Exit::Print("warning flags:\n  phonycycle={err,warn}  a phony statement names itself as an input".into(), 1));
             }
             _ => {
-                let suggestion = did_you_mean(
-                    flag.as_bytes(),
-                    ["phonycycle=err", "phonycycle=warn"].map(str::as_bytes),
-                );
+                let known = ["phonycycle=err", "phonycycle=warn"].map(str::as_bytes);
+                let suggestion = did_you_mean(flag.as_bytes(), known);
                 return Err(Exit::Error(format!("unknown warning flag '{flag}'{suggestion}")));
             }
         }
@@ -236,27 +221,16 @@ fn run(arguments: Arguments) -> Result<i32, Exit> {
         arguments.enter_directory()?;
         return run_tool(tool, arguments);
     }
-    let Arguments {
-        ref manifest,
-        options,
-        mut engine_options,
-        parallelism,
-        verbosity,
-        keep_depfiles,
-        ..
-    } = arguments;
+    let Arguments { ref manifest, options, parallelism, verbosity, keep_depfiles, .. } = arguments;
+    let mut engine_options = arguments.engine_options;
     let source =
         hone_project::source_of(path::from_bytes(arguments.directory.as_deref().unwrap_or(b".")));
     let source =
         if source.is_absolute() { source } else { source.canonicalize().unwrap_or(source) };
     let settings = &Settings::read(&source).map_err(|error| Exit::Error(format!("{error:#}")))?;
     let jobs = settings.jobs(parallelism);
-    let reporter = &mut Reporter::new(
-        Voice::Ninja,
-        verbosity,
-        Settings::status_format().map_err(Exit::Fatal)?,
-        jobs,
-    );
+    let status_format = Settings::status_format().map_err(Exit::Fatal)?;
+    let reporter = &mut Reporter::new(Voice::Ninja, verbosity, status_format, jobs);
     if !engine_options.dry_run {
         reporter.log_events(settings).map_err(|error| Exit::Error(format!("{error:#}")))?;
     }
@@ -306,10 +280,9 @@ fn run(arguments: Arguments) -> Result<i32, Exit> {
         Err(error) => error.report(reporter, manifest),
     };
     if arguments.prints_phases {
-        let rows: String = phases
-            .iter()
-            .map(|(phase, time)| format!("\n{phase:<26}{:>10.1}", time.as_secs_f64() * 1000.0))
-            .collect();
+        let row = |phase, seconds: f64| format!("\n{phase:<26}{:>10.1}", seconds * 1000.0);
+        let rows: String =
+            phases.iter().map(|(phase, time)| row(phase, time.as_secs_f64())).collect();
         return Err(Exit::Print(format!("{:<26}total (ms){rows}", "metric"), status));
     }
     Ok(status)

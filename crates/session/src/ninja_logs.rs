@@ -37,10 +37,8 @@ pub fn catch_up(
 }
 
 pub fn note_state(writer: &LogWriter, graph: &Graph, journal: &mut Journal) -> io::Result<()> {
-    writer
-        .state()
-        .filter(|state| state != journal.note())
-        .map_or(Ok(()), |state| journal.record_note(graph, &state))
+    let changed = writer.state().filter(|state| state != journal.note());
+    changed.map_or(Ok(()), |state| journal.record_note(graph, &state))
 }
 
 fn import(
@@ -140,10 +138,8 @@ impl Mirror<'_> {
             self.writer.record_inputs(action, discovered.output_time, inputs)?;
         }
         let Run { time, command_hash, ms, .. } = *run;
-        self.writer.record(
-            action,
-            &Entry { started_ms, ended_ms: started_ms + u64::from(ms), time, command_hash },
-        )
+        let ended_ms = started_ms + u64::from(ms);
+        self.writer.record(action, &Entry { started_ms, ended_ms, time, command_hash })
     }
 }
 

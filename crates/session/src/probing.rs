@@ -46,16 +46,10 @@ impl Builder for Prober<'_, '_> {
                 let environment = hone_os::environment();
                 // The evaluation holds the link for as long as it runs.
                 let linked = Linked::as_marked(&environment.directory).map_err(Error::machine)?;
-                let commands = CommandSettings {
-                    checkout: linked.map(|it| it.checkout.clone()),
-                    ..self.settings.commands.clone()
-                };
-                empty.insert(Wiring::with_commands(
-                    self.settings,
-                    self.parallelism,
-                    environment,
-                    commands,
-                ))
+                let Self { settings, parallelism, .. } = *self;
+                let checkout = linked.map(|it| it.checkout.clone());
+                let commands = CommandSettings { checkout, ..settings.commands.clone() };
+                empty.insert(Wiring::with_commands(settings, parallelism, environment, commands))
             }
         };
         // A probe is quicker than a call to a server, and the evaluation waits for it.
@@ -69,10 +63,8 @@ impl Builder for Prober<'_, '_> {
         let result = wiring.build((graph, &mut journal), front_end, &mut sink, targets);
         compact(journal, graph);
         result.map_err(|error| {
-            Error::machine(format!(
-                "cannot run a probe: {}",
-                sink.complaint.unwrap_or(error.to_string())
-            ))
+            let cause = sink.complaint.unwrap_or(error.to_string());
+            Error::machine(format!("cannot run a probe: {cause}"))
         })
     }
 }

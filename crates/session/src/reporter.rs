@@ -85,10 +85,9 @@ impl Reporter {
     /// written has been reported if that lost a result.
     pub fn settle(&mut self, settings: &Settings) {
         let statistics = std::mem::take(&mut self.cache.unsettled);
-        settings
-            .store()
-            .iter()
-            .for_each(|store| drop(hone_store::ledger::settle(store, &statistics)));
+        if let Some(store) = settings.store() {
+            let _ = hone_store::ledger::settle(&store, &statistics);
+        }
     }
 
     /// Locks a build directory, saying so if that means waiting.
@@ -133,10 +132,8 @@ impl Reporter {
             events.on_event(event);
             if let Some(error) = events.error.take() {
                 self.events = None;
-                self.progress.complain(
-                    "warning",
-                    &format!("cannot write to the file that HONE_EVENTS names: {error}"),
-                );
+                let text = format!("cannot write to the file that HONE_EVENTS names: {error}");
+                self.progress.complain("warning", &text);
             }
         }
     }

@@ -188,11 +188,9 @@ impl Session<'_> {
                 break (manifest, directory);
             }
         };
-        manifest
-            .warnings()
-            .iter()
-            .filter(|_| warns)
-            .for_each(|warning| self.reporter.progress.complain("warning", warning));
+        for warning in manifest.warnings().iter().filter(|_| warns) {
+            self.reporter.progress.complain("warning", warning);
+        }
         let writable = lock.is_some();
         if writable {
             manifest.save_snapshot();
@@ -324,11 +322,8 @@ impl Session<'_> {
         if idle < MAX_IDLE_REGENERATIONS && versions.len() < MAX_REGENERATIONS {
             return Ok(());
         }
-        Err(format!(
-            "manifest '{}' still dirty after {} tries, because {cause}",
-            self.manifest.as_bstr(),
-            versions.len()
-        ))
+        let (manifest, tries) = (self.manifest.as_bstr(), versions.len());
+        Err(format!("manifest '{manifest}' still dirty after {tries} tries, because {cause}"))
     }
 }
 

@@ -63,10 +63,8 @@ impl Settings {
     pub fn read(source: &Path) -> Result<Rc<Self>> {
         let sources = Sources::load(source)?;
         let path = |name| {
-            variable(name)
-                .map(std::path::absolute)
-                .transpose()
-                .with_context(|| format!("cannot use {name}"))
+            let absolute = variable(name).map(std::path::absolute).transpose();
+            absolute.with_context(|| format!("cannot use {name}"))
         };
         let (store_directory, limit) = store_settings(&sources)?;
         let lto = LtoOptions {
@@ -182,10 +180,8 @@ impl Settings {
         let for_meson = (variable("NINJA").is_none() && Path::new("meson-private").is_dir())
             .then(ninja_program)
             .and_then(Result::ok);
-        moved
-            .chain(for_meson.map(|program| ("NINJA", program)))
-            .map(|(name, path)| (name.into(), path.into()))
-            .collect()
+        let all = moved.chain(for_meson.map(|program| ("NINJA", program)));
+        all.map(|(name, path)| (name.into(), path.into())).collect()
     }
 }
 

@@ -50,12 +50,8 @@ impl SettingsFile {
         // A project's preset may have changed these.
         let given = |name| Some(PathBuf::from(outer(name)?)).filter(|it| it.is_absolute());
         let home = || given("HOME").or_else(std::env::home_dir);
-        Some(
-            given("XDG_CONFIG_HOME")
-                .or_else(|| Some(home()?.join(".config")))?
-                .join("hone")
-                .join(NAME),
-        )
+        let directory = given("XDG_CONFIG_HOME").or_else(|| Some(home()?.join(".config")))?;
+        Some(directory.join("hone").join(NAME))
     }
 
     pub fn load_users() -> Result<Option<Self>> {
@@ -73,10 +69,8 @@ impl SettingsFile {
             static WARNED: Once = Once::new();
             let (path, owner) = (path.display(), other.uid());
             WARNED.call_once(|| {
-                drop(writeln!(
-                    stderr(),
-                    "hone: warning: {path} is ignored, since it belongs to another user ({owner})"
-                ))
+                let reason = format!("it belongs to another user ({owner})");
+                drop(writeln!(stderr(), "hone: warning: {path} is ignored, since {reason}"))
             });
             return Ok(None);
         }
@@ -124,13 +118,8 @@ impl SettingsFile {
 
     fn describe(&self, Fault { offset, message }: &Fault) -> String {
         let number = self.line_at(*offset);
-        let line = self
-            .text
-            .lines()
-            .nth(number - 1)
-            .unwrap_or_default()
-            .trim()
-            .replace(char::is_control, " ");
+        let line = self.text.lines().nth(number - 1).unwrap_or_default();
+        let line = line.trim().replace(char::is_control, " ");
         // A header may be a secret, and errors end up in logs.
         let is_shown = !self.text.contains("headers") && line.len() <= LONGEST_EXCERPT;
         let excerpt = if is_shown { format!("\n{number:>4} | {line}") } else { String::new() };

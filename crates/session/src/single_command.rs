@@ -46,12 +46,9 @@ pub fn link(command: &[OsString], parallelism: Parallelism) -> Result<Option<i32
 
     let commands = CommandSettings { is_single_link: true, ..settings.commands.clone() };
     let wiring = Wiring::with_commands(&settings, parallelism, hone_os::environment(), commands);
-    let result = wiring.build(
-        (&mut graph, &mut journal),
-        &mut wiring.front_end(&state, None),
-        &mut reporter,
-        &[output],
-    );
+    let mut front_end = wiring.front_end(&state, None);
+    let result = wiring.build((&mut graph, &mut journal), &mut front_end, &mut reporter, &[output]);
+    drop(front_end);
     reporter.settle(&settings);
     if !lock.is_nested() {
         compact(journal, &graph);

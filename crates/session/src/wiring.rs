@@ -33,12 +33,8 @@ pub struct Wiring {
 
 impl Wiring {
     pub fn new(settings: &Rc<Settings>, parallelism: Parallelism) -> Self {
-        Self::with_commands(
-            settings,
-            parallelism,
-            hone_os::environment(),
-            settings.commands.clone(),
-        )
+        let commands = settings.commands.clone();
+        Self::with_commands(settings, parallelism, hone_os::environment(), commands)
     }
 
     pub(crate) fn with_commands(
@@ -47,20 +43,16 @@ impl Wiring {
         environment: Environment,
         commands: CommandSettings,
     ) -> Self {
-        let (environment, checkout) =
-            (Arc::new(environment), commands.checkout.as_ref().map(|it| it.root.clone()));
-        let facts = Arc::new(FactReader::new(
-            environment.clone(),
-            settings.store(),
-            checkout,
-            commands.values(),
-        ));
+        let environment = Arc::new(environment);
+        let checkout = commands.checkout.as_ref().map(|it| it.root.clone());
+        let facts =
+            FactReader::new(environment.clone(), settings.store(), checkout, commands.values());
         let (options, serves_job_slots) = (EngineOptions::default(), settings.serves_job_slots);
         Self {
             settings: settings.clone(),
             environment,
             commands,
-            facts,
+            facts: Arc::new(facts),
             parallelism,
             max_jobs: usize::MAX,
             serves_job_slots,
@@ -80,12 +72,8 @@ impl Wiring {
         stage_directory: &Path,
         expander: Option<Expander>,
     ) -> CommandFrontEnd {
-        CommandFrontEnd::new(
-            self.environment.clone(),
-            self.commands.clone(),
-            stage_directory,
-            expander,
-        )
+        let (environment, commands) = (self.environment.clone(), self.commands.clone());
+        CommandFrontEnd::new(environment, commands, stage_directory, expander)
     }
 
     pub(crate) fn engine<'b>(
@@ -95,15 +83,8 @@ impl Wiring {
         disk: &'b dyn Disk,
         sink: &'b mut dyn EventSink,
     ) -> Build<'b> {
-        Build::new(Workspace {
-            graph,
-            journal,
-            front_end,
-            disk,
-            facts: &self.facts,
-            sink,
-            options: self.options,
-        })
+        let (facts, options) = (&self.facts, self.options);
+        Build::new(Workspace { graph, journal, front_end, disk, facts, sink, options })
     }
 
     /// Runs a build that has been planned. Only now are job slots and a server needed.
@@ -123,32 +104,16 @@ impl Wiring {
         let mut variables = settings.for_children();
         variables.push(DirectoryLock::variable_for_children());
         variables.extend(makeflags.clone().map(|flags| ("MAKEFLAGS".into(), flags)));
-        variables.extend(
-            (!dry_run)
-                .then(|| self.search_path(build.graph()))
-                .flatten()
-                .map(|it| ("PATH".into(), it)),
-        );
-        let runner = Arc::new(LocalRunner::new(
-            &self.environment,
-            variables,
-            self.spares_stdout,
-            settings.traces,
-        ));
+        if !dry_run && let Some(search_path) = self.search_path(build.graph()) {
+            variables.push(("PATH".into(), search_path));
+        }
+        let runner =
+            LocalRunner::new(&self.environment, variables, self.spares_stdout, settings.traces);
         let remote = settings.remote.clone().filter(|_| self.uses_remote && !dry_run && !check);
-        let executor = Executor::new(
-            runner,
-            self.facts.clone(),
-            settings.store(),
-            remote.map(|it| it as _),
-            makeflags,
-        );
-        let limits = Limits {
-            jobs: jobs.min(self.max_jobs),
-            load: self.parallelism.load,
-            memory_kb: settings.memory_kb(),
-            slots,
-        };
+        let (facts, remote) = (self.facts.clone(), remote.map(|it| it as _));
+        let executor = Executor::new(Arc::new(runner), facts, settings.store(), remote, makeflags);
+        let (load, memory_kb) = (self.parallelism.load, settings.memory_kb());
+        let limits = Limits { jobs: jobs.min(self.max_jobs), load, memory_kb, slots };
         build.run(executor, if dry_run { Limits::jobs(usize::MAX) } else { limits })
     }
 
@@ -182,22 +147,16 @@ impl Wiring {
             let id = added.map_err(|_| Error::bug("two actions of a list have one name"))?;
             graph.set_text(id, &ActionText::default(), 0, Flags::VOLATILE | Flags::MAKES_NO_FILES);
         }
+        let failures_allowed = if list.keeps_going { usize::MAX } else { 1 };
         let wiring = Self {
-            options: EngineOptions {
-                failures_allowed: if list.keeps_going { usize::MAX } else { 1 },
-                ..self.options
-            },
+            options: EngineOptions { failures_allowed, ..self.options },
             max_jobs: list.max_jobs,
             serves_job_slots: self.serves_job_slots && list.shares_job_slots,
             uses_remote: false,
             ..self.clone()
         };
-        wiring.build(
-            (&mut graph, &mut Journal::default()),
-            &mut ListFrontEnd(list.prepare),
-            sink,
-            &names,
-        )
+        let front_end = &mut ListFrontEnd(list.prepare);
+        wiring.build((&mut graph, &mut Journal::default()), front_end, sink, &names)
     }
 
     /// The `PATH` for opaque commands, if the graph starts builds of its own.

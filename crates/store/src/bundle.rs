@@ -133,10 +133,8 @@ fn entry_for(
             if let Some(entry) = store.entries(key).iter().find(|entry| entry.id == id) =>
         {
             let (bytes, blobs) = (encode::<CacheEntry>(key, entry)?, entry.blobs().collect());
-            Entry {
-                is_private: entry.reveals_variable(is_public),
-                ..record(Table::Commands, key, bytes, blobs)
-            }
+            let is_private = entry.reveals_variable(is_public);
+            Entry { is_private, ..record(Table::Commands, key, bytes, blobs) }
         }
         Used::Mark(key) if store.is_marked(key) => {
             record(Table::Marks, key, encode(key, &())?, Vec::new())

@@ -111,10 +111,8 @@ impl Output {
 
     /// A plain file, as it is now.
     pub fn of_file(file: &std::path::Path) -> io::Result<Self> {
-        Ok(Self::new(
-            path::to_bytes(file).into(),
-            Content::File(Digest::of_file(file)?, Mode::Plain),
-        ))
+        let content = Content::File(Digest::of_file(file)?, Mode::Plain);
+        Ok(Self::new(path::to_bytes(file).into(), content))
     }
 }
 

@@ -115,13 +115,9 @@ pub(crate) fn files(store: &Store) -> Vec<StoredFile> {
                 if key.is_none() && !is_temporary(&entry.path()) {
                     continue;
                 }
-                files.push(StoredFile {
-                    table,
-                    key,
-                    path: entry.path(),
-                    used: Stamp::from(&metadata).modified,
-                    bytes: metadata.len().next_multiple_of(BLOCK),
-                });
+                let used = Stamp::from(&metadata).modified;
+                let bytes = metadata.len().next_multiple_of(BLOCK);
+                files.push(StoredFile { table, key, path: entry.path(), used, bytes });
             }
         }
     }

@@ -12,11 +12,8 @@ use hone_os::{Found, Links};
 pub fn remove_outputs(workspace: &Workspace<'_>, id: ActionId) {
     workspace.graph.action(id).output_paths().for_each(|output| workspace.disk.remove_tree(output));
     let facts = workspace.journal.facts();
-    let earlier = workspace
-        .journal
-        .pure_trace(workspace.graph.action(id).outputs()[0])
-        .into_iter()
-        .flat_map(|trace| facts.chunk(trace.made));
+    let trace = workspace.journal.pure_trace(workspace.graph.action(id).outputs()[0]);
+    let earlier = trace.into_iter().flat_map(|trace| facts.chunk(trace.made));
     let undeclared = earlier
         .map(|&fact| facts.fact(fact).name)
         .filter(|name| generated(workspace, name).is_none());
@@ -40,10 +37,8 @@ fn generated(workspace: &Workspace<'_>, name: &[u8]) -> Option<FileId> {
     let name = path::canonical((!name.starts_with(b"/")).then_some(name)?);
     // An action waits for its own stages, though they are not among its inputs.
     let is_made = |&file: &FileId| {
-        workspace
-            .graph
-            .producer(file)
-            .is_some_and(|it| workspace.graph.action(it).stage().is_none())
+        let producer = workspace.graph.producer(file);
+        producer.is_some_and(|it| workspace.graph.action(it).stage().is_none())
     };
     std::iter::successors(Some(&name[..]), |it| path::split(it).0)
         .filter_map(|it| workspace.graph.find(it))
@@ -60,11 +55,8 @@ pub fn enforce(
 ) {
     let action = workspace.graph.action(id);
     let name = |file: FileId| workspace.graph.path(file).as_bstr();
-    let mut faults: Vec<_> = unordered(
-        workspace,
-        id,
-        generated_files_used(workspace, result, found),
-    )
+    let used = generated_files_used(workspace, result, found);
+    let mut faults: Vec<_> = unordered(workspace, id, used)
     .into_iter()
     .map(|file| {
         format!(
@@ -77,11 +69,10 @@ pub fn enforce(
     .collect();
     let has_failed = result.has_failed();
     let is_missing = |file: &&[u8]| workspace.disk.stat(file, Links::Count) == Found::Missing;
-    faults.extend(
-        action.output_paths().filter(|_| !has_failed).filter(is_missing).map(|it| {
-            format!("hone: error: the command did not write its output {}\n", it.as_bstr())
-        }),
-    );
+    for output in action.output_paths().filter(|_| !has_failed).filter(is_missing) {
+        let output = output.as_bstr();
+        faults.push(format!("hone: error: the command did not write its output {output}\n"));
+    }
     if !faults.is_empty() {
         let output = &mut result.exit.output;
         output.extend(output.last().is_some_and(|&last| last != b'\n').then_some(b'\n'));
@@ -102,10 +93,8 @@ fn generated_files_used(
         .filter(|fact| matches!(fact.query.kind, QueryKind::Content | QueryKind::Listing))
         .map(|fact| &fact.query.name[..]);
     let names = traced.chain(discovered.iter().map(|&file| workspace.graph.path(file)));
-    let mut files: Vec<_> = names
-        .filter_map(|name| generated(workspace, name))
-        .chain(sought_in_vain(workspace, result))
-        .collect();
+    let read = names.filter_map(|name| generated(workspace, name));
+    let mut files: Vec<_> = read.chain(sought_in_vain(workspace, result)).collect();
     files.sort();
     files.dedup();
     files
@@ -125,11 +114,8 @@ fn sought_in_vain(workspace: &Workspace<'_>, result: &ActionResult) -> Vec<FileI
             missing.contains(parent) && result.exit.output.contains_str(&name[parent.len() + 1..])
         })
     };
-    let actions = workspace
-        .graph
-        .actions()
-        .take_while(|_| !missing.is_empty())
-        .filter(|it| it.stage().is_none());
+    let actions = workspace.graph.actions().take_while(|_| !missing.is_empty());
+    let actions = actions.filter(|it| it.stage().is_none());
     actions.flat_map(|action| action.outputs()).copied().filter(is_sought).collect()
 }
 

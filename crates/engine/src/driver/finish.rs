@@ -79,30 +79,17 @@ impl Driver<'_, '_> {
         let (workspace, freshness) = (&mut *self.workspace, self.scanner.freshness_mut());
         let is_pure = result.trace.as_ref().is_some_and(|trace| trace.uncacheable.is_none());
         if !is_pure {
-            freshness.files_mut().remember_sources(
-                workspace.graph,
-                workspace.journal,
-                &discovered,
-                Some(attempt.started),
-            );
+            let (files, read_since) = (freshness.files_mut(), Some(attempt.started));
+            files.remember_sources(workspace.graph, workspace.journal, &discovered, read_since);
         }
         self.edits.note_run(workspace, id, is_pure);
         // The journal comes before the events. A run that only Ninja's logs knew of would have lost its trace.
-        let recorded = traces::record(
-            workspace,
-            freshness,
-            id,
-            &attempt.settings,
-            result.trace.as_deref_mut(),
-        )
-        .and_then(|()| {
-            workspace.journal.record_run(
-                workspace.graph,
-                workspace.graph.action(id).outputs(),
-                run,
-                &discovered,
-            )
-        });
+        let trace = result.trace.as_deref_mut();
+        let recorded =
+            traces::record(workspace, freshness, id, &attempt.settings, trace).and_then(|()| {
+                let outputs = workspace.graph.action(id).outputs();
+                workspace.journal.record_run(workspace.graph, outputs, run, &discovered)
+            });
         self.report(id, &attempt, &result, recorded.is_ok().then_some((&run, &discovered)));
         recorded.map_err(journal_error)?;
 
@@ -124,10 +111,8 @@ impl Driver<'_, '_> {
             self.workspace.graph.action(id).stage().filter(|it| it.is_pure() && result.has_failed())
         {
             // The command's own messages name only the stage's files.
-            result
-                .exit
-                .output
-                .extend(format!("hone: error: this stage failed: {}\n", stage.description).bytes());
+            let complaint = format!("hone: error: this stage failed: {}\n", stage.description);
+            result.exit.output.extend(complaint.bytes());
         }
         if let Some(attempt) = self.attempts.remove(&id) {
             self.report(id, &attempt, &result, None);
@@ -160,11 +145,8 @@ impl Driver<'_, '_> {
         let (graph, plan) = (&*self.workspace.graph, self.scanner.plan_mut());
         let parent_of = |id| graph.action(id).stage().map(|stage| stage.parent);
         let is_first = plan.state(parent) != State::Failed;
-        let siblings = graph
-            .actions()
-            .take_while(|_| is_first)
-            .map(|it| it.id)
-            .filter(|&it| parent_of(it) == Some(parent));
+        let actions = graph.actions().take_while(|_| is_first).map(|it| it.id);
+        let siblings = actions.filter(|&it| parent_of(it) == Some(parent));
         let unstarted =
             siblings.filter(|&it| matches!(plan.state(it), State::Waiting | State::Queued));
         for stage in [id].into_iter().chain(unstarted).collect::<Vec<_>>() {
@@ -181,11 +163,8 @@ impl Driver<'_, '_> {
     fn explain_locality(&mut self, id: ActionId, result: &mut ActionResult) {
         let Some(reason) = result.local_reason.take() else { return };
         let reason = self.workspace.respell(format!("it ran here, because {reason}"));
-        let is_asked = self
-            .scheduler
-            .executor()
-            .remote()
-            .is_some_and(|it| it.policy().mode == RemoteMode::Remote);
+        let remote = self.scheduler.executor().remote();
+        let is_asked = remote.is_some_and(|it| it.policy().mode == RemoteMode::Remote);
         if is_asked && !std::mem::replace(&mut self.has_explained_locality, true) {
             let name = self.workspace.graph.action(id).name().as_bstr();
             self.workspace.send(&Message::Note(format!(
@@ -233,19 +212,13 @@ impl Driver<'_, '_> {
             }
         }
         let is_dated_by_outputs = action.is(Flags::RESTAT | Flags::REGENERATES) && !spared_any;
-        let earlier = self
-            .workspace
-            .journal
-            .run(action.outputs()[0])
-            .filter(|_| result.outcome != Outcome::Ran);
+        let earlier = self.workspace.journal.run(action.outputs()[0]);
+        let earlier = earlier.filter(|_| result.outcome != Outcome::Ran);
+        let started = attempt.started;
         Ok(Run {
             command_hash: action.command_hash(),
-            started: attempt.started,
-            time: if is_dated_by_outputs {
-                output_time.max(attempt.started)
-            } else {
-                attempt.started
-            },
+            started,
+            time: if is_dated_by_outputs { output_time.max(started) } else { started },
             ms: (self.workspace.now_ms() - attempt.started_ms) as u32,
             peak_kb: earlier.map_or(result.exit.peak_kb, |it| it.peak_kb),
             discovered: (action.discovery() == Discovery::Journal)

@@ -121,10 +121,8 @@ impl Driver<'_, '_> {
             for producer in graph.action(stage).inputs().iter().filter_map(|&it| graph.producer(it))
             {
                 // The stage of an action that has failed may never finish.
-                let is_doomed = graph
-                    .action(producer)
-                    .stage()
-                    .is_some_and(|it| plan.state(it.parent) == State::Failed);
+                let stage = graph.action(producer).stage();
+                let is_doomed = stage.is_some_and(|it| plan.state(it.parent) == State::Failed);
                 if plan.state(producer) != State::Done && !is_doomed {
                     plan.add_wait(stage, producer);
                 }
@@ -146,21 +144,13 @@ impl Driver<'_, '_> {
             Work::Command(_, Inputs::Traced(traced)) => {
                 let attempt = self.attempts.get_mut(&owner).ok_or_else(not_begun)?;
                 let policy = self.scheduler.executor().remote().map(|it| it.policy());
-                return Ok(traced_task(
-                    workspace,
-                    freshness,
-                    (owner, attempt),
-                    (work.clone(), traced),
-                    is_stage,
-                    policy,
-                ));
+                let (action, work) = ((owner, attempt), (work.clone(), traced));
+                return Ok(traced_task(workspace, freshness, action, work, is_stage, policy));
             }
             Work::Command(_, Inputs::Declared(declared)) => {
                 let may_execute = declared.reads.is_some();
-                let files = ActionFiles {
-                    outputs: action.output_paths().map(Vec::from).collect(),
-                    ..Default::default()
-                };
+                let outputs = action.output_paths().map(Vec::from).collect();
+                let files = ActionFiles { outputs, ..Default::default() };
                 let mut task = Task { is_stage, ..Task::new(work, Arc::new(files)) };
                 (task.remote.may_execute, task.check) =
                     (may_execute, workspace.options.check.then(Vec::new));
@@ -172,12 +162,9 @@ impl Driver<'_, '_> {
             }
             Work::Function(_) => true,
         };
-        let deferred_inputs = self.deferred_inputs.before(
-            workspace.graph,
-            freshness.files_mut(),
-            owner,
-            reads_only_declared,
-        );
+        let states = freshness.files_mut();
+        let deferred_inputs =
+            self.deferred_inputs.before(workspace.graph, states, owner, reads_only_declared);
         Ok(Task { deferred_inputs, is_stage, ..Task::new(work, Arc::default()) })
     }
 }

@@ -115,12 +115,10 @@ fn files_of(action: Action<'_>, files: &FileStates<'_>, model: &dyn ToolModel) -
     let keyed = match action.is(Flags::DECLARED) {
         true if action.is(Flags::NAMES_INPUTS) => Vec::new(),
         // Many actions may share a large set, and each pays only for what it is traced to read of it.
-        true => action
-            .read_inputs()
-            .iter()
-            .copied()
-            .filter(|&it| alias_of(graph, it).is_none())
-            .collect(),
+        true => {
+            let inputs = action.read_inputs().iter().copied();
+            inputs.filter(|&it| alias_of(graph, it).is_none()).collect()
+        }
         false => inputs_behind_aliases(action, files),
     };
     let mut spell = |files: &[FileId]| {
@@ -128,12 +126,8 @@ fn files_of(action: Action<'_>, files: &FileStates<'_>, model: &dyn ToolModel) -
         spelled.filter(|name| seen.insert(name.clone())).collect::<Vec<_>>()
     };
     let (outputs, inputs, text) = (spell(action.outputs()), spell(&keyed), action.text());
-    ActionFiles {
-        inputs,
-        outputs,
-        depfile: model.spell(text.depfile),
-        response_file: text.response_file.to_vec(),
-    }
+    let (depfile, response_file) = (model.spell(text.depfile), text.response_file.to_vec());
+    ActionFiles { inputs, outputs, depfile, response_file }
 }
 
 fn inputs_behind_aliases(action: Action<'_>, files: &FileStates<'_>) -> Vec<FileId> {
@@ -174,11 +168,9 @@ impl DeferredInputs {
         while let Some(action) = pending.pop() {
             for &input in graph.action(action).inputs() {
                 let Some(producer) = graph.producer(input) else { continue };
-                deferred.extend(
-                    files
-                        .is_deferred(graph, input)
-                        .then(|| path::from_bytes(graph.path(input)).into()),
-                );
+                if files.is_deferred(graph, input) {
+                    deferred.push(path::from_bytes(graph.path(input)).into());
+                }
                 let goes_on = !reads_only_declared || graph.action(producer).is(Flags::PHONY);
                 if goes_on && !self.clear.contains(&producer) && seen.insert(producer) {
                     pending.push(producer);

@@ -52,10 +52,8 @@ pub fn record(
     read.retain(|fact| {
         !matches!(fact.query.kind, QueryKind::Ambient | QueryKind::Vacancy | QueryKind::Origin)
     });
-    read.splice(
-        ..0,
-        settings.iter().map(|name| workspace.facts.fact(QueryKind::Setting, name.as_bytes())),
-    );
+    let setting = |name: &&str| workspace.facts.fact(QueryKind::Setting, name.as_bytes());
+    read.splice(..0, settings.iter().map(setting));
     let trace = Trace {
         command_hash: action.command_hash(),
         declared: freshness.declared_checksum(workspace.graph, id),
@@ -100,12 +98,8 @@ pub fn redate(
     if journal.facts().has_dates {
         freshness.checks().forget();
     }
-    let run = Run {
-        started,
-        time: started,
-        discovered: run.discovered.map(|_| Discovered { output_time }),
-        ..run
-    };
+    let discovered_at = run.discovered.map(|_| Discovered { output_time });
+    let run = Run { started, time: started, discovered: discovered_at, ..run };
     let discovered = journal.discovered(first).to_vec();
     journal
         .record_run(workspace.graph, action.outputs(), run, &discovered)
@@ -129,14 +123,8 @@ impl InPlaceEdits {
             self.candidates.push(id);
         } else if workspace.journal.facts().fact_count() > 0 {
             self.has_run_opaque = true;
-            self.candidates.extend(
-                workspace
-                    .graph
-                    .action(id)
-                    .inputs()
-                    .iter()
-                    .filter_map(|&it| workspace.graph.producer(it)),
-            );
+            let inputs = workspace.graph.action(id).inputs();
+            self.candidates.extend(inputs.iter().filter_map(|&it| workspace.graph.producer(it)));
         }
     }
 
@@ -151,15 +139,10 @@ impl InPlaceEdits {
             if let Some(trace) = workspace.journal.pure_trace(output).cloned()
                 && !checks.chunk_holds(workspace, trace.made)
             {
-                let trace = Trace {
-                    is_pure: false,
-                    made: workspace.journal.facts_mut().intern_chunk(&[]),
-                    ..trace
-                };
-                workspace
-                    .journal
-                    .record_trace(workspace.graph, output, trace)
-                    .map_err(journal_error)?;
+                let Workspace { graph, journal, .. } = workspace;
+                let made = journal.facts_mut().intern_chunk(&[]);
+                let trace = Trace { is_pure: false, made, ..trace };
+                journal.record_trace(graph, output, trace).map_err(journal_error)?;
             }
         }
         Ok(())

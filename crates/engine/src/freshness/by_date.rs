@@ -29,16 +29,12 @@ impl Freshness<'_> {
             }
         }
         if action.is(Flags::REGENERATES) && workspace.journal.run(action.outputs()[0]).is_some() {
-            newest.modified = self
-                .inputs(workspace.journal, action)
-                .map(|input| self.believable_date(input))
-                .max()
-                .unwrap_or(0);
+            let inputs = self.inputs(workspace.journal, action);
+            newest.modified = inputs.map(|input| self.believable_date(input)).max().unwrap_or(0);
         }
-        action
-            .outputs()
-            .iter()
-            .try_for_each(|&output| self.judge_output(workspace, action, output, newest))?;
+        for &output in action.outputs() {
+            self.judge_output(workspace, action, output, newest)?;
+        }
         Ok(newest)
     }
 
@@ -71,12 +67,8 @@ impl Freshness<'_> {
         let dated_by_record =
             run.is_some() && (action.is(Flags::RESTAT) || matches!(found, Found::Directory(_)));
         if !dated_by_record && found.modified() < newest.modified {
-            return Err(Reason::OutputOlder {
-                output,
-                time: found.modified(),
-                input: input(),
-                input_time: newest.modified,
-            });
+            let (time, input_time) = (found.modified(), newest.modified);
+            return Err(Reason::OutputOlder { output, time, input: input(), input_time });
         }
         let Some(run) = run else {
             return if generator { Ok(()) } else { Err(Reason::NeverRan(output)) };
@@ -88,12 +80,8 @@ impl Freshness<'_> {
             return Err(Reason::CommandChanged(output));
         }
         if run.time < newest.modified {
-            return Err(Reason::RecordOlder {
-                output,
-                time: run.time,
-                input: input(),
-                input_time: newest.modified,
-            });
+            let (time, input_time) = (run.time, newest.modified);
+            return Err(Reason::RecordOlder { output, time, input: input(), input_time });
         }
         // A generator writes some of its own inputs, such as CMake's cache.
         let replaced = if generator {

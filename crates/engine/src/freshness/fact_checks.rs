@@ -132,13 +132,9 @@ impl FactChecks {
     fn fact_holds(&mut self, workspace: &mut Workspace<'_>, id: FactId) -> bool {
         self.facts.get(id).unwrap_or_else(|| {
             let fact = workspace.journal.facts().fact(id);
-            let fingerprint = workspace.facts.recheck(
-                fact.kind,
-                fact.name,
-                fact.value,
-                fact.fingerprint,
-                &mut self.directories,
-            );
+            let (reader, directories) = (workspace.facts, &mut self.directories);
+            let fingerprint =
+                reader.recheck(fact.kind, fact.name, fact.value, fact.fingerprint, directories);
             self.note_check(workspace, id, fingerprint)
         })
     }
@@ -161,14 +157,8 @@ fn is_harmless(workspace: &Workspace<'_>, output: FileId, id: FactId) -> bool {
     let facts = workspace.journal.facts();
     let fact = facts.fact(id);
     let was_skipped = (fact.kind, fact.value) == (QueryKind::Content, Value::Absent);
-    workspace.journal.trace(output).filter(|trace| was_skipped && trace.only_searches).is_some_and(
-        |trace| {
-            let names = trace
-                .read
-                .iter()
-                .flat_map(|&chunk| facts.chunk(chunk))
-                .map(|&id| facts.fact(id).name);
-            offers_nothing(workspace.facts, fact.name, names)
-        },
-    )
+    let trace = workspace.journal.trace(output).filter(|trace| was_skipped && trace.only_searches);
+    let Some(trace) = trace else { return false };
+    let read = trace.read.iter().flat_map(|&chunk| facts.chunk(chunk));
+    offers_nothing(workspace.facts, fact.name, read.map(|&id| facts.fact(id).name))
 }

@@ -232,10 +232,8 @@ fn digest_of_stamp(stamp: Stamp) -> Digest {
 
 /// CMake declares its own input files as phony outputs, so that a missing one is no error.
 pub fn is_source(graph: &Graph, file: FileId) -> bool {
-    graph
-        .producer(file)
-        .map(|id| graph.action(id))
-        .is_none_or(|action| action.is(Flags::PHONY) && action.inputs().is_empty())
+    let producer = graph.producer(file).map(|id| graph.action(id));
+    producer.is_none_or(|action| action.is(Flags::PHONY) && action.inputs().is_empty())
 }
 
 pub fn links(graph: &Graph, file: FileId) -> Links {

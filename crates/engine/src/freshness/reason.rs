@@ -56,10 +56,9 @@ impl Reason {
                 format!("output {} of phony edge with no inputs doesn't exist", name(output))
             }
             Self::OutputOlder { output, time, input, input_time } => {
+                let (output, input) = (name(output), name(input));
                 format!(
-                    "output {} older than most recent input {} ({time} vs {input_time})",
-                    name(output),
-                    name(input)
+                    "output {output} older than most recent input {input} ({time} vs {input_time})"
                 )
             }
             Self::RecordOlder { output, time, input, input_time } => format!(
@@ -74,10 +73,8 @@ impl Reason {
             }
             Self::DiscoveredMissing(output) => format!("deps for '{}' are missing", name(output)),
             Self::DiscoveredOutdated { output, recorded, time } => {
-                format!(
-                    "stored deps info out of date for '{}' ({recorded} vs {time})",
-                    name(output)
-                )
+                let output = name(output);
+                format!("stored deps info out of date for '{output}' ({recorded} vs {time})")
             }
             Self::DiscoveredCycle(output) => {
                 format!("stored deps for '{}' would form a cycle", name(output))

@@ -178,11 +178,8 @@ impl Entries {
                     continue;
                 }
                 if let Some(&(run, _)) = run {
-                    write(&Record::Run {
-                        outputs: &[file],
-                        run,
-                        discovered: self.discovered(file),
-                    });
+                    let discovered = self.discovered(file);
+                    write(&Record::Run { outputs: &[file], run, discovered });
                 }
                 if let trace @ Some(_) = self.traces.get(file) {
                     write(&Record::Trace { output: file, trace });

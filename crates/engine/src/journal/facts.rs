@@ -126,12 +126,8 @@ impl Facts {
 
     pub fn intern_chunk(&mut self, given: &[Fact]) -> ChunkId {
         let intern = |Fact { query, value, fingerprint }: &Fact| {
-            self.intern_fact(FactRef {
-                kind: query.kind,
-                name: &query.name,
-                value: *value,
-                fingerprint: *fingerprint,
-            })
+            let (kind, name) = (query.kind, &query.name);
+            self.intern_fact(FactRef { kind, name, value: *value, fingerprint: *fingerprint })
         };
         let facts: Vec<_> = given.iter().map(intern).collect();
         while self.chunk_index.1 < self.chunks.len() {

@@ -148,15 +148,9 @@ impl Encoder {
                 let stored: Option<StoredTrace> = trace.map(|trace| {
                     let read = trace.read.iter().map(|&run| self.run_number(facts, run)).collect();
                     let made = self.run_number(facts, trace.made);
-                    (
-                        trace.command_hash,
-                        trace.declared,
-                        trace.is_pure,
-                        trace.only_searches,
-                        read,
-                        made,
-                        trace.entries.clone(),
-                    )
+                    let Trace { command_hash, declared, is_pure, only_searches, .. } = *trace;
+                    let entries = trace.entries.clone();
+                    (command_hash, declared, is_pure, only_searches, read, made, entries)
                 });
                 let output = self.file_number(graph, output);
                 self.frame(TRACE, &[&postcard::to_stdvec(&(output, stored)).unwrap_or_default()]);
@@ -283,11 +277,8 @@ impl Decoder {
             FACTS => {
                 let fact =
                     |bytes: &[u8; 4]| facts.get(u32::from_ne_bytes(*bytes) as usize).copied();
-                runs.push(
-                    table.add_chunk(
-                        &body.as_chunks().0.iter().map(fact).collect::<Option<Vec<_>>>()?,
-                    ),
-                );
+                let chunk = body.as_chunks().0.iter().map(fact).collect::<Option<Vec<_>>>()?;
+                runs.push(table.add_chunk(&chunk));
             }
             FINGERPRINTS => {
                 for pair in body.as_chunks::<16>().0 {
@@ -316,10 +307,8 @@ impl Decoder {
                         })
                     }
                 };
-                entries.apply(&Record::Trace {
-                    output: *files.get(output as usize)?,
-                    trace: trace.as_ref(),
-                });
+                let output = *files.get(output as usize)?;
+                entries.apply(&Record::Trace { output, trace: trace.as_ref() });
             }
             _ => return None,
         }
@@ -329,11 +318,8 @@ impl Decoder {
     fn with_files<T: FromBytes>(&mut self, body: &[u8]) -> Option<(T, &[FileId])> {
         let (fixed, numbers) = T::read_from_prefix(body).ok()?;
         let numbers = numbers.as_chunks().0.iter().map(|&bytes| u32::from_ne_bytes(bytes) as usize);
-        numbers
-            .clone()
-            .max()
-            .is_none_or(|highest| highest < self.segment.files.len())
-            .then_some(())?;
+        let highest = numbers.clone().max();
+        highest.is_none_or(|highest| highest < self.segment.files.len()).then_some(())?;
         self.files.clear();
         self.files.extend(numbers.map(|number| self.segment.files[number]));
         Some((fixed, &self.files))

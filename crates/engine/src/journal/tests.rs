@@ -35,11 +35,8 @@ fn a_cut_loses_only_the_torn_record_and_later_ones_are_kept() {
     for len in 0..whole.len() {
         fs::write(&path, &whole[..len]).unwrap();
         record(&mut open(&path), "c", 3);
-        assert_eq!(
-            hashes(&path, ["a", "b", "c"]),
-            [(len >= first).then_some(1), None, Some(3)],
-            "{len}"
-        );
+        let expected = [(len >= first).then_some(1), None, Some(3)];
+        assert_eq!(hashes(&path, ["a", "b", "c"]), expected, "{len}");
     }
 }
 

@@ -115,12 +115,8 @@ impl Scanner<'_> {
     }
 
     fn undecided(&self, workspace: &Workspace<'_>) -> Vec<ActionId> {
-        workspace
-            .graph
-            .actions()
-            .map(|action| action.id)
-            .filter(|&id| self.is_undecided(workspace, id))
-            .collect()
+        let actions = workspace.graph.actions().map(|action| action.id);
+        actions.filter(|&id| self.is_undecided(workspace, id)).collect()
     }
 
     fn is_undecided(&self, workspace: &Workspace<'_>, id: ActionId) -> bool {

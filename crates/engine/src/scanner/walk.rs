@@ -73,10 +73,8 @@ impl Scanner<'_> {
             let name = |file| workspace.graph.path(file).as_bstr();
             let needed =
                 dependent.map(|file| format!(", needed by '{}',", name(file))).unwrap_or_default();
-            return Err(Error::input(format!(
-                "'{}'{needed} missing and no known rule to make it",
-                name(file)
-            )));
+            let message = format!("'{}'{needed} missing and no known rule to make it", name(file));
+            return Err(Error::input(message));
         }
         self.prioritize(workspace, &walk.pending);
         Ok(())
@@ -157,11 +155,8 @@ impl Scanner<'_> {
             walk.pending.push(id);
             // As in Ninja, a missing order-only input matters only to an action that is not current.
             let order_only = workspace.graph.action(id).order_only_inputs().iter();
-            walk.missing.extend(
-                order_only
-                    .filter(|&&file| self.is_declared_and_missing(workspace, file))
-                    .map(|&file| (file, Some(via))),
-            );
+            let missing = order_only.filter(|&&file| self.is_declared_and_missing(workspace, file));
+            walk.missing.extend(missing.map(|&file| (file, Some(via))));
         }
         Ok(())
     }

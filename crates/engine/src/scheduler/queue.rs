@@ -33,10 +33,8 @@ pub struct Queue {
 impl Queue {
     pub fn new(graph: &Graph) -> Self {
         let pool = |depth| Pool { free: (depth > 0).then_some(depth), waiting: BinaryHeap::new() };
-        Self {
-            ready: BinaryHeap::new(),
-            pools: graph.pools().map(|limit| pool(limit.depth)).collect(),
-        }
+        let pools = graph.pools().map(|limit| pool(limit.depth)).collect();
+        Self { ready: BinaryHeap::new(), pools }
     }
 
     pub fn push(&mut self, action: ActionId, pool: PoolId, priority: u64) {

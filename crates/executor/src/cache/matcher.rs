@@ -44,11 +44,7 @@ impl<'a> Matcher<'a> {
                 reading = Reading::of(Value::Absent);
             }
             (short_hash(reading.value) == *expected).then_some(())?;
-            facts.push(Fact {
-                query: query.clone(),
-                value: reading.value,
-                fingerprint: reading.fingerprint(),
-            });
+            facts.push(reading.to_fact(query.clone()));
         }
         Some(facts)
     }

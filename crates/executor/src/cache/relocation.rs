@@ -74,12 +74,8 @@ impl ActionCache<'_> {
             || self.task.is_stage
             || self.task.staged_since.is_some();
         let values = original.iter().zip(&facts).map(|((query, _), fact)| (query, fact.value));
-        (is_bound || CacheEntry::id_of(values) == id).then_some(Relocatable {
-            relocation,
-            queries,
-            facts,
-            is_bound,
-        })
+        let holds = is_bound || CacheEntry::id_of(values) == id;
+        holds.then_some(Relocatable { relocation, queries, facts, is_bound })
     }
 
     /// Whether the command would give these very `outputs` here. They have their new paths.

@@ -37,10 +37,9 @@ impl ActionCache<'_> {
         let Some((mut result, found)) = local_work.pass(find).filter(|it| !it.1.is_bound) else {
             return Ok(None);
         };
-        result
-            .outputs
-            .iter_mut()
-            .for_each(|it| it.path = found.relocation.apply(&it.path).into_owned());
+        for output in &mut result.outputs {
+            output.path = found.relocation.apply(&output.path).into_owned();
+        }
         if !self.is_believable(&result) {
             return Ok(None);
         }
@@ -62,16 +61,12 @@ impl ActionCache<'_> {
                 describe_outputs(&entry.outputs, &self.task.files.depfile)
             && stray_output(self.executor, self.task, &outputs).is_none()
         {
-            outputs
-                .iter_mut()
-                .filter(|_| self.task.declared().is_some())
-                .for_each(|it| it.path.clear());
+            if self.task.declared().is_some() {
+                outputs.iter_mut().for_each(|it| it.path.clear());
+            }
             let (queries, diagnostics) = (entry.queries.clone(), entry.diagnostics.clone());
-            remote.share(
-                self.key.digest,
-                SharedResult { queries, id: entry.id, outputs, diagnostics },
-                files,
-            );
+            let result = SharedResult { queries, id: entry.id, outputs, diagnostics };
+            remote.share(self.key.digest, result, files);
         }
     }
 

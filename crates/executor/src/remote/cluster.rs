@@ -43,13 +43,8 @@ pub struct WorkerKnowledge {
 impl Cluster {
     pub fn new(remote: Arc<dyn Remote>) -> Self {
         let (knowledge, quick_digests, fetching) = Default::default();
-        Self {
-            remote,
-            local_work: Semaphore::new(2 * machine::cores()),
-            fetching,
-            knowledge,
-            quick_digests,
-        }
+        let local_work = Semaphore::new(2 * machine::cores());
+        Self { remote, local_work, fetching, knowledge, quick_digests }
     }
 
     pub fn knowledge(&self) -> MutexGuard<'_, WorkerKnowledge> {

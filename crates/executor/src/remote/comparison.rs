@@ -58,11 +58,8 @@ pub fn compare(
 ) -> Comparison {
     let inner =
         |name: &[u8]| path::canonical(path::within(name, facts.directory()).unwrap_or(name));
-    let changed = response
-        .accesses
-        .iter()
-        .filter(|access| access.kind.is_write())
-        .map(|access| inner(&access.path));
+    let writes = response.accesses.iter().filter(|access| access.kind.is_write());
+    let changed = writes.map(|access| inner(&access.path));
     let own: HashSet<_> = changed.chain(outputs.iter().map(|it| it.clone().into_bytes())).collect();
     let own_names: HashSet<_> = own.iter().map(|it| path::split(it).1).collect();
     let mut comparison = Comparison::default();
@@ -85,12 +82,8 @@ pub fn compare(
             _ => false,
         };
         if !agrees {
-            comparison.differences.push(Difference {
-                path: name.clone(),
-                kind: *kind,
-                there,
-                here,
-            });
+            let difference = Difference { path: name.clone(), kind: *kind, there, here };
+            comparison.differences.push(difference);
         } else if query == QueryKind::Content {
             comparison.agreed.insert(name.clone(), here);
         }

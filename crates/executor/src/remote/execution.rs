@@ -100,12 +100,9 @@ impl<'a> RemoteAction<'a> {
         for _ in 0..MAX_TRIES {
             let prepared = local_work.pass(|| self.prepare(&mut next));
             let (scan, inputs, request) = prepared.map_err(RemoteError::Unfit)?;
-            let mut response = self.cluster.remote.execute(
-                &request,
-                &inputs.to_list(),
-                next.is_fresh,
-                self.call.cancel,
-            )?;
+            let (remote, cancel) = (&self.cluster.remote, self.call.cancel);
+            let mut response =
+                remote.execute(&request, &inputs.to_list(), next.is_fresh, cancel)?;
             if let Some(obstacle) = &response.obstacle {
                 return Err(self.blame(&format!("is of no use: {obstacle}")));
             }
@@ -161,10 +158,9 @@ impl<'a> RemoteAction<'a> {
         {
             return Err(format!("a worker lacks {}", program.as_bstr()));
         } else if next.is_in_place && (!has_absolute_paths || is_installed(here)) {
-            return Err(
-                "it needs the build directory at its own path, where the workers cannot put it"
-                    .into(),
-            );
+            let reason =
+                "it needs the build directory at its own path, where the workers cannot put it";
+            return Err(reason.into());
         }
         let directory = if next.is_in_place { text(&here[1..])? } else { ANYWHERE.to_owned() };
         let mut inputs = InputTree::new(facts, &directory, has_absolute_paths);
@@ -181,10 +177,8 @@ impl<'a> RemoteAction<'a> {
         if let Some(link) =
             inputs.link.as_ref().filter(|_| self.task.policy().scope == hone_base::TraceScope::All)
         {
-            return Err(format!(
-                "its input {} is a link, which it may treat as one",
-                link.as_bstr()
-            ));
+            let link = link.as_bstr();
+            return Err(format!("its input {link} is a link, which it may treat as one"));
         }
 
         let inner = |output: &[u8]| {
@@ -196,29 +190,21 @@ impl<'a> RemoteAction<'a> {
                 false => text(&inner),
             }
         };
-        let inherited = scan
-            .variables
-            .iter()
-            .filter_map(|it| Some((it.as_bytes(), facts.environment.variable(it)?)));
+        let names = scan.variables.iter();
+        let inherited =
+            names.filter_map(|it| Some((it.as_bytes(), facts.environment.variable(it)?)));
         let own = self.task.cacheable().into_iter().flat_map(|command| &command.variables);
         let own = own.map(|(name, value)| (name.as_encoded_bytes(), value.as_encoded_bytes()));
         let variables = inherited.chain(own).map(|(name, value)| Ok((text(name)?, text(value)?)));
+        let files = &self.task.files;
         let request = Request {
             line: text(if next.is_in_place { &scan.line } else { &scan.portable_line })?,
             rooted_line: scan.rooted_line.as_deref().map(text).transpose()?,
             variables: variables.collect::<Result<_, String>>()?,
             place: next.is_in_place.then(|| format!("/{directory}")),
             directory,
-            outputs: self
-                .task
-                .files
-                .outputs
-                .iter()
-                .map(|it| inner(it))
-                .collect::<Result<_, _>>()?,
-            depfile: (!self.task.files.depfile.is_empty())
-                .then(|| inner(&self.task.files.depfile))
-                .transpose()?,
+            outputs: files.outputs.iter().map(|it| inner(it)).collect::<Result<_, _>>()?,
+            depfile: (!files.depfile.is_empty()).then(|| inner(&files.depfile)).transpose()?,
             scope: self.task.policy().scope,
             duplicates: inputs.duplicates(),
         };
@@ -234,12 +220,9 @@ impl<'a> RemoteAction<'a> {
         next: &mut Try,
     ) -> Result<(), &'d Difference> {
         let (here, mut added) = (self.call.executor.facts.directory(), Vec::new());
-        let allowlist = Allowlist::new(
-            scan,
-            self.checkout,
-            &self.cluster.remote.policy().private_files,
-            self.call.executor.facts.environment.home(),
-        );
+        let private_files = &self.cluster.remote.policy().private_files;
+        let home = self.call.executor.facts.environment.home();
+        let allowlist = Allowlist::new(scan, self.checkout, private_files, home);
         let may_send = |name: &Vec<u8>| allowlist.includes(name);
         for difference in differences {
             let Difference { path: name, kind, there, here: ours } = difference;
@@ -281,12 +264,8 @@ impl<'a> RemoteAction<'a> {
                     let is_grouped = |it: &[u8]| self.task.model().is_read_in_groups(it);
                     let beside =
                         path::split(name).0.filter(|_| !next.also.is_empty() && is_grouped(name));
-                    next.also.extend(
-                        beside
-                            .into_iter()
-                            .flat_map(entries)
-                            .filter(|it| is_grouped(it) && may_send(it)),
-                    );
+                    let neighbours = beside.into_iter().flat_map(entries);
+                    next.also.extend(neighbours.filter(|it| is_grouped(it) && may_send(it)));
                     next.is_in_place |=
                         path::within(name, here).is_some() && scan.line.contains_str(here);
                 }

@@ -53,10 +53,9 @@ impl<'a> InputTree<'a> {
             Ok(metadata) if metadata.is_dir() => return drop(self.entries.insert(place, None)),
             Ok(metadata) if metadata.is_file() => {
                 let Ok((digest, _)) = self.facts.digests.given(file, &metadata) else { return };
-                self.link = self
-                    .link
-                    .take()
-                    .or((is_link && !name.starts_with(b"/etc/")).then(|| name.into()));
+                if self.link.is_none() && is_link && !name.starts_with(b"/etc/") {
+                    self.link = Some(name.into());
+                }
                 let blob = Blob { digest, size: metadata.len() };
                 let is_executable = metadata.mode() & 0o100 != 0;
                 (InputFile { blob, is_executable, source: Some(file.into()) }, metadata.ino())
@@ -110,10 +109,8 @@ impl<'a> InputTree<'a> {
     }
 
     pub fn to_list(&self) -> Vec<Input> {
-        self.entries
-            .iter()
-            .map(|(path, file)| Input { path: path.clone(), file: file.clone() })
-            .collect()
+        let entries = self.entries.iter();
+        entries.map(|(path, file)| Input { path: path.clone(), file: file.clone() }).collect()
     }
 
     pub fn can_hold(&self, name: &[u8]) -> bool {

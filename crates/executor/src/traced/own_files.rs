@@ -227,14 +227,10 @@ impl<'a> OwnFiles<'a> {
     fn real(&self, file: &[u8]) -> Vec<u8> {
         let (parent, name) = path::split(file);
         let here = path::from_bytes(self.directory);
-        let parent = parent.map_or_else(
-            || here.to_owned(),
-            |parent| {
-                path::from_bytes(parent)
-                    .canonicalize()
-                    .unwrap_or_else(|_| here.join(path::from_bytes(parent)))
-            },
-        );
+        let parent = match parent.map(path::from_bytes) {
+            Some(parent) => parent.canonicalize().unwrap_or_else(|_| here.join(parent)),
+            None => here.to_owned(),
+        };
         path::canonical(path::to_bytes(&parent.join(path::from_bytes(name))))
     }
 }
@@ -277,11 +273,7 @@ pub fn facts_of(
             Content::Link(_) if is_declared => read(QueryKind::Link),
             _ => read(QueryKind::Presence),
         };
-        facts.push(Fact {
-            query: Query::new(kind, name),
-            value: reading.value,
-            fingerprint: reading.fingerprint(),
-        });
+        facts.push(reading.to_fact(Query::new(kind, name)));
     }
     Ok(facts)
 }

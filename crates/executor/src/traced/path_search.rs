@@ -69,9 +69,7 @@ mod tests {
         for (index, file) in lookups.iter().enumerate() {
             search.on_access(file.as_bytes(), index, index > 5);
         }
-        assert_eq!(
-            (search.names, search.steps),
-            (vec![b"as".into(), b"ld".into()], vec![2, 3, 5, 6])
-        );
+        assert_eq!(search.names, [b"as", b"ld"]);
+        assert_eq!(search.steps, [2, 3, 5, 6]);
     }
 }

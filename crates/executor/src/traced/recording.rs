@@ -143,25 +143,19 @@ impl<'a> Recording<'a> {
         let policy = self.model.policy();
         // A place that the line names is looked for later, and only if the result is to be relocated.
         let directory = self.named.get(Role::Build).is_none().then(|| self.facts.directory());
-        let places: Vec<_> = directory
-            .into_iter()
-            .chain(policy.checkout.as_deref())
-            .filter(|it| it.len() > 1)
-            .collect();
+        let places = directory.into_iter().chain(policy.checkout.as_deref());
+        let places: Vec<_> = places.filter(|it| it.len() > 1).collect();
         self.drop_what_is_no_input(&places);
         let (outputs, names_place) = self.own.collect(&places);
         let names = |wanted: fn(&Lookup) -> bool| {
-            self.lookups
-                .iter()
-                .filter(move |lookup| wanted(lookup))
-                .map(|lookup| &lookup.query.name[..])
+            let lookups = self.lookups.iter().filter(move |lookup| wanted(lookup));
+            lookups.map(|lookup| &lookup.query.name[..])
         };
         let files = outputs.iter().filter(|output| matches!(output.content, Content::File(..)));
+        let devices = self.devices.iter().map(Vec::as_slice);
         let review = self.model.review(&TraceSummary {
             executed: names(|lookup| lookup.executed).collect(),
-            opened: names(|lookup| lookup.opened)
-                .chain(self.devices.iter().map(Vec::as_slice))
-                .collect(),
+            opened: names(|lookup| lookup.opened).chain(devices).collect(),
             written: files.map(|output| &output.path[..]).collect(),
             printed: !diagnostics.is_empty(),
             began: self.began,
@@ -183,11 +177,8 @@ impl<'a> Recording<'a> {
 
         let mut queries = review.queries;
         if queries.contains(&Query::new(QueryKind::Ambient, "")) {
-            queries.extend(
-                ambient_variables(&self.facts.environment)
-                    .into_iter()
-                    .map(|name| Query::new(QueryKind::Ambient, name)),
-            );
+            let ambient = ambient_variables(&self.facts.environment);
+            queries.extend(ambient.into_iter().map(|name| Query::new(QueryKind::Ambient, name)));
         }
         if names_place
             || places.iter().any(|place| own_files::holds(diagnostics, place))
@@ -209,11 +200,8 @@ impl<'a> Recording<'a> {
             self.vacancies.iter().any(|it| path::split(it).1 == path::split(&output.path).1)
         };
         for output in outputs.iter().filter(|_| policy.minds_existing_files).filter(is_vacancy) {
-            read.push(Fact {
-                query: Query::new(QueryKind::Vacancy, &output.path),
-                value: Value::Absent,
-                fingerprint: 0,
-            });
+            let query = Query::new(QueryKind::Vacancy, &output.path);
+            read.push(Fact { query, value: Value::Absent, fingerprint: 0 });
         }
         for lookup in std::mem::take(&mut self.lookups) {
             let (fact, reason) = self.confirm(lookup);
@@ -240,10 +228,8 @@ impl<'a> Recording<'a> {
         }
         let index = self.contents.get(file).copied().unwrap_or_else(|| {
             self.contents.insert(file.to_vec(), self.lookups.len());
-            self.add(
-                Query::new(QueryKind::Content, file),
-                self.facts.read(QueryKind::Content, file),
-            )
+            let reading = self.facts.read(QueryKind::Content, file);
+            self.add(Query::new(QueryKind::Content, file), reading)
         });
         let Lookup { before, uses, .. } = self.lookups[index];
         if before.value == Value::Directory && uses == 0 && !self.model.policy().only_searches {
@@ -304,20 +290,16 @@ impl<'a> Recording<'a> {
             let is_above_us = || {
                 let named =
                     self.named.iter().map(|it| &it.path[..]).filter(|it| it.starts_with(b"/"));
-                places
-                    .iter()
-                    .copied()
-                    .chain(named)
-                    .any(|it| path::within(it, &query.name).is_some())
+                let mut all = places.iter().copied().chain(named);
+                all.any(|it| path::within(it, &query.name).is_some())
             };
             if self.own.has(&query.name) {
                 if *opened && before.value.file_digest().is_some() {
                     self.own.object_to_update(&query.name);
                 }
-                self.vacancies.extend(
-                    (query.kind == QueryKind::Content && before.value == Value::Absent)
-                        .then(|| query.name.clone()),
-                );
+                if query.kind == QueryKind::Content && before.value == Value::Absent {
+                    self.vacancies.push(query.name.clone());
+                }
                 return false;
             }
             match (query.kind, before.value) {
@@ -357,23 +339,18 @@ impl<'a> Recording<'a> {
             if sees_modes && *opened && before.stamp != 0 && !self.is_systems(name) {
                 queries.push(Query::new(QueryKind::Mode, name));
             }
+            let date_query = || records_date?(name).then(|| Query::new(QueryKind::Date, name));
             match before.value.file_digest() {
-                None if *kind == QueryKind::Listing && !self.is_systems(name) => queries.extend(
-                    records_date
-                        .is_some_and(|it| it(name))
-                        .then(|| Query::new(QueryKind::Date, name)),
-                ),
+                None if *kind == QueryKind::Listing && !self.is_systems(name) => {
+                    queries.extend(date_query())
+                }
                 None => {}
                 // A driver finds its parts beside its real self.
                 Some(_) if *executed => {
                     queries.extend(is_absolute.then(|| Query::new(QueryKind::Search, name)))
                 }
                 Some(_) if is_library => queries.push(Query::new(QueryKind::Library, last)),
-                Some(_) => queries.extend(
-                    records_date
-                        .is_some_and(|it| it(name))
-                        .then(|| Query::new(QueryKind::Date, name)),
-                ),
+                Some(_) => queries.extend(date_query()),
             }
         }
         queries

@@ -46,13 +46,10 @@ pub fn cache(command: CacheCommand, options: &ProjectOptions, json: bool) -> Res
             let [removed, kept] =
                 [done.removed, done.kept].map(|it| (it.files, size::show(it.bytes)));
             let object = |Size { files, bytes }| json!({"files": files, "bytes": bytes});
-            (
-                format!(
-                    "removed {} files ({}), and kept {} ({})\n",
-                    removed.0, removed.1, kept.0, kept.1
-                ),
-                json!({"removed": object(done.removed), "kept": object(done.kept)}),
-            )
+            let ((files, bytes), (kept_files, kept_bytes)) = (removed, kept);
+            let text =
+                format!("removed {files} files ({bytes}), and kept {kept_files} ({kept_bytes})\n");
+            (text, json!({"removed": object(done.removed), "kept": object(done.kept)}))
         }
         CacheCommand::Verify => {
             let verify = |meter: &Meter| {
@@ -112,11 +109,8 @@ fn statistics(store: &Store) -> Answer {
         taken.files,
     );
     for refusal in &refusals {
-        let _ = writeln!(
-            text,
-            "{:>8}  {} (for example {})",
-            refusal.count, refusal.reason, refusal.example
-        );
+        let (count, reason, example) = (refusal.count, &refusal.reason, &refusal.example);
+        let _ = writeln!(text, "{count:>8}  {reason} (for example {example})");
     }
     let reasons = refusals
         .iter()
@@ -131,28 +125,19 @@ fn statistics(store: &Store) -> Answer {
 
 fn export(store: &Store, options: &ProjectOptions, file: &Path) -> Result<Answer> {
     let (mut used, directories) = (Vec::new(), built_directories(options)?);
-    ensure!(
-        !directories.is_empty(),
-        "nothing has been built\nhint: give the options that you gave `hone build`"
-    );
+    let hint = "give the options that you gave `hone build`";
+    ensure!(!directories.is_empty(), "nothing has been built\nhint: {hint}");
     for directory in directories {
-        used.extend(
-            within(&directory, used_here)?
-                .with_context(|| format!("in {}", directory.display()))?,
-        );
+        let found = within(&directory, used_here)?;
+        used.extend(found.with_context(|| format!("in {}", directory.display()))?);
     }
     let mut moved = Moved::default();
     let written = Meter::during("exporting results", |meter| {
         let progress = &|done, all| meter.set(done, all);
         publish_with(file, |out| {
-            hone_store::bundle::export(
-                &store,
-                &used,
-                &hone_cc::is_known_variable,
-                &mut BufWriter::new(out),
-                progress,
-            )
-            .map(|it| moved = it)
+            let is_public = &hone_cc::is_known_variable;
+            hone_store::bundle::export(&store, &used, is_public, &mut BufWriter::new(out), progress)
+                .map(|it| moved = it)
         })
     });
     written.or_cannot("write", &file)?;

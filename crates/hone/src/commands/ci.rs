@@ -35,22 +35,15 @@ impl Host for Printer {
 }
 
 fn load(arguments: &CiArguments) -> Result<BuilderFile> {
-    let given = arguments
-        .source
-        .clone()
-        .unwrap_or_default()
-        .join(arguments.file.as_deref().unwrap_or(FILE.as_ref()));
+    let name = arguments.file.as_deref().unwrap_or(FILE.as_ref());
+    let given = arguments.source.clone().unwrap_or_default().join(name);
     let directory = given.with_file_name(".").canonicalize().ok().filter(|_| given.is_file());
     let directory = directory.with_context(|| {
-        format!(
-            "there is no {}\nhint: name the source directory with -C, or the file with --file",
-            given.display()
-        )
+        let hint = "name the source directory with -C, or the file with --file";
+        format!("there is no {}\nhint: {hint}", given.display())
     })?;
-    BuilderFile::load(
-        &directory.join(given.file_name().unwrap_or_default()),
-        &mut Printer(services::for_build_files()),
-    )
+    let file = directory.join(given.file_name().unwrap_or_default());
+    BuilderFile::load(&file, &mut Printer(services::for_build_files()))
 }
 
 pub fn ci(arguments: &CiArguments) -> Result<i32> {
@@ -79,31 +72,24 @@ pub fn ci(arguments: &CiArguments) -> Result<i32> {
 }
 
 fn describe(builder: &Builder) -> String {
-    let stages = builder
-        .stages
-        .iter()
-        .filter(|_| builder.stages.len() > 1)
-        .map(|it| it.name.clone())
-        .collect();
+    let has_stages = builder.stages.len() > 1;
+    let stages = builder.stages.iter().filter(|_| has_stages).map(|it| it.name.clone()).collect();
     let lists = [
         ("tags", &builder.tags),
         ("workers", &builder.workers),
         ("paths", &builder.paths),
         ("stages", &stages),
     ];
-    let lists = lists
-        .iter()
-        .filter(|it| !it.1.is_empty())
-        .map(|(name, items)| format!("{name}: {}", items.join(", ")));
+    let lists = lists.iter().filter(|it| !it.1.is_empty());
+    let lists = lists.map(|(name, items)| format!("{name}: {}", items.join(", ")));
     let lines = builder.description.lines().map(str::to_owned).chain(lists);
     format!("{}\n{}", builder.name, lines.map(|line| format!("    {line}\n")).collect::<String>())
 }
 
 fn as_json(builder: &Builder) -> serde_json::Value {
-    let repositories = builder
-        .repositories
-        .iter()
-        .map(|it| json!({ "name": it.name, "url": it.url, "revision": it.revision }));
+    let repositories = builder.repositories.iter();
+    let repositories =
+        repositories.map(|it| json!({ "name": it.name, "url": it.url, "revision": it.revision }));
     json!({
         "name": builder.name,
         "description": builder.description,

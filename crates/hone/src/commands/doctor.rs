@@ -81,10 +81,8 @@ fn check_tracing(checks: &mut Checks, settings: &Rc<Settings>) -> bool {
         }
         _ => "use Linux 5.9 or later, on x86-64 or AArch64",
     };
-    checks.lack(
-        Status::Gap,
-        format!("{reason}, so only ThinLTO's modules are cached\nhint: {remedy}"),
-    );
+    let text = format!("{reason}, so only ThinLTO's modules are cached\nhint: {remedy}");
+    checks.lack(Status::Gap, text);
     false
 }
 

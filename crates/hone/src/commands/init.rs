@@ -92,23 +92,13 @@ pub fn init(directory: &Path, is_cxx: bool) -> Result<i32> {
 fn source_patterns(directory: &Path) -> String {
     let mut patterns = Vec::new();
     for folder in ["", "src/"] {
-        let files: Vec<_> = directory
-            .join(folder)
-            .read_dir()
-            .into_iter()
-            .flatten()
-            .flatten()
-            .map(|it| it.path())
-            .collect();
+        let entries = directory.join(folder).read_dir().into_iter().flatten().flatten();
+        let files: Vec<_> = entries.map(|it| it.path()).collect();
         let is_used = |suffix: &&str| {
             files.iter().any(|file| file.extension().is_some_and(|it| it == *suffix))
         };
-        patterns.extend(
-            ["c", "cc", "cpp", "cxx"]
-                .into_iter()
-                .filter(is_used)
-                .map(|it| format!("\"{folder}*.{it}\"")),
-        );
+        let extensions = ["c", "cc", "cpp", "cxx"].into_iter().filter(is_used);
+        patterns.extend(extensions.map(|it| format!("\"{folder}*.{it}\"")));
     }
     patterns.join(", ")
 }

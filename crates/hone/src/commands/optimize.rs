@@ -67,17 +67,11 @@ pub fn optimize(options: &OptimizeOptions) -> Result<i32> {
 fn place(options: &BuildOptions, target: &str) -> Result<(PathBuf, PathBuf, Configuration)> {
     let given = &options.project;
     let mut configuration = Configuration { profile: None, ..request(given)? };
-    let baseline = given
-        .build
-        .as_ref()
-        .map(|it| it.join("baseline"))
-        .filter(|it| hone_project::is_configured(it));
-    let project = locate_exactly(
-        given.source.as_deref(),
-        baseline.as_deref().or(given.build.as_deref()),
-        configuration.clone(),
-        PresetKind::Build,
-    )?;
+    let baseline = given.build.as_ref().map(|it| it.join("baseline"));
+    let baseline = baseline.filter(|it| hone_project::is_configured(it));
+    let build = baseline.as_deref().or(given.build.as_deref());
+    let project =
+        locate_exactly(given.source.as_deref(), build, configuration.clone(), PresetKind::Build)?;
     ensure!(
         project.can_be_configured(),
         "{} has only a build.ninja, from which no variants can be built",
@@ -121,10 +115,8 @@ fn request_for(options: &OptimizeOptions, source: &Path, directory: &Path) -> Re
         !train.is_empty() || options.perf.is_some() || !needs_profile,
         "there is nothing to train with\nhint: give --train CMD, --train-tests or --perf FILE"
     );
-    ensure!(
-        !train.is_empty() || !measure.is_empty(),
-        "there is nothing to measure\nhint: give --measure CMD"
-    );
+    let has_workload = !train.is_empty() || !measure.is_empty();
+    ensure!(has_workload, "there is nothing to measure\nhint: give --measure CMD");
     if let Some(idle) = measure.iter().chain(&check).find(|it| !it.runs_the_program()) {
         bail!("the command `{}` has no {{}}, which stands for the program", idle.text());
     }
@@ -132,16 +124,11 @@ fn request_for(options: &OptimizeOptions, source: &Path, directory: &Path) -> Re
         bail!("--prefer names {}, which is not among the --stages", stage.name());
     }
     let output = destination(&options.output)?;
-    let profile = options
-        .build
-        .project
-        .profile
-        .clone()
-        .unwrap_or_else(|| output.with_added_extension("profile"));
-    let recording = options
-        .perf
-        .as_ref()
-        .map(|it| it.canonicalize().with_context(|| format!("cannot open {}", it.display())));
+    let profile = options.build.project.profile.clone();
+    let profile = profile.unwrap_or_else(|| output.with_added_extension("profile"));
+    let existing =
+        |it: &Path| it.canonicalize().with_context(|| format!("cannot open {}", it.display()));
+    let recording = options.perf.as_deref().map(existing);
     let settings = Settings::read(source)?;
     Ok(Request {
         target: options.target.clone(),
@@ -171,11 +158,8 @@ fn destination(file: &Path) -> Result<PathBuf> {
     let absolute = std::path::absolute(file).or_cannot("use", &file)?;
     let is_other =
         absolute.metadata().is_ok_and(|it| !it.is_file()) || path::to_bytes(file).ends_with(b"/");
-    ensure!(
-        !is_other,
-        "{} is a directory or a device, and the name of a file is needed",
-        file.display()
-    );
+    let name = file.display();
+    ensure!(!is_other, "{name} is a directory or a device, and the name of a file is needed");
     match absolute.ancestors().skip(1).find(|it| it.exists()).filter(|it| !it.is_dir()) {
         Some(parent) => {
             bail!("cannot write {}, since {} is no directory", file.display(), parent.display())

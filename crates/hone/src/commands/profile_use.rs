@@ -65,9 +65,7 @@ impl ProfileUse {
         profile
             .tuning(&layout, &project.configuration(), &mut warnings)?
             .mark(project.build_directory(), &program)?;
-        Ok(Self {
-            warnings,
-            layout: Layout::links(graph, files).contains(&program).then_some(layout),
-        })
+        let layout = Layout::links(graph, files).contains(&program).then_some(layout);
+        Ok(Self { warnings, layout })
     }
 }

@@ -113,26 +113,19 @@ impl ProjectBuild {
         let (directory, services) =
             (&project.build_directory().to_owned(), services::for_build_files());
         let mut console = Reporter::plain();
+        let source = project.source_directory();
         let mut packages = Provider {
             settings: &services::package_settings(&settings)?,
-            engine: services::package_engine(
-                &settings,
-                project.source_directory(),
-                parallelism,
-                options.verbose,
-            )?,
+            engine: services::package_engine(&settings, source, parallelism, options.verbose)?,
             runner: &Wiring::new(&settings, parallelism),
             facts: &*services.facts,
-            source: project.source_directory().to_owned(),
+            source: source.to_owned(),
             build: directory.clone(),
             tuning: tuning.as_ref().map(for_packages).unwrap_or_default(),
             console: &mut console,
         };
-        let lock = project
-            .prepare()?
-            .then(|| reporter.lock(directory))
-            .transpose()
-            .or_cannot("lock", &directory)?;
+        let lock = project.prepare()?.then(|| reporter.lock(directory));
+        let lock = lock.transpose().or_cannot("lock", &directory)?;
         let announcement = format!("configuring {}", directory.display());
         let (mut build_files, mut warning) = (None, None);
         if project.has_build_file() {
@@ -211,10 +204,9 @@ impl ProjectBuild {
             }
             Ok(false) if is_the_goal => reporter.progress.inform("no work to do."),
             Ok(ran) => {
-                [reporter.cache.line(), reporter.lto.line()]
-                    .iter()
-                    .flatten()
-                    .for_each(|line| reporter.progress.inform(line));
+                for line in [reporter.cache.line(), reporter.lto.line()].iter().flatten() {
+                    reporter.progress.inform(line);
+                }
                 if ran && is_the_goal {
                     reporter.progress.inform(&format!("built in {}", directory.display()));
                 }
@@ -301,16 +293,8 @@ impl ProjectBuild {
 
     /// Does `work` in the build directory.
     fn in_session<T>(&mut self, work: impl FnOnce(&Project, &mut Session<'_>) -> T) -> Result<T> {
-        let Self {
-            ref project,
-            ref build_files,
-            ref settings,
-            ref manifest,
-            ref mut reporter,
-            parallelism,
-            engine_options,
-            ..
-        } = *self;
+        let Self { project, build_files, settings, manifest, reporter, .. } = self;
+        let (parallelism, engine_options) = (self.parallelism, self.engine_options);
         let (options, services) = (Options::default(), &self.services);
         let load =
             build_files.as_ref().map(|it| || Ok((it.manifest()?, it.expander(services.clone()))));
@@ -348,10 +332,8 @@ impl ProjectBuild {
 
     /// Tests often have time limits, so by default they get no more jobs than there are cores.
     pub fn test_jobs(&self) -> usize {
-        self.parallelism
-            .jobs
-            .unwrap_or_else(|| self.settings.jobs(self.parallelism).min(machine::cores()))
-            .min(MAX_TESTS)
+        let by_default = || self.settings.jobs(self.parallelism).min(machine::cores());
+        self.parallelism.jobs.unwrap_or_else(by_default).min(MAX_TESTS)
     }
 }
 

@@ -22,10 +22,8 @@ const PAGE: &str = "hone-report.html";
 pub fn report(options: &ReportOptions) -> Result<i32> {
     let is_stdout = |file: &Option<PathBuf>| file.as_deref() == Some(Path::new("-"));
     let preferences = [options.json, is_stdout(&options.output), is_stdout(&options.trace)];
-    ensure!(
-        preferences.iter().filter(|&&it| it).count() < 2,
-        "only one of --json, `-o -` and `--trace -` can have standard output"
-    );
+    let writers = preferences.iter().filter(|&&it| it).count();
+    ensure!(writers < 2, "only one of --json, `-o -` and `--trace -` can have standard output");
     let (directory, file) = last_build(&options.project)?;
     let (report, warning) = Meter::during("reading the last build", |_| read(&directory, &file))?;
     let tell = |line: String| drop(writeln!(io::stderr(), "hone: {line}"));

@@ -8,10 +8,9 @@ use std::path::Path;
 pub fn write(file: &Path, suites: &[(&str, Vec<Outcome>)]) -> Result<()> {
     let (all, each) =
         (counts(suites.iter().flat_map(|it| &it.1)), suites.iter().map(|it| suite(it.0, &it.1)));
-    let text = format!(
-        "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites {all}>\n{}</testsuites>\n",
-        each.collect::<String>()
-    );
+    let declaration = r#"<?xml version="1.0" encoding="UTF-8"?>"#;
+    let text =
+        format!("{declaration}\n<testsuites {all}>\n{}</testsuites>\n", String::from_iter(each));
     // It may be a device or a pipe, which must not be replaced.
     let written =
         if file.exists() { std::fs::write(file, text) } else { publish(file, text.as_bytes()) };

@@ -68,11 +68,8 @@ impl Outcome {
 
 pub fn tally(all: usize, skipped: usize, failed: &[&str]) -> String {
     let names = if failed.is_empty() { String::new() } else { format!(": {}", failed.join(", ")) };
-    format!(
-        "{} passed, {skipped} skipped, {} failed{names}\n",
-        all - skipped - failed.len(),
-        failed.len()
-    )
+    let passed = all - skipped - failed.len();
+    format!("{passed} passed, {skipped} skipped, {} failed{names}\n", failed.len())
 }
 
 pub fn tail(log: &Path) -> io::Result<String> {

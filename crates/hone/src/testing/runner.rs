@@ -53,11 +53,8 @@ pub fn run(
     if is_overruled {
         let failed: Vec<_> =
             outcomes.iter().filter(|it| it.fault().is_some()).map(|it| &it.name[..]).collect();
-        print(&tally(
-            outcomes.len(),
-            outcomes.iter().filter(|it| it.is_skipped()).count(),
-            &failed,
-        ));
+        let skipped = outcomes.iter().filter(|it| it.is_skipped()).count();
+        print(&tally(outcomes.len(), skipped, &failed));
     }
     let name = project.source_directory().file_name().unwrap_or_default().to_string_lossy();
     junit_file.map_or(Ok(()), |file| junit::write(file, &[(&name, outcomes)]))?;

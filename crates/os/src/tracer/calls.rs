@@ -130,12 +130,8 @@ pub fn watched(scope: TraceScope) -> Vec<Watched> {
 
 /// Wakes the listener, with a call that does nothing.
 pub fn signal_end() {
-    let _ = rustix::fs::accessat(
-        rustix::fs::CWD,
-        c"",
-        rustix::fs::Access::from_bits_retain(END_MARK as _),
-        rustix::fs::AtFlags::empty(),
-    );
+    let mark = rustix::fs::Access::from_bits_retain(END_MARK as _);
+    let _ = rustix::fs::accessat(rustix::fs::CWD, c"", mark, rustix::fs::AtFlags::empty());
 }
 
 pub fn is_end(call: &Call) -> bool {
@@ -159,12 +155,8 @@ impl Decoder {
         let Some(number) = call.number else {
             return on_access(Access::Untraceable("runs a program of another architecture"));
         };
-        let known = CALLS
-            .iter()
-            .chain(OLD_CALLS)
-            .chain(LINK_CALLS)
-            .chain(RANDOM_CALLS)
-            .find(|call| call.0 == number);
+        let mut calls = CALLS.iter().chain(OLD_CALLS).chain(LINK_CALLS).chain(RANDOM_CALLS);
+        let known = calls.find(|call| call.0 == number);
         let Some(&(_, meaning)) = known else {
             return on_access(Access::Untraceable("makes a system call that hone does not know"));
         };

@@ -17,12 +17,8 @@ fn accesses(directory: &Path, line: &str) -> Vec<String> {
     let mut shell = Command::new("bash");
     shell.args(["-c", line]).current_dir(directory).env("PATH", "/usr/bin:/bin");
     let run = || shell.stdout(Stdio::null()).stderr(Stdio::null()).status().unwrap();
-    assert!(
-        trace(Tracing { scope: TraceScope::All, directory: b"", on_access }, &[0, 1, 2], run)
-            .unwrap()
-            .success(),
-        "{line}"
-    );
+    let tracing = Tracing { scope: TraceScope::All, directory: b"", on_access };
+    assert!(trace(tracing, &[0, 1, 2], run).unwrap().success(), "{line}");
     seen
 }
 
@@ -84,11 +80,8 @@ fn a_daemon_is_noticed_and_goes_on_working() {
 fn a_traced_process_cannot_trace() {
     let watch = |on_access| Tracing { scope: TraceScope::Files, directory: b"", on_access };
     let inner = trace(watch(&mut |_| ()), &[], || {
-        trace(
-            Tracing { scope: TraceScope::Files, directory: b"", on_access: &mut |_| () },
-            &[],
-            || (),
-        )
+        let on_access = &mut |_: Access<'_>| ();
+        trace(Tracing { scope: TraceScope::Files, directory: b"", on_access }, &[], || ())
     });
     assert_eq!(inner.unwrap().unwrap_err().kind(), io::ErrorKind::ResourceBusy);
 }
@@ -102,14 +95,8 @@ fn root_runs_these_tests_again_as_another_user() {
     let directory = tempfile::tempdir().unwrap();
     std::fs::set_permissions(directory.path(), PermissionsExt::from_mode(0o777)).unwrap();
     let copy = directory.path().join("tests");
-    assert!(
-        Command::new("cp")
-            .arg(std::env::current_exe().unwrap())
-            .arg(&copy)
-            .status()
-            .unwrap()
-            .success()
-    );
+    let program = std::env::current_exe().unwrap();
+    assert!(Command::new("cp").arg(program).arg(&copy).status().unwrap().success());
     let mut tests = Command::new(copy);
     tests.arg("tracer::").uid(65534).gid(65534).current_dir("/").env("TMPDIR", directory.path());
     let output = tests.output().unwrap();

@@ -73,10 +73,8 @@ pub fn command(place: &Place<'_>, run: &TestRun<'_>) -> Result<Command> {
         // `-I` counts within what the other filters leave, and those have been applied already.
         let numbers: Vec<_> = chosen.iter().map(|index| (index + 1).to_string()).collect();
         arguments = split_filters(arguments).1;
-        let (list, file) = (
-            format!("0,0,0,{}", numbers.join(",")),
-            place.build.join(STATE_DIRECTORY).join("ctest-numbers"),
-        );
+        let list = format!("0,0,0,{}", numbers.join(","));
+        let file = place.build.join(STATE_DIRECTORY).join("ctest-numbers");
         if list.len() < hone_base::shell::LONGEST_LINE {
             command.args(["-I", &list]);
         } else {
@@ -94,11 +92,8 @@ pub fn command(place: &Place<'_>, run: &TestRun<'_>) -> Result<Command> {
     if run.wants_results {
         let _ = fs::remove_file(results_file(place, run));
         command.arg(JUNIT).arg(results_file(place, run));
-        command.args(
-            ["passed", "failed"]
-                .iter()
-                .flat_map(|it| [format!("--test-output-size-{it}"), LARGEST_OUTPUT.into()]),
-        );
+        command.args(["--test-output-size-passed", LARGEST_OUTPUT]);
+        command.args(["--test-output-size-failed", LARGEST_OUTPUT]);
     }
     Ok(command)
 }
@@ -171,11 +166,8 @@ fn list_with(place: &Place<'_>, filters: &[OsString]) -> Result<Vec<Test>> {
 
     let output = ctest(place)?.arg("--show-only=json-v1").args(filters).output();
     let output = output.context("cannot run ctest")?;
-    ensure!(
-        output.status.success(),
-        "ctest cannot list the tests:\n{}",
-        output.stderr.trim_ascii().as_bstr()
-    );
+    let complaint = output.stderr.trim_ascii().as_bstr();
+    ensure!(output.status.success(), "ctest cannot list the tests:\n{complaint}");
     // The files that discover tests may print before it.
     let text = output.stdout.find("{\n  \"backtraceGraph\"").map(|start| &output.stdout[start..]);
     let listing = text.map(serde_json::from_slice::<Listing>).transpose();
@@ -211,11 +203,9 @@ fn all_arguments(place: &Place<'_>, given: &[OsString]) -> Vec<OsString> {
                 let numbers = range
                     .into_iter()
                     .chain(index["specificTests"].as_array().into_iter().flatten());
-                vec![
-                    numbers
-                        .map(|it| if it.is_null() { ",".into() } else { format!("{it},") })
-                        .collect(),
-                ]
+                let fields =
+                    numbers.map(|it| if it.is_null() { ",".into() } else { format!("{it},") });
+                vec![fields.collect()]
             }
             value => vec![text(value)],
         };
@@ -279,10 +269,9 @@ fn with_timeout(build: &Path, tests: &[Test], seconds: u64) -> Result<PathBuf> {
     let directory = build.join(STATE_DIRECTORY).join("ctest");
     let spell = |file: &Path| literal(&file.to_string_lossy());
     let names: Vec<_> = tests.iter().map(|it| literal(&it.name)).collect();
+    let (top, names) = (spell(build), names.join("\n"));
     let tests = format!(
-        "subdirs({})\nset_tests_properties({} PROPERTIES TIMEOUT {seconds})\n",
-        spell(build),
-        names.join("\n")
+        "subdirs({top})\nset_tests_properties({names} PROPERTIES TIMEOUT {seconds})\n"
     );
     let custom = format!("include({} OPTIONAL)\n", spell(&build.join("CTestCustom.cmake")));
     for (name, text) in [("CTestTestfile.cmake", tests), ("CTestCustom.cmake", custom)] {

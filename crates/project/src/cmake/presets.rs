@@ -93,11 +93,8 @@ impl Presets {
     pub fn directories(&self) -> impl Iterator<Item = PathBuf> {
         self.names().filter_map(|name| {
             let preset = self.inherited(PresetKind::Configure, name, 0).ok()?;
-            Some(
-                self.source.join(
-                    self.expanded(PresetKind::Configure, preset).ok()?["binaryDir"].as_str()?,
-                ),
-            )
+            let expanded = self.expanded(PresetKind::Configure, preset).ok()?;
+            Some(self.source.join(expanded["binaryDir"].as_str()?))
         })
     }
 
@@ -146,10 +143,9 @@ impl Presets {
         let mut preset = own.clone();
         for parent in strings(&own["inherits"]) {
             let mut parent = self.inherited(kind, parent, depth + 1)?;
-            parent
-                .as_object_mut()
-                .into_iter()
-                .for_each(|it| it.retain(|key, _| !NOT_INHERITED.contains(&&**key)));
+            if let Some(fields) = parent.as_object_mut() {
+                fields.retain(|key, _| !NOT_INHERITED.contains(&&**key));
+            }
             fill(&mut preset, &parent);
         }
         Ok(preset)
@@ -171,8 +167,10 @@ impl Presets {
         let mut command = Command::new("cmake");
         command.arg(format!("--list-presets={}", kind.name())).current_dir(&self.source);
         let listing = variables::restore(&mut command).output().context("cannot run cmake")?;
+        let is_listed =
+            String::from_utf8_lossy(&listing.stdout).contains(&format!("\n  \"{name}\""));
         ensure!(
-            String::from_utf8_lossy(&listing.stdout).contains(&format!("\n  \"{name}\"")),
+            is_listed,
             "the condition of the {} preset '{name}' does not hold here",
             kind.name()
         );

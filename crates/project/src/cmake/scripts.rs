@@ -69,10 +69,8 @@ pub fn initial_cache(setup: &Setup<'_>, rules: &Path) -> String {
             None => set("CMAKE_CXX_SCAN_FOR_MODULES", "OFF"),
         }
     }
-    entries
-        .iter()
-        .map(|(name, value)| format!("set({name} {} CACHE STRING \"\")\n", literal(value)))
-        .collect()
+    let set = |name, value| format!("set({name} {value} CACHE STRING \"\")\n");
+    entries.iter().map(|(name, value)| set(name, literal(value))).collect()
 }
 
 /// Runs after each `project()`. Flags from the environment are lost on a project that overwrites
@@ -106,15 +104,11 @@ pub fn project_hook(setup: &Setup<'_>, flags: &[String], for_clang: &[&str]) -> 
     let users =
         setup.configuration.define(name).or_else(|| setup.place.presets?.cache_variable(name));
     let users = users.map(|files| {
-        format!(
-            "foreach(file IN ITEMS {})\n  include(\"${{file}}\")\nendforeach()\n",
-            files.split(';').map(literal).collect::<Vec<_>>().join(" ")
-        )
+        let items = files.split(';').map(literal).collect::<Vec<_>>().join(" ");
+        format!("foreach(file IN ITEMS {items})\n  include(\"${{file}}\")\nendforeach()\n")
     });
-    format!(
-        "if(NOT HONE_OPTIONS_ADDED)\n  set(HONE_OPTIONS_ADDED TRUE)\n{options}endif()\n{}",
-        users.unwrap_or_default()
-    )
+    let users = users.unwrap_or_default();
+    format!("if(NOT HONE_OPTIONS_ADDED)\n  set(HONE_OPTIONS_ADDED TRUE)\n{options}endif()\n{users}")
 }
 
 /// The variables of the environment outlast a project that overwrites `CMAKE_PREFIX_PATH`, and reach its subprocesses.

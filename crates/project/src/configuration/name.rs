@@ -25,12 +25,8 @@ impl Configuration {
             words.push(if names_tool { value.clone() } else { format!("{name}_{value}") });
         }
         words.extend(this.defines.iter().map(|(name, value)| format!("{}_{value}", untyped(name))));
-        let files = this
-            .toolchain_file
-            .iter()
-            .chain(&this.cache_file)
-            .chain(&this.cross_files)
-            .chain(&this.native_files);
+        let for_cmake = this.toolchain_file.iter().chain(&this.cache_file);
+        let files = for_cmake.chain(&this.cross_files).chain(&this.native_files);
         words.extend(files.map(|it| it.to_string_lossy().into_owned()));
         words.extend(this.generator_arguments.iter().cloned());
 
@@ -75,19 +71,13 @@ mod tests {
     #[test]
     fn a_name_says_what_was_asked_for_and_the_prefix_is_no_part_of_it() {
         let (mode, lto, prefix) = (Some(Mode::Release), Some(Lto::Thin), Some("/x".into()));
-        assert_eq!(
-            Configuration { mode, lto, prefix, ..Default::default() }.directory_name(),
-            "release-thin"
-        );
+        let release = Configuration { mode, lto, prefix, ..Default::default() };
+        assert_eq!(release.directory_name(), "release-thin");
         assert_eq!(name(&[], &[]), "default");
-        assert_eq!(
-            name(&[("CC", "clang-22"), ("CXX", "clang++-22")], &[]),
-            "default-clang-22-clangxx-22"
-        );
-        assert_eq!(
-            name(&[("CMAKE_BUILD_TYPE", "Debug")], &[("WITH_X:BOOL", "ON")]),
-            "debug-WITH_X_ON"
-        );
+        let with_clang = name(&[("CC", "clang-22"), ("CXX", "clang++-22")], &[]);
+        assert_eq!(with_clang, "default-clang-22-clangxx-22");
+        let with_option = name(&[("CMAKE_BUILD_TYPE", "Debug")], &[("WITH_X:BOOL", "ON")]);
+        assert_eq!(with_option, "debug-WITH_X_ON");
     }
 
     #[test]

@@ -31,18 +31,14 @@ pub fn list(place: &Place<'_>, arguments: &[OsString]) -> Result<Vec<Test>> {
     let output =
         meson_test(place)?.arg("--list").args(arguments).output().context("cannot run meson")?;
     let said = [&output.stdout[..], &output.stderr].concat();
-    ensure!(
-        output.status.success(),
-        "meson cannot list the tests:\n{}",
-        said.trim_ascii().as_bstr()
-    );
+    let complaint = said.trim_ascii().as_bstr();
+    ensure!(output.status.success(), "meson cannot list the tests:\n{complaint}");
     let text = output.stdout.to_str_lossy();
     let left: BTreeSet<_> = text.lines().flat_map(|line| plain_names(line, &listed)).collect();
     let test = |it: &Listed| {
-        let suites = it
-            .suite
-            .iter()
-            .flat_map(|suite| [&suite[..], suite.split_once(':').map_or("", |it| it.1)]);
+        let suites = it.suite.iter();
+        let suites =
+            suites.flat_map(|suite| [&suite[..], suite.split_once(':').map_or("", |it| it.1)]);
         let qualified = format!("{}:{}", it.project(), it.name);
         Test {
             name: it.name.clone(),

@@ -17,30 +17,21 @@ impl Project {
         let flags =
             Configuration { variables: Default::default(), prefix: None, ..request.clone() };
         let Some(generator) = self.generator else {
-            ensure!(
-                flags == Configuration::default(),
-                "{} has only a build.ninja, which cannot be configured",
-                self.source.display()
-            );
+            let (is_plain, source) = (flags == Configuration::default(), self.source.display());
+            ensure!(is_plain, "{source} has only a build.ninja, which cannot be configured");
             return Ok(None);
         };
-        let (for_cmake, for_meson) = (
-            request.toolchain_file.is_some() || request.cache_file.is_some(),
-            request.cross_files.len() + request.native_files.len() > 0,
-        );
-        ensure!(
-            !for_cmake || generator.is_cmake(),
-            "--toolchain and --cache-file are for CMake projects"
-        );
-        ensure!(
-            !for_meson || generator.program() == "meson",
-            "--cross-file and --native-file are for Meson projects"
-        );
+        let for_cmake = request.toolchain_file.is_some() || request.cache_file.is_some();
+        let for_meson = request.cross_files.len() + request.native_files.len() > 0;
+        if for_cmake && !generator.is_cmake() {
+            bail!("--toolchain and --cache-file are for CMake projects");
+        }
+        if for_meson && generator.program() != "meson" {
+            bail!("--cross-file and --native-file are for Meson projects");
+        }
         let record = Record::load(&self.build);
-        let owner = record
-            .as_ref()
-            .map(|record| record.source_for(&self.build))
-            .or_else(|| generator.source_of(&self.build));
+        let recorded = record.as_ref().map(|record| record.source_for(&self.build));
+        let owner = recorded.or_else(|| generator.source_of(&self.build));
         if let Some(other) = owner
             .and_then(|owner| owner.canonicalize().ok())
             .filter(|owner| *owner != self.source && generator.source_of(&self.build).is_some())
@@ -110,15 +101,11 @@ impl Project {
     /// by itself heed another compiler or other flags in a toolchain file.
     fn context(&self, generator: &dyn Generator, configuration: &Configuration) -> String {
         let name = "CMAKE_TOOLCHAIN_FILE";
-        let of_preset = self
-            .presets
-            .as_ref()
+        let presets = self.presets.as_ref();
+        let of_preset = presets
             .and_then(|it| it.configure["toolchainFile"].as_str().or(it.cache_variable(name)));
-        let named = configuration
-            .define(name)
-            .or(of_preset)
-            .or(configuration.variable(name))
-            .map(|it| self.source.join(it));
+        let named = configuration.define(name).or(of_preset).or(configuration.variable(name));
+        let named = named.map(|it| self.source.join(it));
         let Configuration { toolchain_file, cross_files, native_files, .. } = configuration;
         let files = named.iter().chain(toolchain_file).chain(cross_files).chain(native_files);
         let parts = files.filter_map(|it| Some(hone_base::Digest::of_file(it).ok()?.short()));

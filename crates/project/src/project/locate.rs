@@ -35,12 +35,8 @@ impl Search<'_> {
         let preset_name = asked_preset.clone().or(settings.defaults.configuration.preset.clone());
         let mut defaults = settings.defaults_with(preset_name.as_deref());
 
-        let generator = find_generator(
-            &source,
-            build,
-            &request.over_defaults(&defaults.configuration),
-            request.generator.is_some(),
-        )?;
+        let wanted = request.over_defaults(&defaults.configuration);
+        let generator = find_generator(&source, build, &wanted, request.generator.is_some())?;
         let has_build_file = generator.is_none() && source.join(BUILD_FILE).exists();
         let is_cmake = generator.is_some_and(|it| it.is_cmake());
         let cmake_source = is_cmake.then_some(&*source);
@@ -188,8 +184,6 @@ fn no_project(source: &Path) -> String {
         Some(outer) => format!("it is inside the project {}; name that with -C", outer.display()),
         None => "name the source directory with -C, or start a project with `hone init`".into(),
     };
-    format!(
-        "{} has no BUILD.hone, CMakeLists.txt, meson.build or build.ninja\nhint: {hint}",
-        source.display()
-    )
+    let source = source.display();
+    format!("{source} has no BUILD.hone, CMakeLists.txt, meson.build or build.ninja\nhint: {hint}")
 }

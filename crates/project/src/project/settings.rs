@@ -29,10 +29,8 @@ impl Preset {
     pub fn over(&self, other: &Self) -> Self {
         let inherited =
             other.lists.iter().filter(|it| !self.configuration.defines.contains_key(*it));
-        Self {
-            configuration: self.configuration.over_defaults(&other.configuration),
-            lists: inherited.chain(&self.lists).cloned().collect(),
-        }
+        let configuration = self.configuration.over_defaults(&other.configuration);
+        Self { configuration, lists: inherited.chain(&self.lists).cloned().collect() }
     }
 
     /// With lists as CMake has them.

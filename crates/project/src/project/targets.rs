@@ -82,15 +82,10 @@ impl Project {
                 Ok(file) if manifest.graph.producer(file).is_some() => files.push(file),
                 outcome => {
                     let known = self.targets()?;
-                    let own = known
-                        .iter()
-                        .filter(|target| target.name == *name)
-                        .flat_map(|target| &target.files);
-                    match (
-                        own.filter_map(|file| manifest.graph.find(path::to_bytes(file)))
-                            .collect::<Vec<_>>(),
-                        outcome,
-                    ) {
+                    let named = known.iter().filter(|target| target.name == *name);
+                    let own = named.flat_map(|target| &target.files);
+                    let own = own.filter_map(|file| manifest.graph.find(path::to_bytes(file)));
+                    match (own.collect::<Vec<_>>(), outcome) {
                         (own, Err(message)) if own.is_empty() => {
                             match suggestion(name, known.iter()) {
                                 near if near.is_empty() => bail!(message),
@@ -111,16 +106,10 @@ impl Project {
         let is_it = |target: &&Target| {
             target.name == name || target.files.iter().any(|file| file == Path::new(name))
         };
-        let files: Vec<_> = known
-            .iter()
-            .filter(is_it)
-            .filter(|target| target.is_program)
-            .filter_map(|target| target.files.first())
-            .collect();
-        let is_made = manifest
-            .graph
-            .find(&path::canonical(name.as_bytes()))
-            .is_some_and(|file| manifest.graph.producer(file).is_some());
+        let programs = known.iter().filter(is_it).filter(|target| target.is_program);
+        let files: Vec<_> = programs.filter_map(|target| target.files.first()).collect();
+        let file = manifest.graph.find(&path::canonical(name.as_bytes()));
+        let is_made = file.is_some_and(|file| manifest.graph.producer(file).is_some());
         match files[..] {
             [only] => Ok(only.clone()),
             [] if known.iter().any(|target| is_it(&target)) => {
@@ -146,10 +135,8 @@ impl Project {
             None => self.resolve(manifest, names),
             Some(generator) => {
                 let files = generator.test_prerequisites(&self.place(), names)?;
-                Ok(files
-                    .iter()
-                    .filter_map(|file| manifest.graph.find(path::to_bytes(file)))
-                    .collect())
+                let paths = files.iter().map(path::to_bytes);
+                Ok(paths.filter_map(|file| manifest.graph.find(file)).collect())
             }
         }
     }

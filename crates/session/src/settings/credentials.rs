@@ -60,10 +60,8 @@ pub fn grant(all: &Sources, address: &Address) -> Result<Grant> {
     let ignored = CREDENTIALS.into_iter().chain(has_credentials(&sources).then_some(CA));
     let ignored = ignored.filter(|key| users.text(key).is_none());
     notes.extend(ignored.filter_map(|key| projects.text(key)).map(|(_, name)| {
-        format!(
-            "{name} is ignored in a project's file; move it to {}, with the address",
-            own.display()
-        )
+        let own = own.display();
+        format!("{name} is ignored in a project's file; move it to {own}, with the address")
     }));
     Ok(Grant { sources, withheld: (!notes.is_empty()).then(|| notes.join("\n")) })
 }

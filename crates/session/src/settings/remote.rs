@@ -33,18 +33,14 @@ impl Sources {
         let private_files = each.iter().flat_map(|sources| {
             [TOKEN, HELPER, KEY].into_iter().filter_map(|it| sources.file(it)?.canonicalize().ok())
         });
+        let jobs = self.parsed("remote.jobs", "a number from 1 to 10000", jobs)?;
+        let default_seconds = if mode == RemoteMode::Remote { 60 } else { 5 };
         let policy = Policy {
             mode,
-            jobs: self
-                .parsed("remote.jobs", "a number from 1 to 10000", jobs)?
-                .unwrap_or(DEFAULT_JOBS),
+            jobs: jobs.unwrap_or(DEFAULT_JOBS),
             runs_links: self.switch("remote.links")?,
             is_read_only: self.optional_switch("remote.read-only")?.unwrap_or(false),
-            patience: Duration::from_secs(seconds.unwrap_or(if mode == RemoteMode::Remote {
-                60
-            } else {
-                5
-            })),
+            patience: Duration::from_secs(seconds.unwrap_or(default_seconds)),
             head_start: Duration::from_secs(1),
             private_files: private_files.collect(),
         };

@@ -48,11 +48,8 @@ pub fn merge(tables: &[PackageTable]) -> Result<PackageTable> {
     let text = |name: &str| variable(name).map(|it| it.to_string_lossy().into_owned());
     let list = |name: &str, separator: char| -> Vec<_> {
         let items = text(name).unwrap_or_default();
-        items
-            .split(separator)
-            .filter(|it| !it.trim().is_empty())
-            .map(|it| it.trim().to_owned())
-            .collect()
+        let items = items.split(separator).map(str::trim);
+        items.filter(|it| !it.is_empty()).map(str::to_owned).collect()
     };
     let offline = text("HONE_PKG_OFFLINE").map(|text| {
         parse_switch(&text)

@@ -40,39 +40,30 @@ pub fn run(builder_file: &BuilderFile, options: &RunOptions) -> Result<i32> {
             suites.push((&builder.name[..], vec![skipped(&builder.name)]));
             continue;
         }
-        let (workspace, is_clean) = (
-            Workspace::new(builder_file, builder, root.as_deref()),
-            options.clean || builder.is_clean,
-        );
+        let workspace = Workspace::new(builder_file, builder, root.as_deref());
+        let is_clean = options.clean || builder.is_clean;
         let steps = match options.rehearse {
             true => workspace.dry_run(&hone, &ninja_program()?, is_clean),
             false => workspace.steps(&hone, is_clean),
         };
         print(&format!("{}: in {}\n", builder.name, workspace.directory.display()));
         if options.dry_run {
-            print(
-                &steps
-                    .iter()
-                    .filter_map(|it| Some(format!("  # {}\n  {}\n", it.name, spelled(&it.work)?)))
-                    .collect::<String>(),
-            );
+            let commands = steps.iter().filter_map(|it| Some((&it.name, spelled(&it.work)?)));
+            print(&String::from_iter(
+                commands.map(|(name, line)| format!("  # {name}\n  {line}\n")),
+            ));
             continue;
         }
         let outcomes =
             Run { workspace, options, is_clean, runner }.all(&steps).unwrap_or_else(|error| {
                 print(&format!("  FAILED  {error:#}\n"));
-                vec![Outcome {
-                    verdict: Verdict::Failed(format!("{error:#}")),
-                    ..skipped("prepare")
-                }]
+                let verdict = Verdict::Failed(format!("{error:#}"));
+                vec![Outcome { verdict, ..skipped("prepare") }]
             });
         suites.push((&builder.name[..], outcomes));
     }
-    let failed: Vec<_> = suites
-        .iter()
-        .filter(|it| it.1.iter().any(|step| step.fault().is_some()))
-        .map(|it| it.0)
-        .collect();
+    let failed = suites.iter().filter(|it| it.1.iter().any(|step| step.fault().is_some()));
+    let failed: Vec<_> = failed.map(|it| it.0).collect();
     let skipped = suites.iter().filter(|it| it.1.iter().all(Outcome::is_skipped)).count();
     options.junit.iter().try_for_each(|file| junit::write(file, &suites))?;
     if runner.is_stopped() {
@@ -87,21 +78,15 @@ impl Run<'_> {
     fn all(&self, steps: &[Step]) -> Result<Vec<Outcome>> {
         let state = self.workspace.claim()?;
         let _lock = Reporter::plain().lock(&state)?;
-        let logs = self
-            .options
-            .logs
-            .as_ref()
-            .map_or(self.workspace.logs(), |it| it.join(self.workspace.slug()));
+        let given = self.options.logs.as_ref();
+        let logs = given.map_or(self.workspace.logs(), |it| it.join(self.workspace.slug()));
         fs::create_dir_all(&logs).or_cannot("create", &logs)?;
         let is_earlier_log = |file: &PathBuf| {
             file.extension().is_some_and(|it| it == "log")
                 && file.file_name().is_some_and(|it| it.as_encoded_bytes()[0].is_ascii_digit())
         };
-        logs.read_dir()?
-            .flatten()
-            .map(|it| it.path())
-            .filter(is_earlier_log)
-            .try_for_each(fs::remove_file)?;
+        let files = logs.read_dir()?.flatten().map(|it| it.path());
+        files.filter(is_earlier_log).try_for_each(fs::remove_file)?;
 
         // After a check has failed only the checks beside it go on, and after anything else nothing does.
         let (mut outcomes, mut has_failed, mut is_over) = (Vec::new(), false, false);
@@ -114,16 +99,9 @@ impl Run<'_> {
                 }
                 Work::Command { .. } if is_over => outcomes.push(skipped(&step.name)),
                 Work::Command { .. } => {
-                    let words = step
-                        .name
-                        .split(|c: char| !c.is_ascii_alphanumeric())
-                        .filter(|it| !it.is_empty());
-                    let name: String = words
-                        .collect::<Vec<_>>()
-                        .join("-")
-                        .chars()
-                        .take(LONGEST_LOG_NAME)
-                        .collect();
+                    let words = step.name.split(|c: char| !c.is_ascii_alphanumeric());
+                    let words: Vec<_> = words.filter(|it| !it.is_empty()).collect();
+                    let name: String = words.join("-").chars().take(LONGEST_LOG_NAME).collect();
                     let outcome =
                         self.one(step, &logs.join(format!("{:02}-{name}.log", outcomes.len() + 1)));
                     has_failed |= outcome.fault().is_some();
@@ -146,16 +124,10 @@ impl Run<'_> {
             Ok(Ending::Exited(0)) => Verdict::Passed,
             Ok(ending) => Verdict::of_failure(ending, step.timeout_seconds),
         };
-        let outcome = Outcome {
-            name: step.name.clone(),
-            verdict,
-            time: started.elapsed(),
-            output: tail(log).unwrap_or_default(),
-        };
-        print(&format!(
-            "  {}",
-            outcome.report(if self.options.verbose { 0 } else { LINES_SHOWN }, log)
-        ));
+        let (time, output) = (started.elapsed(), tail(log).unwrap_or_default());
+        let outcome = Outcome { name: step.name.clone(), verdict, time, output };
+        let lines_shown = if self.options.verbose { 0 } else { LINES_SHOWN };
+        print(&format!("  {}", outcome.report(lines_shown, log)));
         outcome
     }
 
@@ -171,11 +143,8 @@ impl Run<'_> {
             .envs(self.options.jobs.map(|jobs| ("HONE_JOBS", jobs.to_string())))
             .envs(variables.iter().cloned());
         let timeout = Some(Duration::from_secs(step.timeout_seconds)).filter(|it| !it.is_zero());
-        let command = hone_base::Command {
-            timeout,
-            streams: Streams::to_log(output, None)?,
-            ..(&command).into()
-        };
+        let streams = Streams::to_log(output, None)?;
+        let command = hone_base::Command { timeout, streams, ..(&command).into() };
         let mut followed = self.options.verbose.then(|| File::open(log)).transpose()?;
         let mut follow = || {
             let copy = |log| io::copy(log, &mut io::stdout()).and_then(|_| io::stdout().flush());
@@ -188,21 +157,15 @@ impl Run<'_> {
 }
 
 fn skipped(name: &str) -> Outcome {
-    Outcome {
-        name: name.to_owned(),
-        verdict: Verdict::Skipped,
-        time: Duration::ZERO,
-        output: String::new(),
-    }
+    let verdict = Verdict::Skipped;
+    Outcome { name: name.to_owned(), verdict, time: Duration::ZERO, output: String::new() }
 }
 
 /// The values of variables stay out of it, since a recipe may pass a secret on.
 fn spelled(work: &Work) -> Option<String> {
     let Work::Command { words, variables, directory } = work else { return None };
-    let compilers = variables
-        .iter()
-        .filter(|it| it.0 == "CC" || it.0 == "CXX")
-        .map(|it| format!("{}={}", it.0.display(), shell::quote_text(&it.1)));
+    let compilers = variables.iter().filter(|it| it.0 == "CC" || it.0 == "CXX");
+    let compilers = compilers.map(|it| format!("{}={}", it.0.display(), shell::quote_text(&it.1)));
     let words: Vec<_> = compilers.chain(words.iter().map(shell::quote_text)).collect();
     Some(format!("cd {} && {}", shell::quote_text(directory.as_os_str()), words.join(" ")))
 }

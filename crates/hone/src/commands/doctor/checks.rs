@@ -30,12 +30,9 @@ pub struct Checks {
 
 impl Checks {
     pub fn ok(&mut self, text: impl Into<String>) {
-        self.all.push(Check {
-            topic: self.topic,
-            status: Status::Ok,
-            text: text.into(),
-            remedy: None,
-        });
+        let check =
+            Check { topic: self.topic, status: Status::Ok, text: text.into(), remedy: None };
+        self.all.push(check);
     }
 
     /// A hint in the text becomes the remedy.

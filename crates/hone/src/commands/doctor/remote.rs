@@ -50,13 +50,9 @@ pub fn check(
         return Ok(());
     }
     let cc = std::env::var("CC").ok().filter(|it| !it.is_empty());
-    let preferences = Preferences {
-        platform: None,
-        cc: cc.as_deref(),
-        cxx: None,
-        thin_lto: false,
-        sanitizes: false,
-    };
+    let cc = cc.as_deref();
+    let preferences =
+        Preferences { platform: None, cc, cxx: None, thin_lto: false, sanitizes: false };
     let Ok(toolset) = Toolset::choose(&preferences) else { return Ok(()) };
 
     (remote.policy.mode, remote.policy.is_read_only) = (RemoteMode::Remote, true);
@@ -87,10 +83,8 @@ fn compile(settings: &Rc<Settings>, cc: &[String], scratch: &Path) -> Result<Res
         format!("rule cc\n  command = {line} -c $in -o $out\nbuild remote.o: cc remote.c\n");
     std::fs::write(scratch.join("build.ninja"), manifest)?;
     // No cache has seen this directory's name.
-    std::fs::write(
-        scratch.join("remote.c"),
-        format!("#include <stdio.h>\n// {:?}\n", scratch.file_name()),
-    )?;
+    let source = format!("#include <stdio.h>\n// {:?}\n", scratch.file_name());
+    std::fs::write(scratch.join("remote.c"), source)?;
     let mut reporter = Reporter::new(Voice::Hone, Verbosity::Quiet, Default::default(), 1);
     let mut session = Session {
         settings,

@@ -31,16 +31,12 @@ pub fn check(checks: &mut Checks, scratch: &Path) {
         }
     }
     if !has_one {
-        checks.lack(
-            Status::Fatal,
-            format!("no C compiler can build a program\nhint: {}", installing("build-essential")),
-        );
+        let hint = installing("build-essential");
+        checks.lack(Status::Fatal, format!("no C compiler can build a program\nhint: {hint}"));
     }
     if !has_clang {
-        checks.lack(
-            Status::Gap,
-            format!("ThinLTO and `hone optimize` need Clang: {}", ToolchainError::NoClang),
-        );
+        let text = format!("ThinLTO and `hone optimize` need Clang: {}", ToolchainError::NoClang);
+        checks.lack(Status::Gap, text);
     }
     match ["zig", "python-zig"].into_iter().find_map(find_program) {
         Some(zig) => checks.ok(format!("{} builds for other systems", zig.display())),
@@ -69,10 +65,8 @@ fn check_one(checks: &mut Checks, toolset: &Toolset, is_default: bool, scratch: 
         output.status.success().then_some(()).ok_or_else(|| error.to_owned())
     };
     if let Err(error) = build(&toolset.cc, "trial.c", "stdio.h") {
-        checks.lack_package(
-            &format!("{full_name} cannot build a program: {error}"),
-            "libc6-dev binutils",
-        );
+        let text = format!("{full_name} cannot build a program: {error}");
+        checks.lack_package(&text, "libc6-dev binutils");
         return false;
     }
     let mut features = vec![("C", Ok(()))];
@@ -100,10 +94,8 @@ fn clang_features(clang: &Path) -> Vec<(&'static str, Result<(), String>)> {
     let install = |text: &str, packages: String| format!("{text}\nhint: {}", installing(&packages));
     let staged = (version >= OLDEST_STAGED_LLVM).then_some(()).ok_or_else(|| {
         let oldest = OLDEST_STAGED_LLVM;
-        install(
-            &format!("that needs Clang {oldest}"),
-            format!("clang-{oldest} lld-{oldest} llvm-{oldest}"),
-        )
+        let packages = format!("clang-{oldest} lld-{oldest} llvm-{oldest}");
+        install(&format!("that needs Clang {oldest}"), packages)
     });
     let scanner = toolchain.scan_deps.as_ref().map(drop);
     let scanner = scanner

@@ -21,10 +21,9 @@ pub fn import(from: &Path, to: &Path, json: bool) -> Result<i32> {
     }
     let mut text = String::new();
     for imported in &all {
-        imported
-            .skipped
-            .iter()
-            .for_each(|reason| text += &format!("{}: skipped: {reason}\n", imported.file));
+        for reason in &imported.skipped {
+            text += &format!("{}: skipped: {reason}\n", imported.file);
+        }
         for omission in &imported.unconverted {
             let effect = match omission.affects {
                 Affects::Nothing => format!("{} builds without it", imported.name),
@@ -40,10 +39,8 @@ pub fn import(from: &Path, to: &Path, json: bool) -> Result<i32> {
             } else {
                 format!(" when {}", omission.when.join(" and "))
             };
-            text += &format!(
-                "{}:{}: {} ({effect}{when})\n",
-                omission.file, omission.line, omission.reason
-            );
+            let (file, line, reason) = (&omission.file, omission.line, &omission.reason);
+            text += &format!("{file}:{line}: {reason} ({effect}{when})\n");
         }
     }
     let noun = if written.len() == 1 { "recipe" } else { "recipes" };

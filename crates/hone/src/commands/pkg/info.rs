@@ -86,11 +86,8 @@ fn fields(recipe: &Recipe) -> Fields {
         (
             "dependencies",
             lines(&recipe.dependencies, |it| {
-                format!(
-                    "{} ({})",
-                    it.spec,
-                    words(it.types.iter().map(|it| it.name().into()).collect())
-                )
+                let types = words(it.types.iter().map(|it| it.name().into()).collect());
+                format!("{} ({types})", it.spec)
             }),
         ),
         (

@@ -34,25 +34,16 @@ pub fn install(
     };
     let (repository, package_configuration) =
         (packages.repository()?, wanted.package_configuration()?);
-    let request = Request {
-        tests: options.test,
-        ..Request::new(wanted.specs(), package_configuration.machine())
-    };
-    let solved = options.lock.solve(
-        arguments,
-        &packages,
-        &repository,
-        request,
-        package_configuration.is_cross(),
-    )?;
+    let machine = package_configuration.machine();
+    let request = Request { tests: options.test, ..Request::new(wanted.specs(), machine) };
+    let is_cross = package_configuration.is_cross();
+    let solved = options.lock.solve(arguments, &packages, &repository, request, is_cross)?;
 
     let console = &mut Reporter::plain();
     let schedule = Schedule::new(&packages.install_tree, repository, solved, package_configuration);
     let mut schedule = options.lock.pin(arguments, schedule.following_branches(), console)?;
-    let roots = wanted
-        .specs
-        .iter()
-        .filter_map(|(spec, role)| Some(schedule.add_root(spec, (*role)?, console)));
+    let specs = wanted.specs.iter();
+    let roots = specs.filter_map(|(spec, role)| Some(schedule.add_root(spec, (*role)?, console)));
     let roots = roots.collect::<Result<Vec<_>>>()?;
     let parallelism = Parallelism { jobs: arguments.jobs.map(unlimited_if_zero), load: None };
     let source = std::path::absolute(arguments.directory())?;
@@ -86,10 +77,8 @@ pub fn lock(arguments: &PkgArguments, options: &RelockOptions) -> Result<i32> {
     let lock = LockOptions::writing(file.clone(), options.update.clone(), options.fresh);
     let solved =
         lock.solve(arguments, &packages, &repository, request, package_configuration.is_cross())?;
-    let (console, schedule) = (
-        &mut Reporter::plain(),
-        Schedule::new(&packages.install_tree, repository, solved, package_configuration),
-    );
+    let console = &mut Reporter::plain();
+    let schedule = Schedule::new(&packages.install_tree, repository, solved, package_configuration);
     let schedule = lock.pin(arguments, schedule.following_branches(), console)?;
     super::solve::show(schedule.solution(), arguments.json);
     console.inform(&format!("wrote {}", file.display()));
@@ -123,10 +112,8 @@ fn of_arguments(arguments: &PkgArguments, words: &[String]) -> Result<Wanted> {
         "-D, --preset and --profile are for a project\nhint: a package has variants, as in `zstd +programs`"
     );
     let configuration = Configuration { mode: given.mode.or(Some(Mode::Release)), ..given };
-    Ok(Wanted {
-        specs: specs.into_iter().map(|it| (it, Some(Role::Library))).collect(),
-        configuration,
-    })
+    let specs = specs.into_iter().map(|it| (it, Some(Role::Library))).collect();
+    Ok(Wanted { specs, configuration })
 }
 
 fn of_project(arguments: &PkgArguments, packages: &PackageSettings) -> Result<Wanted> {
@@ -139,18 +126,14 @@ fn of_project(arguments: &PkgArguments, packages: &PackageSettings) -> Result<Wa
         build_files.stopped_by.clone().map_or(Ok(()), |it| Err(anyhow::Error::msg(it)))?;
         for dependency in build_files.dependencies() {
             let role = if dependency.is_tool { Role::Tool } else { Role::Library };
-            specs.push((
-                Spec::parse(&dependency.spec).with_context(|| dependency.place.clone())?,
-                Some(role),
-            ));
+            let spec = Spec::parse(&dependency.spec).with_context(|| dependency.place.clone())?;
+            specs.push((spec, Some(role)));
         }
         configuration = build_files.configuration();
     }
     let role = (!project.has_build_file()).then_some(Role::Library);
     specs.extend(packages.parsed_specs()?.into_iter().map(|it| (it, role)));
-    ensure!(
-        !specs.is_empty(),
-        "the project has no packages\nhint: give a SPEC, call `dependency`, or set pkg.specs in hone.toml"
-    );
+    let hint = "give a SPEC, call `dependency`, or set pkg.specs in hone.toml";
+    ensure!(!specs.is_empty(), "the project has no packages\nhint: {hint}");
     Ok(Wanted { specs, configuration })
 }

@@ -44,16 +44,10 @@ pub fn find(arguments: &PkgArguments, options: &FindOptions) -> Result<i32> {
         })
     })?;
     print(&listing(found.iter(), arguments.json));
-    let missing: Vec<_> = names
-        .iter()
-        .filter(|&name| !found.iter().any(|it| it.package.name == *name))
-        .map(String::as_str)
-        .collect();
-    ensure!(
-        missing.is_empty(),
-        "found no {} on the system\nhint: name its prefix with --path",
-        missing.join(" or ")
-    );
+    let is_missing = |name: &&String| !found.iter().any(|it| it.package.name == **name);
+    let missing: Vec<_> = names.iter().filter(is_missing).map(String::as_str).collect();
+    let hint = "name its prefix with --path";
+    ensure!(missing.is_empty(), "found no {} on the system\nhint: {hint}", missing.join(" or "));
     Ok(0)
 }
 
@@ -66,11 +60,8 @@ pub fn list(arguments: &PkgArguments, words: &[String]) -> Result<i32> {
     .concat();
     if !words.is_empty() {
         let specs = Spec::parse_many(&words.join(" "))?;
-        all = all
-            .iter()
-            .filter(|it| specs.iter().any(|spec| it.satisfies(spec, &all)))
-            .cloned()
-            .collect();
+        let matching = all.iter().filter(|it| specs.iter().any(|spec| it.satisfies(spec, &all)));
+        all = matching.cloned().collect();
     }
     print(&listing(all.iter(), arguments.json));
     Ok(0)
@@ -98,11 +89,8 @@ pub fn uninstall(arguments: &PkgArguments, words: &[String]) -> Result<i32> {
     let (mut chosen, kept): (Vec<_>, Vec<_>) = all.iter().partition(is_chosen);
     for package in &chosen {
         if let Some(user) = kept.iter().find(|it| it.needs.contains(&package.prefix)) {
-            bail!(
-                "{} is needed by {}\nhint: uninstall both",
-                package.directory_name(),
-                user.directory_name()
-            );
+            let (package, user) = (package.directory_name(), user.directory_name());
+            bail!("{package} is needed by {user}\nhint: uninstall both");
         }
     }
     // Users go first, so that an interruption leaves none without what it needs.

@@ -32,10 +32,8 @@ pub fn run_goal(build: &mut ProjectBuild, goal: &Goal) -> Result<End> {
             if status != 0 {
                 return Ok(End::Status(status));
             }
-            let words = emulator
-                .iter()
-                .map(PathBuf::from)
-                .chain([build.project.build_directory().join(program)]);
+            let program = build.project.build_directory().join(program);
+            let words = emulator.iter().map(PathBuf::from).chain([program]);
             let words: Vec<_> = words.collect();
             let mut command = Command::new(&words[0]);
             variables::restore(&mut command).args(&words[1..]).args(arguments);
