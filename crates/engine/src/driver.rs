@@ -173,7 +173,7 @@ impl<'b, 'a> Driver<'b, 'a> {
                     self.scanner.plan_mut().set_state(id, State::Queued);
                 }
                 State::Staged => {}
-                // A scan has judged it again since.
+                // A scan has judged the action again since it was unblocked.
                 _ => continue,
             }
             let pool = self.workspace.graph.action(id).pool();
@@ -193,7 +193,7 @@ impl<'b, 'a> Driver<'b, 'a> {
         Ok(true)
     }
 
-    /// So that the next plan makes them all at once, and does not find them lost one at a time.
+    /// Lets the next plan remake all deferred outputs at once, and not find them lost one at a time.
     fn remove_deferred_outputs(&self) {
         let (graph, files) = (&*self.workspace.graph, self.scanner.freshness().files());
         for action in graph.actions().filter(|it| files.is_deferred(graph, it.outputs()[0])) {

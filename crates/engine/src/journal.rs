@@ -14,11 +14,11 @@ pub use entries::{Discovered, Run, Source};
 pub(crate) use facts::{ChunkId, FactId, Facts, Trace};
 
 use entries::Entries;
+use entries::Record;
 use hone_executor::DeclaredRun;
 use hone_graph::{FileId, Graph};
 use hone_store::Used;
 use log_file::LogFile;
-use record::Record;
 use std::io;
 use std::path::Path;
 

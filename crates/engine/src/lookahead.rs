@@ -7,10 +7,10 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::{self, JoinHandle};
 
-/// The files between two looks at whether to stop.
+/// How many files to examine between two checks for cancellation.
 const STRIDE: usize = 512;
 
-/// What it finds is only good until something is built.
+/// Its results are valid only until something is built.
 pub struct Lookahead {
     stop: Arc<AtomicBool>,
     thread: Option<JoinHandle<Vec<Option<Found>>>>,
@@ -36,7 +36,7 @@ impl Lookahead {
         Some(Self { stop, thread: Some(thread::Builder::new().spawn(work).ok()?) })
     }
 
-    /// What is at the first so many files.
+    /// Stops the thread, and returns by file id what it has found so far.
     pub(crate) fn finish(mut self) -> Vec<Option<Found>> {
         self.stop.store(true, Ordering::Relaxed);
         self.thread.take().and_then(|thread| thread.join().ok()).unwrap_or_default()

@@ -9,7 +9,6 @@ use crate::{Event, Lookahead, Workspace};
 use foldhash::HashSet;
 use hone_base::Error;
 use hone_graph::{ActionId, FileId, Flags, Graph};
-use rescan::ReaderIndex;
 
 /// Differences in duration below this are noise, and should not reorder a build.
 const PRIORITY_UNIT_MS: u64 = 50;
@@ -26,6 +25,13 @@ pub struct Scanner<'a> {
     misjudged: Vec<FileId>,
     /// Absent until a running build has misjudged a file.
     readers: Option<ReaderIndex>,
+}
+
+#[derive(Default)]
+struct ReaderIndex {
+    /// By file, the actions that read it.
+    readers: Vec<Vec<ActionId>>,
+    indexed: HashSet<ActionId>,
 }
 
 impl<'a> Scanner<'a> {

@@ -54,7 +54,7 @@ pub struct Scheduler {
     dispatcher: Dispatcher,
     queue: Queue,
     admission: Admission,
-    /// Those of the tasks that have been started and have not finished.
+    /// The demands of the tasks that have started and not finished.
     demands: HashMap<ActionId, Demand>,
     workers: Workers<(ActionId, Report)>,
     sender: Sender<Inbound>,

@@ -1,7 +1,7 @@
 //! The action cache: finding, restoring and adding the result of one task, whatever its kind of inputs.
 
 pub mod explain;
-mod matcher;
+pub mod matcher;
 mod relocation;
 mod shared;
 
@@ -12,8 +12,8 @@ use crate::remote::DownloadedOutputs;
 use crate::traced::own_files::{facts_of, is_plainly_inside};
 use crate::{ActionResult, Executor, Outcome, Task, TraceResult};
 use hone_graph::{Fact, Relocation};
-use hone_store::CacheEntry;
-use matcher::Matcher;
+use hone_store::{CacheEntry, Store};
+use matcher::{Matcher, translate};
 use std::io;
 
 pub struct ActionCache<'a> {
@@ -41,7 +41,7 @@ impl ActionCache<'_> {
             return Ok(hit);
         }
         let elsewhere = self.task.check.is_none().then(|| self.find_relocated(store, &entries));
-        elsewhere.flatten().unwrap_or_else(|| Err(explain::miss(self, store, &entries)))
+        elsewhere.flatten().unwrap_or_else(|| Err(self.miss(store, &entries)))
     }
 
     /// The newest of `entries` that was made in these places, and whose facts hold.
@@ -56,6 +56,18 @@ impl ActionCache<'_> {
 
     fn matcher(&self) -> Matcher<'_> {
         Matcher::new(&self.executor.facts, self.task.policy().only_searches, &self.key.inputs)
+    }
+
+    /// `entries` are those under the task's key, none of which holds.
+    fn miss(&self, store: &Store, entries: &[CacheEntry]) -> Miss {
+        let nearest =
+            entries.iter().find(|it| self.key.has_places_of(&it.queries)).or(entries.first());
+        let reasons = match nearest.and_then(|it| translate(&it.queries, &self.key.places)) {
+            Some((_, queries)) => self.matcher().differences(&queries),
+            None if self.task.is_stage => Vec::new(),
+            None => explain::new_key(store.latest(&explain::name_of(self.task)), self.key),
+        };
+        Miss { reasons, is_by_place: false }
     }
 
     /// Puts the outputs in place.

@@ -41,7 +41,7 @@ pub struct Dispatcher {
     executor: Arc<Executor>,
     jobs: HashMap<ActionId, Job>,
     for_core: BinaryHeap<Rank>,
-    /// In hybrid mode these may take a core too.
+    /// Tasks that wait for a worker. In hybrid mode they may take a core instead.
     for_cluster: BinaryHeap<Rank>,
     /// Steps that need no core, and can start at once.
     ready: VecDeque<(ActionId, Step)>,

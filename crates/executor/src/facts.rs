@@ -175,7 +175,7 @@ impl FactReader {
                 else {
                     return Some(fingerprint);
                 };
-                // A link that dangles can come to life with no change to its directory.
+                // A dangling link can gain a target with no change to the link's directory.
                 match (fingerprint != 0 && parent == fingerprint)
                     || is_missing(file.symlink_metadata())
                 {
@@ -233,7 +233,7 @@ impl FactReader {
                     Value::File(blob.digest)
                 }
                 Some(libc::ENOENT | libc::ENOTDIR) => Value::Absent,
-                // The command met the same refusal.
+                // The command got the same error.
                 Some(code @ (libc::EACCES | libc::ELOOP | libc::ENAMETOOLONG)) => {
                     Value::of(code.to_le_bytes())
                 }

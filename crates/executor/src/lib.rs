@@ -16,10 +16,11 @@ mod stack;
 mod task;
 mod traced;
 
-pub use cache::explain::{MAX_REASONS, command_difference};
+pub use cache::explain::command_difference;
+pub use cache::matcher::MAX_REASONS;
 pub use dispatcher::{Dispatcher, Report, Step};
 pub use executor::Executor;
 pub use facts::{Directories, FactReader, Reading};
 pub use result::{ActionResult, DeclaredRun, DoneAhead, Outcome, TraceResult};
-pub use search_directory::offers_nothing;
+pub use search_directory::has_none_of;
 pub use task::{ActionFiles, RemoteOptions, Task};

@@ -4,6 +4,7 @@
 //! race a slow server for them.
 
 mod allowlist;
+mod call;
 mod cluster;
 mod comparison;
 mod deferred;
@@ -13,7 +14,8 @@ mod input_tree;
 mod review;
 mod semaphore;
 
-pub use cluster::{Cluster, RemoteCall};
+pub use call::RemoteCall;
+pub use cluster::Cluster;
 pub use deferred::materialize_deferred;
 pub use download::{DownloadedOutputs, describe_outputs};
 pub use execution::{Executed, RemoteAction};

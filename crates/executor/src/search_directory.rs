@@ -9,7 +9,7 @@ use std::fs;
 
 /// Whether a tool that asked for `names` would find none of them in a directory that it had skipped.
 /// Whatever it would look for there, it has looked for in some other directory.
-pub fn offers_nothing<'a>(
+pub fn has_none_of<'a>(
     facts: &FactReader,
     directory: &[u8],
     names: impl Iterator<Item = &'a [u8]>,

@@ -54,7 +54,7 @@ pub fn run(
         } else if !recording.was_disturbed {
             break (recording, result);
         }
-        // Once may be chance. After twice, only a run with no tracer is sure to be right.
+        // One disturbed run may be chance. After two, only an untraced run is sure to be right.
         if !recording.undo() || std::mem::replace(&mut was_disturbed, true) {
             clear();
             break (recording, spawn(None));

@@ -114,7 +114,7 @@ impl<'a> ActionText<'a> {
     }
 }
 
-/// The shape of an action that is about to join a graph. Its recipe is set afterwards.
+/// The shape of an action that is about to join a graph. Its texts are set afterwards.
 #[derive(Default)]
 pub struct NewAction<'a> {
     pub label: LabelId,

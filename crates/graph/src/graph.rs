@@ -54,7 +54,7 @@ pub struct Graph {
     pub(crate) pools: Column<Pool>,
     pub(crate) defaults: Column<FileId>,
     pub(crate) declared_files: usize,
-    /// The checksum of mapped recipes that have yet to be checked against it.
+    /// The checksum of mapped action texts that have yet to be checked against it.
     pub(crate) unverified_text: Option<u64>,
     pub(crate) stages: HashMap<ActionId, Box<Stage>>,
 }

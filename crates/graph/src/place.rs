@@ -50,7 +50,7 @@ impl Role {
 impl Place {
     /// Whether `bytes` may have the path in them, in any context.
     pub fn occurs_in(&self, bytes: &[u8]) -> bool {
-        // Two dots are in any large file by chance.
+        // `..` occurs in any large file by chance.
         let is_whole = |start: usize| {
             self.role != Role::RelativeSource || ends_path(&bytes[start + self.path.len()..])
         };
@@ -105,7 +105,7 @@ impl Places {
         self.replace(text, |place| place.role.marker())
     }
 
-    /// Those whose markers are in any of `texts`.
+    /// The places whose markers are in any of `texts`.
     pub fn marked_in(&self, texts: &[&[u8]]) -> Self {
         let is_marked = |place: &&Place| {
             texts.iter().any(|text| memchr::memmem::find(text, place.role.marker()).is_some())
@@ -113,7 +113,7 @@ impl Places {
         Self(self.iter().filter(is_marked).cloned().collect())
     }
 
-    /// What a result keeps of them among its facts.
+    /// The queries by which a result records these places among its facts.
     pub fn to_queries(&self) -> impl Iterator<Item = Query> {
         self.iter()
             .map(|it| Query::new(QueryKind::Origin, [&[it.role as u8], &it.path[..]].concat()))
@@ -165,7 +165,7 @@ impl Relocation {
         self.to.iter().filter(|it| self.from.get(it.role) != Some(&it.path))
     }
 
-    /// The same, for text in which paths are spelled by `spell`.
+    /// This relocation, for text in which paths are spelled by `spell`.
     #[must_use]
     pub fn spelled(&self, spell: impl Fn(&[u8]) -> Vec<u8>) -> Self {
         let all = |places: &Places| {

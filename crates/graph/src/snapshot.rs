@@ -1,7 +1,7 @@
 //! The graph on disk: a header, then each array as it lies in memory.
 //!
-//! Recipes are most of the file and are not needed to find that there is nothing to do, so they
-//! have a checksum of their own, which is checked only before they are used.
+//! The actions' texts are most of the file, and a build with nothing to do does not need them. So
+//! they have a checksum of their own, which is checked only before they are used.
 
 use crate::Graph;
 use crate::column::{Column, Plain};
@@ -15,7 +15,7 @@ use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes, KnownLayout};
 
 const MAGIC: [u8; 16] = *b"hone snapshot 2\n";
 const SECTIONS: usize = 11;
-const RECIPES: usize = SECTIONS - 1;
+const TEXTS: usize = SECTIONS - 1;
 const ALIGNMENT: u64 = 64;
 
 #[derive(FromBytes, IntoBytes, Immutable, KnownLayout)]
@@ -102,7 +102,7 @@ impl Snapshot {
         self.section(0)
     }
 
-    /// Call [`Graph::verify_texts`] before relying on a recipe of the result.
+    /// Call [`Graph::verify_texts`] before relying on an action's text.
     pub fn graph(&self) -> Option<Graph> {
         let (paths, records, slots) = (self.column(1)?, self.column(2)?, self.column(3)?);
         let graph = Graph {
@@ -113,9 +113,9 @@ impl Snapshot {
             label_text: self.column(7)?,
             pools: self.column(8)?,
             defaults: self.column(9)?,
-            text: self.column(RECIPES)?,
+            text: self.column(TEXTS)?,
             declared_files: self.header.declared_files as usize,
-            unverified_text: Some(self.header.sections[RECIPES].checksum),
+            unverified_text: Some(self.header.sections[TEXTS].checksum),
             stages: Default::default(),
         };
         self.checked.set(true);
@@ -129,13 +129,13 @@ impl Snapshot {
     fn section(&self, index: usize) -> Option<Mapping> {
         let section = self.header.sections[index];
         let mapping = Mapping::new(&self.file, section.start..section.start + section.len).ok()?;
-        (index == RECIPES || self.checked.get() || checksum(&mapping) == section.checksum)
+        (index == TEXTS || self.checked.get() || checksum(&mapping) == section.checksum)
             .then_some(mapping)
     }
 }
 
 impl Graph {
-    /// False if the recipes came from a snapshot that has been damaged.
+    /// False if the actions' texts came from a snapshot that has been damaged.
     pub fn verify_texts(&mut self) -> bool {
         self.unverified_text.take_if(|expected| *expected == checksum(self.text.bytes()[0]));
         self.unverified_text.is_none()

@@ -55,15 +55,15 @@ fn dispatch(command: Command) -> Result<i32> {
             ProjectBuild::configure(&options, PresetKind::Configure, prefix.as_deref()).map(|_| 0)
         }
         Command::Build { targets, watch, options } => {
-            carry_out(&options, Goal::Build(targets), watch)
+            execute_goal(&options, Goal::Build(targets), watch)
         }
         Command::Run { target, arguments, watch, options } => {
-            carry_out(&options, Goal::Run(target, arguments), watch)
+            execute_goal(&options, Goal::Run(target, arguments), watch)
         }
-        Command::Test { tests, watch, options } => carry_out(&options, Goal::Test(tests), watch),
+        Command::Test { tests, watch, options } => execute_goal(&options, Goal::Test(tests), watch),
         Command::Install { prefix, options } => {
             let prefix = std::path::absolute(prefix).context("cannot use the prefix")?;
-            carry_out(&options, Goal::Install(prefix), false)
+            execute_goal(&options, Goal::Install(prefix), false)
         }
         Command::Ci(arguments) => ci::ci(&arguments),
         Command::Pkg(arguments) => pkg::pkg(&arguments),
@@ -90,7 +90,7 @@ fn dispatch(command: Command) -> Result<i32> {
     }
 }
 
-fn carry_out(options: &BuildOptions, goal: Goal, watches: bool) -> Result<i32> {
+fn execute_goal(options: &BuildOptions, goal: Goal, watches: bool) -> Result<i32> {
     if watches {
         return watch::watch(options, goal);
     }

@@ -15,7 +15,7 @@ pub const EXIT_STATUSES: [(&str, &str); 5] = [
     ("other", "That of the command or program that failed"),
 ];
 
-/// By the words of their command.
+/// The examples, keyed by the words of their command.
 #[rustfmt::skip]
 const EXAMPLES: &[(&str, &[Example])] = &[
     ("hone", &[

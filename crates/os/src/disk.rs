@@ -1,49 +1,10 @@
 //! The file operations that the engine needs, behind a trait so that tests can fake them.
 
-use crate::stat_batch;
+use crate::{Found, Links, stat_batch};
 use hone_base::{Digest, Stamp, Time, path};
 use rustix::fs::futimens;
 use std::fs::{self, File};
 use std::io;
-
-/// What `stat` found at a path.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Found {
-    Missing,
-    File(Stamp),
-    Directory(Stamp),
-    /// A symbolic link to nothing.
-    Dangling(Stamp),
-    /// A device, a FIFO or a socket: nothing that can be read for a digest.
-    Other(Stamp),
-    /// The operating system's error number.
-    Unreadable(i32),
-}
-
-impl Found {
-    pub fn stamp(self) -> Option<Stamp> {
-        match self {
-            Self::File(stamp)
-            | Self::Directory(stamp)
-            | Self::Dangling(stamp)
-            | Self::Other(stamp) => Some(stamp),
-            Self::Missing | Self::Unreadable(_) => None,
-        }
-    }
-
-    /// Zero if there is no file.
-    pub fn modified(self) -> Time {
-        self.stamp().map_or(0, |stamp| stamp.modified)
-    }
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Links {
-    /// A symbolic link is whatever it points to.
-    Follow,
-    /// A symbolic link exists even if it dangles, and is as new as the newer of itself and its target.
-    Count,
-}
 
 pub trait Disk {
     fn stat(&self, path: &[u8], links: Links) -> Found;
@@ -72,7 +33,7 @@ pub trait Disk {
     /// Removes a file if it can.
     fn remove(&self, path: &[u8]);
 
-    /// The same, or a directory with all that is in it.
+    /// Removes a file, or a directory with all that is in it, if it can.
     fn remove_tree(&self, path: &[u8]) {
         self.remove(path);
     }

@@ -9,8 +9,8 @@ use std::time::{Duration, Instant};
 /// How long it has to end by itself once it has been asked to.
 const GRACE: Duration = Duration::from_secs(2);
 
-/// Dropping it ends the program and its descendants. It has no process group of its own, in which
-/// it could not read the terminal.
+/// Dropping it ends the program and its descendants. It stays in hone's process group, since a
+/// background group cannot read the terminal.
 pub struct Foreground(Child);
 
 impl Foreground {
@@ -18,7 +18,7 @@ impl Foreground {
         command.spawn().map(Self)
     }
 
-    /// As a shell gives it, once the program has ended.
+    /// The exit status as a shell gives it, once the program has ended.
     pub fn status(&mut self) -> Option<i32> {
         let status = self.0.try_wait().ok()??;
         status.code().or(status.signal().map(|signal| 128 + signal))

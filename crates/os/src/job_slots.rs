@@ -71,7 +71,7 @@ impl JobSlots {
             }
             self.held.extend(byte);
         }
-        // Only a broken pipe refuses them, and then nobody is left to miss them.
+        // The write fails only if the pipe is broken, and then no process is left to want the slots.
         let _ = self.pipe.write_all(&self.held.split_off(needed));
         true
     }

@@ -47,7 +47,7 @@ impl LocalRunner {
         spares_stdout: bool,
         may_trace: bool,
     ) -> Self {
-        // A shell would mend this for the commands that it runs.
+        // A shell would correct a stale `PWD` for the commands that it runs.
         let given = environment.non_empty("PWD").and_then(|it| std::fs::canonicalize(it).ok());
         if given.as_ref() != Some(&environment.directory) {
             variables.push(("PWD".into(), environment.directory.clone().into()));

@@ -65,7 +65,7 @@ impl DirectoryLock {
     }
 }
 
-/// Either sign can fail alone: a step may clear its environment, or leave its parents.
+/// Checks both the variable and the ancestors: a step may clear its environment, or be reparented.
 fn is_enclosing(process: u64) -> bool {
     if std::env::var(ENCLOSING)
         .is_ok_and(|list| list.split(' ').any(|id| id.parse() == Ok(process)))

@@ -19,7 +19,7 @@ pub fn environment() -> Environment {
 }
 
 pub fn umask() -> u32 {
-    // The only call that gives it also sets it, which other threads would see.
+    // The `umask` call cannot read the mask without setting it, which other threads would see.
     static UMASK: LazyLock<u32> = LazyLock::new(|| {
         let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
         let field = status.lines().find_map(|line| line.strip_prefix("Umask:"));

@@ -30,7 +30,7 @@ pub fn signal_name(number: i32) -> String {
 }
 
 /// While this lives, an interrupting signal calls a function and does not end the process. Any
-/// number may live at once, and all hear it.
+/// number may live at once, and each is called.
 pub struct SignalWatch(Listener);
 
 type Listener = Arc<Mutex<dyn Fn(Signal) + Send>>;

@@ -33,7 +33,7 @@ struct Recent<'a> {
 }
 
 impl<'a> RecentDirectories<'a> {
-    /// Opening and closing cost about two look-ups, so a directory must first earn it.
+    /// Opening and closing a directory costs about two look-ups, so only a busy one is opened.
     const USES_BEFORE_OPENING: u32 = 3;
 
     fn stat(&mut self, file: &'a [u8], links: Links) -> Found {

@@ -61,7 +61,7 @@ pub fn supervise(
     Ended { at, cut_short, output }
 }
 
-/// A process keeps its id until it is reaped, so until then no signal can reach a stranger.
+/// A process keeps its id until it is reaped, so until then a signal cannot hit an unrelated process.
 pub fn wait_without_reaping(process: Pid) {
     let wait = || waitid(WaitId::Pid(process), WaitIdOptions::EXITED | WaitIdOptions::NOWAIT);
     let _ = rustix::io::retry_on_intr(wait);

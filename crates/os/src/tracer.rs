@@ -5,15 +5,17 @@
 //! So a command is started by a new thread with a filter of its own, by `vfork` as any other is,
 //! while the calling thread answers the notifications.
 
+mod access;
 mod calls;
 mod kernel;
 #[cfg(test)]
 mod tests;
 
+pub use access::{Access, AccessKind};
+
 use calls::Decoder;
 use hone_base::TraceScope;
 use kernel::Listener;
-use serde::{Deserialize, Serialize};
 use std::os::fd::RawFd;
 use std::process::Command;
 use std::sync::LazyLock;
@@ -23,40 +25,6 @@ use std::{io, thread};
 
 /// How long the last processes of a command may take to go, once its output has ended.
 const LINGER: Duration = Duration::from_millis(500);
-
-/// What a process is about to do. Whether it succeeds is not known.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Access<'a> {
-    /// The path is absolute, or relative to [`Tracing::directory`].
-    Path(AccessKind, &'a [u8]),
-    /// Something whose effect no path describes. The text completes "the command …".
-    Untraceable(&'static str),
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub enum AccessKind {
-    /// `stat` or `access`.
-    Look,
-    ReadLink,
-    Read,
-    Execute,
-    List,
-    /// Opens a file so that nothing of its old content is left.
-    Create,
-    /// Makes a link, or is the target of a rename.
-    Replace,
-    /// Changes a file's content, date or mode, and may keep the rest.
-    Edit,
-    Append,
-    Remove,
-    MakeDirectory,
-}
-
-impl AccessKind {
-    pub fn is_write(self) -> bool {
-        !matches!(self, Self::Look | Self::ReadLink | Self::Read | Self::Execute | Self::List)
-    }
-}
 
 /// What [`Access::Untraceable`] says when a call was withdrawn before the tracer saw it. A signal does that, and
 /// unless its handler restarts calls, the call then fails as it never would without a tracer.
@@ -95,7 +63,7 @@ pub fn availability() -> Result<(), String> {
     TRIAL.clone()
 }
 
-/// Those that commands inherit, such as job slots, and those of signal handlers.
+/// The descriptors that commands inherit, such as job slots, and those of signal handlers.
 pub fn needed_descriptors() -> Vec<RawFd> {
     let open = std::fs::read_dir("/proc/self/fd").into_iter().flatten().flatten();
     let open = open.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
@@ -164,7 +132,7 @@ fn supervise(listener: Listener, starter: u32, tracing: Tracing<'_>) {
                     on_access(Access::Untraceable(DISTURBED));
                 }
             }
-            // The next call's number shows this.
+            // The call was withdrawn, which the gap before the next call's number will show.
             Ok(None) => {}
             // With the listener closed, the command's calls fail, and so does it.
             Err(_) => return on_access(Access::Untraceable("could not be traced to its end")),

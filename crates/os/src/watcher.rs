@@ -1,4 +1,4 @@
-//! Hears of changes in directories, through inotify.
+//! Reports changes in directories, through inotify.
 
 use foldhash::HashMap;
 use hone_base::lock;
@@ -30,16 +30,16 @@ pub struct DirectoryWatcher {
 }
 
 impl DirectoryWatcher {
-    /// `heard` is called on a thread that lasts as long as the process.
-    pub fn start(heard: impl Fn(Change) + Send + 'static) -> io::Result<Arc<Self>> {
+    /// `on_change` is called on a thread that lasts as long as the process.
+    pub fn start(on_change: impl Fn(Change) + Send + 'static) -> io::Result<Arc<Self>> {
         let queue = inotify::init(CreateFlags::CLOEXEC).map_err(|it| explain(it, "instances"))?;
         let watcher = Arc::new(Self { queue, directories: Mutex::default() });
         let listener = watcher.clone();
-        std::thread::Builder::new().spawn(move || listener.listen(heard))?;
+        std::thread::Builder::new().spawn(move || listener.listen(on_change))?;
         Ok(watcher)
     }
 
-    /// Returns whether the directory is newly watched. One that is gone or closed to us is let be.
+    /// Returns whether the directory is newly watched. One that is missing or unreadable is skipped.
     pub fn add(&self, directory: &Path) -> io::Result<bool> {
         let flags = WatchFlags::CLOSE_WRITE
             | WatchFlags::ATTRIB
@@ -57,14 +57,14 @@ impl DirectoryWatcher {
         }
     }
 
-    fn listen(&self, heard: impl Fn(Change)) {
+    fn listen(&self, on_change: impl Fn(Change)) {
         let mut buffer = vec![MaybeUninit::uninit(); 64 << 10];
         let mut events = inotify::Reader::new(&self.queue, &mut buffer);
         loop {
             match events.next() {
-                Ok(event) => self.change_for(&event).into_iter().for_each(&heard),
+                Ok(event) => self.change_for(&event).into_iter().for_each(&on_change),
                 Err(Errno::INTR) => {}
-                Err(_) => return heard(Change::Unknown),
+                Err(_) => return on_change(Change::Unknown),
             }
         }
     }

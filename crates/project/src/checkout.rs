@@ -9,6 +9,8 @@ use std::io;
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
+/// Holds the build directories that hone names itself, inside the source directory.
+pub const BUILD_DIRECTORIES: &str = "hone-out";
 /// Sources further than this above the source directory belong to some other project.
 const HIGHEST_CLIMB: usize = 3;
 
@@ -48,7 +50,7 @@ impl Linked {
         let link = || {
             create_state_directory(&build.join(STATE_DIRECTORY))?;
             let state = File::open(build.join(STATE_DIRECTORY))?;
-            // A file system without locks does without.
+            // The lock is skipped on a file system that has none.
             let _ = state.lock_shared();
             point(&build.join(SOURCE_LINK), root).map(|()| state)
         };
@@ -65,7 +67,7 @@ impl Drop for Linked {
         if !matches!(state.try_lock(), Err(fs::TryLockError::WouldBlock)) {
             let _ = fs::remove_file(path::from_bytes(&self.checkout.build).join(SOURCE_LINK));
         }
-        // Closing would not do: a command that is starting holds a copy of the descriptor.
+        // Closing would not release the lock: a command that is starting holds a copy of the descriptor.
         let _ = state.unlock();
     }
 }

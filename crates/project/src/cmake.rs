@@ -3,6 +3,7 @@
 mod ctest;
 pub mod presets;
 mod scripts;
+pub mod syntax;
 
 use crate::generator::{
     self, FAT_OBJECTS, Generator, Place, Setup, Target, Test, TestResult, TestRun,
@@ -226,15 +227,7 @@ pub fn preset_state(presets: &ChosenPresets, build: &Path) -> String {
 }
 
 pub fn is_multi_config(build: &Path) -> bool {
-    default_variant(build).is_some()
-}
-
-/// The configuration that `build.ninja` of a multi-config generator builds.
-pub fn default_variant(build: &Path) -> Option<String> {
-    build.join("CMakeFiles/common.ninja").exists().then_some(())?;
-    let manifest = fs::read_to_string(build.join("build.ninja")).ok()?;
-    let included = manifest.lines().find_map(|it| it.strip_prefix("include CMakeFiles/impl-"))?;
-    included.strip_suffix(".ninja").map(Into::into)
+    generator::default_variant(build).is_some()
 }
 
 /// `for_clang` go to each of Clang's compiles and links.
@@ -292,7 +285,7 @@ fn run_cmake(setup: &Setup<'_>, for_clang: &[&str]) -> Result<()> {
     generator::run(command.args(&configuration.generator_arguments))
 }
 
-/// One that is inside the source directory is reached through the same links.
+/// A build directory inside the source directory is spelled through the same symbolic links.
 fn spelled_build(place: &Place<'_>) -> PathBuf {
     let inner = place.source.canonicalize().ok().and_then(|it| place.build.strip_prefix(it).ok());
     inner.map_or_else(|| place.build.to_owned(), |it| place.source.join(it))
@@ -333,7 +326,7 @@ fn cached(build: &Path) -> Vec<(String, PathBuf)> {
     text.lines().filter(|line| !line.starts_with(['#', '/'])).filter_map(entry).collect()
 }
 
-/// Projects cache their destinations under the prefix of the day, and would go on installing there.
+/// Projects cache destinations derived from the old prefix, and would go on installing there.
 fn derived_from_old_prefix(setup: &Setup<'_>) -> Vec<String> {
     let (entries, Place { source, build, .. }) = (cached(setup.place.build), &setup.place);
     let old =
@@ -348,10 +341,4 @@ fn derived_from_old_prefix(setup: &Setup<'_>) -> Vec<String> {
         value.starts_with(old) && !is_cmakes_own && value != source && value != build
     };
     entries.iter().filter(is_derived).map(|(name, _)| name.clone()).collect()
-}
-
-/// A bracket argument, inside which CMake expands nothing.
-pub fn literal(text: &str) -> String {
-    let fence = "=".repeat(1 + text.matches('=').count());
-    format!("[{fence}[{text}]{fence}]")
 }

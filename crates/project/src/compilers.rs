@@ -43,19 +43,16 @@ impl<'a> Compilers<'a> {
             clang.map_or(Ok(()), |it| it.check_sanitizer_runtimes()).map_err(|it| anyhow!(it))?;
             return Ok(Self { configuration, toolchain: None });
         }
-        let found = Toolchain::find(c.as_deref().or(cxx.as_deref()))
-            .map_err(anyhow::Error::from)
-            .and_then(|toolchain| {
-                let version = toolchain.version;
-                if let Some(cxx) = cxx.as_deref()
-                    && Toolchain::clang_version(cxx) != Some(version)
-                {
-                    let cxx = cxx.display();
-                    bail!("the C compiler is Clang {version}, and the C++ compiler {cxx} is not");
-                }
-                Ok(toolchain)
-            });
-        let toolchain = found?;
+        let toolchain = Toolchain::find(c.as_deref().or(cxx.as_deref()))?;
+        let version = toolchain.version;
+        if let Some(cxx) = cxx.as_deref()
+            && Toolchain::clang_version(cxx) != Some(version)
+        {
+            bail!(
+                "the C compiler is Clang {version}, and the C++ compiler {} is not",
+                cxx.display()
+            );
+        }
         if !configuration.sanitizers().is_empty() {
             toolchain.check_sanitizer_runtimes().map_err(|message| anyhow!(message))?;
         }

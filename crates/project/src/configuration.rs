@@ -39,7 +39,7 @@ pub struct Configuration {
     pub generator: Option<String>,
     /// They follow all others on the generator's command line.
     pub generator_arguments: Vec<String>,
-    /// Those of the packages that the generator is to find. They are never remembered.
+    /// The prefixes of the packages that the generator is to find. They are never remembered.
     pub packages: Vec<PathBuf>,
     pub preset: Option<String>,
     pub toolchain_file: Option<PathBuf>,
@@ -47,10 +47,10 @@ pub struct Configuration {
     pub cache_file: Option<PathBuf>,
     pub cross_files: Vec<PathBuf>,
     pub native_files: Vec<PathBuf>,
-    /// Those that are set, of [`Configuration::VARIABLES`] and of those that its generator reads once.
+    /// The variables that are set, among [`Configuration::VARIABLES`] and those that the generator reads once.
     pub variables: BTreeMap<String, String>,
     pub prefix: Option<PathBuf>,
-    /// A directory that `hone optimize` wrote. An empty path takes one back. Generators do not see it.
+    /// A directory that `hone optimize` wrote. An empty path clears an earlier one. Generators do not see it.
     pub profile: Option<PathBuf>,
     /// hone is to choose Clang and lld, and run paths that hold in any directory, as `hone optimize` needs.
     pub uses_llvm: bool,
@@ -155,7 +155,7 @@ impl Configuration {
             && other.defines.keys().all(|name| self.define(untyped(name)).is_some())
     }
 
-    /// The same, so that taking back what was never asked for is no change.
+    /// An equivalent configuration, in which clearing a value that was never set is no change.
     pub(crate) fn normalized(mut self) -> Self {
         self.sanitizers = self.sanitizers.filter(|list| !list.is_empty());
         self.variables.retain(|_, value| !value.trim().is_empty());

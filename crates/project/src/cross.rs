@@ -1,6 +1,7 @@
 //! `--target` for CMake and Meson: the toolchain file or cross file that a user would have written.
 
 use crate::Configuration;
+use crate::cmake::syntax::literal;
 use crate::record::Record;
 use anyhow::{Error, Result, ensure};
 use hone_base::layout::STATE_DIRECTORY;
@@ -91,11 +92,11 @@ fn for_cmake(tools: &Toolset, directory: &Path) -> Result<String> {
         }
     }
     let line = |(name, words): &(String, Vec<String>)| {
-        let values = words.iter().map(|word| format!(" {}", crate::cmake::literal(word)));
+        let values = words.iter().map(|word| format!(" {}", literal(word)));
         format!("set({name}{})\n", values.collect::<String>())
     };
     // A project may overwrite the linker's flags, and the system's linker knows only its own processor.
-    let flags = tools.link_flags.iter().map(|it| crate::cmake::literal(it));
+    let flags = tools.link_flags.iter().map(|it| literal(it));
     let options = flags.map(|flag| format!("add_link_options({flag})\n"));
     Ok(settings.iter().map(line).chain(options).collect())
 }

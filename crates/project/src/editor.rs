@@ -1,7 +1,6 @@
 //! Lets editors find `compile_commands.json` of the build directory that was used last.
 
-use crate::checkout::point;
-use crate::project::BUILD_DIRECTORIES;
+use crate::checkout::{BUILD_DIRECTORIES, point};
 use bstr::ByteSlice;
 use hone_base::layout::STATE_DIRECTORY;
 use hone_base::path;

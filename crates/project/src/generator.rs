@@ -39,7 +39,7 @@ pub trait Generator {
     /// The project's own targets.
     fn targets(&self, place: &Place<'_>) -> Result<Vec<Target>>;
 
-    /// Those of these Ninja targets that exist are built before tests run.
+    /// The Ninja targets to build before tests run. One that does not exist is skipped.
     fn test_prerequisites(&self, place: &Place<'_>, names: &[String]) -> Result<Vec<PathBuf>>;
 
     /// Whether some tests are known only once their programs are built.
@@ -175,10 +175,17 @@ pub fn links_with_fortran(build: &Path) -> bool {
     rules.any(|rule| manifest.contains_str(rule))
 }
 
+/// The configuration that `build.ninja` of a multi-config generator builds.
+pub fn default_variant(build: &Path) -> Option<String> {
+    build.join("CMakeFiles/common.ninja").exists().then_some(())?;
+    let manifest = std::fs::read_to_string(build.join("build.ninja")).ok()?;
+    let included = manifest.lines().find_map(|it| it.strip_prefix("include CMakeFiles/impl-"))?;
+    included.strip_suffix(".ninja").map(Into::into)
+}
+
 /// The text that has the build statements of the default configuration.
 pub fn statements(build: &Path) -> Vec<u8> {
-    let default =
-        crate::cmake::default_variant(build).map(|it| format!("CMakeFiles/impl-{it}.ninja"));
+    let default = default_variant(build).map(|it| format!("CMakeFiles/impl-{it}.ninja"));
     std::fs::read(build.join(default.as_deref().unwrap_or("build.ninja"))).unwrap_or_default()
 }
 

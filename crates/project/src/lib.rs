@@ -18,6 +18,7 @@ pub mod single_link;
 mod top;
 pub mod variables;
 
+pub use checkout::BUILD_DIRECTORIES;
 pub use cmake::presets::PresetKind;
 pub use configuration::{Configuration, Lto};
 pub use cross::emulator_for;
@@ -25,8 +26,8 @@ pub use front_end::{CommandFrontEnd, CommandSettings, Expander};
 pub use generator::{Test, TestResult, TestRun, TestVerdict};
 pub use hone_lto::Options as LtoOptions;
 pub use project::{
-    BUILD_DIRECTORIES, BuildPreset, Evaluating, Preset, Project, ProjectSettings, Search,
-    checkout_of, heeded_variables, is_configured, manifests_in, real_path, source_of,
+    BuildPreset, Evaluating, Preset, Project, ProjectSettings, Search, checkout_of,
+    heeded_variables, is_configured, manifests_in, real_path, source_of,
 };
 pub use selection::{Nameable, Selection};
 pub use top::BUILD_FILE;

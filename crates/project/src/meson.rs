@@ -162,7 +162,7 @@ fn linker_options(setup: &Setup<'_>, command: &Command) -> Vec<String> {
     languages.filter(is_open).map(option).collect()
 }
 
-/// These are options so that they still apply when Meson regenerates. The user's own directories follow.
+/// The packages' search paths, as options so that they outlast a regeneration. The user's own follow.
 fn search_options(configuration: &Configuration) -> Vec<String> {
     let option = |name: &str, folders: &[&str]| {
         let prefixes = configuration.packages.iter();

@@ -9,6 +9,7 @@ pub use locate::Search;
 pub use settings::{Preset, ProjectSettings};
 pub use targets::BuildPreset;
 
+use crate::checkout::BUILD_DIRECTORIES;
 use crate::cmake::CMake;
 use crate::cmake::presets::{ChosenPresets, PresetKind, Presets};
 use crate::generator::{Generator, Place};
@@ -21,13 +22,11 @@ use hone_base::{OrCannot, path};
 use hone_cc::Mode;
 use std::path::{Path, PathBuf};
 
-/// Holds the build directories that hone names itself, inside the source directory.
-pub const BUILD_DIRECTORIES: &str = "hone-out";
 const GENERATORS: [&dyn Generator; 2] = [&CMake, &Meson];
 
 pub struct Project {
     source: PathBuf,
-    /// With any links through which the user has reached it.
+    /// The source directory, with any symbolic links through which the user has reached it.
     spelled_source: PathBuf,
     build: PathBuf,
     /// The user has named the build directory, so it keeps its options.

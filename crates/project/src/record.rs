@@ -19,7 +19,7 @@ pub struct Record {
     /// What `hone.toml` added to that. It is never remembered, but a change to it is noticed.
     #[serde(default)]
     pub defaults: Configuration,
-    /// Stands for all else that the generator was told.
+    /// A digest of everything else that the generator was told.
     #[serde(default)]
     pub context: String,
     /// The top of the checkout, if that is above the source directory.

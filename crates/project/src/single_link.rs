@@ -12,7 +12,7 @@ use std::{fs, io};
 pub struct SingleLink {
     pub graph: Graph,
     pub output: FileId,
-    /// Beside the output and its own, so that links can run at once.
+    /// Each output has its own, beside it, so that links can run at once.
     pub state_directory: PathBuf,
 }
 
@@ -80,7 +80,7 @@ pub fn remove_unless_staged(state_directory: &Path) {
         && fs::remove_file(&ignore).is_ok()
         && fs::remove_dir(&shared).is_err()
     {
-        // Another link has just moved in.
+        // Another link has just begun to use the directory.
         let _ = fs::write(ignore, rules);
     }
 }

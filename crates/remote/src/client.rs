@@ -3,7 +3,6 @@
 use crate::connection::{Capabilities, Connection};
 use crate::credentials::Credentials;
 use crate::download::Downloads;
-use crate::results::Listing;
 use crate::tree::Trees;
 use crate::upload::{Source, Uploads};
 use crate::{
@@ -41,6 +40,9 @@ struct State {
     agent: OnceLock<Result<InputFile, RemoteError>>,
 }
 
+/// The candidates under a key, the newest first, each by its id.
+pub type Listing = Vec<(Digest, Blob)>;
+
 /// A server that has answered.
 pub struct Server {
     pub connection: Arc<Connection>,
@@ -48,7 +50,7 @@ pub struct Server {
     pub uploads: Arc<Uploads>,
     pub downloads: Downloads,
     pub trees: Trees,
-    /// From look-ups, for the results that may be added to them.
+    /// What look-ups have found under each key, kept so that a new result can be added to it.
     pub listings: Mutex<HashMap<Digest, Listing>>,
     pub background: Background,
 }
@@ -57,7 +59,7 @@ pub struct Server {
 #[derive(Clone, Default)]
 pub struct Background(Arc<watch::Sender<usize>>);
 
-/// The first one, and whether it has been taken.
+/// The first warning, and whether it has been taken.
 #[derive(Default)]
 struct Warning(OnceLock<String>, AtomicBool);
 
@@ -73,7 +75,7 @@ impl Background {
 }
 
 impl Client {
-    /// `digests` remembers that of the agent from one build to the next.
+    /// `digests` remembers the agent's digest from one build to the next.
     pub fn new(settings: Settings, digests: FileDigests) -> Self {
         let (server, background, stops_sharing, stops_executing, warning, agent) =
             Default::default();

@@ -34,7 +34,7 @@ pub struct Connection {
     shared: Channel,
     /// For executions, which hold a stream each. A channel's count of references is its load.
     pool: Mutex<Vec<Arc<Channel>>>,
-    last_heard: Mutex<Instant>,
+    last_alive: Mutex<Instant>,
     has_answered: AtomicBool,
     /// Why no more calls are made.
     broken: OnceLock<String>,
@@ -71,13 +71,13 @@ macro_rules! service {
 pub(crate) use service;
 
 impl Connection {
-    /// Within a runtime. It reaches the server only with the first call.
+    /// Call it within a Tokio runtime. It does not connect until the first call.
     pub fn new(settings: Arc<Settings>, credentials: Credentials) -> Result<Self, String> {
         let endpoint = endpoint(&settings)?;
         let (pool, has_answered, broken) = Default::default();
-        let (shared, last_heard) = (endpoint.connect_lazy(), Instant::now().into());
+        let (shared, last_alive) = (endpoint.connect_lazy(), Instant::now().into());
         let credentials = Arc::new(credentials);
-        Ok(Self { settings, credentials, endpoint, shared, pool, last_heard, has_answered, broken })
+        Ok(Self { settings, credentials, endpoint, shared, pool, last_alive, has_answered, broken })
     }
 
     pub async fn capabilities(&self) -> Result<Capabilities, RemoteError> {
@@ -130,7 +130,7 @@ impl Connection {
             let (call, edition) = self.begin(self.shared.clone())?;
             let status = match self.patiently(bytes, attempt(call)).await? {
                 Ok(answer) => {
-                    self.hear();
+                    self.note_alive();
                     return Ok(Ok(answer));
                 }
                 Err(status) => status,
@@ -148,7 +148,7 @@ impl Connection {
         Ok((Call { channel, headers }, edition))
     }
 
-    /// Pauses before it says yes. `false` means that the status is the server's answer.
+    /// Waits before it returns `true`. `false` means that the status is the server's answer.
     pub async fn should_retry(
         &self,
         status: &Status,
@@ -174,7 +174,7 @@ impl Connection {
                 _ => Err(self.refusal(status)),
             };
         } else if !is_unreachable {
-            self.hear();
+            self.note_alive();
             retry.errors += 1;
             if !is_transient || retry.errors > MAX_ERRORS {
                 return Ok(false);
@@ -210,7 +210,7 @@ impl Connection {
                 Ok(result) => return Ok(result),
                 Err(_) => self.check()?,
             }
-            let silence = started.max(*lock(&self.last_heard)).elapsed();
+            let silence = started.max(*lock(&self.last_alive)).elapsed();
             // A stream shows its progress. A batch cannot, so it gets the time that its size needs.
             let leeway = if bytes <= wire::LARGEST_BATCH { allowed } else { Duration::ZERO };
             if silence > patience + leeway
@@ -224,13 +224,13 @@ impl Connection {
         }
     }
 
-    /// The server has answered, or a stream has moved.
-    pub fn hear(&self) {
-        *lock(&self.last_heard) = Instant::now();
+    /// Records that the server is alive: it has answered, or a stream has moved.
+    pub fn note_alive(&self) {
+        *lock(&self.last_alive) = Instant::now();
         self.has_answered.store(true, Ordering::Relaxed);
     }
 
-    /// One with a stream to spare, for as long as it is held.
+    /// A channel with a spare stream, which is reserved for as long as the channel is held.
     pub fn lease(&self) -> Arc<Channel> {
         let mut pool = lock(&self.pool);
         if let Some(channel) = pool.iter().find(|it| Arc::strong_count(it) <= STREAMS_IN_A_CHANNEL)
@@ -252,7 +252,7 @@ impl Connection {
         format!("the remote server {address} could not {what}: {}", self.describe(status))
     }
 
-    /// The same, after which the server is given up.
+    /// As [`Self::complaint`], and no further call is made to the server.
     pub fn fail(&self, what: &str, status: &Status) -> RemoteError {
         match status.code() {
             Code::PermissionDenied => self.refusal(status),
@@ -291,7 +291,7 @@ impl Connection {
         })
     }
 
-    /// For a server that has never answered.
+    /// A hint, if the server has never answered.
     fn advice(&self, status: &Status) -> &'static str {
         let (text, settings) = (self.describe(status).to_lowercase(), &self.settings);
         match status.code() {

@@ -28,10 +28,10 @@ pub struct Credentials {
 #[derive(Default)]
 struct State {
     headers: MetadataMap,
-    /// Counts the times that they have changed.
+    /// Counts the changes of the headers.
     edition: u32,
     renewed: Option<Instant>,
-    /// Old ones too, the longest first.
+    /// The values to hide, expired ones too, the longest first.
     secrets: Vec<String>,
 }
 
@@ -91,7 +91,7 @@ impl Credentials {
         Ok(is_new)
     }
 
-    /// For what the server says, which may quote them.
+    /// Hides the secrets in a message of the server, which may quote them.
     pub fn hide(&self, text: &str) -> String {
         let state = self.state();
         state.secrets.iter().fold(text.to_owned(), |text, secret| text.replace(secret, "[hidden]"))
@@ -149,7 +149,7 @@ fn ask(helper: &Path, uri: &str) -> Result<Answer, String> {
     let mut command = Command::new(helper);
     command.arg("get").stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
     let mut child = command.spawn().map_err(|error| format!("cannot be run: {error}"))?;
-    // It need not read the question.
+    // The helper need not read its input, so a failed write is no error.
     let _ = child.stdin.take().map(|mut it| writeln!(it, "{}", serde_json::json!({ "uri": uri })));
     let output = child.wait_with_output().map_err(|error| format!("cannot be run: {error}"))?;
     if !output.status.success() {

@@ -19,7 +19,7 @@ use tokio::sync::{Semaphore, mpsc};
 use tonic::Code;
 
 const MAX_STREAMS: usize = 8;
-/// Damage on the way is gone by the second try. Damage on the server is not.
+/// A second try mends damage in transit, and no further try mends damage on the server.
 const TRIES: usize = 2;
 
 pub struct Downloads {
@@ -146,13 +146,13 @@ impl Downloads {
                 let chunk = match stream.message().await {
                     Ok(Some(chunk)) => chunk.data,
                     Ok(None) => return Ok(Some(true)),
-                    // While it gets further each time, no number of drops is too many.
+                    // A dropped stream is resumed without limit, as long as each try makes progress.
                     Err(_) if offset.load(Ordering::Relaxed) as i64 > read_offset => {
                         return Ok(None);
                     }
                     Err(status) => return Err(status),
                 };
-                connection.hear();
+                connection.note_alive();
                 offset.fetch_add(chunk.len() as u64, Ordering::Relaxed);
                 if to.send(chunk).await.is_err() {
                     return Ok(Some(true));

@@ -17,7 +17,7 @@ use tonic::{Code, Status};
 
 /// For an action that the server fails to run, as it does when it has evicted an input.
 const TRIES: usize = 3;
-/// How long an action that is no longer wanted waits to be told its name, so as to be cancelled.
+/// How long to wait for the operation's name, which is needed to cancel an unwanted action.
 const NAME_PATIENCE: Duration = Duration::from_secs(1);
 const LONGEST_QUOTE: usize = 1000;
 

@@ -4,6 +4,7 @@
 
 pub mod agent;
 mod batches;
+mod blob;
 mod client;
 mod connection;
 mod credentials;
@@ -20,11 +21,11 @@ mod wire;
 
 pub use agent::protocol::{Request, Response, TracedAccess, quick_digest};
 pub use agent::{AGENT_FLAG, agent_main, encode_response};
+pub use blob::{Blob, RemoteOutput};
 pub use client::Client;
 pub use deferred_output::DeferredOutput;
 pub use diagnosis::Finding;
 pub use interface::{
-    Blob, Download, Input, InputFile, Policy, Remote, RemoteError, RemoteMode, RemoteOutput,
-    SharedResult, Upload,
+    Download, Input, InputFile, Policy, Remote, RemoteError, RemoteMode, SharedResult, Upload,
 };
 pub use settings::{Address, Settings};

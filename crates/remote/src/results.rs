@@ -1,7 +1,7 @@
 //! hone's results in the server's action cache. A key is kept as an action that is never run, and
 //! its candidates as that action's output files.
 
-use crate::client::Server;
+use crate::client::{Listing, Server};
 use crate::connection::{Call, service};
 use crate::upload::Source;
 use crate::wire::{self, api};
@@ -17,9 +17,6 @@ use tonic::Code;
 const FORMAT: &str = "hone-results-v1";
 const MAX_CANDIDATES: usize = 16;
 const CANDIDATES: &str = "candidates/";
-
-/// The candidates under a key, the newest first, each by its id.
-pub type Listing = Vec<(Digest, Blob)>;
 
 impl Server {
     pub async fn look_up(&self, key: Digest) -> Result<Vec<SharedResult>, RemoteError> {
@@ -43,7 +40,7 @@ impl Server {
         files: Vec<(Blob, PathBuf)>,
     ) -> Result<(), RemoteError> {
         let known = lock(&self.listings).remove(&key);
-        // After a look-up that found it of no use, even a result that is listed is sent again.
+        // A listed result is sent again if the look-up could not use it.
         let mut listing = match known {
             Some(listing) => listing,
             None => Some(self.listing(key).await?)
@@ -109,7 +106,7 @@ impl Server {
     }
 }
 
-/// Its blob, and the messages that a server may want to see before it keeps a result for it.
+/// The action that stands for `key`, and the messages that a server may require before it keeps a result.
 fn action_for(key: Digest) -> (Blob, [Vec<u8>; 2]) {
     let command =
         api::Command { arguments: vec![FORMAT.into()], ..Default::default() }.encode_to_vec();

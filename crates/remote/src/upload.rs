@@ -1,4 +1,4 @@
-//! Sees to it that the server has some blobs. None is asked about twice, or sent twice.
+//! Uploads the blobs that the server lacks. No blob is asked about twice, or sent twice.
 
 use crate::batches::Batches;
 use crate::connection::{Call, Capabilities, Connection, service};
@@ -19,7 +19,7 @@ use std::sync::{Arc, Mutex};
 use tokio::sync::{Semaphore, mpsc};
 use tonic::{Code, Status};
 
-/// A server that takes 10,000 refuses 70,000.
+/// Servers limit the digests in one request: one that accepts 10,000 refuses 70,000.
 const MAX_DIGESTS: u64 = 10_000;
 const MAX_STREAMS: usize = 8;
 const CHUNK: usize = 1 << 20;
@@ -97,12 +97,12 @@ impl Uploads {
         Ok(())
     }
 
-    /// The server has just shown that it has them.
+    /// Records that the server has just shown that it has these blobs.
     pub fn note_present(&self, blobs: impl Iterator<Item = Blob>) {
         lock(&self.known).extend(blobs.map(|blob| (blob, None)));
     }
 
-    /// The server may have evicted them.
+    /// Forgets that the server has these blobs, since it may have evicted them.
     pub fn doubt(&self, blobs: impl Iterator<Item = Blob>) {
         let mut known = lock(&self.known);
         for blob in blobs {
@@ -271,7 +271,7 @@ impl Chunks {
         self.offset += data.len();
         let request = WriteRequest { resource_name, write_offset, finish_write, data };
         let sent = self.sender.blocking_send(request);
-        sent.map(|()| self.connection.hear()).map_err(|_| io::ErrorKind::BrokenPipe.into())
+        sent.map(|()| self.connection.note_alive()).map_err(|_| io::ErrorKind::BrokenPipe.into())
     }
 }
 

@@ -6,13 +6,13 @@ use hone_store::Statistics;
 
 #[derive(Default)]
 pub struct CacheTally {
-    /// What the store has yet to be told.
+    /// The counts that have yet to be added to the store's ledger.
     pub unsettled: Statistics,
     restored: usize,
     pure: usize,
-    /// Of those that were restored.
+    /// How many of the restored results came from the server.
     from_server: usize,
-    /// Stages count too.
+    /// How many actions and stages ran on workers.
     pub on_workers: usize,
     /// The outputs that a check found to differ.
     pub differing: Vec<String>,

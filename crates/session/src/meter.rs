@@ -33,7 +33,7 @@ impl Meter {
             }
         };
         std::thread::scope(|scope| {
-            // With no thread to spare, the work is only done in silence.
+            // If no thread can be started, the work still runs, but shows no status.
             let _ = std::thread::Builder::new().spawn_scoped(scope, tick);
             let _working = working;
             work(meter)

@@ -254,7 +254,7 @@ fn run(arguments: Arguments) -> Result<i32, Exit> {
         _ => {}
     }
 
-    // Where order cannot save time, it is Ninja's.
+    // Where ordering by duration cannot save time, keep Ninja's order.
     engine_options.use_durations = jobs > 1 && !engine_options.dry_run;
     let mut session = Session {
         settings,

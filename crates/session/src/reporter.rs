@@ -26,7 +26,7 @@ pub struct Reporter {
     pub cache: CacheTally,
     /// Absent where nothing can be written.
     pub history: Option<History>,
-    /// Absent there too, and in a build that a step of another has started.
+    /// Absent where nothing can be written, and in a build that a step of another has started.
     pub record: Option<Recorder>,
     /// The record of a head start, which the next build goes on with.
     pub begun: Option<Recorder>,
@@ -81,8 +81,8 @@ impl Reporter {
         Ok(())
     }
 
-    /// Tells the store what it has done, which may lead it to collect. A store that cannot be
-    /// written has been reported if that lost a result.
+    /// Adds the build's counts to the store's ledger, which may start an eviction. Errors are ignored:
+    /// an unwritable store has been reported already if it lost a result.
     pub fn settle(&mut self, settings: &Settings) {
         let statistics = std::mem::take(&mut self.cache.unsettled);
         if let Some(store) = settings.store() {
@@ -126,7 +126,7 @@ pub fn start_debug_log() {
 }
 
 impl Reporter {
-    /// Only for the file of events.
+    /// Writes an event only to the file that `HONE_EVENTS` names.
     pub fn log(&mut self, event: &Event<'_>) {
         if let Some(events) = &mut self.events {
             events.on_event(event);

@@ -69,7 +69,7 @@ pub struct Session<'a> {
     pub keep_depfiles: bool,
     /// The source directory, if there is one, as commands spell it.
     pub source: Option<PathBuf>,
-    /// Commands are to be independent of where that is.
+    /// Commands are to be independent of where the source directory is.
     pub is_portable: bool,
     /// The time that each phase took.
     pub phases: Vec<(&'static str, Duration)>,
@@ -293,7 +293,7 @@ impl Session<'_> {
         result.and(unlogged.map_or(Ok(Some(ran)), Err)).map_err(SessionError::Building)
     }
 
-    /// Nothing here is needed for the next build to be right, so failures are let pass.
+    /// The next build is correct without any of this, so failures are ignored.
     fn close(&mut self, opened: Opened, lock: Option<&DirectoryLock>) {
         let Opened { manifest, mut journal, mut logs, .. } = opened;
         let (graph, directory) = (&manifest.graph, manifest.log_directory());

@@ -3,8 +3,9 @@
 mod credentials;
 mod remote;
 mod sources;
+mod values;
 
-pub use sources::{parse_switch, user_directory, variable, with_home};
+pub use values::{parse_switch, user_directory, variable, with_home};
 
 use crate::settings_file::packages;
 use anyhow::{Context, Result};
@@ -37,7 +38,7 @@ pub struct Settings {
     /// Without the checkout, which belongs to a build directory.
     pub commands: CommandSettings,
     pub remote: Option<Arc<Client>>,
-    /// The variables that name its files, as they are from any directory.
+    /// The variables that name the remote settings' files, with absolute paths.
     remote_paths: Vec<(String, PathBuf)>,
     /// No output is to stay on the server.
     pub downloads_all: bool,

@@ -40,7 +40,7 @@ pub struct SettingsFile {
 
 struct Setting {
     key: &'static str,
-    /// As its variable would have it.
+    /// The value, spelled as in the setting's environment variable.
     value: String,
     offset: usize,
 }

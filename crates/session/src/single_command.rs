@@ -27,7 +27,7 @@ pub fn compile(command: &[OsString]) -> Result<Option<i32>> {
     status_of(result)
 }
 
-/// The same for a link, which is staged.
+/// As [`compile`], for a link, which is staged.
 pub fn link(command: &[OsString], parallelism: Parallelism) -> Result<Option<i32>> {
     let (settings, mut reporter) = begin()?;
     let prepared = single_link::prepare(command).unwrap_or_else(|error| {
@@ -64,7 +64,7 @@ fn begin() -> Result<(Rc<Settings>, Reporter)> {
     Ok((settings, reporter))
 }
 
-/// A command that has failed has said why.
+/// A failed command has printed its own error, so only its status is passed on.
 fn status_of(result: Result<(), BuildError>) -> Result<Option<i32>> {
     match result {
         Ok(()) => Ok(Some(0)),

@@ -83,7 +83,7 @@ impl Drop for Replacement {
 }
 
 impl Store {
-    /// If the file no longer has this digest, the blob is found out when it is read.
+    /// If the file no longer has this digest, the bad blob is detected when it is read.
     pub(crate) fn keep_blob(&self, file: &Path, digest: Digest) -> io::Result<()> {
         self.open()?;
         let blob = self.path(Table::Blobs, digest);
@@ -99,7 +99,7 @@ impl Store {
         Ok(())
     }
 
-    /// Checks the very bytes that it gives out.
+    /// Checks the digest of the bytes that it copies, so a change after the check cannot slip in.
     pub(crate) fn copy_blob(&self, digest: Digest, to: &mut File) -> io::Result<()> {
         let blob = self.path(Table::Blobs, digest);
         let mut source = File::open(&blob)?;

@@ -26,9 +26,9 @@ pub enum Used {
 #[derive(Default)]
 pub struct Moved {
     pub results: u64,
-    /// Those that the store no longer has.
+    /// The results that the store no longer has.
     pub missing: u64,
-    /// Those that depend on a variable which may be secret.
+    /// The results left out because they depend on a variable that may be secret.
     pub private: u64,
 }
 
@@ -61,7 +61,7 @@ pub fn export(
             continue;
         };
         for digest in entry.blobs.into_iter().filter(|&digest| blobs_written.insert(digest)) {
-            // It may just have been collected, which makes a miss of its result.
+            // The blob may just have been evicted, which only makes its result a miss.
             let Ok(mut blob) = File::open(store.path(Table::Blobs, digest)) else { continue };
             write_header(&mut out, Table::Blobs, digest, blob.metadata()?.len())?;
             io::copy(&mut blob, &mut out)?;

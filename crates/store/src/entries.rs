@@ -45,7 +45,7 @@ pub enum Content {
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Mode {
-    /// As the umask of the day has it.
+    /// The default mode, under the umask at the time of restoring.
     Plain,
     Executable,
     Exactly(u32),
@@ -59,7 +59,7 @@ pub struct Description {
     pub inputs: Vec<(Vec<u8>, u32)>,
 }
 
-/// Enough of a value to turn an entry down and say why, and too little to accept one.
+/// Enough of a value to reject an entry and say why, but too short to accept one.
 pub fn short_hash(value: Value) -> u32 {
     checksum(&value.to_bytes()) as u32
 }

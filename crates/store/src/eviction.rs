@@ -101,7 +101,7 @@ pub(crate) fn check_room_for<'a>(
     }
 }
 
-/// Only those that hone has made.
+/// The store's files. Any that hone has not made is left out.
 pub(crate) fn files(store: &Store) -> Vec<StoredFile> {
     let within = |directory: PathBuf| fs::read_dir(directory).into_iter().flatten().flatten();
     let mut files = Vec::new();

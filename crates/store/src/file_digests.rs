@@ -23,7 +23,7 @@ impl Identity {
         Self([metadata.dev(), metadata.ino(), modified as u64, changed as u64, size])
     }
 
-    /// Never zero.
+    /// Never zero, which means that there is no fingerprint.
     pub fn checksum(self) -> u64 {
         checksum(self.0.map(u64::to_le_bytes).as_flattened()).max(1)
     }

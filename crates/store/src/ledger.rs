@@ -20,9 +20,9 @@ const LARGEST_UNCOUNTED: u64 = 32 << 20;
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Statistics {
     pub restored: u64,
-    /// Ran, and could be kept.
+    /// The commands that ran, and whose results could be kept.
     pub missed: u64,
-    /// Of those, the ones that another checkout or build directory had a result for.
+    /// The misses for which another checkout or build directory had a result.
     pub missed_by_place: u64,
     pub uncacheable: u64,
     /// The commonest first.
@@ -125,14 +125,14 @@ pub(crate) fn change_ledger<T>(
     let path = store.root().join(LEDGER);
     let mut file =
         File::options().read(true).write(true).create(true).truncate(false).open(path)?;
-    // A file system without locks does without.
+    // The lock is skipped on a file system that has none.
     let _ = file.lock();
     let mut ledger = load(&mut file).unwrap_or_default();
     let result = change(&mut ledger);
     let written = encode(Digest::default(), &ledger).and_then(|bytes| {
         file.write_all_at(&bytes, 0).and_then(|()| file.set_len(bytes.len() as u64))
     });
-    // Closing would not do: a command that is starting holds a copy of the descriptor.
+    // Closing would not release the lock: a command that is starting holds a copy of the descriptor.
     let _ = file.unlock();
     written.map(|()| result)
 }

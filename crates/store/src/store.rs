@@ -45,7 +45,7 @@ impl Table {
 pub struct Store {
     root: PathBuf,
     pub(crate) limit: u64,
-    /// The bytes written that the ledger has yet to hear of.
+    /// The bytes written that are not yet counted in the ledger.
     pub(crate) added: AtomicU64,
     /// Why it cannot be used, if it cannot.
     obstacle: OnceLock<Option<String>>,

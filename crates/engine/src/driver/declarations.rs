@@ -8,7 +8,7 @@ use hone_executor::ActionResult;
 use hone_graph::{ActionId, FileId, QueryKind, Value};
 use hone_os::{Found, Links};
 
-/// What an earlier run left could otherwise become a part of this one's result.
+/// Removes old outputs, which could otherwise become a part of this run's result.
 pub fn remove_outputs(workspace: &Workspace<'_>, id: ActionId) {
     workspace.graph.action(id).output_paths().for_each(|output| workspace.disk.remove_tree(output));
     let facts = workspace.journal.facts();
@@ -82,7 +82,7 @@ pub fn enforce(
     result.trace.take_if(|_| matches!(result.outcome, Outcome::Failed { .. }));
 }
 
-/// Files that were looked for in vain count too: another time, they would have been there.
+/// Failed look-ups count too, since the file would be there if the actions ran in another order.
 fn generated_files_used(
     workspace: &Workspace<'_>,
     result: &ActionResult,

@@ -22,7 +22,7 @@ impl Driver<'_, '_> {
         if let (Some(attempt @ Attempt { has_stages: false, .. }), Some(placed_at)) =
             (self.attempts.get_mut(&id), result.placed_at)
         {
-            // The time that the action has waited for a core is none of its own.
+            // The wait for a core does not count towards the action's duration.
             attempt.started_ms = (placed_at - self.workspace.options.epoch).as_millis() as u64;
         }
         match self.workspace.graph.action(id).stage() {

@@ -57,7 +57,7 @@ impl Driver<'_, '_> {
             _ => Some(freshness.verdict(workspace, id, true)),
         };
         let (is_checked, mut reasons) = match verdict {
-            // Whatever else is the matter would only distract from this.
+            // Any other reason would only distract from the missing output.
             None => (false, vec![Reason::OutputMissing(output).describe(workspace.graph)]),
             Some(Verdict::Stale(first)) => {
                 (matches!(first, Reason::Checking), freshness.all_reasons(workspace, id, first))
@@ -121,8 +121,8 @@ impl Driver<'_, '_> {
             for producer in graph.action(stage).inputs().iter().filter_map(|&it| graph.producer(it))
             {
                 // The stage of an action that has failed may never finish.
-                let stage = graph.action(producer).stage();
-                let is_doomed = stage.is_some_and(|it| plan.state(it.parent) == State::Failed);
+                let awaited = graph.action(producer).stage();
+                let is_doomed = awaited.is_some_and(|it| plan.state(it.parent) == State::Failed);
                 if plan.state(producer) != State::Done && !is_doomed {
                     plan.add_wait(stage, producer);
                 }

@@ -25,7 +25,7 @@ pub struct Attempt {
     pub is_checked: bool,
     /// Its first output was on the server when it began.
     pub was_deferred: bool,
-    /// Present if it is traced. Its traced stages share them.
+    /// Present if the action is traced. Its traced stages share the files and the model.
     pub traced: Option<(Arc<ActionFiles>, Arc<dyn ToolModel>)>,
     pub has_stages: bool,
     /// The directory of its first stage, which the files of the others are in or under.
@@ -150,7 +150,7 @@ fn inputs_behind_aliases(action: Action<'_>, files: &FileStates<'_>) -> Vec<File
 /// Finds the deferred outputs that work with no tracer could read.
 #[derive(Default)]
 pub struct DeferredInputs {
-    /// Actions with no deferred output among their own or before them.
+    /// Actions that have no deferred output, and depend on no action that has one.
     clear: HashSet<ActionId>,
 }
 

@@ -98,8 +98,8 @@ pub fn redate(
     if journal.facts().has_dates {
         freshness.checks().forget();
     }
-    let discovered_at = run.discovered.map(|_| Discovered { output_time });
-    let run = Run { started, time: started, discovered: discovered_at, ..run };
+    let discovery = run.discovered.map(|_| Discovered { output_time });
+    let run = Run { started, time: started, discovered: discovery, ..run };
     let discovered = journal.discovered(first).to_vec();
     journal
         .record_run(workspace.graph, action.outputs(), run, &discovered)

@@ -3,7 +3,7 @@
 use crate::Workspace;
 use crate::journal::{ChunkId, FactId, Trace};
 use bstr::ByteSlice;
-use hone_executor::{Directories, MAX_REASONS, offers_nothing};
+use hone_executor::{Directories, MAX_REASONS, has_none_of};
 use hone_graph::{FileId, Query, QueryKind, Value};
 use hone_os::fill_in_parallel;
 
@@ -17,7 +17,7 @@ pub struct FactChecks {
 /// By id, whether something holds. All can be forgotten at once, at no cost.
 #[derive(Default)]
 struct Answers {
-    /// Each is twice the epoch after that of its check, plus one if it holds.
+    /// Each is `2 * (epoch + 1)` for the epoch of its check, plus one if the fact holds.
     answers: Vec<u32>,
     epoch: u32,
 }
@@ -160,5 +160,5 @@ fn is_harmless(workspace: &Workspace<'_>, output: FileId, id: FactId) -> bool {
     let trace = workspace.journal.trace(output).filter(|trace| was_skipped && trace.only_searches);
     let Some(trace) = trace else { return false };
     let read = trace.read.iter().flat_map(|&chunk| facts.chunk(chunk));
-    offers_nothing(workspace.facts, fact.name, read.map(|&id| facts.fact(id).name))
+    has_none_of(workspace.facts, fact.name, read.map(|&id| facts.fact(id).name))
 }

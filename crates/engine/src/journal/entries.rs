@@ -1,12 +1,23 @@
-//! The journal's content in memory: the latest word on each file.
+//! The journal's content in memory: the latest record of each file.
 
-use super::facts::{Facts, Trace};
-use super::record::Record;
+use super::facts::{FactId, Facts, Trace};
 use hone_base::{Digest, Stamp, Time};
 use hone_executor::DeclaredRun;
 use hone_graph::{FileId, Graph};
 use std::ops::Range;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
+
+/// One change to the entries.
+pub enum Record<'a> {
+    Run { outputs: &'a [FileId], run: Run, discovered: &'a [FileId] },
+    Start { outputs: &'a [FileId] },
+    Forget { outputs: &'a [FileId] },
+    Source { file: FileId, source: Source },
+    Declared { output: FileId, run: DeclaredRun },
+    Trace { output: FileId, trace: Option<&'a Trace> },
+    Fingerprints(&'a [FactId]),
+    Note(&'a [u8]),
+}
 
 /// A run of an action, as Ninja would record it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -19,7 +30,7 @@ pub struct Run {
     pub ms: u32,
     pub peak_kb: u32,
     pub discovered: Option<Discovered>,
-    /// So a link that dangles now is as the command made it.
+    /// The command left a dangling link, so finding one now is no change.
     pub left_dangling_link: bool,
     /// The action has since started again and not succeeded, so its outputs may be half written.
     pub unfinished: bool,

@@ -1,8 +1,9 @@
 //! The journal's file, which a build shares with any build that one of its steps starts.
 
 use super::entries::Entries;
+use super::entries::Record;
 use super::facts::Facts;
-use super::record::{Decoder, Encoder, MAGIC, Record, Segment};
+use super::record::{Decoder, Encoder, MAGIC, Segment};
 use hone_base::{Mapping, publish};
 use hone_graph::Graph;
 use std::fs::File;
@@ -35,7 +36,7 @@ impl LogFile {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(log),
             other => other?,
         };
-        // Keeps out a record that is half written. A file system without locks does without.
+        // The lock keeps a half-written record from being read. It is skipped if the file system has none.
         let _ = file.lock_shared();
         let bytes = Mapping::whole(&file)?;
         if let Some(mut rest) = bytes.strip_prefix(MAGIC) {

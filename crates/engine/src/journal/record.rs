@@ -5,12 +5,11 @@
 //! at each `SEGMENT`, so that two processes can append to one journal without reading each
 //! other's records.
 
-use super::entries::Entries;
+use super::entries::{Entries, Record};
 use super::facts::{ChunkId, FactId, Facts, Trace};
-use super::{Discovered, Run, Source};
+use super::{Discovered, Run};
 use crate::journal::facts::FactRef;
 use hone_base::{Digest, Time, checksum};
-use hone_executor::DeclaredRun;
 use hone_graph::{FileId, Graph};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
@@ -29,17 +28,6 @@ const FACTS: u8 = 9;
 const TRACE: u8 = 10;
 const FINGERPRINTS: u8 = 11;
 
-pub enum Record<'a> {
-    Run { outputs: &'a [FileId], run: Run, discovered: &'a [FileId] },
-    Start { outputs: &'a [FileId] },
-    Forget { outputs: &'a [FileId] },
-    Source { file: FileId, source: Source },
-    Declared { output: FileId, run: DeclaredRun },
-    Trace { output: FileId, trace: Option<&'a Trace> },
-    Fingerprints(&'a [FactId]),
-    Note(&'a [u8]),
-}
-
 /// The fields of a [`Trace`], in order.
 type StoredTrace = (u64, u64, bool, bool, Vec<u32>, u32, Vec<(Digest, Digest)>);
 
@@ -51,7 +39,7 @@ pub struct Segment {
     runs: Vec<ChunkId>,
 }
 
-/// The other way: the number of each id that has one.
+/// The reverse of a segment: the number of each id that has one.
 #[derive(Default)]
 struct Numbers {
     /// One more than the number, or zero.

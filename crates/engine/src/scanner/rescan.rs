@@ -1,20 +1,12 @@
 //! Expansions, and taking judgements back when one changes the graph under them.
 
-use super::Scanner;
+use super::{ReaderIndex, Scanner};
 use crate::Workspace;
 use crate::freshness::Status;
 use crate::plan::State;
-use foldhash::HashSet;
 use hone_base::Error;
 use hone_graph::{ActionId, FileId, Flags};
 use hone_os::Found;
-
-#[derive(Default)]
-pub struct ReaderIndex {
-    /// By file, the actions that read it.
-    readers: Vec<Vec<ActionId>>,
-    indexed: HashSet<ActionId>,
-}
 
 impl Scanner<'_> {
     /// Forgets every judgement that has not been acted on, and scans again.
@@ -66,13 +58,13 @@ impl Scanner<'_> {
         }
     }
 
-    /// Does that for every action that has not begun.
+    /// Unvisits every action that has not begun.
     pub(super) fn unvisit_all(&mut self, workspace: &mut Workspace<'_>) {
         self.undecided(workspace).into_iter().for_each(|id| self.unvisit(workspace, id));
     }
 
-    /// Does it for the actions that took `files` for sources, and for all that was judged up to
-    /// date on the strength of those actions. Returns them.
+    /// Unvisits the actions that took `files` for sources, and all that were judged up to date
+    /// because those were. Returns the unvisited actions.
     pub(super) fn unvisit_readers(
         &mut self,
         workspace: &mut Workspace<'_>,

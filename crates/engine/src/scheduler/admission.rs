@@ -21,11 +21,11 @@ impl Limits {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Room {
     Free,
-    /// Until a job of this build ends.
+    /// No job may start until one of this build ends.
     Full,
-    /// The same, but a smaller job may fit.
+    /// As `Full`, but a smaller job may fit.
     OutOfMemory,
-    /// Until other processes make way, which can only be polled for.
+    /// Other processes hold the job slots or load the machine, so the scheduler has to poll.
     Contended,
 }
 

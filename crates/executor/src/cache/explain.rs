@@ -1,15 +1,11 @@
 //! Why the store could not give a result.
 
-use super::ActionCache;
-use super::relocation::translate;
+use super::matcher::MAX_REASONS;
 use crate::Task;
 use crate::key::CacheKey;
 use bstr::ByteSlice;
 use foldhash::{HashMap, HashSet};
-use hone_store::{CacheEntry, Description, Store};
-
-/// More reasons than this explain nothing more.
-pub const MAX_REASONS: usize = 8;
+use hone_store::Description;
 
 #[derive(Default)]
 pub struct Miss {
@@ -30,24 +26,12 @@ impl Miss {
     }
 }
 
-/// `entries` are those under the task's key, none of which holds.
-pub(super) fn miss(cache: &ActionCache<'_>, store: &Store, entries: &[CacheEntry]) -> Miss {
-    let nearest =
-        entries.iter().find(|it| cache.key.has_places_of(&it.queries)).or(entries.first());
-    let reasons = match nearest.and_then(|it| translate(&it.queries, &cache.key.places)) {
-        Some((_, queries)) => cache.matcher().differences(&queries),
-        None if cache.task.is_stage => Vec::new(),
-        None => new_key(store.latest(&name_of(cache.task)), cache.key),
-    };
-    Miss { reasons, is_by_place: false }
-}
-
 /// The task's first output, as any checkout would name it.
 pub(super) fn name_of(task: &Task) -> Vec<u8> {
     task.policy().places.anonymize(&task.files.outputs[0]).into_owned()
 }
 
-fn new_key(latest: Option<Description>, key: &CacheKey) -> Vec<String> {
+pub(super) fn new_key(latest: Option<Description>, key: &CacheKey) -> Vec<String> {
     let Some(latest) = latest else {
         return vec!["the store has no result for this output".into()];
     };

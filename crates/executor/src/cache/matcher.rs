@@ -1,10 +1,13 @@
 //! Whether the facts of a cache entry still hold.
 
-use crate::{FactReader, MAX_REASONS, Reading, offers_nothing};
+use crate::{FactReader, Reading, has_none_of};
 use foldhash::HashMap;
 use hone_base::Digest;
-use hone_graph::{Fact, Query, Value};
+use hone_graph::{Fact, Places, Query, Relocation, Value};
 use hone_store::{CacheEntry, short_hash};
+
+/// The most reasons to give for one miss.
+pub const MAX_REASONS: usize = 8;
 
 /// The entries of a key share most of their queries, so each is asked once.
 pub struct Matcher<'a> {
@@ -30,7 +33,7 @@ impl<'a> Matcher<'a> {
             .then_some(facts)
     }
 
-    /// The same by their short hashes alone, which is not enough to accept an entry.
+    /// As [`Self::confirm`], but by short hashes alone, which is not enough to accept an entry.
     pub fn check(&mut self, queries: &'a [(Query, u32)]) -> Option<Vec<Fact>> {
         let mut facts = Vec::with_capacity(queries.len());
         for (query, expected) in queries {
@@ -40,7 +43,7 @@ impl<'a> Matcher<'a> {
                 && self.only_searches
             {
                 let names = queries.iter().map(|(query, _)| &query.name[..]);
-                offers_nothing(self.reader, &query.name, names).then_some(())?;
+                has_none_of(self.reader, &query.name, names).then_some(())?;
                 reading = Reading::of(Value::Absent);
             }
             (short_hash(reading.value) == *expected).then_some(())?;
@@ -57,4 +60,19 @@ impl<'a> Matcher<'a> {
         });
         differences.take(MAX_REASONS).collect()
     }
+}
+
+/// The queries of an entry as they are asked in `here`, if its command could have run there.
+pub fn translate(
+    queries: &[(Query, u32)],
+    here: &Places,
+) -> Option<(Relocation, Vec<(Query, u32)>)> {
+    let relocation =
+        Relocation::between(Places::from_queries(queries.iter().map(|it| &it.0)), here)?;
+    let moved = queries.iter().map(|(query, hash)| match query.kind.names_a_path() {
+        true => (Query::new(query.kind, relocation.apply(&query.name)), *hash),
+        false => (query.clone(), *hash),
+    });
+    let moved = moved.collect();
+    Some((relocation, moved))
 }

@@ -3,10 +3,10 @@
 //! Its facts must hold for the files that stand for its inputs here. Neither those inputs nor its
 //! outputs may name the old place, and the front end must show that the path left no other mark.
 
-use super::matcher::Matcher;
+use super::matcher::{Matcher, translate};
 use super::{ActionCache, Hit, Miss};
 use hone_base::{Command, Digest, Mapping, is_installed, path, publish};
-use hone_graph::{Fact, Places, Query, QueryKind, Relocation};
+use hone_graph::{Fact, Query, QueryKind, Relocation};
 use hone_store::{CacheEntry, Content, Output, Store, short_hash};
 use std::fs::{self, File};
 use std::io;
@@ -14,7 +14,7 @@ use std::io;
 /// An earlier run that differs from this one in nothing but its place.
 pub struct Relocatable {
     pub relocation: Relocation,
-    /// As they are asked here.
+    /// The run's queries, with the paths of this checkout.
     queries: Vec<(Query, u32)>,
     pub facts: Vec<Fact>,
     /// The run is already known to depend on its place.
@@ -23,21 +23,6 @@ pub struct Relocatable {
 
 /// Gives the bytes of an output to a function, or fails.
 type Inspect<'a> = &'a dyn Fn(&Output, &dyn Fn(&[u8]) -> bool) -> io::Result<bool>;
-
-/// The queries of an entry as they are asked in `here`, if its command could have run there.
-pub fn translate(
-    queries: &[(Query, u32)],
-    here: &Places,
-) -> Option<(Relocation, Vec<(Query, u32)>)> {
-    let relocation =
-        Relocation::between(Places::from_queries(queries.iter().map(|it| &it.0)), here)?;
-    let moved = queries.iter().map(|(query, hash)| match query.kind.names_a_path() {
-        true => (Query::new(query.kind, relocation.apply(&query.name)), *hash),
-        false => (query.clone(), *hash),
-    });
-    let moved = moved.collect();
-    Some((relocation, moved))
-}
 
 impl ActionCache<'_> {
     /// `None` unless one of `entries` differs only in its place.

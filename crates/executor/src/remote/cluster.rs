@@ -1,21 +1,13 @@
 //! The server of a build, and what the build has learned of its workers.
 
 use super::semaphore::Semaphore;
-use crate::Executor;
 use foldhash::{HashMap, HashSet};
-use hone_base::{Cancel, Digest, lock, path};
+use hone_base::{Digest, lock, path};
 use hone_graph::Value;
 use hone_os::machine;
 use hone_remote::{Remote, quick_digest};
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex, MutexGuard};
-
-/// What one thread needs in order to call the server for one task.
-pub struct RemoteCall<'a> {
-    pub executor: &'a Executor,
-    pub cluster: &'a Cluster,
-    pub cancel: &'a Cancel,
-}
 
 pub struct Cluster {
     pub remote: Arc<dyn Remote>,

@@ -24,7 +24,7 @@ pub fn materialize_deferred(executor: &Executor, files: &[PathBuf]) -> bool {
         .unzip();
     let fetched = executor.cluster.as_ref().map(|it| it.remote.fetch(&wanted, &executor.stopping));
     let replace = |(file, download): (&&PathBuf, &Download)| -> io::Result<()> {
-        // What goes by dates must see no change.
+        // The file keeps the placeholder's date, so that actions judged by dates see no change.
         File::open(&download.to)?.set_modified(file.symlink_metadata()?.modified()?)?;
         fs::rename(&download.to, file)
     };

@@ -260,7 +260,7 @@ impl<'a> RemoteAction<'a> {
                 (Some(sent), _) if sent != ours.file_digest() => {}
                 (None, Value::Absent) if *ours == Value::Directory || may_send(name) => {
                     added.push(name.clone());
-                    // Where a computed name has led to one file, it tends to lead to more.
+                    // A command that has computed one file's name tends to want its neighbours too.
                     let is_grouped = |it: &[u8]| self.task.model().is_read_in_groups(it);
                     let beside =
                         path::split(name).0.filter(|_| !next.also.is_empty() && is_grouped(name));

@@ -148,7 +148,7 @@ impl<'a> OwnFiles<'a> {
             _ if own.role == Role::Output && !is_made => {
                 return Err(format!("it does not write {name}"));
             }
-            // Another time, it would keep what the file held.
+            // If the file existed in a later run, the command would keep its old content.
             Some((AccessKind::Edit, _)) if is_made && own.role == Role::Undeclared => {
                 return Err(format!("it changes {name} in place"));
             }

@@ -244,7 +244,7 @@ impl<'a> Recording<'a> {
             self.search.on_access(file, index, is_program);
         }
         if executes && is_program && !std::mem::replace(&mut lookup.executed, true) {
-            // The kernel opens these itself, unseen.
+            // The kernel opens a program's loader or interpreter itself, unseen by the tracer.
             match program_loader(path::from_bytes(file)) {
                 Some((loader, true)) => self.on_access(Access::Path(AccessKind::Execute, &loader)),
                 Some((loader, false)) => self.on_access(Access::Path(AccessKind::Look, &loader)),
@@ -345,7 +345,7 @@ impl<'a> Recording<'a> {
                     queries.extend(date_query())
                 }
                 None => {}
-                // A driver finds its parts beside its real self.
+                // A compiler driver finds its tools beside its real path, after following links.
                 Some(_) if *executed => {
                     queries.extend(is_absolute.then(|| Query::new(QueryKind::Search, name)))
                 }
@@ -391,7 +391,7 @@ impl<'a> Recording<'a> {
             && self.model.policy().places.enclosing(file).is_none()
     }
 
-    /// One for each two paths that it opened and that have the same content.
+    /// A `Sameness` query for each pair of opened paths that have the same content.
     fn sameness_queries(&self, is_minded: fn(&[u8]) -> bool) -> Vec<Query> {
         let (mut by_content, mut queries) = (HashMap::<_, Vec<&[u8]>>::default(), Vec::new());
         for Lookup { query, before, .. } in self.lookups.iter().filter(|it| it.opened) {

@@ -43,10 +43,9 @@ pub fn cache(command: CacheCommand, options: &ProjectOptions, json: bool) -> Res
                 hone_store::eviction::collect(&store, limit, &|done, all| meter.set(done, all))
             };
             let done = Meter::during("trimming the store", collect).with_context(unusable)?;
-            let [removed, kept] =
+            let [(files, bytes), (kept_files, kept_bytes)] =
                 [done.removed, done.kept].map(|it| (it.files, size::show(it.bytes)));
             let object = |Size { files, bytes }| json!({"files": files, "bytes": bytes});
-            let ((files, bytes), (kept_files, kept_bytes)) = (removed, kept);
             let text =
                 format!("removed {files} files ({bytes}), and kept {kept_files} ({kept_bytes})\n");
             (text, json!({"removed": object(done.removed), "kept": object(done.kept)}))
@@ -75,7 +74,7 @@ pub fn cache(command: CacheCommand, options: &ProjectOptions, json: bool) -> Res
     Ok(status)
 }
 
-/// For a person, and for a program.
+/// The same answer as text and as JSON.
 type Answer = (String, Value);
 
 fn verdict(Verified { sound, damaged }: &Verified) -> Answer {

@@ -13,7 +13,7 @@ use hone_rules::{Answer, Host, Probe};
 use serde_json::json;
 use std::sync::Arc;
 
-/// A `CI.hone` has no probes.
+/// The host of a `CI.hone`, which may print but has no probes.
 struct Printer(HostServices);
 
 impl Host for Printer {

@@ -63,8 +63,8 @@ pub fn built_directories(options: &ProjectOptions) -> Result<Vec<PathBuf>> {
     Ok(directories)
 }
 
-/// Those, and without -B also any that `path` is in, and those in the source directory that its
-/// generator has configured for bare `hone-ninja`.
+/// The built directories. Without -B, also any build directory that holds `path`, and those in the
+/// source directory that a generator has configured for bare `hone-ninja`.
 pub fn directories_to_explain(
     options: &ProjectOptions,
     path: Option<&Path>,

@@ -13,7 +13,7 @@ use hone_session::{Parallelism, Settings, Wiring, ninja_program};
 use std::path::Path;
 use std::rc::Rc;
 
-/// Each with what it is for, and its Debian package.
+/// Each program's name, what needs it, and its Debian package.
 const PROGRAMS: [(&str, &str, &str); 5] = [
     ("cmake", "CMake projects", "cmake"),
     ("meson", "Meson projects", "meson"),

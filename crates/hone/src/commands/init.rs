@@ -27,7 +27,7 @@ const TEST: &str =
     "#include \"@name@.h\"\n\nint main(@void@) { return @symbol@_add(2, 3) == 5 ? 0 : 1; }\n";
 /// clangd looks for the commands only beside the sources, or in `build`.
 const CLANGD: &str = "CompileFlags:\n  CompilationDatabase: hone-out\n";
-/// For a directory that has sources already.
+/// The build file for a directory that has sources already.
 const ADOPTING: &str = r#"project("@name@", version = "0.1.0")
 
 app = cc_binary(
@@ -88,7 +88,7 @@ pub fn init(directory: &Path, is_cxx: bool) -> Result<i32> {
     Ok(0)
 }
 
-/// Those that match something at the top or in `src`, as the items of a list.
+/// The glob patterns that match a source at the top or in `src`, as the items of a list.
 fn source_patterns(directory: &Path) -> String {
     let mut patterns = Vec::new();
     for folder in ["", "src/"] {

@@ -19,7 +19,7 @@ const DESCRIPTION: &str = "hone builds a CMake or Meson project as it stands, or
     have their usual meanings.";
 
 pub fn completions(shell: Shell, for_ninja: bool) -> Result<i32> {
-    // Its scripts would offer the hidden commands too.
+    // Generated completions would offer the hidden commands too.
     let all = Arguments::command();
     let shown = all.get_subcommands().filter(|it| !it.is_hide_set()).cloned();
     let mut command = match for_ninja {

@@ -20,7 +20,7 @@ use std::time::Duration;
 struct Variants<'a> {
     options: &'a OptimizeOptions,
     source: &'a Path,
-    /// The baseline's.
+    /// The configuration of the baseline.
     configuration: Configuration,
     reporter: Reporter,
     meter: &'a Meter,
@@ -86,7 +86,7 @@ fn place(options: &BuildOptions, target: &str) -> Result<(PathBuf, PathBuf, Conf
     let build = project.build_directory();
     let directory = match (&given.build, baseline) {
         (Some(_), Some(_)) => build.parent().unwrap_or(build).to_owned(),
-        // One that is a build directory of its own lends its options, and is otherwise left alone.
+        // A configured build directory only supplies its options, and is otherwise left alone.
         (Some(_), None) if hone_project::is_configured(build) => build.join("hone-optimize"),
         (Some(_), None) => build.to_owned(),
         (None, _) => {

@@ -18,7 +18,7 @@ pub fn options(options: &BuildOptions, json: bool) -> Result<i32> {
         }
         false => print(&entries.iter().map(describe).collect::<Vec<_>>().join("\n")),
     }
-    // What follows a stand-in for a missing value may well fail, through no fault of the project's.
+    // A placeholder for a missing value can make the evaluation fail, which is not the project's fault.
     let lacks_value =
         entries.iter().any(|it| it.value.is_none() && (it.is_required || it.origin.is_some()));
     match &build_files.stopped_by {

@@ -32,7 +32,7 @@ pub fn program_of(
     Ok(file.with_context(|| format!("the {} '{target}' is not a program", listed.rule))?.into())
 }
 
-/// That which the project asks for or its build directory remembers. Call it before configuring.
+/// The profile that the project asks for or its build directory remembers. Call it before configuring.
 pub fn profile_of(project: &Project) -> Result<Option<Profile>> {
     match project.configuration().profile {
         Some(directory) if directory.as_os_str().is_empty() => {

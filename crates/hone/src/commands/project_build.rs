@@ -33,7 +33,7 @@ const MAX_TESTS: usize = 1024;
 #[derive(Clone, Copy, PartialEq)]
 pub enum Purpose<'a> {
     Build,
-    /// The caller is going to mark the directory with this.
+    /// The caller is going to mark the build directory with this tuning.
     Tune(&'a Tuning),
     ListOptions,
 }
@@ -283,7 +283,7 @@ impl ProjectBuild {
         Some(started.ok()??.report(&mut self.reporter, &self.manifest))
     }
 
-    /// Makes one record of this build and of any head start that `earlier` has given it.
+    /// Continues the record of any head start that `earlier` made, so that both count as one build.
     pub fn follow(&mut self, mut earlier: Self) {
         if let Some(record) = earlier.reporter.begun.take() {
             (self.reporter.begun, self.engine_options.epoch) =

@@ -49,8 +49,8 @@ struct Watch<'a> {
 pub fn watch(options: &BuildOptions, goal: Goal) -> Result<i32> {
     let project = locate_for(&options.project, goal.preset_kind(), None)?;
     let (sender, messages) = channel();
-    let heard = sender.clone();
-    let watcher = DirectoryWatcher::start(move |it| drop(heard.send(Message::Change(it))));
+    let for_changes = sender.clone();
+    let watcher = DirectoryWatcher::start(move |it| drop(for_changes.send(Message::Change(it))));
     let watcher = watcher.context("cannot watch for changes")?;
     let scope = Scope::new(watcher, project.source_directory(), project.build_directory());
     let (program, echoes) = Default::default();
@@ -127,13 +127,13 @@ impl Watch<'_> {
     /// `None` if it has been interrupted.
     fn changed_meanwhile(&mut self, missed: Vec<PathBuf>) -> Option<Changes> {
         let mut changes = Changes::default();
-        let heard = self.messages.try_iter().map(|message| match message {
+        let received = self.messages.try_iter().map(|message| match message {
             Message::Change(change) => Some(change),
             Message::Interrupt => None,
         });
-        let heard = heard.collect::<Option<Vec<_>>>()?.into_iter();
+        let received = received.collect::<Option<Vec<_>>>()?.into_iter();
         let mut is_edited = false;
-        for change in heard.chain(missed.into_iter().map(Change::Saved)) {
+        for change in received.chain(missed.into_iter().map(Change::Saved)) {
             let is_edit = matches!(&change, Change::Saved(file) if self.echoes.is_edit(file));
             if is_edit || !self.echoes.is_known(&change) {
                 is_edited |= changes.on_event(change, &self.scope, !is_edit) && is_edit;
@@ -147,19 +147,19 @@ impl Watch<'_> {
         Some(changes)
     }
 
-    /// Until there is cause to build. Returns false if it is interrupted.
+    /// Waits until there is cause to build. Returns false if it is interrupted.
     fn wait(&mut self, changes: &mut Changes, status: i32) -> std::io::Result<bool> {
         let _signals = self.hear_signals()?;
         if changes.is_empty() && self.program.is_none() {
             say(&waiting_line(status));
         }
-        // When the first change and the latest were heard.
-        let mut heard = (!changes.is_empty()).then(|| (Instant::now(), Instant::now()));
+        // The times of the first change and of the latest.
+        let mut change_times = (!changes.is_empty()).then(|| (Instant::now(), Instant::now()));
         loop {
             if changes.is_empty() && std::mem::take(&mut changes.needs_rescan) {
                 self.scope.rescan()?;
             }
-            let patience = match heard.filter(|_| !changes.is_empty()) {
+            let patience = match change_times.filter(|_| !changes.is_empty()) {
                 Some(_) if changes.plain_saves(&self.scope).is_some() => Duration::ZERO,
                 Some((first, _)) if first.elapsed() > LONGEST_WAIT => return Ok(true),
                 Some((_, latest)) if self.scope.is_being_switched() => {
@@ -174,8 +174,8 @@ impl Watch<'_> {
                 Ok(Message::Change(change)) => {
                     if changes.on_event(change.clone(), &self.scope, self.program.is_some()) {
                         self.echoes.note_edit(change, changes.files.len());
-                        let first = heard.filter(|_| changes.files.len() > 1).map(|it| it.0);
-                        heard = Some((first.unwrap_or_else(Instant::now), Instant::now()));
+                        let first = change_times.filter(|_| changes.files.len() > 1).map(|it| it.0);
+                        change_times = Some((first.unwrap_or_else(Instant::now), Instant::now()));
                     }
                 }
                 Err(_) if !changes.is_empty() => return Ok(true),

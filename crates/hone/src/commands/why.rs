@@ -39,7 +39,7 @@ pub fn why(options: &ProjectOptions, file: &Path, json: bool) -> Result<i32> {
     };
     let mut found = find(&is_named);
     if found.is_empty() {
-        // Generators bury objects, so the end of a path will do if only one has it.
+        // Generators put objects in deep directories, so the end of a path is enough if it is unique.
         found = find(&|_, output| output.ends_with(file));
         if let names @ [_, _, ..] =
             &Vec::from_iter(found.iter().map(|it| it.2).collect::<BTreeSet<_>>())[..]

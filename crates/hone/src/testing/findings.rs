@@ -16,8 +16,8 @@ pub fn stop_at_findings(command: &mut Command) {
 }
 
 impl Outcome {
-    /// A test may pass for all that: it is expected to fail, is judged by its output, or is a
-    /// script that ignores a status. Returns whether this has changed its verdict.
+    /// A test can pass despite a finding: it is expected to fail, is judged by its output, or is a
+    /// script that ignores a status. Returns whether the verdict has changed.
     pub fn fail_for_finding(&mut self) -> bool {
         let is_report = |line: &&str| {
             line.contains(": runtime error: ")

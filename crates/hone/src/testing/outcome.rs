@@ -51,7 +51,7 @@ impl Outcome {
     }
 
     /// One line, and for a failure the last lines of its log.
-    pub fn report(&self, most_lines: usize, log: &Path) -> String {
+    pub fn report(&self, max_lines: usize, log: &Path) -> String {
         let word = match self.verdict {
             Verdict::Passed => "ok",
             Verdict::Skipped => "skipped",
@@ -60,7 +60,7 @@ impl Outcome {
         };
         let line = format!("{word:<7} {} ({:.2} s)", self.name, self.time.as_secs_f64());
         let Some(fault) = self.fault() else { return line + "\n" };
-        let last = self.output.lines().skip(self.output.lines().count().saturating_sub(most_lines));
+        let last = self.output.lines().skip(self.output.lines().count().saturating_sub(max_lines));
         let output: String = last.map(|line| format!("    {line}\n")).collect();
         format!("{line}: {fault}\n{output}    (log: {})\n", log.display())
     }

@@ -12,7 +12,7 @@ use std::time::Duration;
 /// Lines of a test's output that are shown when hone overrules the runner.
 const MAX_LINES: usize = 200;
 
-/// Returns the exit status. The runner's own verdicts stand, but for findings and hone's time limit.
+/// Returns the exit status. Only a sanitizer's finding or hone's time limit overrules the runner.
 pub fn run(
     project: &Project,
     run: &TestRun<'_>,
@@ -29,7 +29,7 @@ pub fn run(
         .with_context(|| format!("cannot run {}", command.get_program().display()))?;
     let status = status.code().unwrap_or(Exit::INTERRUPTED);
     let results = match project.test_results(run) {
-        // It has said why it ran no test.
+        // The runner has already said why it ran no test.
         Err(_) if status != 0 => return Ok(status),
         results => results?,
     };

@@ -1,7 +1,7 @@
 //! The system calls that name files, and what each one means.
 
-use super::Access;
-use super::AccessKind::{self, *};
+use super::access::Access;
+use super::access::AccessKind::{self, *};
 use super::kernel::{self, Call, Watched};
 use Meaning::{ChangeDirectory, One, Open, Rename, Stat, Two, Untraceable};
 use Name::{At, Descriptor, Plain};
@@ -15,7 +15,7 @@ const PAGE: u64 = 4096;
 /// Most paths are shorter, and reading more costs more.
 const FIRST_READ: u64 = 256;
 const FCHMODAT2: c_long = 452;
-/// No real call has this for a directory.
+/// A directory descriptor that no real call has, which marks the end of a trace.
 const END_MARK: i32 = -0x686f6e65;
 
 /// Where a path is among a call's arguments.

@@ -28,7 +28,7 @@ const WAIT_KILLABLE_RECV: u64 = 1 << 5;
 /// A call that the filter is to report.
 pub struct Watched {
     pub number: c_long,
-    /// Not if the argument at this index has one of these bits.
+    /// The call is not reported if the argument at this index has one of these bits.
     pub unless: Option<(u32, u32)>,
 }
 
@@ -213,7 +213,7 @@ pub fn prepare_allocator() {
         // SAFETY: it takes no pointer, and locks what it changes.
         unsafe {
             libc::mallopt(libc::M_TRIM_THRESHOLD, 128 << 20);
-            // The first setting would freeze this one at its lowest.
+            // Setting the other threshold stops glibc from raising this one by itself.
             libc::mallopt(libc::M_MMAP_THRESHOLD, 4 << 20);
         }
     });

@@ -1,7 +1,7 @@
 //! Listing and running a project's tests with CTest.
 
-use super::literal;
 use super::presets::{PresetKind, strings};
+use super::syntax::literal;
 use crate::generator::{Place, Test, TestResult, TestRun, TestVerdict};
 use anyhow::{Context, Result, ensure};
 use bstr::ByteSlice;
@@ -255,7 +255,7 @@ fn split_filters(arguments: Vec<OsString>) -> (Vec<OsString>, Vec<OsString>) {
     (filters, others)
 }
 
-/// That which the user or the preset has named, if any.
+/// The JUnit file, which the user or the preset may have named.
 fn results_file(place: &Place<'_>, run: &TestRun<'_>) -> PathBuf {
     let arguments = all_arguments(place, run.arguments);
     let named =
@@ -270,9 +270,8 @@ fn with_timeout(build: &Path, tests: &[Test], seconds: u64) -> Result<PathBuf> {
     let spell = |file: &Path| literal(&file.to_string_lossy());
     let names: Vec<_> = tests.iter().map(|it| literal(&it.name)).collect();
     let (top, names) = (spell(build), names.join("\n"));
-    let tests = format!(
-        "subdirs({top})\nset_tests_properties({names} PROPERTIES TIMEOUT {seconds})\n"
-    );
+    let tests =
+        format!("subdirs({top})\nset_tests_properties({names} PROPERTIES TIMEOUT {seconds})\n");
     let custom = format!("include({} OPTIONAL)\n", spell(&build.join("CTestCustom.cmake")));
     for (name, text) in [("CTestTestfile.cmake", tests), ("CTestCustom.cmake", custom)] {
         let file = directory.join(name);

@@ -83,7 +83,7 @@ impl Presets {
         Ok(presets)
     }
 
-    /// Those that can be asked for.
+    /// The names of the presets that a user can ask for.
     pub fn names(&self) -> impl Iterator<Item = &str> {
         let shown = self.all.iter().filter(|it| it.1["hidden"] != true);
         shown.filter_map(|it| it.1["name"].as_str())
@@ -179,7 +179,7 @@ impl Presets {
 }
 
 impl ChosenPresets {
-    /// That of the configure preset.
+    /// The name of the configure preset.
     pub fn name(&self) -> &str {
         self.configure["name"].as_str().unwrap_or_default()
     }
@@ -196,7 +196,7 @@ impl ChosenPresets {
         entry.as_str().or(entry["value"].as_str())
     }
 
-    /// Without a preset of that kind, the configure preset's.
+    /// The variables of the preset of this kind, or else of the configure preset.
     pub fn variables(&self, kind: PresetKind) -> Variables {
         let table = self.of(kind)["environment"].as_object().into_iter().flatten();
         table.filter_map(|(name, value)| Some((name.clone(), value.as_str()?.into()))).collect()

@@ -1,6 +1,6 @@
 //! The CMake scripts through which hone's options reach a project.
 
-use super::literal;
+use super::syntax::literal;
 use crate::Lto;
 use crate::generator::Setup;
 use std::path::Path;
@@ -26,7 +26,7 @@ endforeach()
 pub fn clang_override(setup: &Setup<'_>) -> Option<String> {
     let mut flags = setup.compilers.linker_flags();
     flags.retain(|it| !it.contains(' ') && !it.starts_with("-Wl,"));
-    // Each is put first, so they stand in reverse.
+    // Each `^` edit puts its flag first, so the flags end up in reverse order.
     let edits: String = flags.iter().map(|it| format!(" ^{it}")).collect();
     let has_own = std::env::var_os(CLANG_OVERRIDE).is_some();
     (!flags.is_empty() && !has_own && setup.configuration.is_thin())

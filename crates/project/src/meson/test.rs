@@ -114,7 +114,7 @@ pub fn results(place: &Place<'_>, run: &TestRun<'_>) -> Result<Vec<TestResult>> 
 }
 
 impl Listed {
-    /// With `_` for each space or colon.
+    /// The test's project, with `_` for each space or colon.
     fn project(&self) -> &str {
         self.suite.first().and_then(|suite| suite.split(':').next()).unwrap_or_default()
     }
@@ -170,7 +170,7 @@ fn name_tests(command: &mut Command, build: &Path, chosen: &[usize]) -> Result<(
     let (suites, projects): (Vec<_>, Vec<_>) =
         namesakes.flat_map(|it| &it.suite).partition(|it| it.contains(':'));
     command.args(suites.iter().map(|it| format!("--no-suite={it}")));
-    // One that is in no suite can be left out only by naming the suites of the others.
+    // A test in no suite can be left out only by naming the suites of the others.
     command.args(wanted.iter().filter(|_| !projects.is_empty()).map(|it| format!("--suite={it}")));
     command.args(&names);
     Ok(())

@@ -1,6 +1,7 @@
 //! From a request to a source directory, its generator, its presets and a build directory.
 
-use super::{BUILD_DIRECTORIES, GENERATORS, Project, ProjectSettings, real_path};
+use super::{GENERATORS, Project, ProjectSettings, real_path};
+use crate::checkout::BUILD_DIRECTORIES;
 use crate::cmake::presets::{ChosenPresets, PresetKind};
 use crate::generator::Generator;
 use crate::record::Record;
@@ -46,7 +47,7 @@ impl Search<'_> {
             }
             _ => None,
         };
-        // One of CMake's presets is a whole configuration.
+        // A CMake preset is a complete configuration by itself.
         if presets.is_some() {
             defaults =
                 if asked_preset.is_some() { Default::default() } else { settings.defaults.clone() };

@@ -3,7 +3,7 @@
 use super::Project;
 use crate::cmake;
 use crate::cmake::presets::{PresetKind, strings};
-use crate::generator::{Target, Test, TestResult, TestRun};
+use crate::generator::{Target, Test, TestResult, TestRun, default_variant};
 use crate::record::Record;
 use crate::selection::{Nameable, Selection};
 use crate::variables::{self, Variables};
@@ -67,7 +67,7 @@ impl Project {
         let (asked, mode) = (self.request.mode, self.configuration().mode);
         let variant =
             asked.map(hone_cc::Mode::cmake_name).or(named).or(mode.map(hone_cc::Mode::cmake_name));
-        variant.map(Into::into).or_else(|| cmake::default_variant(&self.build))
+        variant.map(Into::into).or_else(|| default_variant(&self.build))
     }
 
     /// The files of the graph for targets named as the generator or as Ninja names them.

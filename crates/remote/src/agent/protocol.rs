@@ -21,7 +21,7 @@ pub struct Request {
     pub rooted_line: Option<String>,
     /// Where it runs, from the root of the worker's tree.
     pub directory: String,
-    /// Present if the command will give the right result nowhere else.
+    /// The absolute directory to run in, if the command gives the right result nowhere else.
     pub place: Option<String>,
     /// Relative, like the depfile, which is not among them.
     pub outputs: Vec<String>,
@@ -46,9 +46,9 @@ pub struct Response {
     pub accesses: Vec<TracedAccess>,
     /// By paths relative to `directory`.
     pub outputs: Vec<RemoteOutput>,
-    /// Whether a product or the output holds the path of `directory`.
+    /// Whether an output file or the printed text holds the path of `directory`.
     pub names_directory: bool,
-    /// The server had it from an earlier run.
+    /// The server answered from its cache of earlier runs.
     #[serde(skip)]
     pub was_cached: bool,
 }
@@ -57,7 +57,7 @@ pub struct Response {
 pub struct TracedAccess {
     pub kind: AccessKind,
     pub path: Vec<u8>,
-    /// What it found, the first time that it asked about a path that it had not changed.
+    /// The value at the command's first access, if it had not changed the path itself.
     pub value: Option<Value>,
 }
 

@@ -19,12 +19,12 @@ use std::path::Path;
 const HOME: &str = ".hone-agent";
 pub const PROGRAM: &str = ".hone-agent/hone";
 pub const RESPONSE: &str = ".hone-agent/response";
-/// Holds the files that the order could not name, so that the server keeps them too.
+/// Holds the outputs that the request could not name, so that the server keeps them too.
 pub const OTHER_OUTPUTS: &str = ".hone-agent/outputs";
 const TEMPORARY: &str = ".hone-agent/tmp";
 const LARGE: u64 = 128 << 10;
 
-/// The command gets the order's variables, and none of the worker's.
+/// The command gets the request's variables, and none of the worker's.
 pub fn carry_out(request: &Request) -> Response {
     let directory = hone_os::environment().directory.into_os_string().into_vec();
     let mut response = Response { directory, code: 1, ..Response::default() };
@@ -54,7 +54,7 @@ pub fn carry_out(request: &Request) -> Response {
     response
 }
 
-/// Makes the report that of a worker whose tree is at `/`.
+/// Rewrites the response as if the worker's tree were at `/`.
 fn remove_root(response: &mut Response, root: &[u8]) {
     let without = |text: &[u8]| text.replace([root, b"/"].concat(), "/");
     response.accesses.retain(|access| path::within(root, &access.path).is_none());
@@ -180,7 +180,7 @@ impl Record<'_> {
             _ => self.read_value(kind, &file, inner.is_none() && file.starts_with(b"/")),
         };
         self.accesses.push(TracedAccess { kind, path: file.to_vec(), value });
-        // The kernel opens these itself, unseen.
+        // The kernel opens a program's loader or interpreter itself, unseen by the tracer.
         match (kind == AccessKind::Execute)
             .then(|| program_loader(path::from_bytes(&file)))
             .flatten()

@@ -15,9 +15,9 @@ use std::time::Duration;
 pub struct Standby {
     opened: Opened,
     readers: Readers,
-    /// Of the actions that regenerate the manifest.
+    /// The readers among the actions that regenerate the manifest.
     generators: Readers,
-    /// Those of the logs, which any other build would change.
+    /// The stamps of the logs, which any other build would change.
     stamps: [Option<Stamp>; 2],
 }
 

@@ -10,7 +10,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 const DEFAULT_JOBS: usize = 200;
-/// Each has a thread that waits for it.
+/// Each remote job has a thread that waits for it.
 const MAX_JOBS: usize = 10_000;
 
 impl Sources {
@@ -45,7 +45,7 @@ impl Sources {
             private_files: private_files.collect(),
         };
         let (platform, _) = (self.pairs("remote.platform")?, self.pairs(HEADERS)?);
-        // Those are checked even with no server, so that a mistake shows before one is named.
+        // The settings above are checked even with no server, so that a mistake shows before one is named.
         let Some((address, name)) = self.text("remote.address").filter(|it| it.0.trim() != "off")
         else {
             return Ok(None);

@@ -1,9 +1,9 @@
 //! Where a setting comes from: its variable, the project's `hone.toml`, or the user's.
 
+use super::values::{parse_switch, variable, with_home};
 use crate::settings_file::SettingsFile;
 use anyhow::{Result, bail};
 use hone_project::checkout;
-use std::env;
 use std::ffi::OsString;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -18,25 +18,10 @@ pub struct Sources {
     pub files: Vec<Rc<SettingsFile>>,
 }
 
-/// That for `cache.size` is `HONE_CACHE_SIZE`.
+/// The variable that overrides a key, such as `HONE_CACHE_SIZE` for `cache.size`.
 pub fn variable_for(key: &str) -> String {
     let key = key.trim_end_matches(".enabled").trim_end_matches(".address");
     format!("HONE_{}", key.to_uppercase().replace(['.', '-'], "_"))
-}
-
-pub fn variable(name: &str) -> Option<OsString> {
-    env::var_os(name).filter(|value| !value.is_empty())
-}
-
-pub fn user_directory(variable_name: &str, in_home: &str) -> Option<PathBuf> {
-    let given = variable(variable_name).map(PathBuf::from).filter(|path| path.is_absolute());
-    given.or_else(|| Some(env::home_dir()?.join(in_home)))
-}
-
-/// No shell has seen a path that stands in a file.
-pub fn with_home(path: &str) -> PathBuf {
-    let rest = Path::new(path).strip_prefix("~").ok();
-    rest.and_then(|rest| Some(env::home_dir()?.join(rest))).unwrap_or(path.into())
 }
 
 impl Sources {
@@ -105,20 +90,12 @@ impl Sources {
         Ok(self.optional_switch("cache.portable")?.unwrap_or(false))
     }
 
-    /// For one that is on by default.
+    /// Reads a switch that is on by default.
     pub fn switch(&self, key: &str) -> Result<bool> {
         Ok(self.optional_switch(key)?.unwrap_or(true))
     }
 
     pub fn optional_switch(&self, key: &str) -> Result<Option<bool>> {
         self.parsed(key, "on or off", parse_switch)
-    }
-}
-
-pub fn parse_switch(text: &str) -> Option<bool> {
-    match text.trim().to_ascii_lowercase().as_str() {
-        "on" | "true" | "1" => Some(true),
-        "off" | "false" | "0" => Some(false),
-        _ => None,
     }
 }

@@ -5,7 +5,7 @@ use std::fmt::Display;
 use toml::de::DeValue;
 
 pub struct Fault {
-    /// In the text of the file.
+    /// The byte offset in the text of the file.
     pub offset: usize,
     pub message: String,
 }
@@ -13,9 +13,9 @@ pub struct Fault {
 pub type Checked<T> = Result<T, Fault>;
 
 pub struct Entry<'a> {
-    /// With those of the tables around it, joined by dots.
+    /// The full key: the names of the enclosing tables and its own, joined by dots.
     pub key: String,
-    /// Its last part.
+    /// The last part of the key.
     pub name: &'a str,
     pub offset: usize,
     pub value: &'a DeValue<'a>,
@@ -26,7 +26,7 @@ impl<'a> Entry<'a> {
         Self { key: String::new(), name: "", offset: 0, value }
     }
 
-    /// Those of a table, in the order of the file.
+    /// The entries of a table, in the order of the file.
     pub fn entries(&self) -> Checked<Vec<Self>> {
         let table = self.value.as_table().ok_or_else(|| self.must_be("a table"))?;
         let dot = if self.key.is_empty() { "" } else { "." };
@@ -56,7 +56,7 @@ impl<'a> Entry<'a> {
         self.value.as_str().map(str::to_owned).ok_or_else(|| self.must_be("a string"))
     }
 
-    /// An empty one would stand for the directory of the file.
+    /// An empty path is refused, since it would mean the directory of the file.
     pub fn path(&self) -> Checked<String> {
         Some(self.text()?)
             .filter(|it| !it.is_empty())
@@ -73,7 +73,7 @@ impl<'a> Entry<'a> {
             .map_err(|_| self.fault("is too large a number"))
     }
 
-    /// The words that its variable takes will do too.
+    /// Also accepts the words that the environment variable takes, such as "on".
     pub fn switch(&self) -> Checked<bool> {
         match (self.value.as_bool(), self.value.as_str()) {
             (Some(true), _) | (_, Some("on")) => Ok(true),

@@ -5,7 +5,7 @@ use hone_cc::{Mode, Platform};
 use hone_project::{Lto, Preset};
 use toml::de::DeValue;
 
-/// The last is only for the defaults.
+/// The keys of a preset. Only `[defaults]` may have the last.
 pub const KEYS: [&str; 9] =
     ["mode", "lto", "sanitize", "target", "cc", "cxx", "generator", "options", "preset"];
 

@@ -88,7 +88,7 @@ impl Run<'_> {
         let files = logs.read_dir()?.flatten().map(|it| it.path());
         files.filter(is_earlier_log).try_for_each(fs::remove_file)?;
 
-        // After a check has failed only the checks beside it go on, and after anything else nothing does.
+        // After a failed check only the checks beside it still run. Any other failure ends the builder.
         let (mut outcomes, mut has_failed, mut is_over) = (Vec::new(), false, false);
         for step in steps {
             is_over |= (has_failed && !step.is_check) || self.runner.is_stopped();
@@ -161,7 +161,7 @@ fn skipped(name: &str) -> Outcome {
     Outcome { name: name.to_owned(), verdict, time: Duration::ZERO, output: String::new() }
 }
 
-/// The values of variables stay out of it, since a recipe may pass a secret on.
+/// The step as a shell line. Variables' values are left out, since they may be secret.
 fn spelled(work: &Work) -> Option<String> {
     let Work::Command { words, variables, directory } = work else { return None };
     let compilers = variables.iter().filter(|it| it.0 == "CC" || it.0 == "CXX");

@@ -75,14 +75,14 @@ pub fn check(
     Ok(())
 }
 
-/// Whether it ran on a worker.
+/// Runs a trial compile, and returns whether it ran on a worker.
 fn compile(settings: &Rc<Settings>, cc: &[String], scratch: &Path) -> Result<Result<bool, String>> {
     let line = bstr::join(" ", cc.iter().map(quote));
     let line = String::from_utf8_lossy(&line).replace('$', "$$");
     let manifest =
         format!("rule cc\n  command = {line} -c $in -o $out\nbuild remote.o: cc remote.c\n");
     std::fs::write(scratch.join("build.ninja"), manifest)?;
-    // No cache has seen this directory's name.
+    // The scratch directory's name makes the source unique, so no cache can answer.
     let source = format!("#include <stdio.h>\n// {:?}\n", scratch.file_name());
     std::fs::write(scratch.join("remote.c"), source)?;
     let mut reporter = Reporter::new(Voice::Hone, Verbosity::Quiet, Default::default(), 1);

@@ -9,7 +9,7 @@ use std::path::PathBuf;
 use std::rc::Rc;
 
 impl PkgArguments {
-    /// That of the project, whose `hone.toml` and `hone.lock` count.
+    /// The directory of the project whose `hone.toml` and `hone.lock` apply.
     pub fn directory(&self) -> PathBuf {
         self.project.source.clone().unwrap_or(".".into())
     }

@@ -21,7 +21,7 @@ pub fn import(from: &Path, to: &Path, json: bool) -> Result<i32> {
     }
     let mut text = String::new();
     for imported in &all {
-        for reason in &imported.skipped {
+        if let Some(reason) = &imported.skipped {
             text += &format!("{}: skipped: {reason}\n", imported.file);
         }
         for omission in &imported.unconverted {

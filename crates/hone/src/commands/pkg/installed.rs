@@ -93,7 +93,7 @@ pub fn uninstall(arguments: &PkgArguments, words: &[String]) -> Result<i32> {
             bail!("{package} is needed by {user}\nhint: uninstall both");
         }
     }
-    // Users go first, so that an interruption leaves none without what it needs.
+    // Dependents are removed first, so that an interruption leaves no package without a dependency.
     while let Some(index) =
         chosen.iter().position(|it| !chosen.iter().any(|user| user.needs.contains(&it.prefix)))
     {

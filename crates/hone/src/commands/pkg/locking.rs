@@ -43,13 +43,12 @@ impl LockOptions {
             new.commits = kept.commits_for(solution);
         }
         let changes = old.as_ref().map(|old| old.changes(&new)).unwrap_or_default();
-        if self.locked && !changes.is_empty() {
-            anyhow::bail!(
-                "the solution differs from {}:\n  {}",
-                file.display(),
-                changes.join("\n  ")
-            );
-        }
+        ensure!(
+            changes.is_empty() || !self.locked,
+            "the solution differs from {}:\n  {}",
+            file.display(),
+            changes.join("\n  ")
+        );
         if self.writes() {
             new.write(&file)?;
         }

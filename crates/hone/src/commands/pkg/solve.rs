@@ -113,7 +113,7 @@ fn warn_of_missing_directives(repository: &Repository, solution: &Solution) -> R
     Ok(())
 }
 
-/// Each package once, under the nearest that depends on it.
+/// Shows each package once, under its nearest dependent.
 pub fn tree(solution: &Solution) -> String {
     let mut seen = BTreeSet::from_iter(&solution.roots);
     let mut members: Vec<_> =

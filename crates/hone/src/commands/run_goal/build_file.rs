@@ -102,7 +102,7 @@ fn test(
     }
 }
 
-/// Before the build, which may be long.
+/// Fails if the commands cannot run. Called before the build, which may be long.
 fn refuse_obstacles(target: &Listed, commands: &[&Launch]) -> Result<()> {
     match commands.iter().find_map(|command| command.obstacle.as_ref()) {
         Some(obstacle) => bail!("cannot run '{}': {obstacle}", target.name),

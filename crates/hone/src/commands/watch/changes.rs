@@ -1,4 +1,4 @@
-//! Gathers what the watcher hears into the cause of the next build.
+//! Gathers the watcher's events into the cause of the next build.
 
 use super::scope::{Relevance, Scope};
 use hone_graph::FileId;
@@ -11,9 +11,9 @@ pub const MAX_SAVES: usize = 8;
 
 #[derive(Default)]
 pub struct Changes {
-    /// Each with whether it was last heard to be whole.
+    /// The changed files, each with whether its last event was a completed save.
     pub files: BTreeMap<PathBuf, bool>,
-    /// The directories have to be gone through again.
+    /// The watched directories have to be scanned again.
     pub needs_rescan: bool,
     has_lost_events: bool,
 }

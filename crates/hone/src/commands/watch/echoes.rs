@@ -6,7 +6,7 @@ use hone_os::Change;
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
-/// How many builds in a row may have no cause but the build before.
+/// How many builds in a row may be caused only by what the previous build wrote.
 const MAX_ECHOES: usize = 2;
 
 #[derive(Default)]

@@ -14,7 +14,7 @@ use std::sync::Arc;
 /// A build may come to read a new file with one of these endings.
 const SOURCE_ENDINGS: &str =
     "c cc cpp cxx c++ cppm m mm s S h hh hpp hxx inc def in proto hone star cmake build ninja";
-/// Editors' scratch files. Vim tests a directory with the last.
+/// The endings of editors' temporary files. Vim creates the last to test a directory.
 const SCRATCH_ENDINGS: [&str; 8] =
     ["~", "#", ".swp", ".swx", ".tmp", "___jb_tmp___", "___jb_old___", "4913"];
 
@@ -33,7 +33,7 @@ pub struct Scope {
     build: PathBuf,
     /// What builds have read, each with its ids in the latest graph.
     known: HashMap<PathBuf, Vec<FileId>>,
-    /// The directories that those are in.
+    /// The directories of the `known` files.
     known_directories: HashSet<PathBuf>,
     /// The outputs that are in the source tree.
     made: HashSet<PathBuf>,
@@ -59,7 +59,7 @@ impl Scope {
             .try_for_each(|directory| self.watcher.add(directory).map(drop))
     }
 
-    /// Follows what a graph reads. Returns those files that may have changed unheard `since`.
+    /// Watches what a graph reads. Returns the files that may have changed unnoticed after `since`.
     pub fn learn(&mut self, standby: &Standby, since: Time) -> io::Result<Vec<PathBuf>> {
         let (build, mut directories) = (self.build.clone(), HashMap::new());
         let mut real = |name: &[u8]| {
@@ -135,7 +135,7 @@ impl Scope {
     pub fn is_being_switched(&self) -> bool {
         let top = hone_project::checkout::working_tree(&self.source);
         let Some(own) = top.map(|it| it.join(".git")) else { return false };
-        // That of a second working tree is a file, which names the directory.
+        // In a linked working tree, `.git` is a file that names the real directory.
         let named = std::fs::read_to_string(&own).ok();
         let named = named.as_deref().and_then(|it| it.trim().strip_prefix("gitdir: "));
         named.map_or(own.clone(), |it| own.with_file_name("").join(it)).join("index.lock").exists()
