@@ -202,7 +202,7 @@ impl Project {
             check_vacant(&self.build, &[editor::DATABASE, "bin", "lib", "gen", "obj"])?;
         }
         for directory in self.build.starts_with(&own).then_some(&own).into_iter().chain([&state]) {
-            create_state_directory(directory).or_cannot("create", &directory)?;
+            create_state_directory(directory).or_cannot("create", directory)?;
         }
         Ok(true)
     }

@@ -135,11 +135,11 @@ fn export(store: &Store, options: &ProjectOptions, file: &Path) -> Result<Answer
         let progress = &|done, all| meter.set(done, all);
         publish_with(file, |out| {
             let is_public = &hone_cc::is_known_variable;
-            hone_store::bundle::export(&store, &used, is_public, &mut BufWriter::new(out), progress)
+            hone_store::bundle::export(store, &used, is_public, &mut BufWriter::new(out), progress)
                 .map(|it| moved = it)
         })
     });
-    written.or_cannot("write", &file)?;
+    written.or_cannot("write", file)?;
     let missing = match moved.missing {
         0 => String::new(),
         count => format!("; {count} more are not in the store"),

@@ -42,7 +42,7 @@ install(app)
 pub fn init(directory: &Path, is_cxx: bool) -> Result<i32> {
     let build_file = directory.join(BUILD_FILE);
     ensure!(build_file.symlink_metadata().is_err(), "{} is there already", build_file.display());
-    std::fs::create_dir_all(directory).or_cannot("create", &directory)?;
+    std::fs::create_dir_all(directory).or_cannot("create", directory)?;
     let own =
         directory.canonicalize()?.file_name().unwrap_or_default().to_string_lossy().into_owned();
     let name = own.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_");

@@ -56,7 +56,7 @@ pub fn optimize(options: &OptimizeOptions) -> Result<i32> {
         report => report?,
     };
     for (file, text) in [(&directory.join("report.json"), report.json()?), (&page, report.html())] {
-        publish(file, text.as_bytes()).or_cannot("write", &file)?;
+        publish(file, text.as_bytes()).or_cannot("write", file)?;
     }
     reporter.progress.inform(&format!("the report is in {}", page.display()));
     print(&if options.json { report.json()? } else { report.table() });
@@ -155,7 +155,7 @@ fn request_for(options: &OptimizeOptions, source: &Path, directory: &Path) -> Re
 
 /// Where a file is to be written, by rename.
 fn destination(file: &Path) -> Result<PathBuf> {
-    let absolute = std::path::absolute(file).or_cannot("use", &file)?;
+    let absolute = std::path::absolute(file).or_cannot("use", file)?;
     let is_other =
         absolute.metadata().is_ok_and(|it| !it.is_file()) || path::to_bytes(file).ends_with(b"/");
     let name = file.display();

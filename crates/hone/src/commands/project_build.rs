@@ -125,7 +125,7 @@ impl ProjectBuild {
             console: &mut console,
         };
         let lock = project.prepare()?.then(|| reporter.lock(directory));
-        let lock = lock.transpose().or_cannot("lock", &directory)?;
+        let lock = lock.transpose().or_cannot("lock", directory)?;
         let announcement = format!("configuring {}", directory.display());
         let (mut build_files, mut warning) = (None, None);
         if project.has_build_file() {
