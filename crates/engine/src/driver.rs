@@ -173,14 +173,11 @@ impl<'b, 'a> Driver<'b, 'a> {
                     self.scanner.plan_mut().set_state(id, State::Queued);
                 }
                 State::Staged => {}
-                // A scan has judged it again since.
+                // A scan has judged the action again since it was unblocked.
                 _ => continue,
             }
-            self.scheduler.enqueue(
-                id,
-                self.workspace.graph.action(id).pool(),
-                self.scanner.plan().priority(id),
-            );
+            let pool = self.workspace.graph.action(id).pool();
+            self.scheduler.enqueue(id, pool, self.scanner.plan().priority(id));
         }
     }
 
@@ -196,7 +193,7 @@ impl<'b, 'a> Driver<'b, 'a> {
         Ok(true)
     }
 
-    /// So that the next plan makes them all at once, and does not find them lost one at a time.
+    /// Lets the next plan remake all deferred outputs at once, and not find them lost one at a time.
     fn remove_deferred_outputs(&self) {
         let (graph, files) = (&*self.workspace.graph, self.scanner.freshness().files());
         for action in graph.actions().filter(|it| files.is_deferred(graph, it.outputs()[0])) {
@@ -220,10 +217,8 @@ impl<'b, 'a> Driver<'b, 'a> {
 fn demand_of(workspace: &Workspace<'_>, id: ActionId) -> Demand {
     let (action, journal) = (workspace.graph.action(id), &workspace.journal);
     let output = action.outputs()[0];
-    let recorded = journal
-        .run(output)
-        .map(|it| it.peak_kb)
-        .or(journal.declared_run(output).map(|it| it.peak_kb));
+    let of_run = journal.run(output).map(|it| it.peak_kb);
+    let recorded = of_run.or(journal.declared_run(output).map(|it| it.peak_kb));
     let family =
         action.stage().map_or(Family::Rule(action.label_id()), |it| Family::Stage(it.kind));
     Demand { recorded_peak_kb: recorded.unwrap_or(0), family }

@@ -54,7 +54,7 @@ pub struct Graph {
     pub(crate) pools: Column<Pool>,
     pub(crate) defaults: Column<FileId>,
     pub(crate) declared_files: usize,
-    /// The checksum of mapped recipes that have yet to be checked against it.
+    /// The checksum of mapped action texts that have yet to be checked against it.
     pub(crate) unverified_text: Option<u64>,
     pub(crate) stages: HashMap<ActionId, Box<Stage>>,
 }
@@ -142,10 +142,9 @@ impl Graph {
             expansion: new.expansion.map_or(NONE, |file| file.0),
             ..ActionRecord::default()
         }]);
-        self.set_lists(
-            id,
-            [explicit_outputs, implicit_outputs, explicit, implicit, order_only, new.validations],
-        );
+        let lists =
+            [explicit_outputs, implicit_outputs, explicit, implicit, order_only, new.validations];
+        self.set_lists(id, lists);
         Ok(id)
     }
 

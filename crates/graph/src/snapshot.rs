@@ -1,7 +1,7 @@
 //! The graph on disk: a header, then each array as it lies in memory.
 //!
-//! Recipes are most of the file and are not needed to find that there is nothing to do, so they
-//! have a checksum of their own, which is checked only before they are used.
+//! The actions' texts are most of the file, and a build with nothing to do does not need them. So
+//! they have a checksum of their own, which is checked only before they are used.
 
 use crate::Graph;
 use crate::column::{Column, Plain};
@@ -15,7 +15,7 @@ use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes, KnownLayout};
 
 const MAGIC: [u8; 16] = *b"hone snapshot 2\n";
 const SECTIONS: usize = 11;
-const RECIPES: usize = SECTIONS - 1;
+const TEXTS: usize = SECTIONS - 1;
 const ALIGNMENT: u64 = 64;
 
 #[derive(FromBytes, IntoBytes, Immutable, KnownLayout)]
@@ -102,23 +102,20 @@ impl Snapshot {
         self.section(0)
     }
 
-    /// Call [`Graph::verify_texts`] before relying on a recipe of the result.
+    /// Call [`Graph::verify_texts`] before relying on an action's text.
     pub fn graph(&self) -> Option<Graph> {
+        let (paths, records, slots) = (self.column(1)?, self.column(2)?, self.column(3)?);
         let graph = Graph {
-            files: FileTable {
-                paths: self.column(1)?,
-                records: self.column(2)?,
-                slots: self.column(3)?,
-            },
+            files: FileTable { paths, records, slots },
             actions: self.column(4)?,
             lists: self.column(5)?,
             labels: self.column(6)?,
             label_text: self.column(7)?,
             pools: self.column(8)?,
             defaults: self.column(9)?,
-            text: self.column(RECIPES)?,
+            text: self.column(TEXTS)?,
             declared_files: self.header.declared_files as usize,
-            unverified_text: Some(self.header.sections[RECIPES].checksum),
+            unverified_text: Some(self.header.sections[TEXTS].checksum),
             stages: Default::default(),
         };
         self.checked.set(true);
@@ -132,13 +129,13 @@ impl Snapshot {
     fn section(&self, index: usize) -> Option<Mapping> {
         let section = self.header.sections[index];
         let mapping = Mapping::new(&self.file, section.start..section.start + section.len).ok()?;
-        (index == RECIPES || self.checked.get() || checksum(&mapping) == section.checksum)
+        (index == TEXTS || self.checked.get() || checksum(&mapping) == section.checksum)
             .then_some(mapping)
     }
 }
 
 impl Graph {
-    /// False if the recipes came from a snapshot that has been damaged.
+    /// False if the actions' texts came from a snapshot that has been damaged.
     pub fn verify_texts(&mut self) -> bool {
         self.unverified_text.take_if(|expected| *expected == checksum(self.text.bytes()[0]));
         self.unverified_text.is_none()
@@ -155,12 +152,8 @@ mod tests {
         let (outputs, inputs) = ([graph.file(b"out")], [graph.file(b"in")]);
         let new = NewAction { outputs: &outputs, inputs: &inputs, ..Default::default() };
         let id = graph.add_action(&new).unwrap();
-        graph.set_text(
-            id,
-            &ActionText { command: b"cp in out", ..Default::default() },
-            7,
-            Flags::NONE,
-        );
+        let text = ActionText { command: b"cp in out", ..Default::default() };
+        graph.set_text(id, &text, 7, Flags::NONE);
         graph.end_declarations();
         Snapshot::save(path, &graph, b"origin").unwrap();
     }

@@ -47,7 +47,7 @@ impl LocalRunner {
         spares_stdout: bool,
         may_trace: bool,
     ) -> Self {
-        // A shell would mend this for the commands that it runs.
+        // A shell would correct a stale `PWD` for the commands that it runs.
         let given = environment.non_empty("PWD").and_then(|it| std::fs::canonicalize(it).ok());
         if given.as_ref() != Some(&environment.directory) {
             variables.push(("PWD".into(), environment.directory.clone().into()));
@@ -305,10 +305,8 @@ mod tests {
         let script = |name: &str, text: &str| {
             // Written by another process, so that no child of ours can hold it open for writing.
             let file = directory.path().join(name);
-            assert_eq!(
-                run(&format!("printf '{text}' > {}", file.display()), Streams::Captured).code(),
-                0
-            );
+            let line = format!("printf '{text}' > {}", file.display());
+            assert_eq!(run(&line, Streams::Captured).code(), 0);
             std::fs::set_permissions(&file, PermissionsExt::from_mode(0o755)).unwrap();
             file.display().to_string()
         };

@@ -30,7 +30,7 @@ pub fn signal_name(number: i32) -> String {
 }
 
 /// While this lives, an interrupting signal calls a function and does not end the process. Any
-/// number may live at once, and all hear it.
+/// number may live at once, and each is called.
 pub struct SignalWatch(Listener);
 
 type Listener = Arc<Mutex<dyn Fn(Signal) + Send>>;
@@ -63,10 +63,9 @@ impl Handlers {
             while reader.read_exact(&mut [0]).is_ok() {
                 let signal = Signal::interrupting(latest.load(Ordering::SeqCst) as i32);
                 for listener in handlers().iter().flat_map(|it| &it.listeners) {
-                    signal
-                        .zip(listener.lock().ok())
-                        .into_iter()
-                        .for_each(|(it, on_signal)| on_signal(it));
+                    if let Some((signal, on_signal)) = signal.zip(listener.lock().ok()) {
+                        on_signal(signal);
+                    }
                 }
             }
         })?;

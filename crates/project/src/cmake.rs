@@ -3,6 +3,7 @@
 mod ctest;
 pub mod presets;
 mod scripts;
+pub mod syntax;
 
 use crate::generator::{
     self, FAT_OBJECTS, Generator, Place, Setup, Target, Test, TestResult, TestRun,
@@ -144,19 +145,12 @@ impl Generator for CMake {
         let target = |reference: &Reference| {
             let Details { name, r#type, artifacts } =
                 read_json(&replies.join(&reference.json_file))?;
-            Ok(Target {
-                name,
-                files: artifacts.into_iter().map(|artifact| artifact.path).collect(),
-                is_program: r#type == "EXECUTABLE",
-            })
+            let files = artifacts.into_iter().map(|artifact| artifact.path).collect();
+            Ok(Target { name, files, is_program: r#type == "EXECUTABLE" })
         };
         let named = model.configurations.iter().find(|it| Some(&it.name) == place.variant.as_ref());
-        named
-            .or(model.configurations.first())
-            .iter()
-            .flat_map(|it| &it.targets)
-            .map(target)
-            .collect()
+        let chosen = named.or(model.configurations.first());
+        chosen.iter().flat_map(|it| &it.targets).map(target).collect()
     }
 
     /// A test's program may be left out of `all`, and CTest does not name one that is yet to be built.
@@ -233,15 +227,7 @@ pub fn preset_state(presets: &ChosenPresets, build: &Path) -> String {
 }
 
 pub fn is_multi_config(build: &Path) -> bool {
-    default_variant(build).is_some()
-}
-
-/// The configuration that `build.ninja` of a multi-config generator builds.
-pub fn default_variant(build: &Path) -> Option<String> {
-    build.join("CMakeFiles/common.ninja").exists().then_some(())?;
-    let manifest = fs::read_to_string(build.join("build.ninja")).ok()?;
-    let included = manifest.lines().find_map(|it| it.strip_prefix("include CMakeFiles/impl-"))?;
-    included.strip_suffix(".ninja").map(Into::into)
+    generator::default_variant(build).is_some()
 }
 
 /// `for_clang` go to each of Clang's compiles and links.
@@ -272,22 +258,16 @@ fn run_cmake(setup: &Setup<'_>, for_clang: &[&str]) -> Result<()> {
     if !configuration.generator_arguments.iter().any(|it| it.starts_with("-G")) {
         command.args(["-G", if wants_multi { MULTI_CONFIG } else { "Ninja" }]);
     }
-    command.args([
-        joined("-S", place.source),
-        joined("-B", &spelled_build(place)),
-        joined("-C", &cache),
-    ]);
+    let build = spelled_build(place);
+    command.args([joined("-S", place.source), joined("-B", &build), joined("-C", &cache)]);
     command.arg(joined("-DCMAKE_MAKE_PROGRAM=", place.ninja));
     let mode = configuration.mode.filter(|_| !wants_multi);
     command.args(mode.map(|it| format!("-DCMAKE_BUILD_TYPE={}", it.cmake_name())));
     // A preset would win over the initial cache.
     if let Some(lto) = configuration.lto {
         let value = if lto == Lto::Thin { "ON" } else { "OFF" };
-        let given = place
-            .presets
-            .iter()
-            .filter_map(|it| it.configure["cacheVariables"].as_object())
-            .flat_map(|it| it.keys());
+        let variables = place.presets.iter().map(|it| &it.configure["cacheVariables"]);
+        let given = variables.filter_map(|it| it.as_object()).flat_map(|it| it.keys());
         command.args(
             given.filter(|it| it.starts_with(scripts::LTO)).map(|it| format!("-D{it}={value}")),
         );
@@ -305,7 +285,7 @@ fn run_cmake(setup: &Setup<'_>, for_clang: &[&str]) -> Result<()> {
     generator::run(command.args(&configuration.generator_arguments))
 }
 
-/// One that is inside the source directory is reached through the same links.
+/// A build directory inside the source directory is spelled through the same symbolic links.
 fn spelled_build(place: &Place<'_>) -> PathBuf {
     let inner = place.source.canonicalize().ok().and_then(|it| place.build.strip_prefix(it).ok());
     inner.map_or_else(|| place.build.to_owned(), |it| place.source.join(it))
@@ -342,14 +322,11 @@ fn cached(build: &Path) -> Vec<(String, PathBuf)> {
         line.split_once('=')
             .and_then(|(name, value)| Some((name.split_once(':')?.0.to_owned(), value.into())))
     };
-    String::from_utf8_lossy(&cache)
-        .lines()
-        .filter(|line| !line.starts_with(['#', '/']))
-        .filter_map(entry)
-        .collect()
+    let text = String::from_utf8_lossy(&cache);
+    text.lines().filter(|line| !line.starts_with(['#', '/'])).filter_map(entry).collect()
 }
 
-/// Projects cache their destinations under the prefix of the day, and would go on installing there.
+/// Projects cache destinations derived from the old prefix, and would go on installing there.
 fn derived_from_old_prefix(setup: &Setup<'_>) -> Vec<String> {
     let (entries, Place { source, build, .. }) = (cached(setup.place.build), &setup.place);
     let old =
@@ -364,10 +341,4 @@ fn derived_from_old_prefix(setup: &Setup<'_>) -> Vec<String> {
         value.starts_with(old) && !is_cmakes_own && value != source && value != build
     };
     entries.iter().filter(is_derived).map(|(name, _)| name.clone()).collect()
-}
-
-/// A bracket argument, inside which CMake expands nothing.
-pub fn literal(text: &str) -> String {
-    let fence = "=".repeat(1 + text.matches('=').count());
-    format!("[{fence}[{text}]{fence}]")
 }

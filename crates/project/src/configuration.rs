@@ -39,7 +39,7 @@ pub struct Configuration {
     pub generator: Option<String>,
     /// They follow all others on the generator's command line.
     pub generator_arguments: Vec<String>,
-    /// Those of the packages that the generator is to find. They are never remembered.
+    /// The prefixes of the packages that the generator is to find. They are never remembered.
     pub packages: Vec<PathBuf>,
     pub preset: Option<String>,
     pub toolchain_file: Option<PathBuf>,
@@ -47,10 +47,10 @@ pub struct Configuration {
     pub cache_file: Option<PathBuf>,
     pub cross_files: Vec<PathBuf>,
     pub native_files: Vec<PathBuf>,
-    /// Those that are set, of [`Configuration::VARIABLES`] and of those that its generator reads once.
+    /// The variables that are set, among [`Configuration::VARIABLES`] and those that the generator reads once.
     pub variables: BTreeMap<String, String>,
     pub prefix: Option<PathBuf>,
-    /// A directory that `hone optimize` wrote. An empty path takes one back. Generators do not see it.
+    /// A directory that `hone optimize` wrote. An empty path clears an earlier one. Generators do not see it.
     pub profile: Option<PathBuf>,
     /// hone is to choose Clang and lld, and run paths that hold in any directory, as `hone optimize` needs.
     pub uses_llvm: bool,
@@ -72,10 +72,8 @@ impl Configuration {
     }
 
     pub fn define(&self, name: &str) -> Option<&str> {
-        self.defines
-            .iter()
-            .find(|(defined, _)| untyped(defined) == name)
-            .map(|(_, value)| value.as_str())
+        let (_, value) = self.defines.iter().find(|(defined, _)| untyped(defined) == name)?;
+        Some(value)
     }
 
     pub(crate) fn has_profile(&self) -> bool {
@@ -114,6 +112,7 @@ impl Configuration {
             build_type.is_some() && build_type != earlier.variable("CMAKE_BUILD_TYPE");
         new.defines
             .extend(earlier.defines.into_iter().filter(|(name, _)| !self.decides(untyped(name))));
+        let defines_prefix = || PREFIX_OPTIONS.iter().any(|name| self.define(name).is_some());
         Self {
             mode: new.mode.or(earlier.mode.filter(|_| !has_new_type)),
             lto: new.lto.or(earlier.lto),
@@ -133,9 +132,7 @@ impl Configuration {
             variables: earlier.variables.into_iter().chain(new.variables).collect(),
             profile: new.profile.or(earlier.profile),
             uses_llvm: new.uses_llvm || earlier.uses_llvm,
-            prefix: new.prefix.or(earlier
-                .prefix
-                .filter(|_| !PREFIX_OPTIONS.iter().any(|name| self.define(name).is_some()))),
+            prefix: new.prefix.or(earlier.prefix.filter(|_| !defines_prefix())),
         }
     }
 
@@ -158,7 +155,7 @@ impl Configuration {
             && other.defines.keys().all(|name| self.define(untyped(name)).is_some())
     }
 
-    /// The same, so that taking back what was never asked for is no change.
+    /// An equivalent configuration, in which clearing a value that was never set is no change.
     pub(crate) fn normalized(mut self) -> Self {
         self.sanitizers = self.sanitizers.filter(|list| !list.is_empty());
         self.variables.retain(|_, value| !value.trim().is_empty());
@@ -177,10 +174,8 @@ mod tests {
     use super::*;
 
     fn defining(pairs: &[(&str, &str)]) -> Configuration {
-        Configuration {
-            defines: pairs.iter().map(|&(name, value)| (name.into(), value.into())).collect(),
-            ..Default::default()
-        }
+        let defines = pairs.iter().map(|&(name, value)| (name.into(), value.into())).collect();
+        Configuration { defines, ..Default::default() }
     }
 
     #[test]
@@ -188,12 +183,7 @@ mod tests {
         let earlier =
             Configuration { lto: Some(Lto::Thin), ..defining(&[("A:BOOL", "1"), ("sub:a", "2")]) };
         let merged = defining(&[("A", "3"), ("sub:b", "4")]).over(&earlier);
-        assert_eq!(
-            merged,
-            Configuration {
-                lto: Some(Lto::Thin),
-                ..defining(&[("A", "3"), ("sub:a", "2"), ("sub:b", "4")])
-            }
-        );
+        let expected = defining(&[("A", "3"), ("sub:a", "2"), ("sub:b", "4")]);
+        assert_eq!(merged, Configuration { lto: Some(Lto::Thin), ..expected });
     }
 }

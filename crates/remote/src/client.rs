@@ -3,7 +3,6 @@
 use crate::connection::{Capabilities, Connection};
 use crate::credentials::Credentials;
 use crate::download::Downloads;
-use crate::results::Listing;
 use crate::tree::Trees;
 use crate::upload::{Source, Uploads};
 use crate::{
@@ -41,6 +40,9 @@ struct State {
     agent: OnceLock<Result<InputFile, RemoteError>>,
 }
 
+/// The candidates under a key, the newest first, each by its id.
+pub type Listing = Vec<(Digest, Blob)>;
+
 /// A server that has answered.
 pub struct Server {
     pub connection: Arc<Connection>,
@@ -48,7 +50,7 @@ pub struct Server {
     pub uploads: Arc<Uploads>,
     pub downloads: Downloads,
     pub trees: Trees,
-    /// From look-ups, for the results that may be added to them.
+    /// What look-ups have found under each key, kept so that a new result can be added to it.
     pub listings: Mutex<HashMap<Digest, Listing>>,
     pub background: Background,
 }
@@ -57,7 +59,7 @@ pub struct Server {
 #[derive(Clone, Default)]
 pub struct Background(Arc<watch::Sender<usize>>);
 
-/// The first one, and whether it has been taken.
+/// The first warning, and whether it has been taken.
 #[derive(Default)]
 struct Warning(OnceLock<String>, AtomicBool);
 
@@ -73,7 +75,7 @@ impl Background {
 }
 
 impl Client {
-    /// `digests` remembers that of the agent from one build to the next.
+    /// `digests` remembers the agent's digest from one build to the next.
     pub fn new(settings: Settings, digests: FileDigests) -> Self {
         let (server, background, stops_sharing, stops_executing, warning, agent) =
             Default::default();
@@ -127,16 +129,13 @@ impl Client {
         let file = &self.state.settings.agent;
         let find = || {
             let (digest, stamp) = self.state.digests.of(file).map_err(|error| {
+                let file = file.display();
                 RemoteError::Server(format!(
-                    "cannot read {}, which runs on the workers: {error}",
-                    file.display()
+                    "cannot read {file}, which runs on the workers: {error}"
                 ))
             })?;
-            Ok(InputFile {
-                blob: Blob { digest, size: stamp.size },
-                is_executable: true,
-                source: Some(file.clone()),
-            })
+            let blob = Blob { digest, size: stamp.size };
+            Ok(InputFile { blob, is_executable: true, source: Some(file.clone()) })
         };
         self.state.agent.get_or_init(find).clone()
     }
@@ -144,12 +143,8 @@ impl Client {
 
 impl State {
     async fn server(&self) -> Result<&Server, RemoteError> {
-        let server = self
-            .server
-            .get_or_init(|| self.connect())
-            .await
-            .as_ref()
-            .map_err(RemoteError::clone)?;
+        let connected = self.server.get_or_init(|| self.connect()).await;
+        let server = connected.as_ref().map_err(RemoteError::clone)?;
         server.connection.check().map(|()| server)
     }
 
@@ -164,13 +159,10 @@ impl State {
         let connection = credentials.and_then(|it| Connection::new(self.settings.clone(), it));
         let connection = Arc::new(connection.map_err(RemoteError::Server)?);
         let (capabilities, warning) = (connection.capabilities().await?, self.warning.clone());
+        let warn = Box::new(move |it| warning.give(it));
         Ok(Server {
             uploads: Uploads::start(connection.clone(), &capabilities),
-            downloads: Downloads::start(
-                connection.clone(),
-                &capabilities,
-                Box::new(move |it| warning.give(it)),
-            ),
+            downloads: Downloads::start(connection.clone(), &capabilities, warn),
             trees: Trees::default(),
             listings: Mutex::default(),
             background: self.background.clone(),

@@ -34,7 +34,7 @@ pub struct Connection {
     shared: Channel,
     /// For executions, which hold a stream each. A channel's count of references is its load.
     pool: Mutex<Vec<Arc<Channel>>>,
-    last_heard: Mutex<Instant>,
+    last_alive: Mutex<Instant>,
     has_answered: AtomicBool,
     /// Why no more calls are made.
     broken: OnceLock<String>,
@@ -71,13 +71,13 @@ macro_rules! service {
 pub(crate) use service;
 
 impl Connection {
-    /// Within a runtime. It reaches the server only with the first call.
+    /// Call it within a Tokio runtime. It does not connect until the first call.
     pub fn new(settings: Arc<Settings>, credentials: Credentials) -> Result<Self, String> {
         let endpoint = endpoint(&settings)?;
         let (pool, has_answered, broken) = Default::default();
-        let (shared, last_heard) = (endpoint.connect_lazy(), Instant::now().into());
+        let (shared, last_alive) = (endpoint.connect_lazy(), Instant::now().into());
         let credentials = Arc::new(credentials);
-        Ok(Self { settings, credentials, endpoint, shared, pool, last_heard, has_answered, broken })
+        Ok(Self { settings, credentials, endpoint, shared, pool, last_alive, has_answered, broken })
     }
 
     pub async fn capabilities(&self) -> Result<Capabilities, RemoteError> {
@@ -85,11 +85,8 @@ impl Connection {
             let request = api::GetCapabilitiesRequest { instance_name: self.instance() };
             service!(CapabilitiesClient, call.channel).get_capabilities(call.request(request)).await
         };
-        let answer = self
-            .call(0, ask)
-            .await?
-            .map_err(|it| self.fail("say what it can do", &it))?
-            .into_inner();
+        let answer = self.call(0, ask).await?;
+        let answer = answer.map_err(|it| self.fail("say what it can do", &it))?.into_inner();
         let cache = answer.cache_capabilities.unwrap_or_default();
         let sha256 = api::digest_function::Value::Sha256 as i32;
         if !cache.digest_functions.is_empty() && !cache.digest_functions.contains(&sha256) {
@@ -133,7 +130,7 @@ impl Connection {
             let (call, edition) = self.begin(self.shared.clone())?;
             let status = match self.patiently(bytes, attempt(call)).await? {
                 Ok(answer) => {
-                    self.hear();
+                    self.note_alive();
                     return Ok(Ok(answer));
                 }
                 Err(status) => status,
@@ -151,7 +148,7 @@ impl Connection {
         Ok((Call { channel, headers }, edition))
     }
 
-    /// Pauses before it says yes. `false` means that the status is the server's answer.
+    /// Waits before it returns `true`. `false` means that the status is the server's answer.
     pub async fn should_retry(
         &self,
         status: &Status,
@@ -160,13 +157,10 @@ impl Connection {
     ) -> Result<bool, RemoteError> {
         // Only an error of the transport has a source.
         let is_unreachable = status.code() == Code::Unavailable || status.source().is_some();
+        use Code::{Aborted, Cancelled, DeadlineExceeded, ResourceExhausted, Unknown};
         let is_transient = matches!(
             status.code(),
-            Code::Unknown
-                | Code::Aborted
-                | Code::ResourceExhausted
-                | Code::Cancelled
-                | Code::DeadlineExceeded
+            Unknown | Aborted | ResourceExhausted | Cancelled | DeadlineExceeded
         );
         if status.code() == Code::Unauthenticated {
             let credentials = self.credentials.clone();
@@ -180,7 +174,7 @@ impl Connection {
                 _ => Err(self.refusal(status)),
             };
         } else if !is_unreachable {
-            self.hear();
+            self.note_alive();
             retry.errors += 1;
             if !is_transient || retry.errors > MAX_ERRORS {
                 return Ok(false);
@@ -194,11 +188,8 @@ impl Connection {
             (true, _) => policy.patience / 2,
         };
         if is_unreachable && retry.since.get_or_insert_with(Instant::now).elapsed() > limit {
-            return Err(self.give_up(&format!(
-                "cannot be reached: {}{}",
-                self.describe(status),
-                self.advice(status)
-            )));
+            let (cause, advice) = (self.describe(status), self.advice(status));
+            return Err(self.give_up(&format!("cannot be reached: {cause}{advice}")));
         }
         retry.pause = (retry.pause * 2).clamp(FIRST_PAUSE, LONGEST_PAUSE);
         sleep(retry.pause).await;
@@ -219,7 +210,7 @@ impl Connection {
                 Ok(result) => return Ok(result),
                 Err(_) => self.check()?,
             }
-            let silence = started.max(*lock(&self.last_heard)).elapsed();
+            let silence = started.max(*lock(&self.last_alive)).elapsed();
             // A stream shows its progress. A batch cannot, so it gets the time that its size needs.
             let leeway = if bytes <= wire::LARGEST_BATCH { allowed } else { Duration::ZERO };
             if silence > patience + leeway
@@ -233,23 +224,22 @@ impl Connection {
         }
     }
 
-    /// The server has answered, or a stream has moved.
-    pub fn hear(&self) {
-        *lock(&self.last_heard) = Instant::now();
+    /// Records that the server is alive: it has answered, or a stream has moved.
+    pub fn note_alive(&self) {
+        *lock(&self.last_alive) = Instant::now();
         self.has_answered.store(true, Ordering::Relaxed);
     }
 
-    /// One with a stream to spare, for as long as it is held.
+    /// A channel with a spare stream, which is reserved for as long as the channel is held.
     pub fn lease(&self) -> Arc<Channel> {
         let mut pool = lock(&self.pool);
-        pool.iter()
-            .find(|it| Arc::strong_count(it) <= STREAMS_IN_A_CHANNEL)
-            .cloned()
-            .unwrap_or_else(|| {
-                let channel = Arc::new(self.endpoint.connect_lazy());
-                pool.push(channel.clone());
-                channel
-            })
+        if let Some(channel) = pool.iter().find(|it| Arc::strong_count(it) <= STREAMS_IN_A_CHANNEL)
+        {
+            return channel.clone();
+        }
+        let channel = Arc::new(self.endpoint.connect_lazy());
+        pool.push(channel.clone());
+        channel
     }
 
     pub fn check(&self) -> Result<(), RemoteError> {
@@ -258,22 +248,18 @@ impl Connection {
 
     /// `what` completes "the server could not …".
     pub fn complaint(&self, what: &str, status: &Status) -> String {
-        format!(
-            "the remote server {} could not {what}: {}",
-            self.settings.address,
-            self.describe(status)
-        )
+        let address = &self.settings.address;
+        format!("the remote server {address} could not {what}: {}", self.describe(status))
     }
 
-    /// The same, after which the server is given up.
+    /// As [`Self::complaint`], and no further call is made to the server.
     pub fn fail(&self, what: &str, status: &Status) -> RemoteError {
         match status.code() {
             Code::PermissionDenied => self.refusal(status),
-            _ => self.give_up(&format!(
-                "could not {what}: {}{}",
-                self.describe(status),
-                self.advice(status)
-            )),
+            _ => {
+                let (cause, advice) = (self.describe(status), self.advice(status));
+                self.give_up(&format!("could not {what}: {cause}{advice}"))
+            }
         }
     }
 
@@ -283,20 +269,15 @@ impl Connection {
 
     fn refusal(&self, status: &Status) -> RemoteError {
         let advice = self.credentials.advice();
-        self.give_up(&format!(
-            "refuses hone's credentials: {}\nhint: {advice}",
-            self.describe(status)
-        ))
+        let cause = self.describe(status);
+        self.give_up(&format!("refuses hone's credentials: {cause}\nhint: {advice}"))
     }
 
     fn give_up(&self, what: &str) -> RemoteError {
         let withheld = self.settings.withheld.as_ref().map(|it| format!("\nnote: {it}"));
         let message = || {
-            format!(
-                "the remote server {} {what}{}",
-                self.settings.address,
-                withheld.unwrap_or_default()
-            )
+            let address = &self.settings.address;
+            format!("the remote server {address} {what}{}", withheld.unwrap_or_default())
         };
         RemoteError::Server(self.broken.get_or_init(message).clone())
     }
@@ -310,7 +291,7 @@ impl Connection {
         })
     }
 
-    /// For a server that has never answered.
+    /// A hint, if the server has never answered.
     fn advice(&self, status: &Status) -> &'static str {
         let (text, settings) = (self.describe(status).to_lowercase(), &self.settings);
         match status.code() {

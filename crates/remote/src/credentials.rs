@@ -28,10 +28,10 @@ pub struct Credentials {
 #[derive(Default)]
 struct State {
     headers: MetadataMap,
-    /// Counts the times that they have changed.
+    /// Counts the changes of the headers.
     edition: u32,
     renewed: Option<Instant>,
-    /// Old ones too, the longest first.
+    /// The values to hide, expired ones too, the longest first.
     secrets: Vec<String>,
 }
 
@@ -73,10 +73,8 @@ impl Credentials {
             value.set_sensitive(true);
             headers.append(key, value);
         }
-        let tool = api::ToolDetails {
-            tool_name: "hone".into(),
-            tool_version: env!("CARGO_PKG_VERSION").into(),
-        };
+        let tool_version = env!("CARGO_PKG_VERSION").into();
+        let tool = api::ToolDetails { tool_name: "hone".into(), tool_version };
         let about = api::RequestMetadata {
             tool_details: Some(tool),
             tool_invocation_id: self.invocation.clone(),
@@ -93,12 +91,10 @@ impl Credentials {
         Ok(is_new)
     }
 
-    /// For what the server says, which may quote them.
+    /// Hides the secrets in a message of the server, which may quote them.
     pub fn hide(&self, text: &str) -> String {
-        self.state()
-            .secrets
-            .iter()
-            .fold(text.to_owned(), |text, secret| text.replace(secret, "[hidden]"))
+        let state = self.state();
+        state.secrets.iter().fold(text.to_owned(), |text, secret| text.replace(secret, "[hidden]"))
     }
 
     /// Completes "hint: …", for a server that has refused them.
@@ -153,14 +149,12 @@ fn ask(helper: &Path, uri: &str) -> Result<Answer, String> {
     let mut command = Command::new(helper);
     command.arg("get").stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
     let mut child = command.spawn().map_err(|error| format!("cannot be run: {error}"))?;
-    // It need not read the question.
+    // The helper need not read its input, so a failed write is no error.
     let _ = child.stdin.take().map(|mut it| writeln!(it, "{}", serde_json::json!({ "uri": uri })));
     let output = child.wait_with_output().map_err(|error| format!("cannot be run: {error}"))?;
     if !output.status.success() {
-        return Err(format!(
-            "failed with {}; run it with the argument `get` to see why",
-            output.status
-        ));
+        let status = output.status;
+        return Err(format!("failed with {status}; run it with the argument `get` to see why"));
     }
     serde_json::from_slice(&output.stdout)
         .map_err(|_| r#"did not print {"headers": {"NAME": ["VALUE"]}}"#.into())

@@ -19,7 +19,7 @@ use tokio::sync::{Semaphore, mpsc};
 use tonic::Code;
 
 const MAX_STREAMS: usize = 8;
-/// Damage on the way is gone by the second try. Damage on the server is not.
+/// A second try mends damage in transit, and no further try mends damage on the server.
 const TRIES: usize = 2;
 
 pub struct Downloads {
@@ -38,19 +38,11 @@ impl Downloads {
         capabilities: &Capabilities,
         warn: Box<dyn Fn(String) + Send + Sync>,
     ) -> Self {
-        let (Capabilities { largest_batch, compresses_streams: compresses, .. }, other) =
-            (*capabilities, connection.clone());
-        let small = Batches::start(largest_batch, move |blobs| {
-            read_batch(other.clone(), blobs, compresses)
-        });
-        Self {
-            connection,
-            largest_batch,
-            compresses,
-            small,
-            streams: Semaphore::new(MAX_STREAMS),
-            warn,
-        }
+        let Capabilities { largest_batch, compresses_streams: compresses, .. } = *capabilities;
+        let other = connection.clone();
+        let read = move |blobs| read_batch(other.clone(), blobs, compresses);
+        let (small, streams) = (Batches::start(largest_batch, read), Semaphore::new(MAX_STREAMS));
+        Self { connection, largest_batch, compresses, small, streams, warn }
     }
 
     pub async fn bytes(&self, blob: Blob) -> Result<Vec<u8>, RemoteError> {
@@ -148,21 +140,19 @@ impl Downloads {
                 return Ok(Some(false));
             }
             let request = ReadRequest { resource_name: name.clone(), read_offset, read_limit: 0 };
-            let mut stream = service!(ByteStreamClient, call.channel)
-                .read(call.request(request))
-                .await?
-                .into_inner();
+            let mut client = service!(ByteStreamClient, call.channel);
+            let mut stream = client.read(call.request(request)).await?.into_inner();
             loop {
                 let chunk = match stream.message().await {
                     Ok(Some(chunk)) => chunk.data,
                     Ok(None) => return Ok(Some(true)),
-                    // While it gets further each time, no number of drops is too many.
+                    // A dropped stream is resumed without limit, as long as each try makes progress.
                     Err(_) if offset.load(Ordering::Relaxed) as i64 > read_offset => {
                         return Ok(None);
                     }
                     Err(status) => return Err(status),
                 };
-                connection.hear();
+                connection.note_alive();
                 offset.fetch_add(chunk.len() as u64, Ordering::Relaxed);
                 if to.send(chunk).await.is_err() {
                     return Ok(Some(true));

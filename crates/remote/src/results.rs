@@ -1,7 +1,7 @@
 //! hone's results in the server's action cache. A key is kept as an action that is never run, and
 //! its candidates as that action's output files.
 
-use crate::client::Server;
+use crate::client::{Listing, Server};
 use crate::connection::{Call, service};
 use crate::upload::Source;
 use crate::wire::{self, api};
@@ -17,9 +17,6 @@ use tonic::Code;
 const FORMAT: &str = "hone-results-v1";
 const MAX_CANDIDATES: usize = 16;
 const CANDIDATES: &str = "candidates/";
-
-/// The candidates under a key, the newest first, each by its id.
-pub type Listing = Vec<(Digest, Blob)>;
 
 impl Server {
     pub async fn look_up(&self, key: Digest) -> Result<Vec<SharedResult>, RemoteError> {
@@ -43,7 +40,7 @@ impl Server {
         files: Vec<(Blob, PathBuf)>,
     ) -> Result<(), RemoteError> {
         let known = lock(&self.listings).remove(&key);
-        // After a look-up that found it of no use, even a result that is listed is sent again.
+        // A listed result is sent again if the look-up could not use it.
         let mut listing = match known {
             Some(listing) => listing,
             None => Some(self.listing(key).await?)
@@ -61,28 +58,21 @@ impl Server {
             digest: Some(wire::digest(blob)),
             ..Default::default()
         };
-        let candidates = listing
-            .iter()
-            .enumerate()
+        let candidates = listing.iter().enumerate();
+        let candidates = candidates
             .map(|(place, (id, blob))| file(format!("{CANDIDATES}{place:02}-{id}"), *blob));
-        let newest = files
-            .iter()
-            .enumerate()
-            .map(|(place, (blob, _))| file(format!("newest/{place:06}"), *blob));
+        let newest = files.iter().enumerate();
+        let newest = newest.map(|(place, (blob, _))| file(format!("newest/{place:06}"), *blob));
         let (action, messages) = action_for(key);
+        let output_files = candidates.chain(newest).collect();
         let request = api::UpdateActionResultRequest {
             instance_name: self.connection.instance(),
             action_digest: Some(wire::digest(action)),
-            action_result: Some(api::ActionResult {
-                output_files: candidates.chain(newest).collect(),
-                ..Default::default()
-            }),
+            action_result: Some(api::ActionResult { output_files, ..Default::default() }),
             ..Default::default()
         };
-        let messages = messages
-            .into_iter()
-            .chain([packed])
-            .map(|it| (Blob::of(&it), Source::Bytes(it.into())));
+        let messages = messages.into_iter().chain([packed]);
+        let messages = messages.map(|it| (Blob::of(&it), Source::Bytes(it.into())));
         let files = files.into_iter().map(|(blob, file)| (blob, Source::File(file)));
         self.uploads.ensure(files.chain(messages).collect()).await?;
         let update = |call: Call| {
@@ -98,11 +88,9 @@ impl Server {
         let action = wire::digest(action_for(key).0);
         let get = |call: Call| {
             let (instance_name, action_digest) = (self.connection.instance(), Some(action.clone()));
-            let request = call.request(api::GetActionResultRequest {
-                instance_name,
-                action_digest,
-                ..Default::default()
-            });
+            let request =
+                api::GetActionResultRequest { instance_name, action_digest, ..Default::default() };
+            let request = call.request(request);
             async move { service!(ActionCacheClient, call.channel).get_action_result(request).await }
         };
         let files = match self.connection.call(0, get).await? {
@@ -118,7 +106,7 @@ impl Server {
     }
 }
 
-/// Its blob, and the messages that a server may want to see before it keeps a result for it.
+/// The action that stands for `key`, and the messages that a server may require before it keeps a result.
 fn action_for(key: Digest) -> (Blob, [Vec<u8>; 2]) {
     let command =
         api::Command { arguments: vec![FORMAT.into()], ..Default::default() }.encode_to_vec();

@@ -69,7 +69,7 @@ pub struct Session<'a> {
     pub keep_depfiles: bool,
     /// The source directory, if there is one, as commands spell it.
     pub source: Option<PathBuf>,
-    /// Commands are to be independent of where that is.
+    /// Commands are to be independent of where the source directory is.
     pub is_portable: bool,
     /// The time that each phase took.
     pub phases: Vec<(&'static str, Duration)>,
@@ -188,11 +188,9 @@ impl Session<'_> {
                 break (manifest, directory);
             }
         };
-        manifest
-            .warnings()
-            .iter()
-            .filter(|_| warns)
-            .for_each(|warning| self.reporter.progress.complain("warning", warning));
+        for warning in manifest.warnings().iter().filter(|_| warns) {
+            self.reporter.progress.complain("warning", warning);
+        }
         let writable = lock.is_some();
         if writable {
             manifest.save_snapshot();
@@ -295,7 +293,7 @@ impl Session<'_> {
         result.and(unlogged.map_or(Ok(Some(ran)), Err)).map_err(SessionError::Building)
     }
 
-    /// Nothing here is needed for the next build to be right, so failures are let pass.
+    /// The next build is correct without any of this, so failures are ignored.
     fn close(&mut self, opened: Opened, lock: Option<&DirectoryLock>) {
         let Opened { manifest, mut journal, mut logs, .. } = opened;
         let (graph, directory) = (&manifest.graph, manifest.log_directory());
@@ -324,11 +322,8 @@ impl Session<'_> {
         if idle < MAX_IDLE_REGENERATIONS && versions.len() < MAX_REGENERATIONS {
             return Ok(());
         }
-        Err(format!(
-            "manifest '{}' still dirty after {} tries, because {cause}",
-            self.manifest.as_bstr(),
-            versions.len()
-        ))
+        let (manifest, tries) = (self.manifest.as_bstr(), versions.len());
+        Err(format!("manifest '{manifest}' still dirty after {tries} tries, because {cause}"))
     }
 }
 

@@ -3,8 +3,9 @@
 mod credentials;
 mod remote;
 mod sources;
+mod values;
 
-pub use sources::{parse_switch, user_directory, variable, with_home};
+pub use values::{parse_switch, user_directory, variable, with_home};
 
 use crate::settings_file::packages;
 use anyhow::{Context, Result};
@@ -37,7 +38,7 @@ pub struct Settings {
     /// Without the checkout, which belongs to a build directory.
     pub commands: CommandSettings,
     pub remote: Option<Arc<Client>>,
-    /// The variables that name its files, as they are from any directory.
+    /// The variables that name the remote settings' files, with absolute paths.
     remote_paths: Vec<(String, PathBuf)>,
     /// No output is to stay on the server.
     pub downloads_all: bool,
@@ -63,10 +64,8 @@ impl Settings {
     pub fn read(source: &Path) -> Result<Rc<Self>> {
         let sources = Sources::load(source)?;
         let path = |name| {
-            variable(name)
-                .map(std::path::absolute)
-                .transpose()
-                .with_context(|| format!("cannot use {name}"))
+            let absolute = variable(name).map(std::path::absolute).transpose();
+            absolute.with_context(|| format!("cannot use {name}"))
         };
         let (store_directory, limit) = store_settings(&sources)?;
         let lto = LtoOptions {
@@ -182,10 +181,8 @@ impl Settings {
         let for_meson = (variable("NINJA").is_none() && Path::new("meson-private").is_dir())
             .then(ninja_program)
             .and_then(Result::ok);
-        moved
-            .chain(for_meson.map(|program| ("NINJA", program)))
-            .map(|(name, path)| (name.into(), path.into()))
-            .collect()
+        let all = moved.chain(for_meson.map(|program| ("NINJA", program)));
+        all.map(|(name, path)| (name.into(), path.into())).collect()
     }
 }
 

@@ -27,7 +27,7 @@ pub fn compile(command: &[OsString]) -> Result<Option<i32>> {
     status_of(result)
 }
 
-/// The same for a link, which is staged.
+/// As [`compile`], for a link, which is staged.
 pub fn link(command: &[OsString], parallelism: Parallelism) -> Result<Option<i32>> {
     let (settings, mut reporter) = begin()?;
     let prepared = single_link::prepare(command).unwrap_or_else(|error| {
@@ -46,12 +46,9 @@ pub fn link(command: &[OsString], parallelism: Parallelism) -> Result<Option<i32
 
     let commands = CommandSettings { is_single_link: true, ..settings.commands.clone() };
     let wiring = Wiring::with_commands(&settings, parallelism, hone_os::environment(), commands);
-    let result = wiring.build(
-        (&mut graph, &mut journal),
-        &mut wiring.front_end(&state, None),
-        &mut reporter,
-        &[output],
-    );
+    let mut front_end = wiring.front_end(&state, None);
+    let result = wiring.build((&mut graph, &mut journal), &mut front_end, &mut reporter, &[output]);
+    drop(front_end);
     reporter.settle(&settings);
     if !lock.is_nested() {
         compact(journal, &graph);
@@ -67,7 +64,7 @@ fn begin() -> Result<(Rc<Settings>, Reporter)> {
     Ok((settings, reporter))
 }
 
-/// A command that has failed has said why.
+/// A failed command has printed its own error, so only its status is passed on.
 fn status_of(result: Result<(), BuildError>) -> Result<Option<i32>> {
     match result {
         Ok(()) => Ok(Some(0)),

@@ -45,7 +45,7 @@ pub enum Content {
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Mode {
-    /// As the umask of the day has it.
+    /// The default mode, under the umask at the time of restoring.
     Plain,
     Executable,
     Exactly(u32),
@@ -59,7 +59,7 @@ pub struct Description {
     pub inputs: Vec<(Vec<u8>, u32)>,
 }
 
-/// Enough of a value to turn an entry down and say why, and too little to accept one.
+/// Enough of a value to reject an entry and say why, but too short to accept one.
 pub fn short_hash(value: Value) -> u32 {
     checksum(&value.to_bytes()) as u32
 }
@@ -111,10 +111,8 @@ impl Output {
 
     /// A plain file, as it is now.
     pub fn of_file(file: &std::path::Path) -> io::Result<Self> {
-        Ok(Self::new(
-            path::to_bytes(file).into(),
-            Content::File(Digest::of_file(file)?, Mode::Plain),
-        ))
+        let content = Content::File(Digest::of_file(file)?, Mode::Plain);
+        Ok(Self::new(path::to_bytes(file).into(), content))
     }
 }
 

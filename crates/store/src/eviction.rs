@@ -101,7 +101,7 @@ pub(crate) fn check_room_for<'a>(
     }
 }
 
-/// Only those that hone has made.
+/// The store's files. Any that hone has not made is left out.
 pub(crate) fn files(store: &Store) -> Vec<StoredFile> {
     let within = |directory: PathBuf| fs::read_dir(directory).into_iter().flatten().flatten();
     let mut files = Vec::new();
@@ -115,13 +115,9 @@ pub(crate) fn files(store: &Store) -> Vec<StoredFile> {
                 if key.is_none() && !is_temporary(&entry.path()) {
                     continue;
                 }
-                files.push(StoredFile {
-                    table,
-                    key,
-                    path: entry.path(),
-                    used: Stamp::from(&metadata).modified,
-                    bytes: metadata.len().next_multiple_of(BLOCK),
-                });
+                let used = Stamp::from(&metadata).modified;
+                let bytes = metadata.len().next_multiple_of(BLOCK);
+                files.push(StoredFile { table, key, path: entry.path(), used, bytes });
             }
         }
     }

@@ -3,7 +3,7 @@
 use crate::Workspace;
 use crate::journal::{ChunkId, FactId, Trace};
 use bstr::ByteSlice;
-use hone_executor::{Directories, MAX_REASONS, offers_nothing};
+use hone_executor::{Directories, MAX_REASONS, has_none_of};
 use hone_graph::{FileId, Query, QueryKind, Value};
 use hone_os::fill_in_parallel;
 
@@ -17,7 +17,7 @@ pub struct FactChecks {
 /// By id, whether something holds. All can be forgotten at once, at no cost.
 #[derive(Default)]
 struct Answers {
-    /// Each is twice the epoch after that of its check, plus one if it holds.
+    /// Each is `2 * (epoch + 1)` for the epoch of its check, plus one if the fact holds.
     answers: Vec<u32>,
     epoch: u32,
 }
@@ -132,13 +132,9 @@ impl FactChecks {
     fn fact_holds(&mut self, workspace: &mut Workspace<'_>, id: FactId) -> bool {
         self.facts.get(id).unwrap_or_else(|| {
             let fact = workspace.journal.facts().fact(id);
-            let fingerprint = workspace.facts.recheck(
-                fact.kind,
-                fact.name,
-                fact.value,
-                fact.fingerprint,
-                &mut self.directories,
-            );
+            let (reader, directories) = (workspace.facts, &mut self.directories);
+            let fingerprint =
+                reader.recheck(fact.kind, fact.name, fact.value, fact.fingerprint, directories);
             self.note_check(workspace, id, fingerprint)
         })
     }
@@ -161,14 +157,8 @@ fn is_harmless(workspace: &Workspace<'_>, output: FileId, id: FactId) -> bool {
     let facts = workspace.journal.facts();
     let fact = facts.fact(id);
     let was_skipped = (fact.kind, fact.value) == (QueryKind::Content, Value::Absent);
-    workspace.journal.trace(output).filter(|trace| was_skipped && trace.only_searches).is_some_and(
-        |trace| {
-            let names = trace
-                .read
-                .iter()
-                .flat_map(|&chunk| facts.chunk(chunk))
-                .map(|&id| facts.fact(id).name);
-            offers_nothing(workspace.facts, fact.name, names)
-        },
-    )
+    let trace = workspace.journal.trace(output).filter(|trace| was_skipped && trace.only_searches);
+    let Some(trace) = trace else { return false };
+    let read = trace.read.iter().flat_map(|&chunk| facts.chunk(chunk));
+    has_none_of(workspace.facts, fact.name, read.map(|&id| facts.fact(id).name))
 }

@@ -94,7 +94,18 @@ impl Simulation<'_> {
             }
             11 if self.chance.one_in(8) => drop(fs::remove_file("journal")),
             11 => self.project.edit_file(&mut self.chance),
-            _ => self.build_and_compare(),
+            // A cold build on one core has enough work for the cluster too, and so for races.
+            12 if self.chance.one_in(3) => {
+                ["out", "stages", "store"].iter().for_each(|it| drop(fs::remove_dir_all(it)));
+                self.storage = Arc::default();
+                let conditions = self.random_conditions();
+                let (target, server) = (self.project.actions.len() - 1, Some(RemoteMode::Hybrid));
+                self.build_and_compare(Conditions { target, server, jobs: 1, ..conditions });
+            }
+            _ => {
+                let conditions = self.random_conditions();
+                self.build_and_compare(conditions);
+            }
         }
         wait_for_the_clock();
     }
@@ -104,9 +115,9 @@ impl Simulation<'_> {
         let _ = fs::remove_dir_all(format!("store/v2/{table}/{:x}", self.chance.below(16)));
     }
 
-    fn build_and_compare(&mut self) {
+    fn random_conditions(&mut self) -> Conditions {
         let chance = &mut self.chance;
-        let conditions = Conditions {
+        Conditions {
             target: chance
                 .below(self.project.actions.len())
                 .max(chance.below(self.project.actions.len())),
@@ -123,7 +134,10 @@ impl Simulation<'_> {
             faults: chance.one_in(3).then(|| chance.next()),
             crash: chance.one_in(8).then(|| chance.below(16)),
             failures_allowed: chance.pick(&[1, usize::MAX]),
-        };
+        }
+    }
+
+    fn build_and_compare(&mut self, conditions: Conditions) {
         let result = match self.build(conditions, false) {
             Some(Err(BuildError::LostOutputs)) => {
                 *self.tally.entry("lost outputs").or_default() += 1;

@@ -1,21 +1,13 @@
 //! The server of a build, and what the build has learned of its workers.
 
 use super::semaphore::Semaphore;
-use crate::Executor;
 use foldhash::{HashMap, HashSet};
-use hone_base::{Cancel, Digest, Time, lock, path};
+use hone_base::{Digest, Time, lock, path};
 use hone_graph::Value;
 use hone_os::machine;
 use hone_remote::{Remote, quick_digest};
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex, MutexGuard};
-
-/// What one thread needs in order to call the server for one task.
-pub struct RemoteCall<'a> {
-    pub executor: &'a Executor,
-    pub cluster: &'a Cluster,
-    pub cancel: &'a Cancel,
-}
 
 pub struct Cluster {
     pub remote: Arc<dyn Remote>,
@@ -44,13 +36,8 @@ pub struct WorkerKnowledge {
 impl Cluster {
     pub fn new(remote: Arc<dyn Remote>) -> Self {
         let (knowledge, quick_digests, downloaded) = Default::default();
-        Self {
-            remote,
-            local_work: Semaphore::new(2 * machine::cores()),
-            downloaded,
-            knowledge,
-            quick_digests,
-        }
+        let local_work = Semaphore::new(2 * machine::cores());
+        Self { remote, local_work, downloaded, knowledge, quick_digests }
     }
 
     pub fn knowledge(&self) -> MutexGuard<'_, WorkerKnowledge> {

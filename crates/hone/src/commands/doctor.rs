@@ -13,7 +13,7 @@ use hone_session::{Parallelism, Settings, Wiring, ninja_program};
 use std::path::Path;
 use std::rc::Rc;
 
-/// Each with what it is for, and its Debian package.
+/// Each program's name, what needs it, and its Debian package.
 const PROGRAMS: [(&str, &str, &str); 5] = [
     ("cmake", "CMake projects", "cmake"),
     ("meson", "Meson projects", "meson"),
@@ -81,10 +81,8 @@ fn check_tracing(checks: &mut Checks, settings: &Rc<Settings>) -> bool {
         }
         _ => "use Linux 5.9 or later, on x86-64 or AArch64",
     };
-    checks.lack(
-        Status::Gap,
-        format!("{reason}, so only ThinLTO's modules are cached\nhint: {remedy}"),
-    );
+    let text = format!("{reason}, so only ThinLTO's modules are cached\nhint: {remedy}");
+    checks.lack(Status::Gap, text);
     false
 }
 

@@ -27,7 +27,7 @@ const TEST: &str =
     "#include \"@name@.h\"\n\nint main(@void@) { return @symbol@_add(2, 3) == 5 ? 0 : 1; }\n";
 /// clangd looks for the commands only beside the sources, or in `build`.
 const CLANGD: &str = "CompileFlags:\n  CompilationDatabase: hone-out\n";
-/// For a directory that has sources already.
+/// The build file for a directory that has sources already.
 const ADOPTING: &str = r#"project("@name@", version = "0.1.0")
 
 app = cc_binary(
@@ -42,7 +42,7 @@ install(app)
 pub fn init(directory: &Path, is_cxx: bool) -> Result<i32> {
     let build_file = directory.join(BUILD_FILE);
     ensure!(build_file.symlink_metadata().is_err(), "{} is there already", build_file.display());
-    std::fs::create_dir_all(directory).or_cannot("create", &directory)?;
+    std::fs::create_dir_all(directory).or_cannot("create", directory)?;
     let own =
         directory.canonicalize()?.file_name().unwrap_or_default().to_string_lossy().into_owned();
     let name = own.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_");
@@ -88,27 +88,17 @@ pub fn init(directory: &Path, is_cxx: bool) -> Result<i32> {
     Ok(0)
 }
 
-/// Those that match something at the top or in `src`, as the items of a list.
+/// The glob patterns that match a source at the top or in `src`, as the items of a list.
 fn source_patterns(directory: &Path) -> String {
     let mut patterns = Vec::new();
     for folder in ["", "src/"] {
-        let files: Vec<_> = directory
-            .join(folder)
-            .read_dir()
-            .into_iter()
-            .flatten()
-            .flatten()
-            .map(|it| it.path())
-            .collect();
+        let entries = directory.join(folder).read_dir().into_iter().flatten().flatten();
+        let files: Vec<_> = entries.map(|it| it.path()).collect();
         let is_used = |suffix: &&str| {
             files.iter().any(|file| file.extension().is_some_and(|it| it == *suffix))
         };
-        patterns.extend(
-            ["c", "cc", "cpp", "cxx"]
-                .into_iter()
-                .filter(is_used)
-                .map(|it| format!("\"{folder}*.{it}\"")),
-        );
+        let extensions = ["c", "cc", "cpp", "cxx"].into_iter().filter(is_used);
+        patterns.extend(extensions.map(|it| format!("\"{folder}*.{it}\"")));
     }
     patterns.join(", ")
 }

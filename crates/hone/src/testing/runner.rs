@@ -12,7 +12,7 @@ use std::time::Duration;
 /// Lines of a test's output that are shown when hone overrules the runner.
 const MAX_LINES: usize = 200;
 
-/// Returns the exit status. The runner's own verdicts stand, but for findings and hone's time limit.
+/// Returns the exit status. Only a sanitizer's finding or hone's time limit overrules the runner.
 pub fn run(
     project: &Project,
     run: &TestRun<'_>,
@@ -29,7 +29,7 @@ pub fn run(
         .with_context(|| format!("cannot run {}", command.get_program().display()))?;
     let status = status.code().unwrap_or(Exit::INTERRUPTED);
     let results = match project.test_results(run) {
-        // It has said why it ran no test.
+        // The runner has already said why it ran no test.
         Err(_) if status != 0 => return Ok(status),
         results => results?,
     };
@@ -53,11 +53,8 @@ pub fn run(
     if is_overruled {
         let failed: Vec<_> =
             outcomes.iter().filter(|it| it.fault().is_some()).map(|it| &it.name[..]).collect();
-        print(&tally(
-            outcomes.len(),
-            outcomes.iter().filter(|it| it.is_skipped()).count(),
-            &failed,
-        ));
+        let skipped = outcomes.iter().filter(|it| it.is_skipped()).count();
+        print(&tally(outcomes.len(), skipped, &failed));
     }
     let name = project.source_directory().file_name().unwrap_or_default().to_string_lossy();
     junit_file.map_or(Ok(()), |file| junit::write(file, &[(&name, outcomes)]))?;

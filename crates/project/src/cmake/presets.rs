@@ -83,7 +83,7 @@ impl Presets {
         Ok(presets)
     }
 
-    /// Those that can be asked for.
+    /// The names of the presets that a user can ask for.
     pub fn names(&self) -> impl Iterator<Item = &str> {
         let shown = self.all.iter().filter(|it| it.1["hidden"] != true);
         shown.filter_map(|it| it.1["name"].as_str())
@@ -93,11 +93,8 @@ impl Presets {
     pub fn directories(&self) -> impl Iterator<Item = PathBuf> {
         self.names().filter_map(|name| {
             let preset = self.inherited(PresetKind::Configure, name, 0).ok()?;
-            Some(
-                self.source.join(
-                    self.expanded(PresetKind::Configure, preset).ok()?["binaryDir"].as_str()?,
-                ),
-            )
+            let expanded = self.expanded(PresetKind::Configure, preset).ok()?;
+            Some(self.source.join(expanded["binaryDir"].as_str()?))
         })
     }
 
@@ -146,10 +143,9 @@ impl Presets {
         let mut preset = own.clone();
         for parent in strings(&own["inherits"]) {
             let mut parent = self.inherited(kind, parent, depth + 1)?;
-            parent
-                .as_object_mut()
-                .into_iter()
-                .for_each(|it| it.retain(|key, _| !NOT_INHERITED.contains(&&**key)));
+            if let Some(fields) = parent.as_object_mut() {
+                fields.retain(|key, _| !NOT_INHERITED.contains(&&**key));
+            }
             fill(&mut preset, &parent);
         }
         Ok(preset)
@@ -171,8 +167,10 @@ impl Presets {
         let mut command = Command::new("cmake");
         command.arg(format!("--list-presets={}", kind.name())).current_dir(&self.source);
         let listing = variables::restore(&mut command).output().context("cannot run cmake")?;
+        let is_listed =
+            String::from_utf8_lossy(&listing.stdout).contains(&format!("\n  \"{name}\""));
         ensure!(
-            String::from_utf8_lossy(&listing.stdout).contains(&format!("\n  \"{name}\"")),
+            is_listed,
             "the condition of the {} preset '{name}' does not hold here",
             kind.name()
         );
@@ -181,7 +179,7 @@ impl Presets {
 }
 
 impl ChosenPresets {
-    /// That of the configure preset.
+    /// The name of the configure preset.
     pub fn name(&self) -> &str {
         self.configure["name"].as_str().unwrap_or_default()
     }
@@ -198,7 +196,7 @@ impl ChosenPresets {
         entry.as_str().or(entry["value"].as_str())
     }
 
-    /// Without a preset of that kind, the configure preset's.
+    /// The variables of the preset of this kind, or else of the configure preset.
     pub fn variables(&self, kind: PresetKind) -> Variables {
         let table = self.of(kind)["environment"].as_object().into_iter().flatten();
         table.filter_map(|(name, value)| Some((name.clone(), value.as_str()?.into()))).collect()

@@ -1,6 +1,6 @@
 //! The CMake scripts through which hone's options reach a project.
 
-use super::literal;
+use super::syntax::literal;
 use crate::Lto;
 use crate::generator::Setup;
 use std::path::Path;
@@ -26,7 +26,7 @@ endforeach()
 pub fn clang_override(setup: &Setup<'_>) -> Option<String> {
     let mut flags = setup.compilers.linker_flags();
     flags.retain(|it| !it.contains(' ') && !it.starts_with("-Wl,"));
-    // Each is put first, so they stand in reverse.
+    // Each `^` edit puts its flag first, so the flags end up in reverse order.
     let edits: String = flags.iter().map(|it| format!(" ^{it}")).collect();
     let has_own = std::env::var_os(CLANG_OVERRIDE).is_some();
     (!flags.is_empty() && !has_own && setup.configuration.is_thin())
@@ -69,10 +69,8 @@ pub fn initial_cache(setup: &Setup<'_>, rules: &Path) -> String {
             None => set("CMAKE_CXX_SCAN_FOR_MODULES", "OFF"),
         }
     }
-    entries
-        .iter()
-        .map(|(name, value)| format!("set({name} {} CACHE STRING \"\")\n", literal(value)))
-        .collect()
+    let set = |name, value| format!("set({name} {value} CACHE STRING \"\")\n");
+    entries.iter().map(|(name, value)| set(name, literal(value))).collect()
 }
 
 /// Runs after each `project()`. Flags from the environment are lost on a project that overwrites
@@ -106,15 +104,11 @@ pub fn project_hook(setup: &Setup<'_>, flags: &[String], for_clang: &[&str]) -> 
     let users =
         setup.configuration.define(name).or_else(|| setup.place.presets?.cache_variable(name));
     let users = users.map(|files| {
-        format!(
-            "foreach(file IN ITEMS {})\n  include(\"${{file}}\")\nendforeach()\n",
-            files.split(';').map(literal).collect::<Vec<_>>().join(" ")
-        )
+        let items = files.split(';').map(literal).collect::<Vec<_>>().join(" ");
+        format!("foreach(file IN ITEMS {items})\n  include(\"${{file}}\")\nendforeach()\n")
     });
-    format!(
-        "if(NOT HONE_OPTIONS_ADDED)\n  set(HONE_OPTIONS_ADDED TRUE)\n{options}endif()\n{}",
-        users.unwrap_or_default()
-    )
+    let users = users.unwrap_or_default();
+    format!("if(NOT HONE_OPTIONS_ADDED)\n  set(HONE_OPTIONS_ADDED TRUE)\n{options}endif()\n{users}")
 }
 
 /// The variables of the environment outlast a project that overwrites `CMAKE_PREFIX_PATH`, and reach its subprocesses.

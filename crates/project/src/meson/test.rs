@@ -31,18 +31,14 @@ pub fn list(place: &Place<'_>, arguments: &[OsString]) -> Result<Vec<Test>> {
     let output =
         meson_test(place)?.arg("--list").args(arguments).output().context("cannot run meson")?;
     let said = [&output.stdout[..], &output.stderr].concat();
-    ensure!(
-        output.status.success(),
-        "meson cannot list the tests:\n{}",
-        said.trim_ascii().as_bstr()
-    );
+    let complaint = said.trim_ascii().as_bstr();
+    ensure!(output.status.success(), "meson cannot list the tests:\n{complaint}");
     let text = output.stdout.to_str_lossy();
     let left: BTreeSet<_> = text.lines().flat_map(|line| plain_names(line, &listed)).collect();
     let test = |it: &Listed| {
-        let suites = it
-            .suite
-            .iter()
-            .flat_map(|suite| [&suite[..], suite.split_once(':').map_or("", |it| it.1)]);
+        let suites = it.suite.iter();
+        let suites =
+            suites.flat_map(|suite| [&suite[..], suite.split_once(':').map_or("", |it| it.1)]);
         let qualified = format!("{}:{}", it.project(), it.name);
         Test {
             name: it.name.clone(),
@@ -118,7 +114,7 @@ pub fn results(place: &Place<'_>, run: &TestRun<'_>) -> Result<Vec<TestResult>> 
 }
 
 impl Listed {
-    /// With `_` for each space or colon.
+    /// The test's project, with `_` for each space or colon.
     fn project(&self) -> &str {
         self.suite.first().and_then(|suite| suite.split(':').next()).unwrap_or_default()
     }
@@ -174,7 +170,7 @@ fn name_tests(command: &mut Command, build: &Path, chosen: &[usize]) -> Result<(
     let (suites, projects): (Vec<_>, Vec<_>) =
         namesakes.flat_map(|it| &it.suite).partition(|it| it.contains(':'));
     command.args(suites.iter().map(|it| format!("--no-suite={it}")));
-    // One that is in no suite can be left out only by naming the suites of the others.
+    // A test in no suite can be left out only by naming the suites of the others.
     command.args(wanted.iter().filter(|_| !projects.is_empty()).map(|it| format!("--suite={it}")));
     command.args(&names);
     Ok(())

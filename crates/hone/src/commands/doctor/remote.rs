@@ -50,13 +50,9 @@ pub fn check(
         return Ok(());
     }
     let cc = std::env::var("CC").ok().filter(|it| !it.is_empty());
-    let preferences = Preferences {
-        platform: None,
-        cc: cc.as_deref(),
-        cxx: None,
-        thin_lto: false,
-        sanitizes: false,
-    };
+    let cc = cc.as_deref();
+    let preferences =
+        Preferences { platform: None, cc, cxx: None, thin_lto: false, sanitizes: false };
     let Ok(toolset) = Toolset::choose(&preferences) else { return Ok(()) };
 
     (remote.policy.mode, remote.policy.is_read_only) = (RemoteMode::Remote, true);
@@ -79,18 +75,16 @@ pub fn check(
     Ok(())
 }
 
-/// Whether it ran on a worker.
+/// Runs a trial compile, and returns whether it ran on a worker.
 fn compile(settings: &Rc<Settings>, cc: &[String], scratch: &Path) -> Result<Result<bool, String>> {
     let line = bstr::join(" ", cc.iter().map(quote));
     let line = String::from_utf8_lossy(&line).replace('$', "$$");
     let manifest =
         format!("rule cc\n  command = {line} -c $in -o $out\nbuild remote.o: cc remote.c\n");
     std::fs::write(scratch.join("build.ninja"), manifest)?;
-    // No cache has seen this directory's name.
-    std::fs::write(
-        scratch.join("remote.c"),
-        format!("#include <stdio.h>\n// {:?}\n", scratch.file_name()),
-    )?;
+    // The scratch directory's name makes the source unique, so no cache can answer.
+    let source = format!("#include <stdio.h>\n// {:?}\n", scratch.file_name());
+    std::fs::write(scratch.join("remote.c"), source)?;
     let mut reporter = Reporter::new(Voice::Hone, Verbosity::Quiet, Default::default(), 1);
     let mut session = Session {
         settings,
