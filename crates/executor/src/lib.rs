@@ -5,9 +5,9 @@
 
 mod cache;
 mod declared;
-mod dispatcher;
 mod executor;
 mod facts;
+mod hybrid_dispatch;
 mod key;
 mod remote;
 mod result;
@@ -18,9 +18,9 @@ mod traced;
 
 pub use cache::explain::command_difference;
 pub use cache::matcher::MAX_REASONS;
-pub use dispatcher::{Dispatcher, Report, Step};
 pub use executor::Executor;
 pub use facts::{Directories, FactReader, Reading};
+pub use hybrid_dispatch::{Dispatcher, Report, Step};
 pub use result::{ActionResult, DeclaredRun, DoneAhead, Outcome, TraceResult};
 pub use search_directory::has_none_of;
 pub use task::{ActionFiles, RemoteOptions, Task};
