@@ -132,7 +132,7 @@ pub fn complete(
     }
     log::debug!(
         "{:?} {}",
-        task.output_paths().next().unwrap_or("".as_ref()),
+        task.output_paths().next().unwrap_or("an action with no output".as_ref()),
         result.outcome.word()
     );
     Ok(result)

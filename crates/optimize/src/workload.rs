@@ -137,7 +137,7 @@ impl Runner {
             let (output, error) = (Some(File::create(&files[0])?), Some(File::create(&files[1])?));
             let command = hone_base::Command {
                 timeout: limit,
-                linger: Duration::from_secs(if is_timed { 0 } else { 2 }),
+                linger: Duration::from_millis(if is_timed { 1 } else { 2000 }),
                 streams: Streams::Files(Arc::new(StreamFiles { input: None, output, error })),
                 ..(&*work.command(built).envs(profile.map(|it| ("LLVM_PROFILE_FILE", it)))).into()
             };

@@ -50,8 +50,11 @@ pub fn supervise(
     let lingers = !command.linger.is_zero();
     if cut_short.is_some() || (lingers && !group.empties_within(command.linger)) {
         let _ = kill_process_group(leader, Signal::TERM);
-        // A build or a test runner needs time to end the groups that it has started.
-        group.empties_within(2 * GRACE);
+        match lingers {
+            // A build or a test runner needs longer, to end the groups that it has started.
+            true => _ = group.empties_within(2 * GRACE),
+            false => ended = receiver.recv_timeout(GRACE).ok(),
+        }
     }
     let _ = kill_process_group(leader, Signal::KILL);
     // It may have left its group.

@@ -15,9 +15,11 @@ const EXCERPT_LINES: usize = 15;
 const EXCERPT_BYTES: u64 = 64 << 10;
 /// A script around each command. Its stdin is a pipe that closes however hone dies. It then kills the
 /// command's process group, and removes the unfinished prefix in `$0`.
-const GUARD: &str = r#"exec 3<&0 </dev/null
+/// Descriptor 3 is borrowed only for the watcher, since the command may get its job slots through it.
+const GUARD: &str = r#"{
 (trap '' TERM; read -r _ <&3; kill -s TERM 0; sleep 1; [ "$0" = sh ] || rm -rf -- "$0"; kill -s KILL 0) &
-exec "$@" 3<&-"#;
+} 3<&0
+exec "$@" </dev/null"#;
 
 /// Commands inherit the file and its lock. If hone is killed, the next installation therefore waits
 /// until those commands have ended.

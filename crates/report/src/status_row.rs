@@ -7,6 +7,8 @@ use std::io::Write;
 use std::time::{Duration, Instant};
 
 const BAR: usize = 24;
+/// Work that goes on at the same time takes turns of this length in the row.
+const TURN: Duration = Duration::from_secs(1);
 const FRAME: Duration = Duration::from_millis(100);
 /// Where there is no terminal, a line is written once nothing has been for this long.
 const LOGGED_EVERY: Duration = Duration::from_secs(30);
@@ -15,6 +17,8 @@ const LOGGED_EVERY: Duration = Duration::from_secs(30);
 pub struct StatusRow {
     is_on_screen: bool,
     last_written: Option<Instant>,
+    /// The title that was drawn last, and since when it has had the row.
+    shown: Option<(String, Instant)>,
     /// When each title was first reported.
     started: HashMap<String, Instant>,
 }
@@ -27,6 +31,11 @@ impl StatusRow {
         let is_urgent = status.is_download && columns.is_some() && !self.is_on_screen;
         if self.last_written.get_or_insert(started).elapsed() < interval && !is_urgent {
             return;
+        }
+        match &self.shown {
+            Some((title, _)) if *title == status.title => {}
+            Some((_, since)) if self.is_on_screen && since.elapsed() < TURN => return,
+            _ => self.shown = Some((status.title.clone(), Instant::now())),
         }
         let share = (100 * status.done).checked_div(status.total);
         let share = share.map(|percent| format!("{}%, ", percent.min(100))).unwrap_or_default();

@@ -181,3 +181,13 @@ fn the_variables_of_a_make_that_runs_hone_do_not_reach_a_package() {
     let line = "cat \"$(MAKEFLAGS=' -- WORD=outer' hone pkg install -j2 --prefixes note)/made\"";
     assert_eq!(yard.ok(line), "own\n");
 }
+
+#[test]
+fn a_package_gets_the_job_slots_of_the_installation() {
+    let yard = Yard::new();
+    // Each target waits for the other, so they end only if they run at once.
+    let makefile = "all: a b\na b:\n\ttouch $@; timeout 60 sh -c 'until [ -e a -a -e b ]; do sleep 0.01; done'\n\
+        install:\n\tinstall -D a $(DESTDIR)$(PREFIX)/a\n";
+    yard.package("pair", "makefile", &[("Makefile", makefile)], "");
+    assert_eq!(yard.ok("ls \"$(hone pkg install -j2 --prefixes pair)\""), "a\n");
+}
