@@ -2,8 +2,8 @@
 
 use super::Recognized;
 use bstr::ByteSlice;
-use hone_base::{Mapping, is_device, path};
-use hone_graph::TraceSummary;
+use hone_base::{Mapping, is_device, is_installed, path};
+use hone_graph::{Places, TraceSummary};
 use std::fs::File;
 
 pub struct Mentions<'a> {
@@ -13,20 +13,8 @@ pub struct Mentions<'a> {
 }
 
 impl<'a> Mentions<'a> {
-    pub fn new(line: &'a Recognized, summary: &TraceSummary<'_>) -> Self {
-        let libraries = [
-            "/lib/python",
-            "/perl5/",
-            "/perl/",
-            "/perl-base/",
-            "/lib/ruby/",
-            "/include/",
-            "/ld.so.",
-            "/locale/",
-            "/gconv/",
-        ];
-        let is_installed = |file: &[u8]| libraries.iter().any(|it| file.contains_str(it));
-        let files = summary.opened.iter().filter(|it| !is_device(it) && !is_installed(it));
+    pub fn new(line: &'a Recognized, summary: &TraceSummary<'_>, places: &Places) -> Self {
+        let files = summary.opened.iter().filter(|it| !is_device(it) && !is_library(it, places));
         let files = files.map(|it| path::from_bytes(it)).filter(|it| it.is_file());
         let texts = files.filter_map(|it| Mapping::whole(&File::open(it).ok()?).ok());
         let texts = texts.filter(|it| !it.starts_with(b"\x7fELF")).collect();
@@ -47,4 +35,17 @@ impl<'a> Mentions<'a> {
         self.line.iter().any(|it| it == name.as_bytes())
             || ["$", "{", "\"", "'"].iter().any(|start| self.word(&format!("{start}{name}")))
     }
+}
+
+/// Whether a file is a part of an interpreter, a toolchain or the C library. These speak of
+/// everything. A project's own directories may have the same names as theirs.
+fn is_library(file: &[u8], places: &Places) -> bool {
+    let has = |parts: &str| parts.split(' ').any(|it| file.contains_str(it));
+    let is_foreign = file.starts_with(b"/") && places.enclosing(file).is_none();
+    let is_systems = is_foreign && (is_installed(file) || file.starts_with(b"/etc/"));
+    has("/lib/python3. /lib/python2.")
+        || (is_foreign && has("/lib/perl5/ /lib/ruby/"))
+        || (is_foreign && has("/include/") && file.ends_with(b".h"))
+        || (is_systems
+            && has("/lib/python /perl5/ /perl/ /perl-base/ /include/ /ld.so. /locale/ /gconv/"))
 }

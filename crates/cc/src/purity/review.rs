@@ -160,7 +160,7 @@ pub fn review(model: &CommandModel, summary: &TraceSummary<'_>) -> Review {
     }
     review.is_movable = !summary.places.is_empty() && is_movable(line, &hidden, summary);
 
-    if ran(summary, "/cc1") || ran(summary, "/cc1plus") {
+    if ran_gcc(summary) {
         review.queries.extend(super::linked_headers::queries(&summary.opened));
     }
     review.minds_sameness = line.compiles.then_some(may_be_included_once);
@@ -170,13 +170,13 @@ pub fn review(model: &CommandModel, summary: &TraceSummary<'_>) -> Review {
             .map(|it| Uncacheable::Unrepeatable(it.into()));
     }
     if line.has_generator() {
-        review_generator(line, summary, &mut review);
+        review_generator(model, summary, &mut review);
     }
     review
 }
 
-fn review_generator(line: &Recognized, summary: &TraceSummary<'_>, review: &mut Review) {
-    let mentions = Mentions::new(line, summary);
+fn review_generator(model: &CommandModel, summary: &TraceSummary<'_>, review: &mut Review) {
+    let mentions = Mentions::new(&model.recognized, summary, &model.policy.places);
     let printable = FOR_PRINTING.split_whitespace().filter(|name| mentions.variable(name));
     review.queries.extend(printable.map(|name| Query::new(QueryKind::Variable, name)));
     if summary.executed.iter().any(|it| is_one_of(path::split(it).1, DATE_READERS))
@@ -315,7 +315,7 @@ fn may_hide_directory_in_output(
     let has = |prefixes: &str| {
         words.iter().any(|word| prefixes.split_whitespace().any(|it| word.starts_with_str(it)))
     };
-    let is_gcc = ran(summary, "/cc1") || ran(summary, "/cc1plus");
+    let is_gcc = ran_gcc(summary);
     if ran(summary, "/lto1") || (is_gcc && has("-flto")) || words.contains(&&b"pwd"[..]) {
         return true;
     }
@@ -390,6 +390,10 @@ fn use_of_clock(
         true => None,
         false => (!found.is_empty()).then_some("it may expand a macro for the date or the time"),
     }
+}
+
+fn ran_gcc(summary: &TraceSummary<'_>) -> bool {
+    ran(summary, "/cc1") || ran(summary, "/cc1plus")
 }
 
 fn ran(summary: &TraceSummary<'_>, end_of_path: &str) -> bool {

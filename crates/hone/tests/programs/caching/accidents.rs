@@ -27,6 +27,17 @@ fn what_was_drawn_at_random_is_not_given_out_again() {
 }
 
 #[test]
+fn a_script_is_read_even_in_a_directory_that_is_named_like_one_of_the_systems() {
+    for directory in ["include", "locale", "perl", "lib/python", "gconv"] {
+        let sandbox = generating(&format!("bash TOP/{directory}/draw.sh > $out"));
+        sandbox.write(&format!("{directory}/draw.sh"), "echo $RANDOM");
+        sandbox.ok(GENERATE);
+        let again = sandbox.results(&format!("rm -r out; {GENERATE}"));
+        assert_eq!(again, "gen/g/g=ran", "{directory}");
+    }
+}
+
+#[test]
 fn a_command_that_ends_tidily_when_interrupted_has_failed() {
     let sandbox = generating("exec /usr/bin/python3 TOP/gen.py $out");
     // No fact tells the two runs apart, so a kept result would be restored.
@@ -104,7 +115,7 @@ fn an_output_that_tells_the_time_is_not_given_out_again() {
         ("time.strftime(\\\"%F\\\")", "ran"),
         ("time.strftime(\\\"%S.%y\\\")", "ran"),
         ("time.gmtime().tm_year", "restored"),
-        ("time.ctime(0)", "restored"),
+        ("time.ctime(0)[:16]", "restored"),
     ] {
         let sandbox =
             generating(&format!("/usr/bin/python3 -c 'import time; print({expression})' > $out"));
