@@ -13,7 +13,7 @@ use hone_base::{OrCannot, Streams};
 use hone_engine::{BuildError, Event, EventSink, Finished};
 use hone_graph::{ActionList, Function, Kind, Prepared, Work};
 use hone_os::{Ending, Exit};
-use hone_rules::{Launch, Listed, Test};
+use hone_rules::{CatalogTarget, Launch, Test};
 use hone_session::{Meter, Wiring};
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
@@ -25,7 +25,7 @@ const SKIPPED: i32 = 77;
 
 pub struct Plan<'a> {
     pub project: &'a str,
-    pub tests: &'a [(&'a Listed, &'a Test)],
+    pub tests: &'a [(&'a CatalogTarget, &'a Test)],
     pub options: &'a TestOptions,
     pub jobs: usize,
     pub logs: &'a Path,
@@ -145,8 +145,8 @@ impl EventSink for Results<'_> {
 }
 
 pub fn command_for(launch: &Launch) -> Result<Command> {
-    if let Some(obstacle) = &launch.obstacle {
-        bail!("cannot run {}: {obstacle}", launch.arguments[0]);
+    if let Some(why_not_runnable) = &launch.why_not_runnable {
+        bail!("cannot run {}: {why_not_runnable}", launch.arguments[0]);
     }
     let mut command = Command::new(&launch.arguments[0]);
     command.args(&launch.arguments[1..]).envs(launch.variables.iter().cloned());

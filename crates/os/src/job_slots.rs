@@ -61,6 +61,13 @@ impl JobSlots {
         Some(format!("{kept} -j{jobs} --jobserver-auth={reader},{writer}{variables}").into())
     }
 
+    /// The options in `makeflags` that concern jobs, without its other options and its variables.
+    pub fn options_in(makeflags: &str) -> String {
+        let options = makeflags.split(' ').take_while(|it| *it != "--");
+        let is_for_jobs = |it: &&str| it.starts_with("-j") || it.starts_with("--jobserver-");
+        Vec::from_iter(options.filter(is_for_jobs)).join(" ")
+    }
+
     /// Takes or returns slots so as to run `jobs` at once. False if too few are free just now.
     pub fn hold_for(&mut self, jobs: usize) -> bool {
         let needed = jobs.saturating_sub(1);

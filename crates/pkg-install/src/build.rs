@@ -114,11 +114,7 @@ impl Build<'_> {
         match self.makeflags.filter(|_| self.plan.parallel) {
             Some(flags) => {
                 // The caller's other options and variables are not in the package's hash.
-                let flags = flags.to_string_lossy();
-                let options = flags.split(' ').take_while(|it| *it != "--");
-                let is_for_jobs =
-                    |it: &&str| it.starts_with("-j") || it.starts_with("--jobserver-");
-                command.env("MAKEFLAGS", Vec::from_iter(options.filter(is_for_jobs)).join(" "))
+                command.env("MAKEFLAGS", hone_os::JobSlots::options_in(&flags.to_string_lossy()))
             }
             None => command.arg(format!("-j{}", self.jobs())),
         }

@@ -26,8 +26,8 @@ pub struct Installed {
     pub package: Package,
     pub prefix: PathBuf,
     /// How its code was compiled, for people.
-    #[serde(default)]
-    pub flavor: String,
+    #[serde(default, rename = "flavor")]
+    pub compiled_as: String,
     /// The prefixes of the packages that it links with or runs.
     #[serde(default)]
     pub needs: Vec<PathBuf>,
@@ -40,8 +40,8 @@ pub struct Installed {
 
 impl Installed {
     pub(crate) fn new(package: Package, prefix: PathBuf) -> Self {
-        let (flavor, needs, is_tested, evidence) = Default::default();
-        Self { format: FORMAT, package, prefix, flavor, needs, is_tested, evidence }
+        let (compiled_as, needs, is_tested, evidence) = Default::default();
+        Self { format: FORMAT, package, prefix, compiled_as, needs, is_tested, evidence }
     }
 
     /// `None` if the installation is incomplete or has been moved, since its files name their prefix.

@@ -100,9 +100,9 @@ impl Installer {
         if self.is_done(job) {
             return Ok(false);
         }
-        let Installed { package, flavor, prefix, .. } = &job.record;
+        let Installed { package, compiled_as, prefix, .. } = &job.record;
         let log_file = log.path.display();
-        console.inform(&format!("building {package} ({flavor}), with its log in {log_file}"));
+        console.inform(&format!("building {package} ({compiled_as}), with its log in {log_file}"));
         let (started, work) =
             (Instant::now(), self.schedule.install_tree.work(job.record.directory_name()));
         let (made, Work(work)) =
@@ -180,7 +180,7 @@ impl Installer {
             job.source_plan.as_ref().context("a package of the system is not built")?;
         let is_installed = Installed::at(prefix).is_some();
         log.clear()?;
-        log.note(&format!("{} ({})", job.record.package, job.record.flavor));
+        log.note(&format!("{} ({})", job.record.package, job.record.compiled_as));
         // Whatever is there was left by an installation that was killed.
         log.unfinished = (!is_installed).then(|| prefix.clone());
         [&*work.0].into_iter().chain(log.unfinished.as_deref()).try_for_each(remove_all)?;

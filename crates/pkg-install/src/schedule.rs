@@ -288,7 +288,7 @@ impl Schedule {
             package.version.as_str().replace(|c: char| !c.is_ascii_alphanumeric() && c != '.', "_");
         let name = format!("{}-{version}-{}", package.name, key.finish().short());
         job.record.prefix = self.install_tree.prefixes().join(name);
-        job.record.flavor = configuration.summary();
+        job.record.compiled_as = configuration.summary();
         Ok(Job { source_plan: Some(source_plan), ..job })
     }
 }

@@ -80,7 +80,7 @@ impl Progress {
     }
 
     /// A message on the error stream. `level` is a word such as "error".
-    pub fn complain(&mut self, level: &str, message: &str) {
+    pub fn print_diagnostic(&mut self, level: &str, message: &str) {
         self.write_error(&format!("{}: {level}: {message}", self.style.name));
     }
 

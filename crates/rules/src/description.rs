@@ -49,7 +49,7 @@ pub struct Description {
 #[derive(Default, Serialize, Deserialize)]
 pub struct Catalog {
     pub project: String,
-    pub targets: Vec<Listed>,
+    pub targets: Vec<CatalogTarget>,
     pub options: Vec<OptionEntry>,
     pub installed: Vec<Installed>,
     pub dynamics: Vec<Dynamic>,
@@ -58,7 +58,7 @@ pub struct Catalog {
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub struct Listed {
+pub struct CatalogTarget {
     /// In a subproject, `SUBPROJECT:NAME`.
     pub name: String,
     pub rule: String,
@@ -79,7 +79,8 @@ pub struct Launch {
     pub variables: Vec<(String, String)>,
     pub directory: Option<PathBuf>,
     /// Why this machine cannot run it.
-    pub obstacle: Option<String>,
+    #[serde(rename = "obstacle")]
+    pub why_not_runnable: Option<String>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]

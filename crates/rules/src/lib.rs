@@ -28,7 +28,7 @@ mod values;
 pub use action::{Action, add_actions};
 pub use dependency::{Dependency, Package};
 pub use description::{
-    Catalog, Compile, Description, Installed, Launch, Listed, OptionEntry, Setup, Test,
+    Catalog, CatalogTarget, Compile, Description, Installed, Launch, OptionEntry, Setup, Test,
 };
 pub use dynamic::{Dynamic, Expansion};
 pub use interpreter::{Host, Interpreter};

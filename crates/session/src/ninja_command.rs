@@ -247,7 +247,7 @@ fn run(arguments: Arguments) -> Result<i32, Exit> {
         Some(Ok(_)) if !is_quiet => {
             reporter.progress.inform(&format!("Jobserver mode detected: {}", settings.makeflags))
         }
-        Some(Err(error)) => reporter.progress.complain(
+        Some(Err(error)) => reporter.progress.print_diagnostic(
             "warning",
             &format!("Ignoring jobserver: {} [{}]", strerror(&error), settings.makeflags),
         ),

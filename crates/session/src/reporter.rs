@@ -133,7 +133,7 @@ impl Reporter {
             if let Some(error) = events.error.take() {
                 self.events = None;
                 let text = format!("cannot write to the file that HONE_EVENTS names: {error}");
-                self.progress.complain("warning", &text);
+                self.progress.print_diagnostic("warning", &text);
             }
         }
     }

@@ -189,7 +189,7 @@ impl Session<'_> {
             }
         };
         for warning in manifest.warnings().iter().filter(|_| warns) {
-            self.reporter.progress.complain("warning", warning);
+            self.reporter.progress.print_diagnostic("warning", warning);
         }
         let writable = lock.is_some();
         if writable {
@@ -332,15 +332,18 @@ impl SessionError {
     pub fn report(self, reporter: &mut Reporter, manifest: &[u8]) -> i32 {
         let progress = &mut reporter.progress;
         match &self {
-            Self::Manifest(ManifestError::Fatal(message)) => progress.complain("fatal", message),
-            Self::Manifest(error) => progress.complain("error", &error.to_string()),
+            Self::Manifest(ManifestError::Fatal(message)) => {
+                progress.print_diagnostic("fatal", message)
+            }
+            Self::Manifest(error) => progress.print_diagnostic("error", &error.to_string()),
             Self::Planning(error) | Self::Building(BuildError::Remote(error)) => {
                 log::error!("{:?} is at fault: {error}", error.fault);
-                progress.complain("error", &error.to_string())
+                progress.print_diagnostic("error", &error.to_string())
             }
-            Self::Regenerating(error) => {
-                progress.complain("error", &format!("rebuilding '{}': {error}", manifest.as_bstr()))
-            }
+            Self::Regenerating(error) => progress.print_diagnostic(
+                "error",
+                &format!("rebuilding '{}': {error}", manifest.as_bstr()),
+            ),
             Self::Building(error) => progress.inform(&format!("build stopped: {error}.")),
         }
         match self {

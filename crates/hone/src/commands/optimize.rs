@@ -178,7 +178,7 @@ impl Host for Variants<'_> {
     }
 
     fn warn(&mut self, message: &str) {
-        self.meter.aside(|| self.reporter.progress.complain("warning", message));
+        self.meter.aside(|| self.reporter.progress.print_diagnostic("warning", message));
     }
 }
 

@@ -103,7 +103,7 @@ impl ProjectBuild {
         reporter.log_events(&settings)?;
         for option in &native.unknown {
             let text = format!("the build preset's option {option} for Ninja is ignored");
-            reporter.progress.complain("warning", &text);
+            reporter.progress.print_diagnostic("warning", &text);
         }
 
         let tuning = match (purpose, &profile) {
@@ -149,7 +149,7 @@ impl ProjectBuild {
             project.link_database();
         }
         drop(lock);
-        warning.iter().for_each(|warning| reporter.progress.complain("warning", warning));
+        warning.iter().for_each(|warning| reporter.progress.print_diagnostic("warning", warning));
 
         let failures_allowed =
             if options.keep_going { usize::MAX } else { native.failures_allowed };
@@ -189,15 +189,16 @@ impl ProjectBuild {
         let (reporter, engine_options) = (&mut self.reporter, self.engine_options);
         let directory = self.project.build_directory();
         for warning in used.iter().flat_map(|it| &it.warnings) {
-            reporter.progress.complain("warning", warning);
+            reporter.progress.print_diagnostic("warning", warning);
         }
         match built {
             Err(status) => return Ok(status),
             Ok(_) if engine_options.check => {
                 for file in &reporter.cache.differing {
-                    reporter
-                        .progress
-                        .complain("error", &format!("{file} differs from its earlier result"));
+                    reporter.progress.print_diagnostic(
+                        "error",
+                        &format!("{file} differs from its earlier result"),
+                    );
                 }
                 reporter.progress.inform(&reporter.cache.check_line());
                 return Ok(i32::from(!reporter.cache.differing.is_empty()));
@@ -230,11 +231,11 @@ impl ProjectBuild {
         let progress = &mut self.reporter.progress;
         match (status, census.conclude()) {
             (Some(hone_os::Exit::INTERRUPTED), _) => return Ok(hone_os::Exit::INTERRUPTED),
-            (Some(_), _) => progress.complain(
+            (Some(_), _) => progress.print_diagnostic(
                 "warning",
                 "the program is built, but hone cannot tell how much of its profile is stale",
             ),
-            (None, (text, true)) => progress.complain("warning", &text),
+            (None, (text, true)) => progress.print_diagnostic("warning", &text),
             (None, (text, false)) => progress.inform(&text),
         }
         Ok(0)

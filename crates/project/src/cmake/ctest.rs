@@ -153,10 +153,10 @@ fn ctest(place: &Place<'_>) -> Result<Command> {
 fn list_with(place: &Place<'_>, filters: &[OsString]) -> Result<Vec<Test>> {
     #[derive(Default, Deserialize)]
     struct Listing {
-        tests: Vec<Listed>,
+        tests: Vec<CtestTest>,
     }
     #[derive(Deserialize)]
-    struct Listed {
+    struct CtestTest {
         name: String,
         #[serde(default)]
         command: Vec<PathBuf>,
@@ -171,7 +171,7 @@ fn list_with(place: &Place<'_>, filters: &[OsString]) -> Result<Vec<Test>> {
     // The files that discover tests may print before it.
     let text = output.stdout.find("{\n  \"backtraceGraph\"").map(|start| &output.stdout[start..]);
     let listing = text.map(serde_json::from_slice::<Listing>).transpose();
-    let test = |Listed { name, command, properties }| {
+    let test = |CtestTest { name, command, properties }| {
         let property = |name: &str| properties.iter().find(|it| it["name"] == name);
         let labels = property("LABELS").into_iter().flat_map(|it| strings(&it["value"]));
         let (groups, has_own_timeout) =

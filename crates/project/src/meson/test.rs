@@ -14,7 +14,7 @@ use std::process::Command;
 const TIMED_OUT: i32 = 124;
 
 #[derive(Deserialize)]
-struct Listed {
+struct MesonTest {
     name: String,
     cmd: Vec<PathBuf>,
     timeout: Option<i64>,
@@ -35,7 +35,7 @@ pub fn list(place: &Place<'_>, arguments: &[OsString]) -> Result<Vec<Test>> {
     ensure!(output.status.success(), "meson cannot list the tests:\n{complaint}");
     let text = output.stdout.to_str_lossy();
     let left: BTreeSet<_> = text.lines().flat_map(|line| plain_names(line, &listed)).collect();
-    let test = |it: &Listed| {
+    let test = |it: &MesonTest| {
         let suites = it.suite.iter();
         let suites =
             suites.flat_map(|suite| [&suite[..], suite.split_once(':').map_or("", |it| it.1)]);
@@ -113,7 +113,7 @@ pub fn results(place: &Place<'_>, run: &TestRun<'_>) -> Result<Vec<TestResult>> 
     logged.map(|it| it.map(result)).collect::<Result<_, _>>().with_context(unreadable)
 }
 
-impl Listed {
+impl MesonTest {
     /// The test's project, with `_` for each space or colon.
     fn project(&self) -> &str {
         self.suite.first().and_then(|suite| suite.split(':').next()).unwrap_or_default()
@@ -126,12 +126,12 @@ fn meson_test(place: &Place<'_>) -> Result<Command> {
     Ok(command)
 }
 
-fn introspect(build: &Path) -> Result<Vec<Listed>> {
+fn introspect(build: &Path) -> Result<Vec<MesonTest>> {
     read_json(&build.join("meson-info/intro-tests.json"))
 }
 
 /// The test's name in one that Meson shows, which has a project and suites before it.
-fn plain_names<'a>(shown: &'a str, listed: &[Listed]) -> impl Iterator<Item = &'a str> {
+fn plain_names<'a>(shown: &'a str, listed: &[MesonTest]) -> impl Iterator<Item = &'a str> {
     let after = |separator: &'static str| {
         shown.match_indices(separator).map(|(at, it)| &shown[at + it.len()..])
     };
@@ -148,7 +148,7 @@ fn name_tests(command: &mut Command, build: &Path, chosen: &[usize]) -> Result<(
     let escape =
         |name: &str| if version >= [1, 2] { glob::Pattern::escape(name) } else { name.into() };
     let top = project["descriptive_name"].as_str().unwrap_or_default();
-    let spell = |test: &Listed| {
+    let spell = |test: &MesonTest| {
         let is_top = test.project() == top.replace([' ', ':'], "_");
         let is_unique =
             listed.iter().all(|it| it.name != test.name || it.project() == test.project());

@@ -2,11 +2,11 @@
 const byId = id => document.getElementById(id);
 const [summary, texts, rows] = JSON.parse(byId("data").textContent);
 const actions = rows.map(([names, others, [start, ms, lane], ...lists]) => {
-  const [name, kind, result, parent, module, objection, printed] = [...names, ...others].map(it => texts[it]);
+  const [name, kind, result, parent, module, whyUncached, printed] = [...names, ...others].map(it => texts[it]);
   const [reasons, misses, imports] = lists.map(list => list.map(it => texts[it]));
   // A member of an archive goes by its own name.
   const label = parent && !module ? kind : (module || name).replace(/^.*[(](.+)[)]$/, "$1").split("/").pop();
-  return { name, label, kind, result, parent, module, objection, printed, start, ms, lane, reasons, misses, imports };
+  return { name, label, kind, result, parent, module, whyUncached, printed, start, ms, lane, reasons, misses, imports };
 });
 const at = places => places.map(place => actions[place]);
 const count = number => number.toLocaleString("en");
@@ -101,7 +101,7 @@ function explanation(action) {
     ...list("It was out of date, because:", action.reasons),
     ...list("It imports something else from:", action.imports),
     ...list("It missed the cache, because:", action.misses),
-    ...list("It is not cached, because:", action.objection ? [action.objection] : []),
+    ...list("It is not cached, because:", action.whyUncached ? [action.whyUncached] : []),
     action.printed && element("pre", "", action.printed),
   ];
 }
@@ -170,7 +170,7 @@ function showTimeline() {
 
 function showSlowest() {
   const slowest = [...actions].sort((a, b) => b.ms - a.ms);
-  const textOf = it => (it.text ??= [it.name, it.kind, it.result, it.objection, ...it.reasons, ...it.misses].join("\n").toLowerCase());
+  const textOf = it => (it.text ??= [it.name, it.kind, it.result, it.whyUncached, ...it.reasons, ...it.misses].join("\n").toLowerCase());
   byId("search").oninput = live(byId("slowest"), () => {
     const sought = byId("search").value.trim().toLowerCase();
     return actionTable(sought ? slowest.filter(it => textOf(it).includes(sought)) : slowest, { empty: "No action matches." });

@@ -1,7 +1,7 @@
 //! From the names on a command line to targets and tests. These work in any directory.
 
 use super::BuildFileGraph;
-use crate::{Listed, Test};
+use crate::{CatalogTarget, Test};
 use anyhow::{Result, anyhow, bail};
 use hone_base::{no_such, path};
 use hone_graph::{FileId, Graph};
@@ -28,22 +28,23 @@ impl BuildFileGraph {
 
     pub fn files_of<'a>(
         graph: &mut Graph,
-        targets: impl IntoIterator<Item = &'a Listed>,
+        targets: impl IntoIterator<Item = &'a CatalogTarget>,
     ) -> Vec<FileId> {
         let files = targets.into_iter().flat_map(|target| &target.files);
         files.map(|file| graph.file(file.as_bytes())).collect()
     }
 
-    pub fn named<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a Listed> {
+    pub fn named<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a CatalogTarget> {
         self.catalog().targets.iter().filter(move |target| target.name == name)
     }
 
     /// The program or step with this name, or whose first output has this path.
-    pub fn runnable(&self, name: &str) -> Result<&Listed> {
+    pub fn runnable(&self, name: &str) -> Result<&CatalogTarget> {
         let all = &self.catalog().targets;
         let runs = all.iter().filter(|it| it.program.is_some() || !it.commands.is_empty());
-        let is_it =
-            |it: &&Listed| it.name == name || it.files.first().is_some_and(|file| file == name);
+        let is_it = |it: &&CatalogTarget| {
+            it.name == name || it.files.first().is_some_and(|file| file == name)
+        };
         match runs.clone().filter(is_it).collect::<Vec<_>>()[..] {
             [only] => Ok(only),
             [] if let Some(other) = self.named(name).next() => {
@@ -55,7 +56,7 @@ impl BuildFileGraph {
     }
 
     /// With no names, all but those of subprojects.
-    pub fn tests(&self, selection: Selection<'_>) -> Result<Vec<(&Listed, &Test)>> {
+    pub fn tests(&self, selection: Selection<'_>) -> Result<Vec<(&CatalogTarget, &Test)>> {
         let all: Vec<_> =
             self.catalog().targets.iter().filter_map(|it| Some((it, it.test.as_ref()?))).collect();
         let programs = self.catalog().targets.iter().filter(|it| it.test.is_none());
@@ -76,6 +77,10 @@ impl BuildFileGraph {
     }
 }
 
-fn unknown<'a>(what: &str, name: &str, known: impl Iterator<Item = &'a Listed>) -> anyhow::Error {
+fn unknown<'a>(
+    what: &str,
+    name: &str,
+    known: impl Iterator<Item = &'a CatalogTarget>,
+) -> anyhow::Error {
     anyhow!(no_such(what, name, known.map(|target| target.name.as_str())))
 }

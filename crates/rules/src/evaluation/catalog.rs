@@ -3,7 +3,7 @@
 use super::Evaluation;
 use crate::registry::defer;
 use crate::values::{Arguments, Builtin, Datum, Fields, Spelling, Target, Uses, variables};
-use crate::{Catalog, Installed, Launch, Listed, Test};
+use crate::{Catalog, CatalogTarget, Installed, Launch, Test};
 use anyhow::{Context, Result, bail, ensure};
 use hone_starlark::Failure;
 
@@ -32,7 +32,7 @@ pub(super) fn of(evaluation: &Evaluation) -> Result<Catalog, String> {
     })
 }
 
-fn listing(evaluation: &Evaluation, target: &Target) -> Result<Listed> {
+fn listing(evaluation: &Evaluation, target: &Target) -> Result<CatalogTarget> {
     let (mut uses, project) = (Uses::default(), &target.context.place.project);
     for name in ["default_outputs", "other_outputs"] {
         let files = target.builtin(Builtin::Default).and_then(|info| info.get(name));
@@ -56,7 +56,7 @@ fn listing(evaluation: &Evaluation, target: &Target) -> Result<Listed> {
         }
     };
     let commands = steps.and_then(Datum::as_list).unwrap_or_default().iter().map(command);
-    Ok(Listed {
+    Ok(CatalogTarget {
         name: project.qualify(&target.context.name),
         rule: target.rule.name().to_owned(),
         is_default: target.is_default && steps.is_none(),
@@ -82,7 +82,7 @@ fn launch_of(evaluation: &Evaluation, info: &Fields, uses: &mut Uses) -> Result<
         arguments: words,
         variables: variables(field("env"), spelling, uses)?,
         directory: directory.words(spelling).first().map(|it| it.as_ref().into()),
-        obstacle: field("obstacle").as_str().map(str::to_owned),
+        why_not_runnable: field("obstacle").as_str().map(str::to_owned),
     })
 }
 

@@ -32,7 +32,7 @@ impl PkgArguments {
 
 pub fn listing<'a>(packages: impl Iterator<Item = &'a Installed>, as_json: bool) -> String {
     let line = |it: &Installed| {
-        let how = if it.evidence.is_some() { "of the system" } else { &it.flavor };
+        let how = if it.evidence.is_some() { "of the system" } else { &it.compiled_as };
         format!("{}  ({how})  {}\n", it.package, it.prefix.display())
     };
     let object = |it: &Installed| {

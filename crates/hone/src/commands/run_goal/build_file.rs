@@ -8,7 +8,7 @@ use crate::testing::{self, command_for};
 use anyhow::{Context, Result, bail};
 use hone_project::checkout::Linked;
 use hone_rules::build_graph::BuildFileGraph;
-use hone_rules::{Launch, Listed};
+use hone_rules::{CatalogTarget, Launch};
 use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
 
@@ -37,7 +37,7 @@ pub fn run_goal(
         Goal::Run(name, arguments) => {
             let target = build_files.runnable(name)?;
             let commands: Vec<_> = target.commands.iter().chain(&target.program).collect();
-            refuse_obstacles(target, &commands)?;
+            ensure_runnable(target, &commands)?;
             let Some((last, others)) = commands.split_last() else { return Ok(End::Status(0)) };
             match build.run(false, |_, manifest| {
                 Ok(BuildFileGraph::files_of(&mut manifest.graph, [target]))
@@ -83,7 +83,7 @@ fn test(
         print(&options.listing(tests.iter().map(|(target, _)| &target.name)));
         return Ok(0);
     }
-    tests.iter().try_for_each(|(target, test)| refuse_obstacles(target, &[&test.launch]))?;
+    tests.iter().try_for_each(|(target, test)| ensure_runnable(target, &[&test.launch]))?;
     match build.run(false, |_, manifest| {
         Ok(BuildFileGraph::files_of(&mut manifest.graph, tests.iter().map(|it| it.0)))
     })? {
@@ -103,9 +103,9 @@ fn test(
 }
 
 /// Fails if the commands cannot run. Called before the build, which may be long.
-fn refuse_obstacles(target: &Listed, commands: &[&Launch]) -> Result<()> {
-    match commands.iter().find_map(|command| command.obstacle.as_ref()) {
-        Some(obstacle) => bail!("cannot run '{}': {obstacle}", target.name),
+fn ensure_runnable(target: &CatalogTarget, commands: &[&Launch]) -> Result<()> {
+    match commands.iter().find_map(|command| command.why_not_runnable.as_ref()) {
+        Some(why_not_runnable) => bail!("cannot run '{}': {why_not_runnable}", target.name),
         None => Ok(()),
     }
 }
