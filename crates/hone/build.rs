@@ -1,6 +1,8 @@
 //! Generators start `hone-ninja` thousands of times. At a fixed address it need not relocate
 //! Starlark's tables, which it never uses, and which would cost a third of a short run.
 
+#![expect(clippy::disallowed_methods, reason = "Cargo speaks to a build script through variables")]
+
 use std::io::Write;
 
 fn main() -> std::io::Result<()> {

@@ -1,5 +1,7 @@
 //! Lists the files under `recipes`, so that adding a recipe takes no change to the code.
 
+#![expect(clippy::disallowed_methods, reason = "Cargo speaks to a build script through variables")]
+
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 

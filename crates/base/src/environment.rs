@@ -18,9 +18,18 @@ impl Environment {
         self.variables.get(name.as_ref()).map(Vec::as_slice)
     }
 
-    /// The same, for a variable that means nothing when it is empty.
+    pub fn os_str(&self, name: impl AsRef<[u8]>) -> Option<&OsStr> {
+        self.variable(name).map(|it| path::from_bytes(it).as_os_str())
+    }
+
+    /// `None` also for a value that is not UTF-8.
+    pub fn text(&self, name: impl AsRef<[u8]>) -> Option<&str> {
+        str::from_utf8(self.variable(name)?).ok()
+    }
+
+    /// For a variable that means nothing when it is empty.
     pub fn non_empty(&self, name: &str) -> Option<&OsStr> {
-        self.variable(name).filter(|it| !it.is_empty()).map(|it| path::from_bytes(it).as_os_str())
+        self.os_str(name).filter(|it| !it.is_empty())
     }
 
     pub fn home(&self) -> Option<&Path> {

@@ -1,6 +1,7 @@
 //! Running the programs of another platform on this machine.
 
 use crate::{Os, Platform, find_program};
+use hone_base::Environment;
 use std::path::{Path, PathBuf};
 
 impl Platform {
@@ -27,9 +28,12 @@ impl Platform {
     }
 
     /// The words to put before one of this platform's programs to run it, or why it cannot run.
-    pub fn emulator(&self) -> Result<Vec<String>, String> {
+    pub fn emulator(&self, environment: &Environment) -> Result<Vec<String>, String> {
         let (names, root) = (self.emulators(), self.library_root());
-        let program = match (names.iter().find_map(find_program), names.first()) {
+        let program = match (
+            names.iter().find_map(|it| find_program(it, environment)),
+            names.first(),
+        ) {
             _ if self.runs_here() => return Ok(Vec::new()),
             (Some(program), _) => program,
             (None, None) => return Err("Linux cannot run programs for macOS".into()),
@@ -42,7 +46,7 @@ impl Platform {
         };
         let names_root = self.os == Os::Linux
             && root.is_dir()
-            && std::env::var_os(Self::EMULATOR_VARIABLE).is_none();
+            && environment.os_str(Self::EMULATOR_VARIABLE).is_none();
         let words =
             [program].into_iter().chain(["-L".into(), root].into_iter().filter(|_| names_root));
         Ok(words.map(|word| word.to_string_lossy().into_owned()).collect())

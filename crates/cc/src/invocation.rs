@@ -3,8 +3,8 @@
 use crate::word_list::{is_one_of, starts_with_any};
 use crate::{response_file, search};
 use bstr::ByteSlice;
-use hone_base::path;
 use hone_base::shell::{Step, is_assignment};
+use hone_base::{Environment, path};
 use hone_graph::Kind;
 use std::path::PathBuf;
 
@@ -86,8 +86,11 @@ impl<'a> Invocation<'a> {
     }
 
     /// The file that does the work, behind links and launchers.
-    pub fn real_program(&self) -> Option<PathBuf> {
-        search::resolve_compiler(path::from_bytes(&self.step.words[self.program].text).as_os_str())
+    pub fn real_program(&self, environment: &Environment) -> Option<PathBuf> {
+        search::resolve_compiler(
+            path::from_bytes(&self.step.words[self.program].text).as_os_str(),
+            environment,
+        )
     }
 }
 

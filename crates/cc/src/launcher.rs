@@ -8,7 +8,7 @@ use crate::word_list::is_one_of;
 use crate::{Invocation, search};
 use bstr::ByteSlice;
 use hone_base::shell::{self, is_assignment};
-use hone_base::{lock, path};
+use hone_base::{Environment, lock, path};
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -30,11 +30,15 @@ pub struct Ccache {
 impl Ccache {
     /// The ccache that a command runs through, if any. The error completes "it is not cached,
     /// because …".
-    pub fn of(invocation: &Invocation<'_>) -> Result<Option<Self>, String> {
+    pub fn of(
+        invocation: &Invocation<'_>,
+        environment: &Environment,
+    ) -> Result<Option<Self>, String> {
         let (prefix, rest) = invocation.step.words.split_at(invocation.program);
         let named = prefix.iter().filter(|it| is_launcher(&it.text)).map(|it| &it.text[..]);
         let named = named.map(|it| path::from_bytes(it).to_owned());
-        let launchers: Vec<_> = named.chain(masquerade(&rest[0].text).map(|it| it.0)).collect();
+        let launchers: Vec<_> =
+            named.chain(masquerade(&rest[0].text, environment).map(|it| it.0)).collect();
         let Some(first) = launchers.first() else { return Ok(None) };
         if let Some(other) = launchers.iter().find(|it| !it.ends_with("ccache")) {
             let name = other.file_name().unwrap_or_default();
@@ -49,10 +53,14 @@ impl Ccache {
         static KNOWN: Mutex<BTreeMap<PathBuf, Result<Ccache, String>>> =
             Mutex::new(BTreeMap::new());
         let mut known = lock(&KNOWN);
-        known.entry(first.clone()).or_insert_with(|| Self::ask(first)).clone().map(Some)
+        known
+            .entry(first.clone())
+            .or_insert_with(|| Self::ask(first, environment))
+            .clone()
+            .map(Some)
     }
 
-    fn ask(program: &Path) -> Result<Self, String> {
+    fn ask(program: &Path, environment: &Environment) -> Result<Self, String> {
         let output = Command::new(program).arg("--show-config").stdin(Stdio::null()).output();
         let (text, mut directory) = (output.map(|it| it.stdout).unwrap_or_default(), None);
         for line in text.lines() {
@@ -69,9 +77,8 @@ impl Ccache {
         let directory = directory.ok_or("ccache does not tell its settings")?;
         // Otherwise the first compile would be seen to make the directories above it.
         let _ = std::fs::create_dir_all(directory.join("tmp"));
-        let (real, here) =
-            (directory.canonicalize().ok(), std::env::current_dir().unwrap_or_default());
-        let relative = real.as_ref().and_then(|it| it.strip_prefix(&here).ok());
+        let (real, here) = (directory.canonicalize().ok(), &environment.directory);
+        let relative = real.as_ref().and_then(|it| it.strip_prefix(here).ok());
         let all = [Some(&*directory), real.as_deref(), relative].into_iter().flatten();
         let spellings = all.map(|it| path::tidy(path::to_bytes(it)).into_owned()).collect();
         Ok(Self { directory, spellings })
@@ -100,34 +107,37 @@ impl Ccache {
 }
 
 /// The quoted words of a command up to its compiler, without launchers.
-pub fn direct_start(invocation: &Invocation<'_>) -> Vec<Vec<u8>> {
+pub fn direct_start(invocation: &Invocation<'_>, environment: &Environment) -> Vec<Vec<u8>> {
     let (prefix, rest) = invocation.step.words.split_at(invocation.program);
     let spell = |word: &[u8]| match word.split_once_str("=").filter(|_| is_assignment(word)) {
         Some((name, value)) => [name, b"=", &shell::quote_bytes(value)].concat(),
         None => shell::quote_bytes(word),
     };
-    let compiler =
-        masquerade(&rest[0].text).map_or_else(|| spell(&rest[0].text), |it| shell::quote(it.1));
+    let compiler = masquerade(&rest[0].text, environment)
+        .map_or_else(|| spell(&rest[0].text), |it| shell::quote(it.1));
     let kept = prefix.iter().filter(|it| !is_launcher(&it.text));
     kept.map(|it| spell(&it.text)).chain([compiler]).collect()
 }
 
 /// The line for a machine that may have no ccache.
-pub fn without_launchers(line: &[u8]) -> Vec<u8> {
+pub fn without_launchers(line: &[u8], environment: &Environment) -> Vec<u8> {
     let steps = shell::split(line).unwrap_or_default();
     let edits = steps.iter().filter_map(Invocation::of).map(|invocation| {
         let words = &invocation.step.words;
-        (words[0].start..words[invocation.program].end, direct_start(&invocation).join(&b' '))
+        (
+            words[0].start..words[invocation.program].end,
+            direct_start(&invocation, environment).join(&b' '),
+        )
     });
     shell::edit(line, edits)
 }
 
 /// For a compiler's name that is a link to a launcher: that launcher, and the compiler that it runs.
-fn masquerade(program: &[u8]) -> Option<(PathBuf, PathBuf)> {
+fn masquerade(program: &[u8], environment: &Environment) -> Option<(PathBuf, PathBuf)> {
     type Masquerades = BTreeMap<Vec<u8>, Option<(PathBuf, PathBuf)>>;
     // A build has many commands and few compilers.
     static KNOWN: Mutex<Masquerades> = Mutex::new(BTreeMap::new());
-    let find = || search::resolve_masquerade(path::from_bytes(program).as_os_str());
+    let find = || search::resolve_masquerade(path::from_bytes(program).as_os_str(), environment);
     let mut known = lock(&KNOWN);
     known.entry(program.to_vec()).or_insert_with(find).clone()
 }

@@ -24,7 +24,7 @@ pub use mode::Mode;
 pub use platform::{Os, Platform};
 pub use portable::{Changes, Checkout};
 pub use purity::{CommandModel, ListedProgram, Recognized, is_known_variable, shield};
-pub use search::{find_program, has_shared_libraries};
+pub use search::{find_program, has_shared_libraries, is_executable};
 pub use toolchain::{
     CLANG_TUNABLES, OLDEST_STAGED_LLVM, Toolchain, ToolchainError, major_version, versioned_clangs,
 };

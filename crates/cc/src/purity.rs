@@ -65,7 +65,14 @@ impl ToolModel for CommandModel {
         read: &[&[u8]],
         run: &dyn Fn(Vec<u8>) -> Option<Vec<u8>>,
     ) -> bool {
-        !self.recognized.compiles || relocation::compile_ignores_place(line, relocation, read, run)
+        !self.recognized.compiles
+            || relocation::compile_ignores_place(
+                line,
+                relocation,
+                read,
+                run,
+                &self.recognized.environment,
+            )
     }
 
     fn relocate_depfile(&self, text: &[u8], relocation: &Relocation) -> Vec<u8> {

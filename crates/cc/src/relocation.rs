@@ -14,7 +14,7 @@ use arguments::Argument;
 use bstr::ByteSlice;
 use foldhash::HashSet;
 use hone_base::shell::{self, Step};
-use hone_base::{is_installed, path};
+use hone_base::{Environment, is_installed, path};
 use hone_graph::{Places, Relocation, Role, WORKER_ROOT};
 use std::borrow::Cow;
 use tokens::Preprocessed;
@@ -78,6 +78,7 @@ pub fn compile_ignores_place(
     relocation: &Relocation,
     read: &[&[u8]],
     run: &dyn Fn(Vec<u8>) -> Option<Vec<u8>>,
+    environment: &Environment,
 ) -> bool {
     // A string literal would have these escaped.
     let is_odd = |byte: &u8| byte.is_ascii_control() || b"\\\"".contains(byte);
@@ -92,7 +93,7 @@ pub fn compile_ignores_place(
     if read.iter().any(is_sibling) {
         return false;
     }
-    let Some(text) = preprocessor_line(line).and_then(run) else { return false };
+    let Some(text) = preprocessor_line(line, environment).and_then(run) else { return false };
     let (source, read) = (Preprocessed::read(&text), HashSet::from_iter(read.iter().copied()));
     source.files.iter().all(|file| read.contains(&*path::tidy(file)))
         && file_macro::is_only_passed_on(&source.tokens, &|literal| {
@@ -102,7 +103,11 @@ pub fn compile_ignores_place(
 
 /// A compile for a machine that has every absolute path under the directory [`WORKER_ROOT`]. A
 /// prefix map takes that directory out again.
-pub fn under_worker_root(line: &[u8], places: &Places) -> Option<Vec<u8>> {
+pub fn under_worker_root(
+    line: &[u8],
+    places: &Places,
+    environment: &Environment,
+) -> Option<Vec<u8>> {
     let steps = shell::split(line)?;
     let compile = only_compile(&steps)?;
     let rooted = |flag: &[u8], rest: &[u8]| {
@@ -110,7 +115,7 @@ pub fn under_worker_root(line: &[u8], places: &Places) -> Option<Vec<u8>> {
     };
     // GCC lets a map for all files win over the command's own for macros, whatever their order.
     let maps = ["-fmacro-prefix-map=", "-fdebug-prefix-map="].map(|it| rooted(it.as_bytes(), b"="));
-    let mut words = [launcher::direct_start(&compile), maps.into()].concat();
+    let mut words = [launcher::direct_start(&compile, environment), maps.into()].concat();
     for (argument, given) in arguments::classify(&compile.arguments)? {
         match argument {
             Argument::Path { flag, file } if file.starts_with(b"/") && !is_installed(file) => {
@@ -128,7 +133,7 @@ pub fn under_worker_root(line: &[u8], places: &Places) -> Option<Vec<u8>> {
 }
 
 /// The compile of `line`, changed to print its preprocessed source and to write no file.
-fn preprocessor_line(line: &[u8]) -> Option<Vec<u8>> {
+fn preprocessor_line(line: &[u8], environment: &Environment) -> Option<Vec<u8>> {
     let steps = shell::split(line)?;
     let compile = only_compile(&steps)?;
     let kept = arguments::classify(&compile.arguments)?
@@ -136,7 +141,10 @@ fn preprocessor_line(line: &[u8]) -> Option<Vec<u8>> {
         .filter(|(argument, _)| !matches!(argument, Argument::Output))
         .flat_map(|(_, given)| given.iter().map(|it| shell::quote_bytes(it)));
     let end = b"-E -w 2>/dev/null".to_vec();
-    Some(bstr::join(" ", launcher::direct_start(&compile).into_iter().chain(kept).chain([end])))
+    Some(bstr::join(
+        " ",
+        launcher::direct_start(&compile, environment).into_iter().chain(kept).chain([end]),
+    ))
 }
 
 fn only_compile(steps: &[Step]) -> Option<Invocation<'_>> {

@@ -1,34 +1,41 @@
 //! Finding programs as the shell does.
 
+use hone_base::Environment;
 use std::ffi::OsStr;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-pub fn find_program(name: impl AsRef<OsStr>) -> Option<PathBuf> {
-    candidates(name.as_ref()).next()
+pub fn find_program(name: impl AsRef<OsStr>, environment: &Environment) -> Option<PathBuf> {
+    candidates(name.as_ref(), environment).next()
 }
 
 /// The real file behind `name`. A link to ccache stands for the next program of that name.
-pub fn resolve_compiler(name: &OsStr) -> Option<PathBuf> {
-    let on_path = candidates(Path::new(name).file_name()?);
-    let mut real =
-        find_program(name).into_iter().chain(on_path).filter_map(|path| path.canonicalize().ok());
+pub fn resolve_compiler(name: &OsStr, environment: &Environment) -> Option<PathBuf> {
+    let on_path = candidates(Path::new(name).file_name()?, environment);
+    let mut real = find_program(name, environment)
+        .into_iter()
+        .chain(on_path)
+        .filter_map(|path| path.canonicalize().ok());
     real.find(|path| !is_cache(path))
 }
 
 /// If `name` is a link to ccache or sccache: that launcher, and the program that it would run.
-pub fn resolve_masquerade(name: &OsStr) -> Option<(PathBuf, PathBuf)> {
+pub fn resolve_masquerade(name: &OsStr, environment: &Environment) -> Option<(PathBuf, PathBuf)> {
     let launcher = |path: &PathBuf| path.canonicalize().ok().filter(|real| is_cache(real));
-    let found = launcher(&find_program(name)?)?;
-    Some((found, candidates(Path::new(name).file_name()?).find(|path| launcher(path).is_none())?))
+    let found = launcher(&find_program(name, environment)?)?;
+    Some((
+        found,
+        candidates(Path::new(name).file_name()?, environment)
+            .find(|path| launcher(path).is_none())?,
+    ))
 }
 
 fn is_cache(real: &Path) -> bool {
     real.ends_with("ccache") || real.ends_with("sccache")
 }
 
-pub fn search_path() -> Vec<PathBuf> {
-    std::env::var_os("PATH").map(|path| std::env::split_paths(&path).collect()).unwrap_or_default()
+pub fn search_path(environment: &Environment) -> Vec<PathBuf> {
+    environment.os_str("PATH").map(|path| std::env::split_paths(path).collect()).unwrap_or_default()
 }
 
 pub fn is_executable(path: &Path) -> bool {
@@ -36,9 +43,12 @@ pub fn is_executable(path: &Path) -> bool {
         .is_ok_and(|metadata| metadata.is_file() && metadata.permissions().mode() & 0o111 != 0)
 }
 
-fn candidates(name: &OsStr) -> impl Iterator<Item = PathBuf> {
-    let directories =
-        if name.as_encoded_bytes().contains(&b'/') { vec![PathBuf::new()] } else { search_path() };
+fn candidates(name: &OsStr, environment: &Environment) -> impl Iterator<Item = PathBuf> {
+    let directories = if name.as_encoded_bytes().contains(&b'/') {
+        vec![PathBuf::new()]
+    } else {
+        search_path(environment)
+    };
     directories.into_iter().map(move |it| it.join(name)).filter(|path| is_executable(path))
 }
 

@@ -2,7 +2,7 @@
 
 use crate::search::{find_program, is_executable, resolve_compiler, search_path};
 use bstr::ByteSlice;
-use hone_base::{Stamp, lock};
+use hone_base::{Environment, Stamp, lock};
 use std::cmp::Reverse;
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
@@ -65,14 +65,19 @@ pub struct Toolchain {
 impl Toolchain {
     /// The toolchain of `compiler` if one is given. Otherwise that of `clang`, or of the newest
     /// `clang-N`: the first that is complete and can be staged, or else the first that is complete.
-    pub fn find(compiler: Option<&OsStr>) -> Result<Self, ToolchainError> {
+    pub fn find(
+        compiler: Option<&OsStr>,
+        environment: &Environment,
+    ) -> Result<Self, ToolchainError> {
         if let Some(name) = compiler {
             let not_found = || ToolchainError::NotFound(name.display().to_string());
-            return Self::of(&find_program(name).ok_or_else(not_found)?);
+            return Self::of(&find_program(name, environment).ok_or_else(not_found)?, environment);
         }
         let mut results = Vec::new();
-        for clang in find_program("clang").into_iter().chain(versioned_clangs()) {
-            match Self::of(&clang) {
+        for clang in
+            find_program("clang", environment).into_iter().chain(versioned_clangs(environment))
+        {
+            match Self::of(&clang, environment) {
                 Ok(toolchain) if toolchain.version >= OLDEST_STAGED_LLVM => return Ok(toolchain),
                 result => results.push(result),
             }
@@ -86,8 +91,8 @@ impl Toolchain {
     }
 
     /// The major version of the Clang that `compiler` names.
-    pub fn clang_version(compiler: &OsStr) -> Option<u32> {
-        major_version(&output_of(Path::new(compiler), "--version")?, "clang version ")
+    pub fn clang_version(compiler: &OsStr, environment: &Environment) -> Option<u32> {
+        major_version(&output_of(Path::new(compiler), "--version", environment)?, "clang version ")
     }
 
     /// The flags that make Clang link with this lld.
@@ -100,8 +105,9 @@ impl Toolchain {
     }
 
     /// Debian packages the sanitizers' libraries apart from Clang.
-    pub fn check_sanitizer_runtimes(&self) -> Result<(), String> {
-        let resources = output_of(&self.clang, "-print-resource-dir").unwrap_or_default();
+    pub fn check_sanitizer_runtimes(&self, environment: &Environment) -> Result<(), String> {
+        let resources =
+            output_of(&self.clang, "-print-resource-dir", environment).unwrap_or_default();
         if hone_base::path::from_bytes(resources.trim_ascii()).join("lib").is_dir() {
             return Ok(());
         }
@@ -112,23 +118,24 @@ impl Toolchain {
         ))
     }
 
-    fn of(clang: &Path) -> Result<Self, ToolchainError> {
+    fn of(clang: &Path, environment: &Environment) -> Result<Self, ToolchainError> {
         let not_clang = || ToolchainError::NotClang(clang.display().to_string());
-        let version = Self::clang_version(clang.as_os_str()).ok_or_else(not_clang)?;
-        let real = resolve_compiler(clang.as_os_str()).ok_or_else(not_clang)?;
+        let version = Self::clang_version(clang.as_os_str(), environment).ok_or_else(not_clang)?;
+        let real = resolve_compiler(clang.as_os_str(), environment).ok_or_else(not_clang)?;
         let directory = real.parent().ok_or_else(not_clang)?.to_owned();
         // In a directory such as /usr/bin, a neighbour without a version may be of another release.
         let find = |name: &str, marker: &str| {
             let matches = |path: &PathBuf| {
-                output_of(path, "--version").and_then(|text| major_version(&text, marker))
+                output_of(path, "--version", environment)
+                    .and_then(|text| major_version(&text, marker))
                     == Some(version)
             };
             let neighbour = Some(directory.join(name)).filter(|path| is_executable(path));
-            let versioned = || find_program(format!("{name}-{version}"));
+            let versioned = || find_program(format!("{name}-{version}"), environment);
             neighbour
                 .filter(|path| is_private(&directory, version) || matches(path))
                 .or_else(versioned)
-                .or_else(|| find_program(name).filter(matches))
+                .or_else(|| find_program(name, environment).filter(matches))
         };
         let needed = [
             ("clang++", "clang", "clang version "),
@@ -166,21 +173,26 @@ fn is_private(directory: &Path, version: u32) -> bool {
 }
 
 /// Newest first.
-pub fn versioned_clangs() -> impl Iterator<Item = PathBuf> {
-    let entries = search_path().into_iter().flat_map(|it| it.read_dir()).flatten().flatten();
+pub fn versioned_clangs(environment: &Environment) -> impl Iterator<Item = PathBuf> {
+    let entries =
+        search_path(environment).into_iter().flat_map(|it| it.read_dir()).flatten().flatten();
     let mut versions: Vec<u32> = entries
         .filter_map(|entry| entry.file_name().to_str()?.strip_prefix("clang-")?.parse().ok())
         .collect();
     versions.sort_by_key(|&version| Reverse(version));
     versions.dedup();
-    versions.into_iter().filter_map(|version| find_program(format!("clang-{version}")))
+    versions.into_iter().filter_map(|version| find_program(format!("clang-{version}"), environment))
 }
 
 /// Starting Clang takes as long as evaluating a large project, so each question is put once.
-pub(crate) fn output_of(program: &Path, argument: &'static str) -> Option<Vec<u8>> {
+pub(crate) fn output_of(
+    program: &Path,
+    argument: &'static str,
+    environment: &Environment,
+) -> Option<Vec<u8>> {
     type Answers = Vec<((PathBuf, Stamp, &'static str), Vec<u8>)>;
     static KNOWN: Mutex<Answers> = Mutex::new(Vec::new());
-    let file = find_program(program)?;
+    let file = find_program(program, environment)?;
     let question = (file.clone(), Stamp::of(&file).ok()?, argument);
     let mut known = lock(&KNOWN);
     if let Some((_, answer)) = known.iter().find(|it| it.0 == question) {

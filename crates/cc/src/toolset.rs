@@ -8,6 +8,7 @@ use crate::search::{find_program, is_executable, resolve_compiler};
 use crate::toolchain::output_of;
 use crate::{LAUNCHERS, Os, Platform, Toolchain, response_file};
 use bstr::ByteSlice;
+use hone_base::Environment;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
@@ -69,35 +70,46 @@ impl Toolset {
         ["clang", "cc", "gcc", "zig"].map(String::from).into_iter().chain(cross).collect()
     }
 
-    pub fn choose(preferences: &Preferences<'_>) -> Result<Self, String> {
-        let (cc, cxx) = (preferences.cc.map(words), preferences.cxx.map(words));
+    pub fn choose(
+        preferences: &Preferences<'_>,
+        environment: &Environment,
+    ) -> Result<Self, String> {
+        let (cc, cxx) = (
+            preferences.cc.map(|it| words(it, environment)),
+            preferences.cxx.map(|it| words(it, environment)),
+        );
         let mut llvm = None;
         let cc = match (cc, &cxx) {
             (Some(cc), _) => cc,
             (None, Some(cxx)) => sibling(cxx, false),
-            (None, None) => default_compiler(preferences, &mut llvm)?,
+            (None, None) => default_compiler(preferences, &mut llvm, environment)?,
         };
         let cxx = cxx.unwrap_or_else(|| sibling(&cc, true));
-        let mut toolset = Self::of(cc, cxx, preferences.platform)?;
+        let mut toolset = Self::of(cc, cxx, preferences.platform, environment)?;
         let name = toolset.cc.join(" ");
         match toolset.family {
-            Family::Clang => toolset.complete_clang(preferences, llvm)?,
+            Family::Clang => toolset.complete_clang(preferences, llvm, environment)?,
             Family::Gcc if preferences.thin_lto => {
                 return Err(crate::ToolchainError::NotClang(name).to_string());
             }
-            Family::Gcc => toolset.add_binutils(),
-            Family::Zig => toolset.complete_zig(),
+            Family::Gcc => toolset.add_binutils(environment),
+            Family::Zig => toolset.complete_zig(environment),
         }
         Ok(toolset)
     }
 
     /// Asks the compiler what it is.
-    fn of(cc: Vec<String>, cxx: Vec<String>, wanted: Option<&Platform>) -> Result<Self, String> {
+    fn of(
+        cc: Vec<String>,
+        cxx: Vec<String>,
+        wanted: Option<&Platform>,
+        environment: &Environment,
+    ) -> Result<Self, String> {
         let name = cc.join(" ");
         let driver = cc.get(driver_index(&cc)).ok_or("CC names no compiler")?;
-        let program = resolve_compiler(driver.as_ref())
+        let program = resolve_compiler(driver.as_ref(), environment)
             .ok_or_else(|| format!("the compiler {driver} was not found"))?;
-        let printed = self_description(&cc[driver_index(&cc)..])
+        let printed = self_description(&cc[driver_index(&cc)..], environment)
             .map_err(|error| format!("cannot run {name}: {error}"))?;
         let after = |marker: &str| printed.split_once(marker)?.1.split_whitespace().next();
         let (family, version) = match (after("clang version "), after("gcc version ")) {
@@ -151,58 +163,62 @@ impl Toolset {
         &mut self,
         preferences: &Preferences<'_>,
         llvm: Option<Toolchain>,
+        environment: &Environment,
     ) -> Result<(), String> {
         let driver = self.cc[driver_index(&self.cc)].clone();
-        let llvm = match llvm.map_or_else(|| Toolchain::find(Some(driver.as_ref())), Ok) {
-            Ok(llvm) => llvm,
-            Err(error) if preferences.thin_lto || self.platform.os == Os::MacOs => {
-                return Err(error.to_string());
-            }
-            Err(_) => {
-                self.add_binutils();
-                return Ok(());
-            }
-        };
+        let llvm =
+            match llvm.map_or_else(|| Toolchain::find(Some(driver.as_ref()), environment), Ok) {
+                Ok(llvm) => llvm,
+                Err(error) if preferences.thin_lto || self.platform.os == Os::MacOs => {
+                    return Err(error.to_string());
+                }
+                Err(_) => {
+                    self.add_binutils(environment);
+                    return Ok(());
+                }
+            };
         if preferences.sanitizes {
-            llvm.check_sanitizer_runtimes()?;
+            llvm.check_sanitizer_runtimes(environment)?;
         }
         self.link_flags = llvm.linker_flags();
         // `--ld-path` names the ELF linker, so macOS gets only `-fuse-ld`.
         self.link_flags.truncate(if self.platform.os == Os::MacOs { 1 } else { usize::MAX });
         self.ar = command(Some(llvm.archiver.clone()));
-        self.add_llvm_tools(&llvm);
+        self.add_llvm_tools(&llvm, environment);
         if self.objcopy.is_empty() && self.platform.runs_here() {
-            self.objcopy = command(find_program("objcopy"));
+            self.objcopy = command(find_program("objcopy", environment));
         }
         Ok(())
     }
 
-    fn add_llvm_tools(&mut self, llvm: &Toolchain) {
+    fn add_llvm_tools(&mut self, llvm: &Toolchain, environment: &Environment) {
         let find = |name: &str| {
             let neighbour = Some(llvm.directory.join(name)).filter(|it| is_executable(it));
-            let versioned = || find_program(format!("{name}-{}", llvm.version));
-            command(neighbour.or_else(versioned).or_else(|| find_program(name)))
+            let versioned = || find_program(format!("{name}-{}", llvm.version), environment);
+            command(neighbour.or_else(versioned).or_else(|| find_program(name, environment)))
         };
         (self.objcopy, self.dsymutil) = (find("llvm-objcopy"), find("dsymutil"));
     }
 
-    fn add_binutils(&mut self) {
+    fn add_binutils(&mut self, environment: &Environment) {
         let driver = &self.cc[driver_index(&self.cc)];
         let find = |name: &str| {
-            let beside =
-                driver.rsplit_once("-gcc").and_then(|it| find_program(format!("{}-{name}", it.0)));
-            let native = || find_program(name).filter(|_| self.platform.runs_here());
-            let cross = || find_program(format!("{}-{name}", self.platform.gnu_triple()));
+            let beside = driver
+                .rsplit_once("-gcc")
+                .and_then(|it| find_program(format!("{}-{name}", it.0), environment));
+            let native = || find_program(name, environment).filter(|_| self.platform.runs_here());
+            let cross =
+                || find_program(format!("{}-{name}", self.platform.gnu_triple()), environment);
             command(beside.or_else(native).or_else(cross))
         };
         (self.ar, self.objcopy) = (find("ar"), find("objcopy"));
     }
 
     /// Zig's own `objcopy` does too little.
-    fn complete_zig(&mut self) {
-        match Toolchain::find(None) {
-            Ok(llvm) => self.add_llvm_tools(&llvm),
-            Err(_) => self.add_binutils(),
+    fn complete_zig(&mut self, environment: &Environment) {
+        match Toolchain::find(None, environment) {
+            Ok(llvm) => self.add_llvm_tools(&llvm, environment),
+            Err(_) => self.add_binutils(environment),
         }
         let zig = &self.cc[driver_index(&self.cc)..=zig_index(&self.cc).unwrap_or(0)];
         self.ar = [zig, &["ar".to_owned()]].concat();
@@ -210,9 +226,10 @@ impl Toolset {
 }
 
 /// The C++ compiler that goes with a value of `CC`, if it is installed.
-pub fn cxx_beside(cc: &str) -> Option<String> {
-    let cxx = sibling(&words(cc), true);
-    find_program(cxx.get(driver_index(&cxx))?).filter(|_| cxx != words(cc))?;
+pub fn cxx_beside(cc: &str, environment: &Environment) -> Option<String> {
+    let cxx = sibling(&words(cc, environment), true);
+    find_program(cxx.get(driver_index(&cxx))?, environment)
+        .filter(|_| cxx != words(cc, environment))?;
     let quoted = || cxx.iter().map(hone_base::shell::quote_text).collect::<Vec<_>>().join(" ");
     Some(if cxx.len() == 1 { cxx.concat() } else { quoted() })
 }
@@ -223,9 +240,9 @@ pub fn chooses_linker(flags: &str) -> bool {
 }
 
 /// Clang names its target with `--version`, and GCC only with `-v`.
-fn self_description(compiler: &[String]) -> std::io::Result<String> {
+fn self_description(compiler: &[String], environment: &Environment) -> std::io::Result<String> {
     if let [program] = compiler
-        && let Some(printed) = output_of(program.as_ref(), "--version")
+        && let Some(printed) = output_of(program.as_ref(), "--version", environment)
         && printed.contains_str("Target: ")
     {
         return Ok(printed.to_str_lossy().into_owned());
@@ -239,13 +256,15 @@ fn self_description(compiler: &[String]) -> std::io::Result<String> {
 fn default_compiler(
     preferences: &Preferences<'_>,
     llvm: &mut Option<Toolchain>,
+    environment: &Environment,
 ) -> Result<Vec<String>, String> {
     let host = Platform::host();
     let platform = preferences.platform.unwrap_or(&host);
     let triple = platform.gnu_triple();
     let gcc = match *platform == host {
-        true => ["cc", "gcc", "clang"].into_iter().find_map(find_program),
-        false => find_program(format!("{triple}-gcc")).filter(|_| platform.version.is_none()),
+        true => ["cc", "gcc", "clang"].into_iter().find_map(|it| find_program(it, environment)),
+        false => find_program(format!("{triple}-gcc"), environment)
+            .filter(|_| platform.version.is_none()),
     };
     // Clang brings no C library, and finds those that a GCC for the platform has.
     let has_libraries = match platform.os {
@@ -255,17 +274,17 @@ fn default_compiler(
                 || gcc.is_some()
                 || Path::new("/usr/lib/gcc-cross").join(&triple).is_dir()
         }
-        Os::MacOs => std::env::var_os("SDKROOT").is_some_and(|sdk| Path::new(&sdk).is_dir()),
+        Os::MacOs => environment.os_str("SDKROOT").is_some_and(|sdk| Path::new(&sdk).is_dir()),
         Os::Windows => false,
     };
     if has_libraries {
-        match Toolchain::find(None) {
+        match Toolchain::find(None, environment) {
             Ok(found) => return Ok(command(Some(llvm.insert(found).clang.clone()))),
             Err(error) if preferences.thin_lto => return Err(error.to_string()),
             Err(_) => {}
         }
     }
-    let zig = || Some([command(Some(find_zig()?)), vec!["cc".into()]].concat());
+    let zig = || Some([command(Some(find_zig(environment)?)), vec!["cc".into()]].concat());
     gcc.map(|gcc| command(Some(gcc))).or_else(zig).ok_or_else(|| {
         let other = match platform.os {
             _ if *platform == host => "Clang or GCC".to_owned(),
@@ -277,11 +296,12 @@ fn default_compiler(
 }
 
 /// The package on PyPI has only a launcher on `PATH`, if anything.
-fn find_zig() -> Option<PathBuf> {
-    find_program("zig").or_else(|| {
-        let launcher = find_program("python-zig").and_then(|it| it.canonicalize().ok());
+fn find_zig(environment: &Environment) -> Option<PathBuf> {
+    find_program("zig", environment).or_else(|| {
+        let launcher =
+            find_program("python-zig", environment).and_then(|it| it.canonicalize().ok());
         let python = launcher.map(|it| it.with_file_name("python3")).filter(|it| is_executable(it));
-        let printed = Command::new(python.or_else(|| find_program("python3"))?)
+        let printed = Command::new(python.or_else(|| find_program("python3", environment))?)
             .args(["-c", "import sys; del sys.path[0]; import ziglang; print(ziglang.__path__[0])"])
             .stdin(Stdio::null())
             .output()
@@ -292,14 +312,14 @@ fn find_zig() -> Option<PathBuf> {
 }
 
 /// A value such as `ccache clang -m32`.
-fn words(value: &str) -> Vec<String> {
+fn words(value: &str, environment: &Environment) -> Vec<String> {
     let split = || {
         response_file::split(value.as_bytes()).iter().map(|it| it.to_str_lossy().into()).collect()
     };
     let mut words: Vec<String> =
         if Path::new(value).is_file() { vec![value.into()] } else { split() };
     if words.first().is_some_and(|first| first == "zig") {
-        words[0] = command(find_zig()).pop().unwrap_or_else(|| "zig".into());
+        words[0] = command(find_zig(environment)).pop().unwrap_or_else(|| "zig".into());
     }
     words
 }
@@ -350,8 +370,14 @@ mod tests {
             ("python3 -m ziglang cc", "python3 -m ziglang c++"),
             ("cc", "c++"),
         ] {
-            assert_eq!(sibling(&words(c), true), words(cxx));
-            assert_eq!(sibling(&words(cxx), false), words(c));
+            assert_eq!(
+                sibling(&words(c, &Environment::default()), true),
+                words(cxx, &Environment::default())
+            );
+            assert_eq!(
+                sibling(&words(cxx, &Environment::default()), false),
+                words(c, &Environment::default())
+            );
         }
     }
 }

@@ -24,7 +24,7 @@ use crate::arguments::{Arguments, BuildOptions, Command};
 use anyhow::{Context, Result};
 use clap::FromArgMatches;
 use goal::{End, Goal, become_command};
-use hone_base::Fault;
+use hone_base::{Environment, Fault};
 use hone_project::PresetKind;
 use hone_session::{Parallelism, unlimited_if_zero};
 use output::{complain, print};
@@ -34,10 +34,11 @@ use std::ffi::OsString;
 use std::process;
 
 pub fn main() -> i32 {
-    hone_session::start_debug_log();
+    let environment = &hone_os::environment();
+    hone_session::start_debug_log(environment);
     let matches = crate::help::command().try_get_matches();
     let status = match matches.and_then(|matches| Arguments::from_arg_matches(&matches)) {
-        Ok(arguments) => dispatch(arguments.command).and_then(output::check_printed),
+        Ok(arguments) => dispatch(arguments.command, environment).and_then(output::check_printed),
         Err(usage) => Ok(output::explain_usage(&usage)),
     };
     status.unwrap_or_else(|error| {
@@ -47,55 +48,70 @@ pub fn main() -> i32 {
 }
 
 /// Returns the exit status.
-fn dispatch(command: Command) -> Result<i32> {
+fn dispatch(command: Command, environment: &Environment) -> Result<i32> {
     match command {
         Command::Configure { prefix, options } => {
             let prefix =
                 prefix.map(std::path::absolute).transpose().context("cannot use the prefix")?;
-            ProjectBuild::configure(&options, PresetKind::Configure, prefix.as_deref()).map(|_| 0)
+            ProjectBuild::configure(&options, PresetKind::Configure, prefix.as_deref(), environment)
+                .map(|_| 0)
         }
         Command::Build { targets, watch, options } => {
-            execute_goal(&options, Goal::Build(targets), watch)
+            execute_goal(&options, Goal::Build(targets), watch, environment)
         }
         Command::Run { target, arguments, watch, options } => {
-            execute_goal(&options, Goal::Run(target, arguments), watch)
+            execute_goal(&options, Goal::Run(target, arguments), watch, environment)
         }
-        Command::Test { tests, watch, options } => execute_goal(&options, Goal::Test(tests), watch),
+        Command::Test { tests, watch, options } => {
+            execute_goal(&options, Goal::Test(tests), watch, environment)
+        }
         Command::Install { prefix, options } => {
             let prefix = std::path::absolute(prefix).context("cannot use the prefix")?;
-            execute_goal(&options, Goal::Install(prefix), false)
+            execute_goal(&options, Goal::Install(prefix), false, environment)
         }
-        Command::Ci(arguments) => ci::ci(&arguments),
-        Command::Pkg(arguments) => pkg::pkg(&arguments),
-        Command::Optimize(options) => optimize::optimize(&options),
+        Command::Ci(arguments) => ci::ci(&arguments, environment),
+        Command::Pkg(arguments) => pkg::pkg(&arguments, environment),
+        Command::Optimize(options) => optimize::optimize(&options, environment),
         Command::BoltStep { arguments } => hone_optimize::bolt::run_step(&arguments).map(|()| 0),
-        Command::Options { json, options } => options::options(&options, json),
+        Command::Options { json, options } => options::options(&options, json, environment),
         Command::Init { directory, cxx } => init::init(&directory, cxx),
         Command::Reference { name } => {
             print(&hone_rules::reference::markdown(name.as_deref()).map_err(anyhow::Error::msg)?);
             Ok(0)
         }
-        Command::Doctor { source, json } => doctor::doctor(source.as_deref(), json),
-        Command::Clean { project } => clean::clean(&project),
-        Command::Why { file, json, project } => why::why(&project, &file, json),
-        Command::Report(options) => report::report(&options),
+        Command::Doctor { source, json } => doctor::doctor(source.as_deref(), json, environment),
+        Command::Clean { project } => clean::clean(&project, environment),
+        Command::Why { file, json, project } => why::why(&project, &file, json, environment),
+        Command::Report(options) => report::report(&options, environment),
         Command::Completions { shell, ninja } => manual::completions(shell, ninja),
         Command::Manual { directory } => manual::manual(&directory),
-        Command::Cache { command, json, project } => cache::cache(command, &project, json),
-        Command::Compile { command } => run_unless_done(hone_session::compile(&command)?, &command),
+        Command::Cache { command, json, project } => {
+            cache::cache(command, &project, json, environment)
+        }
+        Command::Compile { command } => {
+            run_unless_done(hone_session::compile(&command, environment)?, &command)
+        }
         Command::Link { jobs, command } => {
             let parallelism = Parallelism { jobs: jobs.map(unlimited_if_zero), load: None };
-            run_unless_done(hone_session::link(&command, parallelism)?, &command)
+            run_unless_done(hone_session::link(&command, parallelism, environment)?, &command)
         }
     }
 }
 
-fn execute_goal(options: &BuildOptions, goal: Goal, watches: bool) -> Result<i32> {
+fn execute_goal(
+    options: &BuildOptions,
+    goal: Goal,
+    watches: bool,
+    environment: &Environment,
+) -> Result<i32> {
     if watches {
-        return watch::watch(options, goal);
+        return watch::watch(options, goal, environment);
     }
     let prefix = if let Goal::Install(prefix) = &goal { Some(prefix.as_path()) } else { None };
-    let end = run_goal(&mut ProjectBuild::configure(options, goal.preset_kind(), prefix)?, &goal)?;
+    let end = run_goal(
+        &mut ProjectBuild::configure(options, goal.preset_kind(), prefix, environment)?,
+        &goal,
+    )?;
     match end {
         End::Status(status) => Ok(status),
         End::Command(mut command) => become_command(&mut command),

@@ -1,15 +1,16 @@
 //! What the program gives to build files and to packages.
 
 use anyhow::{Context, Result};
+use hone_base::Environment;
 use hone_pkg_install::{Engine, InstallTree, PackageSettings};
 use hone_rules::build_graph::HostServices;
 use hone_session::{Parallelism, Settings};
 use std::io::Write;
 use std::path::Path;
 
-pub fn for_build_files() -> HostServices {
+pub fn for_build_files(environment: &Environment) -> HostServices {
     HostServices {
-        facts: hone_session::fact_source(),
+        facts: hone_session::fact_source(environment),
         print: |text| drop(writeln!(std::io::stderr(), "{text}")),
         peak_kb: hone_os::machine::own_peak_kb,
     }
@@ -21,7 +22,12 @@ pub fn package_settings(settings: &Settings) -> Result<PackageSettings> {
     let root = hone_project::real_path(&table.dir.unwrap_or("hone-out/packages".into()))?;
     let (is_offline, unpack_limit) = (table.offline.unwrap_or(false), table.unpack_limit);
     let install_tree = InstallTree { root, mirrors: table.mirrors, is_offline, unpack_limit };
-    Ok(PackageSettings { install_tree, recipes: table.recipes, specs: table.specs })
+    Ok(PackageSettings {
+        install_tree,
+        recipes: table.recipes,
+        specs: table.specs,
+        environment: (*settings.environment).clone(),
+    })
 }
 
 /// For the packages of the project in `source`.

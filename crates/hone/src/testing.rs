@@ -9,7 +9,7 @@ pub use outcome::{Outcome, Verdict, tail, tally};
 
 use crate::arguments::TestOptions;
 use anyhow::{Result, bail};
-use hone_base::{OrCannot, Streams};
+use hone_base::{Environment, OrCannot, Streams};
 use hone_engine::{BuildError, Event, EventSink, Finished};
 use hone_graph::{ActionList, Function, Kind, Prepared, Work};
 use hone_os::{Ending, Exit};
@@ -34,16 +34,21 @@ pub struct Plan<'a> {
 
 impl Plan<'_> {
     /// Returns the exit status.
-    pub fn run(&self, wiring: &Wiring, print: &mut dyn FnMut(&str)) -> Result<i32> {
+    pub fn run(
+        &self,
+        wiring: &Wiring,
+        print: &mut dyn FnMut(&str),
+        environment: &Environment,
+    ) -> Result<i32> {
         fs::create_dir_all(self.logs).or_cannot("create", self.logs)?;
         let list = ActionList {
             needs: vec![Vec::new(); self.tests.len()],
-            prepare: &mut |index| Prepared::new(Kind::TEST, self.work(index)),
+            prepare: &mut |index| Prepared::new(Kind::TEST, self.work(index, environment)),
             max_jobs: self.jobs,
             keeps_going: true,
             shares_job_slots: false,
         };
-        let (ran, mut outcomes) = Meter::during("running the tests", |meter| {
+        let (ran, mut outcomes) = Meter::during("running the tests", environment, |meter| {
             let mut results = Results { plan: self, meter, print, outcomes: Vec::new() };
             (wiring.run_list(list, &mut results), results.outcomes)
         });
@@ -65,12 +70,12 @@ impl Plan<'_> {
     }
 
     /// A test that cannot be prepared becomes an action that fails with the reason.
-    fn work(&self, index: usize) -> Work {
+    fn work(&self, index: usize, environment: &Environment) -> Work {
         let prepare = || {
             let mut command = command_for(&self.tests[index].1.launch)?;
             command.args(&self.options.arguments);
             if self.sanitizes {
-                findings::stop_at_findings(&mut command);
+                findings::stop_at_findings(&mut command, environment);
             }
             let timeout = Some(Duration::from_secs(self.seconds(index))).filter(|it| !it.is_zero());
             let streams = Streams::to_log(File::create(self.log(index))?, None)?;

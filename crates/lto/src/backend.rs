@@ -83,8 +83,10 @@ pub fn stages(link: &Link, part: &Part, stages: &mut Vec<NewStage>) -> Staged<()
 /// Runs Clang with only the variables that tune its allocator and find its libraries. The libraries
 /// are declared inputs, so the result does not depend on the environment.
 pub fn clang(link: &Link, arguments: Vec<OsString>) -> Command {
-    let libraries =
-        std::env::var_os("LD_LIBRARY_PATH").map(|value| ("LD_LIBRARY_PATH".into(), value));
+    let libraries = link
+        .environment
+        .os_str("LD_LIBRARY_PATH")
+        .map(|value| ("LD_LIBRARY_PATH".into(), value.into()));
     let environment =
         [("GLIBC_TUNABLES".into(), hone_cc::CLANG_TUNABLES.into())].into_iter().chain(libraries);
     let line = CommandLine::Program(link.shell.clang.clone(), arguments);

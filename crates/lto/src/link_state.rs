@@ -9,7 +9,7 @@ use crate::options::Options;
 use crate::shell_line::ShellLine;
 use crate::stale::Used;
 use bstr::BString;
-use hone_base::Digest;
+use hone_base::{Digest, Environment};
 use hone_graph::{ActionId, Kind, Stage, Work};
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -23,6 +23,7 @@ pub struct Link {
     pub modules: Arc<Modules>,
     pub consulted: Consulted,
     pub used: Used,
+    pub environment: Arc<Environment>,
 }
 
 impl Link {

@@ -13,7 +13,7 @@ use crate::stale::{self, Used};
 use bstr::BString;
 use foldhash::{HashMap, HashSet};
 use hone_base::layout::create_state_directory;
-use hone_base::{Digest, path, shell};
+use hone_base::{Digest, Environment, path, shell};
 use hone_cc::Invocation;
 use hone_graph::{ActionId, Graph, Kind, PoolId};
 use std::path::{Path, PathBuf};
@@ -47,14 +47,30 @@ pub struct Links {
     under_way: HashMap<ActionId, (Arc<Link>, Then)>,
     /// Shared files that some link has stopped using.
     dropped: HashSet<stale::Id>,
+    environment: Arc<Environment>,
 }
 
 impl Links {
     /// The stages keep their files under `root`.
-    pub fn new(root: &Path, explains_all: bool, options: Options) -> Self {
+    pub fn new(
+        root: &Path,
+        explains_all: bool,
+        options: Options,
+        environment: Arc<Environment>,
+    ) -> Self {
         let (detector, modules, first, under_way, dropped) = Default::default();
         let (root, options) = (root.to_owned(), Arc::new(options));
-        Self { root, explains_all, options, detector, modules, first, under_way, dropped }
+        Self {
+            root,
+            explains_all,
+            options,
+            detector,
+            modules,
+            first,
+            under_way,
+            dropped,
+            environment,
+        }
     }
 
     /// Whether any link has left files under `root` that a later one, or a person, may want.
@@ -77,7 +93,7 @@ impl Links {
         } else if graph.action(id).pool() == PoolId::CONSOLE {
             Err(Declined::Link("it is in the console pool".into()))
         } else {
-            ShellLine::cut(line, steps, link)
+            ShellLine::cut(line, steps, link, &self.environment)
         };
         let shell = match shell {
             Ok(shell) => shell,
@@ -90,6 +106,7 @@ impl Links {
         // If this fails, so does the first stage, which says why.
         let _ = create_state_directory(&self.root);
         let link = Arc::new(Link {
+            environment: self.environment.clone(),
             parent: id,
             layout: Layout::new(&self.root, &name),
             name,

@@ -3,8 +3,8 @@
 use crate::declined::{Declined, Staged, decline};
 use crate::files::map;
 use bstr::ByteSlice;
-use hone_base::path;
 use hone_base::shell::Step;
+use hone_base::{Environment, path};
 use hone_cc::{Invocation, Tool};
 use std::path::PathBuf;
 
@@ -23,8 +23,13 @@ pub struct ShellLine {
 }
 
 impl ShellLine {
-    pub fn cut(line: &[u8], steps: &[Step], link: &Invocation<'_>) -> Staged<Self> {
-        let clang = real_clang(link)?;
+    pub fn cut(
+        line: &[u8],
+        steps: &[Step],
+        link: &Invocation<'_>,
+        environment: &Environment,
+    ) -> Staged<Self> {
+        let clang = real_clang(link, environment)?;
         let before = &steps[..steps.iter().position(|step| step == link.step).unwrap_or(0)];
         if !link.step.then_and || before.last().is_some_and(|step| !step.then_and) {
             return decline("its command is joined to another by something other than `&&`");
@@ -41,7 +46,7 @@ impl ShellLine {
                 step.words[0].text.as_bstr()
             ));
         }
-        if !ends_in_build_directory(before) {
+        if !ends_in_build_directory(before, environment) {
             return decline("it runs in another directory than the build's");
         }
         let words = &link.step.words;
@@ -60,13 +65,13 @@ impl ShellLine {
 }
 
 /// The driver must be Clang's own binary: a wrapper script could do things that `-###` omits.
-fn real_clang(link: &Invocation<'_>) -> Staged<PathBuf> {
+fn real_clang(link: &Invocation<'_>, environment: &Environment) -> Staged<PathBuf> {
     let name = link.step.words[link.program].text.as_bstr();
     let is_clang = |file: &PathBuf| {
         file.file_name().is_some_and(|name| path::to_bytes(name).starts_with(b"clang"))
             && map(file).is_ok_and(|bytes| bytes.starts_with(&object::elf::ELFMAG))
     };
-    match link.real_program() {
+    match link.real_program(environment) {
         Some(file) if link.tool == Tool::Driver && is_clang(&file) => Ok(file),
         // The unchanged command will report the missing program.
         None => Err(Declined::NotThinLto),
@@ -75,7 +80,7 @@ fn real_clang(link: &Invocation<'_>) -> Staged<PathBuf> {
 }
 
 /// CMake's steps change directory, and its last one changes back by the full path.
-fn ends_in_build_directory(steps: &[Step]) -> bool {
+fn ends_in_build_directory(steps: &[Step], environment: &Environment) -> bool {
     let Some(last) = steps.iter().rposition(|step| step.words[0].text == b"cd") else {
         return true;
     };
@@ -84,5 +89,5 @@ fn ends_in_build_directory(steps: &[Step]) -> bool {
     let directory = path::from_bytes(&directory.text);
     surely_ran
         && directory.is_absolute()
-        && directory.canonicalize().ok() == std::env::current_dir().ok()
+        && directory.canonicalize().is_ok_and(|it| it == environment.directory)
 }

@@ -25,7 +25,7 @@ pub fn unpack(link: &Link, line: &LinkerLine, layout: &Layout, version: u32) -> 
         link,
         line,
         layout,
-        directory: std::env::current_dir().about(Path::new("."))?,
+        directory: link.environment.directory.clone(),
         uses_placeholders: !link.options.backend_flags.iter().chain(&line.code.flags).any(hides),
         archives: HashMap::default(),
         unpacked: Unpacked::default(),

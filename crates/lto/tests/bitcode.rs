@@ -8,7 +8,7 @@ use std::process::Command;
 fn compiled(name: &str, flags: &[&str], text: &str) -> Vec<u8> {
     let directory = tempfile::tempdir().unwrap();
     std::fs::write(directory.path().join(name), text).unwrap();
-    let mut clang = Command::new(Toolchain::find(None).unwrap().clang);
+    let mut clang = Command::new(Toolchain::find(None, &hone_os::environment()).unwrap().clang);
     clang.args(["-flto=thin", "-w", "-c", name, "-o", "-"]).args(flags).current_dir(&directory);
     let output = clang.output().unwrap();
     assert!(output.status.success(), "{output:?}");

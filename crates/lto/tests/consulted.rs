@@ -14,7 +14,10 @@ fn run(line: &[u8]) {
 
 /// Does the stages one by one, with no engine.
 fn consulted_by(line: &str, root: &Path) -> Vec<PathBuf> {
-    let (mut graph, mut links) = (Graph::default(), Links::new(root, true, Options::default()));
+    let (mut graph, mut links) = (
+        Graph::default(),
+        Links::new(root, true, Options::default(), hone_os::environment().into()),
+    );
     let outputs = &[graph.file(b"out")];
     let id = graph.add_action(&NewAction { outputs, ..NewAction::default() }).ok().unwrap();
     let steps = shell::split(line.as_bytes()).unwrap();
@@ -44,7 +47,8 @@ fn consulted_by(line: &str, root: &Path) -> Vec<PathBuf> {
 
 #[test]
 fn every_input_every_miss_and_the_compiler_are_named_each_time() {
-    let (directory, tools) = (tempfile::tempdir().unwrap(), Toolchain::find(None).unwrap());
+    let (directory, tools) =
+        (tempfile::tempdir().unwrap(), Toolchain::find(None, &hone_os::environment()).unwrap());
     let [here, clang, ar] = [directory.path(), &tools.clang, &tools.archiver].map(Path::display);
     let setup = format!(
         "cd {here}; mkdir empty; echo 'int f(void); int main(void) {{ return f(); }}' > main.c

@@ -82,9 +82,12 @@ pub fn optimize(request: &Request, host: &mut dyn Host) -> Result<Report> {
         log.warn("the mode is debug, in which profiles gain nothing; give --mode release".into());
     }
     let driver = baseline.built.layout.driver.as_ref();
-    let tools = &Tools::of(driver.with_context(|| {
-        format!("'{}' is no program that a C or C++ compiler links", request.target)
-    })?)?;
+    let tools = &Tools::of(
+        driver.with_context(|| {
+            format!("'{}' is no program that a C or C++ compiler links", request.target)
+        })?,
+        request.facts.environment(),
+    )?;
     let program = Binary::read(&baseline.built.program())?;
     let obstacle =
         bolt::obstacle(&program, tools).filter(|_| request.stages.contains(&Stage::Bolt));

@@ -7,7 +7,7 @@ use crate::tools::{Tools, output};
 use crate::{Layout, Tuning};
 use anyhow::{Context, Result, bail, ensure};
 use hone_base::text::without_byte_order_mark;
-use hone_base::{Digest, OrCannot, path, publish_if_changed, remove_tree};
+use hone_base::{Digest, Environment, OrCannot, path, publish_if_changed, remove_tree};
 use hone_cc::{Mode, Os, Platform};
 use hone_project::{Configuration, Lto};
 use serde::{Deserialize, Serialize};
@@ -238,12 +238,14 @@ impl Profile {
         layout: &Layout,
         configuration: &Configuration,
         warnings: &mut Vec<String>,
+        environment: &Environment,
     ) -> Result<Tuning> {
         let Manifest { target, llvm, .. } = &self.manifest;
         let driver = layout.driver.as_ref().with_context(|| {
             format!("the profile is for '{target}', which no compiler links in this project")
         })?;
-        let (tools, mut profiles) = (Tools::of(driver)?, self.manifest.profiles.clone());
+        let (tools, mut profiles) =
+            (Tools::of(driver, environment)?, self.manifest.profiles.clone());
         if tools.version() != *llvm {
             warnings.push(format!(
                 "the profile was made with Clang {llvm}, and this is Clang {}",

@@ -5,6 +5,7 @@
 use crate::elf::Binary;
 use crate::tools::{Tools, output};
 use anyhow::{Context, Result, bail, ensure};
+use hone_base::Environment;
 use serde::Deserialize;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
@@ -33,8 +34,8 @@ struct Sampled {
 
 impl Recording {
     /// Reads the samples of files that have the names of `binaries`, in any directory.
-    pub fn read(file: &Path, binaries: &[PathBuf]) -> Result<Self> {
-        let perf = hone_cc::find_program("perf")
+    pub fn read(file: &Path, binaries: &[PathBuf], environment: &Environment) -> Result<Self> {
+        let perf = hone_cc::find_program("perf", environment)
             .context("there is no perf; on Debian, `apt-get install linux-perf`")?;
         let mut command = Command::new(perf);
         command.args(["script", "-f", "-G", "-F", "ip,dso", "--show-mmap-events", "-i"]).arg(file);

@@ -13,7 +13,7 @@ use crate::tools::Tools;
 use crate::tuning::spell;
 use crate::{Built, Layout, Profile, Tuning};
 use anyhow::{Context, Result};
-use hone_base::{Digest, checksum, path, remove_tree};
+use hone_base::{Digest, Environment, checksum, path, remove_tree};
 use hone_cc::response_file;
 use hone_graph::{ActionText, FileId, Flags, Graph, NewAction};
 use md5::{Digest as _, Md5};
@@ -119,14 +119,16 @@ impl<'a> Census<'a> {
     }
 
     /// Adds the compiles with counters to the graph, before it is tuned. Returns what to build.
-    pub fn add_actions(&self, graph: &mut Graph) -> Result<Vec<FileId>> {
+    pub fn add_actions(&self, graph: &mut Graph, environment: &Environment) -> Result<Vec<FileId>> {
         let stems: BTreeSet<_> = self.changed.iter().map(|it| it.1.file_stem()).collect();
         let idle =
             files_in(DIRECTORY.as_ref()).into_iter().filter(|it| !stems.contains(&it.file_stem()));
         idle.for_each(|it| _ = remove_tree(&it));
         self.changed
             .iter()
-            .filter_map(|(object, counted)| self.add_action(graph, object, counted).transpose())
+            .filter_map(|(object, counted)| {
+                self.add_action(graph, object, counted, environment).transpose()
+            })
             .collect()
     }
 
@@ -135,13 +137,16 @@ impl<'a> Census<'a> {
         graph: &mut Graph,
         object: &Path,
         counted: &Path,
+        environment: &Environment,
     ) -> Result<Option<FileId>> {
         let object = graph.file(path::to_bytes(object));
         let Some(action) = graph.producer(object).map(|it| graph.action(it)) else {
             return Ok(None);
         };
         let (texts, steps) = (action.text(), steps_of(action));
-        let Some(compile) = drivers(&steps, &texts).next().filter(crate::tuning::is_clang) else {
+        let Some(compile) =
+            drivers(&steps, &texts).next().filter(|it| crate::tuning::is_clang(it, environment))
+        else {
             return Ok(None);
         };
         let mut words = Vec::new();
@@ -175,7 +180,7 @@ impl<'a> Census<'a> {
     }
 
     /// What to tell the user, and whether any of the profile is stale.
-    pub fn conclude(&self) -> (String, bool) {
+    pub fn conclude(&self, environment: &Environment) -> (String, bool) {
         let (manifest, all) = (&self.profile.manifest, &self.known.functions);
         let (program, variant) = (self.layout.program.display(), &manifest.variant);
         let objects = format!(
@@ -213,7 +218,9 @@ impl<'a> Census<'a> {
             / all.iter().map(|it| it.2).sum::<f64>();
         let mut names: Vec<_> =
             stale.iter().take(MAX_NAMED).map(|it| split_name(&it.0).0.to_owned()).collect();
-        if let Some(tools) = self.layout.driver.as_ref().and_then(|it| Tools::of(it).ok()) {
+        if let Some(tools) =
+            self.layout.driver.as_ref().and_then(|it| Tools::of(it, environment).ok())
+        {
             names = tools.demangle(names);
         }
         let more = if stale.len() > MAX_NAMED { ", …" } else { "" };

@@ -1,40 +1,50 @@
 //! Finding and running LLVM's tools for profiles, of the release that the compiler is.
 
 use anyhow::{Context, Result, bail};
+use hone_base::Environment;
 use hone_cc::{Toolchain, find_program};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 const LINES_SHOWN: usize = 12;
 
-pub struct Tools(Toolchain);
+pub struct Tools {
+    toolchain: Toolchain,
+    environment: Environment,
+}
 
 impl Tools {
-    pub fn of(compiler: &Path) -> Result<Self> {
-        if Toolchain::clang_version(compiler.as_os_str()).is_none() {
+    pub fn of(compiler: &Path, environment: &Environment) -> Result<Self> {
+        if Toolchain::clang_version(compiler.as_os_str(), environment).is_none() {
             bail!(
                 "profiles need Clang, and {} is another compiler\nhint: unset CC and CXX, or name a Clang in them",
                 compiler.display()
             );
         }
-        Ok(Self(Toolchain::find(Some(compiler.as_os_str()))?))
+        Ok(Self {
+            toolchain: Toolchain::find(Some(compiler.as_os_str()), environment)?,
+            environment: environment.clone(),
+        })
     }
 
     pub fn version(&self) -> u32 {
-        self.0.version
+        self.toolchain.version
     }
 
     /// The error says what to install.
     pub fn find(&self, name: &str) -> Result<PathBuf> {
         let (version, is_bolts) = (self.version(), name.contains("bolt") || name == "merge-fdata");
-        let beside = self.0.archiver.canonicalize().map(|it| it.with_file_name(name));
+        let beside = self.toolchain.archiver.canonicalize().map(|it| it.with_file_name(name));
         let found = beside.ok().filter(|it| it.is_file());
         // BOLT reads only machine code, so any release of it will do.
-        let any_release =
-            || (19..=version + 6).rev().find_map(|it| find_program(format!("{name}-{it}")));
+        let any_release = || {
+            (19..=version + 6)
+                .rev()
+                .find_map(|it| find_program(format!("{name}-{it}"), &self.environment))
+        };
         let found = found
-            .or_else(|| find_program(format!("{name}-{version}")))
-            .or_else(|| find_program(name))
+            .or_else(|| find_program(format!("{name}-{version}"), &self.environment))
+            .or_else(|| find_program(name, &self.environment))
             .or_else(|| is_bolts.then(any_release)?);
         let packages = if is_bolts {
             format!("bolt-{version} libbolt-{version}-dev")
@@ -55,7 +65,7 @@ impl Tools {
     /// Whether instrumented programs can be linked, and their profiles read.
     pub fn check_counting(&self) -> Result<()> {
         self.find("llvm-profdata")?;
-        self.0.check_sanitizer_runtimes().ok().with_context(|| {
+        self.toolchain.check_sanitizer_runtimes(&self.environment).ok().with_context(|| {
             format!(
                 "Clang has no profile runtime; on Debian or Ubuntu, `apt-get install libclang-rt-{}-dev`",
                 self.version()

@@ -8,7 +8,9 @@ use crate::file_names::{BARE, Depths, FileNames, STRIPPED};
 use crate::layout::{Layout, TUNING_DIRECTORY, drivers, steps_of};
 use anyhow::{Context, Result};
 use bstr::ByteSlice;
-use hone_base::{Digest, OrCannot, checksum, path, publish_if_changed, remove_tree, shell};
+use hone_base::{
+    Digest, Environment, OrCannot, checksum, path, publish_if_changed, remove_tree, shell,
+};
 use hone_cc::{Invocation, Toolchain, response_file};
 use hone_graph::{ActionId, ActionText, Flags, Graph};
 use serde::{Deserialize, Serialize};
@@ -164,7 +166,7 @@ impl Tuning {
     }
 
     /// Changes the graph of the current directory as its mark says, if it has one.
-    pub fn apply_marked(graph: &mut Graph) -> Result<()> {
+    pub fn apply_marked(graph: &mut Graph, environment: &Environment) -> Result<()> {
         let Some(tuning) = Self::marked() else { return Ok(()) };
         let ids: Vec<_> = graph.actions().map(|action| action.id).collect();
         if !graph.verify_texts() {
@@ -179,7 +181,8 @@ impl Tuning {
         }
         let (layout, mut clangs) = (Layout::of(graph, &tuning.program), HashMap::new());
         let mut depths = Depths::here();
-        ids.into_iter().for_each(|id| tuning.apply(graph, id, &layout, &mut clangs, &mut depths));
+        ids.into_iter()
+            .for_each(|id| tuning.apply(graph, id, &layout, &mut clangs, &mut depths, environment));
         Ok(())
     }
 
@@ -190,6 +193,7 @@ impl Tuning {
         layout: &Layout,
         clangs: &mut HashMap<Vec<u8>, bool>,
         depths: &mut Depths,
+        environment: &Environment,
     ) {
         let action = graph.action(id);
         let (texts, steps, output) =
@@ -207,7 +211,9 @@ impl Tuning {
                 edits.push((words[0].end..words[0].end, spell(["-Wl,-rpath,$ORIGIN"])));
             }
             let is_clang = !self.flags.is_empty()
-                && *clangs.entry(words[0].text.clone()).or_insert_with(|| is_clang(&invocation));
+                && *clangs
+                    .entry(words[0].text.clone())
+                    .or_insert_with(|| is_clang(&invocation, environment));
             let mut added =
                 if is_clang { spell(self.flags_for(&invocation, depths)) } else { Vec::new() };
             if let Some(arguments) = self.rewrites.get(output).filter(|_| is_link) {
@@ -298,10 +304,11 @@ fn is_strip(program: &[u8]) -> bool {
     path::split(program).1.split(|&it| it == b'-').any(|part| part == b"strip")
 }
 
-pub(crate) fn is_clang(invocation: &Invocation<'_>) -> bool {
-    invocation.real_program().is_some_and(|program| {
+pub(crate) fn is_clang(invocation: &Invocation<'_>, environment: &Environment) -> bool {
+    invocation.real_program(environment).is_some_and(|program| {
         let name = program.file_name().unwrap_or_default().to_string_lossy();
-        name.contains("clang") || Toolchain::clang_version(program.as_os_str()).is_some()
+        name.contains("clang")
+            || Toolchain::clang_version(program.as_os_str(), environment).is_some()
     })
 }
 

@@ -1,6 +1,7 @@
 //! One build at a time in a directory, without deadlock when a step starts a build of its own.
 
 use crate::machine;
+use hone_base::Environment;
 use std::ffi::OsString;
 use std::fs::{File, TryLockError};
 use std::io::{self, Read};
@@ -21,7 +22,11 @@ pub struct DirectoryLock {
 
 impl DirectoryLock {
     /// The files are `stem` and a level. Calls `waiting` with the holder's process id, if known, before it waits.
-    pub fn acquire(stem: &Path, mut waiting: impl FnMut(Option<u64>)) -> io::Result<Self> {
+    pub fn acquire(
+        stem: &Path,
+        environment: &Environment,
+        mut waiting: impl FnMut(Option<u64>),
+    ) -> io::Result<Self> {
         let mut level = 0;
         loop {
             let path = stem.with_added_extension(level.to_string());
@@ -35,7 +40,7 @@ impl DirectoryLock {
                     let mut text = String::new();
                     let holder =
                         file.read_to_string(&mut text).ok().and_then(|_| text.trim().parse().ok());
-                    if holder.is_some_and(is_enclosing) {
+                    if holder.is_some_and(|it| is_enclosing(it, environment)) {
                         level += 1;
                         continue;
                     }
@@ -49,8 +54,8 @@ impl DirectoryLock {
     }
 
     /// The variable that tells a command which builds it runs for.
-    pub fn variable_for_children() -> (OsString, OsString) {
-        let outer = std::env::var(ENCLOSING).unwrap_or_default();
+    pub fn variable_for_children(environment: &Environment) -> (OsString, OsString) {
+        let outer = environment.text(ENCLOSING).unwrap_or_default();
         (ENCLOSING.into(), format!("{outer} {}", std::process::id()).trim_start().into())
     }
 
@@ -66,9 +71,10 @@ impl DirectoryLock {
 }
 
 /// Checks both the variable and the ancestors: a step may clear its environment, or be reparented.
-fn is_enclosing(process: u64) -> bool {
-    if std::env::var(ENCLOSING)
-        .is_ok_and(|list| list.split(' ').any(|id| id.parse() == Ok(process)))
+fn is_enclosing(process: u64, environment: &Environment) -> bool {
+    if environment
+        .text(ENCLOSING)
+        .is_some_and(|list| list.split(' ').any(|id| id.parse() == Ok(process)))
     {
         return true;
     }

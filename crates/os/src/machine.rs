@@ -10,12 +10,31 @@ use std::path::Path;
 use std::sync::LazyLock;
 
 /// The directory, the variables and the umask of this process, as they are now.
+#[expect(clippy::disallowed_methods, reason = "this is where a program reads its process")]
 pub fn environment() -> Environment {
     let bytes = |(name, value): (OsString, OsString)| {
         (name.into_encoded_bytes(), value.into_encoded_bytes())
     };
     let directory = std::env::current_dir().unwrap_or_default();
     Environment { directory, variables: std::env::vars_os().map(bytes).collect(), umask: umask() }
+}
+
+/// `environment` with the directory that the process has since changed to.
+#[expect(
+    clippy::disallowed_methods,
+    reason = "only the process knows where a change of directory has led"
+)]
+pub fn in_current_directory(environment: &Environment) -> Environment {
+    Environment { directory: std::env::current_dir().unwrap_or_default(), ..environment.clone() }
+}
+
+/// `HOME`, or else the home directory of the user's account.
+#[expect(
+    clippy::disallowed_methods,
+    reason = "the standard library has no other way to the account database"
+)]
+pub fn home(environment: &Environment) -> Option<std::path::PathBuf> {
+    environment.home().map(Into::into).or_else(std::env::home_dir)
 }
 
 pub fn umask() -> u32 {
@@ -73,8 +92,8 @@ pub fn terminal_size(stream: impl AsFd) -> Option<(usize, usize)> {
 }
 
 /// Whether `stream` is a terminal that can move its cursor.
-pub fn is_smart_terminal(stream: impl AsFd) -> bool {
-    stream.as_fd().is_terminal() && std::env::var_os("TERM").is_some_and(|name| name != "dumb")
+pub fn is_smart_terminal(stream: impl AsFd, environment: &Environment) -> bool {
+    stream.as_fd().is_terminal() && environment.os_str("TERM").is_some_and(|name| name != "dumb")
 }
 
 pub(crate) fn parent_of(process: u64) -> Option<u64> {

@@ -2,7 +2,7 @@
 
 use crate::install_tree::InstallTree;
 use anyhow::{Context, Error, Result, ensure};
-use hone_base::{Digest, KeyBuilder, publish};
+use hone_base::{Digest, Environment, KeyBuilder, publish};
 use hone_cc::{Mode, Platform, Preferences, Toolset};
 use hone_project::{Configuration, Lto};
 use std::collections::BTreeMap;
@@ -25,10 +25,15 @@ pub struct PackageConfiguration {
     pub(crate) tools: Toolset,
     tuning: Tuning,
     compiler_files: OnceLock<Vec<(PathBuf, Digest)>>,
+    pub(crate) environment: Environment,
 }
 
 impl PackageConfiguration {
-    pub fn new(project: &Configuration, tuning: &Tuning) -> Result<Self> {
+    pub fn new(
+        project: &Configuration,
+        tuning: &Tuning,
+        environment: &Environment,
+    ) -> Result<Self> {
         let has_file = project.toolchain_file.is_some()
             || project.define("CMAKE_TOOLCHAIN_FILE").is_some()
             || project.variable("CMAKE_TOOLCHAIN_FILE").is_some()
@@ -54,30 +59,38 @@ impl PackageConfiguration {
             variables,
             ..Configuration::default()
         };
-        let tools = Toolset::choose(&Preferences {
-            platform: platform.as_ref(),
-            cc: settings.variable("CC"),
-            cxx: settings.variable("CXX"),
-            thin_lto: is_thin,
-            sanitizes: !settings.sanitizers().is_empty(),
-        });
+        let tools = Toolset::choose(
+            &Preferences {
+                platform: platform.as_ref(),
+                cc: settings.variable("CC"),
+                cxx: settings.variable("CXX"),
+                thin_lto: is_thin,
+                sanitizes: !settings.sanitizers().is_empty(),
+            },
+            environment,
+        );
         let tools = tools.map_err(Error::msg)?;
-        Ok(Self { tools, settings, tuning: tuning.clone(), compiler_files: OnceLock::new() })
+        Ok(Self {
+            tools,
+            settings,
+            tuning: tuning.clone(),
+            compiler_files: OnceLock::new(),
+            environment: environment.clone(),
+        })
     }
 
     /// The configuration for build tools. It is plain, so that all configurations share the tools.
     pub fn for_tools(&self) -> Result<Self> {
         let variable = |name: &str| match self.is_cross() {
-            true => std::env::var(format!("{name}_FOR_BUILD")).ok(),
-            false => {
-                self.settings.variable(name).filter(|_| !name.ends_with("FLAGS")).map(Into::into)
-            }
+            true => self.environment.text(format!("{name}_FOR_BUILD")),
+            false => self.settings.variable(name).filter(|_| !name.ends_with("FLAGS")),
         };
-        let variables =
-            Configuration::VARIABLES.iter().filter_map(|&it| Some((it.into(), variable(it)?)));
+        let variables = Configuration::VARIABLES
+            .iter()
+            .filter_map(|&it| Some((it.into(), variable(it)?.into())));
         let (mode, variables) = (Some(Mode::Release), variables.collect());
         let plain = Configuration { mode, variables, ..Default::default() };
-        Self::new(&plain, &Tuning::default())
+        Self::new(&plain, &Tuning::default(), &self.environment)
     }
 
     pub fn is_cross(&self) -> bool {
@@ -111,7 +124,7 @@ impl PackageConfiguration {
     pub(crate) fn compiler_files(&self) -> &[(PathBuf, Digest)] {
         self.compiler_files.get_or_init(|| {
             let digest = |file: PathBuf| Some((file.clone(), Digest::of_file(&file).ok()?));
-            self.tools.files().into_iter().filter_map(digest).collect()
+            self.tools.files(&self.environment).into_iter().filter_map(digest).collect()
         })
     }
 
@@ -120,13 +133,15 @@ impl PackageConfiguration {
         let flags = ["CFLAGS", "CXXFLAGS", "LDFLAGS"].map(|it| settings.variable(it));
         // Resolve links, so that two names of one compiler give one digest.
         let command = |words: &[String]| {
-            let program =
-                words.first().and_then(hone_cc::find_program).and_then(|it| it.canonicalize().ok());
+            let program = words
+                .first()
+                .and_then(|it| hone_cc::find_program(it, &self.environment))
+                .and_then(|it| it.canonicalize().ok());
             (program, words.get(1..).unwrap_or_default().to_vec())
         };
         let (cc, cxx) = (command(&tools.cc), command(&tools.cxx));
         let parts = (self.summary(), tools.platform.to_string(), cc, cxx, flags);
-        let more = (&tuning.compile_flags, &tuning.backend_flags, std::env::var("SDKROOT").ok());
+        let more = (&tuning.compile_flags, &tuning.backend_flags, self.environment.text("SDKROOT"));
         let key =
             KeyBuilder::new("flavor").with(serde_json::to_vec(&(parts, more)).unwrap_or_default());
         self.compiler_files().iter().fold(key, |key, it| key.with(it.1)).finish()

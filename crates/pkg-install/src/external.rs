@@ -8,7 +8,7 @@ pub(crate) use search::{hint_for_tool, pkg_config};
 use crate::install_tree::InstallTree;
 use crate::{Installed, file_lock};
 use anyhow::{Context, Result, ensure};
-use hone_base::{Stamp, publish};
+use hone_base::{Environment, Stamp, publish};
 use hone_pkg::Repository;
 use serde::{Deserialize, Serialize};
 use std::path::PathBuf;
@@ -48,12 +48,18 @@ impl Evidence {
 }
 
 /// The remembered externals. One whose files changed is detected again, or dropped if it is gone.
-pub fn known(install_tree: &InstallTree, repository: &Repository) -> Result<Vec<Installed>> {
+pub fn known(
+    install_tree: &InstallTree,
+    repository: &Repository,
+    environment: &Environment,
+) -> Result<Vec<Installed>> {
     let mut current = Vec::new();
     for external in load(install_tree)? {
         match external.evidence.as_ref().filter(|it| it.stamps != it.current_stamps()) {
             Some(old) => current.extend(
-                Search::around(old).find(&external.package.name, repository).unwrap_or_default(),
+                Search::around(old, environment)
+                    .find(&external.package.name, repository)
+                    .unwrap_or_default(),
             ),
             None => current.push(external),
         }

@@ -10,7 +10,7 @@ use crate::schedule::{Job, Schedule};
 use crate::sources::{self, Fetched};
 use crate::{Installed, Interrupted};
 use anyhow::{Context, Error, Result, anyhow, ensure};
-use hone_base::{Cancel, Message, MessageSink, OrCannot, Status};
+use hone_base::{Cancel, Environment, Message, MessageSink, OrCannot, Status};
 use hone_graph::{ActionList, Function, FunctionContext, Kind, ListRunner, Prepared};
 use std::ffi::OsStr;
 use std::fs;
@@ -114,7 +114,7 @@ impl Installer {
             leftovers.extend(error.is::<Interrupted>().then(|| work.clone()));
             leftovers.iter().for_each(|it| _ = remove_all(it));
             let kept = (fs::remove_dir(&work).is_err() && work.exists()).then_some(&*work);
-            return Err(explain(error, job, &mut log, kept));
+            return Err(explain(error, job, &mut log, kept, self.schedule.environment()));
         }
         remove_all(&work).unwrap_or_else(|error| console.warn(&format!("{error:#}")));
         let seconds = started.elapsed().as_secs_f64();
@@ -143,7 +143,7 @@ impl Installer {
                 Err(error) => {
                     let mut log = self.open_log(job, Cancel::default(), console)?;
                     log.clear()?;
-                    return Err(explain(error, job, &mut log, None));
+                    return Err(explain(error, job, &mut log, None, self.schedule.environment()));
                 }
             }
         }
@@ -192,7 +192,14 @@ impl Installer {
         let (top, aside) = (work.source(), work.0.join("prefix"));
         let target = if is_installed { &aside } else { prefix };
         let plan = self.schedule.plan(job, target, Some(work), runs_tests)?;
-        fetched.prepare(source_plan, &top, install_tree, log, console)?;
+        fetched.prepare(
+            source_plan,
+            &top,
+            install_tree,
+            log,
+            console,
+            self.schedule.environment(),
+        )?;
         let (configuration, (libraries, tools)) = (
             self.schedule.configuration(job.role),
             self.schedule.build_dependencies(job, runs_tests),
@@ -224,7 +231,13 @@ impl Installer {
     }
 }
 
-fn explain(error: Error, job: &Job, log: &mut Log, kept: Option<&Path>) -> Error {
+fn explain(
+    error: Error,
+    job: &Job,
+    log: &mut Log,
+    kept: Option<&Path>,
+    environment: &Environment,
+) -> Error {
     let (package, excerpt, path) = (&job.record.package, log.excerpt(), log.path.clone());
     let reason = format!("{}@{} is not installed: {error:#}", package.name, package.version);
     log.note(&reason);
@@ -233,7 +246,10 @@ fn explain(error: Error, job: &Job, log: &mut Log, kept: Option<&Path>) -> Error
     match error.is::<Interrupted>() {
         true => Error::new(Interrupted(format!("{reason}\nthe log is {path}"))),
         false => {
-            anyhow!("{reason}{excerpt}\nthe log is {path}{kept}{}", hint_for_tool(&package.name))
+            anyhow!(
+                "{reason}{excerpt}\nthe log is {path}{kept}{}",
+                hint_for_tool(&package.name, environment)
+            )
         }
     }
 }

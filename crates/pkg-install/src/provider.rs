@@ -67,8 +67,10 @@ impl Provider<'_> {
             specs.push(parsed);
         }
         specs.extend(self.settings.parsed_specs()?);
-        let (repository, configuration) =
-            (self.settings.repository()?, PackageConfiguration::new(project, &self.tuning)?);
+        let (repository, configuration) = (
+            self.settings.repository()?,
+            PackageConfiguration::new(project, &self.tuning, self.facts.environment())?,
+        );
         let lock_file = self.source.join(LOCK_FILE);
         let lock = Lock::read(&lock_file)?;
         let solved = self
@@ -101,8 +103,13 @@ impl Provider<'_> {
         let describe = |(it, &index): (&Dependency, &usize)| {
             let target = &schedule.configuration(Role::Library).tools.platform;
             let platform = if it.is_tool { &Platform::host() } else { target };
-            usage::describe(&schedule.linked(index), it.modules.as_deref(), platform)
-                .with_context(|| it.place.clone())
+            usage::describe(
+                &schedule.linked(index),
+                it.modules.as_deref(),
+                platform,
+                self.facts.environment(),
+            )
+            .with_context(|| it.place.clone())
         };
         let answer = Answer {
             packages: wanted.iter().zip(&indexes).map(describe).collect::<Result<_>>()?,
@@ -149,7 +156,12 @@ impl Packages for Provider<'_> {
             let (among, target) =
                 if it.is_tool { (&tools, None) } else { (&libraries, target.clone()) };
             let linked = linked_among(among, &Spec::parse(&it.spec)?)?;
-            usage::describe(&linked, it.modules.as_deref(), &target.unwrap_or_else(Platform::host))
+            usage::describe(
+                &linked,
+                it.modules.as_deref(),
+                &target.unwrap_or_else(Platform::host),
+                self.facts.environment(),
+            )
         };
         wanted.iter().map(|it| describe(it).with_context(|| it.place.clone())).collect()
     }

@@ -9,7 +9,7 @@ use crate::install_tree::{InstallTree, Work};
 use crate::source_plan::SourcePlan;
 use crate::{Installed, Solved};
 use anyhow::{Context, Result, anyhow, bail};
-use hone_base::{KeyBuilder, MessageSink};
+use hone_base::{Environment, KeyBuilder, MessageSink};
 use hone_pkg::DependencyType::{self, Build, Link, Run, Test};
 use hone_pkg::{Commits, Lock, Package, Plan, Repository, Solution, Spec};
 use std::collections::{BTreeMap, BTreeSet};
@@ -99,6 +99,10 @@ impl Schedule {
         self.add(&root.name, role, console)
     }
 
+    pub(crate) fn environment(&self) -> &Environment {
+        &self.configurations.0.environment
+    }
+
     fn add(&mut self, name: &str, role: Role, console: &mut dyn MessageSink) -> Result<usize> {
         let solution = self.solution.clone();
         let found = solution.packages.get_key_value(name);
@@ -126,7 +130,11 @@ impl Schedule {
         }
         let job = self.job(package, role, edges, console);
         let job = job.map_err(|error| {
-            anyhow!("cannot install {name}@{}: {error:#}{}", package.version, hint_for_tool(name))
+            anyhow!(
+                "cannot install {name}@{}: {error:#}{}",
+                package.version,
+                hint_for_tool(name, self.environment())
+            )
         })?;
         let same = self.jobs.iter().position(|it| {
             it.record.prefix == job.record.prefix && it.record.package.name == *name

@@ -4,6 +4,7 @@ use crate::external::{self, Search};
 use crate::install_tree::InstallTree;
 use crate::{Installed, SHIPPED};
 use anyhow::{Context, Result};
+use hone_base::Environment;
 use hone_pkg::{Repository, Request, Solution, Spec};
 use std::path::PathBuf;
 
@@ -15,6 +16,7 @@ pub struct PackageSettings {
     pub recipes: Vec<PathBuf>,
     /// The project's specs. The dependencies in a `BUILD.hone` are solved together with them.
     pub specs: Vec<String>,
+    pub environment: Environment,
 }
 
 pub struct Solved {
@@ -41,7 +43,7 @@ impl PackageSettings {
         is_cross: bool,
         is_fresh: &dyn Fn(&str) -> bool,
     ) -> Result<Solved> {
-        let mut externals = external::known(&self.install_tree, repository)?;
+        let mut externals = external::known(&self.install_tree, repository, &self.environment)?;
         // This machine's libraries are of no use to another.
         externals
             .retain(|it| !is_cross || it.evidence.as_ref().is_some_and(|it| it.is_only_programs()));
@@ -52,7 +54,7 @@ impl PackageSettings {
             request.externals = externals.iter().map(|it| it.package.clone()).collect();
             let solution = hone_pkg::solve(repository, &request);
             // Only a solve shows which tools are wanted, and asking all for their versions is slow.
-            match Search::missed_tools(repository, &externals) {
+            match Search::missed_tools(repository, &externals, &self.environment) {
                 tools if tools.is_empty() => return Ok(Solved { solution: solution?, externals }),
                 tools => externals.extend(tools),
             }

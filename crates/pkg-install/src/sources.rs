@@ -5,7 +5,7 @@ use crate::log::Log;
 use crate::source_plan::{Origin, Patch, PatchContent, SourcePlan};
 use crate::unpack::unpack;
 use anyhow::{Context, Result, ensure};
-use hone_base::{Message, MessageSink, OrCannot, Status, remove_tree};
+use hone_base::{Environment, Message, MessageSink, OrCannot, Status, remove_tree};
 use hone_pkg::Resource;
 use std::fs::{self, File};
 use std::io;
@@ -47,6 +47,7 @@ impl Fetched {
         install_tree: &InstallTree,
         log: &mut Log,
         console: &mut dyn MessageSink,
+        environment: &Environment,
     ) -> Result<()> {
         let mut files = self.0.iter();
         let mut next = || files.next().context("a file was not fetched [this is a bug]");
@@ -66,8 +67,10 @@ impl Fetched {
         remove_tree(scratch);
         for patch in &source_plan.patches {
             match &patch.content {
-                PatchContent::Text(text) => apply(patch, text, top, log, console)?,
-                PatchContent::Download(_) => apply(patch, &fs::read(next()?)?, top, log, console)?,
+                PatchContent::Text(text) => apply(patch, text, top, log, console, environment)?,
+                PatchContent::Download(_) => {
+                    apply(patch, &fs::read(next()?)?, top, log, console, environment)?
+                }
             }
         }
         Ok(())
@@ -133,9 +136,10 @@ fn apply(
     top: &Path,
     log: &mut Log,
     console: &mut dyn MessageSink,
+    environment: &Environment,
 ) -> Result<()> {
-    let program =
-        hone_cc::find_program("patch").context("patch is not on PATH\nhint: install GNU patch")?;
+    let program = hone_cc::find_program("patch", environment)
+        .context("patch is not on PATH\nhint: install GNU patch")?;
     let (file, directory) =
         (top.with_file_name("last.patch"), directory_in(top, &patch.directory)?);
     // `patch` would report success for an empty file.

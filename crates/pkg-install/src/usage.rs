@@ -4,6 +4,7 @@ use crate::Installed;
 use crate::external::pkg_config;
 use crate::image::files_ending;
 use anyhow::{Context, Result, ensure};
+use hone_base::Environment;
 use hone_cc::{Os, Platform, has_shared_libraries};
 use hone_pkg::Value;
 use std::collections::HashSet;
@@ -18,6 +19,7 @@ pub fn describe(
     linked: &[&Installed],
     modules: Option<&[String]>,
     platform: &Platform,
+    environment: &Environment,
 ) -> Result<hone_rules::Package> {
     let own = linked.first().context("there is no package")?;
     let search_path: Vec<_> = linked.iter().flat_map(|it| it.module_directories()).collect();
@@ -30,7 +32,12 @@ pub fn describe(
                 let (module, is_cross) = (module_name(file), *platform != Platform::host());
                 let libraries = is_cross.then(|| cross_module_directory(platform));
                 let search_path = [&search_path[..], &[file.with_file_name("")]].concat();
-                let said = pkg_config(&[question, &module], &search_path, libraries.as_deref());
+                let said = pkg_config(
+                    &[question, &module],
+                    &search_path,
+                    libraries.as_deref(),
+                    environment,
+                );
                 said.map(|it| groups(hone_cc::pkg_config::flags(it.as_bytes(), ""))).with_context(
                     || format!("cannot use the module {module} of {}", package.package),
                 )

@@ -1,7 +1,7 @@
 //! Which checkout a build directory belongs to, and the link through which portable commands reach it.
 
 use hone_base::layout::{SOURCE_LINK, STATE_DIRECTORY, create_state_directory, state_file};
-use hone_base::{path, publish, publish_link};
+use hone_base::{Environment, path, publish, publish_link};
 use hone_cc::Checkout;
 use hone_graph::{Flags, Graph};
 use std::fs::{self, File};
@@ -80,10 +80,12 @@ pub fn unmark(build: &Path) {
 }
 
 /// The top of the working tree that `directory` is in. A home directory under version control is not a project.
-pub fn working_tree(directory: &Path) -> Option<&Path> {
+pub fn working_tree<'a>(directory: &'a Path, environment: &Environment) -> Option<&'a Path> {
     let is_top = |it: &&Path| [".git", ".hg", ".jj"].iter().any(|name| it.join(name).exists());
     let top = directory.ancestors().find(is_top);
-    top.filter(|&top| Some(top) != std::env::home_dir().as_deref() && top.parent().is_some())
+    top.filter(|&top| {
+        Some(top) != hone_os::machine::home(environment).as_deref() && top.parent().is_some()
+    })
 }
 
 /// Makes `link` a symbolic link to `target`, unless it is one.

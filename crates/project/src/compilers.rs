@@ -3,7 +3,7 @@
 use crate::Configuration;
 use crate::cmake::presets::{ChosenPresets, PresetKind};
 use anyhow::{Result, anyhow, bail};
-use hone_base::shell;
+use hone_base::{Environment, shell};
 use hone_cc::{LAUNCHERS, Toolchain, ToolchainError, find_program};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -21,9 +21,11 @@ impl<'a> Compilers<'a> {
     pub fn choose(
         configuration: &'a Configuration,
         presets: Option<&ChosenPresets>,
+        environment: &Environment,
     ) -> Result<Self> {
         let [c, cxx] = configuration.compilers().map(|it| it.and_then(compiler_in));
-        if let Some(missing) = c.iter().chain(&cxx).find(|name| find_program(name).is_none())
+        if let Some(missing) =
+            c.iter().chain(&cxx).find(|name| find_program(name, environment).is_none())
             && presets.is_none()
         {
             bail!(ToolchainError::NotFound(missing.display().to_string()));
@@ -39,14 +41,16 @@ impl<'a> Compilers<'a> {
             configuration.is_thin() || (configuration.needs_llvm() && c.is_none() && cxx.is_none());
         if !is_wanted {
             let sanitizing = c.or(cxx).filter(|_| !configuration.sanitizers().is_empty());
-            let clang = sanitizing.and_then(|it| Toolchain::find(Some(&it)).ok());
-            clang.map_or(Ok(()), |it| it.check_sanitizer_runtimes()).map_err(|it| anyhow!(it))?;
+            let clang = sanitizing.and_then(|it| Toolchain::find(Some(&it), environment).ok());
+            clang
+                .map_or(Ok(()), |it| it.check_sanitizer_runtimes(environment))
+                .map_err(|it| anyhow!(it))?;
             return Ok(Self { configuration, toolchain: None });
         }
-        let toolchain = Toolchain::find(c.as_deref().or(cxx.as_deref()))?;
+        let toolchain = Toolchain::find(c.as_deref().or(cxx.as_deref()), environment)?;
         let version = toolchain.version;
         if let Some(cxx) = cxx.as_deref()
-            && Toolchain::clang_version(cxx) != Some(version)
+            && Toolchain::clang_version(cxx, environment) != Some(version)
         {
             bail!(
                 "the C compiler is Clang {version}, and the C++ compiler {} is not",
@@ -54,7 +58,7 @@ impl<'a> Compilers<'a> {
             );
         }
         if !configuration.sanitizers().is_empty() {
-            toolchain.check_sanitizer_runtimes().map_err(|message| anyhow!(message))?;
+            toolchain.check_sanitizer_runtimes(environment).map_err(|message| anyhow!(message))?;
         }
         Ok(Self { configuration, toolchain: Some(toolchain) })
     }

@@ -5,7 +5,7 @@ use crate::cmake::syntax::literal;
 use crate::record::Record;
 use anyhow::{Error, Result, ensure};
 use hone_base::layout::STATE_DIRECTORY;
-use hone_base::{publish_with, shell};
+use hone_base::{Environment, publish_with, shell};
 use hone_cc::{Family, Os, Platform, Preferences, Toolset};
 use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
@@ -16,6 +16,7 @@ pub fn with_target_file(
     configuration: &Configuration,
     build: &Path,
     is_cmake: bool,
+    environment: &Environment,
 ) -> Result<Configuration> {
     let mut given = configuration.clone();
     let platform =
@@ -23,34 +24,41 @@ pub fn with_target_file(
     let Some(platform) = platform.filter(|it| *it != Platform::host()) else { return Ok(given) };
     let has_file = given.toolchain_file.is_some() || !given.cross_files.is_empty();
     ensure!(!has_file, "give --target or a file that names the target, not both");
-    let tools = Toolset::choose(&Preferences {
-        platform: Some(&platform),
-        cc: configuration.variable("CC"),
-        cxx: configuration.variable("CXX"),
-        thin_lto: configuration.is_thin(),
-        sanitizes: !configuration.sanitizers().is_empty(),
-    });
+    let tools = Toolset::choose(
+        &Preferences {
+            platform: Some(&platform),
+            cc: configuration.variable("CC"),
+            cxx: configuration.variable("CXX"),
+            thin_lto: configuration.is_thin(),
+            sanitizes: !configuration.sanitizers().is_empty(),
+        },
+        environment,
+    );
     let (tools, directory) = (tools.map_err(Error::msg)?, build.join(STATE_DIRECTORY));
     given.variables.retain(|name, _| name != "CC" && name != "CXX");
     match is_cmake {
         true => {
-            let text = for_cmake(&tools, &directory)?;
+            let text = for_cmake(&tools, &directory, environment)?;
             given.toolchain_file = Some(write(&directory.join("target.cmake"), &text, 0o644)?)
         }
-        false => {
-            given.cross_files.push(write(&directory.join("target.ini"), &for_meson(&tools), 0o644)?)
-        }
+        false => given.cross_files.push(write(
+            &directory.join("target.ini"),
+            &for_meson(&tools, environment),
+            0o644,
+        )?),
     }
     Ok(given)
 }
 
 /// What goes before a program of a build directory to run it.
-pub fn emulator_for(build: &Path) -> Result<Vec<String>> {
+pub fn emulator_for(build: &Path, environment: &Environment) -> Result<Vec<String>> {
     let target = Record::load(build).and_then(|record| record.effective().target);
-    target.map_or(Ok(Vec::new()), |it| Platform::parse(&it)?.emulator()).map_err(Error::msg)
+    target
+        .map_or(Ok(Vec::new()), |it| Platform::parse(&it)?.emulator(environment))
+        .map_err(Error::msg)
 }
 
-fn for_cmake(tools: &Toolset, directory: &Path) -> Result<String> {
+fn for_cmake(tools: &Toolset, directory: &Path, environment: &Environment) -> Result<String> {
     let platform = &tools.platform;
     let (system, arch) = match (platform.os, platform.arch.as_str()) {
         (Os::Linux, arch) => ("Linux", arch),
@@ -71,8 +79,11 @@ fn for_cmake(tools: &Toolset, directory: &Path) -> Result<String> {
         ("CMAKE_SYSTEM_PROCESSOR".into(), one(arch)),
         ("CMAKE_C_COMPILER".into(), [&tools.cc[..], &tools.flags].concat()),
         ("CMAKE_CXX_COMPILER".into(), [&tools.cxx[..], &tools.flags].concat()),
-        ("CMAKE_CROSSCOMPILING_EMULATOR".into(), platform.emulator().unwrap_or_default()),
-        ("ENV{PKG_CONFIG_LIBDIR}".into(), one(&pkg_config_directory(platform))),
+        (
+            "CMAKE_CROSSCOMPILING_EMULATOR".into(),
+            platform.emulator(environment).unwrap_or_default(),
+        ),
+        ("ENV{PKG_CONFIG_LIBDIR}".into(), one(&pkg_config_directory(platform, environment))),
     ];
     let linker_flags = one(&tools.link_flags.join(" "));
     for kind in ["EXE", "SHARED", "MODULE"] {
@@ -101,7 +112,7 @@ fn for_cmake(tools: &Toolset, directory: &Path) -> Result<String> {
     Ok(settings.iter().map(line).chain(options).collect())
 }
 
-fn for_meson(tools: &Toolset) -> String {
+fn for_meson(tools: &Toolset, environment: &Environment) -> String {
     let platform = &tools.platform;
     let list = |words: &[String]| {
         let quoted = words
@@ -113,7 +124,7 @@ fn for_meson(tools: &Toolset) -> String {
         ("c", [&tools.cc[..], &tools.flags].concat()),
         ("cpp", [&tools.cxx[..], &tools.flags].concat()),
         ("ar", tools.ar.clone()),
-        ("exe_wrapper", platform.emulator().unwrap_or_default()),
+        ("exe_wrapper", platform.emulator(environment).unwrap_or_default()),
     ];
     let binaries = binaries.iter().filter(|it| !it.1.is_empty());
     let binaries = binaries.map(|(name, words)| format!("{name} = {}\n", list(words)));
@@ -129,15 +140,16 @@ fn for_meson(tools: &Toolset) -> String {
         "[binaries]\n{}{linker}pkgconfig = 'pkg-config'\npkg-config = 'pkg-config'\n\n[properties]\npkg_config_libdir = {}\n\n\
          [host_machine]\nsystem = '{system}'\ncpu_family = '{family}'\ncpu = '{}'\nendian = '{}'\n",
         binaries.collect::<String>(),
-        list(&[pkg_config_directory(platform)]),
+        list(&[pkg_config_directory(platform, environment)]),
         platform.arch,
         if family == "s390x" { "big" } else { "little" },
     )
 }
 
-fn pkg_config_directory(platform: &Platform) -> String {
-    std::env::var("PKG_CONFIG_LIBDIR")
-        .unwrap_or_else(|_| format!("/usr/lib/{}/pkgconfig", platform.gnu_triple()))
+fn pkg_config_directory(platform: &Platform, environment: &Environment) -> String {
+    environment
+        .text("PKG_CONFIG_LIBDIR")
+        .map_or_else(|| format!("/usr/lib/{}/pkgconfig", platform.gnu_triple()), Into::into)
 }
 
 fn write(file: &Path, text: &str, mode: u32) -> Result<PathBuf> {

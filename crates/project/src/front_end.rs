@@ -101,7 +101,12 @@ impl CommandFrontEnd {
         let (flags, settings) = (action.text().stage_arguments, &self.settings);
         let new = || {
             let options = settings.lto.clone().with_backend_flags(flags);
-            Links::new(&self.stage_directory, settings.is_single_link, options)
+            Links::new(
+                &self.stage_directory,
+                settings.is_single_link,
+                options,
+                self.environment.clone(),
+            )
         };
         self.links.entry(flags.to_vec()).or_insert_with(new)
     }

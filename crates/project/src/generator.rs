@@ -5,6 +5,7 @@ use crate::compilers::Compilers;
 use crate::{Configuration, variables};
 use anyhow::{Context, Result, bail};
 use bstr::ByteSlice;
+use hone_base::Environment;
 use hone_cc::find_program;
 use serde::de::DeserializeOwned;
 use std::ffi::OsString;
@@ -65,6 +66,7 @@ pub struct Place<'a> {
     pub presets: Option<&'a ChosenPresets>,
     /// CMake's name for the configuration to build and test, where one has to be given.
     pub variant: Option<String>,
+    pub environment: &'a Environment,
 }
 
 pub struct Setup<'a> {
@@ -123,14 +125,14 @@ pub enum TestVerdict {
 impl Place<'_> {
     /// `program` from the package `package`, set to use hone as its Ninja.
     pub fn command(&self, program: &str, package: &str) -> Result<Command> {
-        let Some(path) = find_program(program) else {
+        let Some(path) = find_program(program, self.environment) else {
             bail!(
                 "{program} is not on PATH\nhint: on Debian or Ubuntu, `apt-get install {package}`; or `pip install {package}`"
             );
         };
         let mut command = Command::new(path);
-        variables::restore(&mut command).env("NINJA", self.ninja);
-        if std::env::var_os("NO_COLOR").is_some_and(|it| !it.is_empty()) {
+        variables::restore(&mut command, self.environment).env("NINJA", self.ninja);
+        if self.environment.non_empty("NO_COLOR").is_some() {
             // Meson does not know that variable, nor does CMake before 4.1.
             command.env("CLICOLOR", "0").envs((program == "meson").then_some(("TERM", "dumb")));
         }

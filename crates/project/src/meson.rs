@@ -9,7 +9,7 @@ use crate::generator::{
 use crate::{Configuration, Lto};
 use anyhow::Result;
 use hone_base::layout::STATE_DIRECTORY;
-use hone_base::{path, publish, shell};
+use hone_base::{Environment, path, publish, shell};
 use hone_cc::has_shared_libraries;
 use serde::Deserialize;
 use std::ffi::OsString;
@@ -126,7 +126,7 @@ fn run_meson(setup: &Setup<'_>, fresh: bool, is_fat: bool) -> Result<()> {
         let users = configuration.variable("FFLAGS").unwrap_or_default();
         command.env("FFLAGS", format!("-fno-lto {users}"));
     }
-    search_packages(&mut command, configuration)?;
+    search_packages(&mut command, configuration, setup.place.environment)?;
     let linker_options = linker_options(setup, &command);
     command.args(linker_options);
     command.args(configuration.mode.map(|mode| format!("-Dbuildtype={}", mode.meson_name())));
@@ -140,7 +140,10 @@ fn run_meson(setup: &Setup<'_>, fresh: bool, is_fat: bool) -> Result<()> {
         command.arg(format!("-Db_sanitize={}", sanitizers.join(","))).arg("-Db_lundef=false");
     }
     let prefix = configuration.prefix.iter().map(|prefix| joined("-Dprefix=", prefix));
-    command.args(defines(configuration)).args(prefix).args(search_options(configuration));
+    command
+        .args(defines(configuration))
+        .args(prefix)
+        .args(search_options(configuration, setup.place.environment));
     generator::run(command.args(&configuration.generator_arguments))
 }
 
@@ -163,12 +166,14 @@ fn linker_options(setup: &Setup<'_>, command: &Command) -> Vec<String> {
 }
 
 /// The packages' search paths, as options so that they outlast a regeneration. The user's own follow.
-fn search_options(configuration: &Configuration) -> Vec<String> {
+fn search_options(configuration: &Configuration, environment: &Environment) -> Vec<String> {
     let option = |name: &str, folders: &[&str]| {
         let prefixes = configuration.packages.iter();
         let ours = prefixes.flat_map(|prefix| folders.iter().map(|it| prefix.join(it)));
-        let variable =
-            std::env::var(name.to_uppercase()).ok().filter(|_| configuration.target.is_none());
+        let variable = environment
+            .text(name.to_uppercase())
+            .map(String::from)
+            .filter(|_| configuration.target.is_none());
         let defined = configuration.define(name).map(|it| it.replace(',', ":"));
         let users = defined.or(variable).unwrap_or_default();
         let all = ours.chain(users.split(':').filter(|it| !it.is_empty()).map(PathBuf::from));
@@ -183,7 +188,11 @@ fn search_options(configuration: &Configuration) -> Vec<String> {
 }
 
 /// `has_header`, `find_library` and `find_program` know no prefixes.
-fn search_packages(command: &mut Command, configuration: &Configuration) -> Result<()> {
+fn search_packages(
+    command: &mut Command,
+    configuration: &Configuration,
+    environment: &Environment,
+) -> Result<()> {
     let existing = |name: &'static str| {
         configuration.packages.iter().map(move |it| it.join(name)).filter(|it| it.is_dir())
     };
@@ -202,9 +211,9 @@ fn search_packages(command: &mut Command, configuration: &Configuration) -> Resu
         }
     }
     if configuration.target.is_none() && existing("bin").next().is_some() {
-        let old = std::env::var_os("PATH").unwrap_or_default();
+        let old = environment.os_str("PATH").unwrap_or_default();
         command
-            .env("PATH", std::env::join_paths(existing("bin").chain(std::env::split_paths(&old)))?);
+            .env("PATH", std::env::join_paths(existing("bin").chain(std::env::split_paths(old)))?);
     }
     Ok(())
 }

@@ -18,7 +18,7 @@ use crate::record::Record;
 use crate::{Configuration, editor};
 use anyhow::{Context, Result, bail, ensure};
 use hone_base::layout::{self, STATE_DIRECTORY, check_vacant, create_state_directory};
-use hone_base::{OrCannot, path};
+use hone_base::{Environment, OrCannot, path};
 use hone_cc::Mode;
 use std::path::{Path, PathBuf};
 
@@ -41,6 +41,7 @@ pub struct Project {
     preset_kind: PresetKind,
     is_portable: bool,
     ninja: PathBuf,
+    environment: Environment,
 }
 
 /// What a project's build files are to be evaluated for.
@@ -63,6 +64,10 @@ impl Project {
             .unwrap_or_else(|| self.source.clone())
     }
 
+    pub fn environment(&self) -> &Environment {
+        &self.environment
+    }
+
     pub fn build_directory(&self) -> &Path {
         &self.build
     }
@@ -79,7 +84,10 @@ impl Project {
         if self.generator.is_some() {
             let is_open =
                 configuration.compilers() == [None, None] && configuration.target.is_none();
-            if is_open && !configuration.needs_llvm() && hone_cc::find_program("cc").is_some() {
+            if is_open
+                && !configuration.needs_llvm()
+                && hone_cc::find_program("cc", &self.environment).is_some()
+            {
                 configuration.variables.insert("CC".into(), "cc".into());
             }
             let named = configuration.variable("CMAKE_BUILD_TYPE");
@@ -180,7 +188,7 @@ impl Project {
         let mut directories: Vec<_> =
             inside(&self.source.join(BUILD_DIRECTORIES)).into_iter().flat_map(own).collect();
         let cmake = self.generator.filter(|it| it.is_cmake());
-        let presets = cmake.and_then(|_| Presets::load(&self.source).ok());
+        let presets = cmake.and_then(|_| Presets::load(&self.source, &self.environment).ok());
         let of_presets =
             presets.iter().flat_map(Presets::directories).filter_map(|it| it.canonicalize().ok());
         directories.extend(of_presets.filter(|it| Record::load(it).is_some()));
@@ -228,7 +236,14 @@ impl Project {
     fn place(&self) -> Place<'_> {
         let (presets, variant) = (self.presets.as_ref(), self.variant());
         let source = &self.spelled_source;
-        Place { source, build: &self.build, ninja: &self.ninja, presets, variant }
+        Place {
+            source,
+            build: &self.build,
+            ninja: &self.ninja,
+            presets,
+            variant,
+            environment: &self.environment,
+        }
     }
 }
 

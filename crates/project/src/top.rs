@@ -2,7 +2,7 @@
 
 use crate::checkout::working_tree;
 use bstr::ByteSlice;
-use hone_base::path;
+use hone_base::{Environment, path};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
@@ -12,8 +12,9 @@ pub const BUILD_FILES: [&str; 3] = [BUILD_FILE, "CMakeLists.txt", "meson.build"]
 
 /// `start` itself if it is in no project. The search ends at the top of a working tree, and before
 /// a directory of another owner, whose build files the user has no reason to trust.
-pub fn find_top(start: &Path) -> &Path {
-    let (tree, owner) = (working_tree(start), |it: &Path| it.metadata().ok().map(|it| it.uid()));
+pub fn find_top<'a>(start: &'a Path, environment: &Environment) -> &'a Path {
+    let (tree, owner) =
+        (working_tree(start, environment), |it: &Path| it.metadata().ok().map(|it| it.uid()));
     let mut directories = start
         .ancestors()
         .take_while(|it| tree.is_none_or(|top| it.starts_with(top)) && owner(it) == owner(start));

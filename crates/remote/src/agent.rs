@@ -37,6 +37,7 @@ pub fn encode_response(response: &Response) -> Vec<u8> {
 }
 
 /// Takes the arguments after the flag. The status is 0 only for a run that is worth remembering.
+#[expect(clippy::disallowed_methods, reason = "this is the start of a program")]
 pub fn agent_main(arguments: &[String]) -> i32 {
     let serve = || {
         let [file, names, line] = arguments else { return Err("wrong arguments".to_owned()) };

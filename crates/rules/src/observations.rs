@@ -2,12 +2,12 @@
 
 use crate::file_pattern::Search;
 use foldhash::HashSet;
-use hone_base::{Digest, lock, path, text};
+use hone_base::{Digest, Environment, lock, path, text};
 use hone_graph::{Fact, FactSource, QueryKind, Value};
 use serde::{Deserialize, Serialize};
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, LazyLock, Mutex};
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Observations {
@@ -67,7 +67,13 @@ impl Observer {
 
     pub fn variable(&self, name: &str) -> Option<&[u8]> {
         self.observe(QueryKind::Variable, name);
-        self.source.as_ref()?.environment().variable(name)
+        self.environment().variable(name)
+    }
+
+    /// What is read from it is not observed. It is empty while only the prelude runs.
+    pub fn environment(&self) -> &Environment {
+        static EMPTY: LazyLock<Environment> = LazyLock::new(Environment::default);
+        self.source.as_ref().map_or(&EMPTY, |it| it.environment())
     }
 
     pub fn read(&self, file: &Path) -> io::Result<Vec<u8>> {

@@ -80,19 +80,22 @@ fn find(
     });
     let (thin_lto, sanitizers) =
         if for_host { (false, &[][..]) } else { (setup.thin_lto, &setup.sanitizers[..]) };
-    let chosen = Toolset::choose(&Preferences {
-        platform: wanted.as_ref(),
-        cc: cc.as_deref(),
-        cxx: cxx.as_deref(),
-        thin_lto,
-        sanitizes: !sanitizers.is_empty(),
-    });
+    let chosen = Toolset::choose(
+        &Preferences {
+            platform: wanted.as_ref(),
+            cc: cc.as_deref(),
+            cxx: cxx.as_deref(),
+            thin_lto,
+            sanitizes: !sanitizers.is_empty(),
+        },
+        observer.environment(),
+    );
     let platform = match &chosen {
         Ok(tools) => tools.platform.clone(),
         Err(_) => wanted.unwrap_or_else(Platform::host),
     };
     let toolchain = chosen.map(|tools| {
-        let emulator = tools.platform.emulator();
+        let emulator = tools.platform.emulator(observer.environment());
         observer.observe(QueryKind::FileType, tools.platform.library_root());
         observer.observe(QueryKind::Variable, Platform::EMULATOR_VARIABLE);
         observer.observe(QueryKind::Identity, &tools.program);

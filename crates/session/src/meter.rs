@@ -1,7 +1,7 @@
 //! Sends the status of long work that is no build, several times a second.
 
 use crate::Reporter;
-use hone_base::{Message, MessageSink, Status, lock};
+use hone_base::{Environment, Message, MessageSink, Status, lock};
 use hone_report::Progress;
 use std::io::{self, Read};
 use std::sync::Mutex;
@@ -17,8 +17,8 @@ pub struct Meter {
 
 impl Meter {
     /// `work` prints only through [`Self::aside`]. `title` is such as "verifying the store".
-    pub fn during<T>(title: &str, work: impl FnOnce(&Self) -> T) -> T {
-        let progress = Reporter::plain().progress;
+    pub fn during<T>(title: &str, environment: &Environment, work: impl FnOnce(&Self) -> T) -> T {
+        let progress = Reporter::plain(environment).progress;
         let status = Status { title: title.into(), ..Status::default() };
         let (meter, (working, ended)) =
             (&Self { status: status.into(), progress: progress.into() }, channel::<()>());

@@ -4,7 +4,7 @@ use crate::reporter::{Reporter, Voice};
 use crate::session::Session;
 use crate::settings::{Parallelism, Settings, default_jobs, unlimited_if_zero};
 use bstr::ByteSlice;
-use hone_base::{did_you_mean, path, strerror};
+use hone_base::{Environment, did_you_mean, path, strerror};
 use hone_engine::EngineOptions;
 use hone_ninja::getopt::Getopt;
 use hone_ninja::tools::{self, Invocation, Tool, ToolError};
@@ -54,18 +54,20 @@ pub fn main() -> i32 {
         let arguments = std::env::args_os().skip(2).map(|it| it.to_string_lossy().into_owned());
         return hone_remote::agent_main(&arguments.collect::<Vec<_>>());
     }
-    crate::start_debug_log();
+    let environment = &hone_os::environment();
+    crate::start_debug_log(environment);
     // Write errors are ignored: a closed pipe must not turn into a panic.
-    let (stream, text, status): (&mut dyn Write, _, _) = match parse().and_then(run) {
-        Ok(status) => return status,
-        Err(Exit::Print(text, status)) => (&mut io::stdout(), text, status),
-        Err(Exit::Usage(fault)) => {
-            let complaint = fault.map(|fault| format!("ninja: {fault}\n")).unwrap_or_default();
-            (&mut io::stderr(), complaint + &usage(), 1)
-        }
-        Err(Exit::Error(message)) => (&mut io::stderr(), format!("ninja: error: {message}"), 1),
-        Err(Exit::Fatal(message)) => (&mut io::stderr(), format!("ninja: fatal: {message}"), 1),
-    };
+    let (stream, text, status): (&mut dyn Write, _, _) =
+        match parse().and_then(|it| run(it, environment)) {
+            Ok(status) => return status,
+            Err(Exit::Print(text, status)) => (&mut io::stdout(), text, status),
+            Err(Exit::Usage(fault)) => {
+                let complaint = fault.map(|fault| format!("ninja: {fault}\n")).unwrap_or_default();
+                (&mut io::stderr(), complaint + &usage(), 1)
+            }
+            Err(Exit::Error(message)) => (&mut io::stderr(), format!("ninja: error: {message}"), 1),
+            Err(Exit::Fatal(message)) => (&mut io::stderr(), format!("ninja: fatal: {message}"), 1),
+        };
     let _ = writeln!(stream, "{text}");
     status
 }
@@ -216,10 +218,10 @@ impl Arguments {
     }
 }
 
-fn run(arguments: Arguments) -> Result<i32, Exit> {
+fn run(arguments: Arguments, environment: &Environment) -> Result<i32, Exit> {
     if let Some(tool) = arguments.tool {
         arguments.enter_directory()?;
-        return run_tool(tool, arguments);
+        return run_tool(tool, arguments, environment);
     }
     let Arguments { ref manifest, options, parallelism, verbosity, keep_depfiles, .. } = arguments;
     let mut engine_options = arguments.engine_options;
@@ -227,10 +229,11 @@ fn run(arguments: Arguments) -> Result<i32, Exit> {
         hone_project::source_of(path::from_bytes(arguments.directory.as_deref().unwrap_or(b".")));
     let source =
         if source.is_absolute() { source } else { source.canonicalize().unwrap_or(source) };
-    let settings = &Settings::read(&source).map_err(|error| Exit::Error(format!("{error:#}")))?;
+    let settings =
+        &Settings::read(&source, environment).map_err(|error| Exit::Error(format!("{error:#}")))?;
     let jobs = settings.jobs(parallelism);
-    let status_format = Settings::status_format().map_err(Exit::Fatal)?;
-    let reporter = &mut Reporter::new(Voice::Ninja, verbosity, status_format, jobs);
+    let status_format = Settings::status_format(environment).map_err(Exit::Fatal)?;
+    let reporter = &mut Reporter::new(Voice::Ninja, verbosity, status_format, jobs, environment);
     if !engine_options.dry_run {
         reporter.log_events(settings).map_err(|error| Exit::Error(format!("{error:#}")))?;
     }
@@ -289,7 +292,11 @@ fn run(arguments: Arguments) -> Result<i32, Exit> {
 }
 
 /// A tool that rewrites the logs would lose what a build adds to them meanwhile.
-fn lock_for(tool: &Tool, arguments: &Arguments) -> Option<DirectoryLock> {
+fn lock_for(
+    tool: &Tool,
+    arguments: &Arguments,
+    environment: &Environment,
+) -> Option<DirectoryLock> {
     let directory = match tool.name {
         "recompact" => {
             Manifest::load(&arguments.manifest, arguments.options).ok()?.log_directory().into()
@@ -298,13 +305,16 @@ fn lock_for(tool: &Tool, arguments: &Arguments) -> Option<DirectoryLock> {
         _ => return None,
     };
     let stem = hone_base::layout::state_file(&directory, "lock");
-    stem.with_added_extension("0").exists().then(|| DirectoryLock::acquire(&stem, drop).ok())?
+    stem.with_added_extension("0")
+        .exists()
+        .then(|| DirectoryLock::acquire(&stem, environment, drop).ok())?
 }
 
-fn run_tool(tool: &Tool, arguments: Arguments) -> Result<i32, Exit> {
-    let _lock = lock_for(tool, &arguments);
+fn run_tool(tool: &Tool, arguments: Arguments, environment: &Environment) -> Result<i32, Exit> {
+    let _lock = lock_for(tool, &arguments, environment);
     let out = &mut BufWriter::with_capacity(1 << 16, io::stdout().lock());
     let mut invocation = Invocation {
+        environment: &hone_os::machine::in_current_directory(environment),
         manifest: &arguments.manifest,
         options: arguments.options,
         arguments: arguments.operands,

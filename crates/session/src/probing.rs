@@ -43,7 +43,8 @@ impl Builder for Prober<'_, '_> {
         let wiring = match &mut self.wiring {
             Some(wiring) => wiring,
             empty => {
-                let environment = hone_os::environment();
+                let environment =
+                    hone_os::machine::in_current_directory(&self.settings.environment);
                 // The evaluation holds the link for as long as it runs.
                 let linked = Linked::as_marked(&environment.directory).map_err(Error::machine)?;
                 let Self { settings, parallelism, .. } = *self;

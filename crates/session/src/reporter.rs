@@ -3,7 +3,7 @@
 use crate::cache_tally::CacheTally;
 use crate::settings::Settings;
 use anyhow::{Context, Result};
-use hone_base::{Message, MessageSink};
+use hone_base::{Environment, Message, MessageSink};
 use hone_engine::{Event, EventSink};
 use hone_os::{DirectoryLock, machine};
 use hone_report::{
@@ -33,24 +33,33 @@ pub struct Reporter {
     /// Whether commands should be led to print in colour.
     pub coaxes_colour: bool,
     events: Option<EventLog>,
+    environment: Environment,
 }
 
 impl Reporter {
-    pub fn new(voice: Voice, verbosity: Verbosity, format: StatusFormat, jobs: usize) -> Self {
+    pub fn new(
+        voice: Voice,
+        verbosity: Verbosity,
+        format: StatusFormat,
+        jobs: usize,
+        environment: &Environment,
+    ) -> Self {
         let (name, out, on_terminal, size): (_, Box<dyn io::Write + Send>, _, Terminal) =
             match voice {
-                Voice::Ninja => {
-                    ("ninja", Box::new(stdout()), machine::is_smart_terminal(stdout()), || {
-                        machine::terminal_size(stdout())
-                    })
-                }
-                Voice::Hone => {
-                    ("hone", Box::new(stderr()), machine::is_smart_terminal(stderr()), || {
-                        machine::terminal_size(stderr())
-                    })
-                }
+                Voice::Ninja => (
+                    "ninja",
+                    Box::new(stdout()),
+                    machine::is_smart_terminal(stdout(), environment),
+                    || machine::terminal_size(stdout()),
+                ),
+                Voice::Hone => (
+                    "hone",
+                    Box::new(stderr()),
+                    machine::is_smart_terminal(stderr(), environment),
+                    || machine::terminal_size(stderr()),
+                ),
             };
-        let colour = Settings::wants_colour(on_terminal);
+        let colour = Settings::wants_colour(on_terminal, environment);
         let style =
             Style { name, verbosity, format, terminal: on_terminal.then_some(size), colour, jobs };
         Self {
@@ -63,12 +72,13 @@ impl Reporter {
             begun: None,
             coaxes_colour: colour && on_terminal,
             events: None,
+            environment: environment.clone(),
         }
     }
 
     /// For a command that builds nothing itself.
-    pub fn plain() -> Self {
-        Self::new(Voice::Hone, Verbosity::Normal, Default::default(), 1)
+    pub fn plain(environment: &Environment) -> Self {
+        Self::new(Voice::Hone, Verbosity::Normal, Default::default(), 1, environment)
     }
 
     pub fn log_events(&mut self, settings: &Settings) -> Result<()> {
@@ -92,12 +102,18 @@ impl Reporter {
 
     /// Locks a build directory, saying so if that means waiting.
     pub fn lock(&mut self, directory: &Path) -> io::Result<DirectoryLock> {
-        DirectoryLock::acquire(&hone_base::layout::state_file(directory, "lock"), |holder| {
-            let holder = holder.map(|process| format!(" (process {process})")).unwrap_or_default();
-            self.on_event(&Event::Message(&Message::Note(format!(
-                "waiting for another build in this directory{holder} to finish"
-            ))));
-        })
+        let environment = &self.environment.clone();
+        DirectoryLock::acquire(
+            &hone_base::layout::state_file(directory, "lock"),
+            environment,
+            |holder| {
+                let holder =
+                    holder.map(|process| format!(" (process {process})")).unwrap_or_default();
+                self.on_event(&Event::Message(&Message::Note(format!(
+                    "waiting for another build in this directory{holder} to finish"
+                ))));
+            },
+        )
     }
 }
 
@@ -119,9 +135,9 @@ impl MessageSink for Reporter {
 }
 
 /// Sends the debug log to standard error, if `HONE_LOG` asks for it.
-pub fn start_debug_log() {
-    if let Some(filters) = std::env::var("HONE_LOG").ok().filter(|it| !it.is_empty()) {
-        env_logger::Builder::new().parse_filters(&filters).init();
+pub fn start_debug_log(environment: &Environment) {
+    if let Some(filters) = environment.text("HONE_LOG").filter(|it| !it.is_empty()) {
+        env_logger::Builder::new().parse_filters(filters).init();
     }
 }
 

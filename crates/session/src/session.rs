@@ -116,7 +116,7 @@ impl Session<'_> {
             let (regenerated, ran) = match self.run(&mut opened, itself.as_slice(), None) {
                 Ok(None) => {
                     let files = targets(&mut opened.manifest)?;
-                    Tuning::apply_marked(&mut opened.manifest.graph)
+                    Tuning::apply_marked(&mut opened.manifest.graph, &self.settings.environment)
                         .map_err(|error| format!("{error:#}"))?;
                     let lookahead = opened.lookahead.take();
                     self.reporter.record.iter_mut().for_each(|it| it.is_regenerating = false);
@@ -212,7 +212,7 @@ impl Session<'_> {
             self.source.as_ref().filter(|_| self.is_portable || Tuning::is_marked_portable());
         let graph = self.load_graph.is_none().then_some(&manifest.graph);
         let linked = portable.and_then(|it| it.canonicalize().ok());
-        let environment = hone_os::environment();
+        let environment = hone_os::machine::in_current_directory(&self.settings.environment);
         let linked = linked
             .map(|source| Linked::for_source(&source, &environment.directory, graph))
             .transpose()?;

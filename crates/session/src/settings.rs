@@ -5,11 +5,11 @@ mod remote;
 mod sources;
 mod values;
 
-pub use values::{parse_switch, user_directory, variable, with_home};
+pub use values::{parse_switch, user_directory, with_home};
 
 use crate::settings_file::packages;
 use anyhow::{Context, Result};
-use hone_base::size;
+use hone_base::{Environment, size};
 use hone_os::{JobSlots, machine};
 use hone_project::{CommandSettings, LtoOptions, Preset, ProjectSettings};
 use hone_remote::Client;
@@ -43,6 +43,8 @@ pub struct Settings {
     /// No output is to stay on the server.
     pub downloads_all: bool,
     package_tables: Vec<packages::PackageTable>,
+    /// As the program was started. The process may have changed directory since.
+    pub environment: Rc<Environment>,
 }
 
 #[derive(Clone)]
@@ -61,10 +63,10 @@ pub struct Parallelism {
 
 impl Settings {
     /// `source` is the project's directory. Call it before changing directory, since paths may be relative.
-    pub fn read(source: &Path) -> Result<Rc<Self>> {
-        let sources = Sources::load(source)?;
+    pub fn read(source: &Path, environment: &Environment) -> Result<Rc<Self>> {
+        let sources = Sources::load(source, environment)?;
         let path = |name| {
-            let absolute = variable(name).map(std::path::absolute).transpose();
+            let absolute = environment.non_empty(name).map(std::path::absolute).transpose();
             absolute.with_context(|| format!("cannot use {name}"))
         };
         let (store_directory, limit) = store_settings(&sources)?;
@@ -79,6 +81,7 @@ impl Settings {
         let uses_store = sources.switch("cache.enabled")?;
         let digests = || FileDigests::new(store.clone().filter(|_| uses_store));
         Ok(Rc::new(Self {
+            environment: sources.environment.clone(),
             remote: sources.remote()?.map(|settings| Arc::new(Client::new(settings, digests()))),
             remote_paths: sources.remote_paths(),
             downloads_all: sources.downloads_all()?,
@@ -93,7 +96,7 @@ impl Settings {
                 .parsed("memory", "a size such as 512M or 8G, or off", parse_memory)?
                 .unwrap_or(Memory::Available),
             serves_job_slots: sources.switch("jobserver")?,
-            makeflags: env::var("MAKEFLAGS").unwrap_or_default(),
+            makeflags: environment.text("MAKEFLAGS").unwrap_or_default().into(),
             package_tables: sources.files.iter().filter_map(|file| file.packages.clone()).collect(),
             commands: CommandSettings {
                 lto: lto.with_backend_flags(backend_flags.as_bytes()),
@@ -104,10 +107,11 @@ impl Settings {
     }
 
     /// What decides how the project in `source` is configured. It is needed before the project is known.
-    pub fn project_settings(source: &Path) -> Result<ProjectSettings> {
-        let sources = Sources::load(source)?;
+    pub fn project_settings(source: &Path, environment: &Environment) -> Result<ProjectSettings> {
+        let sources = Sources::load(source, environment)?;
         // A package gets its whole configuration from the project that uses it.
-        let files = || sources.files.iter().filter(|_| variable(SETTINGS_OF).is_none());
+        let files =
+            || sources.files.iter().filter(|_| environment.non_empty(SETTINGS_OF).is_none());
         Ok(ProjectSettings {
             // The project's file is first, and wins.
             defaults: files().fold(Preset::default(), |first, file| first.over(&file.defaults)),
@@ -118,13 +122,16 @@ impl Settings {
 
     /// Call it before changing directory.
     pub fn packages(&self) -> Result<packages::PackageTable> {
-        packages::merge(&self.package_tables)
+        packages::merge(&self.package_tables, &self.environment)
     }
 
     /// The variables that give the builds of the packages of the project in `source` these settings.
     pub fn for_package_builds(&self, source: &Path) -> Vec<(OsString, OsString)> {
         let mut variables = self.for_children();
-        variables.push((SETTINGS_OF.into(), variable(SETTINGS_OF).unwrap_or(source.into())));
+        variables.push((
+            SETTINGS_OF.into(),
+            self.environment.non_empty(SETTINGS_OF).unwrap_or(source.as_os_str()).into(),
+        ));
         variables
     }
 
@@ -137,15 +144,15 @@ impl Settings {
         self.store.clone()
     }
 
-    pub fn status_format() -> Result<StatusFormat, String> {
-        env::var_os("NINJA_STATUS").map_or(Ok(StatusFormat::default()), |format| {
+    pub fn status_format(environment: &Environment) -> Result<StatusFormat, String> {
+        environment.os_str("NINJA_STATUS").map_or(Ok(StatusFormat::default()), |format| {
             StatusFormat::new(&format.to_string_lossy())
         })
     }
 
-    pub fn wants_colour(on_terminal: bool) -> bool {
-        env::var_os("CLICOLOR_FORCE").is_some_and(|value| value != "0")
-            || (on_terminal && variable("NO_COLOR").is_none())
+    pub fn wants_colour(on_terminal: bool, environment: &Environment) -> bool {
+        environment.os_str("CLICOLOR_FORCE").is_some_and(|value| value != "0")
+            || (on_terminal && environment.non_empty("NO_COLOR").is_none())
     }
 
     pub fn jobs(&self, parallelism: Parallelism) -> usize {
@@ -176,11 +183,14 @@ impl Settings {
             .into_iter()
             .filter_map(|(name, path)| Some((name, path.clone()?)))
             .chain(self.remote_paths.iter().map(|(name, path)| (name.as_str(), path.clone())))
-            .filter(|(name, path)| variable(name).is_some_and(|given| given != *path));
+            .filter(|(name, path)| {
+                self.environment.non_empty(name).is_some_and(|given| given != path.as_os_str())
+            });
         // Meson looks for Ninja again each time that it regenerates or tests.
-        let for_meson = (variable("NINJA").is_none() && Path::new("meson-private").is_dir())
-            .then(ninja_program)
-            .and_then(Result::ok);
+        let for_meson = (self.environment.non_empty("NINJA").is_none()
+            && Path::new("meson-private").is_dir())
+        .then(|| ninja_program(&self.environment))
+        .and_then(Result::ok);
         let all = moved.chain(for_meson.map(|program| ("NINJA", program)));
         all.map(|(name, path)| (name.into(), path.into())).collect()
     }
@@ -189,7 +199,8 @@ impl Settings {
 /// The store's directory and limit. A project cannot shrink a store that is not its own.
 fn store_settings(sources: &Sources) -> Result<(Option<PathBuf>, u64)> {
     let read = |sources: &Sources| {
-        let usual = || Some(user_directory("XDG_CACHE_HOME", ".cache")?.join("hone"));
+        let usual =
+            || Some(user_directory("XDG_CACHE_HOME", ".cache", &sources.environment)?.join("hone"));
         let limit = sources.parsed("cache.size", "a size such as 500M or 20G", size::parse)?;
         anyhow::Ok((sources.path("cache.dir").or_else(usual), limit.unwrap_or(DEFAULT_LIMIT)))
     };
@@ -201,14 +212,14 @@ fn store_settings(sources: &Sources) -> Result<(Option<PathBuf>, u64)> {
 }
 
 /// `hone-ninja`, which is installed beside `hone`.
-pub fn ninja_program() -> Result<PathBuf> {
+pub fn ninja_program(environment: &Environment) -> Result<PathBuf> {
     let own = env::current_exe().context("cannot find hone's own program")?;
     let beside = own.with_file_name("hone-ninja");
     match beside.is_file() {
         true => Ok(beside),
         // A copy of hone-ninja may go by another name.
         false if !own.ends_with("hone") => Ok(own),
-        false => hone_cc::find_program("hone-ninja")
+        false => hone_cc::find_program("hone-ninja", environment)
             .with_context(|| format!("{} is missing; install it beside hone", beside.display())),
     }
 }

@@ -7,6 +7,7 @@ pub mod presets;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use entry::{Checked, Entry, Fault};
+use hone_base::Environment;
 use hone_cc::ListedProgram;
 use hone_project::Preset;
 use hone_project::variables::outer;
@@ -46,21 +47,27 @@ struct Setting {
 }
 
 impl SettingsFile {
-    pub fn users_path() -> Option<PathBuf> {
+    pub fn users_path(environment: &Environment) -> Option<PathBuf> {
         // A project's preset may have changed these.
-        let given = |name| Some(PathBuf::from(outer(name)?)).filter(|it| it.is_absolute());
-        let home = || given("HOME").or_else(std::env::home_dir);
+        let given =
+            |name| Some(PathBuf::from(outer(name, environment)?)).filter(|it| it.is_absolute());
+        let home = || given("HOME").or_else(|| hone_os::machine::home(environment));
         let directory = given("XDG_CONFIG_HOME").or_else(|| Some(home()?.join(".config")))?;
         Some(directory.join("hone").join(NAME))
     }
 
-    pub fn load_users() -> Result<Option<Self>> {
-        let Some(path) = Self::users_path() else { return Ok(None) };
-        Ok(Self::load(&path.with_file_name(""), None)?.map(|it| Self { is_users: true, ..it }))
+    pub fn load_users(environment: &Environment) -> Result<Option<Self>> {
+        let Some(path) = Self::users_path(environment) else { return Ok(None) };
+        Ok(Self::load(&path.with_file_name(""), None, environment)?
+            .map(|it| Self { is_users: true, ..it }))
     }
 
     /// `None` if the directory has none that belongs to this user, to root or to `other_owner`.
-    pub fn load(directory: &Path, other_owner: Option<u32>) -> Result<Option<Self>> {
+    pub fn load(
+        directory: &Path,
+        other_owner: Option<u32>,
+        environment: &Environment,
+    ) -> Result<Option<Self>> {
         let (path, mut bytes) = (directory.join(NAME), Vec::new());
         let trusted = [Some(hone_os::machine::user()), Some(0), other_owner];
         // A link of someone else's could lead to any file of ours.
@@ -95,7 +102,7 @@ impl SettingsFile {
         let text =
             hone_base::text::decode(&bytes).map_err(|it| anyhow!("{}: {it}", unreadable()))?;
         let mut file = Self { path, ..Self::default() };
-        let parsed = file.parse(&text, directory);
+        let parsed = file.parse(&text, directory, environment);
         file.text = text;
         parsed.map_err(|fault| anyhow!(file.describe(&fault)))?;
         Ok(Some(file))
@@ -126,25 +133,33 @@ impl SettingsFile {
         format!("{}:{number}: {message}{excerpt}", self.path.display())
     }
 
-    fn parse(&mut self, text: &str, directory: &Path) -> Checked<()> {
+    fn parse(&mut self, text: &str, directory: &Path, environment: &Environment) -> Checked<()> {
         let table = DeTable::parse(text).map_err(|error| Fault {
             offset: error.span().map_or(0, |span| span.start),
             message: format!("this is not TOML: {}", error.message().trim()),
         })?;
-        self.read(&Entry::root(&DeValue::Table(table.into_inner())), directory)
+        self.read(&Entry::root(&DeValue::Table(table.into_inner())), directory, environment)
     }
 
-    fn read(&mut self, table: &Entry<'_>, directory: &Path) -> Checked<()> {
+    fn read(
+        &mut self,
+        table: &Entry<'_>,
+        directory: &Path,
+        environment: &Environment,
+    ) -> Checked<()> {
         for entry in table.entries()? {
             match entry.key.as_str() {
-                "cache" | "lto" | "remote" => self.read(&entry, directory)?,
+                "cache" | "lto" | "remote" => self.read(&entry, directory, environment)?,
                 "cache.generators" => {
                     let each = entry.items()?.into_iter().map(|it| generator(&it, directory));
                     self.generators = each.collect::<Checked<_>>()?;
                 }
-                "pkg" => self.packages = Some(packages::PackageTable::read(&entry, directory)?),
-                "defaults" => self.defaults = presets::defaults(&entry)?,
-                "presets" => self.presets = presets::read(&entry)?,
+                "pkg" => {
+                    self.packages =
+                        Some(packages::PackageTable::read(&entry, directory, environment)?)
+                }
+                "defaults" => self.defaults = presets::defaults(&entry, environment)?,
+                "presets" => self.presets = presets::read(&entry, environment)?,
                 key => {
                     let known = KEYS.iter().find(|it| it.0 == key);
                     let &(key, kind) = known.ok_or_else(|| unknown(&entry, table))?;

@@ -3,7 +3,7 @@
 use crate::wiring::{Wiring, compact};
 use crate::{Parallelism, Reporter, Settings, Voice};
 use anyhow::Result;
-use hone_base::{Message, MessageSink, OrCannot, layout};
+use hone_base::{Environment, Message, MessageSink, OrCannot, layout};
 use hone_engine::{BuildError, Journal};
 use hone_project::single_link::{self, SingleLink};
 use hone_project::{CommandSettings, single_compile};
@@ -12,13 +12,12 @@ use std::ffi::OsString;
 use std::rc::Rc;
 
 /// Returns the exit status, or `None` if the command is no plain compile and should run as it is.
-pub fn compile(command: &[OsString]) -> Result<Option<i32>> {
+pub fn compile(command: &[OsString], environment: &Environment) -> Result<Option<i32>> {
     let Some((mut graph, output)) = single_compile::prepare(command) else { return Ok(None) };
-    let (settings, mut reporter) = begin()?;
+    let (settings, mut reporter) = begin(environment)?;
     let commands = CommandSettings { keeps_depfiles: true, ..settings.commands.clone() };
     let parallelism = Parallelism { jobs: Some(1), load: None };
-    let mut wiring =
-        Wiring::with_commands(&settings, parallelism, hone_os::environment(), commands);
+    let mut wiring = Wiring::with_commands(&settings, parallelism, environment.clone(), commands);
     wiring.options.downloads_all = true;
     let front_end = &mut wiring.front_end(&layout::stage_directory("".as_ref()), None);
     let result =
@@ -28,8 +27,12 @@ pub fn compile(command: &[OsString]) -> Result<Option<i32>> {
 }
 
 /// As [`compile`], for a link, which is staged.
-pub fn link(command: &[OsString], parallelism: Parallelism) -> Result<Option<i32>> {
-    let (settings, mut reporter) = begin()?;
+pub fn link(
+    command: &[OsString],
+    parallelism: Parallelism,
+    environment: &Environment,
+) -> Result<Option<i32>> {
+    let (settings, mut reporter) = begin(environment)?;
     let prepared = single_link::prepare(command).unwrap_or_else(|error| {
         let note =
             format!("the link runs unchanged: cannot make a directory beside its output: {error}");
@@ -45,7 +48,7 @@ pub fn link(command: &[OsString], parallelism: Parallelism) -> Result<Option<i32
     journal.forget_runs(&graph, &[output]).or_cannot("use", &state)?;
 
     let commands = CommandSettings { is_single_link: true, ..settings.commands.clone() };
-    let wiring = Wiring::with_commands(&settings, parallelism, hone_os::environment(), commands);
+    let wiring = Wiring::with_commands(&settings, parallelism, environment.clone(), commands);
     let mut front_end = wiring.front_end(&state, None);
     let result = wiring.build((&mut graph, &mut journal), &mut front_end, &mut reporter, &[output]);
     drop(front_end);
@@ -57,9 +60,10 @@ pub fn link(command: &[OsString], parallelism: Parallelism) -> Result<Option<i32
     status_of(result)
 }
 
-fn begin() -> Result<(Rc<Settings>, Reporter)> {
-    let settings = Settings::read(".".as_ref())?;
-    let mut reporter = Reporter::new(Voice::Hone, Verbosity::Transparent, Default::default(), 1);
+fn begin(environment: &Environment) -> Result<(Rc<Settings>, Reporter)> {
+    let settings = Settings::read(".".as_ref(), environment)?;
+    let mut reporter =
+        Reporter::new(Voice::Hone, Verbosity::Transparent, Default::default(), 1, environment);
     reporter.log_events(&settings)?;
     Ok((settings, reporter))
 }

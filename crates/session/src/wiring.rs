@@ -34,7 +34,12 @@ pub struct Wiring {
 impl Wiring {
     pub fn new(settings: &Rc<Settings>, parallelism: Parallelism) -> Self {
         let commands = settings.commands.clone();
-        Self::with_commands(settings, parallelism, hone_os::environment(), commands)
+        Self::with_commands(
+            settings,
+            parallelism,
+            hone_os::machine::in_current_directory(&settings.environment),
+            commands,
+        )
     }
 
     pub(crate) fn with_commands(
@@ -102,7 +107,7 @@ impl Wiring {
             it.makeflags(&settings.makeflags).unwrap_or(settings.makeflags.clone().into())
         });
         let mut variables = settings.for_children();
-        variables.push(DirectoryLock::variable_for_children());
+        variables.push(DirectoryLock::variable_for_children(&self.environment));
         variables.extend(makeflags.clone().map(|flags| ("MAKEFLAGS".into(), flags)));
         if !dry_run && let Some(search_path) = self.search_path(build.graph()) {
             variables.push(("PATH".into(), search_path));
@@ -161,7 +166,8 @@ impl Wiring {
 
     /// The `PATH` for opaque commands, if the graph starts builds of its own.
     fn search_path(&self, graph: &Graph) -> Option<OsString> {
-        let ninja = nested::has_external_projects(graph).then(ninja_program)?.ok()?;
+        let ninja =
+            nested::has_external_projects(graph).then(|| ninja_program(&self.environment))?.ok()?;
         nested::search_path_with(&self.environment, &ninja).ok()
     }
 }
@@ -204,8 +210,13 @@ impl EventSink for OnlyMessages<'_> {
 }
 
 /// For work outside a build, in the directory that the process is in.
-pub fn fact_source() -> Arc<dyn FactSource> {
-    Arc::new(FactReader::new(Arc::new(hone_os::environment()), None, None, Vec::new()))
+pub fn fact_source(environment: &Environment) -> Arc<dyn FactSource> {
+    Arc::new(FactReader::new(
+        Arc::new(hone_os::machine::in_current_directory(environment)),
+        None,
+        None,
+        Vec::new(),
+    ))
 }
 
 /// Compacts a journal of files that no manifest declares. One that is left long is only slower to read.

@@ -22,7 +22,10 @@ const PRECOMPILING: &str = "-emit-pch --precompile -fmodule-output -fmodules-ts 
 
 pub fn scan(model: &CommandModel, line: &[u8], also: &[Vec<u8>]) -> Result<InputScan, String> {
     let line = line.strip_prefix(&model.shield[..]).unwrap_or(line);
-    let direct = model.recognized.has_launcher().then(|| without_launchers(line));
+    let direct = model
+        .recognized
+        .has_launcher()
+        .then(|| without_launchers(line, &model.recognized.environment));
     let (line, places) = (direct.as_deref().unwrap_or(line), &model.policy.places);
     let review = review::review(model, &TraceSummary::default());
     let has = |kind| review.queries.iter().any(|query| query.kind == kind);
@@ -82,7 +85,7 @@ pub fn scan(model: &CommandModel, line: &[u8], also: &[Vec<u8>]) -> Result<Input
         line: line.to_vec(),
         portable_line: model.changes.identify(line),
         rooted_line: (!places.is_empty())
-            .then(|| relocation::under_worker_root(line, places))
+            .then(|| relocation::under_worker_root(line, places, &model.recognized.environment))
             .flatten(),
         files: files.into_iter().collect(),
         directories,

@@ -21,8 +21,9 @@ const CMAKE_OPERATIONS: &str = "true echo rm remove rename copy copy_if_differen
     create_symlink cmake_symlink_library cmake_symlink_executable cmake_transform_depfile";
 const INTERPRETERS: &str = "python perl ruby lua node sh bash dash awk gawk";
 
-fn is_systems_program(program: &[u8]) -> bool {
-    let file = crate::find_program(path::from_bytes(program)).and_then(|it| it.canonicalize().ok());
+fn is_systems_program(program: &[u8], environment: &Environment) -> bool {
+    let file = crate::find_program(path::from_bytes(program), environment)
+        .and_then(|it| it.canonicalize().ok());
     file.is_some_and(|it| it.starts_with("/usr/bin"))
 }
 
@@ -210,7 +211,7 @@ impl Recognized {
 
     fn add_tool(&mut self, invocation: &Invocation<'_>) -> Result<(), String> {
         let program = &invocation.step.words[invocation.program];
-        self.ccache = Ccache::of(invocation)?.or(self.ccache.take());
+        self.ccache = Ccache::of(invocation, &self.environment)?.or(self.ccache.take());
         let arguments = &invocation.arguments;
         let uncacheable = |argument: &Vec<u8>| match &argument[..] {
             _ if argument.starts_with(b"-ftime-") => Some("it reports how long it takes"),
@@ -240,7 +241,7 @@ impl Recognized {
         let compiles = invocation.compiles();
         self.has_clang |= compiles && path::split(&program.text).1.contains_str("clang");
         self.has_other_compiler |=
-            compiles && !self.has_clang && !is_systems_program(&program.text);
+            compiles && !self.has_clang && !is_systems_program(&program.text, &self.environment);
         self.compiles |= compiles;
         self.links |= invocation.kind() != crate::kind::COMPILE;
         self.arguments.extend_from_slice(arguments);

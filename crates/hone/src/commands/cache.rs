@@ -5,7 +5,7 @@ use super::output::print;
 use crate::arguments::{CacheCommand, ProjectOptions};
 use anyhow::{Context, Result, ensure};
 use hone_base::layout::state_file;
-use hone_base::{OrCannot, path, publish_with, size};
+use hone_base::{Environment, OrCannot, path, publish_with, size};
 use hone_engine::Journal;
 use hone_graph::FileId;
 use hone_session::{Meter, Settings};
@@ -16,14 +16,20 @@ use std::fs::File;
 use std::io::{BufReader, BufWriter};
 use std::path::Path;
 
-pub fn cache(command: CacheCommand, options: &ProjectOptions, json: bool) -> Result<i32> {
+pub fn cache(
+    command: CacheCommand,
+    options: &ProjectOptions,
+    json: bool,
+    environment: &Environment,
+) -> Result<i32> {
     if let Some(named) = &options.source {
         ensure!(named.is_dir(), "there is no directory {}", named.display());
     }
     // The store needs no project, but a project's settings may choose it.
-    let source = locate(options, None).map(|project| project.source_directory().to_owned());
+    let source =
+        locate(options, None, environment).map(|project| project.source_directory().to_owned());
     let source = source.unwrap_or_else(|_| options.source.clone().unwrap_or_else(|| ".".into()));
-    let store = Settings::read(&source)?
+    let store = Settings::read(&source, environment)?
         .store_even_if_off()
         .context("there is no home directory; set HONE_CACHE_DIR")?;
     let unusable = || format!("cannot use {}", store.root().display());
@@ -31,7 +37,7 @@ pub fn cache(command: CacheCommand, options: &ProjectOptions, json: bool) -> Res
     let mut status = 0;
     let (text, object) = match command {
         CacheCommand::Stats { zero } => {
-            let answer = Meter::during("measuring the store", |_| statistics(&store));
+            let answer = Meter::during("measuring the store", environment, |_| statistics(&store));
             zero.then(|| hone_store::ledger::zero_statistics(&store))
                 .transpose()
                 .with_context(unusable)?;
@@ -42,7 +48,8 @@ pub fn cache(command: CacheCommand, options: &ProjectOptions, json: bool) -> Res
             let collect = |meter: &Meter| {
                 hone_store::eviction::collect(&store, limit, &|done, all| meter.set(done, all))
             };
-            let done = Meter::during("trimming the store", collect).with_context(unusable)?;
+            let done =
+                Meter::during("trimming the store", environment, collect).with_context(unusable)?;
             let [(files, bytes), (kept_files, kept_bytes)] =
                 [done.removed, done.kept].map(|it| (it.files, size::show(it.bytes)));
             let object = |Size { files, bytes }| json!({"files": files, "bytes": bytes});
@@ -54,17 +61,18 @@ pub fn cache(command: CacheCommand, options: &ProjectOptions, json: bool) -> Res
             let verify = |meter: &Meter| {
                 hone_store::verify::verify(&store, &|done, all| meter.set(done, all))
             };
-            let verified = Meter::during("verifying the store", verify).with_context(unusable)?;
+            let verified =
+                Meter::during("verifying the store", environment, verify).with_context(unusable)?;
             status = i32::from(!verified.damaged.is_empty());
             verdict(&verified)
         }
-        CacheCommand::Export { file } => export(&store, options, &file)?,
+        CacheCommand::Export { file } => export(&store, options, &file, environment)?,
         CacheCommand::Import { file } => {
             let import = |meter: &Meter| {
                 let (opened, len) = (File::open(&file)?, file.metadata()?.len());
                 hone_store::bundle::import(&store, &mut BufReader::new(meter.reading(opened, len)))
             };
-            let moved = Meter::during("importing results", import);
+            let moved = Meter::during("importing results", environment, import);
             hone_store::ledger::settle(&store, &Statistics::default()).with_context(unusable)?;
             let results = moved.or_cannot("import", &file)?.results;
             (format!("imported {results} results\n"), json!({"results": results}))
@@ -122,8 +130,13 @@ fn statistics(store: &Store) -> Answer {
     (text, object)
 }
 
-fn export(store: &Store, options: &ProjectOptions, file: &Path) -> Result<Answer> {
-    let (mut used, directories) = (Vec::new(), built_directories(options)?);
+fn export(
+    store: &Store,
+    options: &ProjectOptions,
+    file: &Path,
+    environment: &Environment,
+) -> Result<Answer> {
+    let (mut used, directories) = (Vec::new(), built_directories(options, environment)?);
     let hint = "give the options that you gave `hone build`";
     ensure!(!directories.is_empty(), "nothing has been built\nhint: {hint}");
     for directory in directories {
@@ -131,7 +144,7 @@ fn export(store: &Store, options: &ProjectOptions, file: &Path) -> Result<Answer
         used.extend(found.with_context(|| format!("in {}", directory.display()))?);
     }
     let mut moved = Moved::default();
-    let written = Meter::during("exporting results", |meter| {
+    let written = Meter::during("exporting results", environment, |meter| {
         let progress = &|done, all| meter.set(done, all);
         publish_with(file, |out| {
             let is_public = &hone_cc::is_known_variable;

@@ -6,6 +6,7 @@ use super::output::print;
 use crate::arguments::ci::{CiArguments, CiCommand, Server};
 use crate::services;
 use anyhow::{Context, Result};
+use hone_base::Environment;
 use hone_builders::{Builder, BuilderFile, FILE, export};
 use hone_graph::FactSource;
 use hone_rules::build_graph::HostServices;
@@ -34,7 +35,7 @@ impl Host for Printer {
     }
 }
 
-fn load(arguments: &CiArguments) -> Result<BuilderFile> {
+fn load(arguments: &CiArguments, environment: &Environment) -> Result<BuilderFile> {
     let name = arguments.file.as_deref().unwrap_or(FILE.as_ref());
     let given = arguments.source.clone().unwrap_or_default().join(name);
     let directory = given.with_file_name(".").canonicalize().ok().filter(|_| given.is_file());
@@ -43,14 +44,14 @@ fn load(arguments: &CiArguments) -> Result<BuilderFile> {
         format!("there is no {}\nhint: {hint}", given.display())
     })?;
     let file = directory.join(given.file_name().unwrap_or_default());
-    BuilderFile::load(&file, &mut Printer(services::for_build_files()))
+    BuilderFile::load(&file, &mut Printer(services::for_build_files(environment)))
 }
 
-pub fn ci(arguments: &CiArguments) -> Result<i32> {
+pub fn ci(arguments: &CiArguments, environment: &Environment) -> Result<i32> {
     match &arguments.command {
         CiCommand::Reference => print(&hone_builders::reference()?),
         CiCommand::List { choice, json } => {
-            let builder_file = load(arguments)?;
+            let builder_file = load(arguments, environment)?;
             let builders = builder_file.choose(&choice.names, &choice.tags)?;
             print(&match json {
                 true => format!(
@@ -60,9 +61,11 @@ pub fn ci(arguments: &CiArguments) -> Result<i32> {
                 false => builders.into_iter().map(describe).collect(),
             });
         }
-        CiCommand::Run(options) => return run::run(&load(arguments)?, options),
+        CiCommand::Run(options) => {
+            return run::run(&load(arguments, environment)?, options, environment);
+        }
         CiCommand::Export { server, choice } => {
-            let builder_file = load(arguments)?;
+            let builder_file = load(arguments, environment)?;
             let export =
                 if matches!(server, Server::Buildbot) { export::buildbot } else { export::github };
             print(&export(&builder_file, &builder_file.choose(&choice.names, &choice.tags)?));

@@ -1,9 +1,9 @@
 //! `hone clean`: removes what builds made, and keeps how they were configured.
 
-use super::directories::built_directories;
-use super::directories::within;
+use super::directories::{built_directories, within};
 use crate::arguments::ProjectOptions;
 use anyhow::{Result, anyhow};
+use hone_base::Environment;
 use hone_ninja::Options;
 use hone_ninja::tools::{self, Invocation};
 use hone_rules::build_graph::BuildFileGraph;
@@ -11,9 +11,9 @@ use hone_session::Reporter;
 use std::io::stderr;
 use std::path::Path;
 
-pub fn clean(options: &ProjectOptions) -> Result<i32> {
-    let directories = built_directories(options)?;
-    let (mut reporter, mut status) = (Reporter::plain(), 0);
+pub fn clean(options: &ProjectOptions, environment: &Environment) -> Result<i32> {
+    let directories = built_directories(options, environment)?;
+    let (mut reporter, mut status) = (Reporter::plain(environment), 0);
     if directories.is_empty() {
         reporter.progress.inform("nothing has been built.");
     }
@@ -26,24 +26,27 @@ pub fn clean(options: &ProjectOptions) -> Result<i32> {
             continue;
         }
         for manifest in hone_project::manifests_in(&directory) {
-            status |= clean_manifest(&directory, manifest.as_bytes())?;
+            status |= clean_manifest(&directory, manifest.as_bytes(), environment)?;
         }
     }
     Ok(status)
 }
 
 /// Returns the exit status. The caller holds the directory's lock.
-pub fn clean_manifest(directory: &Path, manifest: &[u8]) -> Result<i32> {
+pub fn clean_manifest(directory: &Path, manifest: &[u8], environment: &Environment) -> Result<i32> {
     let (out, err) = (&mut stderr(), &mut stderr());
-    let mut call = Invocation {
-        manifest,
-        options: Options::default(),
-        arguments: Vec::new(),
-        dry_run: false,
-        verbose: false,
-        out,
-        err,
-    };
     let tool = tools::find(b"clean").map_err(|message| anyhow!(message))?;
-    Ok(within(directory, || (tool.run)(&mut call))??)
+    Ok(within(directory, || {
+        let mut call = Invocation {
+            environment: &hone_os::machine::in_current_directory(environment),
+            manifest,
+            options: Options::default(),
+            arguments: Vec::new(),
+            dry_run: false,
+            verbose: false,
+            out,
+            err,
+        };
+        (tool.run)(&mut call)
+    })??)
 }

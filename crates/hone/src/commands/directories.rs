@@ -2,6 +2,7 @@
 
 use crate::arguments::ProjectOptions;
 use anyhow::{Context, Result};
+use hone_base::Environment;
 use hone_base::layout::state_file;
 use hone_optimize::Profile;
 use hone_project::{
@@ -14,31 +15,37 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 /// What the flags and the variables ask for.
-pub fn request(options: &ProjectOptions) -> Result<Configuration> {
+pub fn request(options: &ProjectOptions, environment: &Environment) -> Result<Configuration> {
     let set = |name: &'static str| {
-        Some((name.to_owned(), variables::outer(name)?.to_string_lossy().into_owned()))
+        Some((name.to_owned(), variables::outer(name, environment)?.to_string_lossy().into_owned()))
     };
     let variables = heeded_variables().filter_map(set).collect();
     Ok(Configuration { variables, ..options.configuration()? })
 }
 
-pub fn locate(options: &ProjectOptions, prefix: Option<&Path>) -> Result<Project> {
-    locate_for(options, PresetKind::Configure, prefix)
+pub fn locate(
+    options: &ProjectOptions,
+    prefix: Option<&Path>,
+    environment: &Environment,
+) -> Result<Project> {
+    locate_for(options, PresetKind::Configure, prefix, environment)
 }
 
 pub fn locate_for(
     options: &ProjectOptions,
     kind: PresetKind,
     prefix: Option<&Path>,
+    environment: &Environment,
 ) -> Result<Project> {
-    let request = Configuration { prefix: prefix.map(Path::to_owned), ..request(options)? };
+    let request =
+        Configuration { prefix: prefix.map(Path::to_owned), ..request(options, environment)? };
     let (source, build) = (options.source.as_deref(), options.build.as_deref());
-    let project = locate_exactly(source, build, request.clone(), kind)?;
+    let project = locate_exactly(source, build, request.clone(), kind, environment)?;
     let Some(profile) = request.profile.as_ref().filter(|it| !it.as_os_str().is_empty()) else {
         return Ok(project);
     };
     let defaults = Profile::open(profile)?.configuration(project.source_directory());
-    locate_exactly(source, build, request.over(&defaults), kind)
+    locate_exactly(source, build, request.over(&defaults), kind, environment)
 }
 
 pub fn locate_exactly(
@@ -46,14 +53,20 @@ pub fn locate_exactly(
     build: Option<&Path>,
     request: Configuration,
     preset_kind: PresetKind,
+    environment: &Environment,
 ) -> Result<Project> {
-    let (ninja, settings) = (ninja_program()?, &Settings::project_settings);
-    Search { source, build, request, preset_kind, ninja, settings }.locate()
+    let (ninja, settings) = (ninja_program(environment)?, &|source: &Path| {
+        Settings::project_settings(source, environment)
+    });
+    Search { source, build, request, preset_kind, ninja, settings, environment }.locate()
 }
 
 /// The build directory that the options name, or else all of the project's, if they have a graph.
-pub fn built_directories(options: &ProjectOptions) -> Result<Vec<PathBuf>> {
-    let project = locate(options, None)?;
+pub fn built_directories(
+    options: &ProjectOptions,
+    environment: &Environment,
+) -> Result<Vec<PathBuf>> {
+    let project = locate(options, None, environment)?;
     let mut directories =
         match options.build.is_some() || options.configuration()? != Configuration::default() {
             true => vec![project.build_directory().to_owned()],
@@ -68,6 +81,7 @@ pub fn built_directories(options: &ProjectOptions) -> Result<Vec<PathBuf>> {
 pub fn directories_to_explain(
     options: &ProjectOptions,
     path: Option<&Path>,
+    environment: &Environment,
 ) -> Result<BTreeSet<PathBuf>> {
     // A manifest may have another name.
     let has_built = |it: &Path| is_configured(it) || state_file(it, "history").exists();
@@ -80,7 +94,7 @@ pub fn directories_to_explain(
         found.extend(
             path.and_then(|it| it.ancestors().find(|it| has_built(it))).map(Path::to_owned),
         );
-        if let Ok(project) = locate(options, None)
+        if let Ok(project) = locate(options, None, environment)
             && options.configuration()? == Configuration::default()
         {
             let source = project.source_directory();
@@ -90,7 +104,7 @@ pub fn directories_to_explain(
             }));
         }
     }
-    match built_directories(options) {
+    match built_directories(options, environment) {
         Err(error) if found.is_empty() => return Err(error),
         built => found.extend(built.into_iter().flatten()),
     }
@@ -107,6 +121,7 @@ pub fn state_file_in(directory: &Path, name: &str) -> Result<PathBuf> {
 }
 
 /// Runs `work` in `directory`, since a manifest's paths are relative to its own.
+#[expect(clippy::disallowed_methods, reason = "it comes back to wherever the process is")]
 pub fn within<T>(directory: &Path, work: impl FnOnce() -> T) -> Result<T> {
     let enter = |directory: &Path| {
         std::env::set_current_dir(directory)

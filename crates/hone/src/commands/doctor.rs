@@ -7,7 +7,7 @@ mod toolchains;
 use super::output::print;
 use anyhow::{Context, Result};
 use checks::{Check, Checks, Status};
-use hone_base::size;
+use hone_base::{Environment, size};
 use hone_cc::find_program;
 use hone_session::{Parallelism, Settings, Wiring, ninja_program};
 use std::path::Path;
@@ -22,13 +22,13 @@ const PROGRAMS: [(&str, &str, &str); 5] = [
     ("git", "packages from git, and `build_info`", "git"),
 ];
 
-pub fn doctor(source: Option<&Path>, json: bool) -> Result<i32> {
+pub fn doctor(source: Option<&Path>, json: bool, environment: &Environment) -> Result<i32> {
     let scratch = tempfile::tempdir().context("cannot make a temporary directory")?;
     let mut checks = Checks { topic: "Toolchains", all: Vec::new() };
-    toolchains::check(&mut checks, scratch.path());
+    toolchains::check(&mut checks, scratch.path(), environment);
 
     checks.topic = "Other programs";
-    match ninja_program() {
+    match ninja_program(environment) {
         Ok(program) => checks.ok(format!("hone-ninja is {}", program.display())),
         Err(error) => checks.lack(
             Status::Gap,
@@ -36,14 +36,18 @@ pub fn doctor(source: Option<&Path>, json: bool) -> Result<i32> {
         ),
     }
     for (name, purpose, package) in PROGRAMS {
-        match find_program(name) {
+        match find_program(name, environment) {
             Some(program) => checks.ok(format!("{name} is {}", program.display())),
-            None => checks.lack_package(&format!("there is no {name}, for {purpose}"), package),
+            None => checks.lack_package(
+                &format!("there is no {name}, for {purpose}"),
+                package,
+                environment,
+            ),
         }
     }
 
     checks.topic = "Settings";
-    match Settings::read(source.unwrap_or(Path::new("."))) {
+    match Settings::read(source.unwrap_or(Path::new(".")), environment) {
         Err(error) => checks.lack(Status::Fatal, format!("{error:#}")),
         Ok(settings) => {
             checks.topic = "Caching";

@@ -7,7 +7,7 @@ use crate::arguments::BuildOptions;
 use crate::arguments::optimize::OptimizeOptions;
 use anyhow::{Context, Result, bail, ensure};
 use hone_base::layout::{check_vacant, create_state_directory};
-use hone_base::{OrCannot, path, publish};
+use hone_base::{Environment, OrCannot, path, publish};
 use hone_cc::{Mode, Os, Platform};
 use hone_optimize::{Built, Host, Interrupted, Layout, Request, Stage, Tuning, Work};
 use hone_os::Exit;
@@ -24,13 +24,14 @@ struct Variants<'a> {
     configuration: Configuration,
     reporter: Reporter,
     meter: &'a Meter,
+    environment: &'a Environment,
 }
 
-pub fn optimize(options: &OptimizeOptions) -> Result<i32> {
-    let (source, directory, configuration) = place(&options.build, &options.target)?;
-    let request = request_for(options, &source, &directory)?;
+pub fn optimize(options: &OptimizeOptions, environment: &Environment) -> Result<i32> {
+    let (source, directory, configuration) = place(&options.build, &options.target, environment)?;
+    let request = request_for(options, &source, &directory, environment)?;
     let page = destination(options.html.as_ref().unwrap_or(&directory.join("report.html")))?;
-    let mut reporter = Reporter::plain();
+    let mut reporter = Reporter::plain(environment);
     let own = directory.parent().filter(|_| options.build.project.build.is_none());
     if own.is_none()
         && !directory.join("baseline").join(hone_base::layout::STATE_DIRECTORY).is_dir()
@@ -44,8 +45,9 @@ pub fn optimize(options: &OptimizeOptions) -> Result<i32> {
         .or_cannot("use", &directory)?;
 
     let (report, mut reporter) =
-        Meter::during(&format!("optimising {}", options.target), |meter| {
-            let mut host = Variants { options, source: &source, configuration, reporter, meter };
+        Meter::during(&format!("optimising {}", options.target), environment, |meter| {
+            let mut host =
+                Variants { options, source: &source, configuration, reporter, meter, environment };
             (hone_optimize::optimize(&request, &mut host), host.reporter)
         });
     let report = match report {
@@ -64,14 +66,23 @@ pub fn optimize(options: &OptimizeOptions) -> Result<i32> {
 }
 
 /// The source directory, the directory that holds the variants, and their configuration.
-fn place(options: &BuildOptions, target: &str) -> Result<(PathBuf, PathBuf, Configuration)> {
+fn place(
+    options: &BuildOptions,
+    target: &str,
+    environment: &Environment,
+) -> Result<(PathBuf, PathBuf, Configuration)> {
     let given = &options.project;
-    let mut configuration = Configuration { profile: None, ..request(given)? };
+    let mut configuration = Configuration { profile: None, ..request(given, environment)? };
     let baseline = given.build.as_ref().map(|it| it.join("baseline"));
     let baseline = baseline.filter(|it| hone_project::is_configured(it));
     let build = baseline.as_deref().or(given.build.as_deref());
-    let project =
-        locate_exactly(given.source.as_deref(), build, configuration.clone(), PresetKind::Build)?;
+    let project = locate_exactly(
+        given.source.as_deref(),
+        build,
+        configuration.clone(),
+        PresetKind::Build,
+        environment,
+    )?;
     ensure!(
         project.can_be_configured(),
         "{} has only a build.ninja, from which no variants can be built",
@@ -105,7 +116,12 @@ fn place(options: &BuildOptions, target: &str) -> Result<(PathBuf, PathBuf, Conf
 }
 
 /// Refuses what cannot work, before anything is built.
-fn request_for(options: &OptimizeOptions, source: &Path, directory: &Path) -> Result<Request> {
+fn request_for(
+    options: &OptimizeOptions,
+    source: &Path,
+    directory: &Path,
+    environment: &Environment,
+) -> Result<Request> {
     let lines = |list: &[String]| list.iter().cloned().map(Work::Line).collect::<Vec<_>>();
     let mut train = lines(&options.train);
     train.extend(options.train_tests.then(std::env::current_exe).transpose()?.map(Work::Tests));
@@ -129,7 +145,7 @@ fn request_for(options: &OptimizeOptions, source: &Path, directory: &Path) -> Re
     let existing =
         |it: &Path| it.canonicalize().with_context(|| format!("cannot open {}", it.display()));
     let recording = options.perf.as_deref().map(existing);
-    let settings = Settings::read(source)?;
+    let settings = Settings::read(source, environment)?;
     Ok(Request {
         target: options.target.clone(),
         source: source.to_owned(),
@@ -149,7 +165,7 @@ fn request_for(options: &OptimizeOptions, source: &Path, directory: &Path) -> Re
         is_fresh: options.again,
         is_portable: settings.is_portable,
         can_trace: Wiring::new(&settings, Default::default()).can_trace().is_ok(),
-        facts: hone_session::fact_source(),
+        facts: hone_session::fact_source(environment),
     })
 }
 
@@ -187,8 +203,13 @@ impl Variants<'_> {
         let OptimizeOptions { target, with, train_tests, build: options, .. } = self.options;
         let lto = thin.then_some(Lto::Thin).or(self.configuration.lto);
         let configuration = Configuration { lto, ..self.configuration.clone() };
-        let project =
-            locate_exactly(Some(self.source), Some(directory), configuration, PresetKind::Build)?;
+        let project = locate_exactly(
+            Some(self.source),
+            Some(directory),
+            configuration,
+            PresetKind::Build,
+            self.environment,
+        )?;
         let mut build =
             ProjectBuild::open(project, options, Purpose::Tune(tuning)).map_err(|it| {
                 if it.is::<hone_pkg_install::Interrupted>() { Interrupted.into() } else { it }

@@ -4,10 +4,11 @@ use super::output::print;
 use super::project_build::ProjectBuild;
 use crate::arguments::BuildOptions;
 use anyhow::{Context, Result, bail};
+use hone_base::Environment;
 use hone_rules::OptionEntry;
 
-pub fn options(options: &BuildOptions, json: bool) -> Result<i32> {
-    let build_files = ProjectBuild::list_options(options)?
+pub fn options(options: &BuildOptions, json: bool, environment: &Environment) -> Result<i32> {
+    let build_files = ProjectBuild::list_options(options, environment)?
         .build_files
         .context("the project has no BUILD.hone")?;
     let entries = &build_files.catalog().options;

@@ -63,7 +63,7 @@ impl ProfileUse {
             };
         let layout = Layout::of(graph, &program);
         profile
-            .tuning(&layout, &project.configuration(), &mut warnings)?
+            .tuning(&layout, &project.configuration(), &mut warnings, project.environment())?
             .mark(project.build_directory(), &program)?;
         let layout = Layout::links(graph, files).contains(&program).then_some(layout);
         Ok(Self { warnings, layout })

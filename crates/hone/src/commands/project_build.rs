@@ -8,7 +8,7 @@ use super::profile_use::{self, ProfileUse};
 use crate::arguments::BuildOptions;
 use crate::services;
 use anyhow::{Context, Result, ensure};
-use hone_base::OrCannot;
+use hone_base::{Environment, OrCannot};
 use hone_engine::{BuildError, EngineOptions};
 use hone_graph::FileId;
 use hone_ninja::{Manifest, Options};
@@ -60,13 +60,18 @@ impl ProjectBuild {
         options: &BuildOptions,
         kind: PresetKind,
         prefix: Option<&Path>,
+        environment: &Environment,
     ) -> Result<Self> {
-        Self::open(locate_for(&options.project, kind, prefix)?, options, Purpose::Build)
+        Self::open(
+            locate_for(&options.project, kind, prefix, environment)?,
+            options,
+            Purpose::Build,
+        )
     }
 
     /// Goes as far as it can, whatever values the options have.
-    pub fn list_options(options: &BuildOptions) -> Result<Self> {
-        Self::open(locate(&options.project, None)?, options, Purpose::ListOptions)
+    pub fn list_options(options: &BuildOptions, environment: &Environment) -> Result<Self> {
+        Self::open(locate(&options.project, None, environment)?, options, Purpose::ListOptions)
     }
 
     pub fn open(
@@ -84,22 +89,27 @@ impl ProjectBuild {
         let mut own =
             Command::new(std::env::current_exe().context("cannot find hone's own program")?);
         own.args(std::env::args_os().skip(1));
-        if let Some(mut again) = variables::restart(own, &preset.variables) {
+        if let Some(mut again) = variables::restart(own, &preset.variables, project.environment()) {
             become_command(&mut again)?;
         }
         let profile = profile_use::profile_of(&project)?.map(Rc::new);
         if profile.as_ref().is_some_and(|it| it.is_portable()) {
             project.make_portable();
         }
-        let settings = Settings::read(project.source_directory())?;
+        let settings = Settings::read(project.source_directory(), project.environment())?;
         let native = NativeOptions::of(&preset);
         let jobs = options.jobs.or(native.jobs).map(unlimited_if_zero);
         let parallelism = Parallelism { jobs, load: native.load };
         let is_verbose = options.verbose || native.is_verbose;
         let verbosity = if is_verbose { Verbosity::Verbose } else { Verbosity::Normal };
-        let format = Settings::status_format().map_err(anyhow::Error::msg)?;
-        let mut reporter =
-            Reporter::new(Voice::Hone, verbosity, format, settings.jobs(parallelism));
+        let format = Settings::status_format(project.environment()).map_err(anyhow::Error::msg)?;
+        let mut reporter = Reporter::new(
+            Voice::Hone,
+            verbosity,
+            format,
+            settings.jobs(parallelism),
+            project.environment(),
+        );
         reporter.log_events(&settings)?;
         for option in &native.unknown {
             let text = format!("the build preset's option {option} for Ninja is ignored");
@@ -110,9 +120,11 @@ impl ProjectBuild {
             (Purpose::Tune(tuning), _) => Some(tuning.clone()),
             (_, profile) => profile.as_ref().map(|it| it.tuning_of_compiles()).transpose()?,
         };
-        let (directory, services) =
-            (&project.build_directory().to_owned(), services::for_build_files());
-        let mut console = Reporter::plain();
+        let (directory, services) = (
+            &project.build_directory().to_owned(),
+            services::for_build_files(project.environment()),
+        );
+        let mut console = Reporter::plain(project.environment());
         let source = project.source_directory();
         let mut packages = Provider {
             settings: &services::package_settings(&settings)?,
@@ -224,12 +236,16 @@ impl ProjectBuild {
             .context("cannot compare the program with its profile")?;
         let status = match census.needs_build() {
             true => {
-                self.run_as_marked(|_, manifest| census.add_actions(&mut manifest.graph))?.err()
+                let settings = self.settings.clone();
+                self.run_as_marked(|_, manifest| {
+                    census.add_actions(&mut manifest.graph, &settings.environment)
+                })?
+                .err()
             }
             false => None,
         };
         let progress = &mut self.reporter.progress;
-        match (status, census.conclude()) {
+        match (status, census.conclude(&self.settings.environment)) {
             (Some(hone_os::Exit::INTERRUPTED), _) => return Ok(hone_os::Exit::INTERRUPTED),
             (Some(_), _) => progress.print_diagnostic(
                 "warning",
@@ -323,7 +339,11 @@ impl ProjectBuild {
     /// Removes what the manifest makes. Returns the exit status.
     pub fn clean(&mut self) -> Result<i32> {
         let _lock = self.reporter.lock(self.project.build_directory()).ok();
-        clean::clean_manifest(self.project.build_directory(), &self.manifest)
+        clean::clean_manifest(
+            self.project.build_directory(),
+            &self.manifest,
+            self.project.environment(),
+        )
     }
 
     /// Without `-j`, CTest and Meson run as many tests at once as they would by themselves.

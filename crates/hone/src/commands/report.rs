@@ -1,13 +1,11 @@
 //! `hone report`: finds the last build of a project, and writes what there is to say of it.
 
-use super::directories::directories_to_explain;
-use super::directories::state_file_in;
-use super::directories::within;
+use super::directories::{directories_to_explain, state_file_in, within};
 use super::output::print;
 use crate::arguments::{ProjectOptions, ReportOptions};
 use anyhow::{Context, Result, ensure};
 use hone_base::layout::state_file;
-use hone_base::{is_installed, path};
+use hone_base::{Environment, is_installed, path};
 use hone_engine::Journal;
 use hone_graph::{Discovery, Listed};
 use hone_ninja::{Discoveries, Manifest};
@@ -19,13 +17,14 @@ use std::path::{Path, PathBuf};
 
 const PAGE: &str = "hone-report.html";
 
-pub fn report(options: &ReportOptions) -> Result<i32> {
+pub fn report(options: &ReportOptions, environment: &Environment) -> Result<i32> {
     let is_stdout = |file: &Option<PathBuf>| file.as_deref() == Some(Path::new("-"));
     let preferences = [options.json, is_stdout(&options.output), is_stdout(&options.trace)];
     let writers = preferences.iter().filter(|&&it| it).count();
     ensure!(writers < 2, "only one of --json, `-o -` and `--trace -` can have standard output");
-    let (directory, file) = last_build(&options.project)?;
-    let (report, warning) = Meter::during("reading the last build", |_| read(&directory, &file))?;
+    let (directory, file) = last_build(&options.project, environment)?;
+    let (report, warning) =
+        Meter::during("reading the last build", environment, |_| read(&directory, &file))?;
     let tell = |line: String| drop(writeln!(io::stderr(), "hone: {line}"));
     warning
         .into_iter()
@@ -49,13 +48,13 @@ pub fn report(options: &ReportOptions) -> Result<i32> {
 }
 
 /// The build directory that has built last, and its record.
-fn last_build(options: &ProjectOptions) -> Result<(PathBuf, PathBuf)> {
+fn last_build(options: &ProjectOptions, environment: &Environment) -> Result<(PathBuf, PathBuf)> {
     let dated = |directory: PathBuf| {
         let file = state_file_in(&directory, RECORD).ok()?;
         Some((file.metadata().ok()?.modified().ok()?, directory, file))
     };
-    let inside = Some(std::env::current_dir()?).filter(|_| options.source.is_none());
-    let directories = directories_to_explain(options, inside.as_deref())?;
+    let inside = Some(environment.directory.clone()).filter(|_| options.source.is_none());
+    let directories = directories_to_explain(options, inside.as_deref(), environment)?;
     let (_, directory, file) = directories.into_iter().filter_map(dated).max().context(
         "hone has no record of a build\nhint: build first, and give the options that you gave `hone build`, or name the build directory with -B",
     )?;

@@ -5,8 +5,7 @@ mod echoes;
 mod scope;
 
 use super::directories::locate_for;
-use super::goal::End;
-use super::goal::Goal;
+use super::goal::{End, Goal};
 use super::output::complain;
 use super::project_build::ProjectBuild;
 use super::run_goal::run_goal;
@@ -14,7 +13,7 @@ use crate::arguments::BuildOptions;
 use anyhow::{Context, Result};
 use changes::Changes;
 use echoes::Echoes;
-use hone_base::Stamp;
+use hone_base::{Environment, Stamp};
 use hone_os::{Change, DirectoryWatcher, Exit, Foreground, SignalWatch};
 use hone_session::Standby;
 use scope::Scope;
@@ -43,18 +42,20 @@ struct Watch<'a> {
     /// The program of `hone run`, or the test runner. A signal that ended hone would orphan it.
     program: Option<(Foreground, SignalWatch)>,
     echoes: Echoes,
+    environment: &'a Environment,
 }
 
 /// Returns only when it is interrupted, or cannot watch.
-pub fn watch(options: &BuildOptions, goal: Goal) -> Result<i32> {
-    let project = locate_for(&options.project, goal.preset_kind(), None)?;
+pub fn watch(options: &BuildOptions, goal: Goal, environment: &Environment) -> Result<i32> {
+    let project = locate_for(&options.project, goal.preset_kind(), None, environment)?;
     let (sender, messages) = channel();
     let for_changes = sender.clone();
     let watcher = DirectoryWatcher::start(move |it| drop(for_changes.send(Message::Change(it))));
     let watcher = watcher.context("cannot watch for changes")?;
-    let scope = Scope::new(watcher, project.source_directory(), project.build_directory());
+    let scope =
+        Scope::new(watcher, project.source_directory(), project.build_directory(), environment);
     let (program, echoes) = Default::default();
-    let mut watch = Watch { options, goal, scope, messages, sender, program, echoes };
+    let mut watch = Watch { environment, options, goal, scope, messages, sender, program, echoes };
     watch.go_on().context("cannot watch for changes").map(|()| Exit::INTERRUPTED)
 }
 
@@ -97,13 +98,20 @@ impl Watch<'_> {
         if let Some((Some(failure), build)) = started {
             return Ok((failure, Some(build)));
         }
-        Ok(match ProjectBuild::configure(self.options, self.goal.preset_kind(), None) {
-            Ok(mut build) => {
-                started.into_iter().for_each(|(_, earlier)| build.follow(earlier));
-                (self.reach(&mut build).unwrap_or_else(|it| complain(&it)), Some(build))
-            }
-            Err(error) => (complain(&error), None),
-        })
+        Ok(
+            match ProjectBuild::configure(
+                self.options,
+                self.goal.preset_kind(),
+                None,
+                self.environment,
+            ) {
+                Ok(mut build) => {
+                    started.into_iter().for_each(|(_, earlier)| build.follow(earlier));
+                    (self.reach(&mut build).unwrap_or_else(|it| complain(&it)), Some(build))
+                }
+                Err(error) => (complain(&error), None),
+            },
+        )
     }
 
     fn reach(&mut self, build: &mut ProjectBuild) -> Result<i32> {

@@ -1,11 +1,10 @@
 //! `hone why`: finds a file in the histories of a project's build directories.
 
-use super::directories::directories_to_explain;
-use super::directories::state_file_in;
+use super::directories::{directories_to_explain, state_file_in};
 use super::output::print;
 use crate::arguments::ProjectOptions;
 use anyhow::{Result, bail};
-use hone_base::{did_you_mean, path};
+use hone_base::{Environment, did_you_mean, path};
 use hone_report::{Entry, History, explain, explain_as_json};
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -15,9 +14,14 @@ struct Directory {
     entries: Vec<Entry<'static>>,
 }
 
-pub fn why(options: &ProjectOptions, file: &Path, json: bool) -> Result<i32> {
+pub fn why(
+    options: &ProjectOptions,
+    file: &Path,
+    json: bool,
+    environment: &Environment,
+) -> Result<i32> {
     let absolute = real(&std::path::absolute(file)?);
-    let paths = directories_to_explain(options, Some(&absolute))?;
+    let paths = directories_to_explain(options, Some(&absolute), environment)?;
     let directories: Vec<_> = paths.into_iter().map(load).collect::<Result<_>>()?;
 
     let find = |is_it: &dyn Fn(&Directory, &Path) -> bool| {

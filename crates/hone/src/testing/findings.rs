@@ -1,6 +1,7 @@
 //! Makes a sanitizer's finding fail its test.
 
 use super::outcome::{Outcome, Verdict};
+use hone_base::Environment;
 use std::ffi::OsString;
 use std::process::Command;
 
@@ -8,10 +9,12 @@ const OPTIONS: &str = "UBSAN_OPTIONS";
 
 /// UBSan would otherwise print its report, go on, and end with status 0. The options that the
 /// command or the user has already come later, and so win.
-pub fn stop_at_findings(command: &mut Command) {
+pub fn stop_at_findings(command: &mut Command, environment: &Environment) {
     let own = command.get_envs().find(|it| it.0 == OPTIONS).map(|it| it.1.map(OsString::from));
     let mut options = OsString::from("halt_on_error=1:print_stacktrace=1:");
-    options.push(own.unwrap_or_else(|| std::env::var_os(OPTIONS)).unwrap_or_default());
+    options.push(
+        own.unwrap_or_else(|| environment.os_str(OPTIONS).map(Into::into)).unwrap_or_default(),
+    );
     command.env(OPTIONS, options);
 }
 

@@ -22,7 +22,7 @@ pub fn run(
     let sanitizes = !project.configuration().sanitizers().is_empty();
     let mut command = project.test_command(run)?;
     if sanitizes {
-        stop_at_findings(&mut command);
+        stop_at_findings(&mut command, project.environment());
     }
     let status = command
         .status()

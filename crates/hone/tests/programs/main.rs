@@ -1,4 +1,5 @@
 //! Tests of the two programs, with real compilers, generators and Ninjas. `scripts/test` installs them.
+#![expect(clippy::disallowed_methods, reason = "the tests take their options from variables")]
 #![allow(clippy::unwrap_used, reason = "a failure anywhere in a test is the test's")]
 
 mod build_files;

@@ -15,7 +15,9 @@ pub const REPOSITORY: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
 pub static LLVMS: LazyLock<Vec<PathBuf>> = LazyLock::new(|| {
     let names =
         (19..=22).rev().map(|version| format!("clang-{version}")).chain(["clang".to_owned()]);
-    let toolchains = names.filter_map(|name| hone_cc::Toolchain::find(Some(name.as_ref())).ok());
+    let toolchains = names.filter_map(|name| {
+        hone_cc::Toolchain::find(Some(name.as_ref()), &hone_os::environment()).ok()
+    });
     let usable = toolchains.filter(|toolchain| toolchain.version >= hone_cc::OLDEST_STAGED_LLVM);
     let mut directories: Vec<_> = usable
         .map(|toolchain| toolchain.clang.canonicalize().unwrap().with_file_name(""))

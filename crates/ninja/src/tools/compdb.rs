@@ -4,7 +4,7 @@ use super::invocation::{Invocation, ToolError, ToolResult};
 use super::walk;
 use crate::targets;
 use bstr::ByteSlice;
-use hone_base::path;
+use hone_base::{Environment, path};
 use hone_graph::{Action, ActionText, Flags};
 use std::io::{self, Write};
 
@@ -15,7 +15,7 @@ pub fn by_rule(call: &mut Invocation<'_>) -> ToolResult {
     let is_wanted = |action: &Action<'_>| {
         call.arguments.is_empty() || call.arguments.iter().any(|rule| rule == action.label())
     };
-    write_database(call.out, manifest.graph.actions().filter(is_wanted), expand)
+    write_database(call.out, manifest.graph.actions().filter(is_wanted), expand, call.environment)
 }
 
 pub fn by_target(call: &mut Invocation<'_>) -> ToolResult {
@@ -35,21 +35,26 @@ pub fn by_target(call: &mut Invocation<'_>) -> ToolResult {
         )));
     }
     let actions = walk::producers(graph, walk::inputs_first(graph, &roots));
-    write_database(call.out, actions.filter(|action| !action.is(Flags::PHONY)), expand)
+    write_database(
+        call.out,
+        actions.filter(|action| !action.is(Flags::PHONY)),
+        expand,
+        call.environment,
+    )
 }
 
 fn write_database<'a>(
     out: &mut dyn Write,
     actions: impl Iterator<Item = Action<'a>>,
     expand: bool,
+    environment: &Environment,
 ) -> ToolResult {
-    let directory = std::env::current_dir()?;
     out.write_all(b"[")?;
     for (index, action) in actions.filter(|action| !action.inputs().is_empty()).enumerate() {
         let texts = action.text();
         let expanded = expand.then(|| with_response_file(&texts)).flatten();
         let fields = [
-            ("directory", path::to_bytes(&directory)),
+            ("directory", path::to_bytes(&environment.directory)),
             ("command", expanded.as_deref().unwrap_or(texts.command)),
             ("file", action.graph().path(action.inputs()[0])),
             ("output", action.name()),

@@ -2,6 +2,7 @@
 
 use crate::getopt::Getopt;
 use crate::{Manifest, ManifestError, Options};
+use hone_base::Environment;
 use std::io::{self, Write};
 
 #[derive(Debug, thiserror::Error)]
@@ -42,6 +43,7 @@ pub struct Invocation<'a> {
     pub verbose: bool,
     pub out: &'a mut dyn Write,
     pub err: &'a mut dyn Write,
+    pub environment: &'a Environment,
 }
 
 impl Invocation<'_> {

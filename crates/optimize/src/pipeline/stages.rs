@@ -147,7 +147,7 @@ impl Pipeline<'_> {
     fn add_sampled(&mut self, plan: Plan, recording: &Path) -> Result<()> {
         let (binaries, step) = (binaries_of(&self.baseline.built)?, "read the recording");
         let convert = |directory: &Path| {
-            Recording::read(recording, &binaries)?
+            Recording::read(recording, &binaries, self.request.facts.environment())?
                 .write_for_clang(self.tools, &directory.join("samples"))
         };
         let converted = self.memos.files(step, recording_key(recording, &binaries), convert)?;
@@ -243,7 +243,7 @@ impl Pipeline<'_> {
 
     fn trace_recording(&mut self, file: &Path, binaries: &[PathBuf]) -> Result<PathBuf> {
         let convert = |directory: &Path| {
-            let recording = Recording::read(file, binaries)?;
+            let recording = Recording::read(file, binaries, self.request.facts.environment())?;
             for (index, binary) in binaries.iter().enumerate() {
                 let profile = directory.join(index.to_string());
                 recording.write_for_bolt(self.tools, file, binary, &profile)?;

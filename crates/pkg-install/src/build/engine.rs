@@ -23,7 +23,10 @@ pub fn variables(build: &Build<'_>) -> Result<Variables> {
     let (tools, settings) = (&build.configuration.tools, &build.configuration.settings);
     if build.plan.system != "hone" && !build.configuration.is_cross() {
         for (name, command) in [("CC", &tools.cc), ("CXX", &tools.cxx)] {
-            let exists = command.first().and_then(hone_cc::find_program).is_some();
+            let exists = command
+                .first()
+                .and_then(|it| hone_cc::find_program(it, &build.configuration.environment))
+                .is_some();
             if exists && settings.variable(name).is_none() {
                 variables.set(name, spell(command));
             }

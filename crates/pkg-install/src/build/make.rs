@@ -101,8 +101,7 @@ pub fn configure(build: &Build<'_>, variables: &Variables, directory: &Path) -> 
     let is_here = !is_standard || directory.canonicalize().ok() == Some(build.source()?);
     let script = if is_here { "./configure".into() } else { build.source()?.join("configure") };
     // A zip file may have lost the script's execute permission.
-    let runner =
-        if hone_cc::find_program(directory.join(&script)).is_some() { "env" } else { "sh" };
+    let runner = if hone_cc::is_executable(&directory.join(&script)) { "env" } else { "sh" };
     let mut configure = variables.command(&variables.find_program(runner)?, directory);
     configure.arg(script);
     configure.args(

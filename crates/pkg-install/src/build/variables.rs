@@ -2,6 +2,7 @@
 
 use super::Build;
 use anyhow::{Context, Result};
+use hone_base::Environment;
 use hone_pkg::Change;
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
@@ -26,7 +27,11 @@ const KEPT_FAMILIES: [&str; 7] = ["HONE_", "XDG_", "ZIG_", "QEMU_", "PYENV_", "S
 /// and would seem to fail.
 pub const LEAK_OPTIONS: &str = "LSAN_OPTIONS";
 
-pub struct Variables(BTreeMap<OsString, OsString>);
+pub struct Variables {
+    values: BTreeMap<OsString, OsString>,
+    /// hone's own, of which a build gets only a part.
+    environment: Environment,
+}
 
 impl Variables {
     pub fn for_build(build: &Build<'_>) -> Result<Self> {
@@ -35,8 +40,14 @@ impl Variables {
                 || KEPT_FAMILIES.iter().any(|it| name.starts_with(it))
                 || name.ends_with("_FOR_BUILD")
         };
-        let inherited = std::env::vars_os().filter(|it| it.0.to_str().is_some_and(is_kept));
-        let mut variables = Self(inherited.chain(build.engine.variables.iter().cloned()).collect());
+        let environment = build.configuration.environment.clone();
+        let kept =
+            environment.variables.iter().filter(|it| str::from_utf8(it.0).is_ok_and(is_kept));
+        let inherited = kept.map(|(name, value)| {
+            (hone_base::path::from_bytes(name).into(), hone_base::path::from_bytes(value).into())
+        });
+        let values = inherited.chain(build.engine.variables.iter().cloned()).collect();
+        let mut variables = Self { values, environment };
         variables.set("LC_ALL", "C.UTF-8");
         // `git describe` must not find a repository that the install tree happens to be in.
         variables.set("GIT_CEILING_DIRECTORIES", &build.work.0);
@@ -63,11 +74,11 @@ impl Variables {
     }
 
     pub fn set(&mut self, name: &str, value: impl AsRef<OsStr>) {
-        self.0.insert(name.into(), value.as_ref().into());
+        self.values.insert(name.into(), value.as_ref().into());
     }
 
     pub fn get(&self, name: &str) -> Option<&OsStr> {
-        self.0.get(OsStr::new(name)).map(OsString::as_os_str)
+        self.values.get(OsStr::new(name)).map(OsString::as_os_str)
     }
 
     /// Puts directories before those that the variable has.
@@ -90,7 +101,7 @@ impl Variables {
             };
             match change {
                 Change::Set { name, value } => self.set(name, value),
-                Change::Unset { name } => drop(self.0.remove(OsStr::new(name))),
+                Change::Unset { name } => drop(self.values.remove(OsStr::new(name))),
                 Change::Prepend { name, value, separator } => {
                     self.set(name, join(&[value, &old(name)], separator))
                 }
@@ -103,14 +114,14 @@ impl Variables {
 
     pub fn find_program(&self, name: &str) -> Result<PathBuf> {
         let mut directories = std::env::split_paths(self.get("PATH").unwrap_or_default());
-        directories.find_map(|it| hone_cc::find_program(it.join(name))).with_context(|| {
+        directories.find_map(|it| hone_cc::find_program(it.join(name), &self.environment)).with_context(|| {
             format!("{name} is not on PATH\nhint: install it, or make it a build dependency in the recipe")
         })
     }
 
     pub fn command(&self, program: &Path, directory: &Path) -> Command {
         let mut command = Command::new(program);
-        command.env_clear().envs(&self.0).current_dir(directory);
+        command.env_clear().envs(&self.values).current_dir(directory);
         command
     }
 }

@@ -35,7 +35,9 @@ pub fn provide(build: &Build<'_>, variables: &mut Variables) -> Result<()> {
         variables.set(flags, spell(build.configuration.mode().flags()));
     }
     let llvm = (tools.family == Family::Clang)
-        .then(|| Toolchain::find(Some(tools.program.as_os_str())).ok())
+        .then(|| {
+            Toolchain::find(Some(tools.program.as_os_str()), &build.configuration.environment).ok()
+        })
         .flatten();
     let nm: Vec<_> =
         llvm.and_then(|it| it.nm).iter().map(|it| it.to_string_lossy().into_owned()).collect();
@@ -49,7 +51,10 @@ pub fn provide(build: &Build<'_>, variables: &mut Variables) -> Result<()> {
     }
     if build.configuration.is_cross() {
         variables.set("PKG_CONFIG_LIBDIR", cross_module_directory(&tools.platform));
-        let own = variables.get("CC_FOR_BUILD").map(Into::into).or_else(|| find_program("cc"));
+        let own = variables
+            .get("CC_FOR_BUILD")
+            .map(Into::into)
+            .or_else(|| find_program("cc", &build.configuration.environment));
         for (name, own) in
             ["CC_FOR_BUILD", "BUILD_CC", "HOSTCC"].into_iter().zip(own.iter().cycle())
         {

@@ -4,6 +4,7 @@ use super::Evidence;
 use crate::Installed;
 use crate::image::{LIBRARY_DIRECTORIES, MODULE_DIRECTORIES};
 use anyhow::{Context, Error, Result, bail};
+use hone_base::Environment;
 use hone_cc::{Platform, find_program};
 use hone_pkg::{Package, Recipe, Repository, Value, Version};
 use regex::{Regex, RegexSet};
@@ -40,6 +41,7 @@ pub struct Search {
     has_default_modules: bool,
     libraries: Directories,
     programs: Directories,
+    environment: Environment,
 }
 
 /// Directories and their entries, which are listed once however many recipes are searched for.
@@ -47,19 +49,25 @@ struct Directories(Vec<PathBuf>, OnceLock<Vec<PathBuf>>);
 
 impl Search {
     /// Where this machine's tools would look.
-    pub fn of_system() -> Self {
-        let variable = |name| {
-            std::env::split_paths(&std::env::var_os(name).unwrap_or_default()).collect::<Vec<_>>()
+    pub fn of_system(environment: &Environment) -> Self {
+        let variable = |name: &str| {
+            std::env::split_paths(environment.os_str(name).unwrap_or_default()).collect::<Vec<_>>()
         };
         let usual =
             ["/usr/local", "/usr"].into_iter().flat_map(|it| library_directories(it.as_ref()));
         let libraries =
             variable("LIBRARY_PATH").into_iter().chain(variable("LD_LIBRARY_PATH")).chain(usual);
-        Self::new(variable("PKG_CONFIG_PATH"), true, libraries.collect(), variable("PATH"))
+        Self::new(
+            variable("PKG_CONFIG_PATH"),
+            true,
+            libraries.collect(),
+            variable("PATH"),
+            environment,
+        )
     }
 
     /// Each is a prefix, or a directory that has the files themselves.
-    pub fn under(prefixes: &[PathBuf]) -> Self {
+    pub fn under(prefixes: &[PathBuf], environment: &Environment) -> Self {
         let each = |directories: &dyn Fn(&Path) -> Vec<PathBuf>| -> Vec<_> {
             prefixes.iter().flat_map(|it| directories(it).into_iter().chain([it.clone()])).collect()
         };
@@ -68,14 +76,26 @@ impl Search {
                 library_directories(it).into_iter().map(|it| it.join("pkgconfig"));
             beside_libraries.chain(MODULE_DIRECTORIES.map(|name| it.join(name))).collect()
         });
-        Self::new(modules, false, each(&library_directories), each(&|it| vec![it.join("bin")]))
+        Self::new(
+            modules,
+            false,
+            each(&library_directories),
+            each(&|it| vec![it.join("bin")]),
+            environment,
+        )
     }
 
-    pub(super) fn around(old: &Evidence) -> Self {
+    pub(super) fn around(old: &Evidence, environment: &Environment) -> Self {
         let parents = |files: &[PathBuf]| {
             files.iter().filter_map(|it| Some(it.parent()?.to_owned())).collect()
         };
-        Self::new(parents(&old.modules), false, parents(&old.libraries), parents(&old.programs))
+        Self::new(
+            parents(&old.modules),
+            false,
+            parents(&old.libraries),
+            parents(&old.programs),
+            environment,
+        )
     }
 
     fn new(
@@ -83,10 +103,11 @@ impl Search {
         has_default_modules: bool,
         libraries: Vec<PathBuf>,
         programs: Vec<PathBuf>,
+        environment: &Environment,
     ) -> Self {
         let [libraries, programs] =
             [libraries, programs].map(|it| Directories(it, OnceLock::new()));
-        Self { modules, has_default_modules, libraries, programs }
+        Self { modules, has_default_modules, libraries, programs, environment: environment.clone() }
     }
 
     /// The names of all packages that can be searched for.
@@ -100,12 +121,17 @@ impl Search {
     }
 
     /// The common tools that a solve has asked for, that have no recipe, and that are on `PATH`.
-    pub fn missed_tools(repository: &Repository, known: &[Installed]) -> Vec<Installed> {
+    pub fn missed_tools(
+        repository: &Repository,
+        known: &[Installed],
+        environment: &Environment,
+    ) -> Vec<Installed> {
         let is_unknown = |name: &&str| known.iter().all(|it| it.package.name != *name);
         let is_missed = |it: &&(&str, &str)| {
             repository.has_missed(it.0) && repository.providers(it.0).is_ok_and(|it| it.is_empty())
         };
-        let (search, names) = (Self::of_system(), TOOLS.iter().filter(is_missed).map(|it| it.0));
+        let (search, names) =
+            (Self::of_system(environment), TOOLS.iter().filter(is_missed).map(|it| it.0));
         names.filter(is_unknown).flat_map(|name| search.find(name, repository)).flatten().collect()
     }
 
@@ -154,7 +180,9 @@ impl Search {
     /// The first of the recipe's modules that is there gives the version.
     fn by_modules(&self, recipe: &Recipe) -> Option<Installed> {
         let ask = |question: &str, module: &str| {
-            let said = pkg_config(&[question, "--", module], &self.modules, None).ok()?;
+            let said =
+                pkg_config(&[question, "--", module], &self.modules, None, &self.environment)
+                    .ok()?;
             Some(said.trim().replace("\\ ", " "))
         };
         let file_of = |module: &String| {
@@ -197,8 +225,9 @@ impl Directories {
 }
 
 /// A line to add to the error of a common tool that cannot be installed, if this machine has it.
-pub fn hint_for_tool(name: &str) -> String {
-    let program = TOOLS.iter().find(|it| it.0 == name).and_then(|it| find_program(it.1));
+pub fn hint_for_tool(name: &str, environment: &Environment) -> String {
+    let program =
+        TOOLS.iter().find(|it| it.0 == name).and_then(|it| find_program(it.1, environment));
     let hint = |it: PathBuf| {
         format!(
             "\nhint: after `hone pkg find {name}`, hone uses {}; with no name, that finds all such tools",
@@ -216,7 +245,7 @@ fn by_files(
     failures: &mut Vec<Error>,
 ) -> Vec<Installed> {
     let mut found: Vec<Installed> = Vec::new();
-    for file in files.iter().filter(|it| are_libraries || find_program(it).is_some()) {
+    for file in files.iter().filter(|it| are_libraries || hone_cc::is_executable(it)) {
         let package = match recipe.has_method("determine_version") {
             true => recipe.detect(file).map_err(|it| failures.push(it)).ok().flatten(),
             // The original had this method, so the output of `--version` is not enough to go by.
@@ -285,8 +314,10 @@ pub fn pkg_config(
     arguments: &[&str],
     search_path: &[PathBuf],
     defaults: Option<&str>,
+    environment: &Environment,
 ) -> Result<String> {
-    let program = ["pkg-config", "pkgconf"].into_iter().find_map(find_program);
+    let program =
+        ["pkg-config", "pkgconf"].into_iter().find_map(|it| find_program(it, environment));
     let mut command = Command::new(program.context("pkg-config is not on PATH")?);
     command.args(arguments).env("PKG_CONFIG_PATH", std::env::join_paths(search_path)?);
     command.env_remove("PKG_CONFIG_SYSROOT_DIR").envs(defaults.map(|it| ("PKG_CONFIG_LIBDIR", it)));

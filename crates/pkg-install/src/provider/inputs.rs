@@ -21,7 +21,8 @@ pub fn key(
     let named = ["CC", "CXX"].iter().filter_map(|it| project.variable(it));
     let named = named.flat_map(str::split_whitespace);
     let compilers = Toolset::candidates(platform.as_ref()).into_iter().chain(named.map(Into::into));
-    let compilers: Vec<_> = compilers.map(|it| find_program(it)?.canonicalize().ok()).collect();
+    let compilers: Vec<_> =
+        compilers.map(|it| find_program(it, environment)?.canonicalize().ok()).collect();
     let is_relevant = |name: &[u8]| name == b"SDKROOT" || name.ends_with(b"_FOR_BUILD");
     let variables: Vec<_> = environment.variables.iter().filter(|it| is_relevant(it.0)).collect();
     let project = Configuration { prefix: None, ..project.clone() };

@@ -1,5 +1,6 @@
 //! Recipes on disk, solved through the crate's interface.
 
+#![expect(clippy::disallowed_methods, reason = "the tests take their options from variables")]
 #![cfg(test)]
 
 mod brute_force;

@@ -3,8 +3,8 @@
 
 use crate::variables::{self, Variables};
 use anyhow::{Context, Result, bail, ensure};
-use hone_base::Digest;
 use hone_base::text::without_byte_order_mark;
+use hone_base::{Digest, Environment};
 use serde_json::{Map, Value};
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -30,6 +30,7 @@ pub struct Presets {
     pub files: Vec<PathBuf>,
     /// Each with the index of its file.
     all: Vec<(PresetKind, Value, usize)>,
+    environment: Environment,
 }
 
 /// A configure preset and those that go with it, each with all that it inherits and no macros.
@@ -55,8 +56,13 @@ impl PresetKind {
 }
 
 impl Presets {
-    pub fn load(source: &Path) -> Result<Self> {
-        let mut presets = Self { source: source.to_owned(), files: Vec::new(), all: Vec::new() };
+    pub fn load(source: &Path, environment: &Environment) -> Result<Self> {
+        let mut presets = Self {
+            source: source.to_owned(),
+            files: Vec::new(),
+            all: Vec::new(),
+            environment: environment.clone(),
+        };
         let mut pending: Vec<_> =
             FILES.iter().map(|it| source.join(it)).filter(|it| it.exists()).collect();
         while let Some(file) = pending.pop() {
@@ -69,7 +75,7 @@ impl Presets {
                 anyhow::Ok(serde_json::from_slice::<Value>(without_byte_order_mark(&text))?)
             };
             let top = read().with_context(|| format!("cannot read {}", file.display()))?;
-            let macros = Macros { source, file: &file, preset: &Value::Null };
+            let macros = Macros { source, file: &file, preset: &Value::Null, environment };
             for name in strings(&top["include"]) {
                 pending.push(file.with_file_name("").join(macros.expand(name, 0)?));
             }
@@ -158,7 +164,9 @@ impl Presets {
         let heeded = fields.filter(|it| it.0 == "name" || !NOT_INHERITED.contains(&&**it.0));
         let heeded =
             Value::Object(heeded.map(|(key, value)| (key.clone(), value.clone())).collect());
-        let expanded = Macros { source: &self.source, file, preset: &preset }.expand_all(&heeded);
+        let expanded =
+            Macros { source: &self.source, file, preset: &preset, environment: &self.environment }
+                .expand_all(&heeded);
         expanded.with_context(|| format!("cannot use the {} preset '{name}'", kind.name()))
     }
 
@@ -166,7 +174,9 @@ impl Presets {
     fn check_condition(&self, kind: PresetKind, name: &str) -> Result<()> {
         let mut command = Command::new("cmake");
         command.arg(format!("--list-presets={}", kind.name())).current_dir(&self.source);
-        let listing = variables::restore(&mut command).output().context("cannot run cmake")?;
+        let listing = variables::restore(&mut command, &self.environment)
+            .output()
+            .context("cannot run cmake")?;
         let is_listed =
             String::from_utf8_lossy(&listing.stdout).contains(&format!("\n  \"{name}\""));
         ensure!(
@@ -221,6 +231,7 @@ struct Macros<'a> {
     source: &'a Path,
     file: &'a Path,
     preset: &'a Value,
+    environment: &'a Environment,
 }
 
 impl Macros<'_> {
@@ -269,7 +280,9 @@ impl Macros<'_> {
                 );
                 self.expand(own, depth + 1)?
             }
-            ("env" | "penv", _) => text(variables::outer(name).as_deref().map(Path::new)),
+            ("env" | "penv", _) => {
+                text(variables::outer(name, self.environment).as_deref().map(Path::new))
+            }
             ("", "sourceDir") => text(Some(self.source)),
             ("", "sourceParentDir") => text(self.source.parent()),
             ("", "sourceDirName") => text(self.source.file_name().map(Path::new)),

@@ -28,7 +28,7 @@ pub fn clang_override(setup: &Setup<'_>) -> Option<String> {
     flags.retain(|it| !it.contains(' ') && !it.starts_with("-Wl,"));
     // Each `^` edit puts its flag first, so the flags end up in reverse order.
     let edits: String = flags.iter().map(|it| format!(" ^{it}")).collect();
-    let has_own = std::env::var_os(CLANG_OVERRIDE).is_some();
+    let has_own = setup.place.environment.os_str(CLANG_OVERRIDE).is_some();
     (!flags.is_empty() && !has_own && setup.configuration.is_thin())
         .then(|| format!("#^--end-no-unused-arguments{edits} ^--start-no-unused-arguments"))
 }

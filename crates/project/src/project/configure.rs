@@ -66,8 +66,9 @@ impl Project {
             return Ok(None);
         }
 
-        let given = with_target_file(&configuration, &self.build, generator.is_cmake())?;
-        let compilers = Compilers::choose(&given, self.presets.as_ref())?;
+        let given =
+            with_target_file(&configuration, &self.build, generator.is_cmake(), &self.environment)?;
+        let compilers = Compilers::choose(&given, self.presets.as_ref(), &self.environment)?;
         let fresh = !is_intact || !generator.can_update(&earlier.effective(), &configuration);
         announce();
         checkout::unmark(&self.build);
@@ -123,7 +124,7 @@ impl Project {
         let compiles: Vec<Compile> =
             crate::generator::read_json(&self.build.join(editor::DATABASE)).ok()?;
         let sources = compiles.iter().map(|it| path::to_bytes(&it.file));
-        let top = checkout::working_tree(&self.source);
+        let top = checkout::working_tree(&self.source, &self.environment);
         Some(checkout::root_above(&self.source, &self.build, sources))
             .filter(|root| *root != self.source && top.is_none_or(|top| root.starts_with(top)))
     }

@@ -8,6 +8,7 @@ use crate::record::Record;
 use crate::top::{find_top, is_project};
 use crate::{BUILD_FILE, Configuration};
 use anyhow::{Context, Result, bail, ensure};
+use hone_base::Environment;
 use hone_cc::Mode;
 use std::path::{Path, PathBuf};
 
@@ -20,13 +21,14 @@ pub struct Search<'a> {
     pub ninja: PathBuf,
     /// Reads the settings that count for a source directory.
     pub settings: &'a dyn Fn(&Path) -> Result<ProjectSettings>,
+    pub environment: &'a Environment,
 }
 
 impl Search<'_> {
     /// Changes nothing on disk.
     pub fn locate(self) -> Result<Project> {
         let Search { build, mut request, preset_kind, ninja, .. } = self;
-        let (source, spelled_source) = find_source(self.source, build)?;
+        let (source, spelled_source) = find_source(self.source, build, self.environment)?;
         let mut settings = (self.settings)(&source)?;
         if !is_project(&source) {
             settings = ProjectSettings { is_portable: settings.is_portable, ..Default::default() };
@@ -43,7 +45,7 @@ impl Search<'_> {
         let cmake_source = is_cmake.then_some(&*source);
         let presets = match &preset_name {
             Some(name) if is_project(&source) => {
-                settings.find_preset(name, preset_kind, cmake_source)?
+                settings.find_preset(name, preset_kind, cmake_source, self.environment)?
             }
             _ => None,
         };
@@ -100,12 +102,17 @@ impl Search<'_> {
             preset_kind,
             is_portable: settings.is_portable,
             ninja,
+            environment: self.environment.clone(),
         })
     }
 }
 
 /// The source directory without links, and as the user's shell spells it.
-fn find_source(given: Option<&Path>, build: Option<&Path>) -> Result<(PathBuf, PathBuf)> {
+fn find_source(
+    given: Option<&Path>,
+    build: Option<&Path>,
+    environment: &Environment,
+) -> Result<(PathBuf, PathBuf)> {
     let remembered = build.and_then(|build| {
         let recorded =
             Record::load(build).map(|record| record.source_for(build)).filter(|it| it.is_dir());
@@ -117,9 +124,9 @@ fn find_source(given: Option<&Path>, build: Option<&Path>) -> Result<(PathBuf, P
     let real = start
         .canonicalize()
         .with_context(|| format!("cannot open the source directory {}", start.display()))?;
-    let source = if named.is_some() { &real } else { find_top(&real) };
+    let source = if named.is_some() { &real } else { find_top(&real, environment) };
     // CMake keeps the links in this path, and so does `__FILE__`.
-    let shells = std::env::var_os("PWD").map(|it| super::tidy_path(&Path::new(&it).join(start)));
+    let shells = environment.os_str("PWD").map(|it| super::tidy_path(&Path::new(&it).join(start)));
     let is_source = |it: &&Path| it.is_absolute() && it.canonicalize().is_ok_and(|it| it == source);
     let spelled = shells.as_deref().and_then(|it| it.ancestors().find(is_source));
     Ok((source.to_owned(), spelled.unwrap_or(source).to_owned()))

@@ -3,7 +3,7 @@
 use crate::Configuration;
 use crate::cmake::presets::{ChosenPresets, PresetKind, Presets};
 use anyhow::{Result, bail};
-use hone_base::did_you_mean;
+use hone_base::{Environment, did_you_mean};
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
@@ -57,8 +57,9 @@ impl ProjectSettings {
         name: &str,
         kind: PresetKind,
         cmake_source: Option<&Path>,
+        environment: &Environment,
     ) -> Result<Option<ChosenPresets>> {
-        let cmakes = cmake_source.map(Presets::load).transpose()?;
+        let cmakes = cmake_source.map(|it| Presets::load(it, environment)).transpose()?;
         let chosen = cmakes.as_ref().map(|it| it.choose(name, kind)).transpose()?.flatten();
         if chosen.is_some() || self.presets.contains_key(name) {
             return Ok(chosen);

@@ -34,8 +34,10 @@ impl Project {
         let variables =
             self.presets.as_ref().map(|it| it.variables(PresetKind::Build)).unwrap_or_default();
         let level = "CMAKE_BUILD_PARALLEL_LEVEL";
-        let level =
-            variables.get(level).cloned().or_else(|| variables::outer(level)?.into_string().ok());
+        let level = variables
+            .get(level)
+            .cloned()
+            .or_else(|| variables::outer(level, &self.environment)?.into_string().ok());
         let level = level.filter(|_| is_cmake).and_then(|it| it.parse().ok());
         BuildPreset {
             variables,

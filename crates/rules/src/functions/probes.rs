@@ -54,7 +54,9 @@ pub fn probe_functions(builder: &mut GlobalsBuilder) {
             let own = if name.contains('/') { place.resolve(name) } else { PathBuf::from(name) };
             for candidate in paths.iter().map(|path| place.resolve(path).join(name)).chain([own]) {
                 let candidate = candidate.to_string_lossy().into_owned();
-                let found = hone_cc::find_program(&candidate).filter(|it| it.is_absolute());
+                let found =
+                    hone_cc::find_program(&candidate, scope.evaluation.observations.environment())
+                        .filter(|it| it.is_absolute());
                 scope.evaluation.observations.observe(QueryKind::Program, candidate);
                 if let Some(found) = found {
                     return Ok(NoneOr::Other(found.to_string_lossy().into_owned()));

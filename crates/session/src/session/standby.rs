@@ -40,7 +40,8 @@ impl Session<'_> {
         (opened.lookahead, opened.disk) = (None, LocalDisk::new(None));
         let graph = &mut opened.manifest.graph;
         graph.verify_texts();
-        Tuning::apply_marked(graph).map_err(|error| format!("{error:#}"))?;
+        Tuning::apply_marked(graph, &self.settings.environment)
+            .map_err(|error| format!("{error:#}"))?;
         let readers_for = |names: &[Vec<u8>]| {
             let files: Vec<_> = names.iter().filter_map(|name| graph.find(name)).collect();
             Readers::new(graph, &opened.journal, &files)

@@ -47,7 +47,7 @@ pub fn grant(all: &Sources, address: &Address) -> Result<Grant> {
         lines.extend(is_unknown.then(|| format!("allow = [\"{address}\"]")));
         lines.extend(is_exposed.then(|| "allow-cleartext = true  # it has no TLS".to_owned()));
     }
-    let own = SettingsFile::users_path().unwrap_or_default();
+    let own = SettingsFile::users_path(&all.environment).unwrap_or_default();
     let mut notes = Vec::new();
     if !lines.is_empty() {
         notes.push(format!(

@@ -73,7 +73,7 @@ impl Sources {
             ca_file,
             identity,
             withheld,
-            agent: ninja_program()?,
+            agent: ninja_program(&self.environment)?,
             longest_action: None,
         }))
     }
@@ -92,7 +92,7 @@ impl Sources {
     fn file(&self, key: &str) -> Option<PathBuf> {
         let (given, directory) = self.path_as_given(key)?;
         let is_bare = key == HELPER && given.components().count() == 1;
-        let found = is_bare.then(|| hone_cc::find_program(&given)).flatten();
+        let found = is_bare.then(|| hone_cc::find_program(&given, &self.environment)).flatten();
         std::path::absolute(found.unwrap_or_else(|| directory.join(given))).ok()
     }
 

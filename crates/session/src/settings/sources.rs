@@ -1,10 +1,11 @@
 //! Where a setting comes from: its variable, the project's `hone.toml`, or the user's.
 
-use super::values::{parse_switch, variable, with_home};
+use super::values::{parse_switch, with_home};
 use crate::settings_file::SettingsFile;
 use anyhow::{Result, bail};
+use hone_base::Environment;
 use hone_project::checkout;
-use std::ffi::OsString;
+use std::ffi::OsStr;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
@@ -16,6 +17,7 @@ pub struct Sources {
     has_variables: bool,
     /// Where settings are looked for after the variables, in order.
     pub files: Vec<Rc<SettingsFile>>,
+    pub environment: Rc<Environment>,
 }
 
 /// The variable that overrides a key, such as `HONE_CACHE_SIZE` for `cache.size`.
@@ -26,33 +28,42 @@ pub fn variable_for(key: &str) -> String {
 
 impl Sources {
     /// A project's file is in its source directory, or else at the top of its working tree.
-    pub fn load(source: &Path) -> Result<Self> {
-        let source = variable(SETTINGS_OF).map_or(source.to_owned(), PathBuf::from);
+    pub fn load(source: &Path, environment: &Environment) -> Result<Self> {
+        let source = environment.non_empty(SETTINGS_OF).map_or(source.to_owned(), PathBuf::from);
         let source = source.canonicalize().unwrap_or(source);
         let owner = source.metadata().ok().map(|it| it.uid());
-        let load = |directory: &Path| SettingsFile::load(directory, owner);
+        let load = |directory: &Path| SettingsFile::load(directory, owner, environment);
         let project = match load(&source)? {
-            None => checkout::working_tree(&source).map(load).transpose()?.flatten(),
+            None => checkout::working_tree(&source, environment).map(load).transpose()?.flatten(),
             found => found,
         };
-        let files = project.into_iter().chain(SettingsFile::load_users()?);
-        Ok(Self { has_variables: true, files: files.map(Rc::new).collect() })
+        let files = project.into_iter().chain(SettingsFile::load_users(environment)?);
+        Ok(Self {
+            has_variables: true,
+            files: files.map(Rc::new).collect(),
+            environment: Rc::new(environment.clone()),
+        })
     }
 
     /// Some of these sources.
     pub fn only(&self, variables: bool, wanted: impl Fn(&SettingsFile) -> bool) -> Self {
         let files = self.files.iter().filter(|it| wanted(it)).cloned().collect();
-        Self { has_variables: self.has_variables && variables, files }
+        Self {
+            has_variables: self.has_variables && variables,
+            files,
+            environment: self.environment.clone(),
+        }
     }
 
-    fn variable(&self, key: &str) -> Option<OsString> {
-        variable(&variable_for(key)).filter(|_| self.has_variables)
+    fn variable(&self, key: &str) -> Option<&OsStr> {
+        self.environment.non_empty(&variable_for(key)).filter(|_| self.has_variables)
     }
 
     /// A path as it was given, and the directory that it is relative to.
     pub fn path_as_given(&self, key: &str) -> Option<(PathBuf, PathBuf)> {
-        let in_file =
-            |it: &Rc<SettingsFile>| Some((with_home(it.get(key)?), it.path.with_file_name("")));
+        let in_file = |it: &Rc<SettingsFile>| {
+            Some((with_home(it.get(key)?, &self.environment), it.path.with_file_name("")))
+        };
         let given = self.variable(key).map(|it| (it.into(), PathBuf::new()));
         given.or_else(|| self.files.iter().find_map(in_file))
     }

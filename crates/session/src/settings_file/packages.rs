@@ -1,9 +1,9 @@
 //! The table `[pkg]` of a `hone.toml`, and the variables that override it.
 
 use super::entry::{Checked, Entry};
-use crate::settings::{parse_switch, user_directory, variable, with_home};
+use crate::settings::{parse_switch, user_directory, with_home};
 use anyhow::{Context, Result};
-use hone_base::size;
+use hone_base::{Environment, size};
 use std::path::{Path, PathBuf};
 
 const NAMES: [&str; 6] = ["dir", "recipes", "mirrors", "offline", "unpack-limit", "specs"];
@@ -20,18 +20,26 @@ pub struct PackageTable {
 }
 
 impl PackageTable {
-    pub(super) fn read(written: &Entry<'_>, directory: &Path) -> Checked<Self> {
+    pub(super) fn read(
+        written: &Entry<'_>,
+        directory: &Path,
+        environment: &Environment,
+    ) -> Checked<Self> {
         let mut table = Self::default();
         let size = |text: &str| size::parse(text).ok_or("expected a size such as 20G");
         for entry in written.entries()? {
             match entry.name {
-                "dir" => table.dir = Some(directory.join(with_home(&entry.path()?))),
+                "dir" => table.dir = Some(directory.join(with_home(&entry.path()?, environment))),
                 "recipes" => {
-                    table.recipes =
-                        entry.texts()?.iter().map(|it| directory.join(with_home(it))).collect()
+                    table.recipes = entry
+                        .texts()?
+                        .iter()
+                        .map(|it| directory.join(with_home(it, environment)))
+                        .collect()
                 }
                 "mirrors" => {
-                    table.mirrors = entry.texts()?.iter().map(|it| mirror(it, directory)).collect()
+                    table.mirrors =
+                        entry.texts()?.iter().map(|it| mirror(it, directory, environment)).collect()
                 }
                 "offline" => table.offline = Some(entry.switch()?),
                 "unpack-limit" => table.unpack_limit = Some(entry.parsed(size)?),
@@ -44,8 +52,8 @@ impl PackageTable {
 }
 
 /// `tables` are the project's and then the user's. Relative paths in variables are from the current directory.
-pub fn merge(tables: &[PackageTable]) -> Result<PackageTable> {
-    let text = |name: &str| variable(name).map(|it| it.to_string_lossy().into_owned());
+pub fn merge(tables: &[PackageTable], environment: &Environment) -> Result<PackageTable> {
+    let text = |name: &str| environment.non_empty(name).map(|it| it.to_string_lossy().into_owned());
     let list = |name: &str, separator: char| -> Vec<_> {
         let items = text(name).unwrap_or_default();
         let items = items.split(separator).map(str::trim);
@@ -60,17 +68,25 @@ pub fn merge(tables: &[PackageTable]) -> Result<PackageTable> {
             format!("HONE_PKG_UNPACK_LIMIT is '{text}', but must be a size such as 20G")
         })
     });
-    let here = &std::env::current_dir().unwrap_or_default();
+    let here = &environment.directory;
     let from_variables = PackageTable {
-        dir: text("HONE_PKG_DIR").map(|it| here.join(with_home(&it))),
-        recipes: list("HONE_PKG_RECIPES", ':').iter().map(|it| here.join(with_home(it))).collect(),
-        mirrors: list("HONE_PKG_MIRRORS", ',').iter().map(|it| mirror(it, here)).collect(),
+        dir: text("HONE_PKG_DIR").map(|it| here.join(with_home(&it, environment))),
+        recipes: list("HONE_PKG_RECIPES", ':')
+            .iter()
+            .map(|it| here.join(with_home(it, environment)))
+            .collect(),
+        mirrors: list("HONE_PKG_MIRRORS", ',')
+            .iter()
+            .map(|it| mirror(it, here, environment))
+            .collect(),
         offline: offline.transpose()?,
         unpack_limit: limit.transpose()?,
         specs: Vec::new(),
     };
     let all = || [&from_variables].into_iter().chain(tables);
-    let usual = || Some(user_directory("XDG_DATA_HOME", ".local/share")?.join("hone/packages"));
+    let usual = || {
+        Some(user_directory("XDG_DATA_HOME", ".local/share", environment)?.join("hone/packages"))
+    };
     Ok(PackageTable {
         dir: all().find_map(|it| it.dir.clone()).or_else(usual),
         recipes: all().flat_map(|it| it.recipes.clone()).collect(),
@@ -82,10 +98,10 @@ pub fn merge(tables: &[PackageTable]) -> Result<PackageTable> {
 }
 
 /// A URL, or a path from `directory`.
-pub fn mirror(name: &str, directory: &Path) -> String {
+pub fn mirror(name: &str, directory: &Path, environment: &Environment) -> String {
     if name.contains("://") {
         name.into()
     } else {
-        directory.join(with_home(name)).to_string_lossy().into()
+        directory.join(with_home(name, environment)).to_string_lossy().into()
     }
 }

@@ -1,6 +1,7 @@
 //! The `[defaults]` and `[presets.NAME]` tables of `hone.toml`.
 
 use super::entry::{Checked, Entry};
+use hone_base::Environment;
 use hone_cc::{Mode, Platform};
 use hone_project::{Lto, Preset};
 use toml::de::DeValue;
@@ -9,17 +10,18 @@ use toml::de::DeValue;
 pub const KEYS: [&str; 9] =
     ["mode", "lto", "sanitize", "target", "cc", "cxx", "generator", "options", "preset"];
 
-pub fn read(presets: &Entry<'_>) -> Checked<Vec<(String, Preset)>> {
-    let named =
-        |table: &Entry<'_>| Ok((table.name.to_owned(), preset(table, &KEYS[..KEYS.len() - 1])?));
+pub fn read(presets: &Entry<'_>, environment: &Environment) -> Checked<Vec<(String, Preset)>> {
+    let named = |table: &Entry<'_>| {
+        Ok((table.name.to_owned(), preset(table, &KEYS[..KEYS.len() - 1], environment)?))
+    };
     presets.entries()?.iter().map(named).collect()
 }
 
-pub fn defaults(table: &Entry<'_>) -> Checked<Preset> {
-    preset(table, &KEYS)
+pub fn defaults(table: &Entry<'_>, environment: &Environment) -> Checked<Preset> {
+    preset(table, &KEYS, environment)
 }
 
-fn preset(table: &Entry<'_>, keys: &[&str]) -> Checked<Preset> {
+fn preset(table: &Entry<'_>, keys: &[&str], environment: &Environment) -> Checked<Preset> {
     let mut preset = Preset::default();
     for entry in table.entries()? {
         let own = &mut preset.configuration;
@@ -41,7 +43,7 @@ fn preset(table: &Entry<'_>, keys: &[&str]) -> Checked<Preset> {
         }
     }
     let variables = &mut preset.configuration.variables;
-    if let Some(cxx) = variables.get("CC").and_then(|it| hone_cc::cxx_beside(it)) {
+    if let Some(cxx) = variables.get("CC").and_then(|it| hone_cc::cxx_beside(it, environment)) {
         variables.entry("CXX".into()).or_insert(cxx);
     }
     Ok(preset)

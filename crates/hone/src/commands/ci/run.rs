@@ -4,7 +4,7 @@ use crate::arguments::ci::RunOptions;
 use crate::commands::output::print;
 use crate::testing::{Outcome, Verdict, junit, tail};
 use anyhow::Result;
-use hone_base::{OrCannot, Streams, shell};
+use hone_base::{Environment, OrCannot, Streams, shell};
 use hone_builders::{BuilderFile, Step, Work, Workspace};
 use hone_os::{Ending, Exit, LocalRunner};
 use hone_session::{Meter, Reporter, ninja_program};
@@ -22,9 +22,14 @@ struct Run<'a> {
     options: &'a RunOptions,
     is_clean: bool,
     runner: &'a LocalRunner,
+    environment: &'a Environment,
 }
 
-pub fn run(builder_file: &BuilderFile, options: &RunOptions) -> Result<i32> {
+pub fn run(
+    builder_file: &BuilderFile,
+    options: &RunOptions,
+    environment: &Environment,
+) -> Result<i32> {
     let builders = builder_file.choose(&options.choice.names, &options.choice.tags)?;
     let since = options.changed_since.as_deref().map(|it| builder_file.resolve(it)).transpose()?;
     let (root, hone) =
@@ -43,7 +48,7 @@ pub fn run(builder_file: &BuilderFile, options: &RunOptions) -> Result<i32> {
         let workspace = Workspace::new(builder_file, builder, root.as_deref());
         let is_clean = options.clean || builder.is_clean;
         let steps = match options.rehearse {
-            true => workspace.dry_run(&hone, &ninja_program()?, is_clean),
+            true => workspace.dry_run(&hone, &ninja_program(environment)?, is_clean),
             false => workspace.steps(&hone, is_clean),
         };
         print(&format!("{}: in {}\n", builder.name, workspace.directory.display()));
@@ -54,8 +59,9 @@ pub fn run(builder_file: &BuilderFile, options: &RunOptions) -> Result<i32> {
             ));
             continue;
         }
-        let outcomes =
-            Run { workspace, options, is_clean, runner }.all(&steps).unwrap_or_else(|error| {
+        let outcomes = Run { workspace, options, is_clean, runner, environment }
+            .all(&steps)
+            .unwrap_or_else(|error| {
                 print(&format!("  FAILED  {error:#}\n"));
                 let verdict = Verdict::Failed(format!("{error:#}"));
                 vec![Outcome { verdict, ..skipped("prepare") }]
@@ -77,7 +83,7 @@ pub fn run(builder_file: &BuilderFile, options: &RunOptions) -> Result<i32> {
 impl Run<'_> {
     fn all(&self, steps: &[Step]) -> Result<Vec<Outcome>> {
         let state = self.workspace.claim()?;
-        let _lock = Reporter::plain().lock(&state)?;
+        let _lock = Reporter::plain(self.environment).lock(&state)?;
         let given = self.options.logs.as_ref();
         let logs = given.map_or(self.workspace.logs(), |it| it.join(self.workspace.slug()));
         fs::create_dir_all(&logs).or_cannot("create", &logs)?;
@@ -117,7 +123,7 @@ impl Run<'_> {
         let started = Instant::now();
         let ending = match self.options.verbose {
             true => self.supervise(step, log),
-            false => Meter::during(&step.name, |_| self.supervise(step, log)),
+            false => Meter::during(&step.name, self.environment, |_| self.supervise(step, log)),
         };
         let verdict = match ending {
             Err(error) => Verdict::Failed(format!("cannot run it: {error}")),

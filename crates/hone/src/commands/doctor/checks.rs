@@ -1,5 +1,6 @@
 //! The findings of `hone doctor`.
 
+use hone_base::Environment;
 use hone_cc::find_program;
 use serde::Serialize;
 
@@ -45,15 +46,15 @@ impl Checks {
         self.all.push(Check { topic: self.topic, status, text, remedy });
     }
 
-    pub fn lack_package(&mut self, text: &str, packages: &str) {
-        self.lack(Status::Gap, format!("{text}\nhint: {}", installing(packages)));
+    pub fn lack_package(&mut self, text: &str, packages: &str, environment: &Environment) {
+        self.lack(Status::Gap, format!("{text}\nhint: {}", installing(packages, environment)));
     }
 }
 
 /// The command that installs what Debian calls `packages`.
-pub fn installing(packages: &str) -> String {
+pub fn installing(packages: &str, environment: &Environment) -> String {
     let sudo = if hone_os::machine::user() == 0 { "" } else { "sudo " };
-    match find_program("apt-get") {
+    match find_program("apt-get", environment) {
         Some(_) => format!("{sudo}apt-get install {packages}"),
         None => format!("install what Debian calls {packages}"),
     }

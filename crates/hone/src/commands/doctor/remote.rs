@@ -49,11 +49,11 @@ pub fn check(
         checks.ok("it is only a cache, so all runs here");
         return Ok(());
     }
-    let cc = std::env::var("CC").ok().filter(|it| !it.is_empty());
-    let cc = cc.as_deref();
+    let cc = settings.environment.text("CC").filter(|it| !it.is_empty());
+
     let preferences =
         Preferences { platform: None, cc, cxx: None, thin_lto: false, sanitizes: false };
-    let Ok(toolset) = Toolset::choose(&preferences) else { return Ok(()) };
+    let Ok(toolset) = Toolset::choose(&preferences, &settings.environment) else { return Ok(()) };
 
     (remote.policy.mode, remote.policy.is_read_only) = (RemoteMode::Remote, true);
     remote.longest_action = Some(
@@ -85,7 +85,8 @@ fn compile(settings: &Rc<Settings>, cc: &[String], scratch: &Path) -> Result<Res
     // The scratch directory's name makes the source unique, so no cache can answer.
     let source = format!("#include <stdio.h>\n// {:?}\n", scratch.file_name());
     std::fs::write(scratch.join("remote.c"), source)?;
-    let mut reporter = Reporter::new(Voice::Hone, Verbosity::Quiet, Default::default(), 1);
+    let mut reporter =
+        Reporter::new(Voice::Hone, Verbosity::Quiet, Default::default(), 1, &settings.environment);
     let mut session = Session {
         settings,
         reporter: &mut reporter,

@@ -3,6 +3,7 @@
 use crate::arguments::BuildOptions;
 use crate::arguments::pkg::PkgArguments;
 use anyhow::Result;
+use hone_base::Environment;
 use hone_pkg_install::{Installed, PackageSettings};
 use hone_session::{Settings, mirror};
 use std::path::PathBuf;
@@ -14,12 +15,15 @@ impl PkgArguments {
         self.project.source.clone().unwrap_or(".".into())
     }
 
-    pub fn settings(&self) -> Result<(Rc<Settings>, PackageSettings)> {
-        let settings = Settings::read(&self.directory())?;
+    pub fn settings(&self, environment: &Environment) -> Result<(Rc<Settings>, PackageSettings)> {
+        let settings = Settings::read(&self.directory(), environment)?;
         let (mut packages, here) =
-            (crate::services::package_settings(&settings)?, std::env::current_dir()?);
+            (crate::services::package_settings(&settings)?, environment.directory.clone());
         packages.recipes.splice(..0, self.recipes.iter().cloned());
-        packages.install_tree.mirrors.splice(..0, self.mirror.iter().map(|it| mirror(it, &here)));
+        packages
+            .install_tree
+            .mirrors
+            .splice(..0, self.mirror.iter().map(|it| mirror(it, &here, environment)));
         packages.install_tree.is_offline |= self.offline;
         Ok((settings, packages))
     }

@@ -2,13 +2,15 @@
 
 use crate::commands::output::print;
 use anyhow::Result;
+use hone_base::Environment;
 use hone_pkg::Affects;
 use hone_pkg_import::Imported;
 use hone_session::Meter;
 use std::path::Path;
 
-pub fn import(from: &Path, to: &Path, json: bool) -> Result<i32> {
-    let all = Meter::during("importing recipes", |_| hone_pkg_import::import(from, to))?;
+pub fn import(from: &Path, to: &Path, json: bool, environment: &Environment) -> Result<i32> {
+    let all =
+        Meter::during("importing recipes", environment, |_| hone_pkg_import::import(from, to))?;
     let written: Vec<_> =
         all.iter().filter(|it| it.skipped.is_none()).map(Imported::affects).collect();
     let count = |most: Option<Affects>| written.iter().filter(|&&it| it <= most).count();

@@ -3,12 +3,13 @@
 use crate::arguments::pkg::PkgArguments;
 use crate::commands::output::print;
 use anyhow::{Context, Result};
+use hone_base::Environment;
 use hone_pkg::{Recipe, Release, Stated};
 use serde_json::{Map, Value, json};
 use std::cmp::Reverse;
 
-pub fn info(arguments: &PkgArguments, names: &[String]) -> Result<i32> {
-    let repository = arguments.settings()?.1.repository()?;
+pub fn info(arguments: &PkgArguments, names: &[String], environment: &Environment) -> Result<i32> {
+    let repository = arguments.settings(environment)?.1.repository()?;
     if names.is_empty() {
         let names = repository.names();
         print(&match arguments.json {

@@ -6,7 +6,7 @@ use crate::commands::directories::{locate, request};
 use crate::commands::output::print;
 use crate::commands::project_build::ProjectBuild;
 use anyhow::{Context, Result, ensure};
-use hone_base::MessageSink;
+use hone_base::{Environment, MessageSink};
 use hone_cc::Mode;
 use hone_pkg::{Request, Spec};
 use hone_pkg_install::{
@@ -26,20 +26,21 @@ pub fn install(
     arguments: &PkgArguments,
     options: &InstallOptions,
     only_fetches: bool,
+    environment: &Environment,
 ) -> Result<i32> {
-    let (settings, packages) = arguments.settings()?;
+    let (settings, packages) = arguments.settings(environment)?;
     let wanted = match options.specs.is_empty() {
         true => of_project(arguments, &packages)?,
-        false => of_arguments(arguments, &options.specs)?,
+        false => of_arguments(arguments, &options.specs, environment)?,
     };
     let (repository, package_configuration) =
-        (packages.repository()?, wanted.package_configuration()?);
+        (packages.repository()?, wanted.package_configuration(environment)?);
     let machine = package_configuration.machine();
     let request = Request { tests: options.test, ..Request::new(wanted.specs(), machine) };
     let is_cross = package_configuration.is_cross();
     let solved = options.lock.solve(arguments, &packages, &repository, request, is_cross)?;
 
-    let console = &mut Reporter::plain();
+    let console = &mut Reporter::plain(environment);
     let schedule = Schedule::new(&packages.install_tree, repository, solved, package_configuration);
     let mut schedule = options.lock.pin(arguments, schedule.following_branches(), console)?;
     let specs = wanted.specs.iter();
@@ -68,16 +69,20 @@ pub fn install(
     Ok(0)
 }
 
-pub fn lock(arguments: &PkgArguments, options: &RelockOptions) -> Result<i32> {
-    let (_, packages) = arguments.settings()?;
+pub fn lock(
+    arguments: &PkgArguments,
+    options: &RelockOptions,
+    environment: &Environment,
+) -> Result<i32> {
+    let (_, packages) = arguments.settings(environment)?;
     let (wanted, repository) = (of_project(arguments, &packages)?, packages.repository()?);
-    let package_configuration = wanted.package_configuration()?;
+    let package_configuration = wanted.package_configuration(environment)?;
     let request = Request::new(wanted.specs(), package_configuration.machine());
     let file = arguments.directory().join(LOCK_FILE);
     let lock = LockOptions::writing(file.clone(), options.update.clone(), options.fresh);
     let solved =
         lock.solve(arguments, &packages, &repository, request, package_configuration.is_cross())?;
-    let console = &mut Reporter::plain();
+    let console = &mut Reporter::plain(environment);
     let schedule = Schedule::new(&packages.install_tree, repository, solved, package_configuration);
     let schedule = lock.pin(arguments, schedule.following_branches(), console)?;
     super::solve::show(schedule.solution(), arguments.json);
@@ -91,22 +96,27 @@ impl Wanted {
     }
 
     /// `%gcc` chooses the compiler, unless `CC` has.
-    fn package_configuration(&self) -> Result<PackageConfiguration> {
+    fn package_configuration(&self, environment: &Environment) -> Result<PackageConfiguration> {
         let (mut configuration, specs) = (self.configuration.clone(), self.specs());
         let mut direct = specs.iter().flat_map(Spec::nodes).flat_map(|it| &it.direct);
-        let own = PackageConfiguration::new(&configuration, &Tuning::default())?;
+        let own = PackageConfiguration::new(&configuration, &Tuning::default(), environment)?;
         let named = direct
             .find(|it| ["gcc", "clang"].contains(&&*it.name) && it.name != own.machine().compiler);
         match named.filter(|_| configuration.variable("CC").is_none()) {
             Some(compiler) => configuration.variables.insert("CC".into(), compiler.name.clone()),
             None => return Ok(own),
         };
-        PackageConfiguration::new(&configuration, &Tuning::default())
+        PackageConfiguration::new(&configuration, &Tuning::default(), environment)
     }
 }
 
-fn of_arguments(arguments: &PkgArguments, words: &[String]) -> Result<Wanted> {
-    let (specs, given) = (Spec::parse_many(&words.join(" "))?, request(&arguments.project)?);
+fn of_arguments(
+    arguments: &PkgArguments,
+    words: &[String],
+    environment: &Environment,
+) -> Result<Wanted> {
+    let (specs, given) =
+        (Spec::parse_many(&words.join(" "))?, request(&arguments.project, environment)?);
     ensure!(
         given.defines.is_empty() && given.preset.is_none() && given.profile.is_none(),
         "-D, --preset and --profile are for a project\nhint: a package has variants, as in `zstd +programs`"
@@ -117,11 +127,13 @@ fn of_arguments(arguments: &PkgArguments, words: &[String]) -> Result<Wanted> {
 }
 
 fn of_project(arguments: &PkgArguments, packages: &PackageSettings) -> Result<Wanted> {
-    let project =
-        locate(&arguments.project, None).context("no SPEC is given, and there is no project")?;
+    let project = locate(&arguments.project, None, &packages.environment)
+        .context("no SPEC is given, and there is no project")?;
     let (mut specs, mut configuration) = (Vec::new(), project.configuration_of_packages());
     if project.has_build_file() {
-        let build_files = ProjectBuild::list_options(&arguments.build_options())?.build_files;
+        let build_files =
+            ProjectBuild::list_options(&arguments.build_options(), &packages.environment)?
+                .build_files;
         let build_files = build_files.context("the build files were not evaluated")?;
         build_files.stopped_by.clone().map_or(Ok(()), |it| Err(anyhow::Error::msg(it)))?;
         for dependency in build_files.dependencies() {

@@ -4,15 +4,20 @@ use super::common::listing;
 use crate::arguments::pkg::{FindOptions, PkgArguments};
 use crate::commands::output::print;
 use anyhow::{Context, Result, bail, ensure};
-use hone_base::MessageSink;
+use hone_base::{Environment, MessageSink};
 use hone_pkg::{Spec, in_parallel};
 use hone_pkg_install::Installed;
 use hone_pkg_install::external::{self, Search};
 use hone_session::{Meter, Reporter};
 use std::path::PathBuf;
 
-pub fn find(arguments: &PkgArguments, options: &FindOptions) -> Result<i32> {
-    let ((_, packages), FindOptions { names, path, forget }) = (arguments.settings()?, options);
+pub fn find(
+    arguments: &PkgArguments,
+    options: &FindOptions,
+    environment: &Environment,
+) -> Result<i32> {
+    let ((_, packages), FindOptions { names, path, forget }) =
+        (arguments.settings(environment)?, options);
     if *forget {
         return external::remember(&packages.install_tree, &[], &|it| {
             names.is_empty() || names.contains(&it.package.name)
@@ -23,11 +28,15 @@ pub fn find(arguments: &PkgArguments, options: &FindOptions) -> Result<i32> {
         |it: &PathBuf| it.canonicalize().with_context(|| format!("cannot open {}", it.display()));
     let (prefixes, repository) =
         (path.iter().map(real).collect::<Result<Vec<_>>>()?, packages.repository()?);
-    let search = if prefixes.is_empty() { Search::of_system() } else { Search::under(&prefixes) };
+    let search = if prefixes.is_empty() {
+        Search::of_system(environment)
+    } else {
+        Search::under(&prefixes, environment)
+    };
     let sought = if names.is_empty() { Search::names(&repository) } else { names.clone() };
-    let (mut found, mut console) = (Vec::new(), Reporter::plain());
+    let (mut found, mut console) = (Vec::new(), Reporter::plain(environment));
     let look = |_: &Meter| in_parallel(&sought, |name| Some(search.find(name, &repository)));
-    for result in Meter::during("looking for packages", look) {
+    for result in Meter::during("looking for packages", environment, look) {
         match result {
             Ok(packages) => found.extend(packages),
             Err(error) => console.warn(format!("{error:#}").lines().next().unwrap_or_default()),
@@ -51,11 +60,11 @@ pub fn find(arguments: &PkgArguments, options: &FindOptions) -> Result<i32> {
     Ok(0)
 }
 
-pub fn list(arguments: &PkgArguments, words: &[String]) -> Result<i32> {
-    let (_, packages) = arguments.settings()?;
+pub fn list(arguments: &PkgArguments, words: &[String], environment: &Environment) -> Result<i32> {
+    let (_, packages) = arguments.settings(environment)?;
     let mut all = [
         Installed::all(&packages.install_tree),
-        external::known(&packages.install_tree, &packages.repository()?)?,
+        external::known(&packages.install_tree, &packages.repository()?, environment)?,
     ]
     .concat();
     if !words.is_empty() {
@@ -68,8 +77,12 @@ pub fn list(arguments: &PkgArguments, words: &[String]) -> Result<i32> {
 }
 
 /// Each word is a part of a spec, or a prefix.
-pub fn uninstall(arguments: &PkgArguments, words: &[String]) -> Result<i32> {
-    let (_, packages) = arguments.settings()?;
+pub fn uninstall(
+    arguments: &PkgArguments,
+    words: &[String],
+    environment: &Environment,
+) -> Result<i32> {
+    let (_, packages) = arguments.settings(environment)?;
     let all = Installed::all(&packages.install_tree);
     let is_named = |it: &Installed, word: &String| {
         it.directory_name() == word || it.prefix == std::path::Path::new(word)
@@ -99,7 +112,7 @@ pub fn uninstall(arguments: &PkgArguments, words: &[String]) -> Result<i32> {
     {
         let package = chosen.remove(index);
         package.remove(&packages.install_tree)?;
-        Reporter::plain().inform(&format!("removed {}", package.prefix.display()));
+        Reporter::plain(environment).inform(&format!("removed {}", package.prefix.display()));
     }
     Ok(0)
 }

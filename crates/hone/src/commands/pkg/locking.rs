@@ -31,8 +31,9 @@ impl LockOptions {
             request.locked.clone_from(&kept.packages);
         }
         let is_fresh = |name: &str| self.fresh || self.update.iter().any(|it| it == name);
-        let solved =
-            Meter::during("solving", |_| packages.solve(repository, request, is_cross, &is_fresh))?;
+        let solved = Meter::during("solving", &packages.environment, |_| {
+            packages.solve(repository, request, is_cross, &is_fresh)
+        })?;
         let solution = &solved.solution;
         if let Some(stray) = self.update.iter().find(|it| !solution.packages.contains_key(*it)) {
             anyhow::bail!("--update names {stray}, which is not in the solution");

@@ -5,18 +5,24 @@ use crate::arguments::pkg::{PkgArguments, SolveOptions};
 use crate::commands::directories::request;
 use crate::commands::output::print;
 use anyhow::{Context, Error, Result};
+use hone_base::Environment;
 use hone_cc::{Platform, Preferences, Toolset};
 use hone_pkg::{Build, Machine, Package, Repository, Request, Solution, Spec, Task, Unconverted};
 use std::collections::BTreeSet;
 use std::io::Write;
 
-pub fn solve(arguments: &PkgArguments, options: &SolveOptions) -> Result<i32> {
+pub fn solve(
+    arguments: &PkgArguments,
+    options: &SolveOptions,
+    environment: &Environment,
+) -> Result<i32> {
     let specs = Spec::parse_many(&options.specs.join(" "))?;
-    let (_, packages) = arguments.settings()?;
+    let (_, packages) = arguments.settings(environment)?;
     let repository = packages.repository()?;
-    let machine = machine(arguments, &specs)?;
-    let is_cross =
-        request(&arguments.project)?.target.is_some_and(|it| it != Platform::host().to_string());
+    let machine = machine(arguments, &specs, environment)?;
+    let is_cross = request(&arguments.project, environment)?
+        .target
+        .is_some_and(|it| it != Platform::host().to_string());
     let request = Request { tests: options.test, ..Request::new(specs, machine) };
     let solution =
         options.lock.solve(arguments, &packages, &repository, request, is_cross)?.solution;
@@ -74,15 +80,15 @@ pub fn show(solution: &Solution, as_json: bool) {
 }
 
 /// Nothing is built, so a solve needs no compiler, and may be for one that is not here.
-fn machine(arguments: &PkgArguments, specs: &[Spec]) -> Result<Machine> {
-    let configuration = request(&arguments.project)?;
+fn machine(arguments: &PkgArguments, specs: &[Spec], environment: &Environment) -> Result<Machine> {
+    let configuration = request(&arguments.project, environment)?;
     let platform =
         configuration.target.as_deref().map(Platform::parse).transpose().map_err(Error::msg)?;
     let variable = |name: &str| configuration.variables.get(name).map(String::as_str);
     let choose = |cc, cxx| {
         let preferences =
             Preferences { platform: platform.as_ref(), cc, cxx, thin_lto: false, sanitizes: false };
-        Toolset::choose(&preferences).ok().map(|toolset| Machine::of(&toolset))
+        Toolset::choose(&preferences, environment).ok().map(|toolset| Machine::of(&toolset))
     };
     let own = choose(variable("CC"), variable("CXX")).unwrap_or_else(|| {
         Machine::new(&platform.clone().unwrap_or_else(Platform::host), "clang", None)

@@ -57,10 +57,11 @@ pub fn run_goal(
         Goal::Install(prefix) => {
             let status = build
                 .run(false, |_, manifest| build_files.files_to_install(&mut manifest.graph))?;
-            let root = match std::env::var_os("DESTDIR").filter(|it| !it.is_empty()) {
-                Some(staging) => PathBuf::from(staging).join(prefix.strip_prefix("/")?),
-                None => prefix.clone(),
-            };
+            let root =
+                match build.project.environment().os_str("DESTDIR").filter(|it| !it.is_empty()) {
+                    Some(staging) => PathBuf::from(staging).join(prefix.strip_prefix("/")?),
+                    None => prefix.clone(),
+                };
             if status == 0 {
                 let progress = &mut build.reporter.progress;
                 build_files.install(&root, &mut |file| {
@@ -96,7 +97,7 @@ fn test(
                 logs: &build.project.build_directory().join("test-logs"),
                 sanitizes: !build_files.configuration().sanitizers().is_empty(),
             };
-            plan.run(&build.wiring(), &mut print)
+            plan.run(&build.wiring(), &mut print, build.project.environment())
         }
         status => Ok(status),
     }

@@ -23,8 +23,10 @@ pub fn run_goal(build: &mut ProjectBuild, goal: &Goal) -> Result<End> {
             build.run(true, |project, manifest| project.resolve(manifest, targets)).map(End::Status)
         }
         Goal::Run(target, arguments) => {
-            let (emulator, mut program) =
-                (emulator_for(build.project.build_directory())?, PathBuf::new());
+            let (emulator, mut program) = (
+                emulator_for(build.project.build_directory(), build.project.environment())?,
+                PathBuf::new(),
+            );
             let status = build.run(false, |project, manifest| {
                 program = project.program(manifest, target)?;
                 project.resolve(manifest, &[program.to_string_lossy().into_owned()])
@@ -36,7 +38,9 @@ pub fn run_goal(build: &mut ProjectBuild, goal: &Goal) -> Result<End> {
             let words = emulator.iter().map(PathBuf::from).chain([program]);
             let words: Vec<_> = words.collect();
             let mut command = Command::new(&words[0]);
-            variables::restore(&mut command).args(&words[1..]).args(arguments);
+            variables::restore(&mut command, build.project.environment())
+                .args(&words[1..])
+                .args(arguments);
             Ok(End::Command(command))
         }
         Goal::Test(tests) => test(build, tests),

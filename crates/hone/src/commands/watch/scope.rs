@@ -1,6 +1,6 @@
 //! Which directories are watched, and what a change to a file there means.
 
-use hone_base::{Stamp, Time, is_device, is_installed, path};
+use hone_base::{Environment, Stamp, Time, is_device, is_installed, path};
 use hone_graph::FileId;
 use hone_os::DirectoryWatcher;
 use hone_session::Standby;
@@ -37,12 +37,26 @@ pub struct Scope {
     known_directories: HashSet<PathBuf>,
     /// The outputs that are in the source tree.
     made: HashSet<PathBuf>,
+    environment: Environment,
 }
 
 impl Scope {
-    pub fn new(watcher: Arc<DirectoryWatcher>, source: &Path, build: &Path) -> Self {
+    pub fn new(
+        watcher: Arc<DirectoryWatcher>,
+        source: &Path,
+        build: &Path,
+        environment: &Environment,
+    ) -> Self {
         let (known, known_directories, made) = Default::default();
-        Self { watcher, source: source.into(), build: build.into(), known, known_directories, made }
+        Self {
+            environment: environment.clone(),
+            watcher,
+            source: source.into(),
+            build: build.into(),
+            known,
+            known_directories,
+            made,
+        }
     }
 
     /// Watches the source tree, as far as it is not watched yet.
@@ -79,7 +93,8 @@ impl Scope {
                 self.known.entry(file).or_default().extend(id);
             }
         }
-        let top = hone_project::checkout::working_tree(&self.source).map(|it| it.join("hone.toml"));
+        let top = hone_project::checkout::working_tree(&self.source, &self.environment)
+            .map(|it| it.join("hone.toml"));
         self.known.extend(top.map(|file| (file, Vec::new())));
 
         let mut is_new = HashMap::new();
@@ -133,7 +148,7 @@ impl Scope {
 
     /// Git is in the middle of changing the working tree.
     pub fn is_being_switched(&self) -> bool {
-        let top = hone_project::checkout::working_tree(&self.source);
+        let top = hone_project::checkout::working_tree(&self.source, &self.environment);
         let Some(own) = top.map(|it| it.join(".git")) else { return false };
         // In a linked working tree, `.git` is a file that names the real directory.
         let named = std::fs::read_to_string(&own).ok();

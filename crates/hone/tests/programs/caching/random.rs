@@ -140,7 +140,11 @@ impl State {
 }
 
 fn program(name: &str) -> PathBuf {
-    if name == "clang" { LLVMS[0].join(name) } else { hone_cc::find_program(name).unwrap() }
+    if name == "clang" {
+        LLVMS[0].join(name)
+    } else {
+        hone_cc::find_program(name, &hone_os::environment()).unwrap()
+    }
 }
 
 fn put(file: &Path, entry: &Entry, old: Option<&Entry>, has_old_date: bool) {
