@@ -7,6 +7,8 @@
 //! the faults, though not the order in which threads run.
 #![cfg(test)]
 
+#![expect(clippy::disallowed_methods, reason = "the tests take their options from variables")]
+
 mod chance;
 mod front_end;
 mod machine;
