@@ -17,6 +17,7 @@ pub struct Command {
     /// These are added to hone's own variables, unless the command `is_isolated`.
     pub variables: Vec<(OsString, OsString)>,
     pub is_isolated: bool,
+    /// [`Duration::MAX`] supervises a command that has no limit.
     pub timeout: Option<Duration>,
     /// How long the processes that a supervised command leaves behind may go on.
     pub linger: Duration,
@@ -40,6 +41,8 @@ pub enum Streams {
     /// hone's own streams.
     Console,
     Files(Arc<StreamFiles>),
+    /// Unless the command is supervised, it keeps hone's input and process group.
+    Relayed(Arc<crate::Relay>),
 }
 
 /// `None` stands for `/dev/null`.
@@ -59,6 +62,8 @@ pub enum TraceScope {
     Links,
     /// Also `getrandom` and every form of `stat`: the command may care about anything.
     All,
+    /// As `Links`, with the caller of each call, and a look before each that fails if its file exists.
+    Effects,
 }
 
 impl Command {
@@ -70,6 +75,29 @@ impl Command {
 
     pub fn shell(line: impl Into<Vec<u8>>) -> Self {
         Self::new(CommandLine::Shell(line.into()))
+    }
+
+    /// With exactly the variables that `command` would have, if a process with `environment` ran it.
+    pub fn isolated(command: &process::Command, environment: &crate::Environment) -> Self {
+        let is_set = |name: &OsString| command.get_envs().any(|it| it.0 == name);
+        let text = |bytes: &[u8]| OsString::from(path::from_bytes(bytes));
+        let inherited = environment.variables.iter().map(|(name, value)| (text(name), text(value)));
+        let mut own = Self { is_isolated: true, ..command.into() };
+        own.variables.extend(inherited.filter(|it| !is_set(&it.0)));
+        own.directory.get_or_insert_with(|| environment.directory.clone());
+        own
+    }
+
+    /// Its program and arguments.
+    pub fn words(&self) -> Vec<Vec<u8>> {
+        match &self.line {
+            CommandLine::Shell(line) => vec![line.clone()],
+            CommandLine::Program(program, arguments) => {
+                let words =
+                    [program.as_os_str()].into_iter().chain(arguments.iter().map(|it| &**it));
+                words.map(|it| path::to_bytes(it).to_vec()).collect()
+            }
+        }
     }
 
     /// The same command as a line for the shell.

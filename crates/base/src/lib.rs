@@ -10,6 +10,7 @@ mod mapping;
 mod message;
 pub mod path;
 mod publish;
+mod relay;
 pub mod shell;
 pub mod size;
 mod spelling;
@@ -21,14 +22,15 @@ pub mod text;
 pub use cancel::Cancel;
 pub use command::{Command, CommandLine, StreamFiles, Streams, TraceScope};
 pub use digest::{Digest, KeyBuilder, checksum, sealed, unsealed};
-pub use environment::Environment;
+pub use environment::{Environment, VOLATILE, is_volatile};
 pub use error::{Error, Fault, OrCannot, strerror};
 pub use mapping::Mapping;
 pub use message::{Message, MessageSink, Status};
 pub use publish::{
-    is_temporary, publish, publish_if_changed, publish_link, publish_with, remove_tree,
-    temporary_beside,
+    is_temporary, publish, publish_if_changed, publish_link, publish_with, remove_entry,
+    remove_tree, temporary_beside,
 };
+pub use relay::{LONGEST_TRANSCRIPT, Relay, Stream, Transcript};
 pub use spelling::{did_you_mean, no_such};
 pub use stamp::{Stamp, Time};
 pub use sync::lock;

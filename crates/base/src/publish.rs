@@ -55,6 +55,15 @@ pub fn is_temporary(path: &Path) -> bool {
     path.file_name().is_some_and(|it| it.as_encoded_bytes().starts_with(TEMPORARY.as_bytes()))
 }
 
+/// Removes a file, a link or an empty directory, if there is one.
+pub fn remove_entry(path: &Path) -> io::Result<()> {
+    match path.symlink_metadata() {
+        Ok(metadata) if metadata.is_dir() => fs::remove_dir(path),
+        Ok(_) => fs::remove_file(path),
+        Err(_) => Ok(()),
+    }
+}
+
 /// Removes a file, a link, or a directory with all that is in it. Returns whether there was one.
 pub fn remove_tree(path: &Path) -> bool {
     match fs::remove_file(path) {

@@ -6,6 +6,7 @@ mod invocation;
 pub mod kind;
 mod launcher;
 mod mode;
+pub mod observed;
 pub mod pkg_config;
 mod platform;
 mod portable;

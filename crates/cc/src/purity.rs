@@ -2,7 +2,7 @@
 //! trace must then show nothing else. Programs are accepted by name, never refused by name.
 
 mod chance;
-mod clock;
+pub(crate) mod clock;
 mod input_scan;
 mod linked_headers;
 mod mentions;
@@ -13,6 +13,7 @@ mod side_files;
 mod steps;
 
 pub use model::CommandModel;
+pub(crate) use review::known_variables;
 pub use review::{is_known_variable, shield};
 pub(crate) use steps::is_plain_operation;
 pub use steps::{ListedProgram, Recognized};

@@ -10,8 +10,9 @@ pub use explain::Miss;
 use crate::key::CacheKey;
 use crate::remote::DownloadedOutputs;
 use crate::traced::own_files::{facts_of, is_plainly_inside};
-use crate::{ActionResult, Executor, Outcome, Task, TraceResult};
-use hone_graph::{Fact, Relocation};
+use crate::{ActionResult, Executor, Outcome, Task, TraceResult, observed};
+use hone_base::Digest;
+use hone_graph::{Fact, Relocation, Reuse};
 use hone_store::{CacheEntry, Store};
 use matcher::{Matcher, translate};
 use std::io;
@@ -50,8 +51,24 @@ impl ActionCache<'_> {
         entries.iter().filter(|it| self.key.has_places_of(&it.queries)).find_map(|entry| {
             let (facts, mut entry) = (matcher.confirm(&entry.queries, entry.id)?, entry.clone());
             let fits = self.task.name_outputs(entry.outputs.iter_mut().map(|it| &mut it.path));
-            fits.then_some(Hit { entry, facts, relocation: None, downloaded: None })
+            (fits && self.is_usable(entry.outputs.len())).then_some(Hit {
+                entry,
+                facts,
+                relocation: None,
+                downloaded: None,
+            })
         })
+    }
+
+    /// Whether a test has failed while the facts of its entry held.
+    pub fn is_refuted(&self, id: Digest) -> bool {
+        let store = self.executor.store.as_ref().filter(|_| self.task.observed().is_some());
+        store.is_some_and(|it| it.is_refuted(self.key.digest, id))
+    }
+
+    /// For an entry whose facts hold.
+    fn is_usable(&self, outputs: usize) -> bool {
+        outputs == 0 || self.task.observed().is_none_or(|it| it.reuse != Reuse::Only)
     }
 
     fn matcher(&self) -> Matcher<'_> {
@@ -65,6 +82,9 @@ impl ActionCache<'_> {
         let reasons = match nearest.and_then(|it| translate(&it.queries, &self.key.places)) {
             Some((_, queries)) => self.matcher().differences(&queries),
             None if self.task.is_stage => Vec::new(),
+            None if self.task.observed().is_some() => {
+                vec![explain::never_kept(store.latest(&explain::name_of(self.task)), self.key)]
+            }
             None => explain::new_key(store.latest(&explain::name_of(self.task)), self.key),
         };
         Miss { reasons, is_by_place: false }
@@ -72,6 +92,9 @@ impl ActionCache<'_> {
 
     /// Puts the outputs in place.
     pub fn restore(&self, mut hit: Hit) -> io::Result<ActionResult> {
+        if self.is_refuted(hit.entry.id) {
+            return Err(io::Error::other("it has failed since it passed with these inputs"));
+        }
         let files = &self.task.files;
         let is_ours = |file: &Vec<u8>| {
             files.outputs.contains(file) || *file == files.depfile || is_plainly_inside(file)
@@ -87,6 +110,11 @@ impl ActionCache<'_> {
         };
         let is_moved = self.finish_relocation(&mut hit)?;
         let Hit { entry, facts: read, downloaded, .. } = hit;
+        if let Some(observed) = self.task.observed() {
+            let result = observed::replay(self, observed, &entry, read, outcome);
+            downloaded.into_iter().for_each(|_| _ = self.keep(entry.clone()));
+            return result;
+        }
         let mut result = ActionResult::obtained(outcome, entry.diagnostics.clone());
         if self.task.traced().is_some() {
             let made = facts_of(&self.executor.facts, files, &entry.outputs)?;

@@ -8,6 +8,7 @@ use hone_graph::Capabilities;
 use hone_os::{Ending, Exit, Runner, Signal, Tracing};
 use hone_remote::Remote;
 use hone_store::Store;
+use std::borrow::Cow;
 use std::ffi::OsString;
 use std::io;
 use std::sync::{Arc, Mutex};
@@ -44,6 +45,15 @@ impl Executor {
     pub fn capabilities(&self) -> Capabilities {
         let has_cache = self.store.is_some() || self.cluster.is_some();
         Capabilities { tracer: self.runner.can_trace(), has_cache }
+    }
+
+    /// The executor for a task. An observed command's facts are about its own variables.
+    pub(crate) fn for_task(&self, task: &crate::Task) -> Cow<'_, Self> {
+        let Some(command) = task.observed().and(task.cacheable()) else {
+            return Cow::Borrowed(self);
+        };
+        let facts = Arc::new(self.facts.with_environment(self.facts.environment.of(command)));
+        Cow::Owned(Self { facts, ..self.clone() })
     }
 
     pub fn remote(&self) -> Option<&dyn Remote> {

@@ -7,6 +7,7 @@ use hone_graph::{Fact, FactSource, Query, QueryKind, Value};
 use hone_os::machine;
 use hone_remote::DeferredOutput;
 use hone_store::{FileDigests, Identity, Store};
+use std::collections::BTreeSet;
 use std::fs::{self, Metadata};
 use std::io;
 use std::os::unix::ffi::OsStringExt;
@@ -18,9 +19,6 @@ use std::time::Duration;
 
 /// Reading a smaller file again costs less than remembering every one.
 const WORTH_REMEMBERING: u64 = 8 << 10;
-/// Variables that differ from one shell to the next, and that no generator has reason to heed.
-const VOLATILE: &str = "_ PWD OLDPWD SHLVL PATH TERM TERM_* COLORTERM COLUMNS LINES SSH_* TMUX* STY \
-    WINDOWID DISPLAY WAYLAND_DISPLAY XDG_SESSION_* DBUS_* MAKEFLAGS MFLAGS MAKELEVEL NINJA* HONE_*";
 
 /// The value of a query, and what `stat` said of its file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -63,7 +61,7 @@ pub struct FactReader {
     settings: Vec<(&'static str, String)>,
     search_path: OnceLock<Vec<Vec<u8>>>,
     libraries: OnceLock<HashMap<Vec<u8>, Digest>>,
-    processor: OnceLock<Value>,
+    processor: Arc<OnceLock<Value>>,
     /// The latest time of change of any output that was vouched for before its stamp had settled.
     freshest: AtomicI64,
 }
@@ -87,6 +85,13 @@ impl FactReader {
             processor,
             freshest,
         }
+    }
+
+    /// A reader for a command that has other variables.
+    #[must_use]
+    pub fn with_environment(&self, environment: Environment) -> Self {
+        let (digests, processor) = (self.digests.clone(), self.processor.clone());
+        Self { digests, processor, ..Self::new(Arc::new(environment), None, None, Vec::new()) }
     }
 
     pub fn directory(&self) -> &[u8] {
@@ -130,7 +135,7 @@ impl FactReader {
                 or_absent(self.find_program(name).map(|it| Value::of(path::to_bytes(&it))))
             }
             QueryKind::Year => Value::of(time::UtcDateTime::now().year().to_le_bytes()),
-            QueryKind::Listing => or_absent(listing(file)),
+            QueryKind::Listing => or_absent(names_in(file).map(listing)),
             QueryKind::Search if name.starts_with(b"/") => or_absent(real_path(file)),
             QueryKind::Search => or_absent(self.search(name)),
             QueryKind::Library => self.library(name),
@@ -146,6 +151,7 @@ impl FactReader {
             QueryKind::Place => Value::of(
                 [self.directory(), b"\0", self.checkout.as_deref().unwrap_or_default()].concat(),
             ),
+            QueryKind::Host => Value::of(hone_os::host_name()),
             QueryKind::Origin => Value::of(""),
             QueryKind::Processor => *self
                 .processor
@@ -321,13 +327,7 @@ impl Directories {
 
 /// The names of the variables that are set, less the volatile ones.
 pub fn ambient_variables(environment: &Environment) -> Vec<&Vec<u8>> {
-    let is_volatile = |name: &[u8]| {
-        VOLATILE.split_whitespace().any(|pattern| match pattern.strip_suffix('*') {
-            Some(prefix) => name.starts_with(prefix.as_bytes()),
-            None => name == pattern.as_bytes(),
-        })
-    };
-    environment.variables.keys().filter(|name| !is_volatile(name)).collect()
+    environment.variables.keys().filter(|name| !hone_base::is_volatile(name)).collect()
 }
 
 fn file_reading(metadata: &Metadata, digest: Digest, vouches: bool) -> Reading {
@@ -365,9 +365,13 @@ fn is_missing(metadata: io::Result<Metadata>) -> bool {
     metadata.is_err_and(|error| matches!(error.raw_os_error(), Some(libc::ENOENT | libc::ENOTDIR)))
 }
 
-fn listing(directory: &Path) -> Option<Value> {
+pub fn names_in(directory: &Path) -> Option<BTreeSet<Vec<u8>>> {
     let entries = fs::read_dir(directory).ok()?.flatten();
-    let mut names: Vec<_> = entries.map(|entry| entry.file_name().into_vec()).collect();
-    names.sort();
-    Some(Value::of(bstr::join("/", names)))
+    Some(entries.map(|entry| entry.file_name().into_vec()).collect())
+}
+
+/// Python adds its cache to any directory from which it imports.
+pub fn listing(mut names: BTreeSet<Vec<u8>>) -> Value {
+    names.remove(&b"__pycache__"[..]);
+    Value::of(bstr::join("/", names))
 }

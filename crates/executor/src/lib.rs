@@ -9,6 +9,7 @@ mod executor;
 mod facts;
 mod hybrid_dispatch;
 mod key;
+mod observed;
 mod remote;
 mod result;
 mod search_directory;

@@ -6,9 +6,9 @@
 use crate::cache::{ActionCache, Miss};
 use crate::key::CacheKey;
 use crate::remote::{PendingResult, RemoteAction, RemoteCall, materialize_deferred};
-use crate::{ActionResult, Executor, Outcome, Task, TraceResult, declared, traced};
+use crate::{ActionResult, Executor, Outcome, Task, TraceResult, declared, observed, traced};
 use hone_base::{Command, Message};
-use hone_graph::{FunctionContext, Uncacheable, Work};
+use hone_graph::{FunctionContext, Inputs, Reuse, Uncacheable, Work};
 use hone_os::Exit;
 use hone_remote::RemoteError;
 use std::io;
@@ -16,6 +16,9 @@ use std::time::{Duration, Instant};
 
 pub fn run(executor: &Executor, task: &Task, send: &dyn Fn(Message)) -> ActionResult {
     let result = complete(executor, task, || match &task.work {
+        Work::Command(command, Inputs::Observed(observed)) => {
+            Ok(observed::restore_or_run(&executor.for_task(task), task, command, observed))
+        }
         Work::Command(command, _) if task.cacheable().is_some() => {
             restore_or_run(executor, task, command)
         }
@@ -84,7 +87,10 @@ fn restore_or_run(executor: &Executor, task: &Task, command: &Command) -> io::Re
 
 /// Looks in the store, and then in the shared cache. The error is `Unfit` if the task is best left to [`run`].
 pub fn look_up(call: &RemoteCall<'_>, task: &Task) -> Result<Option<PendingResult>, RemoteError> {
-    let executor = call.executor;
+    if task.observed().is_some_and(|it| it.reuse == Reuse::Never) {
+        return Err(RemoteError::Unfit(String::new()));
+    }
+    let executor = &*call.executor.for_task(task);
     let key = call.cluster.local_work.pass(|| CacheKey::of(executor, task));
     let key = key.ok().filter(|key| !declared::is_at_hand(executor, task, key));
     let key = key.ok_or(RemoteError::Unfit(String::new()))?;

@@ -90,8 +90,13 @@ impl Task {
         if let Work::Command(_, Inputs::Traced(it)) = &self.work { Some(it) } else { None }
     }
 
+    pub(crate) fn observed(&self) -> Option<&hone_graph::Observed> {
+        if let Work::Command(_, Inputs::Observed(it)) = &self.work { Some(it) } else { None }
+    }
+
     pub(crate) fn model(&self) -> &dyn ToolModel {
-        self.traced().map_or(&NoModel, |it| &*it.model)
+        let observed = || self.observed().map(|it| &*it.model);
+        self.traced().map(|it| &*it.model).or_else(observed).unwrap_or(&NoModel)
     }
 
     pub(crate) fn policy(&self) -> &CachePolicy {

@@ -66,6 +66,8 @@ pub enum QueryKind {
     Identity,
     /// The path that a program's name leads to, as `PATH` spells it.
     Program,
+    /// The name of this machine.
+    Host,
 }
 
 impl QueryKind {
@@ -159,6 +161,7 @@ impl Query {
                 "the result depends on the path of the build directory or the checkout, which differs"
                     .to_owned()
             }
+            QueryKind::Host => "the result names the machine, which is another".to_owned(),
             QueryKind::Processor => "the result depends on the processor, which differs".to_owned(),
             QueryKind::Setting => format!("hone's setting for {name} changed"),
         }

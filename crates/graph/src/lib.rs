@@ -9,6 +9,7 @@ mod front_end;
 mod graph;
 mod input_set;
 mod memo;
+mod observed;
 mod place;
 mod prepared;
 mod snapshot;
@@ -23,6 +24,7 @@ pub use front_end::{Capabilities, FrontEnd, Listed, Preparation};
 pub use graph::{Graph, LabelId, Pool, PoolId, ProducedTwice};
 pub use input_set::{InputSet, InputSets};
 pub use memo::Memo;
+pub use observed::{Delegations, Footprint, Observed, Reuse};
 pub use place::{Place, Places, Relocation, Role};
 pub use prepared::{
     Declared, Function, FunctionContext, Inputs, Kind, Locality, Prepared, Shortcut, Traced, Work,

@@ -14,6 +14,7 @@ impl Kind {
     pub const COMMAND: Self = Self("command");
     pub const REGENERATE: Self = Self("regenerate");
     pub const PROBE: Self = Self("probe");
+    pub const CONFIGURE: Self = Self("configure");
     pub const TEST: Self = Self("test");
     pub const PACKAGE: Self = Self("package");
 }
@@ -59,6 +60,7 @@ pub enum Inputs {
     },
     Declared(Arc<Declared>),
     Traced(Traced),
+    Observed(crate::Observed),
 }
 
 /// A command whose outputs follow from `identity` and the content of `inputs` alone. An empty

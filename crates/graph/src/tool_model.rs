@@ -37,6 +37,11 @@ pub trait ToolModel: Send + Sync {
         false
     }
 
+    /// Whether a process with these words leaves the same, whatever was at the paths that it writes.
+    fn overwrites_blindly(&self, _words: &[Vec<u8>]) -> bool {
+        false
+    }
+
     /// Whether another machine may learn this variable's value.
     fn is_public(&self, _variable: &[u8]) -> bool {
         false
@@ -129,6 +134,10 @@ pub struct TraceSummary<'a> {
     pub began: Time,
     /// The places that the command names.
     pub places: Places,
+    /// Only for an observed command, which need not have succeeded.
+    pub transcript: Option<&'a hone_base::Transcript>,
+    /// Its result may go to a server.
+    pub may_be_shared: bool,
 }
 
 #[derive(Default)]

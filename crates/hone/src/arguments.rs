@@ -228,6 +228,9 @@ pub struct TestOptions {
     /// Write the results to this file, as JUnit XML
     #[arg(long, value_name = "FILE")]
     pub junit: Option<PathBuf>,
+    /// Run the tests even if their passes are cached
+    #[arg(long)]
+    pub again: bool,
     /// Name the tests, and run none
     #[arg(long)]
     pub list: bool,

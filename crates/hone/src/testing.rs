@@ -3,18 +3,23 @@
 mod findings;
 pub mod junit;
 mod outcome;
+mod recorder;
 pub mod runner;
+mod withheld;
 
 pub use outcome::{Outcome, Verdict, tail, tally};
+pub use recorder::Recorder;
 
 use crate::arguments::TestOptions;
 use anyhow::{Result, bail};
-use hone_base::{Environment, OrCannot, Streams};
-use hone_engine::{BuildError, Event, EventSink, Finished};
-use hone_graph::{ActionList, Function, Kind, Prepared, Work};
+use hone_base::{Environment, KeyBuilder, OrCannot, Relay, Stamp, Streams};
+use hone_cc::observed::Step;
+use hone_engine::BuildError;
+use hone_graph::{Function, Inputs, Observed, Reuse, Work};
 use hone_os::{Ending, Exit};
+use hone_project::Nameable;
 use hone_rules::{CatalogTarget, Launch, Test};
-use hone_session::{Meter, Wiring};
+use hone_session::{Meter, Observation, Observer};
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -27,6 +32,7 @@ pub struct Plan<'a> {
     pub project: &'a str,
     pub tests: &'a [(&'a CatalogTarget, &'a Test)],
     pub options: &'a TestOptions,
+    pub junit: Option<&'a Path>,
     pub jobs: usize,
     pub logs: &'a Path,
     pub sanitizes: bool,
@@ -34,24 +40,53 @@ pub struct Plan<'a> {
 
 impl Plan<'_> {
     /// Returns the exit status.
-    pub fn run(
-        &self,
-        wiring: &Wiring,
-        print: &mut dyn FnMut(&str),
-        environment: &Environment,
-    ) -> Result<i32> {
+    pub fn run(&self, recorder: &mut Recorder<'_>, print: &mut dyn FnMut(&str)) -> Result<i32> {
         fs::create_dir_all(self.logs).or_cannot("create", self.logs)?;
-        let list = ActionList {
-            needs: vec![Vec::new(); self.tests.len()],
-            prepare: &mut |index| Prepared::new(Kind::TEST, self.work(index, environment)),
-            max_jobs: self.jobs,
-            keeps_going: true,
-            shares_job_slots: false,
-        };
-        let (ran, mut outcomes) = Meter::during("running the tests", environment, |meter| {
-            let mut results = Results { plan: self, meter, print, outcomes: Vec::new() };
-            (wiring.run_list(list, &mut results), results.outcomes)
+        let nameable = self.tests.iter().map(|(target, test)| Nameable {
+            name: &target.name,
+            groups: &test.labels,
+            is_default: true,
         });
+        let again = recorder.to_run_again(self.options, &nameable.collect::<Vec<_>>());
+        let (observer, environment, total) =
+            (&recorder.observer, &*recorder.settings.environment, self.tests.len());
+        let (is_usable, began) = (observer.check_usable().is_ok(), Stamp::now());
+        let ticket = |index: usize| {
+            KeyBuilder::new("test").with(format!("{} {began} {index}", std::process::id())).finish()
+        };
+        let mut work = |index| {
+            let reuse =
+                if is_usable && !again.contains(&index) { Reuse::Allowed } else { Reuse::Never };
+            // A test that cannot be prepared becomes an action that fails with the reason.
+            match self.prepare(index, observer, environment) {
+                Ok((command, it)) => Work::Command(
+                    command,
+                    Inputs::Observed(Observed { reuse, ticket: Some(ticket(index)), ..it }),
+                ),
+                Err(error) => Work::Function(Function::new(move |_| Err(format!("{error:#}")))),
+            }
+        };
+        let mut outcomes = Vec::new();
+        let ran = Meter::during("running the tests", environment, |meter| {
+            observer.run_all((total, self.jobs), &mut work, &mut |index, ending, observation| {
+                let (outcome, done) =
+                    (self.outcome(index, ending, &observation), outcomes.len() + 1);
+                meter.set(done as u64, total as u64);
+                let line =
+                    format!("[{done}/{total}] {}", outcome.report(usize::MAX, &self.log(index)));
+                meter.aside(|| print(&line));
+                outcomes.push((index, outcome, observation));
+            })
+        });
+        for (index, outcome, observation) in &outcomes {
+            recorder.add(
+                &outcome.name,
+                Some(ticket(*index)),
+                observation.clone(),
+                outcome.has_passed(),
+            );
+        }
+        print(&recorder.finish());
         outcomes.sort_by_key(|it| it.0);
         let outcomes: Vec<_> = outcomes.into_iter().map(|it| it.1).collect();
         let failed: Vec<_> =
@@ -59,40 +94,63 @@ impl Plan<'_> {
         let skipped = outcomes.iter().filter(|it| it.is_skipped()).count();
         print(&tally(outcomes.len(), skipped, &failed));
         let status = i32::from(!failed.is_empty());
-        if let Some(file) = &self.options.junit {
+        if let Some(file) = self.junit {
             junit::write(file, &[(self.project, outcomes)])?;
         }
         match ran {
-            Ok(()) | Err(BuildError::Failed { .. }) => Ok(status),
+            Ok(()) => Ok(status),
             Err(BuildError::Interrupted) => Ok(Exit::INTERRUPTED),
             Err(error) => Err(error.into()),
         }
     }
 
-    /// A test that cannot be prepared becomes an action that fails with the reason.
-    fn work(&self, index: usize, environment: &Environment) -> Work {
-        let prepare = || {
-            let mut command = command_for(&self.tests[index].1.launch)?;
-            command.args(&self.options.arguments);
-            if self.sanitizes {
-                findings::stop_at_findings(&mut command, environment);
-            }
-            let timeout = Some(Duration::from_secs(self.seconds(index))).filter(|it| !it.is_zero());
-            let streams = Streams::to_log(File::create(self.log(index))?, None)?;
-            anyhow::Ok(Work::opaque(hone_base::Command { timeout, streams, ..(&command).into() }))
+    fn prepare(
+        &self,
+        index: usize,
+        observer: &Observer,
+        environment: &Environment,
+    ) -> Result<(hone_base::Command, Observed)> {
+        let (target, test) = self.tests[index];
+        let mut command = command_for(&test.launch)?;
+        command.args(&self.options.arguments);
+        if self.sanitizes {
+            findings::stop_at_findings(&mut command, environment);
+        }
+        let limit = Some(Duration::from_secs(self.seconds(index))).filter(|it| !it.is_zero());
+        let relay = Relay::to_file(File::create(self.log(index))?, Duration::from_secs(10));
+        let (timeout, streams) = (limit.or(Some(Duration::MAX)), Streams::Relayed(relay.into()));
+        let command = hone_base::Command {
+            timeout,
+            streams,
+            ..hone_base::Command::isolated(&command, environment)
         };
-        prepare().unwrap_or_else(|error| {
-            Work::Function(Function::new(move |_| Err(format!("{error:#}"))))
-        })
+        let variables = &test.launch.variables;
+        let definition = serde_json::json!([
+            target.name,
+            variables,
+            test.should_fail,
+            self.seconds(index),
+            self.sanitizes
+        ]);
+        let defined = variables.iter().map(|it| it.0.clone().into()).collect();
+        let observed = observer.prepare(
+            (Step::Test, &target.name),
+            &command,
+            definition.to_string().as_bytes(),
+            defined,
+        );
+        Ok((
+            command,
+            Observed { has_rivals: true, max_calls: Observer::calls_within(limit), ..observed },
+        ))
     }
 
-    fn outcome(&self, index: usize, finished: &Finished<'_>) -> Outcome {
+    fn outcome(&self, index: usize, ending: Ending, observation: &Observation) -> Outcome {
         let (target, test) = self.tests[index];
-        let verdict = match finished.ending {
-            // All that a test prints goes to its log, so this is hone's own message.
-            _ if !finished.output.is_empty() => {
-                let reason = String::from_utf8_lossy(finished.output);
-                let cause = reason.rsplit("start the command: ").next().unwrap_or_default();
+        let verdict = match ending {
+            _ if !observation.complaint.is_empty() => {
+                let cause =
+                    observation.complaint.rsplit("start the command: ").next().unwrap_or_default();
                 Verdict::Failed(format!("cannot run it: {}", cause.trim()))
             }
             Ending::Exited(SKIPPED) => Verdict::Skipped,
@@ -103,8 +161,10 @@ impl Plan<'_> {
             Ending::Exited(_) | Ending::Killed(_) if test.should_fail => Verdict::Passed,
             ending => Verdict::of_failure(ending, self.seconds(index)),
         };
-        let (time, output) =
-            (Duration::from_millis(finished.ms.into()), tail(&self.log(index)).unwrap_or_default());
+        let (time, output) = (
+            Duration::from_millis(observation.ms.into()),
+            tail(&self.log(index)).unwrap_or_default(),
+        );
         let mut outcome = Outcome { name: target.name.clone(), verdict, time, output };
         if self.sanitizes {
             outcome.fail_for_finding();
@@ -123,29 +183,6 @@ impl Plan<'_> {
             0 => self.logs.join(format!("{name}.log")),
             earlier => self.logs.join(format!("{name}.log.{}", earlier + 1)),
         }
-    }
-}
-
-/// Reports each test as it ends.
-struct Results<'a> {
-    plan: &'a Plan<'a>,
-    meter: &'a Meter,
-    print: &'a mut dyn FnMut(&str),
-    /// Each with its index.
-    outcomes: Vec<(usize, Outcome)>,
-}
-
-impl EventSink for Results<'_> {
-    fn on_event(&mut self, event: &Event<'_>) {
-        let Event::Finished(finished) = event else { return };
-        let (index, done, total) =
-            (finished.action.id.index(), self.outcomes.len() + 1, self.plan.tests.len());
-        let outcome = self.plan.outcome(index, finished);
-        self.meter.set(done as u64, total as u64);
-        let line =
-            format!("[{done}/{total}] {}", outcome.report(usize::MAX, &self.plan.log(index)));
-        self.meter.aside(|| (self.print)(&line));
-        self.outcomes.push((index, outcome));
     }
 }
 

@@ -99,7 +99,7 @@ impl Work {
             }
             Self::Tests(hone) => {
                 let mut command = Command::new(hone);
-                command.args(["test", "-B"]).arg(&built.directory);
+                command.args(["test", "--again", "-B"]).arg(&built.directory);
                 command
             }
         }

@@ -1,20 +1,22 @@
 //! Collecting what a command prints.
 
-use hone_base::Streams;
-use rustix::event::{PollFd, PollFlags, poll};
+use hone_base::{Relay, Stream, Streams};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::retry_on_intr;
 use rustix::process::{Pid, PidfdFlags, pidfd_open};
 use rustix::pty::{OpenptFlags, ioctl_tiocgptpeer, openpt, unlockpt};
 use rustix::termios::{OptionalActions, tcgetattr, tcsetattr};
 use std::fs::File;
-use std::io::{self, Read};
-use std::os::fd::OwnedFd;
+use std::io::{self, PipeReader, Read};
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::fs::MetadataExt;
 use std::process::Child;
+use std::time::{Duration, Instant};
 
 /// hone's end and the command's, if the streams are captured.
 pub fn capture(streams: &Streams) -> io::Result<Option<(File, OwnedFd)>> {
     match streams {
-        Streams::Console | Streams::Files(_) => Ok(None),
+        Streams::Console | Streams::Files(_) | Streams::Relayed(_) => Ok(None),
         Streams::CapturedInColour if let Ok((ours, theirs)) = pseudo_terminal() => {
             Ok(Some((ours.into(), theirs)))
         }
@@ -47,6 +49,49 @@ pub fn read_while_running(
         if has_ended {
             return Ok(());
         }
+    }
+}
+
+/// Gives a command the same arrangement of streams that this process has.
+pub fn relay_to_own_streams(hold: Duration) -> io::Result<Relay> {
+    let output = File::from(io::stdout().as_fd().try_clone_to_owned()?);
+    let error = File::from(io::stderr().as_fd().try_clone_to_owned()?);
+    let identity = |file: &File| file.metadata().map(|it| (it.dev(), it.ino()));
+    let is_merged = identity(&output)? == identity(&error)?;
+    Ok(Relay { output: Some(output), error: Some(error), is_merged, hold, ..Relay::default() })
+}
+
+/// Feeds a relay until its pipes have ended, or until `process` has and they are empty.
+pub fn pump(relay: &Relay, mut pipes: Vec<(Stream, PipeReader)>, process: Option<OwnedFd>) {
+    let (started, mut is_held, mut buffer) = (Instant::now(), true, vec![0; 1 << 16]);
+    // A process that it has left behind may write for ever.
+    let mut reads_after_end = 64;
+    while !pipes.is_empty() && reads_after_end > 0 {
+        let left = relay.hold.saturating_sub(started.elapsed());
+        if is_held && left.is_zero() {
+            relay.release();
+            is_held = false;
+        }
+        let all = pipes.iter().map(|it| it.1.as_fd()).chain(process.iter().map(AsFd::as_fd));
+        let mut watched: Vec<_> =
+            all.map(|it| PollFd::from_borrowed_fd(it, PollFlags::IN)).collect();
+        let timeout = Timespec::try_from(left).ok().filter(|_| is_held);
+        if retry_on_intr(|| poll(&mut watched, timeout.as_ref())).is_err() {
+            return;
+        }
+        let is_ready: Vec<_> = watched.iter().map(|it| !it.revents().is_empty()).collect();
+        if is_ready.get(pipes.len()) == Some(&true) {
+            reads_after_end =
+                if is_ready[..pipes.len()].contains(&true) { reads_after_end - 1 } else { 0 };
+        }
+        let mut is_ready = is_ready.into_iter();
+        pipes.retain_mut(|(stream, pipe)| {
+            is_ready.next() == Some(false)
+                || pipe.read(&mut buffer).is_ok_and(|len| {
+                    relay.push(*stream, &buffer[..len]);
+                    len > 0
+                })
+        });
     }
 }
 

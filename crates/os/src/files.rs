@@ -29,6 +29,11 @@ pub fn owner(file: &Path) -> io::Result<(u32, u32)> {
     Ok((stat.st_uid, stat.st_mode))
 }
 
+/// Whether running a program gives it capabilities.
+pub fn has_capabilities(program: &Path) -> bool {
+    rustix::fs::getxattr(program, "security.capability", &mut [0u8; 64]).is_ok()
+}
+
 /// Waits, for a few milliseconds at most, until a write would give a file a stamp later than `time`.
 pub fn wait_for_later_stamps(time: Time) {
     for _ in 0..12 {

@@ -1,6 +1,6 @@
 //! A program that shares hone's terminal, and that hone may have to end.
 
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{Pid, Signal};
 use std::io;
 use std::os::unix::process::ExitStatusExt;
 use std::process::{Child, Command};
@@ -25,15 +25,9 @@ impl Foreground {
     }
 
     fn signal_all(&mut self, signal: Signal) {
-        if self.status().is_some() {
-            return;
+        if self.status().is_none() {
+            crate::process::signal_family(Pid::from_child(&self.0), signal);
         }
-        let (mut family, mut next) = (vec![Pid::from_child(&self.0)], 0);
-        while let Some(&process) = family.get(next) {
-            family.extend(children(process));
-            next += 1;
-        }
-        family.into_iter().for_each(|process| _ = kill_process(process, signal));
     }
 }
 
@@ -47,11 +41,4 @@ impl Drop for Foreground {
         self.signal_all(Signal::KILL);
         let _ = self.0.wait();
     }
-}
-
-fn children(process: Pid) -> Vec<Pid> {
-    let threads = std::fs::read_dir(format!("/proc/{}/task", process.as_raw_nonzero()));
-    let lists = threads.into_iter().flatten().flatten().map(|it| it.path().join("children"));
-    let lists: String = lists.filter_map(|list| std::fs::read_to_string(list).ok()).collect();
-    lists.split_whitespace().filter_map(|id| Pid::from_raw(id.parse().ok()?)).collect()
 }

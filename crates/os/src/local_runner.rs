@@ -1,9 +1,9 @@
 //! Runs commands as processes of this machine.
 
-use crate::capture::{capture, read_to_end, read_while_running};
-use crate::supervision::{supervise, wait_without_reaping};
+use crate::capture::{capture, pump, read_to_end, read_while_running};
+use crate::supervision::{Ended, supervise, wait_without_reaping};
 use crate::{Ending, Exit, ProcessGroup, Runner, Signal, SignalWatch, Tracing, plain_line, tracer};
-use hone_base::{Command, CommandLine, Environment, Streams, lock, path};
+use hone_base::{Command, CommandLine, Environment, Relay, Stream, Streams, lock, path};
 use rustix::process::{
     Pid, PidfdFlags, Signal as Raw, getpid, kill_process, kill_process_group, pidfd_open,
 };
@@ -74,11 +74,13 @@ impl LocalRunner {
     ) -> io::Result<Exit> {
         let Some(tracing) = tracing else { return self.run_untraced(command, poll) };
         let mut needed = self.needed_descriptors.get_or_init(tracer::needed_descriptors).clone();
-        if let Streams::Files(files) = &command.streams {
-            let files = [&files.input, &files.output, &files.error];
-            needed.extend(files.into_iter().flatten().map(File::as_raw_fd));
-            needed.sort_unstable();
-        }
+        let files = match &command.streams {
+            Streams::Files(files) => vec![&files.input, &files.output, &files.error],
+            Streams::Relayed(relay) => vec![&relay.output, &relay.error],
+            _ => Vec::new(),
+        };
+        needed.extend(files.into_iter().flatten().map(File::as_raw_fd));
+        needed.sort_unstable();
         tracer::trace(tracing, &needed, || self.run_untraced(command, poll))?
     }
 
@@ -92,17 +94,19 @@ impl LocalRunner {
             return Ok(Exit::new(Ending::Interrupted, Vec::new()));
         }
         let (started, mut exit) = (Instant::now(), Exit::success(Vec::new()));
+        if let Streams::Relayed(relay) = &command.streams {
+            return self.run_relayed(command, relay.clone(), poll);
+        }
         let (mut reader, writer) = capture(&command.streams)?.unzip();
         if command.is_supervised() {
             let child = self.spawn(command, &command.line, writer.as_ref())?;
             drop(writer);
-            let ended = supervise(&child, command, reader, &mut |group| {
-                poll(group);
-                self.is_stopped()
-            });
-            reap(child, &mut exit)?;
-            let (ending, wall) = (ended.cut_short.unwrap_or(exit.ending), ended.at - started);
-            return Ok(Exit { ending, wall, output: ended.output, ..exit });
+            let read = move || {
+                let mut output = Vec::new();
+                reader.iter_mut().for_each(|reader| read_to_end(reader, &mut output));
+                output
+            };
+            return self.supervise(child, command, started, read, poll);
         }
         if let (CommandLine::Shell(line), Some(reader)) = (&command.line, &mut reader)
             && !command.is_isolated
@@ -117,6 +121,65 @@ impl LocalRunner {
             self.wait(child, &mut exit)?;
         }
         Ok(Exit { wall: started.elapsed(), ..exit })
+    }
+
+    fn supervise(
+        &self,
+        child: Child,
+        command: &Command,
+        started: Instant,
+        read: impl FnOnce() -> Vec<u8> + Send + 'static,
+        poll: &mut dyn FnMut(ProcessGroup),
+    ) -> io::Result<Exit> {
+        let Ended { at, cut_short, output, left_process } =
+            supervise(&child, command, read, &mut |group| {
+                poll(group);
+                self.is_stopped()
+            });
+        let mut exit = Exit::success(output);
+        reap(child, &mut exit)?;
+        Ok(Exit {
+            ending: cut_short.unwrap_or(exit.ending),
+            wall: at - started,
+            left_process,
+            ..exit
+        })
+    }
+
+    fn run_relayed(
+        &self,
+        command: &Command,
+        relay: Arc<Relay>,
+        poll: &mut dyn FnMut(ProcessGroup),
+    ) -> io::Result<Exit> {
+        let (started, mut process) = (Instant::now(), self.process(command, &command.line));
+        let (reader, output) = io::pipe()?;
+        let mut pipes = vec![(Stream::Output, reader)];
+        process.stderr(output.try_clone()?).stdout(output);
+        if !relay.is_merged {
+            let (reader, error) = io::pipe()?;
+            pipes.push((Stream::Error, reader));
+            process.stderr(error);
+        }
+        if command.is_supervised() {
+            process.stdin(Stdio::null()).process_group(0);
+        }
+        let child = process.spawn()?;
+        drop(process);
+        if command.is_supervised() {
+            let leader = pidfd_open(Pid::from_child(&child), PidfdFlags::empty()).ok();
+            let read = move || {
+                pump(&relay, pipes, leader);
+                Vec::new()
+            };
+            return self.supervise(child, command, started, read, poll);
+        }
+        self.adopt(&child, true);
+        pump(&relay, pipes, None);
+        let mut exit = Exit::success(Vec::new());
+        // A test may end by any signal, and that interrupts nothing.
+        let ending = ending_of(self.wait(child, &mut exit)?);
+        Ok(Exit { ending, wall: started.elapsed(), ..exit })
     }
 
     /// Runs the parts of a line in turn as the shell would, all writing to one stream.
@@ -151,13 +214,8 @@ impl LocalRunner {
         Ok(())
     }
 
-    /// Runs `line` with all else of `command`. `to` is for output that is captured.
-    fn spawn(
-        &self,
-        command: &Command,
-        line: &CommandLine,
-        to: Option<&OwnedFd>,
-    ) -> io::Result<Child> {
+    /// `line` with the variables and the directory of `command`.
+    fn process(&self, command: &Command, line: &CommandLine) -> process::Command {
         let mut process = process::Command::new(match line {
             CommandLine::Shell(_) => "/bin/sh".as_ref(),
             CommandLine::Program(program, _) => program.as_os_str(),
@@ -174,6 +232,17 @@ impl LocalRunner {
         if let Some(directory) = &command.directory {
             process.current_dir(directory);
         }
+        process
+    }
+
+    /// Runs `line` with all else of `command`. `to` is for output that is captured.
+    fn spawn(
+        &self,
+        command: &Command,
+        line: &CommandLine,
+        to: Option<&OwnedFd>,
+    ) -> io::Result<Child> {
+        let mut process = self.process(command, line);
         let stream = |file: &Option<File>| match file {
             Some(file) => file.try_clone().map(Stdio::from),
             None => Ok(Stdio::null()),
@@ -201,12 +270,16 @@ impl LocalRunner {
         to: Option<&OwnedFd>,
     ) -> io::Result<Child> {
         let child = self.spawn(command, line, to)?;
-        let (entry, mut children) = ((Pid::from_child(&child), to.is_none()), lock(&self.children));
+        self.adopt(&child, to.is_none());
+        Ok(child)
+    }
+
+    fn adopt(&self, child: &Child, is_on_console: bool) {
+        let (entry, mut children) = ((Pid::from_child(child), is_on_console), lock(&self.children));
         children.running.push(entry);
         if let Some(signal) = children.stopped_by {
             send(signal, entry);
         }
-        Ok(child)
     }
 
     fn wait(&self, child: Child, exit: &mut Exit) -> io::Result<ExitStatus> {
@@ -255,16 +328,22 @@ impl Runner for LocalRunner {
 
 fn send(signal: Signal, (pid, is_on_console): (Pid, bool)) {
     // The only failure is that the process has gone already.
-    let _ =
-        if is_on_console { kill_process(pid, signal.0) } else { kill_process_group(pid, signal.0) };
+    match is_on_console {
+        true if signal == Signal::KILL => crate::process::signal_family(pid, signal.0),
+        true => _ = kill_process(pid, signal.0),
+        false => _ = kill_process_group(pid, signal.0),
+    }
+}
+
+fn ending_of(status: ExitStatus) -> Ending {
+    status.signal().map_or(Ending::Exited(status.code().unwrap_or(1)), Ending::Killed)
 }
 
 fn reap(child: Child, exit: &mut Exit) -> io::Result<ExitStatus> {
     let wait4::ResUse { status, rusage } = child.wait4()?;
     exit.peak_kb = exit.peak_kb.max(u32::try_from(rusage.maxrss / 1024).unwrap_or(u32::MAX));
     exit.cpu += rusage.utime + rusage.stime;
-    exit.ending =
-        status.signal().map_or(Ending::Exited(status.code().unwrap_or(1)), Ending::Killed);
+    exit.ending = ending_of(status);
     Ok(status)
 }
 

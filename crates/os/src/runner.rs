@@ -42,6 +42,20 @@ pub struct Exit {
     pub wall: Duration,
     /// The command's own, and that of all that it waited for.
     pub cpu: Duration,
+    /// A supervised command with relayed streams left a process, which was ended.
+    pub left_process: bool,
+}
+
+impl Ending {
+    /// As a shell would give it.
+    pub fn code(self) -> i32 {
+        match self {
+            Ending::Exited(code) => code,
+            Ending::Killed(signal) => 128 + signal,
+            Ending::TimedOut => 124,
+            Ending::Interrupted => Exit::INTERRUPTED,
+        }
+    }
 }
 
 impl Exit {
@@ -49,7 +63,14 @@ impl Exit {
     pub const INTERRUPTED: i32 = 130;
 
     pub fn new(ending: Ending, output: Vec<u8>) -> Self {
-        Self { ending, output, peak_kb: 0, wall: Duration::ZERO, cpu: Duration::ZERO }
+        Self {
+            ending,
+            output,
+            peak_kb: 0,
+            wall: Duration::ZERO,
+            cpu: Duration::ZERO,
+            left_process: false,
+        }
     }
 
     pub fn success(output: Vec<u8>) -> Self {
@@ -62,12 +83,7 @@ impl Exit {
 
     /// As a shell would give it.
     pub fn code(&self) -> i32 {
-        match self.ending {
-            Ending::Exited(code) => code,
-            Ending::Killed(signal) => 128 + signal,
-            Ending::TimedOut => 124,
-            Ending::Interrupted => Self::INTERRUPTED,
-        }
+        self.ending.code()
     }
 
     pub fn is_success(&self) -> bool {

@@ -20,6 +20,10 @@ impl Signal {
     pub const INTERRUPT: Self = Self(Raw::INT);
     pub const KILL: Self = Self(Raw::KILL);
 
+    pub fn number(self) -> i32 {
+        self.0.as_raw()
+    }
+
     pub(crate) fn interrupting(number: i32) -> Option<Self> {
         INTERRUPTING.into_iter().find(|signal| signal.as_raw() == number).map(Self)
     }
@@ -27,6 +31,14 @@ impl Signal {
 
 pub fn signal_name(number: i32) -> String {
     signal_hook::low_level::signal_name(number).map_or(format!("signal {number}"), Into::into)
+}
+
+/// Ends this process as the signal ended another, so that its parent sees the same.
+pub fn die_by(number: i32) -> ! {
+    use rustix::process::{Resource, Rlimit, setrlimit};
+    let _ = setrlimit(Resource::Core, Rlimit { current: Some(0), maximum: Some(0) });
+    let _ = signal_hook::low_level::emulate_default_handler(number);
+    std::process::exit(128 + number)
 }
 
 /// While this lives, an interrupting signal calls a function and does not end the process. Any

@@ -1,12 +1,10 @@
 //! Holds a process group to a time limit, and leaves nothing of it behind.
 
-use crate::capture::read_to_end;
 use crate::{Ending, ProcessGroup};
-use hone_base::Command;
+use hone_base::{Command, Streams};
 use rustix::process::{
     Pid, Signal, WaitId, WaitIdOptions, kill_process, kill_process_group, waitid,
 };
-use std::fs::File;
 use std::process::Child;
 use std::sync::mpsc::channel;
 use std::thread;
@@ -20,19 +18,20 @@ pub struct Ended {
     pub at: Instant,
     pub cut_short: Option<Ending>,
     pub output: Vec<u8>,
+    pub left_process: bool,
 }
 
-/// `child` leads a process group, and is left for the caller to reap. `poll` returns whether to stop.
+/// `child` leads a process group, and is left for the caller to reap. `read` collects its output,
+/// and `poll` returns whether to stop.
 pub fn supervise(
     child: &Child,
     command: &Command,
-    mut reader: Option<File>,
+    read: impl FnOnce() -> Vec<u8> + Send + 'static,
     poll: &mut dyn FnMut(ProcessGroup) -> bool,
 ) -> Ended {
     let (started, leader, (sender, receiver)) = (Instant::now(), Pid::from_child(child), channel());
     thread::spawn(move || {
-        let mut output = Vec::new();
-        reader.iter_mut().for_each(|reader| read_to_end(reader, &mut output));
+        let output = read();
         wait_without_reaping(leader);
         sender.send((Instant::now(), output))
     });
@@ -47,6 +46,10 @@ pub fn supervise(
             Err(_) => {}
         }
     }
+    // A search of all processes has a cost, which is worth it only if the result may be kept.
+    let left_process = matches!(command.streams, Streams::Relayed(_))
+        && cut_short.is_none()
+        && !group.empties_within(10 * POLL);
     let lingers = !command.linger.is_zero();
     if cut_short.is_some() || (lingers && !group.empties_within(command.linger)) {
         let _ = kill_process_group(leader, Signal::TERM);
@@ -61,7 +64,7 @@ pub fn supervise(
     let _ = kill_process(leader, Signal::KILL);
     let ended = ended.or_else(|| receiver.recv_timeout(GRACE).ok());
     let (at, output) = ended.unwrap_or((Instant::now(), Vec::new()));
-    Ended { at, cut_short, output }
+    Ended { at, cut_short, output, left_process }
 }
 
 /// A process keeps its id until it is reaped, so until then a signal cannot hit an unrelated process.

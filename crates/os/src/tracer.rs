@@ -30,6 +30,12 @@ const LINGER: Duration = Duration::from_millis(500);
 /// unless its handler restarts calls, the call then fails as it never would without a tracer.
 pub const DISTURBED: &str = "gets signals, which can make a traced call fail";
 
+/// What [`Access::Untraceable`] says of a process that outlives its command.
+pub const LEAVES_PROCESS: &str = "leaves a process running";
+
+/// The start of the name of the one socket that a traced command may use.
+pub const CHECK_SOCKET: &str = "hone-checks-";
+
 pub struct Tracing<'a> {
     pub scope: TraceScope,
     /// The directory of hone itself, in which the command starts.
@@ -102,7 +108,7 @@ pub fn trace<T: Send>(
 
 fn supervise(listener: Listener, starter: u32, tracing: Tracing<'_>) {
     let (mut decoder, on_access, mut has_ended) =
-        (Decoder::new(tracing.directory), tracing.on_access, false);
+        (Decoder::new(tracing.directory, tracing.scope), tracing.on_access, false);
     // The kernel numbers a listener's calls in order, so a gap is one that was withdrawn.
     let mut expected = None;
     let deadline = std::cell::LazyCell::new(|| std::time::Instant::now() + LINGER);
@@ -112,7 +118,7 @@ fn supervise(listener: Listener, starter: u32, tracing: Tracing<'_>) {
                 kernel::Wait::Call => {}
                 kernel::Wait::Deserted => return,
                 kernel::Wait::Timeout => {
-                    on_access(Access::Untraceable("leaves a process running"));
+                    on_access(Access::Untraceable(LEAVES_PROCESS));
                     return listener.hand_over();
                 }
             }

@@ -1,6 +1,7 @@
 //! Driving CMake and CTest.
 
 mod ctest;
+mod ctest_directory;
 pub mod presets;
 mod scripts;
 pub mod syntax;
@@ -188,6 +189,23 @@ impl Generator for CMake {
         ctest::list(place, arguments)
     }
 
+    fn can_wrap_tests(&self, place: &Place<'_>, _: &[Test], arguments: &[OsString]) -> bool {
+        let version = ["MAJOR", "MINOR"].map(|part| {
+            let number = cached_value(place.build, &format!("CMAKE_CACHE_{part}_VERSION"));
+            number.and_then(|it| it.to_str()?.parse().ok()).unwrap_or(0)
+        });
+        // Older releases do not say what became of each test.
+        version >= [3, 21] && ctest::can_wrap(place, arguments)
+    }
+
+    fn variables_of_tests(
+        &self,
+        place: &Place<'_>,
+        arguments: &[OsString],
+    ) -> Option<Vec<(String, String)>> {
+        ctest::variables_of_tests(place, arguments)
+    }
+
     fn test(&self, place: &Place<'_>, run: &TestRun<'_>) -> Result<Command> {
         ctest::command(place, run)
     }
@@ -282,7 +300,7 @@ fn run_cmake(setup: &Setup<'_>, for_clang: &[&str]) -> Result<()> {
     command.args(configuration.cache_file.iter().map(|file| joined("-C", file)));
     command
         .args((!hook_text.is_empty()).then(|| joined("-DCMAKE_PROJECT_INCLUDE:FILEPATH=", &hook)));
-    generator::run(command.args(&configuration.generator_arguments))
+    setup.run(command.args(&configuration.generator_arguments), place.build, &[]).map(drop)
 }
 
 /// A build directory inside the source directory is spelled through the same symbolic links.

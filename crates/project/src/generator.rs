@@ -11,6 +11,7 @@ use serde::de::DeserializeOwned;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::time::Duration;
 
 pub trait Generator {
     /// Its program, which is also the name of its package.
@@ -51,6 +52,20 @@ pub trait Generator {
     /// `arguments` are for the test runner.
     fn tests(&self, place: &Place<'_>, arguments: &[OsString]) -> Result<Vec<Test>>;
 
+    /// Whether a [`TestRun::wrapper`] would change nothing that these arguments and tests ask for.
+    fn can_wrap_tests(&self, _place: &Place<'_>, _tests: &[Test], _arguments: &[OsString]) -> bool {
+        false
+    }
+
+    /// The variables that the runner adds for each test, if it may be given only some of the tests.
+    fn variables_of_tests(
+        &self,
+        _place: &Place<'_>,
+        _arguments: &[OsString],
+    ) -> Option<Vec<(String, String)>> {
+        None
+    }
+
     fn test(&self, place: &Place<'_>, run: &TestRun<'_>) -> Result<Command>;
 
     fn test_results(&self, place: &Place<'_>, run: &TestRun<'_>) -> Result<Vec<TestResult>>;
@@ -76,6 +91,28 @@ pub struct Setup<'a> {
     /// Forget all that an earlier run found out or was told.
     pub fresh: bool,
     pub is_portable: bool,
+    pub runner: ConfigureRunner<'a>,
+}
+
+/// How the program has a configure step run and cached.
+pub type ConfigureRunner<'a> = &'a dyn Fn(ConfigureStep<'_>) -> Result<Configured>;
+
+pub struct ConfigureStep<'a> {
+    pub command: &'a mut Command,
+    /// Where it may leave files. It has no link in it.
+    pub directory: &'a Path,
+    /// The directory that keeps the history for `hone why`.
+    pub history: &'a Path,
+    /// Its checks are cached if they call a compiler by one of these names, which lead to hone meanwhile.
+    pub compilers: &'a [String],
+    pub is_in_sources: bool,
+}
+
+pub enum Configured {
+    /// With this status.
+    Ended(i32),
+    /// Its files have the path of hone's link to a compiler, which is not the project's own build.
+    NamesLinks,
 }
 
 pub struct Target {
@@ -91,11 +128,29 @@ pub struct Test {
     pub groups: Vec<String>,
     pub command: Vec<PathBuf>,
     pub has_own_timeout: bool,
+    pub limit: Option<Duration>,
+    pub directory: Option<PathBuf>,
+    /// What its definition sets.
+    pub variables: Vec<(String, String)>,
+    /// All that the runner knows of it, besides its command.
+    pub definition: String,
+    /// The runner may run it for another test's sake.
+    pub is_fixture: bool,
+    /// The runner does nothing for it but run and judge it, so it can be left out if its pass is reused.
+    pub stands_alone: bool,
     /// A preset or an argument of the runner leaves it out.
     pub is_filtered_out: bool,
 }
 
+impl Test {
+    /// Such variables would act on a wrapper too.
+    pub fn changes_loader(&self) -> bool {
+        ["LD_PRELOAD", "LD_AUDIT", "LD_DEBUG"].iter().any(|it| self.definition.contains(it))
+    }
+}
+
 /// What is `None` is left to the runner.
+#[derive(Clone, Copy)]
 pub struct TestRun<'a> {
     pub tests: &'a [Test],
     /// Indexes of `tests`.
@@ -104,6 +159,10 @@ pub struct TestRun<'a> {
     /// In seconds, in place of each test's own. Zero for no limit.
     pub timeout: Option<u64>,
     pub wants_results: bool,
+    /// The results are to have all that each test printed.
+    pub wants_output: bool,
+    /// Goes before each test's command, followed by the test's index, or by `find` if that is not known.
+    pub wrapper: Option<&'a [OsString]>,
     pub arguments: &'a [OsString],
 }
 
@@ -140,16 +199,61 @@ impl Place<'_> {
     }
 }
 
-/// What the generator prints is progress, and its trial builds are no events of ours.
+impl Setup<'_> {
+    /// Runs a configure step as an action. `compilers` are the names by which its checks call compilers.
+    /// Returns false if it has to be run afresh with none of them.
+    pub fn run(
+        &self,
+        command: &mut Command,
+        directory: &Path,
+        compilers: &[String],
+    ) -> Result<bool> {
+        let name = name_of(command);
+        let is_in_sources =
+            self.place.source.canonicalize().is_ok_and(|it| it.starts_with(directory));
+        let step = ConfigureStep {
+            command,
+            directory,
+            history: self.place.build,
+            compilers,
+            is_in_sources,
+        };
+        match (self.runner)(step)? {
+            Configured::Ended(0) => Ok(true),
+            Configured::NamesLinks => Ok(false),
+            Configured::Ended(status) => {
+                bail!("{name} could not configure the project (exit status: {status})")
+            }
+        }
+    }
+
+    /// The names that a generator may look for on `PATH`, if it calls compilers itself.
+    pub fn compiler_names(&self) -> Vec<String> {
+        let given =
+            self.configuration.compilers().into_iter().flatten().flat_map(str::split_whitespace);
+        let given = given
+            .filter(|it| !it.starts_with('-') && !hone_cc::LAUNCHERS.contains(it) && *it != "env");
+        ["cc", "c++", "gcc", "g++", "clang", "clang++"]
+            .into_iter()
+            .chain(given)
+            .map(Into::into)
+            .collect()
+    }
+}
+
+/// Runs a generator in a directory that is not hone's. What it prints is progress.
 pub fn run(command: &mut Command) -> Result<()> {
-    let name =
-        Path::new(command.get_program()).file_name().unwrap_or_default().display().to_string();
+    let name = name_of(command);
     command.env_remove("HONE_EVENTS").stdout(std::io::stderr());
     let status = command.status().with_context(|| format!("cannot run {name}"))?;
     if !status.success() {
         bail!("{name} could not configure the project ({status})");
     }
     Ok(())
+}
+
+fn name_of(command: &Command) -> String {
+    Path::new(command.get_program()).file_name().unwrap_or_default().display().to_string()
 }
 
 pub fn defines(configuration: &Configuration) -> impl Iterator<Item = String> {

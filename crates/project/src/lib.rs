@@ -15,6 +15,7 @@ mod record;
 mod selection;
 pub mod single_compile;
 pub mod single_link;
+mod test_needs;
 mod top;
 pub mod variables;
 
@@ -23,11 +24,12 @@ pub use cmake::presets::PresetKind;
 pub use configuration::{Configuration, Lto};
 pub use cross::emulator_for;
 pub use front_end::{CommandFrontEnd, CommandSettings, Expander};
-pub use generator::{Test, TestResult, TestRun, TestVerdict};
+pub use generator::{ConfigureStep, Configured, Test, TestResult, TestRun, TestVerdict};
 pub use hone_lto::Options as LtoOptions;
 pub use project::{
     BuildPreset, Evaluating, Preset, Project, ProjectSettings, Search, checkout_of,
     heeded_variables, is_configured, manifests_in, real_path, source_of,
 };
 pub use selection::{Nameable, Selection};
+pub use test_needs::TestNeeds;
 pub use top::BUILD_FILE;

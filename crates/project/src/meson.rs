@@ -43,8 +43,9 @@ impl Generator for Meson {
     fn configure(&self, setup: &Setup<'_>) -> Result<()> {
         let needs_fat = || setup.configuration.is_thin() && links_with_fortran(setup.place.build);
         let is_fat = needs_fat();
-        run_meson(setup, setup.fresh, is_fat)?;
-        if needs_fat() == is_fat { Ok(()) } else { run_meson(setup, true, !is_fat) }
+        let names = &setup.compiler_names();
+        run_meson(setup, setup.fresh, is_fat, names)?;
+        if needs_fat() == is_fat { Ok(()) } else { run_meson(setup, true, !is_fat, names) }
     }
 
     fn set_options(&self, place: &Place<'_>, configuration: &Configuration) -> Result<()> {
@@ -81,6 +82,10 @@ impl Generator for Meson {
         test::list(place, arguments)
     }
 
+    fn can_wrap_tests(&self, place: &Place<'_>, tests: &[Test], arguments: &[OsString]) -> bool {
+        !tests.iter().any(Test::changes_loader) && test::can_wrap(place, arguments)
+    }
+
     fn test(&self, place: &Place<'_>, run: &TestRun<'_>) -> Result<Command> {
         test::command(place, run)
     }
@@ -96,8 +101,8 @@ impl Generator for Meson {
     }
 }
 
-/// With `is_fat`, objects of C and C++ get native code beside their bitcode.
-fn run_meson(setup: &Setup<'_>, fresh: bool, is_fat: bool) -> Result<()> {
+/// With `is_fat`, objects of C and C++ get native code beside their bitcode. `names` are as for [`Setup::run`].
+fn run_meson(setup: &Setup<'_>, fresh: bool, is_fat: bool, names: &[String]) -> Result<()> {
     let Setup { place, configuration, compilers, .. } = setup;
     let mut command = place.command("meson", "meson")?;
     command.arg("setup").arg(place.build).arg(place.source);
@@ -144,7 +149,10 @@ fn run_meson(setup: &Setup<'_>, fresh: bool, is_fat: bool) -> Result<()> {
         .args(defines(configuration))
         .args(prefix)
         .args(search_options(configuration, setup.place.environment));
-    generator::run(command.args(&configuration.generator_arguments))
+    match setup.run(command.args(&configuration.generator_arguments), place.build, names)? {
+        true => Ok(()),
+        false => run_meson(setup, true, is_fat, &[]),
+    }
 }
 
 /// `LDFLAGS` would take lld's flags to every language. An option replaces that variable for one

@@ -3,6 +3,7 @@
 use anyhow::{Result, bail, ensure};
 use glob::Pattern;
 use hone_base::no_such;
+use std::collections::BTreeSet;
 
 /// A test, as far as it can be named.
 pub struct Nameable<'a> {
@@ -22,6 +23,11 @@ pub struct Selection<'a> {
 impl Selection<'_> {
     pub fn is_empty(&self) -> bool {
         self.wanted.is_empty() && self.unwanted.is_empty()
+    }
+
+    /// The indexes of the tests that any of `words` names.
+    pub fn named(words: &[String], tests: &[Nameable<'_>]) -> BTreeSet<usize> {
+        words.iter().flat_map(|word| named_by(word, tests)).collect()
     }
 
     /// The indexes of the tests to run, in order.

@@ -3,6 +3,7 @@
 use bstr::ByteSlice;
 use hone_base::Message;
 use hone_engine::{Event, EventSink, Outcome};
+use hone_graph::Kind;
 use serde::Serialize;
 use std::borrow::Cow;
 use std::fs::File;
@@ -15,7 +16,7 @@ enum Line<'a> {
     Action {
         kind: &'static str,
         outputs: Vec<Cow<'a, str>>,
-        result: &'static str,
+        result: &'a str,
         ms: u32,
         /// For a stage, the first output of the action that it belongs to.
         #[serde(skip_serializing_if = "Option::is_none")]
@@ -38,6 +39,20 @@ pub struct EventLog {
 impl EventLog {
     pub fn append_to(path: &Path) -> io::Result<Self> {
         Ok(Self { file: File::options().append(true).create(true).open(path)?, error: None })
+    }
+
+    /// For a test, a configure step or one of its checks, whose result is known only after its run.
+    pub fn add_observed(
+        &mut self,
+        kind: Kind,
+        name: &str,
+        result: &str,
+        ms: u32,
+        parent: Option<&str>,
+    ) {
+        let (outputs, parent) = (vec![name.into()], parent.map(Into::into));
+        let written = self.write(&Line::Action { kind: kind.0, outputs, result, ms, parent });
+        self.error = self.error.take().or(written.err());
     }
 
     fn write(&mut self, line: &Line<'_>) -> io::Result<()> {

@@ -37,6 +37,9 @@ pub struct Entry<'a> {
     #[serde(default, rename = "objection", skip_serializing_if = "Option::is_none")]
     pub uncacheable: Option<Cow<'a, str>>,
     pub command: Cow<'a, str>,
+    /// It is a test or a configure step, and its one output is only its name.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_observed: bool,
 }
 
 /// Appends to the history. Write errors are ignored, so that they fail no build.
@@ -65,11 +68,12 @@ impl History {
     pub fn compact(path: &Path, keep: impl Fn(&str) -> bool) -> io::Result<()> {
         let (entries, mut counts) = (Self::load(path), HashMap::new());
         let is_recent = |entry: &&Entry<'_>| {
-            let (count, is_timed) =
-                counts.entry(entry.outputs[0].to_string()).or_insert((0, false));
+            let (count, is_timed) = counts
+                .entry((entry.outputs[0].to_string(), entry.is_observed))
+                .or_insert((0, false));
             let is_first_timed = entry.ms.is_some() && !std::mem::replace(is_timed, true);
             *count += 1;
-            (*count <= 2 || is_first_timed) && keep(&entry.outputs[0])
+            (*count <= 2 || is_first_timed) && (entry.is_observed || keep(&entry.outputs[0]))
         };
         let mut text = Vec::new();
         for entry in entries.iter().rev().filter(is_recent).collect::<Vec<_>>().into_iter().rev() {
@@ -117,17 +121,48 @@ impl History {
                 [] => texts.command.to_str_lossy(),
                 more => format!("{} {}", texts.command.as_bstr(), more.as_bstr()).into(),
             },
+            is_observed: false,
         };
+        self.made.extend(action.outputs());
+        self.append(&entry);
+    }
+
+    /// For a test or a configure step. Its misses are why it ran.
+    pub fn add_observed(
+        &mut self,
+        name: &str,
+        result: &str,
+        reasons: &[String],
+        uncacheable: Option<&str>,
+    ) {
+        let changed = reasons
+            .iter()
+            .filter_map(|it| it.strip_prefix("the content of ")?.strip_suffix(" changed"));
+        self.append(&Entry {
+            v: VERSION,
+            outputs: vec![name.into()],
+            time: Stamp::now() / 1_000_000_000,
+            result: result.into(),
+            ms: None,
+            reasons: reasons.into(),
+            after: changed.take(MAX_FOLLOWED).map(Into::into).collect(),
+            misses: Default::default(),
+            uncacheable: uncacheable.map(Into::into),
+            command: Default::default(),
+            is_observed: true,
+        });
+    }
+
+    fn append(&mut self, entry: &Entry<'_>) {
         // The line end comes first, to close any line that a killed build left open.
         self.buffer.push(b'\n');
-        let _ = serde_json::to_writer(&mut self.buffer, &entry);
-        self.made.extend(action.outputs());
+        let _ = serde_json::to_writer(&mut self.buffer, entry);
         if self.buffer.len() > MAX_BUFFER_BYTES {
             self.flush();
         }
     }
 
-    fn flush(&mut self) {
+    pub fn flush(&mut self) {
         if !self.buffer.is_empty() {
             let open = || File::options().append(true).create(true).open(&self.path).ok();
             self.file = self.file.take().or_else(open);

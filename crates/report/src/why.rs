@@ -52,6 +52,9 @@ fn trail(entries: &[Entry<'_>], index: usize) -> Vec<(usize, usize)> {
 
 fn reasons(entries: &[Entry<'_>], index: usize) -> Vec<String> {
     let entry = &entries[index];
+    if entry.is_observed {
+        return entry.reasons.to_vec();
+    }
     let earlier = last_before(entries, index, &entry.outputs[0]).map(|it| &entries[it].command);
     let difference =
         earlier.and_then(|old| command_difference(old.as_bytes(), entry.command.as_bytes()));
@@ -61,6 +64,8 @@ fn reasons(entries: &[Entry<'_>], index: usize) -> Vec<String> {
 fn describe(entries: &[Entry<'_>], index: usize, is_subject: bool) -> String {
     let entry = &entries[index];
     let verb = match &*entry.result {
+        "ran" if entry.is_observed => "ran",
+        "failed" if entry.is_observed => "ran and failed",
         "restored" => "was restored from the cache",
         "remote" => "was built on a remote worker",
         "remote-restored" => "was restored from the remote cache",
@@ -80,7 +85,9 @@ fn describe(entries: &[Entry<'_>], index: usize, is_subject: bool) -> String {
 }
 
 fn last_before(entries: &[Entry<'_>], index: usize, file: &str) -> Option<usize> {
-    entries[..index].iter().rposition(|entry| entry.outputs.iter().any(|output| output == file))
+    entries[..index]
+        .iter()
+        .rposition(|entry| !entry.is_observed && entry.outputs.iter().any(|output| output == file))
 }
 
 fn list<'a>(heading: &str, items: impl Iterator<Item = &'a String>) -> String {

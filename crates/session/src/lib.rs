@@ -2,18 +2,24 @@
 //! program `hone-ninja`. Nothing here needs Starlark.
 
 mod cache_tally;
+mod checks;
+mod configuring;
 mod meter;
 pub mod ninja_command;
 mod ninja_logs;
+mod observer;
 mod probing;
 mod reporter;
 mod session;
 mod settings;
 mod settings_file;
 mod single_command;
+pub mod test_wrapper;
 mod wiring;
 
+pub use configuring::configure;
 pub use meter::Meter;
+pub use observer::{Observation, Observer};
 pub use probing::Prober;
 pub use reporter::{Reporter, Voice, start_debug_log};
 pub use session::{GraphLoader, RECORD, Session, SessionError, Standby};

@@ -56,6 +56,15 @@ pub fn main() -> i32 {
     }
     let environment = &hone_os::environment();
     crate::start_debug_log(environment);
+    let words: Vec<_> = std::env::args_os().collect();
+    if let [_, flag, rest @ ..] = &words[..]
+        && flag == crate::test_wrapper::FLAG
+    {
+        return crate::test_wrapper::main(rest, environment);
+    }
+    if let Some(status) = crate::checks::delegate(&words, environment) {
+        return status;
+    }
     // Write errors are ignored: a closed pipe must not turn into a panic.
     let (stream, text, status): (&mut dyn Write, _, _) =
         match parse().and_then(|it| run(it, environment)) {

@@ -1,10 +1,12 @@
 //! Passes each event to everything that shows or keeps it.
 
+use crate::Observation;
 use crate::cache_tally::CacheTally;
 use crate::settings::Settings;
 use anyhow::{Context, Result};
 use hone_base::{Environment, Message, MessageSink};
 use hone_engine::{Event, EventSink};
+use hone_graph::Kind;
 use hone_os::{DirectoryLock, machine};
 use hone_report::{
     EventLog, History, LtoSummary, Progress, Recorder, StatusFormat, Style, Terminal, Verbosity,
@@ -144,8 +146,24 @@ pub fn start_debug_log(environment: &Environment) {
 impl Reporter {
     /// Writes an event only to the file that `HONE_EVENTS` names.
     pub fn log(&mut self, event: &Event<'_>) {
+        self.write_log(|events| events.on_event(event));
+    }
+
+    /// Keeps what became of a test or a configure step, for `HONE_EVENTS` and for `hone why`.
+    pub fn keep_observation(
+        &mut self,
+        kind: Kind,
+        name: &str,
+        it: &Observation,
+        history: &mut History,
+    ) {
+        self.write_log(|events| events.add_observed(kind, name, &it.result, it.ms, None));
+        history.add_observed(name, &it.result, &it.reasons, it.uncacheable.as_deref());
+    }
+
+    pub(crate) fn write_log(&mut self, write: impl FnOnce(&mut EventLog)) {
         if let Some(events) = &mut self.events {
-            events.on_event(event);
+            write(events);
             if let Some(error) = events.error.take() {
                 self.events = None;
                 let text = format!("cannot write to the file that HONE_EVENTS names: {error}");

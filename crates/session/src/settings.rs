@@ -24,7 +24,7 @@ use std::sync::Arc;
 
 #[derive(Clone)]
 pub struct Settings {
-    store_directory: Option<PathBuf>,
+    pub(crate) store_directory: Option<PathBuf>,
     store: Option<Arc<Store>>,
     uses_store: bool,
     pub(crate) traces: bool,
@@ -42,9 +42,11 @@ pub struct Settings {
     remote_paths: Vec<(String, PathBuf)>,
     /// No output is to stay on the server.
     pub downloads_all: bool,
+    /// The names and patterns of the tests whose passes are never reused.
+    pub tests_again: Vec<String>,
     package_tables: Vec<packages::PackageTable>,
     /// As the program was started. The process may have changed directory since.
-    pub environment: Rc<Environment>,
+    pub environment: Arc<Environment>,
 }
 
 #[derive(Clone)]
@@ -85,6 +87,12 @@ impl Settings {
             remote: sources.remote()?.map(|settings| Arc::new(Client::new(settings, digests()))),
             remote_paths: sources.remote_paths(),
             downloads_all: sources.downloads_all()?,
+            tests_again: sources
+                .text("test.again")
+                .iter()
+                .flat_map(|it| it.0.split(','))
+                .map(|it| it.trim().into())
+                .collect(),
             store,
             store_directory,
             uses_store,

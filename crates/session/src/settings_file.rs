@@ -23,8 +23,8 @@ pub const NAME: &str = "hone.toml";
 const LARGEST: u64 = 1 << 20;
 const LONGEST_EXCERPT: usize = 120;
 /// The keys that `KEYS` lacks.
-const STRUCTURED: [&str; 7] =
-    ["cache", "lto", "remote", "cache.generators", "pkg", "presets", "defaults"];
+const STRUCTURED: [&str; 8] =
+    ["cache", "lto", "remote", "test", "cache.generators", "pkg", "presets", "defaults"];
 
 #[derive(Default)]
 pub struct SettingsFile {
@@ -149,7 +149,7 @@ impl SettingsFile {
     ) -> Checked<()> {
         for entry in table.entries()? {
             match entry.key.as_str() {
-                "cache" | "lto" | "remote" => self.read(&entry, directory, environment)?,
+                "cache" | "lto" | "remote" | "test" => self.read(&entry, directory, environment)?,
                 "cache.generators" => {
                     let each = entry.items()?.into_iter().map(|it| generator(&it, directory));
                     self.generators = each.collect::<Checked<_>>()?;

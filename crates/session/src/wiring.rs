@@ -1,7 +1,7 @@
 //! Puts an engine and an executor together. Every build of either program is made here.
 
 use crate::settings::{Parallelism, Settings, ninja_program};
-use hone_base::{Environment, Error, MessageSink, path};
+use hone_base::{Digest, Environment, Error, MessageSink, path};
 use hone_engine::{Build, BuildError, EngineOptions, Event, EventSink, Journal, Limits, Workspace};
 use hone_executor::{Executor, FactReader};
 use hone_graph::{
@@ -14,12 +14,13 @@ use std::ffi::OsString;
 use std::path::Path;
 use std::rc::Rc;
 use std::sync::Arc;
+use std::time::Duration;
 
 /// For builds in the directory that the process was in when this was made.
 #[derive(Clone)]
 pub struct Wiring {
-    settings: Rc<Settings>,
-    environment: Arc<Environment>,
+    pub(crate) settings: Rc<Settings>,
+    pub(crate) environment: Arc<Environment>,
     commands: CommandSettings,
     facts: Arc<FactReader>,
     parallelism: Parallelism,
@@ -122,6 +123,18 @@ impl Wiring {
         build.run(executor, if dry_run { Limits::jobs(usize::MAX) } else { limits })
     }
 
+    /// Settles the results that are held under these tickets, by whether each test has passed.
+    pub fn give_verdicts(&self, verdicts: impl IntoIterator<Item = (Digest, bool)>) {
+        let (runner, remote) =
+            (Arc::new(LocalRunner::default()), self.settings.remote.clone().map(|it| it as _));
+        let executor =
+            Executor::new(runner, self.facts.clone(), self.settings.store(), remote, None);
+        verdicts
+            .into_iter()
+            .for_each(|(ticket, has_passed)| executor.give_verdict(ticket, has_passed));
+        while executor.remote().is_some_and(|it| !it.settle(Duration::from_secs(1))) {}
+    }
+
     /// Brings `targets` up to date, in a graph that no manifest describes.
     pub(crate) fn build(
         &self,
@@ -157,7 +170,6 @@ impl Wiring {
             options: EngineOptions { failures_allowed, ..self.options },
             max_jobs: list.max_jobs,
             serves_job_slots: self.serves_job_slots && list.shares_job_slots,
-            uses_remote: false,
             ..self.clone()
         };
         let front_end = &mut ListFrontEnd(list.prepare);

@@ -109,6 +109,11 @@ impl Output {
         Self { path, content, inline: None }
     }
 
+    /// The content of a small file that has been kept.
+    pub fn inline(&self) -> Option<&[u8]> {
+        self.inline.as_deref()
+    }
+
     /// A plain file, as it is now.
     pub fn of_file(file: &std::path::Path) -> io::Result<Self> {
         let content = Content::File(Digest::of_file(file)?, Mode::Plain);
@@ -134,6 +139,12 @@ impl Store {
 
     /// Takes the outputs' contents from their paths.
     pub fn keep(&self, key: Digest, mut entry: CacheEntry) -> io::Result<()> {
+        self.keep_outputs(&mut entry)?;
+        self.add_entry(key, entry)
+    }
+
+    /// The first half of [`Self::keep`].
+    pub fn keep_outputs(&self, entry: &mut CacheEntry) -> io::Result<()> {
         let files = entry.outputs.iter().filter(|it| matches!(it.content, Content::File(..)));
         crate::eviction::check_room_for(self, files.map(|it| path::from_bytes(&it.path)))?;
         let mut budget = INLINE_BUDGET;
@@ -148,11 +159,11 @@ impl Store {
                 _ => self.keep_blob(file, digest)?,
             }
         }
-        self.add_entry(key, entry)
+        Ok(())
     }
 
     /// Two processes that do this at once may lose one of their entries, which is only a miss.
-    pub(crate) fn add_entry(&self, key: Digest, entry: CacheEntry) -> io::Result<()> {
+    pub fn add_entry(&self, key: Digest, entry: CacheEntry) -> io::Result<()> {
         let mut entries = self.entries(key);
         entries.retain(|other| other.id != entry.id);
         entries.truncate(MAX_ENTRIES - 1);
@@ -188,8 +199,7 @@ impl Store {
                 Content::File(..) => {}
                 Content::Directory => fs::create_dir_all(file)?,
                 Content::Link(target) => publish_link(file, path::from_bytes(target))?,
-                Content::Removed if file.symlink_metadata().is_ok() => fs::remove_file(file)?,
-                Content::Removed => {}
+                Content::Removed => hone_base::remove_entry(file)?,
             }
         }
         self.note_use(Table::Commands, key);

@@ -160,6 +160,7 @@ impl Driver<'_, '_> {
             Work::Command(_, Inputs::Opaque { reads_only_declared, .. }) => {
                 is_stage || *reads_only_declared
             }
+            Work::Command(_, Inputs::Observed(_)) => false,
             Work::Function(_) => true,
         };
         let states = freshness.files_mut();

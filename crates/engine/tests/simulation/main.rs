@@ -6,7 +6,6 @@
 //! `HONE_TEST_STEPS` and `HONE_TEST_SEED` make it longer or different. The seed fixes the steps and
 //! the faults, though not the order in which threads run.
 #![cfg(test)]
-
 #![expect(clippy::disallowed_methods, reason = "the tests take their options from variables")]
 
 mod chance;

@@ -27,8 +27,11 @@ impl Miss {
 }
 
 /// The task's first output, as any checkout would name it.
-pub(super) fn name_of(task: &Task) -> Vec<u8> {
-    task.policy().places.anonymize(&task.files.outputs[0]).into_owned()
+pub fn name_of(task: &Task) -> Vec<u8> {
+    match task.observed() {
+        Some(observed) => observed.name.clone().into_bytes(),
+        None => task.policy().places.anonymize(&task.files.outputs[0]).into_owned(),
+    }
 }
 
 pub(super) fn new_key(latest: Option<Description>, key: &CacheKey) -> Vec<String> {
@@ -46,6 +49,15 @@ pub(super) fn new_key(latest: Option<Description>, key: &CacheKey) -> Vec<String
         [] if latest.inputs != key.description.inputs => vec!["it declares other inputs".into()],
         [] => vec!["its result has left the store".into()],
         _ => reasons,
+    }
+}
+
+/// For an observed command that has no entry under its key.
+pub(super) fn never_kept(latest: Option<Description>, key: &CacheKey) -> String {
+    match latest.map(|it| command_difference(&it.command, &key.description.command)) {
+        None => "it has not run before".into(),
+        Some(None) => "its last run was not kept".into(),
+        Some(Some(difference)) => difference,
     }
 }
 

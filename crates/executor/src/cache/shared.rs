@@ -13,7 +13,7 @@ impl ActionCache<'_> {
         let entries =
             local_work.pass(|| store.map(|it| it.entries(self.key.digest)).unwrap_or_default());
         if let Some(hit) = local_work.pass(|| self.find_among(&entries)) {
-            return Ok(Some(hit));
+            return Ok(Some(hit).filter(|it| !self.is_refuted(it.entry.id)));
         }
         let mut shared = call.cluster.remote.look_up(self.key.digest, call.cancel)?;
         shared
@@ -25,7 +25,9 @@ impl ActionCache<'_> {
                 .filter(|it| self.key.has_places_of(&it.queries) && self.is_believable(it));
             own.find_map(|it| Some((matcher.confirm(&it.queries, it.id)?, it.clone())))
         });
-        if let Some((facts, result)) = own {
+        if let Some((facts, result)) =
+            own.filter(|it| self.is_usable(it.1.outputs.len()) && !self.is_refuted(it.1.id))
+        {
             return self.download(call, result, facts, None);
         }
         if let Some(Ok(hit)) = local_work.pass(|| self.find_relocated(store?, &entries)) {

@@ -29,10 +29,10 @@ impl DownloadedOutputs {
         {
             return Err(RemoteError::Unfit("it left no output on a worker".into()));
         }
-        let first = &task.files.outputs[0];
+        let first = task.files.outputs.first().map_or(&b"download"[..], |it| it);
         let (mut wanted, mut kept) = (Vec::new(), Vec::new());
         let plan = |output: RemoteOutput| match output.blob() {
-            Some((blob, _)) if defers && output.path == *first => {
+            Some((blob, _)) if defers && output.path == first => {
                 kept.push(blob);
                 (output, None)
             }
@@ -88,8 +88,7 @@ impl DownloadedOutputs {
                 }
                 (Content::Directory, ..) => fs::create_dir_all(file)?,
                 (Content::Link(target), ..) => publish_link(file, path::from_bytes(target))?,
-                (Content::Removed, ..) if file.symlink_metadata().is_ok() => fs::remove_file(file)?,
-                (Content::Removed, ..) => {}
+                (Content::Removed, ..) => hone_base::remove_entry(file)?,
             }
         }
         Ok(())

@@ -86,6 +86,7 @@ impl<'a> Recording<'a> {
         let (access, file) = match access {
             Access::Untraceable(DISTURBED) => return self.was_disturbed = true,
             Access::Untraceable(what) => return self.untraceable = self.untraceable.or(Some(what)),
+            Access::Caller(_) => return,
             Access::Path(kind, file) => (kind, path::tidy(file)),
         };
         if self.model.is_private(&file) {
@@ -160,6 +161,7 @@ impl<'a> Recording<'a> {
             printed: !diagnostics.is_empty(),
             began: self.began,
             places: self.named.clone(),
+            ..TraceSummary::default()
         });
         let mut uncacheable = review.uncacheable;
         if let Some(what) =

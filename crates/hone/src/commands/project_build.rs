@@ -7,6 +7,7 @@ use super::native_options::NativeOptions;
 use super::profile_use::{self, ProfileUse};
 use crate::arguments::BuildOptions;
 use crate::services;
+use crate::testing::Recorder;
 use anyhow::{Context, Result, ensure};
 use hone_base::{Environment, OrCannot};
 use hone_engine::{BuildError, EngineOptions};
@@ -19,8 +20,8 @@ use hone_project::{PresetKind, Project, variables};
 use hone_report::Verbosity;
 use hone_rules::build_graph::{BuildFileGraph, HostServices, Request};
 use hone_session::{
-    GraphLoader, Parallelism, Prober, Reporter, Session, SessionError, Settings, Standby, Voice,
-    Wiring, unlimited_if_zero,
+    GraphLoader, Observer, Parallelism, Prober, Reporter, Session, SessionError, Settings, Standby,
+    Voice, Wiring, unlimited_if_zero,
 };
 use std::cell::RefCell;
 use std::path::Path;
@@ -53,6 +54,10 @@ pub struct ProjectBuild {
     engine_options: EngineOptions,
     /// The paths in the graph of what was last asked for.
     targets: Vec<Vec<u8>>,
+    /// Whether the last build had anything to do.
+    pub has_built: bool,
+    /// A save is to end the tests, so they run in a process of their own.
+    pub is_watched: bool,
 }
 
 impl ProjectBuild {
@@ -155,7 +160,15 @@ impl ProjectBuild {
             if project.can_be_configured() {
                 project.use_packages(packages.prefixes(&project.configuration_of_packages())?);
             }
-            warning = project.configure(&mut || reporter.progress.inform(&announcement))?;
+            let reporter = RefCell::new(&mut reporter);
+            warning = project.configure(
+                &|| reporter.borrow_mut().progress.inform(&announcement),
+                &|step| {
+                    within(step.directory, || {
+                        hone_session::configure(step, &settings, &mut reporter.borrow_mut())
+                    })?
+                },
+            )?;
         }
         if purpose == Purpose::Build {
             project.link_database();
@@ -180,6 +193,8 @@ impl ProjectBuild {
             parallelism,
             engine_options,
             targets,
+            has_built: false,
+            is_watched: false,
         })
     }
 
@@ -271,7 +286,7 @@ impl ProjectBuild {
                 Ok(files)
             })
         })?;
-        self.targets = names;
+        (self.targets, self.has_built) = (names, matches!(built, Ok(true)));
         Ok(built.map_err(|error| error.report(&mut self.reporter, &self.manifest)))
     }
 
@@ -331,9 +346,20 @@ impl ProjectBuild {
         within(project.build_directory(), || work(project, &mut session))
     }
 
-    /// For work that follows the build, such as tests.
-    pub fn wiring(&self) -> Wiring {
-        Wiring::new(&self.settings, self.parallelism)
+    /// Does work that follows the build, such as tests, in the build directory.
+    pub fn observing<T>(
+        &mut self,
+        work: impl FnOnce(&Project, &mut Recorder<'_>) -> T,
+    ) -> Result<T> {
+        let Self { project, settings, reporter, parallelism, .. } = self;
+        within(project.build_directory(), || {
+            let observer = Observer { wiring: Wiring::new(settings, *parallelism) };
+            work(project, &mut Recorder::new(observer, settings, reporter))
+        })
+    }
+
+    pub fn is_checking(&self) -> bool {
+        self.engine_options.check
     }
 
     /// Removes what the manifest makes. Returns the exit status.

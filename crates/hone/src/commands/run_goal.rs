@@ -2,6 +2,7 @@
 
 mod build_file;
 mod manifest;
+mod manifest_tests;
 
 use super::goal::{End, Goal};
 use super::project_build::ProjectBuild;

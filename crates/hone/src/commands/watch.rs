@@ -115,6 +115,7 @@ impl Watch<'_> {
     }
 
     fn reach(&mut self, build: &mut ProjectBuild) -> Result<i32> {
+        build.is_watched = true;
         match run_goal(build, &self.goal)? {
             End::Status(status) => Ok(status),
             End::Command(mut command) => {

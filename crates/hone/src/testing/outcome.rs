@@ -46,6 +46,11 @@ impl Outcome {
         }
     }
 
+    /// `None` if it was skipped.
+    pub fn has_passed(&self) -> Option<bool> {
+        (!self.is_skipped()).then(|| self.fault().is_none())
+    }
+
     pub fn is_skipped(&self) -> bool {
         matches!(self.verdict, Verdict::Skipped)
     }

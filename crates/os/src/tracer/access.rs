@@ -9,6 +9,8 @@ pub enum Access<'a> {
     Path(AccessKind, &'a [u8]),
     /// Something whose effect no path describes. The text completes "the command …".
     Untraceable(&'static str),
+    /// The accesses that follow are this thread's. Only with `TraceScope::Effects`.
+    Caller(u32),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]

@@ -3,7 +3,7 @@
 use super::access::Access;
 use super::access::AccessKind::{self, *};
 use super::kernel::{self, Call, Watched};
-use Meaning::{ChangeDirectory, One, Open, Rename, Stat, Two, Untraceable};
+use Meaning::{ChangeDirectory, Make, One, Open, Rename, Stat, Two, Untraceable};
 use Name::{At, Descriptor, Plain};
 use bstr::ByteSlice;
 use hone_base::{RANDOM_BYTES, TraceScope};
@@ -38,6 +38,8 @@ enum Meaning {
     Stat(Name, usize),
     Rename(Name, Name),
     ChangeDirectory(Name),
+    /// Makes a link or a node, which fails if the path is taken. It may read a file first.
+    Make(Option<Name>, Name),
     Socket,
     Connect,
     Random,
@@ -62,9 +64,9 @@ const CALLS: &[(c_long, Meaning)] = &[
     (libc::SYS_unlinkat, One(Remove, At(0))),
     (libc::SYS_renameat, Rename(At(0), At(2))),
     (libc::SYS_renameat2, Rename(At(0), At(2))),
-    (libc::SYS_linkat, Two(Read, At(0), Replace, At(2))),
-    (libc::SYS_symlinkat, One(Replace, At(1))),
-    (libc::SYS_mknodat, One(Replace, At(0))),
+    (libc::SYS_linkat, Make(Some(At(0)), At(2))),
+    (libc::SYS_symlinkat, Make(None, At(1))),
+    (libc::SYS_mknodat, Make(None, At(0))),
     (libc::SYS_truncate, One(Edit, Plain(0))),
     (libc::SYS_fchmodat, One(Edit, At(0))),
     (FCHMODAT2, One(Edit, At(0))),
@@ -96,9 +98,9 @@ const OLD_CALLS: &[(c_long, Meaning)] = &[
     (libc::SYS_rmdir, One(Remove, Plain(0))),
     (libc::SYS_unlink, One(Remove, Plain(0))),
     (libc::SYS_rename, Rename(Plain(0), Plain(1))),
-    (libc::SYS_link, Two(Read, Plain(0), Replace, Plain(1))),
-    (libc::SYS_symlink, One(Replace, Plain(1))),
-    (libc::SYS_mknod, One(Replace, Plain(0))),
+    (libc::SYS_link, Make(Some(Plain(0)), Plain(1))),
+    (libc::SYS_symlink, Make(None, Plain(1))),
+    (libc::SYS_mknod, Make(None, Plain(0))),
     (libc::SYS_chmod, One(Edit, Plain(0))),
     (libc::SYS_chown, One(Edit, Plain(0))),
     (libc::SYS_lchown, One(Edit, Plain(0))),
@@ -113,11 +115,18 @@ const LINK_CALLS: &[(c_long, Meaning)] = &[
     (libc::SYS_readlink, One(ReadLink, Plain(0))),
 ];
 
+/// A process under one listener cannot have another.
+const FILTER_CALLS: &[(c_long, Meaning)] = &[(libc::SYS_seccomp, Untraceable(super::DISTURBED))];
+
 const RANDOM_CALLS: &[(c_long, Meaning)] = &[(libc::SYS_getrandom, Meaning::Random)];
 
 pub fn watched(scope: TraceScope) -> Vec<Watched> {
     let links = if scope >= TraceScope::Links { LINK_CALLS } else { &[] };
-    let random = if scope == TraceScope::All { RANDOM_CALLS } else { &[] };
+    let random = match scope {
+        TraceScope::All => RANDOM_CALLS,
+        TraceScope::Effects => FILTER_CALLS,
+        _ => &[],
+    };
     let watch = |&(number, meaning): &(c_long, Meaning)| match meaning {
         // This is how the C library spells `fstat`, of a file whose opening has been seen.
         Stat(_, flags) if scope != TraceScope::All => {
@@ -144,18 +153,24 @@ pub struct Decoder {
     has_moved: bool,
     directory: Vec<u8>,
     path: Vec<u8>,
+    shows_effects: bool,
+    caller: u32,
 }
 
 impl Decoder {
-    pub fn new(directory: &[u8]) -> Self {
-        Self { directory: directory.to_vec(), ..Self::default() }
+    pub fn new(directory: &[u8], scope: TraceScope) -> Self {
+        // Tests and configure steps start in directories of their own.
+        let shows_effects = scope == TraceScope::Effects;
+        let directory = directory.to_vec();
+        Self { directory, shows_effects, has_moved: shows_effects, ..Self::default() }
     }
 
     pub fn decode(&mut self, call: &Call, on_access: &mut dyn FnMut(Access<'_>)) {
         let Some(number) = call.number else {
             return on_access(Access::Untraceable("runs a program of another architecture"));
         };
-        let mut calls = CALLS.iter().chain(OLD_CALLS).chain(LINK_CALLS).chain(RANDOM_CALLS);
+        let mut calls =
+            [CALLS, OLD_CALLS, LINK_CALLS, RANDOM_CALLS, FILTER_CALLS].into_iter().flatten();
         let known = calls.find(|call| call.0 == number);
         let Some(&(_, meaning)) = known else {
             return on_access(Access::Untraceable("makes a system call that hone does not know"));
@@ -166,6 +181,10 @@ impl Decoder {
             && self.path.is_empty()
         {
             return;
+        }
+        let shows_effects = self.shows_effects;
+        if shows_effects && std::mem::replace(&mut self.caller, call.thread) != call.thread {
+            on_access(Access::Caller(call.thread));
         }
         let mut report = |kinds: &[AccessKind], name| match self.resolve(call, name) {
             Ok([]) => {}
@@ -179,6 +198,15 @@ impl Decoder {
             Two(first, one, second, other) => {
                 report(&[first], one);
                 report(&[second], other);
+            }
+            Make(from, to) => {
+                from.into_iter().for_each(|from| report(&[Read], from));
+                report(if shows_effects { &[Look, Replace] } else { &[Replace] }, to);
+            }
+            Open(name, flags)
+                if shows_effects && call.arguments[flags] as i32 & libc::O_EXCL != 0 =>
+            {
+                report(&[Look, opening(call.arguments[flags])], name)
             }
             Open(name, flags) => report(&[opening(call.arguments[flags])], name),
             Meaning::OpenHow => {
@@ -272,11 +300,12 @@ fn opening(flags: u64) -> AccessKind {
 }
 
 /// The C library tries these whenever it is asked a user's name, as a shell does when it starts.
+/// The last is hone's own, through which a configure step has its checks run.
 fn asks_name_service(call: &Call) -> bool {
     let mut address = [0; 112];
     let len = (call.arguments[2] as usize).min(address.len());
     let _ = kernel::read_memory(call.thread, call.arguments[1], &mut address[..len]);
-    ["/nscd/socket", "/systemd/userdb/", "/sss/pipes/"]
+    ["/nscd/socket", "/systemd/userdb/", "/sss/pipes/", crate::CHECK_SOCKET]
         .iter()
         .any(|name| address.contains_str(name))
 }

@@ -1,7 +1,7 @@
 //! Listing and running a project's tests with CTest.
 
+use super::ctest_directory;
 use super::presets::{PresetKind, strings};
-use super::syntax::literal;
 use crate::generator::{Place, Test, TestResult, TestRun, TestVerdict};
 use anyhow::{Context, Result, ensure};
 use bstr::ByteSlice;
@@ -13,11 +13,21 @@ use std::ffi::OsString;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::time::Duration;
 
 /// The options that choose tests and take a value, and those that take none.
 const FILTERS: &str = "-R --tests-regex -E --exclude-regex -L --label-regex -LE --label-exclude \
     -I --tests-information --tests-from-file --exclude-from-file";
 const BARE_FILTERS: &str = "-U --union --rerun-failed";
+/// The options whose value may be a path from the build directory.
+const FILE_OPTIONS: &str =
+    "--output-junit -O --output-log --resource-spec-file -I --tests-from-file --exclude-from-file";
+/// The starts of the options with which CTest does more than run each test once, or less.
+const OTHER_MODES: &str = "-D -M -T -S -N --dashboard --test-model --test-action --script --build- --test-dir \
+    --repeat --show-only --print-labels --help --version --preset --overwrite --resource-spec-file= --output-log=";
+/// The properties that matter only while a test runs, or to its verdict.
+const PLAIN_PROPERTIES: &str = "WORKING_DIRECTORY LABELS TIMEOUT ENVIRONMENT WILL_FAIL PASS_REGULAR_EXPRESSION \
+    FAIL_REGULAR_EXPRESSION SKIP_REGULAR_EXPRESSION SKIP_RETURN_CODE COST PROCESSORS RUN_SERIAL RESOURCE_LOCK DEF_SOURCE_LINE";
 const JUNIT: &str = "--output-junit";
 /// So much of a passing test's output is searched for a sanitizer's report.
 const LARGEST_OUTPUT: &str = "16777216";
@@ -64,6 +74,28 @@ pub fn list(place: &Place<'_>, arguments: &[OsString]) -> Result<Vec<Test>> {
     Ok(tests)
 }
 
+pub fn can_wrap(place: &Place<'_>, arguments: &[OsString]) -> bool {
+    let is_other = |word: &OsString| {
+        OTHER_MODES.split_whitespace().any(|it| path::to_bytes(word).starts_with(it.as_bytes()))
+    };
+    // Those commands expect to run in the build directory.
+    let custom = fs::read(place.build.join("CTestCustom.cmake")).unwrap_or_default();
+    !all_arguments(place, arguments).iter().any(is_other)
+        && !custom.contains_str("_PRE_TEST")
+        && !custom.contains_str("_POST_TEST")
+}
+
+/// `None` if an option may ask CTest for a report of all tests.
+pub fn variables_of_tests(
+    place: &Place<'_>,
+    arguments: &[OsString],
+) -> Option<Vec<(String, String)>> {
+    let variant = place.variant.clone().map(|it| ("CMAKE_CONFIG_TYPE".into(), it));
+    let variables =
+        variant.into_iter().chain([("CTEST_INTERACTIVE_DEBUG_MODE".into(), "1".into())]);
+    split_filters(all_arguments(place, arguments)).1.is_empty().then(|| variables.collect())
+}
+
 pub fn command(place: &Place<'_>, run: &TestRun<'_>) -> Result<Command> {
     let (mut command, mut arguments) = (ctest(place)?, all_arguments(place, run.arguments));
     let preset = place.presets.map_or(&Value::Null, |it| &it.test);
@@ -82,16 +114,30 @@ pub fn command(place: &Place<'_>, run: &TestRun<'_>) -> Result<Command> {
             command.arg("-I").arg(file);
         }
     }
-    command.args(&arguments).args(run.jobs.iter().flat_map(|it| ["-j".into(), it.to_string()]));
-    if let Some(seconds) = run.timeout {
-        command.args(["--timeout", &seconds.to_string()]);
-        if run.tests.iter().any(|it| it.has_own_timeout) || seconds == 0 {
-            command.current_dir(with_timeout(place.build, run.tests, seconds)?);
+    let limit = run.timeout.filter(|&it| it == 0 || run.tests.iter().any(|it| it.has_own_timeout));
+    if limit.is_some() || run.wrapper.is_some() {
+        command.current_dir(ctest_directory::write(place.build, run, limit)?);
+        let is_file = |index: usize| {
+            index > 0 && FILE_OPTIONS.split_whitespace().any(|it| arguments[index - 1] == it)
+        };
+        let files: Vec<_> = (0..arguments.len()).filter(|&it| is_file(it)).collect();
+        for index in files {
+            let is_list =
+                arguments[index - 1] == "-I" && !place.build.join(&arguments[index]).is_file();
+            arguments[index] = if is_list {
+                arguments[index].clone()
+            } else {
+                place.build.join(&arguments[index]).into()
+            };
         }
     }
+    command.args(&arguments).args(run.jobs.iter().flat_map(|it| ["-j".into(), it.to_string()]));
+    command.args(run.timeout.iter().flat_map(|it| ["--timeout".into(), it.to_string()]));
     if run.wants_results {
         let _ = fs::remove_file(results_file(place, run));
         command.arg(JUNIT).arg(results_file(place, run));
+    }
+    if run.wants_output {
         command.args(["--test-output-size-passed", LARGEST_OUTPUT]);
         command.args(["--test-output-size-failed", LARGEST_OUTPUT]);
     }
@@ -174,9 +220,29 @@ fn list_with(place: &Place<'_>, filters: &[OsString]) -> Result<Vec<Test>> {
     let test = |CtestTest { name, command, properties }| {
         let property = |name: &str| properties.iter().find(|it| it["name"] == name);
         let labels = property("LABELS").into_iter().flat_map(|it| strings(&it["value"]));
-        let (groups, has_own_timeout) =
-            (labels.map(Into::into).collect(), property("TIMEOUT").is_some());
-        Test { name, groups, command, has_own_timeout, is_filtered_out: false }
+        let value = |name| property(name).map_or(&Value::Null, |it| &it["value"]);
+        let limit = value("TIMEOUT").as_f64().and_then(|it| Duration::try_from_secs_f64(it).ok());
+        let variables = strings(value("ENVIRONMENT")).filter_map(|it| it.split_once('='));
+        let is_plain =
+            |it: &Value| PLAIN_PROPERTIES.split_whitespace().any(|name| it["name"] == name);
+        let counted = properties.iter().filter(|it| {
+            !["COST", "DEF_SOURCE_LINE", "LABELS"].iter().any(|name| it["name"] == *name)
+        });
+        Test {
+            groups: labels.map(Into::into).collect(),
+            has_own_timeout: property("TIMEOUT").is_some(),
+            limit: limit.filter(|it| !it.is_zero()),
+            directory: value("WORKING_DIRECTORY").as_str().map(Into::into),
+            variables: variables.map(|(name, value)| (name.into(), value.into())).collect(),
+            definition: counted
+                .map(|it| format!("{}={} ", it["name"].as_str().unwrap_or_default(), it["value"]))
+                .collect(),
+            is_fixture: property("FIXTURES_SETUP").or(property("FIXTURES_CLEANUP")).is_some(),
+            stands_alone: properties.iter().all(is_plain),
+            is_filtered_out: false,
+            name,
+            command,
+        }
     };
     let listing = listing.context("cannot read CTest's list of tests")?.unwrap_or_default();
     Ok(listing.tests.into_iter().map(test).collect())
@@ -261,21 +327,4 @@ fn results_file(place: &Place<'_>, run: &TestRun<'_>) -> PathBuf {
     let named =
         arguments.windows(2).rfind(|pair| pair[0] == JUNIT).map(|pair| PathBuf::from(&pair[1]));
     place.build.join(named.unwrap_or_else(|| Path::new(STATE_DIRECTORY).join("ctest.xml")))
-}
-
-/// A directory from which CTest runs the same tests with another limit. Its own `--timeout` is only
-/// for tests that have none.
-fn with_timeout(build: &Path, tests: &[Test], seconds: u64) -> Result<PathBuf> {
-    let directory = build.join(STATE_DIRECTORY).join("ctest");
-    let spell = |file: &Path| literal(&file.to_string_lossy());
-    let names: Vec<_> = tests.iter().map(|it| literal(&it.name)).collect();
-    let (top, names) = (spell(build), names.join("\n"));
-    let tests =
-        format!("subdirs({top})\nset_tests_properties({names} PROPERTIES TIMEOUT {seconds})\n");
-    let custom = format!("include({} OPTIONAL)\n", spell(&build.join("CTestCustom.cmake")));
-    for (name, text) in [("CTestTestfile.cmake", tests), ("CTestCustom.cmake", custom)] {
-        let file = directory.join(name);
-        publish(&file, text.as_bytes()).or_cannot("write", &file)?;
-    }
-    Ok(directory)
 }

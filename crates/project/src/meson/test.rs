@@ -3,12 +3,14 @@
 use crate::generator::{Place, Test, TestResult, TestRun, TestVerdict, read_json};
 use anyhow::{Context, Result, ensure};
 use bstr::ByteSlice;
+use hone_base::shell;
 use serde::Deserialize;
 use serde_json::Value;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::time::Duration;
 
 /// The status of `timeout` when its command has run out of time.
 const TIMED_OUT: i32 = 124;
@@ -18,6 +20,10 @@ struct MesonTest {
     name: String,
     cmd: Vec<PathBuf>,
     timeout: Option<i64>,
+    #[serde(default)]
+    env: BTreeMap<String, String>,
+    workdir: Option<PathBuf>,
+    protocol: Option<String>,
     /// Each is a project, and perhaps a colon and a suite.
     suite: Vec<String>,
 }
@@ -28,13 +34,27 @@ pub fn list(place: &Place<'_>, arguments: &[OsString]) -> Result<Vec<Test>> {
     if listed.is_empty() {
         return Ok(Vec::new());
     }
-    let output =
-        meson_test(place)?.arg("--list").args(arguments).output().context("cannot run meson")?;
-    let said = [&output.stdout[..], &output.stderr].concat();
-    let complaint = said.trim_ascii().as_bstr();
-    ensure!(output.status.success(), "meson cannot list the tests:\n{complaint}");
-    let text = output.stdout.to_str_lossy();
-    let left: BTreeSet<_> = text.lines().flat_map(|line| plain_names(line, &listed)).collect();
+    // Meson takes a while to start.
+    let left = (!arguments.is_empty() || Setups::of(place.build).has_default).then(|| {
+        let output = meson_test(place)?
+            .arg("--list")
+            .args(arguments)
+            .output()
+            .context("cannot run meson")?;
+        let said = [&output.stdout[..], &output.stderr].concat();
+        ensure!(
+            output.status.success(),
+            "meson cannot list the tests:\n{}",
+            said.trim_ascii().as_bstr()
+        );
+        let text = output.stdout.to_str_lossy();
+        Ok(text
+            .lines()
+            .flat_map(|line| plain_names(line, &listed))
+            .map(String::from)
+            .collect::<BTreeSet<_>>())
+    });
+    let left = left.transpose()?;
     let test = |it: &MesonTest| {
         let suites = it.suite.iter();
         let suites =
@@ -45,16 +65,61 @@ pub fn list(place: &Place<'_>, arguments: &[OsString]) -> Result<Vec<Test>> {
             groups: suites.filter(|it| !it.is_empty()).map(Into::into).chain([qualified]).collect(),
             command: it.cmd.clone(),
             has_own_timeout: true,
-            is_filtered_out: !left.contains(&&it.name[..]),
+            limit: it
+                .timeout
+                .and_then(|it| Some(Duration::from_secs(it.try_into().ok()?)))
+                .filter(|it| !it.is_zero()),
+            directory: it.workdir.clone(),
+            variables: it.env.clone().into_iter().collect(),
+            definition: serde_json::json!(["meson", it.env, it.timeout, it.protocol]).to_string(),
+            is_fixture: false,
+            stands_alone: false,
+            is_filtered_out: left.as_ref().is_some_and(|left| !left.contains(&it.name)),
         }
     };
     Ok(listed.iter().map(test).collect())
+}
+
+/// Meson takes one wrapper, and a setup may have that.
+pub fn can_wrap(place: &Place<'_>, arguments: &[OsString]) -> bool {
+    let has = |starts: &str| {
+        arguments.iter().any(|it| {
+            starts.split(' ').any(|start| it.as_encoded_bytes().starts_with(start.as_bytes()))
+        })
+    };
+    let setups = Setups::of(place.build);
+    !has("--wrap --gdb --interactive -i --repeat --bench --list --logbase --help -h -C")
+        && !(setups.has_wrapper && (setups.has_default || has("--setup")))
+}
+
+/// What the project's build files may say of setups. Meson does not tell.
+#[derive(Default)]
+struct Setups {
+    has_default: bool,
+    has_wrapper: bool,
+}
+
+impl Setups {
+    fn of(build: &Path) -> Self {
+        let files: Vec<PathBuf> =
+            read_json(&build.join("meson-info/intro-buildsystem_files.json")).unwrap_or_default();
+        let texts = files.iter().filter_map(|it| std::fs::read(it).ok());
+        texts.filter(|it| it.contains_str("add_test_setup")).fold(Self::default(), |known, text| {
+            Self {
+                has_default: known.has_default || text.contains_str("is_default"),
+                has_wrapper: known.has_wrapper
+                    || text.contains_str("exe_wrapper")
+                    || text.contains_str("gdb"),
+            }
+        })
+    }
 }
 
 pub fn command(place: &Place<'_>, run: &TestRun<'_>) -> Result<Command> {
     let mut command = meson_test(place)?;
     command.arg("--print-errorlogs");
     command.args(run.jobs.iter().flat_map(|it| ["--num-processes".into(), it.to_string()]));
+    let mut wrapper = Vec::new();
     if let Some(seconds) = run.timeout {
         // Meson can only multiply each test's own limit, and refuses a wrapper if a setup has one.
         let listed = introspect(place.build)?;
@@ -65,12 +130,16 @@ pub fn command(place: &Place<'_>, run: &TestRun<'_>) -> Result<Command> {
             [Some(own @ 1..)] => {
                 command.arg(format!("--timeout-multiplier={}", seconds as f64 / own as f64))
             }
-            _ => command.args([
-                "--timeout-multiplier=0",
-                &format!("--wrapper=timeout --verbose --kill-after=5 {seconds}"),
-            ]),
+            _ => {
+                wrapper.push(format!("timeout --verbose --kill-after=5 {seconds}"));
+                command.arg("--timeout-multiplier=0")
+            }
         };
     }
+    wrapper.extend(
+        run.wrapper.iter().flat_map(|it| it.iter().map(shell::quote_text).chain(["find".into()])),
+    );
+    command.args((!wrapper.is_empty()).then(|| format!("--wrapper={}", wrapper.join(" "))));
     command.args(run.arguments);
     run.chosen.map_or(Ok(()), |chosen| name_tests(&mut command, place.build, chosen))?;
     Ok(command)
@@ -92,6 +161,9 @@ pub fn results(place: &Place<'_>, run: &TestRun<'_>) -> Result<Vec<TestResult>> 
     let dated = logs.filter_map(|it| Some((it.metadata().ok()?.modified().ok()?, it.path())));
     let newest = dated.filter(|it| it.1.extension().is_some_and(|it| it == "json")).max();
     let Some((_, file)) = newest.filter(|_| !run.tests.is_empty()) else { return Ok(Vec::new()) };
+    if run.wrapper.is_some() {
+        link_usual_logs(&file, run.arguments);
+    }
     let (listed, unreadable) =
         (introspect(place.build)?, || format!("cannot read {}", file.display()));
     let result = |it: Logged| TestResult {
@@ -111,6 +183,21 @@ pub fn results(place: &Place<'_>, run: &TestRun<'_>) -> Result<Vec<TestResult>> 
     let text = std::fs::read(&file).with_context(unreadable)?;
     let logged = serde_json::Deserializer::from_slice(&text).into_iter();
     logged.map(|it| it.map(result)).collect::<Result<_, _>>().with_context(unreadable)
+}
+
+/// Meson names its logs after the wrapper, and CI scripts look for the names that they have with none.
+fn link_usual_logs(json: &Path, arguments: &[OsString]) {
+    let line = arguments.iter().map(|it| it.to_string_lossy()).collect::<Vec<_>>().join("=");
+    let setup = line.split_once("--setup=").and_then(|it| it.1.split('=').next());
+    let usual =
+        setup.map_or("testlog".into(), |it| format!("testlog-{}", it.replace([':', ' '], "_")));
+    for ending in ["json", "txt", "junit.xml"] {
+        let link = json.with_file_name(format!("{usual}.{ending}"));
+        if link != json.with_extension(ending) {
+            let _ = std::fs::remove_file(&link);
+            let _ = std::fs::hard_link(json.with_extension(ending), link);
+        }
+    }
 }
 
 impl MesonTest {

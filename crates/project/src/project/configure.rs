@@ -12,7 +12,11 @@ use std::path::PathBuf;
 
 impl Project {
     /// Runs the generator unless the build directory is as asked for. Returns any warning.
-    pub fn configure(&self, announce: &mut dyn FnMut()) -> Result<Option<String>> {
+    pub fn configure(
+        &self,
+        announce: &dyn Fn(),
+        runner: crate::generator::ConfigureRunner<'_>,
+    ) -> Result<Option<String>> {
         let request = &self.request;
         let flags =
             Configuration { variables: Default::default(), prefix: None, ..request.clone() };
@@ -78,6 +82,7 @@ impl Project {
             configuration: &given,
             compilers: &compilers,
             fresh,
+            runner,
             is_portable: self.is_portable,
         })?;
         let warning = match (configuration.lto, count_thin_compiles(&self.build)) {

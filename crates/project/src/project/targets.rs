@@ -162,12 +162,12 @@ impl Project {
         let Some(generator) = self.generator else { return Ok(Default::default()) };
         let mut tests = generator.tests(&self.place(), arguments)?;
         let real = |file: &PathBuf| self.build.join(file).canonicalize().ok();
-        let targets = self.targets()?;
+        let targets = if selection.is_empty() { Vec::new() } else { self.targets()? };
         let files = targets.iter().flat_map(|target| {
             target.files.iter().filter_map(|it| Some((real(it)?, &target.name)))
         });
         let makers: foldhash::HashMap<_, _> = files.collect();
-        for test in &mut tests {
+        for test in tests.iter_mut().filter(|_| !makers.is_empty()) {
             let run = test.command.iter().filter_map(|it| makers.get(&real(it)?));
             test.groups.extend(run.map(|&it| it.clone()));
         }
@@ -183,6 +183,16 @@ impl Project {
             "no test is left after the filters of the preset, the setup or the arguments after `--`"
         );
         Ok((tests, chosen))
+    }
+
+    /// Whether the runner can be given a [`TestRun::wrapper`].
+    pub fn can_wrap_tests(&self, tests: &[Test], arguments: &[OsString]) -> bool {
+        self.generator.is_some_and(|it| it.can_wrap_tests(&self.place(), tests, arguments))
+    }
+
+    /// The variables that the runner adds for each test, if it may be given only some of the tests.
+    pub fn variables_of_tests(&self, arguments: &[OsString]) -> Option<Vec<(String, String)>> {
+        self.generator?.variables_of_tests(&self.place(), arguments)
     }
 
     pub fn test_command(&self, run: &TestRun<'_>) -> Result<Command> {

@@ -152,6 +152,7 @@ impl Record<'_> {
         let (kind, file) = match access {
             Access::Path(kind, file) => (kind, path::tidy(file)),
             Access::Untraceable(what) => return self.refuse(format!("it {what}")),
+            Access::Caller(_) => return,
         };
         let whole = path::canonical(&file);
         let inner = match path::within(&whole, self.directory) {

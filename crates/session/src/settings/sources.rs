@@ -17,7 +17,7 @@ pub struct Sources {
     has_variables: bool,
     /// Where settings are looked for after the variables, in order.
     pub files: Vec<Rc<SettingsFile>>,
-    pub environment: Rc<Environment>,
+    pub environment: std::sync::Arc<Environment>,
 }
 
 /// The variable that overrides a key, such as `HONE_CACHE_SIZE` for `cache.size`.
@@ -41,7 +41,7 @@ impl Sources {
         Ok(Self {
             has_variables: true,
             files: files.map(Rc::new).collect(),
-            environment: Rc::new(environment.clone()),
+            environment: environment.clone().into(),
         })
     }
 

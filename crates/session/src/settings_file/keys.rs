@@ -26,6 +26,7 @@ pub const KEYS: &[(&str, Type)] = &[
     ("cache.dir", Type::Path),
     ("cache.size", Type::Size),
     ("cache.portable", Type::Switch),
+    ("test.again", Type::List),
     ("lto.backend-flags", Type::Text),
     ("lto.merge-modules", Type::Switch),
     ("lto.order-inputs", Type::Switch),

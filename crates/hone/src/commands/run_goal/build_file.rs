@@ -89,15 +89,17 @@ fn test(
         Ok(BuildFileGraph::files_of(&mut manifest.graph, tests.iter().map(|it| it.0)))
     })? {
         0 => {
+            let junit = options.junit.as_ref().map(std::path::absolute).transpose()?;
             let plan = testing::Plan {
                 project: &build_files.catalog().project,
                 tests: &tests,
                 options,
+                junit: junit.as_deref(),
                 jobs: build.test_jobs(),
                 logs: &build.project.build_directory().join("test-logs"),
                 sanitizes: !build_files.configuration().sanitizers().is_empty(),
             };
-            plan.run(&build.wiring(), &mut print, build.project.environment())
+            build.observing(|_, recorder| plan.run(recorder, &mut print))?
         }
         status => Ok(status),
     }

@@ -1,12 +1,9 @@
 //! `build`, `run`, `test` and `install` in a project that has a Ninja manifest.
 
-use crate::arguments::TestOptions;
 use crate::commands::goal::{End, Goal};
-use crate::commands::output::print;
 use crate::commands::project_build::ProjectBuild;
-use crate::testing::runner;
-use anyhow::{Result, ensure};
-use hone_project::{TestRun, emulator_for, variables};
+use anyhow::Result;
+use hone_project::{emulator_for, variables};
 use std::path::PathBuf;
 use std::process::Command;
 
@@ -43,7 +40,7 @@ pub fn run_goal(build: &mut ProjectBuild, goal: &Goal) -> Result<End> {
                 .args(arguments);
             Ok(End::Command(command))
         }
-        Goal::Test(tests) => test(build, tests),
+        Goal::Test(tests) => super::manifest_tests::test(build, tests),
         Goal::Install(prefix) => {
             let installer = build.project.install_command(prefix)?;
             match build.run(false, |project, manifest| project.resolve(manifest, &[]))? {
@@ -51,46 +48,5 @@ pub fn run_goal(build: &mut ProjectBuild, goal: &Goal) -> Result<End> {
                 status => Ok(End::Status(status)),
             }
         }
-    }
-}
-
-fn test(build: &mut ProjectBuild, options: &TestOptions) -> Result<End> {
-    let TestOptions { targets, arguments, exclude, timeout, junit, list, .. } = options;
-    let has_options =
-        *list || timeout.is_some() || junit.is_some() || exclude.len() + arguments.len() > 0;
-    ensure!(
-        build.project.has_test_runner() || !has_options,
-        "a build.ninja does not say what its tests are, so `hone test` takes only targets there"
-    );
-    // The tests are known once the manifest is current, or else once their programs are built.
-    let status =
-        build.run(false, |project, manifest| match *list && !project.discovers_tests() {
-            true => Ok(Vec::new()),
-            false => project.test_prerequisites(manifest, targets),
-        })?;
-    let project = &build.project;
-    if status != 0 || !project.has_test_runner() {
-        return Ok(End::Status(status));
-    }
-    let (selection, sanitizes) =
-        (options.selection(), !project.configuration().sanitizers().is_empty());
-    let is_plain = targets.is_empty() && !has_options && !sanitizes;
-    let (tests, chosen) =
-        if is_plain { Default::default() } else { project.tests(selection, arguments)? };
-    if *list {
-        print(&options.listing(chosen.iter().map(|&it| &tests[it].name)));
-        return Ok(End::Status(0));
-    }
-    let run = TestRun {
-        tests: &tests,
-        chosen: (!selection.is_empty()).then_some(&chosen),
-        jobs: build.asked_test_jobs(),
-        timeout: *timeout,
-        wants_results: sanitizes || timeout.is_some() || junit.is_some(),
-        arguments,
-    };
-    match run.wants_results {
-        true => runner::run(project, &run, junit.as_deref(), &mut print).map(End::Status),
-        false => project.test_command(&run).map(End::Command),
     }
 }

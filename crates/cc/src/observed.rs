@@ -1,0 +1,112 @@
+//! What hone knows of tests, configure steps and their checks, and that no tracer can see.
+
+mod configuring;
+mod variables;
+
+use crate::word_list::is_one_of;
+use bstr::ByteSlice;
+use hone_base::{Environment, Transcript, is_temporary, path};
+use hone_graph::{CachePolicy, Query, QueryKind, Review, ToolModel, TraceSummary, Uncacheable};
+
+/// Variables that say how to build or run, and hold no secret.
+const PUBLIC: &str = "CC CXX CFLAGS CXXFLAGS CPPFLAGS LDFLAGS CI TERM TMPDIR USER LOGNAME SHELL \
+    ASAN_OPTIONS UBSAN_OPTIONS MSAN_OPTIONS TSAN_OPTIONS LSAN_OPTIONS CCACHE_DISABLE NINJA \
+    CTEST_INTERACTIVE_DEBUG_MODE CMAKE_CONFIG_TYPE MESON_TEST_ITERATION";
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Step {
+    Test,
+    Configure,
+    /// One trial compile of a configure step. Its failure is an answer like any other.
+    Check,
+}
+
+pub struct ObservedModel {
+    pub step: Step,
+    /// All that decides the result besides the command, its variables and its files.
+    pub identity: Vec<u8>,
+    pub words: Vec<Vec<u8>>,
+    /// With the command's own variables.
+    pub environment: Environment,
+    /// The variables whose values are a part of `identity`.
+    pub defined: Vec<Vec<u8>>,
+    /// hone's own programs and directories, by their real paths.
+    pub private: Vec<Vec<u8>>,
+    /// The name of this machine.
+    pub host: Vec<u8>,
+    pub policy: CachePolicy,
+}
+
+impl ToolModel for ObservedModel {
+    fn policy(&self) -> &CachePolicy {
+        &self.policy
+    }
+
+    fn identify(&self, command: &[u8], _response: Option<&[u8]>) -> Vec<u8> {
+        [command, &self.identity].join(&b' ')
+    }
+
+    fn review(&self, summary: &TraceSummary<'_>) -> Review {
+        let no_transcript = Transcript::default();
+        let transcript = summary.transcript.unwrap_or(&no_transcript);
+        let mut review = Review { queries: variables::queries(self, summary), ..Review::default() };
+        // A program may choose its code by the processor, and a compiler may be asked about it.
+        review.queries.push(Query::new(QueryKind::Processor, ""));
+        let fault = match self.step {
+            Step::Test => None,
+            Step::Check => {
+                configuring::accident_in(&transcript.text())
+                    .or((transcript.status >= 126)
+                        .then(|| "it was killed, or could not be run".into()))
+            }
+            Step::Configure => configuring::review(self, summary, transcript, &mut review.queries),
+        };
+        Review { uncacheable: fault.map(Uncacheable::Unrepeatable), ..review }
+    }
+
+    /// Python's compiled modules stand for their sources, which it looks at.
+    fn is_private(&self, file: &[u8]) -> bool {
+        let name = path::split(file).1;
+        let is_state = || {
+            name.starts_with(b".ninja_")
+                || name == b"hone.toml"
+                || is_temporary(path::from_bytes(file))
+                || self.private.iter().any(|it| path::within(file, it).is_some())
+        };
+        name == b"__pycache__"
+            || file.contains_str("/__pycache__/")
+            || (self.step != Step::Test && is_state())
+    }
+
+    fn overwrites_blindly(&self, words: &[Vec<u8>]) -> bool {
+        let [program, arguments @ ..] = words else { return false };
+        let has_flag = |letters: &str| {
+            let mut flags = arguments.iter().filter_map(|it| it.strip_prefix(b"-"));
+            flags.any(|it| it.iter().any(|letter| letters.as_bytes().contains(letter)))
+        };
+        let has_long_flag = arguments.iter().any(|it| it.starts_with(b"--"));
+        match (path::split(program).1, arguments) {
+            (b"as" | b"ld" | b"ld.lld" | b"collect2", _) => true,
+            (b"cmake", [mode, command, ..]) if mode == b"-E" => {
+                is_one_of(command, "copy make_directory remove remove_directory")
+                    || (command == b"rm" && has_flag("f"))
+            }
+            _ if has_long_flag => false,
+            (b"rm" | b"ln", _) => has_flag("f"),
+            (b"mkdir", _) => has_flag("p"),
+            (b"cp" | b"mv", _) => !has_flag("nuibrRa"),
+            _ => false,
+        }
+    }
+
+    fn is_public(&self, variable: &[u8]) -> bool {
+        crate::is_known_variable(variable)
+            || is_one_of(variable, PUBLIC)
+            || is_one_of(variable, variables::OF_THE_SYSTEM)
+            || self.defined.iter().any(|it| it == variable)
+    }
+
+    fn may_write(&self, _outputs: &[Vec<u8>], file: &[u8]) -> bool {
+        !file.split_str("/").any(|part| part == b".git" || part == b"hone.toml")
+    }
+}

@@ -1,0 +1,260 @@
+//! Which variables an observed command may have read. No tracer sees that, so it is judged by the
+//! programs that ran.
+//!
+//! Plain tools, shell scripts and programs without `getenv` can read only what they name. Any other
+//! program may compute a name. For that every variable counts in the store, but for the volatile
+//! ones, which count only if they are named.
+
+use super::{ObservedModel, Step};
+use crate::invocation::unversioned;
+use crate::word_list::is_one_of;
+use aho_corasick::AhoCorasick;
+use bstr::ByteSlice;
+use hone_base::{Mapping, VOLATILE, is_installed, is_volatile, path};
+use hone_graph::{Query, QueryKind, TraceSummary};
+use object::{Object, ObjectSection, SectionKind};
+use std::collections::BTreeSet;
+use std::fs::File;
+
+/// What the loader, the C and C++ libraries and the plain tools heed.
+pub const OF_THE_SYSTEM: &str = "LD_LIBRARY_PATH LD_PRELOAD LD_AUDIT LD_BIND_NOW LD_DEBUG GLIBC_TUNABLES \
+    GLIBCXX_TUNABLES MALLOC_CHECK_ LANG LANGUAGE LC_ALL LC_CTYPE LC_COLLATE LC_MESSAGES LC_MONETARY \
+    LC_NUMERIC LC_TIME LOCPATH GCONV_PATH NLSPATH DATEMSK TZ TZDIR TMPDIR POSIXLY_CORRECT BASH_ENV CDPATH \
+    SHELLOPTS BASHOPTS QUOTING_STYLE TIME_STYLE BLOCK_SIZE";
+const SHELLS: &str = "sh dash bash";
+const PLAIN_TOOLS: &str = "true false test [ echo printf cat cmp diff grep sed head tail wc sort uniq cut tr tee \
+    mkdir rm rmdir cp mv ln touch chmod sleep basename dirname readlink realpath expr seq timeout";
+const PLAIN_LIBRARIES: &str = "libc libm libdl libpthread librt libstdc++ libc++ libc++abi libgcc_s libatomic \
+    libz libselinux libpcre2-8 libacl libattr libtinfo libgmp";
+/// With these a script reads variables that it does not name.
+const INDIRECT: &str = "eval|${!|export -p|declare|compgen|set |environ";
+/// The shell sets these itself.
+const NEVER_COUNT: &str = "_ PWD OLDPWD SHLVL MALLOC_PERTURB_";
+/// A program that names more than these is taken to read any.
+const MOST_NAMES: usize = 300;
+/// A shorter value is found in an output by chance.
+const SHORTEST_TELLING_VALUE: usize = 8;
+
+pub fn queries(model: &ObservedModel, summary: &TraceSummary<'_>) -> Vec<Query> {
+    let used = BTreeSet::from_iter(summary.opened.iter().chain(&summary.executed).copied());
+    let is_systems = |file: &[u8]| {
+        (is_installed(file) && !file.contains_str("/src/"))
+            || file.starts_with(b"/etc/")
+            || file.contains_str("/lib/python3.")
+    };
+    let (systems, projects): (Vec<_>, Vec<_>) = used.into_iter().partition(|it| is_systems(it));
+    let has_only_systems_programs = summary.executed.iter().all(|it| is_systems(it));
+    let mut names = BTreeSet::from_iter(OF_THE_SYSTEM.split_whitespace().map(Vec::from));
+    if model.step != Step::Test {
+        names.extend(crate::purity::known_variables().map(Vec::from));
+    }
+    let own: Vec<_> = projects.iter().filter_map(|it| map(it)).collect();
+    let named = match model.step {
+        Step::Check => has_only_systems_programs.then(BTreeSet::new),
+        Step::Test if systems.iter().all(|it| is_plain(it, summary)) => {
+            all_named(model, summary, &own)
+        }
+        _ => None,
+    };
+    let is_open = named.is_none();
+    names.extend(named.unwrap_or_else(|| {
+        let texts = own
+            .iter()
+            .flat_map(|it| parts_with_names(it))
+            .chain(model.words.iter().map(Vec::as_slice));
+        found_in(model, texts, Search { volatile: true, parts: summary.may_be_shared })
+    }));
+    if is_open && summary.may_be_shared {
+        let others = systems.iter().filter(|it| !is_plain(it, summary)).filter_map(|it| map(it));
+        let others: Vec<_> = others.collect();
+        let texts = others.iter().flat_map(|it| parts_with_names(it));
+        names.extend(found_in(model, texts, Search { volatile: false, parts: false }));
+    }
+    names.extend(printed(model, summary));
+    names.retain(|name| !is_one_of(name, NEVER_COUNT) && name != b"HONE_CHECKS");
+    let named = names.iter().map(|name| Query::new(QueryKind::Variable, name));
+    named.chain(is_open.then(|| Query::new(QueryKind::Ambient, ""))).collect()
+}
+
+/// Whether a file of the system's heeds no variable but [`OF_THE_SYSTEM`].
+fn is_plain(file: &[u8], summary: &TraceSummary<'_>) -> bool {
+    let name = path::split(file).1;
+    match name.split_once_str(".so") {
+        _ if summary.executed.contains(&file) => is_one_of(name, PLAIN_TOOLS) || is_shell(file),
+        Some((library, _)) => is_one_of(library, PLAIN_LIBRARIES) || library.starts_with(b"ld"),
+        None => true,
+    }
+}
+
+fn is_shell(program: &[u8]) -> bool {
+    is_one_of(unversioned(path::split(program).1), SHELLS)
+}
+
+/// All the variables that the project's programs and scripts can read. `None` if they may compute a name.
+fn all_named(
+    model: &ObservedModel,
+    summary: &TraceSummary<'_>,
+    own: &[Mapping],
+) -> Option<BTreeSet<Vec<u8>>> {
+    let has_shell = summary.executed.iter().any(|it| is_shell(it));
+    let mut names = BTreeSet::from_iter(has_shell.then(|| b"HOME".to_vec()));
+    let (programs, texts): (Vec<_>, Vec<_>) = own.iter().partition(|it| it.starts_with(b"\x7fELF"));
+    let mut scripts: Vec<&[u8]> =
+        texts.iter().map(|it| &it[..]).chain(model.words.iter().map(Vec::as_slice)).collect();
+    for program in programs {
+        let file = object::File::parse(&program[..]).ok()?;
+        let imports = file.imports().ok()?;
+        let reads = |name: &[u8]| {
+            name.ends_with(b"getenv") || name.ends_with(b"environ") || name == b"dlsym"
+        };
+        (!imports.is_empty() && !imports.iter().any(|it| reads(it.name()))).then_some(())?;
+        // It can still go through the third argument of `main`, or hand a line to `system`.
+        let constants =
+            file.section_by_name(".rodata").and_then(|it| it.data().ok()).unwrap_or_default();
+        let is_set_name = |word: &&[u8]| word.len() > 2 && !word.iter().any(u8::is_ascii_lowercase);
+        let assigned = constants
+            .find_iter("=\0")
+            .filter_map(|end| constants[..end].rsplit(|it| !is_in_name(*it)).next());
+        let set = constants
+            .split(|it| !is_in_name(*it))
+            .filter(is_set_name)
+            .filter(|it| model.environment.variable(it).is_some());
+        names.extend(assigned.filter(is_set_name).chain(set).map(Vec::from));
+        scripts.push(constants);
+    }
+    for script in scripts.into_iter().filter(|_| has_shell) {
+        let is_indirect = |mark: &str| match mark {
+            // With options or operands, `set` lists nothing.
+            "set " => script.lines().any(|it| {
+                matches!(
+                    it.trim_ascii().strip_prefix(b"set").map(<[u8]>::trim_ascii),
+                    Some([] | [b'|' | b'>', ..])
+                )
+            }),
+            _ => script.contains_str(mark),
+        };
+        (!INDIRECT.split('|').any(is_indirect)).then_some(())?;
+        // In arithmetic, and after `-v`, a variable needs no dollar.
+        let is_bare = |line: &[u8]| line.contains_str("((") || line.contains_str("-v ");
+        for line in script.lines() {
+            let after_dollars =
+                line.split_str("$").skip(1).map(|it| it.trim_start_with(|c| c == '{' || c == '#'));
+            let words = after_dollars.filter_map(|it| it.split(|it| !is_in_name(*it)).next());
+            let bare = line.split(|it| !is_in_name(*it)).filter(|_| is_bare(line));
+            names.extend(
+                words
+                    .chain(bare)
+                    .filter(|it| it.first().is_some_and(|it| !it.is_ascii_digit()))
+                    .map(Vec::from),
+            );
+        }
+    }
+    (names.len() <= MOST_NAMES).then_some(names)
+}
+
+struct Search {
+    /// Look for any volatile name, whether it is set or not.
+    volatile: bool,
+    /// The start or the end of a name is enough, since a program may join it from parts.
+    parts: bool,
+}
+
+/// The variables that are named in `texts`.
+fn found_in<'a>(
+    model: &ObservedModel,
+    texts: impl Iterator<Item = &'a [u8]>,
+    search: Search,
+) -> BTreeSet<Vec<u8>> {
+    // Each with the variable that it stands for, or else it is the start of a volatile name.
+    let mut patterns: Vec<(&[u8], Option<&[u8]>)> = Vec::new();
+    let starts = VOLATILE
+        .split_whitespace()
+        .filter(|it| search.volatile && !is_one_of(it.as_bytes(), NEVER_COUNT));
+    patterns.extend(starts.filter_map(|it| Some((it.split('*').next()?.as_bytes(), None))));
+    for name in model.environment.variables.keys().filter(|it| it.len() > 1) {
+        match is_volatile(name) {
+            // Rust and Go put strings end to end, so such a name need not stand alone.
+            true => patterns.extend(
+                (search.volatile && name.len() >= 8).then_some((&name[..], Some(&name[..]))),
+            ),
+            false => {
+                let first = name.find_byte(b'_').map(|end| &name[..=end]);
+                let last = name.rfind_byte(b'_').map(|start| &name[start..]);
+                let parts = first.into_iter().chain(last).filter(|it| search.parts && it.len() > 2);
+                patterns.extend(parts.chain([&name[..]]).map(|it| (it, Some(&name[..]))));
+            }
+        }
+    }
+    let Ok(searcher) = AhoCorasick::new(patterns.iter().map(|it| it.0)) else {
+        return BTreeSet::new();
+    };
+    let mut names = BTreeSet::new();
+    for text in texts {
+        for found in searcher.find_overlapping_iter(text) {
+            let is_start = found.start() == 0 || !is_in_name(text[found.start() - 1]);
+            let word =
+                text[found.start()..].split(|it| !is_in_name(*it)).next().unwrap_or_default();
+            let name = match patterns[found.pattern()] {
+                (_, None) => Some(word).filter(|it| is_start && is_volatile(it)),
+                (pattern, Some(name)) if pattern == name => {
+                    Some(name).filter(|it| it.len() > 4 || (is_start && word == name))
+                }
+                ([b'_', ..], name) => name.filter(|_| {
+                    word.len() == found.len()
+                        && (is_start || text[..found.start()].ends_with(b"%s"))
+                }),
+                (_, name) => name.filter(|_| {
+                    word.len() == found.len()
+                        || text.get(found.end()).is_some_and(u8::is_ascii_lowercase)
+                }),
+            };
+            names.extend(name.filter(|it| !names.contains(*it)).map(Vec::from));
+        }
+    }
+    names
+}
+
+/// The variables whose values the command has printed or written, however it came by them.
+fn printed(model: &ObservedModel, summary: &TraceSummary<'_>) -> Vec<Vec<u8>> {
+    let here = path::to_bytes(&model.environment.directory);
+    let tells = |value: &[u8]| {
+        value.len() >= SHORTEST_TELLING_VALUE
+            && !value.starts_with(b"/")
+            && !here.contains_str(value)
+    };
+    let telling: Vec<_> = model.environment.variables.iter().filter(|it| tells(it.1)).collect();
+    let Ok(searcher) = AhoCorasick::new(telling.iter().map(|it| it.1)) else { return Vec::new() };
+    let written = summary.written.iter().filter(|_| !telling.is_empty()).filter_map(|it| map(it));
+    let (written, text): (Vec<_>, _) =
+        (written.collect(), summary.transcript.map(|it| it.text()).unwrap_or_default());
+    let texts = written.iter().map(|it| &it[..]).chain([&text[..]]);
+    let found: BTreeSet<_> = texts
+        .flat_map(|it| searcher.find_overlapping_iter(it))
+        .map(|it| it.pattern().as_usize())
+        .collect();
+    found.into_iter().map(|index| telling[index].0.clone()).collect()
+}
+
+/// Most of a program may be debug information and symbols, which it cannot read.
+fn parts_with_names(bytes: &[u8]) -> Vec<&[u8]> {
+    let Ok(file) = object::File::parse(bytes) else { return vec![bytes] };
+    let is_loaded = |kind| {
+        matches!(
+            kind,
+            SectionKind::Text
+                | SectionKind::Data
+                | SectionKind::ReadOnlyData
+                | SectionKind::ReadOnlyString
+        )
+    };
+    file.sections().filter(|it| is_loaded(it.kind())).filter_map(|it| it.data().ok()).collect()
+}
+
+fn map(file: &[u8]) -> Option<Mapping> {
+    let file = Some(path::from_bytes(file)).filter(|it| it.is_file())?;
+    Mapping::whole(&File::open(file).ok()?).ok()
+}
+
+fn is_in_name(byte: u8) -> bool {
+    byte.is_ascii_alphanumeric() || byte == b'_'
+}

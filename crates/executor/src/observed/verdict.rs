@@ -1,0 +1,85 @@
+//! Adds the result of an observed command to the store and the shared cache, once it is known to be good.
+
+use crate::{Executor, Task};
+use hone_base::Digest;
+use hone_graph::{Fact, Query, QueryKind, Value};
+use hone_remote::{RemoteOutput, SharedResult};
+use hone_store::{CacheEntry, Content, HeldResult, Mode, Output};
+use std::io;
+
+type Shareable = Option<(Vec<(Query, u32)>, Digest)>;
+
+impl Executor {
+    /// Settles the result that is held under `ticket`, if there is one. A store that cannot be
+    /// written has been reported by the run itself.
+    pub fn give_verdict(&self, ticket: Digest, has_passed: bool) {
+        if let Some(held) = self.store.as_ref().and_then(|it| it.take_held(ticket)) {
+            let _ = settle(self, held, has_passed);
+        }
+    }
+}
+
+/// The outputs are copied at once, since the next command may remove them.
+pub fn hold(executor: &Executor, ticket: Option<Digest>, mut held: HeldResult) -> io::Result<()> {
+    let Some(store) = &executor.store else { return Ok(()) };
+    held.entry.iter_mut().try_for_each(|entry| store.keep_outputs(entry))?;
+    match ticket {
+        Some(_) if held.entry.is_none() && held.doubted.is_none() => Ok(()),
+        Some(ticket) => store.hold(ticket, &held),
+        None => settle(executor, held, true),
+    }
+}
+
+fn settle(executor: &Executor, held: HeldResult, has_passed: bool) -> io::Result<()> {
+    let Some(store) = &executor.store else { return Ok(()) };
+    let HeldResult { key, doubted, entry, shareable } = held;
+    let ids = [doubted, entry.as_ref().map(|it| it.id), shareable.as_ref().map(|it| it.1)];
+    for id in ids.into_iter().flatten() {
+        store.set_refuted(key, id, !has_passed)?;
+    }
+    let Some(entry) = entry.filter(|_| has_passed) else { return Ok(()) };
+    share(executor, key, &entry, shareable);
+    store.add_entry(key, entry)
+}
+
+/// A server may learn no variable's value, so it gets the facts without those that count only in
+/// the store. `None` if the command names a variable that may be secret, or leaves a private file.
+pub fn shareable(task: &Task, facts: &[Fact], outputs: &[Output]) -> Shareable {
+    let is_secret = |Fact { query, value, .. }: &Fact| {
+        query.kind == QueryKind::Variable
+            && *value != Value::Absent
+            && !task.model().is_public(&query.name)
+    };
+    let is_unfit = |output: &Output| {
+        matches!(output.content, Content::File(_, Mode::Exactly(_)) | Content::Link(_))
+            || !task.model().may_write(&[], &output.path)
+    };
+    (!facts.iter().any(is_secret) && !outputs.iter().any(is_unfit)).then_some(())?;
+    let is_kept = |it: &&Fact| it.query.kind != QueryKind::Ambient || it.query.name.is_empty();
+    let kept: Vec<_> = facts.iter().filter(is_kept).cloned().collect();
+    let CacheEntry { queries, id, .. } = CacheEntry::new(&kept, Vec::new(), Vec::new());
+    Some((queries, id))
+}
+
+/// Uploads from the store, since the files in the build directory may have changed by now.
+pub fn share(executor: &Executor, key: Digest, entry: &CacheEntry, shareable: Shareable) {
+    let remote = executor.remote().filter(|it| !it.policy().is_read_only);
+    let (Some(remote), Some(store), Some((queries, id))) = (remote, &executor.store, shareable)
+    else {
+        return;
+    };
+    let (mut outputs, mut files) = (Vec::new(), Vec::new());
+    for kept in &entry.outputs {
+        let (blob, inline) = (store.blob_of(kept), kept.inline().map(Vec::from));
+        let size = match (&blob, &inline) {
+            (Some(blob), _) => blob.metadata().map_or(0, |it| it.len()),
+            (_, inline) => inline.as_ref().map_or(0, |it| it.len() as u64),
+        };
+        let output =
+            RemoteOutput { path: kept.path.clone(), content: kept.content.clone(), size, inline };
+        files.extend(output.blob().map(|it| it.0).zip(blob));
+        outputs.push(output);
+    }
+    let diagnostics = entry.diagnostics.clone();
+    remote.share(key, SharedResult { queries, id, outputs, diagnostics }, files);
+}

@@ -1,0 +1,54 @@
+//! A command that declares no files at all, such as a test or a configure step.
+
+use crate::{Fact, ToolModel};
+use hone_base::Digest;
+use std::sync::{Arc, Mutex};
+
+/// Its trace shows both what it depends on and what it leaves in the build directory. Its streams
+/// must be relayed, and its variables count as the command has them.
+#[derive(Clone)]
+pub struct Observed {
+    /// For explanations.
+    pub name: String,
+    pub model: Arc<dyn ToolModel>,
+    pub reuse: Reuse,
+    /// Present if only a later verdict can say whether the run was good. Until then, its result is
+    /// held under this name.
+    pub ticket: Option<Digest>,
+    /// Other commands may write to the same files while it runs.
+    pub has_rivals: bool,
+    /// With more traced calls than these, tracing could cost it its time limit.
+    pub max_calls: u64,
+    /// The commands that were run for it, outside its own trace.
+    pub delegated: Option<Delegations>,
+    /// Where its own footprint goes, if it is run for another command.
+    pub reports_to: Option<Delegations>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reuse {
+    Allowed,
+    /// It runs in any case.
+    Never,
+    /// It never runs, and fails unless there is a result that changes no file.
+    Only,
+}
+
+pub type Delegations = Arc<Mutex<Vec<Footprint>>>;
+
+/// What a command read and wrote, by absolute paths.
+#[derive(Default)]
+pub struct Footprint {
+    pub read: Vec<Fact>,
+    pub written: Vec<Vec<u8>>,
+    /// Why the rest is not the whole story, if it is not.
+    pub uncacheable: Option<String>,
+}
+
+impl Observed {
+    pub fn new(name: impl Into<String>, model: Arc<dyn ToolModel>) -> Self {
+        let (ticket, has_rivals, delegated, reports_to) = Default::default();
+        let (name, reuse, max_calls) = (name.into(), Reuse::Allowed, u64::MAX);
+        Self { name, model, reuse, ticket, has_rivals, max_calls, delegated, reports_to }
+    }
+}

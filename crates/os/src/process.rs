@@ -1,0 +1,36 @@
+//! What `/proc` tells of another process.
+
+use bstr::ByteSlice;
+use rustix::process::{Pid, Signal, kill_process};
+use std::collections::BTreeMap;
+use std::fs;
+
+/// The words with which a thread's program was started. Empty if it has gone.
+pub fn arguments_of(thread: u32) -> Vec<Vec<u8>> {
+    let text = fs::read(format!("/proc/{thread}/cmdline")).unwrap_or_default();
+    text.split_str("\0").map(Vec::from).collect()
+}
+
+/// The variables with which a process was started.
+pub fn variables_of(process: u32) -> std::io::Result<BTreeMap<Vec<u8>, Vec<u8>>> {
+    let text = fs::read(format!("/proc/{process}/environ"))?;
+    let pairs = text.split_str("\0").filter_map(|it| it.split_once_str("="));
+    Ok(pairs.map(|(name, value)| (name.into(), value.into())).collect())
+}
+
+/// Signals a process that has not been reaped, and its descendants.
+pub(crate) fn signal_family(process: Pid, signal: Signal) {
+    let (mut family, mut next) = (vec![process], 0);
+    while let Some(&process) = family.get(next) {
+        family.extend(children(process));
+        next += 1;
+    }
+    family.into_iter().for_each(|process| _ = kill_process(process, signal));
+}
+
+fn children(process: Pid) -> Vec<Pid> {
+    let threads = fs::read_dir(format!("/proc/{}/task", process.as_raw_nonzero()));
+    let lists = threads.into_iter().flatten().flatten().map(|it| it.path().join("children"));
+    let lists: String = lists.filter_map(|list| fs::read_to_string(list).ok()).collect();
+    lists.split_whitespace().filter_map(|id| Pid::from_raw(id.parse().ok()?)).collect()
+}

@@ -1,0 +1,237 @@
+//! `hone-ninja --run-test`: stands between a test runner and one test.
+//!
+//! CTest, Meson or Make still orders, limits and judges the tests. The wrapper plays a stored run
+//! again or records a new one, which is held until hone has read the runner's verdict.
+
+use crate::{Observation, Observer, Parallelism, Settings, Wiring};
+use anyhow::{Context, Result};
+use hone_base::{Command, CommandLine, Digest, Environment, KeyBuilder, OrCannot, Streams, path};
+use hone_cc::observed::Step;
+use hone_engine::BuildError;
+use hone_graph::{Delegations, Observed, Reuse};
+use hone_os::{Ending, Exit};
+use serde::{Deserialize, Serialize};
+use std::ffi::OsString;
+use std::fs::{self, File};
+use std::io::Write;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+pub const FLAG: &str = "--run-test";
+/// For so long a test's output is held back, in case tracing disturbs it and it must start again.
+const LONGEST_HOLD: Duration = Duration::from_secs(10);
+
+/// What hone tells the wrappers of one run of the tests.
+#[derive(Serialize, Deserialize)]
+pub struct Plan {
+    /// The hone whose settings count. A test's own variables may say something else.
+    process: u32,
+    /// The directory that it was started in, the source directory and the build directory.
+    directories: [OsString; 3],
+    started: hone_base::Time,
+    /// The runner shows output as it comes.
+    pub is_verbose: bool,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct PlannedTest {
+    pub name: String,
+    /// As the runner has listed it.
+    pub command: Vec<OsString>,
+    /// The variables that its definition sets.
+    pub variables: Vec<(String, String)>,
+    /// All else that the runner knows of it.
+    pub definition: String,
+    pub limit: Option<Duration>,
+    pub runs_again: bool,
+}
+
+/// What a wrapper tells hone.
+#[derive(Serialize, Deserialize)]
+pub struct TestReport {
+    pub name: String,
+    pub ticket: Digest,
+    pub observation: Observation,
+    /// As [`Observer::needs_in`] gives them.
+    pub needs: Option<Vec<String>>,
+}
+
+impl Plan {
+    pub fn new(settings: &Settings, source: &Path, build: &Path) -> Self {
+        let directories = [&settings.environment.directory, source, build].map(Into::into);
+        Self {
+            process: std::process::id(),
+            directories,
+            started: hone_base::Stamp::now(),
+            is_verbose: false,
+        }
+    }
+
+    /// Each test is encoded by itself, so that a wrapper need decode only its own.
+    pub fn save(&self, file: &Path, tests: &[PlannedTest]) -> Result<()> {
+        let tests: Vec<_> = tests.iter().map(postcard::to_stdvec).collect::<Result<_, _>>()?;
+        hone_base::publish(file, &postcard::to_stdvec(&(self, tests))?).or_cannot("write", file)?;
+        Ok(fs::write(reports_file(file), "").or_cannot("write", reports_file(file))?)
+    }
+
+    pub fn reports(file: &Path) -> Vec<TestReport> {
+        let text = fs::read_to_string(reports_file(file)).unwrap_or_default();
+        text.lines().filter_map(|line| serde_json::from_str(line).ok()).collect()
+    }
+}
+
+impl PlannedTest {
+    /// Each run has a ticket of its own.
+    pub fn prepare(&self, observer: &Observer, command: &Command, run: &[u8]) -> Observed {
+        let defined = self.variables.iter().map(|it| it.0.clone().into()).collect();
+        let definition = format!("{} {}", self.name, self.definition);
+        Observed {
+            reuse: if self.runs_again { Reuse::Never } else { Reuse::Allowed },
+            ticket: Some(
+                KeyBuilder::new("test").with(run).with(std::process::id().to_le_bytes()).finish(),
+            ),
+            has_rivals: true,
+            max_calls: Observer::calls_within(self.limit),
+            reports_to: Some(Delegations::default()),
+            ..observer.prepare((Step::Test, &self.name), command, definition.as_bytes(), defined)
+        }
+    }
+}
+
+/// The arguments are the plan's file, the test's index or `find`, and its command.
+pub fn main(arguments: &[OsString], environment: &Environment) -> i32 {
+    let [file, which, program, arguments @ ..] = arguments else {
+        return complain("it has no test");
+    };
+    let mut words = [std::slice::from_ref(program), arguments].concat();
+    let text = fs::read(file).unwrap_or_default();
+    let planned = postcard::from_bytes::<(Plan, Vec<&[u8]>)>(&text).ok();
+    let planned = planned
+        .and_then(|(plan, tests)| Some((plan, choose(&tests, which, &mut words, environment)?)));
+    let ran = planned.and_then(|(plan, test)| {
+        run(&settle_in(&plan).ok()?, (&plan, file.as_ref()), &test, &words, environment).transpose()
+    });
+    let error = match ran {
+        Some(Ok(status)) => return status,
+        Some(Err(error)) => error,
+        // A test must run even if hone can do nothing for it.
+        None => std::process::Command::new(&words[0])
+            .args(&words[1..])
+            .current_dir(&environment.directory)
+            .exec()
+            .into(),
+    };
+    complain(&format!("cannot run {}: {error:#}", words[0].display()))
+}
+
+fn choose(
+    tests: &[&[u8]],
+    which: &OsString,
+    words: &mut [OsString],
+    environment: &Environment,
+) -> Option<PlannedTest> {
+    let decode = |bytes: &&[u8]| postcard::from_bytes::<PlannedTest>(bytes).ok();
+    if let Some(index) = which.to_str()?.parse::<usize>().ok() {
+        // CTest has its own way to find a program.
+        let test = decode(tests.get(index)?)?;
+        words[0] = test.command.first()?.clone();
+        return Some(test);
+    }
+    // Meson may put an emulator before the command, and more arguments after it.
+    let is_it = |test: &PlannedTest| {
+        !test.command.is_empty() && words.windows(test.command.len()).any(|it| it == test.command)
+    };
+    let agreement = |test: &PlannedTest| {
+        let agrees = |(name, value): &&(String, String)| {
+            environment.text(name).is_some_and(|it| it.contains(&**value))
+        };
+        let agreeing = test.variables.iter().filter(agrees).count();
+        (test.command.len(), agreeing == test.variables.len(), agreeing)
+    };
+    let mut candidates: Vec<_> = tests.iter().filter_map(decode).filter(is_it).collect();
+    let best = candidates.iter().map(agreement).max()?;
+    candidates.retain(|it| agreement(it) == best);
+    // Two tests that look alike may be judged differently.
+    candidates.pop().filter(|_| candidates.is_empty())
+}
+
+/// Takes hone's settings, and enters the build directory.
+fn settle_in(plan: &Plan) -> Result<Observer> {
+    let [started_in, source, build] = &plan.directories;
+    std::env::set_current_dir(started_in)?;
+    let variables = hone_os::process::variables_of(plan.process)?;
+    let outer = Environment { directory: started_in.into(), variables, umask: hone_os::umask() };
+    let settings = Settings::read(source.as_ref(), &outer)?;
+    std::env::set_current_dir(build)?;
+    Ok(Observer { wiring: Wiring::new(&settings, Parallelism { jobs: Some(1), load: None }) })
+}
+
+/// `None` if the test could not be started.
+fn run(
+    observer: &Observer,
+    (plan, file): (&Plan, &Path),
+    test: &PlannedTest,
+    words: &[OsString],
+    environment: &Environment,
+) -> Result<Option<i32>> {
+    // What is held back is lost if the runner kills the wrapper.
+    let hold = if plan.is_verbose {
+        Duration::ZERO
+    } else {
+        test.limit.map_or(LONGEST_HOLD, |it| (it / 2).min(LONGEST_HOLD))
+    };
+    let text = |bytes: &Vec<u8>| path::from_bytes(bytes).into();
+    let command = Command {
+        directory: Some(environment.directory.clone()),
+        variables: environment
+            .variables
+            .iter()
+            .map(|(name, value)| (text(name), text(value)))
+            .collect(),
+        is_isolated: true,
+        streams: Streams::Relayed(Arc::new(hone_os::relay_to_own_streams(hold)?)),
+        ..Command::new(CommandLine::Program(words[0].clone().into(), words[1..].to_vec()))
+    };
+    let observed = test.prepare(
+        observer,
+        &command,
+        &[plan.started, hone_base::Stamp::now()].map(i64::to_le_bytes).concat(),
+    );
+    let (ticket, footprint) =
+        observed.ticket.zip(observed.reports_to.clone()).context("it has no ticket")?;
+    let (ending, observation) = match observer.run(command, observed) {
+        Err(BuildError::Interrupted) => return Ok(Some(Exit::INTERRUPTED)),
+        ran => ran?,
+    };
+    if !observation.complaint.is_empty() {
+        return Ok(None);
+    }
+    let report = TestReport {
+        name: test.name.clone(),
+        ticket,
+        observation,
+        needs: observer.needs_in(&footprint),
+    };
+    // Without its report, a result is only not kept.
+    let line = serde_json::to_string(&report)? + "\n";
+    let _ = File::options()
+        .append(true)
+        .open(reports_file(file))
+        .and_then(|mut it| it.write_all(line.as_bytes()));
+    match ending {
+        Ending::Killed(signal) => hone_os::die_by(signal),
+        ending => Ok(Some(ending.code())),
+    }
+}
+
+fn reports_file(plan: &Path) -> PathBuf {
+    plan.with_extension("reports")
+}
+
+/// Ends by a signal, which CTest never takes for an expected failure.
+fn complain(text: &str) -> i32 {
+    let _ = writeln!(std::io::stderr(), "hone: {text}");
+    hone_os::die_by(hone_os::Signal::KILL.number())
+}
