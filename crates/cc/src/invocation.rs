@@ -115,7 +115,7 @@ fn base_name(word: &[u8]) -> &[u8] {
     path::split(word).1
 }
 
-pub(crate) fn is_source(argument: &[u8]) -> bool {
+pub fn is_source(argument: &[u8]) -> bool {
     let is_known = |(_, suffix)| is_one_of(suffix, SOURCE_SUFFIXES);
     !argument.starts_with(b"-") && argument.rsplit_once_str(".").is_some_and(is_known)
 }

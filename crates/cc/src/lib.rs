@@ -7,6 +7,7 @@ pub mod kind;
 mod launcher;
 mod mode;
 pub mod observed;
+pub mod own_launcher;
 pub mod pkg_config;
 mod platform;
 mod portable;
@@ -20,7 +21,7 @@ pub mod version;
 pub mod word_list;
 
 pub use includes::Scanner;
-pub use invocation::{Invocation, LAUNCHERS, Tool, escape_for_depfile, linker_words};
+pub use invocation::{Invocation, LAUNCHERS, Tool, escape_for_depfile, is_source, linker_words};
 pub use mode::Mode;
 pub use platform::{Os, Platform};
 pub use portable::{Changes, Checkout};

@@ -30,7 +30,7 @@ pub fn resolve_masquerade(name: &OsStr, environment: &Environment) -> Option<(Pa
     ))
 }
 
-fn is_cache(real: &Path) -> bool {
+pub(crate) fn is_cache(real: &Path) -> bool {
     real.ends_with("ccache") || real.ends_with("sccache")
 }
 
@@ -43,7 +43,7 @@ pub fn is_executable(path: &Path) -> bool {
         .is_ok_and(|metadata| metadata.is_file() && metadata.permissions().mode() & 0o111 != 0)
 }
 
-fn candidates(name: &OsStr, environment: &Environment) -> impl Iterator<Item = PathBuf> {
+pub(crate) fn candidates(name: &OsStr, environment: &Environment) -> impl Iterator<Item = PathBuf> {
     let directories = if name.as_encoded_bytes().contains(&b'/') {
         vec![PathBuf::new()]
     } else {

@@ -34,7 +34,7 @@ pub enum Command {
         #[arg(long)]
         cxx: bool,
     },
-    /// Configure and build a project that has a BUILD.hone, CMakeLists.txt, meson.build or build.ninja
+    /// Configure and build a project that has a BUILD.hone, CMakeLists.txt, meson.build, build.ninja, configure or Makefile
     Build {
         /// What to build [default: the project's default targets]
         targets: Vec<String>,
@@ -131,8 +131,9 @@ pub enum Command {
         #[command(flatten)]
         project: ProjectOptions,
     },
-    #[command(hide = true)]
+    /// Run one compiler command through the cache, as a launcher in ccache's place
     Compile {
+        /// A compile, a link or an archiver's command. Any other runs as it is
         #[arg(required = true, trailing_var_arg = true)]
         command: Vec<OsString>,
     },
@@ -216,7 +217,7 @@ pub enum CacheCommand {
 pub struct TestOptions {
     /// Tests, their labels or suites, the targets that they run, or patterns such as 'net_*' [default: all]
     pub targets: Vec<String>,
-    /// Further arguments: for each test of a BUILD.hone, or else for ctest or meson test
+    /// Further arguments: for each test of a BUILD.hone, or else for ctest, meson test or make
     #[arg(last = true)]
     pub arguments: Vec<OsString>,
     /// Leave out the tests that this names

@@ -26,7 +26,7 @@ use clap::FromArgMatches;
 use goal::{End, Goal, become_command};
 use hone_base::{Environment, Fault};
 use hone_project::PresetKind;
-use hone_session::{Parallelism, unlimited_if_zero};
+use hone_session::{Parallelism, launcher, unlimited_if_zero};
 use output::{complain, print};
 use project_build::ProjectBuild;
 use run_goal::run_goal;
@@ -36,6 +36,17 @@ use std::process;
 pub fn main() -> i32 {
     let environment = &hone_os::environment();
     hone_session::start_debug_log(environment);
+    // Make starts a launcher for every object, so that does not wait for the parser of arguments.
+    let words: Vec<_> = std::env::args_os().collect();
+    if let Some(status) = launcher::run_as_link(&words, environment) {
+        return status;
+    }
+    if let [_, verb, command @ ..] = &words[..]
+        && verb == "compile"
+        && command.first().is_some_and(|it| !it.as_encoded_bytes().starts_with(b"-"))
+    {
+        return launcher::run(command, environment);
+    }
     let matches = crate::help::command().try_get_matches();
     let status = match matches.and_then(|matches| Arguments::from_arg_matches(&matches)) {
         Ok(arguments) => dispatch(arguments.command, environment).and_then(output::check_printed),
@@ -88,9 +99,7 @@ fn dispatch(command: Command, environment: &Environment) -> Result<i32> {
         Command::Cache { command, json, project } => {
             cache::cache(command, &project, json, environment)
         }
-        Command::Compile { command } => {
-            run_unless_done(hone_session::compile(&command, environment)?, &command)
-        }
+        Command::Compile { command } => Ok(launcher::run(&command, environment)),
         Command::Link { jobs, command } => {
             let parallelism = Parallelism { jobs: jobs.map(unlimited_if_zero), load: None };
             run_unless_done(hone_session::link(&command, parallelism, environment)?, &command)
@@ -105,6 +114,12 @@ fn execute_goal(
     environment: &Environment,
 ) -> Result<i32> {
     if watches {
+        let project =
+            directories::locate_for(&options.project, goal.preset_kind(), None, environment);
+        anyhow::ensure!(
+            !project.is_ok_and(|it| it.is_built_by_make()),
+            "--watch needs to know what a build reads, and only Make knows that of this project"
+        );
         return watch::watch(options, goal, environment);
     }
     let prefix = if let Goal::Install(prefix) = &goal { Some(prefix.as_path()) } else { None };

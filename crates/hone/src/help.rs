@@ -19,7 +19,7 @@ pub const EXIT_STATUSES: [(&str, &str); 5] = [
 #[rustfmt::skip]
 const EXAMPLES: &[(&str, &[Example])] = &[
     ("hone", &[
-        ("Build a CMake, Meson or BUILD.hone project", "hone build --mode release --lto thin"),
+        ("Build a CMake, Meson, Make or BUILD.hone project", "hone build --mode release --lto thin"),
         ("See where the time went", "hone report"),
         ("Read about one command", "hone help test"),
     ]),
@@ -32,6 +32,10 @@ const EXAMPLES: &[(&str, &[Example])] = &[
         ("Build one target, optimised", "hone build app --mode release --lto thin"),
         ("Choose the directories, and set an option", "hone build -C src -B out -D shared=true"),
         ("Build for another system", "hone build --target aarch64-linux-gnu"),
+    ]),
+    ("hone compile", &[
+        ("Compile one file, or restore its object", "hone compile cc -O2 -c main.c -o main.o"),
+        ("Cache a link, and stage it if it has ThinLTO bitcode", "hone compile clang -flto=thin -fuse-ld=lld main.o -o app"),
     ]),
     ("hone configure", &[("Prepare a directory, and build nothing", "hone configure -B out --mode release")]),
     ("hone options", &[

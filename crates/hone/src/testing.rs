@@ -1,5 +1,6 @@
 //! Runs the tests of a project that has a `BUILD.hone`.
 
+pub mod automake;
 mod findings;
 pub mod junit;
 mod outcome;
@@ -7,6 +8,7 @@ mod recorder;
 pub mod runner;
 mod withheld;
 
+pub use findings::stop_at_findings;
 pub use outcome::{Outcome, Verdict, tail, tally};
 pub use recorder::Recorder;
 

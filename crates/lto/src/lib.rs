@@ -42,5 +42,6 @@ mod thin_link;
 mod unpack;
 mod unpacked;
 
+pub use detect::Detector;
 pub use links::{Links, Staging};
 pub use options::Options;

@@ -43,7 +43,12 @@ pub(crate) struct Depths {
 
 impl Depths {
     pub fn here() -> Self {
-        let tops = [".".into(), hone_project::checkout_of(".".as_ref())];
+        Self::in_build(".".as_ref())
+    }
+
+    /// For a command that may run below the top of `build`.
+    pub fn in_build(build: &Path) -> Self {
+        let tops = [build.into(), hone_project::checkout_of(build)];
         Self {
             tops: tops.iter().filter_map(|it| it.canonicalize().ok()).collect(),
             by_directory: HashMap::new(),

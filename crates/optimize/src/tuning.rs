@@ -8,11 +8,13 @@ use crate::file_names::{BARE, Depths, FileNames, STRIPPED};
 use crate::layout::{Layout, TUNING_DIRECTORY, drivers, steps_of};
 use anyhow::{Context, Result};
 use bstr::ByteSlice;
+use hone_base::publish_link;
 use hone_base::{
     Digest, Environment, OrCannot, checksum, path, publish_if_changed, remove_tree, shell,
 };
 use hone_cc::{Invocation, Toolchain, response_file};
 use hone_graph::{ActionId, ActionText, Flags, Graph};
+use hone_project::make::LoggedCommand;
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, HashMap};
 use std::fs;
@@ -151,6 +153,12 @@ impl Tuning {
         directory.join(MARK).exists()
     }
 
+    /// Changes whenever the tuning of a directory does.
+    pub fn digest_of_mark(directory: &Path) -> Option<Digest> {
+        let tuning = serde_json::from_slice::<Self>(&fs::read(directory.join(MARK)).ok()?).ok()?;
+        Some(Digest::of(&serde_json::to_vec(&Self { program: PathBuf::new(), ..tuning }).ok()?))
+    }
+
     /// Whether the current directory is marked with a tuning that was made for portable commands.
     pub fn is_marked_portable() -> bool {
         Self::marked().is_some_and(|it| !it.options.iter().any(|it| it == BARE || it == STRIPPED))
@@ -183,6 +191,44 @@ impl Tuning {
         let mut depths = Depths::here();
         ids.into_iter()
             .for_each(|id| tuning.apply(graph, id, &layout, &mut clangs, &mut depths, environment));
+        Ok(())
+    }
+
+    /// Changes the graph of one command that Make runs in or below `build`, which is marked.
+    pub fn apply_to_command(
+        graph: &mut Graph,
+        build: &Path,
+        command: &LoggedCommand,
+        environment: &Environment,
+    ) -> Result<()> {
+        // Flags name the tuning's files from the current directory.
+        if !Self::is_marked("".as_ref()) {
+            publish_link(TUNING_DIRECTORY.as_ref(), &build.join(TUNING_DIRECTORY))
+                .or_cannot("make the link", TUNING_DIRECTORY)?;
+        }
+        let (Some(mut tuning), Some(action)) = (Self::marked(), graph.actions().next()) else {
+            return Ok(());
+        };
+        let (id, program) = (action.id, path::from_bytes(action.name()).to_owned());
+        let own = command.outputs.first().and_then(|it| tuning.rewrites.remove(it));
+        tuning.rewrites = own.map(|it| (program.clone(), it)).into_iter().collect();
+        if !tuning.rewrites.is_empty() {
+            bolt::provide_step()?;
+        }
+        // Any link may turn out to be the program's or one of its libraries'.
+        let is_shared = |it: &&PathBuf| {
+            it.is_relative() && path::split(path::to_bytes(it)).1.contains_str(".so")
+        };
+        let libraries = command.inputs.iter().filter(is_shared).cloned().collect();
+        let layout = Layout { program, libraries, ..Layout::default() };
+        tuning.apply(
+            graph,
+            id,
+            &layout,
+            &mut HashMap::new(),
+            &mut Depths::in_build(build),
+            environment,
+        );
         Ok(())
     }
 

@@ -61,6 +61,11 @@ impl JobSlots {
         Some(format!("{kept} -j{jobs} --jobserver-auth={reader},{writer}{variables}").into())
     }
 
+    /// The `MAKEFLAGS` for a descendant that has not inherited the descriptors.
+    pub fn makeflags_by_path(&self) -> String {
+        format!(" --jobserver-auth=fifo:/proc/{}/fd/{}", std::process::id(), self.pipe.as_raw_fd())
+    }
+
     /// The options in `makeflags` that concern jobs, without its other options and its variables.
     pub fn options_in(makeflags: &str) -> String {
         let options = makeflags.split(' ').take_while(|it| *it != "--");

@@ -39,5 +39,6 @@ pub use parallel::fill_in_parallel;
 pub use runner::{Ending, Exit, Runner};
 pub use signals::{Signal, SignalWatch, die_by, signal_name};
 pub use system::{host_name, kernel};
+pub use tracer::is_traced;
 pub use tracer::{Access, AccessKind, CHECK_SOCKET, DISTURBED, LEAVES_PROCESS, Tracing};
 pub use watcher::{Change, DirectoryWatcher};

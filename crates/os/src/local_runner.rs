@@ -2,15 +2,18 @@
 
 use crate::capture::{capture, pump, read_to_end, read_while_running};
 use crate::supervision::{Ended, supervise, wait_without_reaping};
-use crate::{Ending, Exit, ProcessGroup, Runner, Signal, SignalWatch, Tracing, plain_line, tracer};
+use crate::{
+    Access, Ending, Exit, ProcessGroup, Runner, Signal, SignalWatch, Tracing, plain_line, tracer,
+};
 use hone_base::{Command, CommandLine, Environment, Relay, Stream, Streams, lock, path};
+use rustix::fs::{MemfdFlags, memfd_create};
 use rustix::process::{
     Pid, PidfdFlags, Signal as Raw, getpid, kill_process, kill_process_group, pidfd_open,
 };
 use std::ffi::OsString;
 use std::fs::File;
-use std::io;
-use std::os::fd::{AsRawFd, OwnedFd, RawFd};
+use std::io::{self, Seek, Write};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd, RawFd};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{self, Child, ExitStatus, Stdio};
 use std::sync::{Arc, LazyLock, Mutex, OnceLock, Weak};
@@ -28,6 +31,10 @@ pub struct LocalRunner {
     /// Commands on the console write all their output to hone's error stream.
     spares_stdout: bool,
     is_tracing_off: bool,
+    /// hone stands in for the command, as [`Self::for_launcher`] says.
+    is_launcher: bool,
+    /// Where a captured command's standard output goes, if not with its errors.
+    output: Option<Arc<File>>,
     needed_descriptors: Arc<OnceLock<Vec<RawFd>>>,
     children: Arc<Mutex<Children>>,
 }
@@ -55,6 +62,45 @@ impl LocalRunner {
         Self { variables, spares_stdout, is_tracing_off: !may_trace, ..Self::default() }
     }
 
+    /// Commands keep their standard output apart, and the tracer is tried only when one has to run.
+    #[must_use]
+    pub fn for_launcher(self, is_launcher: bool) -> Self {
+        Self { is_launcher, ..self }
+    }
+
+    /// A stored result has only one stream, so a command that uses the other is not kept.
+    fn run_for_launcher(
+        &self,
+        command: &Command,
+        tracing: Option<Tracing<'_>>,
+    ) -> io::Result<Exit> {
+        let mut output = Arc::new(File::from(memfd_create("output", MemfdFlags::CLOEXEC)?));
+        let own = Self { output: Some(output.clone()), ..self.clone() };
+        let exit = match tracing {
+            Some(Tracing { scope, directory, on_access }) if tracer::availability().is_ok() => {
+                let exit = own.run_polling(
+                    command,
+                    Some(Tracing { scope, directory, on_access }),
+                    &mut |_| (),
+                )?;
+                if output.metadata()?.len() > 0 {
+                    on_access(Access::Untraceable("prints to its standard output"));
+                }
+                exit
+            }
+            tracing => {
+                tracing.into_iter().for_each(|it| {
+                    (it.on_access)(Access::Untraceable("cannot be traced on this system"))
+                });
+                own.run_untraced(command, &mut |_| ())?
+            }
+        };
+        output.rewind()?;
+        // A reader that has gone is no fault of the command's.
+        let _ = io::copy(&mut output, &mut io::stdout()).and_then(|_| io::stdout().flush());
+        Ok(exit)
+    }
+
     /// While the result lives, an interrupting signal stops this runner and does not end hone.
     pub fn stop_on_signal(&self) -> io::Result<SignalWatch> {
         let runner = self.clone();
@@ -80,6 +126,7 @@ impl LocalRunner {
             _ => Vec::new(),
         };
         needed.extend(files.into_iter().flatten().map(File::as_raw_fd));
+        needed.extend(self.output.iter().map(|it| it.as_raw_fd()));
         needed.sort_unstable();
         tracer::trace(tracing, &needed, || self.run_untraced(command, poll))?
     }
@@ -249,7 +296,11 @@ impl LocalRunner {
         };
         match (&command.streams, to) {
             (_, Some(to)) => {
-                process.stdin(Stdio::null()).stdout(to.try_clone()?).stderr(to.try_clone()?)
+                let output = self.output.as_ref().map_or(to.as_fd(), |it| it.as_fd());
+                process
+                    .stdin(Stdio::null())
+                    .stdout(output.try_clone_to_owned()?)
+                    .stderr(to.try_clone()?)
             }
             (Streams::Files(it), _) => process
                 .stdin(stream(&it.input)?)
@@ -298,12 +349,17 @@ impl LocalRunner {
 
 impl Runner for LocalRunner {
     fn run(&self, command: &Command, tracing: Option<Tracing<'_>>) -> io::Result<Exit> {
-        self.run_polling(command, tracing, &mut |_| ())
+        match self.is_launcher {
+            true => self.run_for_launcher(command, tracing),
+            false => self.run_polling(command, tracing, &mut |_| ()),
+        }
     }
 
     fn can_trace(&self) -> Result<(), String> {
         if self.is_tracing_off {
             Err("tracing is turned off".into())
+        } else if self.is_launcher {
+            Ok(())
         } else {
             tracer::availability()
         }

@@ -69,6 +69,15 @@ pub fn availability() -> Result<(), String> {
     TRIAL.clone()
 }
 
+/// Whether a tracer watches this process. That takes a trial only if it has given up privileges, as a traced one has.
+pub fn is_traced() -> bool {
+    kernel::has_given_up_privileges() && {
+        let tracing = Tracing { scope: TraceScope::Files, directory: b"", on_access: &mut |_| () };
+        trace(tracing, &needed_descriptors(), || ())
+            .is_err_and(|it| it.kind() == io::ErrorKind::ResourceBusy)
+    }
+}
+
 /// The descriptors that commands inherit, such as job slots, and those of signal handlers.
 pub fn needed_descriptors() -> Vec<RawFd> {
     let open = std::fs::read_dir("/proc/self/fd").into_iter().flatten().flatten();

@@ -107,7 +107,8 @@ fn compiler_in(value: &str) -> Option<OsString> {
     }
     // CMake has a compiler's arguments after semicolons.
     let step = shell::split(value.as_bytes())?.into_iter().next()?;
-    let mut words = step.words.iter().map(|word| hone_base::path::from_bytes(&word.text));
+    let own = hone_cc::own_launcher::length_of_prefix(step.words.iter().map(|it| &it.text[..]));
+    let mut words = step.words[own..].iter().map(|word| hone_base::path::from_bytes(&word.text));
     let program = words.find(|word| !LAUNCHERS.iter().any(|launcher| word.ends_with(launcher)))?;
     Some(program.into())
 }

@@ -35,7 +35,7 @@ pub struct Configuration {
     pub target: Option<String>,
     /// The project's options. For CMake, a name may carry a `:TYPE`.
     pub defines: BTreeMap<String, String>,
-    /// `cmake` or `meson`, for a source directory that has more than one kind of build file.
+    /// `cmake`, `meson`, `make` or `autotools`, for a source directory that has more than one kind of build file.
     pub generator: Option<String>,
     /// They follow all others on the generator's command line.
     pub generator_arguments: Vec<String>,

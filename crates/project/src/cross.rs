@@ -146,7 +146,7 @@ fn for_meson(tools: &Toolset, environment: &Environment) -> String {
     )
 }
 
-fn pkg_config_directory(platform: &Platform, environment: &Environment) -> String {
+pub(crate) fn pkg_config_directory(platform: &Platform, environment: &Environment) -> String {
     environment
         .text("PKG_CONFIG_LIBDIR")
         .map_or_else(|| format!("/usr/lib/{}/pkgconfig", platform.gnu_triple()), Into::into)

@@ -307,6 +307,11 @@ impl FrontEnd for CommandFrontEnd {
             }
             None => {
                 let mut line = Line::new(graph.action(id).text().command.to_vec());
+                if let Some(direct) =
+                    hone_cc::own_launcher::without_hone(&line.text, &line.steps, &self.environment)
+                {
+                    line = Line::new(direct);
+                }
                 let whole = self.prepare_whole(graph.action(id), &mut line, capabilities)?;
                 (whole, self.begin_staging(graph, id, &line))
             }

@@ -232,7 +232,8 @@ impl Setup<'_> {
         let given =
             self.configuration.compilers().into_iter().flatten().flat_map(str::split_whitespace);
         let given = given
-            .filter(|it| !it.starts_with('-') && !hone_cc::LAUNCHERS.contains(it) && *it != "env");
+            .filter(|it| !it.starts_with('-') && !hone_cc::LAUNCHERS.contains(it))
+            .filter(|it| !["env", "hone", "compile"].contains(it));
         ["cc", "c++", "gcc", "g++", "clang", "clang++"]
             .into_iter()
             .chain(given)

@@ -1,4 +1,4 @@
-//! From a source tree and a configuration to a graph: drives CMake and Meson, and prepares their commands.
+//! From a source tree and a configuration to a graph: drives CMake, Meson and Make, and prepares their commands.
 
 pub mod checkout;
 mod cmake;
@@ -8,6 +8,7 @@ mod cross;
 pub mod editor;
 mod front_end;
 mod generator;
+pub mod make;
 mod meson;
 pub mod nested;
 mod project;

@@ -1,6 +1,7 @@
 //! A source directory, its generator, and the build directory of one configuration.
 
 mod configure;
+mod configure_make;
 mod locate;
 mod settings;
 mod targets;
@@ -13,6 +14,7 @@ use crate::checkout::BUILD_DIRECTORIES;
 use crate::cmake::CMake;
 use crate::cmake::presets::{ChosenPresets, PresetKind, Presets};
 use crate::generator::{Generator, Place};
+use crate::make::{self, MakePlan};
 use crate::meson::Meson;
 use crate::record::Record;
 use crate::{Configuration, editor};
@@ -31,8 +33,9 @@ pub struct Project {
     build: PathBuf,
     /// The user has named the build directory, so it keeps its options.
     remembers: bool,
-    /// `None` for a directory that has a `BUILD.hone`, or only a `build.ninja`.
+    /// `None` for a directory that has a `BUILD.hone`, a Makefile, or only a `build.ninja`.
     generator: Option<&'static dyn Generator>,
+    make: Option<make::System>,
     has_build_file: bool,
     request: Configuration,
     /// From `hone.toml`.
@@ -81,7 +84,7 @@ impl Project {
     /// needs the packages first. So they are optimised, and built by the compiler that it looks for first.
     pub fn configuration_of_packages(&self) -> Configuration {
         let mut configuration = self.configuration();
-        if self.generator.is_some() {
+        if self.generator.is_some() || self.make.is_some() {
             let is_open =
                 configuration.compilers() == [None, None] && configuration.target.is_none();
             if is_open
@@ -115,7 +118,7 @@ impl Project {
     pub fn link_database(&self) {
         let Record { root, places_database, .. } = Record::load(&self.build).unwrap_or_default();
         let root = root.filter(|it| self.source.starts_with(it));
-        if self.can_be_configured() {
+        if self.can_be_configured() && self.make.is_none() {
             let root = root.as_ref().unwrap_or(&self.source);
             editor::link_database(root, &self.build, !places_database);
         }
@@ -209,6 +212,9 @@ impl Project {
         if self.has_build_file && !is_known {
             check_vacant(&self.build, &[editor::DATABASE, "bin", "lib", "gen", "obj"])?;
         }
+        if self.make.is_some() {
+            self.check_directory_for_make()?;
+        }
         for directory in self.build.starts_with(&own).then_some(&own).into_iter().chain([&state]) {
             create_state_directory(directory).or_cannot("create", directory)?;
         }
@@ -225,7 +231,7 @@ impl Project {
     }
 
     fn is_bare_manifest(&self) -> bool {
-        self.generator.is_none() && !self.has_build_file
+        self.generator.is_none() && self.make.is_none() && !self.has_build_file
     }
 
     fn taken_by(&self, other: &Path) -> String {
@@ -263,7 +269,7 @@ pub fn checkout_of(build: &Path) -> PathBuf {
 /// The variables that choose a configuration, with any generator.
 pub fn heeded_variables() -> impl Iterator<Item = &'static str> {
     let generators = GENERATORS.into_iter().flat_map(|it| it.variables().iter().copied());
-    Configuration::VARIABLES.into_iter().chain(generators)
+    Configuration::VARIABLES.into_iter().chain(generators).chain(make::VARIABLES)
 }
 
 /// The manifests of a build directory. A multi-config generator writes one for each configuration.
@@ -278,6 +284,7 @@ pub fn manifests_in(build: &Path) -> Vec<String> {
 /// Whether a directory has a graph to build.
 pub fn is_configured(build: &Path) -> bool {
     ["build.ninja", layout::BUILD_FILE_GRAPH].iter().any(|file| build.join(file).is_file())
+        || MakePlan::exists(build)
 }
 
 /// Without links, as generators spell it, even if it does not exist yet.

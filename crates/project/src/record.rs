@@ -11,7 +11,7 @@ const VERSION: u32 = 1;
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Record {
-    version: u32,
+    pub(crate) version: u32,
     pub source: PathBuf,
     pub build: PathBuf,
     /// The last that was configured with success.
@@ -28,6 +28,9 @@ pub struct Record {
     /// The project's own commands do something with `compile_commands.json`.
     #[serde(default)]
     pub places_database: bool,
+    /// hone runs the `configure` of this Make project, so what that leaves is not the user's.
+    #[serde(default)]
+    pub runs_configure: bool,
     /// The programs that the generator was told of. If one goes, it must be told again.
     pub programs: Vec<PathBuf>,
     /// False from when the generator starts until it has succeeded.
@@ -65,7 +68,9 @@ impl Record {
         let mut ancestors = self.build.ancestors().zip(build.ancestors());
         let moved =
             ancestors.find_map(|(old, new)| Some(new.join(self.source.strip_prefix(old).ok()?)));
-        moved.filter(|it| crate::top::is_project(it)).unwrap_or_else(|| self.source.clone())
+        moved
+            .filter(|it| crate::top::is_project(it) || crate::make::is_project(it))
+            .unwrap_or_else(|| self.source.clone())
     }
 
     pub fn save(&self) -> anyhow::Result<()> {

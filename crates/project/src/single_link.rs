@@ -38,9 +38,7 @@ pub fn prepare(command: &[OsString]) -> io::Result<Option<SingleLink>> {
     {
         return Ok(None);
     }
-    let state_directory = parent
-        .join(STATE_DIRECTORY)
-        .join(format!("link-{}", Digest::of(path::split(output).1).short()));
+    let state_directory = state_directory_of(file);
     create(&state_directory)?;
     if line.len() > shell::LONGEST_LINE {
         let arguments = state_directory.join("arguments.rsp");
@@ -57,6 +55,11 @@ pub fn prepare(command: &[OsString]) -> io::Result<Option<SingleLink>> {
     Ok(Some(SingleLink { graph, output, state_directory }))
 }
 
+pub(crate) fn state_directory_of(output: &Path) -> PathBuf {
+    let name = Digest::of(path::split(path::to_bytes(output)).1).short();
+    output.with_file_name(STATE_DIRECTORY).join(format!("link-{name}"))
+}
+
 fn create(state_directory: &Path) -> io::Result<()> {
     let (shared, mut tries) = (state_directory.with_file_name(""), 8);
     loop {
@@ -70,7 +73,13 @@ fn create(state_directory: &Path) -> io::Result<()> {
 
 /// A link without bitcode leaves nothing beside its output. Errors only leave a directory there.
 pub fn remove_unless_staged(state_directory: &Path) {
-    if Links::has_files(state_directory) || fs::remove_dir_all(state_directory).is_err() {
+    if !Links::has_files(state_directory) {
+        remove(state_directory);
+    }
+}
+
+pub(crate) fn remove(state_directory: &Path) {
+    if fs::remove_dir_all(state_directory).is_err() {
         return;
     }
     let shared = state_directory.with_file_name("");

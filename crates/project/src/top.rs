@@ -18,9 +18,10 @@ pub fn find_top<'a>(start: &'a Path, environment: &Environment) -> &'a Path {
     let mut directories = start
         .ancestors()
         .take_while(|it| tree.is_none_or(|top| it.starts_with(top)) && owner(it) == owner(start));
+    let for_make = crate::make::find_top(&Vec::from_iter(directories.clone()));
     let nearest = directories.find(|it| is_project(it) || it.join("build.ninja").exists());
     let further = directories.filter(|it| is_project(it));
-    let nearest = nearest.unwrap_or(start);
+    let Some(nearest) = nearest else { return for_make.unwrap_or(start) };
     further.fold(nearest, |top, outer| if is_part_of(top, outer) { outer } else { top })
 }
 

@@ -48,11 +48,18 @@ pub struct History {
     file: Option<File>,
     buffer: Vec<u8>,
     made: HashSet<FileId>,
+    /// For a launcher, its directory within the build.
+    place: Option<PathBuf>,
 }
 
 impl History {
     pub fn new(path: PathBuf) -> Self {
-        Self { path, file: None, buffer: Vec::new(), made: HashSet::new() }
+        Self { path, file: None, buffer: Vec::new(), made: HashSet::new(), place: None }
+    }
+
+    /// For one command of Make's, which runs in `place`.
+    pub fn for_launcher(path: PathBuf, place: PathBuf) -> Self {
+        Self { place: Some(place), ..Self::new(path) }
     }
 
     /// The oldest first.
@@ -107,7 +114,7 @@ impl History {
         let mut seen = HashSet::new();
         let after =
             after.chain(traced).filter(|file| self.made.contains(file) && seen.insert(*file));
-        let entry = Entry {
+        let mut entry = Entry {
             v: VERSION,
             outputs: action.output_paths().map(ByteSlice::to_str_lossy).collect(),
             time: Stamp::now() / 1_000_000_000,
@@ -123,6 +130,17 @@ impl History {
             },
             is_observed: false,
         };
+        if let Some(place) = &self.place {
+            let changed = account
+                .misses
+                .iter()
+                .filter_map(|it| it.strip_prefix("the content of ")?.strip_suffix(" changed"));
+            entry.after =
+                changed.take(MAX_FOLLOWED).map(|it| seen_from_top(place, it).into()).collect();
+            entry.outputs =
+                entry.outputs.iter().map(|it| seen_from_top(place, it).into()).collect();
+            entry.reasons = reasons_of_launcher(account.reasons).into();
+        }
         self.made.extend(action.outputs());
         self.append(&entry);
     }
@@ -170,6 +188,19 @@ impl History {
             self.buffer.clear();
         }
     }
+}
+
+/// The name in the whole build of a file that a command in `place` has used.
+pub(crate) fn seen_from_top(place: &Path, file: &str) -> String {
+    hone_base::path::canonical(hone_base::path::to_bytes(&place.join(file)))
+        .to_str_lossy()
+        .into_owned()
+}
+
+/// A launcher has no journal, so of the engine's reasons only a missing output is true.
+pub(crate) fn reasons_of_launcher(reasons: &[String]) -> Vec<String> {
+    let missing = reasons.iter().find(|it| it.ends_with("doesn't exist")).cloned();
+    vec![missing.unwrap_or_else(|| "Make found it out of date".into())]
 }
 
 impl EventSink for History {

@@ -3,8 +3,10 @@
 //! It is JSON Lines, and a build that was killed leaves all the lines before its last.
 
 mod chains;
+mod parts;
 mod recorder;
 
+pub use parts::{Counts, MAKEFILE, Parts};
 pub use recorder::Recorder;
 
 use bstr::ByteSlice;

@@ -7,6 +7,7 @@ mod client;
 mod scratch;
 
 pub use client::delegate;
+pub use scratch::is_trial_source;
 
 use crate::{Observation, Observer, Parallelism, Settings, Wiring};
 use anyhow::{Context, Result};

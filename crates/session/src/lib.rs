@@ -4,6 +4,8 @@
 mod cache_tally;
 mod checks;
 mod configuring;
+pub mod launcher;
+mod make;
 mod meter;
 pub mod ninja_command;
 mod ninja_logs;
@@ -18,6 +20,7 @@ pub mod test_wrapper;
 mod wiring;
 
 pub use configuring::configure;
+pub use make::Make;
 pub use meter::Meter;
 pub use observer::{Observation, Observer};
 pub use probing::Prober;
@@ -27,5 +30,5 @@ pub use settings::{Parallelism, Settings, ninja_program, unlimited_if_zero};
 pub use settings_file::packages::{PackageTable, mirror};
 pub use settings_file::presets::parse_sanitizer;
 pub use settings_file::{NAME as SETTINGS_FILE, SettingsFile};
-pub use single_command::{compile, link};
+pub use single_command::link;
 pub use wiring::{Wiring, fact_source};

@@ -65,6 +65,9 @@ pub fn main() -> i32 {
     if let Some(status) = crate::checks::delegate(&words, environment) {
         return status;
     }
+    if let Some(status) = crate::launcher::run_as_link(&words, environment) {
+        return status;
+    }
     // Write errors are ignored: a closed pipe must not turn into a panic.
     let (stream, text, status): (&mut dyn Write, _, _) =
         match parse().and_then(|it| run(it, environment)) {

@@ -5,76 +5,90 @@ use crate::{Parallelism, Reporter, Settings, Voice};
 use anyhow::Result;
 use hone_base::{Environment, Message, MessageSink, OrCannot, layout};
 use hone_engine::{BuildError, Journal};
+use hone_graph::{FileId, Graph};
+use hone_project::CommandSettings;
 use hone_project::single_link::{self, SingleLink};
-use hone_project::{CommandSettings, single_compile};
 use hone_report::Verbosity;
 use std::ffi::OsString;
+use std::path::PathBuf;
 use std::rc::Rc;
 
-/// Returns the exit status, or `None` if the command is no plain compile and should run as it is.
-pub fn compile(command: &[OsString], environment: &Environment) -> Result<Option<i32>> {
-    let Some((mut graph, output)) = single_compile::prepare(command) else { return Ok(None) };
-    let (settings, mut reporter) = begin(environment)?;
-    let commands = CommandSettings { keeps_depfiles: true, ..settings.commands.clone() };
-    let parallelism = Parallelism { jobs: Some(1), load: None };
-    let mut wiring = Wiring::with_commands(&settings, parallelism, environment.clone(), commands);
-    wiring.options.downloads_all = true;
-    let front_end = &mut wiring.front_end(&layout::stage_directory("".as_ref()), None);
-    let result =
-        wiring.build((&mut graph, &mut Journal::default()), front_end, &mut reporter, &[output]);
-    reporter.settle(&settings);
-    status_of(result)
+/// The graph of one command.
+pub struct Due {
+    pub graph: Graph,
+    pub output: FileId,
+    /// For a link that may have stages.
+    pub state_directory: Option<PathBuf>,
+    pub parallelism: Parallelism,
+    /// It runs even if it is cached, and the results are compared.
+    pub checks: bool,
 }
 
-/// As [`compile`], for a link, which is staged.
+impl Due {
+    pub fn of_link(
+        SingleLink { graph, output, state_directory }: SingleLink,
+        parallelism: Parallelism,
+    ) -> Self {
+        Self { graph, output, state_directory: Some(state_directory), parallelism, checks: false }
+    }
+}
+
+/// `hone link`. Returns the exit status, or `None` if the command is no link and should run as it is.
 pub fn link(
     command: &[OsString],
     parallelism: Parallelism,
     environment: &Environment,
 ) -> Result<Option<i32>> {
-    let (settings, mut reporter) = begin(environment)?;
+    let settings = Settings::read(".".as_ref(), environment)?;
+    let mut reporter =
+        Reporter::new(Voice::Hone, Verbosity::Transparent, Default::default(), 1, environment);
+    reporter.log_events(&settings)?;
     let prepared = single_link::prepare(command).unwrap_or_else(|error| {
         let note =
             format!("the link runs unchanged: cannot make a directory beside its output: {error}");
         reporter.on_message(Message::Note(note));
         None
     });
-    let Some(SingleLink { mut graph, output, state_directory: state }) = prepared else {
-        return Ok(None);
-    };
-    let lock = reporter.lock(&state).or_cannot("use", &state)?;
-    let mut journal =
-        Journal::open(&state.join("journal"), &mut graph, true).or_cannot("use", &state)?;
-    journal.forget_runs(&graph, &[output]).or_cannot("use", &state)?;
-
+    let Some(link) = prepared else { return Ok(None) };
     let commands = CommandSettings { is_single_link: true, ..settings.commands.clone() };
-    let wiring = Wiring::with_commands(&settings, parallelism, environment.clone(), commands);
-    let mut front_end = wiring.front_end(&state, None);
-    let result = wiring.build((&mut graph, &mut journal), &mut front_end, &mut reporter, &[output]);
-    drop(front_end);
-    reporter.settle(&settings);
-    if !lock.is_nested() {
+    run_due(Due::of_link(link, parallelism), (&settings, commands), &mut reporter, environment)
+        .map(Some)
+}
+
+/// Returns the exit status. A failed command has printed its own error.
+pub fn run_due(
+    Due { mut graph, output, state_directory, parallelism, checks }: Due,
+    (settings, commands): (&Rc<Settings>, CommandSettings),
+    reporter: &mut Reporter,
+    environment: &Environment,
+) -> Result<i32> {
+    let (mut journal, mut lock) = (Journal::default(), None);
+    if let Some(state) = &state_directory {
+        lock = Some(reporter.lock(state).or_cannot("use", state)?);
+        journal =
+            Journal::open(&state.join("journal"), &mut graph, true).or_cannot("use", state)?;
+        journal.forget_runs(&graph, &[output]).or_cannot("use", state)?;
+    }
+    let is_launcher = !commands.is_single_link;
+    let mut wiring = Wiring::with_commands(settings, parallelism, environment.clone(), commands);
+    (wiring.is_launcher, wiring.options.downloads_all, wiring.options.check) =
+        (is_launcher, true, checks);
+    let stages = state_directory.clone().unwrap_or_else(|| layout::stage_directory("".as_ref()));
+    let result = wiring.build(
+        (&mut graph, &mut journal),
+        &mut wiring.front_end(&stages, None),
+        reporter,
+        &[output],
+    );
+    reporter.settle(settings);
+    if let Some(state) = state_directory.filter(|_| lock.as_ref().is_some_and(|it| !it.is_nested()))
+    {
         compact(journal, &graph);
         single_link::remove_unless_staged(&state);
     }
-    status_of(result)
-}
-
-fn begin(environment: &Environment) -> Result<(Rc<Settings>, Reporter)> {
-    let settings = Settings::read(".".as_ref(), environment)?;
-    let mut reporter =
-        Reporter::new(Voice::Hone, Verbosity::Transparent, Default::default(), 1, environment);
-    reporter.log_events(&settings)?;
-    Ok((settings, reporter))
-}
-
-/// A failed command has printed its own error, so only its status is passed on.
-fn status_of(result: Result<(), BuildError>) -> Result<Option<i32>> {
     match result {
-        Ok(()) => Ok(Some(0)),
-        Err(error @ (BuildError::Failed { .. } | BuildError::Interrupted)) => {
-            Ok(Some(error.exit_code()))
-        }
+        Ok(()) => Ok(0),
+        Err(error @ (BuildError::Failed { .. } | BuildError::Interrupted)) => Ok(error.exit_code()),
         Err(error) => Err(error.into()),
     }
 }

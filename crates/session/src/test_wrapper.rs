@@ -3,6 +3,8 @@
 //! CTest, Meson or Make still orders, limits and judges the tests. The wrapper plays a stored run
 //! again or records a new one, which is held until hone has read the runner's verdict.
 
+pub mod automake;
+
 use crate::{Observation, Observer, Parallelism, Settings, Wiring};
 use anyhow::{Context, Result};
 use hone_base::{Command, CommandLine, Digest, Environment, KeyBuilder, OrCannot, Streams, path};
@@ -108,8 +110,19 @@ pub fn main(arguments: &[OsString], environment: &Environment) -> i32 {
     let mut words = [std::slice::from_ref(program), arguments].concat();
     let text = fs::read(file).unwrap_or_default();
     let planned = postcard::from_bytes::<(Plan, Vec<&[u8]>)>(&text).ok();
-    let planned = planned
-        .and_then(|(plan, tests)| Some((plan, choose(&tests, which, &mut words, environment)?)));
+    let environment = &mut environment.clone();
+    let planned = match planned {
+        Some((plan, _)) if which == automake::KEYWORD => {
+            match automake::choose(&plan, file.as_ref(), &mut words, environment) {
+                Some(automake::Choice::LeaveOut) => return 0,
+                Some(automake::Choice::Observe(test)) => Some((plan, test)),
+                Some(automake::Choice::RunAsItIs) | None => None,
+            }
+        }
+        planned => planned.and_then(|(plan, tests)| {
+            Some((plan, choose(&tests, which, &mut words, environment)?))
+        }),
+    };
     let ran = planned.and_then(|(plan, test)| {
         run(&settle_in(&plan).ok()?, (&plan, file.as_ref()), &test, &words, environment).transpose()
     });

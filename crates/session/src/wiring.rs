@@ -30,6 +30,8 @@ pub struct Wiring {
     /// Commands on the console leave hone's standard output alone.
     pub spares_stdout: bool,
     pub uses_remote: bool,
+    /// hone stands in for one command, whose streams, variables and job slots are the caller's.
+    pub(crate) is_launcher: bool,
 }
 
 impl Wiring {
@@ -65,6 +67,7 @@ impl Wiring {
             options,
             spares_stdout: false,
             uses_remote: true,
+            is_launcher: false,
         }
     }
 
@@ -101,7 +104,8 @@ impl Wiring {
             _ => {
                 let jobs = settings.jobs(self.parallelism);
                 // Children do without slots if none can be served.
-                (jobs, self.serves_job_slots.then(|| JobSlots::serve(jobs).ok()).flatten())
+                let serves = self.serves_job_slots && !self.is_launcher;
+                (jobs, serves.then(|| JobSlots::serve(jobs).ok()).flatten())
             }
         };
         let makeflags = slots.as_ref().map(|it| {
@@ -113,12 +117,18 @@ impl Wiring {
         if !dry_run && let Some(search_path) = self.search_path(build.graph()) {
             variables.push(("PATH".into(), search_path));
         }
+        if self.is_launcher {
+            // The process's own `PATH` may lead back to hone.
+            variables.extend(self.environment.os_str("PATH").map(|it| ("PATH".into(), it.into())));
+        }
         let runner =
-            LocalRunner::new(&self.environment, variables, self.spares_stdout, settings.traces);
+            LocalRunner::new(&self.environment, variables, self.spares_stdout, settings.traces)
+                .for_launcher(self.is_launcher);
         let remote = settings.remote.clone().filter(|_| self.uses_remote && !dry_run && !check);
         let (facts, remote) = (self.facts.clone(), remote.map(|it| it as _));
         let executor = Executor::new(Arc::new(runner), facts, settings.store(), remote, makeflags);
-        let (load, memory_kb) = (self.parallelism.load, settings.memory_kb());
+        let (load, memory_kb) =
+            (self.parallelism.load, (jobs > 1).then(|| settings.memory_kb()).flatten());
         let limits = Limits { jobs: jobs.min(self.max_jobs), load, memory_kb, slots };
         build.run(executor, if dry_run { Limits::jobs(usize::MAX) } else { limits })
     }

@@ -9,7 +9,7 @@ use hone_session::parse_sanitizer;
 use std::path::{Path, PathBuf};
 
 const CONFIGURATION: &str = "Configuration";
-const GENERATORS: &str = "CMake and Meson";
+const GENERATORS: &str = "CMake, Meson and Make";
 
 #[derive(Args)]
 pub struct BuildOptions {
@@ -60,9 +60,9 @@ pub struct ProjectOptions {
     #[arg(global = true, help_heading = CONFIGURATION, long, value_name = "NAME")]
     preset: Option<String>,
     /// Which to use, if the source directory has more than one kind of build file
-    #[arg(global = true, help_heading = GENERATORS, long, value_parser = ["cmake", "meson"])]
+    #[arg(global = true, help_heading = GENERATORS, long, value_parser = ["cmake", "meson", "make", "autotools"])]
     generator: Option<String>,
-    /// A further argument for `cmake` or `meson setup`
+    /// A further argument for `cmake`, `meson setup` or `configure`, or else for `make`
     #[arg(global = true, help_heading = GENERATORS, long, value_name = "ARG", allow_hyphen_values = true)]
     generator_argument: Vec<String>,
     /// A CMake toolchain file

@@ -6,8 +6,9 @@ use anyhow::{Result, anyhow};
 use hone_base::Environment;
 use hone_ninja::Options;
 use hone_ninja::tools::{self, Invocation};
+use hone_project::make::MakePlan;
 use hone_rules::build_graph::BuildFileGraph;
-use hone_session::Reporter;
+use hone_session::{Make, Reporter, Settings};
 use std::io::stderr;
 use std::path::Path;
 
@@ -21,6 +22,20 @@ pub fn clean(options: &ProjectOptions, environment: &Environment) -> Result<i32>
         // Where no lock can be made, nothing can be removed either, and the tool will say so.
         let _lock = reporter.lock(&directory).ok();
         reporter.progress.inform(&format!("in {}", directory.display()));
+        if let Some(plan) = &MakePlan::load(&directory) {
+            let settings = &*Settings::read(&plan.source, environment)?;
+            let exit =
+                Make { plan, settings, parallelism: Default::default(), checks: false }.clean()?;
+            if !exit.is_success() {
+                let said = String::from_utf8_lossy(&exit.output);
+                let text = format!(
+                    "`make clean` failed, so only what compilers and archivers made is removed:\n{}",
+                    said.trim()
+                );
+                reporter.progress.print_diagnostic("warning", &text);
+            }
+            continue;
+        }
         if let Some(count) = within(&directory, || Some(BuildFileGraph::open()?.clean()))? {
             reporter.progress.inform(&format!("removed {count} files."));
             continue;

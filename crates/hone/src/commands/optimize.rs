@@ -219,6 +219,12 @@ impl Variants<'_> {
         let platform = configuration.target.as_deref().and_then(|it| Platform::parse(it).ok());
         let tuning = tuning.clone().for_elf(platform.is_none_or(|it| it.os == Os::Linux));
         let (mut layout, mut linked) = Default::default();
+        if build.project.is_built_by_make() {
+            check_status(build.run_make_tuned(target, with, &tuning)?, directory)?;
+            let ((layout, linked), directory) =
+                (build.layout_of(target)?, build.project.build_directory().into());
+            return Ok(Built { directory, configuration, layout, linked });
+        }
         let status = build.run(false, |project, manifest| {
             let program =
                 super::profile_use::program_of(target, project, build_files.as_deref(), manifest)?;
@@ -247,15 +253,20 @@ impl Variants<'_> {
                 (Layout::of(&manifest.graph, &program), Layout::links(&manifest.graph, &files));
             tuning.mark(project.build_directory(), &program).map(|()| files)
         })?;
-        match status {
-            0 => Ok(Built {
-                directory: build.project.build_directory().into(),
-                configuration,
-                layout,
-                linked,
-            }),
-            Exit::INTERRUPTED => bail!(Interrupted),
-            _ => bail!("the build in {} failed", directory.display()),
-        }
+        check_status(status, directory)?;
+        Ok(Built {
+            directory: build.project.build_directory().into(),
+            configuration,
+            layout,
+            linked,
+        })
+    }
+}
+
+fn check_status(status: i32, directory: &Path) -> Result<()> {
+    match status {
+        0 => Ok(()),
+        Exit::INTERRUPTED => bail!(Interrupted),
+        _ => bail!("the build in {} failed", directory.display()),
     }
 }

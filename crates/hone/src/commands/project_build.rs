@@ -1,5 +1,7 @@
 //! What `build`, `run`, `test` and `install` share: configuring a project and building in it.
 
+mod make;
+
 use super::clean;
 use super::directories::{locate, locate_for, within};
 use super::goal::become_command;
@@ -50,6 +52,7 @@ pub struct ProjectBuild {
     parallelism: Parallelism,
     /// What `-j` says, if it is given.
     asked_jobs: Option<usize>,
+    is_verbose: bool,
     manifest: Vec<u8>,
     engine_options: EngineOptions,
     /// The paths in the graph of what was last asked for.
@@ -143,7 +146,6 @@ impl ProjectBuild {
         };
         let lock = project.prepare()?.then(|| reporter.lock(directory));
         let lock = lock.transpose().or_cannot("lock", directory)?;
-        let announcement = format!("configuring {}", directory.display());
         let (mut build_files, mut warning) = (None, None);
         if project.has_build_file() {
             let reporter = RefCell::new(&mut reporter);
@@ -151,7 +153,7 @@ impl ProjectBuild {
                 lists_options,
                 builder: &mut Prober::new(&settings, parallelism, &reporter),
                 packages: &mut packages,
-                announce: &mut || reporter.borrow_mut().progress.inform(&announcement),
+                announce: &mut || announce(directory, &mut reporter.borrow_mut()),
                 services: services.clone(),
             };
             build_files =
@@ -160,15 +162,7 @@ impl ProjectBuild {
             if project.can_be_configured() {
                 project.use_packages(packages.prefixes(&project.configuration_of_packages())?);
             }
-            let reporter = RefCell::new(&mut reporter);
-            warning = project.configure(
-                &|| reporter.borrow_mut().progress.inform(&announcement),
-                &|step| {
-                    within(step.directory, || {
-                        hone_session::configure(step, &settings, &mut reporter.borrow_mut())
-                    })?
-                },
-            )?;
+            warning = configure(&project, &settings, &mut reporter)?;
         }
         if purpose == Purpose::Build {
             project.link_database();
@@ -184,6 +178,7 @@ impl ProjectBuild {
         Ok(Self {
             manifest: project.manifest()?.into(),
             asked_jobs: options.jobs.map(unlimited_if_zero),
+            is_verbose,
             project,
             build_files,
             profile,
@@ -382,6 +377,27 @@ impl ProjectBuild {
         let by_default = || self.settings.jobs(self.parallelism).min(machine::cores());
         self.parallelism.jobs.unwrap_or_else(by_default).min(MAX_TESTS)
     }
+}
+
+/// Returns any warning.
+fn configure(
+    project: &Project,
+    settings: &Rc<Settings>,
+    reporter: &mut Reporter,
+) -> Result<Option<String>> {
+    let reporter = RefCell::new(reporter);
+    project.configure(
+        &|| announce(project.build_directory(), &mut reporter.borrow_mut()),
+        &|step| {
+            within(step.directory, || {
+                hone_session::configure(step, settings, &mut reporter.borrow_mut())
+            })?
+        },
+    )
+}
+
+fn announce(directory: &Path, reporter: &mut Reporter) {
+    reporter.progress.inform(&format!("configuring {}", directory.display()));
 }
 
 fn for_packages(tuning: &Tuning) -> hone_pkg_install::Tuning {

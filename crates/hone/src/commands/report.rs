@@ -78,6 +78,8 @@ fn read(directory: &Path, file: &Path) -> Result<(Report, Option<anyhow::Error>)
 fn headers(manifest: &str, source: &Path, build: &Path) -> Result<Vec<Header>> {
     let mut manifest = match manifest {
         "build.ninja" => manifest_here()?,
+        // Launchers keep no journal, which is where the headers would be.
+        hone_report::MAKEFILE => return Ok(Vec::new()),
         other => Manifest::load(other.as_bytes(), Default::default())?,
     };
     let history = &History::load(&state_file(manifest.log_directory(), "history"));

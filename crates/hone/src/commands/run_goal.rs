@@ -1,6 +1,8 @@
 //! Builds, runs, tests or installs, in the way of the project's kind.
 
 mod build_file;
+mod make;
+mod make_tests;
 mod manifest;
 mod manifest_tests;
 
@@ -11,6 +13,7 @@ use anyhow::Result;
 pub fn run_goal(build: &mut ProjectBuild, goal: &Goal) -> Result<End> {
     match build.build_files.clone() {
         Some(graph) => build_file::run_goal(build, &graph, goal),
+        None if build.project.is_built_by_make() => make::run_goal(build, goal),
         None => manifest::run_goal(build, goal),
     }
 }

@@ -78,7 +78,11 @@ pub fn why(
 }
 
 fn load(path: PathBuf) -> Result<Directory> {
-    Ok(Directory { entries: History::load(&state_file_in(&path, "history")?), path })
+    let entries = History::load(&state_file_in(&path, "history")?);
+    Ok(Directory {
+        entries,
+        path: hone_project::make::MakePlan::load(&path).map_or(path, |it| it.work),
+    })
 }
 
 /// The file itself may be a link, or have gone.

@@ -246,3 +246,8 @@ fn compile(watched: &[Watched]) -> Vec<sock_filter> {
 fn check(result: c_long) -> io::Result<c_long> {
     if result < 0 { Err(io::Error::last_os_error()) } else { Ok(result) }
 }
+
+pub fn has_given_up_privileges() -> bool {
+    // SAFETY: the call takes no pointer, and changes nothing.
+    unsafe { libc::prctl(libc::PR_GET_NO_NEW_PRIVS, 0u64, 0u64, 0u64, 0u64) != 0 }
+}

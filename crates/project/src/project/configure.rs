@@ -17,6 +17,9 @@ impl Project {
         announce: &dyn Fn(),
         runner: crate::generator::ConfigureRunner<'_>,
     ) -> Result<Option<String>> {
+        if let Some(system) = self.make {
+            return self.configure_make(system, announce, runner).map(|()| None);
+        }
         let request = &self.request;
         let flags =
             Configuration { variables: Default::default(), prefix: None, ..request.clone() };

@@ -4,6 +4,7 @@ use super::{GENERATORS, Project, ProjectSettings, real_path};
 use crate::checkout::BUILD_DIRECTORIES;
 use crate::cmake::presets::{ChosenPresets, PresetKind};
 use crate::generator::Generator;
+use crate::make::{self, MakePlan, System};
 use crate::record::Record;
 use crate::top::{find_top, is_project};
 use crate::{BUILD_FILE, Configuration};
@@ -30,7 +31,12 @@ impl Search<'_> {
         let Search { build, mut request, preset_kind, ninja, .. } = self;
         let (source, spelled_source) = find_source(self.source, build, self.environment)?;
         let mut settings = (self.settings)(&source)?;
-        if !is_project(&source) {
+        let is_for_make = |name: &&str| System::NAMES.contains(name);
+        let has_make = make::is_project(&source)
+            && (!source.join("build.ninja").exists()
+                || request.generator.as_deref().filter(is_for_make).is_some());
+        let is_described = is_project(&source) || has_make;
+        if !is_described {
             settings = ProjectSettings { is_portable: settings.is_portable, ..Default::default() };
         }
         let remembered = build.and_then(Record::load).and_then(|it| it.configuration.preset);
@@ -39,12 +45,24 @@ impl Search<'_> {
         let mut defaults = settings.defaults_with(preset_name.as_deref());
 
         let wanted = request.over_defaults(&defaults.configuration);
-        let generator = find_generator(&source, build, &wanted, request.generator.is_some())?;
-        let has_build_file = generator.is_none() && source.join(BUILD_FILE).exists();
+        let kept = build.filter(|it| MakePlan::exists(it)).and_then(Record::load);
+        let kept = kept.map(|it| it.effective().generator.unwrap_or("make".into()));
+        let chosen =
+            request.generator.as_deref().or(kept.as_deref()).or(wanted.generator.as_deref());
+        let make = match chosen.filter(is_for_make) {
+            None if is_project(&source) || !has_make || chosen.is_some() => None,
+            named => System::of(&source, named)?,
+        };
+        let generator = match make {
+            Some(_) => None,
+            None => find_generator(&source, build, &wanted, request.generator.is_some())?,
+        };
+        let has_build_file =
+            generator.is_none() && make.is_none() && source.join(BUILD_FILE).exists();
         let is_cmake = generator.is_some_and(|it| it.is_cmake());
         let cmake_source = is_cmake.then_some(&*source);
         let presets = match &preset_name {
-            Some(name) if is_project(&source) => {
+            Some(name) if is_described => {
                 settings.find_preset(name, preset_kind, cmake_source, self.environment)?
             }
             _ => None,
@@ -63,7 +81,8 @@ impl Search<'_> {
             *name = Some(presets.name().into());
         }
         let defaults = if is_cmake { defaults.for_cmake() } else { defaults.configuration };
-        let heeded = generator.map_or(&[][..], |it| it.variables());
+        let heeded =
+            generator.map_or(make.map_or(&[][..], |_| &make::VARIABLES), |it| it.variables());
         request.variables.retain(|name, value| {
             let is_idle = name == "CMAKE_GENERATOR" && !value.contains("Multi-Config");
             (Configuration::VARIABLES.contains(&&**name) || heeded.contains(&&**name)) && !is_idle
@@ -72,7 +91,16 @@ impl Search<'_> {
         let named = build
             .map(Path::to_owned)
             .or_else(|| preset_directory(&source, presets.as_ref()?, &request));
-        let build = match (is_project(&source), &named) {
+        let is_in_place = |system| match &named {
+            Some(build) => real_path(build).is_ok_and(|it| it == source),
+            // A profile fits the build of `hone optimize`, which has a directory of its own.
+            None if request.has_profile() => false,
+            None => system != System::Autoconf || source.join("config.status").exists(),
+        };
+        let build = match (is_described, &named) {
+            _ if make.is_some_and(is_in_place) => {
+                source.join(BUILD_DIRECTORIES).join(make::IN_PLACE)
+            }
             (true, Some(build)) => real_path(build)?,
             (true, None) => {
                 let name = directory_name(&request, &defaults, has_build_file);
@@ -85,7 +113,7 @@ impl Search<'_> {
             (false, _) => source.clone(),
         };
         ensure!(
-            !(has_build_file && source.starts_with(&build)),
+            !((has_build_file || make.is_some()) && source.starts_with(&build)),
             "the build directory {} has the sources in it\nhint: choose another with -B, or leave -B out",
             build.display()
         );
@@ -95,6 +123,7 @@ impl Search<'_> {
             build,
             remembers: self.build.is_some(),
             generator,
+            make,
             has_build_file,
             request,
             defaults,
@@ -193,5 +222,7 @@ fn no_project(source: &Path) -> String {
         None => "name the source directory with -C, or start a project with `hone init`".into(),
     };
     let source = source.display();
-    format!("{source} has no BUILD.hone, CMakeLists.txt, meson.build or build.ninja\nhint: {hint}")
+    format!(
+        "{source} has no BUILD.hone, CMakeLists.txt, meson.build, build.ninja, configure or Makefile\nhint: {hint}"
+    )
 }

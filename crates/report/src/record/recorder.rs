@@ -2,6 +2,7 @@
 
 use super::chains::{Chain, Chains};
 use super::{Heading, INTERRUPTED, Line, Recorded, VERSION};
+use crate::history::{reasons_of_launcher, seen_from_top};
 use crate::lines::without_escapes;
 use bstr::ByteSlice;
 use foldhash::HashMap;
@@ -30,6 +31,8 @@ pub struct Recorder {
     is_worth_keeping: bool,
     chains: Chains,
     running: HashMap<ActionId, Running>,
+    /// For a launcher's part: its directory within the build, and when it began, in milliseconds since 1970.
+    part: Option<(PathBuf, u64)>,
 }
 
 struct Running {
@@ -61,7 +64,14 @@ impl Recorder {
             is_worth_keeping: false,
             chains: Chains::default(),
             running: HashMap::default(),
+            part: None,
         }
+    }
+
+    /// Appends to the file of [`super::Parts`], for a command that runs in `place`.
+    pub fn for_part(path: PathBuf, place: PathBuf) -> Self {
+        let part = Some((place, Stamp::now() as u64 / 1_000_000));
+        Self { buffer: Vec::new(), part, ..Self::new(path, b"", 1, 0) }
     }
 
     fn start(&mut self, action: Action<'_>, since_ms: u64) {
@@ -130,11 +140,19 @@ impl Recorder {
                 ..Recorded::default()
             });
         }
-        self.write(&Line::Ended(self.now_ms.saturating_sub(self.began_ms)));
+        if self.part.is_none() {
+            self.write(&Line::Ended(self.now_ms.saturating_sub(self.began_ms)));
+        }
         self.flush();
     }
 
-    fn add(&mut self, action: Recorded<'_>) {
+    fn add(&mut self, mut action: Recorded<'_>) {
+        if let Some((place, began_ms)) = &self.part {
+            action.start_ms += began_ms;
+            action.output = seen_from_top(place, &action.output).into();
+            action.parent = action.parent.map(|it| seen_from_top(place, &it).into());
+            action.reasons = reasons_of_launcher(&action.reasons).into();
+        }
         self.is_worth_keeping |= !self.is_regenerating;
         self.count += 1;
         self.write(&Line::Action(action));
@@ -152,7 +170,9 @@ impl Recorder {
         if !self.is_worth_keeping || self.buffer.is_empty() {
             return;
         }
-        if let Some(path) = self.path.take() {
+        if let Some(path) = self.path.take_if(|_| self.part.is_some()) {
+            self.file = File::options().append(true).create(true).open(path).ok();
+        } else if let Some(path) = self.path.take() {
             // A copy of the build directory may share the old one by a hard link.
             let _ = std::fs::remove_file(&path);
             self.file = File::create(path).ok();

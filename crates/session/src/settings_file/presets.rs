@@ -35,7 +35,11 @@ fn preset(table: &Entry<'_>, keys: &[&str], environment: &Environment) -> Checke
             "target" => own.target = Some(entry.parsed(Platform::parse)?.to_string()),
             "cc" | "cxx" => drop(own.variables.insert(entry.name.to_uppercase(), entry.text()?)),
             "generator" => {
-                own.generator = Some(entry.choice(&["cmake", "meson"].map(|it| (it, it)))?.into())
+                own.generator = Some(
+                    entry
+                        .choice(&["cmake", "meson", "make", "autotools"].map(|it| (it, it)))?
+                        .into(),
+                )
             }
             "preset" if keys.contains(&entry.name) => own.preset = Some(entry.text()?),
             "options" => add_options(&entry, &mut preset)?,
