@@ -60,7 +60,7 @@ pub struct FactReader {
     checkout: Option<Vec<u8>>,
     settings: Vec<(&'static str, String)>,
     search_path: OnceLock<Vec<Vec<u8>>>,
-    libraries: OnceLock<HashMap<Vec<u8>, Digest>>,
+    libraries: OnceLock<Vec<Vec<u8>>>,
     processor: Arc<OnceLock<Value>>,
     /// The latest time of change of any output that was vouched for before its stamp had settled.
     freshest: AtomicI64,
@@ -274,18 +274,15 @@ impl FactReader {
         let list = self.environment.variable("LD_LIBRARY_PATH").unwrap_or_default();
         let directories = list.split(|byte| b":;".contains(byte)).filter(|_| !list.is_empty());
         let mut files = directories.map(|it| path::from_bytes(it).join(path::from_bytes(name)));
-        let cached = || self.libraries().get(name).copied().map(Value::Bytes);
+        let cached = || self.cached_library(name).map(Value::Bytes);
         files.find_map(|file| real_path(&file)).or_else(cached).unwrap_or(Value::Absent)
     }
 
-    fn libraries(&self) -> &HashMap<Vec<u8>, Digest> {
-        self.libraries.get_or_init(|| {
-            let mut libraries = HashMap::<_, Digest>::default();
-            for file in &hone_os::cached_libraries() {
-                let digest = libraries.entry(path::split(file).1.to_vec()).or_default();
-                *digest = KeyBuilder::new("library").with(*digest).with(file).finish();
-            }
-            libraries
+    fn cached_library(&self, name: &[u8]) -> Option<Digest> {
+        let all = self.libraries.get_or_init(hone_os::cached_libraries).iter();
+        let named = all.filter(|it| it.strip_suffix(name).is_some_and(|it| it.ends_with(b"/")));
+        named.fold(None, |digest: Option<Digest>, file| {
+            Some(KeyBuilder::new("library").with(digest.unwrap_or_default()).with(file).finish())
         })
     }
 }

@@ -98,6 +98,8 @@ pub struct Setup<'a> {
 pub type ConfigureRunner<'a> = &'a dyn Fn(ConfigureStep<'_>) -> Result<Configured>;
 
 pub struct ConfigureStep<'a> {
+    /// What `hone why` and events call it.
+    pub name: &'static str,
     pub command: &'a mut Command,
     /// Where it may leave files. It has no link in it.
     pub directory: &'a Path,
@@ -208,10 +210,22 @@ impl Setup<'_> {
         directory: &Path,
         compilers: &[String],
     ) -> Result<bool> {
+        self.run_as("configure", command, directory, compilers)
+    }
+
+    /// As [`Self::run`], for a step with another name.
+    pub fn run_as(
+        &self,
+        step: &'static str,
+        command: &mut Command,
+        directory: &Path,
+        compilers: &[String],
+    ) -> Result<bool> {
         let name = name_of(command);
         let is_in_sources =
             self.place.source.canonicalize().is_ok_and(|it| it.starts_with(directory));
         let step = ConfigureStep {
+            name: step,
             command,
             directory,
             history: self.place.build,

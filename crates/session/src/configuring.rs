@@ -18,9 +18,6 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
-/// What `hone why` and events call the step.
-const NAME: &str = "configure";
-
 /// The process must be in the step's directory.
 pub fn configure(
     step: ConfigureStep<'_>,
@@ -65,7 +62,7 @@ pub fn configure(
         streams: Streams::Relayed(Arc::new(relay)),
         ..Command::isolated(command, &settings.environment)
     };
-    let mut observed = observer.prepare((Step::Configure, NAME), &command, b"", Vec::new());
+    let mut observed = observer.prepare((Step::Configure, step.name), &command, b"", Vec::new());
     (observed.delegated, observed.reports_to) =
         (Some(server.footprints.clone()), Some(footprint.clone()));
     let (ran, checks) = server.during(settings, || observer.run(command, observed));
@@ -77,11 +74,11 @@ pub fn configure(
     };
     for check in &checks {
         reporter.write_log(|it| {
-            it.add_observed(Kind::CONFIGURE, "check", &check.result, check.ms, Some(NAME))
+            it.add_observed(Kind::CONFIGURE, "check", &check.result, check.ms, Some(step.name))
         });
     }
     let mut history = History::new(state_file(step.history, "history"));
-    reporter.keep_observation(Kind::CONFIGURE, NAME, &observation, &mut history);
+    reporter.keep_observation(Kind::CONFIGURE, step.name, &observation, &mut history);
     history.flush();
     anyhow::ensure!(
         observation.complaint.is_empty(),
@@ -90,7 +87,9 @@ pub fn configure(
     );
     observation.notes.iter().for_each(|it| reporter.progress.print_diagnostic("note", it));
     match checks.iter().filter(|it| it.is_reused()).count() {
-        _ if observation.is_reused() => reporter.progress.inform("restored the configure step"),
+        _ if observation.is_reused() => {
+            reporter.progress.inform(&format!("restored the {} step", step.name))
+        }
         0 => {}
         count => reporter.progress.inform(&format!("restored {count} of {} checks", checks.len())),
     }

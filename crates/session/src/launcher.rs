@@ -19,6 +19,8 @@ use std::io::{ErrorKind, Write};
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 
+/// Tells a launcher that a test runs it. A trial of the tracer would disturb that test's own.
+pub(crate) const OBSERVED: &str = "HONE_OBSERVED";
 const COLOUR_FLAGS: [&str; 3] =
     ["-fdiagnostics-color", "-fdiagnostics-color=always", "-fcolor-diagnostics"];
 
@@ -68,7 +70,12 @@ fn stand_in(
 ) -> Result<Option<i32>> {
     let Some(command) = SingleCommand::of(words) else { return Ok(None) };
     // The tracer above has to see what the compiler reads, which a hit would hide.
-    if hone_os::is_traced() || command.inputs.iter().any(|it| crate::checks::is_trial_source(it)) {
+    let is_observed =
+        [OBSERVED, crate::checks::SOCKET].iter().any(|it| environment.variable(it).is_some());
+    if is_observed
+        || hone_os::is_traced()
+        || command.inputs.iter().any(|it| crate::checks::is_trial_source(it))
+    {
         return Ok(None);
     }
     let logged = plan.map(|plan| (plan, LoggedCommand::of(&command, &environment.directory, plan)));

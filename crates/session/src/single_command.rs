@@ -73,6 +73,9 @@ pub fn run_due(
     let mut wiring = Wiring::with_commands(settings, parallelism, environment.clone(), commands);
     (wiring.is_launcher, wiring.options.downloads_all, wiring.options.check) =
         (is_launcher, true, checks);
+    // The compiler and the headers would otherwise be read by every launcher.
+    let place = hone_base::path::to_bytes(&environment.directory);
+    wiring.facts.digests.open_batch(&[place, graph.path(output)].join(&0));
     let stages = state_directory.clone().unwrap_or_else(|| layout::stage_directory("".as_ref()));
     let result = wiring.build(
         (&mut graph, &mut journal),
@@ -80,6 +83,7 @@ pub fn run_due(
         reporter,
         &[output],
     );
+    wiring.facts.digests.keep_batch();
     reporter.settle(settings);
     if let Some(state) = state_directory.filter(|_| lock.as_ref().is_some_and(|it| !it.is_nested()))
     {

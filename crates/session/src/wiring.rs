@@ -22,7 +22,7 @@ pub struct Wiring {
     pub(crate) settings: Rc<Settings>,
     pub(crate) environment: Arc<Environment>,
     commands: CommandSettings,
-    facts: Arc<FactReader>,
+    pub(crate) facts: Arc<FactReader>,
     parallelism: Parallelism,
     max_jobs: usize,
     serves_job_slots: bool,

@@ -8,13 +8,15 @@ use std::fs::{self, Metadata};
 use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
 /// Below this size, an entry in the store saves too little to be worth its space.
 const WORTH_STORING: u64 = 1 << 20;
+/// Reading fewer bytes again costs less than writing a batch.
+const WORTH_A_BATCH: u64 = 128 << 10;
 
 /// One state of one file. Two files that were written in one tick differ by their inodes.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 pub struct Identity([u64; 5]);
 
 impl Identity {
@@ -34,11 +36,42 @@ pub struct FileDigests {
     known: Mutex<HashMap<Identity, Digest>>,
     /// Held, by inode, while a large file is read: every job starts by wanting the same compiler.
     reading: [Mutex<()>; 32],
+    batch: OnceLock<Mutex<Batch>>,
+}
+
+/// The digests that one short process needs, which the next of its kind gets by reading one file.
+struct Batch {
+    key: Digest,
+    earlier: HashMap<Identity, Digest>,
+    used: Vec<(Identity, Digest)>,
+    /// The size of the files that it lacked.
+    lacked: u64,
 }
 
 impl FileDigests {
     pub fn new(store: Option<Arc<Store>>) -> Self {
-        Self { store, known: Mutex::default(), reading: Default::default() }
+        Self { store, known: Mutex::default(), reading: Default::default(), batch: OnceLock::new() }
+    }
+
+    /// Takes the digests that [`Self::keep_batch`] last kept under this name.
+    pub fn open_batch(&self, name: &[u8]) {
+        let Some(store) = &self.store else { return };
+        let key = KeyBuilder::new("files").with(name).finish();
+        let earlier: Vec<(Identity, Digest)> = store.read(Table::Files, key).unwrap_or_default();
+        let batch =
+            Batch { key, earlier: earlier.into_iter().collect(), used: Vec::new(), lacked: 0 };
+        let _ = self.batch.set(batch.into());
+    }
+
+    pub fn keep_batch(&self) {
+        let Some((store, batch)) = self.store.as_ref().zip(self.batch.get().map(lock)) else {
+            return;
+        };
+        match batch.lacked >= WORTH_A_BATCH {
+            // Without it the files are only read again.
+            true => drop(store.write(Table::Files, batch.key, &batch.used)),
+            false => drop(store.note_use(Table::Files, batch.key)),
+        }
     }
 
     /// The file's digest, and the stamp that it had before it was read.
@@ -50,10 +83,26 @@ impl FileDigests {
     /// The digest of a file that had `metadata` just now, and whether that vouches for it.
     pub fn given(&self, path: &Path, metadata: &Metadata) -> io::Result<(Digest, bool)> {
         let identity = Identity::of(metadata);
-        let known = || lock(&self.known).get(&identity).copied();
-        if let Some(digest) = known() {
+        if let Some(&digest) = lock(&self.known).get(&identity) {
             return Ok((digest, true));
         }
+        let Some(batch) = self.batch.get() else { return self.find(path, metadata) };
+        let earlier = lock(batch).earlier.get(&identity).copied();
+        let (digest, vouches) =
+            earlier.map_or_else(|| self.find(path, metadata), |it| Ok((it, true)))?;
+        if vouches {
+            self.vouch(identity, digest);
+            let mut batch = lock(batch);
+            batch.used.push((identity, digest));
+            batch.lacked += if earlier.is_none() { metadata.len() } else { 0 };
+        }
+        Ok((digest, vouches))
+    }
+
+    /// For a file that this process does not know yet.
+    fn find(&self, path: &Path, metadata: &Metadata) -> io::Result<(Digest, bool)> {
+        let identity = Identity::of(metadata);
+        let known = || lock(&self.known).get(&identity).copied();
         let is_large = metadata.len() >= WORTH_STORING;
         let _turn =
             is_large.then(|| lock(&self.reading[metadata.ino() as usize % self.reading.len()]));

@@ -29,7 +29,7 @@ pub(crate) enum Table {
     /// Only in the stores and exports of the first release: the results of stages.
     Results,
     Marks,
-    /// By inode and stamp: the digest of a large file.
+    /// By inode and stamp: the digest of a large file. Also batches of digests, by their names.
     Files,
 }
 

@@ -2,9 +2,10 @@
 
 use crate::{FactReader, Reading, has_none_of};
 use foldhash::HashMap;
-use hone_base::Digest;
-use hone_graph::{Fact, Places, Query, Relocation, Value};
+use hone_base::{Digest, path};
+use hone_graph::{Fact, Places, Query, QueryKind, Relocation, Value};
 use hone_store::{CacheEntry, short_hash};
+use std::io::ErrorKind;
 
 /// The most reasons to give for one miss.
 pub const MAX_REASONS: usize = 8;
@@ -14,16 +15,27 @@ pub struct Matcher<'a> {
     reader: &'a FactReader,
     only_searches: bool,
     known: HashMap<&'a Query, Reading>,
+    /// Whether each directory of a failed look-up is missing, which answers for all others in it.
+    missing: HashMap<&'a [u8], bool>,
 }
 
 impl<'a> Matcher<'a> {
     pub fn new(reader: &'a FactReader, only_searches: bool, known: &'a [(Query, Reading)]) -> Self {
         let known = known.iter().map(|(query, it)| (query, *it)).collect();
-        Self { reader, only_searches, known }
+        Self { reader, only_searches, known, missing: HashMap::default() }
     }
 
     fn ask(&mut self, query: &'a Query) -> Reading {
         *self.known.entry(query).or_insert_with(|| self.reader.read(query.kind, &query.name))
+    }
+
+    fn is_in_missing_directory(&mut self, query: &'a Query) -> bool {
+        let directory = path::split(&query.name)
+            .0
+            .filter(|it| query.kind == QueryKind::Content && !it.is_empty());
+        let is_missing =
+            |it| path::from_bytes(it).metadata().is_err_and(|it| it.kind() == ErrorKind::NotFound);
+        directory.is_some_and(|it| *self.missing.entry(it).or_insert_with(|| is_missing(it)))
     }
 
     /// An entry's facts, if they all hold.
@@ -35,13 +47,13 @@ impl<'a> Matcher<'a> {
 
     /// As [`Self::confirm`], but by short hashes alone, which is not enough to accept an entry.
     pub fn check(&mut self, queries: &'a [(Query, u32)]) -> Option<Vec<Fact>> {
-        let mut facts = Vec::with_capacity(queries.len());
+        let (mut facts, absent) = (Vec::with_capacity(queries.len()), short_hash(Value::Absent));
         for (query, expected) in queries {
-            let mut reading = self.ask(query);
-            if reading.value == Value::Directory
-                && *expected == short_hash(Value::Absent)
-                && self.only_searches
-            {
+            let mut reading = match *expected == absent && self.is_in_missing_directory(query) {
+                true => Reading::of(Value::Absent),
+                false => self.ask(query),
+            };
+            if reading.value == Value::Directory && *expected == absent && self.only_searches {
                 let names = queries.iter().map(|(query, _)| &query.name[..]);
                 has_none_of(self.reader, &query.name, names).then_some(())?;
                 reading = Reading::of(Value::Absent);

@@ -7,6 +7,7 @@ mod builders;
 mod caching;
 mod importing;
 mod installing;
+mod make;
 mod manual;
 mod ninja;
 mod optimize;

@@ -202,7 +202,7 @@ fn bootstrap(setup: &Setup<'_>, source: &Path) -> Result<()> {
             command
         }
     };
-    run_in(setup, command.env("NOCONFIGURE", "1"), source, &[])?;
+    run_in(setup, "bootstrap", command.env("NOCONFIGURE", "1"), source, &[])?;
     ensure!(
         source.join("configure").exists(),
         "{} has written no configure",
@@ -232,8 +232,8 @@ fn run_configure(setup: &Setup<'_>, script: &Path, plan: &MakePlan, tools: &Tool
         command.args(&configuration.generator_arguments);
         command
     };
-    if !run_in(setup, &mut command(), work, &setup.compiler_names())?
-        && !run_in(setup, &mut command(), work, &[])?
+    if !run_in(setup, "configure", &mut command(), work, &setup.compiler_names())?
+        && !run_in(setup, "configure", &mut command(), work, &[])?
     {
         bail!("configure has recorded the path of hone's link to a compiler");
     }
@@ -242,6 +242,7 @@ fn run_configure(setup: &Setup<'_>, script: &Path, plan: &MakePlan, tools: &Tool
 
 fn run_in(
     setup: &Setup<'_>,
+    step: &'static str,
     command: &mut Command,
     directory: &Path,
     compilers: &[String],
@@ -252,7 +253,7 @@ fn run_in(
         .env("PWD", directory)
         .env_remove("MAKEFLAGS")
         .env_remove("MFLAGS");
-    let ran = setup.run(command, directory, compilers);
+    let ran = setup.run_as(step, command, directory, compilers);
     // The step's links were in it. It is not removed if it has anything else.
     let _ = std::fs::remove_dir(directory.join(STATE_DIRECTORY));
     ran

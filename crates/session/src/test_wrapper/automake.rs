@@ -1,6 +1,7 @@
 //! The wrapper before Automake's test driver, which runs one test and writes its verdict to a `.trs` file.
 
 use super::{Plan, PlannedTest};
+use crate::launcher::OBSERVED;
 use anyhow::Result;
 use hone_base::{Environment, OrCannot, is_volatile, path, publish};
 use serde::{Deserialize, Serialize};
@@ -74,6 +75,11 @@ pub(super) fn choose(
     // A test's own Make is no part of this run, and the list of all logs says nothing of one test.
     for name in ["MAKEFILES", "TEST_LOGS"] {
         environment.variables.remove(name.as_bytes());
+    }
+    environment.variables.insert(OBSERVED.into(), b"1".into());
+    // A log inherits the variable of `test-suite.log`, which matches the pattern too.
+    while words.get(1).is_some_and(|it| it == super::FLAG) && words.len() > 4 {
+        words.drain(..4);
     }
     let request: Request =
         serde_json::from_slice(&fs::read(file.with_extension("request")).ok()?).ok()?;
