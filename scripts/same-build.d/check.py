@@ -1,4 +1,4 @@
-"""Checks that hone leaves the same bytes as CMake or Meson and Ninja, and passes the same tests.
+"""Checks that hone leaves the same bytes as CMake or Meson and Ninja, and gives the same verdicts.
 
 hone builds each project with an empty store, and then again from that store. CC and CXX choose the
 compilers. The builds and logs of a project that fails are kept.
@@ -82,22 +82,33 @@ def check(case: Case, work: Path, given: argparse.Namespace) -> tuple[str, list[
     cold = checkout.made()
     if not checkout.build.is_dir():
         raise Failure(f"hone did not build in {checkout.build}; see {checkout.log('cold')}")
-    if passing is not None:
+
+    def test(step: str) -> int:
+        """Gives how many passes were reused."""
+        if passing is None:
+            return 0
+        verdicts, reused = passing_with_hone(checkout, hone, options, case.tests or ())
         try:
-            compare_tests(passing, passing_with_hone(checkout, hone, options, case.tests or ()))
+            compare_tests(passing, verdicts)
         except Failure as failure:
-            problems.append(f"{failure}; see {checkout.log('hone-tests')}")
+            problems.append(f"{step}, {failure}; see {checkout.log('hone-tests')}")
+        return reused
+
+    test("cold")
     checkout.build.rename(work / "cold")
 
     _, actions = checkout.build_with_hone("warm", hone, *options)
     warm = checkout.made()
+    reused = test("warm")
     checkout.set_aside("warm")
     results = list(checkout.compiles(actions, warm).values())
     if "restored" not in results:
         problems.append("warm, no compile was restored")
 
     files, wrong = compare_files(checkout, given.ninja, expected, {"cold": cold, "warm": warm})
-    tests = "no tests" if passing is None else count(passing.total(), "test")
+    tests = (
+        "no tests" if passing is None else f"{reused} of {count(passing.total(), 'test')} reused"
+    )
     restored = f"{results.count('restored')} of {count(len(results), 'compile')} restored"
     return f"{files}, {tests}, {restored}", wrong + problems
 

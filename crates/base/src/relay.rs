@@ -33,6 +33,8 @@ pub struct Relay {
     pub error: Option<File>,
     /// The command gets one pipe for both streams, which keeps their order. All goes to `output`.
     pub is_merged: bool,
+    /// That pipe is a pseudo-terminal, so that the command may print in colour.
+    pub is_terminal: bool,
     /// For so long nothing is passed on, so that the command can be started again unnoticed.
     pub hold: Duration,
     pub state: Mutex<RelayState>,

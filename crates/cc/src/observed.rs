@@ -70,6 +70,8 @@ impl ToolModel for ObservedModel {
         let is_state = || {
             name.starts_with(b".ninja_")
                 || name == b"hone.toml"
+                // It has random names, and only hone reads it.
+                || (self.step == Step::Check && name == b"CMakeCache.txt")
                 || is_temporary(path::from_bytes(file))
                 || self.private.iter().any(|it| path::within(file, it).is_some())
         };
@@ -97,6 +99,11 @@ impl ToolModel for ObservedModel {
             (b"cp" | b"mv", _) => !has_flag("nuibrRa"),
             _ => false,
         }
+    }
+
+    /// CMake's event loop sets a ring up, and only polls with it.
+    fn only_polls(&self, words: &[Vec<u8>]) -> bool {
+        words.first().is_some_and(|it| is_one_of(path::split(it).1, "cmake ctest"))
     }
 
     fn is_public(&self, variable: &[u8]) -> bool {

@@ -120,8 +120,10 @@ fn run(
         if is_final && observed.ticket.is_some() {
             let _ = store.mark(mark);
         }
-        let is_whole = calls <= observed.max_calls;
-        if is_whole && result.exit.is_success() && (is_final || !effects.can_undo()) {
+        // All that counts of a test is its verdict.
+        let has_passed =
+            observed.ticket.is_some() && calls <= observed.max_calls && result.exit.is_success();
+        if has_passed && (is_final || !effects.can_undo()) {
             return (result, Recorded::failure(format!("it {obstacle}")));
         }
         let is_final = is_final || !effects.can_undo();

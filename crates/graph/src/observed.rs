@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex};
 /// must be relayed, and its variables count as the command has them.
 #[derive(Clone)]
 pub struct Observed {
-    /// For explanations.
+    /// Its last key is kept under this name, to explain a miss.
     pub name: String,
     pub model: Arc<dyn ToolModel>,
     pub reuse: Reuse,

@@ -60,7 +60,7 @@ pub enum Inputs {
     },
     Declared(Arc<Declared>),
     Traced(Traced),
-    Observed(crate::Observed),
+    Observed(Arc<crate::Observed>),
 }
 
 /// A command whose outputs follow from `identity` and the content of `inputs` alone. An empty

@@ -42,6 +42,11 @@ pub trait ToolModel: Send + Sync {
         false
     }
 
+    /// Whether a process with these words uses no file through io_uring.
+    fn only_polls(&self, _words: &[Vec<u8>]) -> bool {
+        false
+    }
+
     /// Whether another machine may learn this variable's value.
     fn is_public(&self, _variable: &[u8]) -> bool {
         false

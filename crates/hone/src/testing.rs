@@ -61,7 +61,7 @@ impl Plan<'_> {
             match self.prepare(index, observer, environment) {
                 Ok((command, it)) => Work::Command(
                     command,
-                    Inputs::Observed(Observed { reuse, ticket: Some(ticket(index)), ..it }),
+                    Inputs::Observed(Observed { reuse, ticket: Some(ticket(index)), ..it }.into()),
                 ),
                 Err(error) => Work::Function(Function::new(move |_| Err(format!("{error:#}")))),
             }

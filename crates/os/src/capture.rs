@@ -7,7 +7,7 @@ use rustix::process::{Pid, PidfdFlags, pidfd_open};
 use rustix::pty::{OpenptFlags, ioctl_tiocgptpeer, openpt, unlockpt};
 use rustix::termios::{OptionalActions, tcgetattr, tcsetattr};
 use std::fs::File;
-use std::io::{self, PipeReader, Read};
+use std::io::{self, Read};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::fs::MetadataExt;
 use std::process::Child;
@@ -62,7 +62,7 @@ pub fn relay_to_own_streams(hold: Duration) -> io::Result<Relay> {
 }
 
 /// Feeds a relay until its pipes have ended, or until `process` has and they are empty.
-pub fn pump(relay: &Relay, mut pipes: Vec<(Stream, PipeReader)>, process: Option<OwnedFd>) {
+pub fn pump(relay: &Relay, mut pipes: Vec<(Stream, File)>, process: Option<OwnedFd>) {
     let (started, mut is_held, mut buffer) = (Instant::now(), true, vec![0; 1 << 16]);
     // A process that it has left behind may write for ever.
     let mut reads_after_end = 64;
@@ -96,7 +96,7 @@ pub fn pump(relay: &Relay, mut pipes: Vec<(Stream, PipeReader)>, process: Option
 }
 
 /// It is raw, so that newlines arrive as they were written.
-fn pseudo_terminal() -> io::Result<(OwnedFd, OwnedFd)> {
+pub fn pseudo_terminal() -> io::Result<(OwnedFd, OwnedFd)> {
     let flags = OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC;
     let ours = openpt(flags)?;
     unlockpt(&ours)?;

@@ -1,6 +1,6 @@
 //! Runs commands as processes of this machine.
 
-use crate::capture::{capture, pump, read_to_end, read_while_running};
+use crate::capture::{capture, pseudo_terminal, pump, read_to_end, read_while_running};
 use crate::supervision::{Ended, supervise, wait_without_reaping};
 use crate::{Ending, Exit, ProcessGroup, Runner, Signal, SignalWatch, Tracing, plain_line, tracer};
 use hone_base::{Command, CommandLine, Environment, Relay, Stream, Streams, lock, path};
@@ -153,12 +153,14 @@ impl LocalRunner {
         poll: &mut dyn FnMut(ProcessGroup),
     ) -> io::Result<Exit> {
         let (started, mut process) = (Instant::now(), self.process(command, &command.line));
-        let (reader, output) = io::pipe()?;
-        let mut pipes = vec![(Stream::Output, reader)];
+        let pipe = || io::pipe().map(|(ours, theirs)| (OwnedFd::from(ours), OwnedFd::from(theirs)));
+        let (reader, output) =
+            relay.is_terminal.then(pseudo_terminal).and_then(Result::ok).map_or_else(pipe, Ok)?;
+        let mut pipes = vec![(Stream::Output, reader.into())];
         process.stderr(output.try_clone()?).stdout(output);
         if !relay.is_merged {
-            let (reader, error) = io::pipe()?;
-            pipes.push((Stream::Error, reader));
+            let (reader, error) = pipe()?;
+            pipes.push((Stream::Error, reader.into()));
             process.stderr(error);
         }
         if command.is_supervised() {

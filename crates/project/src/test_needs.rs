@@ -2,10 +2,13 @@
 //!
 //! It is a guess. After the tests have run, whatever else they used is built, and they run again.
 
+use bstr::ByteSlice;
 use foldhash::{HashMap, HashSet};
 use hone_base::layout::STATE_DIRECTORY;
 use hone_base::path;
-use hone_graph::{FileId, Flags, Graph};
+use hone_base::shell::{self, Step};
+use hone_cc::Invocation;
+use hone_graph::{Action, FileId, Flags, Graph};
 use std::path::{Path, PathBuf};
 
 pub struct TestNeeds {
@@ -37,8 +40,8 @@ impl TestNeeds {
         let _ = serde_json::to_vec(&self.by_test).map(|it| hone_base::publish(&self.file, &it));
     }
 
-    /// The outputs among `needs`, or in a directory that is. Only what `all` leads to counts, so that
-    /// a test which lists a directory starts no `install`.
+    /// Of what `all` leads to: the outputs among `needs` or in a directory that is, and those of
+    /// each command that may write files which it does not declare.
     pub fn files_among(graph: &Graph, all: &[FileId], needs: &HashSet<String>) -> Vec<FileId> {
         let has = |file: &Path, end: &str| needs.contains(&format!("{}{end}", file.display()));
         let is_needed = |file: &Path| {
@@ -53,8 +56,30 @@ impl TestNeeds {
             };
             pending.extend(action.inputs());
             let outputs = action.outputs().iter().filter(|_| !action.is(Flags::PHONY));
-            files.extend(outputs.filter(|&&it| is_needed(path::from_bytes(graph.path(it)))));
+            let is_plain = only_writes_its_outputs(action);
+            files.extend(
+                outputs.filter(|&&it| !is_plain || is_needed(path::from_bytes(graph.path(it)))),
+            );
         }
         files
     }
+}
+
+/// Whether it is a compile or a link with no step of the project's own, whose outputs are in the build directory.
+fn only_writes_its_outputs(action: Action<'_>) -> bool {
+    let is_known = |step: &Step| Invocation::of(step).is_some() || step.words[0].text == b":";
+    let is_plain = || {
+        let steps = shell::split(action.text().command).unwrap_or_default();
+        // An archive is removed before it is made.
+        let is_archive = action.label().contains_str("STATIC");
+        let is_removal =
+            |step: &Step| is_archive && step.words.iter().take(3).any(|it| it.text == b"rm");
+        steps.iter().all(|it| is_known(it) || is_removal(it))
+    };
+    let is_inside = |file: &[u8]| !file.starts_with(b"/") && !file.starts_with(b"..");
+    let has_label = |parts: &[&str]| parts.iter().any(|it| action.label().contains_str(it));
+    action.output_paths().all(is_inside)
+        && (has_label(&["_COMPILER", "_SCAN", "_DYNDEP", "SHSYM", "CMAKE_SYMLINK"])
+            && !action.text().command.contains_str(" && cd ")
+            || (has_label(&["_LINKER"]) && is_plain()))
 }

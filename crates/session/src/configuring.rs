@@ -35,12 +35,10 @@ pub fn configure(
     command.env_remove("HONE_EVENTS");
     let name = command.get_program().display().to_string();
     if observer.check_usable().is_err() {
-        let status = command
-            .current_dir(
-                command.get_current_dir().unwrap_or(&settings.environment.directory).to_owned(),
-            )
-            .stdout(std::io::stderr())
-            .status();
+        if command.get_current_dir().is_none() {
+            command.current_dir(&settings.environment.directory);
+        }
+        let status = command.stdout(std::io::stderr()).status();
         return Ok(Configured::Ended(
             status.with_context(|| format!("cannot run {name}"))?.code().unwrap_or(1),
         ));
@@ -61,11 +59,14 @@ pub fn configure(
         .envs(search_path.map(|it| ("PATH", it)));
     let relay =
         Relay::to_file(File::from(std::io::stderr().as_fd().try_clone_to_owned()?), Duration::ZERO);
+    let relay = Relay { is_terminal: reporter.coaxes_colour, ..relay };
+    let definition = if relay.is_terminal { "in-colour" } else { "" };
     let command = Command {
         streams: Streams::Relayed(Arc::new(relay)),
         ..Command::isolated(command, &settings.environment)
     };
-    let mut observed = observer.prepare((Step::Configure, NAME), &command, b"", Vec::new());
+    let mut observed =
+        observer.prepare((Step::Configure, NAME), &command, definition.as_bytes(), Vec::new());
     (observed.delegated, observed.reports_to) =
         (Some(server.footprints.clone()), Some(footprint.clone()));
     let (ran, checks) = server.during(settings, || observer.run(command, observed));

@@ -90,7 +90,7 @@ impl Observer {
         let (host, policy) = (hone_os::host_name(), Default::default());
         let model =
             ObservedModel { step, identity, words, environment, defined, private, host, policy };
-        Observed::new(name, Arc::new(model))
+        Observed::new(format!("{name} in {}", here.directory.display()), Arc::new(model))
     }
 
     /// The calls that tracing can afford within a fifth of a time limit.
@@ -128,7 +128,7 @@ impl Observer {
         command: Command,
         observed: Observed,
     ) -> Result<(Ending, Observation), BuildError> {
-        let (work, mut end) = (Work::Command(command, Inputs::Observed(observed)), None);
+        let (work, mut end) = (Work::Command(command, Inputs::Observed(observed.into())), None);
         self.run_all((1, 1), &mut |_| work.clone(), &mut |_, ending, it| end = Some((ending, it)))?;
         end.ok_or(BuildError::Interrupted)
     }
@@ -179,6 +179,12 @@ impl EventSink for Ends<'_> {
                     };
                     observation.reasons.push(reason.into());
                 }
+                log::debug!(
+                    "{}: {:?}, {:?}",
+                    observation.result,
+                    observation.reasons,
+                    observation.uncacheable
+                );
                 (self.on_end)(it.action.id.index(), it.ending, observation)
             }
             _ => {}

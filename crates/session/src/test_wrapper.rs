@@ -133,7 +133,7 @@ fn choose(
     environment: &Environment,
 ) -> Option<PlannedTest> {
     let decode = |bytes: &&[u8]| postcard::from_bytes::<PlannedTest>(bytes).ok();
-    if let Some(index) = which.to_str()?.parse::<usize>().ok() {
+    if let Ok(index) = which.to_str()?.parse::<usize>() {
         // CTest has its own way to find a program.
         let test = decode(tests.get(index)?)?;
         words[0] = test.command.first()?.clone();

@@ -11,6 +11,7 @@ use bstr::ByteSlice;
 use foldhash::HashMap;
 use hone_base::{Digest, Time, Transcript, is_device, is_installed, lock, path};
 use hone_graph::{Fact, Footprint, Observed, Query, QueryKind, TraceSummary, Value};
+use hone_os::process::arguments_of;
 use hone_os::{Access, AccessKind, DISTURBED, program_loader, umask};
 use hone_store::{Content, Identity, Mode, Output};
 use std::collections::{BTreeMap, BTreeSet};
@@ -96,6 +97,9 @@ impl<'a> Effects<'a> {
         match access {
             Access::Caller(thread) => self.caller = (thread, None),
             Access::Untraceable(DISTURBED) => self.obstacle = self.obstacle.or(Some(DISTURBED)),
+            Access::Untraceable(what)
+                if what.contains("io_uring")
+                    && self.observed.model.only_polls(&arguments_of(self.caller.0)) => {}
             Access::Untraceable(what) => self.refuse(format!("it {what}")),
             Access::Path(kind, file) => self.on_path(kind, &path::tidy(file)),
         }
@@ -303,8 +307,7 @@ impl<'a> Effects<'a> {
     /// Whether the caller is a tool such as `rm -f`, to which the earlier state of `file` is nothing.
     fn is_blind(&mut self, file: &[u8]) -> bool {
         let (thread, known) = &mut self.caller;
-        let ask =
-            || self.observed.model.overwrites_blindly(&hone_os::process::arguments_of(*thread));
+        let ask = || self.observed.model.overwrites_blindly(&arguments_of(*thread));
         path::within(file, self.reader.directory()).is_some() && *known.get_or_insert_with(ask)
     }
 

@@ -31,7 +31,7 @@ impl Lookup<'_> {
         let prepared: Vec<_> = indexes.iter().map(|&index| self.prepare(index)).collect();
         let mut found = BTreeMap::new();
         let mut work = |at: usize| {
-            Work::Command(prepared[at].0.clone(), Inputs::Observed(prepared[at].1.clone()))
+            Work::Command(prepared[at].0.clone(), Inputs::Observed(prepared[at].1.clone().into()))
         };
         self.observer.run_all(
             (indexes.len(), usize::MAX),

@@ -15,6 +15,7 @@ mod project;
 mod released;
 mod remote;
 mod report;
+mod reuse;
 mod sandbox;
 mod thinlto;
 mod voice;

@@ -10,7 +10,7 @@ mod faults;
 mod projects;
 mod proxy;
 mod security;
-mod server;
+pub mod server;
 
 use crate::sandbox::{Event, LLVMS, Sandbox};
 

@@ -68,8 +68,8 @@ impl Scratch {
             |file: &PathBuf| !file.ends_with("CMakeCache.txt") && !file.ends_with("CMakeLists.txt");
         files.extend(own.map(|it| it.path()).filter(is_read));
         files.sort();
-        let digests = files.iter().filter_map(|it| Digest::of_file(it).ok());
-        digests.fold(KeyBuilder::new("check"), KeyBuilder::with).finish()
+        let texts = files.iter().filter_map(|it| Some(self.with_fixed_names(&fs::read(it).ok()?)));
+        texts.fold(KeyBuilder::new("check"), KeyBuilder::with).finish()
     }
 
     /// Gives back the random names: to the files, to what the check has printed, and to its footprint.

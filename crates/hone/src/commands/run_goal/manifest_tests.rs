@@ -30,13 +30,14 @@ pub fn test(build: &mut ProjectBuild, options: &TestOptions) -> Result<End> {
     let may_narrow = may_cache && !build.is_checking();
     let (mut needs, mut listed, mut requested) =
         (TestNeeds::load(build.project.build_directory()), None, None);
+    let names_known_tests = !targets.is_empty() && targets.iter().all(|it| needs.of(it).is_some());
     // The tests are known once the manifest is current, or else once their programs are built.
     let status = build.run(false, |project, manifest| {
         if *list && !project.discovers_tests() {
             return Ok(Vec::new());
         }
         let all = project.test_prerequisites(manifest, targets)?;
-        listed = (may_narrow && !project.discovers_tests())
+        listed = (may_narrow && (names_known_tests || !project.discovers_tests()))
             .then(|| project.tests(options.selection(), arguments).ok())
             .flatten();
         let wrapped = listed.as_ref().filter(|it| project.can_wrap_tests(&it.0, arguments));
@@ -55,6 +56,7 @@ pub fn test(build: &mut ProjectBuild, options: &TestOptions) -> Result<End> {
         once.args(words);
         return Ok(End::Command(once));
     }
+    listed.take_if(|_| build.project.discovers_tests());
     loop {
         // CTest gives no command for a test whose program is yet to be built.
         let (tests, chosen) =
