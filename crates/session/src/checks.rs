@@ -26,7 +26,7 @@ use std::sync::Arc;
 
 /// The variable that has the socket's name.
 pub const SOCKET: &str = "HONE_CHECKS";
-/// The directory of links that are named like compilers, which is there while the step runs.
+/// The directory of links that are named like compilers, which is on `PATH` while the step runs.
 pub const LINKS: &str = ".hone/checks";
 
 #[derive(Serialize, Deserialize)]

@@ -70,7 +70,6 @@ pub fn configure(
     (observed.delegated, observed.reports_to) =
         (Some(server.footprints.clone()), Some(footprint.clone()));
     let (ran, checks) = server.during(settings, || observer.run(command, observed));
-    hone_base::remove_tree(&links);
 
     let (ending, observation) = match ran {
         Err(BuildError::Interrupted) => hone_os::die_by(Signal::INTERRUPT.number()),
@@ -98,7 +97,9 @@ pub fn configure(
 
     let written = lock(&footprint).pop().unwrap_or_default().written;
     let names_links = |file: &Vec<u8>| {
-        !file.ends_with(b".log")
+        // Meson gives the full path to CMake when it looks for a dependency, and the link stays for that.
+        !file.contains_str("/meson-private/")
+            && !file.ends_with(b".log")
             && !file.ends_with(b"log.txt")
             && fs::read(path::from_bytes(file))
                 .is_ok_and(|it| it.contains_str(path::to_bytes(&links)))

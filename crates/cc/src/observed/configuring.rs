@@ -94,5 +94,7 @@ fn unsteady_call_in(file: &[u8], is_pinned: bool) -> Option<String> {
 
 /// These tell of the run itself, and no build reads them.
 fn is_log(file: &[u8]) -> bool {
-    [".log", "ConfigureLog.yaml", "meson-log.txt"].iter().any(|it| file.ends_with_str(it))
+    [".log", "ConfigureLog.yaml", "meson-log.txt", "cmake_trace.txt"]
+        .iter()
+        .any(|it| file.ends_with_str(it))
 }

@@ -5,7 +5,7 @@ use crate::sandbox::{Sandbox, count};
 pub const CMAKE: &str = "cmake_minimum_required(VERSION 3.21)\nproject(p C)\ninclude(CheckIncludeFile)\ninclude(CheckTypeSize)\n\
     check_include_file(extra.h HAVE_EXTRA)\ncheck_type_size(long SIZE)\nfile(READ version VERSION)\n\
     file(WRITE ${CMAKE_BINARY_DIR}/config.h \"extra=${HAVE_EXTRA} size=${SIZE} version=${VERSION} flavour=$ENV{FLAVOUR}\")\n";
-const MESON: &str = "project('p', 'c')\ncc = meson.get_compiler('c')\nflavour = run_command('sh', '-c', 'printf %s \"$FLAVOUR\"', check: true).stdout()\n\
+const MESON: &str = "project('p', 'c')\ncc = meson.get_compiler('c')\ndependency('no-such-thing', required: false)\nflavour = run_command('sh', '-c', 'printf %s \"$FLAVOUR\"', check: true).stdout()\n\
     configure_file(input: 'config.in', output: 'config.h', configuration: {'E': cc.has_header('extra.h') ? '1' : '', 'S': cc.sizeof('long'), 'V': import('fs').read('version'), 'F': flavour})\n";
 
 /// What became of the whole step, how many checks ran, and the file that it wrote.
