@@ -16,6 +16,7 @@ mod project;
 mod released;
 mod remote;
 mod report;
+mod reuse;
 mod sandbox;
 mod thinlto;
 mod voice;

@@ -99,6 +99,7 @@ followed! {
     build_files: "build-files.md",
     builders: "builders.md",
     caching: "caching.md",
+    make: "make.md",
     ninja: "ninja.md",
     optimizing: "optimizing.md",
     packages: "packages.md",

@@ -143,8 +143,7 @@ impl Tools {
         for name in ["CC", "CXX"] {
             let given =
                 plan.arguments.iter().rev().find_map(|it| it.strip_prefix(name)?.strip_prefix('='));
-            let configured =
-                || (plan.system != System::Plain).then(|| configured(&plan.work, name))?;
+            let configured = || (plan.system != System::Plain).then(|| configured(&plan, name))?;
             match given.map(str::to_owned).or_else(configured) {
                 Some(value) => {
                     plan.arguments.extend(launched(&value).map(|it| format!("{name}={it}")))
@@ -180,14 +179,17 @@ fn shortest_name(program: &Path, environment: &Environment) -> String {
     name.unwrap_or(program.as_os_str()).to_string_lossy().into()
 }
 
-/// The value that `configure` has given to a variable of Make's.
-fn configured(work: &Path, name: &str) -> Option<String> {
-    ["Makefile", "GNUmakefile", "config.mak"].iter().find_map(|file| {
-        let text = std::fs::read(work.join(file)).ok()?;
-        let value = |line: &str| {
-            Some(line.strip_prefix(name)?.trim_start().strip_prefix('=')?.trim().to_owned())
-        };
-        String::from_utf8_lossy(&text).lines().find_map(value)
+/// The value that `configure` has given to a compiler's variable. A hand-written Makefile may set
+/// that under many conditions, so there it counts only if it is the compiler that was asked for.
+fn configured(plan: &MakePlan, name: &str) -> Option<String> {
+    let asked = plan.variables.get(name).and_then(|it| it.split_whitespace().next());
+    let value = |line: &str| {
+        let value = line.strip_prefix(name)?.trim_start().strip_prefix('=')?.trim();
+        let counts = plan.system == System::Autoconf || value.split_whitespace().next() == asked;
+        counts.then(|| value.to_owned())
+    };
+    ["config.mak", "GNUmakefile", "Makefile"].iter().find_map(|file| {
+        String::from_utf8_lossy(&std::fs::read(plan.work.join(file)).ok()?).lines().find_map(value)
     })
 }
 
