@@ -239,7 +239,10 @@ fn a_directory_that_the_user_configured_is_built_as_it_is() {
 #[test]
 fn a_plain_manifest_is_a_project_and_an_empty_directory_is_not() {
     let sandbox = Sandbox::new();
-    sandbox.fails("hone build", &["has no BUILD.hone, CMakeLists.txt, meson.build or build.ninja"]);
+    sandbox.fails(
+        "hone build",
+        &["has no BUILD.hone, CMakeLists.txt, meson.build, build.ninja, configure or Makefile"],
+    );
     sandbox.write("sub/build.ninja", "rule cp\n  command = cp /bin/pwd $out\nbuild where: cp\n");
     assert_eq!(sandbox.ok("hone run -C sub where").trim(), sandbox.directory.to_str().unwrap());
     sandbox.fails("hone build -C sub --mode release", &["cannot be configured"]);
