@@ -140,3 +140,15 @@ fn optimize_builds_its_variants_in_copies_and_its_profile_gives_the_same_program
     assert_eq!(sandbox.ok("./fast"), "10\n");
     sandbox.ok("hone build -B again --profile fast.profile; strip fast again/app; ./again/app");
 }
+
+#[test]
+fn another_machine_restores_a_make_build_from_the_shared_cache() {
+    let (sandbox, server) = (project(Sandbox::new()), crate::remote::server::Server::casd());
+    let build = format!("{} hone build", server.mode("cache"));
+    sandbox.ok(&format!("{build}; hone clean; rm -r \"$HONE_CACHE_DIR\""));
+    assert_eq!(
+        Vec::from_iter(sandbox.events(&build).iter().map(|it| &it.result)),
+        ["remote-restored"; 4]
+    );
+    assert_eq!(sandbox.ok("./app"), "10\n");
+}
