@@ -367,8 +367,8 @@ pub fn names_in(directory: &Path) -> Option<BTreeSet<Vec<u8>>> {
     Some(entries.map(|entry| entry.file_name().into_vec()).collect())
 }
 
-/// Python adds its cache to any directory from which it imports.
+/// Python adds its cache to any directory from which it imports, and hone its state to a build directory.
 pub fn listing(mut names: BTreeSet<Vec<u8>>) -> Value {
-    names.remove(&b"__pycache__"[..]);
+    names.retain(|name| name != b"__pycache__" && !name.starts_with(b".ninja_hone_"));
     Value::of(bstr::join("/", names))
 }
