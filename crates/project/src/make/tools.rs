@@ -139,7 +139,7 @@ impl Tools {
 
     /// Completes a plan that has its directories and arguments. Any `configure` has run.
     pub fn add_to(self, mut plan: MakePlan) -> MakePlan {
-        plan.variables = self.variables;
+        plan.variables = self.variables.into_iter().chain(plan.variables).collect();
         for name in ["CC", "CXX"] {
             let given =
                 plan.arguments.iter().rev().find_map(|it| it.strip_prefix(name)?.strip_prefix('='));

@@ -164,6 +164,11 @@ impl Project {
             );
         }
         plan.arguments = arguments_of_make(&configuration, system);
+        if system == System::Script {
+            // A script need not pass its variables on. In the environment they override none that it has.
+            plan.variables =
+                configuration.defines.into_iter().filter(|it| !is_option(&it.0)).collect();
+        }
         new.programs = [vec![self.ninja.clone()], tools.programs.clone()].concat();
         tools.add_to(plan).save(&self.ninja, &self.environment)?;
         (new.context, new.complete) = (context(), true);
@@ -292,7 +297,6 @@ fn arguments_of_make(configuration: &Configuration, system: System) -> Vec<Strin
         let prefix = prefix.to_string_lossy().replace('$', "$$");
         arguments.extend(PREFIX_VARIABLES.map(|name| format!("{name}={prefix}")));
     }
-    // A script has had them in its environment, and may have built on them.
     if system == System::Plain {
         arguments
             .extend(configuration.defines.iter().map(|(name, value)| format!("{name}={value}")));
