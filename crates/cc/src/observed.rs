@@ -6,7 +6,9 @@ mod variables;
 use crate::word_list::is_one_of;
 use bstr::ByteSlice;
 use hone_base::{Environment, Transcript, is_temporary, path};
-use hone_graph::{CachePolicy, Query, QueryKind, Review, ToolModel, TraceSummary, Uncacheable};
+use hone_graph::{
+    CachePolicy, ProcessTraits, Query, QueryKind, Review, ToolModel, TraceSummary, Uncacheable,
+};
 
 /// Variables that say how to build or run, and hold no secret.
 const PUBLIC: &str = "CC CXX CFLAGS CXXFLAGS CPPFLAGS LDFLAGS CI TERM TMPDIR USER LOGNAME SHELL \
@@ -80,30 +82,35 @@ impl ToolModel for ObservedModel {
             || (self.step != Step::Test && is_state())
     }
 
-    fn overwrites_blindly(&self, words: &[Vec<u8>]) -> bool {
-        let [program, arguments @ ..] = words else { return false };
+    fn process_traits(&self, words: &[Vec<u8>]) -> ProcessTraits {
+        let [program, arguments @ ..] = words else { return ProcessTraits::default() };
         let has_flag = |letters: &str| {
             let mut flags = arguments.iter().filter_map(|it| it.strip_prefix(b"-"));
             flags.any(|it| it.iter().any(|letter| letters.as_bytes().contains(letter)))
         };
-        let has_long_flag = arguments.iter().any(|it| it.starts_with(b"--"));
-        match (path::split(program).1, arguments) {
-            (b"as" | b"ld" | b"ld.lld" | b"collect2", _) => true,
-            (b"cmake", [mode, command, ..]) if mode == b"-E" => {
-                is_one_of(command, "copy make_directory remove remove_directory")
-                    || (command == b"rm" && has_flag("f"))
-            }
-            _ if has_long_flag => false,
-            (b"rm" | b"ln", _) => has_flag("f"),
-            (b"mkdir", _) => has_flag("p"),
-            (b"cp" | b"mv", _) => !has_flag("nuibrRa"),
-            _ => false,
-        }
-    }
-
-    /// CMake's event loop sets a ring up, and only polls with it.
-    fn only_polls(&self, words: &[Vec<u8>]) -> bool {
-        words.first().is_some_and(|it| is_one_of(path::split(it).1, "cmake ctest"))
+        let name = path::split(program).1;
+        let (overwrites_blindly, removes_trees) = match (name, arguments) {
+            (b"as" | b"ld" | b"ld.lld" | b"collect2", _) => (true, false),
+            (b"cmake", [mode, command, ..]) if mode == b"-E" => match &command[..] {
+                b"rm" => (has_flag("f"), has_flag("rR")),
+                b"remove_directory" => (true, true),
+                command => (is_one_of(command, "copy make_directory remove"), false),
+            },
+            _ if arguments.iter().any(|it| it.starts_with(b"--")) => (false, false),
+            (b"rm", _) => (has_flag("f"), has_flag("rR")),
+            (b"ln", _) => (has_flag("f"), false),
+            (b"mkdir", _) => (has_flag("p"), false),
+            (b"cp" | b"mv", _) => (!has_flag("nuibrRa"), false),
+            _ => (false, false),
+        };
+        // CMake's event loop sets a ring up. It and compilers draw names for temporary files.
+        let only_polls = is_one_of(name, "cmake ctest");
+        let draws_names = only_polls
+            || variables::is_compilers(name)
+            || is_one_of(name, "git meson mktemp")
+            || name.starts_with(b"python");
+        let minds_chance = self.step == Step::Configure && !draws_names;
+        ProcessTraits { overwrites_blindly, removes_trees, only_polls, minds_chance }
     }
 
     fn is_public(&self, variable: &[u8]) -> bool {

@@ -95,6 +95,7 @@ impl ActionCache<'_> {
         if self.is_refuted(hit.entry.id) {
             return Err(io::Error::other("it has failed since it passed with these inputs"));
         }
+        self.task.observed().map_or(Ok(()), |_| observed::clear_for(&hit.entry))?;
         let files = &self.task.files;
         let is_ours = |file: &Vec<u8>| {
             files.outputs.contains(file) || *file == files.depfile || is_plainly_inside(file)

@@ -7,7 +7,7 @@ use hone_graph::{Fact, FactSource, Query, QueryKind, Value};
 use hone_os::machine;
 use hone_remote::DeferredOutput;
 use hone_store::{FileDigests, Identity, Store};
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::fs::{self, Metadata};
 use std::io;
 use std::os::unix::ffi::OsStringExt;
@@ -365,13 +365,19 @@ fn is_missing(metadata: io::Result<Metadata>) -> bool {
     metadata.is_err_and(|error| matches!(error.raw_os_error(), Some(libc::ENOENT | libc::ENOTDIR)))
 }
 
-pub fn names_in(directory: &Path) -> Option<BTreeSet<Vec<u8>>> {
+/// Each with its type.
+pub fn names_in(directory: &Path) -> Option<BTreeMap<Vec<u8>, Option<fs::FileType>>> {
     let entries = fs::read_dir(directory).ok()?.flatten();
-    Some(entries.map(|entry| entry.file_name().into_vec()).collect())
+    Some(entries.map(|entry| (entry.file_name().into_vec(), entry.file_type().ok())).collect())
 }
 
 /// Python adds its cache to any directory from which it imports.
-pub fn listing(mut names: BTreeSet<Vec<u8>>) -> Value {
+pub fn listing(mut names: BTreeMap<Vec<u8>, Option<fs::FileType>>) -> Value {
     names.remove(&b"__pycache__"[..]);
-    Value::of(bstr::join("/", names))
+    let marked = names.into_iter().map(|(name, kind)| match kind {
+        Some(kind) if kind.is_dir() => [&name[..], b"\0d"].concat(),
+        Some(kind) if kind.is_symlink() => [&name[..], b"\0l"].concat(),
+        _ => name,
+    });
+    Value::of(bstr::join("/", marked))
 }

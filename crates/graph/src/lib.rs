@@ -32,5 +32,6 @@ pub use prepared::{
 pub use snapshot::Snapshot;
 pub use stage::{Change, Stage};
 pub use tool_model::{
-    CachePolicy, InputScan, Review, ToolModel, TraceSummary, Uncacheable, WORKER_ROOT,
+    CachePolicy, InputScan, ProcessTraits, Review, ToolModel, TraceSummary, Uncacheable,
+    WORKER_ROOT,
 };

@@ -37,14 +37,9 @@ pub trait ToolModel: Send + Sync {
         false
     }
 
-    /// Whether a process with these words leaves the same, whatever was at the paths that it writes.
-    fn overwrites_blindly(&self, _words: &[Vec<u8>]) -> bool {
-        false
-    }
-
-    /// Whether a process with these words uses no file through io_uring.
-    fn only_polls(&self, _words: &[Vec<u8>]) -> bool {
-        false
+    /// What is known of one process of an observed command, from its words.
+    fn process_traits(&self, _words: &[Vec<u8>]) -> ProcessTraits {
+        ProcessTraits::default()
     }
 
     /// Whether another machine may learn this variable's value.
@@ -84,6 +79,18 @@ pub trait ToolModel: Send + Sync {
     fn scan_inputs(&self, line: &[u8], _also: &[Vec<u8>]) -> Result<InputScan, String> {
         Ok(InputScan { line: line.to_vec(), portable_line: line.to_vec(), ..InputScan::default() })
     }
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct ProcessTraits {
+    /// It leaves the same, whatever was at the paths that it writes.
+    pub overwrites_blindly: bool,
+    /// It would remove a whole tree at each path that it looks at.
+    pub removes_trees: bool,
+    /// It uses no file through io_uring.
+    pub only_polls: bool,
+    /// Random bytes that it reads may reach a result that is to be the same each time.
+    pub minds_chance: bool,
 }
 
 /// What to send with a command that is to run on another machine. A wrong guess costs only time.

@@ -7,7 +7,7 @@ use rustix::process::{Pid, PidfdFlags, pidfd_open};
 use rustix::pty::{OpenptFlags, ioctl_tiocgptpeer, openpt, unlockpt};
 use rustix::termios::{OptionalActions, tcgetattr, tcsetattr};
 use std::fs::File;
-use std::io::{self, Read};
+use std::io::{self, IsTerminal, Read};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::fs::MetadataExt;
 use std::process::Child;
@@ -61,11 +61,17 @@ pub fn relay_to_own_streams(hold: Duration) -> io::Result<Relay> {
     Ok(Relay { output: Some(output), error: Some(error), is_merged, hold, ..Relay::default() })
 }
 
-/// Feeds a relay until its pipes have ended, or until `process` has and they are empty.
-pub fn pump(relay: &Relay, mut pipes: Vec<(Stream, File)>, process: Option<OwnedFd>) {
+/// Feeds a relay until its pipes have ended. If `ends_with_process`, that is once `process` has and
+/// they are empty. Returns whether they have outlived the process by more than a moment.
+pub fn pump(
+    relay: &Relay,
+    mut pipes: Vec<(Stream, File)>,
+    mut process: Option<OwnedFd>,
+    ends_with_process: bool,
+) -> bool {
     let (started, mut is_held, mut buffer) = (Instant::now(), true, vec![0; 1 << 16]);
     // A process that it has left behind may write for ever.
-    let mut reads_after_end = 64;
+    let (mut ended_at, mut reads_after_end) = (None, 64);
     while !pipes.is_empty() && reads_after_end > 0 {
         let left = relay.hold.saturating_sub(started.elapsed());
         if is_held && left.is_zero() {
@@ -77,12 +83,14 @@ pub fn pump(relay: &Relay, mut pipes: Vec<(Stream, File)>, process: Option<Owned
             all.map(|it| PollFd::from_borrowed_fd(it, PollFlags::IN)).collect();
         let timeout = Timespec::try_from(left).ok().filter(|_| is_held);
         if retry_on_intr(|| poll(&mut watched, timeout.as_ref())).is_err() {
-            return;
+            break;
         }
         let is_ready: Vec<_> = watched.iter().map(|it| !it.revents().is_empty()).collect();
-        if is_ready.get(pipes.len()) == Some(&true) {
-            reads_after_end =
-                if is_ready[..pipes.len()].contains(&true) { reads_after_end - 1 } else { 0 };
+        match is_ready.get(pipes.len()) {
+            Some(true) if !ends_with_process => (process, ended_at) = (None, Some(Instant::now())),
+            Some(true) if is_ready[..pipes.len()].contains(&true) => reads_after_end -= 1,
+            Some(true) => break,
+            _ => {}
         }
         let mut is_ready = is_ready.into_iter();
         pipes.retain_mut(|(stream, pipe)| {
@@ -93,6 +101,12 @@ pub fn pump(relay: &Relay, mut pipes: Vec<(Stream, File)>, process: Option<Owned
                 })
         });
     }
+    ended_at.is_some_and(|it| it.elapsed() > Duration::from_millis(500))
+}
+
+/// Whether this process's input is a file or a pipe with something in it.
+pub fn has_pending_input() -> bool {
+    !io::stdin().is_terminal() && rustix::io::ioctl_fionread(io::stdin()).is_ok_and(|it| it > 0)
 }
 
 /// It is raw, so that newlines arrive as they were written.

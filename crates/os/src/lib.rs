@@ -24,7 +24,7 @@ mod tracer;
 mod watcher;
 
 pub use activity::{Activity, ProcessGroup};
-pub use capture::relay_to_own_streams;
+pub use capture::{has_pending_input, relay_to_own_streams};
 pub use check_socket::CheckSocket;
 pub use disk::{Disk, LocalDisk};
 pub use files::{clone_file, has_capabilities, owner, touch, wait_for_later_stamps};
@@ -37,7 +37,7 @@ pub use lock::DirectoryLock;
 pub use machine::{environment, umask};
 pub use parallel::fill_in_parallel;
 pub use runner::{Ending, Exit, Runner};
-pub use signals::{Signal, SignalWatch, die_by, signal_name};
-pub use system::{host_name, kernel};
+pub use signals::{Signal, SignalWatch, die_by, outlast_signals, signal_name};
+pub use system::{host_name, kernel, resource_limits};
 pub use tracer::{Access, AccessKind, CHECK_SOCKET, DISTURBED, LEAVES_PROCESS, Tracing};
 pub use watcher::{Change, DirectoryWatcher};

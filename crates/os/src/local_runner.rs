@@ -168,20 +168,20 @@ impl LocalRunner {
         }
         let child = process.spawn()?;
         drop(process);
+        let leader = pidfd_open(Pid::from_child(&child), PidfdFlags::empty()).ok();
         if command.is_supervised() {
-            let leader = pidfd_open(Pid::from_child(&child), PidfdFlags::empty()).ok();
             let read = move || {
-                pump(&relay, pipes, leader);
+                pump(&relay, pipes, leader, true);
                 Vec::new()
             };
             return self.supervise(child, command, started, read, poll);
         }
         self.adopt(&child, true);
-        pump(&relay, pipes, None);
+        let left_process = pump(&relay, pipes, leader, false);
         let mut exit = Exit::success(Vec::new());
         // A test may end by any signal, and that interrupts nothing.
         let ending = ending_of(self.wait(child, &mut exit)?);
-        Ok(Exit { ending, wall: started.elapsed(), ..exit })
+        Ok(Exit { ending, wall: started.elapsed(), left_process, ..exit })
     }
 
     /// Runs the parts of a line in turn as the shell would, all writing to one stream.

@@ -42,7 +42,7 @@ pub struct Exit {
     pub wall: Duration,
     /// The command's own, and that of all that it waited for.
     pub cpu: Duration,
-    /// A supervised command with relayed streams left a process, which was ended.
+    /// A command with relayed streams left a process behind.
     pub left_process: bool,
 }
 

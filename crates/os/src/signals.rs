@@ -33,6 +33,16 @@ pub fn signal_name(number: i32) -> String {
     signal_hook::low_level::signal_name(number).map_or(format!("signal {number}"), Into::into)
 }
 
+static OUTLASTS: AtomicBool = AtomicBool::new(false);
+
+/// From now on this process takes no notice of the signals that are commonly sent to a whole group.
+/// Its children still do, since no handler outlasts `exec`.
+pub fn outlast_signals() -> io::Result<()> {
+    OUTLASTS.store(true, Ordering::SeqCst);
+    let all = INTERRUPTING.into_iter().chain([Raw::QUIT, Raw::USR1, Raw::USR2, Raw::ALARM]);
+    all.map(|it| flag::register(it.as_raw(), Arc::default())).try_for_each(|it| it.map(drop))
+}
+
 /// Ends this process as the signal ended another, so that its parent sees the same.
 pub fn die_by(number: i32) -> ! {
     use rustix::process::{Resource, Rlimit, setrlimit};
@@ -87,6 +97,9 @@ impl Handlers {
 
 impl SignalWatch {
     pub fn start(on_signal: impl Fn(Signal) + Send + 'static) -> io::Result<Self> {
+        if OUTLASTS.load(Ordering::SeqCst) {
+            return Ok(Self(Arc::new(Mutex::new(on_signal))));
+        }
         let handlers = &mut *handlers();
         let handlers = match handlers {
             Some(handlers) => handlers,

@@ -28,8 +28,8 @@ pub fn configure(
     reporter: &mut Reporter,
 ) -> Result<Configured> {
     let mut observer = Observer { wiring: Wiring::new(settings, Parallelism::default()) };
-    // A server may not write among the user's sources.
-    observer.wiring.uses_remote = !step.is_in_sources;
+    // Its files have every option, and an option may be a secret.
+    observer.wiring.uses_remote = false;
     let ConfigureStep { command, directory, compilers, .. } = step;
     // What the step prints is progress, and its trial builds are no events of ours.
     command.env_remove("HONE_EVENTS");

@@ -69,7 +69,7 @@ impl Observer {
         let mut identity = vec![
             path::to_bytes(directory).to_vec(),
             path::to_bytes(&here.directory).to_vec(),
-            format!("umask={umask:o} root={is_root}").into(),
+            format!("umask={umask:o} root={is_root} limits={}", hone_os::resource_limits()).into(),
             definition.into(),
         ];
         let mut private = Vec::new();

@@ -11,6 +11,7 @@ use hone_engine::BuildError;
 use hone_graph::{Delegations, Observed, Reuse};
 use hone_os::{Ending, Exit};
 use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::Write;
@@ -78,7 +79,9 @@ impl Plan {
 
     pub fn reports(file: &Path) -> Vec<TestReport> {
         let text = fs::read_to_string(reports_file(file)).unwrap_or_default();
-        text.lines().filter_map(|line| serde_json::from_str(line).ok()).collect()
+        let reports = text.lines().filter_map(|line| serde_json::from_str::<TestReport>(line).ok());
+        // A wrapper's last report counts.
+        BTreeMap::from_iter(reports.map(|it| (it.ticket.0, it))).into_values().collect()
     }
 }
 
@@ -177,7 +180,7 @@ fn run(
     environment: &Environment,
 ) -> Result<Option<i32>> {
     // What is held back is lost if the runner kills the wrapper.
-    let hold = if plan.is_verbose {
+    let hold = if plan.is_verbose || test.definition.contains("TIMEOUT_AFTER_MATCH") {
         Duration::ZERO
     } else {
         test.limit.map_or(LONGEST_HOLD, |it| (it / 2).min(LONGEST_HOLD))
@@ -201,6 +204,23 @@ fn run(
     );
     let (ticket, footprint) =
         observed.ticket.zip(observed.reports_to.clone()).context("it has no ticket")?;
+    // Without its report, a result is only not kept.
+    let report = |observation, needs| {
+        let line = serde_json::to_string(&TestReport {
+            name: test.name.clone(),
+            ticket,
+            observation,
+            needs,
+        });
+        let reports = File::options().append(true).open(reports_file(file));
+        let _ = reports.and_then(|mut it| it.write_all((line? + "\n").as_bytes()));
+    };
+    if test.runs_again {
+        // If the runner kills the test, its earlier pass must still be set aside.
+        report(Observation::default(), None);
+    }
+    // Whoever signals the wrapper signals the test too, and the wrapper ends as the test does.
+    hone_os::outlast_signals()?;
     let (ending, observation) = match observer.run(command, observed) {
         Err(BuildError::Interrupted) => return Ok(Some(Exit::INTERRUPTED)),
         ran => ran?,
@@ -208,18 +228,7 @@ fn run(
     if !observation.complaint.is_empty() {
         return Ok(None);
     }
-    let report = TestReport {
-        name: test.name.clone(),
-        ticket,
-        observation,
-        needs: observer.needs_in(&footprint),
-    };
-    // Without its report, a result is only not kept.
-    let line = serde_json::to_string(&report)? + "\n";
-    let _ = File::options()
-        .append(true)
-        .open(reports_file(file))
-        .and_then(|mut it| it.write_all(line.as_bytes()));
+    report(observation, observer.needs_in(&footprint));
     match ending {
         Ending::Killed(signal) => hone_os::die_by(signal),
         ending => Ok(Some(ending.code())),

@@ -9,7 +9,7 @@ use hone_base::{Transcript, is_installed, path};
 use hone_graph::{Query, QueryKind, TraceSummary};
 use std::fs;
 
-const NEVER_DETERMINISTIC: &str = "date uuidgen shuf uptime df free";
+const NEVER_DETERMINISTIC: &str = "date uuidgen shuf uptime df free ssh-keygen";
 /// What tools say when they are killed, or lack a resource.
 const ACCIDENTS: &str = "No space left on device|Disk quota exceeded|Cannot allocate memory|out of memory|\
     memory exhausted|Too many open files|Killed signal|Terminated signal|command: Killed|\
@@ -84,6 +84,15 @@ fn unsteady_call_in(file: &[u8], is_pinned: bool) -> Option<String> {
     let code: Vec<u8> =
         code.flatten().copied().filter(|byte| !byte.is_ascii_whitespace()).collect();
     let is_cmake = file.ends_with(b".cmake") || file.ends_with(b"/CMakeLists.txt");
+    // Autoconf's own scripts name temporary files with it.
+    let is_own = is_cmake
+        || file.ends_with(b"/meson.build")
+        || (file.ends_with(b".sh") && !file.ends_with(b"/ltmain.sh"));
+    if is_own
+        && ["$RANDOM", "${RANDOM", "SRANDOM", "opensslrand"].iter().any(|it| code.contains_str(it))
+    {
+        return Some(format!("{} draws random numbers", file.as_bstr()));
+    }
     let lower = if is_cmake { code.to_ascii_lowercase() } else { Vec::new() };
     let of_cmake = CMAKE_UNSTEADY.split('|').chain((!is_pinned).then_some(CMAKE_CLOCK));
     let mut found = of_cmake

@@ -34,6 +34,7 @@ const NEVER_COUNT: &str = "_ PWD OLDPWD SHLVL MALLOC_PERTURB_";
 const MOST_NAMES: usize = 300;
 /// A shorter value is found in an output by chance.
 const SHORTEST_TELLING_VALUE: usize = 8;
+const TELLING_PART: usize = 12;
 
 pub fn queries(model: &ObservedModel, summary: &TraceSummary<'_>) -> Vec<Query> {
     let used = BTreeSet::from_iter(summary.opened.iter().chain(&summary.executed).copied());
@@ -43,14 +44,20 @@ pub fn queries(model: &ObservedModel, summary: &TraceSummary<'_>) -> Vec<Query> 
             || file.contains_str("/lib/python3.")
     };
     let (systems, projects): (Vec<_>, Vec<_>) = used.into_iter().partition(|it| is_systems(it));
-    let has_only_systems_programs = summary.executed.iter().all(|it| is_systems(it));
+    let is_known = |it: &&[u8]| {
+        is_systems(it)
+            && (is_shell(it)
+                || is_compilers(path::split(it).1)
+                || it.ends_with(b"/cmake")
+                || it.ends_with(b"/ccache"))
+    };
     let mut names = BTreeSet::from_iter(OF_THE_SYSTEM.split_whitespace().map(Vec::from));
     if model.step != Step::Test {
         names.extend(crate::purity::known_variables().map(Vec::from));
     }
     let own: Vec<_> = projects.iter().filter_map(|it| map(it)).collect();
     let named = match model.step {
-        Step::Check => has_only_systems_programs.then(BTreeSet::new),
+        Step::Check => summary.executed.iter().all(is_known).then(BTreeSet::new),
         Step::Test if systems.iter().all(|it| is_plain(it, summary)) => {
             all_named(model, summary, &own)
         }
@@ -82,8 +89,18 @@ fn is_plain(file: &[u8], summary: &TraceSummary<'_>) -> bool {
     match name.split_once_str(".so") {
         _ if summary.executed.contains(&file) => is_one_of(name, PLAIN_TOOLS) || is_shell(file),
         Some((library, _)) => is_one_of(library, PLAIN_LIBRARIES) || library.starts_with(b"ld"),
-        None => true,
+        // A shell may source it.
+        None => {
+            !name.ends_with(b"sh") && !name.starts_with(b"profile") && !file.contains_str("bin/")
+        }
     }
+}
+
+/// Whether a program is a compiler's driver, or one that drivers run.
+pub fn is_compilers(name: &[u8]) -> bool {
+    let last = unversioned(name).rsplit_str("-").next().unwrap_or_default();
+    crate::invocation::tool_named(name).is_some()
+        || is_one_of(last, "cc1 cc1plus collect2 as lld lto1 f951 gfortran")
 }
 
 fn is_shell(program: &[u8]) -> bool {
@@ -222,9 +239,23 @@ fn printed(model: &ObservedModel, summary: &TraceSummary<'_>) -> Vec<Vec<u8>> {
             && !value.starts_with(b"/")
             && !here.contains_str(value)
     };
-    let telling: Vec<_> = model.environment.variables.iter().filter(|it| tells(it.1)).collect();
-    let Ok(searcher) = AhoCorasick::new(telling.iter().map(|it| it.1)) else { return Vec::new() };
-    let written = summary.written.iter().filter(|_| !telling.is_empty()).filter_map(|it| map(it));
+    // An output may have only a part of a value, or a list of all variables.
+    let mut telling: Vec<(&Vec<u8>, Vec<u8>)> = Vec::new();
+    for (name, value) in &model.environment.variables {
+        let len =
+            if value.contains_str("://") { value.len() } else { value.len().min(TELLING_PART) };
+        let parts = [&value[..len], &value[value.len() - len..]].into_iter().filter(|it| tells(it));
+        let listed =
+            (name.len() > 2).then(|| [name, &b"="[..], &value[..value.len().min(1)]].concat());
+        telling.extend(
+            parts
+                .map(Vec::from)
+                .chain(listed.filter(|_| model.step == Step::Test))
+                .map(|it| (name, it)),
+        );
+    }
+    let Ok(searcher) = AhoCorasick::new(telling.iter().map(|it| &it.1)) else { return Vec::new() };
+    let written = summary.written.iter().filter_map(|it| map(it));
     let (written, text): (Vec<_>, _) =
         (written.collect(), summary.transcript.map(|it| it.text()).unwrap_or_default());
     let texts = written.iter().map(|it| &it[..]).chain([&text[..]]);

@@ -4,30 +4,22 @@
 //! each path that it changed in the build directory. A compile's recording cannot serve: there the
 //! outputs are known beforehand, and are never read, listed or run.
 
+mod conclusion;
+
+pub use conclusion::Recorded;
+
 use super::paths::{Resolver, ancestors, join};
-use crate::facts::{ambient_variables, listing, names_in};
+use crate::facts::{listing, names_in};
 use crate::{FactReader, Reading};
 use bstr::ByteSlice;
 use foldhash::HashMap;
-use hone_base::{Digest, Time, Transcript, is_device, is_installed, lock, path};
-use hone_graph::{Fact, Footprint, Observed, Query, QueryKind, TraceSummary, Value};
+use hone_base::{is_device, is_installed, lock, path};
+use hone_graph::{Fact, Footprint, Observed, ProcessTraits, Query, QueryKind, Value};
 use hone_os::process::arguments_of;
-use hone_os::{Access, AccessKind, DISTURBED, program_loader, umask};
-use hone_store::{Content, Identity, Mode, Output};
-use std::collections::{BTreeMap, BTreeSet};
-use std::fs::{self, Metadata};
-use std::os::unix::ffi::OsStringExt;
+use hone_os::{Access, AccessKind, DISTURBED, program_loader};
+use std::collections::BTreeSet;
+use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;
-
-/// Every process that is measured adds its counts to these.
-const COUNTERS: [&str; 2] = [".gcda", ".profraw"];
-
-#[derive(Default)]
-pub struct Recorded {
-    pub facts: Vec<Fact>,
-    pub outputs: Vec<Output>,
-    pub uncacheable: Option<String>,
-}
 
 /// One path, with no link in it but perhaps the last component.
 #[derive(Default)]
@@ -40,8 +32,12 @@ struct Used {
     is_heeded: bool,
     /// The first change to it.
     change: Option<AccessKind>,
+    /// A process that removes trees has found nothing there.
+    is_cleared: bool,
     is_opened: bool,
     is_executed: bool,
+    /// Its earlier content was read or run, and not only looked at.
+    was_read: bool,
     /// It is a directory that was renamed to here, with all that is in it.
     is_moved_tree: bool,
 }
@@ -56,20 +52,16 @@ pub struct Effects<'a> {
     queries: Vec<Query>,
     /// The names that were looked for on `PATH`.
     searched: BTreeSet<Vec<u8>>,
-    /// The thread that makes the calls, and whether it overwrites blindly, if that has been asked.
-    caller: (u32, Option<bool>),
+    /// The thread that makes the calls, and its traits if they have been asked for.
+    caller: (u32, Option<ProcessTraits>),
     /// The last call removed or renamed a directory that was not empty. True if the command made it.
     moving: Option<bool>,
     has_moved_trees: bool,
+    /// It has done something that the trace does not show.
+    is_incomplete: bool,
     uncacheable: Option<String>,
     /// Why tracing may have changed what the command did. It completes "it …".
     pub obstacle: Option<&'static str>,
-}
-
-impl Recorded {
-    pub fn failure(reason: String) -> Self {
-        Self { uncacheable: Some(reason), ..Self::default() }
-    }
 }
 
 impl<'a> Effects<'a> {
@@ -87,6 +79,7 @@ impl<'a> Effects<'a> {
             caller,
             moving,
             has_moved_trees,
+            is_incomplete: false,
             uncacheable,
             obstacle,
         }
@@ -97,76 +90,31 @@ impl<'a> Effects<'a> {
         match access {
             Access::Caller(thread) => self.caller = (thread, None),
             Access::Untraceable(DISTURBED) => self.obstacle = self.obstacle.or(Some(DISTURBED)),
-            Access::Untraceable(what)
-                if what.contains("io_uring")
-                    && self.observed.model.only_polls(&arguments_of(self.caller.0)) => {}
-            Access::Untraceable(what) => self.refuse(format!("it {what}")),
+            Access::Untraceable(what) if what.contains("io_uring") && self.caller().only_polls => {}
+            Access::Untraceable(what) => self.lose_sight(what),
             Access::Path(kind, file) => self.on_path(kind, &path::tidy(file)),
         }
     }
 
     /// Whether [`Self::undo`] leaves all as a second run should find it.
     pub fn can_undo(&self) -> bool {
-        let is_lost = |it: &Used| it.before.as_ref().is_some_and(|it| !it.is_dir()) && it.is_heeded;
-        !self.used.values().any(|it| it.change.is_some() && is_lost(it))
+        let is_lost = |it: &Used| match &it.before {
+            Some(before) if before.is_dir() => it.change == Some(AccessKind::Remove),
+            before => before.is_some() && it.change.is_some() && it.is_heeded,
+        };
+        !self.is_incomplete && !self.used.values().any(is_lost)
     }
 
-    /// Removes what the command has made.
+    /// Removes what the command has made. If that might be the only copy of a file, it removes nothing.
     pub fn undo(&self) {
-        let made = self.used.iter().filter(|(_, it)| it.change.is_some() && it.before.is_none());
+        let can_undo = self.can_undo();
+        let made = self
+            .used
+            .iter()
+            .filter(|(_, it)| can_undo && it.change.is_some() && it.before.is_none());
         for file in BTreeSet::from_iter(made.map(|it| it.0)).into_iter().rev() {
             let _ = hone_base::remove_entry(path::from_bytes(file));
         }
-    }
-
-    /// For a run that cannot be kept: only what it has changed.
-    pub fn abandon(mut self) -> Recorded {
-        Recorded { outputs: self.outputs(), ..Recorded::default() }
-    }
-
-    pub fn conclude(
-        mut self,
-        transcript: &Transcript,
-        began: Time,
-        may_be_shared: bool,
-    ) -> Recorded {
-        self.take_delegated();
-        let outputs = self.outputs();
-        let mut facts = self.facts_of_paths();
-        let files = |wanted: fn(&Used) -> bool| {
-            Vec::from_iter(BTreeSet::from_iter(
-                self.used.iter().filter(|it| wanted(it.1)).map(|it| &it.0[..]),
-            ))
-        };
-        let written = outputs.iter().filter(|it| matches!(it.content, Content::File(..)));
-        let review = self.observed.model.review(&TraceSummary {
-            executed: files(|it| it.is_executed),
-            opened: files(|it| it.is_opened),
-            written: written.map(|it| &it.path[..]).collect(),
-            printed: !transcript.parts.is_empty(),
-            transcript: Some(transcript),
-            began,
-            may_be_shared,
-            ..TraceSummary::default()
-        });
-        let mut queries = [self.queries, review.queries].concat();
-        queries.extend(self.searched.iter().map(|name| Query::new(QueryKind::Search, name)));
-        if !self.searched.is_empty()
-            && self.reader.search_path().iter().any(|it| !it.starts_with(b"/"))
-        {
-            queries.push(Query::new(QueryKind::Variable, "PATH"));
-        }
-        if queries.contains(&Query::new(QueryKind::Ambient, "")) {
-            let ambient = ambient_variables(&self.reader.environment);
-            queries.extend(ambient.into_iter().map(|name| Query::new(QueryKind::Ambient, name)));
-        }
-        let mut seen = foldhash::HashSet::default();
-        queries.retain(|query| seen.insert(query.clone()));
-        // They come first, since they are the cheapest to check.
-        let read = |query: Query| self.reader.read(query.kind, &query.name).to_fact(query);
-        facts.splice(..0, queries.into_iter().map(read));
-        let uncacheable = self.uncacheable.or(review.uncacheable.map(|it| it.text().to_owned()));
-        Recorded { facts, outputs, uncacheable }
     }
 
     fn on_path(&mut self, access: AccessKind, spelled: &[u8]) {
@@ -174,7 +122,10 @@ impl<'a> Effects<'a> {
         let moving = self.moving.take();
         if is_device(spelled) {
             if spelled.contains_str("/root/") || spelled.contains_str("/cwd/") {
-                self.refuse("it reaches files through /proc".into());
+                self.lose_sight("reaches files through /proc");
+            } else if access == Read && spelled.contains_str("random") && self.caller().minds_chance
+            {
+                self.refuse("it reads random numbers".into());
             }
             return;
         }
@@ -194,19 +145,30 @@ impl<'a> Effects<'a> {
         }
         match access {
             ReadLink if self.entry(file).before.as_ref().is_some_and(Metadata::is_symlink) => {
-                self.ask(QueryKind::Link, file, true)
+                let is_heeded = !self.is_blind(file);
+                self.ask(QueryKind::Link, file, is_heeded)
             }
-            ReadLink => {}
+            // That is all that `realpath` asks of a file. Compilers ask it of the system's by the thousand.
+            ReadLink if is_installed(file) && self.entry(file).before.is_some() => {}
+            ReadLink => {
+                let is_heeded = !self.is_blind(file);
+                self.ask(QueryKind::Presence, file, is_heeded);
+                self.ask(QueryKind::Link, file, is_heeded);
+            }
             Look => {
                 let is_heeded = !self.is_blind(file);
                 self.ask(QueryKind::Content, file, is_heeded);
+                self.ask_mode(file, is_heeded, |_| true);
                 // Python only looks at a module whose compiled form is current.
                 self.entry(file).is_opened |=
                     file.ends_with(b".py") && path::from_bytes(file).is_file();
             }
             Read => {
                 self.ask(QueryKind::Content, file, true);
+                // The mode of a private file keeps the result from a server.
+                self.ask_mode(file, true, |mode| mode & 0o044 == 0);
                 let used = self.entry(file);
+                used.was_read |= used.change.is_none();
                 used.is_opened |= used.before.is_some() || used.change.is_some();
             }
             Execute => self.on_execute(file),
@@ -219,6 +181,8 @@ impl<'a> Effects<'a> {
 
     fn on_execute(&mut self, file: &[u8]) {
         self.caller.1 = None;
+        let used = self.entry(file);
+        used.was_read |= used.change.is_none();
         self.ask(QueryKind::Content, file, true);
         let Ok(metadata) = path::from_bytes(file).metadata() else { return };
         if std::mem::replace(&mut self.entry(file).is_executed, true) {
@@ -304,11 +268,31 @@ impl<'a> Effects<'a> {
         self.used.entry(file.to_vec()).or_insert_with(new)
     }
 
+    fn ask_mode(&mut self, file: &[u8], is_heeded: bool, is_wanted: fn(u32) -> bool) {
+        let before = self.entry(file).before.as_ref();
+        if before.is_some_and(|it| it.is_file() && is_wanted(it.mode())) && !is_installed(file) {
+            self.ask(QueryKind::Mode, file, is_heeded);
+        }
+    }
+
+    fn caller(&mut self) -> ProcessTraits {
+        let (thread, known) = &mut self.caller;
+        *known.get_or_insert_with(|| self.observed.model.process_traits(&arguments_of(*thread)))
+    }
+
     /// Whether the caller is a tool such as `rm -f`, to which the earlier state of `file` is nothing.
     fn is_blind(&mut self, file: &[u8]) -> bool {
-        let (thread, known) = &mut self.caller;
-        let ask = || self.observed.model.overwrites_blindly(&arguments_of(*thread));
-        path::within(file, self.reader.directory()).is_some() && *known.get_or_insert_with(ask)
+        if path::within(file, self.reader.directory()).is_none() {
+            return false;
+        }
+        let (caller, used) = (self.caller(), self.entry(file));
+        used.is_cleared |= caller.removes_trees && used.before.is_none();
+        caller.overwrites_blindly
+    }
+
+    pub fn lose_sight(&mut self, what: &str) {
+        self.is_incomplete = true;
+        self.refuse(format!("it {what}"));
     }
 
     fn is_in_moved_tree(&self, file: &[u8]) -> bool {
@@ -320,9 +304,9 @@ impl<'a> Effects<'a> {
     fn earlier_listing(&self, directory: &[u8]) -> Value {
         let mut names = names_in(path::from_bytes(directory)).unwrap_or_default();
         for name in self.changed.get(directory).into_iter().flatten() {
-            match self.used.get(&join(directory, name)).is_some_and(|it| it.before.is_some()) {
-                true => names.insert(name.clone()),
-                false => names.remove(name),
+            match self.used.get(&join(directory, name)).and_then(|it| it.before.as_ref()) {
+                Some(before) => names.insert(name.clone(), Some(before.file_type())),
+                None => names.remove(name),
             };
         }
         listing(names)
@@ -352,8 +336,13 @@ impl<'a> Effects<'a> {
             for Fact { query, .. } in read {
                 match query.kind {
                     QueryKind::Listing => self.on_list(&query.name),
-                    QueryKind::Content | QueryKind::Presence | QueryKind::Link => {
-                        self.ask(query.kind, &query.name, true)
+                    QueryKind::Content
+                    | QueryKind::Presence
+                    | QueryKind::Link
+                    | QueryKind::FileType => {
+                        self.ask(query.kind, &query.name, true);
+                        let used = self.entry(&query.name);
+                        used.was_read |= used.change.is_none();
                     }
                     QueryKind::Processor => self.queries.push(query),
                     // A check's variables follow from the command's.
@@ -361,111 +350,6 @@ impl<'a> Effects<'a> {
                 }
             }
         }
-    }
-
-    fn facts_of_paths(&mut self) -> Vec<Fact> {
-        let (mut facts, mut faults) = (Vec::new(), Vec::new());
-        let counts = |it: &Used| !it.readings.is_empty() && (it.change.is_none() || it.is_heeded);
-        let is_absent =
-            |file: &[u8]| self.used.get(file).is_some_and(|it| it.before.is_none() && counts(it));
-        for (file, used) in BTreeMap::from_iter(self.used.iter().filter(|it| counts(it.1))) {
-            // The absence of a directory stands for all that was looked for in it.
-            if used.before.is_none() && ancestors(file).any(is_absent) {
-                continue;
-            }
-            for &(kind, before) in &used.readings {
-                let is_steady = match kind {
-                    QueryKind::Listing => {
-                        !path::from_bytes(file).is_dir()
-                            || self.earlier_listing(file) == before.value
-                    }
-                    _ if used.change.is_some() || (before.stamp == 0 && is_installed(file)) => true,
-                    _ => {
-                        let after = self.reader.read(kind, file);
-                        (after.value, after.stamp) == (before.value, before.stamp)
-                    }
-                };
-                let is_deferred = before.stamp == 0 && before.value.file_digest().is_some();
-                if before.value == Value::Unknown || is_deferred {
-                    faults.push(format!("it reads {}, which is no regular file", file.as_bstr()));
-                } else if !is_steady {
-                    faults.push(format!("{} changed while it ran", file.as_bstr()));
-                }
-                facts.push(Fact::new(Query::new(kind, file), before.value));
-            }
-        }
-        faults.into_iter().for_each(|fault| self.refuse(fault));
-        facts
-    }
-
-    /// What is removed comes last, and a directory after all that was in it.
-    fn outputs(&mut self) -> Vec<Output> {
-        let changed = self.used.iter().filter(|it| it.1.change.is_some());
-        let mut pending: BTreeSet<_> = changed.map(|it| it.0.clone()).collect();
-        let (mut outputs, mut removed) = (Vec::new(), Vec::new());
-        while let Some(file) = pending.pop_first() {
-            if self.is_in_moved_tree(&join(&file, b"-")) && !path::from_bytes(&file).is_symlink() {
-                let names = names_in(path::from_bytes(&file)).unwrap_or_default();
-                pending.extend(names.iter().map(|name| join(&file, name)));
-            }
-            match self.examine(&file) {
-                Ok(Some(output @ Output { content: Content::Removed, .. })) => removed.push(output),
-                Ok(output) => outputs.extend(output),
-                Err(reason) => self.refuse(reason),
-            }
-        }
-        outputs.into_iter().chain(removed.into_iter().rev()).collect()
-    }
-
-    fn examine(&mut self, file: &[u8]) -> Result<Option<Output>, String> {
-        let (name, after) = (file.as_bstr(), path::from_bytes(file).symlink_metadata().ok());
-        let (reader, has_rivals) = (self.reader, self.observed.has_rivals);
-        let used = self.used.entry(file.to_vec()).or_default();
-        let inner = path::within(file, reader.directory()).filter(|it| !it.is_empty());
-        let is_same = match (&used.before, &after) {
-            (Some(old), Some(new)) if old.is_dir() && new.is_dir() => old.mode() == new.mode(),
-            (Some(old), Some(new)) => Identity::of(old) == Identity::of(new),
-            (old, new) => old.is_none() && new.is_none(),
-        };
-        let is_directory = after.as_ref().is_some_and(Metadata::is_dir);
-        if is_same && (inner.is_none() || used.is_heeded || (after.is_some() && !is_directory)) {
-            // The change has failed, or was taken back. What the command then read was there before.
-            if after.is_some() && !used.readings.iter().any(|it| it.0 == QueryKind::Content) {
-                used.readings.push((QueryKind::Content, reader.read(QueryKind::Content, file)));
-            }
-            used.is_heeded = true;
-            return Ok(None);
-        }
-        let inner =
-            inner.ok_or_else(|| format!("it changes {name}, outside the build directory"))?;
-        let unreadable = |error: std::io::Error| format!("{name} cannot be read: {error}");
-        let content = match after {
-            None => Content::Removed,
-            Some(it) if it.is_dir() && (it.mode() & 0o777 == 0o777 & !umask() || is_same) => {
-                Content::Directory
-            }
-            Some(it) if it.is_symlink() => Content::Link(
-                fs::read_link(path::from_bytes(file))
-                    .map_err(unreadable)?
-                    .into_os_string()
-                    .into_vec(),
-            ),
-            Some(it) if it.is_file() && it.mode() & 0o7000 == 0 => {
-                let digest = Digest::of_file(path::from_bytes(file)).map_err(unreadable)?;
-                let earlier = used.readings.iter().find_map(|it| it.1.value.file_digest());
-                let is_added_to = match used.change {
-                    Some(AccessKind::Edit) => used.before.is_some(),
-                    change => change == Some(AccessKind::Append),
-                };
-                let is_counter = COUNTERS.iter().any(|it| file.ends_with_str(it));
-                if has_rivals && (is_counter || (is_added_to && earlier != Some(digest))) {
-                    return Err(format!("it adds to {name}, as others may at the same time"));
-                }
-                Content::File(digest, Mode::of(&it))
-            }
-            Some(_) => return Err(format!("what it does to {name} cannot be replayed")),
-        };
-        Ok(Some(Output::new(inner.to_vec(), content)))
     }
 
     fn refuse(&mut self, reason: String) {

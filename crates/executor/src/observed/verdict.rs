@@ -1,11 +1,12 @@
 //! Adds the result of an observed command to the store and the shared cache, once it is known to be good.
 
 use crate::{Executor, Task};
-use hone_base::Digest;
+use hone_base::{Digest, path};
 use hone_graph::{Fact, Query, QueryKind, Value};
 use hone_remote::{RemoteOutput, SharedResult};
 use hone_store::{CacheEntry, Content, HeldResult, Mode, Output};
 use std::io;
+use std::os::unix::fs::MetadataExt;
 
 type Shareable = Option<(Vec<(Query, u32)>, Digest)>;
 
@@ -43,12 +44,15 @@ fn settle(executor: &Executor, held: HeldResult, has_passed: bool) -> io::Result
 }
 
 /// A server may learn no variable's value, so it gets the facts without those that count only in
-/// the store. `None` if the command names a variable that may be secret, or leaves a private file.
+/// the store. `None` if the command names a variable that may be secret, or reads or leaves a private file.
 pub fn shareable(task: &Task, facts: &[Fact], outputs: &[Output]) -> Shareable {
+    let is_private =
+        |file: &[u8]| path::from_bytes(file).metadata().is_ok_and(|it| it.mode() & 0o044 == 0);
     let is_secret = |Fact { query, value, .. }: &Fact| {
-        query.kind == QueryKind::Variable
-            && *value != Value::Absent
-            && !task.model().is_public(&query.name)
+        (query.kind == QueryKind::Mode && is_private(&query.name))
+            || query.kind == QueryKind::Variable
+                && *value != Value::Absent
+                && !task.model().is_public(&query.name)
     };
     let is_unfit = |output: &Output| {
         matches!(output.content, Content::File(_, Mode::Exactly(_)) | Content::Link(_))

@@ -24,7 +24,7 @@ const FILE_OPTIONS: &str =
     "--output-junit -O --output-log --resource-spec-file -I --tests-from-file --exclude-from-file";
 /// The starts of the options with which CTest does more than run each test once, or less.
 const OTHER_MODES: &str = "-D -M -T -S -N --dashboard --test-model --test-action --script --build- --test-dir \
-    --repeat --show-only --print-labels --help --version --preset --overwrite --resource-spec-file= --output-log=";
+    --repeat --stop-time --show-only --print-labels --help --version --preset --overwrite --resource-spec-file= --output-log=";
 /// The properties that matter only while a test runs, or to its verdict.
 const PLAIN_PROPERTIES: &str = "WORKING_DIRECTORY LABELS TIMEOUT ENVIRONMENT WILL_FAIL PASS_REGULAR_EXPRESSION \
     FAIL_REGULAR_EXPRESSION SKIP_REGULAR_EXPRESSION SKIP_RETURN_CODE COST PROCESSORS RUN_SERIAL RESOURCE_LOCK DEF_SOURCE_LINE";
@@ -66,12 +66,27 @@ const PRESET_OPTIONS: [(&str, &str); 26] = [
 pub fn list(place: &Place<'_>, arguments: &[OsString]) -> Result<Vec<Test>> {
     let (filters, _) = split_filters(all_arguments(place, arguments));
     let mut tests = list_with(place, &[])?;
+    let usual = usual_limit(place, arguments);
+    for test in tests.iter_mut().filter(|it| !it.has_own_timeout) {
+        test.limit = Duration::try_from_secs_f64(usual).ok().filter(|it| !it.is_zero());
+        test.definition += &format!("TIMEOUT={usual} ");
+    }
     if !filters.is_empty() {
         let left = list_with(place, &filters)?;
         let names: foldhash::HashSet<_> = left.iter().map(|it| &it.name).collect();
         tests.iter_mut().for_each(|test| test.is_filtered_out = !names.contains(&test.name));
     }
     Ok(tests)
+}
+
+/// The seconds for a test that has no limit of its own, or zero.
+fn usual_limit(place: &Place<'_>, arguments: &[OsString]) -> f64 {
+    let words = all_arguments(place, arguments);
+    let words: Vec<_> = words.iter().flat_map(|it| path::to_bytes(it).split_str("=")).collect();
+    let dart = fs::read(place.build.join("DartConfiguration.tcl")).unwrap_or_default();
+    let given = words.windows(2).rfind(|pair| pair[0] == b"--timeout").map(|pair| pair[1]);
+    let text = given.or_else(|| dart.lines().find_map(|it| it.strip_prefix(b"TimeOut:")));
+    text.and_then(|it| it.to_str().ok()?.trim().parse().ok()).unwrap_or_default()
 }
 
 pub fn can_wrap(place: &Place<'_>, arguments: &[OsString]) -> bool {

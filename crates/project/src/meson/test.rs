@@ -55,6 +55,18 @@ pub fn list(place: &Place<'_>, arguments: &[OsString]) -> Result<Vec<Test>> {
             .collect::<BTreeSet<_>>())
     });
     let left = left.transpose()?;
+    let line = arguments
+        .iter()
+        .map(|it| it.to_string_lossy())
+        .collect::<Vec<_>>()
+        .join("=")
+        .replace("--timeout-multiplier", "-t");
+    let factor = line
+        .split('=')
+        .skip_while(|it| *it != "-t")
+        .nth(1)
+        .and_then(|it| it.parse().ok())
+        .unwrap_or(1.0);
     let test = |it: &MesonTest| {
         let suites = it.suite.iter();
         let suites =
@@ -67,7 +79,7 @@ pub fn list(place: &Place<'_>, arguments: &[OsString]) -> Result<Vec<Test>> {
             has_own_timeout: true,
             limit: it
                 .timeout
-                .and_then(|it| Some(Duration::from_secs(it.try_into().ok()?)))
+                .and_then(|it| Duration::try_from_secs_f64(it as f64 * factor).ok())
                 .filter(|it| !it.is_zero()),
             directory: it.workdir.clone(),
             variables: it.env.clone().into_iter().collect(),

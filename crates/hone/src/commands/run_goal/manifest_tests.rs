@@ -25,8 +25,11 @@ pub fn test(build: &mut ProjectBuild, options: &TestOptions) -> Result<End> {
         has_runner || !has_options,
         "a build.ninja does not say what its tests are, so `hone test` takes only targets there"
     );
-    let may_cache =
-        has_runner && !list && build.observing(|_, it| it.observer.check_usable().is_ok())?;
+    // A test may read what is piped in, which no trace shows.
+    let may_cache = !hone_os::has_pending_input()
+        && has_runner
+        && !list
+        && build.observing(|_, it| it.observer.check_usable().is_ok())?;
     let may_narrow = may_cache && !build.is_checking();
     let (mut needs, mut listed, mut requested) =
         (TestNeeds::load(build.project.build_directory()), None, None);

@@ -72,6 +72,7 @@ fn the_clock_chance_and_a_new_commit_are_noticed() {
     for (call, change, is_steady) in [
         ("string(TIMESTAMP V %M)", ":", false),
         ("string (RANDOM V)", ":", false),
+        ("execute_process(COMMAND od -N8 /dev/urandom OUTPUT_VARIABLE V)", ":", false),
         ("execute_process(COMMAND date +%N OUTPUT_VARIABLE V)", ":", false),
         (
             "execute_process(COMMAND git rev-parse HEAD WORKING_DIRECTORY ${CMAKE_SOURCE_DIR} OUTPUT_VARIABLE V)",

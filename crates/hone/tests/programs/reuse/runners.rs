@@ -106,16 +106,28 @@ fn a_pass_is_shared_with_its_files_and_no_secret_is() {
     let sandbox = scripted(&[
         ("plain", "cat \"$1/data\" >left; env true", ""),
         ("secret", "test -n \"$PASSWORD\"", ""),
+        ("listed", "env | cut -c1-12", ""),
+        ("private", "cat \"$1/key\"", ""),
         ("judged", "echo bad", "FAIL_REGULAR_EXPRESSION bad"),
     ]);
+    sandbox.ok("umask 077; echo key >key");
     let line = |run| {
         format!(
             "rm -rf out \"$HONE_CACHE_DIR\"; PASSWORD=x GITHUB_RUN_ID={run} {} {TEST}",
             server.mode("cache")
         )
     };
-    assert_eq!(sandbox.write("data", "one").tested(&line(1)), "judged=failed plain secret");
-    assert_eq!(sandbox.tested(&line(2)), "judged=failed plain=remote-restored secret");
+    assert_eq!(
+        sandbox.write("data", "one").tested(&line(1)),
+        "judged=failed listed plain private secret"
+    );
+    assert_eq!(
+        sandbox.tested(&line(2)),
+        "judged=failed listed plain=remote-restored private secret"
+    );
     assert_eq!(sandbox.read("out/left"), "one");
-    assert_eq!(sandbox.write("data", "two").tested(&line(3)), "judged=failed plain secret");
+    assert_eq!(
+        sandbox.write("data", "two").tested(&line(3)),
+        "judged=failed listed plain private secret"
+    );
 }

@@ -52,6 +52,60 @@ fn what_a_test_looks_for_lists_or_has_left_itself_counts() {
 }
 
 #[test]
+fn a_path_counts_however_little_is_asked_of_it() {
+    let sandbox = scripted(&[
+        ("resolved", "\"$1/resolve\" \"$1/a\"", ""),
+        ("no_link", "test ! -L \"$1/b\"", ""),
+        ("mode", "test $(stat -c %a \"$1/c\") = 644", ""),
+        ("types", "test -z \"$(find \"$1/d\" -type l)\"", ""),
+        ("setup", "rm -rf work; mkdir -p work", ""),
+        ("writes", "! grep -q yes \"$1/wanted\" || echo >work/result", ""),
+        ("checks", "test -f work/result", ""),
+    ]);
+    sandbox
+        .write(
+            "resolve.c",
+            "#include <stdlib.h>\nint main(int n, char **w) { return !realpath(w[1], 0); }",
+        )
+        .write("wanted", "yes");
+    sandbox.ok("cc resolve.c -o resolve; mkdir d; touch a b c d/e empty; chmod 644 c");
+    sandbox.ok(TEST);
+    sandbox.write("wanted", "no").ok("rm a; ln -sf empty b; chmod 666 c; ln -sf ../empty d/e");
+    assert_eq!(
+        sandbox.tested(TEST),
+        "checks=failed mode=failed no_link=failed resolved=failed types=failed writes"
+    );
+}
+
+#[test]
+fn a_test_that_is_too_busy_to_trace_loses_no_file_and_does_nothing_twice() {
+    let busy = "i=0; while [ $i -lt 30000 ]; do test -e /; i=$((i + 1)); done";
+    let moves = format!("cd \"$1\"; mv mine mine.bak; {busy}; mv mine.bak mine");
+    let adds = format!("echo row >>\"$1/rows\"; {busy}");
+    let sandbox = scripted(&[("moves", &moves, "TIMEOUT 5"), ("adds", &adds, "TIMEOUT 5")]);
+    sandbox.write("mine", "mine").write("rows", "").run(TEST);
+    assert_eq!(sandbox.ok("cat mine* rows"), "minerow\n");
+}
+
+#[test]
+fn the_runners_time_limits_and_signals_keep_their_meaning() {
+    let sandbox = scripted(&[("slow", "echo ready; sleep 1.5", "")]);
+    let text = sandbox.read("CMakeLists.txt").replace("enable_testing()", "include(CTest)");
+    assert_eq!(sandbox.write("CMakeLists.txt", &text).tested(TEST), "slow");
+    assert_eq!(sandbox.tested(&format!("{TEST} -D DART_TESTING_TIMEOUT=1")), "slow=failed");
+    assert!(sandbox.read("said").contains("ready"));
+    let sandbox = scripted(&[("slow", "echo ready; sleep 5", "TIMEOUT_AFTER_MATCH \"0.5;ready\"")]);
+    assert_eq!(sandbox.tested(TEST), "slow=failed");
+
+    let sandbox = Sandbox::new();
+    sandbox.write(
+        "meson.build",
+        "project('p')\ntest('group', find_program('sh'), args: ['-c', 'trap \"\" TERM; kill 0'])",
+    );
+    assert_eq!(sandbox.tested(TEST), "group");
+}
+
+#[test]
 fn nothing_is_kept_of_a_test_that_reaches_outside_or_misbehaves() {
     let sandbox = scripted(&[
         (
@@ -62,6 +116,7 @@ fn nothing_is_kept_of_a_test_that_reaches_outside_or_misbehaves() {
         ("outside", "echo >\"$1/outside\"", ""),
         ("counter", "echo >>count", ""),
         ("daemon", "sleep 3 >/dev/null 2>&1 &", ""),
+        ("holder", "sleep 1 &", ""),
         ("flood", "head -c 17000000 /dev/zero | tr '\\0' '\\n'", ""),
         ("crash", "kill -SEGV $$", "WILL_FAIL ON"),
         ("hang", "echo begun; sleep 100", "TIMEOUT 1"),
@@ -70,7 +125,7 @@ fn nothing_is_kept_of_a_test_that_reaches_outside_or_misbehaves() {
     sandbox.tested(TEST);
     assert_eq!(
         sandbox.tested(TEST),
-        "counter crash=failed daemon flood hang=failed network outside"
+        "counter crash=failed daemon flood hang=failed holder network outside"
     );
     let said = sandbox.read("said");
     for part in [
@@ -100,12 +155,15 @@ fn nothing_is_kept_of_a_test_that_reaches_outside_or_misbehaves() {
 #[test]
 fn a_pass_is_not_reused_once_the_test_has_failed_with_the_same_inputs() {
     // The name of a process is no input.
-    let sandbox = scripted(&[("flaky", "! grep -qs hone-unlucky /proc/[0-9]*/comm", "")]);
-    assert_eq!(sandbox.tested(TEST), "flaky");
-    sandbox.ok("ln -s \"$(command -v timeout)\" hone-unlucky");
-    assert_eq!(sandbox.tested(&format!("./hone-unlucky 100 {TEST} --again")), "flaky=failed");
-    assert_eq!(sandbox.tested(TEST), "flaky");
-    assert_eq!(sandbox.tested(TEST), "");
+    for failure in ["exit 1", "sleep 100"] {
+        let script = format!("! grep -qs hone-unlucky /proc/[0-9]*/comm || {failure}");
+        let sandbox = scripted(&[("flaky", &script, "TIMEOUT 3")]);
+        assert_eq!(sandbox.tested(TEST), "flaky");
+        sandbox.ok("ln -s \"$(command -v timeout)\" hone-unlucky");
+        assert_eq!(sandbox.tested(&format!("./hone-unlucky 100 {TEST} --again")), "flaky=failed");
+        assert_eq!(sandbox.tested(TEST), "flaky");
+        assert_eq!(sandbox.tested(TEST), "");
+    }
 }
 
 #[test]
