@@ -13,8 +13,8 @@ pub const LAUNCHERS: [&str; 4] = ["ccache", "sccache", "distcc", "icecc"];
 const STOPS_BEFORE_LINKING: [&str; 7] =
     ["-c", "-S", "-E", "-M", "-MM", "-fsyntax-only", "--precompile"];
 
-const SOURCE_SUFFIXES: &str =
-    "c cc cp cpp cxx c++ C CPP cppm ixx i ii m mm M s S sx cu hip ll f f90";
+const SOURCE_SUFFIXES: &str = "c cc cp cpp cxx c++ C CPP cppm ixx i ii m mm M s S sx cu hip ll \
+    f for ftn fpp f77 f90 f95 f03 f08 F FOR FTN FPP F77 F90 F95 F03 F08";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Tool {
@@ -35,6 +35,15 @@ pub struct Invocation<'a> {
 
 impl<'a> Invocation<'a> {
     pub fn of(step: &'a Step) -> Option<Self> {
+        Self::by_name(step, tool_named)
+    }
+
+    /// [`Self::of`] leaves Fortran out, since hone neither respells its commands nor gives them flags.
+    pub(crate) fn of_fortran(step: &'a Step) -> Option<Self> {
+        Self::by_name(step, |name| is_fortran_driver(name).then_some(Tool::Driver))
+    }
+
+    fn by_name(step: &'a Step, tool_named: fn(&[u8]) -> Option<Tool>) -> Option<Self> {
         let is_prefix =
             |word: &[u8]| is_assignment(word) || is_launcher(word) || base_name(word) == b"env";
         let program = step.words.iter().position(|word| !is_prefix(&word.text))?;
@@ -148,6 +157,12 @@ pub(crate) fn tool_named(name: &[u8]) -> Option<Tool> {
         b"ld" | b"ld.lld" | b"ld.bfd" | b"ld.gold" | b"ld.mold" | b"ld64.lld" => Some(Tool::Linker),
         _ => None,
     }
+}
+
+pub(crate) fn is_fortran_driver(name: &[u8]) -> bool {
+    let name = unversioned(name);
+    let last = name.strip_suffix(b"-new").unwrap_or(name).rsplit_str("-").next();
+    last.is_some_and(|it| is_one_of(it, "gfortran f95 flang"))
 }
 
 #[cfg(test)]

@@ -6,6 +6,7 @@ mod invocation;
 pub mod kind;
 mod launcher;
 mod mode;
+mod named_variables;
 pub mod observed;
 pub mod pkg_config;
 mod platform;
@@ -24,7 +25,10 @@ pub use invocation::{Invocation, LAUNCHERS, Tool, escape_for_depfile, linker_wor
 pub use mode::Mode;
 pub use platform::{Os, Platform};
 pub use portable::{Changes, Checkout};
-pub use purity::{CommandModel, ListedProgram, Recognized, is_known_variable, shield};
+pub use purity::{
+    CommandModel, ListedProgram, Recognized, is_known_variable, kind_behind_wrappers,
+    programs_to_list, shield, watch_node,
+};
 pub use search::{find_program, has_shared_libraries, is_executable};
 pub use toolchain::{
     CLANG_TUNABLES, OLDEST_STAGED_LLVM, Toolchain, ToolchainError, major_version, versioned_clangs,

@@ -5,22 +5,34 @@ mod chance;
 pub(crate) mod clock;
 mod input_scan;
 mod linked_headers;
+mod listing;
 mod mentions;
 mod model;
+mod node;
+mod other_tools;
+mod qt;
 mod review;
 mod script;
 mod side_files;
 mod steps;
+mod volatile;
+mod wrappers;
 
+pub use listing::{ListedProgram, programs_to_list};
 pub use model::CommandModel;
+pub use node::watch_node;
 pub(crate) use review::known_variables;
 pub use review::{is_known_variable, shield};
+pub use steps::Recognized;
 pub(crate) use steps::is_plain_operation;
-pub use steps::{ListedProgram, Recognized};
+pub use wrappers::kind_behind_wrappers;
 
+use crate::invocation::{tool_named, unversioned};
+use crate::word_list::{ends_with_any, is_one_of};
 use crate::{escape_for_depfile, relocation};
 use bstr::ByteSlice;
 use hone_graph::{CachePolicy, InputScan, Relocation, Review, ToolModel, TraceSummary};
+use other_tools::OtherTool;
 
 impl ToolModel for CommandModel {
     fn policy(&self) -> &CachePolicy {
@@ -53,6 +65,44 @@ impl ToolModel for CommandModel {
 
     fn is_private(&self, file: &[u8]) -> bool {
         self.recognized.ccache.as_ref().is_some_and(|it| it.owns(file))
+            || self.recognized.autogen.as_ref().is_some_and(|it| it.lock == file)
+            || (self.recognized.has_generator() && node::is_watching_script(file))
+    }
+
+    fn drafted_in<'a>(&self, draft: &'a [u8]) -> Option<&'a [u8]> {
+        other_tools::drafted_in(&self.recognized.others, draft)
+    }
+
+    fn spares(&self, output: &[u8]) -> bool {
+        let Recognized { others, words, .. } = &self.recognized;
+        let follows = |flag: &[u8]| words.windows(2).any(|it| it[0] == flag && it[1] == output);
+        others.iter().any(|tool| match tool {
+            OtherTool::Fortran => ends_with_any(output, ".mod .smod"),
+            OtherTool::Cmake => ends_with_any(output, ".modmap Modules.json"),
+            OtherTool::Meson => follows(b"--capture"),
+            OtherTool::Tablegen => {
+                words.iter().any(|it| it.ends_with(b"-write-if-changed"))
+                    && !output.ends_with(b".d")
+            }
+            _ => false,
+        })
+    }
+
+    /// CMake and Node handle `SIGCHLD` through libuv, which has calls restarted. The others handle no
+    /// signal that they survive. A shell does, but the line's own only waits while a child runs.
+    fn restarts_calls(&self, programs: &[&[u8]]) -> bool {
+        let names: Vec<_> =
+            programs.iter().map(|it| unversioned(hone_base::path::split(it).1)).collect();
+        let uses_libuv = |name: &&[u8]| *name == b"cmake" || node::is_node(name);
+        let is_quiet = |name: &&[u8]| {
+            tool_named(name).is_some()
+                || is_one_of(name, "cc1 cc1plus as env")
+                || [OtherTool::Qt, OtherTool::Analyzer].iter().any(|tool| tool.runs(name))
+        };
+        let names = names.strip_prefix(&[&b"sh"[..]]).unwrap_or(&names);
+        !self.recognized.is_vouched
+            && names.iter().any(uses_libuv)
+            && names.iter().all(|name| uses_libuv(name) || is_quiet(name))
     }
 
     fn is_public(&self, variable: &[u8]) -> bool {

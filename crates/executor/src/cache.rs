@@ -12,9 +12,10 @@ use crate::remote::DownloadedOutputs;
 use crate::traced::own_files::{facts_of, is_plainly_inside};
 use crate::{ActionResult, Executor, Outcome, Task, TraceResult, observed};
 use hone_base::Digest;
-use hone_graph::{Fact, Relocation, Reuse};
-use hone_store::{CacheEntry, Store};
+use hone_graph::{Fact, QueryKind, Relocation, Reuse, Value};
+use hone_store::{CacheEntry, Content, Output, Store};
 use matcher::{Matcher, translate};
+use std::borrow::Cow;
 use std::io;
 
 pub struct ActionCache<'a> {
@@ -103,9 +104,9 @@ impl ActionCache<'_> {
             (Some(outputs), _) => {
                 outputs.materialize(&files.outputs).map(|()| Outcome::RemoteRestored)?
             }
-            (None, Some(store)) if hit.entry.outputs.iter().all(|it| is_ours(&it.path)) => {
-                store.restore(self.key.digest, &hit.entry).map(|()| Outcome::Restored)?
-            }
+            (None, Some(store)) if hit.entry.outputs.iter().all(|it| is_ours(&it.path)) => store
+                .restore(self.key.digest, &self.less_spared(&hit.entry))
+                .map(|()| Outcome::Restored)?,
             _ => return Err(io::Error::other("it names a file outside the build directory")),
         };
         let is_moved = self.finish_relocation(&mut hit)?;
@@ -128,6 +129,20 @@ impl ActionCache<'_> {
             _ => result.note = self.keep(entry),
         }
         Ok(result)
+    }
+
+    /// An entry without the outputs that the command would find to be right, and leave alone.
+    fn less_spared<'e>(&self, entry: &'e CacheEntry) -> Cow<'e, CacheEntry> {
+        let is_spared = |output: &Output| {
+            let found = || self.executor.facts.read(QueryKind::Content, &output.path).value;
+            self.task.model().spares(&output.path)
+                && matches!(output.content, Content::File(it, _) if found() == Value::File(it))
+        };
+        let mut rest = Cow::Borrowed(entry);
+        if entry.outputs.iter().any(is_spared) {
+            rest.to_mut().outputs.retain(|output| !is_spared(output));
+        }
+        rest
     }
 
     /// Adds a new result to the shared cache, and to the store if all its outputs are here.

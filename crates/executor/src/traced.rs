@@ -42,6 +42,7 @@ pub fn run(
         }
         clear();
         let mut recording = Recording::new(reader, task, key);
+        recording.remove_state();
         let on_access = &mut |access: Access<'_>| recording.on_access(access);
         let (scope, directory) = (task.policy().scope, reader.directory());
         let result = spawn(Some(Tracing { scope, directory, on_access }));
@@ -51,7 +52,7 @@ pub fn run(
             break (recording, result);
         } else if !deferred.is_empty() {
             continue;
-        } else if !recording.was_disturbed {
+        } else if !recording.was_disturbed() {
             break (recording, result);
         }
         // One disturbed run may be chance. After two, only an untraced run is sure to be right.

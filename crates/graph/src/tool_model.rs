@@ -37,6 +37,22 @@ pub trait ToolModel: Send + Sync {
         false
     }
 
+    /// The file whose new content the command writes to `draft`, to replace it only if the two differ.
+    fn drafted_in<'a>(&self, _draft: &'a [u8]) -> Option<&'a [u8]> {
+        None
+    }
+
+    /// Whether the command leaves this output and its date alone if it has the right content already.
+    fn spares(&self, _output: &[u8]) -> bool {
+        false
+    }
+
+    /// Whether a call that a signal interrupts is sure to be made again, in a command that has
+    /// started these programs, in this order.
+    fn restarts_calls(&self, _programs: &[&[u8]]) -> bool {
+        false
+    }
+
     /// Whether a process with these words leaves the same, whatever was at the paths that it writes.
     fn overwrites_blindly(&self, _words: &[Vec<u8>]) -> bool {
         false
@@ -108,6 +124,12 @@ pub struct CachePolicy {
     pub only_searches: bool,
     /// The command may build on what its outputs held before, as an archiver does.
     pub updates_outputs: bool,
+    /// The command may run a program that it has made. The review then finds it among those executed.
+    pub runs_outputs: bool,
+    /// Files by which the command would skip work that it has done before. They are removed before it runs.
+    pub state: Vec<Vec<u8>>,
+    /// The command makes each directory in this one that it looks for, unless it is there.
+    pub output_tree: Option<Vec<u8>>,
     /// What the command writes to a file may depend on whether it was there.
     pub minds_existing_files: bool,
     /// Its first output is read only by later actions, and so may stay on a server.

@@ -128,13 +128,16 @@ fn supervise(listener: Listener, starter: u32, tracing: Tracing<'_>) {
                 if expected.replace(call.id.wrapping_add(1)).is_some_and(|id| id != call.id) {
                     on_access(Access::Untraceable(DISTURBED));
                 }
+                let is_refused = calls::is_dispensable(&call);
                 if call.thread == starter {
                     has_ended |= calls::is_end(&call);
-                } else {
+                } else if !is_refused {
                     decoder.decode(&call, on_access);
                 }
                 // Before Linux 5.19, a signal can also withdraw a call that has been received.
-                if !listener.allow(call.id) {
+                let was_waiting =
+                    if is_refused { listener.refuse(call.id) } else { listener.allow(call.id) };
+                if !was_waiting {
                     on_access(Access::Untraceable(DISTURBED));
                 }
             }

@@ -6,7 +6,8 @@ use foldhash::{HashMap, HashSet};
 use hone_base::shell::{self, Step};
 use hone_base::{Command, CommandLine, Environment, Error, OrCannot, Streams, lock, path};
 use hone_cc::{
-    Changes, Checkout, CommandModel, Invocation, ListedProgram, Recognized, Scanner, kind, shield,
+    Changes, Checkout, CommandModel, Invocation, ListedProgram, Recognized, Scanner, kind,
+    kind_behind_wrappers, shield, watch_node,
 };
 use hone_graph::{
     Action, ActionId, CachePolicy, Capabilities, Discovery, FileId, Flags, FrontEnd, Graph, Inputs,
@@ -150,6 +151,13 @@ impl CommandFrontEnd {
                             (recognized.has_generator() && !line.is_vouched).then_some(GENERATORS),
                         );
                         command.variables = recognized.variables();
+                        if recognized.has_generator() && !line.is_vouched {
+                            // Without it a generator in Node runs all the same, and is not cached.
+                            let directory = self.stage_directory.with_file_name("");
+                            command
+                                .variables
+                                .extend(watch_node(&directory, &self.environment).ok());
+                        }
                         let (policy, checkout) =
                             (self.policy(action, &recognized), self.settings.checkout.clone());
                         let scanner = self.scanner.clone();
@@ -180,8 +188,10 @@ impl CommandFrontEnd {
         }
         let generators =
             if action.is(Flags::DECLARED) { &[][..] } else { &self.settings.generators };
-        match Recognized::of(&line.steps, generators, &self.environment) {
-            Err(_) if action.is(Flags::DECLARED) => {
+        let recognized = Recognized::of(&line.steps, generators, &self.environment);
+        let is_plain = recognized.as_ref().is_ok_and(|it| !it.has_other_tool());
+        match recognized {
+            _ if action.is(Flags::DECLARED) && !is_plain => {
                 line.is_vouched = true;
                 let hides_variables = !action.is(Flags::SEES_ALL_VARIABLES);
                 Recognized::vouched(&line.steps, hides_variables, &self.environment)
@@ -197,6 +207,9 @@ impl CommandFrontEnd {
             scope: recognized.scope(),
             only_searches: recognized.only_searches(),
             updates_outputs: recognized.updates_outputs,
+            runs_outputs: recognized.lists_tests(),
+            state: recognized.state(),
+            output_tree: recognized.output_tree(),
             minds_existing_files: recognized.has_archiver || recognized.has_generator(),
             is_intermediate: recognized.makes_plain_object() && action.name().ends_with(b".o"),
             refers_to_inputs: recognized.makes_thin_archive,
@@ -264,7 +277,11 @@ impl CommandFrontEnd {
                 let note = "some ThinLTO links run unchanged, with no caching by module";
                 run(kind::LINK, Some(format!("{note}: {reason}")))
             }
-            None => run(invocations.first().map_or(Kind::COMMAND, Invocation::kind), None),
+            None => {
+                let wrapped = || is_plain.then(|| kind_behind_wrappers(&line.steps)).flatten();
+                let kind = invocations.first().map(Invocation::kind).or_else(wrapped);
+                run(kind.unwrap_or(Kind::COMMAND), None)
+            }
         }
     }
 

@@ -1,8 +1,9 @@
 //! What the store did for a build.
 
 use bstr::ByteSlice;
+use hone_base::path;
 use hone_engine::{Event, EventSink, Outcome};
-use hone_store::Statistics;
+use hone_store::{Refusal, Statistics};
 
 #[derive(Default)]
 pub struct CacheTally {
@@ -54,7 +55,17 @@ impl EventSink for CacheTally {
         let is_restored = matches!(finished.outcome, Outcome::Restored | Outcome::RemoteRestored);
         self.from_server += usize::from(finished.outcome == Outcome::RemoteRestored);
         if let Some(reason) = account.uncacheable {
-            self.unsettled.refuse(reason, 1, || finished.action.name().to_str_lossy().into_owned());
+            let action = finished.action;
+            let mut programs = hone_cc::programs_to_list(action.text().command, reason);
+            // A command that does not make its outputs runs every time, listed or not.
+            programs.retain(|_| action.output_paths().all(|it| path::from_bytes(it).exists()));
+            self.unsettled.refuse(Refusal {
+                reason: reason.into(),
+                programs,
+                count: 1,
+                ms: finished.ms.into(),
+                example: action.name().to_str_lossy().into_owned(),
+            });
         } else if account.is_pure {
             self.pure += 1;
             self.restored += usize::from(is_restored);

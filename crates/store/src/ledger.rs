@@ -11,6 +11,8 @@ use std::io::{self, Read};
 use std::os::unix::fs::FileExt;
 use std::sync::atomic::Ordering;
 
+/// A ledger of another format is started again.
+const FORMAT: &[u8] = b"ledger 2";
 const MAX_REFUSALS: usize = 50;
 /// What a file is taken to occupy at least.
 pub(crate) const BLOCK: u64 = 4096;
@@ -25,14 +27,18 @@ pub struct Statistics {
     /// The misses for which another checkout or build directory had a result.
     pub missed_by_place: u64,
     pub uncacheable: u64,
-    /// The commonest first.
+    /// Those that took longest come first.
     pub refusals: Vec<Refusal>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Refusal {
     pub reason: String,
+    /// The programs that could be listed as generators, to have these commands cached.
+    pub programs: Vec<String>,
     pub count: u64,
+    /// The time that all of them took.
+    pub ms: u64,
     /// The output of the latest such command.
     pub example: String,
 }
@@ -45,29 +51,29 @@ pub(crate) struct Ledger {
 }
 
 impl Statistics {
-    pub fn refuse(&mut self, reason: &str, count: u64, example: impl FnOnce() -> String) {
-        self.uncacheable += count;
-        match self.refusals.iter().position(|refusal| refusal.reason == reason) {
-            Some(index) => self.refusals[index].count += count,
-            None => {
-                // The rarest gives way, so that a new reason is always shown.
-                if self.refusals.len() == MAX_REFUSALS {
-                    self.refusals.sort_by_key(|refusal| Reverse(refusal.count));
-                    self.refusals.pop();
-                }
-                self.refusals.push(Refusal { reason: reason.into(), count, example: example() });
-            }
+    pub fn refuse(&mut self, new: Refusal) {
+        self.uncacheable += new.count;
+        let is_same = |it: &&mut Refusal| it.reason == new.reason && it.programs == new.programs;
+        if let Some(same) = self.refusals.iter_mut().find(is_same) {
+            *same = Refusal { count: same.count + new.count, ms: same.ms + new.ms, ..new };
+            return;
         }
+        // The cheapest gives way, so that a new reason is always shown.
+        if self.refusals.len() == MAX_REFUSALS {
+            self.rank_refusals();
+            self.refusals.pop();
+        }
+        self.refusals.push(new);
+    }
+
+    fn rank_refusals(&mut self) {
+        self.refusals.sort_by_key(|refusal| Reverse((refusal.ms, refusal.count)));
     }
 
     fn add(&mut self, other: &Self) {
         let uncacheable = self.uncacheable + other.uncacheable;
-        for Refusal { reason, count, example } in &other.refusals {
-            self.refuse(reason, *count, String::new);
-            let same = self.refusals.iter_mut().filter(|refusal| refusal.reason == *reason);
-            same.for_each(|refusal| refusal.example.clone_from(example));
-        }
-        self.refusals.sort_by_key(|refusal| Reverse(refusal.count));
+        other.refusals.iter().for_each(|refusal| self.refuse(refusal.clone()));
+        self.rank_refusals();
         self.restored += other.restored;
         self.missed += other.missed;
         self.missed_by_place += other.missed_by_place;
@@ -129,7 +135,7 @@ pub(crate) fn change_ledger<T>(
     let _ = file.lock();
     let mut ledger = load(&mut file).unwrap_or_default();
     let result = change(&mut ledger);
-    let written = encode(Digest::default(), &ledger).and_then(|bytes| {
+    let written = encode(Digest::of(FORMAT), &ledger).and_then(|bytes| {
         file.write_all_at(&bytes, 0).and_then(|()| file.set_len(bytes.len() as u64))
     });
     // Closing would not release the lock: a command that is starting holds a copy of the descriptor.
@@ -140,5 +146,5 @@ pub(crate) fn change_ledger<T>(
 fn load(file: &mut File) -> Option<Ledger> {
     let mut bytes = Vec::new();
     file.read_to_end(&mut bytes).ok()?;
-    decode(Digest::default(), &bytes)
+    decode(Digest::of(FORMAT), &bytes)
 }

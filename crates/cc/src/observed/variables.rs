@@ -7,14 +7,14 @@
 
 use super::{ObservedModel, Step};
 use crate::invocation::unversioned;
+use crate::named_variables::{NEVER_COUNT, Search, found_in, is_in_name, map, parts_with_names};
 use crate::word_list::is_one_of;
 use aho_corasick::AhoCorasick;
 use bstr::ByteSlice;
-use hone_base::{Mapping, VOLATILE, is_installed, is_volatile, path};
+use hone_base::{Mapping, is_installed, path};
 use hone_graph::{Query, QueryKind, TraceSummary};
-use object::{Object, ObjectSection, SectionKind};
+use object::{Object, ObjectSection};
 use std::collections::BTreeSet;
-use std::fs::File;
 
 /// What the loader, the C and C++ libraries and the plain tools heed.
 pub const OF_THE_SYSTEM: &str = "LD_LIBRARY_PATH LD_PRELOAD LD_AUDIT LD_BIND_NOW LD_DEBUG GLIBC_TUNABLES \
@@ -28,8 +28,6 @@ const PLAIN_LIBRARIES: &str = "libc libm libdl libpthread librt libstdc++ libc++
     libz libselinux libpcre2-8 libacl libattr libtinfo libgmp";
 /// With these a script reads variables that it does not name.
 const INDIRECT: &str = "eval|${!|export -p|declare|compgen|set |environ";
-/// The shell sets these itself.
-const NEVER_COUNT: &str = "_ PWD OLDPWD SHLVL MALLOC_PERTURB_";
 /// A program that names more than these is taken to read any.
 const MOST_NAMES: usize = 300;
 /// A shorter value is found in an output by chance.
@@ -62,13 +60,13 @@ pub fn queries(model: &ObservedModel, summary: &TraceSummary<'_>) -> Vec<Query> 
             .iter()
             .flat_map(|it| parts_with_names(it))
             .chain(model.words.iter().map(Vec::as_slice));
-        found_in(model, texts, Search { volatile: true, parts: summary.may_be_shared })
+        found_in(&model.environment, texts, Search { volatile: true, parts: summary.may_be_shared })
     }));
     if is_open && summary.may_be_shared {
         let others = systems.iter().filter(|it| !is_plain(it, summary)).filter_map(|it| map(it));
         let others: Vec<_> = others.collect();
         let texts = others.iter().flat_map(|it| parts_with_names(it));
-        names.extend(found_in(model, texts, Search { volatile: false, parts: false }));
+        names.extend(found_in(&model.environment, texts, Search { volatile: false, parts: false }));
     }
     names.extend(printed(model, summary));
     names.retain(|name| !is_one_of(name, NEVER_COUNT) && name != b"HONE_CHECKS");
@@ -152,68 +150,6 @@ fn all_named(
     (names.len() <= MOST_NAMES).then_some(names)
 }
 
-struct Search {
-    /// Look for any volatile name, whether it is set or not.
-    volatile: bool,
-    /// The start or the end of a name is enough, since a program may join it from parts.
-    parts: bool,
-}
-
-/// The variables that are named in `texts`.
-fn found_in<'a>(
-    model: &ObservedModel,
-    texts: impl Iterator<Item = &'a [u8]>,
-    search: Search,
-) -> BTreeSet<Vec<u8>> {
-    // Each with the variable that it stands for, or else it is the start of a volatile name.
-    let mut patterns: Vec<(&[u8], Option<&[u8]>)> = Vec::new();
-    let starts = VOLATILE
-        .split_whitespace()
-        .filter(|it| search.volatile && !is_one_of(it.as_bytes(), NEVER_COUNT));
-    patterns.extend(starts.filter_map(|it| Some((it.split('*').next()?.as_bytes(), None))));
-    for name in model.environment.variables.keys().filter(|it| it.len() > 1) {
-        match is_volatile(name) {
-            // Rust and Go put strings end to end, so such a name need not stand alone.
-            true => patterns.extend(
-                (search.volatile && name.len() >= 8).then_some((&name[..], Some(&name[..]))),
-            ),
-            false => {
-                let first = name.find_byte(b'_').map(|end| &name[..=end]);
-                let last = name.rfind_byte(b'_').map(|start| &name[start..]);
-                let parts = first.into_iter().chain(last).filter(|it| search.parts && it.len() > 2);
-                patterns.extend(parts.chain([&name[..]]).map(|it| (it, Some(&name[..]))));
-            }
-        }
-    }
-    let Ok(searcher) = AhoCorasick::new(patterns.iter().map(|it| it.0)) else {
-        return BTreeSet::new();
-    };
-    let mut names = BTreeSet::new();
-    for text in texts {
-        for found in searcher.find_overlapping_iter(text) {
-            let is_start = found.start() == 0 || !is_in_name(text[found.start() - 1]);
-            let word =
-                text[found.start()..].split(|it| !is_in_name(*it)).next().unwrap_or_default();
-            let name = match patterns[found.pattern()] {
-                (_, None) => Some(word).filter(|it| is_start && is_volatile(it)),
-                (pattern, Some(name)) if pattern == name => {
-                    Some(name).filter(|it| it.len() > 4 || (is_start && word == name))
-                }
-                ([b'_', ..], name) => name.filter(|_| {
-                    word.len() == found.len()
-                        && (is_start || text[..found.start()].ends_with(b"%s"))
-                }),
-                (_, name) => name.filter(|_| {
-                    word.len() == found.len()
-                        || text.get(found.end()).is_some_and(u8::is_ascii_lowercase)
-                }),
-            };
-            names.extend(name.filter(|it| !names.contains(*it)).map(Vec::from));
-        }
-    }
-    names
-}
-
 /// The variables whose values the command has printed or written, however it came by them.
 fn printed(model: &ObservedModel, summary: &TraceSummary<'_>) -> Vec<Vec<u8>> {
     let here = path::to_bytes(&model.environment.directory);
@@ -233,28 +169,4 @@ fn printed(model: &ObservedModel, summary: &TraceSummary<'_>) -> Vec<Vec<u8>> {
         .map(|it| it.pattern().as_usize())
         .collect();
     found.into_iter().map(|index| telling[index].0.clone()).collect()
-}
-
-/// Most of a program may be debug information and symbols, which it cannot read.
-fn parts_with_names(bytes: &[u8]) -> Vec<&[u8]> {
-    let Ok(file) = object::File::parse(bytes) else { return vec![bytes] };
-    let is_loaded = |kind| {
-        matches!(
-            kind,
-            SectionKind::Text
-                | SectionKind::Data
-                | SectionKind::ReadOnlyData
-                | SectionKind::ReadOnlyString
-        )
-    };
-    file.sections().filter(|it| is_loaded(it.kind())).filter_map(|it| it.data().ok()).collect()
-}
-
-fn map(file: &[u8]) -> Option<Mapping> {
-    let file = Some(path::from_bytes(file)).filter(|it| it.is_file())?;
-    Mapping::whole(&File::open(file).ok()?).ok()
-}
-
-fn is_in_name(byte: u8) -> bool {
-    byte.is_ascii_alphanumeric() || byte == b'_'
 }

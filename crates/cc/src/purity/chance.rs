@@ -1,6 +1,7 @@
 //! Whether a generator's result may hold random numbers. Some programs draw them for their own purposes.
 
 use super::mentions::Mentions;
+use super::node;
 use crate::invocation::unversioned;
 use crate::word_list::is_one_of;
 use bstr::ByteSlice;
@@ -19,6 +20,9 @@ pub fn is_drawn(mentions: &Mentions<'_>, summary: &TraceSummary<'_>) -> bool {
     if ["$RANDOM", "${RANDOM", "SRANDOM"].iter().any(|it| mentions.word(it))
         || (ran(&["mktemp"]) && ["-u", "--dry-run"].iter().any(|it| mentions.argument(it)))
         || (ran(&["awk"]) && mentions.word("srand("))
+        || node::has_told(summary, "chance")
+        // A context of Node's `vm` has a `Math` of its own.
+        || (mentions.word("Math.random") && mentions.word("Context("))
         || summary.executed.iter().any(|it| seeds_itself(it))
     {
         return true;
@@ -31,6 +35,8 @@ pub fn is_drawn(mentions: &Mentions<'_>, summary: &TraceSummary<'_>) -> bool {
         Some(b"4") => !ran(&["clang", "llvm", "lld", "zig"]) && !loads_llvm(summary),
         // Python seeds its module `random` whenever anything imports it, as `tempfile` does.
         Some(b"2496") => !ran(&["python"]) || mentions.word("random"),
+        // OpenSSL takes its seed whenever Node starts.
+        Some(b"32" | b"48") => !node::has_told(summary, "start"),
         Some(_) => true,
         None => {
             DEVICES.iter().any(|it| it.as_bytes() == device)

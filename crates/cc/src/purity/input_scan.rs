@@ -29,7 +29,9 @@ pub fn scan(model: &CommandModel, line: &[u8], also: &[Vec<u8>]) -> Result<Input
     let (line, places) = (direct.as_deref().unwrap_or(line), &model.policy.places);
     let review = review::review(model, &TraceSummary::default());
     let has = |kind| review.queries.iter().any(|query| query.kind == kind);
-    if model.recognized.has_generator() && !model.recognized.is_vouched {
+    if (model.recognized.has_generator() && !model.recognized.is_vouched)
+        || model.recognized.has_other_tool()
+    {
         return Err(String::new());
     } else if has(QueryKind::Processor) {
         return Err("it compiles for this machine's processor".into());

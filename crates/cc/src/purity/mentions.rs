@@ -8,6 +8,7 @@ use std::fs::File;
 
 pub struct Mentions<'a> {
     line: &'a [Vec<u8>],
+    words: &'a [Vec<u8>],
     /// The files that it read, other than programs, headers and the parts of an interpreter or the C library.
     texts: Vec<Mapping>,
 }
@@ -15,14 +16,16 @@ pub struct Mentions<'a> {
 impl<'a> Mentions<'a> {
     pub fn new(line: &'a Recognized, summary: &TraceSummary<'_>, places: &Places) -> Self {
         let files = summary.opened.iter().filter(|it| !is_device(it) && !is_library(it, places));
+        // Node tells what its packages really do.
+        let files = files.filter(|it| !it.contains_str("node_modules/"));
         let files = files.map(|it| path::from_bytes(it)).filter(|it| it.is_file());
         let texts = files.filter_map(|it| Mapping::whole(&File::open(it).ok()?).ok());
         let texts = texts.filter(|it| !it.starts_with(b"\x7fELF")).collect();
-        Self { line: &line.arguments, texts }
+        Self { line: &line.arguments, words: &line.words, texts }
     }
 
     pub fn word(&self, word: &str) -> bool {
-        self.line.iter().any(|it| it.contains_str(word))
+        self.line.iter().chain(self.words).any(|it| it.contains_str(word))
             || self.texts.iter().any(|it| it.contains_str(word))
     }
 
@@ -39,7 +42,7 @@ impl<'a> Mentions<'a> {
 
 /// Whether a file is a part of an interpreter, a toolchain or the C library. These speak of
 /// everything. A project's own directories may have the same names as theirs.
-fn is_library(file: &[u8], places: &Places) -> bool {
+pub fn is_library(file: &[u8], places: &Places) -> bool {
     let has = |parts: &str| parts.split(' ').any(|it| file.contains_str(it));
     let is_foreign = file.starts_with(b"/") && places.enclosing(file).is_none();
     let is_systems = is_foreign && (is_installed(file) || file.starts_with(b"/etc/"));
@@ -47,5 +50,7 @@ fn is_library(file: &[u8], places: &Places) -> bool {
         || (is_foreign && has("/lib/perl5/ /lib/ruby/"))
         || (is_foreign && has("/include/") && file.ends_with(b".h"))
         || (is_systems
-            && has("/lib/python /perl5/ /perl/ /perl-base/ /include/ /ld.so. /locale/ /gconv/"))
+            && has(
+                "/lib/python /perl5/ /perl/ /perl-base/ /include/ /ld.so. /locale/ /gconv/ /nodejs/ /ssl/",
+            ))
 }

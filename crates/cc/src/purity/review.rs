@@ -3,8 +3,8 @@
 use super::mentions::Mentions;
 use super::model::CommandModel;
 use super::steps::{FILE_OPERATIONS, is_editor, is_maker_or_editor, is_tool, unknown};
-use super::{Recognized, chance, clock, script};
-use crate::invocation::{asks_for_debug_info, tool_named, unversioned};
+use super::{Recognized, chance, clock, node, other_tools, qt, script, volatile};
+use crate::invocation::{asks_for_debug_info, is_fortran_driver, tool_named, unversioned};
 use crate::portable::links_raw_data;
 use crate::word_list::is_one_of;
 use crate::{Tool, relocation, response_file};
@@ -36,6 +36,7 @@ const FOR_LINKS: &str = "LIBRARY_PATH LPATH LIB LD_RUN_PATH LDEMULATION GNUTARGE
     ZERO_AR_DATE SOURCE_DATE_EPOCH LLD_REPRODUCE LLD_VERSION MOLD_DEBUG MOLD_REPRO";
 const FOR_GENERATORS: &str = "HOME SOURCE_DATE_EPOCH PYTHONPATH PYTHONHOME PYTHONHASHSEED PERL5LIB PERL5OPT \
     RUBYLIB NODE_PATH LUA_PATH M4 M4PATH";
+const FOR_NODE: &str = "NODE_OPTIONS NODE_ENV";
 /// These change only the wording of diagnostics, so they count only if the command printed some.
 const FOR_DIAGNOSTICS: &str = "LANG LANGUAGE LC_ALL LC_CTYPE LC_MESSAGES GCC_COLORS";
 /// The starts of C's and NASM's macros for the date and time.
@@ -87,6 +88,8 @@ pub fn known_variables() -> impl Iterator<Item = &'static str> {
 
 pub fn is_known_variable(name: &[u8]) -> bool {
     known_variables().any(|it| it.as_bytes() == name)
+        || other_tools::is_heeded(name)
+        || is_one_of(name, FOR_NODE)
 }
 
 pub fn review(model: &CommandModel, summary: &TraceSummary<'_>) -> Review {
@@ -102,18 +105,24 @@ pub fn review(model: &CommandModel, summary: &TraceSummary<'_>) -> Review {
 
     let mut variables: BTreeSet<Vec<u8>> = hidden.variables.iter().cloned().collect();
     let is_wrapped = hidden.has_script || hidden.has_wrapper_program || line.is_vouched;
+    let preprocesses = line.others.iter().any(|it| it.preprocesses());
     let hides_clock = line.compiles && hides_clock(&line.environment, summary);
     let asked_the_time =
         hides_clock || summary.opened.iter().any(|file| is_time_zone(&line.environment, file));
     for (names, count) in [
         (FOR_ALL, true),
-        (FOR_DRIVERS, line.has_driver || line.is_vouched),
-        (FOR_COMPILES, line.compiles || is_wrapped),
+        (FOR_DRIVERS, line.has_driver || line.is_vouched || preprocesses),
+        (FOR_COMPILES, line.compiles || is_wrapped || preprocesses),
         (FOR_LINKS, line.links || is_wrapped),
         (FOR_GENERATORS, line.has_generator()),
         ("SOURCE_DATE_EPOCH", asked_the_time),
     ] {
         variables.extend(names.split_whitespace().filter(|_| count).map(Vec::from));
+    }
+    let heeded = line.others.iter().flat_map(|it| it.variables().split_whitespace());
+    variables.extend(heeded.map(Vec::from));
+    if summary.executed.iter().any(|it| node::is_node(path::split(it).1)) {
+        variables.extend(FOR_NODE.split_whitespace().map(Vec::from));
     }
     let listed = line.generators.iter().flat_map(|generator| generator.variables.iter().flatten());
     variables.extend(listed.map(|name| name.clone().into_bytes()));
@@ -131,14 +140,21 @@ pub fn review(model: &CommandModel, summary: &TraceSummary<'_>) -> Review {
     let words: Vec<_> = line.arguments.iter().chain(&hidden.words).map(Vec::as_slice).collect();
     let loads_plugin = |word: &&[u8]| {
         *word == b"-load"
-            || ["-fplugin=", "-fpass-plugin="].iter().any(|it| word.starts_with_str(it))
+            || ["-fplugin=", "-fpass-plugin=", "-load=", "--load"]
+                .iter()
+                .any(|it| word.starts_with_str(it))
             || word.contains_str("-load-pass-plugin")
     };
-    if hidden.has_wrapper_program
-        || line.generators.iter().any(|it| it.variables.is_none())
-        || words.iter().any(loads_plugin)
-    {
+    let has_open_generator = line.generators.iter().any(|it| it.variables.is_none());
+    let has_plugin = words.iter().any(loads_plugin);
+    let mut readers: Vec<&[u8]> = hidden.open_programs.iter().map(Vec::as_slice).collect();
+    if has_open_generator || has_plugin || !readers.is_empty() {
+        readers.extend(volatile::loaded_libraries(&words, summary));
+        if has_open_generator {
+            readers.extend(volatile::files_of_generator(line, summary, &model.policy.places));
+        }
         review.queries.push(Query::new(QueryKind::Ambient, ""));
+        review.queries.extend(volatile::queries(line, readers));
     } else if !line.is_vouched && (summary.printed || line.has_generator()) {
         let names = FOR_DIAGNOSTICS.split_whitespace();
         review.queries.extend(names.map(|name| Query::new(QueryKind::Ambient, name)));
@@ -152,10 +168,16 @@ pub fn review(model: &CommandModel, summary: &TraceSummary<'_>) -> Review {
     let records_dates = is_precompiled
         && !model.changes.drops_dates
         && !words.contains(&&b"-fno-pch-timestamp"[..]);
-    review.records_date = records_dates.then_some(is_dated_by_clang);
+    review.records_date =
+        if records_dates { Some(is_dated_by_clang) } else { qt::dated_by_rcc(line, summary) };
     // Make, which GCC runs, reads any directory that a file is in.
     review.lists_idly = !line.has_generator() && ran(summary, "/make");
-    if reads_pwd || is_precompiled || may_hide_directory_in_output(model, summary, &words) {
+    // `moc` writes relative paths, clang-tidy filters by full ones, and Fortran's modules are compressed.
+    if reads_pwd
+        || is_precompiled
+        || line.has_other_tool()
+        || may_hide_directory_in_output(model, summary, &words)
+    {
         review.queries.push(Query::new(QueryKind::Place, ""));
     }
     review.is_movable = !summary.places.is_empty() && is_movable(line, &hidden, summary);
@@ -190,6 +212,7 @@ fn review_generator(model: &CommandModel, summary: &TraceSummary<'_>, review: &m
     }
     let uncacheable = match clock::in_outputs(summary) {
         _ if chance::is_drawn(&mentions, summary) => "it reads random numbers",
+        _ if node::has_told(summary, "clock") => "it asks for the date or time",
         clock::Told::Time => "its output has the current date or time",
         clock::Told::Year => return review.queries.push(Query::new(QueryKind::Year, "")),
         clock::Told::Nothing if clock::is_formatted(&mentions) => "it formats the date or time",
@@ -212,7 +235,13 @@ fn is_movable(line: &Recognized, hidden: &Hidden, summary: &TraceSummary<'_>) ->
     // `ln -r` and `cp --parents` make one path from another.
     let derives_paths = |name: &[u8]| is_editor(name) || is_one_of(name, "ln cp");
     match (line.compiles, line.links) {
-        _ if line.has_generator() || hidden.has_script || hidden.has_wrapper_program => false,
+        _ if line.has_generator()
+            || line.has_other_tool()
+            || hidden.has_script
+            || hidden.has_wrapper_program =>
+        {
+            false
+        }
         (true, true) => false,
         (true, false) => {
             line.has_driver
@@ -242,12 +271,17 @@ struct Hidden {
     has_script: bool,
     /// One driver runs another, and might heed any variable.
     has_wrapper_program: bool,
+    /// The programs that might heed any variable: such a driver, or a test that lists its cases.
+    open_programs: Vec<Vec<u8>>,
 }
 
 impl Hidden {
     fn find(&mut self, model: &CommandModel, summary: &TraceSummary<'_>) -> Result<(), String> {
         let line = &model.recognized;
-        let mut drivers = BTreeSet::new();
+        if line.autogen.as_ref().is_some_and(|it| it.state.is_empty()) {
+            return Err("AUTOMOC has only updated what it made before".into());
+        }
+        let (mut drivers, mut first_driver) = (BTreeSet::new(), None);
         for file in &summary.executed {
             let full_name = path::split(file).1;
             let name = unversioned(full_name);
@@ -257,7 +291,12 @@ impl Hidden {
                     false => continue,
                 }
             }
+            if line.lists_tests() && summary.written.contains(file) {
+                self.open_programs.push(file.to_vec());
+                continue;
+            }
             let is_known = tool_named(name).is_some()
+                || line.others.iter().any(|tool| tool.runs(name))
                 || is_tool(name, HELPERS)
                 || is_maker_or_editor(name)
                 || is_one_of(name, SHELL_TOOLS)
@@ -269,26 +308,35 @@ impl Hidden {
             if !is_known {
                 return Err(unknown(full_name));
             }
-            if starts_with(file, b"#!") {
+            if starts_with(file, b"#!") && !other_tools::is_meson(name) {
                 let text = fs::read(path::from_bytes(file)).unwrap_or_default();
-                let script = script::read(&text).ok_or_else(|| {
-                    format!("hone cannot tell what the script {} depends on", full_name.as_bstr())
-                })?;
+                let script =
+                    script::read(&text).filter(|_| !is_in_python(&text)).ok_or_else(|| {
+                        format!(
+                            "hone cannot tell what the script {} depends on",
+                            full_name.as_bstr()
+                        )
+                    })?;
                 self.has_script = true;
                 self.words.extend(script.words);
                 self.variables.extend(script.variables);
-            } else if tool_named(name) == Some(Tool::Driver) {
+            } else if tool_named(name) == Some(Tool::Driver) || is_fortran_driver(name) {
                 let real = path::from_bytes(file).canonicalize().ok();
-                drivers.extend(real.filter(|real| !real.ends_with("ccache")));
+                let real = real.filter(|real| !real.ends_with("ccache"));
+                first_driver = first_driver.or(real.as_ref().map(|_| file.to_vec()));
+                drivers.extend(real);
             }
         }
         self.has_wrapper_program = drivers.len() > 1;
+        self.open_programs.extend(first_driver.filter(|_| self.has_wrapper_program));
         let is_named_as_specs = |file: &[u8]| {
             let mut named = line.arguments.iter().filter_map(|it| it.split_once_str("-specs="));
             named.any(|(_, name)| path::split(name).1 == path::split(file).1)
         };
         let holds_flags = |file: &&&[u8]| {
-            [".cfg", "specs", ".spec"].iter().any(|it| file.ends_with_str(it))
+            // cppcheck's descriptions of libraries end in `.cfg` too.
+            ([".cfg", "specs", ".spec"].iter().any(|it| file.ends_with_str(it))
+                && !starts_with(file, b"<?xml"))
                 || is_named_as_specs(file)
         };
         for file in summary.opened.iter().filter(holds_flags).filter(|_| line.has_driver) {
@@ -303,6 +351,11 @@ impl Hidden {
         }
         Ok(())
     }
+}
+
+/// Python may run for Meson's sake, but only a shell's scripts can be read.
+fn is_in_python(script: &[u8]) -> bool {
+    script.lines().next().is_some_and(|line| line.contains_str("python"))
 }
 
 /// The engine looks for the directory's path in the outputs. These are the ways in which it can
@@ -356,15 +409,20 @@ fn use_of_clock(
     summary: &TraceSummary<'_>,
     hides_clock: bool,
 ) -> Option<&'static str> {
-    // Assemblers and ccache ask at every start, so for them a search has to do.
-    let is_sure = line.has_driver && !hides_clock && !line.has_launcher();
+    // Assemblers, ccache, cppcheck and Flang ask at every start, so for them a search has to do.
+    let always_asks =
+        |file: &&[u8]| ["cppcheck", "flang"].iter().any(|it| path::split(file).1.contains_str(it));
+    let is_sure = line.has_driver
+        && !hides_clock
+        && !line.has_launcher()
+        && !summary.executed.iter().any(always_asks);
     let (mut is_honoured, mut found) = (false, BTreeSet::new());
     let mut search = |text: &[u8]| {
         if text.starts_with(b"\x7fELF") {
             is_honoured |= is_sure
                 && text.contains_str("__TIMESTAMP__")
                 && text.contains_str("SOURCE_DATE_EPOCH");
-        } else {
+        } else if !text.starts_with(b"<?xml") {
             found.extend(CLOCK_MACROS.split_whitespace().filter(|mark| text.contains_str(mark)));
         }
     };
@@ -393,7 +451,7 @@ fn use_of_clock(
 }
 
 fn ran_gcc(summary: &TraceSummary<'_>) -> bool {
-    ran(summary, "/cc1") || ran(summary, "/cc1plus")
+    ran(summary, "/cc1") || ran(summary, "/cc1plus") || ran(summary, "/f951")
 }
 
 fn ran(summary: &TraceSummary<'_>, end_of_path: &str) -> bool {

@@ -1,11 +1,15 @@
 //! Judges a line by its text, before it runs.
 
+use super::listing::{ListedProgram, listed};
+use super::other_tools::{OtherTool, Plugins, plugins_of_protoc};
+use super::qt::Autogen;
+use super::wrappers::Unwrapped;
 use crate::invocation::unversioned;
 use crate::launcher::Ccache;
 use crate::word_list::{is_one_of, starts_with_any};
-use crate::{Invocation, Tool};
+use crate::{Invocation, Tool, response_file};
 use bstr::ByteSlice;
-use hone_base::shell::{Step, Word, is_assignment};
+use hone_base::shell::{Step, Word};
 use hone_base::{Environment, TraceScope, path};
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -19,7 +23,7 @@ pub const FILE_OPERATIONS: &str = ": true echo cd rm mv cp ln mkdir touch chmod"
 /// `cmake -E` can also run anything, so each of its commands is judged apart.
 const CMAKE_OPERATIONS: &str = "true echo rm remove rename copy copy_if_different make_directory touch \
     create_symlink cmake_symlink_library cmake_symlink_executable cmake_transform_depfile";
-const INTERPRETERS: &str = "python perl ruby lua node sh bash dash awk gawk";
+const UNKNOWN: &str = "which hone does not know to be deterministic";
 
 fn is_systems_program(program: &[u8], environment: &Environment) -> bool {
     let file = crate::find_program(path::from_bytes(program), environment)
@@ -27,27 +31,15 @@ fn is_systems_program(program: &[u8], environment: &Environment) -> bool {
     file.is_some_and(|it| it.starts_with("/usr/bin"))
 }
 
-/// A program that the user says is deterministic.
-#[derive(Clone, Debug)]
-pub struct ListedProgram {
-    /// A bare name, or the real path of a file.
-    pub program: PathBuf,
-    /// All the variables that it heeds, if the user knows.
-    pub variables: Option<Vec<String>>,
-}
-
-impl ListedProgram {
-    pub fn fingerprint(&self) -> String {
-        let variables = self.variables.as_ref().map_or("*".into(), |names| names.join(" "));
-        format!("{}\0{variables}\0", self.program.display())
-    }
-}
-
 /// What a line that may be pure is made of.
 #[derive(Default)]
 pub struct Recognized {
     /// The arguments of all its tools, with response files expanded.
     pub(super) arguments: Vec<Vec<u8>>,
+    /// All its words, as they are written.
+    pub(super) words: Vec<Vec<u8>>,
+    pub(super) others: Vec<OtherTool>,
+    pub(super) autogen: Option<Autogen>,
     pub(super) has_driver: bool,
     has_clang: bool,
     /// Its compiler is not the system's own, and may add directories of headers that no flag shows.
@@ -78,16 +70,26 @@ impl Recognized {
         let (mut line, mut directory, mut is_worth_it) =
             (Self { environment: environment.clone(), ..Self::default() }, PathBuf::new(), false);
         for step in steps {
-            let program = program_of(step).ok_or("it sets a variable of the shell")?;
+            line.words.extend(step.words.iter().map(|word| word.text.clone()));
+            let unwrapped = Unwrapped::of(step)?;
+            let program = unwrapped.command().ok_or("it sets a variable of the shell")?;
             let name = unversioned(path::split(&program[0].text).1);
-            if let Some(generator) = listed(program, &directory, generators) {
+            let here = directory.join(path::from_bytes(&unwrapped.directory));
+            line.others.extend(&unwrapped.wrappers);
+            line.add_analyses(&unwrapped.analyses)?;
+            if let Some(generator) = listed(program, &here, generators) {
                 line.generators.push(generator.clone());
-            } else if let Some(invocation) = Invocation::of(step) {
+            } else if let Some(invocation) = Invocation::of(&unwrapped.step) {
+                line.add_tool(&invocation)?;
+            } else if let Some(invocation) = Invocation::of_fortran(&unwrapped.step) {
+                line.others.push(OtherTool::Fortran);
                 line.add_tool(&invocation)?;
             } else if is_tool(name, MAKERS) {
                 line.compiles = true;
                 line.has_driver |= name.ends_with(b"clang-scan-deps");
                 line.arguments.extend(program[1..].iter().map(|word| word.text.clone()));
+            } else if let Some(tool) = OtherTool::of(program) {
+                line.add_other_tool(tool, program)?;
             } else {
                 line.add_operation(name, program)?;
                 line.has_operation |= name != b":";
@@ -135,6 +137,26 @@ impl Recognized {
         Ok(line)
     }
 
+    /// Whether it has a tool or a wrapper that no plain compile, archive or link has.
+    pub fn has_other_tool(&self) -> bool {
+        !self.others.is_empty()
+    }
+
+    /// Whether it runs the program that it links.
+    pub fn lists_tests(&self) -> bool {
+        self.others.contains(&OtherTool::TestListing)
+    }
+
+    /// The files by which it would skip work.
+    pub fn state(&self) -> Vec<Vec<u8>> {
+        self.autogen.as_ref().map(|it| it.state.clone()).unwrap_or_default()
+    }
+
+    /// The directory in which it makes any other that it needs.
+    pub fn output_tree(&self) -> Option<Vec<u8>> {
+        self.autogen.as_ref().map(|it| it.directory.clone()).filter(|it| !it.is_empty())
+    }
+
     pub fn has_launcher(&self) -> bool {
         self.ccache.is_some()
     }
@@ -145,7 +167,10 @@ impl Recognized {
         // With these flags, a name may be looked for in only one directory.
         let narrowing = "-nostdinc -nostdlib --embed-dir --sysroot -isysroot";
         let narrows = |flag: &Vec<u8>| starts_with_any(flag, narrowing);
-        !self.has_generator() && !self.has_operation && !self.arguments.iter().any(narrows)
+        !self.has_generator()
+            && !self.has_operation
+            && self.others.iter().all(|it| it.only_searches())
+            && !self.arguments.iter().any(narrows)
     }
 
     /// Whether all that it makes is an object for a linker to copy. hone itself reads bitcode,
@@ -155,7 +180,11 @@ impl Recognized {
         let is_read_later = |flag: &[u8]| {
             starts_with_any(flag, "-flto -emit-llvm -arch -mmacos") || flag.contains_str("-apple-")
         };
-        !self.links && !self.has_generator() && has(&|it| it == b"-c") && !has(&is_read_later)
+        !self.links
+            && !self.has_generator()
+            && !self.has_other_tool()
+            && has(&|it| it == b"-c")
+            && !has(&is_read_later)
     }
 
     pub fn has_generator(&self) -> bool {
@@ -182,7 +211,11 @@ impl Recognized {
     pub fn scope(&self) -> TraceScope {
         match self.has_generator() {
             true => TraceScope::All,
-            false if self.resolves_headers() => TraceScope::Links,
+            false
+                if self.resolves_headers() || !self.others.iter().all(|it| it.only_searches()) =>
+            {
+                TraceScope::Links
+            }
             false => TraceScope::Files,
         }
     }
@@ -202,7 +235,11 @@ impl Recognized {
     pub fn variables(&self) -> Vec<(OsString, OsString)> {
         let tunes = self.has_clang && self.environment.variable("GLIBC_TUNABLES").is_none();
         let wanted = [
-            ("PYTHONDONTWRITEBYTECODE", "1", self.has_generator()),
+            (
+                "PYTHONDONTWRITEBYTECODE",
+                "1",
+                self.has_generator() || self.others.contains(&OtherTool::Meson),
+            ),
             ("GLIBC_TUNABLES", crate::CLANG_TUNABLES, tunes),
         ];
         let wanted = wanted.iter().filter(|it| it.2).map(|it| (it.0.into(), it.1.into()));
@@ -248,6 +285,36 @@ impl Recognized {
         Ok(())
     }
 
+    fn add_other_tool(&mut self, tool: OtherTool, command: &[Word]) -> Result<(), String> {
+        let arguments = response_file::expand(command[1..].iter().map(|word| word.text.clone()));
+        self.others.push(tool);
+        match tool {
+            OtherTool::Analyzer => self.add_analyses(&arguments)?,
+            OtherTool::Autogen => {
+                let autogen = self.autogen.insert(Autogen::of(command)?);
+                self.arguments.extend_from_slice(&autogen.arguments);
+            }
+            // A plugin may be any program, so it is watched as a listed generator is.
+            OtherTool::Protoc => {
+                let plugins = plugins_of_protoc(&arguments);
+                let variables = (plugins == Plugins::Known).then(Vec::new);
+                let generator = ListedProgram { program: "protoc".into(), variables };
+                self.generators.extend((plugins != Plugins::None).then_some(generator));
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn add_analyses(&mut self, arguments: &[Vec<u8>]) -> Result<(), String> {
+        let timing = "--showtime -enable-check-profile --enable-check-profile";
+        if arguments.iter().any(|it| starts_with_any(it, timing)) {
+            return Err("it reports how long it takes".into());
+        }
+        self.arguments.extend_from_slice(arguments);
+        Ok(())
+    }
+
     fn add_operation(&mut self, name: &[u8], words: &[Word]) -> Result<(), String> {
         let argument = |index: usize| words.get(index).map_or(&b""[..], |word| &word.text);
         match name {
@@ -289,7 +356,22 @@ pub fn is_plain_operation(step: &Step) -> bool {
 }
 
 pub fn unknown(program: &[u8]) -> String {
-    format!("it runs {}, which hone does not know to be deterministic", program.as_bstr())
+    format!("it runs {}, {UNKNOWN}", program.as_bstr())
+}
+
+/// Whether a reason is one of [`unknown`].
+pub fn is_unknown(reason: &str) -> bool {
+    reason.ends_with(UNKNOWN)
+}
+
+/// Whether a step needs no listed generator to be a part of a pure line.
+pub fn is_known_step(unwrapped: &Unwrapped) -> bool {
+    let Some(command) = unwrapped.command() else { return false };
+    let name = unversioned(path::split(&command[0].text).1);
+    Invocation::of(&unwrapped.step).or_else(|| Invocation::of_fortran(&unwrapped.step)).is_some()
+        || is_tool(name, MAKERS)
+        || OtherTool::of(command).is_some()
+        || Recognized::default().add_operation(name, command).is_ok()
 }
 
 /// Whether `name` is in `list`, allowing a target or a project before it, as in `llvm-strip`.
@@ -304,41 +386,6 @@ pub fn is_maker_or_editor(name: &[u8]) -> bool {
 
 pub fn is_editor(name: &[u8]) -> bool {
     is_tool(name, EDITORS)
-}
-
-/// The step from its program on, past assignments and `env`.
-fn program_of(step: &Step) -> Option<&[Word]> {
-    let is_prefix = |word: &Word| is_assignment(&word.text) || path::split(&word.text).1 == b"env";
-    Some(&step.words[step.words.iter().position(|word| !is_prefix(word))?..])
-}
-
-/// Sees through an interpreter, and through the wrappers of CMake and Meson.
-fn listed<'a>(
-    words: &[Word],
-    directory: &std::path::Path,
-    generators: &'a [ListedProgram],
-) -> Option<&'a ListedProgram> {
-    generators.first()?;
-    let (program, rest) = words.split_first()?;
-    let file = path::from_bytes(&program.text);
-    let is_it = |generator: &&ListedProgram| match generator.program.is_absolute() {
-        true => directory.join(file).canonicalize().is_ok_and(|real| real == generator.program),
-        false => file.file_name() == Some(generator.program.as_os_str()),
-    };
-    let name = path::split(&program.text).1.trim_end_with(|c| c.is_ascii_digit() || c == '.');
-    let starts_with = |first: &str, second: &str| matches!(rest, [a, b, ..] if a.text == first.as_bytes() && b.text == second.as_bytes());
-    generators.iter().find(is_it).or_else(|| {
-        let next = if is_one_of(name, INTERPRETERS) {
-            rest.iter().position(|word| !word.text.starts_with(b"-"))?
-        } else if name == b"cmake" && starts_with("-E", "env") {
-            2 + rest[2..].iter().position(|word| !is_assignment(&word.text))?
-        } else if starts_with("--internal", "exe") {
-            1 + rest.iter().position(|word| word.text == b"--")?
-        } else {
-            return None;
-        };
-        listed(&rest[next..], directory, generators)
-    })
 }
 
 #[cfg(test)]
@@ -364,6 +411,11 @@ mod tests {
             "A=b aarch64-linux-gnu-as a.s -o a.o",
             "cd x && python3.11 -B tools/gen.py a > b",
             "meson --internal exe --capture b -- ../gen.py a",
+            "cmake -E __run_co_compile '--tidy=clang-tidy-19;-p;.' --source=a.c -- cc -c a.c",
+            "cc a.o -o a && cd /b && cmake -D TEST_TARGET=a -P /x/CatchAddTests.cmake",
+            "cmake -E env --unset=A B=c -- ../bin/llvm-min-tblgen a.td -o a.inc",
+            "cmake -E chdir x protoc-3.21.12 --cpp_out=. a.proto",
+            "flang-new-19 -c a.f90 && x86_64-linux-gnu-gfortran-12 a.o",
         ] {
             assert_eq!(judge(line), Ok(()), "{line}");
         }
@@ -375,7 +427,9 @@ mod tests {
             ("cp a b && touch c", "only copies"),
             ("nvcc -c a.cu", "runs nvcc"),
             ("python3 other.py gen.py", "runs python3"),
-            ("cmake -E __run_co_compile -- cc -c a.c", "__run_co_compile"),
+            ("cmake -E __run_co_compile --cpplint=cpplint -- cc -c a.c", "runs cpplint"),
+            ("cmake -E __run_co_compile --launcher=sccache -- cc -c a.c", "through sccache"),
+            ("cc a.o -o a && cmake -P mine.cmake", "runs cmake"),
             ("cc a.o -o a && ./a", "runs a,"),
             ("cc -c a.c || true", "joined"),
             ("cc $CFLAGS -c a.c", "expands"),

@@ -30,6 +30,10 @@ struct OwnFile {
     first: Option<(AccessKind, bool)>,
     was_replaced: bool,
     read_old_content: bool,
+    /// It holds the new content of another file for a moment.
+    is_draft: bool,
+    /// The command has written its new content to a draft.
+    is_drafted: bool,
 }
 
 pub struct OwnFiles<'a> {
@@ -73,6 +77,20 @@ impl<'a> OwnFiles<'a> {
         true
     }
 
+    /// The command is about to write the new content of `file` to `draft`.
+    pub fn on_draft(&mut self, draft: &[u8], file: &[u8]) {
+        let [draft, file] =
+            [draft, file].map(|it| self.find(it).unwrap_or_else(|| self.add(it, Role::Undeclared)));
+        self.files[draft].is_draft = true;
+        self.files[file].is_drafted = true;
+    }
+
+    /// The declared spelling of `file`, if it is an output that the command has written.
+    pub fn written_output(&self, file: &[u8]) -> Option<&[u8]> {
+        let own = &self.files[self.find(file)?];
+        (own.role == Role::Output && own.first.is_some()).then_some(&own.spelling)
+    }
+
     pub fn on_write(&mut self, file: &[u8], change: AccessKind) {
         let index = self.find(file).unwrap_or_else(|| self.add(file, Role::Undeclared));
         let own = &mut self.files[index];
@@ -85,6 +103,8 @@ impl<'a> OwnFiles<'a> {
         let is_blank = before.as_ref().is_none_or(|metadata| metadata.len() == 0);
         let updates = self.policy.updates_outputs;
         let builds_on_it = match change {
+            // This is how CMake's `touch` makes a stamp. `examine` sees that it stays empty.
+            AccessKind::Append if own.role == Role::Output => before.is_some(),
             AccessKind::Append => true,
             AccessKind::Edit if own.role == Role::Undeclared => before.is_some(),
             AccessKind::Edit => updates && !is_blank,
@@ -103,7 +123,7 @@ impl<'a> OwnFiles<'a> {
             None => true,
             // Other commands may write to it too.
             Some((AccessKind::Append, _)) if own.role == Role::Undeclared => false,
-            Some((_, false)) => true,
+            Some((_, false) | (AccessKind::MakeDirectory, _)) => true,
             Some((AccessKind::Create | AccessKind::Replace, true)) => !own.read_old_content,
             Some((AccessKind::Remove, true)) => own.role != Role::Undeclared,
             Some(_) => false,
@@ -143,10 +163,15 @@ impl<'a> OwnFiles<'a> {
         // A generator may leave alone an output that it has found to be right.
         let is_approved = own.read_old_content && !self.policy.updates_outputs;
         let is_made = metadata.is_some()
-            && (own.first.is_some() || (is_approved && own.role == Role::Output));
+            && (own.first.is_some()
+                || (is_approved && (own.role == Role::Output || own.is_drafted)));
         let spelling = match own.first {
             _ if own.role == Role::Output && !is_made => {
                 return Err(format!("it does not write {name}"));
+            }
+            _ if own.is_draft && metadata.is_none() => return Ok(None),
+            Some((AccessKind::Append, _)) if metadata.as_ref().is_some_and(|it| it.len() > 0) => {
+                return Err(format!("it changes {name} in place"));
             }
             // If the file existed in a later run, the command would keep its old content.
             Some((AccessKind::Edit, _)) if is_made && own.role == Role::Undeclared => {
@@ -220,6 +245,8 @@ impl<'a> OwnFiles<'a> {
             first: None,
             was_replaced: false,
             read_old_content: false,
+            is_draft: false,
+            is_drafted: false,
         });
         self.files.len() - 1
     }

@@ -49,8 +49,12 @@ pub struct Recording<'a> {
     untraceable: Option<&'static str>,
     /// Undeclared outputs that it looked for before it made them.
     vacancies: Vec<Vec<u8>>,
-    /// Tracing may have made one of its calls fail.
-    pub was_disturbed: bool,
+    /// A signal has withdrawn one of its calls.
+    has_lost_call: bool,
+    /// The programs that it has started, in order.
+    started: Vec<Vec<u8>>,
+    /// Those among them that it had made, as its outputs are spelled.
+    own_programs: Vec<Vec<u8>>,
 }
 
 impl<'a> Recording<'a> {
@@ -71,7 +75,9 @@ impl<'a> Recording<'a> {
             devices: Vec::new(),
             untraceable: None,
             vacancies: Vec::new(),
-            was_disturbed: false,
+            has_lost_call: false,
+            started: Vec::new(),
+            own_programs: Vec::new(),
         };
         for (query, before) in &key.inputs {
             recording.contents.insert(query.name.clone(), recording.lookups.len());
@@ -81,10 +87,24 @@ impl<'a> Recording<'a> {
         recording
     }
 
+    /// Has the command start as in a new build directory, so that its trace shows all its work.
+    pub fn remove_state(&mut self) {
+        for file in &self.model.policy().state {
+            let _ = std::fs::remove_file(path::from_bytes(file));
+            self.own.on_write(file, AccessKind::Remove);
+        }
+    }
+
+    /// Whether tracing may have made one of its calls fail.
+    pub fn was_disturbed(&self) -> bool {
+        let started = || self.started.iter().map(Vec::as_slice).collect::<Vec<_>>();
+        self.has_lost_call && !self.model.restarts_calls(&started())
+    }
+
     pub fn on_access(&mut self, access: Access<'_>) {
         use AccessKind::*;
         let (access, file) = match access {
-            Access::Untraceable(DISTURBED) => return self.was_disturbed = true,
+            Access::Untraceable(DISTURBED) => return self.has_lost_call = true,
             Access::Untraceable(what) => return self.untraceable = self.untraceable.or(Some(what)),
             Access::Caller(_) => return,
             Access::Path(kind, file) => (kind, path::tidy(file)),
@@ -107,7 +127,16 @@ impl<'a> Recording<'a> {
             }
             return self.devices.extend((access == Read).then(|| file.to_vec()));
         }
+        if let (Create, Some(drafted)) = (access, self.model.drafted_in(file)) {
+            self.own.on_draft(file, drafted);
+        }
+        let is_own_directory = || {
+            let tree = self.model.policy().output_tree.as_ref();
+            tree.is_some_and(|it| path::within(file, it).is_some())
+                && path::from_bytes(file).is_dir()
+        };
         match access {
+            Look | MakeDirectory if is_own_directory() => self.own.on_write(file, MakeDirectory),
             // Each library that is opened stands for its own part of this.
             Read if file == LOADER_CACHE => {}
             Look | Read | Execute => self.use_content(file, access),
@@ -155,7 +184,9 @@ impl<'a> Recording<'a> {
         let files = outputs.iter().filter(|output| matches!(output.content, Content::File(..)));
         let devices = self.devices.iter().map(Vec::as_slice);
         let review = self.model.review(&TraceSummary {
-            executed: names(|lookup| lookup.executed).collect(),
+            executed: names(|lookup| lookup.executed)
+                .chain(self.own_programs.iter().map(Vec::as_slice))
+                .collect(),
             opened: names(|lookup| lookup.opened).chain(devices).collect(),
             written: files.map(|output| &output.path[..]).collect(),
             printed: !diagnostics.is_empty(),
@@ -175,7 +206,7 @@ impl<'a> Recording<'a> {
         self.lookups.retain(|lookup| !review.lists_idly || lookup.query.kind != QueryKind::Listing);
         uncacheable = uncacheable.or(self.own.uncacheable.take().map(Uncacheable::Unrepeatable));
         uncacheable = uncacheable
-            .or(self.was_disturbed.then(|| Uncacheable::Unrepeatable(format!("it {DISTURBED}"))));
+            .or(self.was_disturbed().then(|| Uncacheable::Unrepeatable(format!("it {DISTURBED}"))));
 
         let mut queries = review.queries;
         if queries.contains(&Query::new(QueryKind::Ambient, "")) {
@@ -224,9 +255,10 @@ impl<'a> Recording<'a> {
     fn use_content(&mut self, file: &[u8], access: AccessKind) {
         let (opens, executes) = (access == AccessKind::Read, access == AccessKind::Execute);
         if self.own.on_read(file, opens) {
-            // Its name says nothing of what it does.
-            return self.untraceable =
-                self.untraceable.or(executes.then_some("runs a program that it has made"));
+            if executes {
+                self.run_own_program(file);
+            }
+            return;
         }
         let index = self.contents.get(file).copied().unwrap_or_else(|| {
             self.contents.insert(file.to_vec(), self.lookups.len());
@@ -245,13 +277,32 @@ impl<'a> Recording<'a> {
         if !opens {
             self.search.on_access(file, index, is_program);
         }
-        if executes && is_program && !std::mem::replace(&mut lookup.executed, true) {
-            // The kernel opens a program's loader or interpreter itself, unseen by the tracer.
-            match program_loader(path::from_bytes(file)) {
-                Some((loader, true)) => self.on_access(Access::Path(AccessKind::Execute, &loader)),
-                Some((loader, false)) => self.on_access(Access::Path(AccessKind::Look, &loader)),
-                None => {}
+        if executes && is_program {
+            self.started.push(file.to_vec());
+            if !std::mem::replace(&mut lookup.executed, true) {
+                self.use_loader(file);
             }
+        }
+    }
+
+    fn run_own_program(&mut self, file: &[u8]) {
+        match self.own.written_output(file).filter(|_| self.model.policy().runs_outputs) {
+            Some(output) => {
+                self.started.push(output.to_vec());
+                self.own_programs.push(output.to_vec());
+                self.use_loader(file);
+            }
+            // Its name says nothing of what it does.
+            None => self.untraceable = self.untraceable.or(Some("runs a program that it has made")),
+        }
+    }
+
+    /// The kernel opens a program's loader or interpreter itself, unseen by the tracer.
+    fn use_loader(&mut self, program: &[u8]) {
+        match program_loader(path::from_bytes(program)) {
+            Some((loader, true)) => self.on_access(Access::Path(AccessKind::Execute, &loader)),
+            Some((loader, false)) => self.on_access(Access::Path(AccessKind::Look, &loader)),
+            None => {}
         }
     }
 
@@ -296,7 +347,10 @@ impl<'a> Recording<'a> {
                 all.any(|it| path::within(it, &query.name).is_some())
             };
             if self.own.has(&query.name) {
-                if *opened && before.value.file_digest().is_some() {
+                if *opened
+                    && before.value.file_digest().is_some()
+                    && !self.model.spares(&query.name)
+                {
                     self.own.object_to_update(&query.name);
                 }
                 if query.kind == QueryKind::Content && before.value == Value::Absent {
@@ -351,7 +405,13 @@ impl<'a> Recording<'a> {
                 Some(_) if *executed => {
                     queries.extend(is_absolute.then(|| Query::new(QueryKind::Search, name)))
                 }
-                Some(_) if is_library => queries.push(Query::new(QueryKind::Library, last)),
+                Some(_) if is_library => {
+                    queries.push(Query::new(QueryKind::Library, last));
+                    // A file of the project may be mere data, whatever its name.
+                    let is_elsewhere =
+                        is_absolute && self.model.policy().places.enclosing(name).is_none();
+                    queries.extend(date_query().filter(|_| !is_elsewhere));
+                }
                 Some(_) => queries.extend(date_query()),
             }
         }

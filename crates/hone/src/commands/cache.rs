@@ -9,7 +9,7 @@ use hone_base::{Environment, OrCannot, path, publish_with, size};
 use hone_engine::Journal;
 use hone_graph::FileId;
 use hone_session::{Meter, Settings};
-use hone_store::{Moved, Size, Statistics, Store, Used, Verified};
+use hone_store::{Moved, Refusal, Size, Statistics, Store, Used, Verified};
 use serde_json::{Value, json};
 use std::fmt::Write;
 use std::fs::File;
@@ -115,19 +115,31 @@ fn statistics(store: &Store) -> Answer {
         size::show(store.limit()),
         taken.files,
     );
-    for refusal in &refusals {
-        let (count, reason, example) = (refusal.count, &refusal.reason, &refusal.example);
-        let _ = writeln!(text, "{count:>8}  {reason} (for example {example})");
+    for refusal @ Refusal { count, reason, example, .. } in &refusals {
+        let seconds = refusal.ms as f64 / 1000.0;
+        let _ = writeln!(text, "{count:>8} {seconds:>8.1} s  {reason} (for example {example})");
+        if let Some(line) = listing_line(refusal) {
+            let _ = writeln!(text, "{:21}if it is, add to hone.toml: {line}", "");
+        }
     }
-    let reasons = refusals
-        .iter()
-        .map(|it| json!({"reason": it.reason, "count": it.count, "example": it.example}));
+    let reasons = refusals.iter().map(|it| {
+        json!({
+            "reason": it.reason, "count": it.count, "ms": it.ms, "example": it.example,
+            "programs": it.programs, "setting": listing_line(it),
+        })
+    });
     let object = json!({
         "store": store.root().to_string_lossy(), "bytes": taken.bytes, "files": taken.files,
         "limit": store.limit(), "restored": restored, "missed": missed, "not_cacheable": uncacheable,
         "missed_by_place": missed_by_place, "reasons": reasons.collect::<Vec<_>>(),
     });
     (text, object)
+}
+
+/// The line of `hone.toml` that has such commands cached. JSON spells a list of strings as TOML does.
+fn listing_line(refusal: &Refusal) -> Option<String> {
+    let names: Vec<_> = refusal.programs.iter().map(|name| json!(name).to_string()).collect();
+    (!names.is_empty()).then(|| format!("cache.generators = [{}]", names.join(", ")))
 }
 
 fn export(

@@ -147,6 +147,18 @@ pub fn is_end(call: &Call) -> bool {
     call.arguments[2] as i32 == END_MARK
 }
 
+/// Whether a call is one by which libuv, in CMake or Node, asks for an io_uring, which would hide files
+/// from the tracer. libuv makes plain calls instead if it gets none. Its rings have these two sizes.
+pub fn is_dispensable(call: &Call) -> bool {
+    let uses_libuv = || {
+        let program = fs::read_link(format!("/proc/{}/exe", call.thread)).unwrap_or_default();
+        ["cmake", "ctest", "node", "nodejs"].iter().any(|name| program.ends_with(name))
+    };
+    call.number == Some(libc::SYS_io_uring_setup)
+        && matches!(call.arguments[0] as u32, 64 | 256)
+        && uses_libuv()
+}
+
 #[derive(Default)]
 pub struct Decoder {
     /// Until some process changes directory, all are in ours.

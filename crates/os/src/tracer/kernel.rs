@@ -96,7 +96,15 @@ impl Listener {
     /// Returns whether the caller was still waiting.
     pub fn allow(&self, id: u64) -> bool {
         let flags = libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32;
-        let answer = libc::seccomp_notif_resp { id, val: 0, error: 0, flags };
+        self.answer(libc::seccomp_notif_resp { id, val: 0, error: 0, flags })
+    }
+
+    /// Fails the call as a kernel would that lacks it. Returns whether the caller was still waiting.
+    pub fn refuse(&self, id: u64) -> bool {
+        self.answer(libc::seccomp_notif_resp { id, val: 0, error: -libc::ENOSYS, flags: 0 })
+    }
+
+    fn answer(&self, answer: libc::seccomp_notif_resp) -> bool {
         loop {
             // SAFETY: the kernel only reads `answer`.
             match check(unsafe { libc::ioctl(self.0.as_raw_fd(), SEND as _, &answer) }.into()) {
