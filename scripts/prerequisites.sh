@@ -83,7 +83,7 @@ need_peers() {
   need_llvm
   need cmake meson make g++ pkg-config xz:xz-utils bzip2 patch python3 tmux ccache gdb gfortran
   if [ -n "$llvm" ]; then
-    need "clang-scan-deps$llvm:clang-tools$llvm" "clangd$llvm"
+    need "clang-scan-deps$llvm:clang-tools$llvm" "clangd$llvm" "clang-tidy$llvm"
     [ -d "$("clang$llvm" -print-resource-dir)/lib" ] || install_packages "libclang-rt$llvm-dev"
   fi
   # AArch64 programs are linked against these libraries, and run under qemu.
@@ -93,12 +93,14 @@ need_peers() {
       install_packages "libstdc++-$(g++ -dumpversion)-dev-arm64-cross"
   fi
   need git bindgen protoc:protobuf-compiler protoc-gen-c:protobuf-c-compiler
+  need bison flex cppcheck include-what-you-use:iwyu node:nodejs
   local module missing=()
   # Debian 12's bindgen needs the libclang of its own day.
   if [[ $(bindgen --version) == "bindgen 0.60."* && ! -e /usr/lib/llvm-14/lib/libclang.so.1 ]]; then
     missing+=(libclang1-14 libclang-common-14-dev)
   fi
-  for module in zlib:zlib1g-dev liblzma:liblzma-dev libprotobuf-c:libprotobuf-c-dev protobuf:libprotobuf-dev; do
+  for module in zlib:zlib1g-dev liblzma:liblzma-dev libprotobuf-c:libprotobuf-c-dev protobuf:libprotobuf-dev \
+    Qt5Widgets:qtbase5-dev; do
     pkg-config --exists "${module%:*}" || missing+=("${module#*:}")
   done
   install_packages "${missing[@]}"

@@ -31,8 +31,10 @@ pub fn is_drawn(mentions: &Mentions<'_>, summary: &TraceSummary<'_>) -> bool {
     devices.sort_unstable();
     devices.dedup();
     devices.into_iter().any(|device| match device.strip_prefix(RANDOM_BYTES.as_bytes()) {
+        // GnuTLS, which Debian's CMake loads, draws one byte to see that it can.
+        Some(b"1") => !loads(summary, "libgnutls"),
         // LLVM draws four bytes to name a temporary file.
-        Some(b"4") => !ran(&["clang", "llvm", "lld", "zig"]) && !loads_llvm(summary),
+        Some(b"4") => !ran(&["clang", "llvm", "lld", "zig"]) && !loads(summary, "libLLVM"),
         // Python seeds its module `random` whenever anything imports it, as `tempfile` does.
         Some(b"2496") => !ran(&["python"]) || mentions.word("random"),
         // OpenSSL takes its seed whenever Node starts.
@@ -59,6 +61,6 @@ fn seeds_itself(program: &[u8]) -> bool {
         || (has("srand srandom srand48") && has("time getpid clock gettimeofday clock_gettime"))
 }
 
-fn loads_llvm(summary: &TraceSummary<'_>) -> bool {
-    summary.opened.iter().any(|it| path::split(it).1.starts_with(b"libLLVM"))
+fn loads(summary: &TraceSummary<'_>, library: &str) -> bool {
+    summary.opened.iter().any(|it| path::split(it).1.starts_with_str(library))
 }

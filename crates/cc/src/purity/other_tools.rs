@@ -60,7 +60,11 @@ impl OtherTool {
             Fortran => is_fortran_driver(name) || name == b"f951",
             Analyzer => is_one_of(name, ANALYZERS),
             Cmake | TestListing => name == b"cmake",
-            Meson => is_meson(name) || name.starts_with(b"python"),
+            Meson => {
+                is_part_of_meson(name)
+                    || name.starts_with(b"python")
+                    || is_one_of(name, "perl dpkg")
+            }
             Qt => is_one_of(without_qt_version(name), "moc uic rcc"),
             Autogen => name == b"cmake" || Qt.runs(name),
             Protoc => name == b"protoc",
@@ -102,6 +106,11 @@ pub fn is_meson(name: &[u8]) -> bool {
     is_one_of(name, "meson meson.py")
 }
 
+/// On Debian, Meson asks for the directory of libraries whenever it loads its options.
+pub fn is_part_of_meson(name: &[u8]) -> bool {
+    is_meson(name) || name == b"dpkg-architecture"
+}
+
 pub fn without_qt_version(name: &[u8]) -> &[u8] {
     name.strip_suffix(b"-qt5").or(name.strip_suffix(b"-qt6")).unwrap_or(name)
 }
@@ -141,7 +150,7 @@ pub fn drafted_in<'a>(tools: &[OtherTool], draft: &'a [u8]) -> Option<&'a [u8]> 
     (is_cmakes && tag.len() == 5 && tag.iter().all(u8::is_ascii_hexdigit)).then_some(file)
 }
 
-/// Since version 4.1 or so, CMake writes the arguments of the listing into a script of its own.
+/// CMake 4.5 writes the arguments of the listing into a script of its own.
 fn lists_tests(words: &[Word]) -> bool {
     let Some(script) = super::wrappers::cmake_script(words) else { return false };
     let is_generated = || {

@@ -308,10 +308,11 @@ impl Hidden {
             if !is_known {
                 return Err(unknown(full_name));
             }
-            if starts_with(file, b"#!") && !other_tools::is_meson(name) {
+            if starts_with(file, b"#!") && !other_tools::is_part_of_meson(name) {
                 let text = fs::read(path::from_bytes(file)).unwrap_or_default();
-                let script =
-                    script::read(&text).filter(|_| !is_in_python(&text)).ok_or_else(|| {
+                let script = script::read(&text)
+                    .filter(|_| !is_in_other_language(&text))
+                    .ok_or_else(|| {
                         format!(
                             "hone cannot tell what the script {} depends on",
                             full_name.as_bstr()
@@ -353,9 +354,12 @@ impl Hidden {
     }
 }
 
-/// Python may run for Meson's sake, but only a shell's scripts can be read.
-fn is_in_python(script: &[u8]) -> bool {
-    script.lines().next().is_some_and(|line| line.contains_str("python"))
+/// Python and Perl may run for Meson's sake, but only a shell's scripts can be read.
+fn is_in_other_language(script: &[u8]) -> bool {
+    script
+        .lines()
+        .next()
+        .is_some_and(|line| line.contains_str("python") || line.contains_str("perl"))
 }
 
 /// The engine looks for the directory's path in the outputs. These are the ways in which it can

@@ -129,6 +129,7 @@ impl Recognized {
             ..Self::default()
         };
         for step in steps {
+            line.words.extend(step.words.iter().map(|word| word.text.clone()));
             match Invocation::of(step) {
                 Some(invocation) => line.add_tool(&invocation)?,
                 None => line.arguments.extend(step.words.iter().map(|word| word.text.clone())),
