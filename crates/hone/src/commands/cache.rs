@@ -119,7 +119,7 @@ fn statistics(store: &Store) -> Answer {
         let seconds = refusal.ms as f64 / 1000.0;
         let _ = writeln!(text, "{count:>8} {seconds:>8.1} s  {reason} (for example {example})");
         if let Some(line) = listing_line(refusal) {
-            let _ = writeln!(text, "{:21}if it is, add to hone.toml: {line}", "");
+            let _ = writeln!(text, "{:21}if it is deterministic, add to hone.toml: {line}", "");
         }
     }
     let reasons = refusals.iter().map(|it| {
