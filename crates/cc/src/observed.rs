@@ -103,14 +103,13 @@ impl ToolModel for ObservedModel {
             (b"cp" | b"mv", _) => (!has_flag("nuibrRa"), false),
             _ => (false, false),
         };
-        // CMake's event loop sets a ring up. It and compilers draw names for temporary files.
-        let only_polls = is_one_of(name, "cmake ctest");
-        let draws_names = only_polls
+        let restarts_calls = is_one_of(name, "cmake ctest bash make gmake hone-ninja");
+        // These draw names for temporary files.
+        let draws_names = is_one_of(name, "cmake ctest git meson mktemp")
             || variables::is_compilers(name)
-            || is_one_of(name, "git meson mktemp")
             || name.starts_with(b"python");
         let minds_chance = self.step == Step::Configure && !draws_names;
-        ProcessTraits { overwrites_blindly, removes_trees, only_polls, minds_chance }
+        ProcessTraits { overwrites_blindly, removes_trees, restarts_calls, minds_chance }
     }
 
     fn is_public(&self, variable: &[u8]) -> bool {

@@ -18,6 +18,21 @@ pub fn variables_of(process: u32) -> std::io::Result<BTreeMap<Vec<u8>, Vec<u8>>>
     Ok(pairs.map(|(name, value)| (name.into(), value.into())).collect())
 }
 
+/// Whether a thread has a handler for a signal that programs go on after. `None` if it has gone.
+pub fn handles_signals(thread: u32) -> Option<bool> {
+    use libc::*;
+    let status = fs::read_to_string(format!("/proc/{thread}/status")).ok()?;
+    let caught =
+        u64::from_str_radix(status.lines().find_map(|it| it.strip_prefix("SigCgt:"))?.trim(), 16)
+            .ok()?;
+    // The last two are the C library's own.
+    let ending = [
+        SIGHUP, SIGINT, SIGQUIT, SIGILL, SIGTRAP, SIGABRT, SIGBUS, SIGFPE, SIGSEGV, SIGPIPE,
+        SIGTERM, SIGXCPU, SIGXFSZ, SIGSYS, 32, 33,
+    ];
+    Some(ending.iter().fold(caught, |rest, signal| rest & !(1 << (signal - 1))) != 0)
+}
+
 /// Signals a process that has not been reaped, and its descendants.
 pub(crate) fn signal_family(process: Pid, signal: Signal) {
     let (mut family, mut next) = (vec![process], 0);

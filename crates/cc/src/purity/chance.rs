@@ -1,6 +1,7 @@
 //! Whether a generator's result may hold random numbers. Some programs draw them for their own purposes.
 
 use super::mentions::Mentions;
+use super::node;
 use crate::invocation::unversioned;
 use crate::word_list::is_one_of;
 use bstr::ByteSlice;
@@ -19,6 +20,9 @@ pub fn is_drawn(mentions: &Mentions<'_>, summary: &TraceSummary<'_>) -> bool {
     if ["$RANDOM", "${RANDOM", "SRANDOM"].iter().any(|it| mentions.word(it))
         || (ran(&["mktemp"]) && ["-u", "--dry-run"].iter().any(|it| mentions.argument(it)))
         || (ran(&["awk"]) && mentions.word("srand("))
+        || node::has_told(summary, "chance")
+        // A context of Node's `vm` has a `Math` of its own.
+        || (mentions.word("Math.random") && mentions.word("Context("))
         || summary.executed.iter().any(|it| seeds_itself(it))
     {
         return true;
@@ -27,10 +31,14 @@ pub fn is_drawn(mentions: &Mentions<'_>, summary: &TraceSummary<'_>) -> bool {
     devices.sort_unstable();
     devices.dedup();
     devices.into_iter().any(|device| match device.strip_prefix(RANDOM_BYTES.as_bytes()) {
+        // GnuTLS, which Debian's CMake loads, draws one byte to see that it can.
+        Some(b"1") => !loads(summary, "libgnutls"),
         // LLVM draws four bytes to name a temporary file.
-        Some(b"4") => !ran(&["clang", "llvm", "lld", "zig"]) && !loads_llvm(summary),
+        Some(b"4") => !ran(&["clang", "llvm", "lld", "zig"]) && !loads(summary, "libLLVM"),
         // Python seeds its module `random` whenever anything imports it, as `tempfile` does.
         Some(b"2496") => !ran(&["python"]) || mentions.word("random"),
+        // OpenSSL takes its seed whenever Node starts.
+        Some(b"32" | b"48") => !node::has_told(summary, "start"),
         Some(_) => true,
         None => {
             DEVICES.iter().any(|it| it.as_bytes() == device)
@@ -53,6 +61,6 @@ fn seeds_itself(program: &[u8]) -> bool {
         || (has("srand srandom srand48") && has("time getpid clock gettimeofday clock_gettime"))
 }
 
-fn loads_llvm(summary: &TraceSummary<'_>) -> bool {
-    summary.opened.iter().any(|it| path::split(it).1.starts_with(b"libLLVM"))
+fn loads(summary: &TraceSummary<'_>, library: &str) -> bool {
+    summary.opened.iter().any(|it| path::split(it).1.starts_with_str(library))
 }

@@ -82,11 +82,14 @@ pub fn run(
         if executor.stopping.is_cancelled() {
             return (result, Recorded::failure("it was interrupted".into()));
         }
-        let Some(obstacle) = effects.obstacle else {
+        let is_test = observed.ticket.is_some();
+        // The process that lost the call may have failed and gone before the loss was seen.
+        let is_suspect = is_test && effects.has_lost_call && !result.exit.is_success();
+        let Some(obstacle) = effects.obstacle.or(is_suspect.then_some(DISTURBED)) else {
             let recorded = conclude(cache, effects, &result.exit, relay);
             return (result, recorded);
         };
-        let (is_test, can_undo) = (observed.ticket.is_some(), effects.can_undo());
+        let can_undo = effects.can_undo();
         let may_be_chance = obstacle == DISTURBED && std::mem::take(&mut is_first);
         if is_test && !may_be_chance {
             let _ = store.mark(mark);

@@ -15,7 +15,7 @@ use bstr::ByteSlice;
 use foldhash::HashMap;
 use hone_base::{is_device, is_installed, lock, path};
 use hone_graph::{Fact, Footprint, Observed, ProcessTraits, Query, QueryKind, Value};
-use hone_os::process::arguments_of;
+use hone_os::process::{arguments_of, handles_signals};
 use hone_os::{Access, AccessKind, DISTURBED, program_loader};
 use std::collections::BTreeSet;
 use std::fs::Metadata;
@@ -54,6 +54,10 @@ pub struct Effects<'a> {
     searched: BTreeSet<Vec<u8>>,
     /// The thread that makes the calls, and its traits if they have been asked for.
     caller: (u32, Option<ProcessTraits>),
+    /// The threads that may still be running.
+    threads: BTreeSet<u32>,
+    /// A signal has withdrawn one of its calls.
+    pub has_lost_call: bool,
     /// The last call removed or renamed a directory that was not empty. True if the command made it.
     moving: Option<bool>,
     has_moved_trees: bool,
@@ -80,6 +84,8 @@ impl<'a> Effects<'a> {
             moving,
             has_moved_trees,
             is_incomplete: false,
+            threads: BTreeSet::new(),
+            has_lost_call: false,
             uncacheable,
             obstacle,
         }
@@ -88,9 +94,11 @@ impl<'a> Effects<'a> {
     pub fn on_access(&mut self, access: Access<'_>) {
         self.take_delegated();
         match access {
-            Access::Caller(thread) => self.caller = (thread, None),
-            Access::Untraceable(DISTURBED) => self.obstacle = self.obstacle.or(Some(DISTURBED)),
-            Access::Untraceable(what) if what.contains("io_uring") && self.caller().only_polls => {}
+            Access::Caller(thread) => {
+                self.caller = (thread, None);
+                self.threads.insert(thread);
+            }
+            Access::Untraceable(DISTURBED) => self.on_lost_call(),
             Access::Untraceable(what) => self.lose_sight(what),
             Access::Path(kind, file) => self.on_path(kind, &path::tidy(file)),
         }
@@ -114,6 +122,20 @@ impl<'a> Effects<'a> {
             .filter(|(_, it)| can_undo && it.change.is_some() && it.before.is_none());
         for file in BTreeSet::from_iter(made.map(|it| it.0)).into_iter().rev() {
             let _ = hone_base::remove_entry(path::from_bytes(file));
+        }
+    }
+
+    /// The kernel does not say whose call it was. It is made again unless a handler of its process forbids that.
+    fn on_lost_call(&mut self) {
+        self.has_lost_call = true;
+        self.threads.retain(|&it| handles_signals(it).is_some());
+        let model = &self.observed.model;
+        let may_fail = |&it: &u32| {
+            handles_signals(it) == Some(true)
+                && !model.process_traits(&arguments_of(it)).restarts_calls
+        };
+        if self.threads.iter().any(may_fail) {
+            self.obstacle = self.obstacle.or(Some(DISTURBED));
         }
     }
 
