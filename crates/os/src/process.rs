@@ -30,7 +30,13 @@ pub fn handles_signals(thread: u32) -> Option<bool> {
         SIGHUP, SIGINT, SIGQUIT, SIGILL, SIGTRAP, SIGABRT, SIGBUS, SIGFPE, SIGSEGV, SIGPIPE,
         SIGTERM, SIGXCPU, SIGXFSZ, SIGSYS, 32, 33,
     ];
-    Some(ending.iter().fold(caught, |rest, signal| rest & !(1 << (signal - 1))) != 0)
+    // The tracer has made dash restart its calls after this one.
+    let harmless = ending.into_iter().chain(is_dash(thread).then_some(SIGCHLD));
+    Some(harmless.fold(caught, |rest, signal| rest & !(1 << (signal - 1))) != 0)
+}
+
+pub(crate) fn is_dash(thread: u32) -> bool {
+    fs::read_link(format!("/proc/{thread}/exe")).is_ok_and(|it| it.ends_with("dash"))
 }
 
 /// Signals a process that has not been reaped, and its descendants.

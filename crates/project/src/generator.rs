@@ -107,7 +107,6 @@ pub struct ConfigureStep<'a> {
     pub history: &'a Path,
     /// Its checks are cached if they call a compiler by one of these names, which lead to hone meanwhile.
     pub compilers: &'a [String],
-    pub is_in_sources: bool,
 }
 
 pub enum Configured {
@@ -222,16 +221,8 @@ impl Setup<'_> {
         compilers: &[String],
     ) -> Result<bool> {
         let name = name_of(command);
-        let is_in_sources =
-            self.place.source.canonicalize().is_ok_and(|it| it.starts_with(directory));
-        let step = ConfigureStep {
-            name: step,
-            command,
-            directory,
-            history: self.place.build,
-            compilers,
-            is_in_sources,
-        };
+        let step =
+            ConfigureStep { name: step, command, directory, history: self.place.build, compilers };
         match (self.runner)(step)? {
             Configured::Ended(0) => Ok(true),
             Configured::NamesLinks => Ok(false),

@@ -2,7 +2,7 @@
 
 use super::access::Access;
 use super::access::AccessKind::{self, *};
-use super::kernel::{self, Call, Watched};
+use super::kernel::{self, Call, Watched, When};
 use Meaning::{ChangeDirectory, Make, One, Open, Rename, Stat, Two, Untraceable};
 use Name::{At, Descriptor, Plain};
 use bstr::ByteSlice;
@@ -43,6 +43,7 @@ enum Meaning {
     Socket,
     Connect,
     Random,
+    HandleChildren,
     Untraceable(&'static str),
 }
 
@@ -115,8 +116,11 @@ const LINK_CALLS: &[(c_long, Meaning)] = &[
     (libc::SYS_readlink, One(ReadLink, Plain(0))),
 ];
 
-/// A process under one listener cannot have another.
-const FILTER_CALLS: &[(c_long, Meaning)] = &[(libc::SYS_seccomp, Untraceable(super::DISTURBED))];
+const EFFECT_CALLS: &[(c_long, Meaning)] = &[
+    // A process under one listener cannot have another.
+    (libc::SYS_seccomp, Untraceable(super::DISTURBED)),
+    (libc::SYS_rt_sigaction, Meaning::HandleChildren),
+];
 
 const RANDOM_CALLS: &[(c_long, Meaning)] = &[(libc::SYS_getrandom, Meaning::Random)];
 
@@ -124,15 +128,16 @@ pub fn watched(scope: TraceScope) -> Vec<Watched> {
     let links = if scope >= TraceScope::Links { LINK_CALLS } else { &[] };
     let random = match scope {
         TraceScope::All => RANDOM_CALLS,
-        TraceScope::Effects => FILTER_CALLS,
+        TraceScope::Effects => EFFECT_CALLS,
         _ => &[],
     };
     let watch = |&(number, meaning): &(c_long, Meaning)| match meaning {
         // This is how the C library spells `fstat`, of a file whose opening has been seen.
         Stat(_, flags) if scope != TraceScope::All => {
-            Watched { number, unless: Some((flags as u32, libc::AT_EMPTY_PATH as u32)) }
+            Watched { number, when: When::Lacks(flags as u32, libc::AT_EMPTY_PATH as u32) }
         }
-        _ => Watched { number, unless: None },
+        Meaning::HandleChildren => Watched { number, when: When::Equals(0, libc::SIGCHLD as u32) },
+        _ => Watched { number, when: When::Always },
     };
     CALLS.iter().chain(OLD_CALLS).chain(links).chain(random).map(watch).collect()
 }
@@ -182,7 +187,7 @@ impl Decoder {
             return on_access(Access::Untraceable("runs a program of another architecture"));
         };
         let mut calls =
-            [CALLS, OLD_CALLS, LINK_CALLS, RANDOM_CALLS, FILTER_CALLS].into_iter().flatten();
+            [CALLS, OLD_CALLS, LINK_CALLS, RANDOM_CALLS, EFFECT_CALLS].into_iter().flatten();
         let known = calls.find(|call| call.0 == number);
         let Some(&(_, meaning)) = known else {
             return on_access(Access::Untraceable("makes a system call that hone does not know"));
@@ -247,6 +252,10 @@ impl Decoder {
                 Read,
                 format!("{RANDOM_BYTES}{}", call.arguments[1]).as_bytes(),
             )),
+            Meaning::HandleChildren if have_dash_restart(call).is_ok() => {}
+            Meaning::HandleChildren => {
+                on_access(Access::Untraceable("could not be traced to its end"))
+            }
             Untraceable(what) => on_access(Access::Untraceable(what)),
         }
     }
@@ -309,6 +318,20 @@ fn opening(flags: u64) -> AccessKind {
     } else {
         Read
     }
+}
+
+/// dash catches `SIGCHLD` without `SA_RESTART`, so a child that ends in a pipeline could fail the shell's
+/// look for the next program. dash repeats each call that the signal can end without a tracer, so the flag is safe.
+fn have_dash_restart(call: &Call) -> std::io::Result<()> {
+    let action = call.arguments[1];
+    if action == 0 || !crate::process::is_dash(call.thread) {
+        return Ok(());
+    }
+    // The flags follow the handler.
+    let mut flags = [0; 8];
+    kernel::read_memory(call.thread, action + 8, &mut flags)?;
+    let flags = u64::from_ne_bytes(flags) | libc::SA_RESTART as u64;
+    kernel::write_memory(call.thread, action + 8, &flags.to_ne_bytes())
 }
 
 /// The C library tries these whenever it is asked a user's name, as a shell does when it starts.

@@ -28,8 +28,15 @@ const WAIT_KILLABLE_RECV: u64 = 1 << 5;
 /// A call that the filter is to report.
 pub struct Watched {
     pub number: c_long,
-    /// The call is not reported if the argument at this index has one of these bits.
-    pub unless: Option<(u32, u32)>,
+    pub when: When,
+}
+
+pub enum When {
+    Always,
+    /// The argument at this index has none of these bits.
+    Lacks(u32, u32),
+    /// The argument at this index has this value.
+    Equals(u32, u32),
 }
 
 pub struct Call {
@@ -174,6 +181,14 @@ pub fn read_memory(thread: u32, address: u64, into: &mut [u8]) -> io::Result<usi
     check(read as c_long).map(|len| len as usize)
 }
 
+pub fn write_memory(thread: u32, address: u64, bytes: &[u8]) -> io::Result<()> {
+    let ours = libc::iovec { iov_base: bytes.as_ptr().cast_mut().cast(), iov_len: bytes.len() };
+    let theirs = libc::iovec { iov_base: address as *mut _, iov_len: bytes.len() };
+    // SAFETY: it only reads `bytes`, and checks the other process's address itself.
+    check(unsafe { libc::process_vm_writev(thread as i32, &ours, 1, &theirs, 1, 0) } as c_long)
+        .map(drop)
+}
+
 pub fn thread_id() -> u32 {
     // SAFETY: it takes no argument and cannot fail.
     unsafe { libc::syscall(libc::SYS_gettid) as u32 }
@@ -237,14 +252,17 @@ fn compile(watched: &[Watched]) -> Vec<sock_filter> {
     // The offsets are those of `seccomp_data`: the number, the architecture, and from 16 the arguments.
     let mut filter = vec![load(4), skip(libc::BPF_JEQ, ARCHITECTURE, 1, 0), notify, load(0)];
     filter.extend([skip(libc::BPF_JGE, FIRST_UNKNOWN_CALL as u32, 0, 1), notify]);
-    for &Watched { number, unless } in watched {
-        let then = match unless {
-            None => vec![notify],
-            Some((index, bits)) => {
+    for Watched { number, when } in watched {
+        let then = match *when {
+            When::Always => vec![notify],
+            When::Lacks(index, bits) => {
                 vec![load(16 + 8 * index), skip(libc::BPF_JSET, bits, 0, 1), allow, notify]
             }
+            When::Equals(index, value) => {
+                vec![load(16 + 8 * index), skip(libc::BPF_JEQ, value, 1, 0), allow, notify]
+            }
         };
-        filter.push(skip(libc::BPF_JEQ, number as u32, 0, then.len() as u8));
+        filter.push(skip(libc::BPF_JEQ, *number as u32, 0, then.len() as u8));
         filter.extend(then);
     }
     filter.push(allow);

@@ -103,3 +103,16 @@ fn root_runs_these_tests_again_as_another_user() {
     let text = String::from_utf8_lossy(&output.stdout);
     assert!(output.status.success() && text.contains("5 passed"), "{text}");
 }
+
+#[test]
+fn dash_loses_no_call_to_a_child_that_ends() {
+    // Children end at any moment of the loop, and the tracer is slow to take each call.
+    let line =
+        "for i in $(seq 300); do true & for j in 1 2 3; do test -e /bin/sh || exit 1; done; done";
+    let on_access = &mut |_: Access<'_>| thread::sleep(Duration::from_micros(50));
+    let busy = "for i in $(seq 2000); do test -e /bin/sh; done &";
+    let run =
+        || Command::new("dash").args(["-c", &format!("{busy} {line}; wait")]).status().unwrap();
+    let tracing = Tracing { scope: TraceScope::Effects, directory: b"", on_access };
+    assert!(trace(tracing, &[0, 1, 2], run).unwrap().success());
+}
