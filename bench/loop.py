@@ -30,7 +30,7 @@ CASES = [
             meson=True,
         )
     ),
-    Case(Project("jq"), ("--without-oniguruma", "--disable-docs")),
+    Case(Project("jq"), ("--without-oniguruma", "--disable-docs", "--disable-valgrind")),
     Case(Project("libyaml"), ()),
 ]
 

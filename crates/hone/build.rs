@@ -1,14 +1,14 @@
-//! Generators start `hone-ninja` thousands of times. At a fixed address it need not relocate
-//! Starlark's tables, which it never uses, and which would cost a third of a short run.
+//! Links the programs at a fixed address.
+//!
+//! Make and test runners start one for every object and test, and relocating its tables would
+//! be a quarter of a cache hit's time.
 
-#![expect(clippy::disallowed_methods, reason = "Cargo speaks to a build script through variables")]
-
-use std::io::Write;
-
-fn main() -> std::io::Result<()> {
-    let mut cargo = std::io::stdout();
-    if std::env::var("TARGET").is_ok_and(|target| target.ends_with("-linux-gnu")) {
-        writeln!(cargo, "cargo::rustc-link-arg-bin=hone-ninja=-no-pie")?;
+#[allow(clippy::disallowed_methods, reason = "Cargo speaks to a build script through variables")]
+fn main() {
+    println!("cargo::rerun-if-changed=build.rs");
+    let is_static =
+        std::env::var("CARGO_CFG_TARGET_FEATURE").is_ok_and(|it| it.contains("crt-static"));
+    if !is_static && std::env::var("CARGO_CFG_TARGET_ENV").is_ok_and(|it| it == "gnu") {
+        println!("cargo::rustc-link-arg-bins=-no-pie");
     }
-    writeln!(cargo, "cargo::rerun-if-changed=build.rs")
 }

@@ -4,6 +4,7 @@ use crate::path;
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 /// The variables that differ from one shell or CI run to the next. A `*` stands for any ending.
 /// They count only for a command that names them.
@@ -18,9 +19,15 @@ pub const VOLATILE: &str = "_ PWD OLDPWD SHLVL PATH TERM TERM_* COLORTERM COLUMN
     bamboo_* TRACEPARENT";
 
 pub fn is_volatile(name: &[u8]) -> bool {
-    VOLATILE.split_whitespace().any(|pattern| match pattern.split_once('*') {
-        Some((start, end)) => name.starts_with(start.as_bytes()) && name.ends_with(end.as_bytes()),
-        None => name == pattern.as_bytes(),
+    static PATTERNS: LazyLock<Vec<(&str, Option<&str>)>> = LazyLock::new(|| {
+        let split = |it: &'static str| {
+            it.split_once('*').map_or((it, None), |(start, end)| (start, Some(end)))
+        };
+        VOLATILE.split_ascii_whitespace().map(split).collect()
+    });
+    PATTERNS.iter().any(|(start, end)| {
+        let rest = name.strip_prefix(start.as_bytes());
+        rest.is_some_and(|rest| end.map_or(rest.is_empty(), |end| rest.ends_with(end.as_bytes())))
     })
 }
 

@@ -1,7 +1,7 @@
 //! Finds the names of variables in programs and scripts, since no tracer sees one being read.
 
 use crate::word_list::is_one_of;
-use aho_corasick::AhoCorasick;
+use aho_corasick::{AhoCorasick, AhoCorasickKind};
 use bstr::ByteSlice;
 use hone_base::{Environment, Mapping, VOLATILE, is_volatile, path};
 use object::{Object, ObjectSection, SectionKind};
@@ -44,7 +44,8 @@ pub fn found_in<'a>(
             }
         }
     }
-    let Ok(searcher) = AhoCorasick::new(patterns.iter().map(|it| it.0)) else {
+    let texts: Vec<_> = texts.collect();
+    let Some(searcher) = searcher_for(patterns.iter().map(|it| it.0), &texts) else {
         return BTreeSet::new();
     };
     let mut names = BTreeSet::new();
@@ -71,6 +72,16 @@ pub fn found_in<'a>(
         }
     }
     names
+}
+
+/// The automaton that searches fastest takes longer to build than a small text takes to search.
+pub fn searcher_for<'a>(
+    patterns: impl Iterator<Item = &'a [u8]>,
+    texts: &[&[u8]],
+) -> Option<AhoCorasick> {
+    let is_small = texts.iter().map(|it| it.len()).sum::<usize>() < 256 << 10;
+    let kind = is_small.then_some(AhoCorasickKind::NoncontiguousNFA);
+    AhoCorasick::builder().kind(kind).build(patterns).ok()
 }
 
 /// Most of a program may be debug information and symbols, which it cannot read.

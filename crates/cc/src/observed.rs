@@ -107,7 +107,9 @@ impl ToolModel for ObservedModel {
         // These draw names for temporary files.
         let draws_names = is_one_of(name, "cmake ctest git meson mktemp")
             || variables::is_compilers(name)
-            || name.starts_with(b"python");
+            || name.starts_with(b"python")
+            // Perl seeds its hashes at every start. Its scripts are read later.
+            || (name.starts_with(b"perl") && !arguments.iter().any(|it| configuring::is_unsteady_perl(it)));
         let minds_chance = self.step == Step::Configure && !draws_names;
         ProcessTraits { overwrites_blindly, removes_trees, restarts_calls, minds_chance }
     }

@@ -39,5 +39,8 @@ pub use parallel::fill_in_parallel;
 pub use runner::{Ending, Exit, Runner};
 pub use signals::{Signal, SignalWatch, die_by, outlast_signals, signal_name};
 pub use system::{host_name, kernel, resource_limits};
-pub use tracer::{Access, AccessKind, CHECK_SOCKET, DISTURBED, LEAVES_PROCESS, Tracing, is_traced};
+pub use tracer::{
+    Access, AccessKind, CHECK_SOCKET, DISTURBED, LEAVES_PROCESS, Tracing, assume_tracing_works,
+    is_traced,
+};
 pub use watcher::{Change, DirectoryWatcher};

@@ -18,7 +18,7 @@ use hone_base::TraceScope;
 use kernel::Listener;
 use std::os::fd::RawFd;
 use std::process::Command;
-use std::sync::LazyLock;
+use std::sync::OnceLock;
 use std::sync::mpsc::sync_channel;
 use std::time::Duration;
 use std::{io, thread};
@@ -44,9 +44,16 @@ pub struct Tracing<'a> {
     pub on_access: &'a mut dyn FnMut(Access<'_>),
 }
 
+static TRIAL: OnceLock<Result<(), String>> = OnceLock::new();
+
+/// Spares a short process the trial that its parent has made. If tracing fails after all, no command starts.
+pub fn assume_tracing_works() {
+    let _ = TRIAL.set(Ok(()));
+}
+
 /// The reason, if this process cannot trace.
 pub fn availability() -> Result<(), String> {
-    static TRIAL: LazyLock<Result<(), String>> = LazyLock::new(|| {
+    let trial = TRIAL.get_or_init(|| {
         kernel::check_release()?;
         std::fs::metadata("/proc/self/fd").map_err(|_| "/proc is not mounted")?;
         let mut works = false;
@@ -66,7 +73,7 @@ pub fn availability() -> Result<(), String> {
             Ok(()) => Err("hone may not read the memory of its own commands".to_owned()),
         }
     });
-    TRIAL.clone()
+    trial.clone()
 }
 
 /// Whether a tracer watches this process. That takes a trial only if it has given up privileges, as a traced one has.

@@ -31,8 +31,9 @@ const LONGEST_HOLD: Duration = Duration::from_secs(10);
 pub struct Plan {
     /// The hone whose settings count. A test's own variables may say something else.
     process: u32,
-    /// The directory that it was started in, the source directory and the build directory.
-    directories: [OsString; 3],
+    started_in: OsString,
+    source: OsString,
+    build: OsString,
     started: hone_base::Time,
     /// The runner shows output as it comes.
     pub is_verbose: bool,
@@ -63,10 +64,11 @@ pub struct TestReport {
 
 impl Plan {
     pub fn new(settings: &Settings, source: &Path, build: &Path) -> Self {
-        let directories = [&settings.environment.directory, source, build].map(Into::into);
         Self {
             process: std::process::id(),
-            directories,
+            started_in: settings.environment.directory.clone().into(),
+            source: source.into(),
+            build: build.into(),
             started: hone_base::Stamp::now(),
             is_verbose: false,
         }
@@ -127,7 +129,8 @@ pub fn main(arguments: &[OsString], environment: &Environment) -> i32 {
         }),
     };
     let ran = planned.and_then(|(plan, test)| {
-        run(&settle_in(&plan).ok()?, (&plan, file.as_ref()), &test, &words, environment).transpose()
+        run(&observer_of(&plan).ok()?, (&plan, file.as_ref()), &test, &words, environment)
+            .transpose()
     });
     let error = match ran {
         Some(Ok(status)) => return status,
@@ -174,13 +177,14 @@ fn choose(
 }
 
 /// Takes hone's settings, and enters the build directory.
-fn settle_in(plan: &Plan) -> Result<Observer> {
-    let [started_in, source, build] = &plan.directories;
+fn observer_of(plan: &Plan) -> Result<Observer> {
+    let Plan { started_in, source, build, .. } = plan;
     std::env::set_current_dir(started_in)?;
     let variables = hone_os::process::variables_of(plan.process)?;
     let outer = Environment { directory: started_in.into(), variables, umask: hone_os::umask() };
     let settings = Settings::read(source.as_ref(), &outer)?;
     std::env::set_current_dir(build)?;
+    hone_os::assume_tracing_works();
     Ok(Observer { wiring: Wiring::new(&settings, Parallelism { jobs: Some(1), load: None }) })
 }
 
@@ -234,7 +238,12 @@ fn run(
     }
     // Whoever signals the wrapper signals the test too, and the wrapper ends as the test does.
     hone_os::outlast_signals()?;
-    let (ending, observation) = match observer.run(command, observed) {
+    // Tests of one program read much the same libraries.
+    let digests = &observer.wiring.facts.digests;
+    digests.open_batch(&[path::to_bytes(&plan.build), path::to_bytes(&words[0])].join(&0));
+    let ran = observer.run(command, observed);
+    digests.keep_batch();
+    let (ending, observation) = match ran {
         Err(BuildError::Interrupted) => return Ok(Some(Exit::INTERRUPTED)),
         ran => ran?,
     };

@@ -2,6 +2,7 @@
 
 use super::ObservedModel;
 use crate::invocation::unversioned;
+use crate::named_variables::is_in_name;
 use crate::purity::clock::{self, Told};
 use crate::word_list::is_one_of;
 use bstr::ByteSlice;
@@ -93,12 +94,26 @@ fn unsteady_call_in(file: &[u8], is_pinned: bool) -> Option<String> {
     {
         return Some(format!("{} draws random numbers", file.as_bstr()));
     }
+    let is_perl = file.ends_with(b".pl")
+        || file.ends_with(b".pm")
+        || text.lines().next().is_some_and(|it| it.starts_with(b"#!") && it.contains_str("perl"));
+    if is_perl
+        && text.lines().any(|it| !it.trim_ascii_start().starts_with(b"#") && is_unsteady_perl(it))
+    {
+        return Some(format!("{} uses the clock or chance", file.as_bstr()));
+    }
     let lower = if is_cmake { code.to_ascii_lowercase() } else { Vec::new() };
     let of_cmake = CMAKE_UNSTEADY.split('|').chain((!is_pinned).then_some(CMAKE_CLOCK));
     let mut found = of_cmake
         .filter(|it| lower.contains_str(it))
         .chain(SCRIPT_UNSTEADY.split('|').filter(|it| code.contains_str(it)));
     found.next().map(|call| format!("{} uses the clock or chance, by `{call}`", file.as_bstr()))
+}
+
+pub fn is_unsteady_perl(code: &[u8]) -> bool {
+    let mut words = code.split(|it| !is_in_name(*it));
+    words.any(|it| is_one_of(it, "rand srand localtime gmtime urandom shuffle"))
+        || ["time(", "time;", "$^T"].iter().any(|it| code.contains_str(it))
 }
 
 /// These tell of the run itself, and no build reads them.

@@ -7,9 +7,10 @@
 
 use super::{ObservedModel, Step};
 use crate::invocation::unversioned;
-use crate::named_variables::{NEVER_COUNT, Search, found_in, is_in_name, map, parts_with_names};
+use crate::named_variables::{
+    NEVER_COUNT, Search, found_in, is_in_name, map, parts_with_names, searcher_for,
+};
 use crate::word_list::is_one_of;
-use aho_corasick::AhoCorasick;
 use bstr::ByteSlice;
 use hone_base::{Mapping, is_installed, path};
 use hone_graph::{Query, QueryKind, TraceSummary};
@@ -190,12 +191,15 @@ fn printed(model: &ObservedModel, summary: &TraceSummary<'_>) -> Vec<Vec<u8>> {
                 .map(|it| (name, it)),
         );
     }
-    let Ok(searcher) = AhoCorasick::new(telling.iter().map(|it| &it.1)) else { return Vec::new() };
     let written = summary.written.iter().filter_map(|it| map(it));
     let (written, text): (Vec<_>, _) =
         (written.collect(), summary.transcript.map(|it| it.text()).unwrap_or_default());
-    let texts = written.iter().map(|it| &it[..]).chain([&text[..]]);
+    let texts: Vec<_> = written.iter().map(|it| &it[..]).chain([&text[..]]).collect();
+    let Some(searcher) = searcher_for(telling.iter().map(|it| &it.1[..]), &texts) else {
+        return Vec::new();
+    };
     let found: BTreeSet<_> = texts
+        .into_iter()
         .flat_map(|it| searcher.find_overlapping_iter(it))
         .map(|it| it.pattern().as_usize())
         .collect();

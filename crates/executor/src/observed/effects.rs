@@ -12,7 +12,7 @@ use super::paths::{Resolver, ancestors, join};
 use crate::facts::{listing, names_in};
 use crate::{FactReader, Reading};
 use bstr::ByteSlice;
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use hone_base::{is_device, is_installed, lock, path};
 use hone_graph::{Fact, Footprint, Observed, ProcessTraits, Query, QueryKind, Value};
 use hone_os::process::{arguments_of, handles_signals};
@@ -49,6 +49,8 @@ pub struct Effects<'a> {
     used: HashMap<Vec<u8>, Used>,
     /// By directory, the names in it that were changed.
     changed: HashMap<Vec<u8>, Vec<Vec<u8>>>,
+    /// The reads of the system's files, as they were spelled. Compilers repeat them by the thousand.
+    installed_reads: HashSet<(AccessKind, Vec<u8>)>,
     queries: Vec<Query>,
     /// The names that were looked for on `PATH`.
     searched: BTreeSet<Vec<u8>>,
@@ -85,6 +87,7 @@ impl<'a> Effects<'a> {
             has_moved_trees,
             is_incomplete: false,
             threads: BTreeSet::new(),
+            installed_reads: HashSet::default(),
             has_lost_call: false,
             uncacheable,
             obstacle,
@@ -147,8 +150,17 @@ impl<'a> Effects<'a> {
                 self.lose_sight("reaches files through /proc");
             } else if access == Read && spelled.contains_str("random") && self.caller().minds_chance
             {
-                self.refuse("it reads random numbers".into());
+                let program = arguments_of(self.caller.0).into_iter().next().unwrap_or_default();
+                self.refuse(format!("it reads random numbers, in {}", program.as_bstr()));
             }
+            return;
+        }
+        if matches!(access, Look | ReadLink | Read)
+            && is_installed(spelled)
+            && !spelled.contains_str("/src/")
+            && path::within(spelled, self.reader.directory()).is_none()
+            && !self.installed_reads.insert((access, spelled.to_vec()))
+        {
             return;
         }
         if let (Look | Execute, (Some(directory), name)) = (access, path::split(spelled))

@@ -157,7 +157,8 @@ fn a_build_directory_keeps_its_options_until_they_are_given_anew() {
         );
         assert!(greeting().starts_with("a \"$b\" é "));
         assert_eq!(sandbox.ok("CFLAGS= hone run -B out --sanitize none --mode debug app"), "1 -");
-        assert_eq!(sandbox.ran("hone build -B out -DGREETING=new"), "configure");
+        let ran = sandbox.ran("hone build -B out -DGREETING=new");
+        assert_eq!(ran.trim_start_matches("check "), "configure");
         assert!(greeting().starts_with("new "));
     }
 }

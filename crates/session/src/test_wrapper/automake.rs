@@ -95,8 +95,7 @@ pub(super) fn choose(
     };
     let (name, log, verdict_file) =
         (value("--test-name")?, value("--log-file")?, value("--trs-file")?);
-    let name =
-        name.strip_prefix(&plan.directories[2]).unwrap_or(&name).to_string_lossy().into_owned();
+    let name = name.strip_prefix(&plan.build).unwrap_or(&name).to_string_lossy().into_owned();
     if request.chosen.is_some_and(|it| !it.contains(&name)) {
         fs::write(log, "").and_then(|()| fs::write(verdict_file, LEFT_OUT)).ok()?;
         return Some(Choice::LeaveOut);

@@ -23,15 +23,12 @@ fn an_autotools_project_is_restored_whole_and_an_edit_reruns_only_its_test() {
         .write("src/tests/data.sh", "#!/bin/sh\n../demo && grep -q $WANTED \"$srcdir/data\"\n")
         .write("src/tests/skip.sh", "#!/bin/sh\nexit 77\n")
         .write("src/tests/data", "yes\n")
-        .ok("chmod +x src/tests/*.sh");
+        .ok("chmod +x src/tests/*.sh; cp -a src pristine");
     let test = "hone test -C src -D enable-loud=yes";
     let cold = sandbox.events(test);
     assert_eq!(count(&cold, "test", "ran"), 3, "{cold:?}");
-    // On a busy machine, a shell's signals can disturb the trace of a whole step.
-    let is_kept = !sandbox.ok("hone why configure -C src").contains("gets signals");
-    let warm = sandbox.events(&format!("rm -r src/hone-out; {test}"));
-    let ran =
-        warm.iter().filter(|it| it.result != "restored" && (is_kept || it.kind != "configure"));
+    let warm = sandbox.events(&format!("rm -r src; cp -a pristine src; {test}"));
+    let ran = warm.iter().filter(|it| it.result != "restored");
     assert_eq!(Vec::from_iter(ran.map(|it| &it.output)), ["tests/skip.sh"]);
     assert!(!sandbox.exists("src/config.status"));
 

@@ -73,6 +73,7 @@ fn the_clock_chance_and_a_new_commit_are_noticed() {
         ("string(TIMESTAMP V %M)", ":", false),
         ("string (RANDOM V)", ":", false),
         ("execute_process(COMMAND od -N8 /dev/urandom OUTPUT_VARIABLE V)", ":", false),
+        ("execute_process(COMMAND perl -e \"print rand\" OUTPUT_VARIABLE V)", ":", false),
         ("execute_process(COMMAND date +%N OUTPUT_VARIABLE V)", ":", false),
         (
             "execute_process(COMMAND git rev-parse HEAD WORKING_DIRECTORY ${CMAKE_SOURCE_DIR} OUTPUT_VARIABLE V)",
