@@ -1,8 +1,9 @@
 //! hone itself in front of a compiler: as `hone compile`, or behind a link with a compiler's name.
 
 use crate::Tool;
-use crate::invocation::tool_named;
+use crate::invocation::{tool_named, unversioned};
 use crate::search::{candidates, is_cache, search_path};
+use crate::word_list::is_one_of;
 use hone_base::shell::{self, Step};
 use hone_base::{Environment, lock, path};
 use std::collections::{BTreeMap, BTreeSet};
@@ -16,13 +17,23 @@ pub fn is_tool(program: &OsStr) -> bool {
     tool_named(path::split(path::to_bytes(program)).1).is_some()
 }
 
-/// The names of the compilers and archivers on `PATH`.
+/// Whether a Makefile may look for this program beside a compiler. hone only passes it on.
+pub fn is_companion(program: &OsStr) -> bool {
+    let name = unversioned(path::split(path::to_bytes(program)).1);
+    let last = name.rsplit(|&it| it == b'-').next().unwrap_or(name);
+    is_one_of(
+        last,
+        "addr2line as cpp gcov gdb ld nm objcopy objdump ranlib readelf size strings strip",
+    )
+}
+
+/// The names of the compilers, the archivers and their companions on `PATH`.
 pub fn tools_on_path(environment: &Environment) -> BTreeSet<String> {
     let entries = search_path(environment).into_iter().filter_map(|it| it.read_dir().ok());
     let names = entries.flatten().flatten().filter_map(|it| it.file_name().into_string().ok());
     let is_wanted = |name: &String| {
-        tool_named(name.as_bytes()).is_some_and(|it| it != Tool::Linker)
-            && !name.contains("ranlib")
+        (tool_named(name.as_bytes()).is_some_and(|it| it != Tool::Linker)
+            || is_companion(name.as_ref()))
             && crate::find_program(name, environment).is_some()
     };
     names.filter(is_wanted).collect()

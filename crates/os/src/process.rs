@@ -4,6 +4,7 @@ use bstr::ByteSlice;
 use rustix::process::{Pid, Signal, kill_process};
 use std::collections::BTreeMap;
 use std::fs;
+use std::os::unix::fs::MetadataExt;
 
 /// The words with which a thread's program was started. Empty if it has gone.
 pub fn arguments_of(thread: u32) -> Vec<Vec<u8>> {
@@ -33,6 +34,16 @@ pub fn handles_signals(thread: u32) -> Option<bool> {
     // The tracer has made dash restart its calls after this one.
     let harmless = ending.into_iter().chain(is_dash(thread).then_some(SIGCHLD));
     Some(harmless.fold(caught, |rest, signal| rest & !(1 << (signal - 1))) != 0)
+}
+
+/// Whether this process was given an open file, other than those that it prints to.
+pub fn inherits_file() -> bool {
+    let file_at = |descriptor: i32| {
+        let found = fs::metadata(format!("/proc/self/fd/{descriptor}")).ok();
+        found.filter(|it| it.is_file()).map(|it| (it.dev(), it.ino()))
+    };
+    let mut inherited = crate::tracer::needed_descriptors().into_iter().filter_map(file_at);
+    inherited.any(|it| ![file_at(1), file_at(2)].contains(&Some(it)))
 }
 
 pub(crate) fn is_dash(thread: u32) -> bool {

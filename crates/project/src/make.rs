@@ -5,6 +5,7 @@ mod mirror;
 mod plan;
 mod system;
 mod tools;
+mod tree;
 
 pub use commands::{CommandLog, LoggedCommand};
 pub(crate) use mirror::Mirror;
@@ -12,6 +13,7 @@ pub use plan::{LAUNCHER, MakePlan};
 pub use system::System;
 pub(crate) use system::{IN_PLACE, find_top, has_makefile, is_configured_by_user, is_project};
 pub(crate) use tools::Tools;
+pub use tree::{backdate_binaries, makefiles};
 
 /// Besides [`crate::Configuration::VARIABLES`], the variables that choose a configuration.
 pub(crate) const VARIABLES: [&str; 4] = ["CPPFLAGS", "LIBS", "LDLIBS", "AR"];

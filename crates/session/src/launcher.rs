@@ -30,7 +30,7 @@ pub fn run_as_link(words: &[OsString], environment: &Environment) -> Option<i32>
     if name == LAUNCHER && !arguments.is_empty() {
         return Some(run(arguments, environment));
     }
-    let is_tool = own_launcher::is_tool(name) || name == "nm";
+    let is_tool = own_launcher::is_tool(name) || own_launcher::is_companion(name);
     is_tool.then(|| run(&[&[name.to_owned()], arguments].concat(), environment))
 }
 
@@ -68,7 +68,8 @@ fn stand_in(
     plan: Option<&MakePlan>,
     environment: &mut Environment,
 ) -> Result<Option<i32>> {
-    let Some(command) = SingleCommand::of(words) else { return Ok(None) };
+    let is_passed_on = plan.is_some() && own_launcher::is_companion(&words[0]);
+    let Some(command) = SingleCommand::of(words).filter(|_| !is_passed_on) else { return Ok(None) };
     // The tracer above has to see what the compiler reads, which a hit would hide.
     let is_observed =
         [OBSERVED, crate::checks::SOCKET].iter().any(|it| environment.variable(it).is_some());

@@ -6,7 +6,7 @@ use hone_base::layout::state_file;
 use hone_base::{Digest, OrCannot, Stamp, Streams, publish};
 use hone_optimize::Tuning;
 use hone_os::{DirectoryLock, Exit, JobSlots, LocalRunner, Runner, Signal, SignalWatch};
-use hone_project::make::{CommandLog, MakePlan};
+use hone_project::make::{CommandLog, MakePlan, backdate_binaries};
 use hone_report::{Counts, History, Parts};
 use std::fs;
 use std::process::Command;
@@ -49,11 +49,11 @@ impl Make<'_> {
         let (file, began_ms) = (&plan.build.join(PARTS), Stamp::now() as u64 / 1_000_000);
         let _ = fs::remove_file(file);
         let status = self.start(make, Streams::Console, has_stdout)?.code();
+        let mut log = CommandLog::load(plan);
+        log.close();
         if !file.exists() {
             return Ok((status, Counts::default()));
         }
-        let log = CommandLog::load(plan);
-        log.compact();
         let inputs_of = &|output: &str| {
             log.inputs_of(output.as_ref())
                 .iter()
@@ -89,10 +89,13 @@ impl Make<'_> {
                 "Make does not notice another configuration"
             };
             reporter.progress.inform(&format!("cleaning first, since {reason}"));
-            // Not every Makefile has the target, and the log has the outputs that matter.
             if self.clean()?.code() == Exit::INTERRUPTED {
                 hone_os::die_by(Signal::INTERRUPT.number());
             }
+            // Not every Makefile has the target, and few remove all that they make.
+            backdate_binaries(&self.plan.work);
+        } else if self.plan.changes_commands() {
+            CommandLog::load(self.plan).backdate_replaced();
         }
         if earlier.as_ref() != Some(&identity) {
             publish(&file, identity.as_bytes()).or_cannot("write", &file)?;
@@ -102,6 +105,7 @@ impl Make<'_> {
 
     /// Runs `make clean`, and removes what that leaves of the outputs of compilers and archivers.
     pub fn clean(&self) -> Result<Exit> {
+        self.plan.note_cleaning()?;
         let exit = self.start(self.command()?.arg("clean"), Streams::Captured, false)?;
         CommandLog::load(self.plan).remove_outputs();
         self.plan.note_clean()?;

@@ -13,20 +13,24 @@ use std::fs::File;
 const DEVICES: [&str; 4] = ["/dev/random", "/dev/urandom", "/dev/hwrng", "/proc/uptime"];
 
 pub fn is_drawn(mentions: &Mentions<'_>, summary: &TraceSummary<'_>) -> bool {
-    let ran = |starts: &[&str]| {
-        let mut names = summary.executed.iter().map(|it| unversioned(path::split(it).1));
-        names.any(|name| starts.iter().any(|it| name.contains_str(it)))
-    };
-    if ["$RANDOM", "${RANDOM", "SRANDOM"].iter().any(|it| mentions.word(it))
+    let ran = |names: &[&str]| ran(summary, names);
+    ["$RANDOM", "${RANDOM", "SRANDOM"].iter().any(|it| mentions.word(it))
         || (ran(&["mktemp"]) && ["-u", "--dry-run"].iter().any(|it| mentions.argument(it)))
         || (ran(&["awk"]) && mentions.word("srand("))
         || node::has_told(summary, "chance")
         // A context of Node's `vm` has a `Math` of its own.
         || (mentions.word("Math.random") && mentions.word("Context("))
         || summary.executed.iter().any(|it| seeds_itself(it))
-    {
-        return true;
-    }
+        || asks_the_kernel(mentions, summary)
+}
+
+fn ran(summary: &TraceSummary<'_>, parts: &[&str]) -> bool {
+    let mut names = summary.executed.iter().map(|it| unversioned(path::split(it).1));
+    names.any(|name| parts.iter().any(|it| name.contains_str(it)))
+}
+
+pub fn asks_the_kernel(mentions: &Mentions<'_>, summary: &TraceSummary<'_>) -> bool {
+    let ran = |names: &[&str]| ran(summary, names);
     let mut devices: Vec<_> = summary.opened.iter().copied().filter(|it| is_device(it)).collect();
     devices.sort_unstable();
     devices.dedup();

@@ -39,7 +39,10 @@ if (crypto.webcrypto) {
 }
 
 watch(Date, 'now', 'clock');
+watch(process.hrtime, 'bigint', 'clock');
 watch(process, 'hrtime uptime', 'clock');
+const { performance } = require('perf_hooks');
+for (let owner = performance; owner; owner = Object.getPrototypeOf(owner)) watch(owner, 'now', 'clock');
 const watchedDate = new Proxy(Date, {
   apply(target) {
     tell('clock');

@@ -193,8 +193,23 @@ pub fn review(model: &CommandModel, summary: &TraceSummary<'_>) -> Review {
     }
     if line.has_generator() {
         review_generator(model, summary, &mut review);
+    } else if line.lists_tests() && lists_by_chance(model, summary) {
+        review.uncacheable = Some(Uncacheable::Unrepeatable(
+            "its list of tests may depend on the clock or on chance".into(),
+        ));
     }
     review
+}
+
+/// A test program may well use both once its tests run, so only what it did and wrote counts.
+fn lists_by_chance(model: &CommandModel, summary: &TraceSummary<'_>) -> bool {
+    let lists = summary.written.iter().copied().filter(|it| it.ends_with(b".cmake"));
+    let of_lists =
+        TraceSummary { written: lists.collect(), began: summary.began, ..TraceSummary::default() };
+    chance::asks_the_kernel(
+        &Mentions::new(&model.recognized, summary, &model.policy.places),
+        summary,
+    ) || matches!(clock::in_outputs(&of_lists), clock::Told::Time)
 }
 
 fn review_generator(model: &CommandModel, summary: &TraceSummary<'_>, review: &mut Review) {

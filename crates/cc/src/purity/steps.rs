@@ -210,7 +210,7 @@ impl Recognized {
     }
 
     pub fn scope(&self) -> TraceScope {
-        match self.has_generator() {
+        match self.has_generator() || self.lists_tests() {
             true => TraceScope::All,
             false
                 if self.resolves_headers() || !self.others.iter().all(|it| it.only_searches()) =>

@@ -33,7 +33,9 @@ pub fn tests(make: &Make<'_>) -> Result<Vec<(String, Vec<String>)>> {
         let words = |mark: &'static str| {
             text.lines().filter_map(move |it| it.strip_prefix(mark)).flat_map(str::split_whitespace)
         };
-        for test in words("hone-tests:").map(|it| directory.join(it.trim_start_matches("./"))) {
+        for test in words("hone-tests:")
+            .map(|it| make.plan.name_of(&make.plan.work.join(&directory).join(it)))
+        {
             let others =
                 [test.file_name().map(Path::new), test.file_stem().map(Path::new), test.parent()];
             let others = others.into_iter().flatten().map(|it| it.display().to_string());

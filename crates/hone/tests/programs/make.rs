@@ -2,6 +2,7 @@
 
 mod autotools;
 mod launcher;
+mod users_files;
 
 use crate::sandbox::{LLVMS, Sandbox, count};
 
@@ -105,7 +106,7 @@ fn thin_lto_replaces_a_makefiles_compiler_and_stages_its_link() {
 fn a_script_configures_in_place_unless_the_user_has() {
     let sandbox = project(Sandbox::named("plain"));
     let script = "#!/bin/sh\necho \"EXTRA = -DWORD=${1#--with-word=}\" >config.mak\necho \"CC = ${CC:-cc}\" >>config.mak\n";
-    sandbox.write("configure", script).edit("Makefile", ".PHONY", "include config.mak\n.PHONY");
+    sandbox.write("configure", script).edit("Makefile", "CC = gcc", "include config.mak");
     sandbox.ok("sh configure --with-word=3");
     assert_eq!(sandbox.ok("hone run app"), "13\n");
     sandbox.ok("rm config.mak");

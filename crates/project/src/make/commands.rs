@@ -1,6 +1,6 @@
 //! The commands that Make has run through hone. They stand in for the graph, which only Make has.
 
-use super::MakePlan;
+use super::{MakePlan, tree};
 use crate::single_compile::SingleCommand;
 use crate::single_link;
 use anyhow::{Result, bail};
@@ -23,6 +23,11 @@ pub struct LoggedCommand {
     pub outputs: Vec<PathBuf>,
     pub inputs: Vec<PathBuf>,
     is_link: bool,
+    /// The first output was not there before the first command that made it.
+    is_own: bool,
+    /// The stamp that the first output had before the command, and the one that it had when Make ended.
+    before: Option<u64>,
+    left: Option<u64>,
 }
 
 /// The last command for each output.
@@ -46,7 +51,11 @@ impl LoggedCommand {
         if is_link {
             inputs.extend(searched_libraries(&command.line).iter().map(|it| name(it)));
         }
+        let before = command.outputs.first().and_then(|it| tree::stamp_of(path::from_bytes(it)));
         Self {
+            is_own: before.is_none(),
+            before,
+            left: None,
             line: command.line.to_str_lossy().into(),
             outputs: names(&command.outputs),
             inputs,
@@ -81,10 +90,11 @@ impl<'a> CommandLog<'a> {
         let mut commands = BTreeMap::<PathBuf, LoggedCommand>::new();
         for mut command in all {
             let Some(output) = command.outputs.first().cloned() else { continue };
+            let earlier = commands.remove(&output);
+            let is_untouched = |it: &LoggedCommand| it.left.is_none() || it.left == command.before;
+            command.is_own |= earlier.as_ref().is_some_and(|it| it.is_own && is_untouched(it));
             // An archiver may be given only the members that have changed.
-            if let Some(earlier) =
-                commands.remove(&output).filter(|_| output.extension() == Some("a".as_ref()))
-            {
+            if let Some(earlier) = earlier.filter(|_| output.extension() == Some("a".as_ref())) {
                 command.inputs.extend(earlier.inputs);
                 command.inputs.sort();
                 command.inputs.dedup();
@@ -94,8 +104,11 @@ impl<'a> CommandLog<'a> {
         Self { plan, commands }
     }
 
-    /// Drops the commands that later ones have replaced. A log that is left long is only slower to read.
-    pub fn compact(&self) {
+    /// For when Make has ended: notes how it has left each output, and drops the commands that later ones have replaced.
+    pub fn close(&mut self) {
+        for (output, command) in self.commands.iter_mut().filter(|it| it.1.left.is_none()) {
+            command.left = tree::stamp_of(&self.plan.work.join(output));
+        }
         let text: Vec<_> = self.commands.values().flat_map(LoggedCommand::to_line).collect();
         let _ = publish(&self.plan.build.join(FILE), &text);
     }
@@ -104,12 +117,29 @@ impl<'a> CommandLog<'a> {
         self.commands.get(output).map_or(&[], |it| &it.inputs)
     }
 
-    /// Removes the outputs that are in the tree, with any files of their stages, and forgets them.
+    /// Has Make build again the outputs that something else has replaced.
+    pub fn backdate_replaced(&self) {
+        let replaced = self.commands.keys().filter(|it| it.is_relative() && !self.is_as_left(it));
+        replaced
+            .map(|it| self.plan.work.join(it))
+            .filter(|it| tree::is_binary(it))
+            .for_each(|it| tree::backdate(&it));
+    }
+
+    fn is_as_left(&self, output: &Path) -> bool {
+        let left = self.commands[output].left;
+        left.is_none() || left == tree::stamp_of(&self.plan.work.join(output))
+    }
+
+    /// Removes the outputs in the tree that hone has made and nobody has changed, and the files of stages. Forgets all.
     pub fn remove_outputs(self) {
-        for command in self.commands.values() {
+        for (first, command) in &self.commands {
+            let is_own = command.is_own && self.is_as_left(first);
             for output in command.outputs.iter().filter(|it| it.is_relative()) {
                 let file = self.plan.work.join(output);
-                let _ = fs::remove_file(&file);
+                if is_own && output == first {
+                    let _ = fs::remove_file(&file);
+                }
                 if command.is_link {
                     single_link::remove(&single_link::state_directory_of(&file));
                 }

@@ -1,29 +1,28 @@
 //! A copy of the sources in a build directory, for a project that can only be built among them.
 
+use super::tree::{is_binary, makefiles, stamp, stamp_of};
 use crate::checkout::BUILD_DIRECTORIES;
 use crate::record::Record;
 use anyhow::Result;
 use hone_base::layout::STATE_DIRECTORY;
-use hone_base::{
-    OrCannot, Stamp, Time, checksum, path, publish_if_changed, publish_link, publish_with,
-};
+use hone_base::{OrCannot, Stamp, Time, path, publish_if_changed, publish_link, publish_with};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::fs::{self, File, Metadata};
-use std::io::{self, Read};
+use std::io;
 use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 const FILE: &str = ".hone/copied.json";
-/// How objects, programs, archives and bitcode begin.
-const MAGIC: [&[u8; 4]; 4] = [b"\x7fELF", b"!<ar", b"!<th", b"BC\xc0\xde"];
+/// Where a file of the copy goes when a new source takes its name.
+const SET_ASIDE: &str = ".hone/set-aside";
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 enum State {
     /// With the stamps that the source and the copy had then.
     Copied(u64, u64),
-    /// `make clean` removes it, so it is the product of a build among the sources.
-    Built,
+    /// `make clean` removes it, so it is the product of a build among the sources. With the source's stamp.
+    Built(u64),
 }
 
 pub struct Mirror<'a> {
@@ -52,7 +51,7 @@ impl<'a> Mirror<'a> {
         let mut found = BTreeMap::new();
         self.list(Path::new(""), &mut found)?;
         for (name, state) in self.files.extract_if(.., |name, _| !found.contains_key(name)) {
-            if state != State::Built {
+            if !matches!(state, State::Built(_)) {
                 let _ = fs::remove_file(self.copy.join(name));
             }
         }
@@ -66,10 +65,22 @@ impl<'a> Mirror<'a> {
         copied.map(|()| self.needs_clean)
     }
 
+    /// Before `make clean`.
+    pub fn forget_missing(mut self) -> Result<()> {
+        self.files.retain(|name, state| {
+            matches!(state, State::Built(_)) || stamp_of(&self.copy.join(name)).is_some()
+        });
+        if self.is_first { Ok(()) } else { self.save() }
+    }
+
     /// After `make clean`.
     pub fn forget_removed(mut self) -> Result<()> {
         let is_gone = |name: &str| self.copy.join(name).symlink_metadata().is_err();
-        self.files.iter_mut().filter(|it| is_gone(it.0)).for_each(|it| *it.1 = State::Built);
+        for (name, state) in
+            self.files.iter_mut().filter(|it| matches!(it.1, State::Copied(..)) && is_gone(it.0))
+        {
+            *state = State::Built(stamp_of(&self.source.join(name)).unwrap_or_default());
+        }
         if self.is_first { Ok(()) } else { self.save() }
     }
 
@@ -114,14 +125,24 @@ impl<'a> Mirror<'a> {
         let (from, to) = (self.source.join(name), self.copy.join(name));
         let present = to.symlink_metadata().ok().map(|it| stamp(&it));
         match self.files.get(name).copied() {
-            Some(State::Built) => return Ok(()),
-            None if present.is_some() && !self.is_first => return Ok(()),
+            Some(State::Built(source)) if source == stamp(metadata) => return Ok(()),
+            earlier @ (Some(State::Built(_)) | None)
+                if earlier.is_some() || (present.is_some() && !self.is_first) =>
+            {
+                if is_binary(&from) || is_same(&from, &to) {
+                    return Ok(());
+                }
+                // It may be a source or a product, and `make clean` will tell.
+                self.needs_clean = true;
+                present.map_or(Ok(()), |_| self.set_aside(name))?;
+            }
+            Some(State::Built(_)) => return Ok(()),
             None => self.needs_clean |= metadata.is_file() && is_binary(&from),
             Some(State::Copied(source, _)) if source == stamp(metadata) && present.is_some() => {
                 return Ok(());
             }
-            Some(State::Copied(0, copy)) if present == Some(copy) && is_same(&from, &to) => {
-                self.note(name, metadata, copy);
+            Some(State::Copied(0, _)) if is_same(&from, &to) => {
+                self.note(name, metadata, present.unwrap_or_default());
                 return Ok(());
             }
             Some(State::Copied(_, copy)) => {
@@ -131,6 +152,34 @@ impl<'a> Mirror<'a> {
         self.copy_file(&from, &to, metadata).or_cannot("copy", &from)?;
         let copy = stamp(&to.symlink_metadata().or_cannot("read", &to)?);
         self.note(name, metadata, copy);
+        Ok(())
+    }
+
+    fn set_aside(&self, name: &str) -> Result<()> {
+        let (file, aside) = (self.copy.join(name), self.copy.join(SET_ASIDE).join(name));
+        let moved =
+            fs::create_dir_all(aside.with_file_name("")).and_then(|()| fs::rename(&file, aside));
+        Ok(moved.or_cannot("set aside", file)?)
+    }
+
+    /// Refuses makefiles that would send the build back among the sources.
+    pub fn check_makefiles(&self) -> Result<()> {
+        let source = path::to_bytes(self.source);
+        for (file, text) in makefiles(self.copy) {
+            let names_source = |line: &[u8]| {
+                let words = line.split(|it| b" \t\r=\"'".contains(it));
+                let mut paths =
+                    words.filter(|it| path::within(it, path::to_bytes(self.copy)).is_none());
+                !line.starts_with(b"#")
+                    && paths.any(|it| it == source || it.strip_suffix(b"/") == Some(source))
+            };
+            anyhow::ensure!(
+                !text.split(|&it| it == b'\n').any(names_source),
+                "{} names {}, so the copy would build among the sources\nhint: leave -B out, or remove that configuration",
+                file.display(),
+                self.source.display()
+            );
+        }
         Ok(())
     }
 
@@ -147,9 +196,12 @@ impl<'a> Mirror<'a> {
         if metadata.is_symlink() {
             let target = fs::read_link(from)?;
             let folded = path::canonical(path::to_bytes(&from.with_file_name("").join(&target)));
-            let outside = Some(PathBuf::from(path::from_bytes(&folded)))
-                .filter(|it| !it.starts_with(self.source));
-            return publish_link(to, &outside.unwrap_or(target));
+            let whole = path::from_bytes(&folded);
+            return match whole.strip_prefix(self.source) {
+                Ok(inner) if target.is_absolute() => publish_link(to, &self.copy.join(inner)),
+                Ok(_) => publish_link(to, &target),
+                Err(_) => publish_link(to, whole),
+            };
         }
         publish_with(to, |file| {
             io::copy(&mut File::open(from)?, file)?;
@@ -164,22 +216,9 @@ impl<'a> Mirror<'a> {
     }
 }
 
-fn stamp(it: &Metadata) -> u64 {
-    checksum(
-        &[it.ctime(), it.ctime_nsec(), it.size() as i64, it.ino() as i64]
-            .map(i64::to_le_bytes)
-            .concat(),
-    )
-}
-
 fn is_same(one: &Path, other: &Path) -> bool {
     let content = |it: &Path| {
         (it.metadata().map(|it| it.mode()).ok(), fs::read(it).ok(), fs::read_link(it).ok())
     };
     content(one) == content(other)
-}
-
-fn is_binary(file: &Path) -> bool {
-    let mut start = [0; 4];
-    File::open(file).and_then(|mut it| it.read_exact(&mut start)).is_ok() && MAGIC.contains(&&start)
 }

@@ -15,7 +15,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 const VERSION: u32 = 1;
-const FILE: &str = ".hone/make.json";
+pub(super) const FILE: &str = ".hone/make.json";
 /// The directory of the links, which is first on Make's `PATH`.
 const LINKS: &str = ".hone/compilers";
 /// The link that stands for `hone compile`, before a compiler that is named by its path.
@@ -50,7 +50,20 @@ impl MakePlan {
 
     pub fn load(build: &Path) -> Option<Self> {
         let plan = serde_json::from_slice::<Self>(&std::fs::read(build.join(FILE)).ok()?).ok();
-        plan.filter(|it| it.version == VERSION)
+        plan.filter(|it| it.version == VERSION)?.moved_to(build)
+    }
+
+    /// The plan of a checkout that has been copied must not lead to the original.
+    fn moved_to(self, build: &Path) -> Option<Self> {
+        if self.build == build || self.build.canonicalize().ok() == build.canonicalize().ok() {
+            return Some(self);
+        }
+        let (build, inner) =
+            (build.canonicalize().ok()?, self.build.strip_prefix(&self.source).ok()?);
+        let source =
+            build.ancestors().nth(inner.components().count()).filter(|_| build.ends_with(inner))?;
+        let work = if self.work == self.source { source } else { &build };
+        Some(Self { source: source.into(), work: work.into(), build: build.clone(), ..self })
     }
 
     /// Also makes the links, which lead to `program`.
@@ -126,6 +139,16 @@ impl MakePlan {
 
     pub fn is_automake(&self) -> bool {
         ["Makefile.am", "GNUmakefile.am"].iter().any(|it| self.source.join(it).is_file())
+    }
+
+    /// Whether hone changes the commands, so that what another Make has built is not what was asked for.
+    pub fn changes_commands(&self) -> bool {
+        !self.flags.is_empty() || !self.link_flags.is_empty() || !self.replacements.is_empty()
+    }
+
+    /// Before `make clean`, so that a file which is missing already is not taken for one that it removes.
+    pub fn note_cleaning(&self) -> Result<()> {
+        super::Mirror::load(&self.source, &self.build).forget_missing()
     }
 
     /// After `make clean`. A copy of the sources leaves out what that has removed, and a script

@@ -4,6 +4,8 @@ use crate::checkout::BUILD_DIRECTORIES;
 use crate::record::Record;
 use anyhow::{Result, bail};
 use bstr::ByteSlice;
+use hone_base::Stamp;
+use hone_cc::word_list::{ends_with_any, starts_with_any};
 use serde::{Deserialize, Serialize};
 use std::path::Path;
 
@@ -64,10 +66,32 @@ pub fn is_project(directory: &Path) -> bool {
 /// Whether somebody other than hone has run `configure` in this directory.
 pub fn is_configured_by_user(directory: &Path) -> bool {
     let is_ours = |state: &Path| Record::load(state).is_some_and(|it| it.runs_configure);
-    has_any(directory, CONFIGURED)
+    (has_any(directory, CONFIGURED) || has_output_of_script(directory))
         && has_makefile(directory)
         && !is_ours(directory)
         && !is_ours(&directory.join(BUILD_DIRECTORIES).join(IN_PLACE))
+}
+
+/// Whether a file that `configure` seems to write is newer than the checkout's copy of the script.
+fn has_output_of_script(directory: &Path) -> bool {
+    let script = directory.join("configure");
+    let (Ok(text), Ok(arrived)) = (std::fs::read(&script), Stamp::of(&script)) else {
+        return false;
+    };
+    let is_written = |name: &[u8]| {
+        text.find_iter(name).any(|at| {
+            let before = text[..at].trim_end_with(|c| " \"'./".contains(c));
+            let is_whole = text.get(at + name.len()).is_none_or(|it| b" \t\r\n\"';<".contains(it));
+            is_whole && (before.ends_with(b">") || before.ends_with(b"="))
+        })
+    };
+    directory.read_dir().into_iter().flatten().flatten().any(|entry| {
+        let name = entry.file_name().as_encoded_bytes().to_ascii_lowercase();
+        (starts_with_any(&name, "config make") || ends_with_any(&name, ".mk .mak"))
+            && !ends_with_any(&name, ".in .am .ac configure")
+            && Stamp::of(&entry.path()).is_ok_and(|it| it.modified > arrived.changed)
+            && is_written(entry.file_name().as_encoded_bytes())
+    })
 }
 
 /// The nearest directory with a `configure`. Without one it is the nearest with a Makefile, as

@@ -4,7 +4,8 @@ use super::{LAUNCHER, MakePlan, System};
 use crate::Configuration;
 use crate::Lto;
 use crate::compilers::Compilers;
-use anyhow::{Error, Result};
+use anyhow::{Error, Result, ensure};
+use bstr::ByteSlice;
 use hone_base::{Environment, shell};
 use hone_cc::{Os, Platform, Preferences, Toolset, find_program, own_launcher};
 use std::collections::BTreeMap;
@@ -138,28 +139,31 @@ impl Tools {
     }
 
     /// Completes a plan that has its directories and arguments. Any `configure` has run.
-    pub fn add_to(self, mut plan: MakePlan) -> MakePlan {
+    pub fn add_to(self, mut plan: MakePlan) -> Result<MakePlan> {
         plan.variables = self.variables.into_iter().chain(plan.variables).collect();
         for name in ["CC", "CXX"] {
             let given =
                 plan.arguments.iter().rev().find_map(|it| it.strip_prefix(name)?.strip_prefix('='));
-            let configured = || (plan.system != System::Plain).then(|| configured(&plan, name))?;
-            match given.map(str::to_owned).or_else(configured) {
-                Some(value) => {
-                    plan.arguments.extend(launched(&value).map(|it| format!("{name}={it}")))
-                }
-                None => {
-                    let value = plan.variables.get(name).and_then(|it| launched(it));
-                    plan.variables.extend(value.map(|it| (name.into(), it)));
-                }
+            let configured = (given.is_none() && plan.system != System::Plain)
+                .then(|| configured(&plan, name))
+                .flatten();
+            let is_argument = given.is_some() || configured.is_some();
+            let value =
+                given.or(configured.as_deref()).or(plan.variables.get(name).map(String::as_str));
+            let Some(new) = value.and_then(launched) else { continue };
+            match would_mind_launcher(&plan.work, name, configured.as_deref()) {
+                Some(file) => ensure!(
+                    self.flags.is_empty() && self.link_flags.is_empty(),
+                    "{} sets or quotes {name}, so hone can add no flags to a compiler that is named by its path\n\
+                     hint: put the compiler on PATH, and give only its name",
+                    file.display()
+                ),
+                None if is_argument => plan.arguments.push(format!("{name}={new}")),
+                None => drop(plan.variables.insert(name.into(), new)),
             }
         }
-        MakePlan {
-            replacements: self.replacements,
-            flags: self.flags,
-            link_flags: self.link_flags,
-            ..plan
-        }
+        let Self { replacements, flags, link_flags, .. } = self;
+        Ok(MakePlan { replacements, flags, link_flags, ..plan })
     }
 }
 
@@ -191,6 +195,24 @@ fn configured(plan: &MakePlan, name: &str) -> Option<String> {
     ["config.mak", "GNUmakefile", "Makefile"].iter().find_map(|file| {
         String::from_utf8_lossy(&std::fs::read(plan.work.join(file)).ok()?).lines().find_map(value)
     })
+}
+
+/// A makefile that puts a compiler's variable into a string, or that gives it another value than
+/// the `configured` one, which an argument of Make would override.
+fn would_mind_launcher(work: &Path, name: &str, configured: Option<&str>) -> Option<PathBuf> {
+    let uses = [format!("$({name})"), format!("${{{name}}}")];
+    let is_in_define =
+        |word: &[u8]| word.contains_str("-D") && uses.iter().any(|it| word.contains_str(it));
+    let sets_another = |line: &[u8]| {
+        let Some((target, value)) = line.split_once_str("=") else { return false };
+        let set = target.trim_end_with(|c| " :+".contains(c)).fields().last();
+        !line.starts_with(b"\t")
+            && !line.starts_with(b"#")
+            && set == Some(name.as_bytes())
+            && configured.is_some_and(|it| it.as_bytes() != value.trim())
+    };
+    let minds = |line: &[u8]| line.fields().any(is_in_define) || sets_another(line);
+    super::makefiles(work).find(|it| it.1.lines().any(minds)).map(|it| it.0)
 }
 
 /// A compiler's command with the launcher before it, if it names a path and so would pass the links by.

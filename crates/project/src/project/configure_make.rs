@@ -163,6 +163,9 @@ impl Project {
                 work.display()
             );
         }
+        if is_copy {
+            Mirror::load(&self.source, work).check_makefiles()?;
+        }
         plan.arguments = arguments_of_make(&configuration, system);
         if system == System::Script {
             // A script need not pass its variables on. In the environment they override none that it has.
@@ -170,7 +173,7 @@ impl Project {
                 configuration.defines.into_iter().filter(|it| !is_option(&it.0)).collect();
         }
         new.programs = [vec![self.ninja.clone()], tools.programs.clone()].concat();
-        tools.add_to(plan).save(&self.ninja, &self.environment)?;
+        tools.add_to(plan)?.save(&self.ninja, &self.environment)?;
         (new.context, new.complete) = (context(), true);
         new.save()
     }

@@ -24,6 +24,7 @@ const LEFT_OUT: &str = ":global-test-result: SKIP\n:recheck: no\n:copy-in-global
 pub struct Request {
     /// `None` for all.
     pub chosen: Option<Vec<String>>,
+    pub excluded: Vec<String>,
     /// The tests whose passes are not reused. `None` for all.
     pub again: Option<Vec<String>>,
     pub limit_seconds: Option<u64>,
@@ -96,7 +97,7 @@ pub(super) fn choose(
     let (name, log, verdict_file) =
         (value("--test-name")?, value("--log-file")?, value("--trs-file")?);
     let name = name.strip_prefix(&plan.build).unwrap_or(&name).to_string_lossy().into_owned();
-    if request.chosen.is_some_and(|it| !it.contains(&name)) {
+    if request.chosen.is_some_and(|it| !it.contains(&name)) || request.excluded.contains(&name) {
         fs::write(log, "").and_then(|()| fs::write(verdict_file, LEFT_OUT)).ok()?;
         return Some(Choice::LeaveOut);
     }
@@ -113,7 +114,8 @@ pub(super) fn choose(
             ["timeout", "-v", "-k", "5", &seconds.to_string()].map(Into::into),
         );
     }
-    if !request.is_cached {
+    // The recipe may redirect a stream, and no trace shows a file that is open already.
+    if !request.is_cached || hone_os::has_pending_input() || hone_os::process::inherits_file() {
         return Some(Choice::RunAsItIs);
     }
     let outer = hone_os::process::variables_of(plan.process).ok()?;

@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use bstr::ByteSlice;
 use hone_base::path;
 use hone_project::emulator_for;
-use hone_project::make::CommandLog;
+use hone_project::make::{CommandLog, System, makefiles};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
@@ -60,10 +60,14 @@ fn install(build: &mut ProjectBuild, prefix: &Path) -> Result<i32> {
         if let Some(odd) = text.chars().find(is_odd).filter(|&it| it != ' ' || !make.plan.is_automake()) {
             anyhow::bail!("Make cannot install under {text}, which has {odd:?} in it");
         }
-        if make.plan.system == hone_project::make::System::Plain {
+        if make.plan.system != System::Autoconf {
             let dry_run = make.command()?.args(["-n", "install"]).stdin(Stdio::null()).output()?;
+            // A dry run stops where a recipe needs the effect of an earlier one.
+            let names_prefix = |text: &[u8]| ["(PREFIX)", "{PREFIX}", "(prefix)", "{prefix}"].iter().any(|it| text.contains_str(it));
+            let is_unfinished = !dry_run.status.success()
+                && (dry_run.stdout.is_empty() || makefiles(&make.plan.work).any(|it| names_prefix(&it.1)));
             ensure!(
-                !dry_run.status.success() || dry_run.stdout.contains_str(path::to_bytes(prefix)),
+                is_unfinished || dry_run.stdout.contains_str(path::to_bytes(prefix)),
                 "`make install` heeds neither PREFIX nor prefix, so it would not install under {text}\n\
                  hint: give the Makefile's own variable with -D NAME={text}"
             );

@@ -59,8 +59,11 @@ fn run_automake(
         print(&options.listing(chosen.iter()));
         return Ok((0, Vec::new()));
     }
+    // Rules of the project's own may reach tests that are not listed.
+    let all = tests.iter().map(|it| it.0.clone());
     let request = Request {
-        chosen: (!selection.is_empty()).then_some(chosen),
+        excluded: all.filter(|it| !chosen.contains(it) && !options.exclude.is_empty()).collect(),
+        chosen: (!options.targets.is_empty()).then_some(chosen),
         again: (!options.again)
             .then(|| names(recorder.to_run_again(options, &nameable).into_iter().collect())),
         limit_seconds: options.timeout.filter(|&it| it > 0),
@@ -93,6 +96,9 @@ fn run_automake(
         outcomes.push(outcome);
     }
     print(&recorder.finish());
+    if let (0, Some(first), []) = (status, request.chosen.iter().flatten().next(), &outcomes[..]) {
+        bail!("`make check` has not run {first} by itself, so it has no verdict");
+    }
     Ok((status, outcomes))
 }
 

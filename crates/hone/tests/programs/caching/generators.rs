@@ -57,7 +57,13 @@ fn a_generator_in_node_is_cached_unless_it_really_uses_chance_or_the_clock() {
     assert_eq!(results(steady), "v.h=ran v.h=restored", "{}", sandbox.ok("hone why v.h"));
     sandbox.edit("node_modules/p/index.js", "1", "2");
     assert!(sandbox.ok("hone-ninja >&2; cat v.h").starts_with("2d41d8"));
-    for value in ["p.id()", "p.now() % 7", "require('crypto').randomInt(9)"] {
+    for value in [
+        "p.id()",
+        "p.now() % 7",
+        "require('crypto').randomInt(9)",
+        "process.hrtime.bigint() % 7n",
+        "performance.now() % 7",
+    ] {
         assert_eq!(results(value), "v.h=ran v.h=ran", "{value}");
     }
 }

@@ -41,3 +41,22 @@ fn an_autotools_project_is_restored_whole_and_an_edit_reruns_only_its_test() {
     assert!(sandbox.read("results.xml").contains("<testcase name=\"tests/unit\""));
     sandbox.ok("hone install -C src -D enable-loud=yes --prefix prefix; prefix/bin/demo");
 }
+
+#[test]
+fn a_redirected_input_counts_and_no_selection_hides_a_failure() {
+    let sandbox = Sandbox::named("plain");
+    let top = "SUBDIRS = unit\ncheck-local:\n\t$(MAKE) -C extra check\n";
+    sandbox
+        .write("configure.ac", "AC_INIT([d], [1])\nAM_INIT_AUTOMAKE([foreign])\nAC_CONFIG_FILES([Makefile unit/Makefile extra/Makefile])\nAC_OUTPUT\n")
+        .write("Makefile.am", top)
+        .write("unit/Makefile.am", "TESTS = in.sh ../extra/up.sh\nAM_TESTS_FD_REDIRECT = <$(srcdir)/input\n")
+        .write("unit/in.sh", "#!/bin/sh\ngrep -q good\n")
+        .write("unit/input", "good\n")
+        .write("extra/Makefile.am", "TESTS = unlisted.sh\n")
+        .write("extra/up.sh", "#!/bin/sh\nexit 1\n")
+        .write("extra/unlisted.sh", "#!/bin/sh\nexit 1\n")
+        .ok("chmod +x */*.sh; hone test in.sh");
+    sandbox.fails("hone test up.sh", &["FAIL: ../extra/up.sh"]);
+    sandbox.fails("hone test --exclude up.sh", &["FAIL: unlisted.sh"]);
+    sandbox.write("unit/input", "bad\n").fails("hone test in.sh", &["FAIL: in.sh"]);
+}
