@@ -134,10 +134,5 @@ pub fn without_launchers(line: &[u8], environment: &Environment) -> Vec<u8> {
 
 /// For a compiler's name that is a link to a launcher: that launcher, and the compiler that it runs.
 fn masquerade(program: &[u8], environment: &Environment) -> Option<(PathBuf, PathBuf)> {
-    type Masquerades = BTreeMap<Vec<u8>, Option<(PathBuf, PathBuf)>>;
-    // A build has many commands and few compilers.
-    static KNOWN: Mutex<Masquerades> = Mutex::new(BTreeMap::new());
-    let find = || search::resolve_masquerade(path::from_bytes(program).as_os_str(), environment);
-    let mut known = lock(&KNOWN);
-    known.entry(program.to_vec()).or_insert_with(find).clone()
+    search::resolve_masquerade(path::from_bytes(program).as_os_str(), environment)
 }

@@ -2,15 +2,15 @@
 
 use crate::Tool;
 use crate::invocation::{tool_named, unversioned};
-use crate::search::{candidates, is_cache, search_path};
+use crate::search::{candidates, is_cache, real_program, search_path};
 use crate::word_list::is_one_of;
 use hone_base::shell::{self, Step};
-use hone_base::{Environment, lock, path};
-use std::collections::{BTreeMap, BTreeSet};
+use hone_base::{Environment, path};
+use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::sync::{LazyLock, Mutex};
+use std::sync::LazyLock;
 
 /// Whether a program has the name of a compiler, an archiver or a linker.
 pub fn is_tool(program: &OsStr) -> bool {
@@ -41,8 +41,7 @@ pub fn tools_on_path(environment: &Environment) -> BTreeSet<String> {
 
 /// Whether the shell would find hone under this name.
 pub fn leads_to_hone(program: &OsStr, environment: &Environment) -> bool {
-    let found = crate::find_program(program, environment);
-    found.and_then(|it| it.canonicalize().ok()).is_some_and(|it| is_hone(&it))
+    real_program(program, environment).is_some_and(|it| is_hone(&it))
 }
 
 /// The program that a link to hone stands for. A link to ccache is passed over too, since ccache
@@ -82,11 +81,8 @@ pub fn without_hone(line: &[u8], steps: &[Step], environment: &Environment) -> O
 }
 
 fn behind_link(program: &[u8], environment: &Environment) -> Option<PathBuf> {
-    // A build has many commands and few compilers.
-    static KNOWN: Mutex<BTreeMap<Vec<u8>, Option<PathBuf>>> = Mutex::new(BTreeMap::new());
     let name = path::from_bytes(program).as_os_str();
-    let find = || leads_to_hone(name, environment).then(|| next_program(name, environment))?;
-    lock(&KNOWN).entry(program.to_vec()).or_insert_with(find).clone()
+    leads_to_hone(name, environment).then(|| next_program(name, environment))?
 }
 
 /// A hard link or a copy has no telling name, so this process's own file counts as well.

@@ -1,12 +1,26 @@
 //! Finding programs as the shell does.
 
-use hone_base::Environment;
+use hone_base::{Environment, lock, path};
+use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 
 pub fn find_program(name: impl AsRef<OsStr>, environment: &Environment) -> Option<PathBuf> {
     candidates(name.as_ref(), environment).next()
+}
+
+/// The file that a program's name leads to. It is looked for once, since every command names its compiler.
+pub(crate) fn real_program(name: &OsStr, environment: &Environment) -> Option<PathBuf> {
+    static KNOWN: Mutex<BTreeMap<Vec<u8>, PathBuf>> = Mutex::new(BTreeMap::new());
+    let (list, here) = (environment.variable("PATH").unwrap_or_default(), &environment.directory);
+    let key = [name.as_encoded_bytes(), list, path::to_bytes(here)].join(&0);
+    let mut known = lock(&KNOWN);
+    if !known.contains_key(&key) {
+        known.insert(key.clone(), find_program(name, environment)?.canonicalize().ok()?);
+    }
+    known.get(&key).cloned()
 }
 
 /// The real file behind `name`. A link to ccache stands for the next program of that name.
@@ -22,7 +36,7 @@ pub fn resolve_compiler(name: &OsStr, environment: &Environment) -> Option<PathB
 /// If `name` is a link to ccache or sccache: that launcher, and the program that it would run.
 pub fn resolve_masquerade(name: &OsStr, environment: &Environment) -> Option<(PathBuf, PathBuf)> {
     let launcher = |path: &PathBuf| path.canonicalize().ok().filter(|real| is_cache(real));
-    let found = launcher(&find_program(name, environment)?)?;
+    let found = real_program(name, environment).filter(|it| is_cache(it))?;
     Some((
         found,
         candidates(Path::new(name).file_name()?, environment)

@@ -4,7 +4,7 @@ use bstr::ByteSlice;
 use foldhash::HashMap;
 use hone_base::{Digest, Environment, KeyBuilder, Stamp, Time, path};
 use hone_graph::{Fact, FactSource, Query, QueryKind, Value};
-use hone_os::machine;
+use hone_os::{LoaderCache, machine};
 use hone_remote::DeferredOutput;
 use hone_store::{FileDigests, Identity, Store};
 use std::collections::BTreeMap;
@@ -60,7 +60,7 @@ pub struct FactReader {
     checkout: Option<Vec<u8>>,
     settings: Vec<(&'static str, String)>,
     search_path: OnceLock<Vec<Vec<u8>>>,
-    libraries: OnceLock<Vec<Vec<u8>>>,
+    libraries: OnceLock<LoaderCache>,
     processor: Arc<OnceLock<Value>>,
     /// The latest time of change of any output that was vouched for before its stamp had settled.
     freshest: AtomicI64,
@@ -279,8 +279,7 @@ impl FactReader {
     }
 
     fn cached_library(&self, name: &[u8]) -> Option<Digest> {
-        let all = self.libraries.get_or_init(hone_os::cached_libraries).iter();
-        let named = all.filter(|it| it.strip_suffix(name).is_some_and(|it| it.ends_with(b"/")));
+        let named = self.libraries.get_or_init(LoaderCache::read).paths_of(name).into_iter();
         named.fold(None, |digest: Option<Digest>, file| {
             Some(KeyBuilder::new("library").with(digest.unwrap_or_default()).with(file).finish())
         })

@@ -31,7 +31,7 @@ pub use files::{clone_file, has_capabilities, owner, touch, wait_for_later_stamp
 pub use foreground::Foreground;
 pub use found::{Found, Links};
 pub use job_slots::JobSlots;
-pub use loader::{LOADER_CACHE, cached_libraries, program_loader};
+pub use loader::{LOADER_CACHE, LoaderCache, program_loader};
 pub use local_runner::LocalRunner;
 pub use lock::DirectoryLock;
 pub use machine::{environment, umask};

@@ -34,11 +34,23 @@ pub fn program_loader(program: &Path) -> Option<(Vec<u8>, bool)> {
 
 pub const LOADER_CACHE: &[u8] = b"/etc/ld.so.cache";
 
-/// The paths in the dynamic loader's cache, sorted. Every format of it holds them as plain strings.
-pub fn cached_libraries() -> Vec<Vec<u8>> {
-    let cache = std::fs::read(path::from_bytes(LOADER_CACHE)).unwrap_or_default();
-    let is_library = |text: &&[u8]| text.starts_with(b"/") && text.contains_str(".so");
-    let mut paths: Vec<_> = cache.split_str("\0").filter(is_library).map(Vec::from).collect();
-    paths.sort();
-    paths
+/// The dynamic loader's cache. Every format of it holds its paths as plain strings.
+pub struct LoaderCache(Vec<u8>);
+
+impl LoaderCache {
+    pub fn read() -> Self {
+        Self(std::fs::read(path::from_bytes(LOADER_CACHE)).unwrap_or_default())
+    }
+
+    /// Its paths for a library's name, sorted.
+    pub fn paths_of(&self, name: &[u8]) -> Vec<&[u8]> {
+        let ending = [b"/", name, b"\0"].concat();
+        let whole = |at: usize| {
+            &self.0[self.0[..at].rfind_byte(0).map_or(0, |it| it + 1)..at + ending.len() - 1]
+        };
+        let mut paths: Vec<_> =
+            self.0.find_iter(&ending).map(whole).filter(|it| it.starts_with(b"/")).collect();
+        paths.sort();
+        paths
+    }
 }

@@ -26,9 +26,8 @@ const CMAKE_OPERATIONS: &str = "true echo rm remove rename copy copy_if_differen
 const UNKNOWN: &str = "which hone does not know to be deterministic";
 
 fn is_systems_program(program: &[u8], environment: &Environment) -> bool {
-    let file = crate::find_program(path::from_bytes(program), environment)
-        .and_then(|it| it.canonicalize().ok());
-    file.is_some_and(|it| it.starts_with("/usr/bin"))
+    crate::search::real_program(path::from_bytes(program).as_os_str(), environment)
+        .is_some_and(|it| it.starts_with("/usr/bin"))
 }
 
 /// What a line that may be pure is made of.
