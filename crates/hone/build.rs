@@ -1,7 +1,7 @@
 //! Links the programs at a fixed address.
 //!
 //! Make and test runners start one for every object and test, and relocating its tables would
-//! be a quarter of a cache hit's time.
+//! be up to a fifth of a cache hit's time.
 
 #[allow(clippy::disallowed_methods, reason = "Cargo speaks to a build script through variables")]
 fn main() {

@@ -16,6 +16,7 @@ mod purity;
 mod relocation;
 pub mod response_file;
 mod search;
+mod second_key;
 mod toolchain;
 mod toolset;
 pub mod version;

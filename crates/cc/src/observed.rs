@@ -111,7 +111,17 @@ impl ToolModel for ObservedModel {
             // Perl seeds its hashes at every start. Its scripts are read later.
             || (name.starts_with(b"perl") && !arguments.iter().any(|it| configuring::is_unsteady_perl(it)));
         let minds_chance = self.step == Step::Configure && !draws_names;
-        ProcessTraits { overwrites_blindly, removes_trees, restarts_calls, minds_chance }
+        let is_generator =
+            name == b"cmake" || words.iter().take(2).any(|it| path::split(it).1 == b"meson");
+        let only_finds =
+            (self.step == Step::Configure && is_generator).then_some(configuring::is_code as _);
+        ProcessTraits {
+            overwrites_blindly,
+            removes_trees,
+            restarts_calls,
+            minds_chance,
+            only_finds,
+        }
     }
 
     fn is_public(&self, variable: &[u8]) -> bool {

@@ -31,7 +31,7 @@ use crate::invocation::{tool_named, unversioned};
 use crate::word_list::{ends_with_any, is_one_of};
 use crate::{escape_for_depfile, relocation};
 use bstr::ByteSlice;
-use hone_graph::{CachePolicy, InputScan, Relocation, Review, ToolModel, TraceSummary};
+use hone_graph::{CachePolicy, InputScan, Relocation, Review, SecondKey, ToolModel, TraceSummary};
 use other_tools::OtherTool;
 
 impl ToolModel for CommandModel {
@@ -124,6 +124,13 @@ impl ToolModel for CommandModel {
                 run,
                 &self.recognized.environment,
             )
+    }
+
+    fn second_key(&self, line: &[u8]) -> Option<Box<dyn SecondKey + '_>> {
+        let known = &self.recognized;
+        (known.compiles && !known.is_vouched && !known.has_launcher() && !known.has_generator())
+            .then_some(())?;
+        Some(Box::new(crate::second_key::Compile::of(line, &known.environment)?))
     }
 
     fn relocate_depfile(&self, text: &[u8], relocation: &Relocation) -> Vec<u8> {

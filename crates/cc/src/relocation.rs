@@ -3,7 +3,7 @@
 //! Archives and links can only copy a path, which a search of their outputs finds. A compile can
 //! also compute with `__FILE__`, so its source is preprocessed, and each use of the name is traced.
 
-mod arguments;
+pub(crate) mod arguments;
 mod file_macro;
 mod tokens;
 
@@ -147,7 +147,7 @@ fn preprocessor_line(line: &[u8], environment: &Environment) -> Option<Vec<u8>> 
     ))
 }
 
-fn only_compile(steps: &[Step]) -> Option<Invocation<'_>> {
+pub(crate) fn only_compile(steps: &[Step]) -> Option<Invocation<'_>> {
     let [step] = steps else { return None };
     Invocation::of(step).filter(|it| {
         it.tool == Tool::Driver

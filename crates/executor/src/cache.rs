@@ -3,6 +3,7 @@
 pub mod explain;
 pub mod matcher;
 mod relocation;
+mod second_key;
 mod shared;
 
 pub use explain::Miss;
@@ -155,6 +156,9 @@ impl ActionCache<'_> {
                 .extend(self.executor.store.is_some().then_some((self.key.digest, entry.id)));
         }
         result.note = is_here.then(|| self.keep(entry)).flatten();
+        if let Some(trace) = result.trace.as_ref().filter(|it| is_here && it.is_as_it_seems) {
+            self.keep_under_second_key(&trace.read);
+        }
     }
 
     /// Returns a note if the store cannot be written.

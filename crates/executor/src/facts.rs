@@ -3,14 +3,12 @@
 use bstr::ByteSlice;
 use foldhash::HashMap;
 use hone_base::{Digest, Environment, KeyBuilder, Stamp, Time, path};
-use hone_graph::{Fact, FactSource, Query, QueryKind, Value};
+use hone_graph::{Fact, FactSource, Query, QueryKind, Value, listing, names_in};
 use hone_os::{LoaderCache, machine};
 use hone_remote::DeferredOutput;
 use hone_store::{FileDigests, Identity, Store};
-use std::collections::BTreeMap;
 use std::fs::{self, Metadata};
 use std::io;
-use std::os::unix::ffi::OsStringExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicI64, Ordering};
@@ -359,21 +357,4 @@ fn sameness(pair: &[u8]) -> Option<Value> {
 
 fn is_missing(metadata: io::Result<Metadata>) -> bool {
     metadata.is_err_and(|error| matches!(error.raw_os_error(), Some(libc::ENOENT | libc::ENOTDIR)))
-}
-
-/// Each with its type.
-pub fn names_in(directory: &Path) -> Option<BTreeMap<Vec<u8>, Option<fs::FileType>>> {
-    let entries = fs::read_dir(directory).ok()?.flatten();
-    Some(entries.map(|entry| (entry.file_name().into_vec(), entry.file_type().ok())).collect())
-}
-
-/// Python adds its cache to any directory from which it imports, and hone its state to a build directory.
-pub fn listing(mut names: BTreeMap<Vec<u8>, Option<fs::FileType>>) -> Value {
-    names.retain(|name, _| name != b"__pycache__" && !name.starts_with(b".ninja_hone_"));
-    let marked = names.into_iter().map(|(name, kind)| match kind {
-        Some(kind) if kind.is_dir() => [&name[..], b"\0d"].concat(),
-        Some(kind) if kind.is_symlink() => [&name[..], b"\0l"].concat(),
-        _ => name,
-    });
-    Value::of(bstr::join("/", marked))
 }

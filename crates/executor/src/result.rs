@@ -32,6 +32,8 @@ pub struct TraceResult {
     /// As in [`hone_graph::CachePolicy`].
     pub only_searches: bool,
     pub uncacheable: Option<Uncacheable>,
+    /// As in [`hone_graph::Review`].
+    pub is_as_it_seems: bool,
     /// The key and the id of each cache entry that the result came from or went to.
     pub entries: Vec<(Digest, Digest)>,
     /// Why the cache could not give the result.

@@ -61,7 +61,10 @@ fn restore_or_run(executor: &Executor, task: &Task, command: &Command) -> io::Re
                 (None, Miss::because(format!("its stored result could not be restored: {error}")))
             }
         },
-        Err(miss) => (None, miss),
+        Err(miss) => match task.check.is_none().then(|| cache.derive(command)).flatten() {
+            Some(result) => return Ok(result),
+            None => (None, miss),
+        },
     };
     let expected = task.check.as_ref().map(|known| match &stored {
         Some(entry) => entry.files().collect(),

@@ -6,7 +6,7 @@ mod recording;
 
 use crate::key::CacheKey;
 use crate::remote::{DownloadedOutputs, Executed, materialize_deferred};
-use crate::{ActionResult, Executor, Outcome, Reading, Task};
+use crate::{ActionResult, Executor, FactReader, Outcome, Reading, Task};
 use bstr::ByteSlice;
 use hone_base::{Command, lock, path};
 use hone_graph::{Fact, Query, QueryKind, Traced, Uncacheable, Value};
@@ -23,12 +23,8 @@ pub fn run(
     command: &Command,
     key: &mut CacheKey,
 ) -> (ActionResult, Option<CacheEntry>) {
-    let (reader, mut command) = (&*executor.facts, command.clone());
-    // Tools would otherwise record whichever link the shell had come through.
-    command.variables.push(("PWD".into(), reader.environment.directory.clone().into()));
-    // Opaque commands may get another `PATH`, and facts are checked against this one.
-    let search_path = reader.environment.variable("PATH").map(path::from_bytes);
-    command.variables.extend(search_path.map(|it| ("PATH".into(), it.into())));
+    let reader = &*executor.facts;
+    let command = as_traced(reader, command);
     let mut deferred = deferred_among(key.inputs.iter().map(|(query, it)| (query, it)));
     let spawn = |tracing: Option<Tracing<'_>>| executor.spawn(&command, tracing);
     let clear = || task.removes_outputs.then(|| task.remove_outputs());
@@ -45,7 +41,7 @@ pub fn run(
         recording.remove_state();
         let on_access = &mut |access: Access<'_>| recording.on_access(access);
         let (scope, directory) = (task.policy().scope, reader.directory());
-        let result = spawn(Some(Tracing { scope, directory, on_access }));
+        let result = spawn(Some(Tracing::new(scope, directory, on_access)));
         // The command may have met an output that it does not declare, and that is still on the server.
         deferred = deferred_among(recording.readings());
         if result.exit.ending == Ending::Interrupted || executor.stopping.is_cancelled() {
@@ -68,6 +64,16 @@ pub fn run(
     }
     let (trace, entry) = recording.conclude(&result.exit.output);
     (ActionResult { trace: Some(Box::new(trace)), ..result }, entry)
+}
+
+pub fn as_traced(reader: &FactReader, command: &Command) -> Command {
+    let mut command = command.clone();
+    // Tools would otherwise record whichever link the shell had come through.
+    command.variables.push(("PWD".into(), reader.environment.directory.clone().into()));
+    // Opaque commands may get another `PATH`, and facts are checked against this one.
+    let search_path = reader.environment.variable("PATH").map(path::from_bytes);
+    command.variables.extend(search_path.map(|it| ("PATH".into(), it.into())));
+    command
 }
 
 /// Takes over the result of a worker. Its trace is played into the recording that a run here would

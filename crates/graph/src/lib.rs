@@ -8,10 +8,12 @@ mod files;
 mod front_end;
 mod graph;
 mod input_set;
+mod listing;
 mod memo;
 mod observed;
 mod place;
 mod prepared;
+mod second_key;
 mod snapshot;
 mod stage;
 mod tool_model;
@@ -23,12 +25,14 @@ pub use files::FileId;
 pub use front_end::{Capabilities, FrontEnd, Listed, Preparation};
 pub use graph::{Graph, LabelId, Pool, PoolId, ProducedTwice};
 pub use input_set::{InputSet, InputSets};
+pub use listing::{listing, names_in};
 pub use memo::Memo;
 pub use observed::{Delegations, Footprint, Observed, Reuse};
 pub use place::{Place, Places, Relocation, Role};
 pub use prepared::{
     Declared, Function, FunctionContext, Inputs, Kind, Locality, Prepared, Shortcut, Traced, Work,
 };
+pub use second_key::{EarlierRun, Edit, SecondKey, Text, Trial};
 pub use snapshot::Snapshot;
 pub use stage::{Change, Stage};
 pub use tool_model::{

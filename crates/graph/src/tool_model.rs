@@ -1,6 +1,6 @@
 //! What a front end knows of the tools in a traced command, and that no tracer can see.
 
-use crate::{Places, Query, Relocation};
+use crate::{Places, Query, Relocation, SecondKey};
 use hone_base::{Time, TraceScope};
 use std::sync::Arc;
 
@@ -75,6 +75,10 @@ pub trait ToolModel: Send + Sync {
         false
     }
 
+    fn second_key(&self, _line: &[u8]) -> Option<Box<dyn SecondKey + '_>> {
+        None
+    }
+
     fn relocate_depfile(&self, text: &[u8], _relocation: &Relocation) -> Vec<u8> {
         text.to_vec()
     }
@@ -107,6 +111,8 @@ pub struct ProcessTraits {
     pub restarts_calls: bool,
     /// Random bytes that it reads may reach a result that is to be the same each time.
     pub minds_chance: bool,
+    /// It looks at a file of this kind only to see that it is there.
+    pub only_finds: Option<fn(&[u8]) -> bool>,
 }
 
 /// What to send with a command that is to run on another machine. A wrong guess costs only time.
@@ -187,6 +193,8 @@ pub struct Review {
     pub lists_idly: bool,
     /// A place can reach its outputs only as a copy, or in ways that [`ToolModel::ignores_place`] finds.
     pub is_movable: bool,
+    /// Its line shows all that it does, so the [`SecondKey`] may lead to its result.
+    pub is_as_it_seems: bool,
 }
 
 /// Why a result cannot be kept. Each text completes "it is not cached, because …".

@@ -175,8 +175,7 @@ impl Runner {
         }
         let (mut trace, own) = (Trace::default(), self.scratch.parent().unwrap_or(&self.scratch));
         let on_access = &mut |access: Access<'_>| trace.on_access(access, here, own);
-        let tracing =
-            Some(Tracing { scope: TraceScope::Files, directory: path::to_bytes(here), on_access });
+        let tracing = Some(Tracing::new(TraceScope::Files, path::to_bytes(here), on_access));
         let conditions = Conditions { limit: self.limit, tracing, ..Conditions::default() };
         let run = self.run_alone(work, built, conditions)?;
         // A traced command cannot gain privileges, so one that fails gets another try.

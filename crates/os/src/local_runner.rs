@@ -77,10 +77,12 @@ impl LocalRunner {
         let mut output = Arc::new(File::from(memfd_create("output", MemfdFlags::CLOEXEC)?));
         let own = Self { output: Some(output.clone()), ..self.clone() };
         let exit = match tracing {
-            Some(Tracing { scope, directory, on_access }) if tracer::availability().is_ok() => {
+            Some(Tracing { scope, directory, on_access, substitutes })
+                if tracer::availability().is_ok() =>
+            {
                 let exit = own.run_polling(
                     command,
-                    Some(Tracing { scope, directory, on_access }),
+                    Some(Tracing { scope, directory, on_access, substitutes }),
                     &mut |_| (),
                 )?;
                 if output.metadata()?.len() > 0 {

@@ -66,7 +66,9 @@ pub fn pin_this_thread() -> bool {
 
 /// The cores that this process may use, within any limit of its control group.
 pub fn cores() -> usize {
-    std::thread::available_parallelism().map_or(1, usize::from)
+    static CORES: LazyLock<usize> =
+        LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from));
+    *CORES
 }
 
 /// The load average over the last minute.

@@ -14,9 +14,11 @@ mod tests;
 pub use access::{Access, AccessKind};
 
 use calls::Decoder;
-use hone_base::TraceScope;
+use hone_base::{TraceScope, path};
 use kernel::Listener;
+use std::fs::File;
 use std::os::fd::RawFd;
+use std::path::PathBuf;
 use std::process::Command;
 use std::sync::OnceLock;
 use std::sync::mpsc::sync_channel;
@@ -42,6 +44,18 @@ pub struct Tracing<'a> {
     pub directory: &'a [u8],
     /// Called before each access goes ahead.
     pub on_access: &'a mut dyn FnMut(Access<'_>),
+    /// A process that opens one of these tidy paths to read it gets the other file.
+    pub substitutes: &'a [(Vec<u8>, PathBuf)],
+}
+
+impl<'a> Tracing<'a> {
+    pub fn new(
+        scope: TraceScope,
+        directory: &'a [u8],
+        on_access: &'a mut dyn FnMut(Access<'_>),
+    ) -> Self {
+        Self { scope, directory, on_access, substitutes: &[] }
+    }
 }
 
 static TRIAL: OnceLock<Result<(), String>> = OnceLock::new();
@@ -62,7 +76,7 @@ pub fn availability() -> Result<(), String> {
             works |= access == Access::Path(AccessKind::Look, b"/proc/hone")
         };
         let attempt = || drop(Command::new("/bin/sh").args(["-c", "test -e /proc/hone"]).status());
-        let tracing = Tracing { scope: TraceScope::Files, directory: b"", on_access };
+        let tracing = Tracing::new(TraceScope::Files, b"", on_access);
         match trace(tracing, &needed_descriptors(), attempt) {
             Err(error) if error.kind() == io::ErrorKind::ResourceBusy => {
                 Err("hone is itself being traced, or another program watches its system calls"
@@ -79,7 +93,8 @@ pub fn availability() -> Result<(), String> {
 /// Whether a tracer watches this process. That takes a trial only if it has given up privileges, as a traced one has.
 pub fn is_traced() -> bool {
     kernel::has_given_up_privileges() && {
-        let tracing = Tracing { scope: TraceScope::Files, directory: b"", on_access: &mut |_| () };
+        let ignore = &mut |_: Access<'_>| ();
+        let tracing = Tracing::new(TraceScope::Files, b"", ignore);
         trace(tracing, &needed_descriptors(), || ())
             .is_err_and(|it| it.kind() == io::ErrorKind::ResourceBusy)
     }
@@ -144,15 +159,25 @@ fn supervise(listener: Listener, starter: u32, tracing: Tracing<'_>) {
                 if expected.replace(call.id.wrapping_add(1)).is_some_and(|id| id != call.id) {
                     on_access(Access::Untraceable(DISTURBED));
                 }
-                let is_refused = calls::is_dispensable(&call);
+                let (is_refused, mut substitute) = (calls::is_dispensable(&call), None);
                 if call.thread == starter {
                     has_ended |= calls::is_end(&call);
                 } else if !is_refused {
-                    decoder.decode(&call, on_access);
+                    decoder.decode(&call, &mut |access| {
+                        if let Access::Path(AccessKind::Read, file) = access {
+                            let named =
+                                tracing.substitutes.iter().find(|it| it.0 == *path::tidy(file));
+                            substitute = named.and_then(|it| File::open(&it.1).ok());
+                        }
+                        on_access(access)
+                    });
                 }
                 // Before Linux 5.19, a signal can also withdraw a call that has been received.
-                let was_waiting =
-                    if is_refused { listener.refuse(call.id) } else { listener.allow(call.id) };
+                let was_waiting = match substitute {
+                    Some(file) => listener.give(call.id, &file),
+                    None if is_refused => listener.refuse(call.id),
+                    None => listener.allow(call.id),
+                };
                 if !was_waiting {
                     on_access(Access::Untraceable(DISTURBED));
                 }

@@ -14,6 +14,7 @@ pub use system::System;
 pub(crate) use system::{IN_PLACE, find_top, has_makefile, is_configured_by_user, is_project};
 pub(crate) use tools::Tools;
 pub use tree::{backdate_binaries, makefiles};
+pub(crate) use tree::{configured_prefix, has_been_built};
 
 /// Besides [`crate::Configuration::VARIABLES`], the variables that choose a configuration.
 pub(crate) const VARIABLES: [&str; 4] = ["CPPFLAGS", "LIBS", "LDLIBS", "AR"];

@@ -3,7 +3,7 @@
 use crate::{Parallelism, RECORD, Reporter, Settings};
 use anyhow::{Context, Result};
 use hone_base::layout::state_file;
-use hone_base::{Digest, OrCannot, Stamp, Streams, publish};
+use hone_base::{Digest, OrCannot, Stamp, Streams, publish_if_changed};
 use hone_optimize::Tuning;
 use hone_os::{DirectoryLock, Exit, JobSlots, LocalRunner, Runner, Signal, SignalWatch};
 use hone_project::make::{CommandLog, MakePlan, backdate_binaries};
@@ -80,7 +80,8 @@ impl Make<'_> {
         let (file, tuning) = (self.plan.built_with(), Tuning::digest_of_mark(&self.plan.build));
         let identity =
             self.plan.identity.clone() + &tuning.as_ref().map(Digest::short).unwrap_or_default();
-        let earlier = fs::read_to_string(&file).ok();
+        let mark = self.plan.mark_among_sources();
+        let earlier = mark.iter().chain([&file]).find_map(|it| fs::read_to_string(it).ok());
         let is_stale = self.checks || earlier.as_ref().is_some_and(|it| *it != identity);
         if is_stale {
             let reason = if self.checks {
@@ -97,8 +98,9 @@ impl Make<'_> {
         } else if self.plan.changes_commands() {
             CommandLog::load(self.plan).backdate_replaced();
         }
-        if earlier.as_ref() != Some(&identity) {
-            publish(&file, identity.as_bytes()).or_cannot("write", &file)?;
+        let mark = mark.filter(|_| !self.plan.is_plain || tuning.is_some());
+        for file in mark.iter().chain([&file]) {
+            publish_if_changed(file, identity.as_bytes()).or_cannot("write", file)?;
         }
         Ok(is_stale)
     }
@@ -109,6 +111,11 @@ impl Make<'_> {
         let exit = self.start(self.command()?.arg("clean"), Streams::Captured, false)?;
         CommandLog::load(self.plan).remove_outputs();
         self.plan.note_clean()?;
+        // Nothing that was built with options may be taken for current once the mark has gone.
+        if let Some(mark) = self.plan.mark_among_sources().filter(|it| it.exists()) {
+            backdate_binaries(&self.plan.work);
+            let _ = fs::remove_file(&mark).and_then(|()| fs::remove_dir(mark.with_file_name("")));
+        }
         Ok(exit)
     }
 

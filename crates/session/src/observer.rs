@@ -70,15 +70,14 @@ impl Observer {
             path::to_bytes(directory).to_vec(),
             path::to_bytes(&here.directory).to_vec(),
             format!("umask={umask:o} root={is_root} limits={}", hone_os::resource_limits()).into(),
+            format!("cores={}", machine::cores()).into(),
             definition.into(),
         ];
         let mut private = Vec::new();
         if step != Step::Test {
             // hone's own program stands in for Ninja, and is known by its version.
-            identity.extend([
-                hone_os::kernel(),
-                format!("cores={} hone={}", machine::cores(), env!("CARGO_PKG_VERSION")).into(),
-            ]);
+            identity
+                .extend([hone_os::kernel(), concat!("hone=", env!("CARGO_PKG_VERSION")).into()]);
             let links = here.directory.join(crate::checks::LINKS);
             let own = [ninja_program(here).ok(), settings.store_directory.clone()];
             let own =

@@ -217,6 +217,14 @@ impl Store {
         }
     }
 
+    /// The bytes of a stored output, if they are sound.
+    pub fn bytes_of(&self, output: &Output) -> Option<Vec<u8>> {
+        let Content::File(digest, _) = output.content else { return None };
+        let bytes =
+            output.inline.clone().or_else(|| fs::read(self.path(Table::Blobs, digest)).ok());
+        bytes.filter(|it| Digest::of(it) == digest)
+    }
+
     /// Whether `mark` has been called with this key.
     pub fn is_marked(&self, key: Digest) -> bool {
         self.open().is_ok() && self.note_use(Table::Marks, key)

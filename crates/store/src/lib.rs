@@ -10,6 +10,7 @@ pub mod eviction;
 mod file_digests;
 mod held;
 pub mod ledger;
+mod second_keys;
 mod store;
 pub mod verify;
 
@@ -20,6 +21,7 @@ pub use eviction::{Collected, Size};
 pub use file_digests::{FileDigests, Identity};
 pub use held::HeldResult;
 pub use ledger::{Refusal, Statistics};
+pub use second_keys::EarlierCommand;
 pub use store::{DEFAULT_LIMIT, Store};
 pub use verify::Verified;
 

@@ -24,21 +24,30 @@ pub(crate) enum Table {
     Blobs,
     /// By command and declared inputs: the results seen, each with the facts that led to it.
     Commands,
-    /// By output: the last command that was kept, to explain a miss.
+    /// By output: the last command that was kept, to explain a miss. Also the commands of each second key.
     Latest,
     /// Only in the stores and exports of the first release: the results of stages.
     Results,
     Marks,
     /// By inode and stamp: the digest of a large file. Also batches of digests, by their names.
     Files,
+    /// By name and value: a source as a compile read it.
+    Texts,
 }
 
 impl Table {
-    pub const ALL: [Self; 6] =
-        [Self::Blobs, Self::Commands, Self::Latest, Self::Results, Self::Marks, Self::Files];
+    pub const ALL: [Self; 7] = [
+        Self::Blobs,
+        Self::Commands,
+        Self::Latest,
+        Self::Results,
+        Self::Marks,
+        Self::Files,
+        Self::Texts,
+    ];
 
     pub fn name(self) -> &'static str {
-        ["blobs", "commands", "latest", "results", "marks", "files"][self as usize]
+        ["blobs", "commands", "latest", "results", "marks", "files", "texts"][self as usize]
     }
 }
 

@@ -4,7 +4,7 @@ use super::ObservedModel;
 use crate::invocation::unversioned;
 use crate::named_variables::is_in_name;
 use crate::purity::clock::{self, Told};
-use crate::word_list::is_one_of;
+use crate::word_list::{ends_with_any, is_one_of};
 use bstr::ByteSlice;
 use hone_base::{Transcript, is_installed, path};
 use hone_graph::{Query, QueryKind, TraceSummary};
@@ -19,10 +19,10 @@ const ACCIDENTS: &str = "No space left on device|Disk quota exceeded|Cannot allo
 /// In CMake's language, in lower case and with no spaces.
 const CMAKE_CLOCK: &str = "string(timestamp";
 const CMAKE_UNSTEADY: &str =
-    "string(random|file(timestamp|is_newer_than|_physical_memory|_virtual_memory";
+    "string(random|file(timestamp|file(size|is_newer_than|_physical_memory|_virtual_memory";
 /// In a script, or in one that a build file holds.
 const SCRIPT_UNSTEADY: &str = "datetime.now(|utcnow(|.today(|time.time(|time.strftime(|time.gmtime()|\
-    time.localtime()|Time.now|importrandom|fromrandom|uuid4(|urandom(|importsecrets|getmtime(|.st_mtime";
+    time.localtime()|Time.now|importrandom|fromrandom|uuid4(|urandom(|importsecrets|getmtime(|.st_mtime|fs.size(";
 
 /// Returns why the step cannot be kept, if it cannot.
 pub fn review(
@@ -108,6 +108,11 @@ fn unsteady_call_in(file: &[u8], is_pinned: bool) -> Option<String> {
         .filter(|it| lower.contains_str(it))
         .chain(SCRIPT_UNSTEADY.split('|').filter(|it| code.contains_str(it)));
     found.next().map(|call| format!("{} uses the clock or chance, by `{call}`", file.as_bstr()))
+}
+
+/// A generator looks for each source that a target lists, and an edit to one must not count.
+pub fn is_code(file: &[u8]) -> bool {
+    crate::is_source(file) || ends_with_any(file, ".h .hh .hpp .hxx .inc .inl .ipp")
 }
 
 pub fn is_unsteady_perl(code: &[u8]) -> bool {

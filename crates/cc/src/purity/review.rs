@@ -180,6 +180,8 @@ pub fn review(model: &CommandModel, summary: &TraceSummary<'_>) -> Review {
     {
         review.queries.push(Query::new(QueryKind::Place, ""));
     }
+    review.is_as_it_seems =
+        hidden.words.iter().all(Vec::is_empty) && !hidden.has_script && !hidden.has_wrapper_program;
     review.is_movable = !summary.places.is_empty() && is_movable(line, &hidden, summary);
 
     if ran_gcc(summary) {

@@ -75,10 +75,7 @@ pub fn run(
                 }
             }
         };
-        let result = own.spawn(
-            command,
-            Some(Tracing { scope: TraceScope::Effects, directory: b"", on_access }),
-        );
+        let result = own.spawn(command, Some(Tracing::new(TraceScope::Effects, b"", on_access)));
         if executor.stopping.is_cancelled() {
             return (result, Recorded::failure("it was interrupted".into()));
         }

@@ -9,12 +9,13 @@ mod conclusion;
 pub use conclusion::Recorded;
 
 use super::paths::{Resolver, ancestors, join};
-use crate::facts::{listing, names_in};
 use crate::{FactReader, Reading};
 use bstr::ByteSlice;
 use foldhash::{HashMap, HashSet};
 use hone_base::{is_device, is_installed, lock, path};
-use hone_graph::{Fact, Footprint, Observed, ProcessTraits, Query, QueryKind, Value};
+use hone_graph::{
+    Fact, Footprint, Observed, ProcessTraits, Query, QueryKind, Value, listing, names_in,
+};
 use hone_os::process::{arguments_of, handles_signals};
 use hone_os::{Access, AccessKind, DISTURBED, program_loader};
 use std::collections::BTreeSet;
@@ -188,6 +189,10 @@ impl<'a> Effects<'a> {
                 let is_heeded = !self.is_blind(file);
                 self.ask(QueryKind::Presence, file, is_heeded);
                 self.ask(QueryKind::Link, file, is_heeded);
+            }
+            Look if !is_installed(file) && self.caller().only_finds.is_some_and(|it| it(file)) => {
+                let is_heeded = !self.is_blind(file);
+                self.ask(QueryKind::FileType, file, is_heeded)
             }
             Look => {
                 let is_heeded = !self.is_blind(file);

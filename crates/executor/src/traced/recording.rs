@@ -249,7 +249,8 @@ impl<'a> Recording<'a> {
         });
         let entry =
             uncacheable.is_none().then(|| CacheEntry::new(&read, outputs, diagnostics.to_vec()));
-        (TraceResult { read, made, uncacheable, ..TraceResult::default() }, entry)
+        let is_as_it_seems = review.is_as_it_seems;
+        (TraceResult { read, made, uncacheable, is_as_it_seems, ..TraceResult::default() }, entry)
     }
 
     fn use_content(&mut self, file: &[u8], access: AccessKind) {

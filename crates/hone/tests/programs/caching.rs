@@ -12,6 +12,7 @@ mod ownership;
 mod purity;
 mod random;
 mod relocation;
+mod second_key;
 mod store;
 
 use crate::sandbox::{LLVMS, Sandbox};

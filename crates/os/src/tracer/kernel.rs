@@ -20,6 +20,7 @@ pub const FIRST_UNKNOWN_CALL: c_long = 470;
 
 const RECEIVE: u32 = 0xc050_2100;
 const SEND: u32 = 0xc018_2101;
+const ADD_DESCRIPTOR: u32 = 0x4018_2103;
 const SET_FLAGS: u32 = 0x4008_2104;
 /// Switches between a caller and its listener on one core, which is several times cheaper.
 const SYNC_WAKE_UP: u64 = 1;
@@ -109,6 +110,19 @@ impl Listener {
     /// Fails the call as a kernel would that lacks it. Returns whether the caller was still waiting.
     pub fn refuse(&self, id: u64) -> bool {
         self.answer(libc::seccomp_notif_resp { id, val: 0, error: -libc::ENOSYS, flags: 0 })
+    }
+
+    /// Ends a call that opens a file with a descriptor of `file`. Returns whether the caller was still waiting.
+    pub fn give(&self, id: u64, file: &impl AsRawFd) -> bool {
+        let (srcfd, newfd_flags) = (file.as_raw_fd() as u32, libc::O_CLOEXEC as u32);
+        let request = libc::seccomp_notif_addfd { id, flags: 0, srcfd, newfd: 0, newfd_flags };
+        // SAFETY: the kernel only reads `request`.
+        match check(
+            unsafe { libc::ioctl(self.0.as_raw_fd(), ADD_DESCRIPTOR as _, &request) }.into(),
+        ) {
+            Ok(val) => self.answer(libc::seccomp_notif_resp { id, val, error: 0, flags: 0 }),
+            Err(_) => self.refuse(id),
+        }
     }
 
     fn answer(&self, answer: libc::seccomp_notif_resp) -> bool {

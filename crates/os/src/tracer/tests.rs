@@ -17,7 +17,7 @@ fn accesses(directory: &Path, line: &str) -> Vec<String> {
     let mut shell = Command::new("bash");
     shell.args(["-c", line]).current_dir(directory).env("PATH", "/usr/bin:/bin");
     let run = || shell.stdout(Stdio::null()).stderr(Stdio::null()).status().unwrap();
-    let tracing = Tracing { scope: TraceScope::All, directory: b"", on_access };
+    let tracing = Tracing::new(TraceScope::All, b"", on_access);
     assert!(trace(tracing, &[0, 1, 2], run).unwrap().success(), "{line}");
     seen
 }
@@ -78,10 +78,10 @@ fn a_daemon_is_noticed_and_goes_on_working() {
 
 #[test]
 fn a_traced_process_cannot_trace() {
-    let watch = |on_access| Tracing { scope: TraceScope::Files, directory: b"", on_access };
+    let watch = |on_access| Tracing::new(TraceScope::Files, b"", on_access);
     let inner = trace(watch(&mut |_| ()), &[], || {
         let on_access = &mut |_: Access<'_>| ();
-        trace(Tracing { scope: TraceScope::Files, directory: b"", on_access }, &[], || ())
+        trace(Tracing::new(TraceScope::Files, b"", on_access), &[], || ())
     });
     assert_eq!(inner.unwrap().unwrap_err().kind(), io::ErrorKind::ResourceBusy);
 }
@@ -101,7 +101,7 @@ fn root_runs_these_tests_again_as_another_user() {
     tests.arg("tracer::").uid(65534).gid(65534).current_dir("/").env("TMPDIR", directory.path());
     let output = tests.output().unwrap();
     let text = String::from_utf8_lossy(&output.stdout);
-    assert!(output.status.success() && text.contains("5 passed"), "{text}");
+    assert!(output.status.success() && text.contains("6 passed"), "{text}");
 }
 
 #[test]
@@ -113,6 +113,6 @@ fn dash_loses_no_call_to_a_child_that_ends() {
     let busy = "for i in $(seq 2000); do test -e /bin/sh; done &";
     let run =
         || Command::new("dash").args(["-c", &format!("{busy} {line}; wait")]).status().unwrap();
-    let tracing = Tracing { scope: TraceScope::Effects, directory: b"", on_access };
+    let tracing = Tracing::new(TraceScope::Effects, b"", on_access);
     assert!(trace(tracing, &[0, 1, 2], run).unwrap().success());
 }

@@ -14,7 +14,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 const FILE: &str = ".hone/copied.json";
-/// Where a file of the copy goes when a new source takes its name.
+/// Where a file of the copy goes when its source is to replace it.
 const SET_ASIDE: &str = ".hone/set-aside";
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -50,8 +50,10 @@ impl<'a> Mirror<'a> {
     pub fn update(mut self) -> Result<bool> {
         let mut found = BTreeMap::new();
         self.list(Path::new(""), &mut found)?;
-        for (name, state) in self.files.extract_if(.., |name, _| !found.contains_key(name)) {
-            if !matches!(state, State::Built(_)) {
+        let gone: Vec<_> = self.files.extract_if(.., |name, _| !found.contains_key(name)).collect();
+        for (name, state) in gone {
+            if let State::Copied(_, copy) = state {
+                self.keep_if_edited(&name, copy)?;
                 let _ = fs::remove_file(self.copy.join(name));
             }
         }
@@ -146,13 +148,21 @@ impl<'a> Mirror<'a> {
                 return Ok(());
             }
             Some(State::Copied(_, copy)) => {
-                self.needs_clean |= present.is_some_and(|it| it != copy)
+                self.needs_clean |= present.is_some_and(|it| it != copy);
+                self.keep_if_edited(name, copy)?;
             }
         }
         self.copy_file(&from, &to, metadata).or_cannot("copy", &from)?;
         let copy = stamp(&to.symlink_metadata().or_cannot("read", &to)?);
         self.note(name, metadata, copy);
         Ok(())
+    }
+
+    fn keep_if_edited(&self, name: &str, copied: u64) -> Result<()> {
+        let file = self.copy.join(name);
+        let is_edited =
+            stamp_of(&file).is_some_and(|it| it != copied) && file.is_file() && !is_binary(&file);
+        if is_edited { self.set_aside(name) } else { Ok(()) }
     }
 
     fn set_aside(&self, name: &str) -> Result<()> {

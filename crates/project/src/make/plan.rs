@@ -14,7 +14,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
 pub(super) const FILE: &str = ".hone/make.json";
 /// The directory of the links, which is first on Make's `PATH`.
 const LINKS: &str = ".hone/compilers";
@@ -32,6 +32,8 @@ pub struct MakePlan {
     pub work: PathBuf,
     /// A digest of the configuration. Files that were built under another one are stale.
     pub identity: String,
+    /// The configuration is the one with no options.
+    pub is_plain: bool,
     /// For Make's environment. An empty value unsets one.
     pub(crate) variables: BTreeMap<String, String>,
     /// For Make's command line.
@@ -158,6 +160,11 @@ impl MakePlan {
             Record { complete: false, ..record }.save()?;
         }
         super::Mirror::load(&self.source, &self.build).forget_removed()
+    }
+
+    /// Like [`Self::built_with`], but among the built files, where it outlasts the removal of `hone-out`.
+    pub fn mark_among_sources(&self) -> Option<PathBuf> {
+        (self.work != self.build).then(|| self.work.join(".hone/built-with"))
     }
 
     /// The file that has the identity under which the built files were made.

@@ -2,6 +2,7 @@
 
 use crate::checkout::BUILD_DIRECTORIES;
 use hone_base::{checksum, path};
+use std::collections::BTreeSet;
 use std::fs::{self, File, Metadata};
 use std::io::Read;
 use std::os::unix::fs::MetadataExt;
@@ -17,6 +18,31 @@ const OF_OTHER_BUILDS: [&str; 3] = ["build.ninja", "CMakeCache.txt", super::plan
 /// that it has a rule for, and one that the project only ships is not lost.
 pub fn backdate_binaries(top: &Path) {
     files(top).into_iter().filter(|it| is_binary(it)).for_each(|it| backdate(&it));
+}
+
+/// Whether some object or program is named after a source, as one that a project ships seldom is.
+pub fn has_been_built(top: &Path) -> bool {
+    let files = files(top);
+    let sources = files.iter().filter(|it| hone_cc::is_source(path::to_bytes(it)));
+    let stems: BTreeSet<_> = sources.filter_map(|it| it.file_stem()).collect();
+    let is_made = |it: &&PathBuf| {
+        it.file_stem().is_some_and(|it| stems.contains(it))
+            || it.with_file_name("").ends_with(".libs")
+    };
+    let is_program_at_top = |it: &&PathBuf| it.parent() == Some(top) && hone_cc::is_executable(it);
+    files.iter().filter(|it| is_made(it) || is_program_at_top(it)).any(|it| is_binary(it))
+}
+
+/// The prefix that a `configure` has written down.
+pub fn configured_prefix(top: &Path) -> Option<PathBuf> {
+    let value = |line: &[u8]| {
+        let value =
+            line.strip_prefix(b"prefix")?.trim_ascii_start().strip_prefix(b"=")?.trim_ascii();
+        value.starts_with(b"/").then(|| path::from_bytes(value).to_owned())
+    };
+    let mut texts =
+        ["config.mak", "config.mk", "Makefile"].iter().filter_map(|it| fs::read(top.join(it)).ok());
+    texts.find_map(|text| text.split(|&it| it == b'\n').find_map(value))
 }
 
 pub(super) fn backdate(file: &Path) {

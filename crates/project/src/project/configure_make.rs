@@ -95,6 +95,18 @@ impl Project {
             "{} was not configured by hone, which builds it as it is\nhint: run its configure with that option",
             work.display()
         );
+        if let Some((asked, given)) =
+            self.request.prefix.as_ref().filter(|_| is_users).zip(make::configured_prefix(work))
+        {
+            ensure!(
+                *asked == given,
+                "{} was configured for the prefix {}, which is in the files that it installs\n\
+                 hint: run its configure with --prefix={}",
+                work.display(),
+                given.display(),
+                asked.display()
+            );
+        }
         if Record::load(&self.build).is_none() {
             Record {
                 runs_configure: new.runs_configure,
@@ -113,11 +125,12 @@ impl Project {
             identity: identity_of(&configuration)?,
             ..MakePlan::default()
         };
+        let plain = identity_of(&Default::default())?;
+        plan.is_plain = plan.identity == plain;
         // What the user has built in place is taken to have had no options.
         let is_unknown = (self.is_in_place() || is_users) && !plan.built_with().exists();
-        if has_foreign_files || is_unknown {
-            let identity =
-                if has_foreign_files { String::new() } else { identity_of(&Default::default())? };
+        if has_foreign_files || (is_unknown && make::has_been_built(work)) {
+            let identity = if has_foreign_files { String::new() } else { plain };
             publish(&plan.built_with(), identity.as_bytes())
                 .or_cannot("write", plan.built_with())?;
         }

@@ -89,7 +89,7 @@ fn run(request: &Request, root: Option<&[u8]>, response: &mut Response) -> io::R
     let directory = response.directory.clone();
     let mut record = Record { directory: &directory, ..Record::default() };
     let on_access = &mut |access: Access<'_>| record.on_access(access);
-    let tracing = Tracing { scope: request.scope, directory: &directory, on_access };
+    let tracing = Tracing::new(request.scope, &directory, on_access);
     let command = command(request, root, path::from_bytes(&directory));
     let exit = LocalRunner::default().run(&command, Some(tracing))?;
     (response.code, response.ms) = (exit.code(), exit.wall.as_millis() as u32);
@@ -202,12 +202,12 @@ impl Record<'_> {
             match kind {
                 QueryKind::Link => Ok(fs::read_link(file)
                     .map_or(Value::Absent, |text| Value::of(path::to_bytes(&text)))),
-                QueryKind::Listing => fs::read_dir(file).map(|entries| {
-                    let names = entries.flatten().map(|entry| entry.file_name().into_vec());
-                    let mut names: Vec<_> = names.filter(|name| name != HOME.as_bytes()).collect();
-                    names.sort();
-                    Value::of(bstr::join("/", names))
-                }),
+                QueryKind::Listing => {
+                    Ok(hone_graph::names_in(file).map_or(Value::Absent, |mut names| {
+                        names.remove(HOME.as_bytes());
+                        hone_graph::listing(names)
+                    }))
+                }
                 _ => fs::metadata(file).and_then(|metadata| match metadata {
                     _ if metadata.is_dir() => Ok(Value::Directory),
                     _ if !metadata.is_file() => Ok(Value::Unknown),

@@ -59,7 +59,11 @@ impl Parts<'_> {
                     counts.all += 1;
                     counts.cacheable +=
                         usize::from(action.cacheable && action.uncacheable.is_none());
-                    counts.restored += usize::from(action.result.ends_with("restored"));
+                    counts.restored += usize::from(
+                        action.cacheable
+                            && action.uncacheable.is_none()
+                            && action.result.ends_with("restored"),
+                    );
                 }
             }
             text.push(b'\n');

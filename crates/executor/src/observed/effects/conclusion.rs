@@ -1,11 +1,11 @@
 //! The facts and the outputs of an observed command that has ended.
 
 use super::{Effects, Used};
-use crate::facts::{ambient_variables, names_in};
+use crate::facts::ambient_variables;
 use crate::observed::paths::{ancestors, join};
 use bstr::ByteSlice;
 use hone_base::{Digest, Time, Transcript, is_installed, path};
-use hone_graph::{Fact, Query, QueryKind, TraceSummary, Value};
+use hone_graph::{Fact, Query, QueryKind, TraceSummary, Value, names_in};
 use hone_os::{AccessKind, umask};
 use hone_store::{Content, Identity, Mode, Output};
 use std::collections::{BTreeMap, BTreeSet};

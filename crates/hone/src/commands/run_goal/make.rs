@@ -13,7 +13,8 @@ use std::process::{Command, Stdio};
 pub fn run_goal(build: &mut ProjectBuild, goal: &Goal) -> Result<End> {
     let targets = if let Goal::Build(targets) = goal { &targets[..] } else { &[] };
     // Many Makefiles expect `make` to have run before `make check` or `make install`.
-    if let status @ 1.. = build.run_make(targets, matches!(goal, Goal::Build(_)))? {
+    let only_lists = matches!(goal, Goal::Test(options) if options.list);
+    if !only_lists && let status @ 1.. = build.run_make(targets, matches!(goal, Goal::Build(_)))? {
         return Ok(End::Status(status));
     }
     match goal {

@@ -39,7 +39,7 @@ fn why_names_the_input_flag_or_variable_that_differed() {
         &["It missed the cache, because:\n  - first/v.h now exists"],
     );
     why(
-        "hone clean; echo >> a.c; hone build; hone why a.o",
+        "hone clean; echo 'int b;' >> a.c; hone build; hone why a.o",
         &["It missed the cache, because:\n  - the content of a.c changed"],
     );
     why(

@@ -135,7 +135,7 @@ fn a_user_other_than_root_is_traced_and_can_use_a_store_that_is_read_only() {
     assert_eq!(sandbox.read("notes").matches("results are not kept").count(), 1);
     assert_eq!(
         results("rm stdio.h; hone-ninja; chmod -R u+w \"$HONE_CACHE_DIR\""),
-        "a.o=ran app=restored"
+        "a.o=restored app=restored"
     );
     assert_eq!(sandbox.ok("./app; stat -c ' %a' \"$HONE_CACHE_DIR\"/v*"), "2 700\n");
 

@@ -100,3 +100,30 @@ fn binutils_are_found_beside_the_compiler() {
     sandbox.write("Makefile", rules).write("m.c", "char word[2] = \"hi\";\n");
     assert_eq!(sandbox.ok("hone build; cat m.bin"), "hi");
 }
+
+#[test]
+fn options_are_remembered_without_hone_out_and_a_new_tree_is_not_cleaned() {
+    let sandbox = Sandbox::new();
+    sandbox.write("Makefile", "m: m.o\ntest:\nclean:\n\trm -f m *.o *.log\n").write("my.log", "");
+    sandbox.write("m.c", "int main(int n, char **w) { return !*w; }\n");
+    sandbox
+        .ok("hone build --sanitize address; test -e my.log; hone test --list; nm m | grep -q asan");
+    sandbox.ok("rm -r hone-out; hone build; test ! -e .hone");
+    sandbox.assert_lacks("asan", "m");
+}
+
+#[test]
+fn an_edit_in_a_copy_is_set_aside() {
+    let sandbox = Sandbox::new();
+    sandbox.write("Makefile", "m:\n").write("m.c", "int main(void) {}\n");
+    sandbox.ok("hone build -B out; echo '// mine' >>out/m.c; echo >>m.c; hone build -B out");
+    assert!(sandbox.read("out/.hone/set-aside/m.c").contains("mine"));
+}
+
+#[test]
+fn a_tree_that_is_configured_for_another_prefix_is_not_installed() {
+    let sandbox = Sandbox::named("plain");
+    sandbox.write("configure", "").write("config.mak", "prefix = /opt/other\n");
+    sandbox.write("Makefile", "all:\ninstall:\n\tmkdir $(prefix)\n");
+    sandbox.fails("hone install --prefix here", &["was configured for the prefix /opt/other"]);
+}

@@ -67,6 +67,27 @@ fn a_header_a_file_and_a_variable_are_noticed_and_the_other_checks_are_restored(
 }
 
 #[test]
+fn an_edit_to_a_listed_source_does_not_count_unless_it_is_read() {
+    let for_cmake = "cmake_minimum_required(VERSION 3.21)\nproject(p C)\nadd_library(a a.c b.c)\nfile(READ b.c B)";
+    let for_meson = "project('p', 'c')\nlibrary('a', 'a.c', 'b.c')\nb = import('fs').read('b.c')";
+    for (file, text) in [("CMakeLists.txt", for_cmake), ("meson.build", for_meson)] {
+        let sandbox = Sandbox::new();
+        sandbox
+            .write(file, text)
+            .write("a.c", "int a;")
+            .write("b.c", "int b;")
+            .ok("CC=cc hone configure -B out");
+        let after = |change: &str| {
+            sandbox.ok(&format!(
+                "rm -r out; {change}; CC=cc hone configure -B out; hone why -B out configure"
+            ))
+        };
+        assert!(after("echo 'int c;' >>a.c").contains("was restored"), "{file}");
+        assert!(after("echo 'int d;' >>b.c").contains("b.c changed"), "{file}");
+    }
+}
+
+#[test]
 fn the_clock_chance_and_a_new_commit_are_noticed() {
     let commit = "git -c user.name=a -c user.email=a@example.org commit -q --allow-empty -m next";
     for (call, change, is_steady) in [
