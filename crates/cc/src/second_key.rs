@@ -93,16 +93,17 @@ impl SecondKey for Compile<'_> {
         (run.diagnostics.is_empty() || !(needs_trial || is_any_quoted)).then_some(())?;
         if needs_trial {
             let edited = run.edits.iter().map(|it| &it.new[..]);
-            let mut texts = others
+            let texts = others
                 .iter()
                 .map(|it| &it[..])
                 .chain(edited)
                 .chain(self.macros.iter().map(|it| &it.text[..]));
-            (!is_gcc || !texts.any(|text| DEFINING_PRAGMAS.iter().any(|it| text.contains_str(it))))
-                .then_some(())?;
+            let is_written =
+                |pragma: &&str| is_gcc && texts.clone().any(|it| it.contains_str(pragma));
             let plan = trial::Plan {
                 compile: self,
                 is_gcc,
+                defining_pragmas: DEFINING_PRAGMAS.into_iter().filter(is_written).collect(),
                 poisoned: &poisoned,
                 differences: &differences,
             };

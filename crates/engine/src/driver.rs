@@ -221,5 +221,6 @@ fn demand_of(workspace: &Workspace<'_>, id: ActionId) -> Demand {
     let recorded = of_run.or(journal.declared_run(output).map(|it| it.peak_kb));
     let family =
         action.stage().map_or(Family::Rule(action.label_id()), |it| Family::Stage(it.kind));
-    Demand { recorded_peak_kb: recorded.unwrap_or(0), family }
+    let source = if let [only] = action.explicit_inputs() { Some(*only) } else { None };
+    Demand { recorded_peak_kb: recorded.unwrap_or(0), family, source }
 }

@@ -28,7 +28,7 @@ const POLL: Duration = Duration::from_millis(10);
 const CONSOLE_GRACE: Duration = Duration::from_millis(300);
 /// How long a build that is interrupted, or whose server is slow, waits for the server at its end.
 const LAST_WAIT: Duration = Duration::from_secs(2);
-/// How many actions that lack memory may be passed over in search of one that fits.
+/// How many actions may be passed over in search of one that fits.
 const MAX_PASSED_OVER: usize = 64;
 
 /// What ends a wait.
@@ -118,12 +118,27 @@ impl Scheduler {
             let next = if self.dispatcher.can_look_ahead() { self.queue.pop() } else { None };
             return next.map(|it| it.action());
         }
+        self.pick(&demand, true).or_else(|| self.pick(&demand, false))
+    }
+
+    /// `spaces_twins` passes over an action while another with its source runs.
+    fn pick(
+        &mut self,
+        demand: &dyn Fn(ActionId) -> Option<Demand>,
+        spaces_twins: bool,
+    ) -> Option<ActionId> {
         let (mut passed_over, mut next) = (Vec::new(), None);
         while !self.admission.is_full()
             && passed_over.len() < MAX_PASSED_OVER
             && let Some(entry) = self.queue.pop()
         {
-            let room = demand(entry.action()).map_or(Room::Free, |it| self.room_for(it));
+            let demand = demand(entry.action());
+            let source = demand.and_then(|it| it.source).filter(|_| spaces_twins);
+            if source.is_some() && self.demands.values().any(|it| it.source == source) {
+                passed_over.push(entry);
+                continue;
+            }
+            let room = demand.map_or(Room::Free, |it| self.room_for(it));
             match room {
                 Room::Free => next = Some(entry.action()),
                 _ => passed_over.push(entry),

@@ -20,6 +20,8 @@ const PRAGMA_WORDS: &str = "pragma GCC clang STDC diagnostic push pop ignored wa
 pub struct Plan<'a> {
     pub compile: &'a Compile<'a>,
     pub is_gcc: bool,
+    /// Those that the project may use. The compiler's own headers undo theirs.
+    pub defining_pragmas: Vec<&'static str>,
     pub poisoned: &'a BTreeSet<Vec<u8>>,
     pub differences: &'a [Difference<'a>],
 }
@@ -129,7 +131,9 @@ impl Plan<'_> {
                 && ["diagnostic error", "diagnostic warning"]
                     .iter()
                     .any(|it| line.contains_str(it));
-            adds_warning || (!self.poisoned.is_empty() && !words.all(is_plain))
+            adds_warning
+                || self.defining_pragmas.iter().any(|it| line.contains_str(it))
+                || (!self.poisoned.is_empty() && !words.all(is_plain))
         })
     }
 }

@@ -1,7 +1,7 @@
 //! Whether one more job may start. One job always may, so no limit can stall a build.
 
 use foldhash::HashMap;
-use hone_graph::{ActionId, Kind, LabelId};
+use hone_graph::{ActionId, FileId, Kind, LabelId};
 use hone_os::{JobSlots, machine};
 
 pub struct Limits {
@@ -29,12 +29,14 @@ pub enum Room {
     Contended,
 }
 
-/// What is known of the memory that a job needs.
+/// What a job needs.
 #[derive(Clone, Copy)]
 pub struct Demand {
     /// Zero if there is no record.
     pub recorded_peak_kb: u32,
     pub family: Family,
+    /// Its one explicit input. A job that follows another with the same may find its work done.
+    pub source: Option<FileId>,
 }
 
 /// Actions that are likely to need the same memory.

@@ -231,6 +231,14 @@ fn a_file_that_is_compiled_twice_alike_is_compiled_once() {
     }
 }
 
+#[test]
+fn two_jobs_of_one_source_do_not_start_together_while_there_is_other_work() {
+    let statements = "rule slow\n  command = echo $out >>order; sleep $time\n\
+        build a: slow x\n  time = 1\nbuild b: slow x\n  time = 0\nbuild c: slow y\n  time = 0\n";
+    let sandbox = project("gcc", "", statements);
+    assert_eq!(sandbox.ok("touch x y; hone-ninja -j2 >&2; tail -1 order"), "b\n");
+}
+
 /// Each is put between any two lines of the header or the source.
 const PIECES: [&str; 20] = [
     "// Words.",
