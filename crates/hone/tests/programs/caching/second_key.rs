@@ -4,6 +4,7 @@ use super::project;
 use crate::sandbox::Sandbox;
 use proptest::prelude::Rng;
 use proptest::test_runner::{RngAlgorithm, TestRng};
+use std::collections::HashSet;
 
 const HEADER: &str = "\
 #ifndef A_H
@@ -274,7 +275,7 @@ fn random_edits_give_the_object_and_the_warnings_of_a_real_compile() {
     for (cc, flags) in [("gcc", "-O2"), ("gcc", "-g"), ("clang", "-O2"), ("clang", "-g")] {
         let sandbox = project(cc, &format!("{flags} -Wall -Wextra"), STATEMENT);
         let pristine = [HEADER, SOURCE].map(|it| Vec::from_iter(it.lines().map(String::from)));
-        let (mut files, mut spared) = (pristine.clone(), 0);
+        let (mut files, mut spared, mut seen) = (pristine.clone(), 0, HashSet::new());
         for step in 0..steps {
             let lines = &mut files[usize::from(pick(4) == 0)];
             let at = pick(lines.len());
@@ -296,13 +297,14 @@ fn random_edits_give_the_object_and_the_warnings_of_a_real_compile() {
             sandbox
                 .write("a.h", &(files[0].join("\n") + "\n"))
                 .write("a.c", &(files[1].join("\n") + "\n"));
-            sandbox.ok("touch a.o a.o.d");
+            sandbox.ok("rm -f a.o");
             let context = format!(
                 "seed {seed}, step {step}, {cc} {flags}:\n{}\n{}",
                 sandbox.read("a.h"),
                 sandbox.read("a.c")
             );
-            spared += u64::from(sandbox.is_spared(&context));
+            let is_new = seen.insert(files.clone());
+            spared += u64::from(sandbox.is_spared(&context) && is_new);
             if sandbox.read("said").lines().count() > 1 {
                 files = pristine.clone();
             }
