@@ -57,7 +57,7 @@ def measure(
     checkout.run("plain", ninja, "-C", checkout.build, "-t", "clean")
     checkout.run("plain", ninja, "-C", checkout.build, CCACHE_DISABLE="1")
     expected = checkout.made()
-    checkout.set_aside("ccache")
+    checkout.set_aside("peers")
 
     checkout.unpack()
     checkout.build_with_hone("hone", hone, *asked)
