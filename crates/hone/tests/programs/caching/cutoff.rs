@@ -136,6 +136,8 @@ fn what_ninja_has_built_since_is_not_built_again() {
     let sandbox = project("gcc", "", PROGRAM);
     sandbox.write("a.c", &printing("", "%d", "1")).ok("hone-ninja");
     sandbox.edit("a.c", "1", "2");
+    // An edit in the tick in which Ninja starts may have come after the compiler read the file.
+    crate::sandbox::tick();
     assert_eq!(sandbox.results("real-ninja; hone-ninja"), "");
     sandbox.edit("a.c", "2", "1");
     assert_eq!(sandbox.results("hone-ninja"), "a.o=restored app=restored");
