@@ -1,9 +1,8 @@
 //! hone itself in front of a compiler: as `hone compile`, or behind a link with a compiler's name.
 
-use crate::Tool;
 use crate::invocation::{tool_named, unversioned};
 use crate::search::{candidates, is_cache, real_program, search_path};
-use crate::word_list::is_one_of;
+use crate::{Tool, purity};
 use hone_base::shell::{self, Step};
 use hone_base::{Environment, path};
 use std::collections::BTreeSet;
@@ -20,9 +19,8 @@ pub fn is_tool(program: &OsStr) -> bool {
 /// Whether a Makefile may look for this program beside a compiler. hone only passes it on.
 pub fn is_companion(program: &OsStr) -> bool {
     let name = unversioned(path::split(path::to_bytes(program)).1);
-    let last = name.rsplit(|&it| it == b'-').next().unwrap_or(name);
-    is_one_of(
-        last,
+    purity::is_tool(
+        name,
         "addr2line as cpp gcov gdb ld nm objcopy objdump ranlib readelf size strings strip",
     )
 }

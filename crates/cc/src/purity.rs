@@ -24,7 +24,7 @@ pub use node::watch_node;
 pub(crate) use review::known_variables;
 pub use review::{is_known_variable, shield};
 pub use steps::Recognized;
-pub(crate) use steps::is_plain_operation;
+pub(crate) use steps::{is_plain_operation, is_tool};
 pub use wrappers::kind_behind_wrappers;
 
 use crate::invocation::{tool_named, unversioned};

@@ -12,7 +12,8 @@ mod trial;
 pub use compile::Compile;
 
 use crate::named_variables::{is_in_name, map};
-use crate::word_list::{ends_with_any, is_one_of};
+use crate::purity::is_tool;
+use crate::word_list::ends_with_any;
 use bstr::ByteSlice;
 use difference::Difference;
 use hone_base::{Digest, Mapping, is_installed, path};
@@ -148,9 +149,7 @@ impl Compile<'_> {
 }
 
 fn has_program(run: &EarlierRun<'_>, names: &str) -> bool {
-    run.files
-        .iter()
-        .any(|it| is_one_of(it.rsplit(|it| b"/-".contains(it)).next().unwrap_or(it), names))
+    run.files.iter().any(|it| is_tool(path::split(it).1, names))
 }
 
 /// The compiler itself may define or heed a reserved name.

@@ -291,3 +291,10 @@ fn tools() -> PathBuf {
     assert!(tools.join("installed").exists(), "the peers are not installed; run scripts/test");
     tools
 }
+
+/// For a random test, unless `HONE_TEST_STEPS` and `HONE_TEST_SEED` say otherwise.
+pub fn steps_and_seed(steps: u64) -> (u64, u64) {
+    let setting =
+        |name, default| std::env::var(name).map_or(default, |text: String| text.parse().unwrap());
+    (setting("HONE_TEST_STEPS", steps), setting("HONE_TEST_SEED", 1))
+}

@@ -128,9 +128,10 @@ impl<'a> Mirror<'a> {
         let present = to.symlink_metadata().ok().map(|it| stamp(&it));
         match self.files.get(name).copied() {
             Some(State::Built(source)) if source == stamp(metadata) => return Ok(()),
-            earlier @ (Some(State::Built(_)) | None)
-                if earlier.is_some() || (present.is_some() && !self.is_first) =>
-            {
+            None if present.is_none() || self.is_first => {
+                self.needs_clean |= metadata.is_file() && is_binary(&from)
+            }
+            Some(State::Built(_)) | None => {
                 if is_binary(&from) || is_same(&from, &to) {
                     return Ok(());
                 }
@@ -138,8 +139,6 @@ impl<'a> Mirror<'a> {
                 self.needs_clean = true;
                 present.map_or(Ok(()), |_| self.set_aside(name))?;
             }
-            Some(State::Built(_)) => return Ok(()),
-            None => self.needs_clean |= metadata.is_file() && is_binary(&from),
             Some(State::Copied(source, _)) if source == stamp(metadata) && present.is_some() => {
                 return Ok(());
             }
@@ -177,11 +176,9 @@ impl<'a> Mirror<'a> {
         let source = path::to_bytes(self.source);
         for (file, text) in makefiles(self.copy) {
             let names_source = |line: &[u8]| {
-                let words = line.split(|it| b" \t\r=\"'".contains(it));
-                let mut paths =
-                    words.filter(|it| path::within(it, path::to_bytes(self.copy)).is_none());
+                let mut words = line.split(|it| b" \t\r=\"'".contains(it));
                 !line.starts_with(b"#")
-                    && paths.any(|it| it == source || it.strip_suffix(b"/") == Some(source))
+                    && words.any(|it| it == source || it.strip_suffix(b"/") == Some(source))
             };
             anyhow::ensure!(
                 !text.split(|&it| it == b'\n').any(names_source),

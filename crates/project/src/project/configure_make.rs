@@ -95,8 +95,9 @@ impl Project {
             "{} was not configured by hone, which builds it as it is\nhint: run its configure with that option",
             work.display()
         );
-        if let Some((asked, given)) =
-            self.request.prefix.as_ref().filter(|_| is_users).zip(make::configured_prefix(work))
+        if is_users
+            && let Some(asked) = &self.request.prefix
+            && let Some(given) = make::configured_prefix(work)
         {
             ensure!(
                 *asked == given,

@@ -57,13 +57,10 @@ impl Parts<'_> {
                 index += 1;
                 if action.parent.is_none() {
                     counts.all += 1;
-                    counts.cacheable +=
-                        usize::from(action.cacheable && action.uncacheable.is_none());
-                    counts.restored += usize::from(
-                        action.cacheable
-                            && action.uncacheable.is_none()
-                            && action.result.ends_with("restored"),
-                    );
+                    let is_cacheable = action.cacheable && action.uncacheable.is_none();
+                    counts.cacheable += usize::from(is_cacheable);
+                    counts.restored +=
+                        usize::from(is_cacheable && action.result.ends_with("restored"));
                 }
             }
             text.push(b'\n');

@@ -237,9 +237,7 @@ fn change(
 }
 
 fn matches_a_clean_build_after_every_step(cc: &str) {
-    let setting =
-        |name, default| std::env::var(name).map_or(default, |text: String| text.parse().unwrap());
-    let (steps, seed): (u64, u64) = (setting("HONE_TEST_STEPS", 40), setting("HONE_TEST_SEED", 1));
+    let (steps, seed) = crate::sandbox::steps_and_seed(40);
     let mut random = TestRng::from_seed(
         RngAlgorithm::XorShift,
         &[seed, cc.len() as u64].map(u64::to_le_bytes).concat(),

@@ -59,6 +59,13 @@ impl Sandbox {
     }
 }
 
+fn assert_compiles_again(cc: &str, flags: &str, text: &str, from: &str, to: &str) {
+    let sandbox = project(cc, flags, STATEMENT);
+    sandbox.write("a.c", text).ok("hone-ninja");
+    sandbox.edit("a.c", from, to);
+    assert!(!sandbox.is_spared(text), "{text}");
+}
+
 fn after_edit(cc: &str, flags: &str, edits: &[(&str, &str, &str, bool)]) {
     let sandbox = project(cc, flags, STATEMENT);
     for (file, from, to, is_spared) in edits {
@@ -148,10 +155,7 @@ fn a_comment_counts_for_whatever_reads_it() {
         ("clang", "-xc++", "auto s = R\"(\n// One.\n)\";\n", "One", "Two"),
         ("clang", "-Wunused-macros", "#undef ONE\nint a;\n", "undef", "define"),
     ] {
-        let sandbox = project(cc, flags, STATEMENT);
-        sandbox.write("a.c", text).ok("hone-ninja");
-        sandbox.edit("a.c", from, to);
-        assert!(!sandbox.is_spared(text), "{text}");
+        assert_compiles_again(cc, flags, text, from, to);
     }
 }
 
@@ -185,10 +189,7 @@ fn what_the_preprocessor_alone_does_not_show_is_compiled() {
         ("gcc", "", "// One.\n#if __LINE__ > 2\n#error moved\n#endif\n", "One.", "One\n// more."),
         ("clang", "-Wall", "#line 1 \"p.y\"\nvoid f(void) { int unused; } // One.\n", "One", "Two"),
     ] {
-        let sandbox = project(cc, flags, STATEMENT);
-        sandbox.write("a.c", text).ok("hone-ninja");
-        sandbox.edit("a.c", from, to);
-        assert!(!sandbox.is_spared(text), "{text}");
+        assert_compiles_again(cc, flags, text, from, to);
     }
 }
 
@@ -266,9 +267,7 @@ const PIECES: [&str; 20] = [
 
 #[test]
 fn random_edits_give_the_object_and_the_warnings_of_a_real_compile() {
-    let setting =
-        |name, default| std::env::var(name).map_or(default, |text: String| text.parse().unwrap());
-    let (steps, seed): (u64, u64) = (setting("HONE_TEST_STEPS", 25), setting("HONE_TEST_SEED", 1));
+    let (steps, seed) = crate::sandbox::steps_and_seed(25);
     let mut random =
         TestRng::from_seed(RngAlgorithm::XorShift, &[seed, 19].map(u64::to_le_bytes).concat());
     let mut pick = move |count: usize| random.next_u32() as usize % count;

@@ -30,9 +30,7 @@ int main(int count, char **words) {
 
 #[test]
 fn verdicts_and_configured_files_are_those_of_a_run_with_no_cache() {
-    let setting =
-        |name, default| std::env::var(name).map_or(default, |text: String| text.parse().unwrap());
-    let (steps, seed): (u64, u64) = (setting("HONE_TEST_STEPS", 12), setting("HONE_TEST_SEED", 1));
+    let (steps, seed) = crate::sandbox::steps_and_seed(12);
     let mut random =
         TestRng::from_seed(RngAlgorithm::XorShift, &[seed, 18].map(u64::to_le_bytes).concat());
     let sandbox = Sandbox::named("plain");
