@@ -29,9 +29,11 @@ pub use wrappers::kind_behind_wrappers;
 
 use crate::invocation::{tool_named, unversioned};
 use crate::word_list::{ends_with_any, is_one_of};
-use crate::{escape_for_depfile, relocation};
+use crate::{escape_for_depfile, precompile, relocation};
 use bstr::ByteSlice;
-use hone_graph::{CachePolicy, InputScan, Relocation, Review, SecondKey, ToolModel, TraceSummary};
+use hone_graph::{
+    CachePolicy, InputScan, Precompiler, Relocation, Review, SecondKey, ToolModel, TraceSummary,
+};
 use other_tools::OtherTool;
 
 impl ToolModel for CommandModel {
@@ -41,8 +43,13 @@ impl ToolModel for CommandModel {
 
     fn identify(&self, command: &[u8], response: Option<&[u8]>) -> Vec<u8> {
         let line = self.changes.identify(command.strip_prefix(&self.shield[..]).unwrap_or(command));
-        [relocation::anonymize(&line, response, &self.policy.places), self.recognized.conditions()]
-            .concat()
+        let way = if self.policy.is_precompiled { precompile::VERSION } else { b"" };
+        [
+            relocation::anonymize(&line, response, &self.policy.places),
+            self.recognized.conditions(),
+            way.into(),
+        ]
+        .concat()
     }
 
     fn spell(&self, path: &[u8]) -> Vec<u8> {
@@ -66,6 +73,7 @@ impl ToolModel for CommandModel {
     fn is_private(&self, file: &[u8]) -> bool {
         self.recognized.ccache.as_ref().is_some_and(|it| it.owns(file))
             || self.recognized.autogen.as_ref().is_some_and(|it| it.lock == file)
+            || (self.precompiling.is_some() && precompile::is_own_file(file))
             || (self.recognized.has_generator() && node::is_watching_script(file))
     }
 
@@ -76,16 +84,17 @@ impl ToolModel for CommandModel {
     fn spares(&self, output: &[u8]) -> bool {
         let Recognized { others, words, .. } = &self.recognized;
         let follows = |flag: &[u8]| words.windows(2).any(|it| it[0] == flag && it[1] == output);
-        others.iter().any(|tool| match tool {
-            OtherTool::Fortran => ends_with_any(output, ".mod .smod"),
-            OtherTool::Cmake => ends_with_any(output, ".modmap Modules.json"),
-            OtherTool::Meson => follows(b"--capture"),
-            OtherTool::Tablegen => {
-                words.iter().any(|it| it.ends_with(b"-write-if-changed"))
-                    && !output.ends_with(b".d")
-            }
-            _ => false,
-        })
+        precompile::is_own_file(output)
+            || others.iter().any(|tool| match tool {
+                OtherTool::Fortran => ends_with_any(output, ".mod .smod"),
+                OtherTool::Cmake => ends_with_any(output, ".modmap Modules.json"),
+                OtherTool::Meson => follows(b"--capture"),
+                OtherTool::Tablegen => {
+                    words.iter().any(|it| it.ends_with(b"-write-if-changed"))
+                        && !output.ends_with(b".d")
+                }
+                _ => false,
+            })
     }
 
     /// CMake and Node handle `SIGCHLD` through libuv, which has calls restarted. The others handle no
@@ -131,6 +140,10 @@ impl ToolModel for CommandModel {
         (known.compiles && !known.is_vouched && !known.has_launcher() && !known.has_generator())
             .then_some(())?;
         Some(Box::new(crate::second_key::Compile::of(line, &known.environment)?))
+    }
+
+    fn precompiler(&self, line: &[u8]) -> Option<Result<Box<dyn Precompiler + '_>, String>> {
+        precompile::precompiler(self, line)
     }
 
     fn relocate_depfile(&self, text: &[u8], relocation: &Relocation) -> Vec<u8> {

@@ -5,10 +5,10 @@
 
 pub(crate) mod arguments;
 mod file_macro;
-mod tokens;
 
 use crate::invocation::asks_for_debug_info;
 use crate::portable::prefix_map;
+use crate::tokens::Preprocessed;
 use crate::{Invocation, Tool, launcher, response_file};
 use arguments::Argument;
 use bstr::ByteSlice;
@@ -17,7 +17,6 @@ use hone_base::shell::{self, Step};
 use hone_base::{Environment, is_installed, path};
 use hone_graph::{Places, Relocation, Role, WORKER_ROOT};
 use std::borrow::Cow;
-use tokens::Preprocessed;
 
 /// A line and its response file with a marker for each place, however the words were quoted.
 pub fn anonymize(line: &[u8], response: Option<&[u8]>, places: &Places) -> Vec<u8> {

@@ -2,6 +2,7 @@
 
 use crate::{Outcome, Run};
 use hone_base::Message;
+use hone_executor::Precompilation;
 use hone_graph::{Action, FileId, Kind};
 use hone_os::Ending;
 
@@ -74,4 +75,5 @@ pub struct Account<'a> {
     pub uncacheable: Option<&'a str>,
     /// The outputs that came out other than before, if a check was asked for.
     pub differing: &'a [Vec<u8>],
+    pub precompilation: Option<&'a Precompilation>,
 }

@@ -17,7 +17,7 @@ mod workspace;
 pub use build::Build;
 pub use error::BuildError;
 pub use event::{Account, Event, EventSink, Finished};
-pub use hone_executor::Outcome;
+pub use hone_executor::{Outcome, Precompilation};
 pub use journal::{Discovered, Journal, Run};
 pub use lookahead::Lookahead;
 pub use readers::Readers;

@@ -26,6 +26,7 @@ pub struct Executor {
     pub(crate) stopping: Cancel,
     /// By key, the declared commands of this build. A duplicate copies the result even with no store.
     pub(crate) finished: Arc<Mutex<HashMap<Digest, Finished>>>,
+    pub(crate) parts: Arc<crate::precompiled::Parts>,
     pub(crate) makeflags: Option<OsString>,
 }
 
@@ -38,8 +39,8 @@ impl Executor {
         makeflags: Option<OsString>,
     ) -> Self {
         let cluster = remote.map(|remote| Arc::new(Cluster::new(remote)));
-        let (stopping, finished) = Default::default();
-        Self { runner, facts, store, cluster, stopping, finished, makeflags }
+        let (stopping, finished, parts) = Default::default();
+        Self { runner, facts, store, cluster, stopping, finished, parts, makeflags }
     }
 
     pub fn capabilities(&self) -> Capabilities {

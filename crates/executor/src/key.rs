@@ -17,6 +17,8 @@ pub struct CacheKey {
     /// The places that the command names, for which the key has only markers.
     pub places: Places,
     pub began: Time,
+    /// The choice of precompiled parts, which the second key must not overlook.
+    pub choice: Vec<u8>,
 }
 
 impl CacheKey {
@@ -54,7 +56,7 @@ impl CacheKey {
         let places = all_places.marked_in(&names.chain([&command[..]]).collect::<Vec<_>>());
         let hashes = anonymous.into_iter().map(|(query, value)| (query.name, short_hash(value)));
         let description = Description { command, inputs: hashes.collect() };
-        Ok(Self { digest, inputs, description, places, began: Stamp::now() })
+        Ok(Self { digest, inputs, description, places, began: Stamp::now(), choice: Vec::new() })
     }
 
     /// Whether an entry with these queries was made in the places that the command names now.

@@ -11,6 +11,7 @@ pub struct ActionResult {
     pub outcome: Outcome,
     pub exit: Exit,
     pub trace: Option<Box<TraceResult>>,
+    pub precompilation: Option<Box<crate::Precompilation>>,
     pub declared_run: Option<DeclaredRun>,
     pub done_ahead: Option<Box<DoneAhead>>,
     /// Something that the user should know, such as that the store cannot be written.
@@ -101,6 +102,7 @@ impl ActionResult {
             outcome,
             exit,
             trace,
+            precompilation: None,
             declared_run,
             done_ahead,
             note,

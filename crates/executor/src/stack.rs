@@ -5,6 +5,7 @@
 
 use crate::cache::{ActionCache, Miss};
 use crate::key::CacheKey;
+use crate::precompiled::Precompiled;
 use crate::remote::{PendingResult, RemoteAction, RemoteCall, materialize_deferred};
 use crate::{ActionResult, Executor, Outcome, Task, TraceResult, declared, observed, traced};
 use hone_base::{Command, Message};
@@ -61,19 +62,27 @@ fn restore_or_run(executor: &Executor, task: &Task, command: &Command) -> io::Re
                 (None, Miss::because(format!("its stored result could not be restored: {error}")))
             }
         },
-        Err(miss) => match task.check.is_none().then(|| cache.derive(command)).flatten() {
-            Some(result) => return Ok(result),
-            None => (None, miss),
-        },
+        Err(miss) => (None, miss),
     };
+    let precompiled = Precompiled::choose(executor, task, command);
+    if let Some(it) = precompiled.as_ref().filter(|_| task.policy().is_precompiled) {
+        key.choice = [b"\0", &it.choice[..]].concat();
+    }
+    if stored.is_none()
+        && task.check.is_none()
+        && let Some(result) = (ActionCache { executor, task, key: &key }).derive(command)
+    {
+        return Ok(result);
+    }
     let expected = task.check.as_ref().map(|known| match &stored {
         Some(entry) => entry.files().collect(),
         None if declared::is_up_to_date(task, &key) => declared::digests_of_outputs(task),
         None => known.clone(),
     });
-    let (mut result, entry) = match task.declared() {
-        Some(inputs) => declared::run(executor, task, command, inputs, &key)?,
-        None => traced::run(executor, task, command, &mut key),
+    let (mut result, entry) = match (task.declared(), precompiled) {
+        (Some(inputs), _) => declared::run(executor, task, command, inputs, &key)?,
+        (None, Some(precompiled)) => precompiled.run(&mut key),
+        (None, None) => traced::run(executor, task, command, &mut key, &[]),
     };
     let Some(entry) = entry else { return Ok(result) };
     if let Some(expected) = expected.filter(|_| !task.is_stage || task.declared().is_some()) {

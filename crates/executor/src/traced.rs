@@ -16,28 +16,50 @@ use recording::Recording;
 use std::io;
 use std::path::PathBuf;
 
+/// What has been found at a path on a command's behalf, before it runs.
+pub struct Known {
+    pub query: Query,
+    pub reading: Reading,
+    pub is_opened: bool,
+}
+
 /// There is an entry if the result can be kept. `key` is made again if an input has to be downloaded.
 pub fn run(
     executor: &Executor,
     task: &Task,
     command: &Command,
     key: &mut CacheKey,
+    known: &[Known],
 ) -> (ActionResult, Option<CacheEntry>) {
+    conclude(task, record(executor, task, command, key, known))
+}
+
+/// The first half of [`run`]. `None` if the server has lost an input.
+pub fn record<'a>(
+    executor: &'a Executor,
+    task: &'a Task,
+    command: &Command,
+    key: &mut CacheKey,
+    known: &[Known],
+) -> Option<(Recording<'a>, ActionResult)> {
     let reader = &*executor.facts;
     let command = as_traced(reader, command);
     let mut deferred = deferred_among(key.inputs.iter().map(|(query, it)| (query, it)));
     let spawn = |tracing: Option<Tracing<'_>>| executor.spawn(&command, tracing);
     let clear = || task.removes_outputs.then(|| task.remove_outputs());
     let mut was_disturbed = false;
-    let (recording, mut result) = loop {
+    Some(loop {
         if !deferred.is_empty() {
             match materialize_deferred(executor, &deferred).then(|| CacheKey::of(executor, task)) {
-                Some(Ok(again)) => *key = again,
-                _ => return (ActionResult::lost_input(), None),
+                Some(Ok(again)) => {
+                    *key = CacheKey { choice: std::mem::take(&mut key.choice), ..again }
+                }
+                _ => return None,
             }
         }
         clear();
         let mut recording = Recording::new(reader, task, key);
+        known.iter().for_each(|it| recording.add_known(it));
         recording.remove_state();
         let on_access = &mut |access: Access<'_>| recording.on_access(access);
         let (scope, directory) = (task.policy().scope, reader.directory());
@@ -56,7 +78,14 @@ pub fn run(
             clear();
             break (recording, spawn(None));
         }
-    };
+    })
+}
+
+pub fn conclude(
+    task: &Task,
+    run: Option<(Recording<'_>, ActionResult)>,
+) -> (ActionResult, Option<CacheEntry>) {
+    let Some((recording, mut result)) = run else { return (ActionResult::lost_input(), None) };
     if result.has_failed() {
         let is_wanted = task.policy().explains_failure && !task.is_stage;
         result.trace = is_wanted.then(|| Box::new(recording.abandon()));

@@ -12,6 +12,7 @@ mod listing;
 mod memo;
 mod observed;
 mod place;
+mod precompiler;
 mod prepared;
 mod second_key;
 mod snapshot;
@@ -29,6 +30,7 @@ pub use listing::{listing, names_in};
 pub use memo::Memo;
 pub use observed::{Delegations, Footprint, Observed, Reuse};
 pub use place::{Place, Places, Relocation, Role};
+pub use precompiler::{Host, Made, Part, PartRole, Precompiler};
 pub use prepared::{
     Declared, Function, FunctionContext, Inputs, Kind, Locality, Prepared, Shortcut, Traced, Work,
 };

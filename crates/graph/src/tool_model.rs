@@ -1,6 +1,6 @@
 //! What a front end knows of the tools in a traced command, and that no tracer can see.
 
-use crate::{Places, Query, Relocation, SecondKey};
+use crate::{Places, Precompiler, Query, Relocation, SecondKey};
 use hone_base::{Time, TraceScope};
 use std::sync::Arc;
 
@@ -79,6 +79,11 @@ pub trait ToolModel: Send + Sync {
         None
     }
 
+    /// The error says why a command of the right kind is run as it stands.
+    fn precompiler(&self, _line: &[u8]) -> Option<Result<Box<dyn Precompiler + '_>, String>> {
+        None
+    }
+
     fn relocate_depfile(&self, text: &[u8], _relocation: &Relocation) -> Vec<u8> {
         text.to_vec()
     }
@@ -154,6 +159,8 @@ pub struct CachePolicy {
     pub is_intermediate: bool,
     /// Its output is of no use without its inputs, as a thin archive is.
     pub refers_to_inputs: bool,
+    /// It has a [`Precompiler`], whose parts a worker would lack.
+    pub is_precompiled: bool,
     /// The root of the sources, if the command is spelled so as not to name it.
     pub checkout: Option<Vec<u8>>,
     /// All that the command may name, if it is spelled as it was written.

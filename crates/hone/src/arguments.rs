@@ -181,6 +181,9 @@ pub struct ReportOptions {
     /// Print JSON, and write a page only with -o
     #[arg(long)]
     pub json: bool,
+    /// Have Clang parse this many of the slowest C++ sources again, to time headers and templates [default: a few after a build with --precompile]
+    #[arg(long, value_name = "N")]
+    pub time_sources: Option<usize>,
     #[command(flatten)]
     pub project: ProjectOptions,
 }

@@ -7,7 +7,7 @@ use hone_base::shell::{self, Step};
 use hone_base::{Command, CommandLine, Environment, Error, OrCannot, Streams, lock, path};
 use hone_cc::{
     Changes, Checkout, CommandModel, Invocation, ListedProgram, Recognized, Scanner, kind,
-    kind_behind_wrappers, shield, watch_node,
+    kind_behind_wrappers, precompile, shield, watch_node,
 };
 use hone_graph::{
     Action, ActionId, CachePolicy, Capabilities, Discovery, FileId, Flags, FrontEnd, Graph, Inputs,
@@ -22,6 +22,7 @@ use std::sync::{Arc, Mutex};
 const PORTABLE: &str = "portable commands";
 const GENERATORS: &str = "generators";
 const LTO: &str = "ThinLTO";
+const PRECOMPILE: &str = "precompiled headers";
 
 /// Runs the expansions of a graph that build files describe, as [`FrontEnd::expand`] does.
 pub type Expander = Box<dyn FnMut(&mut Graph, FileId) -> Result<Vec<ActionId>, String>>;
@@ -36,6 +37,7 @@ pub struct CommandSettings {
     /// The source directory, as commands spell it.
     pub source: Option<PathBuf>,
     pub keeps_depfiles: bool,
+    pub precompiles: bool,
     /// Let compilers and linkers believe that they print to a terminal.
     pub colour: bool,
     /// hone stands in for one link. The link gets hone's own streams, and any reason why it is not staged is shown.
@@ -49,6 +51,7 @@ impl CommandSettings {
             (PORTABLE, self.checkout.is_some().to_string()),
             (GENERATORS, self.generators.iter().map(ListedProgram::fingerprint).collect()),
             (LTO, self.lto.fingerprint()),
+            (PRECOMPILE, self.precompiles.to_string()),
         ]
     }
 }
@@ -73,6 +76,8 @@ pub struct CommandFrontEnd {
     staged: HashMap<ActionId, Prepared>,
     links_made: HashSet<Vec<u8>>,
     scanner: Arc<Scanner>,
+    /// Opened when it is first needed.
+    precompiling: Option<Arc<precompile::Workspace>>,
     /// Found when they are first needed, which takes a walk of the graph.
     places: Option<Arc<Places>>,
 }
@@ -94,6 +99,7 @@ impl CommandFrontEnd {
             staged: Default::default(),
             links_made: Default::default(),
             scanner: Default::default(),
+            precompiling: None,
             places: Default::default(),
         }
     }
@@ -158,11 +164,8 @@ impl CommandFrontEnd {
                                 .variables
                                 .extend(watch_node(&directory, &self.environment).ok());
                         }
-                        let (policy, checkout) =
-                            (self.policy(action, &recognized), self.settings.checkout.clone());
-                        let scanner = self.scanner.clone();
-                        let model =
-                            CommandModel { policy, recognized, checkout, changes, shield, scanner };
+                        settings.extend(recognized.only_compiles().then_some(PRECOMPILE));
+                        let model = self.model(action, &line.text, recognized, changes, shield);
                         let (model, locality) = (Arc::new(model), Locality::Any);
                         Inputs::Traced(Traced { model, locality, read_by_stages: Vec::new() })
                     }
@@ -201,6 +204,23 @@ impl CommandFrontEnd {
         .map_err(Some)
     }
 
+    fn model(
+        &mut self,
+        action: Action<'_>,
+        line: &[u8],
+        recognized: Recognized,
+        changes: Changes,
+        shield: Vec<u8>,
+    ) -> CommandModel {
+        let open = || Arc::new(precompile::Workspace::open(&self.stage_directory));
+        let is_asked = self.settings.precompiles && recognized.only_compiles();
+        let precompiling = is_asked.then(|| self.precompiling.get_or_insert_with(open).clone());
+        let is_precompiled = is_asked && precompile::is_fit(line, &self.environment);
+        let policy = CachePolicy { is_precompiled, ..self.policy(action, &recognized) };
+        let (checkout, scanner) = (self.settings.checkout.clone(), self.scanner.clone());
+        CommandModel { policy, recognized, checkout, changes, shield, scanner, precompiling }
+    }
+
     fn policy(&mut self, action: Action<'_>, recognized: &Recognized) -> CachePolicy {
         CachePolicy {
             explains_failure: action.is(Flags::DECLARED),
@@ -212,6 +232,7 @@ impl CommandFrontEnd {
             output_tree: recognized.output_tree(),
             minds_existing_files: recognized.has_archiver || recognized.has_generator(),
             is_intermediate: recognized.makes_plain_object() && action.name().ends_with(b".o"),
+            is_precompiled: false,
             refers_to_inputs: recognized.makes_thin_archive,
             checkout: self.settings.checkout.as_ref().map(|checkout| checkout.root.clone()),
             places: self.places(action.graph()),

@@ -3,7 +3,7 @@
 use bstr::ByteSlice;
 use hone_base::Message;
 use hone_engine::{Event, EventSink, Outcome};
-use hone_graph::Kind;
+use hone_graph::{Kind, PartRole};
 use serde::Serialize;
 use std::borrow::Cow;
 use std::fs::File;
@@ -41,7 +41,7 @@ impl EventLog {
         Ok(Self { file: File::options().append(true).create(true).open(path)?, error: None })
     }
 
-    /// For a test, a configure step or one of its checks, whose result is known only after its run.
+    /// For a test, a configure step, one of its checks or a part of a compile, which is known only after its run.
     pub fn add_observed(
         &mut self,
         kind: Kind,
@@ -65,6 +65,16 @@ impl EventLog {
 
 impl EventSink for EventLog {
     fn on_event(&mut self, event: &Event<'_>) {
+        if let Event::Finished(finished) = event {
+            for part in finished.account.precompilation.iter().flat_map(|it| &it.parts) {
+                let kind =
+                    if part.role == PartRole::Survey { Kind("survey") } else { Kind("precompile") };
+                let parent = finished.action.name().to_str_lossy();
+                part.obtained.iter().for_each(|(result, ms)| {
+                    self.add_observed(kind, &part.output, result, *ms, Some(&parent))
+                });
+            }
+        }
         let line = match event {
             Event::Message(Message::Note(text)) => Line::Note { text },
             Event::Message(Message::Warning(text)) => Line::Warning { text },

@@ -18,6 +18,6 @@ pub use history::{Entry, History};
 pub use lto_summary::LtoSummary;
 pub use progress::{Progress, Style, Terminal, Verbosity};
 pub use record::{Counts, MAKEFILE, Parts, Record, Recorder};
-pub use report::{Header, HeaderCosts, Report};
+pub use report::{Header, HeaderCosts, ParseCosts, Report};
 pub use status_format::StatusFormat;
 pub use why::{explain, explain_as_json};

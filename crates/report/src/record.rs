@@ -73,6 +73,8 @@ pub(crate) struct Recorded<'a> {
     /// For a link, how many of its modules needed no work at all.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub unchanged_modules: Option<u32>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub precompilation: Option<Cow<'a, hone_engine::Precompilation>>,
     /// The start of what it printed, if it failed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub printed: Option<Cow<'a, str>>,
@@ -88,6 +90,18 @@ enum Line<'a> {
 }
 
 impl Record {
+    pub fn has_precompiled(&self) -> bool {
+        self.actions.iter().any(|it| it.precompilation.is_some())
+    }
+
+    /// The first output and the milliseconds of each compile that ran, the slowest first.
+    pub fn compiles(&self) -> Vec<(&str, u64)> {
+        let ran = self.actions.iter().filter(|it| it.kind == "compile" && it.result == "ran");
+        let mut compiles: Vec<_> = ran.map(|it| (&*it.output, it.ms)).collect();
+        compiles.sort_by_key(|it| std::cmp::Reverse(it.1));
+        compiles
+    }
+
     pub fn load(path: &Path) -> io::Result<Self> {
         let text = std::fs::read(path)?;
         let mut lines = text.lines();

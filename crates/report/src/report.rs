@@ -4,9 +4,12 @@ mod causes;
 mod headers;
 mod links;
 mod page;
+mod parse_costs;
+mod precompiled;
 mod trace;
 
 pub use headers::{Header, HeaderCosts};
+pub use parse_costs::ParseCosts;
 
 use crate::record::{INTERRUPTED, Record, Recorded};
 use causes::Cause;
@@ -47,6 +50,8 @@ struct Summary {
     misses: Vec<Cause>,
     not_cached: Vec<Cause>,
     headers: Vec<Header>,
+    precompiled: Option<precompiled::Precompiled>,
+    parse_costs: Option<ParseCosts>,
     links: Vec<Link>,
     notes: Vec<String>,
 }
@@ -65,6 +70,7 @@ impl Report {
         record: Record,
         directory: String,
         headers: Vec<Header>,
+        parse_costs: Option<ParseCosts>,
         tidy: &dyn Fn(&str) -> String,
     ) -> Self {
         let Record { heading, mut actions, notes, ended_ms } = record;
@@ -101,6 +107,8 @@ impl Report {
             misses: causes::gather(&actions, causes::of_miss),
             not_cached: causes::gather(&actions, causes::of_refusal),
             headers,
+            precompiled: precompiled::gather(&actions),
+            parse_costs,
             links: links::gather(&actions),
             notes,
         };
@@ -109,14 +117,16 @@ impl Report {
         Self { summary, actions: actions.collect() }
     }
 
-    /// A one-line summary.
-    pub fn line(&self) -> String {
+    /// A summary.
+    pub fn lines(&self) -> Vec<String> {
         let Summary { results, wall_ms, critical_path_ms, .. } = &self.summary;
         let counts: Vec<_> =
             results.iter().map(|(word, count)| format!("{count} {word}")).collect();
         let [wall, path] = [wall_ms, critical_path_ms].map(|&ms| ms as f64 / 1000.0);
         let counts = counts.join(", ");
-        format!("the last build took {wall:.1} s, and its critical path {path:.1} s: {counts}")
+        let first =
+            format!("the last build took {wall:.1} s, and its critical path {path:.1} s: {counts}");
+        [first].into_iter().chain(self.summary.precompiled.as_ref().map(|it| it.line())).collect()
     }
 }
 

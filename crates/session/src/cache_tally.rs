@@ -15,7 +15,7 @@ pub struct CacheTally {
     from_server: usize,
     /// How many actions and stages ran on workers.
     pub on_workers: usize,
-    /// The outputs that a check found to differ.
+    /// What a check has found, as a sentence for each output.
     pub differing: Vec<String>,
 }
 
@@ -46,8 +46,14 @@ impl EventSink for CacheTally {
     fn on_event(&mut self, event: &Event<'_>) {
         let Event::Finished(finished) = event else { return };
         let account = finished.account;
-        self.differing
-            .extend(account.differing.iter().map(|file| file.to_str_lossy().into_owned()));
+        let earlier =
+            |file: &Vec<u8>| format!("{} differs from its earlier result", file.as_bstr());
+        self.differing.extend(account.differing.iter().map(earlier));
+        let unlike_plain = account.precompilation.and_then(|it| it.unlike_plain.as_ref());
+        self.differing.extend(
+            unlike_plain
+                .map(|file| format!("{file} has other code or data than a plain compile gives")),
+        );
         self.on_workers += usize::from(finished.outcome == Outcome::Remote);
         if finished.action.stage().is_some() || matches!(finished.outcome, Outcome::Failed { .. }) {
             return;

@@ -111,7 +111,7 @@ fn stand_in(
     }
     let status = run_due(due, (&settings, commands), &mut reporter, environment)?;
     let differing = &reporter.cache.differing;
-    ensure!(differing.is_empty(), "{} differs from its earlier result", differing.join(", "));
+    ensure!(differing.is_empty(), "{}", differing.join(", "));
     Ok(Some(status))
 }
 

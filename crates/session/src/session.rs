@@ -223,6 +223,7 @@ impl Session<'_> {
             checkout: linked.as_ref().map(|it| it.checkout.clone()),
             source: self.source.clone(),
             keeps_depfiles: self.keep_depfiles,
+            precompiles: self.settings.precompiles,
             colour: self.reporter.coaxes_colour,
             ..self.settings.commands.clone()
         };

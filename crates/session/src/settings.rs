@@ -30,6 +30,7 @@ pub struct Settings {
     pub(crate) traces: bool,
     /// Whether commands are made independent of where the checkout is.
     pub is_portable: bool,
+    pub precompiles: bool,
     pub events: Option<PathBuf>,
     pub(crate) jobs: Option<usize>,
     memory: Memory,
@@ -98,6 +99,7 @@ impl Settings {
             uses_store,
             traces: sources.switch("trace")?,
             is_portable: sources.is_portable()?,
+            precompiles: sources.optional_switch("precompile")?.unwrap_or(false),
             events: path("HONE_EVENTS")?,
             jobs: sources.parsed("jobs", "a number of jobs, or 0 for no limit", parse_jobs)?,
             memory: sources

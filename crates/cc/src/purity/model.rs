@@ -14,4 +14,6 @@ pub struct CommandModel {
     /// What [`shield`](crate::shield) has put before the line.
     pub shield: Vec<u8>,
     pub scanner: Arc<Scanner>,
+    /// Present if the command is a compile whose headers may be precompiled.
+    pub precompiling: Option<Arc<crate::precompile::Workspace>>,
 }

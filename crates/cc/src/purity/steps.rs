@@ -60,6 +60,19 @@ pub struct Recognized {
 }
 
 impl Recognized {
+    pub(crate) fn environment(&self) -> &Arc<Environment> {
+        &self.environment
+    }
+
+    /// Whether it only compiles, as a driver does that hone knows.
+    pub fn only_compiles(&self) -> bool {
+        self.compiles
+            && self.has_driver
+            && !self.links
+            && !self.has_generator()
+            && !self.has_other_tool()
+    }
+
     /// The error completes "it is not cached, because …".
     pub fn of(
         steps: &[Step],

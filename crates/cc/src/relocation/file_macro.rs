@@ -7,7 +7,7 @@
 //!
 //! Functions are known by their names alone. Whatever could be read in two ways counts against the source.
 
-use super::tokens::{is_name, is_string};
+use crate::tokens::{is_name, is_string};
 use crate::word_list::is_one_of;
 use bstr::ByteSlice;
 use foldhash::{HashMap, HashSet};
@@ -241,8 +241,8 @@ fn pointer_parameter<'a>(tokens: &[&'a [u8]]) -> Option<Option<&'a [u8]>> {
 
 #[cfg(test)]
 mod tests {
-    use super::super::tokens::Preprocessed;
     use super::*;
+    use crate::tokens::Preprocessed;
 
     fn is_harmless(code: &str) -> bool {
         let text = format!("void fail(int, const char *file, int line); {code}");

@@ -4,6 +4,7 @@
 //! text is kept whole, or the file is refused.
 
 use crate::named_variables::is_in_name;
+use crate::tokens::spliced_line_len;
 use bstr::ByteSlice;
 use std::borrow::Cow;
 
@@ -202,16 +203,6 @@ fn splice_len(text: &[u8]) -> Option<usize> {
     let rest = text.strip_prefix(b"\\")?;
     let blanks = rest.iter().take_while(|it| b" \t\r\x0b\x0c".contains(it)).count();
     (rest.get(blanks) == Some(&b'\n')).then_some(blanks + 2)
-}
-
-/// Up to the first newline that is not spliced away.
-fn spliced_line_len(text: &[u8]) -> usize {
-    let is_end = |at: &usize| {
-        let blanks =
-            text[..*at].iter().rev().take_while(|it| b" \t\r\x0b\x0c".contains(it)).count();
-        !text[..at - blanks].ends_with(b"\\")
-    };
-    text.find_iter("\n").find(is_end).unwrap_or(text.len())
 }
 
 fn literal_len(line: &[u8]) -> Option<usize> {

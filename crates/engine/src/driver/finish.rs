@@ -240,8 +240,9 @@ impl Driver<'_, '_> {
             |(run, _)| attempt.started_ms + u64::from(run.ms),
         );
         let (reasons, uncacheable) = (&attempt.reasons[..], attempt.opaque_reason.as_deref());
+        let precompilation = result.precompilation.as_deref();
         let account = result.trace.as_ref().map_or(
-            Account { reasons, uncacheable, ..Account::default() },
+            Account { reasons, uncacheable, precompilation, ..Account::default() },
             |trace| Account {
                 reasons,
                 misses: &trace.misses,
@@ -249,6 +250,7 @@ impl Driver<'_, '_> {
                 is_pure: trace.uncacheable.is_none(),
                 uncacheable: trace.uncacheable.as_ref().map(Uncacheable::text),
                 differing: &trace.differing,
+                precompilation,
             },
         );
         self.workspace.sink.on_event(&Event::Finished(&Finished {

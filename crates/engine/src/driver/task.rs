@@ -88,6 +88,7 @@ pub fn traced_task(
     task.remote.may_execute = remote
         .is_some_and(|it| it.runs_links || traced.locality != Locality::PrefersLocal)
         && !policy.refers_to_inputs
+        && !policy.is_precompiled
         && !action.is(Flags::LOCAL_ONLY);
     // An output that has been on this machine is never deferred, since another file may refer to it.
     task.remote.may_defer_output = remote.is_some()

@@ -19,7 +19,7 @@ impl ActionCache<'_> {
     /// Puts the outputs in place, and adds the result under the task's own key.
     pub fn derive(&self, command: &Command) -> Option<ActionResult> {
         let (store, second_key, line) = self.second_key()?;
-        let mut commands = store.earlier_commands(second_key.name());
+        let mut commands = store.earlier_commands(&self.name_under(&*second_key));
         commands.sort_by_key(|it| it.line != line);
         let newest = |it: &EarlierCommand| {
             store.entries(it.key).into_iter().find(|it| self.key.has_places_of(&it.queries))
@@ -51,8 +51,15 @@ impl ActionCache<'_> {
             }
         }
         store
-            .add_earlier_command(second_key.name(), EarlierCommand { key: self.key.digest, line })
+            .add_earlier_command(
+                &self.name_under(&*second_key),
+                EarlierCommand { key: self.key.digest, line },
+            )
             .ok()
+    }
+
+    fn name_under(&self, second_key: &dyn SecondKey) -> Vec<u8> {
+        [second_key.name(), &self.key.choice].concat()
     }
 
     fn second_key(&self) -> Option<(&Store, Box<dyn SecondKey + '_>, Vec<u8>)> {

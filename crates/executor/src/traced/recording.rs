@@ -87,6 +87,15 @@ impl<'a> Recording<'a> {
         recording
     }
 
+    pub fn add_known(&mut self, super::Known { query, reading, is_opened }: &super::Known) {
+        let index = self.contents.get(&query.name).copied().unwrap_or_else(|| {
+            self.contents.insert(query.name.clone(), self.lookups.len());
+            self.add(query.clone(), *reading)
+        });
+        self.lookups[index].uses += 1;
+        self.lookups[index].opened |= is_opened;
+    }
+
     /// Has the command start as in a new build directory, so that its trace shows all its work.
     pub fn remove_state(&mut self) {
         for file in &self.model.policy().state {

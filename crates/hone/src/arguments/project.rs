@@ -27,6 +27,9 @@ pub struct BuildOptions {
     /// Run cached actions again, and name those whose result differs
     #[arg(long)]
     pub check: bool,
+    /// Precompile the headers that C++ sources share; debug information may differ
+    #[arg(long)]
+    pub precompile: bool,
 }
 
 // They are global so that they may follow a command of `hone cache`.

@@ -104,7 +104,8 @@ impl ProjectBuild {
         if profile.as_ref().is_some_and(|it| it.is_portable()) {
             project.make_portable();
         }
-        let settings = Settings::read(project.source_directory(), project.environment())?;
+        let mut settings = Settings::read(project.source_directory(), project.environment())?;
+        Rc::make_mut(&mut settings).precompiles |= options.precompile;
         let native = NativeOptions::of(&preset);
         let jobs = options.jobs.or(native.jobs).map(unlimited_if_zero);
         let parallelism = Parallelism { jobs, load: native.load };
@@ -119,6 +120,10 @@ impl ProjectBuild {
             project.environment(),
         );
         reporter.log_events(&settings)?;
+        if options.precompile && project.is_built_by_make() {
+            let text = "--precompile does nothing where Make runs the compiles";
+            reporter.progress.print_diagnostic("warning", text);
+        }
         for option in &native.unknown {
             let text = format!("the build preset's option {option} for Ninja is ignored");
             reporter.progress.print_diagnostic("warning", &text);
@@ -216,11 +221,8 @@ impl ProjectBuild {
         match built {
             Err(status) => return Ok(status),
             Ok(_) if engine_options.check => {
-                for file in &reporter.cache.differing {
-                    reporter.progress.print_diagnostic(
-                        "error",
-                        &format!("{file} differs from its earlier result"),
-                    );
+                for text in &reporter.cache.differing {
+                    reporter.progress.print_diagnostic("error", text);
                 }
                 reporter.progress.inform(&reporter.cache.check_line());
                 return Ok(i32::from(!reporter.cache.differing.is_empty()));

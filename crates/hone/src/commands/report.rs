@@ -1,5 +1,7 @@
 //! `hone report`: finds the last build of a project, and writes what there is to say of it.
 
+mod timing;
+
 use super::directories::{directories_to_explain, state_file_in, within};
 use super::output::print;
 use crate::arguments::{ProjectOptions, ReportOptions};
@@ -9,7 +11,7 @@ use hone_base::{Environment, is_installed, path};
 use hone_engine::Journal;
 use hone_graph::{Discovery, Listed};
 use hone_ninja::{Discoveries, Manifest};
-use hone_report::{Header, HeaderCosts, History, Record, Report};
+use hone_report::{Header, HeaderCosts, History, ParseCosts, Record, Report};
 use hone_rules::build_graph::manifest_here;
 use hone_session::{Meter, RECORD};
 use std::io::{self, Write};
@@ -23,8 +25,9 @@ pub fn report(options: &ReportOptions, environment: &Environment) -> Result<i32>
     let writers = preferences.iter().filter(|&&it| it).count();
     ensure!(writers < 2, "only one of --json, `-o -` and `--trace -` can have standard output");
     let (directory, file) = last_build(&options.project, environment)?;
-    let (report, warning) =
-        Meter::during("reading the last build", environment, |_| read(&directory, &file))?;
+    let (report, warning) = Meter::during("reading the last build", environment, |_| {
+        read(&directory, &file, options.time_sources, environment)
+    })?;
     let tell = |line: String| drop(writeln!(io::stderr(), "hone: {line}"));
     warning
         .into_iter()
@@ -39,7 +42,7 @@ pub fn report(options: &ReportOptions, environment: &Environment) -> Result<i32>
     match page {
         _ if is_stdout(&options.output) || is_stdout(&options.trace) => {}
         Some(page) if !options.json => {
-            tell(report.line());
+            report.lines().into_iter().for_each(tell);
             print(&format!("{}\n", page.display()));
         }
         _ => print(&(serde_json::to_string_pretty(&report)? + "\n")),
@@ -62,26 +65,52 @@ fn last_build(options: &ProjectOptions, environment: &Environment) -> Result<(Pa
 }
 
 /// Also gives any reason why the report has no headers.
-fn read(directory: &Path, file: &Path) -> Result<(Report, Option<anyhow::Error>)> {
+fn read(
+    directory: &Path,
+    file: &Path,
+    timed: Option<usize>,
+    environment: &Environment,
+) -> Result<(Report, Option<anyhow::Error>)> {
     let record = Record::load(file).with_context(|| format!("cannot read {}", file.display()))?;
     let source = hone_project::checkout_of(directory).canonicalize()?;
     // What portable commands have read is known by paths through the link.
     let _linked = hone_project::checkout::Linked::as_marked(&directory.canonicalize()?);
-    let ranked = within(directory, || headers(&record.heading.manifest, &source, directory))?;
-    let (headers, warning) = ranked.map_or_else(|error| (Vec::new(), Some(error)), |it| (it, None));
+    let identify = &|name: &[u8]| {
+        let file = directory.join(path::from_bytes(name));
+        let file = file.canonicalize().unwrap_or(file);
+        let is_system = is_installed(path::to_bytes(&file))
+            && !file.starts_with(&source)
+            && !file.starts_with(directory);
+        (file.strip_prefix(&source).unwrap_or(&file).display().to_string(), is_system)
+    };
+    let costs = within(directory, || {
+        let Some(mut manifest) = manifest(&record.heading.manifest)? else {
+            return Ok(Default::default());
+        };
+        let traces = timing::traces(&record, &manifest.graph, timed, environment);
+        let parse_costs = ParseCosts::of(traces, &|name| identify(name.as_bytes()).0);
+        Ok((headers(&mut manifest, identify)?, parse_costs))
+    })?;
+    let ((headers, parse_costs), warning) =
+        costs.map_or_else(|error| (Default::default(), Some(error)), |it| (it, None));
     let prefix = format!(" {}/", source.display());
     let tidy = |text: &str| text.replace(&prefix, " ");
-    Ok((Report::new(record, directory.display().to_string(), headers, &tidy), warning))
+    Ok((Report::new(record, directory.display().to_string(), headers, parse_costs, &tidy), warning))
 }
 
-/// Call it in the build directory.
-fn headers(manifest: &str, source: &Path, build: &Path) -> Result<Vec<Header>> {
-    let mut manifest = match manifest {
-        "build.ninja" => manifest_here()?,
-        // Launchers keep no journal, which is where the headers would be.
-        hone_report::MAKEFILE => return Ok(Vec::new()),
-        other => Manifest::load(other.as_bytes(), Default::default())?,
-    };
+/// Call it in the build directory. A Make project has none: its launchers keep no journal either.
+fn manifest(name: &str) -> Result<Option<Manifest>> {
+    Ok(match name {
+        "build.ninja" => Some(manifest_here()?),
+        hone_report::MAKEFILE => None,
+        other => Some(Manifest::load(other.as_bytes(), Default::default())?),
+    })
+}
+
+fn headers(
+    manifest: &mut Manifest,
+    identify: &dyn Fn(&[u8]) -> (String, bool),
+) -> Result<Vec<Header>> {
     let history = &History::load(&state_file(manifest.log_directory(), "history"));
     let file = state_file(manifest.log_directory(), "journal");
     let graph = &mut manifest.graph;
@@ -95,14 +124,6 @@ fn headers(manifest: &str, source: &Path, build: &Path) -> Result<Vec<Header>> {
         }
     });
     let listed = &listed.collect::<Vec<_>>();
-    let identify = &|name: &[u8]| {
-        let file = build.join(path::from_bytes(name));
-        let file = file.canonicalize().unwrap_or(file);
-        let is_system = is_installed(path::to_bytes(&file))
-            && !file.starts_with(source)
-            && !file.starts_with(build);
-        (file.strip_prefix(source).unwrap_or(&file).display().to_string(), is_system)
-    };
     Ok(HeaderCosts { graph, journal, history, listed, identify }.rank())
 }
 

@@ -9,6 +9,7 @@ mod generators;
 mod hidden_inputs;
 mod other_tools;
 mod ownership;
+mod precompile;
 mod purity;
 mod random;
 mod relocation;

@@ -122,6 +122,7 @@ impl Recorder {
             module: change.map(|change| (*change.subject).into()),
             imports: change.iter().flat_map(|it| &it.sources).map(|it| (**it).into()).collect(),
             unchanged_modules,
+            precompilation: account.precompilation.map(std::borrow::Cow::Borrowed),
             printed: has_failed
                 .then(|| without_escapes(printed).to_str_lossy().into_owned().into()),
         });

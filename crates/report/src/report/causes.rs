@@ -13,6 +13,12 @@ pub struct Cause {
     actions: Vec<usize>,
 }
 
+impl Cause {
+    pub fn count(&self) -> usize {
+        self.actions.len()
+    }
+}
+
 /// The costliest first. An action counts for each of its reasons.
 pub fn gather<'a>(
     actions: &'a [Recorded<'static>],

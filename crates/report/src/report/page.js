@@ -208,6 +208,35 @@ function showHeaders() {
   });
 }
 
+function showPrecompiled({ headers, fallbacks }) {
+  const names = places => element("small", "", some(at(places).map(it => it.name), 2));
+  const time = ms => (ms === null ? "" : duration(ms));
+  const shared = [
+    ["Headers", "", it => [it.description, names(it.users)]],
+    ["Compiles", "number", it => count(it.users.length)],
+    ["Made in", "number", it => time(it.ms)],
+    ["Saved", "number", it => time(it.saved_ms)],
+  ];
+  const plain = [["Reason", "", it => [it.reason, names(it.actions)]], ["Compiles", "number", it => count(it.actions.length)], ...timeColumns(fallbacks)];
+  byId("precompiled").hidden = false;
+  byId("precompiled").append(
+    table(headers, shared),
+    element("h3", "", "Why compiles ran as they stand"),
+    table(fallbacks, plain, { choose: it => reveal(actions[it.actions[0]]) }),
+  );
+}
+
+function showParsing({ sources, headers, templates }) {
+  const costs = (items, title, unit) =>
+    table(items, [[title, "", it => [it.name, element("small", "", it.chain.join(" → "))]], [unit, "number", it => count(it.count)], ...timeColumns(items)]);
+  byId("parsing").hidden = false;
+  byId("parsing").append(
+    element("p", "", `In plain compiles of ${some(sources)}. Each time includes all that the header or template brings with it.`),
+    costs(headers, "Header, and what includes it", "Parsed"),
+    costs(templates, "Template, and what includes its header", "Instances"),
+  );
+}
+
 function showLinks() {
   const detail = element("div");
   const show = link => {
@@ -240,6 +269,8 @@ byId("critical").append(actionTable(at(summary.critical_path), { first: 15 }));
 showSlowest();
 showCache();
 showHeaders();
+if (summary.precompiled) showPrecompiled(summary.precompiled);
+if (summary.parse_costs) showParsing(summary.parse_costs);
 showLinks();
 // The sections may have brought a scroll bar.
 timeline.draw();

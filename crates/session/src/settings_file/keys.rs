@@ -22,6 +22,7 @@ pub const KEYS: &[(&str, Type)] = &[
     ("memory", Type::Size),
     ("jobserver", Type::Switch),
     ("trace", Type::Switch),
+    ("precompile", Type::Switch),
     ("cache.enabled", Type::Switch),
     ("cache.dir", Type::Path),
     ("cache.size", Type::Size),

@@ -30,7 +30,7 @@ impl PkgArguments {
 
     pub fn build_options(&self) -> BuildOptions {
         let (project, jobs, verbose) = (self.project.clone(), self.jobs, self.verbose);
-        BuildOptions { project, jobs, verbose, keep_going: false, check: false }
+        BuildOptions { project, jobs, verbose, keep_going: false, check: false, precompile: false }
     }
 }
 

@@ -1,4 +1,4 @@
-//! The tokens of preprocessed C or C++, and the files that they came from.
+//! The tokens of C or C++, and the files that preprocessed ones came from.
 
 use bstr::ByteSlice;
 
@@ -36,6 +36,37 @@ impl<'a> Preprocessed<'a> {
     }
 }
 
+/// The tokens of a source, without its comments. The end of each logical line is the token `\n`.
+pub fn tokens(mut text: &[u8]) -> impl Iterator<Item = &[u8]> {
+    std::iter::from_fn(move || {
+        loop {
+            let skipped = match text {
+                [] => return None,
+                [b' ' | b'\t' | b'\r' | b'\x0b' | b'\x0c', ..] => 1,
+                [b'\\', b'\n', ..] => 2,
+                [b'\\', b'\r', b'\n', ..] => 3,
+                [b'/', b'*', rest @ ..] => rest.find("*/").map_or(text.len(), |end| end + 4),
+                [b'/', b'/', ..] => spliced_line_len(text),
+                _ => break,
+            };
+            text = &text[skipped..];
+        }
+        let (token, rest) = text.split_at(token_len(text).min(text.len()));
+        text = rest;
+        Some(token)
+    })
+}
+
+/// Up to the first newline that is not spliced away.
+pub fn spliced_line_len(text: &[u8]) -> usize {
+    let is_end = |at: &usize| {
+        let blanks =
+            text[..*at].iter().rev().take_while(|it| b" \t\r\x0b\x0c".contains(it)).count();
+        !text[..at - blanks].ends_with(b"\\")
+    };
+    text.find_iter("\n").find(is_end).unwrap_or(text.len())
+}
+
 pub fn is_name(token: &[u8]) -> bool {
     token.first().is_some_and(|it| !it.is_ascii_digit()) && token.iter().all(is_in_name)
 }
@@ -71,7 +102,7 @@ fn token_len(text: &[u8]) -> usize {
 }
 
 /// The file of a marker such as `# 1 "a.h" 1 3`, if its first flag is 1.
-fn entered_file(line: &[u8]) -> Option<Vec<u8>> {
+pub fn entered_file(line: &[u8]) -> Option<Vec<u8>> {
     let (start, end) = (line.find_byte(b'"')?, line.rfind_byte(b'"')?);
     let mut rest = line.get(start + 1..end).filter(|_| line[end..].starts_with(b"\" 1"))?;
     let mut file = Vec::new();

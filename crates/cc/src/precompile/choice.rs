@@ -1,0 +1,116 @@
+//! Which headers a source gets precompiled.
+//!
+//! The choice follows from the source and its own headers alone. So a clean build makes the same one,
+//! and an edit to one source moves no other's. Sources share a header by choosing alike.
+
+use super::command::Compile;
+use super::name::Name;
+use super::outline::Outline;
+use super::visibility::Hold;
+use super::walk::Walk;
+use crate::tokens::tokens;
+use bstr::ByteSlice;
+use hone_base::path;
+use hone_graph::Value;
+
+/// A source gets each of these only with all before it, which keeps the different choices few.
+const CORE: [&str; 3] = ["string", "vector", "memory"];
+/// With all of [`CORE`], it gets any of these groups whole. `<iostream>` is in none, since its place
+/// decides the order of static initialisers.
+const GROUPS: [&[&str]; 7] = [
+    &["algorithm"],
+    &["functional"],
+    &["map", "set"],
+    &["unordered_map"],
+    &["ostream"],
+    &["sstream"],
+    &["mutex"],
+];
+/// A first header with fewer tokens of code is not worth the risk that no other source has it.
+const MIN_TOKENS: usize = 20_000;
+/// What follows a header's name in the names of its own sources.
+const OWN_ENDINGS: [&str; 6] = ["", "_test", "-test", "Test", "_unittest", "_impl"];
+
+/// A header that a source starts with, and that is likely to start others.
+pub struct FirstHeader {
+    pub name: Vec<u8>,
+    /// Includes it from any directory.
+    pub directive: Vec<u8>,
+    /// What it would get as a source of its own.
+    pub standard: Vec<&'static str>,
+}
+
+/// The standard headers that the source includes anyway, and that nothing before them could notice.
+pub fn standard_headers(walk: &Walk<'_>) -> Result<Vec<&'static str>, String> {
+    let can_move =
+        |header: &&str| is_included(walk, header) && hold_on(walk, header.as_bytes()).is_none();
+    let mut chosen: Vec<_> = CORE.into_iter().take_while(can_move).collect();
+    if chosen.len() == CORE.len() {
+        chosen.extend(GROUPS.into_iter().filter(|it| it.iter().all(can_move)).flatten());
+    }
+    match (hold_on(walk, CORE[0].as_bytes()).filter(|_| is_included(walk, CORE[0])), &walk.barrier)
+    {
+        _ if !chosen.is_empty() => Ok(chosen),
+        (Some(hold), _) => Err(describe(hold)),
+        (None, Some(barrier)) => Err(barrier.clone()),
+        (None, None) => Err("it includes too little of the standard library".into()),
+    }
+}
+
+pub fn first_header(walk: Walk<'_>, flags: &Outline, compile: &Compile) -> Option<FirstHeader> {
+    let Walk { search, leading, .. } = walk;
+    let count = leading.iter().position(|it| it.header.is_some())?;
+    let (before, first) = (&leading[..count], &leading[count]);
+    let header = first.header.as_ref()?;
+    let is_whole = first.is_at_rest && leading[..=count].iter().all(|it| it.can_repeat);
+    (is_whole && first.tokens >= MIN_TOKENS && compile.has_full_paths()).then_some(())?;
+
+    // The header of one module has few other users that start with it.
+    let (source, file) = (path::from_bytes(&compile.source), path::from_bytes(&header.path));
+    let ending =
+        path::to_bytes(source.file_stem()?).strip_prefix(path::to_bytes(file.file_stem()?));
+    let is_own = ending.is_some_and(|ending| OWN_ENDINGS.iter().any(|it| it.as_bytes() == ending));
+    (!is_own
+        && search.host.look(path::to_bytes(&file.with_extension(source.extension()?)))
+            == Value::Absent)
+        .then_some(())?;
+
+    // The standard headers before it will come after it.
+    let alone = Walk::through(search, flags, header).ok()?;
+    let can_move = |name: &[u8]| {
+        alone.barrier.is_none() && name != b"iostream" && hold_on(&alone, name).is_none()
+    };
+    before.iter().all(|it| can_move(&it.name)).then_some(())?;
+    let directive = match (header.is_beside, first.is_quoted) {
+        (true, _) => [b"#include \"", &header.path[..], b"\"\n"].concat(),
+        (false, true) => [b"#include \"", &first.name[..], b"\"\n"].concat(),
+        (false, false) => [b"#include <", &first.name[..], b">\n"].concat(),
+    };
+    Some(FirstHeader {
+        name: first.name.clone(),
+        directive,
+        standard: standard_headers(&alone).unwrap_or_default(),
+    })
+}
+
+fn is_included(walk: &Walk<'_>, header: &str) -> bool {
+    walk.search
+        .library
+        .headers
+        .get(header.as_bytes())
+        .is_some_and(|&it| walk.visibility.is_entered[it])
+}
+
+fn hold_on<'a>(walk: &'a Walk<'_>, header: &[u8]) -> Option<&'a Hold> {
+    let library = walk.search.library;
+    let files = library.closure(*library.headers.get(header)?, &|_| false);
+    files.into_iter().find_map(|it| walk.visibility.holds[it].as_ref())
+}
+
+fn describe(hold: &Hold) -> String {
+    // The name is kept only as a hash, and may have come from a macro of another file.
+    let text = std::fs::read(path::from_bytes(&hold.file)).unwrap_or_default();
+    let word = tokens(&text).find(|it| Name::of(it) == hold.name);
+    let name = word.map_or("a name of theirs".into(), |it| format!("`{}`", it.as_bstr()));
+    format!("{} has {name} before the standard headers", path::split(&hold.file).1.as_bstr())
+}
