@@ -6,6 +6,7 @@
 mod choice;
 mod command;
 mod condition;
+mod context;
 mod declarations;
 mod depfile;
 mod library;
@@ -30,7 +31,7 @@ use hone_base::{Environment, path, shell};
 use hone_graph::{Host, Precompiler};
 use library::Library;
 use outline::Outline;
-use parts::{Parts, Precompiled};
+use parts::{MadeHeader, Parts};
 use preamble::Preamble;
 use search::Search;
 use std::sync::Arc;
@@ -38,6 +39,9 @@ use walk::Walk;
 
 /// Part of the key of each compile that may be precompiled. It changes whenever the choice of headers does.
 pub(crate) const VERSION: &[u8] = b"\0precompiled 1";
+
+/// Stands for a file, as the origin of the macros in flags.
+const COMMAND: &[u8] = b"the command";
 
 /// Whether a line compiles one file of C++ with flags that hone knows.
 pub fn is_fit(line: &[u8], environment: &Environment) -> bool {
@@ -88,7 +92,7 @@ struct Plan<'a> {
     /// Present if the source is being edited.
     preamble: Option<Preamble>,
     /// Each is made on top of the one before.
-    used: Vec<Precompiled>,
+    used: Vec<MadeHeader>,
 }
 
 impl Precompiler for Plan<'_> {
@@ -101,7 +105,7 @@ impl Precompiler for Plan<'_> {
         let source = search.header(compile.source.clone(), false).ok_or("its source is missing")?;
         let walk = Walk::through(search, &flags, &source)?;
         let standard = choice::standard_headers(&walk);
-        self.preamble = Preamble::of(&self.parts, &source, &walk.leading);
+        self.preamble = Preamble::of(&self.parts, &source, &walk);
         self.first = choice::first_header(walk, &flags, compile);
         self.standard = match standard {
             Err(reason) if self.first.is_none() && self.preamble.is_none() => return Err(reason),
@@ -136,19 +140,25 @@ impl Precompiler for Plan<'_> {
         if is_own_file(printed) || names_system_file(library, printed) {
             return Err("its warnings name a precompiled header".into());
         }
+        // GCC forgets the pragmas that had turned warnings off.
+        let has_lost_pragmas =
+            !library.is_clang && self.first.as_ref().is_some_and(|it| it.sets_warnings);
+        if has_lost_pragmas && !printed.is_empty() {
+            return Err("its warnings may be ones that a precompiled header turns off".into());
+        }
         if let Some((_, file)) = compile.depfile() {
-            let lists: Vec<_> = self.used.iter().map(Precompiled::depfile).collect();
+            let lists: Vec<_> = self.used.iter().map(MadeHeader::depfile).collect();
             depfile::complete(&file, &compile.source, &lists)
                 .map_err(|error| format!("{} cannot be completed: {error}", file.as_bstr()))?;
         }
-        self.preamble.iter().for_each(|it| it.verify(&self.parts, host));
+        self.preamble.iter().for_each(|it| it.verify(&self.parts, host, printed));
         Ok(())
     }
 
-    fn compare(&self, host: &mut dyn Host) -> Option<Vec<u8>> {
+    fn compare(&self, host: &mut dyn Host, printed: &[u8]) -> Option<Vec<u8>> {
         let (parts, object) = (&self.parts, &self.parts.compile.object);
         let mut is_same = || {
-            let plain = parts.compile_aside(host, None, &[])?;
+            let (plain, _) = parts.compile_aside(host, None, &[]).filter(|it| it.1 == printed)?;
             let own = std::fs::read(path::from_bytes(object)).ok()?;
             let [own, plain] = [own, plain].map(|it| parts.as_native(host, it));
             Some(same_code::is_same(&own?, &plain?))

@@ -26,7 +26,7 @@ pub struct Executor {
     pub(crate) stopping: Cancel,
     /// By key, the declared commands of this build. A duplicate copies the result even with no store.
     pub(crate) finished: Arc<Mutex<HashMap<Digest, Finished>>>,
-    pub(crate) parts: Arc<crate::precompiled::Parts>,
+    pub(crate) parts: Arc<crate::precompiled::PartStates>,
     pub(crate) makeflags: Option<OsString>,
 }
 

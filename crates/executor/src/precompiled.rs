@@ -7,6 +7,7 @@ use crate::key::CacheKey;
 use crate::remote::RemoteCall;
 use crate::traced::{self, Known};
 use crate::{ActionFiles, ActionResult, Executor, Task, stack};
+use bstr::ByteSlice;
 use foldhash::HashMap;
 use hone_base::{Command, CommandLine, Digest, KeyBuilder, lock, path, publish_if_changed};
 use hone_graph::{
@@ -38,13 +39,15 @@ pub struct PartUse {
 
 /// The parts of one build, by their lines and sources.
 #[derive(Default)]
-pub struct Parts(Mutex<HashMap<Digest, Arc<Mutex<State>>>>);
+pub struct PartStates(Mutex<HashMap<Digest, Arc<Mutex<State>>>>);
 
 #[derive(Default)]
 enum State {
     #[default]
     Absent,
-    Failed,
+    Failed {
+        is_accident: bool,
+    },
     Present {
         made: Made,
         read: Vec<Fact>,
@@ -53,7 +56,7 @@ enum State {
 }
 
 /// A command for which a choice has been made.
-pub struct Precompiled<'a> {
+pub struct Chosen<'a> {
     host: TaskHost<'a>,
     precompiler: Result<Box<dyn Precompiler + 'a>, String>,
     /// Commands give the same bytes only if this is the same.
@@ -66,12 +69,21 @@ struct TaskHost<'a> {
     command: &'a Command,
     known: Vec<Known>,
     parts: Vec<PartUse>,
+    /// A failure may have had another cause than the inputs, such as a full disk.
+    has_had_accident: bool,
 }
 
-impl<'a> Precompiled<'a> {
+impl<'a> Chosen<'a> {
     pub fn choose(executor: &'a Executor, task: &'a Task, command: &'a Command) -> Option<Self> {
         let mut precompiler = task.model().precompiler(&task.line())?;
-        let mut host = TaskHost { executor, task, command, known: Vec::new(), parts: Vec::new() };
+        let mut host = TaskHost {
+            executor,
+            task,
+            command,
+            known: Vec::new(),
+            parts: Vec::new(),
+            has_had_accident: false,
+        };
         let mut choice = Vec::new();
         precompiler = precompiler.and_then(|mut it| {
             choice = it.choose(&mut host)?;
@@ -88,6 +100,8 @@ impl<'a> Precompiled<'a> {
             account.fallback = Some(reason);
             traced::run(executor, task, command, key, &self.host.known)
         });
+        // Its bytes are right, but may not be those that the next build would make.
+        let entry = entry.filter(|_| !self.host.has_had_accident);
         account.parts = self.host.parts;
         result.precompilation = Some(Box::new(account));
         (result, entry)
@@ -103,18 +117,20 @@ impl<'a> Precompiled<'a> {
         let TaskHost { executor, task, .. } = *host;
         let line = precompiler.prepare(host, task.check.is_some())?;
         let run = traced::record(executor, task, &host.with_line(line), key, &host.known);
-        match &run {
-            Some((_, result)) if !result.has_failed() => {
-                precompiler.accept(host, &result.exit.output)?
-            }
-            Some(_) if !executor.stopping.is_cancelled() => {
+        match run.as_ref().map(|it| &it.1).filter(|_| !executor.stopping.is_cancelled()) {
+            Some(result) if result.has_failed() => {
+                host.has_had_accident |= is_accident(result);
                 return Err("it fails with its headers precompiled".into());
             }
-            _ => return Ok(traced::conclude(task, run)),
-        }
-        if task.check.is_some() {
-            account.unlike_plain =
-                precompiler.compare(host).map(|it| String::from_utf8_lossy(&it).into());
+            Some(result) => {
+                precompiler.accept(host, &result.exit.output)?;
+                let unlike = task
+                    .check
+                    .as_ref()
+                    .and_then(|_| precompiler.compare(host, &result.exit.output));
+                account.unlike_plain = unlike.map(|it| it.to_str_lossy().into());
+            }
+            None => {}
         }
         Ok(traced::conclude(task, run))
     }
@@ -123,6 +139,13 @@ impl<'a> Precompiled<'a> {
 impl TaskHost<'_> {
     fn with_line(&self, line: Vec<u8>) -> Command {
         Command { line: CommandLine::Shell(line), ..self.command.clone() }
+    }
+
+    fn ask(&mut self, kind: QueryKind, file: &[u8]) -> Value {
+        let query = Query::new(kind, path::tidy(file));
+        let reading = self.executor.facts.read(kind, &query.name);
+        self.known.push(Known { query, reading, is_opened: false });
+        reading.value
     }
 
     /// Goes down the whole stack, but for workers.
@@ -183,10 +206,11 @@ impl TaskHost<'_> {
 
 impl Host for TaskHost<'_> {
     fn look(&mut self, file: &[u8]) -> Value {
-        let query = Query::new(QueryKind::Content, path::tidy(file));
-        let reading = self.executor.facts.read(query.kind, &query.name);
-        self.known.push(Known { query, reading, is_opened: false });
-        reading.value
+        self.ask(QueryKind::Content, file)
+    }
+
+    fn exists(&mut self, file: &[u8]) -> bool {
+        self.ask(QueryKind::FileType, file) != Value::Absent
     }
 
     fn make(&mut self, part: Part) -> Option<Made> {
@@ -194,12 +218,14 @@ impl Host for TaskHost<'_> {
         let slot = lock(&self.executor.parts.0).entry(id).or_default().clone();
         let (mut state, mut obtained) = (lock(&slot), None);
         let mut found = self.confirm(&state, part.role);
-        if found.is_none() && !matches!(*state, State::Failed) {
+        if found.is_none() && !matches!(*state, State::Failed { .. }) {
             let result = self.obtain(&part);
             obtained = result.as_ref().map(|it| (it.outcome.word().to_owned(), it.ms()));
-            *state = result.and_then(|it| present(it, &part.outputs[0])).unwrap_or(State::Failed);
+            let failed = State::Failed { is_accident: result.as_ref().is_none_or(is_accident) };
+            *state = result.and_then(|it| present(it, &part.outputs[0])).unwrap_or(failed);
             found = self.confirm(&state, part.role);
         }
+        self.has_had_accident |= matches!(*state, State::Failed { is_accident: true });
         if found.is_some() || obtained.is_some() {
             let output = String::from_utf8_lossy(&part.outputs[0]).into();
             self.parts.push(PartUse {
@@ -214,10 +240,25 @@ impl Host for TaskHost<'_> {
         Some(made)
     }
 
-    fn run(&mut self, line: Vec<u8>) -> bool {
+    fn run(&mut self, line: Vec<u8>) -> Option<Vec<u8>> {
         let command = traced::as_traced(&self.executor.facts, &self.with_line(line));
-        !self.executor.spawn(&command, None).has_failed()
+        Some(self.executor.spawn(&command, None))
+            .filter(|it| !it.has_failed())
+            .map(|it| it.exit.output)
     }
+}
+
+/// A fault of the input comes with a line and a column.
+fn is_accident(result: &ActionResult) -> bool {
+    let output = &result.exit.output;
+    let is_number = |it: &[u8]| !it.is_empty() && it.iter().all(u8::is_ascii_digit);
+    let has_position = Vec::from_iter(output.split_str(":"))
+        .windows(2)
+        .any(|it| is_number(it[0]) && is_number(it[1]));
+    let blames_machine = ["No space left", "File too large", "quota exceeded", "of memory"]
+        .iter()
+        .any(|it| output.contains_str(it));
+    result.has_failed() && (blames_machine || !has_position)
 }
 
 fn present(result: ActionResult, output: &[u8]) -> Option<State> {

@@ -5,7 +5,7 @@
 
 use crate::cache::{ActionCache, Miss};
 use crate::key::CacheKey;
-use crate::precompiled::Precompiled;
+use crate::precompiled::Chosen;
 use crate::remote::{PendingResult, RemoteAction, RemoteCall, materialize_deferred};
 use crate::{ActionResult, Executor, Outcome, Task, TraceResult, declared, observed, traced};
 use hone_base::{Command, Message};
@@ -64,7 +64,7 @@ fn restore_or_run(executor: &Executor, task: &Task, command: &Command) -> io::Re
         },
         Err(miss) => (None, miss),
     };
-    let precompiled = Precompiled::choose(executor, task, command);
+    let precompiled = Chosen::choose(executor, task, command);
     if let Some(it) = precompiled.as_ref().filter(|_| task.policy().is_precompiled) {
         key.choice = [b"\0", &it.choice[..]].concat();
     }

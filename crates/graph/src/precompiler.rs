@@ -16,8 +16,8 @@ pub trait Precompiler {
     /// For a run of that line that has succeeded: judges what it printed, and completes its outputs.
     fn accept(&mut self, host: &mut dyn Host, printed: &[u8]) -> Result<(), String>;
 
-    /// Runs the command as it stands, aside. Returns any output that does not do the same.
-    fn compare(&self, host: &mut dyn Host) -> Option<Vec<u8>>;
+    /// Runs the command as it stands, aside. Returns its output, unless that does the same and it prints the same.
+    fn compare(&self, host: &mut dyn Host, printed: &[u8]) -> Option<Vec<u8>>;
 }
 
 /// What the executor does for a [`Precompiler`].
@@ -25,11 +25,14 @@ pub trait Host {
     /// What is at a path. That becomes a fact of the command.
     fn look(&mut self, file: &[u8]) -> Value;
 
+    /// As [`Self::look`], but no more than this becomes a fact.
+    fn exists(&mut self, file: &[u8]) -> bool;
+
     /// Runs or restores a part, unless its outputs are in place. `None` if it fails, or cannot be cached.
     fn make(&mut self, part: Part) -> Option<Made>;
 
-    /// Runs a line that leaves nothing to keep. Returns whether it has succeeded.
-    fn run(&mut self, line: Vec<u8>) -> bool;
+    /// Runs a line that leaves nothing to keep. Returns what it has printed, if it succeeds.
+    fn run(&mut self, line: Vec<u8>) -> Option<Vec<u8>>;
 }
 
 /// A traced action that no manifest has.

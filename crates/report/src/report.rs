@@ -50,7 +50,7 @@ struct Summary {
     misses: Vec<Cause>,
     not_cached: Vec<Cause>,
     headers: Vec<Header>,
-    precompiled: Option<precompiled::Precompiled>,
+    precompiled: Option<precompiled::HeaderSavings>,
     parse_costs: Option<ParseCosts>,
     links: Vec<Link>,
     notes: Vec<String>,

@@ -50,10 +50,9 @@ impl EventSink for CacheTally {
             |file: &Vec<u8>| format!("{} differs from its earlier result", file.as_bstr());
         self.differing.extend(account.differing.iter().map(earlier));
         let unlike_plain = account.precompilation.and_then(|it| it.unlike_plain.as_ref());
-        self.differing.extend(
-            unlike_plain
-                .map(|file| format!("{file} has other code or data than a plain compile gives")),
-        );
+        self.differing.extend(unlike_plain.map(|file| {
+            format!("{file} has other code, data or warnings than a plain compile gives")
+        }));
         self.on_workers += usize::from(finished.outcome == Outcome::Remote);
         if finished.action.stage().is_some() || matches!(finished.outcome, Outcome::Failed { .. }) {
             return;

@@ -11,7 +11,6 @@ use super::walk::Walk;
 use crate::tokens::tokens;
 use bstr::ByteSlice;
 use hone_base::path;
-use hone_graph::Value;
 
 /// A source gets each of these only with all before it, which keeps the different choices few.
 const CORE: [&str; 3] = ["string", "vector", "memory"];
@@ -38,6 +37,8 @@ pub struct FirstHeader {
     pub directive: Vec<u8>,
     /// What it would get as a source of its own.
     pub standard: Vec<&'static str>,
+    /// It has pragmas about warnings.
+    pub sets_warnings: bool,
 }
 
 /// The standard headers that the source includes anyway, and that nothing before them could notice.
@@ -65,14 +66,19 @@ pub fn first_header(walk: Walk<'_>, flags: &Outline, compile: &Compile) -> Optio
     let is_whole = first.is_at_rest && leading[..=count].iter().all(|it| it.can_repeat);
     (is_whole && first.tokens >= MIN_TOKENS && compile.has_full_paths()).then_some(())?;
 
+    // Clang forgets which private fields are unused, and GCC which warnings a pragma has turned on.
+    let loses_warning = match search.library.is_clang {
+        true => compile.warns_of_unused_fields() && !search.is_systems(header),
+        false => first.raises_warning == Some(true),
+    };
+    (!loses_warning).then_some(())?;
+
     // The header of one module has few other users that start with it.
     let (source, file) = (path::from_bytes(&compile.source), path::from_bytes(&header.path));
     let ending =
         path::to_bytes(source.file_stem()?).strip_prefix(path::to_bytes(file.file_stem()?));
     let is_own = ending.is_some_and(|ending| OWN_ENDINGS.iter().any(|it| it.as_bytes() == ending));
-    (!is_own
-        && search.host.look(path::to_bytes(&file.with_extension(source.extension()?)))
-            == Value::Absent)
+    (!is_own && !search.host.exists(path::to_bytes(&file.with_extension(source.extension()?))))
         .then_some(())?;
 
     // The standard headers before it will come after it.
@@ -90,6 +96,7 @@ pub fn first_header(walk: Walk<'_>, flags: &Outline, compile: &Compile) -> Optio
         name: first.name.clone(),
         directive,
         standard: standard_headers(&alone).unwrap_or_default(),
+        sets_warnings: first.raises_warning.is_some(),
     })
 }
 
@@ -109,7 +116,8 @@ fn hold_on<'a>(walk: &'a Walk<'_>, header: &[u8]) -> Option<&'a Hold> {
 
 fn describe(hold: &Hold) -> String {
     // The name is kept only as a hash, and may have come from a macro of another file.
-    let text = std::fs::read(path::from_bytes(&hold.file)).unwrap_or_default();
+    let file = Some(&hold.file).filter(|it| ***it != *super::COMMAND);
+    let text = file.and_then(|it| std::fs::read(path::from_bytes(it)).ok()).unwrap_or_default();
     let word = tokens(&text).find(|it| Name::of(it) == hold.name);
     let name = word.map_or("a name of theirs".into(), |it| format!("`{}`", it.as_bstr()));
     format!("{} has {name} before the standard headers", path::split(&hold.file).1.as_bstr())

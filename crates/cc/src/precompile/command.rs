@@ -160,6 +160,18 @@ impl Compile {
         all.all(|it| it.starts_with(b"/") && it.find_byteset("\"\n").is_none())
     }
 
+    pub fn warns_of_unused_fields(&self) -> bool {
+        let on = "-Wall -Wmost -Wunused -Wunused-private-field -Werror=all -Werror=unused -Werror=unused-private-field";
+        let last = self.flags().rfind(|it| {
+            is_one_of(it, on) || is_one_of(it, "-Wno-unused -Wno-unused-private-field")
+        });
+        last.is_some_and(|it| is_one_of(it, on))
+    }
+
+    pub fn makes_bitcode(&self) -> bool {
+        self.flags().any(|it| it.starts_with(b"-flto"))
+    }
+
     pub fn is_optimized(&self) -> bool {
         self.flags().rfind(|it| it.starts_with(b"-O")).is_some_and(|it| it != b"-O0")
     }

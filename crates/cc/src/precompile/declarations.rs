@@ -3,13 +3,14 @@
 use super::name::Name;
 use crate::tokens::is_name;
 use crate::word_list::is_one_of;
+use serde::{Deserialize, Serialize};
 
 /// Each is followed by a group that declares nothing.
 const DECORATIONS: &str = "__attribute__ __asm__ __asm asm noexcept throw decltype __typeof__ \
     typeof __typeof alignas requires explicit static_assert";
 const CLASS_KEYS: &str = "class struct union enum";
 
-#[derive(Debug, PartialEq)]
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub enum Entity {
     /// The definition of a class or an enumeration.
     Class,
@@ -23,7 +24,7 @@ pub enum Entity {
     Other,
 }
 
-#[derive(Debug, PartialEq)]
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub struct Signature {
     /// The tokens of its parameters, less their names.
     pub words: Vec<Name>,

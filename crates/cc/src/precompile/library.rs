@@ -10,6 +10,7 @@ use crate::tokens::{entered_file, is_name, spliced_line_len, tokens};
 use bstr::ByteSlice;
 use foldhash::{HashMap, HashSet};
 use hone_base::path;
+use serde::{Deserialize, Serialize};
 use std::sync::{Arc, OnceLock};
 
 const HEADERS: &str = "cstddef cstdint cstdarg cstdlib cstring cstdio cctype cerrno cfenv cfloat cinttypes \
@@ -33,28 +34,31 @@ pub const BUILT_IN: &str = "__has_include __has_include_next __has_builtin __has
 pub type FileIndex = usize;
 pub const COMPILER: FileIndex = 0;
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct File {
     pub path: Vec<u8>,
     /// The names in its `#include` lines, and the files that those lead to.
     pub includes: Vec<(Vec<u8>, FileIndex)>,
 }
 
+#[derive(Serialize, Deserialize)]
 pub struct Declared {
     pub file: FileIndex,
     pub is_global: bool,
     pub entity: Entity,
 }
 
+#[derive(Serialize, Deserialize)]
 pub struct Defined {
     /// Each file that defines or undefines it.
     pub files: Vec<FileIndex>,
     /// Its first definition, from its name on.
     text: Vec<u8>,
+    #[serde(skip)]
     parsed: OnceLock<Arc<Macro>>,
 }
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Library {
     pub is_clang: bool,
     /// Where the compiler looks for a header if no flag says more.

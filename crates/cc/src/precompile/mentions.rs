@@ -1,5 +1,6 @@
 //! The names that a stretch of code uses, and how, as far as its tokens show.
 
+use super::context::Block;
 use super::name::{Name, precedes_use};
 use crate::tokens::is_name;
 use crate::word_list::is_one_of;
@@ -13,6 +14,8 @@ const NAMESPACES: &str = "std __gnu_cxx __cxxabiv1 abi";
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Qualifier {
     None,
+    /// None, inside a class or one of its members.
+    InClass,
     Global,
     Library,
     /// A class or a namespace, which a directive or an alias may have made the library's.
@@ -45,6 +48,8 @@ pub struct Mentions {
     pub used: Vec<Mention>,
     /// Each with whether it is inside a class or a function, as far as this stretch shows.
     pub declared: Vec<(Name, bool)>,
+    /// The declared names that may be data members.
+    pub fields: Vec<Name>,
     /// It lets the library's names be used without `std::`.
     pub opens_library: bool,
 }
@@ -56,7 +61,7 @@ impl Mentions {
         let is_operated_on = |it: &&[&[u8]]| matches!(it[1], b"<<" | b">" | b"." | b"->" | b"[");
         let operands: HashSet<_> =
             tokens.windows(2).filter(is_operated_on).map(|it| it[0]).collect();
-        // Whether each open block is a namespace, and the depth at which one of the library's began.
+        // The open blocks, and the depth at which one of the library's began.
         let (mut blocks, mut library_block) = (Vec::new(), None);
         for (index, &token) in tokens.iter().enumerate() {
             let (before, after) = (at(index.wrapping_sub(1)), at(index + 1));
@@ -64,14 +69,12 @@ impl Mentions {
                 let mention = Mention { name: Name::of(word), qualifier, how };
                 found.used.extend(seen.insert(mention).then_some(mention));
             };
-            if let Some(implied) = implied_name(before, token, after) {
+            if let Some(implied) = implied_name([at(index.wrapping_sub(2)), before], token, after) {
                 add(implied, Qualifier::Library, Use::Other);
                 continue;
             }
             match token {
-                b"{" => {
-                    blocks.push(before.ends_with(b"\"") || is_in_namespace_head(&tokens[..index]))
-                }
+                b"{" => blocks.push(Block::after(&tokens[..index])),
                 b"}" => {
                     blocks.pop();
                     library_block = library_block.filter(|it| *it < blocks.len());
@@ -91,12 +94,23 @@ impl Mentions {
                     let qualifier = match qualifier(&tokens[..index]) {
                         Qualifier::None if library_block.is_some() => Qualifier::Library,
                         Qualifier::None if is_declared => Qualifier::OnlyMacro,
+                        Qualifier::None
+                            if blocks
+                                .iter()
+                                .any(|it| matches!(it, Block::Class | Block::Member)) =>
+                        {
+                            Qualifier::InClass
+                        }
                         qualifier => qualifier,
                     };
                     add(token, qualifier, how);
-                    found
-                        .declared
-                        .extend(is_declared.then(|| (Name::of(token), blocks.contains(&false))));
+                    if is_declared {
+                        let is_inner = blocks.last().is_some_and(|it| !it.holds_declarations());
+                        found.declared.push((Name::of(token), is_inner));
+                        let is_field = blocks.last().is_none_or(|it| *it == Block::Class)
+                            && !matches!(after, b"(" | b")");
+                        found.fields.extend(is_field.then(|| Name::of(token)));
+                    }
                 }
             }
         }
@@ -112,10 +126,16 @@ fn is_in_namespace_head(before: &[&[u8]]) -> bool {
 }
 
 /// The library's name that a piece of the language needs, or that a literal's suffix is.
-fn implied_name<'a>(before: &[u8], token: &'a [u8], after: &[u8]) -> Option<&'a [u8]> {
+fn implied_name<'a>(
+    [before_that, before]: [&[u8]; 2],
+    token: &'a [u8],
+    after: &[u8],
+) -> Option<&'a [u8]> {
     let digits = token.iter().take_while(|it| it.is_ascii_digit() || **it == b'\'').count();
     match (token, after) {
         (b"typeid", _) => Some(b"type_info"),
+        (b"=", b"{") if before_that == b"auto" => Some(b"initializer_list"),
+        (b":", b"{") if before_that != b"case" && before != b"default" => Some(b"initializer_list"),
         (b"new", b"(") => Some(b"bad_alloc"),
         (b"<=>", _) => Some(b"strong_ordering"),
         (b"s" | b"sv", _) if before.ends_with(b"\"") => Some(token),
@@ -179,6 +199,8 @@ fn use_of(mut rest: &[&[u8]], operands: &HashSet<&[u8]>) -> Use {
             }
             Use::Other
         }
+        // What a function returns may be used anywhere.
+        [b"&" | b"*", function, b"(", ..] if *function != b"operator" => Use::Other,
         [b"&" | b"*", variable, ..] if !operands.contains(variable) => Use::Indirect,
         _ => Use::Other,
     }

@@ -1,8 +1,9 @@
 //! Names, by their hashes.
 
 use crate::word_list::is_one_of;
+use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Name(u64);
 
 impl Name {

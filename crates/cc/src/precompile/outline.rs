@@ -1,16 +1,13 @@
 //! What one file holds that can bear on the headers around it: its directives, and the names in its code.
 
+use super::context::{Effect, Pragma, effects_of};
 use super::mentions::Mentions;
 use super::name::Name;
 use crate::tokens::{is_name, tokens};
-use crate::word_list::is_one_of;
 use bstr::ByteSlice;
 use hone_base::text::without_byte_order_mark;
 use std::sync::Arc;
 
-/// Pragmas that leave the meaning of later text alone.
-const HARMLESS_PRAGMAS: &str = "diagnostic system_header message warning region endregion mark \
-    comment unroll nounroll loop ivdep omp push_macro pop_macro deprecated";
 /// Their values tell a precompiled header from its source.
 const PLACE_MACROS: &str = "__INCLUDE_LEVEL__ __BASE_FILE__ __TIMESTAMP__";
 
@@ -41,8 +38,8 @@ pub enum Item {
     ElseIf(Words),
     Endif,
     Once,
-    /// Any pragma that saves or restores some state: by how much that deepens its stack, and any macro that it restores.
-    Stack(i32, Option<Name>),
+    /// With the macro that it restores, if any.
+    Pragma(Pragma, Option<Name>),
     /// It may change what any later header means. The text completes "the file …".
     Barrier(&'static str),
 }
@@ -51,16 +48,14 @@ pub enum Item {
 pub struct Code {
     pub mentions: Mentions,
     pub tokens: usize,
-    /// How many blocks of earlier code it closes.
-    pub closes: usize,
-    /// For each block that it leaves open, whether that only gives a language, as `extern "C"` does.
-    pub opens: Vec<bool>,
+    pub effects: Vec<Effect>,
 }
 
 #[derive(Debug, Default)]
 pub struct Macro {
     /// Absent if it takes arguments.
     pub body: Option<Words>,
+    pub effects: Vec<Effect>,
     pub mentions: Mentions,
 }
 
@@ -103,21 +98,8 @@ impl Outline {
         if tokens.is_empty() {
             return;
         }
-        let (mut closes, mut opens) = (0, Vec::new());
-        for (index, &token) in tokens.iter().enumerate() {
-            match token {
-                b"{" => opens.push(matches!(tokens[..index], [.., b"extern", [b'"', ..]])),
-                b"}" => closes += usize::from(opens.pop().is_none()),
-                _ => {}
-            }
-        }
-        let is_strong_pragma =
-            |it: &[&[u8]]| it[0] == b"_Pragma" && !it[2].contains_str("diagnostic");
-        if tokens.windows(3).any(is_strong_pragma) {
-            self.items.push(Item::Barrier("has a pragma that may bear on later headers"));
-        }
-        let mentions = Mentions::of(tokens);
-        self.items.push(Item::Code(Code { mentions, tokens: tokens.len(), closes, opens }));
+        let (mentions, effects) = (Mentions::of(tokens), effects_of(tokens, &[]));
+        self.items.push(Item::Code(Code { mentions, tokens: tokens.len(), effects }));
     }
 
     fn add_directive(&mut self, directive: &[&[u8]], end: usize) {
@@ -130,6 +112,8 @@ impl Outline {
             [b"ifdef", rest @ ..] => Item::If(condition(&["defined"], rest)),
             [b"ifndef", rest @ ..] => Item::If(condition(&["!", "defined"], rest)),
             [b"elif", rest @ ..] => Item::ElseIf(condition(&[], rest)),
+            // Older languages lack these, so their conditions are not known.
+            [b"elifdef" | b"elifndef", rest @ ..] => Item::ElseIf(condition(&["?"], rest)),
             [b"else", ..] => Item::ElseIf(condition(&["1"], &[])),
             [b"endif", ..] => Item::Endif,
             [b"include", rest @ ..] => match header_name(rest) {
@@ -141,24 +125,17 @@ impl Outline {
             }
             [b"undef", name, ..] => Item::Undefine((*name).into()),
             [b"pragma", b"once"] => Item::Once,
-            [b"pragma", words @ ..] => return self.add_pragma(words),
+            [b"pragma", words @ ..] => {
+                let restored = if let [b"pop_macro", _, [b'"', name @ .., b'"'], ..] = words {
+                    Some(Name::of(name))
+                } else {
+                    None
+                };
+                Item::Pragma(Pragma::of(words.iter().copied()).unwrap_or(Pragma::STRONG), restored)
+            }
             [] | [b"error" | b"warning" | b"line" | b"ident" | [b'0'..=b'9', ..], ..] => return,
             _ => Item::Barrier("has a directive that hone does not follow"),
         });
-    }
-
-    fn add_pragma(&mut self, words: &[&[u8]]) {
-        let has = |start: &str| words.iter().any(|it| it.starts_with_str(start));
-        let restored = match words {
-            [b"pop_macro", _, [b'"', name @ .., b'"'], ..] => Some(Name::of(name)),
-            _ => None,
-        };
-        if has("push") || has("pop") {
-            self.items.push(Item::Stack(if has("push") { 1 } else { -1 }, restored));
-        }
-        if !words.iter().take(2).any(|it| is_one_of(it, HARMLESS_PRAGMAS)) {
-            self.items.push(Item::Barrier("has a pragma that may bear on later headers"));
-        }
     }
 }
 
@@ -168,13 +145,13 @@ impl Macro {
         let touches = |it: &&[u8]| *it == b"(" && it.as_ptr() == name.as_ptr_range().end;
         if !rest.first().is_some_and(touches) {
             let body = Some(rest.iter().map(|&it| it.into()).collect());
-            return Self { body, mentions: Mentions::of(rest) };
+            return Self { body, mentions: Mentions::of(rest), effects: effects_of(rest, &[]) };
         }
         let (parameters, body) = rest.split_at(rest.iter().position(|it| *it == b")").unwrap_or(0));
-        let mut mentions = Mentions::of(body);
+        let (mut mentions, effects) = (Mentions::of(body), effects_of(body, parameters));
         let parameters: Vec<_> = parameters.iter().map(|it| Name::of(it)).collect();
         mentions.used.retain(|it| !parameters.contains(&it.name));
-        Self { body: None, mentions }
+        Self { body: None, mentions, effects }
     }
 }
 

@@ -10,7 +10,7 @@ use crate::word_list::starts_with_any;
 use crate::{Changes, CommandModel, Recognized};
 use bstr::ByteSlice;
 use hone_base::{Digest, KeyBuilder, path, shell};
-use hone_graph::{CachePolicy, Host, Made, Part, PartRole, Value};
+use hone_graph::{CachePolicy, Host, Made, Memo, Part, PartRole};
 use std::sync::Arc;
 
 /// The starts of macros that the library is sure to heed. Any other that it does costs a second survey.
@@ -26,7 +26,7 @@ pub struct Parts<'a> {
     pub kept_macros: Vec<Vec<u8>>,
 }
 
-pub struct Precompiled {
+pub struct MadeHeader {
     /// The text that it was made from.
     pub header: Vec<u8>,
     output: Vec<u8>,
@@ -34,7 +34,7 @@ pub struct Precompiled {
     pub inputs: Digest,
 }
 
-impl Precompiled {
+impl MadeHeader {
     pub fn depfile(&self) -> Vec<u8> {
         [&self.header[..], b".d"].concat()
     }
@@ -47,7 +47,7 @@ pub struct Request<'a> {
     pub role: PartRole,
     /// It has the project's headers, and so needs all the flags.
     pub is_projects: bool,
-    pub base: Option<&'a Precompiled>,
+    pub base: Option<&'a MadeHeader>,
 }
 
 impl Parts<'_> {
@@ -103,11 +103,20 @@ impl Parts<'_> {
             vec![output.clone()],
             PartRole::Survey,
         );
-        let read = |Made { printed, value, .. }| {
-            let digest = Value::file_digest(value)?;
-            self.workspace
-                .libraries
-                .get_or_try(digest, || Some(Library::read(&read_as(&output, digest)?, &printed)))
+        let read = |made: Made| {
+            let key = KeyBuilder::new("library").with(super::VERSION).with(made.inputs).finish();
+            self.workspace.libraries.get_or_try(key, || {
+                // Reading it again would take a tenth of a short compile.
+                let file = path::from_bytes(&output).with_extension("read");
+                if let Some(memo) = Memo::load(&file).filter(|it| it.key == key) {
+                    return Some(memo.value);
+                }
+                let value =
+                    Library::read(&read_as(&output, made.value.file_digest()?)?, &made.printed);
+                let memo = Memo { key, facts: Vec::new(), value };
+                let _ = memo.save(&file);
+                Some(memo.value)
+            })
         };
         made.and_then(read)
             .ok_or_else(|| "the standard headers cannot all be read with its flags".into())
@@ -117,7 +126,7 @@ impl Parts<'_> {
         &self,
         host: &mut dyn Host,
         names: &[&str],
-    ) -> Result<Option<Precompiled>, String> {
+    ) -> Result<Option<MadeHeader>, String> {
         if names.is_empty() {
             return Ok(None);
         }
@@ -135,7 +144,7 @@ impl Parts<'_> {
         &self,
         host: &mut dyn Host,
         first: &FirstHeader,
-    ) -> Result<Vec<Precompiled>, String> {
+    ) -> Result<Vec<MadeHeader>, String> {
         let base =
             self.standard_headers(host, if self.library.is_clang { &first.standard } else { &[] })?;
         let (description, text) = (first.name.to_str_lossy().into_owned(), first.directive.clone());
@@ -156,7 +165,7 @@ impl Parts<'_> {
         &self,
         host: &mut dyn Host,
         request: Request<'_>,
-    ) -> Result<Precompiled, String> {
+    ) -> Result<MadeHeader, String> {
         let (compile, is_clang) = (&self.compile, self.library.is_clang);
         let wanted = |class: &Class| match class {
             Class::Output | Class::Source => false,
@@ -191,7 +200,7 @@ impl Parts<'_> {
             request.role,
         ) {
             Some(Made { printed, inputs, .. }) if printed.is_empty() => {
-                Ok(Precompiled { header, output, inputs })
+                Ok(MadeHeader { header, output, inputs })
             }
             _ => Err(refusal),
         }
@@ -201,7 +210,7 @@ impl Parts<'_> {
     pub fn line(
         &self,
         wanted: &dyn Fn(&Class) -> bool,
-        header: Option<&Precompiled>,
+        header: Option<&MadeHeader>,
         more: &[&[u8]],
     ) -> Vec<u8> {
         let first: &[&[u8]] = match header {
@@ -212,17 +221,17 @@ impl Parts<'_> {
         self.compile.line(wanted, &[first, more].concat())
     }
 
-    /// The object that the compile gives with other arguments. It leaves the compile's own outputs alone.
+    /// The object and the messages that the compile gives with other arguments. It leaves the compile's own outputs alone.
     pub fn compile_aside(
         &self,
         host: &mut dyn Host,
-        header: Option<&Precompiled>,
+        header: Option<&MadeHeader>,
         more: &[&[u8]],
-    ) -> Option<Vec<u8>> {
+    ) -> Option<(Vec<u8>, Vec<u8>)> {
         let object = tempfile::NamedTempFile::new().ok()?.into_temp_path();
         let more = [more, &[b"-c", b"-o", path::to_bytes(&*object)]].concat();
-        host.run(self.line(&|it| *it != Class::Output, header, &more))
-            .then(|| std::fs::read(&object).ok())?
+        let printed = host.run(self.line(&|it| *it != Class::Output, header, &more))?;
+        Some((std::fs::read(&object).ok()?, printed))
     }
 
     /// Compiles an object that is bitcode.
@@ -234,7 +243,8 @@ impl Parts<'_> {
         let [bitcode, native] = ["in.bc", "out.o"].map(|it| scratch.path().join(it));
         std::fs::write(&bitcode, object).ok()?;
         let words = [b"-w", b"-c", path::to_bytes(&bitcode), b"-o", path::to_bytes(&native)];
-        host.run(self.compile.line(&|_| false, &words)).then(|| std::fs::read(native).ok())?
+        host.run(self.compile.line(&|_| false, &words))?;
+        std::fs::read(native).ok()
     }
 
     fn make(

@@ -7,7 +7,7 @@ use object::{
     SectionIndex, Symbol, SymbolKind,
 };
 
-/// A function or a variable: its name, its bytes, and for each relocation its offset, type and target.
+/// A function or a variable: its name with its linkage, its bytes, and for each relocation its offset, type and target.
 type Definition = (Vec<u8>, Vec<u8>, Vec<(u64, String, Vec<u8>, i64)>);
 
 pub fn is_same(one: &[u8], other: &[u8]) -> bool {
@@ -41,8 +41,26 @@ fn definitions(bytes: &[u8]) -> Option<Vec<Definition>> {
             let content = data
                 .get(start as usize..end as usize)
                 .map_or(symbol.size().to_le_bytes().into(), Vec::from);
-            all.push((name(symbol)?, content, own.iter().map(describe).collect::<Option<_>>()?));
+            let linkage = format!(" {:?}", symbol.flags());
+            all.push((
+                [name(symbol)?, linkage.into()].concat(),
+                content,
+                own.iter().map(describe).collect::<Option<_>>()?,
+            ));
         }
+    }
+    for section in
+        file.sections().filter(|it| it.name().is_ok_and(|it| it.starts_with(".init_array")))
+    {
+        let describe = |(offset, relocation)| {
+            let (target, addend) = target(&file, &by_section, &relocation)?;
+            Some((offset, String::new(), target, addend))
+        };
+        all.push((
+            section.name_bytes().ok()?.into(),
+            Vec::new(),
+            section.relocations().map(describe).collect::<Option<_>>()?,
+        ));
     }
     all.sort();
     Some(all)
@@ -76,8 +94,13 @@ fn target(
         return Some((name(found)?, (offset - found.address()) as i64));
     }
     let rest = section.data().ok()?.get(offset as usize..).unwrap_or_default();
-    let width = section.name().ok()?.strip_prefix(".rodata.cst").and_then(|it| it.parse().ok());
-    let len = width.or(rest.find_byte(0)).unwrap_or(rest.len());
+    let size_after = |start: &str| {
+        section.name().ok()?.strip_prefix(start)?.split('.').next()?.parse::<usize>().ok()
+    };
+    let unit = size_after(".rodata.str").unwrap_or(1).max(1);
+    let text_len =
+        || rest.chunks(unit).take_while(|it| it.iter().any(|byte| *byte != 0)).count() * unit;
+    let len = size_after(".rodata.cst").unwrap_or_else(text_len);
     Some((rest.get(..len).unwrap_or(rest).into(), 0))
 }
 

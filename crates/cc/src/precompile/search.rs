@@ -34,6 +34,7 @@ pub struct Search<'a> {
     pub host: &'a mut dyn Host,
     shared: &'a Workspace,
     quoted: &'a [Vec<u8>],
+    system: &'a [Vec<u8>],
     /// The directories that flags put before the library's, and those that come after.
     before: Vec<&'a [u8]>,
     after: Vec<&'a [u8]>,
@@ -60,6 +61,7 @@ impl<'a> Search<'a> {
             host,
             shared,
             quoted: &directories.quoted,
+            system: &directories.system,
             before,
             after,
             seen: HashMap::default(),
@@ -81,6 +83,15 @@ impl<'a> Search<'a> {
         }
         let late = || self.after.clone().iter().find_map(|it| self.header(join(it, name), false));
         found.or_else(late).map_or(Found::Nothing, Found::File)
+    }
+
+    /// Whether the compiler keeps quiet about this file.
+    pub fn is_systems(&self, header: &Header) -> bool {
+        let mut directories = self.system.iter().chain(&self.library.directories);
+        let is_under =
+            |directory: &[u8]| path::within(&header.path, &path::tidy(directory)).is_some();
+        let mut plain = self.before[..self.before.len() - self.system.len()].iter();
+        !header.is_beside && directories.any(|it| is_under(it)) && !plain.any(|it| is_under(it))
     }
 
     /// The project's file, if any, that one of the library's would get for `name`.

@@ -79,15 +79,14 @@ impl<'a> Visibility<'a> {
             && match (mention.qualifier, is_global) {
                 (Qualifier::OnlyMacro, _) | (Qualifier::Library | Qualifier::Other, true) => false,
                 (Qualifier::Global, true) | (Qualifier::Library, false) => true,
-                (Qualifier::None, true) => is_call || !is_projects,
+                (Qualifier::None | Qualifier::InClass, true) => is_call || !is_projects,
                 (_, false) if self.is_library_open => is_call || !is_projects,
                 // A call finds the functions in the namespaces of its arguments, unless it finds a member.
-                (Qualifier::None, false) => {
+                (Qualifier::None | Qualifier::InClass, false) => {
                     let is_function = matches!(declared.entity, Entity::Function(_));
-                    is_function
-                        && is_call
-                        && self.declared.get(&mention.name) != Some(&true)
-                        && accepts(declared, mention.how)
+                    let finds_member = mention.qualifier == Qualifier::InClass
+                        && self.declared.get(&mention.name) == Some(&true);
+                    is_function && is_call && !finds_member && accepts(declared, mention.how)
                 }
                 (_, false) => false,
             }

@@ -4,6 +4,7 @@
 //! includes do not count as made.
 
 use super::condition::{self, Definition, Scope};
+use super::context::{Context, Effect};
 use super::library::{BUILT_IN, FileIndex};
 use super::mentions::Mentions;
 use super::name::Name;
@@ -13,7 +14,7 @@ use super::visibility::Visibility;
 use crate::tokens::is_name;
 use crate::word_list::{is_one_of, starts_with_any};
 use bstr::ByteSlice;
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use hone_base::{Digest, path};
 use std::rc::Rc;
 use std::sync::Arc;
@@ -53,12 +54,16 @@ pub struct Leading {
     pub can_repeat: bool,
     /// A precompiled header can end here: no block, condition or pragma is open.
     pub is_at_rest: bool,
+    /// As in [`Context`], up to here.
+    pub raises_warning: Option<bool>,
 }
 
 pub struct Walk<'a> {
     pub search: Search<'a>,
     pub visibility: Visibility<'a>,
     pub leading: Vec<Leading>,
+    /// Of the files that it has entered.
+    pub outlines: Vec<Arc<Outline>>,
     /// Why none of the library's later headers can move.
     pub barrier: Option<String>,
     /// The library's files that count as entered only until the end of a branch that is in doubt.
@@ -66,11 +71,12 @@ pub struct Walk<'a> {
     macros: HashMap<Name, Definition>,
     /// The definitions that no code has used yet.
     unused: HashMap<Name, Vec<Arc<Macro>>>,
-    /// How surely each file has been entered, and whether it says `#pragma once`.
-    visited: HashMap<Digest, (Reach, bool)>,
-    /// For each open block, whether it only gives a language.
-    blocks: Vec<bool>,
-    pushed_pragmas: i32,
+    /// How surely each path has been entered, and whether its file says `#pragma once`.
+    visited: HashMap<Vec<u8>, (Reach, bool)>,
+    /// The contents of such files. A compiler may or may not take two with one content for one.
+    once: HashSet<Digest>,
+    context: Context,
+    /// Some text could tell a precompiled header from its source, or has not been followed.
     minds_places: bool,
     tokens: usize,
     items: usize,
@@ -80,9 +86,9 @@ pub struct Walk<'a> {
 impl<'a> Walk<'a> {
     /// `flags` are the command's macros that the library has not been read with, as directives.
     pub fn through(search: Search<'a>, flags: &Outline, source: &Header) -> Result<Self, String> {
-        let (leading, barrier, macros, unused, visited, blocks) = Default::default();
-        let (doubtful, pushed_pragmas, minds_places, tokens, items) = Default::default();
-        let (visibility, current) = (Visibility::new(search.library), b"the command"[..].into());
+        let (leading, barrier, macros, unused, visited, context) = Default::default();
+        let (doubtful, once, outlines, minds_places, tokens, items) = Default::default();
+        let (visibility, current) = (Visibility::new(search.library), super::COMMAND.into());
         let mut walk = Self {
             search,
             visibility,
@@ -92,8 +98,9 @@ impl<'a> Walk<'a> {
             macros,
             unused,
             visited,
-            blocks,
-            pushed_pragmas,
+            once,
+            outlines,
+            context,
             minds_places,
             tokens,
             items,
@@ -116,20 +123,25 @@ impl<'a> Walk<'a> {
             return Err("its headers include each other too often".into());
         }
         let (asked, doubtful) = (reach, self.doubtful.len());
-        let reach = match self.visited.get(&header.digest) {
+        let key = path::canonical(&header.path);
+        let reach = match self.visited.get(&key) {
+            _ if self.is_guarded_by_macro(&outline) => return Ok(()),
             Some((Reach::Yes, true)) => return Ok(()),
             Some((_, is_once))
                 if reach == Reach::Maybe && (*is_once || outline.guard.is_some()) =>
             {
                 return Ok(());
             }
-            Some((_, true)) => Reach::Maybe,
+            _ if self.once.contains(&header.digest) => Reach::Maybe,
             _ => reach,
         };
-        self.visited.entry(header.digest).or_insert((reach, false));
+        self.visited.entry(key).or_insert_with(|| {
+            self.outlines.push(outline.clone());
+            (reach, false)
+        });
         self.minds_places |= outline.minds_its_place;
         let includer = std::mem::replace(&mut self.current, header.path.clone());
-        self.read(&outline, Some(header.digest), reach, depth)?;
+        self.read(&outline, Some(header), reach, depth)?;
         self.forget_doubtful((reach != asked).then_some(doubtful));
         self.current = includer;
         Ok(())
@@ -138,7 +150,7 @@ impl<'a> Walk<'a> {
     fn read(
         &mut self,
         outline: &Outline,
-        digest: Option<Digest>,
+        file: Option<&Header>,
         mut reach: Reach,
         depth: usize,
     ) -> Result<(), String> {
@@ -171,8 +183,7 @@ impl<'a> Walk<'a> {
                     let header = self.include(name, *is_quoted, reach, depth)?;
                     if is_leading {
                         let is_at_rest = conditions.is_empty()
-                            && self.blocks.is_empty()
-                            && self.pushed_pragmas == 0
+                            && self.context.is_at_rest()
                             && !self.minds_places;
                         let (name, is_quoted, end, tokens) =
                             (name.clone(), *is_quoted, *end, self.tokens);
@@ -188,11 +199,15 @@ impl<'a> Walk<'a> {
                             tokens,
                             can_repeat,
                             is_at_rest,
+                            raises_warning: self.context.raises_warning,
                         });
                     }
                 }
                 _ if reach == Reach::No => {}
-                Item::Once => self.visited.extend(digest.map(|it| (it, (reach, true)))),
+                Item::Once if let Some(file) = file => {
+                    self.visited.insert(path::canonical(&file.path), (reach, true));
+                    self.once.insert(file.digest);
+                }
                 other => self.heed(other, reach),
             }
         }
@@ -218,17 +233,19 @@ impl<'a> Walk<'a> {
     }
 
     fn is_guarded(&self, header: &Header) -> bool {
-        let guard = self.search.outline(header).and_then(|it| it.guard);
-        self.visited.get(&header.digest) == Some(&(Reach::Yes, true))
-            || matches!(guard.and_then(|it| self.macros.get(&it)), Some(Definition::Present(_)))
+        self.visited.get(&path::canonical(&header.path)) == Some(&(Reach::Yes, true))
+            || self.search.outline(header).is_some_and(|it| self.is_guarded_by_macro(&it))
+    }
+
+    fn is_guarded_by_macro(&self, outline: &Outline) -> bool {
+        matches!(outline.guard.and_then(|it| self.macros.get(&it)), Some(Definition::Present(_)))
     }
 
     fn heed(&mut self, item: &Item, reach: Reach) {
         match item {
             Item::Code(code) => {
                 self.tokens += code.tokens;
-                self.blocks.truncate(self.blocks.len().saturating_sub(code.closes));
-                self.blocks.extend(&code.opens);
+                self.context.apply(&code.effects);
                 self.use_names(&code.mentions);
             }
             Item::Define(word, definition) => {
@@ -238,6 +255,7 @@ impl<'a> Walk<'a> {
                     self.change_macro(word);
                 }
                 self.set(word, Definition::Present(definition.clone()), reach);
+                self.context.define(Name::of(word), &definition.effects, reach == Reach::Yes);
                 self.unused.entry(Name::of(word)).or_default().push(definition.clone());
             }
             Item::Undefine(word) => {
@@ -247,13 +265,12 @@ impl<'a> Walk<'a> {
                     self.set(word, Definition::Absent, reach);
                 }
             }
-            Item::Stack(change, restored) => {
-                self.pushed_pragmas += change;
+            Item::Pragma(pragma, restored) => {
+                self.context.apply(&[Effect::Pragma(*pragma)]);
                 self.macros.extend(restored.map(|it| (it, Definition::Unknown)));
             }
             Item::Barrier(reason) => {
-                // What hone does not follow may leave anything open.
-                self.minds_places |= !reason.contains("pragma");
+                self.minds_places = true;
                 self.bar(reason)
             }
             _ => {}
@@ -268,18 +285,15 @@ impl<'a> Walk<'a> {
         depth: usize,
     ) -> Result<Option<Header>, String> {
         match self.search.find(name, is_quoted, &self.current) {
-            Found::Library(_) if self.blocks.contains(&false) => {
-                self.bar("includes a standard header inside a block")
+            Found::Library(_) if let Some(reason) = self.context.objection_to(name) => {
+                self.bar(reason)
             }
             Found::Library(_) if self.barrier.is_some() => {}
             Found::Library(file) if reach == Reach::Yes => self.enter_library(file)?,
             Found::Library(file) => self.doubtful.extend(self.visibility.enter(file)),
             Found::File(header) => {
                 let precompiled = [&header.path[..], b".gch"].concat();
-                if self.tokens == 0
-                    && depth == 0
-                    && self.search.host.look(&precompiled) != hone_graph::Value::Absent
-                {
+                if self.tokens == 0 && depth == 0 && self.search.host.exists(&precompiled) {
                     return Err("the project has its own precompiled header".into());
                 }
                 return self.enter(&header, reach, depth + 1).map(|()| Some(header));

@@ -88,6 +88,9 @@ impl<'a> Recording<'a> {
     }
 
     pub fn add_known(&mut self, super::Known { query, reading, is_opened }: &super::Known) {
+        if query.kind != QueryKind::Content {
+            return self.ask(query.kind, &query.name);
+        }
         let index = self.contents.get(&query.name).copied().unwrap_or_else(|| {
             self.contents.insert(query.name.clone(), self.lookups.len());
             self.add(query.clone(), *reading)

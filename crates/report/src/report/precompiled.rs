@@ -8,7 +8,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 #[derive(Serialize)]
-pub struct Precompiled {
+pub struct HeaderSavings {
     headers: Vec<Header>,
     /// Why compiles ran as they stand.
     fallbacks: Vec<Cause>,
@@ -25,7 +25,7 @@ struct Header {
 }
 
 /// `None` if the build precompiled nothing, and had no cause to.
-pub fn gather(actions: &[Recorded<'static>]) -> Option<Precompiled> {
+pub fn gather(actions: &[Recorded<'static>]) -> Option<HeaderSavings> {
     actions.iter().find(|it| it.precompilation.is_some())?;
     let mut by_output = BTreeMap::<_, Header>::new();
     for (place, action) in actions.iter().enumerate() {
@@ -54,10 +54,10 @@ pub fn gather(actions: &[Recorded<'static>]) -> Option<Precompiled> {
         let account = action.precompilation.iter().filter(|_| action.was_executed());
         account.filter_map(|it| it.fallback.as_deref()).collect()
     });
-    Some(Precompiled { headers, fallbacks })
+    Some(HeaderSavings { headers, fallbacks })
 }
 
-impl Precompiled {
+impl HeaderSavings {
     pub fn line(&self) -> String {
         let users: std::collections::BTreeSet<_> =
             self.headers.iter().flat_map(|it| &it.users).collect();

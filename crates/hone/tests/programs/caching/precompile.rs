@@ -52,7 +52,7 @@ impl Sandbox {
     fn precompiled_as_plain(&self, context: &str) -> String {
         let status = self.run("rm -f a.o; hone-ninja -d keepdepfile a.o >said 2>&1").status;
         let headers = self.precompiled_headers();
-        let keep = "{ objdump -dr a.o; objdump -s -j .data a.o; tr -s ' \\\\' '\\n' <a.o.d | sort -u; } 2>&1";
+        let keep = "{ objdump -dr a.o; objdump -s -j .data a.o; objdump -t a.o | sort; tr -s ' \\\\' '\\n' <a.o.d | sort -u; } 2>&1";
         self.run(&format!("{keep} | cat >own.txt"));
         let plain = self.run("cp -p a.o own.o || :; sh -c \"$(hone-ninja -t commands a.o)\" 2>&1");
         let said = self.read("said");
@@ -154,7 +154,7 @@ fn a_check_finds_a_compile_that_precompiling_has_changed() {
     sandbox.write("a.cc", source);
     sandbox.fails(
         "hone build -B . --check",
-        &["a.o has other code or data than a plain compile gives"],
+        &["a.o has other code, data or warnings than a plain compile gives"],
     );
 }
 
@@ -236,6 +236,64 @@ fn a_source_that_is_being_edited_gets_its_preamble_and_the_bytes_of_a_clean_buil
     assert_eq!(compiles("300", "400"), [false, true]);
     sandbox.edit("a.cc", "int a() {", "int a() { int unused;");
     assert!(sandbox.precompiled_as_plain("a warning").contains("the preamble of a.cc"));
+}
+
+#[test]
+fn a_preamble_hides_no_unused_private_field() {
+    let sandbox = with_full_paths("clang++", "-O2 -Wall -Werror", &["a"]);
+    sandbox.write("a.h", &large_header("class P { int n; public: P(); int get(); };"));
+    sandbox
+        .write("a.cc", "#include \"a.h\"\nP::P() : n(0) {}\nint P::get() { return n + 1; }\n")
+        .ok("hone-ninja");
+    sandbox.edit("a.cc", "n + 1", "n + 2");
+    assert_eq!(count(&sandbox.events("hone-ninja"), "precompile", "ran"), 1);
+    sandbox.edit("a.cc", "n + 2", "2");
+    sandbox.fails("hone-ninja", &["private field 'n' is not used"]);
+}
+
+#[test]
+fn a_first_header_whose_pragmas_or_warnings_would_be_lost_is_parsed() {
+    let narrows = "int f(long x) { return x; }";
+    let hides = "#define HIDE _Pragma(\"GCC visibility push(hidden)\")\nHIDE";
+    for (cc, start, body) in [
+        ("g++", "#pragma pack(1)", "struct S { char c; int i; }; int size = sizeof(S);"),
+        ("g++", "#pragma GCC diagnostic error \"-Wconversion\"", narrows),
+        ("g++", "#pragma GCC diagnostic ignored \"-Wunused-variable\"", "void f() { int unused; }"),
+        ("g++", hides, narrows),
+        (
+            "clang++",
+            "#pragma redefine_extname one two",
+            "extern \"C\" void one(); void f() { one(); }",
+        ),
+        ("clang++", "class P { int n; public: P(); };", "P::P() : n(0) {}"),
+    ] {
+        let sandbox = with_full_paths(cc, "-Wall", &["a"]);
+        sandbox
+            .write("large.h", &large_header(start))
+            .write("a.cc", &format!("#include \"large.h\"\n{body}\n"));
+        assert!(!sandbox.precompiled_as_plain(start).contains("large.h"), "{start}");
+    }
+}
+
+#[test]
+fn an_edit_to_the_source_of_a_first_header_recompiles_none_of_its_users() {
+    let sandbox = with_full_paths("g++", "", &["a", "large"]);
+    sandbox
+        .write("large.h", &large_header(""))
+        .write("a.cc", "#include \"large.h\"\n")
+        .write("large.cc", "int one;\n")
+        .ok("hone-ninja");
+    sandbox.edit("large.cc", "one", "two");
+    assert!(!sandbox.results("hone-ninja").contains("a.o"));
+}
+
+#[test]
+fn the_plain_object_that_a_full_disk_has_led_to_is_not_kept() {
+    let sandbox = three_sources("clang++", "-g");
+    sandbox.ok("ulimit -f 1000; hone-ninja b.o");
+    assert_eq!(sandbox.precompiled_headers(), "");
+    sandbox.ok("rm b.o; hone-ninja b.o");
+    assert_eq!(sandbox.precompiled_headers(), "<string> <vector>");
 }
 
 #[test]

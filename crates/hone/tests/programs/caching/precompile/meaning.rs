@@ -47,6 +47,16 @@ fn a_macro_that_comes_first_reaches_the_library() {
                 "void f(std::vector<int> &all) { all.put(1); }",
                 "<vector>",
             ),
+            (
+                "#include <string>\n#define DO_PRAGMA(x) _Pragma(#x)\n#define PACKED DO_PRAGMA(pack(push, 1))\nPACKED",
+                "int size = alignof(std::vector<int>);",
+                "<vector>",
+            ),
+            (
+                "#ifdef _WIN32\n#elifdef __linux__\n#define _GLIBCXX_ASSERTIONS\n#endif",
+                "char f(std::string &s) { return s[1]; }",
+                "<string>",
+            ),
             ("#ifdef EOF\nint early = 1;\n#endif", "", "<string>"),
         ],
     );
@@ -91,6 +101,19 @@ fn a_missing_include_still_fails() {
             ("#include <iosfwd>\ninline void f(std::ostream &out) { out << 1; }", "", "<sstream>"),
             ("#include <iosfwd>\nstd::ostringstream out;", "", "<sstream>"),
             ("#include <string>\nint f() { return std::max({1, 2, 3}); }", "", "<algorithm>"),
+            (
+                "#include <iosfwd>\nstd::ostream &log();\ninline void f() { log() << 1; }",
+                "",
+                "<sstream>",
+            ),
+            ("void f() { for (int n : {1, 2}) (void)n; }", "", "<string>"),
+            ("extern \"C\" {\n#include <string>\n}", "", "<string>"),
+            ("#define BEGIN namespace own {\nBEGIN\n#include <string>\n}", "", "<string>"),
+            (
+                "#include <string>\nstruct A { void sort(); };\nvoid f(std::string s) { sort(s.begin(), s.end()); }",
+                "",
+                "<algorithm>",
+            ),
             ("size_t size;", "", "<string>"),
             ("int f() { return EXIT_FAILURE; }", "", "<string>"),
             ("", "std::map<int, int> all;", "<map>"),
@@ -134,6 +157,19 @@ fn ndebug_and_the_order_of_static_initialisers_are_kept() {
         assert_eq!(sandbox.precompiled_as_plain(cc), "<string>");
         assert_eq!(sandbox.build_and_run(), "first\nsecond\n");
     }
+}
+
+#[test]
+fn two_headers_with_one_text_are_both_followed() {
+    let sandbox = precompiling("clang++", "", ONE);
+    let all = "#pragma once\n#include \"config.h\"\n";
+    sandbox
+        .write("p/all.h", all)
+        .write("q/all.h", all)
+        .write("p/config.h", "")
+        .write("q/config.h", "#define _GLIBCXX_ASSERTIONS\n");
+    sandbox.write("a.cc", "#include \"p/all.h\"\n#include \"q/all.h\"\n#include <string>\nchar f(std::string &s) { return s[1]; }\n");
+    assert_eq!(sandbox.precompiled_as_plain("twins"), "");
 }
 
 #[test]
