@@ -1,8 +1,11 @@
 """Cold builds and edits with --precompile: hone beside Ninja, and Ninja with ccache."""
 
+import hashlib
 import itertools
 import shutil
 import statistics
+import struct
+import sys
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,8 +18,8 @@ LLVM = (
     "-DLLVM_TARGETS_TO_BUILD=X86",
     *(f"-DLLVM_INCLUDE_{it}=OFF" for it in ("TESTS", "BENCHMARKS", "EXAMPLES", "DOCS")),
 )
-EDITED_SOURCES = 5
-EDITS = 4
+EDITED_SOURCES = 3
+EDITS = 3
 
 
 @dataclass(frozen=True)
@@ -32,12 +35,36 @@ MAIN = [
     Case(Project("llvm", "llvm", LLVM, targets=("llvm-tblgen",))),
 ]
 MORE = [
-    Case(Project("leveldb", defines=("-DLEVELDB_BUILD_TESTS=OFF", "-DLEVELDB_BUILD_BENCHMARKS=OFF"))),
+    Case(
+        Project("leveldb", defines=("-DLEVELDB_BUILD_TESTS=OFF", "-DLEVELDB_BUILD_BENCHMARKS=OFF"))
+    ),
     Case(Project("yaml-cpp", defines=("-DYAML_CPP_BUILD_TESTS=OFF", OLD_CMAKE))),
     Case(Project("jsoncpp", defines=("-DJSONCPP_WITH_POST_BUILD_UNITTEST=OFF",)), True),
     Case(Project("ninja"), True),
     Case(Project("benchmark", defines=("-DBENCHMARK_ENABLE_GTEST_TESTS=OFF",)), True),
 ]
+
+
+def machine_code(data: bytes) -> list[tuple[bytes, bytes]]:
+    """The name and the digest of each executable section of a 64-bit ELF object, sorted."""
+    (table,), (count, names) = (
+        struct.unpack_from("<Q", data, 40),
+        struct.unpack_from("<HH", data, 60),
+    )
+
+    def header(index: int) -> tuple[int, ...]:
+        return struct.unpack_from("<IIQQQQI", data, table + 64 * index)
+
+    # An object with very many sections has these numbers in its first header.
+    count, names = count or header(0)[5], header(0)[6] if names == 0xFFFF else names
+    found = []
+    for name, _, flags, _, start, size, _ in map(header, range(count)):
+        if flags & 4:
+            at = header(names)[4] + name
+            found.append(
+                (data[at : data.index(0, at)], hashlib.sha256(data[start : start + size]).digest())
+            )
+    return sorted(found)
 
 
 class Contest:
@@ -61,6 +88,14 @@ class Contest:
     def cold(self, program: Path) -> float:
         self.checkout.run("clean", self.ninja, "-C", self.checkout.build, "-t", "clean")
         return self.build(program)
+
+    def objects(self) -> dict[Path, tuple[bytes, int]]:
+        """For each, a digest of its bytes and a hash of its machine code."""
+        texts = ((it, it.read_bytes()) for it in self.checkout.build.rglob("*.dir/**/*.o"))
+        return {
+            it: (hashlib.sha256(data).digest(), hash(tuple(machine_code(data))))
+            for it, data in texts
+        }
 
     def edit_costs(self, program: Path, sources: dict[Path, str]) -> list[list[float]]:
         """For each source, the CPU seconds of its compile after each of several edits."""
@@ -108,14 +143,20 @@ def measure(case: Case, contest: Contest, mode: str, parts: list[str]) -> list[s
         cached = contest.cold(ninja)
     contest.configure(mode, "")
     plain = contest.cold(ninja)
+    expected = contest.objects()
     sources = contest.typical_sources() if "edits" in parts else {}
     their_edits = contest.edit_costs(ninja, sources)
     own = contest.cold(contest.hone)
+    made = contest.objects()
+    same = [sum(made[it][part] == expected[it][part] for it in expected) for part in (0, 1)]
+    for name in (it for it in expected if made[it][1] != expected[it][1]):
+        print(f"other machine code: {name.relative_to(checkout.build)}", file=sys.stderr)
     own_edits = contest.edit_costs(contest.hone, sources)
-    hone = [contest.hone.with_name("hone"), "build", "-B", checkout.build]
+    hone: list[str | Path] = [contest.hone.with_name("hone"), "build", "-B", checkout.build]
     if "check" in parts:
         checkout.run("check", *hone, "--check", *checkout.project.targets)
     if "tests" in parts and case.has_tests:
+        contest.build(contest.hone)
         checkout.run("tests", "ctest", "-j2", "--test-dir", checkout.build)
     edits = [slice(1), slice(1, None)]
     return [
@@ -123,6 +164,7 @@ def measure(case: Case, contest: Contest, mode: str, parts: list[str]) -> list[s
         f"{plain / cached:.2f}" if cached else "",
         f"{plain / own:.2f}",
         *(gain(their_edits, own_edits, it) if sources else "" for it in edits),
+        f"{same[0]}, {same[1]} of {len(expected)}",
     ]
 
 
@@ -136,7 +178,16 @@ def main() -> None:
     parser.add_argument("--parts", nargs="*", choices=parts, default=parts)
     given = parser.parse_args()
     compilers = {"GCC": ("gcc", "g++"), "Clang": (f"clang{given.llvm}", f"clang++{given.llvm}")}
-    print_header("Project", "Build", "Ninja's CPU", "Gain, ccache", "hone", "First edit", "Later")
+    print_header(
+        "Project",
+        "Build",
+        "Ninja's CPU",
+        "Gain, ccache",
+        "hone",
+        "First edit",
+        "Later",
+        "Same bytes, code",
+    )
     for case, name, mode in itertools.product(MAIN + MORE, given.compilers, given.modes):
         if case.project.name not in given.only:
             continue

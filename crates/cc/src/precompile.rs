@@ -136,8 +136,9 @@ impl Precompiler for Plan<'_> {
 
     fn accept(&mut self, host: &mut dyn Host, printed: &[u8]) -> Result<(), String> {
         let Parts { compile, library, .. } = &self.parts;
-        // The chain of includes that leads to a precompiled header is not the source's.
-        if is_own_file(printed) || names_system_file(library, printed) {
+        // The chain of includes that leads to a precompiled header is not the source's, and Clang
+// counts the lines of its scratch space from there.
+        if is_own_file(printed) || printed.contains_str("<scratch space>") || names_system_file(library, printed) {
             return Err("its warnings name a precompiled header".into());
         }
         // GCC forgets the pragmas that had turned warnings off.
