@@ -38,7 +38,7 @@ use std::sync::Arc;
 use walk::Walk;
 
 /// Part of the key of each compile that may be precompiled. It changes whenever the choice of headers does.
-pub(crate) const VERSION: &[u8] = b"\0precompiled 1";
+pub(crate) const VERSION: &[u8] = b" --precompile=1";
 
 /// Stands for a file, as the origin of the macros in flags.
 const COMMAND: &[u8] = b"the command";
@@ -74,13 +74,7 @@ pub(crate) fn precompiler<'a>(
     let begin = |compile| -> Box<dyn Precompiler> {
         let parts =
             Parts { model, workspace, compile, library: Arc::default(), kept_macros: Vec::new() };
-        Box::new(Plan {
-            parts,
-            standard: Vec::new(),
-            first: None,
-            preamble: None,
-            used: Vec::new(),
-        })
+        Box::new(Plan { parts, standard: Vec::new(), first: None, preamble: None, shared: None })
     };
     Some(Compile::of(line, model.recognized.environment())?.map(begin))
 }
@@ -91,8 +85,7 @@ struct Plan<'a> {
     first: Option<FirstHeader>,
     /// Present if the source is being edited.
     preamble: Option<Preamble>,
-    /// Each is made on top of the one before.
-    used: Vec<MadeHeader>,
+    shared: Option<MadeHeader>,
 }
 
 impl Precompiler for Plan<'_> {
@@ -111,34 +104,34 @@ impl Precompiler for Plan<'_> {
             Err(reason) if self.first.is_none() && self.preamble.is_none() => return Err(reason),
             standard => standard.unwrap_or_default(),
         };
-        let first = self
-            .first
-            .iter()
-            .flat_map(|it| it.standard.iter().map(|it| it.as_bytes()).chain([&it.directive[..]]));
+        let first = self.first.iter().map(|it| &it.directive[..]);
         Ok(bstr::join(" ", self.standard.iter().map(|it| it.as_bytes()).chain(first)))
     }
 
     fn prepare(&mut self, host: &mut dyn Host, is_checked: bool) -> Result<Vec<u8>, String> {
         let parts = &self.parts;
-        self.used = match self.first.as_ref().map(|first| parts.first_header(host, first)) {
-            Some(Ok(made)) => made,
+        self.shared = match self.first.as_ref().map(|first| parts.first_header(host, first)) {
+            Some(Ok(made)) => Some(made),
             Some(Err(reason)) if self.standard.is_empty() => return Err(reason),
-            _ => parts.standard_headers(host, &self.standard)?.into_iter().collect(),
+            _ => parts.standard_headers(host, &self.standard)?,
         };
         self.preamble = self.preamble.take().filter(|_| !is_checked);
         if let Some(line) =
-            self.preamble.as_mut().and_then(|it| it.prepare(parts, host, self.used.last()))
+            self.preamble.as_mut().and_then(|it| it.prepare(parts, host, self.shared.as_ref()))
         {
             return Ok(line);
         }
-        Ok(parts.line(&|_| true, self.used.last(), &[]))
+        Ok(parts.line(&|_| true, self.shared.as_ref(), &[]))
     }
 
     fn accept(&mut self, host: &mut dyn Host, printed: &[u8]) -> Result<(), String> {
         let Parts { compile, library, .. } = &self.parts;
         // The chain of includes that leads to a precompiled header is not the source's, and Clang
-// counts the lines of its scratch space from there.
-        if is_own_file(printed) || printed.contains_str("<scratch space>") || names_system_file(library, printed) {
+        // counts the lines of its scratch space from there.
+        if is_own_file(printed)
+            || printed.contains_str("<scratch space>")
+            || names_system_file(library, printed)
+        {
             return Err("its warnings name a precompiled header".into());
         }
         // GCC forgets the pragmas that had turned warnings off.
@@ -148,7 +141,7 @@ impl Precompiler for Plan<'_> {
             return Err("its warnings may be ones that a precompiled header turns off".into());
         }
         if let Some((_, file)) = compile.depfile() {
-            let lists: Vec<_> = self.used.iter().map(MadeHeader::depfile).collect();
+            let lists: Vec<_> = self.shared.iter().map(MadeHeader::depfile).collect();
             depfile::complete(&file, &compile.source, &lists)
                 .map_err(|error| format!("{} cannot be completed: {error}", file.as_bstr()))?;
         }

@@ -137,8 +137,7 @@ impl ToolModel for CommandModel {
 
     fn second_key(&self, line: &[u8]) -> Option<Box<dyn SecondKey + '_>> {
         let known = &self.recognized;
-        (known.compiles && !known.is_vouched && !known.has_launcher() && !known.has_generator())
-            .then_some(())?;
+        (known.compiles && !known.is_vouched && !known.has_generator()).then_some(())?;
         Some(Box::new(crate::second_key::Compile::of(line, &known.environment)?))
     }
 

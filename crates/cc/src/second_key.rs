@@ -39,7 +39,8 @@ impl SecondKey for Compile<'_> {
     }
 
     fn keeps_text_of(&self, file: &[u8]) -> bool {
-        ends_with_any(file, TEXTS) && !is_installed(file)
+        let is_response = || self.name.contains_str([b"@", file].concat());
+        ends_with_any(file, TEXTS) && !is_installed(file) && !is_response()
     }
 
     fn derive(

@@ -16,6 +16,7 @@ use hone_graph::{
 };
 use hone_store::CacheEntry;
 use serde::{Deserialize, Serialize};
+use std::fs::{self, File};
 use std::sync::{Arc, Mutex};
 
 /// What precompiling did for one command.
@@ -33,7 +34,7 @@ pub struct PartUse {
     pub output: String,
     pub description: String,
     pub role: PartRole,
-    /// As events have it, and the milliseconds, if this command was the one to get the part.
+    /// As events have it, and the milliseconds of CPU, if this command was the one to get the part.
     pub obtained: Option<(String, u32)>,
 }
 
@@ -150,7 +151,12 @@ impl TaskHost<'_> {
 
     /// Goes down the whole stack, but for workers.
     fn obtain(&self, part: &Part) -> Option<ActionResult> {
-        publish_if_changed(path::from_bytes(&part.source.0), &part.source.1).ok()?;
+        let source = path::from_bytes(&part.source.0);
+        fs::create_dir_all(source.parent()?).ok()?;
+        // Under Make, each compile has a process of its own. Not every file system has locks.
+        let directory = File::open(source.parent()?).ok()?;
+        let _ = directory.lock();
+        publish_if_changed(source, &part.source.1).ok()?;
         let traced = Traced {
             model: part.model.clone(),
             locality: Locality::Any,
@@ -220,7 +226,9 @@ impl Host for TaskHost<'_> {
         let mut found = self.confirm(&state, part.role);
         if found.is_none() && !matches!(*state, State::Failed { .. }) {
             let result = self.obtain(&part);
-            obtained = result.as_ref().map(|it| (it.outcome.word().to_owned(), it.ms()));
+            obtained = result
+                .as_ref()
+                .map(|it| (it.outcome.word().to_owned(), it.exit.cpu.as_millis() as u32));
             let failed = State::Failed { is_accident: result.as_ref().is_none_or(is_accident) };
             *state = result.and_then(|it| present(it, &part.outputs[0])).unwrap_or(failed);
             found = self.confirm(&state, part.role);

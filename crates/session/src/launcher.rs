@@ -6,8 +6,8 @@ use crate::make::{CHECKS_RESULTS, JOB_SLOTS, PARTS};
 use crate::single_command::{Due, run_due};
 use crate::{Parallelism, Reporter, Settings, Voice};
 use anyhow::{Result, ensure};
-use hone_base::Environment;
-use hone_base::layout::state_file;
+use hone_base::layout::{self, state_file};
+use hone_base::{Digest, Environment, path};
 use hone_cc::own_launcher;
 use hone_optimize::{Tuning, bolt};
 use hone_project::make::{LAUNCHER, LoggedCommand, MakePlan};
@@ -103,6 +103,10 @@ fn stand_in(
         reporter.history =
             Some(History::for_launcher(state_file(&plan.build, "history"), place.clone()));
         reporter.record = Some(Recorder::for_part(plan.build.join(PARTS), place));
+        // Without the store, each launcher would make the headers again.
+        commands.precompiles = settings.precompiles && settings.store().is_some();
+        let own = Digest::of(path::to_bytes(&environment.directory)).short();
+        due.stages = Some(layout::stage_directory(&layout::stage_directory(&plan.build).join(own)));
         due.checks = environment.variable(CHECKS_RESULTS).is_some();
         if Tuning::is_marked(&plan.build) {
             Tuning::apply_to_command(&mut due.graph, &plan.build, logged, environment)?;
@@ -134,7 +138,7 @@ fn prepare(
     }
     let (graph, output) = command.graph()?;
     let parallelism = Parallelism { jobs: Some(1), load: None };
-    Some(Due { graph, output, state_directory: None, parallelism, checks: false })
+    Some(Due { graph, output, state_directory: None, stages: None, parallelism, checks: false })
 }
 
 fn complain(text: &str, status: i32) -> i32 {

@@ -2,7 +2,7 @@
 
 use crate::{Parallelism, RECORD, Reporter, Settings};
 use anyhow::{Context, Result};
-use hone_base::layout::state_file;
+use hone_base::layout::{self, state_file};
 use hone_base::{Digest, OrCannot, Stamp, Streams, publish_if_changed};
 use hone_optimize::Tuning;
 use hone_os::{DirectoryLock, Exit, JobSlots, LocalRunner, Runner, Signal, SignalWatch};
@@ -34,6 +34,7 @@ impl Make<'_> {
         make.envs(self.settings.for_children())
             .envs([DirectoryLock::variable_for_children(environment)]);
         make.envs(self.checks.then_some((CHECKS_RESULTS, "1")));
+        make.envs(self.settings.precompiles.then_some(("HONE_PRECOMPILE", "on")));
         Ok(make)
     }
 
@@ -78,8 +79,9 @@ impl Make<'_> {
     /// Make does not notice other flags. Returns whether it had to clean.
     pub fn clean_if_stale(&self, reporter: &mut Reporter) -> Result<bool> {
         let (file, tuning) = (self.plan.built_with(), Tuning::digest_of_mark(&self.plan.build));
-        let identity =
-            self.plan.identity.clone() + &tuning.as_ref().map(Digest::short).unwrap_or_default();
+        let identity = self.plan.identity.clone()
+            + &tuning.as_ref().map(Digest::short).unwrap_or_default()
+            + if self.settings.precompiles { " precompiled" } else { "" };
         let mark = self.plan.mark_among_sources();
         let earlier = mark.iter().chain([&file]).find_map(|it| fs::read_to_string(it).ok());
         let is_stale = self.checks || earlier.as_ref().is_some_and(|it| *it != identity);
@@ -110,6 +112,7 @@ impl Make<'_> {
         self.plan.note_cleaning()?;
         let exit = self.start(self.command()?.arg("clean"), Streams::Captured, false)?;
         CommandLog::load(self.plan).remove_outputs();
+        hone_base::remove_tree(&layout::stage_directory(&self.plan.build));
         self.plan.note_clean()?;
         // Nothing that was built with options may be taken for current once the mark has gone.
         if let Some(mark) = self.plan.mark_among_sources().filter(|it| it.exists()) {

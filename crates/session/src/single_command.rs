@@ -19,6 +19,8 @@ pub struct Due {
     pub output: FileId,
     /// For a link that may have stages.
     pub state_directory: Option<PathBuf>,
+    /// Where a compile keeps its precompiled headers.
+    pub stages: Option<PathBuf>,
     pub parallelism: Parallelism,
     /// It runs even if it is cached, and the results are compared.
     pub checks: bool,
@@ -29,7 +31,14 @@ impl Due {
         SingleLink { graph, output, state_directory }: SingleLink,
         parallelism: Parallelism,
     ) -> Self {
-        Self { graph, output, state_directory: Some(state_directory), parallelism, checks: false }
+        Self {
+            graph,
+            output,
+            state_directory: Some(state_directory),
+            stages: None,
+            parallelism,
+            checks: false,
+        }
     }
 }
 
@@ -57,7 +66,7 @@ pub fn link(
 
 /// Returns the exit status. A failed command has printed its own error.
 pub fn run_due(
-    Due { mut graph, output, state_directory, parallelism, checks }: Due,
+    Due { mut graph, output, state_directory, stages, parallelism, checks }: Due,
     (settings, commands): (&Rc<Settings>, CommandSettings),
     reporter: &mut Reporter,
     environment: &Environment,
@@ -76,7 +85,8 @@ pub fn run_due(
     // The compiler and the headers would otherwise be read by every launcher.
     let place = hone_base::path::to_bytes(&environment.directory);
     wiring.facts.digests.open_batch(&[place, graph.path(output)].join(&0));
-    let stages = state_directory.clone().unwrap_or_else(|| layout::stage_directory("".as_ref()));
+    let stages =
+        state_directory.clone().or(stages).unwrap_or_else(|| layout::stage_directory("".as_ref()));
     let result = wiring.build(
         (&mut graph, &mut journal),
         &mut wiring.front_end(&stages, None),

@@ -3,7 +3,7 @@
 //! The choice follows from the source and its own headers alone. So a clean build makes the same one,
 //! and an edit to one source moves no other's. Sources share a header by choosing alike.
 
-use super::command::Compile;
+use super::command::{Compile, is_full_path};
 use super::name::Name;
 use super::outline::Outline;
 use super::visibility::Hold;
@@ -27,6 +27,8 @@ const GROUPS: [&[&str]; 7] = [
 ];
 /// A first header with fewer tokens of code is not worth the risk that no other source has it.
 const MIN_TOKENS: usize = 20_000;
+/// The library's tokens count for less, since nearly every header brings many.
+const LIBRARY_TOKENS_FOR_ONE: usize = 5;
 /// What follows a header's name in the names of its own sources.
 const OWN_ENDINGS: [&str; 6] = ["", "_test", "-test", "Test", "_unittest", "_impl"];
 
@@ -35,8 +37,6 @@ pub struct FirstHeader {
     pub name: Vec<u8>,
     /// Includes it from any directory.
     pub directive: Vec<u8>,
-    /// What it would get as a source of its own.
-    pub standard: Vec<&'static str>,
     /// It has pragmas about warnings.
     pub sets_warnings: bool,
 }
@@ -64,7 +64,7 @@ pub fn first_header(walk: Walk<'_>, flags: &Outline, compile: &Compile) -> Optio
     let (before, first) = (&leading[..count], &leading[count]);
     let header = first.header.as_ref()?;
     let is_whole = first.is_at_rest && leading[..=count].iter().all(|it| it.can_repeat);
-    (is_whole && first.tokens >= MIN_TOKENS && compile.has_full_paths()).then_some(())?;
+    is_whole.then_some(())?;
 
     // Clang forgets which private fields are unused, and GCC which warnings a pragma has turned on.
     let loses_warning = match search.library.is_clang {
@@ -87,6 +87,15 @@ pub fn first_header(walk: Walk<'_>, flags: &Outline, compile: &Compile) -> Optio
         alone.barrier.is_none() && name != b"iostream" && hold_on(&alone, name).is_none()
     };
     before.iter().all(|it| can_move(&it.name)).then_some(())?;
+    // Clang makes the paths in a precompiled header absolute, which `__builtin_FILE` would show, and
+    // initialises its inline members after its other variables.
+    let changes_with_clang =
+        || alone.has_relative_paths() || alone.outlines.iter().any(|it| it.has_inline_member);
+    let is_nameable = !header.is_beside || is_full_path(&header.path);
+    (is_nameable && !(alone.search.library.is_clang && changes_with_clang())).then_some(())?;
+    let standard = standard_headers(&alone).unwrap_or_default();
+    (first.tokens + other_library_tokens(&alone, &standard) / LIBRARY_TOKENS_FOR_ONE >= MIN_TOKENS)
+        .then_some(())?;
     let directive = match (header.is_beside, first.is_quoted) {
         (true, _) => [b"#include \"", &header.path[..], b"\"\n"].concat(),
         (false, true) => [b"#include \"", &first.name[..], b"\"\n"].concat(),
@@ -95,9 +104,17 @@ pub fn first_header(walk: Walk<'_>, flags: &Outline, compile: &Compile) -> Optio
     Some(FirstHeader {
         name: first.name.clone(),
         directive,
-        standard: standard_headers(&alone).unwrap_or_default(),
         sets_warnings: first.raises_warning.is_some(),
     })
+}
+
+/// Of the library's files that are included, and that `standard` does not cover.
+fn other_library_tokens(walk: &Walk<'_>, standard: &[&str]) -> usize {
+    let (library, mut is_left) = (walk.search.library, walk.visibility.is_entered.clone());
+    for &header in standard.iter().filter_map(|it| library.headers.get(it.as_bytes())) {
+        library.closure(header, &|_| false).into_iter().for_each(|file| is_left[file] = false);
+    }
+    library.files.iter().zip(is_left).filter(|it| it.1).map(|it| it.0.tokens).sum()
 }
 
 fn is_included(walk: &Walk<'_>, header: &str) -> bool {

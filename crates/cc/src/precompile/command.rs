@@ -48,6 +48,11 @@ pub struct Compile {
     pub response_files: Vec<Vec<u8>>,
 }
 
+/// Whether it is absolute, and fits in an `#include`.
+pub fn is_full_path(file: &[u8]) -> bool {
+    file.starts_with(b"/") && file.find_byteset("\"\n").is_none()
+}
+
 impl Compile {
     /// `None` if the line does not compile one file of C++.
     pub fn of(line: &[u8], environment: &Environment) -> Option<Result<Self, String>> {
@@ -152,12 +157,11 @@ impl Compile {
         self.flags().any(asks_for_debug_info)
     }
 
-    /// Clang makes the paths in a precompiled header absolute, which `__builtin_FILE` would show. The
-    /// paths must also fit in an `#include`.
+    /// Clang makes the paths in a precompiled header absolute, which `__builtin_FILE` would show.
     pub fn has_full_paths(&self) -> bool {
         let Directories { quoted, plain, system, late } = &self.directories;
         let mut all = [quoted, plain, system, late].into_iter().flatten().chain([&self.source]);
-        all.all(|it| it.starts_with(b"/") && it.find_byteset("\"\n").is_none())
+        all.all(|it| is_full_path(it))
     }
 
     pub fn warns_of_unused_fields(&self) -> bool {

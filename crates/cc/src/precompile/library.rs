@@ -37,6 +37,7 @@ pub const COMPILER: FileIndex = 0;
 #[derive(Default, Serialize, Deserialize)]
 pub struct File {
     pub path: Vec<u8>,
+    pub tokens: usize,
     /// The names in its `#include` lines, and the files that those lead to.
     pub includes: Vec<(Vec<u8>, FileIndex)>,
 }
@@ -101,6 +102,7 @@ impl Library {
             }
         }
         let mut library = reader.finish();
+        owners.iter().for_each(|&file| library.files[file].tokens += 1);
         for (token, &file) in code.iter().zip(&owners).filter(|it| is_name(it.0)) {
             library.add_user(token, file);
         }
@@ -232,7 +234,7 @@ impl Reader {
             return self.open.push(COMPILER);
         };
         let file = *self.by_path.entry(path.clone()).or_insert_with(|| {
-            self.library.files.push(File { path, includes: Vec::new() });
+            self.library.files.push(File { path, ..File::default() });
             self.library.files.len() - 1
         });
         self.answers.entry(request.clone()).or_insert(file);

@@ -11,6 +11,8 @@ use std::sync::Arc;
 /// Their values tell a precompiled header from its source.
 const PLACE_MACROS: &str = "__INCLUDE_LEVEL__ __BASE_FILE__ __TIMESTAMP__";
 
+const LONGEST_DECLARATION: usize = 100;
+
 pub type Words = Vec<Box<[u8]>>;
 
 #[derive(Debug, Default)]
@@ -20,6 +22,8 @@ pub struct Outline {
     pub guard: Option<Name>,
     pub minds_its_place: bool,
     pub uses_modules: bool,
+    /// It may define a `static inline` variable that is initialised when the program starts.
+    pub has_inline_member: bool,
 }
 
 #[derive(Debug)]
@@ -98,6 +102,7 @@ impl Outline {
         if tokens.is_empty() {
             return;
         }
+        self.has_inline_member |= has_inline_member(tokens);
         let (mentions, effects) = (Mentions::of(tokens), effects_of(tokens, &[]));
         self.items.push(Item::Code(Code { mentions, tokens: tokens.len(), effects }));
     }
@@ -121,6 +126,7 @@ impl Outline {
                 None => Item::Barrier("includes a file that a macro names"),
             },
             [b"define", name, rest @ ..] => {
+                self.has_inline_member |= has_inline_member(rest);
                 Item::Define((*name).into(), Arc::new(Macro::of(name, rest)))
             }
             [b"undef", name, ..] => Item::Undefine((*name).into()),
@@ -153,6 +159,33 @@ impl Macro {
         mentions.used.retain(|it| !parameters.contains(&it.name));
         Self { body: None, mentions, effects }
     }
+}
+
+fn has_inline_member(tokens: &[&[u8]]) -> bool {
+    let is_variable = |start: usize| {
+        let mut angles = 0;
+        for &token in tokens[start..].iter().take(LONGEST_DECLARATION) {
+            match token {
+                b"<" => angles += 1,
+                b">" => angles -= 1,
+                b"constexpr" | b"constinit" | b"operator" => return false,
+                b"(" if angles <= 0 => return false,
+                b"=" | b"{" | b";" => return true,
+                _ => {}
+            }
+        }
+        false
+    };
+    let is_both = |it: &[&[u8]]| {
+        matches!(
+            it,
+            [b"static", b"inline", _]
+                | [b"inline", b"static", _]
+                | [b"static", b"const", b"inline"]
+                | [b"inline", b"const", b"static"]
+        )
+    };
+    tokens.windows(3).enumerate().any(|(index, it)| is_both(it) && is_variable(index))
 }
 
 fn guard_of(items: &[Item]) -> Option<Name> {

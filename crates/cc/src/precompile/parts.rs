@@ -27,8 +27,9 @@ pub struct Parts<'a> {
 }
 
 pub struct MadeHeader {
-    /// The text that it was made from.
+    /// The file that it was made from.
     pub header: Vec<u8>,
+    pub text: Vec<u8>,
     output: Vec<u8>,
     /// Clang reads literals from the headers again, so one output may stand for several texts.
     pub inputs: Digest,
@@ -40,14 +41,14 @@ impl MadeHeader {
     }
 }
 
-/// One header to precompile.
-pub struct Request<'a> {
+/// One header to precompile. None is made on top of another: GCC cannot do that, and Clang may then
+/// destroy the temporaries of a default argument too late.
+pub struct Request {
     pub description: String,
     pub text: Vec<u8>,
     pub role: PartRole,
     /// It has the project's headers, and so needs all the flags.
     pub is_projects: bool,
-    pub base: Option<&'a MadeHeader>,
 }
 
 impl Parts<'_> {
@@ -134,38 +135,24 @@ impl Parts<'_> {
         let description = names.iter().map(|it| format!("<{it}>")).collect::<Vec<_>>().join(" ");
         self.precompile(
             host,
-            Request { description, text, role: PartRole::Shared, is_projects: false, base: None },
+            Request { description, text, role: PartRole::Shared, is_projects: false },
         )
         .map(Some)
     }
 
-    /// Only Clang can precompile one header on top of another.
     pub fn first_header(
         &self,
         host: &mut dyn Host,
         first: &FirstHeader,
-    ) -> Result<Vec<MadeHeader>, String> {
-        let base =
-            self.standard_headers(host, if self.library.is_clang { &first.standard } else { &[] })?;
+    ) -> Result<MadeHeader, String> {
         let (description, text) = (first.name.to_str_lossy().into_owned(), first.directive.clone());
-        let made = self.precompile(
+        self.precompile(
             host,
-            Request {
-                description,
-                text,
-                role: PartRole::Shared,
-                is_projects: true,
-                base: base.as_ref(),
-            },
-        )?;
-        Ok(base.into_iter().chain([made]).collect())
+            Request { description, text, role: PartRole::Shared, is_projects: true },
+        )
     }
 
-    pub fn precompile(
-        &self,
-        host: &mut dyn Host,
-        request: Request<'_>,
-    ) -> Result<MadeHeader, String> {
+    pub fn precompile(&self, host: &mut dyn Host, request: Request) -> Result<MadeHeader, String> {
         let (compile, is_clang) = (&self.compile, self.library.is_clang);
         let wanted = |class: &Class| match class {
             Class::Output | Class::Source => false,
@@ -182,7 +169,7 @@ impl Parts<'_> {
                 compile.has_debug_info() && !compile.is_optimized() && !request.is_projects;
             flags.extend(may_reorder.then_some(&b"-fpch-instantiate-templates"[..]));
         }
-        let start = self.line(&wanted, request.base, &flags);
+        let start = compile.line(&wanted, &flags);
         // A source has one preamble at a time.
         let subject = if request.role == PartRole::Own { &compile.object } else { &request.text };
         let id = KeyBuilder::new("header").with(&start).with(subject).finish();
@@ -195,12 +182,12 @@ impl Parts<'_> {
             host,
             request.description,
             line,
-            (header.clone(), request.text),
+            (header.clone(), request.text.clone()),
             outputs,
             request.role,
         ) {
             Some(Made { printed, inputs, .. }) if printed.is_empty() => {
-                Ok(MadeHeader { header, output, inputs })
+                Ok(MadeHeader { header, text: request.text, output, inputs })
             }
             _ => Err(refusal),
         }

@@ -13,6 +13,7 @@ use super::walk::Walk;
 use crate::tokens::tokens;
 use bstr::ByteSlice;
 use foldhash::{HashMap, HashSet};
+use hone_base::text::without_byte_order_mark;
 use hone_base::{Digest, Stamp, path, publish_if_changed};
 use hone_graph::{Host, Memo, PartRole};
 use serde::{Deserialize, Serialize};
@@ -79,19 +80,16 @@ impl Preamble {
         &mut self,
         parts: &Parts<'_>,
         host: &mut dyn Host,
-        base: Option<&MadeHeader>,
+        shared: Option<&MadeHeader>,
     ) -> Option<Vec<u8>> {
         (parts.workspace.edited.fetch_add(1, Ordering::Relaxed) < MAX_EDITED).then_some(())?;
         publish_if_changed(path::from_bytes(&mark(parts)), b"").ok()?;
         let description =
             format!("the preamble of {}", path::split(&parts.compile.source).1.as_bstr());
-        let request = Request {
-            description,
-            text: self.text.clone(),
-            role: PartRole::Own,
-            is_projects: true,
-            base,
-        };
+        // It starts as the compile would without it.
+        let text =
+            [shared.map_or(&[][..], |it| &it.text), without_byte_order_mark(&self.text)].concat();
+        let request = Request { description, text, role: PartRole::Own, is_projects: true };
         let made = parts.precompile(host, request).ok()?;
         match Verdict::load(&verdict_file(&made))
             .filter(|it| it.key == made.inputs)

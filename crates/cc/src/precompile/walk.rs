@@ -111,6 +111,10 @@ impl<'a> Walk<'a> {
         Ok(walk)
     }
 
+    pub fn has_relative_paths(&self) -> bool {
+        self.visited.keys().any(|it| !it.starts_with(b"/"))
+    }
+
     fn enter(&mut self, header: &Header, reach: Reach, depth: usize) -> Result<(), String> {
         let name = || path::split(&header.path).1.as_bstr();
         let outline = self

@@ -9,6 +9,7 @@ use std::fs;
 use std::path::Path;
 use std::sync::atomic::AtomicUsize;
 use std::sync::{Arc, Mutex, OnceLock};
+use std::time::{Duration, SystemTime};
 
 const DIRECTORY: &str = "precompiled";
 /// The store has the older ones, and one of GCC's can take 100 MB.
@@ -30,7 +31,15 @@ impl Workspace {
         let mut parts: Vec<_> =
             fs::read_dir(&directory).into_iter().flatten().flatten().filter_map(dated).collect();
         parts.sort();
-        parts.iter().rev().skip(MAX_KEPT).for_each(|it| _ = hone_base::remove_tree(&it.1));
+        // Another process of this build may be using a recent one.
+        let is_old =
+            |it: &&(SystemTime, _)| it.0.elapsed().is_ok_and(|age| age > Duration::from_hours(1));
+        parts
+            .iter()
+            .rev()
+            .skip(MAX_KEPT)
+            .filter(is_old)
+            .for_each(|it| _ = hone_base::remove_tree(&it.1));
         let directory = path::tidy(path::to_bytes(&directory)).into();
         Self {
             directory,

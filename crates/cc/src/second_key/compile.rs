@@ -1,7 +1,7 @@
 //! A plain compile of C or C++, with the arguments that may differ from another's set apart.
 
 use super::has_word;
-use crate::invocation::asks_for_debug_info;
+use crate::invocation::{asks_for_debug_info, is_launcher};
 use crate::named_variables::is_in_name;
 use crate::relocation::arguments::{Argument, classify};
 use crate::relocation::only_compile;
@@ -38,11 +38,14 @@ pub struct Compile<'a> {
 impl<'a> Compile<'a> {
     pub fn of(line: &[u8], environment: &'a Environment) -> Option<Self> {
         let steps = shell::split(line)?;
-        let call = only_compile(&steps).filter(|it| it.program == 0)?;
-        // The text of a response file is not kept with an earlier line.
-        (!call.step.words.iter().any(|it| it.text.starts_with(b"@"))).then_some(())?;
-        let compiler = call.step.words[0].text.clone();
+        let call = only_compile(&steps)?;
+        let (launchers, words) = call.step.words.split_at(call.program);
+        launchers.iter().all(|it| is_launcher(&it.text)).then_some(())?;
+        let compiler = words[0].text.clone();
         let mut name = vec![path::to_bytes(&environment.directory).to_vec(), compiler.clone()];
+        // An earlier line is read with today's response files, so it must name the same. Its facts show that they are unchanged.
+        let responses = words.iter().filter(|it| it.text.starts_with(b"@"));
+        name.extend(launchers.iter().chain(responses).map(|it| it.text.clone()));
         let (mut flags, mut macros, mut directories, mut sources, mut outputs) =
             (vec![], vec![], vec![], vec![], vec![]);
         for (argument, given) in classify(&call.arguments)? {

@@ -70,8 +70,13 @@ pub fn split(text: &[u8], has_line_comments: bool) -> Option<Vec<Line<'_>>> {
 /// Whether a compiler may warn of these comments, or take one for a sign of falling through.
 fn is_readable(comments: &[u8]) -> bool {
     let inner = comments.trim_ascii();
-    let inner = inner.strip_prefix(b"/*").and_then(|it| it.strip_suffix(b"*/")).unwrap_or(inner);
-    let has_splice = inner.lines().any(|it| it.trim_ascii_end().ends_with(b"\\"));
+    let block = inner.strip_prefix(b"/*").and_then(|it| it.strip_suffix(b"*/"));
+    let inner = block.unwrap_or(inner);
+    // In a block, a splice counts only if it may join the signs that start or end one.
+    let is_joining =
+        |before: &[u8]| block.is_none() || before.last().is_none_or(|it| b"/*".contains(it));
+    let has_splice =
+        inner.lines().any(|it| it.trim_ascii_end().strip_suffix(b"\\").is_some_and(is_joining));
     let has_odd_byte = inner.iter().any(|it| it.is_ascii_control() && !b"\t\r\n".contains(it));
     has_splice
         || has_odd_byte
@@ -253,6 +258,8 @@ mod tests {
             ("#define A /* a */ \\\n 1 // b\n", Some("#define A /* a */ \\\n 1")),
             ("// a \\\nb\nc\n", Some("// a \\\nb\n|c")),
             ("a; /* falls through */\n", Some("a; /* falls through */\n")),
+            ("/* a \\\nb */\n", Some("/\n/\n")),
+            ("/* a /\\\n* b */\n", Some("/* a /\\\n* b */\n")),
             ("/* a /* b */\n", Some("/* a /* b */\n")),
             ("// a \u{202e}\n", Some("// a \u{202e}\n")),
             ("// a \u{2014} b\n", Some("/\n")),

@@ -120,10 +120,6 @@ impl ProjectBuild {
             project.environment(),
         );
         reporter.log_events(&settings)?;
-        if options.precompile && project.is_built_by_make() {
-            let text = "--precompile does nothing where Make runs the compiles";
-            reporter.progress.print_diagnostic("warning", text);
-        }
         for option in &native.unknown {
             let text = format!("the build preset's option {option} for Ninja is ignored");
             reporter.progress.print_diagnostic("warning", &text);

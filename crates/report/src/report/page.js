@@ -210,7 +210,7 @@ function showHeaders() {
 
 function showPrecompiled({ headers, fallbacks }) {
   const names = places => element("small", "", some(at(places).map(it => it.name), 2));
-  const time = ms => (ms === null ? "" : duration(ms));
+  const time = ms => (ms === null ? "" : (ms < 0 ? "−" : "") + duration(Math.abs(ms)));
   const shared = [
     ["Headers", "", it => [it.description, names(it.users)]],
     ["Compiles", "number", it => count(it.users.length)],

@@ -96,7 +96,10 @@ fn sources_share_one_header_and_an_edit_moves_no_other_and_gives_a_clean_builds_
         let header = &sandbox.json(REPORT)["precompiled"]["headers"][0];
         assert_eq!(header["description"], "<string> <vector>");
         assert_eq!(header["users"].as_array().unwrap().len(), 3);
-        assert_eq!(header["saved_ms"].as_u64(), header["ms"].as_u64().map(|it| it * 2));
+        assert_eq!(
+            header["saved_ms"].as_i64(),
+            header["ms"].as_i64().map(|it| it * if cc == "g++" { 5 } else { 95 } / 100)
+        );
         sandbox.ok("hone report -B . --time-sources 0");
         assert!(sandbox.browse("hone-report.html").contains("&lt;string&gt; &lt;vector&gt;"));
         assert_eq!(sandbox.results("hone-ninja"), "");
@@ -146,6 +149,19 @@ fn a_cmake_project_is_precompiled_on_request_and_its_report_times_headers_and_te
 }
 
 #[test]
+fn the_compiles_that_make_runs_share_a_header() {
+    for cc in COMPILERS {
+        let sandbox = three_sources(cc, "");
+        sandbox.write("Makefile", &format!("CXX = {cc}\nCXXFLAGS = -g\napp: a.o b.o main.o\n\t$(CXX) $^ -o $@\nclean:\n\trm -f *.o\n"));
+        let events =
+            sandbox.events("unset HONE_PRECOMPILE; rm build.ninja; hone build --precompile -j3");
+        assert_eq!(["ran", "restored"].map(|it| count(&events, "precompile", it)), [1, 2], "{cc}");
+        assert_eq!(sandbox.ok("./app"), "one 4");
+        sandbox.ok("unset HONE_PRECOMPILE; hone build; mv b.o own.o; make b.o; cmp b.o own.o");
+    }
+}
+
+#[test]
 fn a_check_finds_a_compile_that_precompiling_has_changed() {
     let sandbox = precompiling("g++", "", ONE);
     // No token shows that it calls `sort`, of which a later header has a better one.
@@ -156,6 +172,17 @@ fn a_check_finds_a_compile_that_precompiling_has_changed() {
         "hone build -B . --check",
         &["a.o has other code, data or warnings than a plain compile gives"],
     );
+}
+
+#[test]
+fn a_common_header_of_large_standard_ones_is_precompiled() {
+    let sandbox = with_full_paths("g++", "", &["a"]);
+    sandbox.write(
+        "common.h",
+        "#pragma once\n#include <string>\n#include <regex>\n#include <random>\n",
+    );
+    sandbox.write("a.cc", "#include \"common.h\"\nstd::mt19937 random_numbers;\n");
+    assert_eq!(sandbox.precompiled_as_plain("common.h"), "common.h");
 }
 
 #[test]
@@ -273,6 +300,16 @@ fn a_first_header_whose_pragmas_or_warnings_would_be_lost_is_parsed() {
             .write("a.cc", &format!("#include \"large.h\"\n{body}\n"));
         assert!(!sandbox.precompiled_as_plain(start).contains("large.h"), "{start}");
     }
+}
+
+#[test]
+fn the_variables_of_a_first_header_are_initialised_in_their_order() {
+    let sandbox = with_full_paths("clang++", "", &["a"]);
+    let variables = "#include <cstdio>\nstruct A { static inline int first = std::putchar('1'); };\ninline int second = std::putchar('2');";
+    sandbox
+        .write("large.h", &large_header(variables))
+        .write("a.cc", "#include \"large.h\"\nint main() {}\n");
+    assert_eq!(sandbox.ok("hone-ninja >&2; clang++ a.o; ./a.out"), "12");
 }
 
 #[test]

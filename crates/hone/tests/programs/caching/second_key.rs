@@ -136,6 +136,28 @@ fn without_debug_information_lines_may_move_unless_the_program_asks_for_them() {
 }
 
 #[test]
+fn a_compile_with_ccache_or_an_unchanged_response_file_is_spared() {
+    for (cc, flags) in [("ccache gcc", "-O2"), ("clang", "@flags.rsp")] {
+        let sandbox = project(cc, flags, STATEMENT);
+        sandbox
+            .write("flags.rsp", "-O2")
+            .write("a.h", HEADER)
+            .write("a.c", SOURCE)
+            .ok("hone-ninja");
+        for (from, to, is_spared) in [
+            ("A remark", "Words", true),
+            ("UNUSED 2", "UNUSED 3", true),
+            ("USED 1", "USED 2", false),
+        ] {
+            sandbox.edit("a.h", from, to);
+            assert_eq!(sandbox.is_spared(to), is_spared, "{cc}: {to}");
+        }
+        sandbox.write("flags.rsp", "-O0").edit("a.h", "Words", "More words");
+        assert_eq!(sandbox.is_spared("other flags"), flags == "-O2", "{cc}");
+    }
+}
+
+#[test]
 fn a_comment_counts_for_whatever_reads_it() {
     let misleading =
         "void g(void);\nvoid f(int n) {\n    if (n)\n        g();\n// One.\n        g();\n}\n";
