@@ -47,6 +47,8 @@ MORE = [
 
 def machine_code(data: bytes) -> list[tuple[bytes, bytes]]:
     """The name and the digest of each executable section of a 64-bit ELF object, sorted."""
+    if not data.startswith(b"\x7fELF"):
+        return [(b"bitcode", data)]
     (table,), (count, names) = (
         struct.unpack_from("<Q", data, 40),
         struct.unpack_from("<HH", data, 60),
@@ -91,7 +93,8 @@ class Contest:
 
     def objects(self) -> dict[Path, tuple[bytes, int]]:
         """For each, a digest of its bytes and a hash of its machine code."""
-        texts = ((it, it.read_bytes()) for it in self.checkout.build.rglob("*.dir/**/*.o"))
+        found = self.checkout.build.rglob("*.dir/**/*.o")
+        texts = ((it, it.read_bytes()) for it in found if "_CMakeLTOTest" not in str(it))
         return {
             it: (hashlib.sha256(data).digest(), hash(tuple(machine_code(data))))
             for it, data in texts

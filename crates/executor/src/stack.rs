@@ -86,7 +86,10 @@ fn restore_or_run(executor: &Executor, task: &Task, command: &Command) -> io::Re
     };
     let Some(entry) = entry else { return Ok(result) };
     if let Some(expected) = expected.filter(|_| !task.is_stage || task.declared().is_some()) {
-        let differs = |file: &(Vec<u8>, _)| !entry.files().any(|made| made == *file);
+        // The order of a depfile's lines tells whether a preamble was tried.
+        let is_compared = |file: &[u8]| !task.policy().is_precompiled || file != task.files.depfile;
+        let differs =
+            |file: &(Vec<u8>, _)| is_compared(&file.0) && !entry.files().any(|made| made == *file);
         let differing = expected.into_iter().filter(differs).map(|file| file.0);
         result.trace.get_or_insert_default().differing.extend(differing);
     }

@@ -74,5 +74,13 @@ fn retarget(depfile: &[u8], (old, new): (&[u8], &[u8]), is_gcc: bool) -> Option<
     let is_plain = !words.iter().any(|it| b"$\\".contains(it))
         && !new.iter().any(|it| b" $#\\".contains(it))
         && !new.starts_with(b"./");
-    (is_plain && write(old) == rule).then(|| [&write(new)[..], rest].concat())
+    match is_plain.then(|| write(old) == rule)? {
+        true => Some([&write(new)[..], rest].concat()),
+        // A precompiled compile's has one header on each line, whatever its target.
+        false => rule
+            .split_str(" \\\n ")
+            .skip(1)
+            .is_sorted()
+            .then(|| [new, &depfile[old.len()..]].concat()),
+    }
 }

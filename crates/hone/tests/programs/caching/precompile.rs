@@ -115,6 +115,17 @@ fn sources_share_one_header_and_an_edit_moves_no_other_and_gives_a_clean_builds_
 }
 
 #[test]
+fn a_source_that_two_targets_compile_alike_is_still_compiled_once() {
+    let statements = "build a.o: cc a.cc\nbuild other.o: cc a.cc\n  flags = -g -Dother_EXPORTS\n";
+    let sandbox = precompiling("g++", "-g", statements);
+    sandbox
+        .write("a.cc", "#include <string>\nstd::string a;\n")
+        .ok("hone-ninja -d keepdepfile a.o");
+    assert_eq!(sandbox.results("hone-ninja -d keepdepfile"), "other.o=restored");
+    sandbox.ok("cmp a.o other.o; sed s/^other.o/a.o/ other.o.d | cmp - a.o.d");
+}
+
+#[test]
 fn the_switch_is_off_by_default_and_neither_way_gets_the_others_objects() {
     let sandbox = three_sources("clang++", "-g");
     let off = "env -u HONE_PRECOMPILE hone-ninja a.o";
