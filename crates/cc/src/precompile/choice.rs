@@ -9,12 +9,13 @@ use super::outline::Outline;
 use super::visibility::Hold;
 use super::walk::Walk;
 use crate::tokens::tokens;
+use crate::word_list::is_one_of;
 use bstr::ByteSlice;
 use hone_base::path;
 
 /// A source gets each of these only with all before it, which keeps the different choices few.
 const CORE: [&str; 3] = ["string", "vector", "memory"];
-/// With all of [`CORE`], it gets any of these groups whole. `<iostream>` is in none, since its place
+/// With all of [`CORE`], Clang gets any of these groups whole. `<iostream>` is in none, since its place
 /// decides the order of static initialisers.
 const GROUPS: [&[&str]; 7] = [
     &["algorithm"],
@@ -25,12 +26,16 @@ const GROUPS: [&[&str]; 7] = [
     &["sstream"],
     &["mutex"],
 ];
+/// GCC's header pays only from its third user on, so it gets each of these only with all before it.
+const GROUPS_OF_GCC: [&[&str]; 3] = [&["functional"], &["map", "set", "mutex"], &["sstream"]];
 /// A first header with fewer tokens of code is not worth the risk that no other source has it.
 const MIN_TOKENS: usize = 20_000;
 /// The library's tokens count for less, since nearly every header brings many.
 const LIBRARY_TOKENS_FOR_ONE: usize = 5;
 /// What follows a header's name in the names of its own sources.
 const OWN_ENDINGS: [&str; 6] = ["", "_test", "-test", "Test", "_unittest", "_impl"];
+
+const COMMON_NAMES: &str = "all base common core global includes pch precompiled prelude stdafx";
 
 /// A header that a source starts with, and that is likely to start others.
 pub struct FirstHeader {
@@ -47,7 +52,11 @@ pub fn standard_headers(walk: &Walk<'_>) -> Result<Vec<&'static str>, String> {
         |header: &&str| is_included(walk, header) && hold_on(walk, header.as_bytes()).is_none();
     let mut chosen: Vec<_> = CORE.into_iter().take_while(can_move).collect();
     if chosen.len() == CORE.len() {
-        chosen.extend(GROUPS.into_iter().filter(|it| it.iter().all(can_move)).flatten());
+        let can_all_move = |group: &&[&str]| group.iter().all(can_move);
+        match walk.search.library.is_clang {
+            true => chosen.extend(GROUPS.into_iter().filter(can_all_move).flatten()),
+            false => chosen.extend(GROUPS_OF_GCC.into_iter().take_while(can_all_move).flatten()),
+        }
     }
     match (hold_on(walk, CORE[0].as_bytes()).filter(|_| is_included(walk, CORE[0])), &walk.barrier)
     {
@@ -80,6 +89,12 @@ pub fn first_header(walk: Walk<'_>, flags: &Outline, compile: &Compile) -> Optio
     let is_own = ending.is_some_and(|ending| OWN_ENDINGS.iter().any(|it| it.as_bytes() == ending));
     (!is_own && !search.host.exists(path::to_bytes(&file.with_extension(source.extension()?))))
         .then_some(())?;
+
+    // So has one of many in a library's directory, unless it stands for them all, as `json/json.h` does.
+    let (directory, stem) = (path::split(&first.name).0, path::to_bytes(file.file_stem()?));
+    let is_umbrella = directory.is_none_or(|it| path::split(it).1.eq_ignore_ascii_case(stem))
+        || is_one_of(&stem.to_ascii_lowercase(), COMMON_NAMES);
+    (is_umbrella || search.is_systems(header)).then_some(())?;
 
     // The standard headers before it will come after it.
     let alone = Walk::through(search, flags, header).ok()?;

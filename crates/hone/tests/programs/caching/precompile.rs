@@ -174,9 +174,9 @@ fn the_compiles_that_make_runs_share_a_header() {
 
 #[test]
 fn a_check_finds_a_compile_that_precompiling_has_changed() {
-    let sandbox = precompiling("g++", "", ONE);
+    let sandbox = precompiling("clang++", "", ONE);
     // No token shows that it calls `sort`, of which a later header has a better one.
-    let source = "#include <string>\n#include <vector>\n#include <memory>\n#define JOIN(a, b) a##b\nint sort(...);\n\
+    let source = "#include <string>\n#include <vector>\n#include <memory>\n#define JOIN(a, b) a##b\ntemplate <class A, class B> void sort(A, B) {}\n\
         void f(std::string s) { JOIN(so, rt)(s.begin(), s.end()); }\n#include <algorithm>\n";
     sandbox.write("a.cc", source);
     sandbox.fails(

@@ -135,10 +135,8 @@ fn what_cannot_notice_a_header_does_not_hold_it_back() {
                 "#include \"first.h\"\n{ALL}int f() {{ int unused; return LATER(2).size(); }}\n"
             ),
         );
-        assert_eq!(
-            sandbox.precompiled_as_plain(cc),
-            "<string> <vector> <memory> <algorithm> <ostream> <sstream>"
-        );
+        let more = if cc == "g++" { "" } else { " <algorithm> <ostream> <sstream>" };
+        assert_eq!(sandbox.precompiled_as_plain(cc), format!("<string> <vector> <memory>{more}"));
 
         // A warning that leads into the library shows the source's own chain of includes.
         sandbox.write("a.cc", &format!("{ALL}std::auto_ptr<int> old;\n"));
