@@ -160,7 +160,7 @@ def measure(case: Case, contest: Contest, mode: str, parts: list[str]) -> list[s
         checkout.run("check", *hone, "--check", *checkout.project.targets)
     if "tests" in parts and case.has_tests:
         contest.build(contest.hone)
-        checkout.run("tests", "ctest", "-j2", "--test-dir", checkout.build)
+        checkout.run("tests", "ctest", "--test-dir", checkout.build)
     edits = [slice(1), slice(1, None)]
     return [
         f"{plain:.1f} s",
