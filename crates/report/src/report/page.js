@@ -218,7 +218,6 @@ function showPrecompiled({ headers, fallbacks }) {
     ["Saved", "number", it => time(it.saved_ms)],
   ];
   const plain = [["Reason", "", it => [it.reason, names(it.actions)]], ["Compiles", "number", it => count(it.actions.length)], ...timeColumns(fallbacks)];
-  byId("precompiled").hidden = false;
   byId("precompiled").append(
     table(headers, shared),
     element("h3", "", "Why compiles ran as they stand"),
@@ -229,7 +228,6 @@ function showPrecompiled({ headers, fallbacks }) {
 function showParsing({ sources, headers, templates }) {
   const costs = (items, title, unit) =>
     table(items, [[title, "", it => [it.name, element("small", "", it.chain.join(" → "))]], [unit, "number", it => count(it.count)], ...timeColumns(items)]);
-  byId("parsing").hidden = false;
   byId("parsing").append(
     element("p", "", `In plain compiles of ${some(sources)}. Each time includes all that the header or template brings with it.`),
     costs(headers, "Header, and what includes it", "Parsed"),
@@ -270,7 +268,9 @@ showSlowest();
 showCache();
 showHeaders();
 if (summary.precompiled) showPrecompiled(summary.precompiled);
+else byId("precompiled").remove();
 if (summary.parse_costs) showParsing(summary.parse_costs);
+else byId("parsing").remove();
 showLinks();
 // The sections may have brought a scroll bar.
 timeline.draw();
