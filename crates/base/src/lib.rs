@@ -32,6 +32,6 @@ pub use publish::{
 };
 pub use relay::{LONGEST_TRANSCRIPT, Relay, Stream, Transcript};
 pub use spelling::{did_you_mean, no_such};
-pub use stamp::{Stamp, Time};
+pub use stamp::{Identity, Stamp, Time};
 pub use sync::lock;
 pub use system_paths::{RANDOM_BYTES, is_device, is_installed};

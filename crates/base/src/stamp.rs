@@ -70,6 +70,30 @@ impl Stamp {
     }
 }
 
+/// One state of one file. Two files that were written in one tick differ by their inodes.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Identity([u64; 5]);
+
+impl Identity {
+    pub fn new(device: u64, inode: u64, Stamp { modified, changed, size }: Stamp) -> Self {
+        Self([device, inode, modified as u64, changed as u64, size])
+    }
+
+    pub fn of(metadata: &Metadata) -> Self {
+        Self::new(metadata.dev(), metadata.ino(), metadata.into())
+    }
+
+    /// For keys.
+    pub fn to_bytes(self) -> [[u8; 8]; 5] {
+        self.0.map(u64::to_le_bytes)
+    }
+
+    /// Never zero, which means that there is no fingerprint.
+    pub fn fingerprint(self) -> u64 {
+        crate::checksum(self.to_bytes().as_flattened()).max(1)
+    }
+}
+
 impl From<&Metadata> for Stamp {
     fn from(metadata: &Metadata) -> Self {
         Self::new(

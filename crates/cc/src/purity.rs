@@ -77,6 +77,16 @@ impl ToolModel for CommandModel {
             || (self.recognized.has_generator() && node::is_watching_script(file))
     }
 
+    /// GNU's archiver loads the plugin of each LLVM that is installed, with 100 MB of libraries, in case it meets bitcode.
+    fn plugin(&self, program: &[u8], file: &[u8]) -> Option<hone_graph::Plugin> {
+        let (directory, name) = hone_base::path::split(file);
+        (directory?.ends_with(b"/bfd-plugins")
+            && is_tool(hone_base::path::split(program).1, "ar ranlib"))
+        .then(|| hone_graph::Plugin {
+            mark: name.starts_with(b"LLVMgold").then_some(b"BC\xc0\xde"),
+        })
+    }
+
     fn drafted_in<'a>(&self, draft: &'a [u8]) -> Option<&'a [u8]> {
         other_tools::drafted_in(&self.recognized.others, draft)
     }

@@ -76,6 +76,7 @@ impl<'b, 'a> Driver<'b, 'a> {
         });
         self.pass_on_warning();
         let allowed = self.edits.allow(self.workspace, self.scanner.freshness_mut().checks());
+        self.scanner.freshness_mut().checks().check_new_searches(self.workspace);
         self.workspace.journal.save_fingerprints(self.workspace.graph);
         self.workspace.sink.on_event(&Event::BuildFinished);
 

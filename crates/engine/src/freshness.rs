@@ -5,6 +5,7 @@ mod by_date;
 mod fact_checks;
 mod file_states;
 mod reason;
+mod searches;
 
 pub use fact_checks::FactChecks;
 pub use file_states::{FileStates, Status, is_source, links};
@@ -97,7 +98,7 @@ impl<'a> Freshness<'a> {
             // An action whose output has gone runs in any case.
             let outputs: Vec<_> =
                 outputs.filter(|&it| self.files.found(it) != Found::Missing).collect();
-            self.checks.check_all(workspace, &outputs);
+            self.checks.check_all(workspace, &self.files, &outputs);
         }
     }
 

@@ -10,8 +10,9 @@ mod record;
 #[cfg(test)]
 mod tests;
 
+pub(crate) use entries::Trace;
 pub use entries::{Discovered, Run, Source};
-pub(crate) use facts::{ChunkId, FactId, Facts, Trace};
+pub(crate) use facts::{ChunkId, FactId, FactRef, Facts, path_in};
 
 use entries::Entries;
 use entries::Record;
@@ -78,8 +79,8 @@ impl Journal {
         for file in graph.file_ids() {
             let (trace, stage) = (self.trace(file), self.declared_run(file));
             if (trace.is_some() || stage.is_some()) && keep(file) {
-                let entries = trace.iter().flat_map(|trace| &trace.entries);
-                used.extend(entries.map(|&(key, entry)| Used::Command { key, entry }));
+                let entries = trace.iter().flat_map(|trace| trace.entries);
+                used.extend(entries.map(|&[key, entry]| Used::Command { key, entry }));
                 if let Some(run) = stage {
                     let entry = hone_store::CacheEntry::id_of([].into_iter());
                     used.extend([Used::Command { key: run.key, entry }, Used::Mark(run.subject)]);
@@ -141,11 +142,11 @@ impl Journal {
     }
 
     #[inline]
-    pub(crate) fn trace(&self, output: FileId) -> Option<&Trace> {
-        self.entries.traces.get(output)
+    pub(crate) fn trace(&self, output: FileId) -> Option<Trace<'_>> {
+        self.entries.trace(output)
     }
 
-    pub(crate) fn pure_trace(&self, output: FileId) -> Option<&Trace> {
+    pub(crate) fn pure_trace(&self, output: FileId) -> Option<Trace<'_>> {
         self.trace(output).filter(|trace| trace.is_pure)
     }
 
@@ -153,12 +154,23 @@ impl Journal {
         &mut self,
         graph: &Graph,
         output: FileId,
-        trace: Trace,
+        trace: Trace<'_>,
     ) -> io::Result<()> {
-        match self.trace(output) == Some(&trace) {
+        match self.trace(output) == Some(trace) {
             true => Ok(()),
-            false => self.record(graph, Record::Trace { output, trace: Some(&trace) }),
+            false => self.record(graph, Record::Trace { output, trace: Some(trace) }),
         }
+    }
+
+    /// Has a traced action go by dates as well, and its outputs by nothing else.
+    pub(crate) fn record_impurity(&mut self, graph: &Graph, output: FileId) -> io::Result<()> {
+        let made = self.entries.facts.intern_made(&[]);
+        let Some(trace) = self.trace(output) else { return Ok(()) };
+        let (read, entries) = (&trace.read.to_vec(), &trace.entries.to_vec());
+        let Trace { command_hash, declared, only_searches, .. } = trace;
+        let trace =
+            Trace { command_hash, declared, is_pure: false, only_searches, read, made, entries };
+        self.record_trace(graph, output, trace)
     }
 
     #[inline]

@@ -31,7 +31,7 @@ impl World {
 
 impl Disk for World {
     fn stat(&self, path: &[u8], _: Links) -> Found {
-        let stamp = |&modified| Found::File(Stamp { modified, changed: modified, size: 0 });
+        let stamp = |&modified| Found::File(Stamp { modified, changed: modified, size: 0 }, 0);
         self.0.lock().unwrap().get(path).map_or(Found::Missing, stamp)
     }
 

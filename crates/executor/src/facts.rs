@@ -2,11 +2,11 @@
 
 use bstr::ByteSlice;
 use foldhash::HashMap;
-use hone_base::{Digest, Environment, KeyBuilder, Stamp, Time, path};
+use hone_base::{Digest, Environment, Identity, KeyBuilder, Stamp, Time, path};
 use hone_graph::{Fact, FactSource, Query, QueryKind, Value, listing, names_in};
 use hone_os::{LoaderCache, machine};
 use hone_remote::DeferredOutput;
-use hone_store::{FileDigests, Identity, Store};
+use hone_store::{FileDigests, Store};
 use std::fs::{self, Metadata};
 use std::io;
 use std::os::unix::fs::MetadataExt;
@@ -46,8 +46,7 @@ impl Reading {
     }
 }
 
-/// The directories that one pass of [`FactReader::recheck`] has looked at: `None` if there is none,
-/// else its fingerprint.
+/// The directories that one pass over many facts has looked at.
 #[derive(Default)]
 pub struct Directories(HashMap<Vec<u8>, Option<u64>>);
 
@@ -127,12 +126,14 @@ impl FactReader {
             }
             QueryKind::Identity => {
                 let identity = fs::metadata(file).ok().map(|it| Identity::of(&it));
-                or_absent(identity.map(|it| Value::of(it.checksum().to_le_bytes())))
+                or_absent(identity.map(|it| Value::of(it.fingerprint().to_le_bytes())))
             }
             QueryKind::Program => {
                 or_absent(self.find_program(name).map(|it| Value::of(path::to_bytes(&it))))
             }
             QueryKind::Year => Value::of(time::UtcDateTime::now().year().to_le_bytes()),
+            QueryKind::Today => hone_os::local_date(&self.environment, Stamp::now())
+                .map_or(Value::Unknown, Value::of),
             QueryKind::Listing => or_absent(names_in(file).map(listing)),
             QueryKind::Search if name.starts_with(b"/") => or_absent(real_path(file)),
             QueryKind::Search => or_absent(self.search(name)),
@@ -189,9 +190,9 @@ impl FactReader {
             }
             (QueryKind::Content, _) if let Some(digest) = value.file_digest() => {
                 match fs::metadata(file) {
-                    Ok(metadata) if Identity::of(&metadata).checksum() == fingerprint => {
+                    Ok(metadata) if Identity::of(&metadata).fingerprint() == fingerprint => {
                         if metadata.len() >= WORTH_REMEMBERING {
-                            self.digests.vouch(Identity::of(&metadata), digest);
+                            self.digests.vouch(fingerprint, digest);
                         }
                         return Some(fingerprint);
                     }
@@ -209,7 +210,7 @@ impl FactReader {
         // `let_outputs_settle` will not wait out a clock that counts whole seconds.
         let vouches = stamp.unsettled_for(Stamp::now()) < Duration::from_millis(50);
         if vouches {
-            self.digests.vouch(Identity::of(metadata), digest);
+            self.digests.vouch(Identity::of(metadata).fingerprint(), digest);
             self.freshest.fetch_max(stamp.changed, Ordering::Relaxed);
         }
         file_reading(metadata, digest, vouches)
@@ -303,19 +304,23 @@ impl FactSource for FactReader {
 }
 
 impl Directories {
-    fn fingerprint(&mut self, directory: &[u8]) -> Option<u64> {
+    /// The directory's fingerprint: `None` if it is missing, and zero if it is too fresh to have one.
+    pub fn look_at(directory: &[u8]) -> Option<u64> {
+        let (now, metadata) = (Stamp::now(), fs::metadata(path::from_bytes(directory)));
+        match metadata {
+            Ok(metadata) if Stamp::from(&metadata).is_settled(now) => {
+                Some(Identity::of(&metadata).fingerprint())
+            }
+            metadata => (!is_missing(metadata)).then_some(0),
+        }
+    }
+
+    /// What [`Self::look_at`] gave the first time.
+    pub fn fingerprint(&mut self, directory: &[u8]) -> Option<u64> {
         if let Some(&known) = self.0.get(directory) {
             return known;
         }
-        let (now, metadata) = (Stamp::now(), fs::metadata(path::from_bytes(directory)));
-        let fingerprint = match metadata {
-            Ok(metadata) if Stamp::from(&metadata).is_settled(now) => {
-                Some(Identity::of(&metadata).checksum())
-            }
-            metadata => (!is_missing(metadata)).then_some(0),
-        };
-        self.0.insert(directory.to_vec(), fingerprint);
-        fingerprint
+        *self.0.entry(directory.to_vec()).or_insert(Self::look_at(directory))
     }
 }
 
@@ -328,7 +333,7 @@ fn file_reading(metadata: &Metadata, digest: Digest, vouches: bool) -> Reading {
     let runs = metadata.mode() & 0o100 != 0;
     Reading {
         value: if runs { Value::Executable(digest) } else { Value::File(digest) },
-        stamp: Identity::of(metadata).checksum(),
+        stamp: Identity::of(metadata).fingerprint(),
         vouches,
         changed: Stamp::from(metadata).changed,
     }
@@ -355,6 +360,6 @@ fn sameness(pair: &[u8]) -> Option<Value> {
     Some(Value::of([is_one_inode, one.mtime() == other.mtime()].map(u8::from)))
 }
 
-fn is_missing(metadata: io::Result<Metadata>) -> bool {
+pub fn is_missing(metadata: io::Result<Metadata>) -> bool {
     metadata.is_err_and(|error| matches!(error.raw_os_error(), Some(libc::ENOENT | libc::ENOTDIR)))
 }

@@ -21,7 +21,7 @@ mod traced;
 pub use cache::explain::command_difference;
 pub use cache::matcher::MAX_REASONS;
 pub use executor::Executor;
-pub use facts::{Directories, FactReader, Reading};
+pub use facts::{Directories, FactReader, Reading, is_missing};
 pub use hybrid_dispatch::{Dispatcher, Report, Step};
 pub use precompiled::{PartUse, Precompilation};
 pub use result::{ActionResult, DeclaredRun, DoneAhead, Outcome, TraceResult};

@@ -271,7 +271,7 @@ fn is_accident(result: &ActionResult) -> bool {
 
 fn present(result: ActionResult, output: &[u8]) -> Option<State> {
     (!result.has_failed()).then_some(())?;
-    let trace = result.trace.filter(|it| it.uncacheable.is_none())?;
+    let trace = result.trace.filter(|it| it.is_pure())?;
     let value = trace.made.iter().find(|it| it.query.name == output)?.value;
     let inputs = CacheEntry::id_of(trace.read.iter().map(|it| (&it.query, it.value)));
     let made = Made { printed: result.exit.output, value, inputs };

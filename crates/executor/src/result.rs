@@ -1,7 +1,7 @@
 //! What became of a task.
 
 use hone_base::Digest;
-use hone_graph::{Fact, Uncacheable};
+use hone_graph::{Fact, QueryKind, Uncacheable};
 use hone_os::Exit;
 use std::path::PathBuf;
 use std::time::Instant;
@@ -42,6 +42,14 @@ pub struct TraceResult {
     pub missed_by_place: bool,
     /// The outputs that a check found to differ.
     pub differing: Vec<Vec<u8>>,
+}
+
+impl TraceResult {
+    /// Whether its facts alone say when it is out of date. One that holds today's date is so
+    /// whenever it would be for Ninja, since a touch is how people renew that date.
+    pub fn is_pure(&self) -> bool {
+        self.uncacheable.is_none() && !self.read.iter().any(|it| it.query.kind == QueryKind::Today)
+    }
 }
 
 /// What the journal keeps of a command with declared inputs.

@@ -1,5 +1,6 @@
 //! Runs a command under the tracer, and turns its trace into facts and outputs.
 
+mod idle_plugins;
 pub mod own_files;
 mod path_search;
 mod recording;

@@ -68,6 +68,8 @@ pub enum QueryKind {
     Program,
     /// The name of this machine.
     Host,
+    /// The date in this time zone. Like `Ambient`, it counts only for a hit in the store.
+    Today,
 }
 
 impl QueryKind {
@@ -143,7 +145,8 @@ impl Query {
                 format!("whether {} are one file has changed", name.replace('\0', " and "))
             }
             QueryKind::Year => "the output may hold the year, which has changed".to_owned(),
-            QueryKind::Link => format!("the link {name} changed"),
+            QueryKind::Today => "the output holds the date, which has changed".to_owned(),
+QueryKind::Link => format!("the link {name} changed"),
             QueryKind::Listing => format!("the names in the directory {name} changed"),
             QueryKind::Search if name.contains('/') => format!("{name} leads to another program"),
             QueryKind::Search | QueryKind::Program => format!("PATH leads to another {name}"),

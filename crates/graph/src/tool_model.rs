@@ -37,6 +37,11 @@ pub trait ToolModel: Send + Sync {
         false
     }
 
+    /// Whether `program` opens `file` as one of the plugins that it loads whether or not it needs them.
+    fn plugin(&self, _program: &[u8], _file: &[u8]) -> Option<Plugin> {
+        None
+    }
+
     /// What is known of one process of an observed command, from its words.
     fn process_traits(&self, _words: &[Vec<u8>]) -> ProcessTraits {
         ProcessTraits::default()
@@ -104,6 +109,12 @@ pub trait ToolModel: Send + Sync {
     fn scan_inputs(&self, line: &[u8], _also: &[Vec<u8>]) -> Result<InputScan, String> {
         Ok(InputScan { line: line.to_vec(), portable_line: line.to_vec(), ..InputScan::default() })
     }
+}
+
+#[derive(Clone, Copy)]
+pub struct Plugin {
+    /// It and its libraries do nothing unless a file that the program handles has these bytes.
+    pub mark: Option<&'static [u8]>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -194,6 +205,8 @@ pub struct Review {
     pub queries: Vec<Query>,
     /// Its outputs hold the date of each file that it read and for which this is true.
     pub records_date: Option<fn(&[u8]) -> bool>,
+    /// It has asked for the date and not the time. That is so only if an output has today's, as `__DATE__` spells it.
+    pub asks_date: bool,
     /// Whether it may care if two files with this content are one.
     pub minds_sameness: Option<fn(&[u8]) -> bool>,
     /// The directories that it listed have no bearing on its outputs.

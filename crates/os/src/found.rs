@@ -6,7 +6,8 @@ use hone_base::{Stamp, Time};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Found {
     Missing,
-    File(Stamp),
+    /// With the fingerprint of its [`Identity`](hone_base::Identity).
+    File(Stamp, u64),
     Directory(Stamp),
     /// A symbolic link to nothing.
     Dangling(Stamp),
@@ -19,7 +20,7 @@ pub enum Found {
 impl Found {
     pub fn stamp(self) -> Option<Stamp> {
         match self {
-            Self::File(stamp)
+            Self::File(stamp, _)
             | Self::Directory(stamp)
             | Self::Dangling(stamp)
             | Self::Other(stamp) => Some(stamp),

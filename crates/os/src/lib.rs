@@ -38,7 +38,7 @@ pub use machine::{environment, umask};
 pub use parallel::fill_in_parallel;
 pub use runner::{Ending, Exit, Runner};
 pub use signals::{Signal, SignalWatch, die_by, outlast_signals, signal_name};
-pub use system::{host_name, kernel, resource_limits};
+pub use system::{host_name, kernel, local_date, resource_limits};
 pub use tracer::{
     Access, AccessKind, CHECK_SOCKET, DISTURBED, LEAVES_PROCESS, Tracing, assume_tracing_works,
     is_traced,

@@ -1,7 +1,7 @@
 //! `stat` of many files, which is nearly all the work of a build with nothing to do.
 
 use crate::{Found, Links, fill_in_parallel};
-use hone_base::{Stamp, path};
+use hone_base::{Identity, Stamp, path};
 use rustix::fs::{AtFlags, CWD, FileType, Mode, OFlags, Stat, openat, statat};
 use rustix::io::Errno;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
@@ -68,13 +68,13 @@ fn relative_to(directory: BorrowedFd<'_>, path: &[u8], links: Links) -> Found {
     };
     let own = stamp(&stat);
     match FileType::from_raw_mode(stat.st_mode) {
-        FileType::RegularFile => Found::File(own),
+        FileType::RegularFile => Found::File(own, identity(&stat).fingerprint()),
         FileType::Directory => Found::Directory(own),
         FileType::Symlink => {
             let newer =
                 |target: Stamp| Stamp { modified: target.modified.max(own.modified), ..target };
             match relative_to(directory, path, Links::Follow) {
-                Found::File(target) => Found::File(newer(target)),
+                Found::File(target, fingerprint) => Found::File(newer(target), fingerprint),
                 Found::Directory(target) => Found::Directory(newer(target)),
                 Found::Other(_) => Found::Other(own),
                 _ => Found::Dangling(own),
@@ -89,6 +89,11 @@ fn stamp(stat: &Stat) -> Stamp {
     let modified = (stat.st_mtime as i64, stat.st_mtime_nsec as i64);
     let changed = (stat.st_ctime as i64, stat.st_ctime_nsec as i64);
     Stamp::new(modified, changed, stat.st_size as u64)
+}
+
+#[allow(clippy::unnecessary_cast, reason = "the fields' types differ between architectures")]
+fn identity(stat: &Stat) -> Identity {
+    Identity::new(stat.st_dev as u64, stat.st_ino as u64, stamp(stat))
 }
 
 #[cfg(test)]
@@ -116,7 +121,7 @@ mod tests {
         let found = all(paths.len(), &request);
         assert!(matches!(
             found[..4],
-            [Found::File(_), Found::Directory(_), Found::Dangling(_), Found::Missing]
+            [Found::File(..), Found::Directory(_), Found::Dangling(_), Found::Missing]
         ));
         for (index, found) in found.into_iter().enumerate() {
             assert_eq!(found, one(request(index).0, Links::Count));

@@ -1,5 +1,6 @@
 //! What the kernel says of itself, and of this process's limits.
 
+use hone_base::{Environment, Time};
 use rustix::process::{Resource, getrlimit};
 
 pub fn host_name() -> Vec<u8> {
@@ -16,4 +17,18 @@ pub fn resource_limits() -> String {
 pub fn kernel() -> Vec<u8> {
     let system = rustix::system::uname();
     [system.release().to_bytes(), system.machine().to_bytes()].join(&b' ')
+}
+
+/// The date at `time` as `__DATE__` spells it. `None` if `environment` has another time zone than this process.
+#[allow(unsafe_code, reason = "only the C library reads the time zone as a compiler does")]
+pub fn local_date(environment: &Environment, time: Time) -> Option<String> {
+    (environment.variable("TZ") == crate::machine::environment().variable("TZ")).then_some(())?;
+    // SAFETY: the struct is integers and a pointer that may be null, and the call writes only to it.
+    let date = unsafe {
+        let mut date: libc::tm = std::mem::zeroed();
+        *libc::localtime_r(&(time / 1_000_000_000), &mut date).as_ref()?
+    };
+    let month =
+        "Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec".split(' ').nth(date.tm_mon as usize)?;
+    Some(format!("{month} {:2} {}", date.tm_mday, 1900 + date.tm_year))
 }

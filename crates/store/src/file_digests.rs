@@ -3,7 +3,7 @@
 use crate::Store;
 use crate::store::Table;
 use foldhash::HashMap;
-use hone_base::{Digest, KeyBuilder, Stamp, checksum, lock};
+use hone_base::{Digest, Identity, KeyBuilder, Stamp, lock};
 use std::fs::{self, Metadata};
 use std::io;
 use std::os::unix::fs::MetadataExt;
@@ -15,25 +15,10 @@ const WORTH_STORING: u64 = 1 << 20;
 /// Reading fewer bytes again costs less than writing a batch.
 const WORTH_A_BATCH: u64 = 128 << 10;
 
-/// One state of one file. Two files that were written in one tick differ by their inodes.
-#[derive(Clone, Copy, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
-pub struct Identity([u64; 5]);
-
-impl Identity {
-    pub fn of(metadata: &Metadata) -> Self {
-        let Stamp { modified, changed, size } = metadata.into();
-        Self([metadata.dev(), metadata.ino(), modified as u64, changed as u64, size])
-    }
-
-    /// Never zero, which means that there is no fingerprint.
-    pub fn checksum(self) -> u64 {
-        checksum(self.0.map(u64::to_le_bytes).as_flattened()).max(1)
-    }
-}
-
 pub struct FileDigests {
     store: Option<Arc<Store>>,
-    known: Mutex<HashMap<Identity, Digest>>,
+    /// By fingerprint.
+    known: Mutex<HashMap<u64, Digest>>,
     /// Held, by inode, while a large file is read: every job starts by wanting the same compiler.
     reading: [Mutex<()>; 32],
     batch: OnceLock<Mutex<Batch>>,
@@ -83,7 +68,7 @@ impl FileDigests {
     /// The digest of a file that had `metadata` just now, and whether that vouches for it.
     pub fn given(&self, path: &Path, metadata: &Metadata) -> io::Result<(Digest, bool)> {
         let identity = Identity::of(metadata);
-        if let Some(&digest) = lock(&self.known).get(&identity) {
+        if let Some(&digest) = lock(&self.known).get(&identity.fingerprint()) {
             return Ok((digest, true));
         }
         let Some(batch) = self.batch.get() else { return self.find(path, metadata) };
@@ -91,7 +76,7 @@ impl FileDigests {
         let (digest, vouches) =
             earlier.map_or_else(|| self.find(path, metadata), |it| Ok((it, true)))?;
         if vouches {
-            self.vouch(identity, digest);
+            self.vouch(identity.fingerprint(), digest);
             let mut batch = lock(batch);
             batch.used.push((identity, digest));
             batch.lacked += if earlier.is_none() { metadata.len() } else { 0 };
@@ -102,7 +87,7 @@ impl FileDigests {
     /// For a file that this process does not know yet.
     fn find(&self, path: &Path, metadata: &Metadata) -> io::Result<(Digest, bool)> {
         let identity = Identity::of(metadata);
-        let known = || lock(&self.known).get(&identity).copied();
+        let known = || lock(&self.known).get(&identity.fingerprint()).copied();
         let is_large = metadata.len() >= WORTH_STORING;
         let _turn =
             is_large.then(|| lock(&self.reading[metadata.ino() as usize % self.reading.len()]));
@@ -110,20 +95,20 @@ impl FileDigests {
             return Ok((digest, true));
         }
         let is_settled = Stamp::from(metadata).is_settled(Stamp::now());
-        let key = || KeyBuilder::new("file").with(identity.0.map(u64::to_le_bytes).as_flattened());
+        let key = || KeyBuilder::new("file").with(identity.to_bytes().as_flattened());
         let store = self.store.as_ref().filter(|_| is_large).map(|store| (store, key().finish()));
         if let Some((store, key)) = store
             && let Some(digest) = store.read(Table::Files, key)
         {
             store.note_use(Table::Files, key);
-            self.vouch(identity, digest);
+            self.vouch(identity.fingerprint(), digest);
             return Ok((digest, true));
         }
         let digest = Digest::of_file(path)?;
         // The path may have led to another file by the time that it was read.
         let vouches = is_settled && Identity::of(&fs::metadata(path)?) == identity;
         if vouches {
-            self.vouch(identity, digest);
+            self.vouch(identity.fingerprint(), digest);
             if let Some((store, key)) = store {
                 // Without the entry the file is only read again.
                 let _ = store.write(Table::Files, key, &digest);
@@ -132,7 +117,7 @@ impl FileDigests {
         Ok((digest, vouches))
     }
 
-    pub fn vouch(&self, identity: Identity, digest: Digest) {
-        lock(&self.known).insert(identity, digest);
+    pub fn vouch(&self, fingerprint: u64, digest: Digest) {
+        lock(&self.known).insert(fingerprint, digest);
     }
 }

@@ -18,7 +18,7 @@ pub use blobs::{NewFile, Replacement};
 pub use bundle::{Moved, Used};
 pub use entries::{CacheEntry, Content, Description, Mode, Output, short_hash};
 pub use eviction::{Collected, Size};
-pub use file_digests::{FileDigests, Identity};
+pub use file_digests::FileDigests;
 pub use held::HeldResult;
 pub use ledger::{Refusal, Statistics};
 pub use second_keys::EarlierCommand;

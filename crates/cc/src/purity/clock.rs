@@ -34,6 +34,14 @@ pub fn in_outputs(summary: &TraceSummary<'_>) -> Told {
     texts.flatten().map(|text| run.told_in(&text)).max().unwrap_or(Told::Nothing)
 }
 
+/// Whether the command has outputs, and none has the time of day of its run.
+pub fn lack_time_of_day(summary: &TraceSummary<'_>) -> bool {
+    let run = Run::new(summary.began / SECOND - 1..=Stamp::now() / SECOND);
+    let mut texts =
+        summary.written.iter().map(|it| Mapping::whole(&File::open(path::from_bytes(it))?));
+    texts.len() > 0 && texts.all(|text| text.is_ok_and(|it| !run.has_time_of_day(&it)))
+}
+
 struct Run {
     /// Since the epoch.
     seconds: RangeInclusive<i64>,

@@ -107,8 +107,7 @@ pub fn review(model: &CommandModel, summary: &TraceSummary<'_>) -> Review {
     let is_wrapped = hidden.has_script || hidden.has_wrapper_program || line.is_vouched;
     let preprocesses = line.others.iter().any(|it| it.preprocesses());
     let hides_clock = line.compiles && hides_clock(&line.environment, summary);
-    let asked_the_time =
-        hides_clock || summary.opened.iter().any(|file| is_time_zone(&line.environment, file));
+    let asked_the_time = hides_clock || opened_time_zone(&line.environment, summary);
     for (names, count) in [
         (FOR_ALL, true),
         (FOR_DRIVERS, line.has_driver || line.is_vouched || preprocesses),
@@ -190,8 +189,20 @@ pub fn review(model: &CommandModel, summary: &TraceSummary<'_>) -> Review {
     review.minds_sameness = line.compiles.then_some(may_be_included_once);
 
     if asked_the_time && line.compiles {
-        review.uncacheable = use_of_clock(&line.environment, line, summary, hides_clock)
-            .map(|it| Uncacheable::Unrepeatable(it.into()));
+        match use_of_clock(&line.environment, line, summary, hides_clock) {
+            Clock::Unused => {}
+            Clock::Date
+                if review.is_as_it_seems && !line.words.iter().any(|it| it.starts_with(b"TZ")) =>
+            {
+                review.asks_date = true
+            }
+            Clock::Date => {
+                review.uncacheable = Some(Uncacheable::Unrepeatable("it expands __DATE__".into()))
+            }
+            Clock::Time(reason) => {
+                review.uncacheable = Some(Uncacheable::Unrepeatable(reason.into()))
+            }
+        }
     }
     if line.has_generator() {
         review_generator(model, summary, &mut review);
@@ -347,15 +358,13 @@ impl Hidden {
         }
         self.has_wrapper_program = drivers.len() > 1;
         self.open_programs.extend(first_driver.filter(|_| self.has_wrapper_program));
-        let is_named_as_specs = |file: &[u8]| {
-            let mut named = line.arguments.iter().filter_map(|it| it.split_once_str("-specs="));
-            named.any(|(_, name)| path::split(name).1 == path::split(file).1)
-        };
+        let specs = line.arguments.iter().filter_map(|it| it.split_once_str("-specs="));
+        let specs: Vec<_> = specs.map(|(_, name)| path::split(name).1).collect();
         let holds_flags = |file: &&&[u8]| {
             // cppcheck's descriptions of libraries end in `.cfg` too.
             ([".cfg", "specs", ".spec"].iter().any(|it| file.ends_with_str(it))
                 && !starts_with(file, b"<?xml"))
-                || is_named_as_specs(file)
+                || specs.contains(&path::split(file).1)
         };
         for file in summary.opened.iter().filter(holds_flags).filter(|_| line.has_driver) {
             let text = fs::read(path::from_bytes(file)).unwrap_or_default();
@@ -422,6 +431,13 @@ fn may_hide_directory_in_output(
         || (is_gcc && has("-fprofile-generate -fprofile-use"))
 }
 
+enum Clock {
+    Unused,
+    Date,
+    /// With the reason why the result cannot be kept.
+    Time(&'static str),
+}
+
 /// A compiler asks for the time zone only to expand a macro such as `__DATE__`. That is surer than
 /// a search of the sources, which finds comments and misses pasted tokens.
 fn use_of_clock(
@@ -429,7 +445,7 @@ fn use_of_clock(
     line: &Recognized,
     summary: &TraceSummary<'_>,
     hides_clock: bool,
-) -> Option<&'static str> {
+) -> Clock {
     // Assemblers, ccache, cppcheck and Flang ask at every start, so for them a search has to do.
     let always_asks =
         |file: &&[u8]| ["cppcheck", "flang"].iter().any(|it| path::split(file).1.contains_str(it));
@@ -437,20 +453,18 @@ fn use_of_clock(
         && !hides_clock
         && !line.has_launcher()
         && !summary.executed.iter().any(always_asks);
+    let is_pinned = environment.non_empty("SOURCE_DATE_EPOCH").is_some();
     let (mut is_honoured, mut found) = (false, BTreeSet::new());
     let mut search = |text: &[u8]| {
         if text.starts_with(b"\x7fELF") {
             is_honoured |= is_sure
+                && is_pinned
                 && text.contains_str("__TIMESTAMP__")
                 && text.contains_str("SOURCE_DATE_EPOCH");
         } else if !text.starts_with(b"<?xml") {
             found.extend(CLOCK_MACROS.split_whitespace().filter(|mark| text.contains_str(mark)));
         }
     };
-    let is_pinned = environment.non_empty("SOURCE_DATE_EPOCH").is_some();
-    if is_sure && !is_pinned {
-        return Some("it expands __DATE__, __TIME__ or __TIMESTAMP__");
-    }
     line.arguments.iter().for_each(|argument| search(argument));
     let files = summary.opened.iter().chain(&summary.executed).map(|file| path::from_bytes(file));
     for file in files.filter(|file| {
@@ -462,12 +476,19 @@ fn use_of_clock(
             .for_each(|text| search(text));
     }
     match is_sure {
-        true if found.contains("__TIMESTAMP__") => Some("it may expand __TIMESTAMP__"),
-        true if !is_honoured => {
-            Some("it expands __DATE__ or __TIME__, and its compiler ignores SOURCE_DATE_EPOCH")
+        true if !is_pinned
+            && found.iter().eq(&["__DATE__"])
+            && clock::lack_time_of_day(summary) =>
+        {
+            Clock::Date
         }
-        true => None,
-        false => (!found.is_empty()).then_some("it may expand a macro for the date or the time"),
+        true if !is_pinned => Clock::Time("it expands __DATE__, __TIME__ or __TIMESTAMP__"),
+        true if found.contains("__TIMESTAMP__") => Clock::Time("it may expand __TIMESTAMP__"),
+        true if !is_honoured => Clock::Time(
+            "it expands __DATE__ or __TIME__, and its compiler ignores SOURCE_DATE_EPOCH",
+        ),
+        false if !found.is_empty() => Clock::Time("it may expand a macro for the date or the time"),
+        _ => Clock::Unused,
     }
 }
 
@@ -495,12 +516,16 @@ fn hides_clock(environment: &Environment, summary: &TraceSummary<'_>) -> bool {
         || summary.executed.iter().filter(is_compiler).any(lacks_glibc)
 }
 
-fn is_time_zone(environment: &Environment, file: &[u8]) -> bool {
-    let variable = |name| environment.variable(name).map(Vec::from).filter(|it| !it.is_empty());
-    file == b"/etc/localtime"
-        || file.contains_str("/zoneinfo/")
-        || variable("TZ").is_some_and(|zone| zone.trim_start_with(|c| c == ':') == file)
-        || variable("TZDIR").is_some_and(|directory| file.starts_with(&directory))
+fn opened_time_zone(environment: &Environment, summary: &TraceSummary<'_>) -> bool {
+    let variable = |name| environment.variable(name).filter(|it| !it.is_empty());
+    let zone = variable("TZ").map(|it| it.trim_start_with(|c| c == ':'));
+    let (directory, zoneinfo) = (variable("TZDIR"), bstr::Finder::new("/zoneinfo/"));
+    summary.opened.iter().any(|&file| {
+        file == b"/etc/localtime"
+            || zoneinfo.find(file).is_some()
+            || zone == Some(file)
+            || directory.is_some_and(|it| file.starts_with(it))
+    })
 }
 
 /// Clang checks the sources of a precompiled header or module against the dates that it holds.

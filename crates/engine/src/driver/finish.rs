@@ -77,7 +77,7 @@ impl Driver<'_, '_> {
         let run = self.examine_outputs(id, &attempt, &result)?;
         result.trace.iter_mut().for_each(|trace| traces::merge_stages(&mut attempt, trace));
         let (workspace, freshness) = (&mut *self.workspace, self.scanner.freshness_mut());
-        let is_pure = result.trace.as_ref().is_some_and(|trace| trace.uncacheable.is_none());
+        let is_pure = result.trace.as_ref().is_some_and(|trace| trace.is_pure());
         if !is_pure {
             let (files, read_since) = (freshness.files_mut(), Some(attempt.started));
             files.remember_sources(workspace.graph, workspace.journal, &discovered, read_since);

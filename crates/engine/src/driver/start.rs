@@ -65,6 +65,7 @@ impl Driver<'_, '_> {
             Some(_) => (false, vec!["it was out of date when it was queued".into()]),
         };
         reasons.truncate(MAX_REASONS);
+        freshness.checks().lend_digests(workspace, output);
         let (action, files) = (workspace.graph.action(id), freshness.files_mut());
         log::debug!("{} is out of date: {}", action.name().as_bstr(), reasons.join("; "));
         files.remember_sources(workspace.graph, workspace.journal, action.read_inputs(), None);

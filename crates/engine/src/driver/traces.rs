@@ -41,29 +41,33 @@ pub fn record(
     settings: &[&str],
     result: Option<&mut TraceResult>,
 ) -> io::Result<()> {
-    let (action, journal) = (workspace.graph.action(id), &mut *workspace.journal);
+    let output = workspace.graph.action(id).outputs()[0];
     if result.is_none() && settings.is_empty() {
-        return journal.forget_trace(workspace.graph, action.outputs()[0]);
+        return workspace.journal.forget_trace(workspace.graph, output);
     }
-    let is_pure = result.as_ref().is_some_and(|it| it.uncacheable.is_none());
+    let is_pure = result.as_ref().is_some_and(|it| it.is_pure());
     let (only_searches, mut read, made, entries) = result
         .map(|it| (it.only_searches, take(&mut it.read), take(&mut it.made), take(&mut it.entries)))
         .unwrap_or_default();
     read.retain(|fact| {
-        !matches!(fact.query.kind, QueryKind::Ambient | QueryKind::Vacancy | QueryKind::Origin)
+        !matches!(
+            fact.query.kind,
+            QueryKind::Ambient | QueryKind::Vacancy | QueryKind::Origin | QueryKind::Today
+        )
     });
     let setting = |name: &&str| workspace.facts.fact(QueryKind::Setting, name.as_bytes());
     read.splice(..0, settings.iter().map(setting));
+    let entries: Vec<_> = entries.into_iter().map(Into::into).collect();
     let trace = Trace {
-        command_hash: action.command_hash(),
+        command_hash: workspace.graph.action(id).command_hash(),
         declared: freshness.declared_checksum(workspace.graph, id),
         is_pure,
         only_searches,
-        read: journal.facts_mut().intern_chunks(&read),
-        made: journal.facts_mut().intern_chunk(if is_pure { &made } else { &[] }),
-        entries,
+        read: &freshness.checks().intern(workspace, &read),
+        made: workspace.journal.facts_mut().intern_made(if is_pure { &made } else { &[] }),
+        entries: &entries,
     };
-    journal.record_trace(workspace.graph, action.outputs()[0], trace)
+    workspace.journal.record_trace(workspace.graph, output, trace)
 }
 
 /// Dates the outputs of a pure action as a run would have, which is what opaque actions and Ninja go by.
@@ -136,13 +140,12 @@ impl InPlaceEdits {
     ) -> Result<(), Error> {
         for &id in self.candidates.iter().filter(|_| self.has_run_opaque) {
             let output = workspace.graph.action(id).outputs()[0];
-            if let Some(trace) = workspace.journal.pure_trace(output).cloned()
-                && !checks.chunk_holds(workspace, trace.made)
-            {
-                let Workspace { graph, journal, .. } = workspace;
-                let made = journal.facts_mut().intern_chunk(&[]);
-                let trace = Trace { is_pure: false, made, ..trace };
-                journal.record_trace(graph, output, trace).map_err(journal_error)?;
+            let made = workspace.journal.pure_trace(output).map(|it| it.made);
+            if made.is_some_and(|it| !checks.chunk_holds(workspace, it)) {
+                workspace
+                    .journal
+                    .record_impurity(workspace.graph, output)
+                    .map_err(journal_error)?;
             }
         }
         Ok(())

@@ -178,7 +178,7 @@ impl<'a> FileStates<'a> {
             self.remember_sources(graph, journal, &[file], None);
         }
         let mut replaced_at = 0;
-        if let (Found::File(stamp), Some(seen)) = (found, journal.source(file)) {
+        if let (Found::File(stamp, _), Some(seen)) = (found, journal.source(file)) {
             replaced_at = seen.replaced_at;
             if seen.stamp != stamp || seen.unsettled != 0 {
                 let mut source = self.read_source(graph, file, stamp);
@@ -207,7 +207,7 @@ impl<'a> FileStates<'a> {
             if journal.source(file).is_some() || !is_source(graph, file) {
                 continue;
             }
-            if let Found::File(stamp) = self.disk.stat(graph.path(file), Links::Follow) {
+            if let Found::File(stamp, _) = self.disk.stat(graph.path(file), Links::Follow) {
                 let mut source = self.read_source(graph, file, stamp);
                 if read_since.is_some_and(|started| stamp.changed > started) {
                     source.replaced_at = stamp.changed;

@@ -1,6 +1,6 @@
 //! The journal's content in memory: the latest record of each file.
 
-use super::facts::{FactId, Facts, Trace};
+use super::facts::{ChunkId, FactId, Facts};
 use hone_base::{Digest, Stamp, Time};
 use hone_executor::DeclaredRun;
 use hone_graph::{FileId, Graph};
@@ -14,9 +14,42 @@ pub enum Record<'a> {
     Forget { outputs: &'a [FileId] },
     Source { file: FileId, source: Source },
     Declared { output: FileId, run: DeclaredRun },
-    Trace { output: FileId, trace: Option<&'a Trace> },
+    Trace { output: FileId, trace: Option<Trace<'a>> },
     Fingerprints(&'a [FactId]),
     Note(&'a [u8]),
+}
+
+/// What a traced action rested on when it last ran or was restored.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Trace<'a> {
+    pub command_hash: u64,
+    /// A checksum of the names of its declared inputs and outputs.
+    pub declared: u64,
+    /// If not, Ninja's rules apply to it as well.
+    pub is_pure: bool,
+    /// As in [`hone_graph::CachePolicy`].
+    pub only_searches: bool,
+    pub read: &'a [ChunkId],
+    pub made: ChunkId,
+    /// The key and the id of each cache entry that it came from or went to.
+    pub entries: &'a [[Digest; 2]],
+}
+
+impl<'a> Trace<'a> {
+    pub fn chunks(self) -> impl Iterator<Item = ChunkId> + 'a {
+        self.read.iter().copied().chain([self.made])
+    }
+}
+
+/// A [`Trace`] whose lists are parts of those that all traces share.
+struct HeldTrace {
+    command_hash: u64,
+    declared: u64,
+    is_pure: bool,
+    only_searches: bool,
+    read: Range<u32>,
+    made: ChunkId,
+    entries: Range<u32>,
 }
 
 /// A run of an action, as Ninja would record it.
@@ -100,12 +133,14 @@ pub struct Entries {
     pub runs: ByFile<(Run, Range<u32>)>,
     pub sources: ByFile<Source>,
     pub declared_runs: ByFile<DeclaredRun>,
-    pub traces: ByFile<Trace>,
+    traces: ByFile<HeldTrace>,
     pub facts: Facts,
     pub note: Vec<u8>,
     /// Roughly how much of the file has been superseded.
     pub outdated_bytes: u64,
     lists: Vec<FileId>,
+    chunk_lists: Vec<ChunkId>,
+    cache_entries: Vec<[Digest; 2]>,
 }
 
 impl Entries {
@@ -116,18 +151,23 @@ impl Entries {
 
     #[inline]
     pub fn discovered(&self, output: FileId) -> &[FileId] {
-        self.runs
-            .get(output)
-            .map_or(&[], |(_, list)| &self.lists[list.start as usize..list.end as usize])
+        self.runs.get(output).map_or(&[], |(_, list)| part(&self.lists, list))
+    }
+
+    #[inline]
+    pub fn trace(&self, output: FileId) -> Option<Trace<'_>> {
+        let held @ &HeldTrace { command_hash, declared, is_pure, only_searches, made, .. } =
+            self.traces.get(output)?;
+        let (read, entries) =
+            (part(&self.chunk_lists, &held.read), part(&self.cache_entries, &held.entries));
+        Some(Trace { command_hash, declared, is_pure, only_searches, read, made, entries })
     }
 
     pub fn apply(&mut self, record: &Record<'_>) {
         const TYPICAL_RECORD: u64 = 80;
         let outdated = match *record {
             Record::Run { outputs, run, discovered } => {
-                let start = self.lists.len() as u32;
-                self.lists.extend_from_slice(discovered);
-                let list = start..self.lists.len() as u32;
+                let list = append(&mut self.lists, discovered);
                 let old = outputs
                     .iter()
                     .filter_map(|&output| self.runs.replace(output, (run, list.clone())));
@@ -163,12 +203,35 @@ impl Entries {
                 // Its facts are mostly shared, and the few that are its own go with it.
                 let old = self.traces.get(output).map_or(0, |_| 8 * TYPICAL_RECORD);
                 match trace {
-                    Some(trace) => drop(self.traces.replace(output, trace.clone())),
+                    Some(Trace {
+                        command_hash,
+                        declared,
+                        is_pure,
+                        only_searches,
+                        read,
+                        made,
+                        entries,
+                    }) => {
+                        let (read, entries) = (
+                            append(&mut self.chunk_lists, read),
+                            append(&mut self.cache_entries, entries),
+                        );
+                        let held = HeldTrace {
+                            command_hash,
+                            declared,
+                            is_pure,
+                            only_searches,
+                            read,
+                            made,
+                            entries,
+                        };
+                        self.traces.replace(output, held);
+                    }
                     None => self.traces.remove(output),
                 }
                 old
             }
-            Record::Fingerprints(facts) => 16 * facts.len() as u64,
+            Record::Fingerprints(facts) => 8 * facts.len() as u64,
             Record::Note(note) => std::mem::replace(&mut self.note, note.to_vec()).len() as u64,
         };
         self.outdated_bytes += outdated;
@@ -192,7 +255,7 @@ impl Entries {
                     let discovered = self.discovered(file);
                     write(&Record::Run { outputs: &[file], run, discovered });
                 }
-                if let trace @ Some(_) = self.traces.get(file) {
+                if let trace @ Some(_) = self.trace(file) {
                     write(&Record::Trace { output: file, trace });
                 }
                 if let Some(&source) = source {
@@ -205,4 +268,14 @@ impl Entries {
             write(&Record::Note(&self.note));
         }
     }
+}
+
+fn append<T: Copy>(all: &mut Vec<T>, items: &[T]) -> Range<u32> {
+    all.extend_from_slice(items);
+    (all.len() - items.len()) as u32..all.len() as u32
+}
+
+#[inline]
+fn part<'a, T>(all: &'a [T], range: &Range<u32>) -> &'a [T] {
+    &all[range.start as usize..range.end as usize]
 }

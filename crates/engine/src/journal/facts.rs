@@ -1,14 +1,17 @@
-//! The facts on which traced actions rest. A compile has hundreds, most of them in the same order
-//! as its neighbours', so each fact is held once, and so is each chunk of them that recurs.
+//! The facts on which traced actions rest. A compile has hundreds, most of them the same as its
+//! neighbours', so each fact is held once, and so is each chunk of them that recurs.
+//!
+//! Most are failed look-ups, of each header in each search directory before its own. Those of one
+//! name are one fact, a *search*, whose directories are a chunk.
 
 use foldhash::HashMap;
-use hone_base::{Digest, checksum};
+use hone_base::checksum;
 use hone_graph::{Fact, QueryKind, Value};
 use std::hash::BuildHasher;
 use std::ops::Range;
 
-/// A chunk ends after one name in this many, so that it ends in the same place wherever it occurs.
-const TYPICAL_CHUNK: u64 = 24;
+/// A chunk ends after one fact in this many, so that it ends in the same place wherever it occurs.
+const TYPICAL_CHUNK: u64 = 16;
 
 pub type FactId = u32;
 pub type ChunkId = u32;
@@ -19,35 +22,23 @@ pub struct FactRef<'a> {
     pub kind: QueryKind,
     pub name: &'a [u8],
     pub value: Value,
+    /// For a search, the directories in none of which `name` was found.
+    pub directories: Option<ChunkId>,
     pub fingerprint: u64,
 }
 
-/// What a traced action rested on when it last ran or was restored.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Trace {
-    pub command_hash: u64,
-    /// A checksum of the names of its declared inputs and outputs.
-    pub declared: u64,
-    /// If not, Ninja's rules apply to it as well.
-    pub is_pure: bool,
-    /// As in [`hone_graph::CachePolicy`].
-    pub only_searches: bool,
-    pub read: Vec<ChunkId>,
-    pub made: ChunkId,
-    /// The key and the id of each cache entry that it came from or went to.
-    pub entries: Vec<(Digest, Digest)>,
-}
-
-impl Trace {
-    pub fn chunks(&self) -> impl Iterator<Item = ChunkId> + '_ {
-        self.read.iter().copied().chain([self.made])
-    }
+#[derive(Clone, Copy)]
+enum Answer {
+    /// An index of `Facts::values`.
+    Value(u32),
+    AbsentFrom(ChunkId),
 }
 
 struct Entry {
+    /// Its name starts where that of the entry before it ends.
+    name_end: u32,
     kind: QueryKind,
-    name: Range<usize>,
-    value: Value,
+    answer: Answer,
     fingerprint: u64,
 }
 
@@ -55,7 +46,8 @@ struct Entry {
 pub struct Facts {
     entries: Vec<Entry>,
     names: Vec<u8>,
-    chunks: Vec<Range<usize>>,
+    values: Vec<Value>,
+    chunks: Vec<Range<u32>>,
     members: Vec<FactId>,
     /// By hash. They are filled on demand, since a build with nothing to do never needs them.
     fact_index: (HashMap<u64, FactId>, usize),
@@ -76,13 +68,27 @@ impl Facts {
 
     #[inline]
     pub fn fact(&self, id: FactId) -> FactRef<'_> {
-        let Entry { kind, ref name, value, fingerprint } = self.entries[id as usize];
-        FactRef { kind, name: &self.names[name.clone()], value, fingerprint }
+        let Entry { name_end, kind, answer, fingerprint } = self.entries[id as usize];
+        let name_start = id.checked_sub(1).map_or(0, |it| self.entries[it as usize].name_end);
+        let name = &self.names[name_start as usize..name_end as usize];
+        let (value, directories) = match answer {
+            Answer::Value(index) => (self.values[index as usize], None),
+            Answer::AbsentFrom(directories) => (Value::Absent, Some(directories)),
+        };
+        FactRef { kind, name, value, directories, fingerprint }
+    }
+
+    /// The name of a fact, or all the paths at which a search found nothing.
+    pub fn paths(&self, id: FactId) -> Vec<Vec<u8>> {
+        let FactRef { name, directories, .. } = self.fact(id);
+        let inside = |&it: &FactId| path_in(self.fact(it).name, name);
+        directories.map_or(vec![name.to_vec()], |it| self.chunk(it).iter().map(inside).collect())
     }
 
     #[inline]
     pub fn chunk(&self, id: ChunkId) -> &[FactId] {
-        &self.members[self.chunks[id as usize].clone()]
+        let Range { start, end } = self.chunks[id as usize];
+        &self.members[start as usize..end as usize]
     }
 
     pub fn set_fingerprint(&mut self, id: FactId, fingerprint: u64) {
@@ -95,17 +101,21 @@ impl Facts {
     }
 
     pub fn add_fact(&mut self, fact: FactRef<'_>) -> FactId {
-        let FactRef { kind, name, value, fingerprint } = fact;
+        let FactRef { kind, name, value, directories, fingerprint } = fact;
         self.has_dates |= kind == QueryKind::Date;
         self.names.extend_from_slice(name);
-        let name = self.names.len() - name.len()..self.names.len();
-        self.entries.push(Entry { kind, name, value, fingerprint });
+        let answer = directories.map(Answer::AbsentFrom).unwrap_or_else(|| {
+            self.values.push(value);
+            Answer::Value(self.values.len() as u32 - 1)
+        });
+        self.entries.push(Entry { name_end: self.names.len() as u32, kind, answer, fingerprint });
         self.entries.len() as FactId - 1
     }
 
     pub fn add_chunk(&mut self, facts: &[FactId]) -> ChunkId {
+        let start = self.members.len() as u32;
         self.members.extend_from_slice(facts);
-        self.chunks.push(self.members.len() - facts.len()..self.members.len());
+        self.chunks.push(start..self.members.len() as u32);
         self.chunks.len() as ChunkId - 1
     }
 
@@ -124,32 +134,79 @@ impl Facts {
         }
     }
 
-    pub fn intern_chunk(&mut self, given: &[Fact]) -> ChunkId {
-        let intern = |Fact { query, value, fingerprint }: &Fact| {
-            let (kind, name) = (query.kind, &query.name);
-            self.intern_fact(FactRef { kind, name, value: *value, fingerprint: *fingerprint })
-        };
-        let facts: Vec<_> = given.iter().map(intern).collect();
+    pub fn intern_chunk(&mut self, facts: &[FactId]) -> ChunkId {
         while self.chunk_index.1 < self.chunks.len() {
             let id = self.chunk_index.1 as ChunkId;
             self.chunk_index.0.insert(hash(self.chunk(id)), id);
             self.chunk_index.1 += 1;
         }
-        match self.chunk_index.0.get(&hash(&facts[..])) {
+        match self.chunk_index.0.get(&hash(facts)) {
             Some(&id) if self.chunk(id) == facts => id,
-            _ => self.add_chunk(&facts),
+            _ => self.add_chunk(facts),
         }
     }
 
-    pub fn intern_chunks(&mut self, given: &[Fact]) -> Vec<ChunkId> {
-        let ends_chunk = |fact: &Fact| checksum(&fact.query.name).is_multiple_of(TYPICAL_CHUNK);
-        given.split_inclusive(ends_chunk).map(|chunk| self.intern_chunk(chunk)).collect()
+    pub fn intern_made(&mut self, given: &[Fact]) -> ChunkId {
+        let facts: Vec<_> = given.iter().map(|it| self.intern_fact(it.into())).collect();
+        self.intern_chunk(&facts)
+    }
+
+    /// `split` gives the directory and the name of a failed look-up.
+    pub fn intern_read<'a>(
+        &mut self,
+        given: &'a [Fact],
+        mut split: impl FnMut(&'a [u8]) -> (&'a [u8], &'a [u8]),
+    ) -> Vec<ChunkId> {
+        let (mut ids, mut searches) = (Vec::new(), Vec::<(FactRef<'_>, Vec<_>)>::new());
+        let (mut directory_ids, mut by_name) = (HashMap::default(), HashMap::default());
+        for fact in given.iter().map(FactRef::from) {
+            if (fact.kind, fact.value) != (QueryKind::Content, Value::Absent) {
+                ids.push(self.intern_fact(fact));
+                continue;
+            }
+            let (directory, name) = split(fact.name);
+            let index = *by_name.entry(name).or_insert_with(|| {
+                searches.push((FactRef { name, fingerprint: 0, ..fact }, Vec::new()));
+                searches.len() - 1
+            });
+            let intern = || self.intern_fact(FactRef::searched(directory));
+            searches[index].1.push(*directory_ids.entry(directory).or_insert_with(intern));
+        }
+        for (search, directories) in searches {
+            let directories = Some(self.intern_chunk(&directories));
+            ids.push(self.intern_fact(FactRef { directories, ..search }));
+        }
+        // In this order the facts that many share come together, whatever order each read them in.
+        ids.sort_unstable();
+        let ends_chunk = |id: &FactId| checksum(&id.to_le_bytes()).is_multiple_of(TYPICAL_CHUNK);
+        ids.split_inclusive(ends_chunk).map(|chunk| self.intern_chunk(chunk)).collect()
+    }
+}
+
+impl<'a> From<&'a Fact> for FactRef<'a> {
+    fn from(Fact { query, value, fingerprint }: &'a Fact) -> Self {
+        let (kind, name) = (query.kind, &query.name);
+        Self { kind, name, value: *value, directories: None, fingerprint: *fingerprint }
     }
 }
 
 impl<'a> FactRef<'a> {
-    fn identity(self) -> (QueryKind, &'a [u8], Value) {
-        (self.kind, self.name, self.value)
+    /// One directory of a search. No trace has it as a fact: it is there for its fingerprint.
+    fn searched(name: &'a [u8]) -> Self {
+        let (kind, value) = (QueryKind::Identity, Value::Directory);
+        Self { kind, name, value, directories: None, fingerprint: 0 }
+    }
+
+    fn identity(self) -> (QueryKind, &'a [u8], Value, Option<ChunkId>) {
+        (self.kind, self.name, self.value, self.directories)
+    }
+}
+
+pub fn path_in(directory: &[u8], name: &[u8]) -> Vec<u8> {
+    match directory {
+        b"." => name.to_vec(),
+        b"/" => [directory, name].concat(),
+        _ => [directory, b"/", name].concat(),
     }
 }
 

@@ -4,11 +4,14 @@ use super::entries::Entries;
 use super::entries::Record;
 use super::facts::Facts;
 use super::record::{Decoder, Encoder, MAGIC, Segment};
-use hone_base::{Mapping, publish};
+use hone_base::publish;
 use hone_graph::Graph;
 use std::fs::File;
-use std::io::{self, Write};
+use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
+
+/// Small enough to stay in the processor's cache.
+const BLOCK: u64 = 128 << 10;
 
 pub struct LogFile {
     path: PathBuf,
@@ -38,18 +41,28 @@ impl LogFile {
         };
         // The lock keeps a half-written record from being read. It is skipped if the file system has none.
         let _ = file.lock_shared();
-        let bytes = Mapping::whole(&file)?;
-        if let Some(mut rest) = bytes.strip_prefix(MAGIC) {
-            entries.reserve(rest.len());
-            let mut decoder = Decoder::default();
-            while let Some(after) = decoder.decode(rest, graph, entries) {
-                rest = after;
+        let (file_len, mut bytes) =
+            (file.metadata()?.len(), Vec::with_capacity(2 * BLOCK as usize));
+        (&file).take(MAGIC.len() as u64).read_to_end(&mut bytes)?;
+        if bytes == MAGIC {
+            entries.reserve(file_len as usize);
+            let (mut decoder, mut decoded) = (Decoder::default(), MAGIC.len());
+            loop {
+                bytes.drain(..decoded);
+                log.len += decoded as u64;
+                if (&file).take(BLOCK).read_to_end(&mut bytes)? == 0 {
+                    break;
+                }
+                let mut rest = &bytes[..];
+                while let Some(after) = decoder.decode(rest, graph, entries) {
+                    rest = after;
+                }
+                decoded = bytes.len() - rest.len();
             }
-            log.len = (bytes.len() - rest.len()) as u64;
             log.last_segment = decoder.segment;
             entries.facts.unsaved.clear();
         }
-        log.damaged_len = Some(bytes.len() as u64).filter(|&len| len != log.len);
+        log.damaged_len = Some(file_len).filter(|&len| len != log.len);
         Ok(log)
     }
 

@@ -5,15 +5,14 @@
 //! at each `SEGMENT`, so that two processes can append to one journal without reading each
 //! other's records.
 
-use super::entries::{Entries, Record};
-use super::facts::{ChunkId, FactId, Facts, Trace};
+use super::entries::{Entries, Record, Trace};
+use super::facts::{ChunkId, FactId, FactRef, Facts};
 use super::{Discovered, Run};
-use crate::journal::facts::FactRef;
 use hone_base::{Digest, Time, checksum};
-use hone_graph::{FileId, Graph};
+use hone_graph::{FileId, Graph, QueryKind, Value};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
-pub const MAGIC: &[u8] = b"hone journal 2\n";
+pub const MAGIC: &[u8] = b"hone journal 3\n";
 
 const SEGMENT: u8 = 0;
 const PATH: u8 = 1;
@@ -27,9 +26,8 @@ const FACT: u8 = 8;
 const FACTS: u8 = 9;
 const TRACE: u8 = 10;
 const FINGERPRINTS: u8 = 11;
-
-/// The fields of a [`Trace`], in order.
-type StoredTrace = (u64, u64, bool, bool, Vec<u32>, u32, Vec<(Digest, Digest)>);
+const SEARCH: u8 = 12;
+const NO_TRACE: u8 = 13;
 
 /// What each number of a segment stands for.
 #[derive(Default)]
@@ -85,6 +83,27 @@ struct StoredRun {
     outputs: u32,
 }
 
+/// The numbers of the chunks that it read follow, and then its cache entries.
+#[derive(FromBytes, IntoBytes, Immutable)]
+#[repr(C, packed)]
+struct StoredTrace {
+    command_hash: u64,
+    declared: u64,
+    output: u32,
+    made: u32,
+    read: u32,
+    is_pure: u8,
+    only_searches: u8,
+}
+
+/// Its name follows.
+#[derive(FromBytes, IntoBytes, Immutable)]
+#[repr(C, packed)]
+struct StoredSearch {
+    fingerprint: u64,
+    directories: u32,
+}
+
 #[derive(Default)]
 pub struct Encoder {
     pub bytes: Vec<u8>,
@@ -132,22 +151,32 @@ impl Encoder {
             Record::Declared { output, run } => {
                 self.with_files(graph, PURE, run.as_bytes(), &[output])
             }
-            Record::Trace { output, trace } => {
-                let stored: Option<StoredTrace> = trace.map(|trace| {
-                    let read = trace.read.iter().map(|&run| self.run_number(facts, run)).collect();
-                    let made = self.run_number(facts, trace.made);
-                    let Trace { command_hash, declared, is_pure, only_searches, .. } = *trace;
-                    let entries = trace.entries.clone();
-                    (command_hash, declared, is_pure, only_searches, read, made, entries)
-                });
-                let output = self.file_number(graph, output);
-                self.frame(TRACE, &[&postcard::to_stdvec(&(output, stored)).unwrap_or_default()]);
+            Record::Trace { output, trace: None } => {
+                self.with_files(graph, NO_TRACE, &[], &[output])
+            }
+            Record::Trace { output, trace: Some(trace) } => {
+                let read: Vec<_> =
+                    trace.read.iter().map(|&run| self.run_number(facts, run)).collect();
+                let stored = StoredTrace {
+                    command_hash: trace.command_hash,
+                    declared: trace.declared,
+                    output: self.file_number(graph, output),
+                    made: self.run_number(facts, trace.made),
+                    read: read.len() as u32,
+                    is_pure: trace.is_pure.into(),
+                    only_searches: trace.only_searches.into(),
+                };
+                self.frame(TRACE, &[stored.as_bytes(), read.as_bytes(), trace.entries.as_bytes()]);
             }
             Record::Fingerprints(ids) => {
-                let pair =
-                    |&id: &FactId| [self.fact_number(facts, id).into(), facts.fact(id).fingerprint];
-                let pairs: Vec<[u64; 2]> = ids.iter().map(pair).collect();
-                self.frame(FINGERPRINTS, &[pairs.as_bytes()]);
+                // The searches of the same directories share theirs.
+                let pair = |&id: &FactId| (facts.fact(id).fingerprint, self.fact_number(facts, id));
+                let mut pairs: Vec<_> = ids.iter().map(pair).collect();
+                pairs.sort_unstable();
+                for alike in pairs.chunk_by(|one, other| one.0 == other.0) {
+                    let numbers: Vec<_> = alike.iter().map(|it| it.1).collect();
+                    self.frame(FINGERPRINTS, &[alike[0].0.as_bytes(), numbers.as_bytes()]);
+                }
             }
             Record::Note(note) => self.frame(NOTE, &[note]),
         }
@@ -167,9 +196,15 @@ impl Encoder {
 
     fn fact_number(&mut self, facts: &Facts, id: FactId) -> u32 {
         self.facts.get(id as usize).unwrap_or_else(|| {
-            let FactRef { kind, name, value, fingerprint } = facts.fact(id);
-            let head = postcard::to_stdvec(&(kind, value, fingerprint)).unwrap_or_default();
-            self.frame(FACT, &[&head, name]);
+            let FactRef { kind, name, value, directories, fingerprint } = facts.fact(id);
+            match directories.map(|it| self.run_number(facts, it)) {
+                Some(directories) => self
+                    .frame(SEARCH, &[StoredSearch { fingerprint, directories }.as_bytes(), name]),
+                None => {
+                    let head = postcard::to_stdvec(&(kind, value)).unwrap_or_default();
+                    self.frame(FACT, &[fingerprint.as_bytes(), &head, name]);
+                }
+            }
             self.facts.assign(id as usize)
         })
     }
@@ -199,6 +234,7 @@ pub struct Decoder {
     /// A later segment spells out again the facts of an earlier one.
     is_past_first_segment: bool,
     files: Vec<FileId>,
+    ids: Vec<u32>,
 }
 
 impl Decoder {
@@ -244,6 +280,10 @@ impl Decoder {
                 let (run, files) = self.with_files(body)?;
                 apply(&Record::Declared { output: *files.first()?, run });
             }
+            NO_TRACE => apply(&Record::Trace {
+                output: *self.with_files::<()>(body)?.1.first()?,
+                trace: None,
+            }),
             NOTE => apply(&Record::Note(body)),
             _ => self.decode_traced(tag, body, entries)?,
         }
@@ -252,51 +292,53 @@ impl Decoder {
 
     fn decode_traced(&mut self, tag: u8, body: &[u8], entries: &mut Entries) -> Option<()> {
         let (Segment { files, facts, runs }, table) = (&mut self.segment, &mut entries.facts);
+        let mut add = |fact| {
+            facts.push(match self.is_past_first_segment {
+                true => table.intern_fact(fact),
+                false => table.add_fact(fact),
+            })
+        };
         match tag {
             FACT => {
-                let ((kind, value, fingerprint), name) = postcard::take_from_bytes(body).ok()?;
-                let fact = FactRef { kind, name, value, fingerprint };
-                facts.push(if self.is_past_first_segment {
-                    table.intern_fact(fact)
-                } else {
-                    table.add_fact(fact)
-                });
+                let (fingerprint, rest) = u64::read_from_prefix(body).ok()?;
+                let ((kind, value), name) = postcard::take_from_bytes(rest).ok()?;
+                add(FactRef { kind, name, value, directories: None, fingerprint });
+            }
+            SEARCH => {
+                let (StoredSearch { fingerprint, directories }, name) =
+                    StoredSearch::read_from_prefix(body).ok()?;
+                let (kind, directories) =
+                    (QueryKind::Content, Some(*runs.get(directories as usize)?));
+                add(FactRef { kind, name, value: Value::Absent, directories, fingerprint });
             }
             FACTS => {
-                let fact =
-                    |bytes: &[u8; 4]| facts.get(u32::from_ne_bytes(*bytes) as usize).copied();
-                let chunk = body.as_chunks().0.iter().map(fact).collect::<Option<Vec<_>>>()?;
-                runs.push(table.add_chunk(&chunk));
+                let chunk = look_up(facts, body, &mut self.ids)?;
+                runs.push(match self.is_past_first_segment {
+                    true => table.intern_chunk(chunk),
+                    false => table.add_chunk(chunk),
+                });
             }
             FINGERPRINTS => {
-                for pair in body.as_chunks::<16>().0 {
-                    let [number, fingerprint] = <[u64; 2]>::read_from_bytes(pair).ok()?;
-                    table.set_fingerprint(*facts.get(number as usize)?, fingerprint);
-                    entries.outdated_bytes += pair.len() as u64;
-                }
+                let (fingerprint, numbers) = u64::read_from_prefix(body).ok()?;
+                look_up(facts, numbers, &mut self.ids)?
+                    .iter()
+                    .for_each(|&id| table.set_fingerprint(id, fingerprint));
+                entries.outdated_bytes += body.len() as u64;
             }
             TRACE => {
-                let (output, stored): (u32, Option<StoredTrace>) =
-                    postcard::from_bytes(body).ok()?;
-                let run = |number: u32| runs.get(number as usize).copied();
-                let trace = match stored {
-                    None => None,
-                    Some((command_hash, declared, is_pure, only_searches, read, made, used)) => {
-                        let (read, made) =
-                            (read.into_iter().map(run).collect::<Option<_>>()?, run(made)?);
-                        Some(Trace {
-                            command_hash,
-                            declared,
-                            is_pure,
-                            only_searches,
-                            read,
-                            made,
-                            entries: used,
-                        })
-                    }
+                let (stored, lists) = StoredTrace::read_from_prefix(body).ok()?;
+                let (read, used) = lists.split_at_checked(4 * stored.read as usize)?;
+                let trace = Trace {
+                    command_hash: stored.command_hash,
+                    declared: stored.declared,
+                    is_pure: stored.is_pure != 0,
+                    only_searches: stored.only_searches != 0,
+                    read: look_up(runs, read, &mut self.ids)?,
+                    made: *runs.get(stored.made as usize)?,
+                    entries: <[[Digest; 2]]>::ref_from_bytes(used).ok()?,
                 };
-                let output = *files.get(output as usize)?;
-                entries.apply(&Record::Trace { output, trace: trace.as_ref() });
+                let output = *files.get(stored.output as usize)?;
+                entries.apply(&Record::Trace { output, trace: Some(trace) });
             }
             _ => return None,
         }
@@ -305,11 +347,15 @@ impl Decoder {
 
     fn with_files<T: FromBytes>(&mut self, body: &[u8]) -> Option<(T, &[FileId])> {
         let (fixed, numbers) = T::read_from_prefix(body).ok()?;
-        let numbers = numbers.as_chunks().0.iter().map(|&bytes| u32::from_ne_bytes(bytes) as usize);
-        let highest = numbers.clone().max();
-        highest.is_none_or(|highest| highest < self.segment.files.len()).then_some(())?;
-        self.files.clear();
-        self.files.extend(numbers.map(|number| self.segment.files[number]));
-        Some((fixed, &self.files))
+        Some((fixed, look_up(&self.segment.files, numbers, &mut self.files)?))
     }
+}
+
+/// What a list of numbers stands for in `known`, unless one of them is not there.
+fn look_up<'a, T: Copy>(known: &[T], numbers: &[u8], into: &'a mut Vec<T>) -> Option<&'a [T]> {
+    let numbers = numbers.as_chunks().0.iter().map(|&bytes| u32::from_ne_bytes(bytes));
+    numbers.clone().max().is_none_or(|highest| (highest as usize) < known.len()).then_some(())?;
+    into.clear();
+    into.extend(numbers.map(|number| known[number as usize]));
+    Some(into)
 }

@@ -69,6 +69,11 @@ impl<'a> OwnFiles<'a> {
         self.find(file).is_some()
     }
 
+    /// Those that are regular files now.
+    pub fn files(&self) -> impl Iterator<Item = &[u8]> {
+        self.files.iter().map(|it| &it.real[..]).filter(|it| path::from_bytes(it).is_file())
+    }
+
     /// Returns whether the file is one of these.
     pub fn on_read(&mut self, file: &[u8], opens: bool) -> bool {
         let Some(index) = self.find(file) else { return false };

@@ -3,6 +3,7 @@
 //! Each path is read before the command first uses it, and again at the end. So a result is
 //! never kept under a content that arrived, or left, while the command ran.
 
+use super::idle_plugins::IdlePlugins;
 use super::own_files::{self, OwnFiles};
 use super::path_search::PathSearch;
 use crate::facts::ambient_variables;
@@ -10,7 +11,7 @@ use crate::key::CacheKey;
 use crate::{ActionFiles, FactReader, Reading, Task, TraceResult};
 use bstr::ByteSlice;
 use foldhash::{HashMap, HashSet};
-use hone_base::{Time, TraceScope, is_device, is_installed, path};
+use hone_base::{Stamp, Time, TraceScope, is_device, is_installed, path};
 use hone_graph::{
     Fact, Places, Query, QueryKind, Role, ToolModel, TraceSummary, Uncacheable, Value,
 };
@@ -20,6 +21,7 @@ use std::path::{Path, PathBuf};
 
 /// As many as the kernel follows.
 const MAX_LINKS: usize = 40;
+const MINUTE: Time = 60_000_000_000;
 
 struct Lookup {
     query: Query,
@@ -44,6 +46,7 @@ pub struct Recording<'a> {
     followed_links: HashSet<PathBuf>,
     own: OwnFiles<'a>,
     search: PathSearch<'a>,
+    plugins: IdlePlugins,
     /// Under `/dev`, `/proc` and `/sys`.
     devices: Vec<Vec<u8>>,
     untraceable: Option<&'static str>,
@@ -72,6 +75,7 @@ impl<'a> Recording<'a> {
             followed_links: HashSet::default(),
             own: OwnFiles::new(task, facts.directory()),
             search: PathSearch::new(facts.search_path()),
+            plugins: IdlePlugins::default(),
             devices: Vec::new(),
             untraceable: None,
             vacancies: Vec::new(),
@@ -139,6 +143,10 @@ impl<'a> Recording<'a> {
             }
             return self.devices.extend((access == Read).then(|| file.to_vec()));
         }
+        let plugin = self.started.last().and_then(|program| self.model.plugin(program, file));
+        if self.plugins.put_off(access, file, plugin) {
+            return;
+        }
         if let (Create, Some(drafted)) = (access, self.model.drafted_in(file)) {
             self.own.on_draft(file, drafted);
         }
@@ -187,6 +195,7 @@ impl<'a> Recording<'a> {
         let directory = self.named.get(Role::Build).is_none().then(|| self.facts.directory());
         let places = directory.into_iter().chain(policy.checkout.as_deref());
         let places: Vec<_> = places.filter(|it| it.len() > 1).collect();
+        self.use_needed_plugins();
         self.drop_what_is_no_input(&places);
         let (outputs, names_place) = self.own.collect(&places);
         let names = |wanted: fn(&Lookup) -> bool| {
@@ -221,6 +230,12 @@ impl<'a> Recording<'a> {
             .or(self.was_disturbed().then(|| Uncacheable::Unrepeatable(format!("it {DISTURBED}"))));
 
         let mut queries = review.queries;
+        if review.asks_date && self.has_todays_date(&outputs) {
+            queries
+                .extend([Query::new(QueryKind::Today, ""), Query::new(QueryKind::Variable, "TZ")]);
+        } else if review.asks_date {
+            uncacheable.get_or_insert(Uncacheable::Unrepeatable("it expands __DATE__".into()));
+        }
         if queries.contains(&Query::new(QueryKind::Ambient, "")) {
             let ambient = ambient_variables(&self.facts.environment);
             queries.extend(ambient.into_iter().map(|name| Query::new(QueryKind::Ambient, name)));
@@ -296,6 +311,37 @@ impl<'a> Recording<'a> {
                 self.use_loader(file);
             }
         }
+    }
+
+    fn use_needed_plugins(&mut self) {
+        let is_handled = |it: &&Lookup| {
+            it.opened
+                && it.before.value.file_digest().is_some()
+                && !(is_installed(&it.query.name)
+                    && path::split(&it.query.name).1.contains_str(".so"))
+        };
+        let read = self.lookups.iter().filter(is_handled).map(|it| &it.query.name[..]);
+        for (access, file) in self.plugins.take_needed(read.chain(self.own.files())) {
+            self.use_content(&file, access);
+            if self
+                .contents
+                .get(&file)
+                .is_some_and(|&it| self.lookups[it].before.changed > self.began)
+            {
+                self.untraceable =
+                    self.untraceable.or(Some("loads a library that has just changed"));
+            }
+        }
+    }
+
+    /// Whether an output has the date that it has been since the command began, and will be for a while.
+    fn has_todays_date(&self, outputs: &[Output]) -> bool {
+        let date = |time| hone_os::local_date(&self.facts.environment, time);
+        let (began, soon) = (date(self.began), date(Stamp::now() + MINUTE));
+        let texts = outputs.iter().filter_map(|it| std::fs::read(path::from_bytes(&it.path)).ok());
+        began
+            .filter(|it| Some(it) == soon.as_ref())
+            .is_some_and(|it| { texts }.any(|text| text.contains_str(&it)))
     }
 
     fn run_own_program(&mut self, file: &[u8]) {

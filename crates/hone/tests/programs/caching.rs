@@ -13,6 +13,7 @@ mod precompile;
 mod purity;
 mod random;
 mod relocation;
+mod searches;
 mod second_key;
 mod store;
 

@@ -72,6 +72,45 @@ fn data_behind_embed_is_an_input_with_no_depfile() {
 }
 
 #[test]
+fn a_date_is_restored_only_on_its_day_and_never_with_a_time() {
+    with_each_compiler("", PROGRAM, |sandbox, cc| {
+        // These zones never have the same date.
+        let date_in = |zone: &str| {
+            let said =
+                sandbox.ok(&format!("export TZ={zone}; ({REBUILD}) >&2; ./app; date '+|%b %e %Y'"));
+            let (own, real) = said.split_once('|').unwrap();
+            assert_eq!(own.trim(), real.trim(), "{cc}");
+        };
+        sandbox.write("a.c", &printing("", "%s", "__DATE__"));
+        ["EAST-14", "WEST+12", "EAST-14"].into_iter().for_each(date_in);
+        // A touch renews the date, so it must not be passed over as one of a pure compile is.
+        sandbox.ok("hone-ninja");
+        tick();
+        assert!(sandbox.results("touch a.c; hone-ninja").starts_with("a.o=re"), "{cc}");
+
+        for time in ["__TIME__", "PASTE(__TI, ME__)"] {
+            let both = format!("__DATE__, {time}");
+            sandbox
+                .write("a.c", &printing("#define PASTE(a, b) a##b", "%s %s", &both))
+                .ok("hone-ninja");
+            assert!(sandbox.results(REBUILD).starts_with("a.o=ran"), "{cc} {time}");
+        }
+    });
+}
+
+#[test]
+fn llvms_plugin_is_an_input_of_gnus_archiver_only_for_bitcode() {
+    let statements = "build a.o: cc a.c\nbuild a.a: run a.o\n  cmd = ar qcs a.a a.o\n";
+    for (flags, is_input) in [("", false), ("-flto=thin", true)] {
+        let sandbox = project("clang", flags, statements);
+        sandbox.write("a.c", "int f(void) { return 1; }").ok("hone-ninja");
+        assert!(sandbox.ok("llvm-nm --print-armap a.a").contains("f in a.o"));
+        let count = sandbox.ok("grep -ac LLVMgold .ninja_hone_journal || true");
+        assert_eq!(count.trim() != "0", is_input, "{flags}");
+    }
+}
+
+#[test]
 fn the_time_is_never_restored_unless_it_is_pinned() {
     with_each_compiler("", PROGRAM, |sandbox, cc| {
         let compile = |line: &str| sandbox.results(line).split(' ').next().unwrap().to_owned();
@@ -85,13 +124,16 @@ fn the_time_is_never_restored_unless_it_is_pinned() {
                 .into_iter()
                 .chain(time.starts_with("__").then_some("export TZ=:;"))
             {
-                assert_eq!(compile(&format!("{zone} {REBUILD}")), "a.o=ran", "{cc} {time}");
+                // A date is kept for the day, and for its time zone.
+                let expected =
+                    if time == "__DATE__" && zone.is_empty() { "a.o=restored" } else { "a.o=ran" };
+                assert_eq!(compile(&format!("{zone} {REBUILD}")), expected, "{cc} {time}");
             }
             sandbox.ok(&pinned(5));
             let again = if time == "__TIMESTAMP__" { "a.o=ran" } else { "a.o=restored" };
             assert_eq!(compile(&pinned(5)), again, "{cc} {time}");
             assert_eq!(compile(&pinned(200_000)), "a.o=ran", "{cc} {time}");
-            assert_eq!(compile(REBUILD), "a.o=ran", "{cc} {time}");
+            assert_eq!(compile(REBUILD) == "a.o=ran", time != "__DATE__", "{cc} {time}");
         }
         // What it read still counts, and a mere mention costs nothing.
         assert_eq!(
