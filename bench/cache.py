@@ -1,4 +1,4 @@
-"""Cold builds and cache hits of real projects: hone beside Ninja, and Ninja with ccache."""
+"""Cold builds, cache hits and idle builds of real projects: hone beside Ninja, and Ninja with ccache."""
 
 import json
 import os
@@ -18,6 +18,7 @@ TOOLS = {"compile", "archive", "link", "lto-link"}
 PROJECTS = [
     Project("json-c", ".", ("-DDISABLE_WERROR=ON",)),
     Project("zstd", "build/cmake", ("-DZSTD_BUILD_TESTS=ON",)),
+    Project("libevent", ".", ("-DEVENT__DISABLE_OPENSSL=ON",)),
     # Its own tests take half an hour on two cores; the samples are programs of the same kind.
     Project("googletest", ".", ("-Dgtest_build_samples=ON",)),
 ]
@@ -99,6 +100,8 @@ def measure(project: Project, scratch: Path, ninja: Path, hone_ninja: Path, roun
 
     base, theirs, mine = timed([alone, with_ccache, ours], rounds, empties_cache=True)
     their_hit, my_hit = timed([with_ccache, ours], 7, empties_cache=False)
+    idle = [[run(it.program, it.build) for it in (alone, ours)] for _ in range(41)]
+    their_idle, my_idle = (median(costs).wall for costs in zip(*idle, strict=True))
     for path in tree.rglob("*"):
         os.utime(path, follow_symlinks=False)
     touched = tool_results(scratch, lambda: hone_build(ours.build))
@@ -109,6 +112,8 @@ def measure(project: Project, scratch: Path, ninja: Path, hone_ninja: Path, roun
         f"{mine.cpu / base.cpu:.2f}",
         f"{their_hit.wall:.3f} s",
         f"{my_hit.wall:.3f} s ({their_hit.wall / my_hit.wall:.1f} times faster)",
+        f"{their_idle * 1e3:.1f} ms",
+        f"{my_idle * 1e3:.1f} ms",
         str(touched["ran"]),
     )
 
@@ -129,6 +134,8 @@ def main() -> None:
         "With ccache",
         "hone",
         "After `clean`: ccache",
+        "hone",
+        "Nothing to do: Ninja",
         "hone",
         "Tools run after a touch",
     )

@@ -1,85 +1,84 @@
-"""A synthetic Ninja project in CMake's shape.
+"""A C project in CMake's shape, whose compiles are real and short.
 
-Sources come in libraries of 100, each with 20 headers. A source depends on 60 headers, known only
-through a depfile. Commands are cp and cat, so a build measures the build tool and not a compiler.
-As with CMake, inputs have absolute paths.
+Sources come in libraries of 100, each with 20 headers. A source has 20 search directories, and
+includes 60 of their headers in an order of its own. Half of the libraries keep their headers in a
+subdirectory, as in `#include "lib/header.h"`. As with CMake, inputs have absolute paths.
 """
 
-import os
 import random
+import shutil
+from pathlib import Path
 
 SOURCES_PER_LIB = 100
 HEADERS_PER_LIB = 20
 HEADERS_PER_SOURCE = 60
+SEARCH_DIRECTORIES = 20
 LIBS_PER_APP = 10
 
-# The ':' builtin keeps the flags in the command line at no cost.
 RULES = """\
-rule CXX_COMPILER__{name}_Release
+rule C_COMPILER__{name}_Debug
   depfile = $DEP_FILE
   deps = gcc
-  command = : $DEFINES $INCLUDES $FLAGS && cp $in.d $DEP_FILE && cp $in $out
-  description = Building CXX object $out
+  command = {cc} $DEFINES $INCLUDES $FLAGS -MD -MT $out -MF $DEP_FILE -o $out -c $in
+  description = Building C object $out
 
-rule CXX_STATIC_LIBRARY_LINKER__{name}_Release
-  command = $PRE_LINK && cat $in > $TARGET_FILE && $POST_BUILD
-  description = Linking CXX static library $TARGET_FILE
+rule C_STATIC_LIBRARY_LINKER__{name}_Debug
+  command = $PRE_LINK && {rm} -f $TARGET_FILE && {ar} qcs $TARGET_FILE $in && $POST_BUILD
+  description = Linking C static library $TARGET_FILE
   restat = $RESTAT
 
 """
 LINK_RULE = """\
-rule CXX_EXECUTABLE_LINKER_Release
-  command = : $FLAGS && cat $in $LINK_LIBRARIES > $TARGET_FILE
-  description = Linking CXX executable $TARGET_FILE
+rule C_EXECUTABLE_LINKER_Debug
+  command = {cc} $FLAGS -o $TARGET_FILE $LINK_LIBRARIES
+  description = Linking C executable $TARGET_FILE
 
 """
 FLAGS = (
-    "-O2 -g -DNDEBUG -std=gnu++20 -fPIC -fvisibility=hidden -fvisibility-inlines-hidden "
-    "-ffunction-sections -fdata-sections -fno-semantic-interposition -fdiagnostics-color "
-    "-Wall -Wextra -Wpedantic -Wshadow -Wcast-qual -Wnon-virtual-dtor -Wsuggest-override "
+    "-std=gnu17 -fPIC -fvisibility=hidden -ffunction-sections -fdata-sections "
+    "-fno-semantic-interposition -Wall -Wextra -Wpedantic -Wshadow -Wcast-qual "
     "-Wimplicit-fallthrough -Wno-unused-parameter -Wno-missing-field-initializers"
 )
 
 
-def write(path: str, text: str) -> None:
-    os.makedirs(os.path.dirname(path), exist_ok=True)
-    with open(path, "w") as f:
-        f.write(text)
+def write(path: Path, text: str) -> None:
+    """Leaves a file that exists alone, so that a project which has been built can grow."""
+    if not path.exists():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text)
 
 
 def lib_name(lib: int) -> str:
     return f"lib{lib:04}"
 
 
-def headers_of(src: str, lib: int) -> list[str]:
-    name = lib_name(lib)
-    return [f"{src}/{name}/include/{name}/header{h:02}.h" for h in range(HEADERS_PER_LIB)]
+def headers_of(lib: int) -> list[str]:
+    joint = "/" if lib % 2 else "_"
+    return [f"{lib_name(lib)}{joint}header{number:02}.h" for number in range(HEADERS_PER_LIB)]
 
 
-def library(src: str, lib: int, count: int, rng: random.Random) -> tuple[str, str]:
-    """Write one library's files and return its part of build.ninja, and its archive."""
-    name = lib_name(lib)
-    own = headers_of(src, lib)
-    for header in own:
-        write(header, f"// {os.path.relpath(header, src)}\n#pragma once\n")
-    # Every library uses library 0, and up to five other earlier ones.
-    uses = sorted({0, *rng.sample(range(lib), min(lib, 5))} - {lib})
-    foreign = [h for used in uses for h in headers_of(src, used)]
-    includes = " ".join(f"-I{src}/{lib_name(x)}/include" for x in [lib, *uses])
+def library(src: Path, lib: int) -> str:
+    """Writes one library's sources, and returns its part of build.ninja."""
+    name, rng = lib_name(lib), random.Random(lib)
+    # Every library uses the first, and others that come before it or among the first twenty.
+    others = [it for it in range(1, max(lib, SEARCH_DIRECTORIES)) if it != lib]
+    uses = list(dict.fromkeys([lib, 0, *rng.sample(others, len(others))]))[:SEARCH_DIRECTORIES]
+    foreign = [header for used in uses[1:] for header in headers_of(used)]
+    includes = " ".join(f"-I{src}/{lib_name(used)}/include" for used in uses)
     order = "cmake_object_order_depends_target_"
-    order_deps = " ".join(order + lib_name(x) for x in uses) or "."
+    order_deps = " ".join(order + lib_name(used) for used in uses if used < lib) or "."
     objdir = f"{name}/CMakeFiles/{name}.dir"
-    parts = [f"build {order}{name}: phony || {order_deps}\n\n"]
-    objects = []
-    for i in range(count):
-        source = f"{src}/{name}/source{i:02}.cpp"
-        obj = f"{objdir}/source{i:02}.cpp.o"
-        deps = own + rng.sample(foreign, min(len(foreign), HEADERS_PER_SOURCE - len(own)))
-        write(source, f"int {name}_f{i}() {{ return {i}; }}\n")
-        write(source + ".d", f"{obj}: " + " \\\n  ".join([source, *deps]) + "\n")
+    parts, objects = [f"build {order}{name}: phony || {order_deps}\n\n"], []
+    for number in range(SOURCES_PER_LIB):
+        source, obj = src / name / f"source{number:02}.c", f"{objdir}/source{number:02}.c.o"
+        headers = headers_of(lib) + rng.sample(foreign, HEADERS_PER_SOURCE - HEADERS_PER_LIB)
+        rng.shuffle(headers)
+        function = "main" if (number, lib % LIBS_PER_APP) == (0, 0) else f"{name}_f{number}"
+        lines = "".join(f'#include "{header}"\n' for header in headers)
+        write(source, f"{lines}int {function}(void) {{ return {number}; }}\n")
         objects.append(obj)
         parts.append(
-            f"build {obj}: CXX_COMPILER__{name}_Release {source} || {order}{name}\n"
+            f"build {obj}: C_COMPILER__{name}_Debug {source} || {order}{name}\n"
             f"  DEFINES = -D{name.upper()}_STATIC -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64\n"
             f"  DEP_FILE = {obj}.d\n"
             f"  FLAGS = {FLAGS}\n"
@@ -89,35 +88,36 @@ def library(src: str, lib: int, count: int, rng: random.Random) -> tuple[str, st
         )
     archive = f"{name}/{name}.a"
     parts.append(
-        f"build {archive}: CXX_STATIC_LIBRARY_LINKER__{name}_Release {' '.join(objects)}\n"
+        f"build {archive}: C_STATIC_LIBRARY_LINKER__{name}_Debug {' '.join(objects)}\n"
         f"  OBJECT_DIR = {objdir}\n  POST_BUILD = :\n  PRE_LINK = :\n"
         f"  TARGET_FILE = {archive}\n\n"
         f"build {name}/all: phony {archive}\n\n"
     )
-    return "".join(parts), archive
+    return "".join(parts)
 
 
-def generate(root: str, total: int) -> None:
-    """Write `total` sources under root/src, and root/build/build.ninja."""
-    if not all(c.isalnum() or c in "/._-" for c in root):
+def generate(root: Path, sources: int, compiler: str) -> None:
+    """Writes root/src and root/build/build.ninja. A smaller project is a part of every larger one."""
+    if not all(c.isalnum() or c in "/._-" for c in str(root)):
         raise SystemExit(f"{root} may hold only letters, digits and / . _ -")
-    rng = random.Random(1)
-    rules, archives = [LINK_RULE], []
+    src, libs = root / "src", range(sources // SOURCES_PER_LIB)
+    for lib in range(max(len(libs), SEARCH_DIRECTORIES)):
+        for number, header in enumerate(headers_of(lib)):
+            text = f"#pragma once\nint {lib_name(lib)}_f{number}(void);\n"
+            write(src / lib_name(lib) / "include" / header, text)
+    tools = {"cc": shutil.which(compiler), "ar": shutil.which("ar"), "rm": shutil.which("rm")}
+    rules = [LINK_RULE.format(**tools), *(RULES.format(name=lib_name(it), **tools) for it in libs)]
     manifest = ["ninja_required_version = 1.5\ninclude CMakeFiles/rules.ninja\n\n"]
-    for lib, first in enumerate(range(0, total, SOURCES_PER_LIB)):
-        text, archive = library(f"{root}/src", lib, min(SOURCES_PER_LIB, total - first), rng)
-        rules.append(RULES.format(name=lib_name(lib)))
-        manifest.append(text)
-        archives.append(archive)
-    apps = []
-    for app, first in enumerate(range(0, len(archives), LIBS_PER_APP)):
-        head, *rest = archives[first : first + LIBS_PER_APP]
+    manifest += [library(src, lib) for lib in libs]
+    archives, apps = [f"{lib_name(lib)}/{lib_name(lib)}.a" for lib in libs], []
+    for app, first in enumerate(libs[::LIBS_PER_APP]):
+        linked = " ".join(archives[first : first + LIBS_PER_APP])
         apps.append(f"bin/app{app:03}")
         manifest.append(
-            f"build {apps[-1]}: CXX_EXECUTABLE_LINKER_Release {head} | {' '.join(rest)}\n"
-            f"  FLAGS = {FLAGS}\n  LINK_LIBRARIES = {' '.join(rest)}\n"
-            f"  TARGET_FILE = {apps[-1]}\n\n"
+            f"build {apps[-1]}: C_EXECUTABLE_LINKER_Debug | {linked}\n"
+            f"  FLAGS = {FLAGS}\n  LINK_LIBRARIES = {linked}\n  TARGET_FILE = {apps[-1]}\n\n"
         )
     manifest.append(f"build all: phony {' '.join(apps)}\n\ndefault all\n")
-    write(f"{root}/build/CMakeFiles/rules.ninja", "".join(rules))
-    write(f"{root}/build/build.ninja", "".join(manifest))
+    (root / "build/CMakeFiles").mkdir(parents=True, exist_ok=True)
+    (root / "build/CMakeFiles/rules.ninja").write_text("".join(rules))
+    (root / "build/build.ninja").write_text("".join(manifest))

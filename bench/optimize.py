@@ -19,25 +19,32 @@ PLAIN, HONE = "Plain", "hone"
 
 
 def optimize(hone: Path, llvm: str, program: Program, tree: Path) -> tuple[dict[str, Path], str]:
-    """The baseline and the delivered program, and a sentence on hone's own findings."""
+    """The baseline, each variant and the delivered one again, and a sentence on hone's findings."""
     delivered = tree.parent / "delivered" / program.target
     command = [str(hone), "optimize", program.target, "-o", str(delivered), "--json"]
     command += ["-C", program.project, "-B", str(tree.parent / "hone"), *program.defines()]
     command += ["--train", program.train, "--measure", program.measure]
     environment = os.environ | {"CC": f"clang{llvm}", "CXX": f"clang++{llvm}"}
-    done = subprocess.run(command, cwd=tree, env=environment, capture_output=True)
+    log = tree.parent / "hone.log"
+    with log.open("w") as errors:
+        done = subprocess.run(command, cwd=tree, env=environment, stdout=subprocess.PIPE, stderr=errors)
     if done.returncode != 0:
-        raise SystemExit(done.stderr.decode())
+        raise SystemExit(log.read_text()[-4000:])
     report = json.loads(done.stdout)
     baseline, *variants = report["variants"]
+    # CPython finds its library from its build directory.
+    files = {PLAIN: Path(baseline["program"])}
+    files |= {f"hone: {it['name']}": Path(it["program"]) for it in variants if it["speedup"]}
     findings = ", ".join(
-        f"{it['name']} {it['speedup']['estimate']:.2f}"
+        "{} {estimate:.2f} ({low:.2f}-{high:.2f})".format(it["name"], **it["speedup"])
         if it["speedup"]
         else f"{it['name']} {it['verdict']}"
         for it in variants
     )
-    sentence = f"hone delivered {report['delivered']['variant']}, having found {findings}."
-    return {PLAIN: Path(baseline["program"]), HONE: delivered}, sentence
+    name = report["delivered"]["variant"]
+    files[HONE] = files.get(f"hone: {name}", files[PLAIN])
+    shares = ", ".join(f"{it['place']} {it['share']:.0%}" for it in report.get("time_spent") or [])
+    return files, f"hone delivered {name}, having found {findings}. Time spent: {shares}."
 
 
 def run_together(commands: Sequence[str], tree: Path) -> list[float]:
@@ -80,7 +87,10 @@ def main() -> None:
         files, sentence = optimize(arguments.hone.with_name("hone"), arguments.llvm, program, tree)
         files["Plain again"] = files[PLAIN]
         by_hand = Pipeline(program, tree, tree.parent / "hand", arguments.llvm, arguments.ninja)
-        files |= {f"By hand: {step}": file for step, file in by_hand.run().items()}
+        if program.is_built_by_hand:
+            files |= {f"By hand: {step}": file for step, file in by_hand.run().items()}
+        if program.is_autoconf:
+            files["Its own optimised build"] = by_hand.run_its_own()
 
         commands = [fill(program.measure, file) for file in files.values()]
         rounds = [run_together(commands, tree) for _ in range(arguments.rounds)]

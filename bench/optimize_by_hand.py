@@ -40,6 +40,19 @@ class Pipeline:
             "lto+cs-pgo+bolt": self.bolt(last),
         }
 
+    def run_its_own(self) -> Path:
+        """For CPython, whose Makefile has the pipeline."""
+        self.where.mkdir(exist_ok=True)
+        options = "--enable-optimizations --with-lto"
+        self.call(
+            *("sh", "-c", f'cd "$0" && "$1" {options} && make -j{os.cpu_count()}'),
+            *(self.where, self.tree / "configure"),
+            PATH=f"{self.tools}:{os.environ['PATH']}",
+            CC="clang",
+            LDFLAGS="-fuse-ld=lld",
+        )
+        return self.where / self.program.file
+
     def call(self, *command: str | Path, **variables: str) -> bytes:
         environment = os.environ | variables
         done = subprocess.run(command, cwd=self.tree, env=environment, capture_output=True)

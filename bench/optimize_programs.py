@@ -22,6 +22,9 @@ class Program:
     project: str = "."
     options: tuple[str, ...] = ()
     prepare: str = ":"
+    is_autoconf: bool = False
+    """Its peer is then its own optimised build, and its flags are left as they are."""
+    is_built_by_hand: bool = True
 
     def unpack(self, tree: Path) -> None:
         if tree.exists():
@@ -32,7 +35,7 @@ class Program:
         subprocess.run(self.prepare, shell=True, cwd=tree, check=True, stdout=subprocess.DEVNULL)
 
     def defines(self) -> list[str]:
-        return [*LEVEL, *self.options]
+        return [*(() if self.is_autoconf else LEVEL), *self.options]
 
 
 def generate(protos: str) -> str:
@@ -40,6 +43,15 @@ def generate(protos: str) -> str:
     return (
         f"out=$(mktemp -d) && {{}} -Isrc --cpp_out=$out --java_out=$out {protos} 2>/dev/null"
         " && (cd $out && find . -type f | sort | xargs cat | cksum) && rm -r $out"
+    )
+
+
+def tablegen(targets: str, backends: str) -> str:
+    """Prints a checksum of each table that these backends make for each of these targets."""
+    return (
+        f"for target in {targets}; do for backend in {backends}; do"
+        " {} -gen-$backend -Illvm/include -Illvm/lib/Target/$target llvm/lib/Target/$target/$target.td"
+        " | cksum; done; done"
     )
 
 
@@ -70,5 +82,28 @@ PROGRAMS = {
         generate("src/google/protobuf/descriptor.proto src/google/protobuf/test_messages_*.proto"),
         generate("src/google/protobuf/unittest.proto src/google/protobuf/map_unittest.proto"),
         options=("-Dprotobuf_BUILD_TESTS=OFF", "-Dprotobuf_WITH_ZLIB=OFF"),
+    ),
+    "cpython": Program(
+        "cpython",
+        "python",
+        "python",
+        # What CPython's own build trains with, and like that it lets a test fail.
+        "{} -m test --pgo >/dev/null 2>&1 || true",
+        "{} measure.py",
+        is_autoconf=True,
+        is_built_by_hand=False,
+    ),
+    "llvm-tblgen": Program(
+        "llvm",
+        "llvm-tblgen",
+        "bin/llvm-tblgen",
+        tablegen("ARM", "instr-info dag-isel asm-matcher subtarget register-info"),
+        tablegen("Mips SystemZ", "instr-info dag-isel"),
+        project="llvm",
+        options=(
+            "-DLLVM_TARGETS_TO_BUILD=X86",
+            *(f"-DLLVM_INCLUDE_{part}=OFF" for part in ("TESTS", "BENCHMARKS", "EXAMPLES")),
+        ),
+        is_built_by_hand=False,
     ),
 }

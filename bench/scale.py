@@ -1,4 +1,4 @@
-"""hone-ninja beside Ninja on large generated projects, and on a tiny one."""
+"""hone-ninja beside Ninja on a generated project of real compiles as it grows, and on a tiny one."""
 
 import shutil
 import subprocess
@@ -30,43 +30,31 @@ def append(file: Path, text: str) -> None:
         opened.write(text)
 
 
-def idle(sources: int, both: Contenders, rounds: int) -> None:
-    for program, directory in both:
-        run(program, directory)
-    compare(f"{sources:,}: nothing to do", both, rounds, lambda _: None)
-    ninja, hone = (peak_megabytes(program, directory) for program, directory in both)
-    print_row(
-        f"{sources:,}: its memory", f"{ninja:.0f} MB", f"{hone:.0f} MB", f"{ninja / hone:.2f}"
-    )
+def edit(source: Path) -> None:
+    """Adds a function that no cache has seen, so that the compile, the archive and the link run."""
+    append(source, f"int added_{time.time_ns()}(void) {{ return 0; }}\n")
 
 
-def everything(root: Path, sources: int, ninja: Path, hone: Path, rounds: int) -> None:
-    generate(str(root), sources)
-    shutil.copytree(root / "build", root / "other")
+def grow(root: Path, sources: int, ninja: Path, hone: Path, rounds: int) -> None:
+    """One build serves both, since Ninja takes over a copy of what hone has built."""
+    generate(root, sources, "gcc")
+    run(hone, root / "build")
+    shutil.rmtree(root / "other", ignore_errors=True)
+    subprocess.run(["cp", "-a", root / "build", root / "other"], check=True)
+    subprocess.run(["sync"], check=True)
     both = [(ninja, root / "other"), (hone, root / "build")]
-    subprocess.run(["sync"], check=True)
-    compare(f"{sources:,}: full build", both, 1, lambda _: None)
-    subprocess.run(["sync"], check=True)
-    idle(sources, both, rounds)
-    source = root / "src" / "lib0000" / "source00.cpp"
-    compare(f"{sources:,}: one file edited", both, rounds, lambda _: append(source, "//\n"))
-    theirs, ours = delays(root, ninja, hone, rounds)
+    compare(f"{sources:,}: nothing to do", both, rounds, lambda _: None)
+    theirs, ours = (peak_megabytes(program, directory) for program, directory in both)
+    print_row(f"{sources:,}: its memory", f"{theirs:.0f} MB", f"{ours:.0f} MB", f"{theirs / ours:.2f}")
+    journal = (root / "build/.ninja_hone_journal").stat().st_size
+    print_row(f"{sources:,}: the journal", "", f"{journal / 1e6:.1f} MB", "")
+
+    source = root / "src/lib0000/source00.c"
+    compare(f"{sources:,}: one file edited", both, rounds, lambda _: edit(source))
+    theirs, ours = delays(root, ninja, hone, rounds, lambda: edit(source))
     label = f"{sources:,}: from a save to its compile, with --watch"
     print_row(label, f"{theirs:.4g} s", f"{ours:.4g} s", f"{theirs / ours:.0f}")
-    compare(
-        f"{sources:,}: manifest changed",
-        both,
-        rounds,
-        lambda directory: append(directory / "build.ninja", "#\n"),
-    )
-
-
-def only_idle(root: Path, sources: int, ninja: Path, hone: Path, rounds: int) -> None:
-    """One full build serves both, since Ninja takes over what hone has built."""
-    generate(str(root), sources)
-    run(hone, root / "build")
-    subprocess.run(["sync"], check=True)
-    idle(sources, [(ninja, root / "build"), (hone, root / "build")], rounds)
+    compare(f"{sources:,}: manifest changed", both, rounds, lambda directory: append(directory / "build.ninja", "#\n"))
 
 
 def start_up(root: Path, ninja: Path, hone: Path) -> None:
@@ -82,24 +70,13 @@ def start_up(root: Path, ninja: Path, hone: Path) -> None:
 
 def main() -> None:
     parser = options(__doc__)
-    parser.add_argument("--sources", type=int, default=50_000, help="for every measurement")
-    parser.add_argument(
-        "--growth",
-        type=int,
-        nargs="*",
-        default=[10_000, 100_000],
-        help="further sizes, at which only a build with nothing to do is measured",
-    )
+    parser.add_argument("--sources", type=int, nargs="+", default=[10_000, 50_000, 100_000])
     parser.add_argument("--rounds", type=int, default=9)
     given = parser.parse_args()
-    root: Path = given.scratch / "graph"
-
     print_header("Sources: work", "Ninja", "hone", "Ninja / hone")
-    start_up(root, given.ninja, given.hone)
-    for measure, sizes in ((everything, [given.sources]), (only_idle, given.growth)):
-        for size in sizes:
-            shutil.rmtree(root)
-            measure(root, size, given.ninja, given.hone, given.rounds)
+    start_up(given.scratch / "tiny", given.ninja, given.hone)
+    for sources in sorted(given.sources):
+        grow(given.scratch / "graph", sources, given.ninja, given.hone, given.rounds)
 
 
 if __name__ == "__main__":

@@ -5,6 +5,7 @@
 need_optimize_tools() {
   local suffix=${llvm:-}
   need "llvm-bolt$suffix:bolt$suffix" strip:binutils perf:linux-perf chromium tclsh:tcl
+  [ -e "$(cc -print-file-name=libmimalloc.so)" ] || install_packages libmimalloc-dev
   # Debian packages BOLT's instrumentation runtime apart from it.
   local bolt
   bolt=$(realpath "$(command -v "llvm-bolt$suffix")")

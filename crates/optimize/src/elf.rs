@@ -4,7 +4,9 @@ use anyhow::Result;
 use hone_base::OrCannot;
 use object::elf::{DT_NEEDED, DT_SONAME, PF_X, PT_GNU_STACK, PT_LOAD, PT_NOTE};
 use object::read::elf::{Dyn, ElfFile64, ProgramHeader};
-use object::{Architecture, Endianness, Object, ObjectSection, SectionKind};
+use object::{
+    Architecture, Endianness, Object, ObjectSection, ObjectSymbol, SectionKind, SymbolKind,
+};
 use std::path::Path;
 
 /// What lld's `-z wxneeded` adds, and Linux ignores.
@@ -47,6 +49,18 @@ impl Binary {
     pub fn code_size(&self) -> u64 {
         let Some(elf) = self.elf() else { return 0 };
         elf.sections().filter(|it| it.kind() == SectionKind::Text).map(|it| it.size()).sum()
+    }
+
+    /// The address of the end of each, with its name, in that order.
+    pub fn exported_functions(&self) -> Vec<(u64, String)> {
+        let Some(elf) = self.elf() else { return Vec::new() };
+        let functions =
+            elf.dynamic_symbols().filter(|it| it.kind() == SymbolKind::Text && it.is_definition());
+        let mut ends: Vec<_> = functions
+            .filter_map(|it| Some((it.address() + it.size(), it.name().ok()?.to_owned())))
+            .collect();
+        ends.sort();
+        ends
     }
 
     /// The names by which it asks for shared libraries.

@@ -1,7 +1,7 @@
 //! Times the variants in paired rounds, beside the baseline and a second run of it as a control.
 
 use crate::memo::{Memos, Recalled};
-use crate::statistics::{Speedup, Verdict};
+use crate::statistics::{MIN_EFFECT, Speedup, Verdict};
 use crate::workload::{Conditions, Runner, Workload};
 use crate::{Built, Timing};
 use anyhow::{Result, anyhow, bail};
@@ -32,6 +32,8 @@ pub struct Measurement<'a> {
     pub workloads: Vec<&'a Workload>,
     pub runner: &'a Runner,
     pub rounds: Option<usize>,
+    /// How many of the last candidates cannot be delivered.
+    pub offers: usize,
 }
 
 impl Rounds {
@@ -48,14 +50,19 @@ impl Rounds {
     }
 
     /// Whether more rounds could hardly change what is delivered.
-    fn is_settled(&self) -> bool {
-        let sound = (FIRST_VARIANT..self.faults.len()).filter(|&it| self.faults[it].is_none());
-        let judged: Vec<_> =
-            sound.map(|it| self.speedup(it)).map(|it| (it, it.verdict(self.speedup(1)))).collect();
-        let leader = judged.iter().max_by(|a, b| a.0.estimate.total_cmp(&b.0.estimate));
-        match leader {
-            Some((best, Verdict::Faster)) => best.high / best.low < 1.06 || best.low > 1.5,
-            _ => judged.iter().all(|it| it.1 != Verdict::Unclear),
+    fn is_settled(&self, offers: usize) -> bool {
+        let sound =
+            (FIRST_VARIANT..self.faults.len() - offers).filter(|&it| self.faults[it].is_none());
+        let judged: Vec<_> = sound
+            .map(|it| (it, self.speedup(it), self.speedup(it).verdict(self.speedup(1))))
+            .collect();
+        match judged.iter().max_by(|a, b| a.1.estimate.total_cmp(&b.1.estimate)) {
+            Some(&(leader, best, Verdict::Faster)) => {
+                let lead = |other: usize| Speedup::of(&self.seconds[other], &self.seconds[leader]);
+                (best.high / best.low < 1.06 || best.low > 1.5)
+                    && judged.iter().all(|it| lead(it.0).low * MIN_EFFECT > 1.0)
+            }
+            _ => judged.iter().all(|it| it.2 != Verdict::Unclear),
         }
     }
 }
@@ -103,7 +110,7 @@ impl Measurement<'_> {
             Some(wanted) => done >= wanted,
             None => {
                 done >= MAX_ROUNDS
-                    || (done > 0 && done.is_multiple_of(BATCH) && rounds.is_settled())
+                    || (done > 0 && done.is_multiple_of(BATCH) && rounds.is_settled(self.offers))
             }
         }
     }

@@ -1,6 +1,7 @@
 //! One optimisation: the baseline, then each stage's variant, then the measurement and the choice.
 
 mod conclusion;
+mod runtimes;
 mod stages;
 
 use crate::elf::Binary;
@@ -103,7 +104,9 @@ pub fn optimize(request: &Request, host: &mut dyn Host) -> Result<Report> {
     let mut pipeline =
         Pipeline { request, runner, memos, tools, baseline, workloads, log, variants: Vec::new() };
     let training = pipeline.make_variants(obstacle)?;
-    pipeline.conclude(training)
+    let time_spent = pipeline.find_time_spent()?;
+    pipeline.make_offers(time_spent.as_ref())?;
+    pipeline.conclude(training, time_spent)
 }
 
 impl Log<'_> {

@@ -3,6 +3,7 @@
 use crate::bolt::{Step, Task};
 use crate::file_names::FileNames;
 use crate::memo::files_in;
+use crate::runtime::Runtime;
 use crate::tools::{Tools, output};
 use crate::{Layout, Tuning};
 use anyhow::{Context, Result, bail, ensure};
@@ -24,7 +25,7 @@ const ATTRIBUTES: &str = ".gitattributes";
 const SOURCE: &str = "${source}";
 const FLAGS: [&str; 3] = ["CFLAGS", "CXXFLAGS", "LDFLAGS"];
 
-/// The profiles that go into a variant.
+/// The profiles and libraries that go into a variant.
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct ProfileFiles {
@@ -32,6 +33,8 @@ pub(crate) struct ProfileFiles {
     pub samples: Option<PathBuf>,
     /// For each program or library that BOLT rewrites, by its path in the build directory.
     pub bolt: BTreeMap<PathBuf, PathBuf>,
+    #[serde(skip_serializing_if = "Runtime::is_the_projects")]
+    pub runtime: Runtime,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -91,6 +94,7 @@ impl ProfileFiles {
     }
 
     fn for_compiles(&self, mut tuning: Tuning, base: &Path) -> Result<Tuning> {
+        tuning = tuning.linking(self.runtime.flags());
         if let Some(counts) = &self.counts {
             tuning = tuning.using_counts(&base.join(counts))?;
         }

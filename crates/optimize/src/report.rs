@@ -4,6 +4,7 @@ mod page;
 mod table;
 
 use crate::statistics::{Speedup, Verdict};
+use crate::time_spent::Place;
 use crate::{Stage, Timing};
 use serde::Serialize;
 
@@ -22,6 +23,8 @@ pub struct Report {
     pub(crate) variants: Vec<Row>,
     pub(crate) costs: Vec<Cost>,
     pub(crate) coverage: Option<Coverage>,
+    /// The largest share first. `None` without perf.
+    pub(crate) time_spent: Option<Vec<Spent>>,
     pub(crate) warnings: Vec<String>,
 }
 
@@ -51,12 +54,22 @@ pub(crate) struct Row {
     pub verdict: Verdict,
     pub reason: Option<String>,
     pub speedup: Option<Speedup>,
+    /// Its speed-up over the measured variant before it.
+    pub added: Option<Speedup>,
+    /// It was not asked for, and so is not delivered.
+    pub is_offer: bool,
     pub median_seconds: Option<f64>,
     pub seconds: Vec<f64>,
     /// In bytes, with the project's libraries.
     pub size: Option<u64>,
     pub code_size: Option<u64>,
     pub program: Option<String>,
+}
+
+#[derive(Serialize)]
+pub(crate) struct Spent {
+    pub place: Place,
+    pub share: f64,
 }
 
 #[derive(Serialize)]
@@ -88,6 +101,27 @@ pub(crate) struct Function {
 impl Report {
     pub fn json(&self) -> serde_json::Result<String> {
         serde_json::to_string_pretty(self).map(|text| text + "\n")
+    }
+}
+
+impl Row {
+    /// What to tell of an offer that gains over the variant before it.
+    fn advice(&self) -> Option<String> {
+        let (stage, added) =
+            self.stage.zip(self.added).filter(|it| self.is_offer && it.1.low > 1.0)?;
+        let (what, price) = match stage {
+            Stage::Allocator => ("Another allocator", "The program then needs that library"),
+            _ => (
+                "Linking the C++ library into the program",
+                "The system's updates of that library then miss it",
+            ),
+        };
+        Some(format!(
+            "{what} adds {:.2} ({}). {price}. To deliver it, add {} to --stages.",
+            added.estimate,
+            added.interval(),
+            stage.name()
+        ))
     }
 }
 

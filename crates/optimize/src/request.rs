@@ -17,10 +17,13 @@ pub enum Stage {
     Pgo,
     CsPgo,
     Bolt,
+    Allocator,
+    StaticCxx,
 }
 
 impl Stage {
-    pub const ALL: [Self; 4] = [Self::Lto, Self::Pgo, Self::CsPgo, Self::Bolt];
+    pub const ALL: [Self; 6] =
+        [Self::Lto, Self::Pgo, Self::CsPgo, Self::Bolt, Self::Allocator, Self::StaticCxx];
 
     pub fn name(self) -> &'static str {
         match self {
@@ -28,7 +31,13 @@ impl Stage {
             Self::Pgo => "pgo",
             Self::CsPgo => "cs-pgo",
             Self::Bolt => "bolt",
+            Self::Allocator => "allocator",
+            Self::StaticCxx => "static-cxx",
         }
+    }
+
+    pub fn needs_profile(self) -> bool {
+        matches!(self, Self::Pgo | Self::CsPgo | Self::Bolt)
     }
 }
 

@@ -13,8 +13,11 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-/// For each recorded file, the samples at each of its offsets.
-pub struct Recording(BTreeMap<PathBuf, BTreeMap<u64, u64>>);
+pub struct Recording {
+    /// For each recorded file, the samples at each of its offsets.
+    pub files: BTreeMap<PathBuf, BTreeMap<u64, u64>>,
+    pub in_kernel: u64,
+}
 
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
@@ -33,20 +36,22 @@ struct Sampled {
 }
 
 impl Recording {
-    /// Reads the samples of files that have the names of `binaries`, in any directory.
-    pub fn read(file: &Path, binaries: &[PathBuf], environment: &Environment) -> Result<Self> {
-        let perf = hone_cc::find_program("perf", environment)
-            .context("there is no perf; on Debian, `apt-get install linux-perf`")?;
-        let mut command = Command::new(perf);
+    pub fn read_all(file: &Path, environment: &Environment) -> Result<Self> {
+        let mut command = Command::new(perf(environment)?);
         command.args(["script", "-f", "-G", "-F", "ip,dso", "--show-mmap-events", "-i"]).arg(file);
         let script = output(command.stdin(Stdio::null()))
             .with_context(|| format!("cannot read the recording {}", file.display()))?;
-        let mut all = Self::parse(&script);
-        let seen: BTreeSet<_> = all.0.keys().map(|it| it.display().to_string()).collect();
-        all.0
+        Ok(Self::parse(&script))
+    }
+
+    /// Reads the samples of files that have the names of `binaries`, in any directory.
+    pub fn read(file: &Path, binaries: &[PathBuf], environment: &Environment) -> Result<Self> {
+        let mut all = Self::read_all(file, environment)?;
+        let seen: BTreeSet<_> = all.files.keys().map(|it| it.display().to_string()).collect();
+        all.files
             .retain(|recorded, _| binaries.iter().any(|it| it.file_name() == recorded.file_name()));
         ensure!(
-            !all.0.is_empty(),
+            !all.files.is_empty(),
             "the recording {} has no samples of a program called {}{}",
             file.display(),
             binaries[0].file_name().unwrap_or_default().display(),
@@ -76,7 +81,8 @@ impl Recording {
                 *samples.entry(address - start + offset).or_default() += 1;
             }
         }
-        Self(files)
+        let is_in_kernel = |line: &&str| line.trim_start().starts_with("ffff");
+        Self { files, in_kernel: script.lines().filter(is_in_kernel).count() as u64 }
     }
 
     /// Writes a sample profile as text. `Err` inside says why the recording cannot give one.
@@ -88,7 +94,7 @@ impl Recording {
         }
 
         let mut functions = BTreeMap::<String, Sampled>::new();
-        for (file, samples) in &self.0 {
+        for (file, samples) in &self.files {
             let binary = Binary::read(file).context("the recorded program must still be there")?;
             let locate = |(&offset, &count)| Some((binary.address_of(offset)?, count));
             let samples: Vec<_> = samples.iter().filter_map(locate).collect();
@@ -128,7 +134,8 @@ impl Recording {
         binary: &Path,
         profile: &Path,
     ) -> Result<()> {
-        let Some(recorded) = self.0.keys().find(|it| it.file_name() == binary.file_name()) else {
+        let Some(recorded) = self.files.keys().find(|it| it.file_name() == binary.file_name())
+        else {
             return Ok(());
         };
         let content = Binary::read(recorded)?;
@@ -139,6 +146,11 @@ impl Recording {
         command.arg(recorded).args(["-nl", "-p"]).arg(recording).arg("-o").arg(profile);
         output(&mut command).map(drop)
     }
+}
+
+pub fn perf(environment: &Environment) -> Result<PathBuf> {
+    hone_cc::find_program("perf", environment)
+        .context("there is no perf; on Debian, `apt-get install linux-perf`")
 }
 
 impl Sampled {

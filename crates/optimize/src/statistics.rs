@@ -4,7 +4,7 @@ use serde::Serialize;
 
 pub const CONFIDENCE: f64 = 0.99;
 /// A smaller difference can come from where the code happens to lie.
-const MIN_EFFECT: f64 = 1.01;
+pub const MIN_EFFECT: f64 = 1.01;
 /// If the whole interval is within this factor of 1, the variant counts as no different.
 const NEGLIGIBLE: f64 = 1.025;
 /// Student's t at that confidence for 2 to 7 rounds, which are too few for ranks to reach it.

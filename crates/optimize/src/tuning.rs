@@ -42,6 +42,9 @@ pub struct Tuning {
     flags: Vec<String>,
     /// For LLVM, wherever it makes code.
     options: Vec<String>,
+    /// For the link of the program.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    link_flags: Vec<String>,
     /// Only an ELF program gets a run path, to find its libraries beside itself once delivered.
     is_elf: bool,
     /// The arguments of the BOLT step, for each output of a link that has one.
@@ -78,6 +81,10 @@ impl Tuning {
         // An ordinary build does not tell apart the blocks of one line, so neither does its recording.
         let inferring = ["-mllvm=-no-discriminators", "-fsample-profile-use-profi"];
         Ok(self.with([flag.as_str()]).with(inferring).with(TOLERANT))
+    }
+
+    pub(crate) fn linking(self, link_flags: Vec<String>) -> Self {
+        Self { link_flags, ..self }
     }
 
     pub(crate) fn rewriting(mut self, binary: &Path, step: bolt::Step<'_>) -> Result<Self> {
@@ -262,6 +269,9 @@ impl Tuning {
                     .or_insert_with(|| is_clang(&invocation, environment));
             let mut added =
                 if is_clang { spell(self.flags_for(&invocation, depths)) } else { Vec::new() };
+            if is_link && output == layout.program && self.is_elf && !invocation.has("-shared") {
+                added.extend(spell(&self.link_flags));
+            }
             if let Some(arguments) = self.rewrites.get(output).filter(|_| is_link) {
                 // BOLT needs symbols and relocations, so stripping has to wait for it.
                 let strips = |word: &[u8]| STRIPPING.iter().any(|it| it.as_bytes() == word);

@@ -14,7 +14,7 @@ use hone_base::{Digest, KeyBuilder, Stamp, StreamFiles, Streams, TraceScope, pat
 use hone_graph::{Fact, Memo, Query, QueryKind, Value};
 use hone_os::{Access, Activity, Ending, Exit, LocalRunner, Tracing, signal_name};
 use serde::{Deserialize, Serialize};
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -45,6 +45,8 @@ pub struct Conditions<'a> {
     /// The run is only timed, so nothing watches it, and nothing waits for what it leaves behind.
     pub is_timed: bool,
     pub tracing: Option<Tracing<'a>>,
+    /// A program and its arguments, which are to start the command.
+    pub wrapper: &'a [OsString],
 }
 
 pub struct Run {
@@ -89,20 +91,23 @@ impl Work {
         !matches!(self, Self::Line(line) if template::fill(line, b"a") == template::fill(line, b"b"))
     }
 
-    fn command(&self, built: &Built) -> Command {
-        match self {
+    fn command(&self, built: &Built, wrapper: &[OsString]) -> Command {
+        let own: [OsString; 4] = match self {
             Self::Line(line) => {
                 let line = template::fill(line, path::to_bytes(&built.program()));
-                let mut command = Command::new("/bin/sh");
-                command.args(["-c", "--"]).arg(path::from_bytes(&line));
-                command
+                ["/bin/sh".into(), "-c".into(), "--".into(), path::from_bytes(&line).into()]
             }
-            Self::Tests(hone) => {
-                let mut command = Command::new(hone);
-                command.args(["test", "--again", "-B"]).arg(&built.directory);
-                command
-            }
-        }
+            Self::Tests(hone) => [
+                hone.into(),
+                "test".into(),
+                "--again".into(),
+                [OsStr::new("-B"), built.directory.as_ref()].join("".as_ref()),
+            ],
+        };
+        let words = [wrapper, &own].concat();
+        let mut command = Command::new(&words[0]);
+        command.args(&words[1..]);
+        command
     }
 }
 
@@ -118,7 +123,7 @@ impl Runner {
         self.run_alone(work, built, Conditions { limit, profile, ..Conditions::default() })
     }
 
-    fn run_alone(&self, work: &Work, built: &Built, conditions: Conditions<'_>) -> Result<Run> {
+    pub fn run_alone(&self, work: &Work, built: &Built, conditions: Conditions<'_>) -> Result<Run> {
         let processes = LocalRunner::default();
         let _watch = processes.stop_on_signal()?;
         self.run_with(&processes, work, built, conditions)
@@ -131,7 +136,7 @@ impl Runner {
         built: &Built,
         conditions: Conditions<'_>,
     ) -> Result<Run> {
-        let Conditions { lane, limit, profile, is_timed, tracing } = conditions;
+        let Conditions { lane, limit, profile, is_timed, tracing, wrapper } = conditions;
         let files = ["out", "err"].map(|name| self.scratch.join(format!("{lane}.{name}")));
         let run = || {
             let (output, error) = (Some(File::create(&files[0])?), Some(File::create(&files[1])?));
@@ -139,7 +144,8 @@ impl Runner {
                 timeout: limit,
                 linger: Duration::from_millis(if is_timed { 1 } else { 2000 }),
                 streams: Streams::Files(Arc::new(StreamFiles { input: None, output, error })),
-                ..(&*work.command(built).envs(profile.map(|it| ("LLVM_PROFILE_FILE", it)))).into()
+                ..(&*work.command(built, wrapper).envs(profile.map(|it| ("LLVM_PROFILE_FILE", it))))
+                    .into()
             };
             let mut activity = Activity::default();
             let exit = processes.run_polling(&command, tracing, &mut |group| {

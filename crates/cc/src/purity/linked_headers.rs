@@ -27,7 +27,8 @@ static LINKS: LazyLock<Vec<(PathBuf, PathBuf)>> = LazyLock::new(|| {
 
 /// Asks about each link that may have led to one of the `opened` files.
 pub fn queries(opened: &[&[u8]]) -> impl Iterator<Item = Query> {
-    let is_used = |real: &PathBuf| opened.iter().any(|it| path::from_bytes(it).starts_with(real));
+    let is_used =
+        |real: &PathBuf| opened.iter().any(|it| path::within(it, path::to_bytes(real)).is_some());
     let used = LINKS.iter().filter(move |(_, real)| is_used(real));
     used.map(|(link, _)| Query::new(QueryKind::Link, path::to_bytes(link)))
 }

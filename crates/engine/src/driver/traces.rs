@@ -63,7 +63,7 @@ pub fn record(
         declared: freshness.declared_checksum(workspace.graph, id),
         is_pure,
         only_searches,
-        read: &freshness.checks().intern(workspace, &read),
+        read: &freshness.checks().intern(workspace, output, &read),
         made: workspace.journal.facts_mut().intern_made(if is_pure { &made } else { &[] }),
         entries: &entries,
     };

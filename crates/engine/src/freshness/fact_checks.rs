@@ -71,7 +71,7 @@ impl FactChecks {
         let facts = workspace.journal.facts();
         let (mut states, mut seen) =
             (vec![Glance::None; facts.fact_count()], vec![false; facts.chunk_count()]);
-        let mut open = Vec::new();
+        let (mut open, mut open_chunks) = (Vec::new(), Vec::new());
         for chunk in
             outputs.iter().filter_map(|&it| workspace.journal.trace(it)).flat_map(Trace::chunks)
         {
@@ -92,12 +92,18 @@ impl FactChecks {
                     holds = false;
                 }
             }
-            if holds {
-                self.chunks.set(chunk, true);
+            match holds {
+                true => _ = self.chunks.set(chunk, true),
+                false => open_chunks.push(chunk),
             }
         }
         open.sort_unstable();
         self.check_in_parallel(workspace, open, true);
+        for chunk in open_chunks {
+            let mut facts = workspace.journal.facts().chunk(chunk).iter();
+            let holds = facts.all(|&id| self.facts.get(id) == Some(true));
+            self.chunks.set(chunk, holds);
+        }
     }
 
     /// Nearly all facts are answered by the look that the graph's files and the directories get.
@@ -155,8 +161,16 @@ impl FactChecks {
         }
     }
 
-    /// Adds what an action has read to the journal's facts.
-    pub fn intern(&mut self, workspace: &mut Workspace<'_>, read: &[Fact]) -> Vec<ChunkId> {
+    /// Adds what the action that makes `output` has read to the journal's facts.
+    pub fn intern(
+        &mut self,
+        workspace: &mut Workspace<'_>,
+        output: FileId,
+        read: &[Fact],
+    ) -> Vec<ChunkId> {
+        let old: Vec<_> =
+            workspace.journal.trace(output).into_iter().flat_map(Trace::chunks).collect();
+        workspace.journal.facts_mut().index_chunks(&old);
         let (facts, here) = (workspace.journal.facts_mut(), workspace.facts.directory());
         let first = facts.fact_count() as FactId;
         let chunks =

@@ -13,6 +13,11 @@ use std::ops::Range;
 /// A chunk ends after one fact in this many, so that it ends in the same place wherever it occurs.
 const TYPICAL_CHUNK: u64 = 16;
 
+/// Indexing a fact costs about this much less than a build spends on one that it records.
+const CHEAPER_TO_INDEX: usize = 8;
+/// Fewer facts are indexed in no time.
+const FEW: usize = 10_000;
+
 pub type FactId = u32;
 pub type ChunkId = u32;
 
@@ -42,6 +47,17 @@ struct Entry {
     fingerprint: u64,
 }
 
+/// Facts and chunks by their hashes. In a large journal, a small build indexes only the traces that
+/// it replaces. What that misses is held twice, which does no harm.
+#[derive(Default)]
+struct Index {
+    facts: HashMap<u64, FactId>,
+    chunks: HashMap<u64, ChunkId>,
+    /// How many facts have been looked up while it was not whole.
+    lookups: usize,
+    is_whole: bool,
+}
+
 #[derive(Default)]
 pub struct Facts {
     entries: Vec<Entry>,
@@ -49,9 +65,7 @@ pub struct Facts {
     values: Vec<Value>,
     chunks: Vec<Range<u32>>,
     members: Vec<FactId>,
-    /// By hash. They are filled on demand, since a build with nothing to do never needs them.
-    fact_index: (HashMap<u64, FactId>, usize),
-    chunk_index: (HashMap<u64, ChunkId>, usize),
+    index: Index,
     /// The facts whose fingerprint the journal's file does not have yet.
     pub unsaved: Vec<FactId>,
     pub has_dates: bool,
@@ -112,37 +126,61 @@ impl Facts {
         self.entries.len() as FactId - 1
     }
 
-    pub fn add_chunk(&mut self, facts: &[FactId]) -> ChunkId {
+    pub fn add_chunk(&mut self, facts: impl Iterator<Item = FactId>) -> ChunkId {
         let start = self.members.len() as u32;
-        self.members.extend_from_slice(facts);
+        self.members.extend(facts);
         self.chunks.push(start..self.members.len() as u32);
         self.chunks.len() as ChunkId - 1
     }
 
-    pub fn intern_fact(&mut self, fact: FactRef<'_>) -> FactId {
-        while self.fact_index.1 < self.entries.len() {
-            let id = self.fact_index.1 as FactId;
-            self.fact_index.0.insert(hash(self.fact(id).identity()), id);
-            self.fact_index.1 += 1;
+    /// Lets the facts of a trace that is about to be replaced be found again.
+    pub fn index_chunks(&mut self, chunks: &[ChunkId]) {
+        for &chunk in chunks.iter().filter(|_| !self.index.is_whole).collect::<Vec<_>>() {
+            if self.index.chunks.insert(hash(self.chunk(chunk)), chunk) == Some(chunk) {
+                continue;
+            }
+            for id in self.chunk(chunk).to_vec() {
+                let (key, directories) =
+                    (hash(self.fact(id).identity()), self.fact(id).directories);
+                self.index.facts.insert(key, id);
+                self.index_chunks(directories.as_slice());
+            }
         }
-        match self.fact_index.0.get(&hash(fact.identity())) {
+    }
+
+    fn index_all(&mut self) {
+        let facts = (0..self.fact_count() as FactId).map(|id| (hash(self.fact(id).identity()), id));
+        let chunks = (0..self.chunk_count() as ChunkId).map(|id| (hash(self.chunk(id)), id));
+        self.index =
+            Index { facts: facts.collect(), chunks: chunks.collect(), lookups: 0, is_whole: true };
+    }
+
+    pub fn intern_fact(&mut self, fact: FactRef<'_>) -> FactId {
+        self.index.lookups += 1;
+        if !self.index.is_whole && self.fact_count() < FEW + CHEAPER_TO_INDEX * self.index.lookups {
+            self.index_all();
+        }
+        let key = hash(fact.identity());
+        match self.index.facts.get(&key) {
             Some(&id) if self.fact(id).identity() == fact.identity() => {
                 self.set_fingerprint(id, fact.fingerprint);
                 id
             }
-            _ => self.add_fact(fact),
+            _ => {
+                self.index.facts.insert(key, self.fact_count() as FactId);
+                self.add_fact(fact)
+            }
         }
     }
 
     pub fn intern_chunk(&mut self, facts: &[FactId]) -> ChunkId {
-        while self.chunk_index.1 < self.chunks.len() {
-            let id = self.chunk_index.1 as ChunkId;
-            self.chunk_index.0.insert(hash(self.chunk(id)), id);
-            self.chunk_index.1 += 1;
-        }
-        match self.chunk_index.0.get(&hash(facts)) {
+        let key = hash(facts);
+        match self.index.chunks.get(&key) {
             Some(&id) if self.chunk(id) == facts => id,
-            _ => self.add_chunk(facts),
+            _ => {
+                self.index.chunks.insert(key, self.chunk_count() as ChunkId);
+                self.add_chunk(facts.iter().copied())
+            }
         }
     }
 

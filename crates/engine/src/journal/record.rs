@@ -312,10 +312,10 @@ impl Decoder {
                 add(FactRef { kind, name, value: Value::Absent, directories, fingerprint });
             }
             FACTS => {
-                let chunk = look_up(facts, body, &mut self.ids)?;
                 runs.push(match self.is_past_first_segment {
-                    true => table.intern_chunk(chunk),
-                    false => table.add_chunk(chunk),
+                    true => table.intern_chunk(look_up(facts, body, &mut self.ids)?),
+                    // Here each number is its fact's id.
+                    false => table.add_chunk(numbers_below(facts.len(), body)?),
                 });
             }
             FINGERPRINTS => {
@@ -352,10 +352,14 @@ impl Decoder {
 }
 
 /// What a list of numbers stands for in `known`, unless one of them is not there.
-fn look_up<'a, T: Copy>(known: &[T], numbers: &[u8], into: &'a mut Vec<T>) -> Option<&'a [T]> {
-    let numbers = numbers.as_chunks().0.iter().map(|&bytes| u32::from_ne_bytes(bytes));
-    numbers.clone().max().is_none_or(|highest| (highest as usize) < known.len()).then_some(())?;
+fn look_up<'a, T: Copy>(known: &[T], list: &[u8], into: &'a mut Vec<T>) -> Option<&'a [T]> {
     into.clear();
-    into.extend(numbers.map(|number| known[number as usize]));
+    into.extend(numbers_below(known.len(), list)?.map(|number| known[number as usize]));
     Some(into)
+}
+
+fn numbers_below(limit: usize, list: &[u8]) -> Option<impl Iterator<Item = u32>> {
+    let numbers = list.as_chunks().0.iter().map(|&bytes| u32::from_ne_bytes(bytes));
+    // No early exit, so that the compiler can compare many at once.
+    numbers.clone().fold(true, |all, it| all & (it < limit as u32)).then_some(numbers)
 }

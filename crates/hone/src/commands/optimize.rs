@@ -9,7 +9,7 @@ use anyhow::{Context, Result, bail, ensure};
 use hone_base::layout::{check_vacant, create_state_directory};
 use hone_base::{Environment, OrCannot, path, publish};
 use hone_cc::{Mode, Os, Platform};
-use hone_optimize::{Built, Host, Interrupted, Layout, Request, Stage, Tuning, Work};
+use hone_optimize::{Built, Host, Interrupted, Layout, Request, Tuning, Work};
 use hone_os::Exit;
 use hone_project::{Configuration, Lto, PresetKind};
 use hone_rules::build_graph::BuildFileGraph;
@@ -126,7 +126,7 @@ fn request_for(
     let mut train = lines(&options.train);
     train.extend(options.train_tests.then(std::env::current_exe).transpose()?.map(Work::Tests));
     let (measure, check) = (lines(&options.measure), lines(&options.verify));
-    let needs_profile = options.stages.iter().any(|it| *it != Stage::Lto);
+    let needs_profile = options.stages.iter().any(|it| it.needs_profile());
     ensure!(
         !train.is_empty() || options.perf.is_some() || !needs_profile,
         "there is nothing to train with\nhint: give --train CMD, --train-tests or --perf FILE"

@@ -6,6 +6,7 @@ mod choice;
 mod page;
 mod profiles;
 mod projects;
+mod runtimes;
 mod training;
 
 use crate::sandbox::{LLVMS, Sandbox};

@@ -7,9 +7,10 @@ use crate::delivery::{binaries_of, deliver};
 use crate::elf::Binary;
 use crate::measurement::{FIRST_VARIANT, Measurement, Rounds};
 use crate::profile::{Manifest, Settings};
-use crate::report::{self, Coverage, Delivered, Function, Measured, Row};
+use crate::report::{self, Coverage, Delivered, Function, Measured, Row, Spent};
 use crate::staleness::Functions;
-use crate::statistics::{CONFIDENCE, Verdict, median};
+use crate::statistics::{CONFIDENCE, Speedup, Verdict, median};
+use crate::time_spent::TimeSpent;
 use crate::{Interrupted, Profile, Report, Timing};
 use anyhow::Result;
 use hone_base::{Digest, KeyBuilder};
@@ -23,7 +24,11 @@ const MAX_FUNCTIONS: usize = 20;
 const MIN_SECONDS: f64 = 0.05;
 
 impl Pipeline<'_> {
-    pub(super) fn conclude(mut self, training: Option<Training>) -> Result<Report> {
+    pub(super) fn conclude(
+        mut self,
+        training: Option<Training>,
+        time_spent: Option<TimeSpent>,
+    ) -> Result<Report> {
         let request = self.request;
         let rounds = self.measure()?;
         let plan = Plan { name: "baseline".into(), ..Plan::default() };
@@ -82,6 +87,9 @@ impl Pipeline<'_> {
             variants: rows,
             costs: self.log.costs,
             coverage,
+            time_spent: time_spent.map(|it| {
+                it.shares().into_iter().map(|(place, share)| Spent { place, share }).collect()
+            }),
             warnings: self.log.warnings,
         })
     }
@@ -94,6 +102,7 @@ impl Pipeline<'_> {
         }
         let mut candidates = vec![self.baseline; FIRST_VARIANT];
         candidates.extend(sound.iter().filter_map(|it| it.made.as_ref()));
+        let offers = sound.iter().filter(|it| it.plan.is_offer(self.request)).count();
         let workloads: Vec<_> = self.workloads.measuring().collect();
         let fits = |peak_kb| {
             hone_os::machine::available_memory_kb()
@@ -116,8 +125,13 @@ impl Pipeline<'_> {
             .fold(key, |key, it| key.with(it.identity).with([u8::from(it.compares_output)]))
             .finish();
         let candidates = candidates.iter().map(|it| &it.built).collect();
-        let measurement =
-            Measurement { candidates, workloads, runner: self.runner, rounds: self.request.rounds };
+        let measurement = Measurement {
+            candidates,
+            workloads,
+            runner: self.runner,
+            rounds: self.request.rounds,
+            offers,
+        };
         let taken =
             measurement.take(timing, self.memos, key, &mut |it| self.log.host.inform(it))?;
         let rounds = self.log.note("measure", taken);
@@ -139,6 +153,8 @@ impl Pipeline<'_> {
                 verdict,
                 reason,
                 speedup: None,
+                added: None,
+                is_offer: plan.is_offer(self.request),
                 median_seconds: None,
                 seconds: Vec::new(),
                 size: None,
@@ -165,6 +181,8 @@ impl Pipeline<'_> {
                     row.seconds = rounds.seconds[candidate].clone();
                     row.median_seconds = Some(median(&row.seconds));
                     row.speedup = (candidate > 0).then(|| rounds.speedup(candidate));
+                    let before = rows.iter().rfind(|it: &&Row| !it.seconds.is_empty());
+                    row.added = before.map(|it| Speedup::of(&it.seconds, &row.seconds));
                     row.verdict =
                         row.speedup.map_or(Verdict::Baseline, |it| it.verdict(rounds.speedup(1)));
                 }
@@ -189,12 +207,17 @@ impl Pipeline<'_> {
                 )),
             }
         }
-        let faster = rows.iter().enumerate().filter(|it| it.1.verdict == Verdict::Faster);
-        match faster.max_by(|a, b| estimate(a.1).total_cmp(&estimate(b.1))) {
+        let faster =
+            rows.iter().enumerate().filter(|it| it.1.verdict == Verdict::Faster && !it.1.is_offer);
+        // Round by round against each other, which leaves out the baseline's own noise.
+        let beats = |new: &Row, old: &Row| Speedup::of(&old.seconds, &new.seconds).estimate > 1.0;
+        match faster.reduce(|best, next| if beats(next.1, best.1) { next } else { best }) {
             Some((index, row)) => {
                 (index, format!("it is {:.2} times as fast as the baseline", estimate(row)))
             }
-            None if rows.iter().any(|it| it.verdict == Verdict::Unclear) => (0, NOISY.into()),
+            None if rows.iter().any(|it| it.verdict == Verdict::Unclear && !it.is_offer) => {
+                (0, NOISY.into())
+            }
             None => (0, "no variant is both right and faster".into()),
         }
     }

@@ -1,7 +1,6 @@
 //! The variant of each stage, and the training that it needs. Each builds on the last sound one.
 
 use super::{KeyedBuild, Pipeline, Plan};
-use crate::Stage;
 use crate::bolt::{self, Step, Task};
 use crate::delivery::binaries_of;
 use crate::memo::digest_files;
@@ -10,6 +9,7 @@ use crate::samples::Recording;
 use crate::statistics::Verdict;
 use crate::training::{self, COUNTS, Trainer};
 use crate::workload::Workload;
+use crate::{Request, Stage};
 use anyhow::{Context, Result};
 use hone_base::{Digest, KeyBuilder};
 use hone_project::Lto;
@@ -26,13 +26,17 @@ pub(super) struct Training {
 }
 
 impl Plan {
-    fn then(&self, stage: Stage, name: &str) -> Self {
+    pub(super) fn then(&self, stage: Stage, name: &str) -> Self {
         let name = if self.name.is_empty() { name.into() } else { format!("{}+{name}", self.name) };
         Self { name, stage: Some(stage), ..self.clone() }
     }
 
+    pub(super) fn is_offer(&self, request: &Request) -> bool {
+        self.stage.is_some_and(|it| !request.stages.contains(&it))
+    }
+
     fn with(self, profiles: ProfileFiles) -> Self {
-        Self { profiles, ..self }
+        Self { profiles: ProfileFiles { runtime: self.profiles.runtime, ..profiles }, ..self }
     }
 }
 
@@ -53,6 +57,9 @@ impl Pipeline<'_> {
                 }
                 None => base = if self.add_variant(plan.clone())? { plan } else { base },
             }
+        }
+        for stage in [Stage::Allocator, Stage::StaticCxx].into_iter().filter(|&it| wants(it)) {
+            base = self.add_runtime(base, stage)?;
         }
         if let Some(recording) = request.recording.as_ref().filter(|_| wants(Stage::Pgo)) {
             self.add_sampled(base.then(Stage::Pgo, "sample-pgo"), recording)?;
@@ -75,7 +82,7 @@ impl Pipeline<'_> {
         Ok(training)
     }
 
-    fn skip(&mut self, plan: Plan, reason: String) {
+    pub(super) fn skip(&mut self, plan: Plan, reason: String) {
         self.log.warn(format!("{} is skipped: {reason}", plan.name));
         self.add_absent(plan, Verdict::Skipped, reason);
     }
@@ -256,7 +263,7 @@ impl Pipeline<'_> {
     }
 }
 
-fn key_of(made: &KeyedBuild, workload: &Workload) -> Digest {
+pub(super) fn key_of(made: &KeyedBuild, workload: &Workload) -> Digest {
     KeyBuilder::new("training").with(made.key).with(workload.identity).finish()
 }
 

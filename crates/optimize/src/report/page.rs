@@ -39,10 +39,11 @@ impl Report {
              <meta name=viewport content=\"width=device-width, initial-scale=1\">\n\
              <meta http-equiv=Content-Security-Policy content=\"{POLICY}\">\n\
              <title>{target}: hone optimize</title><style>{STYLE}</style></head>\n\
-             <body><h1>{target}</h1>\n<p class=lead>Delivered <b>{}</b>: {}.</p>\n<dl>{facts}</dl>\n{warnings}{}{}{}{}</body></html>\n",
+             <body><h1>{target}</h1>\n<p class=lead>Delivered <b>{}</b>: {}.</p>\n<dl>{facts}</dl>\n{warnings}{}{}{}{}{}</body></html>\n",
             escape(&delivered.variant),
             escape(&delivered.reason),
             self.speedups(),
+            self.places(),
             self.sizes(),
             self.step_costs(),
             self.coverage.as_ref().map(coverage).unwrap_or_default(),
@@ -83,7 +84,13 @@ impl Report {
             let words = format!(
                 "{}{}",
                 row.verdict.words(),
-                if row.name == self.delivered.variant { ", <b>delivered</b>" } else { "" }
+                if row.name == self.delivered.variant {
+                    ", <b>delivered</b>"
+                } else if row.is_offer {
+                    ", only offered"
+                } else {
+                    ""
+                }
             );
             match row.speedup {
                 Some(speedup) => {
@@ -117,6 +124,26 @@ impl Report {
         };
         let none = "There was no variant to measure.";
         section("Speed-up", &self.measurement.as_ref().map_or(none.into(), method), &rows)
+    }
+
+    fn places(&self) -> String {
+        let Some(spent) = &self.time_spent else { return String::new() };
+        let bar = |it: &super::Spent| Bar {
+            label: it.place.words().into(),
+            length: it.share,
+            value: percent(it.share),
+            note: String::new(),
+        };
+        let advice = self.variants.iter().filter_map(Row::advice).map(|it| escape(&it));
+        let caption = [
+            "Samples of the measured work, after the last stage. Profiles reach only the program."
+                .to_owned(),
+        ];
+        section(
+            "Where the time goes",
+            &Vec::from_iter(caption.into_iter().chain(advice)).join(" "),
+            &bars(spent.iter().map(bar).collect()),
+        )
     }
 
     fn sizes(&self) -> String {

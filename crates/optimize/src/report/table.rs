@@ -1,22 +1,31 @@
 //! The report for a terminal.
 
-use super::{Delivered, Report, bytes, duration, percent};
+use super::{Delivered, Report, Row, bytes, duration, percent};
 
 const MAX_NAMED: usize = 3;
+const LEAST_SHARE: f64 = 0.03;
 
 impl Report {
     pub fn table(&self) -> String {
-        let mut cells =
-            vec![["variant", "speed-up", "99% interval", "time", "size", ""].map(String::from)];
+        let mut cells = vec![
+            ["variant", "speed-up", "99% interval", "adds", "time", "size", ""].map(String::from),
+        ];
         for row in &self.variants {
             let is_delivered = row.name == self.delivered.variant;
             let reason = row.reason.as_ref().and_then(|it| it.lines().next());
-            let notes = [row.verdict.words(), if is_delivered { "delivered" } else { "" }];
+            let notes = [
+                row.verdict.words(),
+                if is_delivered { "delivered" } else { "" },
+                if row.is_offer { "only offered" } else { "" },
+            ];
             let notes: Vec<_> = notes.into_iter().filter(|it| !it.is_empty()).collect();
             cells.push([
                 row.name.clone(),
                 row.speedup.map(|it| format!("{:.2}", it.estimate)).unwrap_or_default(),
                 row.speedup.map(|it| it.interval()).unwrap_or_default(),
+                row.added
+                    .map(|it| format!("{:.2} ({})", it.estimate, it.interval()))
+                    .unwrap_or_default(),
                 row.median_seconds.map(duration).unwrap_or_default(),
                 row.size.map(bytes).unwrap_or_default(),
                 notes.join(", ") + &reason.map(|it| format!(": {it}")).unwrap_or_default(),
@@ -24,13 +33,13 @@ impl Report {
         }
         if let Some(control) = self.measurement.as_ref().map(|it| it.control) {
             let (estimate, interval) = (format!("{:.2}", control.estimate), control.interval());
-            let row = ["control", &estimate, &interval, "", "", "the baseline again"];
+            let row = ["control", &estimate, &interval, "", "", "", "the baseline again"];
             cells.insert(2, row.map(String::from));
         }
-        let [a, b, c, d, e] = [0, 1, 2, 3, 4]
+        let [a, b, c, d, e, f] = [0, 1, 2, 3, 4, 5]
             .map(|column| cells.iter().map(|it| it[column].len()).max().unwrap_or_default());
-        let line = |[name, speedup, interval, time, size, note]: &[String; 6]| {
-            format!("{name:a$}  {speedup:>b$}  {interval:>c$}  {time:>d$}  {size:>e$}  {note}")
+        let line = |[name, speedup, interval, added, time, size, note]: &[String; 7]| {
+            format!("{name:a$}  {speedup:>b$}  {interval:>c$}  {added:>d$}  {time:>e$}  {size:>f$}  {note}")
                 .trim_end()
                 .to_owned()
         };
@@ -52,6 +61,17 @@ impl Report {
                 names.join(", ")
             ));
         }
+        let shares = self.time_spent.iter().flatten().filter(|it| it.share >= LEAST_SHARE);
+        let shares: Vec<_> =
+            shares.map(|it| format!("{:.0}% in {}", 100.0 * it.share, it.place.words())).collect();
+        lines.push(match &self.time_spent {
+            Some(_) if !shares.is_empty() => {
+                format!("The time is {}. Profiles reach only the program.", shares.join(", "))
+            }
+            Some(_) => "The work is too short to tell where its time goes.".into(),
+            None => "To learn where the time goes, install perf and allow it to record.".into(),
+        });
+        lines.extend(self.variants.iter().filter_map(Row::advice));
         let delivered @ Delivered { variant, file, reason, .. } = &self.delivered;
         lines.push(format!("Delivered {variant} as {file}: {reason}."));
         lines.extend(delivered.libraries.iter().map(|it| format!("It loads {it}.")));
