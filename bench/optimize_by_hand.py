@@ -49,6 +49,7 @@ class Pipeline:
             *(self.where, self.tree / "configure"),
             PATH=f"{self.tools}:{os.environ['PATH']}",
             CC="clang",
+            CFLAGS="-g0",
             LDFLAGS="-fuse-ld=lld",
         )
         return self.where / self.program.file

@@ -90,6 +90,8 @@ PROGRAMS = {
         # What CPython's own build trains with, and like that it lets a test fail.
         "{} -m test --pgo >/dev/null 2>&1 || true",
         "{} measure.py",
+        # Importing its debug information would be most of each build.
+        options=("-DCFLAGS=-g0",),
         is_autoconf=True,
         is_built_by_hand=False,
     ),

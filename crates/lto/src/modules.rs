@@ -18,7 +18,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 
 /// Changes with what is recorded, and with how copies and fingerprints are made.
-pub const FORMAT: u32 = 4;
+pub const FORMAT: u32 = 5;
 /// A smaller module is read again in less time than a record of it takes to write.
 const WORTH_RECORDING: usize = 16 << 10;
 /// A backend for a module of this size takes about as long as starting it does.

@@ -12,6 +12,8 @@ use std::ops::Range;
 pub struct Merging {
     /// Each node that is merged, and the string of its name.
     pub names: HashMap<NodeId, NodeId>,
+    /// The scope of each of them that is no type. It is merged only within a type that is, which C has none of.
+    pub scopes: HashMap<NodeId, NodeId>,
     /// Types that are loaded whole, and so complete a declaration that the importer has.
     pub definitions: HashSet<NodeId>,
     /// Where loading starts: named metadata, the lists of compile units, and what globals have attached.
@@ -32,6 +34,11 @@ impl Merging {
         of_module: &[NodeId],
         exports: &mut Exports,
     ) -> Vec<Fingerprint> {
+        let is_merged_type = |it| self.names.contains_key(it) && !self.scopes.contains_key(it);
+        let unmerged = self.scopes.iter().filter(|it| !is_merged_type(it.1));
+        for node in unmerged.map(|it| *it.0).collect::<Vec<_>>() {
+            self.names.remove(&node);
+        }
         let roots = if self.has_index { self.roots.clone() } else { of_module.to_vec() };
         let mut for_all = Vec::new();
         for node in self.walk(graph, &roots, true) {
@@ -71,7 +78,8 @@ impl Merging {
     }
 
     fn name(&self, node: NodeId, prints: &mut Fingerprints<'_>) -> Name {
-        Name::from_le_bytes(prints.of(self.names[&node]).as_chunks().0[0])
+        let mut own = |node| Name::from_le_bytes(prints.of(self.names[node]).as_chunks().0[0]);
+own(&node) ^ self.scopes.get(&node).map_or(0, |scope| own(scope).rotate_left(1))
     }
 
     /// The merged nodes that `roots` reach. The walk goes on past a merged node only if `is_whole`.

@@ -106,8 +106,11 @@ pub fn read(reader: &mut Reader<'_>, mut block: Block<'_>) -> Option<()> {
             None => reader.metadata.get(number as usize).copied(),
         };
         let (own, merging) = (reader.graph.next_id(), &mut reader.merging);
-        if let Some(name) = merged_by(code, operands) {
+        if let Some((name, scope)) = merged_by(code, operands) {
             merging.names.insert(own, node_at(name)?);
+            if let Some(scope) = scope {
+                merging.scopes.insert(own, node_at(scope)?);
+            }
             if code == COMPOSITE_TYPE {
                 let name = operands[2].checked_sub(first + 1).and_then(|at| texts.get(at as usize));
                 match name.and_then(|name| as_declaration(operands, name)) {
@@ -175,16 +178,16 @@ fn use_nodes(reader: &mut Reader<'_>, code: u64, operands: &[u64]) -> Option<()>
 }
 
 /// The number of the string by which LLVM may merge a node with another module's: that of a type
-/// with a mangled name, of a function's declaration, or of a data member.
-fn merged_by(code: u64, operands: &[u64]) -> Option<u64> {
+/// with a mangled name, or with the number of its scope, that of a function's declaration or a data member.
+fn merged_by(code: u64, operands: &[u64]) -> Option<(u64, Option<u64>)> {
     const MEMBER: u64 = 0x0d;
-    let place = match (code, operands) {
-        (COMPOSITE_TYPE, _) => 15,
-        (21, [flags, ..]) if flags & 1 == 0 => 3,
-        (17, [_, MEMBER, ..]) => 2,
-        _ => return None,
-    };
-    operands.get(place)?.checked_sub(1)
+    let number = |place: usize| operands.get(place)?.checked_sub(1);
+    match (code, operands) {
+        (COMPOSITE_TYPE, _) => Some((number(15)?, None)),
+        (21, [flags, ..]) if flags & 1 == 0 => Some((number(3)?, Some(number(1)?))),
+        (17, [_, MEMBER, ..]) => Some((number(2)?, Some(number(5)?))),
+        _ => None,
+    }
 }
 
 /// A class, enum, structure or union with a name and a mangled name is imported as a declaration.

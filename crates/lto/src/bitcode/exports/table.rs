@@ -78,15 +78,16 @@ impl Exports {
 
     /// Adds to `names` all that the loaded nodes of those names lead to, in any of `sources`.
     pub fn close_names(sources: &[&Self], names: &mut HashSet<Name>) {
-        let mut count = 0;
+        let all = sources.iter().flat_map(|&source| source.loaded.iter().map(move |it| (source, it)));
+        let (mut unreached, mut count) = (all.collect::<Vec<_>>(), 0);
         while std::mem::replace(&mut count, names.len()) != names.len() {
-            for source in sources {
-                for loaded in &source.loaded {
-                    if names.contains(&loaded.name) {
-                        names.extend(&source.merged_names[loaded.leads_to.clone()]);
-                    }
+            unreached.retain(|(source, loaded)| {
+                let is_reached = names.contains(&loaded.name);
+                if is_reached {
+                    names.extend(&source.merged_names[loaded.leads_to.clone()]);
                 }
-            }
+                !is_reached
+            });
         }
     }
 }
