@@ -1,4 +1,4 @@
-"""Cold builds, cache hits and idle builds of real projects: hone beside Ninja, and Ninja with ccache."""
+"""Cold builds, cache hits and idle builds of real projects: hone beside Ninja and ccache."""
 
 import json
 import os

@@ -97,7 +97,7 @@ def library(src: Path, lib: int) -> str:
 
 
 def generate(root: Path, sources: int, compiler: str) -> None:
-    """Writes root/src and root/build/build.ninja. A smaller project is a part of every larger one."""
+    """Writes root/src and root/build/build.ninja. Each project is a part of every larger one."""
     if not all(c.isalnum() or c in "/._-" for c in str(root)):
         raise SystemExit(f"{root} may hold only letters, digits and / . _ -")
     src, libs = root / "src", range(sources // SOURCES_PER_LIB)

@@ -27,7 +27,9 @@ def optimize(hone: Path, llvm: str, program: Program, tree: Path) -> tuple[dict[
     environment = os.environ | {"CC": f"clang{llvm}", "CXX": f"clang++{llvm}"}
     log = tree.parent / "hone.log"
     with log.open("w") as errors:
-        done = subprocess.run(command, cwd=tree, env=environment, stdout=subprocess.PIPE, stderr=errors)
+        done = subprocess.run(
+            command, cwd=tree, env=environment, stdout=subprocess.PIPE, stderr=errors
+        )
     if done.returncode != 0:
         raise SystemExit(log.read_text()[-4000:])
     report = json.loads(done.stdout)

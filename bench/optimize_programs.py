@@ -50,8 +50,8 @@ def tablegen(targets: str, backends: str) -> str:
     """Prints a checksum of each table that these backends make for each of these targets."""
     return (
         f"for target in {targets}; do for backend in {backends}; do"
-        " {} -gen-$backend -Illvm/include -Illvm/lib/Target/$target llvm/lib/Target/$target/$target.td"
-        " | cksum; done; done"
+        " {} -gen-$backend -Illvm/include -Illvm/lib/Target/$target"
+        " llvm/lib/Target/$target/$target.td | cksum; done; done"
     )
 
 
@@ -89,7 +89,7 @@ PROGRAMS = {
         "python",
         # What CPython's own build trains with, and like that it lets a test fail.
         "{} -m test --pgo >/dev/null 2>&1 || true",
-        "{} measure.py",
+        "{} mixed.py",
         # Importing its debug information would be most of each build.
         options=("-DCFLAGS=-g0",),
         is_autoconf=True,

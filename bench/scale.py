@@ -1,4 +1,4 @@
-"""hone-ninja beside Ninja on a generated project of real compiles as it grows, and on a tiny one."""
+"""hone-ninja beside Ninja on a growing project of real compiles, and on a tiny one."""
 
 import shutil
 import subprocess
@@ -45,7 +45,9 @@ def grow(root: Path, sources: int, ninja: Path, hone: Path, rounds: int) -> None
     both = [(ninja, root / "other"), (hone, root / "build")]
     compare(f"{sources:,}: nothing to do", both, rounds, lambda _: None)
     theirs, ours = (peak_megabytes(program, directory) for program, directory in both)
-    print_row(f"{sources:,}: its memory", f"{theirs:.0f} MB", f"{ours:.0f} MB", f"{theirs / ours:.2f}")
+    print_row(
+        f"{sources:,}: its memory", f"{theirs:.0f} MB", f"{ours:.0f} MB", f"{theirs / ours:.2f}"
+    )
     journal = (root / "build/.ninja_hone_journal").stat().st_size
     print_row(f"{sources:,}: the journal", "", f"{journal / 1e6:.1f} MB", "")
 
@@ -54,7 +56,12 @@ def grow(root: Path, sources: int, ninja: Path, hone: Path, rounds: int) -> None
     theirs, ours = delays(root, ninja, hone, rounds, lambda: edit(source))
     label = f"{sources:,}: from a save to its compile, with --watch"
     print_row(label, f"{theirs:.4g} s", f"{ours:.4g} s", f"{theirs / ours:.0f}")
-    compare(f"{sources:,}: manifest changed", both, rounds, lambda directory: append(directory / "build.ninja", "#\n"))
+    compare(
+        f"{sources:,}: manifest changed",
+        both,
+        rounds,
+        lambda directory: append(directory / "build.ninja", "#\n"),
+    )
 
 
 def start_up(root: Path, ninja: Path, hone: Path) -> None:

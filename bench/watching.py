@@ -15,7 +15,10 @@ IN_OPEN = 0x20
 
 
 def until_start(program: str, cause: Callable[[], T]) -> tuple[float, T]:
-    """The seconds until `program` is next started, and what `cause` gave."""
+    """The seconds until `program` is next opened, and what `cause` gave.
+
+    Only a start opens it, since hone has its digest and the machine is idle.
+    """
     libc = ctypes.CDLL(None)
     events = libc.inotify_init1(os.O_CLOEXEC)
     if libc.inotify_add_watch(events, os.fsencode(which(program) or program), IN_OPEN) < 0:
@@ -28,7 +31,9 @@ def until_start(program: str, cause: Callable[[], T]) -> tuple[float, T]:
     return seconds, given
 
 
-def delays(root: Path, ninja: Path, hone: Path, rounds: int, save: Callable[[], None]) -> tuple[float, float]:
+def delays(
+    root: Path, ninja: Path, hone: Path, rounds: int, save: Callable[[], None]
+) -> tuple[float, float]:
     """Ninja's median and hone's. Ninja has built `other`, and hone `build`."""
     quiet = subprocess.DEVNULL
     command = [str(hone.with_name("hone")), "build", "--watch"]
@@ -44,7 +49,9 @@ def delays(root: Path, ninja: Path, hone: Path, rounds: int, save: Callable[[], 
         for _ in range(rounds):
             ours.append(until_start("gcc", save)[0])
             rest()
-            delay, process = until_start("gcc", lambda: subprocess.Popen(ninja, cwd=root / "other", stdout=quiet))
+            delay, process = until_start(
+                "gcc", lambda: subprocess.Popen(ninja, cwd=root / "other", stdout=quiet)
+            )
             theirs.append(delay)
             process.wait()
     finally:

@@ -145,6 +145,11 @@ impl ToolModel for CommandModel {
             )
     }
 
+    fn expands_only_date(&self, line: &[u8], run: &dyn Fn(Vec<u8>) -> Option<Vec<u8>>) -> bool {
+        let text = relocation::preprocessor_line(line, &self.recognized.environment).and_then(run);
+        text.is_some_and(|it| !clock::has_a_time_of_day(&it))
+    }
+
     fn second_key(&self, line: &[u8]) -> Option<Box<dyn SecondKey + '_>> {
         let known = &self.recognized;
         (known.compiles && !known.is_vouched && !known.has_generator()).then_some(())?;

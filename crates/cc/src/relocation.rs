@@ -132,7 +132,7 @@ pub fn under_worker_root(
 }
 
 /// The compile of `line`, changed to print its preprocessed source and to write no file.
-fn preprocessor_line(line: &[u8], environment: &Environment) -> Option<Vec<u8>> {
+pub(crate) fn preprocessor_line(line: &[u8], environment: &Environment) -> Option<Vec<u8>> {
     let steps = shell::split(line)?;
     let compile = only_compile(&steps)?;
     let kept = arguments::classify(&compile.arguments)?

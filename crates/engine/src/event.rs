@@ -70,7 +70,7 @@ pub struct Account<'a> {
     pub misses: &'a [String],
     /// It had a result that differs in nothing but the checkout or the build directory.
     pub missed_by_place: bool,
-    pub is_pure: bool,
+    pub is_cacheable: bool,
     /// Completes "it is not cached, because …". Absent if nobody would expect it to be.
     pub uncacheable: Option<&'a str>,
     /// The outputs that came out other than before, if a check was asked for.

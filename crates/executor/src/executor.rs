@@ -87,4 +87,12 @@ impl Executor {
             }
         })
     }
+
+    /// What a line of the shell prints, if it succeeds.
+    pub(crate) fn output_of(&self, line: Vec<u8>) -> Option<Vec<u8>> {
+        // A launcher passes standard output on.
+        let line = [b"{ ", &line[..], b"; } >&2"].concat();
+        let exit = self.runner.run(&Command::shell(line), None).ok()?;
+        exit.is_success().then_some(exit.output)
+    }
 }

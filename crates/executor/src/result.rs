@@ -48,7 +48,11 @@ impl TraceResult {
     /// Whether its facts alone say when it is out of date. One that holds today's date is so
     /// whenever it would be for Ninja, since a touch is how people renew that date.
     pub fn is_pure(&self) -> bool {
-        self.uncacheable.is_none() && !self.read.iter().any(|it| it.query.kind == QueryKind::Today)
+        self.uncacheable.is_none() && !self.holds_date()
+    }
+
+    pub(crate) fn holds_date(&self) -> bool {
+        self.read.iter().any(|it| it.query.kind == QueryKind::Today)
     }
 }
 

@@ -85,6 +85,12 @@ fn restore_or_run(executor: &Executor, task: &Task, command: &Command) -> io::Re
         (None, None) => traced::run(executor, task, command, &mut key, &[]),
     };
     let Some(entry) = entry else { return Ok(result) };
+    if let Some(trace) = result.trace.as_mut().filter(|it| it.holds_date())
+        && !task.model().expands_only_date(&task.line(), &|line| executor.output_of(line))
+    {
+        trace.uncacheable = Some(Uncacheable::Unrepeatable(hone_graph::EXPANDS_CLOCK.into()));
+        return Ok(result);
+    }
     if let Some(expected) = expected.filter(|_| !task.is_stage || task.declared().is_some()) {
         // The order of a depfile's lines tells whether a preamble was tried.
         let is_compared = |file: &[u8]| !task.policy().is_precompiled || file != task.files.depfile;

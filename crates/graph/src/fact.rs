@@ -146,7 +146,7 @@ impl Query {
             }
             QueryKind::Year => "the output may hold the year, which has changed".to_owned(),
             QueryKind::Today => "the output holds the date, which has changed".to_owned(),
-QueryKind::Link => format!("the link {name} changed"),
+            QueryKind::Link => format!("the link {name} changed"),
             QueryKind::Listing => format!("the names in the directory {name} changed"),
             QueryKind::Search if name.contains('/') => format!("{name} leads to another program"),
             QueryKind::Search | QueryKind::Program => format!("PATH leads to another {name}"),

@@ -38,6 +38,6 @@ pub use second_key::{EarlierRun, Edit, SecondKey, Text, Trial};
 pub use snapshot::Snapshot;
 pub use stage::{Change, Stage};
 pub use tool_model::{
-    CachePolicy, InputScan, Plugin, ProcessTraits, Review, ToolModel, TraceSummary, Uncacheable,
-    WORKER_ROOT,
+    CachePolicy, EXPANDS_CLOCK, InputScan, Plugin, ProcessTraits, Review, ToolModel, TraceSummary,
+    Uncacheable, WORKER_ROOT,
 };

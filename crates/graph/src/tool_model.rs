@@ -7,6 +7,9 @@ use std::sync::Arc;
 /// The variable that holds the root of a worker's inputs, in [`InputScan::rooted_line`].
 pub const WORKER_ROOT: &str = "HONE_WORKER_ROOT";
 
+/// Why a command that [asks the date](Review::asks_date) is not kept, if it is not.
+pub const EXPANDS_CLOCK: &str = "it expands __DATE__, __TIME__ or __TIMESTAMP__";
+
 /// Called on worker threads. The defaults suit a command that needs no tracer.
 pub trait ToolModel: Send + Sync {
     fn policy(&self) -> &CachePolicy;
@@ -77,6 +80,11 @@ pub trait ToolModel: Send + Sync {
         _read: &[&[u8]],
         _run: &dyn Fn(Vec<u8>) -> Option<Vec<u8>>,
     ) -> bool {
+        false
+    }
+
+    /// For a command that [asks the date](Review::asks_date): whether it makes no use of the time of day.
+    fn expands_only_date(&self, _line: &[u8], _run: &dyn Fn(Vec<u8>) -> Option<Vec<u8>>) -> bool {
         false
     }
 
@@ -205,7 +213,8 @@ pub struct Review {
     pub queries: Vec<Query>,
     /// Its outputs hold the date of each file that it read and for which this is true.
     pub records_date: Option<fn(&[u8]) -> bool>,
-    /// It has asked for the date and not the time. That is so only if an output has today's, as `__DATE__` spells it.
+    /// It has read the clock, perhaps only for the date. It can be kept for the day if an output has that,
+    /// as `__DATE__` spells it, and [`ToolModel::expands_only_date`] holds.
     pub asks_date: bool,
     /// Whether it may care if two files with this content are one.
     pub minds_sameness: Option<fn(&[u8]) -> bool>,

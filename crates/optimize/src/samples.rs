@@ -7,7 +7,7 @@ use crate::tools::{Tools, output};
 use anyhow::{Context, Result, bail, ensure};
 use hone_base::Environment;
 use serde::Deserialize;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fmt::Write;
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -16,7 +16,6 @@ use std::process::{Command, Stdio};
 pub struct Recording {
     /// For each recorded file, the samples at each of its offsets.
     pub files: BTreeMap<PathBuf, BTreeMap<u64, u64>>,
-    pub in_kernel: u64,
 }
 
 #[derive(Deserialize)]
@@ -68,21 +67,22 @@ impl Recording {
             let file = rest.split_once("]: ")?.1.split_once(' ')?.1;
             Some((file, hex(start)?, hex(len)?, hex(rest.split([' ', ']']).next()?)?))
         };
-        let (mut mappings, mut files) = (Vec::new(), BTreeMap::<_, BTreeMap<_, _>>::new());
+        let (mut mappings, mut files) =
+            (HashMap::<_, Vec<_>>::new(), BTreeMap::<_, BTreeMap<_, _>>::new());
         for line in script.lines().map(str::trim) {
             if line.starts_with("PERF_RECORD_MMAP") {
-                mappings.extend(mapping(line));
+                mapping(line).into_iter().for_each(|it| mappings.entry(it.0).or_default().push(it));
             } else if let Some((address, file)) = line.split_once(" (")
                 && let (Some(address), Some(file)) = (hex(address), file.strip_suffix(')'))
-                && let Some((_, start, _, offset)) =
-                    mappings.iter().rfind(|it| it.0 == file && address.wrapping_sub(it.1) < it.2)
+                && let Some((_, start, _, offset)) = mappings
+                    .get(file)
+                    .and_then(|all| all.iter().rfind(|it| address.wrapping_sub(it.1) < it.2))
             {
                 let samples = files.entry(file.into()).or_default();
                 *samples.entry(address - start + offset).or_default() += 1;
             }
         }
-        let is_in_kernel = |line: &&str| line.trim_start().starts_with("ffff");
-        Self { files, in_kernel: script.lines().filter(is_in_kernel).count() as u64 }
+        Self { files }
     }
 
     /// Writes a sample profile as text. `Err` inside says why the recording cannot give one.

@@ -6,6 +6,7 @@ use crate::samples::Recording;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 /// Samples in each second of a core's time.
 pub const FREQUENCY: u64 = 2000;
@@ -41,10 +42,10 @@ impl Place {
 }
 
 impl TimeSpent {
-    /// `own` are the program and the project's libraries.
-    pub fn add(&mut self, recording: &Recording, own: &[PathBuf]) {
+    /// `own` are the program and the project's libraries. Few users may sample the kernel, so its time is given.
+    pub fn add(&mut self, recording: &Recording, own: &[PathBuf], in_kernel: Duration) {
         let mut add = |place, count| *self.0.entry(place).or_default() += count;
-        add(Place::Kernel, recording.in_kernel);
+        add(Place::Kernel, (in_kernel.as_secs_f64() * FREQUENCY as f64) as u64);
         for (file, samples) in &recording.files {
             let name = file.file_name().unwrap_or_default().to_string_lossy();
             let place = match &*name {

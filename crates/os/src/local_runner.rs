@@ -403,6 +403,7 @@ fn reap(child: Child, exit: &mut Exit) -> io::Result<ExitStatus> {
     let wait4::ResUse { status, rusage } = child.wait4()?;
     exit.peak_kb = exit.peak_kb.max(u32::try_from(rusage.maxrss / 1024).unwrap_or(u32::MAX));
     exit.cpu += rusage.utime + rusage.stime;
+    exit.system += rusage.stime;
     exit.ending = ending_of(status);
     Ok(status)
 }

@@ -42,6 +42,8 @@ pub struct Exit {
     pub wall: Duration,
     /// The command's own, and that of all that it waited for.
     pub cpu: Duration,
+    /// The part of that in the kernel.
+    pub system: Duration,
     /// A command with relayed streams left a process behind.
     pub left_process: bool,
 }
@@ -69,6 +71,7 @@ impl Exit {
             peak_kb: 0,
             wall: Duration::ZERO,
             cpu: Duration::ZERO,
+            system: Duration::ZERO,
             left_process: false,
         }
     }

@@ -71,7 +71,7 @@ impl EventSink for CacheTally {
                 ms: finished.ms.into(),
                 example: action.name().to_str_lossy().into_owned(),
             });
-        } else if account.is_pure {
+        } else if account.is_cacheable {
             self.pure += 1;
             self.restored += usize::from(is_restored);
             self.unsettled.restored += u64::from(is_restored);

@@ -34,12 +34,14 @@ pub fn in_outputs(summary: &TraceSummary<'_>) -> Told {
     texts.flatten().map(|text| run.told_in(&text)).max().unwrap_or(Told::Nothing)
 }
 
-/// Whether the command has outputs, and none has the time of day of its run.
-pub fn lack_time_of_day(summary: &TraceSummary<'_>) -> bool {
-    let run = Run::new(summary.began / SECOND - 1..=Stamp::now() / SECOND);
-    let mut texts =
-        summary.written.iter().map(|it| Mapping::whole(&File::open(path::from_bytes(it))?));
-    texts.len() > 0 && texts.all(|text| text.is_ok_and(|it| !run.has_time_of_day(&it)))
+/// Whether preprocessed text has what `__TIME__` or `__TIMESTAMP__` may have expanded to.
+pub fn has_a_time_of_day(text: &[u8]) -> bool {
+    let is_time = |colon: usize| {
+        number(text, colon.checked_sub(2)?, 2)?;
+        number(text, colon + 1, 2).and(number(text, colon + 4, 2))?;
+        (text[colon + 3] == b':').then_some(())
+    };
+    text.find_iter(":").any(|it| is_time(it).is_some())
 }
 
 struct Run {

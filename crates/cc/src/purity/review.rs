@@ -191,13 +191,14 @@ pub fn review(model: &CommandModel, summary: &TraceSummary<'_>) -> Review {
     if asked_the_time && line.compiles {
         match use_of_clock(&line.environment, line, summary, hides_clock) {
             Clock::Unused => {}
-            Clock::Date
+            Clock::Read
                 if review.is_as_it_seems && !line.words.iter().any(|it| it.starts_with(b"TZ")) =>
             {
                 review.asks_date = true
             }
-            Clock::Date => {
-                review.uncacheable = Some(Uncacheable::Unrepeatable("it expands __DATE__".into()))
+            Clock::Read => {
+                review.uncacheable =
+                    Some(Uncacheable::Unrepeatable(hone_graph::EXPANDS_CLOCK.into()))
             }
             Clock::Time(reason) => {
                 review.uncacheable = Some(Uncacheable::Unrepeatable(reason.into()))
@@ -433,7 +434,8 @@ fn may_hide_directory_in_output(
 
 enum Clock {
     Unused,
-    Date,
+    /// Perhaps only for the date.
+    Read,
     /// With the reason why the result cannot be kept.
     Time(&'static str),
 }
@@ -453,12 +455,13 @@ fn use_of_clock(
         && !hides_clock
         && !line.has_launcher()
         && !summary.executed.iter().any(always_asks);
-    let is_pinned = environment.non_empty("SOURCE_DATE_EPOCH").is_some();
+    if is_sure && environment.non_empty("SOURCE_DATE_EPOCH").is_none() {
+        return Clock::Read;
+    }
     let (mut is_honoured, mut found) = (false, BTreeSet::new());
     let mut search = |text: &[u8]| {
         if text.starts_with(b"\x7fELF") {
             is_honoured |= is_sure
-                && is_pinned
                 && text.contains_str("__TIMESTAMP__")
                 && text.contains_str("SOURCE_DATE_EPOCH");
         } else if !text.starts_with(b"<?xml") {
@@ -476,13 +479,6 @@ fn use_of_clock(
             .for_each(|text| search(text));
     }
     match is_sure {
-        true if !is_pinned
-            && found.iter().eq(&["__DATE__"])
-            && clock::lack_time_of_day(summary) =>
-        {
-            Clock::Date
-        }
-        true if !is_pinned => Clock::Time("it expands __DATE__, __TIME__ or __TIMESTAMP__"),
         true if found.contains("__TIMESTAMP__") => Clock::Time("it may expand __TIMESTAMP__"),
         true if !is_honoured => Clock::Time(
             "it expands __DATE__ or __TIME__, and its compiler ignores SOURCE_DATE_EPOCH",

@@ -247,7 +247,7 @@ impl Driver<'_, '_> {
                 reasons,
                 misses: &trace.misses,
                 missed_by_place: trace.missed_by_place,
-                is_pure: trace.uncacheable.is_none(),
+                is_cacheable: trace.uncacheable.is_none(),
                 uncacheable: trace.uncacheable.as_ref().map(Uncacheable::text),
                 differing: &trace.differing,
                 precompilation,

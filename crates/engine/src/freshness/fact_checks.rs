@@ -197,17 +197,22 @@ impl FactChecks {
     pub fn trace_holds(&mut self, workspace: &mut Workspace<'_>, output: FileId) -> bool {
         let trace = workspace.journal.trace(output).into_iter().flat_map(Trace::chunks);
         let open: Vec<_> = trace.filter(|&it| self.chunks.get(it) != Some(true)).collect();
+        let mut failed = Vec::new();
         for chunk in open {
-            if !self.chunk_holds(workspace, chunk) {
-                let mut facts = workspace.journal.facts().chunk(chunk).to_vec().into_iter();
-                if !facts
-                    .all(|it| self.fact_holds(workspace, it) || is_harmless(workspace, output, it))
-                {
-                    return false;
+            if self.chunk_holds(workspace, chunk) {
+                continue;
+            }
+            for id in workspace.journal.facts().chunk(chunk).to_vec() {
+                match self.fact_holds(workspace, id) {
+                    true => {}
+                    false if workspace.journal.facts().fact(id).directories.is_some() => {
+                        failed.push(id)
+                    }
+                    false => return false,
                 }
             }
         }
-        true
+        failed.is_empty() || are_harmless(workspace, output, &failed)
     }
 
     pub fn chunk_holds(&mut self, workspace: &mut Workspace<'_>, chunk: ChunkId) -> bool {
@@ -302,15 +307,12 @@ fn changes(workspace: &Workspace<'_>, id: FactId) -> impl Iterator<Item = (Vec<u
     })
 }
 
-/// Whether a fact that no longer holds is only of search directories that have since been made, with nothing in them to find.
-fn is_harmless(workspace: &Workspace<'_>, output: FileId, id: FactId) -> bool {
-    let facts = workspace.journal.facts();
-    let is_search = facts.fact(id).directories.is_some();
-    let trace = workspace.journal.trace(output).filter(|trace| is_search && trace.only_searches);
-    let Some(trace) = trace else { return false };
+/// Whether searches that no longer hold have only found directories that have since been made, with nothing in them to find.
+fn are_harmless(workspace: &Workspace<'_>, output: FileId, searches: &[FactId]) -> bool {
+    let (facts, trace) = (workspace.journal.facts(), workspace.journal.trace(output));
+    let Some(trace) = trace.filter(|it| it.only_searches) else { return false };
     let read = trace.read.iter().flat_map(|&chunk| facts.chunk(chunk));
     let names: Vec<_> = read.flat_map(|&id| facts.paths(id)).collect();
-    changes(workspace, id).all(|(directory, _)| {
-        has_none_of(workspace.facts, &directory, names.iter().map(Vec::as_slice))
-    })
+    let mut found = searches.iter().flat_map(|&id| changes(workspace, id));
+    found.all(|(it, _)| has_none_of(workspace.facts, &it, names.iter().map(Vec::as_slice)))
 }

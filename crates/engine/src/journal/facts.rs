@@ -48,7 +48,7 @@ struct Entry {
 }
 
 /// Facts and chunks by their hashes. In a large journal, a small build indexes only the traces that
-/// it replaces. What that misses is held twice, which does no harm.
+/// it replaces. What that misses is held twice, which costs a few bytes and one more check.
 #[derive(Default)]
 struct Index {
     facts: HashMap<u64, FactId>,

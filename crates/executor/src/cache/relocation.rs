@@ -5,7 +5,7 @@
 
 use super::matcher::{Matcher, translate};
 use super::{ActionCache, Hit, Miss};
-use hone_base::{Command, Digest, Mapping, is_installed, path, publish};
+use hone_base::{Digest, Mapping, is_installed, path, publish};
 use hone_graph::{Fact, Query, QueryKind, Relocation};
 use hone_store::{CacheEntry, Content, Output, Store, short_hash};
 use std::fs::{self, File};
@@ -92,10 +92,7 @@ impl ActionCache<'_> {
             }
             _ => true,
         };
-        let run = |line: Vec<u8>| {
-            let exit = self.executor.runner.run(&Command::shell(line), None).ok()?;
-            exit.is_success().then_some(exit.output)
-        };
+        let run = |line| self.executor.output_of(line);
         let files = found.facts.iter().filter(|it| it.value.file_digest().is_some());
         let files: Vec<_> = files.map(|it| &it.query.name[..]).collect();
         !found.is_bound

@@ -76,6 +76,7 @@ pub fn review_run(
         kind => kind == QueryKind::Processor,
     };
     match (review.uncacheable, review.queries.iter().find(is_withheld)) {
+        _ if review.asks_date => Err(hone_graph::EXPANDS_CLOCK.into()),
         (Some(uncacheable), _) => Err(uncacheable.text().into()),
         (_, Some(query)) if query.name.is_empty() => {
             Err("it depends on this machine's variables or processor".into())

@@ -20,10 +20,9 @@ impl IdlePlugins {
         if access == AccessKind::Execute || plugin.is_some() {
             self.loading = plugin.and_then(|it| it.mark);
         }
-        let is_library = || is_installed(file) && path::split(file).1.contains_str(".so");
-        let mark = self
-            .loading
-            .filter(|_| matches!(access, AccessKind::Look | AccessKind::Read) && is_library());
+        let mark = self.loading.filter(|_| {
+            matches!(access, AccessKind::Look | AccessKind::Read) && is_system_library(file)
+        });
         mark.map(|mark| self.accesses.push((mark, access, file.to_vec()))).is_some()
     }
 
@@ -32,15 +31,20 @@ impl IdlePlugins {
         &mut self,
         files: impl Iterator<Item = &'a [u8]>,
     ) -> Vec<(AccessKind, Vec<u8>)> {
-        let (accesses, mut found) = (std::mem::take(self).accesses, Vec::new());
-        let mut marks: Vec<_> = accesses.iter().map(|it| it.0).collect();
-        marks.dedup();
-        for file in files.take_while(|_| !marks.is_empty()) {
+        let accesses = std::mem::take(self).accesses;
+        let (mut idle, mut files) = (Vec::from_iter(accesses.iter().map(|it| it.0)), files);
+        idle.dedup();
+        while !idle.is_empty()
+            && let Some(file) = files.next()
+        {
             let text = File::open(path::from_bytes(file)).and_then(|it| Mapping::whole(&it));
-            found.extend(
-                marks.iter().filter(|it| text.as_ref().map_or(true, |text| text.contains_str(it))),
-            );
+            idle.retain(|mark| text.as_ref().is_ok_and(|text| !text.contains_str(mark)));
         }
-        accesses.into_iter().filter(|it| found.contains(&&it.0)).map(|it| (it.1, it.2)).collect()
+        accesses.into_iter().filter(|it| !idle.contains(&it.0)).map(|it| (it.1, it.2)).collect()
     }
+}
+
+pub fn is_system_library(file: &[u8]) -> bool {
+    let version = path::split(file).1.rsplit_once_str(".so").map(|it| it.1);
+    is_installed(file) && version.is_some_and(|it| it.iter().all(|it| b".0123456789".contains(it)))
 }

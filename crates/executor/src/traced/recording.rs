@@ -3,7 +3,7 @@
 //! Each path is read before the command first uses it, and again at the end. So a result is
 //! never kept under a content that arrived, or left, while the command ran.
 
-use super::idle_plugins::IdlePlugins;
+use super::idle_plugins::{IdlePlugins, is_system_library};
 use super::own_files::{self, OwnFiles};
 use super::path_search::PathSearch;
 use crate::facts::ambient_variables;
@@ -234,7 +234,7 @@ impl<'a> Recording<'a> {
             queries
                 .extend([Query::new(QueryKind::Today, ""), Query::new(QueryKind::Variable, "TZ")]);
         } else if review.asks_date {
-            uncacheable.get_or_insert(Uncacheable::Unrepeatable("it expands __DATE__".into()));
+            uncacheable.get_or_insert(Uncacheable::Unrepeatable(hone_graph::EXPANDS_CLOCK.into()));
         }
         if queries.contains(&Query::new(QueryKind::Ambient, "")) {
             let ambient = ambient_variables(&self.facts.environment);
@@ -317,8 +317,7 @@ impl<'a> Recording<'a> {
         let is_handled = |it: &&Lookup| {
             it.opened
                 && it.before.value.file_digest().is_some()
-                && !(is_installed(&it.query.name)
-                    && path::split(&it.query.name).1.contains_str(".so"))
+                && !is_system_library(&it.query.name)
         };
         let read = self.lookups.iter().filter(is_handled).map(|it| &it.query.name[..]);
         for (access, file) in self.plugins.take_needed(read.chain(self.own.files())) {

@@ -8,7 +8,7 @@ use crate::samples::{self, Recording};
 use crate::time_spent::{FREQUENCY, Place, TimeSpent};
 use crate::workload::Conditions;
 use crate::{Interrupted, Stage, runtime};
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail};
 use hone_base::KeyBuilder;
 use std::ffi::OsString;
 use std::path::Path;
@@ -56,7 +56,7 @@ impl Pipeline<'_> {
         let key = workloads().fold(KeyBuilder::new(step), |key, it| key.with(key_of(made, it)));
         let sample = |directory: &Path| {
             let (mut spent, file) = (TimeSpent::default(), directory.join("perf.data"));
-            let options = format!("record -q -N -B -e cpu-clock -F {FREQUENCY} -o");
+            let options = format!("record -q -N -B -e cpu-clock:u -F {FREQUENCY} -o");
             let mut wrapper: Vec<OsString> = vec![samples::perf(environment)?.into()];
             wrapper.extend(
                 options.split(' ').map(Into::into).chain([file.clone().into(), "--".into()]),
@@ -68,8 +68,17 @@ impl Pipeline<'_> {
                     ..Conditions::default()
                 };
                 let run = self.runner.run_alone(&workload.work, &made.built, conditions)?;
-                ensure!(run.failure().is_none(), "perf failed");
-                spent.add(&Recording::read_all(&file, environment)?, &binaries_of(&made.built)?);
+                if let Some(failure) = run.failure() {
+                    bail!("under perf, `{}` {failure}", workload.work.text());
+                }
+                // In a run of its own, since perf's system time would count too.
+                let plain =
+                    self.runner.run(&workload.work, &made.built, None, self.runner.limit)?;
+                spent.add(
+                    &Recording::read_all(&file, environment)?,
+                    &binaries_of(&made.built)?,
+                    plain.exit.system,
+                );
                 std::fs::remove_file(&file)?;
             }
             Ok(spent)
@@ -77,7 +86,10 @@ impl Pipeline<'_> {
         match self.memos.files(step, key.finish(), sample) {
             Ok(found) => Ok(Some(self.log.note(step, found).1)),
             Err(error) if error.is::<Interrupted>() => Err(error),
-            Err(_) => Ok(None),
+            Err(error) => {
+                self.log.host.inform(&format!("cannot tell where the time goes: {error:#}"));
+                Ok(None)
+            }
         }
     }
 }

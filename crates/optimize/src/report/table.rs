@@ -64,13 +64,9 @@ impl Report {
         let shares = self.time_spent.iter().flatten().filter(|it| it.share >= LEAST_SHARE);
         let shares: Vec<_> =
             shares.map(|it| format!("{:.0}% in {}", 100.0 * it.share, it.place.words())).collect();
-        lines.push(match &self.time_spent {
-            Some(_) if !shares.is_empty() => {
-                format!("The time is {}. Profiles reach only the program.", shares.join(", "))
-            }
-            Some(_) => "The work is too short to tell where its time goes.".into(),
-            None => "To learn where the time goes, install perf and allow it to record.".into(),
-        });
+        lines.extend((!shares.is_empty()).then(|| {
+            format!("The time is {}. Profiles reach only the program.", shares.join(", "))
+        }));
         lines.extend(self.variants.iter().filter_map(Row::advice));
         let delivered @ Delivered { variant, file, reason, .. } = &self.delivered;
         lines.push(format!("Delivered {variant} as {file}: {reason}."));

@@ -118,7 +118,7 @@ impl Recorder {
             reasons: change.map_or(account.reasons.into(), |it| vec![it.reason.to_owned()].into()),
             misses: account.misses.into(),
             uncacheable: account.uncacheable.map(Into::into),
-            cacheable: account.is_pure || stage.is_some_and(|stage| stage.is_pure()),
+            cacheable: account.is_cacheable || stage.is_some_and(|stage| stage.is_pure()),
             module: change.map(|change| (*change.subject).into()),
             imports: change.iter().flat_map(|it| &it.sources).map(|it| (**it).into()).collect(),
             unchanged_modules,

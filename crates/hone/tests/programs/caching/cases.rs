@@ -88,12 +88,15 @@ fn a_date_is_restored_only_on_its_day_and_never_with_a_time() {
         tick();
         assert!(sandbox.results("touch a.c; hone-ninja").starts_with("a.o=re"), "{cc}");
 
-        for time in ["__TIME__", "PASTE(__TI, ME__)"] {
+        for time in ["__TIME__", "(char[]){PASTE(__TI, ME__)[7], 0}", "PASTE(__TIMES, TAMP__)"] {
             let both = format!("__DATE__, {time}");
             sandbox
                 .write("a.c", &printing("#define PASTE(a, b) a##b", "%s %s", &both))
                 .ok("hone-ninja");
             assert!(sandbox.results(REBUILD).starts_with("a.o=ran"), "{cc} {time}");
+            let launched = format!("rm a.o; hone compile {cc} -c a.c -o a.o");
+            assert_eq!(sandbox.ok(&launched), "");
+            assert_eq!(sandbox.results(&launched), "a.o=ran", "{cc} {time}");
         }
     });
 }

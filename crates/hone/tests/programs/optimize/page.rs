@@ -35,7 +35,7 @@ fn the_page_has_its_plots_and_shows_names_and_commands_as_text() {
 
     let found = sandbox.browse("inspector.html");
     for expected in [
-        "headings Speed-up,Size,What each stage cost,Hottest functions,Missed by training\n",
+        "headings Speed-up,Where the time goes,Size,What each stage cost,Hottest functions,Missed by training\n",
         "injected 0\nintervals 2\nbars truetrue\noverflows false\n",
         "long untrained&lt;int&gt;(int)",
         "%3Cimg%20src%3Dx%3E%3Ci%3E%26lt%3B",

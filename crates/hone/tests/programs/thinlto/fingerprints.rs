@@ -47,12 +47,15 @@ fn with_debug_information_an_edit_reaches_only_the_importers_whose_lines_move() 
 #[test]
 fn what_is_recorded_of_a_module_does_not_grow_with_its_functions_times_its_members() {
     let members: String = (0..1000).map(|n| format!("int m{n};")).collect();
-    let functions: String = (0..200).map(|n| format!("int f{n}(struct all *it) {{ return it->m{n}; }}\n")).collect();
-    let (flags, source) = (format!("{THIN} -g"), format!("struct all {{ {members} }};\n{functions}"));
+    let functions: String =
+        (0..200).map(|n| format!("int f{n}(struct all *it) {{ return it->m{n}; }}\n")).collect();
+    let (flags, source) =
+        (format!("{THIN} -g"), format!("struct all {{ {members} }};\n{functions}"));
     let main = "int f7(void *); int main(int n, char **v) { return f7(v); }";
     let sandbox = compiled(&LLVMS[0], &[("a.c", &flags, &source), ("main.c", &flags, main)]);
     generates_as_lld_does(&sandbox, "a.o main.o -rdynamic", "a main");
-    let size = |file: &str| sandbox.ok(&format!("cat {file} | wc -c")).trim().parse::<u64>().unwrap();
+    let size =
+        |file: &str| sandbox.ok(&format!("cat {file} | wc -c")).trim().parse::<u64>().unwrap();
     assert!((1..size("a.o")).contains(&size(".hone/*/modules/a.o*.offers")));
 }
 

@@ -79,7 +79,7 @@ impl Merging {
 
     fn name(&self, node: NodeId, prints: &mut Fingerprints<'_>) -> Name {
         let mut own = |node| Name::from_le_bytes(prints.of(self.names[node]).as_chunks().0[0]);
-own(&node) ^ self.scopes.get(&node).map_or(0, |scope| own(scope).rotate_left(1))
+        own(&node) ^ self.scopes.get(&node).map_or(0, |scope| own(scope).rotate_left(1))
     }
 
     /// The merged nodes that `roots` reach. The walk goes on past a merged node only if `is_whole`.

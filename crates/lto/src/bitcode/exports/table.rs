@@ -78,7 +78,8 @@ impl Exports {
 
     /// Adds to `names` all that the loaded nodes of those names lead to, in any of `sources`.
     pub fn close_names(sources: &[&Self], names: &mut HashSet<Name>) {
-        let all = sources.iter().flat_map(|&source| source.loaded.iter().map(move |it| (source, it)));
+        let all =
+            sources.iter().flat_map(|&source| source.loaded.iter().map(move |it| (source, it)));
         let (mut unreached, mut count) = (all.collect::<Vec<_>>(), 0);
         while std::mem::replace(&mut count, names.len()) != names.len() {
             unreached.retain(|(source, loaded)| {
