@@ -82,6 +82,7 @@ PROGRAMS = {
         generate("src/google/protobuf/descriptor.proto src/google/protobuf/test_messages_*.proto"),
         generate("src/google/protobuf/unittest.proto src/google/protobuf/map_unittest.proto"),
         options=("-Dprotobuf_BUILD_TESTS=OFF", "-Dprotobuf_WITH_ZLIB=OFF"),
+        is_built_by_hand=False,
     ),
     "cpython": Program(
         "cpython",
