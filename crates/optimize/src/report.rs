@@ -99,6 +99,19 @@ pub(crate) struct Function {
 }
 
 impl Report {
+    fn advice(&self) -> impl Iterator<Item = String> {
+        self.variants
+            .iter()
+            .enumerate()
+            .filter_map(|(index, it)| it.advice(&self.variants[..index]))
+    }
+
+    /// The variant whose time was sampled.
+    fn sampled(&self) -> &str {
+        let sampled = self.variants.iter().rfind(|it| !it.is_offer && !it.seconds.is_empty());
+        sampled.map_or("baseline", |it| &it.name)
+    }
+
     pub fn json(&self) -> serde_json::Result<String> {
         serde_json::to_string_pretty(self).map(|text| text + "\n")
     }
@@ -106,21 +119,23 @@ impl Report {
 
 impl Row {
     /// What to tell of an offer that gains over the variant before it.
-    fn advice(&self) -> Option<String> {
+    fn advice(&self, earlier: &[Row]) -> Option<String> {
         let (stage, added) =
             self.stage.zip(self.added).filter(|it| self.is_offer && it.1.low > 1.0)?;
-        let (what, price) = match stage {
-            Stage::Allocator => ("Another allocator", "The program then needs that library"),
-            _ => (
-                "Linking the C++ library into the program",
-                "The system's updates of that library then miss it",
-            ),
+        let what = match stage {
+            Stage::Allocator => {
+                "another allocator, which the program then needs as a shared library"
+            }
+            _ => "the C++ library linked in, which the system's updates then miss",
         };
+        let stages: Vec<_> =
+            earlier.iter().filter_map(|it| it.stage).chain([stage]).map(Stage::name).collect();
         Some(format!(
-            "{what} adds {:.2} ({}). {price}. To deliver it, add {} to --stages.",
+            "{} is a further {:.2} times as fast ({}) with {what}. To have it delivered, give --stages {}.",
+            self.name,
             added.estimate,
             added.interval(),
-            stage.name()
+            stages.join(",")
         ))
     }
 }

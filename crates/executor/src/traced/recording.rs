@@ -232,7 +232,7 @@ impl<'a> Recording<'a> {
         let mut queries = review.queries;
         if review.asks_date && self.has_todays_date(&outputs) {
             queries
-                .extend([Query::new(QueryKind::Today, ""), Query::new(QueryKind::Variable, "TZ")]);
+                .extend([Query::new(QueryKind::Today, ""), Query::new(QueryKind::Ambient, "TZ")]);
         } else if review.asks_date {
             uncacheable.get_or_insert(Uncacheable::Unrepeatable(hone_graph::EXPANDS_CLOCK.into()));
         }

@@ -110,6 +110,15 @@ fn old_and_current_generators_build_with_staged_thinlto_and_regenerate() {
 }
 
 #[test]
+fn a_program_is_found_by_its_file_name_if_a_library_has_that_target() {
+    let sandbox = Sandbox::new();
+    let lists = "cmake_minimum_required(VERSION 3.16)\nproject(p C)\nadd_library(mark m.c)\n\
+        add_executable(mark_exe m.c)\nset_target_properties(mark_exe PROPERTIES OUTPUT_NAME mark RUNTIME_OUTPUT_DIRECTORY bin)";
+    sandbox.write("CMakeLists.txt", lists).write("m.c", "int main(void) { return 9; }");
+    assert_eq!(sandbox.run("hone run mark").status, 9);
+}
+
+#[test]
 fn run_test_install_and_clean_work() {
     for (sandbox, file) in each_generator() {
         let ran = sandbox.run("hone run app -- 'a b' --fail");

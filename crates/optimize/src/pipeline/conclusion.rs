@@ -36,6 +36,9 @@ impl Pipeline<'_> {
         self.variants.insert(0, Variant { plan, made, fault: None, only_computes: true });
         let rows = self.rows(rounds.as_ref())?;
         let (chosen, reason) = self.choose(&rows);
+        if let Some(name) = self.variants[chosen].plan.profiles.runtime.allocator.clone() {
+            self.log.host.inform(&format!("the program needs lib{name} wherever it runs"));
+        }
         let counts =
             training.as_ref().map(|it| Counts::read(self.tools, &it.profile)).transpose()?;
         let trained = training.as_ref().zip(counts.as_ref());

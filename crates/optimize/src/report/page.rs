@@ -134,11 +134,11 @@ impl Report {
             value: percent(it.share),
             note: String::new(),
         };
-        let advice = self.variants.iter().filter_map(Row::advice).map(|it| escape(&it));
-        let caption = [
-            "Samples of the measured work, after the last stage. Profiles reach only the program."
-                .to_owned(),
-        ];
+        let advice = self.advice().map(|it| escape(&it));
+        let caption = [format!(
+            "Samples of the measured work with {}. Profiles reach only the program.",
+            escape(self.sampled())
+        )];
         section(
             "Where the time goes",
             &Vec::from_iter(caption.into_iter().chain(advice)).join(" "),

@@ -1,6 +1,6 @@
 //! The report for a terminal.
 
-use super::{Delivered, Report, Row, bytes, duration, percent};
+use super::{Delivered, Report, bytes, duration, percent};
 
 const MAX_NAMED: usize = 3;
 const LEAST_SHARE: f64 = 0.03;
@@ -8,7 +8,8 @@ const LEAST_SHARE: f64 = 0.03;
 impl Report {
     pub fn table(&self) -> String {
         let mut cells = vec![
-            ["variant", "speed-up", "99% interval", "adds", "time", "size", ""].map(String::from),
+            ["variant", "speed-up", "99% interval", "over the one before", "time", "size", ""]
+                .map(String::from),
         ];
         for row in &self.variants {
             let is_delivered = row.name == self.delivered.variant;
@@ -65,9 +66,13 @@ impl Report {
         let shares: Vec<_> =
             shares.map(|it| format!("{:.0}% in {}", 100.0 * it.share, it.place.words())).collect();
         lines.extend((!shares.is_empty()).then(|| {
-            format!("The time is {}. Profiles reach only the program.", shares.join(", "))
+            format!(
+                "{} spends {}. Profiles reach only the program.",
+                self.sampled(),
+                shares.join(", ")
+            )
         }));
-        lines.extend(self.variants.iter().filter_map(Row::advice));
+        lines.extend(self.advice());
         let delivered @ Delivered { variant, file, reason, .. } = &self.delivered;
         lines.push(format!("Delivered {variant} as {file}: {reason}."));
         lines.extend(delivered.libraries.iter().map(|it| format!("It loads {it}.")));

@@ -109,7 +109,12 @@ impl Project {
             target.name == name || target.files.iter().any(|file| file == Path::new(name))
         };
         let programs = known.iter().filter(is_it).filter(|target| target.is_program);
-        let files: Vec<_> = programs.filter_map(|target| target.files.first()).collect();
+        let mut files: Vec<_> = programs.filter_map(|target| target.files.first()).collect();
+        if files.is_empty() {
+            // A library often has the target's name that its program has as a file's.
+            let all = known.iter().filter(|it| it.is_program).filter_map(|it| it.files.first());
+            files.extend(all.filter(|file| file.file_name().is_some_and(|it| it == name)));
+        }
         let file = manifest.graph.find(&path::canonical(name.as_bytes()));
         let is_made = file.is_some_and(|file| manifest.graph.producer(file).is_some());
         match files[..] {
