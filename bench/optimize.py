@@ -23,7 +23,7 @@ def optimize(hone: Path, llvm: str, program: Program, tree: Path) -> tuple[dict[
     delivered = tree.parent / "delivered" / program.target
     command = [str(hone), "optimize", program.target, "-o", str(delivered), "--json"]
     command += ["-C", program.project, "-B", str(tree.parent / "hone"), *program.defines()]
-    command += ["--train", program.train, "--measure", program.measure]
+    command += ["--train", program.train, "--measure", program.measure, "--stages", program.stages]
     environment = os.environ | {"CC": f"clang{llvm}", "CXX": f"clang++{llvm}"}
     log = tree.parent / "hone.log"
     with log.open("w") as errors:

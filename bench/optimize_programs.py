@@ -8,6 +8,8 @@ from pathlib import Path
 CORPUS = Path(__file__).parent.parent / "scripts" / "corpus"
 WORKLOADS = Path(__file__).parent / "workloads"
 LEVEL = tuple(f"-DCMAKE_{language}_FLAGS_RELEASE=-O2 -DNDEBUG" for language in ("C", "CXX"))
+# Context-sensitive counts take two more builds, which is a quarter of an hour for a large program.
+FEWER_STAGES = "lto,pgo,bolt"
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,7 @@ class Program:
     is_autoconf: bool = False
     """Its peer is then its own optimised build, and its flags are left as they are."""
     is_built_by_hand: bool = True
+    stages: str = "lto,pgo,cs-pgo,bolt"
 
     def unpack(self, tree: Path) -> None:
         if tree.exists():
@@ -95,6 +98,7 @@ PROGRAMS = {
         options=("-DCFLAGS=-g0",),
         is_autoconf=True,
         is_built_by_hand=False,
+        stages=FEWER_STAGES,
     ),
     "llvm-tblgen": Program(
         "llvm",
@@ -108,5 +112,6 @@ PROGRAMS = {
             *(f"-DLLVM_INCLUDE_{part}=OFF" for part in ("TESTS", "BENCHMARKS", "EXAMPLES")),
         ),
         is_built_by_hand=False,
+        stages=FEWER_STAGES,
     ),
 }

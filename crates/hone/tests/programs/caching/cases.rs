@@ -83,10 +83,10 @@ fn a_date_is_restored_only_on_its_day_and_never_with_a_time() {
         };
         sandbox.write("a.c", &printing("", "%s", "__DATE__"));
         ["EAST-14", "WEST+12", "EAST-14"].into_iter().for_each(date_in);
-        // A touch renews the date, so it must not be passed over as one of a pure compile is.
         assert_eq!(sandbox.results("hone-ninja"), "", "another zone is no reason to run");
+        // A touch renews the date, so it must not be passed over as one of a pure compile is.
         tick();
-        assert!(sandbox.results("touch a.c; hone-ninja").starts_with("a.o=re"), "{cc}");
+        assert!(sandbox.results("touch a.c; hone-ninja").starts_with("a.o=ran"), "{cc}");
 
         for time in ["__TIME__", "(char[]){PASTE(__TI, ME__)[7], 0}", "PASTE(__TIMES, TAMP__)"] {
             let both = format!("__DATE__, {time}");
