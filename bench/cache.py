@@ -120,7 +120,7 @@ def measure(project: Project, scratch: Path, ninja: Path, hone_ninja: Path, roun
 
 def main() -> None:
     parser = options(__doc__)
-    parser.add_argument("--rounds", type=int, default=3, help="cold builds by each contender")
+    parser.add_argument("--rounds", type=int, default=1, help="cold builds by each contender")
     parser.add_argument("--gcc", action="store_true", help="use GCC and GNU ld, not Clang and lld")
     parser.add_argument("--only", choices=[project.name for project in PROJECTS], action="append")
     arguments = parser.parse_args()

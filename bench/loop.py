@@ -121,7 +121,7 @@ def measure(case: Case, scratch: Path, ninja: Path, hone: Path, rounds: tuple[in
 def main() -> None:
     parser = options(__doc__)
     parser.add_argument("--only", nargs="+", choices=[case.project.name for case in CASES])
-    parser.add_argument("--cold-rounds", type=int, default=3)
+    parser.add_argument("--cold-rounds", type=int, default=2)
     parser.add_argument("--warm-rounds", type=int, default=3)
     given = parser.parse_args()
     print_header(

@@ -80,7 +80,7 @@ def speedup(reference: Sequence[float], own: Sequence[float]) -> str:
 
 def main() -> None:
     parser = options(__doc__)
-    parser.add_argument("--programs", nargs="+", choices=PROGRAMS, default=list(PROGRAMS))
+    parser.add_argument("--programs", nargs="+", choices=PROGRAMS, default=["lua"])
     parser.add_argument("--rounds", type=int, default=15)
     arguments = parser.parse_args()
     for name in arguments.programs:

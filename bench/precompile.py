@@ -174,7 +174,7 @@ def measure(case: Case, contest: Contest, mode: str, parts: list[str]) -> list[s
 def main() -> None:
     parser = options(__doc__)
     names = [case.project.name for case in MAIN + MORE]
-    parser.add_argument("--only", nargs="+", choices=names, default=names)
+    parser.add_argument("--only", nargs="+", choices=names, default=["spdlog", "leveldb"])
     parser.add_argument("--compilers", nargs="+", default=["Clang", "GCC"])
     parser.add_argument("--modes", nargs="+", default=["Debug", "Release"])
     parts = ["ccache", "edits", "check", "tests"]

@@ -43,7 +43,7 @@ def series(title: str, build: Build, hone: Path, verify: bool) -> None:
 
 def main() -> None:
     parser = options(__doc__)
-    parser.add_argument("--programs", nargs="+", choices=list(PROGRAMS), default=list(PROGRAMS))
+    parser.add_argument("--programs", nargs="+", choices=list(PROGRAMS), default=["lua", "zstd"])
     parser.add_argument("--debug", choices=["off", "on", "both"], default="both", help="use -g")
     parser.add_argument("--ccache", type=Path, help="keep the compiles here, for the next run")
     parser.add_argument(
