@@ -1,5 +1,6 @@
 //! C and C++ toolchains, and what their command lines mean.
 
+mod dynamic_section;
 mod emulator;
 mod includes;
 mod invocation;
@@ -24,6 +25,7 @@ mod toolset;
 pub mod version;
 pub mod word_list;
 
+pub use dynamic_section::DynamicSection;
 pub use includes::Scanner;
 pub use invocation::{Invocation, LAUNCHERS, Tool, escape_for_depfile, is_source, linker_words};
 pub use mode::Mode;

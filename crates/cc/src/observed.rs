@@ -1,13 +1,15 @@
 //! What hone knows of tests, configure steps and their checks, and that no tracer can see.
 
 mod configuring;
+mod input_scan;
 mod variables;
 
 use crate::word_list::is_one_of;
 use bstr::ByteSlice;
 use hone_base::{Environment, Transcript, is_temporary, path};
 use hone_graph::{
-    CachePolicy, ProcessTraits, Query, QueryKind, Review, ToolModel, TraceSummary, Uncacheable,
+    CachePolicy, InputScan, ProcessTraits, Query, QueryKind, Review, ToolModel, TraceSummary,
+    Uncacheable,
 };
 
 /// Variables that say how to build or run, and hold no secret.
@@ -37,6 +39,26 @@ pub struct ObservedModel {
     /// The name of this machine.
     pub host: Vec<u8>,
     pub policy: CachePolicy,
+}
+
+impl ObservedModel {
+    /// Whether its command or its definition has the value of one of the user's variables that
+    /// may be secret. A short value is there by chance, and a path is no secret.
+    pub fn quotes_secret_of(&self, users: &Environment) -> bool {
+        let defined = self.defined.iter().filter_map(|it| self.environment.variable(it));
+        let texts: Vec<_> = self.words.iter().map(Vec::as_slice).chain(defined).collect();
+        let may_be_secret = |(name, value): &(&Vec<u8>, &Vec<u8>)| {
+            value.len() >= 8 && !value.starts_with(b"/") && !is_public_everywhere(name)
+        };
+        let mut secrets = users.variables.iter().filter(may_be_secret);
+        secrets.any(|(_, value)| texts.iter().any(|it| it.contains_str(value)))
+    }
+}
+
+fn is_public_everywhere(variable: &[u8]) -> bool {
+    crate::is_known_variable(variable)
+        || is_one_of(variable, PUBLIC)
+        || is_one_of(variable, variables::OF_THE_SYSTEM)
 }
 
 impl ToolModel for ObservedModel {
@@ -125,13 +147,27 @@ impl ToolModel for ObservedModel {
     }
 
     fn is_public(&self, variable: &[u8]) -> bool {
-        crate::is_known_variable(variable)
-            || is_one_of(variable, PUBLIC)
-            || is_one_of(variable, variables::OF_THE_SYSTEM)
-            || self.defined.iter().any(|it| it == variable)
+        is_public_everywhere(variable) || self.defined.iter().any(|it| it == variable)
+    }
+
+    /// A test that reads one file of its data tends to read the others.
+    fn is_read_in_groups(&self, file: &[u8]) -> bool {
+        !path::split(file).1.contains_str(".so")
+            && !hone_base::is_installed(file)
+            && is_small_data(file)
+    }
+
+    fn scan_inputs(&self, _line: &[u8], _also: &[Vec<u8>]) -> Result<InputScan, String> {
+        Ok(input_scan::scan(self))
     }
 
     fn may_write(&self, _outputs: &[Vec<u8>], file: &[u8]) -> bool {
         !file.split_str("/").any(|part| part == b".git" || part == b"hone.toml")
     }
+}
+
+fn is_small_data(file: &[u8]) -> bool {
+    use std::os::unix::fs::MetadataExt;
+    let metadata = path::from_bytes(file).metadata();
+    metadata.is_ok_and(|it| it.is_file() && it.mode() & 0o100 == 0 && it.len() < 1 << 20)
 }

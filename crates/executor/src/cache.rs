@@ -5,6 +5,7 @@ pub mod matcher;
 mod relocation;
 mod second_key;
 mod shared;
+mod single_files;
 
 pub use explain::Miss;
 
@@ -127,7 +128,7 @@ impl ActionCache<'_> {
         }
         match downloaded {
             Some(outputs) if !outputs.is_whole() => {}
-            None if !is_moved => self.share(&entry),
+            None if !is_moved => self.share(&entry, false),
             _ => result.note = self.keep(entry),
         }
         Ok(result)
@@ -149,7 +150,7 @@ impl ActionCache<'_> {
 
     /// Adds a new result to the shared cache, and to the store if all its outputs are here.
     pub fn add(&self, entry: CacheEntry, is_here: bool, result: &mut ActionResult) {
-        self.share(&entry);
+        self.share(&entry, true);
         if let (Some(trace), Some(_)) = (&mut result.trace, self.task.traced()) {
             trace
                 .entries

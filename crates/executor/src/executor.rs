@@ -61,6 +61,10 @@ impl Executor {
         self.cluster.as_ref().map(|cluster| &*cluster.remote)
     }
 
+    pub(crate) fn writable_remote(&self) -> Option<&dyn Remote> {
+        self.remote().filter(|it| !it.policy().is_read_only)
+    }
+
     /// As [`Runner::stop`], and also stops downloads and functions.
     pub fn stop(&self, signal: Signal, console: bool) {
         self.stopping.cancel();

@@ -1,16 +1,19 @@
 //! Gets the result of an observed command: plays a stored run again, or records a new one.
 
+mod adoption;
 mod attempts;
 mod effects;
 mod paths;
 mod verdict;
+
+pub use adoption::adopt;
 
 use crate::cache::{ActionCache, Miss, explain};
 use crate::key::CacheKey;
 use crate::traced::own_files::is_plainly_inside;
 use crate::{ActionResult, Executor, Outcome, Task, TraceResult};
 use effects::Recorded;
-use hone_base::{Command, Streams, Transcript, lock, path};
+use hone_base::{Command, Digest, Relay, Streams, Transcript, lock, path};
 use hone_graph::{Fact, Footprint, Observed, Reuse, Uncacheable};
 use hone_os::{Ending, Exit};
 use hone_store::{CacheEntry, Content, HeldResult};
@@ -52,8 +55,19 @@ pub fn restore_or_run(
         let held = HeldResult { key: key.digest, doubted, entry: None, shareable: None };
         let _ = verdict::hold(executor, Some(ticket), held);
     }
-    let (mut result, recorded) = attempts::run(&cache, command, observed, relay);
+    let run = attempts::run(&cache, command, observed, relay);
     relay.finish();
+    finish(&cache, (observed, relay), run, doubted, miss)
+}
+
+/// Keeps or holds a run. `doubted` is the id of an entry that held, and was not used.
+fn finish(
+    &ActionCache { executor, task, key }: &ActionCache<'_>,
+    (observed, relay): (&Observed, &Relay),
+    (mut result, recorded): (ActionResult, Recorded),
+    doubted: Option<Digest>,
+    miss: Miss,
+) -> ActionResult {
     let Recorded { facts, outputs, emptied, uncacheable } = recorded;
     let transcript = relay.transcript(result.exit.code()).unwrap_or_default();
     let replay = postcard::to_stdvec(&Replay { transcript, emptied }).unwrap_or_default();
@@ -114,7 +128,7 @@ pub fn replay(
     }
     if outcome == Outcome::Restored && cache.executor.remote().is_some() {
         let shareable = verdict::shareable(cache.task, &facts, &entry.outputs);
-        verdict::share(cache.executor, cache.key.digest, entry, shareable);
+        verdict::share(cache.executor, cache.key.digest, entry, shareable, false);
     }
     report(cache.executor, observed, facts, &entry.outputs, None);
     let exit = Exit::new(Ending::Exited(transcript.status), Vec::new());

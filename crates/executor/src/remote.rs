@@ -17,7 +17,7 @@ mod semaphore;
 pub use call::RemoteCall;
 pub use cluster::Cluster;
 pub use deferred::materialize_deferred;
-pub use download::{DownloadedOutputs, describe_outputs};
+pub use download::{DownloadedOutputs, describe_outputs, describe_stored};
 pub use execution::{Executed, RemoteAction};
 pub use review::stray_output;
 

@@ -11,7 +11,7 @@ use crate::{ActionResult, Executor, Outcome, Task, TraceResult, declared, observ
 use hone_base::{Command, Message};
 use hone_graph::{FunctionContext, Inputs, Reuse, Uncacheable, Work};
 use hone_os::Exit;
-use hone_remote::RemoteError;
+use hone_remote::{Freshness, RemoteError, RemoteMode};
 use std::io;
 use std::time::{Duration, Instant};
 
@@ -116,16 +116,41 @@ pub fn look_up(call: &RemoteCall<'_>, task: &Task) -> Result<Option<PendingResul
     let key = key.ok().filter(|key| !declared::is_at_hand(executor, task, key));
     let key = key.ok_or(RemoteError::Unfit(String::new()))?;
     let hit = ActionCache { executor, task, key: &key }.find_anywhere(call)?;
-    Ok(hit.map(|hit| -> PendingResult {
-        Box::new(move |executor, task| ActionCache { executor, task, key: &key }.restore(hit))
-    }))
+    let remote = &call.cluster.remote;
+    // In remote mode the task is about to be sent, and its earlier run is then found.
+    let may_have_run = task.remote.may_execute
+        && task.observed().is_none()
+        && remote.policy().mode != RemoteMode::Remote
+        && remote.has_only_workers_results();
+    Ok(match hit {
+        Some(hit) => Some(Box::new(move |executor, task| {
+            ActionCache { executor: &executor.for_task(task), task, key: &key }.restore(hit)
+        })),
+        None if may_have_run => obtain_from_workers(call, task, Freshness::Cached).ok(),
+        None => None,
+    })
 }
 
 pub fn execute_remotely(call: &RemoteCall<'_>, task: &Task) -> Result<PendingResult, RemoteError> {
+    // Only a test's runner can say whether an earlier run was a pass.
+    let freshness = if task.observed().is_some() { Freshness::Fresh } else { Freshness::Any };
+    obtain_from_workers(call, task, freshness)
+}
+
+fn obtain_from_workers(
+    call: &RemoteCall<'_>,
+    task: &Task,
+    freshness: Freshness,
+) -> Result<PendingResult, RemoteError> {
+    let call = &RemoteCall { executor: &call.executor.for_task(task), ..*call };
     let key = call.cluster.local_work.pass(|| CacheKey::of(call.executor, task));
     let key = key.map_err(RemoteError::Unfit)?;
-    let (executed, outputs) = RemoteAction::new(call, task).execute_and_download()?;
+    let (executed, outputs) = RemoteAction::new(call, task).execute_and_download(freshness)?;
     Ok(Box::new(move |executor, task| {
+        if let Some(observed) = task.observed() {
+            let cache = ActionCache { executor: &executor.for_task(task), task, key: &key };
+            return observed::adopt(&cache, observed, &executed, &outputs);
+        }
         let outcome =
             if executed.response.was_cached { Outcome::RemoteRestored } else { Outcome::Remote };
         let (mut result, entry) = match task.declared() {

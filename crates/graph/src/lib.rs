@@ -20,7 +20,7 @@ mod stage;
 mod tool_model;
 
 pub use action::{Action, ActionId, ActionText, Discovery, Flags, NewAction};
-pub use builder::{ActionList, Builder, ListRunner};
+pub use builder::{ActionList, Builder, FileCache, ListRunner};
 pub use fact::{Fact, FactSource, Query, QueryKind, Value};
 pub use files::FileId;
 pub use front_end::{Capabilities, FrontEnd, Listed, Preparation};
@@ -28,7 +28,7 @@ pub use graph::{Graph, LabelId, Pool, PoolId, ProducedTwice};
 pub use input_set::{InputSet, InputSets};
 pub use listing::{listing, names_in};
 pub use memo::Memo;
-pub use observed::{Delegations, Footprint, Observed, Reuse};
+pub use observed::{Delegations, Footprint, Observed, OnWorkers, Reuse};
 pub use place::{Place, Places, Relocation, Role};
 pub use precompiler::{Host, Made, Part, PartRole, Precompiler};
 pub use prepared::{

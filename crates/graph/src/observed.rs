@@ -23,6 +23,16 @@ pub struct Observed {
     pub delegated: Option<Delegations>,
     /// Where its own footprint goes, if it is run for another command.
     pub reports_to: Option<Delegations>,
+    /// Present if it may run remotely.
+    pub on_workers: Option<OnWorkers>,
+}
+
+#[derive(Clone, Default)]
+pub struct OnWorkers {
+    /// A worker may ask for the files in this directory, besides those in the build directory.
+    pub source: Vec<u8>,
+    /// After so long, it runs here instead.
+    pub patience: Option<std::time::Duration>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -46,9 +56,26 @@ pub struct Footprint {
 }
 
 impl Observed {
+    /// Completes [`Self::on_workers`], if the command may run remotely.
+    pub fn limit_workers(&mut self, source: &[u8], patience: Option<std::time::Duration>) {
+        self.on_workers
+            .iter_mut()
+            .for_each(|it| *it = OnWorkers { source: source.into(), patience });
+    }
+
     pub fn new(name: impl Into<String>, model: Arc<dyn ToolModel>) -> Self {
-        let (ticket, has_rivals, delegated, reports_to) = Default::default();
+        let (ticket, has_rivals, delegated, reports_to, on_workers) = Default::default();
         let (name, reuse, max_calls) = (name.into(), Reuse::Allowed, u64::MAX);
-        Self { name, model, reuse, ticket, has_rivals, max_calls, delegated, reports_to }
+        Self {
+            name,
+            model,
+            reuse,
+            ticket,
+            has_rivals,
+            max_calls,
+            delegated,
+            reports_to,
+            on_workers,
+        }
     }
 }

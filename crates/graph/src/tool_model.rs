@@ -151,7 +151,7 @@ pub struct InputScan {
     /// The command may look for anything in these.
     pub directories: Vec<Vec<u8>>,
     /// The names of the variables that it heeds.
-    pub variables: Vec<&'static str>,
+    pub variables: Vec<Vec<u8>>,
     /// Its outputs will depend on the path of the build directory.
     pub needs_place: bool,
 }

@@ -204,7 +204,7 @@ pub enum CacheCommand {
     },
     /// Read every file, and remove those that are damaged
     Verify,
-    /// Write the results that a project's build directories use to one file
+    /// Write the results and packages that a project's build directories use to one file
     Export {
         /// The file to write
         file: PathBuf,

@@ -32,6 +32,7 @@ const SKIPPED: i32 = 77;
 
 pub struct Plan<'a> {
     pub project: &'a str,
+    pub source: &'a Path,
     pub tests: &'a [(&'a CatalogTarget, &'a Test)],
     pub options: &'a TestOptions,
     pub junit: Option<&'a Path>,
@@ -135,16 +136,15 @@ impl Plan<'_> {
             self.sanitizes
         ]);
         let defined = variables.iter().map(|it| it.0.clone().into()).collect();
-        let observed = observer.prepare(
+        let mut observed = observer.prepare(
             (Step::Test, &target.name),
             &command,
             definition.to_string().as_bytes(),
             defined,
         );
-        Ok((
-            command,
-            Observed { has_rivals: true, max_calls: Observer::calls_within(limit), ..observed },
-        ))
+        observed.limit_workers(hone_base::path::to_bytes(self.source), limit);
+        let max_calls = Observer::calls_within(limit);
+        Ok((command, Observed { has_rivals: true, max_calls, ..observed }))
     }
 
     fn outcome(&self, index: usize, ending: Ending, observation: &Observation) -> Outcome {

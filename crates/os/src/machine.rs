@@ -116,6 +116,10 @@ fn field(table: &str, name: &str) -> Option<u64> {
     table.lines().find_map(|line| line.strip_prefix(name))?.split_whitespace().next()?.parse().ok()
 }
 
+pub fn process_group() -> u32 {
+    rustix::process::getpgrp().as_raw_nonzero().get().unsigned_abs()
+}
+
 pub fn user() -> u32 {
     rustix::process::geteuid().as_raw()
 }

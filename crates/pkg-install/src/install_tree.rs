@@ -24,6 +24,11 @@ impl Work {
         self.0.join("build")
     }
 
+    /// The compilers' wrappers add each flag to it that starts with `-m`.
+    pub fn machine_flags(&self) -> PathBuf {
+        self.0.join("machine-flags")
+    }
+
     /// Its `DESTDIR`.
     pub fn staging(&self) -> PathBuf {
         self.0.join("staging")

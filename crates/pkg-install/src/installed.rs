@@ -5,7 +5,7 @@ use crate::image::{LIBRARY_DIRECTORIES, MODULE_DIRECTORIES, remove_all};
 use crate::install_tree::InstallTree;
 use crate::log::Log;
 use anyhow::{Context, Result, ensure};
-use hone_base::{OrCannot, publish};
+use hone_base::{Digest, OrCannot, publish};
 use hone_cc::Platform;
 use hone_pkg::{Machine, Package, Solution, Spec};
 use serde::{Deserialize, Serialize};
@@ -33,15 +33,34 @@ pub struct Installed {
     pub needs: Vec<PathBuf>,
     #[serde(default)]
     pub is_tested: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) shared: Option<Shared>,
     /// Present only for an external package.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub evidence: Option<Evidence>,
 }
 
+/// How a package is kept in the store and the shared cache.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Shared {
+    pub key: String,
+    /// Nothing in it, or in what it was built with, was chosen for one processor.
+    pub suits_any_processor: bool,
+}
+
 impl Installed {
     pub(crate) fn new(package: Package, prefix: PathBuf) -> Self {
-        let (compiled_as, needs, is_tested, evidence) = Default::default();
-        Self { format: FORMAT, package, prefix, compiled_as, needs, is_tested, evidence }
+        let (compiled_as, needs, is_tested, shared, evidence) = Default::default();
+        Self { format: FORMAT, package, prefix, compiled_as, needs, is_tested, shared, evidence }
+    }
+
+    pub fn cache_key(&self) -> Option<Digest> {
+        Digest::parse(&self.shared.as_ref()?.key)
+    }
+
+    #[must_use]
+    pub(crate) fn shared_as(self, shared: Option<Shared>) -> Self {
+        Self { shared, ..self }
     }
 
     /// `None` if the installation is incomplete or has been moved, since its files name their prefix.

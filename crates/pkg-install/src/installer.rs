@@ -7,17 +7,18 @@ use crate::install_tree::Work;
 use crate::installed::LOG;
 use crate::log::Log;
 use crate::schedule::{Job, Schedule};
+use crate::sharing::{Restored, Sharing};
 use crate::sources::{self, Fetched};
 use crate::{Installed, Interrupted};
 use anyhow::{Context, Error, Result, anyhow, ensure};
 use hone_base::{Cancel, Environment, Message, MessageSink, OrCannot, Status};
-use hone_graph::{ActionList, Function, FunctionContext, Kind, ListRunner, Prepared};
+use hone_graph::{ActionList, FileCache, Function, FunctionContext, Kind, ListRunner, Prepared};
 use std::ffi::OsStr;
 use std::fs;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::mpsc::channel;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 /// Each inner build counts on all the free memory, so their number is kept small.
 const MAX_AT_ONCE: usize = 8;
@@ -31,14 +32,74 @@ pub struct Installer {
     pub tests: bool,
 }
 
+/// What a package that is not installed yet is made from.
+enum Material {
+    Sources(Fetched),
+    Archive(Restored),
+}
+
 impl Installer {
-    /// Returns how many packages it has built.
+    /// Returns how many packages it has built or restored.
     pub fn install(&self, runner: &dyn ListRunner, console: &mut dyn MessageSink) -> Result<usize> {
-        // A missing download should not come to light after an hour's building.
-        let pending = Arc::new(self.fetch_those(|job| !self.is_done(job), console)?);
+        let cache = runner.file_cache();
+        let installed = self
+            .gather(&*cache, console)
+            .and_then(|it| self.install_all(it, runner, &cache, console));
+        let is_interrupted = installed.as_ref().is_err_and(|it| it.is::<Interrupted>());
+        if !is_interrupted && !cache.settle(Duration::from_secs(2)) {
+            console.inform(
+                "sending packages to the shared cache; they stay installed if you interrupt this",
+            );
+            while !cache.settle(Duration::from_secs(1)) {}
+        }
+        cache.take_warning().iter().for_each(|it| console.warn(it));
+        installed
+    }
+
+    /// A missing download should not come to light after an hour's building.
+    fn gather(
+        &self,
+        cache: &dyn FileCache,
+        console: &mut dyn MessageSink,
+    ) -> Result<Vec<(usize, Material)>> {
+        let (schedule, mut pending) = (&*self.schedule, Vec::new());
+        let restore = |job: &Job| match Installed::at(&job.record.prefix) {
+            Some(installed) => {
+                installed.cache_key().into_iter().for_each(|key| cache.share(key));
+                None
+            }
+            None if job.source_plan.is_none() || self.runs_tests(job) => None,
+            None => Sharing { schedule, cache, job }.restore(),
+        };
+        let mut archives = Vec::new();
+        for jobs in schedule.jobs.chunks(MAX_AT_ONCE) {
+            std::thread::scope(|scope| {
+                let threads: Vec<_> = jobs.iter().map(|job| scope.spawn(|| restore(job))).collect();
+                archives.extend(threads.into_iter().map(|it| it.join().unwrap_or_default()));
+            });
+        }
+        for (index, (job, archive)) in schedule.jobs.iter().zip(archives).enumerate() {
+            let material = match archive {
+                Some(archive) => Some(Material::Archive(archive)),
+                None if self.is_done(job) => None,
+                None => self.fetch_one(job, console)?.map(Material::Sources),
+            };
+            pending.extend(material.map(|it| (index, it)));
+        }
+        Ok(pending)
+    }
+
+    fn install_all(
+        &self,
+        pending: Vec<(usize, Material)>,
+        runner: &dyn ListRunner,
+        cache: &Arc<dyn FileCache>,
+        console: &mut dyn MessageSink,
+    ) -> Result<usize> {
         if pending.is_empty() {
             return Ok(0);
         }
+        let pending = Arc::new(pending);
         let jobs = &self.schedule.jobs;
         let needs = pending.iter().map(|&(index, _)| {
             let needed = self.schedule.needed_by(&jobs[index]);
@@ -48,8 +109,10 @@ impl Installer {
         let (sender, results) = channel();
         let prepare = &mut |index: usize| {
             let (installer, pending, sender) = (self.clone(), pending.clone(), sender.clone());
+            let cache = cache.clone();
             let install = move |context: &FunctionContext<'_>| {
-                let result = installer.install_one(pending[index].0, &pending[index].1, context);
+                let result =
+                    installer.install_one(pending[index].0, &pending[index].1, &*cache, context);
                 let has_failed = result.is_err();
                 let _ = sender.send(result);
                 // The first failure stops the other packages.
@@ -81,7 +144,8 @@ impl Installer {
     fn install_one(
         &self,
         index: usize,
-        fetched: &Fetched,
+        material: &Material,
+        cache: &dyn FileCache,
         context: &FunctionContext<'_>,
     ) -> Result<bool> {
         let job = &self.schedule.jobs[index];
@@ -101,12 +165,34 @@ impl Installer {
             return Ok(false);
         }
         let Installed { package, compiled_as, prefix, .. } = &job.record;
+        let fetched = match material {
+            Material::Sources(fetched) => fetched,
+            Material::Archive(restored) => {
+                log.clear()?;
+                log.note(&format!("{package} ({compiled_as}) is restored from the cache"));
+                // Whatever is there was left by an installation that was killed.
+                remove_all(prefix)?;
+                let record = job.record.clone().shared_as(Some(restored.shared.clone()));
+                publish(&record, &restored.image(), &log)?;
+                console.inform(&format!("restored {package} ({compiled_as}) from the cache"));
+                return Ok(true);
+            }
+        };
         let log_file = log.path.display();
         console.inform(&format!("building {package} ({compiled_as}), with its log in {log_file}"));
         let (started, work) =
             (Instant::now(), self.schedule.install_tree.work(job.record.directory_name()));
-        let (made, Work(work)) =
-            (self.make(job, fetched, &work, context.makeflags, &mut log, console), work);
+        let (made, Work(work)) = (
+            self.make(
+                Sharing { schedule: &self.schedule, cache, job },
+                fetched,
+                &work,
+                context.makeflags,
+                &mut log,
+                console,
+            ),
+            work,
+        );
         if let Err(error) = made {
             // Keep the sources and the build directory of a failed package, for debugging.
             let mut leftovers = ["staging", "image"].map(|it| work.join(it)).to_vec();
@@ -124,30 +210,25 @@ impl Installer {
 
     /// Gets the sources of all packages, installed or not. Returns how many there are.
     pub fn fetch(&self, console: &mut dyn MessageSink) -> Result<usize> {
-        Ok(self.fetch_those(|_| true, console)?.len())
+        let fetched =
+            self.schedule.jobs.iter().map(|job| Ok(self.fetch_one(job, console)?.iter().count()));
+        fetched.sum()
     }
 
-    fn fetch_those(
-        &self,
-        is_wanted: impl Fn(&Job) -> bool,
-        console: &mut dyn MessageSink,
-    ) -> Result<Vec<(usize, Fetched)>> {
-        let mut fetched = Vec::new();
-        for (index, job) in self.schedule.jobs.iter().enumerate().filter(|it| is_wanted(it.1)) {
-            let (Some(source_plan), package) = (&job.source_plan, &job.record.package) else {
-                continue;
-            };
-            let stem = format!("{0}/{0}-{1}", package.name, package.version);
-            match sources::fetch(source_plan, &stem, &self.schedule.install_tree, console) {
-                Ok(files) => fetched.push((index, files)),
-                Err(error) => {
-                    let mut log = self.open_log(job, Cancel::default(), console)?;
-                    log.clear()?;
-                    return Err(explain(error, job, &mut log, None, self.schedule.environment()));
-                }
+    /// `None` for a package of the system.
+    fn fetch_one(&self, job: &Job, console: &mut dyn MessageSink) -> Result<Option<Fetched>> {
+        let (Some(source_plan), package) = (&job.source_plan, &job.record.package) else {
+            return Ok(None);
+        };
+        let stem = format!("{0}/{0}-{1}", package.name, package.version);
+        match sources::fetch(source_plan, &stem, &self.schedule.install_tree, console) {
+            Ok(files) => Ok(Some(files)),
+            Err(error) => {
+                let mut log = self.open_log(job, Cancel::default(), console)?;
+                log.clear()?;
+                Err(explain(error, job, &mut log, None, self.schedule.environment()))
             }
         }
-        Ok(fetched)
     }
 
     fn open_log(&self, job: &Job, stop: Cancel, console: &mut dyn MessageSink) -> Result<Log> {
@@ -167,18 +248,20 @@ impl Installer {
     /// The caller holds the package's lock.
     fn make(
         &self,
-        job: &Job,
+        sharing: Sharing<'_>,
         fetched: &Fetched,
         work: &Work,
         makeflags: Option<&OsStr>,
         log: &mut Log,
         console: &mut dyn MessageSink,
     ) -> Result<()> {
+        let job = sharing.job;
         let (install_tree, prefix, runs_tests) =
             (&self.schedule.install_tree, &job.record.prefix, self.runs_tests(job));
         let source_plan =
             job.source_plan.as_ref().context("a package of the system is not built")?;
-        let is_installed = Installed::at(prefix).is_some();
+        let earlier = Installed::at(prefix);
+        let is_installed = earlier.is_some();
         log.clear()?;
         log.note(&format!("{} ({})", job.record.package, job.record.compiled_as));
         // Whatever is there was left by an installation that was killed.
@@ -221,14 +304,22 @@ impl Installer {
 
         let mut record = job.record.clone();
         record.is_tested = runs_tests;
-        if is_installed {
-            return record.save_in(prefix);
+        if let Some(earlier) = earlier {
+            return record.shared_as(earlier.shared).save_in(prefix);
         }
         let image = image::gather(&work.staging(), prefix, source_plan.origin.is_none(), console)?;
-        record.save_in(&image)?;
-        fs::copy(&log.path, image.join(LOG)).context("cannot keep the log")?;
-        Ok(fs::rename(&image, prefix).or_cannot("create", prefix)?)
+        // A package that cannot be packed is still installed.
+        let shared = sharing.cache.is_in_use().then(|| sharing.keep(&image, work).ok());
+        publish(&record.shared_as(shared.flatten()), &image, log)
     }
+}
+
+/// Makes an image the prefix of `record`.
+fn publish(record: &Installed, image: &Path, log: &Log) -> Result<()> {
+    record.save_in(image)?;
+    fs::copy(&log.path, image.join(LOG)).context("cannot keep the log")?;
+    let made = fs::create_dir_all(record.prefix.with_file_name(""));
+    Ok(made.and_then(|()| fs::rename(image, &record.prefix)).or_cannot("create", &record.prefix)?)
 }
 
 fn explain(

@@ -16,6 +16,7 @@ mod log;
 mod provider;
 mod schedule;
 mod settings;
+mod sharing;
 mod source_plan;
 mod sources;
 mod unpack;
@@ -27,7 +28,7 @@ pub use install_tree::InstallTree;
 pub use installed::Installed;
 pub use installer::Installer;
 pub use interrupted::Interrupted;
-pub use provider::{LOCK_FILE, Provider};
+pub use provider::{LOCK_FILE, Provider, prefixes_given_to};
 pub use schedule::{Role, Schedule};
 pub use settings::{PackageSettings, Solved};
 

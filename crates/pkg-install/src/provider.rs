@@ -16,7 +16,7 @@ use hone_rules::build_graph::Packages;
 use hone_rules::{Dependency, Package};
 use inherited::{inherited, linked_among};
 use serde::{Deserialize, Serialize};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 pub const LOCK_FILE: &str = "hone.lock";
@@ -25,6 +25,15 @@ pub const LOCK_FILE: &str = "hone.lock";
 struct Answer {
     packages: Vec<Package>,
     prefixes: Vec<PathBuf>,
+    /// Also those of build tools.
+    all_prefixes: Vec<PathBuf>,
+}
+
+/// The prefixes of all the packages that were installed for a build directory.
+pub fn prefixes_given_to(build: &Path) -> Vec<PathBuf> {
+    Memo::<Answer>::load(&build.join(layout::PACKAGES))
+        .map(|it| it.value.all_prefixes)
+        .unwrap_or_default()
 }
 
 pub struct Provider<'a> {
@@ -114,6 +123,7 @@ impl Provider<'_> {
         let answer = Answer {
             packages: wanted.iter().zip(&indexes).map(describe).collect::<Result<_>>()?,
             prefixes: prefixes_of(schedule.linked_by_all(&indexes).into_iter()),
+            all_prefixes: schedule.records().map(|it| it.prefix.clone()).collect(),
         };
         let facts = inputs::facts(&schedule, settings, &lock_file, self.facts, started);
         let memo = Memo { key, facts, value: answer };

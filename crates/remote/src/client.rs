@@ -1,22 +1,17 @@
 //! The engine's [`Remote`]. Its threads block on work that one thread of this client drives.
 
-use crate::connection::{Capabilities, Connection};
-use crate::credentials::Credentials;
-use crate::download::Downloads;
-use crate::tree::Trees;
-use crate::upload::{Source, Uploads};
+use crate::link::{Lane, Link};
+use crate::plain::PlainCache;
+use crate::server::Server;
 use crate::{
-    Blob, Download, Input, InputFile, Policy, Remote, RemoteError, RemoteMode, Request, Response,
-    Settings, SharedResult,
+    Blob, Download, Freshness, Input, InputFile, Policy, Remote, RemoteError, RemoteMode, Request,
+    Response, Settings, SharedResult, Upload,
 };
-use foldhash::HashMap;
 use futures_util::{StreamExt, TryStreamExt, stream};
-use hone_base::{Cancel, Digest, lock};
-use hone_store::FileDigests;
-use std::path::PathBuf;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, OnceLock};
-use std::time::Duration;
+use hone_base::{Cancel, Digest, KeyBuilder};
+use hone_store::{FileDigests, Store};
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, SystemTime};
 use tokio::runtime::Runtime;
 use tokio::sync::{OnceCell, Semaphore, watch};
 
@@ -29,39 +24,25 @@ pub struct Client {
 }
 
 struct State {
-    settings: Arc<Settings>,
-    digests: FileDigests,
-    server: OnceCell<Result<Server, RemoteError>>,
+    link: Arc<Link>,
+    store: Option<Arc<Store>>,
+    backend: OnceCell<Result<Backend, RemoteError>>,
     background: Background,
     shares: Semaphore,
-    stops_sharing: AtomicBool,
-    stops_executing: AtomicBool,
-    warning: Arc<Warning>,
     agent: OnceLock<Result<InputFile, RemoteError>>,
+    /// As in [`Client::heed_outages_since`].
+    outages_since: OnceLock<(SystemTime, u32)>,
+    has_marked_outage: OnceLock<()>,
 }
 
-/// The candidates under a key, the newest first, each by its id.
-pub type Listing = Vec<(Digest, Blob)>;
-
-/// A server that has answered.
-pub struct Server {
-    pub connection: Arc<Connection>,
-    pub capabilities: Capabilities,
-    pub uploads: Arc<Uploads>,
-    pub downloads: Downloads,
-    pub trees: Trees,
-    /// What look-ups have found under each key, kept so that a new result can be added to it.
-    pub listings: Mutex<HashMap<Digest, Listing>>,
-    pub background: Background,
+pub enum Backend {
+    Server(Box<Server>),
+    Plain(Box<PlainCache>),
 }
 
 /// The tasks that a build waits for at its end.
 #[derive(Clone, Default)]
 pub struct Background(Arc<watch::Sender<usize>>);
-
-/// The first warning, and whether it has been taken.
-#[derive(Default)]
-struct Warning(OnceLock<String>, AtomicBool);
 
 impl Background {
     pub fn spawn(&self, work: impl Future<Output = ()> + Send + 'static) {
@@ -74,28 +55,78 @@ impl Background {
     }
 }
 
+impl Backend {
+    pub async fn look_up(&self, key: Digest) -> Result<Vec<SharedResult>, RemoteError> {
+        match self {
+            Self::Server(server) => server.look_up(key).await,
+            Self::Plain(cache) => cache.look_up(key).await,
+        }
+    }
+
+    pub async fn share(
+        &self,
+        key: Digest,
+        result: SharedResult,
+        files: Vec<Upload>,
+        is_new: bool,
+    ) -> Result<(), RemoteError> {
+        match self {
+            Self::Server(server) => server.share(key, result, files, is_new).await,
+            Self::Plain(cache) => cache.share(key, result, files, is_new).await,
+        }
+    }
+
+    async fn download(&self, download: &Download) -> Result<(), RemoteError> {
+        match self {
+            Self::Server(server) => server.download(download).await,
+            Self::Plain(cache) => cache.download(download).await,
+        }
+    }
+
+    pub fn server(&self) -> Option<&Server> {
+        if let Self::Server(server) = self { Some(server) } else { None }
+    }
+}
+
 impl Client {
-    /// `digests` remembers the agent's digest from one build to the next.
-    pub fn new(settings: Settings, digests: FileDigests) -> Self {
-        let (server, background, stops_sharing, stops_executing, warning, agent) =
-            Default::default();
-        let (settings, shares) = (Arc::new(settings), Semaphore::new(MAX_SHARES));
+    /// `store` remembers the agent's digest, and outages, from one process to the next.
+    pub fn new(settings: Settings, store: Option<Arc<Store>>) -> Self {
+        let (backend, background, agent, outages_since, has_marked_outage) = Default::default();
+        let (link, shares) = (Arc::new(Link::new(settings)), Semaphore::new(MAX_SHARES));
         let state = State {
-            settings,
-            digests,
-            server,
+            link,
+            store,
+            backend,
             background,
             shares,
-            stops_sharing,
-            stops_executing,
-            warning,
             agent,
+            outages_since,
+            has_marked_outage,
         };
         Self { state: Arc::new(state), runtime: OnceLock::new() }
     }
 
     pub fn settings(&self) -> &Settings {
-        &self.state.settings
+        &self.state.link.settings
+    }
+
+    /// For one of many processes, such as a launcher: if another of its `group` has given the server
+    /// up since `time`, this one neither waits for it nor warns again. A build is in group 0.
+    pub fn heed_outages_since(&self, time: SystemTime, group: u32) {
+        self.state.outages_since.get_or_init(|| (time, group));
+    }
+
+    /// A new client, which waits no longer than `limit` for a server that may fail.
+    #[must_use]
+    pub fn hurried(&self, limit: Duration) -> Self {
+        let mut settings = self.settings().clone();
+        let is_hurried =
+            settings.policy.mode != RemoteMode::Remote && limit < settings.policy.patience;
+        settings.policy.patience = if is_hurried { limit } else { settings.policy.patience };
+        let client = Self::new(settings, self.state.store.clone());
+        // That it gives up says nothing to those who can wait longer.
+        is_hurried.then(|| client.state.has_marked_outage.set(()));
+        client
     }
 
     fn runtime(&self) -> Result<&Runtime, RemoteError> {
@@ -108,27 +139,33 @@ impl Client {
     }
 
     /// Warns of a failure of the server, where that is no error.
-    pub(crate) fn with_server<T>(
+    pub(crate) fn with_backend<T>(
         &self,
         cancel: &Cancel,
-        work: impl AsyncFnOnce(&Server) -> Result<T, RemoteError>,
+        work: impl AsyncFnOnce(&Backend) -> Result<T, RemoteError>,
     ) -> Result<T, RemoteError> {
         let result = self.runtime()?.block_on(async {
-            let server = unless_cancelled(cancel, self.state.server()).await?;
-            unless_cancelled(cancel, work(server)).await
+            let backend = unless_cancelled(cancel, self.state.backend()).await?;
+            unless_cancelled(cancel, work(backend)).await
         });
         if let (Err(RemoteError::Server(message)), false) =
             (&result, self.policy().mode == RemoteMode::Remote)
         {
             self.warn(message.clone());
+            self.state.mark_outage();
         }
         result
     }
 
+    fn server(&self) -> Option<&Server> {
+        self.state.backend.get()?.as_ref().ok()?.server()
+    }
+
     fn agent(&self) -> Result<InputFile, RemoteError> {
-        let file = &self.state.settings.agent;
+        let file = &self.settings().agent;
         let find = || {
-            let (digest, stamp) = self.state.digests.of(file).map_err(|error| {
+            let digests = FileDigests::new(self.state.store.clone());
+            let (digest, stamp) = digests.of(file).map_err(|error| {
                 let file = file.display();
                 RemoteError::Server(format!(
                     "cannot read {file}, which runs on the workers: {error}"
@@ -142,141 +179,163 @@ impl Client {
 }
 
 impl State {
-    async fn server(&self) -> Result<&Server, RemoteError> {
-        let connected = self.server.get_or_init(|| self.connect()).await;
-        let server = connected.as_ref().map_err(RemoteError::clone)?;
-        server.connection.check().map(|()| server)
+    async fn backend(&self) -> Result<&Backend, RemoteError> {
+        let connected = self.backend.get_or_init(|| self.connect()).await;
+        let backend = connected.as_ref().map_err(RemoteError::clone)?;
+        self.link.check_whole().map(|()| backend)
     }
 
-    async fn connect(&self) -> Result<Server, RemoteError> {
-        let settings = self.settings.clone();
-        let loading = tokio::task::spawn_blocking(move || Credentials::load(settings));
-        let credentials =
-            match tokio::time::timeout(self.settings.policy.patience * 2, loading).await {
-                Ok(Ok(credentials)) => credentials,
-                _ => Err("the credential helper did not answer in time (remote.timeout)".into()),
-            };
-        let connection = credentials.and_then(|it| Connection::new(self.settings.clone(), it));
-        let connection = Arc::new(connection.map_err(RemoteError::Server)?);
-        let (capabilities, warning) = (connection.capabilities().await?, self.warning.clone());
-        let warn = Box::new(move |it| warning.give(it));
-        Ok(Server {
-            uploads: Uploads::start(connection.clone(), &capabilities),
-            downloads: Downloads::start(connection.clone(), &capabilities, warn),
-            trees: Trees::default(),
-            listings: Mutex::default(),
-            background: self.background.clone(),
-            connection,
-            capabilities,
+    async fn connect(&self) -> Result<Backend, RemoteError> {
+        let outage = |store: &Arc<Store>| store.time_of_mark(self.outage_key());
+        if let Some(&(since, _)) = self.outages_since.get()
+            && self.link.settings.policy.mode != RemoteMode::Remote
+            && self.store.as_ref().and_then(outage).is_some_and(|it| it >= since)
+        {
+            return Err(RemoteError::Cancelled);
+        }
+        let link = self.link.clone();
+        Ok(match link.settings.address.is_plain() {
+            true => Backend::Plain(PlainCache::open(link)?.into()),
+            false => Backend::Server(Server::connect(link, self.background.clone()).await?.into()),
         })
     }
 
-    async fn share(&self, key: Digest, result: SharedResult, files: Vec<(Blob, PathBuf)>) {
-        let _turn = self.shares.acquire().await;
-        if !self.stops_sharing.load(Ordering::Relaxed)
-            && let Err(RemoteError::Server(message)) =
-                async { self.server().await?.share(key, result, files).await }.await
-        {
-            self.stops_sharing.store(true, Ordering::Relaxed);
-            let hint =
-                "\nhint: HONE_REMOTE_READ_ONLY=on reads the remote cache, and never writes to it";
-            let is_alive = self.server().await.is_ok();
-            // In this mode a server that is down gives an error, which says the same.
-            if is_alive || self.settings.policy.mode != RemoteMode::Remote {
-                self.warning.give(message + if is_alive { hint } else { "" });
-            }
+    fn outage_key(&self) -> Digest {
+        let group = self.outages_since.get().map_or(0, |it| it.1);
+        let key = KeyBuilder::new("outage").with(self.link.settings.address.to_string());
+        key.with(group.to_le_bytes()).finish()
+    }
+
+    fn mark_outage(&self) {
+        if let (Some(store), Err(_)) = (&self.store, self.link.check(Lane::LookUp)) {
+            self.has_marked_outage.get_or_init(|| drop(store.mark(self.outage_key())));
         }
     }
-}
 
-impl Warning {
-    fn give(&self, warning: String) {
-        self.0.get_or_init(|| warning);
+    async fn share(&self, key: Digest, result: SharedResult, files: Vec<Upload>, is_new: bool) {
+        let _turn = self.shares.acquire().await;
+        let shared = async {
+            let backend = self.backend().await?;
+            if backend.server().is_some_and(Server::leaves_results_to_workers) {
+                return Ok(());
+            }
+            let lanes = [Lane::LookUp, Lane::Update, Lane::Upload];
+            lanes.into_iter().try_for_each(|lane| self.link.check(lane))?;
+            backend.share(key, result, files, is_new).await
+        };
+        // In this mode a server that is down gives an error, which says the same.
+        if let Err(RemoteError::Server(message)) = shared.await
+            && (self.link.check_whole().is_ok()
+                || self.link.settings.policy.mode != RemoteMode::Remote)
+        {
+            self.link.warn(message);
+        }
     }
 }
 
 impl Remote for Client {
     fn policy(&self) -> &Policy {
-        &self.state.settings.policy
+        &self.settings().policy
     }
 
     fn look_up(&self, key: Digest, cancel: &Cancel) -> Result<Vec<SharedResult>, RemoteError> {
-        self.with_server(cancel, async |server| server.look_up(key).await)
+        match self.with_backend(cancel, async |backend| backend.look_up(key).await) {
+            // The workers may be well, though the cache is not.
+            Err(RemoteError::Unfit(_)) => Ok(Vec::new()),
+            Err(RemoteError::Server(message)) if self.state.link.check_whole().is_ok() => {
+                self.warn(message);
+                Ok(Vec::new())
+            }
+            found => found,
+        }
     }
 
-    fn share(&self, key: Digest, result: SharedResult, files: Vec<(Blob, PathBuf)>) {
+    fn share(&self, key: Digest, result: SharedResult, files: Vec<Upload>, is_new: bool) {
         if let Ok(runtime) = self.runtime() {
             let (_entered, state) = (runtime.enter(), self.state.clone());
-            self.state.background.spawn(async move { state.share(key, result, files).await });
+            self.state
+                .background
+                .spawn(async move { state.share(key, result, files, is_new).await });
         }
     }
 
     fn fetch(&self, wanted: &[Download], cancel: &Cancel) -> Result<(), RemoteError> {
-        self.with_server(cancel, async |server| {
-            let downloads = stream::iter(wanted).map(|download| server.downloads.file(download));
-            let result = downloads.buffer_unordered(MAX_DOWNLOADS).try_collect().await;
-            let blobs = wanted.iter().map(|download| download.blob);
-            match result {
-                Ok(()) => server.uploads.note_present(blobs),
-                Err(_) => server.uploads.doubt(blobs),
-            }
-            result
+        self.with_backend(cancel, async |backend| {
+            let downloads = stream::iter(wanted).map(|download| backend.download(download));
+            downloads.buffer_unordered(MAX_DOWNLOADS).try_collect().await
         })
     }
 
     fn keep(&self, blobs: &[Blob], cancel: &Cancel) -> Result<(), RemoteError> {
-        let blobs = blobs.iter().map(|&blob| (blob, Source::Nowhere)).collect();
-        self.with_server(cancel, async |server| server.uploads.ensure(blobs).await)
+        self.with_backend(cancel, async |backend| match backend {
+            Backend::Server(server) => server.keep(blobs).await,
+            // It never has an output deferred to it.
+            Backend::Plain(_) => blobs.is_empty().then_some(()).ok_or(RemoteError::Gone),
+        })
     }
 
     fn executes(&self) -> bool {
-        let is_able =
-            |server: &Server| server.capabilities.executes && server.connection.check().is_ok();
-        !self.state.stops_executing.load(Ordering::Relaxed)
-            && self.state.server.get().is_none_or(|server| server.as_ref().is_ok_and(is_able))
+        let (link, lanes) = (&self.state.link, [Lane::Execute, Lane::Upload, Lane::Download]);
+        lanes.into_iter().all(|lane| link.check(lane).is_ok())
+            && !self.settings().address.is_plain()
+            && (self.state.backend.get().is_none()
+                || self.server().is_some_and(|it| it.capabilities.executes))
+    }
+
+    fn has_only_workers_results(&self) -> bool {
+        let link = &self.state.link;
+        self.server().is_some_and(|it| it.capabilities.executes)
+            && link.check(Lane::Update).is_err()
+            && link.check(Lane::LookUp).is_ok()
     }
 
     fn execute(
         &self,
         request: &Request,
         inputs: &[Input],
-        is_fresh: bool,
+        freshness: Freshness,
         cancel: &Cancel,
     ) -> Result<Response, RemoteError> {
-        let result = self.with_server(cancel, async |server| match server.capabilities.executes {
-            true => {
-                let limit = self.settings().longest_action.unwrap_or(Duration::MAX);
-                let run = tokio::time::timeout(limit, server.execute(request, inputs, self.agent()?, is_fresh));
-                run.await.unwrap_or_else(|_| {
-                    let hint = "hint: check that the cluster has workers, and that remote.platform matches one";
-                    Err(RemoteError::Server(format!("no worker ran an action within {} s\n{hint}", limit.as_secs())))
+        let link = &self.state.link;
+        let result = self.with_backend(cancel, async |backend| {
+            let Some(server) = backend.server().filter(|it| it.capabilities.executes) else {
+                let what = "is only a cache\nhint: set HONE_REMOTE_MODE=cache";
+                return Err(RemoteError::Server(link.message(what)));
+            };
+            let trial = self.settings().longest_action;
+            let limit = trial.or(request.patience).unwrap_or(Duration::MAX);
+            let run = server.execute(request, inputs, self.agent()?, freshness);
+            tokio::time::timeout(limit, run).await.unwrap_or_else(|_| {
+                let hint =
+                    "check that the cluster has workers, and that remote.platform matches one";
+                Err(match trial {
+                    Some(it) => RemoteError::Server(format!(
+                        "no worker ran an action within {} s\nhint: {hint}",
+                        it.as_secs()
+                    )),
+                    None => RemoteError::Unfit("a worker took too much of its time limit".into()),
                 })
-            }
-            false => Err(RemoteError::Server(format!(
-                "the remote server {} is only a cache\nhint: set HONE_REMOTE_MODE=cache",
-                self.state.settings.address
-            ))),
+            })
         });
-        self.state
-            .stops_executing
-            .fetch_or(matches!(result, Err(RemoteError::Server(_))), Ordering::Relaxed);
+        if let Err(RemoteError::Server(message)) = &result {
+            link.close_lane(Lane::Execute, message.clone());
+        }
         result
     }
 
     fn stop_executing(&self, reason: String) {
-        self.state.stops_executing.store(true, Ordering::Relaxed);
+        self.state.link.close_lane(Lane::Execute, reason.clone());
         if self.policy().mode != RemoteMode::Remote {
             self.warn(reason);
         }
     }
 
     fn warn(&self, warning: String) {
-        self.state.warning.give(warning);
+        self.state.link.warn(warning);
     }
 
     fn take_warning(&self) -> Option<String> {
-        let Warning(text, is_taken) = &*self.state.warning;
-        text.get().filter(|_| !is_taken.swap(true, Ordering::Relaxed)).cloned()
+        self.state.link.take_warning()
     }
 
     fn settle(&self, patience: Duration) -> bool {
@@ -285,15 +344,17 @@ impl Remote for Client {
         let is_over = runtime.block_on(async {
             tokio::time::timeout(patience, count.wait_for(|it| *it == 0)).await.is_ok()
         });
-        if let (true, Some(Ok(server))) = (is_over, self.state.server.get()) {
-            lock(&server.listings).clear();
+        match self.state.backend.get().filter(|_| is_over) {
+            Some(Ok(Backend::Server(server))) => server.forget_look_ups(),
+            Some(Ok(Backend::Plain(cache))) => cache.finish(),
+            _ => {}
         }
         is_over
     }
 }
 
 impl Drop for Client {
-    /// A thread may be stuck in a credential helper, or in looking up a name.
+    /// A thread may be stuck in a credential helper, in looking up a name, or on a shared folder.
     fn drop(&mut self) {
         self.runtime.take().into_iter().flatten().for_each(Runtime::shutdown_background);
     }

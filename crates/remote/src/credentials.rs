@@ -1,36 +1,40 @@
 //! The headers of each call. Their values are secret, and are kept out of every message.
 
-use crate::Settings;
-use crate::wire::api;
+use crate::{Address, Keys, Settings};
 use hone_base::lock;
-use prost::Message;
+use http::{HeaderMap, HeaderName, HeaderValue};
 use serde::Deserialize;
 use std::collections::BTreeMap;
 use std::io::Write;
 use std::path::Path;
 use std::process::{Command, Stdio};
 use std::sync::{Arc, Mutex, MutexGuard};
-use std::time::{Duration, Instant};
-use tonic::metadata::{MetadataKey, MetadataMap, MetadataValue};
+use std::time::{Duration, Instant, SystemTime};
 
-const REQUEST_METADATA: &str = "build.bazel.remote.execution.v2.requestmetadata-bin";
+/// A helper is told a method of the server, as it is by Bazel. Its answer serves them all.
+const FIRST_METHOD: &str = "/build.bazel.remote.execution.v2.Capabilities/GetCapabilities";
 /// Many calls are refused at once when a token expires, and one renewal serves them all.
 const SHORTEST_LIFE: Duration = Duration::from_secs(1);
 /// A shorter value is a word such as "on", which a message may well need.
 const SHORTEST_SECRET: usize = 4;
 
+type Pairs = Vec<(String, String)>;
+
 pub struct Credentials {
     settings: Arc<Settings>,
-    invocation: String,
+    /// Held while the helper runs. Calls that need no renewal go on meanwhile.
+    renewing: Mutex<()>,
     state: Mutex<State>,
 }
 
 #[derive(Default)]
 struct State {
-    headers: MetadataMap,
+    headers: HeaderMap,
     /// Counts the changes of the headers.
     edition: u32,
+    gatherings: u32,
     renewed: Option<Instant>,
+    expires: Option<SystemTime>,
     /// The values to hide, expired ones too, the longest first.
     secrets: Vec<String>,
 }
@@ -40,54 +44,67 @@ struct State {
 struct Answer {
     #[serde(default)]
     headers: BTreeMap<String, Vec<String>>,
+    /// As in RFC 3339.
+    expires: Option<String>,
 }
 
 impl Credentials {
-    pub fn load(settings: Arc<Settings>) -> Result<Self, String> {
-        let credentials = Self { settings, invocation: unique_name(), state: Mutex::default() };
-        credentials.renew(0).map(|_| credentials)
+    pub fn new(settings: Arc<Settings>) -> Self {
+        let secrets = match &settings.bucket.keys {
+            Keys::Given { secret, session_token, .. } => {
+                session_token.iter().chain([secret]).cloned().collect()
+            }
+            _ => Vec::new(),
+        };
+        let state = State { secrets, ..State::default() }.into();
+        Self { settings, renewing: Mutex::default(), state }
     }
 
-    pub fn headers(&self) -> (MetadataMap, u32) {
+    pub fn headers(&self) -> (HeaderMap, u32) {
         let state = self.state();
         (state.headers.clone(), state.edition)
     }
 
+    /// The edition of the headers, if they have expired or have never been gathered.
+    pub fn expired_edition(&self) -> Option<u32> {
+        let state = self.state();
+        let has_expired = state.expires.is_some_and(|it| it <= SystemTime::now());
+        let is_due = state.renewed.is_none_or(|it| has_expired && it.elapsed() >= SHORTEST_LIFE);
+        is_due.then_some(state.edition)
+    }
+
     /// Asks the file and the helper again. Returns whether there are newer headers than `refused`.
     pub fn renew(&self, refused: u32) -> Result<bool, String> {
-        let mut state = self.state();
-        if state.edition != refused
-            || state.renewed.is_some_and(|it| refused > 1 && it.elapsed() < SHORTEST_LIFE)
+        let _renewing = lock(&self.renewing);
+        let State { edition, renewed, gatherings, .. } = *self.state();
+        // Only the first headers may be refused as soon as they are given, since a helper may have kept them.
+        if edition != refused
+            || renewed.is_some_and(|it| gatherings > 1 && it.elapsed() < SHORTEST_LIFE)
         {
-            return Ok(state.edition != refused);
+            return Ok(edition != refused);
         }
-        let pairs = self.gather()?;
-        let mut headers = MetadataMap::new();
+        let (pairs, expires) = self.gather()?;
+        let mut headers = HeaderMap::new();
         for (name, value) in &pairs {
-            let key = MetadataKey::from_bytes(name.to_ascii_lowercase().as_bytes());
+            let key = HeaderName::from_bytes(name.as_bytes());
             let key = key.map_err(|_| "a remote header has a name that HTTP does not allow")?;
-            let mut value: MetadataValue<_> =
+            let mut value: HeaderValue =
                 value.parse().ok().filter(|_| value.is_ascii()).ok_or_else(|| {
                     format!("the value of the remote header {key} must be one line of ASCII")
                 })?;
             value.set_sensitive(true);
             headers.append(key, value);
         }
-        let tool_version = env!("CARGO_PKG_VERSION").into();
-        let tool = api::ToolDetails { tool_name: "hone".into(), tool_version };
-        let about = api::RequestMetadata {
-            tool_details: Some(tool),
-            tool_invocation_id: self.invocation.clone(),
-            ..Default::default()
-        };
-        headers.insert_bin(REQUEST_METADATA, MetadataValue::from_bytes(&about.encode_to_vec()));
         let values =
             pairs.iter().flat_map(|(_, value)| [value, value.rsplit(' ').next().unwrap_or(value)]);
+        let mut state = self.state();
         state.secrets.extend(values.filter(|it| it.len() >= SHORTEST_SECRET).map(String::from));
         state.secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
-        let is_new = headers.as_ref() != state.headers.as_ref();
-        (state.headers, state.renewed) = (headers, Some(Instant::now()));
+        state.secrets.dedup();
+        let is_new = headers != state.headers || renewed.is_none();
+        (state.headers, state.renewed, state.expires) = (headers, Some(Instant::now()), expires);
         state.edition += u32::from(is_new);
+        state.gatherings += 1;
         Ok(is_new)
     }
 
@@ -100,6 +117,10 @@ impl Credentials {
     /// Completes "hint: …", for a server that has refused them.
     pub fn advice(&self) -> String {
         match &*self.settings {
+            Settings { address: Address::S3(..), bucket, .. } => match bucket.keys {
+                Keys::Anonymous => "set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY".into(),
+                _ => "the keys may be wrong or have expired, or may not be for this bucket".into(),
+            },
             Settings { credential_helper: Some(helper), .. } => {
                 format!("what {} gives may have expired; log in again", helper.display())
             }
@@ -113,8 +134,8 @@ impl Credentials {
         }
     }
 
-    fn gather(&self) -> Result<Vec<(String, String)>, String> {
-        let mut pairs = self.settings.headers.clone();
+    fn gather(&self) -> Result<(Pairs, Option<SystemTime>), String> {
+        let (mut pairs, mut expires) = (self.settings.headers.clone(), None);
         if let Some(file) = &self.settings.token_file {
             let bytes = std::fs::read(file).map_err(|error| error.to_string());
             let text = bytes
@@ -129,14 +150,18 @@ impl Credentials {
             }
         }
         if let Some(helper) = &self.settings.credential_helper {
-            let answer = ask(helper, &self.settings.address.url())
+            let address = &self.settings.address;
+            let method = if matches!(address, Address::Grpc(_)) { FIRST_METHOD } else { "" };
+            let answer = ask(helper, &format!("{address}{method}"))
                 .map_err(|reason| format!("the credential helper {} {reason}", helper.display()))?;
+            let time = answer.expires.and_then(|it| chrono::DateTime::parse_from_rfc3339(&it).ok());
+            expires = time.map(SystemTime::from);
             for (name, values) in answer.headers {
                 pairs.retain(|(other, _)| !other.eq_ignore_ascii_case(&name));
                 pairs.extend(values.into_iter().map(|value| (name.clone(), value)));
             }
         }
-        Ok(pairs)
+        Ok((pairs, expires))
     }
 
     fn state(&self) -> MutexGuard<'_, State> {

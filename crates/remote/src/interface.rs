@@ -3,8 +3,11 @@
 use crate::{Blob, RemoteOutput, Request, Response};
 use hone_base::{Cancel, Digest};
 use hone_graph::Query;
-use hone_store::Mode;
+use hone_store::{Mode, NewFile};
 use serde::{Deserialize, Serialize};
+use std::fs::Permissions;
+use std::io::{self, Write};
+use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -16,7 +19,8 @@ pub trait Remote: Send + Sync {
     fn look_up(&self, key: Digest, cancel: &Cancel) -> Result<Vec<SharedResult>, RemoteError>;
 
     /// Starts to upload a result, whose files are at their paths unless the server has them.
-    fn share(&self, key: Digest, result: SharedResult, files: Vec<Upload>);
+    /// One that `is_new` is sent even if it is listed already, since it may have lost a file.
+    fn share(&self, key: Digest, result: SharedResult, files: Vec<Upload>, is_new: bool);
 
     /// Creates each file, and has checked it against its digest if it returns `Ok`.
     fn fetch(&self, wanted: &[Download], cancel: &Cancel) -> Result<(), RemoteError>;
@@ -27,12 +31,15 @@ pub trait Remote: Send + Sync {
     /// Whether it is worth calling `execute`, as far as is known.
     fn executes(&self) -> bool;
 
-    /// Has the agent carry out a request. Unless it `is_fresh`, an earlier response will do.
+    /// Whether the server keeps what its workers make, and nothing that its clients send.
+    fn has_only_workers_results(&self) -> bool;
+
+    /// Has the agent carry out a request.
     fn execute(
         &self,
         request: &Request,
         inputs: &[Input],
-        is_fresh: bool,
+        freshness: Freshness,
         cancel: &Cancel,
     ) -> Result<Response, RemoteError>;
 
@@ -56,6 +63,16 @@ pub enum RemoteMode {
     Remote,
 }
 
+/// Whether the response to an earlier run of the same request will do.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Freshness {
+    #[default]
+    Any,
+    Fresh,
+    /// Nothing is run. With no earlier response, the request is `Unfit`.
+    Cached,
+}
+
 #[derive(Clone, Debug)]
 pub struct Policy {
     pub mode: RemoteMode,
@@ -76,8 +93,9 @@ pub enum RemoteError {
     Cancelled,
     /// The server has lost a blob, or has damaged it.
     Gone,
-    /// This action cannot run remotely, though others may. It completes "it ran here, because …".
+    /// The server can do nothing for this action, though it may for others. It completes "it ran here, because …".
     Unfit(String),
+    /// The server has failed, and no more calls of this kind are made.
     Server(String),
 }
 
@@ -97,6 +115,33 @@ pub struct Download {
     pub blob: Blob,
     pub to: PathBuf,
     pub mode: Mode,
+}
+
+impl Download {
+    pub(crate) fn create(&self) -> Result<NewFile, RemoteError> {
+        let bits = if self.mode == Mode::Executable { 0o777 } else { 0o666 };
+        let created = NewFile::create(&self.to, bits).map_err(Self::unwritable)?;
+        if let Mode::Exactly(bits) = self.mode {
+            let permissions = Permissions::from_mode(bits & 0o777);
+            created.file.set_permissions(permissions).map_err(Self::unwritable)?;
+        }
+        Ok(created)
+    }
+
+    pub(crate) fn commit(&self, file: NewFile) -> Result<(), RemoteError> {
+        let closed = if self.mode == Mode::Plain { file.close() } else { file.close_program() };
+        closed.commit().map_err(Self::unwritable)
+    }
+
+    pub(crate) fn write(&self, bytes: &[u8]) -> Result<(), RemoteError> {
+        let mut file = self.create()?;
+        file.write_all(bytes).map_err(Self::unwritable)?;
+        self.commit(file)
+    }
+
+    pub(crate) fn unwritable(error: io::Error) -> RemoteError {
+        RemoteError::Unfit(format!("a download could not be written: {error}"))
+    }
 }
 
 pub struct Input {

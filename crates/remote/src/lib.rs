@@ -1,24 +1,22 @@
-//! A client of the Remote Execution API, version 2: a cache of results, and a runner of commands.
+//! The client of a shared cache: a plain one, or a server of the Remote Execution API, which also runs commands.
 //!
 //! It starts no thread and opens no connection until it is first asked for something.
 
+mod address;
 pub mod agent;
-mod batches;
 mod blob;
 mod client;
-mod connection;
 mod credentials;
 mod deferred_output;
 mod diagnosis;
-mod download;
-mod execution;
 mod interface;
-mod results;
+mod link;
+mod plain;
+mod server;
 mod settings;
-mod tree;
-mod upload;
 mod wire;
 
+pub use address::Address;
 pub use agent::protocol::{Request, Response, TracedAccess, quick_digest};
 pub use agent::{AGENT_FLAG, agent_main, encode_response};
 pub use blob::{Blob, RemoteOutput};
@@ -26,6 +24,7 @@ pub use client::Client;
 pub use deferred_output::DeferredOutput;
 pub use diagnosis::Finding;
 pub use interface::{
-    Download, Input, InputFile, Policy, Remote, RemoteError, RemoteMode, SharedResult, Upload,
+    Download, Freshness, Input, InputFile, Policy, Remote, RemoteError, RemoteMode, SharedResult,
+    Upload,
 };
-pub use settings::{Address, Settings};
+pub use settings::{BucketSettings, Keys, Proxies, Settings};

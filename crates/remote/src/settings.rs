@@ -1,11 +1,13 @@
-//! Where the server is, and how to be let in.
+//! How to reach a shared cache, and how to be let in.
 
-use crate::Policy;
-use std::fmt;
-use std::net::IpAddr;
-use std::path::PathBuf;
+use crate::{Address, Policy};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
 
-/// It has no `Debug`, since headers may be secret.
+/// No proxy is used for this machine, or for the addresses at which a cloud gives out keys.
+const ALWAYS_DIRECT: &str = "localhost,127.0.0.0/8,::1,169.254.0.0/16";
+
+/// It has no `Debug`, since headers and keys are secret.
 #[derive(Clone)]
 pub struct Settings {
     pub address: Address,
@@ -19,81 +21,90 @@ pub struct Settings {
     pub ca_file: Option<PathBuf>,
     /// A certificate and its key, for mutual TLS.
     pub identity: Option<(PathBuf, PathBuf)>,
+    pub bucket: BucketSettings,
+    pub proxies: Proxies,
     /// Which credentials the server does not get, and how to have them sent.
     pub withheld: Option<String>,
     /// The program that takes [`crate::AGENT_FLAG`].
     pub agent: PathBuf,
-    /// For a trial, which must end even if no worker takes it.
-    pub longest_action: Option<std::time::Duration>,
+    /// For a trial, which must end even if no worker takes it, and for which any fault is an error.
+    pub longest_action: Option<Duration>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
-pub struct Address {
-    pub is_secure: bool,
-    /// The host and the port.
-    authority: String,
+/// For an `s3://` address.
+#[derive(Clone, Default)]
+pub struct BucketSettings {
+    /// `None` is Amazon's.
+    pub endpoint: Option<Address>,
+    pub region: Option<String>,
+    pub keys: Keys,
 }
 
-impl Address {
-    /// The error completes "the address …", and does not repeat the text, which may hold a password.
-    pub fn parse(text: &str) -> Result<Self, &'static str> {
-        let (is_secure, rest) = match text.split_once("://") {
-            Some(("grpc", rest)) => (false, rest),
-            Some(("grpcs", rest)) => (true, rest),
-            _ => return Err("must start with grpc:// or grpcs://"),
-        };
-        let rest = rest.trim_end_matches('/');
-        if rest.contains('@') {
-            return Err("may hold no user or password; use remote.headers or remote.token-file");
-        } else if rest.contains(['/', '?', '#']) {
-            return Err("may hold only a host and a port; the instance is remote.instance");
-        }
-        let parsed: tonic::codegen::http::uri::Authority =
-            rest.parse().map_err(|_| "has no valid host")?;
-        match (parsed.port_u16(), parsed.host()) {
-            (_, "") => Err("has no valid host"),
-            (None, host) if host != rest => Err("has no valid port"),
-            (port, host) => {
-                let port = port.unwrap_or(if is_secure { 443 } else { 80 });
-                Ok(Self { is_secure, authority: format!("{host}:{port}") })
-            }
-        }
-    }
-
-    /// Whether it is this machine, by a name that cannot mean another.
-    pub fn is_loopback(&self) -> bool {
-        let host = self.authority.rsplit_once(':').map_or("", |it| it.0).trim_matches(['[', ']']);
-        host == "localhost" || host.parse::<IpAddr>().is_ok_and(|it| it.is_loopback())
-    }
-
-    pub(crate) fn url(&self) -> String {
-        format!("{}://{}", if self.is_secure { "https" } else { "http" }, self.authority)
-    }
+#[derive(Clone, Default)]
+pub enum Keys {
+    /// Requests are not signed.
+    #[default]
+    Anonymous,
+    Given {
+        id: String,
+        secret: String,
+        session_token: Option<String>,
+    },
+    /// A service hands keys out. These are its settings, named as Amazon's variables are.
+    /// With none, it is the metadata service of the cloud that this machine is in.
+    Service(Vec<(&'static str, String)>),
 }
 
-impl fmt::Display for Address {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "{}://{}", if self.is_secure { "grpcs" } else { "grpc" }, self.authority)
-    }
+/// The URLs of the proxies, by the scheme of what is asked for.
+#[derive(Clone, Default)]
+pub struct Proxies {
+    pub http: Option<String>,
+    pub https: Option<String>,
+    /// As `no_proxy` has them.
+    pub exceptions: String,
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn an_address_is_a_scheme_a_host_and_a_port() {
-        let url = |text| Address::parse(text).map(|address| address.url());
-        assert_eq!(url("grpcs://example.com/").unwrap(), "https://example.com:443");
-        assert_eq!(url("grpc://[::1]:8980").unwrap(), "http://[::1]:8980");
-        for (text, reason) in [
-            ("https://a", "grpc://"),
-            ("grpc://me:secret@a", "password"),
-            ("grpc://a/main", "instance"),
-            ("grpc://a:99999", "port"),
-            ("grpc://", "host"),
-        ] {
-            assert!(url(text).unwrap_err().contains(reason), "{text}");
+impl Settings {
+    /// With no credentials.
+    pub fn new(address: Address, policy: Policy) -> Self {
+        Self {
+            address,
+            policy,
+            instance: String::new(),
+            platform: Vec::new(),
+            headers: Vec::new(),
+            token_file: None,
+            credential_helper: None,
+            ca_file: None,
+            identity: None,
+            bucket: BucketSettings::default(),
+            proxies: Proxies::default(),
+            withheld: None,
+            agent: PathBuf::new(),
+            longest_action: None,
         }
     }
+
+    /// Whether calls to it go over TLS.
+    pub fn is_secure(&self) -> bool {
+        match (&self.address, &self.bucket.endpoint) {
+            (Address::S3(..), None) => true,
+            (_, Some(address)) | (address, None) => address.host().is_some_and(|it| it.is_secure),
+        }
+    }
+}
+
+impl Proxies {
+    pub(crate) fn all_exceptions(&self) -> String {
+        format!("{},{ALWAYS_DIRECT}", self.exceptions)
+    }
+}
+
+/// The content of a file of certificates or keys, from its first block on.
+pub fn read_pem(file: &Path) -> Result<Vec<u8>, String> {
+    let text = std::fs::read(file).map_err(|it| format!("cannot read {}: {it}", file.display()))?;
+    let start = text.windows(10).position(|it| it == b"-----BEGIN");
+    start
+        .map(|start| text[start..].to_vec())
+        .ok_or(format!("{} is not in the PEM format", file.display()))
 }

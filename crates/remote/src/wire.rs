@@ -7,12 +7,14 @@ use hone_base::Digest;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-/// Both servers that were tried take messages of 4 MiB, framing included, whatever they advertise.
-pub const LARGEST_BATCH: u64 = (4 << 20) - (64 << 10);
 /// What a blob adds to a batch besides its content.
 pub const FRAMING: u64 = 128;
 /// No report, and no description of a result, is larger, packed or not.
 pub const LARGEST_RECORD: u64 = 256 << 20;
+/// The most results that a shared cache keeps under one key.
+pub const MAX_CANDIDATES: usize = 16;
+/// Each request names it, since NativeLink may take an unset one for BLAKE3.
+pub const SHA256: i32 = api::digest_function::Value::Sha256 as i32;
 pub const ZSTD: i32 = api::compressor::Value::Zstd as i32;
 
 pub fn digest(blob: Blob) -> api::Digest {

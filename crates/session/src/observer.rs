@@ -5,9 +5,10 @@ use hone_base::{Command, Message, path};
 use hone_cc::observed::{ObservedModel, Step};
 use hone_engine::{BuildError, Event, EventSink};
 use hone_graph::{
-    ActionList, Delegations, Inputs, Kind, Observed, Prepared, QueryKind, Value, Work,
+    ActionList, Delegations, Inputs, Kind, Observed, OnWorkers, Prepared, QueryKind, Value, Work,
 };
 use hone_os::{Ending, machine};
+use hone_remote::{Remote, RemoteMode};
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 use std::time::Duration;
@@ -41,7 +42,7 @@ impl Observation {
 
     /// A test's status need not be its verdict.
     pub fn judge(&mut self, has_passed: bool) {
-        if !has_passed || !self.is_reused() {
+        if !has_passed || !(self.is_reused() || self.result == "remote") {
             self.result = if has_passed { "ran" } else { "failed" }.into();
         }
     }
@@ -73,6 +74,10 @@ impl Observer {
             format!("cores={}", machine::cores()).into(),
             definition.into(),
         ];
+        let is_remote =
+            settings.remote.as_ref().is_some_and(|it| it.policy().mode == RemoteMode::Remote);
+        // A worker's processor, limits and variables are not this machine's, so its passes are kept apart.
+        identity.extend((is_remote && step == Step::Test).then(|| b"on-workers".to_vec()));
         let mut private = Vec::new();
         if step != Step::Test {
             // hone's own program stands in for Ninja, and is known by its version.
@@ -89,7 +94,13 @@ impl Observer {
         let (host, policy) = (hone_os::host_name(), Default::default());
         let model =
             ObservedModel { step, identity, words, environment, defined, private, host, policy };
-        Observed::new(format!("{name} in {}", here.directory.display()), Arc::new(model))
+        // A test changes files as it goes, so in hybrid mode no core could race a worker for it.
+        let may_leave = is_remote && step == Step::Test && !model.quotes_secret_of(here);
+        let name = format!("{name} in {}", here.directory.display());
+        Observed {
+            on_workers: may_leave.then(OnWorkers::default),
+            ..Observed::new(name, Arc::new(model))
+        }
     }
 
     /// The calls that tracing can afford within a fifth of a time limit.

@@ -1,5 +1,6 @@
 //! The settings, from variables and from `hone.toml`, and what follows from them.
 
+mod bucket;
 mod credentials;
 mod remote;
 mod sources;
@@ -12,15 +13,16 @@ use anyhow::{Context, Result};
 use hone_base::{Environment, size};
 use hone_os::{JobSlots, machine};
 use hone_project::{CommandSettings, LtoOptions, Preset, ProjectSettings};
-use hone_remote::Client;
+use hone_remote::{Address, Client};
 use hone_report::StatusFormat;
-use hone_store::{DEFAULT_LIMIT, FileDigests, Store};
+use hone_store::{DEFAULT_LIMIT, Store};
 use sources::{SETTINGS_OF, Sources, variable_for};
 use std::env;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::sync::Arc;
+use std::time::SystemTime;
 
 #[derive(Clone)]
 pub struct Settings {
@@ -46,6 +48,7 @@ pub struct Settings {
     /// The names and patterns of the tests whose passes are never reused.
     pub tests_again: Vec<String>,
     package_tables: Vec<packages::PackageTable>,
+    pub(crate) read_at: SystemTime,
     /// As the program was started. The process may have changed directory since.
     pub environment: Arc<Environment>,
 }
@@ -82,12 +85,16 @@ impl Settings {
         let parse_jobs = |text: &str| text.parse().ok().map(unlimited_if_zero);
         let store = store_directory.as_deref().map(|it| Arc::new(Store::new(it, limit)));
         let uses_store = sources.switch("cache.enabled")?;
-        let digests = || FileDigests::new(store.clone().filter(|_| uses_store));
+        let remote = sources.remote()?;
+        // A plain cache promises to keep nothing, so no output is left in it.
+        let is_plain = remote.as_ref().is_some_and(|it| it.address.is_plain());
+        let client = |it| Arc::new(Client::new(it, store.clone().filter(|_| uses_store)));
         Ok(Rc::new(Self {
+            read_at: SystemTime::now(),
             environment: sources.environment.clone(),
-            remote: sources.remote()?.map(|settings| Arc::new(Client::new(settings, digests()))),
+            remote: remote.map(client),
             remote_paths: sources.remote_paths(),
-            downloads_all: sources.downloads_all()?,
+            downloads_all: sources.downloads_all()? || is_plain,
             tests_again: sources
                 .text("test.again")
                 .iter()
@@ -142,6 +149,13 @@ impl Settings {
             SETTINGS_OF.into(),
             self.environment.non_empty(SETTINGS_OF).unwrap_or(source.as_os_str()).into(),
         ));
+        // A package's build gets neither Amazon's variables nor a proxy's. The package is shared whole.
+        let needs_variables = self.remote.as_ref().map(|it| it.settings()).is_some_and(|it| {
+            matches!(it.address, Address::S3(..))
+                || it.proxies.http.is_some()
+                || it.proxies.https.is_some()
+        });
+        variables.extend(needs_variables.then(|| ("HONE_REMOTE".into(), "off".into())));
         variables
     }
 

@@ -19,8 +19,9 @@ use std::fs::{self, File};
 use std::io::Write;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 pub const FLAG: &str = "--run-test";
 /// For so long a test's output is held back, in case tracing disturbs it and it must start again.
@@ -35,6 +36,7 @@ pub struct Plan {
     source: OsString,
     build: OsString,
     started: hone_base::Time,
+    outages_since: SystemTime,
     /// The runner shows output as it comes.
     pub is_verbose: bool,
 }
@@ -70,6 +72,7 @@ impl Plan {
             source: source.into(),
             build: build.into(),
             started: hone_base::Stamp::now(),
+            outages_since: settings.read_at,
             is_verbose: false,
         }
     }
@@ -90,6 +93,11 @@ impl Plan {
 }
 
 impl PlannedTest {
+    /// The runner's clock runs while the test waits for a server.
+    fn patience(&self) -> Option<Duration> {
+        self.limit.map(|it| it / 5)
+    }
+
     /// Each run has a ticket of its own.
     pub fn prepare(&self, observer: &Observer, command: &Command, run: &[u8]) -> Observed {
         let defined = self.variables.iter().map(|it| it.0.clone().into()).collect();
@@ -129,7 +137,7 @@ pub fn main(arguments: &[OsString], environment: &Environment) -> i32 {
         }),
     };
     let ran = planned.and_then(|(plan, test)| {
-        run(&observer_of(&plan).ok()?, (&plan, file.as_ref()), &test, &words, environment)
+        run(&observer_of(&plan, &test).ok()?, (&plan, file.as_ref()), &test, &words, environment)
             .transpose()
     });
     let error = match ran {
@@ -177,12 +185,17 @@ fn choose(
 }
 
 /// Takes hone's settings, and enters the build directory.
-fn observer_of(plan: &Plan) -> Result<Observer> {
+fn observer_of(plan: &Plan, test: &PlannedTest) -> Result<Observer> {
     let Plan { started_in, source, build, .. } = plan;
     std::env::set_current_dir(started_in)?;
     let variables = hone_os::process::variables_of(plan.process)?;
     let outer = Environment { directory: started_in.into(), variables, umask: hone_os::umask() };
-    let settings = Settings::read(source.as_ref(), &outer)?;
+    let mut settings = Settings::read(source.as_ref(), &outer)?;
+    if let Some(remote) = &mut Rc::make_mut(&mut settings).remote {
+        test.patience().into_iter().for_each(|it| *remote = remote.hurried(it).into());
+        // One test's wait for a server is enough.
+        remote.heed_outages_since(plan.outages_since, 0);
+    }
     std::env::set_current_dir(build)?;
     hone_os::assume_tracing_works();
     Ok(Observer { wiring: Wiring::new(&settings, Parallelism { jobs: Some(1), load: None }) })
@@ -214,11 +227,12 @@ fn run(
         streams: Streams::Relayed(Arc::new(hone_os::relay_to_own_streams(hold)?)),
         ..Command::new(CommandLine::Program(words[0].clone().into(), words[1..].to_vec()))
     };
-    let observed = test.prepare(
+    let mut observed = test.prepare(
         observer,
         &command,
         &[plan.started, hone_base::Stamp::now()].map(i64::to_le_bytes).concat(),
     );
+    observed.limit_workers(path::to_bytes(&plan.source), test.patience());
     let (ticket, footprint) =
         observed.ticket.zip(observed.reports_to.clone()).context("it has no ticket")?;
     // Without its report, a result is only not kept.

@@ -5,8 +5,8 @@ use hone_base::{Digest, Environment, Error, MessageSink, path};
 use hone_engine::{Build, BuildError, EngineOptions, Event, EventSink, Journal, Limits, Workspace};
 use hone_executor::{Executor, FactReader};
 use hone_graph::{
-    ActionId, ActionList, ActionText, Capabilities, FactSource, FileId, Flags, FrontEnd, Graph,
-    ListRunner, NewAction, Preparation, Prepared,
+    ActionId, ActionList, ActionText, Capabilities, FactSource, FileCache, FileId, Flags, FrontEnd,
+    Graph, ListRunner, NewAction, Preparation, Prepared,
 };
 use hone_os::{DirectoryLock, Disk, JobSlots, LocalDisk, LocalRunner, Runner};
 use hone_project::{CommandFrontEnd, CommandSettings, Expander, nested};
@@ -133,16 +133,26 @@ impl Wiring {
         build.run(executor, if dry_run { Limits::jobs(usize::MAX) } else { limits })
     }
 
-    /// Settles the results that are held under these tickets, by whether each test has passed.
-    pub fn give_verdicts(&self, verdicts: impl IntoIterator<Item = (Digest, bool)>) {
+    /// For its caches alone.
+    fn idle_executor(&self) -> Executor {
         let (runner, remote) =
             (Arc::new(LocalRunner::default()), self.settings.remote.clone().map(|it| it as _));
-        let executor =
-            Executor::new(runner, self.facts.clone(), self.settings.store(), remote, None);
+        Executor::new(runner, self.facts.clone(), self.settings.store(), remote, None)
+    }
+
+    /// Settles the results that are held under these tickets, by whether each test has passed.
+    /// Returns a warning if they could not be shared.
+    pub fn give_verdicts(
+        &self,
+        verdicts: impl IntoIterator<Item = (Digest, bool)>,
+    ) -> Option<String> {
+        self.settings.remote.iter().for_each(|it| it.heed_outages_since(self.settings.read_at, 0));
+        let executor = self.idle_executor();
         verdicts
             .into_iter()
             .for_each(|(ticket, has_passed)| executor.give_verdict(ticket, has_passed));
         while executor.remote().is_some_and(|it| !it.settle(Duration::from_secs(1))) {}
+        executor.remote()?.take_warning()
     }
 
     /// Brings `targets` up to date, in a graph that no manifest describes.
@@ -197,6 +207,10 @@ impl Wiring {
 impl ListRunner for Wiring {
     fn has_job_slots(&self) -> bool {
         self.serves_job_slots
+    }
+
+    fn file_cache(&self) -> Arc<dyn FileCache> {
+        Arc::new(self.idle_executor())
     }
 
     fn run_all(&self, list: ActionList<'_>, messages: &mut dyn MessageSink) -> Result<bool, Error> {

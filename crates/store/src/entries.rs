@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use std::fs::{self, Metadata, Permissions};
 use std::io::{self, Write};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::time::SystemTime;
 
 /// Enough for a source that is built on many branches, each with headers of its own.
 const MAX_ENTRIES: usize = 16;
@@ -228,6 +229,11 @@ impl Store {
     /// Whether `mark` has been called with this key.
     pub fn is_marked(&self, key: Digest) -> bool {
         self.open().is_ok() && self.note_use(Table::Marks, key)
+    }
+
+    /// When `mark` was last called with this key.
+    pub fn time_of_mark(&self, key: Digest) -> Option<SystemTime> {
+        self.open().and_then(|()| self.path(Table::Marks, key).metadata()?.modified()).ok()
     }
 
     pub fn mark(&self, key: Digest) -> io::Result<()> {

@@ -20,6 +20,9 @@ pub struct HeldResult {
 }
 
 impl Store {
+    /// Stands for every entry of a key, in [`Self::set_refuted`].
+    pub const ANY_ENTRY: Digest = Digest([0; 32]);
+
     pub fn hold(&self, ticket: Digest, result: &HeldResult) -> io::Result<()> {
         self.write(Table::Marks, ticket, result)
     }

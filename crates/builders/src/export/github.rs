@@ -7,6 +7,7 @@ use hone_base::Digest;
 
 const START: &str = "\
 # From `hone ci export github`. A runner without hone installs it from the repository variable HONE_GIT_URL.
+# Results are kept in GitHub's cache, unless the variable HONE_REMOTE names another. Pull requests only read.
 name: hone
 on: [push, pull_request, workflow_dispatch]
 permissions:
@@ -15,24 +16,59 @@ jobs:
 ";
 /// Text reaches the shell through variables, and never as a part of the script.
 const STEPS: &str = r#"    steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
         with:
           fetch-depth: 0
           submodules: recursive
+      - name: Find hone
+        id: hone
+        env:
+          URL: ${{ vars.HONE_GIT_URL }}
+        run: |
+          command -v hone && exit
+          commit=$(git ls-remote -- "${URL:?set the variable HONE_GIT_URL}" HEAD)
+          echo "commit=${commit::40}" >>"$GITHUB_OUTPUT"
+          echo "$HOME/.local/hone/bin" >>"$GITHUB_PATH"
+      - uses: actions/cache@v6
+        if: steps.hone.outputs.commit
+        with:
+          path: ~/.local/hone
+          key: hone-program-${{ runner.os }}-${{ runner.arch }}-${{ steps.hone.outputs.commit }}
       - name: Install hone
         env:
           URL: ${{ vars.HONE_GIT_URL }}
-        run: command -v hone || cargo install --locked --git "${URL:?set the variable HONE_GIT_URL}" hone-build
+          COMMIT: ${{ steps.hone.outputs.commit }}
+        run: command -v hone || cargo install --locked --root ~/.local/hone --git "$URL" --rev "$COMMIT" hone-build
+      - uses: actions/cache/restore@v6
+        id: results
+        if: vars.HONE_REMOTE == ''
+        with:
+          path: ${{ runner.temp }}/hone-cache
+          key: hone-@id@.${{ runner.arch }}.${{ github.run_id }}.${{ github.run_attempt }}
+          restore-keys: hone-@id@.${{ runner.arch }}.
       - name: Run the builder
         env:
           BASE: ${{ github.event.pull_request.base.sha || github.event.before }}
           BUILDER: @builder@
           FILE: @file@
+          HONE_REMOTE: ${{ vars.HONE_REMOTE || format('file://{0}/hone-cache', runner.temp) }}
+          HONE_REMOTE_READ_ONLY: ${{ github.event_name == 'pull_request' && 'on' || 'off' }}
         run: |
           since=()
           if git cat-file -e "$BASE^{commit}" 2>/dev/null; then since=(--changed-since "$BASE"); fi
           hone ci run "$FILE" --verbose --logs "$RUNNER_TEMP/logs" --junit "$RUNNER_TEMP/logs/junit.xml" "${since[@]}" -- "$BUILDER"
-      - uses: actions/upload-artifact@v4
+      - name: Keep the 2 GB of results that were used last
+        id: trimmed
+        if: ${{ !cancelled() && steps.results.outcome == 'success' && github.event_name != 'pull_request' }}
+        run: |
+          mkdir -p "$RUNNER_TEMP/hone-cache" && cd "$RUNNER_TEMP/hone-cache"
+          find . -type f -printf '%T@ %s %p\n' | sort -rn | awk '(sum += $2) > 2e9 { print $3 }' | xargs -r rm
+      - uses: actions/cache/save@v6
+        if: ${{ !cancelled() && steps.trimmed.outcome == 'success' }}
+        with:
+          path: ${{ runner.temp }}/hone-cache
+          key: ${{ steps.results.outputs.cache-primary-key }}
+      - uses: actions/upload-artifact@v7
         if: always()
         with:
           name: logs-@id@

@@ -29,14 +29,17 @@ pub fn scan(model: &CommandModel, line: &[u8], also: &[Vec<u8>]) -> Result<Input
     let (line, places) = (direct.as_deref().unwrap_or(line), &model.policy.places);
     let review = review::review(model, &TraceSummary::default());
     let has = |kind| review.queries.iter().any(|query| query.kind == kind);
-    if (model.recognized.has_generator() && !model.recognized.is_vouched)
-        || model.recognized.has_other_tool()
-    {
+    if model.recognized.has_other_tool() {
         return Err(String::new());
     } else if has(QueryKind::Processor) {
         return Err("it compiles for this machine's processor".into());
     } else if review.queries.iter().any(|it| it.kind == QueryKind::Ambient && it.name.is_empty()) {
-        return Err("it may heed any variable".into());
+        let advice = if model.recognized.has_generator() {
+            ", unless its entry in cache.generators has `variables`"
+        } else {
+            ""
+        };
+        return Err(format!("it may heed any variable{advice}"));
     }
     let (words, responses) = words(line);
     let precompiles = |word: &Vec<u8>| {
@@ -91,7 +94,7 @@ pub fn scan(model: &CommandModel, line: &[u8], also: &[Vec<u8>]) -> Result<Input
             .flatten(),
         files: files.into_iter().collect(),
         directories,
-        variables: review::known_variables().collect(),
+        variables: review::known_variables().map(Vec::from).collect(),
         needs_place: has(QueryKind::Place),
     })
 }

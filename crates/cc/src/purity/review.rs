@@ -359,17 +359,23 @@ impl Hidden {
         }
         self.has_wrapper_program = drivers.len() > 1;
         self.open_programs.extend(first_driver.filter(|_| self.has_wrapper_program));
-        let specs = line.arguments.iter().filter_map(|it| it.split_once_str("-specs="));
-        let specs: Vec<_> = specs.map(|(_, name)| path::split(name).1).collect();
-        let holds_flags = |file: &&&[u8]| {
+        let mut unread = if line.has_driver { summary.opened.clone() } else { Vec::new() };
+        let mut named = named_flag_files(&[&line.arguments[..], &self.words].concat());
+        let holds_flags = |file: &[u8], named: &[Vec<u8>]| {
             // cppcheck's descriptions of libraries end in `.cfg` too.
             ([".cfg", "specs", ".spec"].iter().any(|it| file.ends_with_str(it))
                 && !starts_with(file, b"<?xml"))
-                || specs.contains(&path::split(file).1)
+                || named.iter().any(|it| it == path::split(file).1)
         };
-        for file in summary.opened.iter().filter(holds_flags).filter(|_| line.has_driver) {
-            let text = fs::read(path::from_bytes(file)).unwrap_or_default();
-            self.words.extend(response_file::split(&text));
+        // One such file may name another.
+        while let found @ [_, ..] =
+            &unread.extract_if(.., |it| holds_flags(it, &named)).collect::<Vec<_>>()[..]
+        {
+            let read = |file: &&[u8]| fs::read(path::from_bytes(file)).unwrap_or_default();
+            let text = bstr::join("\n", found.iter().map(read));
+            let words = response_file::split(&text);
+            named.extend(named_flag_files(&words));
+            self.words.extend(words);
             let calls = text.split_str("%:getenv(").skip(1);
             self.variables.extend(
                 calls
@@ -379,6 +385,15 @@ impl Hidden {
         }
         Ok(())
     }
+}
+
+/// The last parts of the names of GCC's specs and Clang's configuration files, and of what those include.
+fn named_flag_files(words: &[Vec<u8>]) -> Vec<Vec<u8>> {
+    let included = words.iter().filter_map(|word| {
+        word.strip_prefix(b"@").or_else(|| word.strip_prefix(b"<")?.strip_suffix(b">"))
+    });
+    let named = super::input_scan::values(words, "-specs --specs --config").chain(included);
+    named.map(|it| path::split(it).1.to_vec()).collect()
 }
 
 /// Python and Perl may run for Meson's sake, but only a shell's scripts can be read.

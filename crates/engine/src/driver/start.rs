@@ -167,7 +167,11 @@ impl Driver<'_, '_> {
         let states = freshness.files_mut();
         let deferred_inputs =
             self.deferred_inputs.before(workspace.graph, states, owner, reads_only_declared);
-        Ok(Task { deferred_inputs, is_stage, ..Task::new(work, Arc::default()) })
+        let may_execute =
+            matches!(&work, Work::Command(_, Inputs::Observed(it)) if it.on_workers.is_some());
+        let mut task = Task { deferred_inputs, is_stage, ..Task::new(work, Arc::default()) };
+        task.remote.may_execute = may_execute;
+        Ok(task)
     }
 }
 

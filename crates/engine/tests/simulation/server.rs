@@ -7,8 +7,8 @@ use hone_base::{Cancel, Digest};
 use hone_graph::Value;
 use hone_os::AccessKind;
 use hone_remote::{
-    Blob, Download, Input, Policy, Remote, RemoteError, RemoteMode, RemoteOutput, Request,
-    Response, SharedResult, TracedAccess, Upload,
+    Blob, Download, Freshness, Input, Policy, Remote, RemoteError, RemoteMode, RemoteOutput,
+    Request, Response, SharedResult, TracedAccess, Upload,
 };
 use hone_store::{Content, Mode};
 use std::collections::BTreeMap;
@@ -99,7 +99,7 @@ impl Remote for FakeServer {
         Ok(self.storage.lock().unwrap().results.get(&key.0).cloned().unwrap_or_default())
     }
 
-    fn share(&self, key: Digest, result: SharedResult, files: Vec<Upload>) {
+    fn share(&self, key: Digest, result: SharedResult, files: Vec<Upload>, _: bool) {
         let mut storage = self.storage.lock().unwrap();
         files
             .into_iter()
@@ -125,11 +125,15 @@ impl Remote for FakeServer {
         self.policy.mode != RemoteMode::Cache
     }
 
+    fn has_only_workers_results(&self) -> bool {
+        false
+    }
+
     fn execute(
         &self,
         request: &Request,
         inputs: &[Input],
-        _: bool,
+        _: Freshness,
         cancel: &Cancel,
     ) -> Result<Response, RemoteError> {
         self.misbehave("execute", request.line.as_bytes(), cancel)?;

@@ -56,8 +56,8 @@ impl ActionCache<'_> {
     }
 
     /// Starts to upload an entry whose outputs are in place, unless it could give a variable away.
-    pub(super) fn share(&self, entry: &CacheEntry) {
-        if let Some(remote) = self.executor.remote().filter(|it| !it.policy().is_read_only)
+    pub(super) fn share(&self, entry: &CacheEntry, is_new: bool) {
+        if let Some(remote) = self.executor.writable_remote()
             && !entry.reveals_variable(&|name| self.task.model().is_public(name))
             && let Ok((mut outputs, files)) =
                 describe_outputs(&entry.outputs, &self.task.files.depfile)
@@ -68,7 +68,7 @@ impl ActionCache<'_> {
             }
             let (queries, diagnostics) = (entry.queries.clone(), entry.diagnostics.clone());
             let result = SharedResult { queries, id: entry.id, outputs, diagnostics };
-            remote.share(self.key.digest, result, files);
+            remote.share(self.key.digest, result, files, is_new);
         }
     }
 

@@ -1,9 +1,10 @@
 //! Adds the result of an observed command to the store and the shared cache, once it is known to be good.
 
+use crate::remote::describe_stored;
 use crate::{Executor, Task};
 use hone_base::{Digest, path};
 use hone_graph::{Fact, Query, QueryKind, Value};
-use hone_remote::{RemoteOutput, SharedResult};
+use hone_remote::SharedResult;
 use hone_store::{CacheEntry, Content, HeldResult, Mode, Output};
 use std::io;
 use std::os::unix::fs::MetadataExt;
@@ -39,7 +40,7 @@ fn settle(executor: &Executor, held: HeldResult, has_passed: bool) -> io::Result
         store.set_refuted(key, id, !has_passed)?;
     }
     let Some(entry) = entry.filter(|_| has_passed) else { return Ok(()) };
-    share(executor, key, &entry, shareable);
+    share(executor, key, &entry, shareable, true);
     store.add_entry(key, entry)
 }
 
@@ -66,24 +67,19 @@ pub fn shareable(task: &Task, facts: &[Fact], outputs: &[Output]) -> Shareable {
 }
 
 /// Uploads from the store, since the files in the build directory may have changed by now.
-pub fn share(executor: &Executor, key: Digest, entry: &CacheEntry, shareable: Shareable) {
-    let remote = executor.remote().filter(|it| !it.policy().is_read_only);
-    let (Some(remote), Some(store), Some((queries, id))) = (remote, &executor.store, shareable)
+pub fn share(
+    executor: &Executor,
+    key: Digest,
+    entry: &CacheEntry,
+    shareable: Shareable,
+    is_new: bool,
+) {
+    let (Some(remote), Some(store), Some((queries, id))) =
+        (executor.writable_remote(), &executor.store, shareable)
     else {
         return;
     };
-    let (mut outputs, mut files) = (Vec::new(), Vec::new());
-    for kept in &entry.outputs {
-        let (blob, inline) = (store.blob_of(kept), kept.inline().map(Vec::from));
-        let size = match (&blob, &inline) {
-            (Some(blob), _) => blob.metadata().map_or(0, |it| it.len()),
-            (_, inline) => inline.as_ref().map_or(0, |it| it.len() as u64),
-        };
-        let output =
-            RemoteOutput { path: kept.path.clone(), content: kept.content.clone(), size, inline };
-        files.extend(output.blob().map(|it| it.0).zip(blob));
-        outputs.push(output);
-    }
+    let (outputs, files) = describe_stored(store, &entry.outputs);
     let diagnostics = entry.diagnostics.clone();
-    remote.share(key, SharedResult { queries, id, outputs, diagnostics }, files);
+    remote.share(key, SharedResult { queries, id, outputs, diagnostics }, files, is_new);
 }

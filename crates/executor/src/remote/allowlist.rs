@@ -5,6 +5,7 @@ use bstr::ByteSlice;
 use hone_base::{layout, path};
 use hone_graph::InputScan;
 use std::collections::BTreeSet;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 /// Tools read these, and some workers' sandboxes have no `/etc`.
@@ -14,6 +15,8 @@ const SYSTEM_PREFIXES: &str = "/etc/ld.so.conf /etc/localtime /etc/gnutls/config
 pub struct Allowlist<'a> {
     roots: Vec<PathBuf>,
     private_files: &'a [PathBuf],
+    /// Also leave out each file that only its owner may read.
+    pub minds_modes: bool,
 }
 
 impl<'a> Allowlist<'a> {
@@ -31,7 +34,8 @@ impl<'a> Allowlist<'a> {
         let named = named.into_iter().filter_map(real).filter(|it| it.components().count() > 2);
         let own = checkout.into_iter().chain([&b"."[..]]).filter_map(real);
         let holds_home = |root: &PathBuf| home.is_some_and(|it| it.starts_with(root));
-        Self { roots: own.chain(named).filter(|root| !holds_home(root)).collect(), private_files }
+        let roots = own.chain(named).filter(|root| !holds_home(root)).collect();
+        Self { roots, private_files, minds_modes: false }
     }
 
     pub fn includes(&self, name: &[u8]) -> bool {
@@ -51,7 +55,9 @@ impl<'a> Allowlist<'a> {
                 !part.as_encoded_bytes().starts_with(b".") || part == layout::STATE_DIRECTORY
             })
         };
+        let is_owners = || real.metadata().is_ok_and(|it| it.mode() & 0o044 == 0);
         !real.ends_with("hone.toml")
+            && !(self.minds_modes && is_owners())
             && !self.private_files.contains(&real)
             && self.roots.iter().any(|root| real.strip_prefix(root).is_ok_and(is_plain))
     }

@@ -49,18 +49,20 @@ pub fn to_local_paths(response: &mut Response, here: &[u8], height: usize) {
     });
 }
 
-/// `outputs` are relative. What stands at their paths here is to be replaced, and does not count.
+/// `outputs` are relative. What stands here at their paths, and at the others that the command
+/// writes, is to be replaced and does not count. For a command that declares none, everything counts.
 pub fn compare(
     cluster: &Cluster,
     facts: &FactReader,
     response: &Response,
-    outputs: &[String],
+    outputs: Option<&[String]>,
 ) -> Comparison {
     let inner =
         |name: &[u8]| path::canonical(path::within(name, facts.directory()).unwrap_or(name));
-    let writes = response.accesses.iter().filter(|access| access.kind.is_write());
+    let writes = response.accesses.iter().filter(|it| it.kind.is_write() && outputs.is_some());
     let changed = writes.map(|access| inner(&access.path));
-    let own: HashSet<_> = changed.chain(outputs.iter().map(|it| it.clone().into_bytes())).collect();
+    let own: HashSet<_> =
+        changed.chain(outputs.into_iter().flatten().map(|it| it.clone().into_bytes())).collect();
     let own_names: HashSet<_> = own.iter().map(|it| path::split(it).1).collect();
     let mut comparison = Comparison::default();
     for TracedAccess { kind, path: name, value } in &response.accesses {

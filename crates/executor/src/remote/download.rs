@@ -4,7 +4,7 @@ use super::RemoteCall;
 use crate::Task;
 use hone_base::{Mapping, path, publish, publish_link, temporary_beside};
 use hone_remote::{Blob, DeferredOutput, Download, RemoteError, RemoteOutput, Upload};
-use hone_store::{Content, Output};
+use hone_store::{Content, Output, Store};
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
@@ -119,4 +119,21 @@ pub fn describe_outputs(
         described.push(output);
     }
     Ok((described, files))
+}
+
+/// As [`describe_outputs`], for outputs that are in the store.
+pub fn describe_stored(store: &Store, outputs: &[Output]) -> (Vec<RemoteOutput>, Vec<Upload>) {
+    let (mut described, mut files) = (Vec::new(), Vec::new());
+    for kept in outputs {
+        let (blob, inline) = (store.blob_of(kept), kept.inline().map(Vec::from));
+        let size = match (&blob, &inline) {
+            (Some(blob), _) => blob.metadata().map_or(0, |it| it.len()),
+            (_, inline) => inline.as_ref().map_or(0, |it| it.len() as u64),
+        };
+        let output =
+            RemoteOutput { path: kept.path.clone(), content: kept.content.clone(), size, inline };
+        files.extend(output.blob().map(|it| it.0).zip(blob));
+        described.push(output);
+    }
+    (described, files)
 }

@@ -8,10 +8,11 @@ use super::{Cluster, DownloadedOutputs, RemoteCall};
 use crate::Task;
 use bstr::ByteSlice;
 use foldhash::HashMap;
-use hone_base::{is_installed, path};
+use hone_base::{Streams, TraceScope, is_installed, path};
 use hone_graph::{InputScan, Locality, Role, Value};
 use hone_os::AccessKind;
-use hone_remote::{RemoteError, RemoteMode, RemoteOutput, Request, Response};
+use hone_remote::{Freshness, RemoteError, RemoteMode, RemoteOutput, Request, Response};
+use std::time::Instant;
 
 const MAX_TRIES: usize = 12;
 const MAX_LEARNED_PATHS: usize = 2000;
@@ -33,6 +34,8 @@ pub struct RemoteAction<'a> {
     /// Files that the command reads for certain. A directory stands for all that it holds.
     declared: Vec<Vec<u8>>,
     checkout: Option<&'a [u8]>,
+    /// When it has to run here instead.
+    deadline: Option<Instant>,
 }
 
 /// A run that has succeeded, and that agrees with this machine.
@@ -49,7 +52,7 @@ struct Try {
     also: Vec<Vec<u8>>,
     /// At the path that the build directory has here.
     is_in_place: bool,
-    is_fresh: bool,
+    freshness: Freshness,
 }
 
 impl<'a> RemoteAction<'a> {
@@ -59,12 +62,18 @@ impl<'a> RemoteAction<'a> {
             None => task.remote.inputs.clone(),
         };
         let checkout = task.policy().checkout.as_deref().or(task.policy().places.get(Role::Source));
-        Self { call, cluster: call.cluster, task, declared, checkout }
+        let on_workers = task.observed().and_then(|it| it.on_workers.as_ref());
+        let checkout = checkout.or(on_workers.map(|it| &it.source[..]));
+        let deadline = on_workers.and_then(|it| Instant::now().checked_add(it.patience?));
+        Self { call, cluster: call.cluster, task, declared, checkout, deadline }
     }
 
-    pub fn execute_and_download(&self) -> Result<(Executed, DownloadedOutputs), RemoteError> {
-        for is_fresh in [false, true] {
-            let executed = self.execute(is_fresh)?;
+    pub fn execute_and_download(
+        &self,
+        freshness: Freshness,
+    ) -> Result<(Executed, DownloadedOutputs), RemoteError> {
+        for is_again in [false, true] {
+            let executed = self.execute(if is_again { fresher(freshness)? } else { freshness })?;
             let defers = self.task.remote.may_defer_output && !executed.needs_search;
             let (outputs, is_new) =
                 (self.outputs_of(&executed.response), !executed.response.was_cached);
@@ -73,9 +82,9 @@ impl<'a> RemoteAction<'a> {
                 downloaded => return Ok((executed, downloaded?)),
             }
         }
-        let message = "the remote server loses or damages the outputs of the actions that it runs";
-        self.cluster.remote.stop_executing(message.into());
-        Err(RemoteError::Server(message.into()))
+        let reason = "the remote server has lost or damaged its outputs";
+        self.cluster.remote.warn("the remote server has lost or damaged what a worker made".into());
+        Err(RemoteError::Unfit(reason.into()))
     }
 
     /// Of a command with declared inputs, only the declared outputs are wanted.
@@ -93,16 +102,15 @@ impl<'a> RemoteAction<'a> {
         }
     }
 
-    /// With `is_fresh`, the server is not to answer with an earlier run.
-    fn execute(&self, is_fresh: bool) -> Result<Executed, RemoteError> {
+    fn execute(&self, freshness: Freshness) -> Result<Executed, RemoteError> {
         let (local_work, facts) = (&self.cluster.local_work, &*self.call.executor.facts);
-        let mut next = Try { is_fresh, ..Try::default() };
+        let mut next = Try { freshness, ..Try::default() };
         for _ in 0..MAX_TRIES {
             let prepared = local_work.pass(|| self.prepare(&mut next));
             let (scan, inputs, request) = prepared.map_err(RemoteError::Unfit)?;
             let (remote, cancel) = (&self.cluster.remote, self.call.cancel);
             let mut response =
-                remote.execute(&request, &inputs.to_list(), next.is_fresh, cancel)?;
+                remote.execute(&request, &inputs.to_list(), next.freshness, cancel)?;
             if let Some(obstacle) = &response.obstacle {
                 return Err(self.blame(&format!("is of no use: {obstacle}")));
             }
@@ -117,12 +125,18 @@ impl<'a> RemoteAction<'a> {
             }
             let height = if next.is_in_place { 0 } else { ANYWHERE.split('/').count() };
             to_local_paths(&mut response, facts.directory(), height);
-            let outputs = [&request.outputs[..], request.depfile.as_slice()].concat();
+            let outputs = self
+                .task
+                .observed()
+                .is_none()
+                .then(|| [&request.outputs[..], request.depfile.as_slice()].concat());
             let Comparison { agreed, differences } =
-                local_work.pass(|| compare(self.cluster, facts, &response, &outputs));
+                local_work.pass(|| compare(self.cluster, facts, &response, outputs.as_deref()));
             if !differences.is_empty() {
                 match local_work.pass(|| self.mend(&scan, &inputs, &differences, &mut next)) {
-                    Err(_) if response.was_cached && !next.is_fresh => next.is_fresh = true,
+                    Err(_) if response.was_cached && next.freshness != Freshness::Fresh => {
+                        next.freshness = fresher(next.freshness)?
+                    }
                     Err(difference) => return Err(self.judge(difference)),
                     Ok(()) => {}
                 }
@@ -147,6 +161,18 @@ impl<'a> RemoteAction<'a> {
     fn prepare(&self, next: &mut Try) -> Result<(InputScan, InputTree<'_>, Request), String> {
         let (facts, here) = (&*self.call.executor.facts, self.call.executor.facts.directory());
         let scan = self.task.model().scan_inputs(&self.task.line(), &next.also)?;
+        if self.task.observed().is_some() {
+            let allowlist = self.allowlist(&scan);
+            let is_library = |it: &[u8]| path::split(it).1.contains_str(".so");
+            if let Some(file) =
+                scan.files.iter().find(|it| !is_library(it) && !allowlist.includes(it))
+            {
+                return Err(format!(
+                    "it names {}, which is private or outside the project",
+                    file.as_bstr()
+                ));
+            }
+        }
         let named = scan.files.iter().chain(&scan.directories).chain(&self.declared);
         next.is_in_place |= scan.needs_place
             || named.chain(&self.task.files.outputs).any(|it| path::within(it, here).is_some());
@@ -174,9 +200,7 @@ impl<'a> RemoteAction<'a> {
         scan.files.iter().chain(&scan.directories).chain(&learned).for_each(|it| inputs.add(it));
         next.also.iter().for_each(|file| inputs.add(file));
         self.declared.iter().for_each(|file| inputs.add_with_contents(file));
-        if let Some(link) =
-            inputs.link.as_ref().filter(|_| self.task.policy().scope == hone_base::TraceScope::All)
-        {
+        if let Some(link) = inputs.link.as_ref().filter(|_| self.scope() >= TraceScope::All) {
             let link = link.as_bstr();
             return Err(format!("its input {link} is a link, which it may treat as one"));
         }
@@ -191,9 +215,13 @@ impl<'a> RemoteAction<'a> {
             }
         };
         let names = scan.variables.iter();
-        let inherited =
-            names.filter_map(|it| Some((it.as_bytes(), facts.environment.variable(it)?)));
-        let own = self.task.cacheable().into_iter().flat_map(|command| &command.variables);
+        let inherited = names.filter_map(|it| Some((&it[..], facts.environment.variable(it)?)));
+        // An observed command has all its variables as its own, and only those of the scan may be sent.
+        let command = self.task.cacheable();
+        let own = command
+            .filter(|_| self.task.observed().is_none())
+            .into_iter()
+            .flat_map(|it| &it.variables);
         let own = own.map(|(name, value)| (name.as_encoded_bytes(), value.as_encoded_bytes()));
         let variables = inherited.chain(own).map(|(name, value)| Ok((text(name)?, text(value)?)));
         let files = &self.task.files;
@@ -205,10 +233,30 @@ impl<'a> RemoteAction<'a> {
             directory,
             outputs: files.outputs.iter().map(|it| inner(it)).collect::<Result<_, _>>()?,
             depfile: (!files.depfile.is_empty()).then(|| inner(&files.depfile)).transpose()?,
-            scope: self.task.policy().scope,
+            scope: self.scope(),
+            patience: self.deadline.map(|it| it.saturating_duration_since(Instant::now())),
+            merges_streams: command.and_then(|it| match &it.streams {
+                Streams::Relayed(relay) => Some(relay.is_merged),
+                _ => None,
+            }),
             duplicates: inputs.duplicates(),
         };
         Ok((scan, inputs, request))
+    }
+
+    /// A test's command may name any file, such as a key, so it opens up no further directory.
+    fn allowlist(&self, scan: &InputScan) -> Allowlist<'_> {
+        let (is_test, nothing) = (self.task.observed().is_some(), InputScan::default());
+        let private_files = &self.cluster.remote.policy().private_files;
+        let home = self.call.executor.facts.environment.home();
+        let scan = if is_test { &nothing } else { scan };
+        let mut allowlist = Allowlist::new(scan, self.checkout, private_files, home);
+        allowlist.minds_modes = is_test;
+        allowlist
+    }
+
+    fn scope(&self) -> TraceScope {
+        self.task.observed().map_or(self.task.policy().scope, |_| TraceScope::Effects)
     }
 
     /// Adds what the worker lacked. The error is the first difference that no input can mend.
@@ -220,9 +268,7 @@ impl<'a> RemoteAction<'a> {
         next: &mut Try,
     ) -> Result<(), &'d Difference> {
         let (here, mut added) = (self.call.executor.facts.directory(), Vec::new());
-        let private_files = &self.cluster.remote.policy().private_files;
-        let home = self.call.executor.facts.environment.home();
-        let allowlist = Allowlist::new(scan, self.checkout, private_files, home);
+        let allowlist = self.allowlist(scan);
         let may_send = |name: &Vec<u8>| allowlist.includes(name);
         for difference in differences {
             let Difference { path: name, kind, there, here: ours } = difference;
@@ -283,7 +329,11 @@ impl<'a> RemoteAction<'a> {
     fn judge(&self, difference: &Difference) -> RemoteError {
         let Difference { path: name, kind, there, here } = difference;
         let is_program = *kind == AccessKind::Execute || matches!(here, Value::Executable(_));
-        if is_program
+        let unfit = RemoteError::Unfit(format!("a worker {}", difference.describe()));
+        // A test or a generator may use any of the system's files, which says nothing of the toolchain.
+        if self.scope() >= TraceScope::All {
+            return unfit;
+        } else if is_program
             && *there == Value::Absent
             && self.task.traced().is_some_and(|it| it.locality != Locality::Remote)
         {
@@ -294,7 +344,7 @@ impl<'a> RemoteAction<'a> {
         {
             return self.blame(&difference.describe());
         }
-        RemoteError::Unfit(format!("a worker {}", difference.describe()))
+        unfit
     }
 
     /// For a worker that is not as this machine is.
@@ -314,6 +364,13 @@ impl<'a> RemoteAction<'a> {
         }
         RemoteError::Unfit(format!("a worker {what}"))
     }
+}
+
+/// For when an earlier run has proved of no use.
+fn fresher(freshness: Freshness) -> Result<Freshness, RemoteError> {
+    (freshness != Freshness::Cached)
+        .then_some(Freshness::Fresh)
+        .ok_or(RemoteError::Unfit(String::new()))
 }
 
 fn text(bytes: &[u8]) -> Result<String, String> {

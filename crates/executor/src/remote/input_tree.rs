@@ -53,7 +53,10 @@ impl<'a> InputTree<'a> {
             Ok(metadata) if metadata.is_dir() => return drop(self.entries.insert(place, None)),
             Ok(metadata) if metadata.is_file() => {
                 let Ok((digest, _)) = self.facts.digests.given(file, &metadata) else { return };
-                if self.link.is_none() && is_link && !name.starts_with(b"/etc/") {
+                // The loader only follows a library's link.
+                let is_only_followed =
+                    name.starts_with(b"/etc/") || path::split(name).1.contains_str(".so");
+                if self.link.is_none() && is_link && !is_only_followed {
                     self.link = Some(name.into());
                 }
                 let blob = Blob { digest, size: metadata.len() };

@@ -52,7 +52,7 @@ pub fn review_run(
     response: &Response,
 ) -> Result<bool, String> {
     if let Some(output) =
-        task.traced().and_then(|_| stray_output(executor, task, &response.outputs))
+        task.declared().is_none().then(|| stray_output(executor, task, &response.outputs)).flatten()
     {
         return Err(format!("it writes {}, which it does not declare", output.path.as_bstr()));
     }
@@ -65,9 +65,12 @@ pub fn review_run(
         executed: paths(AccessKind::Execute).filter(is_there).collect(),
         opened: paths(AccessKind::Read).collect(),
         printed: !response.output.is_empty(),
+        may_be_shared: true,
         ..TraceSummary::default()
     });
     let is_withheld = |query: &&Query| match query.kind {
+        // A worker's passes are kept apart, as those of a test that had only the variables which it names.
+        _ if query.name.is_empty() && task.observed().is_some() => false,
         QueryKind::Variable | QueryKind::Ambient => {
             let is_sent = request.variables.iter().any(|(name, _)| name.as_bytes() == query.name);
             query.name.is_empty()

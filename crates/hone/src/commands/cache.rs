@@ -3,11 +3,13 @@
 use super::directories::{built_directories, locate, within};
 use super::output::print;
 use crate::arguments::{CacheCommand, ProjectOptions};
+use crate::services::package_settings;
 use anyhow::{Context, Result, ensure};
 use hone_base::layout::state_file;
 use hone_base::{Environment, OrCannot, path, publish_with, size};
 use hone_engine::Journal;
 use hone_graph::FileId;
+use hone_pkg_install::{Installed, prefixes_given_to};
 use hone_session::{Meter, Settings};
 use hone_store::{Moved, Refusal, Size, Statistics, Store, Used, Verified};
 use serde_json::{Value, json};
@@ -29,9 +31,9 @@ pub fn cache(
     let source =
         locate(options, None, environment).map(|project| project.source_directory().to_owned());
     let source = source.unwrap_or_else(|_| options.source.clone().unwrap_or_else(|| ".".into()));
-    let store = Settings::read(&source, environment)?
-        .store_even_if_off()
-        .context("there is no home directory; set HONE_CACHE_DIR")?;
+    let settings = Settings::read(&source, environment)?;
+    let store =
+        settings.store_even_if_off().context("there is no home directory; set HONE_CACHE_DIR")?;
     let unusable = || format!("cannot use {}", store.root().display());
     store.open().with_context(unusable)?;
     let mut status = 0;
@@ -66,7 +68,11 @@ pub fn cache(
             status = i32::from(!verified.damaged.is_empty());
             verdict(&verified)
         }
-        CacheCommand::Export { file } => export(&store, options, &file, environment)?,
+        CacheCommand::Export { file } => {
+            let packages = Installed::all(&package_settings(&settings)?.install_tree);
+            let used = used_results(&store, packages, options, environment)?;
+            export(&store, &used, &file, environment)?
+        }
         CacheCommand::Import { file } => {
             let import = |meter: &Meter| {
                 let (opened, len) = (File::open(&file)?, file.metadata()?.len());
@@ -142,25 +148,45 @@ fn listing_line(refusal: &Refusal) -> Option<String> {
     (!names.is_empty()).then(|| format!("cache.generators = [{}]", names.join(", ")))
 }
 
-fn export(
+/// What the project's build directories use. Where there are none, all the packages that are installed.
+fn used_results(
     store: &Store,
+    mut packages: Vec<Installed>,
     options: &ProjectOptions,
-    file: &Path,
     environment: &Environment,
-) -> Result<Answer> {
-    let (mut used, directories) = (Vec::new(), built_directories(options, environment)?);
+) -> Result<Vec<Used>> {
+    let directories = match built_directories(options, environment) {
+        Err(_) if !packages.is_empty() && options.build.is_none() => Vec::new(),
+        found => found?,
+    };
+    let has_only_packages = directories.is_empty() && options.build.is_none();
+    let given: Vec<_> = directories.iter().flat_map(|it| prefixes_given_to(it)).collect();
+    packages.retain(|it| has_only_packages || given.contains(&it.prefix));
     let hint = "give the options that you gave `hone build`";
-    ensure!(!directories.is_empty(), "nothing has been built\nhint: {hint}");
+    ensure!(
+        !directories.is_empty() || !packages.is_empty(),
+        "nothing has been built\nhint: {hint}"
+    );
+    let mut used = Vec::new();
     for directory in directories {
         let found = within(&directory, used_here)?;
         used.extend(found.with_context(|| format!("in {}", directory.display()))?);
     }
+    for key in packages.iter().map(|it| it.cache_key().unwrap_or_default()) {
+        // One that the store lacks is counted as missing.
+        let entry = store.entries(key).first().map(|it| it.id).unwrap_or_default();
+        used.push(Used::Command { key, entry });
+    }
+    Ok(used)
+}
+
+fn export(store: &Store, used: &[Used], file: &Path, environment: &Environment) -> Result<Answer> {
     let mut moved = Moved::default();
     let written = Meter::during("exporting results", environment, |meter| {
         let progress = &|done, all| meter.set(done, all);
         publish_with(file, |out| {
             let is_public = &hone_cc::is_known_variable;
-            hone_store::bundle::export(store, &used, is_public, &mut BufWriter::new(out), progress)
+            hone_store::bundle::export(store, used, is_public, &mut BufWriter::new(out), progress)
                 .map(|it| moved = it)
         })
     });

@@ -64,7 +64,7 @@ impl<'a> Recorder<'a> {
     /// Returns the line that says how many were reused, if any were.
     pub fn finish(&mut self) -> String {
         self.history.flush();
-        self.observer.wiring.give_verdicts(self.verdicts.drain(..));
+        self.notes.extend(self.observer.wiring.give_verdicts(self.verdicts.drain(..)));
         self.notes.iter().for_each(|it| self.reporter.progress.print_diagnostic("note", it));
         match self.reused {
             0 => String::new(),

@@ -252,9 +252,10 @@ fn names_stay_text_in_both_exports() {
     sandbox.ok(&format!("'{REPOSITORY}/target/actionlint/bin/actionlint' w.yml"));
     // Runs the workflow's script as a runner would, and the command that Buildbot is given.
     let run = r#"import ast, os, subprocess, yaml
-step = next(iter(yaml.safe_load(open("w.yml"))["jobs"].values()))["steps"][2]
+step = next(iter(yaml.safe_load(open("w.yml"))["jobs"].values()))["steps"]
+step = next(it for it in step if it.get("name") == "Run the builder")
 name = step["env"]["BUILDER"].removeprefix("${{ '").removesuffix("' }}").replace("''", "'")
-subprocess.run(["bash", "-ec", step["run"]], env=os.environ | step["env"] | {"BUILDER": name, "BASE": "", "RUNNER_TEMP": "t"}, check=True)
+subprocess.run(["bash", "-ec", step["run"]], env=os.environ | step["env"] | {"BUILDER": name, "BASE": "", "RUNNER_TEMP": "t", "HONE_REMOTE": "off", "HONE_REMOTE_READ_ONLY": "off"}, check=True)
 listed = next(it for it in ast.parse(open("b.py").read()).body if isinstance(it, ast.Assign))
 subprocess.run(ast.literal_eval(listed.value)[0]["command"], check=True)
 "#;
@@ -266,6 +267,40 @@ subprocess.run(ast.literal_eval(listed.value)[0]["command"], check=True)
         (2, false),
         "{output}"
     );
+}
+
+#[test]
+fn the_workflow_keeps_results_between_runs_and_a_pull_request_only_reads_them() {
+    let sandbox = Sandbox::new();
+    // Runs the scripts as a runner would. The folder stays, as if the cache's actions had carried it.
+    let run = r#"import os, re, subprocess, sys, yaml
+steps = next(iter(yaml.safe_load(open("../w.yml"))["jobs"].values()))["steps"]
+temp = os.path.abspath("../temp")
+names = {"vars.HONE_REMOTE": "", "vars.HONE_GIT_URL": "", "runner.temp": temp, "github.event_name": sys.argv[1],
+    "github.event.pull_request.base.sha": "", "github.event.before": "", "steps.hone.outputs.commit": ""}
+def value(found):
+    text = re.sub(r"\b(vars|runner|github|steps)\.[\w.]+", lambda it: repr(names[it[0]]), found[1])
+    return eval(text.replace("||", "or").replace("&&", "and"), {"format": str.format})
+for step in (it for it in steps if "run" in it):
+    variables = {name: re.sub(r"\$\{\{(.*)}}", value, text) for name, text in step.get("env", {}).items()}
+    subprocess.run(["bash", "-ec", step["run"]], env=os.environ | variables | {"RUNNER_TEMP": temp}, check=True)
+"#;
+    sandbox
+        .write("run.py", run)
+        .write("p/CI.hone", "builder('all')")
+        .write("p/BUILD.hone", "project('p')\ncc_test('app', srcs = ['app.c'])")
+        .write("p/app.c", "int main(void) { return 0; }")
+        .ok("mkdir temp; cd p; hone ci export github > ../w.yml");
+    let python = format!("'{REPOSITORY}/target/tools/bin/python3'");
+    for (event, expected) in
+        [("pull_request", "ran"), ("push", "ran"), ("pull_request", "remote-restored")]
+    {
+        let events = sandbox.events(&format!(
+            "cd p; rm -rf hone-out \"$HONE_CACHE_DIR\"; {python} ../run.py {event}"
+        ));
+        let result = |kind: &str| &events.iter().find(|it| it.kind == kind).unwrap().result;
+        assert_eq!(["compile", "link", "test"].map(result), [expected; 3], "{event}");
+    }
 }
 
 #[test]

@@ -6,6 +6,7 @@ mod imported;
 mod projects;
 mod real;
 mod server;
+mod shared;
 mod sources;
 
 use crate::sandbox::Sandbox;

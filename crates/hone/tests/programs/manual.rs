@@ -83,7 +83,9 @@ fn write_file(sandbox: &Sandbox, text: &str) {
         (file, "continued") => sandbox.write(file, &(sandbox.read(file) + text)),
         (file, _) => sandbox.write(file, text),
     };
-    if comment.starts_with("hone.toml") {
+    if comment.starts_with(".github/") {
+        sandbox.ok(&format!("'{REPOSITORY}/target/actionlint/bin/actionlint' {comment}"));
+    } else if comment.starts_with("hone.toml") {
         sandbox.ok("hone cache stats");
     }
 }

@@ -7,10 +7,13 @@ mod doctor;
 mod economy;
 mod execution;
 mod faults;
+mod other_servers;
+mod plain;
 mod projects;
 mod proxy;
 mod security;
 pub mod server;
+mod web_proxy;
 
 use crate::sandbox::{Event, LLVMS, Sandbox};
 
@@ -39,6 +42,12 @@ fn results(events: &[Event]) -> String {
         *counts.entry(&event.result).or_insert(0) += 1;
     }
     counts.iter().map(|(result, count)| format!("{count} {result}")).collect::<Vec<_>>().join(", ")
+}
+
+fn write_users_settings(sandbox: &Sandbox, text: &str) {
+    sandbox
+        .write("users.toml", text)
+        .ok("install -D users.toml \"$XDG_CONFIG_HOME/hone/hone.toml\"");
 }
 
 #[track_caller]

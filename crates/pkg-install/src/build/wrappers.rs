@@ -100,6 +100,7 @@ fn for_compiler(build: &Build<'_>, compiler: &[String], flags_variable: &str) ->
     let (compiler, hone) =
         (spell(compiler.iter().chain(&tools.flags)), spell([&build.engine.program]));
     let staged = if settings.is_thin() { "set -- link --" } else { "exec" };
+    let machine_flags = spell([build.work.machine_flags()]);
     let (first, last, link) = (spell(first), spell(last), spell(link));
     Ok(format!(
         r#"task=question
@@ -107,6 +108,7 @@ for word; do
   case $word in
   -E | -S | -M | -MM | -fsyntax-only) exec {compiler} {first} "$@" {last} ;;
   -c) task=compile ;;
+  -m* | -xHost) echo "$word" >>{machine_flags} ;;
   -*) ;;
   *) [ $task = compile ] || task=link ;;
   esac

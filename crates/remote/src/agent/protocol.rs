@@ -17,6 +17,11 @@ pub struct Request {
     pub line: String,
     #[serde(skip)]
     pub variables: Vec<(String, String)>,
+    /// How long the client waits for it, if not for as long as it takes.
+    #[serde(skip)]
+    pub patience: Option<std::time::Duration>,
+    /// Present if the response is to have a transcript. True if both streams share a pipe.
+    pub merges_streams: Option<bool>,
     /// Runs instead if the root of the worker's tree is not `/`. See [`hone_graph::InputScan`].
     pub rooted_line: Option<String>,
     /// Where it runs, from the root of the worker's tree.
@@ -42,6 +47,7 @@ pub struct Response {
     pub obstacle: Option<String>,
     pub code: i32,
     pub output: Vec<u8>,
+    pub transcript: Option<hone_base::Transcript>,
     pub ms: u32,
     pub accesses: Vec<TracedAccess>,
     /// By paths relative to `directory`.

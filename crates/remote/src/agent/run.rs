@@ -6,7 +6,10 @@
 use crate::{RemoteOutput, Request, Response, TracedAccess, quick_digest};
 use bstr::ByteSlice;
 use foldhash::{HashMap, HashSet};
-use hone_base::{Command, Digest, Mapping, is_device, path, remove_tree, temporary_beside};
+use hone_base::{
+    Command, Digest, Mapping, Relay, Streams, TraceScope, is_device, path, remove_tree,
+    temporary_beside,
+};
 use hone_graph::{QueryKind, Value, WORKER_ROOT};
 use hone_os::{Access, AccessKind, LocalRunner, Runner, Tracing, program_loader};
 use hone_store::{Content, Mode};
@@ -14,6 +17,7 @@ use std::fs::{self, File};
 use std::io;
 use std::os::unix::ffi::OsStringExt;
 use std::path::Path;
+use std::sync::Arc;
 
 /// The agent's own directory, in the one where the command runs, and what is in it.
 const HOME: &str = ".hone-agent";
@@ -22,6 +26,9 @@ pub const RESPONSE: &str = ".hone-agent/response";
 /// Holds the outputs that the request could not name, so that the server keeps them too.
 pub const OTHER_OUTPUTS: &str = ".hone-agent/outputs";
 const TEMPORARY: &str = ".hone-agent/tmp";
+/// The starts of the devices that say nothing of what a machine has attached.
+const COMMON_DEVICES: &str = "/dev/null /dev/zero /dev/full /dev/urandom /dev/random /dev/std /dev/fd \
+    /proc /sys/devices/system/ /sys/fs/ /sys/kernel/mm/";
 const LARGE: u64 = 128 << 10;
 
 /// The command gets the request's variables, and none of the worker's.
@@ -61,6 +68,8 @@ fn remove_root(response: &mut Response, root: &[u8]) {
     response.accesses.iter_mut().for_each(|access| access.path = without(&access.path));
     (response.directory, response.output) =
         (without(&response.directory), without(&response.output));
+    let parts = response.transcript.iter_mut().flat_map(|it| &mut it.parts);
+    parts.for_each(|(_, text)| *text = without(text));
     for output in &mut response.outputs {
         let Content::File(digest, _) = &mut output.content else { continue };
         if let Some(depfile) = &mut output.inline {
@@ -87,12 +96,24 @@ fn run(request: &Request, root: Option<&[u8]>, response: &mut Response) -> io::R
     request.duplicates.iter().flatten().try_for_each(|names| make_one_file(names))?;
 
     let directory = response.directory.clone();
-    let mut record = Record { directory: &directory, ..Record::default() };
+    let is_observed = request.scope == TraceScope::Effects;
+    let mut record = Record { directory: &directory, is_observed, ..Record::default() };
     let on_access = &mut |access: Access<'_>| record.on_access(access);
-    let tracing = Tracing::new(request.scope, &directory, on_access);
-    let command = command(request, root, path::from_bytes(&directory));
+    // An observed command's paths are all absolute.
+    let tracing =
+        Tracing::new(request.scope, if is_observed { b"" } else { &directory }, on_access);
+    let mut command = command(request, root, path::from_bytes(&directory));
+    let relay =
+        request.merges_streams.map(|is_merged| Arc::new(Relay { is_merged, ..Relay::default() }));
+    relay.iter().for_each(|it| command.streams = Streams::Relayed(it.clone()));
     let exit = LocalRunner::default().run(&command, Some(tracing))?;
     (response.code, response.ms) = (exit.code(), exit.wall.as_millis() as u32);
+    if let Some(relay) = relay {
+        response.transcript = relay.transcript(exit.code());
+        if exit.left_process || response.transcript.is_none() {
+            record.refuse("it leaves a process running, or prints too much".into());
+        }
+    }
     response.output = exit.output;
 
     response.names_directory = response.output.contains_str(&directory);
@@ -137,6 +158,8 @@ fn make_one_file(names: &[String]) -> io::Result<()> {
 #[derive(Default)]
 struct Record<'a> {
     directory: &'a [u8],
+    /// It may build on what it finds at the paths that it writes.
+    is_observed: bool,
     accesses: Vec<TracedAccess>,
     asked: HashSet<(QueryKind, Vec<u8>)>,
     /// By the path within the directory, with the first change, in order.
@@ -154,6 +177,10 @@ impl Record<'_> {
             Access::Untraceable(what) => return self.refuse(format!("it {what}")),
             Access::Caller(_) => return,
         };
+        let is_common = || COMMON_DEVICES.split_whitespace().any(|it| file.starts_with_str(it));
+        if self.is_observed && is_device(&file) && !is_common() {
+            return self.refuse(format!("it looks at {}, which a worker may lack", file.as_bstr()));
+        }
         let whole = path::canonical(&file);
         let inner = match path::within(&whole, self.directory) {
             None if whole.starts_with(b"/") || path::within(&whole, b"..").is_some() => None,
@@ -166,6 +193,11 @@ impl Record<'_> {
             return;
         }
         let is_own = inner.is_some_and(|inner| self.changed.contains(inner));
+        if self.is_observed && kind.is_write() && !is_own && inner.is_some() {
+            let minds_earlier = !matches!(kind, AccessKind::Create | AccessKind::Replace);
+            let looked_at = path::split(&file).0.into_iter().chain(minds_earlier.then_some(&*file));
+            looked_at.for_each(|it| self.on_access(Access::Path(AccessKind::Look, it)));
+        }
         let finds_directory = kind == AccessKind::MakeDirectory && path::from_bytes(&file).is_dir();
         let kind = if finds_directory { AccessKind::Look } else { kind };
         let value = match inner {

@@ -1,11 +1,11 @@
 //! The settings under `[remote]`.
 
-use super::credentials::{
-    CA, CERTIFICATE, Grant, HEADERS, HELPER, KEY, TOKEN, grant, has_credentials,
-};
+use super::credentials::{CA, CERTIFICATE, Grant, HEADERS, HELPER, KEY, TOKEN, grant};
 use super::{Sources, ninja_program, variable_for};
 use anyhow::{Result, anyhow, bail};
-use hone_remote::{Address, Policy, RemoteMode, Settings as RemoteSettings};
+use hone_remote::{
+    Address, BucketSettings, Policy, Proxies, RemoteMode, Settings as RemoteSettings,
+};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -35,7 +35,7 @@ impl Sources {
         });
         let jobs = self.parsed("remote.jobs", "a number from 1 to 10000", jobs)?;
         let default_seconds = if mode == RemoteMode::Remote { 60 } else { 5 };
-        let policy = Policy {
+        let mut policy = Policy {
             mode,
             jobs: jobs.unwrap_or(DEFAULT_JOBS),
             runs_links: self.switch("remote.links")?,
@@ -52,19 +52,31 @@ impl Sources {
         };
         let address =
             Address::parse(address.trim()).map_err(|reason| anyhow!("{name} {reason}"))?;
-        let Grant { sources: granted, withheld } = grant(self, &address)?;
-        let ca_file = self.only(true, |it| it.is_users || !has_credentials(&granted)).file(CA);
+        if address.is_plain() {
+            if mode == RemoteMode::Remote {
+                bail!("remote.mode is remote, but {name} names a plain cache, which runs nothing");
+            }
+            policy.mode = RemoteMode::Cache;
+        }
+        let (endpoint, region) = match address {
+            Address::S3(..) => (self.endpoint()?, self.region()?),
+            _ => (None, None),
+        };
+        let grant = grant(self, &address, endpoint.as_ref())?;
+        let ca_file = self.only(true, |it| it.is_users || !grant.has_credentials()).file(CA);
+        let Grant { sources: granted, keys, withheld } = grant;
         let identity = match (granted.file(CERTIFICATE), granted.file(KEY)) {
             (Some(certificate), Some(key)) => Some((certificate, key)),
             (None, None) => None,
             _ => bail!("mutual TLS needs both {CERTIFICATE} and {KEY}"),
         };
-        if !address.is_secure && (identity.is_some() || self.file(CA).is_some()) {
-            bail!("{name} must start with grpcs://, since certificates are set");
+        let host = endpoint.as_ref().unwrap_or(&address).host();
+        if host.is_some_and(|it| !it.is_secure) && (identity.is_some() || self.file(CA).is_some()) {
+            let scheme = if address.is_plain() { "https" } else { "grpcs" };
+            let name = if endpoint.is_some() { "the endpoint" } else { &name };
+            bail!("{name} must start with {scheme}://, since certificates are set");
         }
         Ok(Some(RemoteSettings {
-            address,
-            policy,
             instance: self.text("remote.instance").map(|it| it.0).unwrap_or_default(),
             platform,
             headers: granted.pairs(HEADERS)?,
@@ -72,10 +84,25 @@ impl Sources {
             credential_helper: granted.file(HELPER),
             ca_file,
             identity,
+            bucket: BucketSettings { endpoint, region, keys },
+            proxies: self.proxies(&address),
             withheld,
             agent: ninja_program(&self.environment)?,
-            longest_action: None,
+            ..RemoteSettings::new(address, policy)
         }))
+    }
+
+    /// As curl and gRPC name them. `HTTP_PROXY` does not count, since a web server may set it.
+    fn proxies(&self, address: &Address) -> Proxies {
+        let first = |names: &[&str]| self.first_variable(names).map(|it| it.0);
+        let for_grpc = first(&["grpc_proxy"]).filter(|_| !address.is_plain());
+        let proxy =
+            |names| for_grpc.clone().or(first(names)).or(first(&["all_proxy", "ALL_PROXY"]));
+        Proxies {
+            http: proxy(&["http_proxy"]),
+            https: proxy(&["https_proxy", "HTTPS_PROXY"]),
+            exceptions: first(&["no_proxy", "NO_PROXY"]).unwrap_or_default(),
+        }
     }
 
     pub(super) fn downloads_all(&self) -> Result<bool> {

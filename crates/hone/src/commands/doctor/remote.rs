@@ -9,7 +9,6 @@ use hone_engine::EngineOptions;
 use hone_remote::{Client, Remote, RemoteMode};
 use hone_report::Verbosity;
 use hone_session::{Parallelism, Reporter, Session, SessionError, Settings, Voice};
-use hone_store::FileDigests;
 use std::path::Path;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -59,8 +58,7 @@ pub fn check(
     remote.longest_action = Some(
         remote.policy.patience.min(std::time::Duration::from_secs(10)) * PATIENCES_FOR_A_WORKER,
     );
-    Rc::make_mut(&mut settings).remote =
-        Some(Arc::new(Client::new(remote, FileDigests::new(settings.store()))));
+    Rc::make_mut(&mut settings).remote = Some(Arc::new(Client::new(remote, settings.store())));
     match compile(&settings, &toolset.cc, scratch)? {
         Ok(true) => checks.ok(format!(
             "a worker compiles with {}, and has the same files as this machine",

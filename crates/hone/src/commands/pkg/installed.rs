@@ -82,7 +82,7 @@ pub fn uninstall(
     words: &[String],
     environment: &Environment,
 ) -> Result<i32> {
-    let (_, packages) = arguments.settings(environment)?;
+    let (settings, packages) = arguments.settings(environment)?;
     let all = Installed::all(&packages.install_tree);
     let is_named = |it: &Installed, word: &String| {
         it.directory_name() == word || it.prefix == std::path::Path::new(word)
@@ -112,6 +112,10 @@ pub fn uninstall(
     {
         let package = chosen.remove(index);
         package.remove(&packages.install_tree)?;
+        // People uninstall a package in order to have it built anew.
+        if let Some((store, key)) = settings.store().zip(package.cache_key()) {
+            let _ = store.set_refuted(key, hone_store::Store::ANY_ENTRY, true);
+        }
         Reporter::plain(environment).inform(&format!("removed {}", package.prefix.display()));
     }
     Ok(0)

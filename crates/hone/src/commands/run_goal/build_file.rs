@@ -92,6 +92,7 @@ fn test(
             let junit = options.junit.as_ref().map(std::path::absolute).transpose()?;
             let plan = testing::Plan {
                 project: &build_files.catalog().project,
+                source: &build.project.source_directory().to_owned(),
                 tests: &tests,
                 options,
                 junit: junit.as_deref(),

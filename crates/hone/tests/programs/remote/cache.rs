@@ -1,6 +1,6 @@
 //! One machine fills the server's cache, and another reads it.
 
-use super::proxy::{Meddler, OnRequest, Proxy, api, client, edit};
+use super::proxy::{Meddler, OnRequest, Proxy, api, bytestream, client, edit};
 use super::server::Server;
 use super::{BUILD, FORGET, assert_one_warning, project, results};
 use hone_base::Cancel;
@@ -90,7 +90,9 @@ fn a_result_whose_blob_is_gone_or_damaged_is_made_again() {
             _: usize,
             reply: &mut Vec<u8>,
         ) -> Result<(), Status> {
-            if method == "BatchReadBlobs" {
+            if method == "Read" {
+                edit(reply, |it: &mut bytestream::ReadResponse| it.data[100] ^= 1);
+            } else if method == "BatchReadBlobs" {
                 edit(reply, |it: &mut api::BatchReadBlobsResponse| {
                     let programs =
                         it.responses.iter_mut().filter(|it| it.data.starts_with(b"\x7fELF"));
@@ -140,8 +142,7 @@ fn a_result_cannot_write_outside_its_own_outputs() {
             ..honest.outputs[0].clone()
         };
         result.outputs.extend(forged.iter().map(output));
-        client.look_up(key, &Cancel::default()).unwrap();
-        client.share(key, result, Vec::new());
+        client.share(key, result, Vec::new(), true);
         assert!(client.settle(std::time::Duration::from_secs(100)));
         let events = sandbox.events(&format!(
             "rm -r sub; {} HONE_CACHE=off HONE_REMOTE_READ_ONLY=on hone-ninja",

@@ -165,3 +165,46 @@ fn in_hybrid_mode_the_cluster_takes_what_no_core_is_free_for() {
     );
     assert_eq!(sandbox.ok("out/bin/app"), "42");
 }
+
+#[test]
+fn a_file_of_flags_keeps_a_compile_for_this_processor_here_whatever_its_name() {
+    let (sandbox, server) = (project(), Server::casd());
+    sandbox
+        .write("inner", "-march=native\n")
+        .write("outer", "@inner\n")
+        .write("site", "*self_spec:\n+ -march=native\n\n");
+    let commands = ["clang --config=./inner", "clang --config ./outer", "gcc --specs site"];
+    let edge = |(index, cc)| format!("build {index}.o: cc b.c\n  cc = {cc}\n");
+    let edges: String = commands.iter().enumerate().map(edge).collect();
+    sandbox.write(
+        "build.ninja",
+        &format!("rule cc\n  command = $cc -Iinclude -c $in -o $out\n{edges}"),
+    );
+    assert_eq!(results(&sandbox.events(&format!("{} hone-ninja", server.mode("remote")))), "3 ran");
+}
+
+#[test]
+fn a_listed_generator_runs_remotely_if_its_variables_are_known_and_may_be_sent() {
+    let (sandbox, server) = (project(), Server::casd());
+    let script = "import os, sys, words\nopen(sys.argv[1], 'w').write(words.WORD + os.environ.get('PIN', ''))\n";
+    sandbox.write("tools/gen.py", script).write("tools/words.py", "WORD = 'made'\n").write(
+        "build.ninja",
+        "rule gen\n  command = /usr/bin/python3 tools/gen.py $out\nbuild out: gen\n",
+    );
+    let known = "{ program = 'gen.py', variables = ['PIN'] }";
+    for (entry, variables, result, text) in [
+        (known, "", "remote", "made"),
+        (known, "PIN=7", "ran", "made7"),
+        ("'gen.py'", "", "ran", "made"),
+    ] {
+        sandbox.write("hone.toml", &format!("cache.generators = [{entry}]"));
+        let events = sandbox
+            .events(&format!("{FORGET}; {variables} {} hone-ninja 2>said", server.mode("remote")));
+        assert_eq!(
+            (&*events[0].result, &*sandbox.read("out")),
+            (result, text),
+            "{}",
+            sandbox.read("said")
+        );
+    }
+}

@@ -38,10 +38,13 @@ fn a_server_that_is_absent_silent_or_failing_costs_one_warning_or_is_an_error() 
             .run(&format!("{FORGET}; {} {limit} {BUILD}; out/bin/app", settings(port, "hybrid")));
         assert_eq!(output.stdout, "42");
         assert_one_warning(&output.stderr, cause);
-        sandbox.fails(
-            &format!("{FORGET}; {} {limit} {BUILD}", settings(port, "remote")),
-            &["hone: error: the remote server", cause],
-        );
+        // With only its look-ups at fault, a server still runs actions.
+        if ![half_silent, broken].contains(&port) {
+            sandbox.fails(
+                &format!("{FORGET}; {} {limit} {BUILD}", settings(port, "remote")),
+                &["hone: error: the remote server", cause],
+            );
+        }
     }
     sandbox.fails(
         &format!("{FORGET}; {} {BUILD}", settings(no_sandbox, "remote")),

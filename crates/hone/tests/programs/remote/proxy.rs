@@ -118,17 +118,6 @@ pub fn edit<M: Message + Default>(bytes: &mut Vec<u8>, change: impl FnOnce(&mut 
 /// As the engine has it, for what no build would do.
 pub fn client(port: u16) -> hone_remote::Client {
     use hone_remote::{Policy, RemoteMode};
-    let (
-        instance,
-        platform,
-        headers,
-        token_file,
-        credential_helper,
-        ca_file,
-        identity,
-        agent,
-        longest_action,
-    ) = Default::default();
     let (patience, private_files) = (std::time::Duration::from_secs(100), Vec::new());
     let policy = Policy {
         mode: RemoteMode::Remote,
@@ -140,19 +129,5 @@ pub fn client(port: u16) -> hone_remote::Client {
         private_files,
     };
     let address = hone_remote::Address::parse(&format!("grpc://127.0.0.1:{port}")).unwrap();
-    let settings = hone_remote::Settings {
-        withheld: None,
-        address,
-        policy,
-        instance,
-        platform,
-        headers,
-        token_file,
-        credential_helper,
-        ca_file,
-        identity,
-        agent,
-        longest_action,
-    };
-    hone_remote::Client::new(settings, hone_store::FileDigests::new(None))
+    hone_remote::Client::new(hone_remote::Settings::new(address, policy), None)
 }

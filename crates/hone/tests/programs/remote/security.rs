@@ -2,7 +2,7 @@
 
 use super::proxy::{OnRequest, Proxy};
 use super::server::Server;
-use super::{BUILD, FORGET, assert_one_warning, project, results};
+use super::{BUILD, FORGET, assert_one_warning, project, results, write_users_settings};
 use crate::sandbox::Sandbox;
 use tonic::Status;
 
@@ -12,12 +12,6 @@ parts = {"alg": "HS256", "typ": "JWT"}, {"sub": "ci", "exp": int(time.time()) + 
 body = b".".join(text(json.dumps(part).encode()) for part in parts)
 print((body + b"." + text(hmac.digest(b"k" * 32, body, hashlib.sha256))).decode())
 "#;
-
-fn write_users_settings(sandbox: &Sandbox, text: &str) {
-    sandbox
-        .write("users.toml", text)
-        .ok("install -D users.toml \"$XDG_CONFIG_HOME/hone/hone.toml\"");
-}
 
 #[test]
 fn credentials_go_only_where_their_owner_has_said() {
@@ -125,7 +119,7 @@ fn tls_mutual_tls_and_tokens_let_hone_in_or_say_why_not() {
     assert_eq!(results(&sandbox.events(&build("HONE_REMOTE_TOKEN_FILE=good"))), "5 ran");
 
     // The helper's first answer has expired by the time that it is used.
-    let helper = "#!/bin/sh\ncd \"${0%/*}\"; grep -q '\"uri\":\"https://127.0.0.1' && [ $1 = get ] || exit 1\n\
+    let helper = "#!/bin/sh\ncd \"${0%/*}\"; grep -q '\"uri\":\"grpcs://127.0.0.1' && [ $1 = get ] || exit 1\n\
         if [ -e asked ]; then life=1000; else life=-1000; touch asked; fi\n\
         echo \"{\\\"headers\\\": {\\\"Authorization\\\": [\\\"Bearer $(python3 token.py $life)\\\"]}}\"\n";
     sandbox.write("helper", helper).ok("chmod +x helper");
@@ -194,7 +188,15 @@ fn a_secret_that_the_server_quotes_is_hidden() {
 fn a_wrong_setting_is_named_and_no_secret_in_it_is_repeated() {
     let sandbox = project();
     for (variables, expected) in [
-        ("HONE_REMOTE=http://127.0.0.1:1", "HONE_REMOTE must start with grpc://"),
+        ("HONE_REMOTE=ftp://127.0.0.1:1", "HONE_REMOTE must start with file://"),
+        (
+            "HONE_REMOTE=s3://b AWS_ENDPOINT_URL=http://127.0.0.1:1 AWS_SECRET_ACCESS_KEY=s3cret",
+            "both AWS_ACCESS_KEY_ID and",
+        ),
+        (
+            "HONE_REMOTE=s3://b AWS_ENDPOINT_URL=http://127.0.0.1:1 AWS_REGION=a.b/",
+            "must be a region",
+        ),
         ("HONE_REMOTE=grpc://me:s3cret@127.0.0.1:1", "no user or password"),
         ("HONE_REMOTE_MODE=fast", "cache, hybrid or remote"),
         ("HONE_REMOTE_JOBS=0", "from 1 to 10000"),

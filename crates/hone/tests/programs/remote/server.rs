@@ -33,6 +33,16 @@ impl Server {
         server.started()
     }
 
+    /// As `scripts/cluster.d/nginx.conf` has it.
+    pub fn nginx() -> Self {
+        Self::prepare("nginx").started()
+    }
+
+    /// With the bucket `cache`.
+    pub fn s3() -> Self {
+        Self::prepare("s3").started()
+    }
+
     /// With two workers.
     pub fn buildgrid() -> Self {
         Self::prepare("buildgrid").started()

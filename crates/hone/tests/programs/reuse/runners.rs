@@ -131,3 +131,49 @@ fn a_pass_is_shared_with_its_files_and_no_secret_is() {
         "judged=failed listed plain private secret"
     );
 }
+
+#[test]
+fn a_test_runs_on_a_worker_if_it_would_do_the_same_here() {
+    for server in [Server::casd(), Server::casd_elsewhere()] {
+        let sandbox = scripted(&[
+            (
+                "plain",
+                "mkdir -p made; cat \"$1/data\" >made/left; echo fine",
+                "PASS_REGULAR_EXPRESSION fine",
+            ),
+            ("optional", "test ! -e \"$1/poison\"", ""),
+            ("secret", "test -z \"$PASSWORD\"", ""),
+            ("judged", "echo bad", "FAIL_REGULAR_EXPRESSION bad"),
+            ("device", "test ! -e /dev/kvm || :", ""),
+            ("key", "cat \"$1/key\"", ""),
+            ("token", "true", "ENVIRONMENT GIVEN=long-secret"),
+            ("adding", "echo more >>log", ""),
+        ])
+        .with_stripped_programs();
+        sandbox
+            .write("data", "one")
+            .write("poison", "")
+            .ok("hone configure -B out; echo first >out/log; umask 077; echo >key");
+        let line = format!("PASSWORD=long-secret {} {TEST}", server.mode("remote"));
+        let tested = sandbox.tested(&line).replace("adding=remote", "adding");
+        assert_eq!(
+            tested,
+            "adding device judged=failed key optional=failed plain=remote secret=failed token",
+            "{}",
+            sandbox.read("said")
+        );
+        assert_eq!(sandbox.ok("cat out/made/left out/log"), "onefirst\nmore\n");
+
+        // The pass has the facts and the files of one that ran here.
+        let again = format!("rm -r out/made; {line} plain");
+        assert_eq!(
+            (sandbox.tested(&again), sandbox.read("out/made/left")),
+            (String::new(), "one".into())
+        );
+        assert_eq!(sandbox.write("data", "two").tested(&again), "plain=remote");
+        assert_eq!(
+            sandbox.tested(&format!("rm -r out/made; PASSWORD=long-secret {TEST} plain")),
+            "plain"
+        );
+    }
+}

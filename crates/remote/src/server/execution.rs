@@ -1,11 +1,13 @@
 //! One action, from its upload to the agent's report.
 
-use crate::agent::{self, PROGRAM, REQUEST, RESPONSE};
-use crate::client::Server;
-use crate::connection::{Call, Connection, Retry, service};
-use crate::upload::Source;
+use super::Server;
+use super::connection::{Call, Connection, service};
+use super::status::embedded;
+use super::upload::Source;
+use crate::agent::{self, OTHER_OUTPUTS, PROGRAM, REQUEST, RESPONSE};
+use crate::link::{Failure, Lane, Link, Outlook, Retry};
 use crate::wire::{self, api};
-use crate::{Blob, Input, InputFile, RemoteError, Request, Response};
+use crate::{Blob, Freshness, Input, InputFile, RemoteError, Request, Response};
 use api::execution_client::ExecutionClient;
 use bazel_remote_apis::google::longrunning::operations_client::OperationsClient;
 use bazel_remote_apis::google::longrunning::{CancelOperationRequest, Operation, operation};
@@ -21,28 +23,40 @@ const TRIES: usize = 3;
 const NAME_PATIENCE: Duration = Duration::from_secs(1);
 const LONGEST_QUOTE: usize = 1000;
 
+/// Why the server has not run an action.
+struct NotRun(Status);
+
+impl Failure for NotRun {
+    fn outlook(&self) -> Outlook {
+        self.0.outlook()
+    }
+
+    fn cause(&self) -> String {
+        self.0.cause()
+    }
+
+    fn hint(&self, link: &Link) -> Option<String> {
+        let of_platform =
+            (!link.settings.platform.is_empty()).then(|| "check remote.platform".into());
+        self.0.hint(link).or(of_platform)
+    }
+}
+
 impl Server {
     pub async fn execute(
         &self,
         request: &Request,
         inputs: &[Input],
         agent: InputFile,
-        is_fresh: bool,
+        freshness: Freshness,
     ) -> Result<Response, RemoteError> {
-        let text = serde_json::to_vec(request).unwrap_or_default();
+        let (link, text) = (&self.connection.link, serde_json::to_vec(request).unwrap_or_default());
         let directory = &request.directory;
         let own =
             |name: &str, file| Input { path: format!("{directory}/{name}"), file: Some(file) };
         let request_file = InputFile { blob: Blob::of(&text), is_executable: false, source: None };
         let own = [own(PROGRAM, agent), own(REQUEST, request_file)];
-        let mut properties = self.connection.settings.platform.clone();
-        properties.sort();
-        let property = |(name, value)| api::platform::Property { name, value };
-        let platform = api::Platform { properties: properties.into_iter().map(property).collect() };
-        let platform = (!platform.properties.is_empty()).then_some(platform);
-        #[allow(deprecated, reason = "servers before version 2.2 look for the platform here")]
-        let command =
-            api::Command { platform: platform.clone(), ..agent::command(request) }.encode_to_vec();
+        let (command, platform) = self.command(request);
 
         let mut failure = Status::ok("");
         for attempt in 0..TRIES {
@@ -50,14 +64,19 @@ impl Server {
             let action = api::Action {
                 command_digest: Some(wire::digest(Blob::of(&command))),
                 input_root_digest: Some(wire::digest(root)),
-                do_not_cache: self.connection.settings.policy.is_read_only,
                 platform: platform.clone(),
                 ..Default::default()
             };
             let messages = [text.clone(), command.clone(), action.encode_to_vec()];
             let mut blobs: Vec<_> =
                 messages.into_iter().map(|it| (Blob::of(&it), Source::Bytes(it.into()))).collect();
-            let action = blobs[2].0;
+            let (action, may_reuse) = (blobs[2].0, attempt == 0 && freshness != Freshness::Fresh);
+            if may_reuse && let Some(response) = self.earlier_response(action).await {
+                return Ok(response);
+            } else if freshness == Freshness::Cached {
+                return Err(RemoteError::Unfit(String::new()));
+            }
+            link.check(Lane::Execute)?;
             blobs.append(&mut tree.blobs);
             // Servers do not say which blob they have lost, so all are asked about again.
             self.uploads.doubt(blobs.iter().map(|it| it.0).filter(|_| attempt > 0));
@@ -69,25 +88,52 @@ impl Server {
             }
             self.trees.note_sent(&tree);
 
-            failure = match self.run(action, is_fresh || attempt > 0).await? {
+            failure = match self.run(action, !may_reuse).await? {
                 Ok(response) => match self.agent_response(response).await {
                     Err(RemoteError::Gone) => {
                         Status::not_found("the report of the action is missing")
                     }
-                    response => return response,
+                    response => return response.inspect(|_| link.note_success(Lane::Execute)),
                 },
                 Err(status) => status,
             };
-            use Code::{InvalidArgument, PermissionDenied, Unimplemented};
-            if matches!(failure.code(), InvalidArgument | PermissionDenied | Unimplemented) {
-                break;
+            match (failure.code(), failure.outlook()) {
+                (Code::DeadlineExceeded, _) => {
+                    return Err(RemoteError::Unfit("it ran out of time on a worker".into()));
+                }
+                (_, Outlook::Busy(Some(asked))) if asked <= link.settings.policy.patience => {
+                    tokio::time::sleep(asked).await
+                }
+                (Code::InvalidArgument | Code::Unimplemented, _)
+                | (_, Outlook::Denied | Outlook::Unreachable | Outlook::Busy(Some(_))) => break,
+                _ => {}
             }
         }
-        let hint = match self.connection.settings.platform.is_empty() {
-            false => "\nhint: check remote.platform",
-            true => "",
-        };
-        Err(RemoteError::Server(self.connection.complaint("run an action", &failure) + hint))
+        Err(link.fault(Lane::Execute, "run an action", &NotRun(failure)))
+    }
+
+    #[allow(deprecated, reason = "older servers know only the older fields")]
+    fn command(&self, request: &Request) -> (Vec<u8>, Option<api::Platform>) {
+        let mut properties = self.connection.link.settings.platform.clone();
+        properties.sort();
+        let property = |(name, value)| api::platform::Property { name, value };
+        let platform = api::Platform { properties: properties.into_iter().map(property).collect() };
+        let platform = (!platform.properties.is_empty()).then_some(platform);
+        let mut command = api::Command { platform: platform.clone(), ..agent::command(request) };
+        if self.capabilities.version.is_some_and(|it| it < (2, 1)) {
+            let paths = std::mem::take(&mut command.output_paths).into_iter();
+            (command.output_directories, command.output_files) =
+                paths.partition(|it| it == OTHER_OUTPUTS);
+        }
+        (command.encode_to_vec(), platform)
+    }
+
+    /// Buildbarn and NativeLink run whatever they are given, and leave this to the client.
+    async fn earlier_response(&self, action: Blob) -> Option<Response> {
+        let result = self.action_result(action, Some(RESPONSE)).await.ok()?;
+        result.as_ref().filter(|it| it.exit_code == 0)?;
+        let answer = api::ExecuteResponse { result, cached_result: true, ..Default::default() };
+        self.agent_response(answer).await.ok().filter(|it| it.obstacle.is_none())
     }
 
     /// The work is a task of its own, so that it can cancel the operation after its caller has gone.
@@ -102,6 +148,7 @@ impl Server {
             skip_cache_lookup: skips_cache,
             action_digest: Some(wire::digest(action)),
             inline_output_files: vec![RESPONSE.into()],
+            digest_function: wire::SHA256,
             ..Default::default()
         };
         self.background.spawn(async move {
@@ -131,7 +178,7 @@ impl Server {
                 _ => result.stderr_raw,
             };
             let said = String::from_utf8_lossy(&said[..said.len().min(LONGEST_QUOTE)]);
-            let said = self.connection.hide_secrets(said.trim());
+            let said = self.connection.link.credentials.hide(said.trim());
             let obstacle =
                 format!("it cannot run hone itself (status {}): {said}", result.exit_code);
             return Ok(Response { obstacle: Some(obstacle), ..Response::default() });
@@ -157,8 +204,8 @@ async fn follow(
 ) -> Result<Result<api::ExecuteResponse, Status>, RemoteError> {
     let (channel, mut retry, mut drops) = (connection.lease(), Retry::default(), 0);
     loop {
-        let ((call, edition), known) =
-            (connection.begin((*channel).clone())?, name.borrow().clone());
+        let (headers, edition) = connection.link.begin(Lane::Execute).await?;
+        let (call, known) = (connection.on(&channel, headers), name.borrow().clone());
         let mut client = service!(ExecutionClient, call.channel);
         let opened = match known.is_empty() {
             true => client.execute(call.request(request.clone())).await,
@@ -186,25 +233,31 @@ async fn follow(
             matches!(status.code(), Code::NotFound | Code::Unimplemented | Code::InvalidArgument);
         if !known.is_empty() && is_forgotten && drops as usize <= TRIES {
             name.send_replace(String::new());
-        } else if !connection.should_retry(&status, edition, &mut retry).await? {
-            return Ok(Err(status));
+        } else if !connection.link.should_retry(Lane::Execute, &status, edition, &mut retry).await?
+        {
+            // The call has had its tries. Only an input that was lost is worth another.
+            return match status.outlook() {
+                Outlook::Final => Ok(Err(status)),
+                Outlook::Passing if status.code() == Code::Internal => Ok(Err(status)),
+                _ => Err(connection.link.fault(Lane::Execute, "run an action", &NotRun(status))),
+            };
         }
     }
 }
 
 /// A failure of the server may come with an exit code of 0, so the status is read first.
 fn outcome(operation: Operation) -> Result<api::ExecuteResponse, Status> {
-    let status =
-        |it: bazel_remote_apis::google::rpc::Status| Status::new(Code::from(it.code), it.message);
+    let no_result = || Status::internal("an action ended with no result");
     match operation.result {
-        Some(operation::Result::Error(error)) => Err(status(error)),
+        Some(operation::Result::Error(error)) => {
+            Err(embedded(Some(error)).unwrap_or_else(no_result))
+        }
         Some(operation::Result::Response(any)) => {
             let mut response = api::ExecuteResponse::decode(&any.value[..])
                 .map_err(|it| Status::internal(it.to_string()))?;
-            let failure = response.status.take().filter(|it| it.code != 0);
-            failure.map_or(Ok(response), |it| Err(status(it)))
+            embedded(response.status.take()).map_or(Ok(response), Err)
         }
-        None => Err(Status::internal("an action ended with no result")),
+        None => Err(no_result()),
     }
 }
 
@@ -215,6 +268,7 @@ async fn cancel_operation(connection: &Arc<Connection>, name: String) {
     };
     // A server that cannot cancel only does work that nobody wants.
     if !name.is_empty() {
-        let _ = tokio::time::timeout(NAME_PATIENCE, connection.call(0, cancel)).await;
+        let _ =
+            tokio::time::timeout(NAME_PATIENCE, connection.call(Lane::Execute, 0, cancel)).await;
     }
 }

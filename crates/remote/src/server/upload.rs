@@ -1,8 +1,11 @@
 //! Uploads the blobs that the server lacks. No blob is asked about twice, or sent twice.
 
-use crate::batches::Batches;
-use crate::connection::{Call, Capabilities, Connection, service};
+use super::batches::{Answer, Batches};
+use super::capabilities::Capabilities;
+use super::connection::{Call, Connection, service};
+use super::status::{embedded, is_too_large};
 use crate::credentials::unique_name;
+use crate::link::{Failure, Lane, Outlook};
 use crate::wire::{self, api};
 use crate::{Blob, RemoteError};
 use api::content_addressable_storage_client::ContentAddressableStorageClient as Storage;
@@ -17,12 +20,13 @@ use std::io::{self, Read, Write};
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use tokio::sync::{Semaphore, mpsc};
-use tonic::{Code, Status};
+use tonic::Status;
 
 /// Servers limit the digests in one request: one that accepts 10,000 refuses 70,000.
 const MAX_DIGESTS: u64 = 10_000;
 const MAX_STREAMS: usize = 8;
-const CHUNK: usize = 1 << 20;
+/// Under the smallest limit on a message that a server is likely to have.
+const CHUNK: usize = 60 << 10;
 /// Below this, compression saves less than it costs.
 const WORTH_COMPRESSING: usize = 256;
 
@@ -38,19 +42,24 @@ type Upload = Shared<BoxFuture<'static, Result<(), RemoteError>>>;
 
 pub struct Uploads {
     connection: Arc<Connection>,
-    largest_batch: u64,
+    largest_blob: u64,
     compresses_streams: bool,
     /// `None` once the server is known to have it.
     known: Mutex<HashMap<Blob, Option<Upload>>>,
     missing: Batches<Blob, bool>,
-    small: Batches<(Blob, Source), Result<(), RemoteError>>,
+    small: Batches<(Blob, Source), Answer<()>>,
     streams: Semaphore,
 }
 
 impl Uploads {
     pub fn start(connection: Arc<Connection>, capabilities: &Capabilities) -> Arc<Self> {
-        let Capabilities { largest_batch, compresses_streams, compresses_batches, .. } =
-            *capabilities;
+        let Capabilities {
+            largest_batch,
+            largest_blob,
+            compresses_streams,
+            compresses_batches,
+            ..
+        } = *capabilities;
         let (first, second) = (connection.clone(), connection.clone());
         Arc::new(Self {
             missing: Batches::start(MAX_DIGESTS, move |blobs| find_missing(first.clone(), blobs)),
@@ -60,7 +69,7 @@ impl Uploads {
             streams: Semaphore::new(MAX_STREAMS),
             known: Mutex::default(),
             connection,
-            largest_batch,
+            largest_blob,
             compresses_streams,
         })
     }
@@ -75,10 +84,12 @@ impl Uploads {
                 let start = || {
                     let (this, is_missing) = (self.clone(), self.missing.ask(blob, 1));
                     let task = tokio::spawn(async move {
-                        let result = async {
-                            if is_missing.await? { this.send(blob, source).await } else { Ok(()) }
-                        }
-                        .await;
+                        let result = match is_missing.await {
+                            Ok(Ok(false)) => Ok(()),
+                            Ok(Ok(true)) => this.send(blob, source).await,
+                            Ok(Err(status)) => Err(RemoteError::Unfit(status.cause())),
+                            Err(fault) => Err(fault),
+                        };
                         match result {
                             Ok(()) => lock(&this.known).insert(blob, None),
                             Err(_) => lock(&this.known).remove(&blob),
@@ -113,10 +124,30 @@ impl Uploads {
     }
 
     async fn send(&self, blob: Blob, source: Source) -> Result<(), RemoteError> {
+        let link = &self.connection.link;
+        let refused = |status: Status| link.fault(Lane::Upload, "store a file", &status);
         if let Source::Nowhere = source {
             return Err(RemoteError::Gone);
-        } else if blob.size + wire::FRAMING <= self.largest_batch {
-            return self.small.ask((blob, source), blob.size + wire::FRAMING).await?;
+        } else if blob.size > self.largest_blob {
+            let limit = hone_base::size::show(self.largest_blob);
+            let reason =
+                format!("{} takes no file of more than {limit}", link.settings.address.title());
+            link.warn(reason.clone());
+            return Err(RemoteError::Unfit(reason));
+        }
+        let weight = blob.size + wire::FRAMING;
+        if self.small.takes(weight) {
+            match self
+                .small
+                .ask((blob, source.clone()), weight)
+                .await?
+                .map_or_else(|it| Ok(Err(it)), |it| it)?
+            {
+                Ok(()) => return Ok(()),
+                Err(status) if status.outlook() == Outlook::Denied => return Err(refused(status)),
+                // By itself, the blob cannot be blamed for a fault of its batch.
+                Err(_) => {}
+            }
         }
         let _turn = self.streams.acquire().await;
         let kind = if self.compresses_streams { "compressed-blobs/zstd" } else { "blobs" };
@@ -126,67 +157,64 @@ impl Uploads {
             stream(self.connection.clone(), call, destination, blob, source.clone())
         };
         // Few servers can resume an upload, so each try starts afresh.
-        let answer = self.connection.call(blob.size, attempt).await?;
-        answer.map_err(|status| refused(&self.connection, &status))?
+        let answer = self.connection.call(Lane::Upload, blob.size, attempt).await?;
+        answer.map_err(refused)?
     }
 }
 
-/// Hone may lack the right to write, and still have the right to read.
-fn refused(connection: &Connection, status: &Status) -> RemoteError {
-    RemoteError::Server(connection.complaint("store a file", status))
-}
-
-async fn find_missing(
-    connection: Arc<Connection>,
-    blobs: Vec<Blob>,
-) -> Result<Vec<bool>, RemoteError> {
+async fn find_missing(connection: Arc<Connection>, blobs: Vec<Blob>) -> Answer<Vec<bool>> {
     let request = api::FindMissingBlobsRequest {
         instance_name: connection.instance(),
         blob_digests: blobs.iter().copied().map(wire::digest).collect(),
-        ..Default::default()
+        digest_function: wire::SHA256,
     };
     let ask = |call: Call| {
         let request = call.request(request.clone());
         async move { service!(Storage, call.channel).find_missing_blobs(request).await }
     };
-    let answer =
-        connection.call(0, ask).await?.map_err(|it| connection.fail("look for files", &it))?;
-    let digests = answer.into_inner().missing_blob_digests;
+    let digests = match connection.call(Lane::Download, 0, ask).await? {
+        Ok(answer) => answer.into_inner().missing_blob_digests,
+        Err(status) if blobs.len() > 1 && is_too_large(&status) => return Ok(Err(status)),
+        Err(status) => {
+            return Err(connection.link.fault(Lane::Download, "look for files", &status));
+        }
+    };
     let missing: HashSet<_> = digests.iter().filter_map(|it| wire::blob(Some(it))).collect();
-    Ok(blobs.iter().map(|blob| missing.contains(blob)).collect())
+    Ok(Ok(blobs.iter().map(|blob| missing.contains(blob)).collect()))
 }
 
 async fn send_batch(
     connection: Arc<Connection>,
     blobs: Vec<(Blob, Source)>,
     compresses: bool,
-) -> Result<Vec<Result<(), RemoteError>>, RemoteError> {
+) -> Answer<Vec<Answer<()>>> {
     let names: Vec<_> = blobs.iter().map(|(blob, _)| *blob).collect();
     let load = move || {
         blobs.iter().map(|(blob, source)| load(*blob, source, compresses)).collect::<Vec<_>>()
     };
     let loaded = tokio::task::spawn_blocking(load).await.map_err(|_| RemoteError::Cancelled)?;
+    let (instance_name, digest_function) = (connection.instance(), wire::SHA256);
     let mut request =
-        api::BatchUpdateBlobsRequest { instance_name: connection.instance(), ..Default::default() };
-    let mut results: Vec<_> =
+        api::BatchUpdateBlobsRequest { instance_name, digest_function, requests: Vec::new() };
+    let loaded: Vec<_> =
         loaded.into_iter().map(|it| it.map(|it| request.requests.push(it))).collect();
     let send = |call: Call| {
         let request = call.request(request.clone());
         async move { service!(Storage, call.channel).batch_update_blobs(request).await }
     };
     let bytes = names.iter().map(|blob| blob.size).sum();
-    let answer =
-        connection.call(bytes, send).await?.map_err(|status| refused(&connection, &status))?;
-    let failed = answer.into_inner().responses.into_iter().filter_map(|response| {
-        let status = response.status.filter(|status| status.code != 0)?;
-        let blob = wire::blob(response.digest.as_ref())?;
-        Some((blob, Status::new(Code::from(status.code), status.message)))
+    let responses = match connection.call(Lane::Upload, bytes, send).await? {
+        Ok(answer) => answer.into_inner().responses,
+        Err(status) => return Ok(Err(status)),
+    };
+    let failed = responses.into_iter().filter_map(|response| {
+        Some((wire::blob(response.digest.as_ref())?, embedded(response.status)?))
     });
     let failed: HashMap<_, _> = failed.collect();
-    for (blob, result) in names.iter().zip(&mut results) {
-        failed.get(blob).into_iter().for_each(|status| *result = Err(refused(&connection, status)));
-    }
-    Ok(results)
+    let answer = |(blob, loaded): (&Blob, Result<(), RemoteError>)| {
+        loaded.map(|()| failed.get(blob).cloned().map_or(Ok(()), Err))
+    };
+    Ok(Ok(names.iter().zip(loaded).map(answer).collect()))
 }
 
 fn load(
@@ -229,7 +257,7 @@ async fn stream(
     blob: Blob,
     source: Source,
 ) -> Result<Result<(), RemoteError>, Status> {
-    let (sender, mut chunks) = mpsc::channel(2);
+    let (sender, mut chunks) = mpsc::channel(32);
     let feeder = tokio::task::spawn_blocking(move || {
         let mut chunks = Chunks { sender, resource, offset: 0, data: Vec::new(), connection };
         let copied = match compresses {
@@ -271,7 +299,8 @@ impl Chunks {
         self.offset += data.len();
         let request = WriteRequest { resource_name, write_offset, finish_write, data };
         let sent = self.sender.blocking_send(request);
-        sent.map(|()| self.connection.note_alive()).map_err(|_| io::ErrorKind::BrokenPipe.into())
+        sent.map(|()| self.connection.link.note_alive())
+            .map_err(|_| io::ErrorKind::BrokenPipe.into())
     }
 }
 

@@ -1,9 +1,10 @@
 //! hone's results in the server's action cache. A key is kept as an action that is never run, and
 //! its candidates as that action's output files.
 
-use crate::client::{Listing, Server};
-use crate::connection::{Call, service};
-use crate::upload::Source;
+use super::connection::{Call, service};
+use super::upload::Source;
+use super::{Listing, Server};
+use crate::link::Lane;
 use crate::wire::{self, api};
 use crate::{Blob, RemoteError, SharedResult};
 use api::action_cache_client::ActionCacheClient;
@@ -15,7 +16,6 @@ use tonic::Code;
 
 /// A new format has new keys, so it never meets an old one's results.
 const FORMAT: &str = "hone-results-v1";
-const MAX_CANDIDATES: usize = 16;
 const CANDIDATES: &str = "candidates/";
 
 impl Server {
@@ -24,7 +24,7 @@ impl Server {
         let mut results = Vec::new();
         for bytes in join_all(listing.iter().map(|(_, blob)| self.downloads.bytes(*blob))).await {
             match bytes {
-                Err(RemoteError::Gone) => {}
+                Err(RemoteError::Gone | RemoteError::Unfit(_)) => {}
                 bytes => results.extend(wire::unpack(&bytes?)),
             }
         }
@@ -38,19 +38,21 @@ impl Server {
         key: Digest,
         result: SharedResult,
         files: Vec<(Blob, PathBuf)>,
+        is_new: bool,
     ) -> Result<(), RemoteError> {
+        self.connection.link.check(Lane::Update)?;
         let known = lock(&self.listings).remove(&key);
-        // A listed result is sent again if the look-up could not use it.
         let mut listing = match known {
             Some(listing) => listing,
-            None => Some(self.listing(key).await?)
-                .filter(|it| it.iter().all(|it| it.0 != result.id))
-                .ok_or(RemoteError::Cancelled)?,
+            None => self.listing(key).await?,
         };
+        if !is_new && listing.iter().any(|it| it.0 == result.id) {
+            return Ok(());
+        }
         let packed = wire::pack(&result);
         listing.retain(|(id, _)| *id != result.id);
         listing.insert(0, (result.id, Blob::of(&packed)));
-        listing.truncate(MAX_CANDIDATES);
+        listing.truncate(wire::MAX_CANDIDATES);
 
         // Servers keep what a result names for as long as they keep the result.
         let file = |path, blob| api::OutputFile {
@@ -69,6 +71,7 @@ impl Server {
             instance_name: self.connection.instance(),
             action_digest: Some(wire::digest(action)),
             action_result: Some(api::ActionResult { output_files, ..Default::default() }),
+            digest_function: wire::SHA256,
             ..Default::default()
         };
         let messages = messages.into_iter().chain([packed]);
@@ -79,30 +82,45 @@ impl Server {
             let request = call.request(request.clone());
             async move { service!(ActionCacheClient, call.channel).update_action_result(request).await }
         };
-        let refused =
-            |status| RemoteError::Server(self.connection.complaint("keep a result", &status));
-        self.connection.call(0, update).await?.map(drop).map_err(refused)
+        let refused = |status| self.connection.link.fault(Lane::Update, "keep a result", &status);
+        self.connection.call(Lane::Update, 0, update).await?.map(drop).map_err(refused)
     }
 
     async fn listing(&self, key: Digest) -> Result<Listing, RemoteError> {
-        let action = wire::digest(action_for(key).0);
-        let get = |call: Call| {
-            let (instance_name, action_digest) = (self.connection.instance(), Some(action.clone()));
-            let request =
-                api::GetActionResultRequest { instance_name, action_digest, ..Default::default() };
-            let request = call.request(request);
-            async move { service!(ActionCacheClient, call.channel).get_action_result(request).await }
-        };
-        let files = match self.connection.call(0, get).await? {
-            Ok(result) => result.into_inner().output_files,
-            Err(status) if status.code() == Code::NotFound => Vec::new(),
-            Err(status) => return Err(self.connection.fail("look up a result", &status)),
-        };
+        let files =
+            self.action_result(action_for(key).0, None).await?.unwrap_or_default().output_files;
         let entry = |file: &api::OutputFile| {
             let id = Digest::parse(file.path.strip_prefix(CANDIDATES)?.split_once('-')?.1)?;
             Some((id, wire::blob(file.digest.as_ref())?))
         };
-        Ok(files.iter().filter_map(entry).take(MAX_CANDIDATES).collect())
+        Ok(files.iter().filter_map(entry).take(wire::MAX_CANDIDATES).collect())
+    }
+
+    /// The server may put the content of the file `inline` in its answer.
+    pub(super) async fn action_result(
+        &self,
+        action: Blob,
+        inline: Option<&str>,
+    ) -> Result<Option<api::ActionResult>, RemoteError> {
+        let (connection, link) = (&self.connection, &self.connection.link);
+        let get = |call: Call| {
+            let request = call.request(api::GetActionResultRequest {
+                instance_name: connection.instance(),
+                action_digest: Some(wire::digest(action)),
+                inline_output_files: inline.map(String::from).into_iter().collect(),
+                digest_function: wire::SHA256,
+                ..Default::default()
+            });
+            async move { service!(ActionCacheClient, call.channel).get_action_result(request).await }
+        };
+        match connection.call(Lane::LookUp, 0, get).await? {
+            Ok(result) => Ok(Some(result.into_inner())),
+            Err(status) if status.code() == Code::NotFound => {
+                link.note_success(Lane::LookUp);
+                Ok(None)
+            }
+            Err(status) => Err(link.fault(Lane::LookUp, "look up a result", &status)),
+        }
     }
 }
 

@@ -1,7 +1,7 @@
 //! The Merkle tree of an action's inputs. Actions share most of their directories, and one that
 //! has been seen is not hashed again. One that has been sent is not even encoded, nor walked for uploads.
 
-use crate::upload::Source;
+use super::upload::Source;
 use crate::wire::{self, api};
 use crate::{Blob, Input, InputFile};
 use foldhash::HashMap;

@@ -1,7 +1,10 @@
 //! Gets blobs from the server, and believes none that does not have its digest.
 
-use crate::batches::Batches;
-use crate::connection::{Call, Capabilities, Connection, service};
+use super::batches::{Answer, Batches};
+use super::capabilities::Capabilities;
+use super::connection::{Call, Connection, service};
+use super::status::embedded;
+use crate::link::Lane;
 use crate::wire::{self, api};
 use crate::{Blob, Download, RemoteError};
 use api::content_addressable_storage_client::ContentAddressableStorageClient as Storage;
@@ -9,93 +12,73 @@ use bazel_remote_apis::google::bytestream::ReadRequest;
 use bazel_remote_apis::google::bytestream::byte_stream_client::ByteStreamClient;
 use foldhash::{HashMap, HashSet};
 use hone_base::Digest;
-use hone_store::{Mode, NewFile};
-use std::fs::Permissions;
 use std::io::{self, Read, Write};
-use std::os::unix::fs::PermissionsExt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use tokio::sync::{Semaphore, mpsc};
 use tonic::Code;
 
 const MAX_STREAMS: usize = 8;
-/// A second try mends damage in transit, and no further try mends damage on the server.
-const TRIES: usize = 2;
 
 pub struct Downloads {
     connection: Arc<Connection>,
-    largest_batch: u64,
     compresses: bool,
-    /// `None` for a blob that the server lacks.
-    small: Batches<Blob, Option<Vec<u8>>>,
+    small: Batches<Blob, Result<Vec<u8>, Code>>,
     streams: Semaphore,
-    warn: Box<dyn Fn(String) + Send + Sync>,
 }
 
 impl Downloads {
-    pub fn start(
-        connection: Arc<Connection>,
-        capabilities: &Capabilities,
-        warn: Box<dyn Fn(String) + Send + Sync>,
-    ) -> Self {
+    pub fn start(connection: Arc<Connection>, capabilities: &Capabilities) -> Self {
         let Capabilities { largest_batch, compresses_streams: compresses, .. } = *capabilities;
         let other = connection.clone();
         let read = move |blobs| read_batch(other.clone(), blobs, compresses);
         let (small, streams) = (Batches::start(largest_batch, read), Semaphore::new(MAX_STREAMS));
-        Self { connection, largest_batch, compresses, small, streams, warn }
+        Self { connection, compresses, small, streams }
     }
 
     pub async fn bytes(&self, blob: Blob) -> Result<Vec<u8>, RemoteError> {
-        match blob.size {
-            0 if blob == Blob::of(b"") => return Ok(Vec::new()),
-            size if size > wire::LARGEST_RECORD => return Err(RemoteError::Gone),
-            _ if !self.is_small(blob) => return self.stream(blob, || Ok(Vec::new())).await,
-            _ => {}
+        (blob.size <= wire::LARGEST_RECORD).then_some(()).ok_or(RemoteError::Gone)?;
+        match self.in_batch(blob).await? {
+            Some(bytes) => Ok(bytes),
+            None => self.stream(blob, || Ok(Vec::new())).await,
         }
-        for _ in 0..TRIES {
-            let bytes =
-                self.small.ask(blob, blob.size + wire::FRAMING).await?.ok_or(RemoteError::Gone)?;
-            if Blob::of(&bytes) == blob {
-                return Ok(bytes);
-            }
-            self.report_damage();
+    }
+
+    pub async fn file(&self, download: &Download) -> Result<(), RemoteError> {
+        match self.in_batch(download.blob).await? {
+            Some(bytes) => download.write(&bytes),
+            None => download.commit(self.stream(download.blob, || download.create()).await?),
         }
-        Err(RemoteError::Gone)
     }
 
-    pub async fn file(&self, Download { blob, to, mode }: &Download) -> Result<(), RemoteError> {
-        let create = || {
-            let prepared =
-                NewFile::create(to, if *mode == Mode::Executable { 0o777 } else { 0o666 })?;
-            if let Mode::Exactly(bits) = mode {
-                prepared.file.set_permissions(Permissions::from_mode(bits & 0o777))?;
+    /// `None` if the blob needs a stream of its own: it is large, or its batch has failed.
+    async fn in_batch(&self, blob: Blob) -> Result<Option<Vec<u8>>, RemoteError> {
+        let weight = blob.size.saturating_add(wire::FRAMING);
+        if blob == Blob::of(b"") {
+            return Ok(Some(Vec::new()));
+        } else if !self.small.takes(weight) {
+            return Ok(None);
+        }
+        match self.small.ask(blob, weight).await? {
+            Ok(Ok(bytes)) if Blob::of(&bytes) == blob => Ok(Some(bytes)),
+            Ok(Err(Code::NotFound)) => Err(RemoteError::Gone),
+            Ok(Ok(_)) => {
+                self.connection.link.report_damage();
+                Ok(None)
             }
-            Ok(prepared)
-        };
-        let written = match self.is_small(*blob) {
-            true => self
-                .bytes(*blob)
-                .await
-                .map(|bytes| create().and_then(|mut it| it.write_all(&bytes).map(|()| it))),
-            false => self.stream(*blob, create).await.map(Ok),
-        };
-        let close =
-            |it: NewFile| if *mode == Mode::Plain { it.close() } else { it.close_program() };
-        written?.and_then(|prepared| close(prepared).commit()).map_err(unwritable)
+            _ => Ok(None),
+        }
     }
 
-    fn is_small(&self, blob: Blob) -> bool {
-        blob.size.saturating_add(wire::FRAMING) <= self.largest_batch
-    }
-
+    /// A second try mends damage in transit, and no further try mends damage on the server.
     async fn stream<W: Write + Send + 'static>(
         &self,
         blob: Blob,
-        create: impl Fn() -> io::Result<W>,
+        create: impl Fn() -> Result<W, RemoteError>,
     ) -> Result<W, RemoteError> {
         let _turn = self.streams.acquire().await;
         for compresses in [self.compresses, false] {
-            let ((sender, chunks), mut to) = (mpsc::channel(4), create().map_err(unwritable)?);
+            let ((sender, chunks), mut to) = (mpsc::channel(4), create()?);
             let writer = tokio::task::spawn_blocking(move || {
                 let chunks = Chunks { chunks, rest: io::Cursor::default() };
                 let plain: Box<dyn Read> = if compresses {
@@ -113,9 +96,9 @@ impl Downloads {
                 })
             });
             let is_whole = self.feed(blob, compresses, sender).await?;
-            match writer.await.map_err(|_| RemoteError::Cancelled)?.map_err(unwritable)? {
+            match writer.await.map_err(|_| RemoteError::Cancelled)?.map_err(Download::unwritable)? {
                 Some(to) => return Ok(to),
-                None if is_whole => self.report_damage(),
+                None if is_whole => self.connection.link.report_damage(),
                 None => {}
             }
         }
@@ -152,7 +135,7 @@ impl Downloads {
                     }
                     Err(status) => return Err(status),
                 };
-                connection.note_alive();
+                connection.link.note_alive();
                 offset.fetch_add(chunk.len() as u64, Ordering::Relaxed);
                 if to.send(chunk).await.is_err() {
                     return Ok(Some(true));
@@ -160,61 +143,55 @@ impl Downloads {
             }
         };
         loop {
-            match connection.call(blob.size, read).await? {
+            match connection.call(Lane::Download, blob.size, read).await? {
                 Ok(Some(is_whole)) => return Ok(is_whole),
                 Ok(None) => {}
                 Err(status) if matches!(status.code(), Code::NotFound | Code::DataLoss) => {
                     return Err(RemoteError::Gone);
                 }
-                Err(status) => return Err(connection.fail("send a file", &status)),
+                Err(status) => {
+                    return Err(connection.link.fault(Lane::Download, "send a file", &status));
+                }
             }
         }
     }
-
-    fn report_damage(&self) {
-        let address = &self.connection.settings.address;
-        (self.warn)(format!(
-            "the remote server {address} sent a file that does not match its digest, which was not used"
-        ));
-    }
-}
-
-fn unwritable(error: io::Error) -> RemoteError {
-    RemoteError::Unfit(format!("a download could not be written: {error}"))
 }
 
 async fn read_batch(
     connection: Arc<Connection>,
     blobs: Vec<Blob>,
     compresses: bool,
-) -> Result<Vec<Option<Vec<u8>>>, RemoteError> {
+) -> Answer<Vec<Result<Vec<u8>, Code>>> {
     let unique: HashSet<_> = blobs.iter().copied().collect();
     let request = api::BatchReadBlobsRequest {
         instance_name: connection.instance(),
         digests: unique.iter().copied().map(wire::digest).collect(),
         acceptable_compressors: compresses.then_some(wire::ZSTD).into_iter().collect(),
-        ..Default::default()
+        digest_function: wire::SHA256,
     };
     let read = |call: Call| {
         let request = call.request(request.clone());
         async move { service!(Storage, call.channel).batch_read_blobs(request).await }
     };
     let bytes = unique.iter().map(|blob| blob.size).sum();
-    let answer =
-        connection.call(bytes, read).await?.map_err(|it| connection.fail("send files", &it))?;
-    let found = answer.into_inner().responses.into_iter().filter_map(|response| {
+    let answer = match connection.call(Lane::Download, bytes, read).await? {
+        Ok(answer) => answer.into_inner(),
+        Err(status) => return Ok(Err(status)),
+    };
+    let found = answer.responses.into_iter().filter_map(|response| {
         let blob = wire::blob(response.digest.as_ref()).filter(|blob| unique.contains(blob))?;
-        let data = match response.compressor {
-            _ if response.status.is_some_and(|status| status.code != 0) => return None,
-            wire::ZSTD => {
-                zstd::bulk::decompress(&response.data, blob.size as usize).unwrap_or_default()
+        let data = match (embedded(response.status), response.compressor) {
+            (Some(status), _) => Err(status.code()),
+            (None, wire::ZSTD) => {
+                Ok(zstd::bulk::decompress(&response.data, blob.size as usize).unwrap_or_default())
             }
-            _ => response.data,
+            (None, _) => Ok(response.data),
         };
         Some((blob, data))
     });
     let found: HashMap<_, _> = found.collect();
-    Ok(blobs.iter().map(|blob| found.get(blob).cloned()).collect())
+    let answer = |blob| found.get(blob).cloned().unwrap_or(Err(Code::Unknown));
+    Ok(Ok(blobs.iter().map(answer).collect()))
 }
 
 struct Chunks {

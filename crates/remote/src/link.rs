@@ -1,0 +1,377 @@
+//! Calls to a server or a plain cache: their patience, what is tried again, and when to give up.
+//!
+//! A call that fails costs only what it was for. Several in a row close their lane, and leave the
+//! others open. Only a server that cannot be reached closes them all.
+
+use crate::credentials::Credentials;
+use crate::{RemoteError, RemoteMode, Settings};
+use hone_base::lock;
+use http::HeaderMap;
+use std::hash::BuildHasher;
+use std::pin::pin;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, OnceLock};
+use std::time::{Duration, Instant};
+use tokio::time::{sleep, timeout};
+
+/// A call may take this many times the patience, however many others are answered meanwhile.
+const LONGEST_CALL: u32 = 6;
+const SLOWEST_BYTES_A_SECOND: u64 = 512 << 10;
+/// A larger transfer is a stream, and shows its progress.
+const LARGEST_UNSEEN: u64 = 4 << 20;
+const FIRST_PAUSE: Duration = Duration::from_millis(50);
+const LONGEST_PAUSE: Duration = Duration::from_secs(1);
+/// How often one call is made again, if the server answers only with errors.
+const MAX_ERRORS: u32 = 4;
+/// Faults in a row close a lane once their weights add up to this.
+const MOST_FAULTS: u32 = 6;
+/// Calls that fail within so long of each other have one cause, and count once.
+const ONE_BURST: Duration = Duration::from_millis(250);
+const LONGEST_QUOTE: usize = 500;
+const READ_ONLY_HINT: &str =
+    "\nhint: HONE_REMOTE_READ_ONLY=on reads the remote cache, and never writes to it";
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Lane {
+    LookUp,
+    Download,
+    Upload,
+    /// Adding results, which many servers leave to their workers.
+    Update,
+    Execute,
+}
+
+/// What a failure says of making the call again.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Outlook {
+    /// No answer came.
+    Unreachable,
+    /// The server has too much to do, and may have said when to come back.
+    Busy(Option<Duration>),
+    Passing,
+    /// Newer credentials may help.
+    Denied,
+    Final,
+}
+
+pub trait Failure {
+    fn outlook(&self) -> Outlook;
+
+    /// It may quote secrets.
+    fn cause(&self) -> String;
+
+    /// Completes "hint: …".
+    fn hint(&self, link: &Link) -> Option<String>;
+}
+
+pub struct Link {
+    pub settings: Arc<Settings>,
+    pub credentials: Arc<Credentials>,
+    last_alive: Mutex<Instant>,
+    has_answered: AtomicBool,
+    /// Why no more calls are made.
+    closed: OnceLock<String>,
+    lanes: [LaneState; 5],
+    /// The first warning, and whether it has been taken.
+    warning: (OnceLock<String>, AtomicBool),
+}
+
+#[derive(Default)]
+struct LaneState {
+    closed: OnceLock<String>,
+    /// The weight of the faults since its last success, and when the last of them was counted.
+    faults: Mutex<(u32, Option<Instant>)>,
+    /// The server has asked for no calls before then.
+    resumes: Mutex<Option<Instant>>,
+}
+
+/// The tries that one call has had.
+#[derive(Default)]
+pub struct Retry {
+    since: Option<Instant>,
+    errors: u32,
+    pause: Duration,
+}
+
+impl Link {
+    pub fn new(settings: Settings) -> Self {
+        let settings = Arc::new(settings);
+        let credentials = Arc::new(Credentials::new(settings.clone()));
+        let (has_answered, closed, lanes, warning) = Default::default();
+        let last_alive = Instant::now().into();
+        Self { settings, credentials, last_alive, has_answered, closed, lanes, warning }
+    }
+
+    /// Makes a call that moves some `bytes`, until it gets an answer. The inner error is an answer
+    /// too, for the caller to judge.
+    pub async fn call<T, E: Failure, F>(
+        &self,
+        lane: Lane,
+        bytes: u64,
+        mut attempt: impl FnMut(HeaderMap) -> F,
+    ) -> Result<Result<T, E>, RemoteError>
+    where
+        F: Future<Output = Result<T, E>>,
+    {
+        let mut retry = Retry::default();
+        loop {
+            let (headers, edition) = self.begin(lane).await?;
+            let failure = match self.patiently(lane, bytes, attempt(headers)).await? {
+                Ok(answer) => {
+                    self.note_success(lane);
+                    return Ok(Ok(answer));
+                }
+                Err(failure) => failure,
+            };
+            if !self.should_retry(lane, &failure, edition, &mut retry).await? {
+                return Ok(Err(failure));
+            }
+        }
+    }
+
+    /// The headers for one try at a call, and the edition of its credentials.
+    pub async fn begin(&self, lane: Lane) -> Result<(HeaderMap, u32), RemoteError> {
+        self.check(lane)?;
+        if lock(&self.lanes[lane as usize].resumes).is_some_and(|it| it > Instant::now()) {
+            return Err(RemoteError::Unfit("the server has asked for a pause".into()));
+        }
+        if let Some(edition) = self.credentials.expired_edition() {
+            self.renew(edition).await?;
+        }
+        Ok(self.credentials.headers())
+    }
+
+    async fn renew(&self, edition: u32) -> Result<bool, RemoteError> {
+        let credentials = self.credentials.clone();
+        let renewal = tokio::task::spawn_blocking(move || credentials.renew(edition));
+        let renewed = match timeout(self.settings.policy.patience * 2, renewal).await {
+            Ok(Ok(renewed)) => renewed,
+            _ => Err("the credential helper did not answer in time (remote.timeout)".into()),
+        };
+        renewed.map_err(|message| self.close(message))
+    }
+
+    /// Waits before it returns `true`. `false` means that the failure is the server's answer.
+    pub async fn should_retry(
+        &self,
+        lane: Lane,
+        failure: &impl Failure,
+        edition: u32,
+        retry: &mut Retry,
+    ) -> Result<bool, RemoteError> {
+        let (outlook, policy) = (failure.outlook(), &self.settings.policy);
+        if outlook != Outlook::Unreachable {
+            self.note_alive();
+        }
+        let since = *retry.since.get_or_insert_with(Instant::now);
+        let (waited, is_alive) = (since.elapsed(), *lock(&self.last_alive) > since);
+        let is_read = matches!(lane, Lane::LookUp | Lane::Download);
+        retry.errors += 1;
+        retry.pause = (retry.pause * 2).clamp(FIRST_PAUSE, LONGEST_PAUSE);
+        // Calls that fail together would otherwise come back together.
+        let chance = (std::hash::RandomState::new().hash_one(()) % 50) as u32;
+        let mut pause = retry.pause * (75 + chance) / 100;
+        // A server that has answered before may be restarting, and is worth waiting for.
+        let limit = match (self.has_answered(), policy.mode) {
+            (false, _) => FIRST_PAUSE * 4,
+            (true, RemoteMode::Remote) => policy.patience,
+            (true, _) => policy.patience / 2,
+        };
+        match outlook {
+            Outlook::Denied if retry.errors <= MAX_ERRORS => return self.renew(edition).await,
+            Outlook::Passing if retry.errors <= MAX_ERRORS => {}
+            Outlook::Busy(None) if waited <= limit => {}
+            Outlook::Busy(Some(asked)) if waited.saturating_add(asked) <= policy.patience => {
+                pause = asked + pause / 4
+            }
+            Outlook::Busy(Some(asked)) => {
+                *lock(&self.lanes[lane as usize].resumes) = Instant::now().checked_add(asked);
+                return Ok(false);
+            }
+            Outlook::Unreachable if waited <= limit => {}
+            // A server may drop one call, or one kind, such as an upload that is too large.
+            Outlook::Unreachable if is_alive || (!is_read && self.has_answered()) => {
+                return Ok(false);
+            }
+            Outlook::Unreachable => {
+                let cause = self.describe(failure) + &self.hint(failure);
+                return Err(self.give_up(&format!("cannot be reached: {cause}")));
+            }
+            _ => return Ok(false),
+        }
+        sleep(pause).await;
+        Ok(true)
+    }
+
+    /// Gives up on a call that keeps silent.
+    async fn patiently<T>(
+        &self,
+        lane: Lane,
+        bytes: u64,
+        work: impl Future<Output = T>,
+    ) -> Result<T, RemoteError> {
+        let (started, mut work) = (Instant::now(), pin!(work));
+        let patience = self.settings.policy.patience;
+        let allowed = Duration::from_millis(bytes.saturating_mul(1000) / SLOWEST_BYTES_A_SECOND);
+        let leeway = if bytes <= LARGEST_UNSEEN { allowed } else { Duration::ZERO };
+        loop {
+            match timeout((patience / 4).min(LONGEST_PAUSE), &mut work).await {
+                Ok(result) => return Ok(result),
+                Err(_) => self.check(lane)?,
+            }
+            let silence = started.max(*lock(&self.last_alive)).elapsed();
+            if silence > patience + leeway
+                || started.elapsed() > patience * LONGEST_CALL + allowed * 4
+            {
+                let seconds = patience.as_secs_f32();
+                let what = format!("did not answer within {seconds} s (remote.timeout)");
+                // Each silence is a long wait, so two are enough.
+                return Err(match self.has_answered() {
+                    true => self.count_fault(lane, MOST_FAULTS / 2, self.message(&what)),
+                    false => self.give_up(&what),
+                });
+            }
+        }
+    }
+
+    /// Records that the server is alive: it has answered, or a stream has moved.
+    pub fn note_alive(&self) {
+        *lock(&self.last_alive) = Instant::now();
+        self.has_answered.store(true, Ordering::Relaxed);
+    }
+
+    pub fn note_success(&self, lane: Lane) {
+        self.note_alive();
+        *lock(&self.lanes[lane as usize].faults) = (0, None);
+    }
+
+    pub fn has_answered(&self) -> bool {
+        self.has_answered.load(Ordering::Relaxed)
+    }
+
+    /// The error says why no call at all is made.
+    pub fn check_whole(&self) -> Result<(), RemoteError> {
+        self.closed.get().map_or(Ok(()), |message| Err(RemoteError::Server(message.clone())))
+    }
+
+    pub fn check(&self, lane: Lane) -> Result<(), RemoteError> {
+        let closed = self.closed.get().or(self.lanes[lane as usize].closed.get());
+        closed.map_or(Ok(()), |message| Err(RemoteError::Server(message.clone())))
+    }
+
+    /// For a call that has failed for good. `what` completes "the server could not …".
+    /// The error is `Unfit` for as long as the lane stays open.
+    pub fn fault(&self, lane: Lane, what: &str, failure: &impl Failure) -> RemoteError {
+        // A fault counts by the time that it has cost.
+        let weight = match (failure.outlook(), lane) {
+            (Outlook::Busy(None) | Outlook::Unreachable, _) => MOST_FAULTS / 2,
+            (_, Lane::Execute) => MOST_FAULTS / 3,
+            _ => 1,
+        };
+        self.count_fault(lane, weight, self.complaint(lane, what, failure))
+    }
+
+    pub fn complaint(&self, lane: Lane, what: &str, failure: &impl Failure) -> String {
+        let (cause, hint) = (self.describe(failure), self.hint(failure));
+        self.message(&match (failure.outlook(), lane) {
+            (Outlook::Denied, Lane::LookUp | Lane::Download) => {
+                let advice = self.credentials.advice();
+                format!("refuses hone's credentials: {cause}\nhint: {advice}")
+            }
+            (_, Lane::Upload | Lane::Update) if hint.is_empty() => {
+                format!("could not {what}: {cause}{READ_ONLY_HINT}")
+            }
+            _ => format!("could not {what}: {cause}{hint}"),
+        })
+    }
+
+    fn count_fault(&self, lane: Lane, weight: u32, message: String) -> RemoteError {
+        let (faults, last) = &mut *lock(&self.lanes[lane as usize].faults);
+        if last.is_none_or(|it| it.elapsed() >= ONE_BURST) {
+            (*faults, *last) = (*faults + weight, Some(Instant::now()));
+        }
+        if *faults >= MOST_FAULTS || self.settings.longest_action.is_some() {
+            return RemoteError::Server(self.close_lane(lane, message));
+        }
+        let first_line = message.lines().next().unwrap_or_default().to_owned();
+        self.warn(message);
+        RemoteError::Unfit(first_line)
+    }
+
+    /// Returns why it is closed, which may be an earlier reason.
+    pub fn close_lane(&self, lane: Lane, message: String) -> String {
+        self.lanes[lane as usize].closed.get_or_init(|| message).clone()
+    }
+
+    /// For a server that says that it takes no results.
+    pub fn close_updates(&self) -> String {
+        self.close_lane(Lane::Update, self.message(&format!("takes no results{READ_ONLY_HINT}")))
+    }
+
+    /// No further call is made to the server. `what` completes "the server …".
+    pub fn give_up(&self, what: &str) -> RemoteError {
+        self.close(self.message(what))
+    }
+
+    pub fn close(&self, message: String) -> RemoteError {
+        RemoteError::Server(self.closed.get_or_init(|| message).clone())
+    }
+
+    /// `what` completes "the server …".
+    pub fn message(&self, what: &str) -> String {
+        let withheld = self.settings.withheld.as_ref().map(|it| format!("\nnote: {it}"));
+        format!("{} {what}{}", self.settings.address.title(), withheld.unwrap_or_default())
+    }
+
+    pub fn report_damage(&self) {
+        self.warn(self.message("sent a file that does not match its digest, which was not used"));
+    }
+
+    /// Only the first warning is kept, since one cause tends to bring many.
+    pub fn warn(&self, warning: String) {
+        self.warning.0.get_or_init(|| warning);
+    }
+
+    pub fn take_warning(&self) -> Option<String> {
+        let (text, is_taken) = &self.warning;
+        text.get().filter(|_| !is_taken.swap(true, Ordering::Relaxed)).cloned()
+    }
+
+    /// A server's words may quote a secret, or try to steer a terminal.
+    fn describe(&self, failure: &impl Failure) -> String {
+        let text = self.credentials.hide(&failure.cause()).replace(char::is_control, " ");
+        text.chars().take(LONGEST_QUOTE).collect()
+    }
+
+    fn hint(&self, failure: &impl Failure) -> String {
+        let hint = failure.hint(self).or_else(|| self.hint_for_tls(failure));
+        hint.map(|it| format!("\nhint: {it}")).unwrap_or_default()
+    }
+
+    fn hint_for_tls(&self, failure: &impl Failure) -> Option<String> {
+        let (text, settings) = (failure.cause().to_lowercase(), &self.settings);
+        let scheme = if settings.address.is_plain() { "http" } else { "grpc" };
+        let without = format!("or without TLS, its address starts with {scheme}://");
+        Some(match () {
+            () if self.has_answered() || failure.outlook() != Outlook::Unreachable => return None,
+            () if ["refused", "lookup", "no such file"].iter().any(|it| text.contains(it)) => {
+                return None;
+            }
+            () if text.contains("invalid peer certificate") => {
+                "remote.ca-file names the certificate to trust, which must be for this host".into()
+            }
+            () if !settings.is_secure() => {
+                format!("if it uses TLS, its address starts with {scheme}s://")
+            }
+            () if settings.identity.is_none() => {
+                format!("it may want remote.cert-file and remote.key-file; {without}")
+            }
+            () => format!("it may not trust remote.cert-file; {without}"),
+        })
+    }
+}
+
+/// The text of the error at the bottom of a chain.
+pub fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
+    std::iter::successors(Some(error), |it| it.source()).last().unwrap_or(error).to_string()
+}
