@@ -10,6 +10,7 @@ use crate::{
 use futures_util::{StreamExt, TryStreamExt, stream};
 use hone_base::{Cancel, Digest, KeyBuilder};
 use hone_store::{FileDigests, Store};
+use std::sync::atomic::Ordering;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, SystemTime};
 use tokio::runtime::Runtime;
@@ -341,9 +342,11 @@ impl Remote for Client {
     fn settle(&self, patience: Duration) -> bool {
         let Some(Ok(runtime)) = self.runtime.get() else { return true };
         let mut count = self.state.background.0.subscribe();
+        self.state.link.is_awaited.store(true, Ordering::Relaxed);
         let is_over = runtime.block_on(async {
             tokio::time::timeout(patience, count.wait_for(|it| *it == 0)).await.is_ok()
         });
+        self.state.link.is_awaited.store(!is_over, Ordering::Relaxed);
         match self.state.backend.get().filter(|_| is_over) {
             Some(Ok(Backend::Server(server))) => server.forget_look_ups(),
             Some(Ok(Backend::Plain(cache))) => cache.finish(),

@@ -69,6 +69,8 @@ pub struct Link {
     pub credentials: Arc<Credentials>,
     last_alive: Mutex<Instant>,
     has_answered: AtomicBool,
+    /// Someone waits for the uploads. Until then a cache that stalls them holds nothing up.
+    pub is_awaited: AtomicBool,
     /// Why no more calls are made.
     closed: OnceLock<String>,
     lanes: [LaneState; 5],
@@ -97,9 +99,9 @@ impl Link {
     pub fn new(settings: Settings) -> Self {
         let settings = Arc::new(settings);
         let credentials = Arc::new(Credentials::new(settings.clone()));
-        let (has_answered, closed, lanes, warning) = Default::default();
+        let (has_answered, is_awaited, closed, lanes, warning) = Default::default();
         let last_alive = Instant::now().into();
-        Self { settings, credentials, last_alive, has_answered, closed, lanes, warning }
+        Self { settings, credentials, last_alive, has_answered, is_awaited, closed, lanes, warning }
     }
 
     /// Makes a call that moves some `bytes`, until it gets an answer. The inner error is an answer
@@ -220,7 +222,10 @@ impl Link {
                 Err(_) => self.check(lane)?,
             }
             let silence = started.max(*lock(&self.last_alive)).elapsed();
-            if silence > patience + leeway
+            let may_linger = matches!(lane, Lane::Upload | Lane::Update)
+                && self.settings.policy.mode != RemoteMode::Remote
+                && !self.is_awaited.load(Ordering::Relaxed);
+            if (silence > patience + leeway && !may_linger)
                 || started.elapsed() > patience * LONGEST_CALL + allowed * 4
             {
                 let seconds = patience.as_secs_f32();

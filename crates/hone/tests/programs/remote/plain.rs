@@ -205,6 +205,22 @@ fn cut_downloads_and_a_busy_server_are_waited_out() {
 }
 
 #[test]
+fn writes_that_stall_are_not_given_up_while_the_build_goes_on() {
+    let (sandbox, server) = (project(), Server::nginx());
+    let (resumed, written) = (sandbox.directory.join("resumed"), server.file("data/hone-v1/results"));
+    let proxy = WebProxy::to(server.port, move |line, _| {
+        while line.starts_with("PUT") && !resumed.exists() {
+            crate::sandbox::tick();
+        }
+        Meddling::None
+    });
+    let rest = format!("sleep 3; touch resumed; timeout 20 sh -c 'until ls {}/*/*; do sleep 0.1; done'", written.display());
+    let manifest = format!("rule cc\n  command = gcc -Iinclude -c $in -o $out\nrule rest\n  command = {rest}\nbuild a.o: cc a.c\nbuild rest: rest a.o\n");
+    let line = format!("{} HONE_REMOTE_TIMEOUT=2 hone-ninja 2>&1", at(proxy.port, "open"));
+    assert!(!sandbox.write("build.ninja", &manifest).ok(&line).contains("warning"));
+}
+
+#[test]
 fn a_damaged_or_missing_object_costs_one_action_and_is_mended() {
     let sandbox = large_project();
     afresh(&sandbox, FOLDER);
