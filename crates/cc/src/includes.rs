@@ -38,6 +38,13 @@ struct Directives {
 }
 
 type Names = HashSet<Vec<u8>>;
+
+enum Listing {
+    Steady(Arc<Names>),
+    /// The build writes there. To list it again for each compile would cost the square of its size.
+    Changing,
+}
+
 type Entries<T> = HashMap<Vec<u8>, (Stamp, Arc<T>)>;
 
 #[derive(Default)]
@@ -100,13 +107,17 @@ impl Scanner {
         }))
     }
 
-    fn listing(&self, directory: &[u8]) -> Option<Arc<Names>> {
+    fn listing(&self, directory: &[u8]) -> Option<Listing> {
         let metadata =
             fs::metadata(path::from_bytes(directory)).ok().filter(fs::Metadata::is_dir)?;
-        Some(self.listings.get(directory, Stamp::from(&metadata), || {
+        let stamp = Stamp::from(&metadata);
+        if lock(&self.listings.0).get(directory).is_some_and(|it| it.0 != stamp) {
+            return Some(Listing::Changing);
+        }
+        Some(Listing::Steady(self.listings.get(directory, stamp, || {
             let entries = fs::read_dir(path::from_bytes(directory)).into_iter().flatten().flatten();
             entries.map(|entry| entry.file_name().into_vec()).collect()
-        }))
+        })))
     }
 }
 
@@ -114,7 +125,7 @@ impl Scanner {
 struct Scan {
     found: Includes,
     pending: Vec<Vec<u8>>,
-    listings: HashMap<Vec<u8>, Option<Arc<Names>>>,
+    listings: HashMap<Vec<u8>, Option<Listing>>,
     defined: Vec<(Vec<u8>, Vec<u8>)>,
     /// Each with the directory of the file that includes it.
     computed: HashSet<(Vec<u8>, Vec<u8>)>,
@@ -133,12 +144,16 @@ impl Scan {
                 self.found.directories.extend(listing.is_some().then(|| reached.to_vec()));
                 self.listings.insert(reached.to_vec(), listing);
             }
-            match &self.listings[&*reached] {
-                Some(listing) if part == b".." || listing.contains(part) => {
-                    reached = path::canonical(&[&reached, &b"/"[..], part].concat()).into()
-                }
-                _ => return,
+            let inner = || [&reached, &b"/"[..], part].concat();
+            let is_there = match &self.listings[&*reached] {
+                Some(Listing::Steady(names)) => part == b".." || names.contains(part),
+                Some(Listing::Changing) => path::from_bytes(&inner()).symlink_metadata().is_ok(),
+                None => false,
+            };
+            if !is_there {
+                return;
             }
+            reached = path::canonical(&inner()).into();
         }
         self.pending.push(reached.into_owned());
     }

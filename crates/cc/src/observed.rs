@@ -4,6 +4,8 @@ mod configuring;
 mod input_scan;
 mod variables;
 
+pub use configuring::has_only_plain_options;
+
 use crate::word_list::is_one_of;
 use bstr::ByteSlice;
 use hone_base::{Environment, Transcript, is_temporary, path};
@@ -53,6 +55,12 @@ impl ObservedModel {
         let mut secrets = users.variables.iter().filter(may_be_secret);
         secrets.any(|(_, value)| texts.iter().any(|it| it.contains_str(value)))
     }
+}
+
+/// Whether it is a file, or is soon to be made, and so is no secret that happens to start with a slash.
+fn is_known_path(value: &[u8]) -> bool {
+    let mut near = path::from_bytes(value).ancestors().take(3);
+    value.starts_with(b"/") && near.any(|it| it.parent().is_some() && it.exists())
 }
 
 fn is_public_everywhere(variable: &[u8]) -> bool {
@@ -147,7 +155,17 @@ impl ToolModel for ObservedModel {
     }
 
     fn is_public(&self, variable: &[u8]) -> bool {
-        is_public_everywhere(variable) || self.defined.iter().any(|it| it == variable)
+        let is_plain = |value: &[u8]| {
+            is_one_of(value.to_ascii_lowercase().as_slice(), "0 1 on off true false yes no")
+                || value.split_str(":").next().is_some_and(is_known_path)
+        };
+        is_public_everywhere(variable)
+            || self.environment.variable(variable).is_some_and(is_plain)
+            || self.defined.iter().any(|it| it == variable)
+    }
+
+    fn is_personal(&self, file: &[u8]) -> bool {
+        is_one_of(path::split(file).1, "CMakeUserPresets.json .env .netrc")
     }
 
     /// A test that reads one file of its data tends to read the others.

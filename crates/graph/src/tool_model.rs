@@ -71,6 +71,11 @@ pub trait ToolModel: Send + Sync {
         false
     }
 
+    /// Whether a file is where a user keeps settings of their own, which a result may then hold.
+    fn is_personal(&self, _file: &[u8]) -> bool {
+        false
+    }
+
     /// Whether `line` makes nothing of its place, given that its result is [movable](Review::is_movable)
     /// and names no old place. `read` are its inputs. `run` gives the output of a line that succeeds.
     fn ignores_place(

@@ -101,7 +101,10 @@ impl Plan<'_> {
             junit::write(file, &[(self.project, outcomes)])?;
         }
         match ran {
-            Ok(()) => Ok(status),
+            Ok(mut warnings) => {
+                recorder.warning = recorder.warning.take().or(warnings.pop());
+                Ok(status)
+            }
             Err(BuildError::Interrupted) => Ok(Exit::INTERRUPTED),
             Err(error) => Err(error.into()),
         }

@@ -5,9 +5,7 @@ use hone_base::{Cancel, Digest};
 use hone_graph::Query;
 use hone_store::{Mode, NewFile};
 use serde::{Deserialize, Serialize};
-use std::fs::Permissions;
 use std::io::{self, Write};
-use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -119,18 +117,11 @@ pub struct Download {
 
 impl Download {
     pub(crate) fn create(&self) -> Result<NewFile, RemoteError> {
-        let bits = if self.mode == Mode::Executable { 0o777 } else { 0o666 };
-        let created = NewFile::create(&self.to, bits).map_err(Self::unwritable)?;
-        if let Mode::Exactly(bits) = self.mode {
-            let permissions = Permissions::from_mode(bits & 0o777);
-            created.file.set_permissions(permissions).map_err(Self::unwritable)?;
-        }
-        Ok(created)
+        NewFile::with_mode(&self.to, self.mode).map_err(Self::unwritable)
     }
 
     pub(crate) fn commit(&self, file: NewFile) -> Result<(), RemoteError> {
-        let closed = if self.mode == Mode::Plain { file.close() } else { file.close_program() };
-        closed.commit().map_err(Self::unwritable)
+        file.close_as(self.mode).commit().map_err(Self::unwritable)
     }
 
     pub(crate) fn write(&self, bytes: &[u8]) -> Result<(), RemoteError> {

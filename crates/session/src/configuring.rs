@@ -5,7 +5,7 @@ use crate::{Observer, Parallelism, Reporter, Settings, Wiring, ninja_program};
 use anyhow::{Context, Result};
 use bstr::ByteSlice;
 use hone_base::layout::state_file;
-use hone_base::{Command, Relay, Streams, lock, path};
+use hone_base::{Command, MessageSink, Relay, Streams, lock, path};
 use hone_cc::observed::Step;
 use hone_engine::BuildError;
 use hone_graph::{Delegations, Kind};
@@ -25,8 +25,6 @@ pub fn configure(
     reporter: &mut Reporter,
 ) -> Result<Configured> {
     let mut observer = Observer { wiring: Wiring::new(settings, Parallelism::default()) };
-    // Its files have every option, and an option may be a secret.
-    observer.wiring.uses_remote = false;
     let ConfigureStep { command, directory, compilers, .. } = step;
     // What the step prints is progress, and its trial builds are no events of ours.
     command.env_remove("HONE_EVENTS");
@@ -62,6 +60,8 @@ pub fn configure(
         streams: Streams::Relayed(Arc::new(relay)),
         ..Command::isolated(command, &settings.environment)
     };
+    // Its files have every option, and an option may be a secret.
+    observer.wiring.uses_remote = hone_cc::observed::has_only_plain_options(&command.words());
     let mut observed =
         observer.prepare((Step::Configure, step.name), &command, definition.as_bytes(), Vec::new());
     (observed.delegated, observed.reports_to) =
@@ -85,6 +85,7 @@ pub fn configure(
         "cannot run {name}: {}",
         observation.complaint.trim()
     );
+    observation.warnings.iter().for_each(|it| reporter.warn(it));
     observation.notes.iter().for_each(|it| reporter.progress.print_diagnostic("note", it));
     match checks.iter().filter(|it| it.is_reused()).count() {
         _ if observation.is_reused() => {

@@ -33,6 +33,7 @@ pub struct Observation {
     /// What hone has to say of it, such as that it cannot be started.
     pub complaint: String,
     pub notes: Vec<String>,
+    pub warnings: Vec<String>,
 }
 
 impl Observation {
@@ -108,13 +109,13 @@ impl Observer {
         limit.map_or(u64::MAX, |it| (it.div_duration_f64(5 * COST_OF_A_CALL) as u64).max(1000))
     }
 
-    /// Runs `count` actions, and calls `on_end` as each ends.
+    /// Runs `count` actions, and calls `on_end` as each ends. Returns the warnings that came later.
     pub fn run_all(
         &self,
         (count, max_jobs): (usize, usize),
         work: &mut dyn FnMut(usize) -> Work,
         on_end: &mut dyn FnMut(usize, Ending, Observation),
-    ) -> Result<(), BuildError> {
+    ) -> Result<Vec<String>, BuildError> {
         let list = ActionList {
             needs: vec![Vec::new(); count],
             prepare: &mut |index| Prepared::new(Kind::COMMAND, work(index)),
@@ -123,13 +124,14 @@ impl Observer {
             shares_job_slots: false,
         };
         let here = format!("{}/", self.wiring.environment.directory.display());
-        let ran = self.wiring.run_list(list, &mut Ends { on_end, here, notes: Vec::new() });
+        let mut ends = Ends { on_end, here, notes: Vec::new(), warnings: Vec::new() };
+        let ran = self.wiring.run_list(list, &mut ends);
         if let Some(store) = self.wiring.settings.store() {
             let _ = hone_store::ledger::settle(&store, &Default::default());
         }
         match ran {
-            Err(BuildError::Failed { .. }) => Ok(()),
-            ran => ran,
+            Ok(()) | Err(BuildError::Failed { .. }) => Ok(ends.warnings),
+            Err(error) => Err(error),
         }
     }
 
@@ -139,8 +141,12 @@ impl Observer {
         observed: Observed,
     ) -> Result<(Ending, Observation), BuildError> {
         let (work, mut end) = (Work::Command(command, Inputs::Observed(observed.into())), None);
-        self.run_all((1, 1), &mut |_| work.clone(), &mut |_, ending, it| end = Some((ending, it)))?;
-        end.ok_or(BuildError::Interrupted)
+        let later = self.run_all((1, 1), &mut |_| work.clone(), &mut |_, ending, it| {
+            end = Some((ending, it))
+        })?;
+        let (ending, mut observation) = end.ok_or(BuildError::Interrupted)?;
+        observation.warnings.extend(later);
+        Ok((ending, observation))
     }
 
     /// What a command has used of the build directory, if that is known. A path with a slash at its
@@ -164,14 +170,14 @@ struct Ends<'a> {
     on_end: &'a mut dyn FnMut(usize, Ending, Observation),
     here: String,
     notes: Vec<String>,
+    warnings: Vec<String>,
 }
 
 impl EventSink for Ends<'_> {
     fn on_event(&mut self, event: &Event<'_>) {
         match event {
-            Event::Message(Message::Note(text) | Message::Warning(text)) => {
-                self.notes.push(text.clone())
-            }
+            Event::Message(Message::Note(text)) => self.notes.push(text.clone()),
+            Event::Message(Message::Warning(text)) => self.warnings.push(text.clone()),
             Event::Finished(it) => {
                 let shorten = |text: &str| text.replace(&self.here, "");
                 let mut observation = Observation {
@@ -181,6 +187,7 @@ impl EventSink for Ends<'_> {
                     uncacheable: it.account.uncacheable.map(shorten),
                     complaint: String::from_utf8_lossy(it.output).into(),
                     notes: std::mem::take(&mut self.notes),
+                    warnings: std::mem::take(&mut self.warnings),
                 };
                 if observation.reasons.is_empty() {
                     let reason = match observation.is_reused() {

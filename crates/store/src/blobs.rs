@@ -1,12 +1,12 @@
 //! The contents of files. They are cloned or copied, never linked, so that nothing which is done
 //! to an output can reach the store.
 
-use crate::Store;
 use crate::store::Table;
+use crate::{Mode, Store};
 use hone_base::{Digest, publish_with, temporary_beside};
-use std::fs::{self, File};
+use std::fs::{self, File, Permissions};
 use std::io::{self, Seek, Write};
-use std::os::unix::fs::OpenOptionsExt;
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 /// A file that is being filled, to take the place of another.
@@ -36,6 +36,19 @@ impl NewFile {
         let replacement =
             Replacement { temporary: Some(temporary), destination: destination.to_owned() };
         Ok(Self { file, replacement })
+    }
+
+    pub fn with_mode(destination: &Path, mode: Mode) -> io::Result<Self> {
+        let new_file =
+            Self::create(destination, if mode == Mode::Executable { 0o777 } else { 0o666 })?;
+        if let Mode::Exactly(bits) = mode {
+            new_file.file.set_permissions(Permissions::from_mode(bits & 0o777))?;
+        }
+        Ok(new_file)
+    }
+
+    pub fn close_as(self, mode: Mode) -> Replacement {
+        if mode == Mode::Plain { self.close() } else { self.close_program() }
     }
 
     pub fn close(self) -> Replacement {

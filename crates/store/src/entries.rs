@@ -8,9 +8,9 @@ use hone_base::{Digest, KeyBuilder, Mapping, checksum, path, publish_link};
 use hone_graph::{Fact, Query, QueryKind, Value};
 use hone_os::umask;
 use serde::{Deserialize, Serialize};
-use std::fs::{self, Metadata, Permissions};
+use std::fs::{self, Metadata};
 use std::io::{self, Write};
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::os::unix::fs::MetadataExt;
 use std::time::SystemTime;
 
 /// Enough for a source that is built on many branches, each with headers of its own.
@@ -177,21 +177,13 @@ impl Store {
         let mut files = Vec::new();
         for output in &entry.outputs {
             let Content::File(digest, mode) = output.content else { continue };
-            let bits = if mode == Mode::Executable { 0o777 } else { 0o666 };
-            let mut new_file = NewFile::create(path::from_bytes(&output.path), bits)?;
+            let mut new_file = NewFile::with_mode(path::from_bytes(&output.path), mode)?;
             match &output.inline {
                 Some(bytes) if Digest::of(bytes) == digest => new_file.file.write_all(bytes)?,
                 Some(_) => return Err(io::ErrorKind::InvalidData.into()),
                 None => self.copy_blob(digest, &mut new_file.file)?,
             }
-            if let Mode::Exactly(bits) = mode {
-                new_file.file.set_permissions(Permissions::from_mode(bits & 0o777))?;
-            }
-            files.push(if mode == Mode::Plain {
-                new_file.close()
-            } else {
-                new_file.close_program()
-            });
+            files.push(new_file.close_as(mode));
         }
         files.into_iter().try_for_each(|file| file.commit())?;
         for output in &entry.outputs {

@@ -127,3 +127,18 @@ fn is_log(file: &[u8]) -> bool {
         .iter()
         .any(|it| file.ends_with_str(it))
 }
+
+/// Whether no option of a configure step could be a secret: each is a switch, a small number, a
+/// short word or a path, or says how to compile.
+pub fn has_only_plain_options(words: &[Vec<u8>]) -> bool {
+    let of_the_tools = "CMAKE_ CC CXX CFLAGS CPPFLAGS LDFLAGS AR RANLIB buildtype b_ c_ cpp_ default_library \
+        libdir wrap-mode host build";
+    let is_plain = |(name, value): (&[u8], &[u8])| {
+        let name = name.strip_prefix(b"-D").unwrap_or(name).trim_start_with(|it| it == '-');
+        crate::word_list::starts_with_any(name, of_the_tools) && !value.contains_str("@")
+            || super::is_known_path(value)
+            || value.len() <= 8 && value.iter().all(u8::is_ascii_alphabetic)
+            || value.len() <= 3
+    };
+    words.iter().filter_map(|word| word.split_once_str("=")).all(is_plain)
+}

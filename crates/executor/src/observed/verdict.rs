@@ -51,6 +51,7 @@ pub fn shareable(task: &Task, facts: &[Fact], outputs: &[Output]) -> Shareable {
         |file: &[u8]| path::from_bytes(file).metadata().is_ok_and(|it| it.mode() & 0o044 == 0);
     let is_secret = |Fact { query, value, .. }: &Fact| {
         (query.kind == QueryKind::Mode && is_private(&query.name))
+            || (value.file_digest().is_some() && task.model().is_personal(&query.name))
             || query.kind == QueryKind::Variable
                 && *value != Value::Absent
                 && !task.model().is_public(&query.name)
@@ -59,7 +60,16 @@ pub fn shareable(task: &Task, facts: &[Fact], outputs: &[Output]) -> Shareable {
         matches!(output.content, Content::File(_, Mode::Exactly(_)) | Content::Link(_))
             || !task.model().may_write(&[], &output.path)
     };
-    (!facts.iter().any(is_secret) && !outputs.iter().any(is_unfit)).then_some(())?;
+    let secrets = facts.iter().filter(|it| is_secret(it)).map(|it| &it.query.name);
+    let causes: Vec<_> =
+        secrets.chain(outputs.iter().filter(|it| is_unfit(it)).map(|it| &it.path)).collect();
+    if !causes.is_empty() {
+        log::debug!(
+            "it is not shared, because of {}",
+            String::from_utf8_lossy(&bstr::join(", ", causes))
+        );
+        return None;
+    }
     let is_kept = |it: &&Fact| it.query.kind != QueryKind::Ambient || it.query.name.is_empty();
     let kept: Vec<_> = facts.iter().filter(is_kept).cloned().collect();
     let CacheEntry { queries, id, .. } = CacheEntry::new(&kept, Vec::new(), Vec::new());

@@ -55,11 +55,10 @@ impl<'a> Allowlist<'a> {
                 !part.as_encoded_bytes().starts_with(b".") || part == layout::STATE_DIRECTORY
             })
         };
-        let is_owners = || real.metadata().is_ok_and(|it| it.mode() & 0o044 == 0);
-        !real.ends_with("hone.toml")
-            && !(self.minds_modes && is_owners())
-            && !self.private_files.contains(&real)
-            && self.roots.iter().any(|root| real.strip_prefix(root).is_ok_and(is_plain))
+        let is_private = real.ends_with("hone.toml")
+            || self.private_files.contains(&real)
+            || (self.minds_modes && real.metadata().is_ok_and(|it| it.mode() & 0o044 == 0));
+        !is_private && self.roots.iter().any(|root| real.strip_prefix(root).is_ok_and(is_plain))
     }
 }
 

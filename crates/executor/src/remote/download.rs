@@ -2,9 +2,10 @@
 
 use super::RemoteCall;
 use crate::Task;
-use hone_base::{Mapping, path, publish, publish_link, temporary_beside};
+use hone_base::{Mapping, path, publish_link, temporary_beside};
 use hone_remote::{Blob, DeferredOutput, Download, RemoteError, RemoteOutput, Upload};
-use hone_store::{Content, Output, Store};
+use hone_store::{Content, NewFile, Output, Store};
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
@@ -79,8 +80,12 @@ impl DownloadedOutputs {
             file.parent().map_or(Ok(()), fs::create_dir_all)?;
             match (&output.content, &output.inline, download) {
                 (Content::File(..), _, Some(download)) => fs::rename(download, file)?,
-                (Content::File(digest, _), Some(bytes), _) if Blob::of(bytes).digest == *digest => {
-                    publish(file, bytes)?
+                (&Content::File(digest, mode), Some(bytes), _)
+                    if Blob::of(bytes).digest == digest =>
+                {
+                    let mut new_file = NewFile::with_mode(file, mode)?;
+                    new_file.write_all(bytes)?;
+                    new_file.close_as(mode).commit()?
                 }
                 (Content::File(..), Some(_), _) => return Err(io::ErrorKind::InvalidData.into()),
                 (&Content::File(digest, _), None, None) => {

@@ -1,8 +1,8 @@
 //! Keeps what became of each test: in the store, in the events and for `hone why`.
 
 use crate::arguments::TestOptions;
-use hone_base::Digest;
 use hone_base::layout::state_file;
+use hone_base::{Digest, MessageSink};
 use hone_graph::Kind;
 use hone_project::{Nameable, Selection};
 use hone_report::History;
@@ -16,6 +16,8 @@ pub struct Recorder<'a> {
     history: History,
     verdicts: Vec<(Digest, bool)>,
     notes: BTreeSet<String>,
+    /// The first about the shared cache. Each test's wrapper may have one.
+    pub warning: Option<String>,
     reused: usize,
     all: usize,
 }
@@ -24,8 +26,8 @@ impl<'a> Recorder<'a> {
     /// The process is in the build directory.
     pub fn new(observer: Observer, settings: &'a Settings, reporter: &'a mut Reporter) -> Self {
         let history = History::new(state_file("".as_ref(), "history"));
-        let (verdicts, notes, reused, all) = Default::default();
-        Self { observer, settings, reporter, history, verdicts, notes, reused, all }
+        let (verdicts, notes, warning, reused, all) = Default::default();
+        Self { observer, settings, reporter, history, verdicts, notes, warning, reused, all }
     }
 
     /// The indexes of the tests that are to run even if their passes are cached.
@@ -55,6 +57,7 @@ impl<'a> Recorder<'a> {
         self.notes
             .extend(misbehaviour.map(|it| format!("the test {name} is not cached, because {it}")));
         self.notes.extend(observation.notes.iter().cloned());
+        self.warning = self.warning.take().or(observation.warnings.pop());
         self.verdicts.extend(ticket.map(|it| (it, has_passed == Some(true))));
         (self.reused, self.all) =
             (self.reused + usize::from(observation.is_reused()), self.all + 1);
@@ -64,7 +67,8 @@ impl<'a> Recorder<'a> {
     /// Returns the line that says how many were reused, if any were.
     pub fn finish(&mut self) -> String {
         self.history.flush();
-        self.notes.extend(self.observer.wiring.give_verdicts(self.verdicts.drain(..)));
+        let last = self.observer.wiring.give_verdicts(self.verdicts.drain(..));
+        self.warning.take().or(last).iter().for_each(|it| self.reporter.warn(it));
         self.notes.iter().for_each(|it| self.reporter.progress.print_diagnostic("note", it));
         match self.reused {
             0 => String::new(),

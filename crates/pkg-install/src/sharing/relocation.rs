@@ -157,7 +157,9 @@ fn packings(text: &[u8]) -> impl Iterator<Item = Vec<u8>> {
         let codes = text.iter().map(|&it| code(it.into()));
         let bits = codes.flat_map(|code| (0..width).map(move |bit| (code >> bit & 1) as u8));
         let bits: Vec<_> = bits.skip(skipped).collect();
-        bits.chunks_exact(8).map(|it| it.iter().rev().fold(0, |byte, bit| byte << 1 | bit)).collect()
+        bits.chunks_exact(8)
+            .map(|it| it.iter().rev().fold(0, |byte, bit| byte << 1 | bit))
+            .collect()
     })
 }
 

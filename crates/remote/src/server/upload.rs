@@ -137,12 +137,8 @@ impl Uploads {
         }
         let weight = blob.size + wire::FRAMING;
         if self.small.takes(weight) {
-            match self
-                .small
-                .ask((blob, source.clone()), weight)
-                .await?
-                .map_or_else(|it| Ok(Err(it)), |it| it)?
-            {
+            let of_batch = self.small.ask((blob, source.clone()), weight).await?;
+            match of_batch.unwrap_or_else(|status| Ok(Err(status)))? {
                 Ok(()) => return Ok(()),
                 Err(status) if status.outlook() == Outlook::Denied => return Err(refused(status)),
                 // By itself, the blob cannot be blamed for a fault of its batch.

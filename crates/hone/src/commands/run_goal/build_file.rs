@@ -90,9 +90,10 @@ fn test(
     })? {
         0 => {
             let junit = options.junit.as_ref().map(std::path::absolute).transpose()?;
+            let source = build.project.source_directory().to_owned();
             let plan = testing::Plan {
                 project: &build_files.catalog().project,
-                source: &build.project.source_directory().to_owned(),
+                source: &source,
                 tests: &tests,
                 options,
                 junit: junit.as_deref(),

@@ -23,7 +23,11 @@ const FOLDER: &str = "HONE_REMOTE=\"file://$PWD/shared\"";
 /// With a test, and with an object that is kept in several parts.
 fn large_project() -> Sandbox {
     let sandbox = project().with_variables([("HONE_REMOTE_TIMEOUT", "100".into())]);
-    sandbox.edit("BUILD.hone", "cc_binary", "cc_test('t', srcs = ['t.c'], deps = [lib])\ncc_binary");
+    sandbox.edit(
+        "BUILD.hone",
+        "cc_binary",
+        "cc_test('t', srcs = ['t.c'], deps = [lib])\ncc_binary",
+    );
     sandbox.write("t.c", "#include <lib.h>\nint main(void) { return b() != 7; }\n");
     sandbox.edit("b.c", "int b", "char large[2500000] = {1, [1200000] = 2, [2400000] = 3};\nint b");
     sandbox
@@ -74,6 +78,33 @@ fn four_writers_lose_nothing(sandbox: &Sandbox, variables: &str) {
     // A candidate that loses a race is a miss, and is then added.
     let last = if second == "8 remote-restored" { second } else { results(&sandbox.events(&all)) };
     assert!(last.ends_with("8 remote-restored") || last == "1 ran, 7 remote-restored", "{last}");
+}
+
+#[test]
+fn a_configure_step_is_shared_unless_it_may_hold_a_secret() {
+    let sandbox = project().with_current_generators();
+    let lists = "cmake_minimum_required(VERSION 3.21)\nproject(p C)\nadd_library(a a.c)\ntarget_include_directories(a PRIVATE include)\n\
+        if(ASK)\n  set(KEPT $ENV{PASSWORD} CACHE STRING \"\")\nendif()\n";
+    sandbox.write("CMakeLists.txt", lists).write(
+        "meson.build",
+        "project('p', 'c')\nlibrary('a', 'a.c', include_directories: 'include')",
+    );
+    sandbox.write("meson_options.txt", "option('key', type: 'string')");
+    for (options, expected) in [
+        ("cmake --mode release -D FAST=ON", "remote-restored"),
+        ("meson --mode release", "remote-restored"),
+        ("cmake -D KEY=s3cret-option", "ran"),
+        ("meson -D key=s3cret-option", "ran"),
+        ("cmake -D ASK=ON", "ran"),
+    ] {
+        let secret = if options.contains("ASK") { "PASSWORD=s3cret-variable" } else { "" };
+        let line = format!("{FORGET}; {secret} {FOLDER} {BUILD} --generator {options}");
+        sandbox.ok(&line);
+        let events = sandbox.events(&line);
+        let step = events.iter().rfind(|it| it.kind == "configure").unwrap();
+        assert_eq!(step.result, expected, "{options}");
+        assert_eq!(events.iter().any(|it| it.result == "ran"), expected == "ran", "{events:?}");
+    }
 }
 
 #[test]
@@ -207,15 +238,21 @@ fn cut_downloads_and_a_busy_server_are_waited_out() {
 #[test]
 fn writes_that_stall_are_not_given_up_while_the_build_goes_on() {
     let (sandbox, server) = (project(), Server::nginx());
-    let (resumed, written) = (sandbox.directory.join("resumed"), server.file("data/hone-v1/results"));
+    let (resumed, written) =
+        (sandbox.directory.join("resumed"), server.file("data/hone-v1/results"));
     let proxy = WebProxy::to(server.port, move |line, _| {
         while line.starts_with("PUT") && !resumed.exists() {
             crate::sandbox::tick();
         }
         Meddling::None
     });
-    let rest = format!("sleep 3; touch resumed; timeout 20 sh -c 'until ls {}/*/*; do sleep 0.1; done'", written.display());
-    let manifest = format!("rule cc\n  command = gcc -Iinclude -c $in -o $out\nrule rest\n  command = {rest}\nbuild a.o: cc a.c\nbuild rest: rest a.o\n");
+    let rest = format!(
+        "sleep 3; touch resumed; timeout 20 sh -c 'until ls {}/*/*; do sleep 0.1; done'",
+        written.display()
+    );
+    let manifest = format!(
+        "rule cc\n  command = gcc -Iinclude -c $in -o $out\nrule rest\n  command = {rest}\nbuild a.o: cc a.c\nbuild rest: rest a.o\n"
+    );
     let line = format!("{} HONE_REMOTE_TIMEOUT=2 hone-ninja 2>&1", at(proxy.port, "open"));
     assert!(!sandbox.write("build.ninja", &manifest).ok(&line).contains("warning"));
 }
@@ -238,7 +275,12 @@ fn a_damaged_or_missing_object_costs_one_action_and_is_mended() {
         sandbox.ok(&format!("it={object} other={other}; {way}"));
         let results = afresh(&sandbox, FOLDER);
         assert_eq!(results, "1 ran, 4 remote-restored", "{object}: {way}");
-        assert_eq!(sandbox.read("said").contains("does not match its digest"), *way != "rm $it", "{object}: {way}: {}", sandbox.read("said"));
+        assert_eq!(
+            sandbox.read("said").contains("does not match its digest"),
+            *way != "rm $it",
+            "{object}: {way}: {}",
+            sandbox.read("said")
+        );
     }
     assert_restored_quietly(&sandbox, FOLDER);
 }

@@ -104,7 +104,7 @@ fn a_large_suite_is_reused_without_its_runner_and_still_sees_what_other_tests_ch
 fn a_pass_is_shared_with_its_files_and_no_secret_is() {
     let server = Server::casd();
     let sandbox = scripted(&[
-        ("plain", "cat \"$1/data\" >left; env true", ""),
+        ("plain", "cat \"$1/data\" >left; chmod +x left; env true", ""),
         ("secret", "test -n \"$PASSWORD\"", ""),
         ("listed", "env | cut -c1-12", ""),
         ("private", "cat \"$1/key\"", ""),
@@ -125,7 +125,7 @@ fn a_pass_is_shared_with_its_files_and_no_secret_is() {
         sandbox.tested(&line(2)),
         "judged=failed listed plain=remote-restored private secret"
     );
-    assert_eq!(sandbox.read("out/left"), "one");
+    assert_eq!(sandbox.ok("test -x out/left; cat out/left"), "one");
     assert_eq!(
         sandbox.write("data", "two").tested(&line(3)),
         "judged=failed listed plain private secret"
