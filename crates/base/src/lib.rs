@@ -2,6 +2,7 @@
 
 mod cancel;
 mod command;
+mod compressed;
 mod digest;
 mod environment;
 mod error;
@@ -21,6 +22,7 @@ pub mod text;
 
 pub use cancel::Cancel;
 pub use command::{Command, CommandLine, StreamFiles, Streams, TraceScope};
+pub use compressed::is_compressed;
 pub use digest::{Digest, KeyBuilder, checksum, sealed, unsealed};
 pub use environment::{Environment, VOLATILE, is_volatile};
 pub use error::{Error, Fault, OrCannot, strerror};

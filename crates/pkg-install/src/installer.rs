@@ -309,7 +309,7 @@ impl Installer {
         }
         let image = image::gather(&work.staging(), prefix, source_plan.origin.is_none(), console)?;
         // A package that cannot be packed is still installed.
-        let shared = sharing.cache.is_in_use().then(|| sharing.keep(&image, work).ok());
+        let shared = sharing.cache.is_in_use().then(|| sharing.keep(&image, work, log).ok());
         publish(&record.shared_as(shared.flatten()), &image, log)
     }
 }

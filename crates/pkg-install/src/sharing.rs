@@ -9,6 +9,7 @@ mod relocation;
 use crate::image::remove_all;
 use crate::install_tree::Work;
 use crate::installed::Shared;
+use crate::log::Log;
 use crate::schedule::{Job, Schedule};
 use anyhow::Result;
 use hone_base::{Digest, KeyBuilder, path, temporary_beside};
@@ -69,8 +70,16 @@ impl Sharing<'_> {
     }
 
     /// The build's directories are still in `work`.
-    pub fn keep(&self, image: &Path, work: &Work) -> Result<Shared> {
-        let is_movable = self.relocation(self.root()).is_some_and(|it| it.check(image).is_ok());
+    pub fn keep(&self, image: &Path, work: &Work, log: &mut Log) -> Result<Shared> {
+        let checked =
+            self.relocation(self.root()).map(|it| it.check(image).map_err(|it| it.to_string()));
+        let obstacle = checked.unwrap_or(Err("its path would need quoting".into())).err();
+        if let Some(obstacle) = &obstacle {
+            log.note(&format!(
+                "it is shared only with this directory of packages, because {obstacle}"
+            ));
+        }
+        let is_movable = obstacle.is_none();
         let (key, archive) = (self.key(is_movable), work.0.join("archive"));
         let mut builder = tar::Builder::new(BufWriter::new(File::create(&archive)?));
         builder.follow_symlinks(false);

@@ -3,14 +3,14 @@
 use crate::link::{Lane, Link};
 use crate::plain::PlainCache;
 use crate::server::Server;
+use crate::standing::Noticeboard;
 use crate::{
     Blob, Download, Freshness, Input, InputFile, Policy, Remote, RemoteError, RemoteMode, Request,
     Response, Settings, SharedResult, Upload,
 };
 use futures_util::{StreamExt, TryStreamExt, stream};
-use hone_base::{Cancel, Digest, KeyBuilder};
+use hone_base::{Cancel, Digest, lock};
 use hone_store::{FileDigests, Store};
-use std::sync::atomic::Ordering;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, SystemTime};
 use tokio::runtime::Runtime;
@@ -26,14 +26,11 @@ pub struct Client {
 
 struct State {
     link: Arc<Link>,
-    store: Option<Arc<Store>>,
+    noticeboard: Noticeboard,
     backend: OnceCell<Result<Backend, RemoteError>>,
     background: Background,
     shares: Semaphore,
     agent: OnceLock<Result<InputFile, RemoteError>>,
-    /// As in [`Client::heed_outages_since`].
-    outages_since: OnceLock<(SystemTime, u32)>,
-    has_marked_outage: OnceLock<()>,
 }
 
 pub enum Backend {
@@ -90,20 +87,15 @@ impl Backend {
 }
 
 impl Client {
-    /// `store` remembers the agent's digest, and outages, from one process to the next.
+    /// `store` remembers the agent's digest, and the server's standing, from one process to the next.
     pub fn new(settings: Settings, store: Option<Arc<Store>>) -> Self {
-        let (backend, background, agent, outages_since, has_marked_outage) = Default::default();
+        Self::with_noticeboard(settings, Noticeboard::new(store, false))
+    }
+
+    fn with_noticeboard(settings: Settings, noticeboard: Noticeboard) -> Self {
+        let (backend, background, agent) = Default::default();
         let (link, shares) = (Arc::new(Link::new(settings)), Semaphore::new(MAX_SHARES));
-        let state = State {
-            link,
-            store,
-            backend,
-            background,
-            shares,
-            agent,
-            outages_since,
-            has_marked_outage,
-        };
+        let state = State { link, noticeboard, backend, background, shares, agent };
         Self { state: Arc::new(state), runtime: OnceLock::new() }
     }
 
@@ -111,10 +103,10 @@ impl Client {
         &self.state.link.settings
     }
 
-    /// For one of many processes, such as a launcher: if another of its `group` has given the server
-    /// up since `time`, this one neither waits for it nor warns again. A build is in group 0.
-    pub fn heed_outages_since(&self, time: SystemTime, group: u32) {
-        self.state.outages_since.get_or_init(|| (time, group));
+    /// For one of many processes, such as a launcher: what others of its `group` have learned of
+    /// the server since `time` counts here too. A build is in group 0.
+    pub fn join_others(&self, time: SystemTime, group: u32) {
+        *lock(&self.state.noticeboard.scope) = (time, group);
     }
 
     /// A new client, which waits no longer than `limit` for a server that may fail.
@@ -124,10 +116,8 @@ impl Client {
         let is_hurried =
             settings.policy.mode != RemoteMode::Remote && limit < settings.policy.patience;
         settings.policy.patience = if is_hurried { limit } else { settings.policy.patience };
-        let client = Self::new(settings, self.state.store.clone());
-        // That it gives up says nothing to those who can wait longer.
-        is_hurried.then(|| client.state.has_marked_outage.set(()));
-        client
+        let store = self.state.noticeboard.store.clone();
+        Self::with_noticeboard(settings, Noticeboard::new(store, is_hurried))
     }
 
     fn runtime(&self) -> Result<&Runtime, RemoteError> {
@@ -153,7 +143,6 @@ impl Client {
             (&result, self.policy().mode == RemoteMode::Remote)
         {
             self.warn(message.clone());
-            self.state.mark_outage();
         }
         result
     }
@@ -165,7 +154,7 @@ impl Client {
     fn agent(&self) -> Result<InputFile, RemoteError> {
         let file = &self.settings().agent;
         let find = || {
-            let digests = FileDigests::new(self.state.store.clone());
+            let digests = FileDigests::new(self.state.noticeboard.store.clone());
             let (digest, stamp) = digests.of(file).map_err(|error| {
                 let file = file.display();
                 RemoteError::Server(format!(
@@ -187,13 +176,7 @@ impl State {
     }
 
     async fn connect(&self) -> Result<Backend, RemoteError> {
-        let outage = |store: &Arc<Store>| store.time_of_mark(self.outage_key());
-        if let Some(&(since, _)) = self.outages_since.get()
-            && self.link.settings.policy.mode != RemoteMode::Remote
-            && self.store.as_ref().and_then(outage).is_some_and(|it| it >= since)
-        {
-            return Err(RemoteError::Cancelled);
-        }
+        self.exchange_standing();
         let link = self.link.clone();
         Ok(match link.settings.address.is_plain() {
             true => Backend::Plain(PlainCache::open(link)?.into()),
@@ -201,15 +184,10 @@ impl State {
         })
     }
 
-    fn outage_key(&self) -> Digest {
-        let group = self.outages_since.get().map_or(0, |it| it.1);
-        let key = KeyBuilder::new("outage").with(self.link.settings.address.to_string());
-        key.with(group.to_le_bytes()).finish()
-    }
-
-    fn mark_outage(&self) {
-        if let (Some(store), Err(_)) = (&self.store, self.link.check(Lane::LookUp)) {
-            self.has_marked_outage.get_or_init(|| drop(store.mark(self.outage_key())));
+    /// In remote mode a failure is an error, which each process has to find for itself.
+    fn exchange_standing(&self) {
+        if self.link.settings.policy.mode != RemoteMode::Remote {
+            self.noticeboard.exchange(&self.link);
         }
     }
 
@@ -336,17 +314,21 @@ impl Remote for Client {
     }
 
     fn take_warning(&self) -> Option<String> {
-        self.state.link.take_warning()
+        let link = &self.state.link;
+        link.has_warning().then(|| self.state.exchange_standing())?;
+        link.take_warning().inspect(|_| self.state.exchange_standing())
     }
 
     fn settle(&self, patience: Duration) -> bool {
         let Some(Ok(runtime)) = self.runtime.get() else { return true };
         let mut count = self.state.background.0.subscribe();
-        self.state.link.is_awaited.store(true, Ordering::Relaxed);
+        self.state.exchange_standing();
+        self.state.link.set_awaited(true);
         let is_over = runtime.block_on(async {
             tokio::time::timeout(patience, count.wait_for(|it| *it == 0)).await.is_ok()
         });
-        self.state.link.is_awaited.store(!is_over, Ordering::Relaxed);
+        self.state.link.set_awaited(!is_over);
+        self.state.exchange_standing();
         match self.state.backend.get().filter(|_| is_over) {
             Some(Ok(Backend::Server(server))) => server.forget_look_ups(),
             Some(Ok(Backend::Plain(cache))) => cache.finish(),

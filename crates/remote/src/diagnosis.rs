@@ -51,6 +51,7 @@ impl Client {
         }));
         self.settle(Duration::ZERO);
         findings.extend(self.take_warning().map(Err));
+        findings.dedup();
         findings
     }
 }

@@ -14,6 +14,7 @@ mod link;
 mod plain;
 mod server;
 mod settings;
+mod standing;
 mod wire;
 
 pub use address::Address;

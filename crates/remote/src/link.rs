@@ -4,7 +4,8 @@
 //! others open. Only a server that cannot be reached closes them all.
 
 use crate::credentials::Credentials;
-use crate::{RemoteError, RemoteMode, Settings};
+use crate::standing::Standing;
+use crate::{Address, RemoteError, RemoteMode, Settings};
 use hone_base::lock;
 use http::HeaderMap;
 use std::hash::BuildHasher;
@@ -23,8 +24,11 @@ const FIRST_PAUSE: Duration = Duration::from_millis(50);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 /// How often one call is made again, if the server answers only with errors.
 const MAX_ERRORS: u32 = 4;
-/// Faults in a row close a lane once their weights add up to this.
-const MOST_FAULTS: u32 = 6;
+/// Faults and slow answers in a row are a lane's debt, and this much closes it. It stands for the whole patience.
+const MOST_DEBT: u32 = 600;
+/// With more bytes, or among more calls, a call may be slow by no fault of the server.
+const LARGEST_SMALL_CALL: u64 = 64 << 10;
+const MOST_CALLS_IN_A_LULL: usize = 8;
 /// Calls that fail within so long of each other have one cause, and count once.
 const ONE_BURST: Duration = Duration::from_millis(250);
 const LONGEST_QUOTE: usize = 500;
@@ -69,8 +73,8 @@ pub struct Link {
     pub credentials: Arc<Credentials>,
     last_alive: Mutex<Instant>,
     has_answered: AtomicBool,
-    /// Someone waits for the uploads. Until then a cache that stalls them holds nothing up.
-    pub is_awaited: AtomicBool,
+    /// Since when someone waits for the uploads. Until then a cache that stalls them holds nothing up.
+    awaited: Mutex<Option<Instant>>,
     /// Why no more calls are made.
     closed: OnceLock<String>,
     lanes: [LaneState; 5],
@@ -81,8 +85,10 @@ pub struct Link {
 #[derive(Default)]
 struct LaneState {
     closed: OnceLock<String>,
-    /// The weight of the faults since its last success, and when the last of them was counted.
-    faults: Mutex<(u32, Option<Instant>)>,
+    /// Its debt since the last prompt success, and when that last grew.
+    debt: Mutex<(u32, Option<Instant>)>,
+    /// Each call in flight holds a reference.
+    calls: Arc<()>,
     /// The server has asked for no calls before then.
     resumes: Mutex<Option<Instant>>,
 }
@@ -99,9 +105,9 @@ impl Link {
     pub fn new(settings: Settings) -> Self {
         let settings = Arc::new(settings);
         let credentials = Arc::new(Credentials::new(settings.clone()));
-        let (has_answered, is_awaited, closed, lanes, warning) = Default::default();
+        let (has_answered, awaited, closed, lanes, warning) = Default::default();
         let last_alive = Instant::now().into();
-        Self { settings, credentials, last_alive, has_answered, is_awaited, closed, lanes, warning }
+        Self { settings, credentials, last_alive, has_answered, awaited, closed, lanes, warning }
     }
 
     /// Makes a call that moves some `bytes`, until it gets an answer. The inner error is an answer
@@ -110,17 +116,62 @@ impl Link {
         &self,
         lane: Lane,
         bytes: u64,
-        mut attempt: impl FnMut(HeaderMap) -> F,
+        attempt: impl FnMut(HeaderMap) -> F,
     ) -> Result<Result<T, E>, RemoteError>
     where
         F: Future<Output = Result<T, E>>,
     {
+        let (state, started) = (&self.lanes[lane as usize], Instant::now());
+        let (_in_flight, mut tries) =
+            (state.calls.clone(), pin!(self.try_often(lane, bytes, attempt)));
+        let answer = loop {
+            if let Ok(answer) = timeout(ONE_BURST, &mut tries).await {
+                break answer?;
+            }
+            let debt = lock(&state.debt).0;
+            if debt > 0 && debt + self.delay(lane, bytes, started).unwrap_or(0) >= MOST_DEBT {
+                let message = self.message("is slow, so the build no longer waits for it");
+                return Err(RemoteError::Server(self.close_lane(lane, message)));
+            }
+        };
+        match self.delay(lane, bytes, started) {
+            Some(delay) => {
+                let (debt, last) = &mut *lock(&state.debt);
+                (*debt, *last) =
+                    ((*debt + delay).min(MOST_DEBT * 2 / 3).max(*debt), Some(Instant::now()));
+            }
+            None if answer.is_ok() => self.note_success(lane),
+            None => {}
+        }
+        Ok(answer)
+    }
+
+    /// The debt for how long a call has held a build up, if it is slow.
+    fn delay(&self, lane: Lane, bytes: u64, started: Instant) -> Option<u32> {
+        let (state, policy) = (&self.lanes[lane as usize], &self.settings.policy);
+        (policy.mode != RemoteMode::Remote && bytes <= LARGEST_SMALL_CALL).then_some(())?;
+        let since = match lane {
+            Lane::LookUp if Arc::strong_count(&state.calls) <= MOST_CALLS_IN_A_LULL => started,
+            Lane::Upload | Lane::Update => started.max((*lock(&self.awaited))?),
+            _ => return None,
+        };
+        (since.elapsed() > policy.patience / 5).then_some(())?;
+        let uncounted = lock(&state.debt).1.map_or(since, |it| it.max(since)).elapsed();
+        Some((uncounted.div_duration_f32(policy.patience).min(1.0) * MOST_DEBT as f32) as u32)
+    }
+
+    async fn try_often<T, E: Failure, F: Future<Output = Result<T, E>>>(
+        &self,
+        lane: Lane,
+        bytes: u64,
+        mut attempt: impl FnMut(HeaderMap) -> F,
+    ) -> Result<Result<T, E>, RemoteError> {
         let mut retry = Retry::default();
         loop {
             let (headers, edition) = self.begin(lane).await?;
             let failure = match self.patiently(lane, bytes, attempt(headers)).await? {
                 Ok(answer) => {
-                    self.note_success(lane);
+                    self.note_alive();
                     return Ok(Ok(answer));
                 }
                 Err(failure) => failure,
@@ -224,7 +275,7 @@ impl Link {
             let silence = started.max(*lock(&self.last_alive)).elapsed();
             let may_linger = matches!(lane, Lane::Upload | Lane::Update)
                 && self.settings.policy.mode != RemoteMode::Remote
-                && !self.is_awaited.load(Ordering::Relaxed);
+                && lock(&self.awaited).is_none();
             if (silence > patience + leeway && !may_linger)
                 || started.elapsed() > patience * LONGEST_CALL + allowed * 4
             {
@@ -232,7 +283,7 @@ impl Link {
                 let what = format!("did not answer within {seconds} s (remote.timeout)");
                 // Each silence is a long wait, so two are enough.
                 return Err(match self.has_answered() {
-                    true => self.count_fault(lane, MOST_FAULTS / 2, self.message(&what)),
+                    true => self.count_fault(lane, MOST_DEBT / 2, self.message(&what)),
                     false => self.give_up(&what),
                 });
             }
@@ -247,7 +298,31 @@ impl Link {
 
     pub fn note_success(&self, lane: Lane) {
         self.note_alive();
-        *lock(&self.lanes[lane as usize].faults) = (0, None);
+        *lock(&self.lanes[lane as usize].debt) = (0, None);
+    }
+
+    pub fn set_awaited(&self, is_awaited: bool) {
+        let mut awaited = lock(&self.awaited);
+        *awaited = is_awaited.then(|| awaited.unwrap_or_else(Instant::now));
+    }
+
+    pub fn standing(&self) -> Standing {
+        let is_closed = |it: &LaneState| self.closed.get().or(it.closed.get()).is_some();
+        let debt = |it: &LaneState| if is_closed(it) { MOST_DEBT } else { lock(&it.debt).0 };
+        let has_warned = self.warning.1.load(Ordering::Relaxed);
+        Standing { debts: self.lanes.each_ref().map(debt), has_warned }
+    }
+
+    /// Takes over what another process has learned, where that is worse.
+    pub fn adopt(&self, standing: &Standing) {
+        self.warning.1.fetch_or(standing.has_warned, Ordering::Relaxed);
+        for (lane, &debt) in self.lanes.iter().zip(&standing.debts) {
+            let own = &mut lock(&lane.debt).0;
+            *own = debt.max(*own);
+            if debt >= MOST_DEBT {
+                lane.closed.get_or_init(|| self.message("is slow or failing, and is left alone"));
+            }
+        }
     }
 
     pub fn has_answered(&self) -> bool {
@@ -269,9 +344,9 @@ impl Link {
     pub fn fault(&self, lane: Lane, what: &str, failure: &impl Failure) -> RemoteError {
         // A fault counts by the time that it has cost.
         let weight = match (failure.outlook(), lane) {
-            (Outlook::Busy(None) | Outlook::Unreachable, _) => MOST_FAULTS / 2,
-            (_, Lane::Execute) => MOST_FAULTS / 3,
-            _ => 1,
+            (Outlook::Busy(None) | Outlook::Unreachable, _) => MOST_DEBT / 2,
+            (_, Lane::Execute) => MOST_DEBT / 3,
+            _ => MOST_DEBT / 6,
         };
         self.count_fault(lane, weight, self.complaint(lane, what, failure))
     }
@@ -291,11 +366,11 @@ impl Link {
     }
 
     fn count_fault(&self, lane: Lane, weight: u32, message: String) -> RemoteError {
-        let (faults, last) = &mut *lock(&self.lanes[lane as usize].faults);
+        let (debt, last) = &mut *lock(&self.lanes[lane as usize].debt);
         if last.is_none_or(|it| it.elapsed() >= ONE_BURST) {
-            (*faults, *last) = (*faults + weight, Some(Instant::now()));
+            (*debt, *last) = (*debt + weight, Some(Instant::now()));
         }
-        if *faults >= MOST_FAULTS || self.settings.longest_action.is_some() {
+        if *debt >= MOST_DEBT || self.settings.longest_action.is_some() {
             return RemoteError::Server(self.close_lane(lane, message));
         }
         let first_line = message.lines().next().unwrap_or_default().to_owned();
@@ -337,6 +412,10 @@ impl Link {
         self.warning.0.get_or_init(|| warning);
     }
 
+    pub fn has_warning(&self) -> bool {
+        self.warning.0.get().is_some() && !self.warning.1.load(Ordering::Relaxed)
+    }
+
     pub fn take_warning(&self) -> Option<String> {
         let (text, is_taken) = &self.warning;
         text.get().filter(|_| !is_taken.swap(true, Ordering::Relaxed)).cloned()
@@ -359,11 +438,17 @@ impl Link {
         let without = format!("or without TLS, its address starts with {scheme}://");
         Some(match () {
             () if self.has_answered() || failure.outlook() != Outlook::Unreachable => return None,
-            () if ["refused", "lookup", "no such file"].iter().any(|it| text.contains(it)) => {
+            () if matches!(settings.address, Address::Folder(_) | Address::Socket(_)) => {
+                return None;
+            }
+            () if ["refused", "lookup"].iter().any(|it| text.contains(it)) => {
                 return None;
             }
             () if text.contains("invalid peer certificate") => {
                 "remote.ca-file names the certificate to trust, which must be for this host".into()
+            }
+            () if text.contains("invalid http version") => {
+                "if it is a Remote Execution API server, its address starts with grpc://".into()
             }
             () if !settings.is_secure() => {
                 format!("if it uses TLS, its address starts with {scheme}s://")

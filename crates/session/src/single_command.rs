@@ -14,8 +14,8 @@ use std::path::PathBuf;
 use std::rc::Rc;
 use std::time::{Duration, SystemTime};
 
-/// Make starts a process for each command. Once one has given a server up, the others leave it alone for so long.
-const OUTAGE: Duration = Duration::from_secs(60);
+/// Make starts a process for each command. What one learns of a server counts for the others for so long.
+const MEMORY: Duration = Duration::from_secs(60);
 
 /// The graph of one command.
 pub struct Due {
@@ -83,7 +83,7 @@ pub fn run_due(
         journal.forget_runs(&graph, &[output]).or_cannot("use", state)?;
     }
     if let Some(remote) = &settings.remote {
-        remote.heed_outages_since(SystemTime::now() - OUTAGE, hone_os::machine::process_group());
+        remote.join_others(SystemTime::now() - MEMORY, hone_os::machine::process_group());
     }
     let is_launcher = !commands.is_single_link;
     let mut wiring = Wiring::with_commands(settings, parallelism, environment.clone(), commands);

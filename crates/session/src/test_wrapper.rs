@@ -36,7 +36,7 @@ pub struct Plan {
     source: OsString,
     build: OsString,
     started: hone_base::Time,
-    outages_since: SystemTime,
+    hone_started: SystemTime,
     /// The runner shows output as it comes.
     pub is_verbose: bool,
 }
@@ -72,7 +72,7 @@ impl Plan {
             source: source.into(),
             build: build.into(),
             started: hone_base::Stamp::now(),
-            outages_since: settings.read_at,
+            hone_started: settings.read_at,
             is_verbose: false,
         }
     }
@@ -194,7 +194,7 @@ fn observer_of(plan: &Plan, test: &PlannedTest) -> Result<Observer> {
     if let Some(remote) = &mut Rc::make_mut(&mut settings).remote {
         test.patience().into_iter().for_each(|it| *remote = remote.hurried(it).into());
         // One test's wait for a server is enough.
-        remote.heed_outages_since(plan.outages_since, 0);
+        remote.join_others(plan.hone_started, 0);
     }
     std::env::set_current_dir(build)?;
     hone_os::assume_tracing_works();

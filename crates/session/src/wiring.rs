@@ -146,7 +146,6 @@ impl Wiring {
         &self,
         verdicts: impl IntoIterator<Item = (Digest, bool)>,
     ) -> Option<String> {
-        self.settings.remote.iter().for_each(|it| it.heed_outages_since(self.settings.read_at, 0));
         let executor = self.idle_executor();
         verdicts
             .into_iter()

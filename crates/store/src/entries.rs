@@ -7,6 +7,7 @@ use crate::store::Table;
 use hone_base::{Digest, KeyBuilder, Mapping, checksum, path, publish_link};
 use hone_graph::{Fact, Query, QueryKind, Value};
 use hone_os::umask;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use std::fs::{self, Metadata};
 use std::io::{self, Write};
@@ -223,9 +224,15 @@ impl Store {
         self.open().is_ok() && self.note_use(Table::Marks, key)
     }
 
-    /// When `mark` was last called with this key.
-    pub fn time_of_mark(&self, key: Digest) -> Option<SystemTime> {
-        self.open().and_then(|()| self.path(Table::Marks, key).metadata()?.modified()).ok()
+    /// What was posted under this key, unless that was before `since`.
+    pub fn notice<T: DeserializeOwned>(&self, key: Digest, since: SystemTime) -> Option<T> {
+        let (posted, notice): (SystemTime, T) = self.read(Table::Marks, key)?;
+        (posted >= since).then_some(notice)
+    }
+
+    /// For other processes that run at the same time.
+    pub fn post_notice(&self, key: Digest, notice: &impl Serialize) -> io::Result<()> {
+        self.write(Table::Marks, key, &(SystemTime::now(), notice))
     }
 
     pub fn mark(&self, key: Digest) -> io::Result<()> {

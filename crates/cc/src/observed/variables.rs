@@ -12,9 +12,9 @@ use crate::named_variables::{
 };
 use crate::word_list::is_one_of;
 use bstr::ByteSlice;
-use hone_base::{Mapping, is_installed, path};
-use hone_graph::{Query, QueryKind, TraceSummary};
-use object::{Object, ObjectSection};
+use hone_base::{Mapping, is_compressed, is_installed, is_volatile, path};
+use hone_graph::{Query, QueryKind, ToolModel, TraceSummary};
+use object::{Object, ObjectSection, ObjectSymbol};
 use std::collections::BTreeSet;
 
 /// What the loader, the C and C++ libraries and the plain tools heed.
@@ -29,6 +29,8 @@ const PLAIN_LIBRARIES: &str = "libc libm libdl libpthread librt libstdc++ libc++
     libz libselinux libpcre2-8 libacl libattr libtinfo libgmp";
 /// With these a script reads variables that it does not name.
 const INDIRECT: &str = "eval|${!|export -p|declare|compgen|set |environ";
+/// The commands that print all variables.
+const LISTERS: &str = "env|env -0|/usr/bin/env|printenv|set|export|export -p|declare -x|declare -p";
 /// A program that names more than these is taken to read any.
 const MOST_NAMES: usize = 300;
 /// A shorter value is found in an output by chance.
@@ -76,10 +78,41 @@ pub fn queries(model: &ObservedModel, summary: &TraceSummary<'_>) -> Vec<Query> 
         let texts = others.iter().flat_map(|it| parts_with_names(it));
         names.extend(found_in(&model.environment, texts, Search { volatile: false, parts: false }));
     }
+    if is_open && summary.may_be_shared && may_take_all(model, summary, &own) {
+        let all = model.environment.variables.keys();
+        names.extend(all.filter(|it| !is_volatile(it) || !model.is_public(it)).cloned());
+    }
     names.extend(printed(model, summary));
     names.retain(|name| !is_one_of(name, NEVER_COUNT) && name != b"HONE_CHECKS");
     let named = names.iter().map(|name| Query::new(QueryKind::Variable, name));
     named.chain(is_open.then(|| Query::new(QueryKind::Ambient, ""))).collect()
+}
+
+/// Whether a test may go through all variables, or may have put any where no search finds it.
+fn may_take_all(model: &ObservedModel, summary: &TraceSummary<'_>, own: &[Mapping]) -> bool {
+    let (programs, scripts): (Vec<_>, Vec<_>) =
+        own.iter().partition(|it| it.starts_with(b"\x7fELF"));
+    // A program that starts others needs `environ` only to pass it on.
+    let walks = |program: &&Mapping| {
+        let Ok(file) = object::File::parse(&program[..]) else { return false };
+        let has = |wanted: &dyn Fn(&[u8]) -> bool| {
+            file.dynamic_symbols().any(|it| it.name_bytes().is_ok_and(wanted))
+        };
+        has(&|it| it.ends_with(b"environ"))
+            && !has(&|it| it.starts_with(b"exec") || it.starts_with(b"posix_spawn"))
+    };
+    let lists = |script: &[u8]| {
+        let mut commands = script.split(|it| b"\n;|&()`><".contains(it)).map(<[u8]>::trim_ascii);
+        commands.any(|it| LISTERS.split('|').any(|lister| it == lister.as_bytes()))
+            || script.contains_str("/environ")
+    };
+    let is_script =
+        |it: &&Mapping| it.starts_with(b"#!") || summary.executed.iter().any(|it| is_shell(it));
+    let texts = scripts.iter().copied().filter(is_script).map(|it| &it[..]);
+    model.step == Step::Test
+        && (programs.iter().any(walks)
+            || texts.chain(model.words.iter().map(Vec::as_slice)).any(lists)
+            || summary.written.iter().filter_map(|it| map(it)).any(|it| is_compressed(&it)))
 }
 
 /// Whether a file of the system's heeds no variable but [`OF_THE_SYSTEM`].
@@ -123,7 +156,9 @@ fn all_named(
         let reads = |name: &[u8]| {
             name.ends_with(b"getenv") || name.ends_with(b"environ") || name == b"dlsym"
         };
-        (!imports.is_empty() && !imports.iter().any(|it| reads(it.name()))).then_some(())?;
+        // A program that uses `environ` may define a copy of it, which is then no import.
+        let may_read = file.dynamic_symbols().any(|it| it.name_bytes().is_ok_and(reads));
+        (!imports.is_empty() && !may_read).then_some(())?;
         // It can still go through the third argument of `main`, or hand a line to `system`.
         let constants =
             file.section_by_name(".rodata").and_then(|it| it.data().ok()).unwrap_or_default();

@@ -5,7 +5,7 @@
 
 use aho_corasick::AhoCorasick;
 use bstr::ByteSlice;
-use hone_base::{path, publish_link, publish_with};
+use hone_base::{is_compressed, path, publish_link, publish_with};
 use hone_cc::DynamicSection;
 use object::read::archive::ArchiveFile;
 use object::{Object, ObjectSection};
@@ -18,9 +18,6 @@ const PIECE: usize = 8;
 const BITCODE: &[u8] = b"BC\xc0\xde";
 /// GCC compresses the sections of this name.
 const GCC_LTO: &[u8] = b".gnu.lto_";
-/// gzip, bzip2, xz, zstd and zip, in which no search finds a path.
-const COMPRESSED: [&[u8]; 5] =
-    [b"\x1f\x8b", b"BZh", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd", b"PK\x03\x04"];
 const FOR_READERS: [&str; 3] = ["share/man", "share/doc", "share/info"];
 
 pub struct PrefixMove {
@@ -82,14 +79,14 @@ impl PrefixMove {
         };
         let inner = file.strip_prefix(image).unwrap_or(file);
         let new = match old.contains(&0) || old.starts_with(b"!<") {
-            _ if COMPRESSED.iter().any(|it| old.starts_with(it)) => {
+            _ if is_compressed(&old) => {
                 FOR_READERS.iter().any(|it| inner.starts_with(it)).then(|| old.clone())
             }
             true => self.moved_binary(old.clone(), inner, new_root),
             false => self.moved_text(&old, new_root),
         };
-        let new =
-            new.ok_or_else(|| io::Error::other(format!("{} holds its place", inner.display())))?;
+        let new = new
+            .ok_or_else(|| io::Error::other(format!("{} may hold its prefix", inner.display())))?;
         Ok((new != old).then_some(new))
     }
 

@@ -16,11 +16,12 @@ const AGE_TO_RENEW: Duration = Duration::from_secs(600);
 
 pub struct Folder {
     root: PathBuf,
+    is_read_only: bool,
 }
 
 impl Folder {
-    pub fn new(root: PathBuf) -> Self {
-        Self { root }
+    pub fn new(root: PathBuf, is_read_only: bool) -> Self {
+        Self { root, is_read_only }
     }
 
     pub fn get(&self, name: &str) -> Result<Option<Bytes>, Refusal> {
@@ -64,11 +65,12 @@ impl Folder {
     /// The folder is made when it is first written. If its parent is missing too, it is likely
     /// to be on a share that is not mounted.
     fn check_place(&self) -> Result<(), Refusal> {
-        match self.root.parent().filter(|it| !it.is_dir()) {
+        let needed = if self.is_read_only { Some(&*self.root) } else { self.root.parent() };
+        match needed.filter(|it| !it.is_dir()) {
             None => Ok(()),
-            Some(parent) => Err(Refusal::new(
+            Some(missing) => Err(Refusal::new(
                 Outlook::Unreachable,
-                format!("there is no directory {}", parent.display()),
+                format!("there is no directory {}", missing.display()),
             )),
         }
     }

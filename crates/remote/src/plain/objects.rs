@@ -72,7 +72,9 @@ impl Failure for Refusal {
 impl Objects {
     pub fn open(link: Arc<Link>) -> Result<Self, String> {
         let place = match &link.settings.address {
-            Address::Folder(root) => Place::Folder(Folder::new(root.clone()).into()),
+            Address::Folder(root) => {
+                Place::Folder(Folder::new(root.clone(), link.settings.policy.is_read_only).into())
+            }
             Address::S3(bucket, prefix) => Place::Store(s3::open(&link, bucket)?, prefix.clone()),
             _ => Place::Store(web::open(&link)?, String::new()),
         };
@@ -106,6 +108,9 @@ impl Objects {
         let (_turn, object) = (self.writes.acquire().await, Bytes::from(object));
         let put = |_| self.place.put(name, object.clone());
         let answer = self.link.call(lane, object.len() as u64, put).await?;
+        if answer.as_ref().is_err_and(|it| it.outlook == Outlook::Denied) {
+            self.warn_if_only_refused();
+        }
         answer.map_err(|refusal| self.link.fault(lane, "be written", &refusal))?;
         self.has_succeeded.store(true, Ordering::Relaxed);
         Ok(())

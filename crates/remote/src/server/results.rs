@@ -111,14 +111,15 @@ impl Server {
                 digest_function: wire::SHA256,
                 ..Default::default()
             });
-            async move { service!(ActionCacheClient, call.channel).get_action_result(request).await }
+            async move {
+                match service!(ActionCacheClient, call.channel).get_action_result(request).await {
+                    Err(status) if status.code() == Code::NotFound => Ok(None),
+                    answer => answer.map(|it| Some(it.into_inner())),
+                }
+            }
         };
         match connection.call(Lane::LookUp, 0, get).await? {
-            Ok(result) => Ok(Some(result.into_inner())),
-            Err(status) if status.code() == Code::NotFound => {
-                link.note_success(Lane::LookUp);
-                Ok(None)
-            }
+            Ok(result) => Ok(result),
             Err(status) => Err(link.fault(Lane::LookUp, "look up a result", &status)),
         }
     }

@@ -321,6 +321,38 @@ fn a_cache_that_is_absent_or_silent_costs_one_warning_however_many_processes_wan
 }
 
 #[test]
+fn launchers_stop_calling_a_cache_that_one_of_them_has_found_slow_or_failing() {
+    let (sandbox, server) = (project(), Server::nginx());
+    let slow = |method: &'static str| {
+        WebProxy::to(server.port, move |line, _| {
+            line.starts_with(method)
+                .then(|| std::thread::sleep(std::time::Duration::from_millis(1200)));
+            Meddling::None
+        })
+    };
+    let answering = |status| WebProxy::to(server.port, move |_, _| Meddling::Answer(status, ""));
+    for (index, (proxy, place, method, most)) in [
+        (slow(""), "open", "", 8),
+        (slow("PUT"), "open", "PUT", 8),
+        (answering("429 Busy\r\nRetry-After: 1"), "open", "", 10),
+        (answering("401 Unauthorized"), "open", "", 12),
+        (WebProxy::to(server.port, |_, _| Meddling::None), "read-only", "PUT", 12),
+    ]
+    .into_iter()
+    .enumerate()
+    {
+        let compile = format!("echo \"int a{index}_$it;\" >s.c; hone compile cc -c s.c 2>>said");
+        let variables = format!("HONE_REMOTE_TIMEOUT=2 {}", at(proxy.port, place));
+        sandbox.ok(&format!(
+            "{FORGET} said; export {variables}; for it in $(seq 16); do {compile}; done"
+        ));
+        assert_one_warning(&sandbox.read("said"), "the remote cache");
+        let calls = proxy.take_heads().iter().filter(|it| it.starts_with(method)).count();
+        assert!(calls <= most, "{index}: {calls}");
+    }
+}
+
+#[test]
 fn https_tokens_and_proxies_let_hone_in_or_say_why_not() {
     let (sandbox, server) = (large_project(), Server::nginx());
     let secure = format!("HONE_REMOTE=https://127.0.0.1:{}/private", server.port + 1);
@@ -361,6 +393,8 @@ fn all_who_may_use_a_folder_may_use_what_is_written_there() {
     let sandbox = project();
     sandbox.ok(&format!("mkdir -m 2770 shared; umask 077; {FOLDER} {BUILD}"));
     assert_eq!(sandbox.ok("find shared -printf '%m\\n' | sort -u | xargs"), "2770 660\n");
+    afresh(&sandbox, &format!("{}-typo HONE_REMOTE_READ_ONLY=on", FOLDER));
+    assert_one_warning(&sandbox.read("said"), "there is no directory");
     assert!(sandbox.ok(&format!("{FOLDER} hone doctor")).contains("its cache keeps results"));
     sandbox.fails(&format!("{FOLDER} HONE_REMOTE_MODE=remote {BUILD}"), &["runs nothing"]);
 }

@@ -107,10 +107,14 @@ fn a_pass_is_shared_with_its_files_and_no_secret_is() {
         ("plain", "cat \"$1/data\" >left; chmod +x left; env true", ""),
         ("secret", "test -n \"$PASSWORD\"", ""),
         ("listed", "env | cut -c1-12", ""),
+        ("encoded", "env | base64", ""),
+        ("packed", "perl -e 'print values %ENV' | gzip >all.gz", ""),
+        ("walks", "\"$1/walk\"", ""),
         ("private", "cat \"$1/key\"", ""),
         ("judged", "echo bad", "FAIL_REGULAR_EXPRESSION bad"),
     ]);
-    sandbox.ok("umask 077; echo key >key");
+    let walk = "extern char **environ;\nint main(void) { return !environ[0][0]; }";
+    sandbox.write("walk.c", walk).ok("cc walk.c -o walk; umask 077; echo key >key");
     let line = |run| {
         format!(
             "rm -rf out \"$HONE_CACHE_DIR\"; PASSWORD=x GITHUB_RUN_ID={run} {} {TEST}",
@@ -119,16 +123,16 @@ fn a_pass_is_shared_with_its_files_and_no_secret_is() {
     };
     assert_eq!(
         sandbox.write("data", "one").tested(&line(1)),
-        "judged=failed listed plain private secret"
+        "encoded judged=failed listed packed plain private secret walks"
     );
     assert_eq!(
         sandbox.tested(&line(2)),
-        "judged=failed listed plain=remote-restored private secret"
+        "encoded judged=failed listed packed plain=remote-restored private secret walks"
     );
     assert_eq!(sandbox.ok("test -x out/left; cat out/left"), "one");
     assert_eq!(
         sandbox.write("data", "two").tested(&line(3)),
-        "judged=failed listed plain private secret"
+        "encoded judged=failed listed packed plain private secret walks"
     );
 }
 
