@@ -3,9 +3,13 @@
 //! A call that fails costs only what it was for. Several in a row close their lane, and leave the
 //! others open. Only a server that cannot be reached closes them all.
 
+mod complaints;
+
+pub use complaints::root_cause;
+
 use crate::credentials::Credentials;
 use crate::standing::Standing;
-use crate::{Address, RemoteError, RemoteMode, Settings};
+use crate::{RemoteError, RemoteMode, Settings};
 use hone_base::lock;
 use http::HeaderMap;
 use std::hash::BuildHasher;
@@ -17,6 +21,7 @@ use tokio::time::{sleep, timeout};
 
 /// A call may take this many times the patience, however many others are answered meanwhile.
 const LONGEST_CALL: u32 = 6;
+const LONGEST_LOOK_UP: u32 = 2;
 const SLOWEST_BYTES_A_SECOND: u64 = 512 << 10;
 /// A larger transfer is a stream, and shows its progress.
 const LARGEST_UNSEEN: u64 = 4 << 20;
@@ -31,9 +36,6 @@ const LARGEST_SMALL_CALL: u64 = 64 << 10;
 const MOST_CALLS_IN_A_LULL: usize = 8;
 /// Calls that fail within so long of each other have one cause, and count once.
 const ONE_BURST: Duration = Duration::from_millis(250);
-const LONGEST_QUOTE: usize = 500;
-const READ_ONLY_HINT: &str =
-    "\nhint: HONE_REMOTE_READ_ONLY=on reads the remote cache, and never writes to it";
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Lane {
@@ -266,6 +268,7 @@ impl Link {
         let (started, mut work) = (Instant::now(), pin!(work));
         let patience = self.settings.policy.patience;
         let allowed = Duration::from_millis(bytes.saturating_mul(1000) / SLOWEST_BYTES_A_SECOND);
+        let longest = if lane == Lane::LookUp { LONGEST_LOOK_UP } else { LONGEST_CALL };
         let leeway = if bytes <= LARGEST_UNSEEN { allowed } else { Duration::ZERO };
         loop {
             match timeout((patience / 4).min(LONGEST_PAUSE), &mut work).await {
@@ -277,7 +280,7 @@ impl Link {
                 && self.settings.policy.mode != RemoteMode::Remote
                 && lock(&self.awaited).is_none();
             if (silence > patience + leeway && !may_linger)
-                || started.elapsed() > patience * LONGEST_CALL + allowed * 4
+                || started.elapsed() > patience * longest + allowed * 4
             {
                 let seconds = patience.as_secs_f32();
                 let what = format!("did not answer within {seconds} s (remote.timeout)");
@@ -351,20 +354,6 @@ impl Link {
         self.count_fault(lane, weight, self.complaint(lane, what, failure))
     }
 
-    pub fn complaint(&self, lane: Lane, what: &str, failure: &impl Failure) -> String {
-        let (cause, hint) = (self.describe(failure), self.hint(failure));
-        self.message(&match (failure.outlook(), lane) {
-            (Outlook::Denied, Lane::LookUp | Lane::Download) => {
-                let advice = self.credentials.advice();
-                format!("refuses hone's credentials: {cause}\nhint: {advice}")
-            }
-            (_, Lane::Upload | Lane::Update) if hint.is_empty() => {
-                format!("could not {what}: {cause}{READ_ONLY_HINT}")
-            }
-            _ => format!("could not {what}: {cause}{hint}"),
-        })
-    }
-
     fn count_fault(&self, lane: Lane, weight: u32, message: String) -> RemoteError {
         let (debt, last) = &mut *lock(&self.lanes[lane as usize].debt);
         if last.is_none_or(|it| it.elapsed() >= ONE_BURST) {
@@ -383,11 +372,6 @@ impl Link {
         self.lanes[lane as usize].closed.get_or_init(|| message).clone()
     }
 
-    /// For a server that says that it takes no results.
-    pub fn close_updates(&self) -> String {
-        self.close_lane(Lane::Update, self.message(&format!("takes no results{READ_ONLY_HINT}")))
-    }
-
     /// No further call is made to the server. `what` completes "the server …".
     pub fn give_up(&self, what: &str) -> RemoteError {
         self.close(self.message(what))
@@ -395,16 +379,6 @@ impl Link {
 
     pub fn close(&self, message: String) -> RemoteError {
         RemoteError::Server(self.closed.get_or_init(|| message).clone())
-    }
-
-    /// `what` completes "the server …".
-    pub fn message(&self, what: &str) -> String {
-        let withheld = self.settings.withheld.as_ref().map(|it| format!("\nnote: {it}"));
-        format!("{} {what}{}", self.settings.address.title(), withheld.unwrap_or_default())
-    }
-
-    pub fn report_damage(&self) {
-        self.warn(self.message("sent a file that does not match its digest, which was not used"));
     }
 
     /// Only the first warning is kept, since one cause tends to bring many.
@@ -420,48 +394,4 @@ impl Link {
         let (text, is_taken) = &self.warning;
         text.get().filter(|_| !is_taken.swap(true, Ordering::Relaxed)).cloned()
     }
-
-    /// A server's words may quote a secret, or try to steer a terminal.
-    fn describe(&self, failure: &impl Failure) -> String {
-        let text = self.credentials.hide(&failure.cause()).replace(char::is_control, " ");
-        text.chars().take(LONGEST_QUOTE).collect()
-    }
-
-    fn hint(&self, failure: &impl Failure) -> String {
-        let hint = failure.hint(self).or_else(|| self.hint_for_tls(failure));
-        hint.map(|it| format!("\nhint: {it}")).unwrap_or_default()
-    }
-
-    fn hint_for_tls(&self, failure: &impl Failure) -> Option<String> {
-        let (text, settings) = (failure.cause().to_lowercase(), &self.settings);
-        let scheme = if settings.address.is_plain() { "http" } else { "grpc" };
-        let without = format!("or without TLS, its address starts with {scheme}://");
-        Some(match () {
-            () if self.has_answered() || failure.outlook() != Outlook::Unreachable => return None,
-            () if matches!(settings.address, Address::Folder(_) | Address::Socket(_)) => {
-                return None;
-            }
-            () if ["refused", "lookup"].iter().any(|it| text.contains(it)) => {
-                return None;
-            }
-            () if text.contains("invalid peer certificate") => {
-                "remote.ca-file names the certificate to trust, which must be for this host".into()
-            }
-            () if text.contains("invalid http version") => {
-                "if it is a Remote Execution API server, its address starts with grpc://".into()
-            }
-            () if !settings.is_secure() => {
-                format!("if it uses TLS, its address starts with {scheme}s://")
-            }
-            () if settings.identity.is_none() => {
-                format!("it may want remote.cert-file and remote.key-file; {without}")
-            }
-            () => format!("it may not trust remote.cert-file; {without}"),
-        })
-    }
-}
-
-/// The text of the error at the bottom of a chain.
-pub fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
-    std::iter::successors(Some(error), |it| it.source()).last().unwrap_or(error).to_string()
 }
