@@ -211,12 +211,11 @@ fn read_part(file: &mut File) -> io::Result<Vec<u8>> {
 
 fn with_newest(mut listing: Listing, newest: (Digest, Vec<u8>)) -> Listing {
     let mut taken = newest.1.len();
-    listing.retain(|(id, bytes)| {
+    listing.retain(|(_, bytes)| {
         taken += bytes.len();
-        *id != newest.0 && taken <= CANDIDATES_BUDGET
+        taken <= CANDIDATES_BUDGET
     });
-    listing.insert(0, newest);
-    listing.truncate(wire::MAX_CANDIDATES);
+    wire::list_first(&mut listing, newest);
     listing
 }
 

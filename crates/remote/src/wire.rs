@@ -26,6 +26,13 @@ pub fn blob(digest: Option<&api::Digest>) -> Option<Blob> {
     Some(Blob { digest: Digest::parse(hash)?, size: u64::try_from(*size_bytes).ok()? })
 }
 
+/// Puts a candidate before the others of its key, in place of any with the same id.
+pub fn list_first<T>(listing: &mut Vec<(Digest, T)>, newest: (Digest, T)) {
+    listing.retain(|(id, _)| *id != newest.0);
+    listing.insert(0, newest);
+    listing.truncate(MAX_CANDIDATES);
+}
+
 pub fn pack(value: &impl Serialize) -> Vec<u8> {
     lz4_flex::compress_prepend_size(&postcard::to_stdvec(value).unwrap_or_default())
 }

@@ -50,9 +50,7 @@ impl Server {
             return Ok(());
         }
         let packed = wire::pack(&result);
-        listing.retain(|(id, _)| *id != result.id);
-        listing.insert(0, (result.id, Blob::of(&packed)));
-        listing.truncate(wire::MAX_CANDIDATES);
+        wire::list_first(&mut listing, (result.id, Blob::of(&packed)));
 
         // Servers keep what a result names for as long as they keep the result.
         let file = |path, blob| api::OutputFile {
