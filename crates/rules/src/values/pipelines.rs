@@ -27,6 +27,8 @@ pub struct Writers {
     starts: Vec<Option<usize>>,
     /// Where each compound command that is open starts, and whether it is a `case`.
     compounds: Vec<(usize, bool)>,
+    /// The depth of a `case` whose `in` is yet to come. Its subject may have commands and brackets.
+    subject_depth: Option<usize>,
     /// The patterns of a `case` come next, among which `|` is no pipe.
     expects_pattern: bool,
     /// Between `if` and `then`, or `while` and `do`.
@@ -51,6 +53,9 @@ impl Writers {
             '{' if before.ends_with('$') => {
                 self.expansion_end = place + rest.find('}').unwrap_or(0)
             }
+            _ if word == "in" && self.subject_depth == Some(depth) => {
+                (self.subject_depth, self.expects_pattern) = (None, true)
+            }
             _ if self.expects_pattern && word != "esac" => {
                 (self.expects_pattern, *start) = (!rest.starts_with(')'), None)
             }
@@ -73,7 +78,7 @@ impl Writers {
                 }
                 "for" | "case" => {
                     self.compounds.push((place, word == "case"));
-                    (self.expects_pattern, *start) = (word == "case", Some(place));
+                    (self.subject_depth, *start) = ((word == "case").then_some(depth), Some(place));
                 }
                 "fi" | "done" | "}" | "esac" => {
                     (self.expects_pattern, *start) = (false, self.compounds.pop().map(|it| it.0))

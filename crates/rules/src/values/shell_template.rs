@@ -166,6 +166,7 @@ mod tests {
             ("if sh -c 'echo a; exit 1' | grep -c a; then echo found; fi", 0, "1\nfound\n"),
             ("x='c|d'; echo \"$(echo a)/$(echo b | rev)\" ${x%|*}", 0, "a/b c\n"),
             ("while :; do echo a; done |\n  head -1", 0, "a\n"),
+            ("case $(yes | head -1) in x | y) echo z;; esac", 0, "z\n"),
             ("case a in b | a) yes | head -1;; c|d) ;; esac | cat", 0, "y\n"),
             ("cat <<E | cat # a | b\n$v | c\nE\necho a \\\n | cat", 0, "it's | c\na\n"),
             ("! false | cat && echo $(( 1 | 2 )) ${none:-a}", 0, "3 a\n"),
