@@ -15,7 +15,25 @@ pub struct RunPath {
     pub text: Vec<u8>,
     pub text_offset: usize,
     /// Of the eight bytes that say where the text starts in its table.
-    pub pointer_offset: usize,
+    pointer_offset: usize,
+}
+
+impl RunPath {
+    /// Writes another in its place in the file. `None` if that does not fit.
+    pub fn replace(&self, file: &mut [u8], new: &[u8]) -> Option<()> {
+        // The linker may have let a symbol's name share the end of the text, so that stays.
+        let end = self.text.iter().rposition(|&it| it == b'/').map_or(0, |it| it + 1);
+        let (gap, room) = match new.ends_with(&self.text[end..]) {
+            true => (self.text.len().checked_sub(new.len())?, self.text.len()),
+            false => (0, Some(end).filter(|&it| it > new.len())?),
+        };
+        let text = file.get_mut(self.text_offset..self.text_offset + room)?;
+        text.fill(0);
+        text[gap..gap + new.len()].copy_from_slice(new);
+        let pointer = file.get_mut(self.pointer_offset..)?.first_chunk_mut()?;
+        *pointer = (u64::from_le_bytes(*pointer) + gap as u64).to_le_bytes();
+        Some(())
+    }
 }
 
 impl DynamicSection {

@@ -1,5 +1,6 @@
 //! C and C++ toolchains, and what their command lines mean.
 
+mod debug_sections;
 mod dynamic_section;
 mod emulator;
 mod includes;
@@ -25,6 +26,7 @@ mod toolset;
 pub mod version;
 pub mod word_list;
 
+pub use debug_sections::debug_sections;
 pub use dynamic_section::DynamicSection;
 pub use includes::Scanner;
 pub use invocation::{Invocation, LAUNCHERS, Tool, escape_for_depfile, is_source, linker_words};

@@ -93,6 +93,11 @@ impl Toolset {
                 return Err(crate::ToolchainError::NotClang(name).to_string());
             }
             Family::Gcc => toolset.add_binutils(environment),
+            Family::Zig if preferences.thin_lto && toolset.platform.os == Os::MacOs => {
+                return Err("Zig's linker for macOS has no link-time optimisation\n\
+                     hint: leave out --lto thin, or set SDKROOT so that Clang is used"
+                    .into());
+            }
             Family::Zig => toolset.complete_zig(environment),
         }
         Ok(toolset)

@@ -50,6 +50,8 @@ impl Flags {
     pub const SEES_ALL_VARIABLES: Self = Self(2048);
     /// Its outputs are only names. No file is removed if the action is interrupted.
     pub const MAKES_NO_FILES: Self = Self(4096);
+    /// Its command starts with `cd DIRECTORY`, and the paths in its depfile start there.
+    pub const NESTED: Self = Self(8192);
 
     #[inline]
     pub fn has(self, any: Self) -> bool {

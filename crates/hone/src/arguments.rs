@@ -1,10 +1,12 @@
 //! The command line of `hone`.
 
 pub mod ci;
+mod directories;
 pub mod optimize;
 pub mod pkg;
 mod project;
 
+pub use directories::Directories;
 pub use project::{BuildOptions, ProjectOptions};
 
 use self::ci::CiArguments;
@@ -38,6 +40,9 @@ pub enum Command {
     Build {
         /// What to build [default: the project's default targets]
         targets: Vec<String>,
+        /// Configure, and then only list what is out of date
+        #[arg(short = 'n', long, conflicts_with_all = ["watch", "check"])]
+        dry_run: bool,
         /// Do it again whenever a source changes
         #[arg(short, long)]
         watch: bool,
@@ -51,6 +56,8 @@ pub enum Command {
         prefix: Option<PathBuf>,
         #[command(flatten)]
         options: BuildOptions,
+        #[command(flatten)]
+        directories: Directories,
     },
     /// List the options of a project that has a BUILD.hone
     Options {
@@ -60,6 +67,8 @@ pub enum Command {
         #[command(flatten)]
         options: BuildOptions,
     },
+    /// List the targets, and say what depends on what
+    Targets(TargetsOptions),
     /// Describe the functions and rules of build files, in Markdown
     Reference {
         /// One of them, such as cc_library [default: all]
@@ -93,8 +102,16 @@ pub enum Command {
         /// Where to install
         #[arg(long, value_name = "DIR")]
         prefix: PathBuf,
+        /// Also install the shared libraries of packages, and have programs load those
+        #[arg(long)]
+        bundle: bool,
+        /// Strip programs and shared libraries, and install their debug information apart
+        #[arg(long)]
+        separate_debug: bool,
         #[command(flatten)]
         options: BuildOptions,
+        #[command(flatten)]
+        directories: Directories,
     },
     /// Make a program faster with ThinLTO, profiles and BOLT, and prove it
     Optimize(Box<OptimizeOptions>),
@@ -168,6 +185,23 @@ pub enum Command {
         /// Where to put them
         directory: PathBuf,
     },
+}
+
+#[derive(Args)]
+pub struct TargetsOptions {
+    /// Targets, or patterns such as 'net_*'; with --users, also sources [default: all]
+    pub names: Vec<String>,
+    /// List all that they depend on
+    #[arg(long, requires = "names", conflicts_with = "users")]
+    pub deps: bool,
+    /// List all that depends on them
+    #[arg(long, requires = "names")]
+    pub users: bool,
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+    #[command(flatten)]
+    pub options: BuildOptions,
 }
 
 #[derive(Args)]

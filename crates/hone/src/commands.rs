@@ -17,6 +17,7 @@ mod profile_use;
 mod project_build;
 mod report;
 mod run_goal;
+mod targets;
 mod watch;
 mod why;
 
@@ -26,6 +27,7 @@ use clap::FromArgMatches;
 use goal::{End, Goal, become_command};
 use hone_base::{Environment, Fault};
 use hone_project::PresetKind;
+use hone_rules::build_graph::InstallOptions;
 use hone_session::{Parallelism, launcher, unlimited_if_zero};
 use output::{complain, print};
 use project_build::ProjectBuild;
@@ -61,13 +63,20 @@ pub fn main() -> i32 {
 /// Returns the exit status.
 fn dispatch(command: Command, environment: &Environment) -> Result<i32> {
     match command {
-        Command::Configure { prefix, options } => {
+        Command::Configure { prefix, mut options, directories } => {
+            options.project.directories = directories.0;
             let prefix =
                 prefix.map(std::path::absolute).transpose().context("cannot use the prefix")?;
             ProjectBuild::configure(&options, PresetKind::Configure, prefix.as_deref(), environment)
                 .map(|_| 0)
         }
-        Command::Build { targets, watch, options } => {
+        Command::Build { targets, dry_run: true, options, .. } => {
+            let mut build =
+                ProjectBuild::configure(&options, PresetKind::Build, None, environment)?;
+            build.make_dry()?;
+            finish(run_goal(&mut build, &Goal::Build(targets))?)
+        }
+        Command::Build { targets, watch, options, .. } => {
             execute_goal(&options, Goal::Build(targets), watch, environment)
         }
         Command::Run { target, arguments, watch, options } => {
@@ -76,15 +85,18 @@ fn dispatch(command: Command, environment: &Environment) -> Result<i32> {
         Command::Test { tests, watch, options } => {
             execute_goal(&options, Goal::Test(tests), watch, environment)
         }
-        Command::Install { prefix, options } => {
+        Command::Install { prefix, bundle, separate_debug, mut options, directories } => {
+            options.project.directories = directories.0;
+            let how = InstallOptions { bundles: bundle, separates_debug: separate_debug };
             let prefix = std::path::absolute(prefix).context("cannot use the prefix")?;
-            execute_goal(&options, Goal::Install(prefix), false, environment)
+            execute_goal(&options, Goal::Install(prefix, how), false, environment)
         }
         Command::Ci(arguments) => ci::ci(&arguments, environment),
         Command::Pkg(arguments) => pkg::pkg(&arguments, environment),
         Command::Optimize(options) => optimize::optimize(&options, environment),
         Command::BoltStep { arguments } => hone_optimize::bolt::run_step(&arguments).map(|()| 0),
         Command::Options { json, options } => options::options(&options, json, environment),
+        Command::Targets(options) => targets::targets(&options, environment),
         Command::Init { directory, cxx } => init::init(&directory, cxx),
         Command::Reference { name } => {
             print(&hone_rules::reference::markdown(name.as_deref()).map_err(anyhow::Error::msg)?);
@@ -122,11 +134,14 @@ fn execute_goal(
         );
         return watch::watch(options, goal, environment);
     }
-    let prefix = if let Goal::Install(prefix) = &goal { Some(prefix.as_path()) } else { None };
-    let end = run_goal(
+    let prefix = if let Goal::Install(prefix, _) = &goal { Some(prefix.as_path()) } else { None };
+    finish(run_goal(
         &mut ProjectBuild::configure(options, goal.preset_kind(), prefix, environment)?,
         &goal,
-    )?;
+    )?)
+}
+
+fn finish(end: End) -> Result<i32> {
     match end {
         End::Status(status) => Ok(status),
         End::Command(mut command) => become_command(&mut command),

@@ -32,6 +32,7 @@ const EXAMPLES: &[(&str, &[Example])] = &[
         ("Build one target, optimised", "hone build app --mode release --lto thin"),
         ("Choose the directories, and set an option", "hone build -C src -B out -D shared=true"),
         ("Build for another system", "hone build --target aarch64-linux-gnu"),
+        ("See what is out of date", "hone build --dry-run"),
     ]),
     ("hone compile", &[
         ("Compile one file, or restore its object", "hone compile cc -O2 -c main.c -o main.o"),
@@ -41,6 +42,11 @@ const EXAMPLES: &[(&str, &[Example])] = &[
     ("hone options", &[
         ("List them, with their values", "hone options"),
         ("See what a preset sets", "hone options --preset fast --json"),
+    ]),
+    ("hone targets", &[
+        ("List them all", "hone targets"),
+        ("See all that a program depends on", "hone targets app --deps"),
+        ("See what an edit may change, for a script", "hone targets src/parser.c --users --json"),
     ]),
     ("hone reference", &[("Read about one rule", "hone reference cc_library")]),
     ("hone run", &[
@@ -53,7 +59,11 @@ const EXAMPLES: &[(&str, &[Example])] = &[
         ("Run them again after each save", "hone test --watch"),
         ("Run some, and keep the results for a CI server", "hone test 'net_*' --junit results.xml"),
     ]),
-    ("hone install", &[("Install for yourself", "hone install --mode release --prefix ~/.local")]),
+    ("hone install", &[
+        ("Install for yourself", "hone install --mode release --prefix ~/.local"),
+        ("Install as a distribution does", "hone install --mode release-debug --prefix /usr --libdir lib64 --separate-debug"),
+        ("Make a folder that runs on another machine", "hone install --mode release --prefix dist --bundle"),
+    ]),
     ("hone optimize", &[(
         "Train on one input, and measure on another",
         "hone optimize app --train '{} sample.txt' --measure '{} other.txt' -o dist/app",

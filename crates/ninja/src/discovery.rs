@@ -3,9 +3,10 @@
 use crate::{depfile, dyndep, show_includes, unreadable};
 use bstr::ByteSlice;
 use foldhash::{HashMap, HashSet};
-use hone_base::{path, strerror};
+use hone_base::{path, shell, strerror};
 use hone_graph::{ActionId, FileId, Flags, Graph, Listed};
 use std::borrow::Cow;
+use std::path::PathBuf;
 use std::{fs, io};
 
 /// The methods are those of [`hone_graph::FrontEnd`], for one graph.
@@ -78,7 +79,7 @@ impl Discoveries {
             fs::remove_file(path::from_bytes(&name))
                 .map_err(|error| format!("deleting depfile: {}", strerror(&error)))?;
         }
-        Ok(intern(graph, &depfile.inputs))
+        Ok(intern(graph, id, &depfile.inputs))
     }
 
     pub fn listed_inputs(&self, graph: &mut Graph, id: ActionId) -> Result<Listed, String> {
@@ -89,9 +90,10 @@ impl Discoveries {
             return Ok(Listed::Unknown(format!("depfile '{name}' is missing")));
         }
         let depfile = depfile::parse(&name, &text).map_err(|error| error.to_string())?;
+        let directory = directory_of(graph, id);
         let is_ours = |target: &[u8]| {
             graph
-                .find(&path::canonical(target))
+                .find(&path::canonical(path::to_bytes(&directory.join(path::from_bytes(target)))))
                 .is_some_and(|file| graph.producer(file) == Some(id))
         };
         let first =
@@ -109,7 +111,7 @@ impl Discoveries {
                 stray.as_bstr()
             ));
         }
-        Ok(Listed::Inputs(intern(graph, &depfile.inputs)))
+        Ok(Listed::Inputs(intern(graph, id, &depfile.inputs)))
     }
 
     fn bound(&mut self, graph: &Graph) -> &mut HashMap<FileId, Vec<ActionId>> {
@@ -125,10 +127,20 @@ impl Discoveries {
     }
 }
 
-fn intern(graph: &mut Graph, names: &[Cow<'_, [u8]>]) -> Vec<FileId> {
-    let mut spelling = Vec::new();
+/// Where the paths in an action's depfile start.
+fn directory_of(graph: &Graph, id: ActionId) -> PathBuf {
+    let action = graph.action(id);
+    let steps = action.is(Flags::NESTED).then(|| shell::split(action.text().command)).flatten();
+    let word = steps.as_ref().and_then(|it| it.first()?.words.get(1));
+    word.map(|it| path::from_bytes(&it.text).into()).unwrap_or_default()
+}
+
+fn intern(graph: &mut Graph, id: ActionId, names: &[Cow<'_, [u8]>]) -> Vec<FileId> {
+    let (mut spelling, directory) = (Vec::new(), directory_of(graph, id).join(""));
     let intern = |name: &Cow<'_, [u8]>| {
-        name[..].clone_into(&mut spelling);
+        let start = if name.starts_with(b"/") { &[] } else { path::to_bytes(&directory) };
+        start.clone_into(&mut spelling);
+        spelling.extend_from_slice(name);
         path::canonicalize(&mut spelling);
         graph.file(&spelling)
     };

@@ -73,10 +73,12 @@ pub fn describe(
             Some(directory) => vec!["-isystem".into(), directory.into()],
             None => group,
         };
+    let is_system = |prefix: &Path| prefix == Path::new("/usr") || prefix == Path::new("/");
     let mut usage = hone_rules::Package {
         name: own.package.name.clone(),
         version: own.package.version.to_string(),
         prefix: own.prefix.to_string_lossy().into(),
+        prefixes: linked.iter().map(|it| it.prefix.clone()).filter(|it| !is_system(it)).collect(),
         compile_flags: distinct(compile.into_iter().map(as_system).collect(), |_| false).concat(),
         link_flags: link.flatten().collect(),
         is_cxx: linked.iter().any(|it| needs_cxx_runtime(it)),

@@ -147,7 +147,8 @@ impl Generator for CMake {
             let Details { name, r#type, artifacts } =
                 read_json(&replies.join(&reference.json_file))?;
             let files = artifacts.into_iter().map(|artifact| artifact.path).collect();
-            Ok(Target { name, files, is_program: r#type == "EXECUTABLE" })
+            let kind = r#type.to_lowercase().replace('_', " ");
+            Ok(Target { name, kind, files, is_program: r#type == "EXECUTABLE" })
         };
         let named = model.configurations.iter().find(|it| Some(&it.name) == place.variant.as_ref());
         let chosen = named.or(model.configurations.first());
@@ -296,6 +297,10 @@ fn run_cmake(setup: &Setup<'_>, for_clang: &[&str]) -> Result<()> {
     command.args(defines(configuration));
     command
         .args(configuration.prefix.iter().map(|prefix| joined("-DCMAKE_INSTALL_PREFIX=", prefix)));
+    let directories = configuration.directories.iter();
+    command.args(
+        directories.map(|it| format!("-DCMAKE_INSTALL_{}:PATH={}", it.0.to_uppercase(), it.1)),
+    );
     // It comes after the options, which such scripts read.
     command.args(configuration.cache_file.iter().map(|file| joined("-C", file)));
     command

@@ -50,6 +50,8 @@ pub struct Configuration {
     /// The variables that are set, among [`Configuration::VARIABLES`] and those that the generator reads once.
     pub variables: BTreeMap<String, String>,
     pub prefix: Option<PathBuf>,
+    /// Those of [`crate::directories::NAMES`] that are given. A relative one is under the prefix.
+    pub directories: BTreeMap<String, String>,
     /// A directory that `hone optimize` wrote. An empty path clears an earlier one. Generators do not see it.
     pub profile: Option<PathBuf>,
     /// hone is to choose Clang and lld, and run paths that hold in any directory, as `hone optimize` needs.
@@ -130,6 +132,7 @@ impl Configuration {
             cross_files: files(new.cross_files, earlier.cross_files),
             native_files: files(new.native_files, earlier.native_files),
             variables: earlier.variables.into_iter().chain(new.variables).collect(),
+            directories: earlier.directories.into_iter().chain(new.directories).collect(),
             profile: new.profile.or(earlier.profile),
             uses_llvm: new.uses_llvm || earlier.uses_llvm,
             prefix: new.prefix.or(earlier.prefix.filter(|_| !defines_prefix())),

@@ -388,7 +388,9 @@ impl FrontEnd for CommandFrontEnd {
     }
 
     fn expand(&mut self, graph: &mut Graph, file: FileId) -> Result<Vec<ActionId>, Error> {
-        match &mut self.expander {
+        // A vendored project brings dyndep files into the graph of build files.
+        let is_dyndep = graph.producer(file).is_none_or(|it| !graph.action(it).is(Flags::PHONY));
+        match self.expander.as_mut().filter(|_| !is_dyndep) {
             Some(expand) => expand(graph, file),
             None => self.discoveries.expand(graph, file),
         }

@@ -118,6 +118,8 @@ pub enum Configured {
 
 pub struct Target {
     pub name: String,
+    /// The generator's word for it, such as `static library`.
+    pub kind: String,
     /// Relative to the build directory.
     pub files: Vec<PathBuf>,
     pub is_program: bool,

@@ -5,6 +5,7 @@ mod cmake;
 mod compilers;
 mod configuration;
 mod cross;
+pub mod directories;
 pub mod editor;
 mod front_end;
 mod generator;
@@ -19,13 +20,16 @@ pub mod single_link;
 mod test_needs;
 mod top;
 pub mod variables;
+pub mod vendored;
 
 pub use checkout::BUILD_DIRECTORIES;
 pub use cmake::presets::PresetKind;
 pub use configuration::{Configuration, Lto};
 pub use cross::emulator_for;
 pub use front_end::{CommandFrontEnd, CommandSettings, Expander};
-pub use generator::{ConfigureStep, Configured, Test, TestResult, TestRun, TestVerdict};
+pub use generator::{
+    ConfigureRunner, ConfigureStep, Configured, Target, Test, TestResult, TestRun, TestVerdict,
+};
 pub use hone_lto::Options as LtoOptions;
 pub use project::{
     BuildPreset, Evaluating, Preset, Project, ProjectSettings, Search, checkout_of,

@@ -70,6 +70,7 @@ impl Generator for Meson {
             name: details.name,
             files: details.filename.into_iter().map(relative).collect(),
             is_program: details.r#type == "executable",
+            kind: details.r#type,
         };
         Ok(listed.into_iter().map(target).collect())
     }
@@ -145,8 +146,11 @@ fn run_meson(setup: &Setup<'_>, fresh: bool, is_fat: bool, names: &[String]) -> 
         command.arg(format!("-Db_sanitize={}", sanitizers.join(","))).arg("-Db_lundef=false");
     }
     let prefix = configuration.prefix.iter().map(|prefix| joined("-Dprefix=", prefix));
+    // Meson has no option for `docdir`.
+    let directories = configuration.directories.iter().filter(|it| it.0 != "docdir");
     command
         .args(defines(configuration))
+        .args(directories.map(|(name, value)| format!("-D{name}={value}")))
         .args(prefix)
         .args(search_options(configuration, setup.place.environment));
     match setup.run(command.args(&configuration.generator_arguments), place.build, names)? {

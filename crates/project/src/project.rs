@@ -80,6 +80,11 @@ impl Project {
         self.asked(&Record::load(&self.build).unwrap_or_default()).over_defaults(&self.defaults)
     }
 
+    /// What `hone.toml` says, with its preset.
+    pub fn defaults(&self) -> &Configuration {
+        &self.defaults
+    }
+
     /// The configuration of its packages. What a generator is left to choose is not known until it has run, and it
     /// needs the packages first. So they are optimised, and built by the compiler that it looks for first.
     pub fn configuration_of_packages(&self) -> Configuration {
@@ -163,8 +168,7 @@ impl Project {
         if let Some(other) = owner.filter(|it| *it != self.source && it.is_dir()).or(foreign) {
             bail!(self.taken_by(&other));
         }
-        let asked =
-            Configuration { prefix: None, ..self.asked(&record.clone().unwrap_or_default()) };
+        let asked = self.asked(&record.clone().unwrap_or_default());
         let mut remembered: Vec<_> = asked.defines.keys().cloned().collect();
         remembered.retain(|name| !self.request.defines.contains_key(name));
         let defaults = &self.defaults;
@@ -175,6 +179,32 @@ impl Project {
         let is_worth_saving = is_kept && record.as_ref() != Some(&new);
         is_worth_saving.then(|| new.save()).transpose()?;
         Ok(described)
+    }
+
+    /// A project inside this one, which takes nothing from settings or from earlier runs.
+    pub(crate) fn for_vendored(
+        &self,
+        source: PathBuf,
+        build: PathBuf,
+        is_cmake: bool,
+        request: Configuration,
+    ) -> Self {
+        Self {
+            spelled_source: source.clone(),
+            source,
+            build,
+            remembers: false,
+            generator: GENERATORS.into_iter().find(|it| it.is_cmake() == is_cmake),
+            make: None,
+            has_build_file: false,
+            request,
+            defaults: Configuration::default(),
+            presets: None,
+            preset_kind: PresetKind::Configure,
+            is_portable: self.is_portable,
+            ninja: self.ninja.clone(),
+            environment: self.environment.clone(),
+        }
     }
 
     /// The build directories that hone has named for this source directory, or configured for its presets.
@@ -223,10 +253,14 @@ impl Project {
 
     /// The request, with what the build directory remembers.
     fn asked(&self, record: &Record) -> Configuration {
-        let prefix = record.configuration.prefix.clone();
+        let Configuration { prefix, mut directories, .. } = record.configuration.clone();
+        // A build keeps to the last installation's places, so that it has nothing to do again.
+        directories.retain(|_, _| self.request.prefix.is_none());
         match self.remembers {
             true => self.request.over(&record.configuration),
-            false => self.request.over(&Configuration { prefix, ..Configuration::default() }),
+            false => {
+                self.request.over(&Configuration { prefix, directories, ..Default::default() })
+            }
         }
     }
 

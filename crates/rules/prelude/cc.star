@@ -1,8 +1,10 @@
 """The rules for libraries, programs and tests."""
 
+load("@hone/cmake_package.star", "library_file")
 load("@hone/compile.star", "compile_sources", "generated", "include_flags")
-load("@hone/install.star", "pkg_config_file")
-load("@hone/link.star", "archive", "link", "shared_library", "system_flags")
+load("@hone/install.star", "pkg_config_file", "requirements")
+load("@hone/link.star", "archive", "has_bitcode_to_lower", "installed_archive", "installed_in", "link", "shared_library", "system_flags")
+load("@hone/modules.star", "MODULE_SUFFIXES")
 load("@hone/project.star", "define_flags")
 load("@hone/providers.star", "CcInfo", "InstallInfo", "cc_info")
 load("@hone/steps.star", "TEST_ATTRS", "test_info")
@@ -24,7 +26,7 @@ def _flags_attr(doc: str) -> typing.Any:
     return attrs.list(attrs.arg(), default = [], doc = doc)
 
 _COMMON = {
-    "srcs": attrs.list(attrs.source(allow_directory = True), default = [], doc = "C, C++, Objective-C and assembly, and objects. A generated header here can be included by its name; a generated directory is only searched for headers."),
+    "srcs": attrs.list(attrs.source(allow_directory = True), default = [], doc = "C, C++ and its [modules](build-files.md#c-modules), Objective-C and assembly, and objects. A generated header here can be included by its name; a generated directory is only searched for headers."),
     "deps": deps_attr("Libraries. A library's users get them too."),
     "private_deps": deps_attr("Libraries whose includes, defines and flags its users do not get."),
     "includes": directories_attr("Directories to search for headers."),
@@ -37,6 +39,7 @@ _COMMON = {
     "frameworks": strings_attr("Apple's frameworks. Other targets ignore them."),
     "c_standard": attrs.option(attrs.one_of(attrs.string(), attrs.int()), doc = "In place of the project's."),
     "cxx_standard": attrs.option(attrs.one_of(attrs.string(), attrs.int()), doc = "In place of the project's."),
+    "modules": attrs.bool(default = False, doc = "Its sources provide C++ modules, though none has a suffix such as `.cppm`."),
     "pch": attrs.option(attrs.source(), doc = "A header to precompile, and to put before each C++ source, or if there is none before each C source."),
     "lto": attrs.bool(default = True, doc = "`False` compiles its sources to machine code even with `--lto thin`."),
     "lto_backend_flags": strings_attr("For `clang -cc1` in each ThinLTO backend of its link."),
@@ -60,6 +63,7 @@ def _library(ctx: Context) -> list[Provider]:
     attributes, name, kind = ctx.attrs, ctx.attrs.output_name or ctx.name, _kind(ctx)
     defines = define_flags(attributes.public_defines)
     flags = [include_flags(attributes.public_includes, attributes.public_headers), defines, attributes.public_flags]
+    only_for_users = define_flags(attributes.interface_defines) + attributes.interface_flags
     headers = generated(attributes.public_headers + attributes.public_includes)
     compiled = compile_sources(ctx, flags, headers, is_pic = attributes.pic or kind == "shared")
     system = system_flags(ctx.toolchain, attributes.libs, attributes.frameworks)
@@ -67,11 +71,13 @@ def _library(ctx: Context) -> list[Provider]:
     every = attributes.deps + attributes.private_deps
 
     outputs, others, arguments, runtime, install, files, links = [], [], [], [], {}, {}, {}
+    cmake_kind, imported, libdir = "INTERFACE", {}, install_directory("libdir")
     is_shared = kind == "shared" and bool(compiled.objects or every)
     if is_shared:
         made = shared_library(ctx, name, compiled, system + public_link)
         outputs, others, arguments, runtime = [made.file], made.others, made.link, made.runtime
         install, files, links = made.install, dict(made.development_files), made.development_links
+        cmake_kind, imported = "SHARED", made.imported
     elif kind == "object":
         outputs, arguments = compiled.objects, compiled.objects
     elif compiled.objects:
@@ -79,21 +85,26 @@ def _library(ctx: Context) -> list[Provider]:
 
         # Its objects themselves are what every linker takes whole.
         arguments = compiled.objects if attributes.whole_archive else outputs
-        files = {"lib/" + outputs[0].basename: outputs[0]}
-    if kind == "object" and compiled.objects:
-        # A static library that uses it cannot be installed without it.
-        files = {"lib/lib{}.a".format(name): archive(ctx, name, compiled.objects)}
+    if compiled.objects and not is_shared:
+        # A static library that uses an object library cannot be installed without it.
+        file = "lib{}.a".format(name)
+        is_as_built = kind != "object" and not has_bitcode_to_lower(ctx.toolchain)
+        files = {libdir + "/" + file: outputs[0] if is_as_built else installed_archive(ctx, file, compiled.objects)}
+        cmake_kind = "WHOLE" if attributes.whole_archive and ctx.toolchain.target.os != "macos" else "STATIC"
+        imported = {"LOCATION": ("libdir", file)}
 
-    own = struct(requires = [], cflags = [[flag] for flag in defines + attributes.public_flags], libs = public_link)
-    module = attributes.pkg_config_name or ctx.name
-    pc = pkg_config_file(ctx, module, name, own, system, has_library = bool(files or install), is_shared = is_shared, is_cxx = compiled.is_cxx)
-    files["lib/pkgconfig/{}.pc".format(module)] = pc
-    files.update({"include/" + _header_name(ctx, file): file for file in attributes.public_headers})
+    own = struct(requires = [], cflags = [[flag] for flag in defines] + [attributes.public_flags, only_for_users], libs = public_link)
+    module, (public, private) = attributes.pkg_config_name or ctx.name, requirements(ctx, own, system, compiled.is_cxx)
+    files["{}/pkgconfig/{}.pc".format(libdir, module)] = pkg_config_file(ctx, module, name, public, private, bool(imported), is_shared)
+    files.update({installed_in("includedir", _header_name(ctx, file)): file for file in attributes.public_headers})
+    interfaces = [_header_name(ctx, file) for file in attributes.public_headers if file.extension in MODULE_SUFFIXES]
+    names_headers = any([file.is_source and file.extension not in MODULE_SUFFIXES for file in attributes.public_headers])
     return [
         DefaultInfo(default_outputs = outputs, other_outputs = others + headers),
         cc_info(
             ctx,
-            flags = flags,
+            flags = flags + only_for_users,
+            modules = compiled.modules,
             headers = headers,
             link = arguments + public_link + ([] if is_shared else system),
             runtime = runtime,
@@ -106,7 +117,8 @@ def _library(ctx: Context) -> list[Provider]:
         InstallInfo(
             development_files = files,
             development_links = links,
-            header_directories = [] if any([file.is_source for file in attributes.public_headers]) else attributes.public_includes,
+            header_directories = [] if names_headers else attributes.public_includes,
+            cmake_files = {module: library_file(ctx, module, cmake_kind, imported, public, private, interfaces)},
             deps = attributes.deps if is_shared else every,
             runtime_deps = every,
             **install
@@ -148,9 +160,11 @@ cc_library = rule(
         "whole_archive": attrs.bool(default = False, doc = "Link all of a static library, not only what is referred to."),
         "pic": attrs.bool(default = True, doc = "`False` is a little faster, for a static library that no shared one uses."),
         "public_includes": directories_attr("As `includes`, for it and its users. Their headers are installed, unless `public_headers` names sources."),
-        "public_headers": attrs.list(attrs.source(), default = [], doc = "The headers to install. Its users can include a generated one by its name."),
+        "public_headers": attrs.list(attrs.source(), default = [], doc = "The headers to install, and the sources of the modules that an installed copy offers. Its users can include a generated one by its name."),
         "public_defines": defines_attr("For it and its users."),
         "public_flags": strings_attr("For its compiles and its users'."),
+        "interface_defines": defines_attr("For its users alone."),
+        "interface_flags": strings_attr("For its users' compiles alone."),
         "public_ldflags": strings_attr("For its link and its users'."),
     },
 )
@@ -167,7 +181,7 @@ def _program(ctx: Context) -> struct:
     run = RunInfo(args = cmd_args(tools.emulator, output, hidden = linked.runtime), obstacle = tools.obstacle)
     return struct(run = run, providers = [
         DefaultInfo(default_output = output, other_outputs = linked.others),
-        InstallInfo(files = {"bin/" + output.basename: linked.install}, loads_libraries = linked.loads_libraries, runtime_deps = every),
+        InstallInfo(files = {installed_in("bindir", output.basename): linked.install}, loads_libraries = linked.loads_libraries, runtime_deps = every),
         run,
     ])
 

@@ -1,7 +1,8 @@
 """Compiling a target's sources."""
 
+load("@hone/modules.star", "MODULE_SUFFIXES", "module_flags", "scan", "write_maps")
 load("@hone/project.star", "define_flags", "settings")
-load("@hone/providers.star", "usage_of")
+load("@hone/providers.star", "modules_of", "standard_year", "usage_of")
 
 _LANGUAGES = {
     ".C": "c++",
@@ -15,7 +16,7 @@ _LANGUAGES = {
     ".mm": "objective-c++",
     ".s": "assembler",
     ".sx": "assembler-with-cpp",
-}
+} | {suffix: "c++" for suffix in MODULE_SUFFIXES}
 HEADER_SUFFIXES = [".h", ".hh", ".hpp", ".hxx", ".h++", ".inc", ".inl", ".ipp", ".tcc", ".def", ".H", ".hp", ".HPP", ".icc", ".tpp", ".txx", ".cuh"]
 _OBJECT_SUFFIXES = [".o", ".obj"]
 
@@ -58,7 +59,7 @@ def generated(files: list[Artifact]) -> list[Artifact]:
     return [file for file in files if not file.is_source]
 
 def compile_sources(ctx: Context, public_flags: list, public_headers: list[Artifact], is_pic: bool) -> struct:
-    """Returns the `objects`, and whether any `is_cxx`."""
+    """Returns the `objects`, whether any `is_cxx`, and the `modules` for its users."""
     attributes = ctx.attrs
     sources, objects, headers = [], [], []
     for file in {file: None for file in attributes.srcs}:
@@ -73,7 +74,7 @@ def compile_sources(ctx: Context, public_flags: list, public_headers: list[Artif
         else:
             fail("'{}' in `srcs` is no source, header or object; the sources end in {}".format(file.short_path, " ".join(_LANGUAGES)))
     if not sources:
-        return struct(objects = objects, is_cxx = False)
+        return struct(objects = objects, is_cxx = False, modules = [])
 
     family, top = ctx.toolchain.family, source_file("//").path
     usage = usage_of(ctx, attributes.deps + attributes.private_deps, generated(headers + attributes.includes + public_headers))
@@ -84,20 +85,40 @@ def compile_sources(ctx: Context, public_flags: list, public_headers: list[Artif
         usage.project_as_args("flags"),
         attributes.flags,
     )
-    after, commands = usage.project_as_args("headers"), {}
+    after, commands, units = usage.project_as_args("headers"), {}, []
+    has_modules = attributes.modules or any([source.extension in MODULE_SUFFIXES for source in sources])
+    standard = _cxx_standard(ctx, usage, has_modules)
+    is_scanned = has_modules or (usage.reduce("has_modules") and standard_year(standard) >= 2020)
+    if has_modules and attributes.pch:
+        fail("a module's source must start with its own lines, so a target with modules cannot have a `pch`")
     for source in sources:
         language = _LANGUAGES[source.extension]
         if language not in commands:
-            command = _command(ctx, language, own, is_pic)
-            commands[language] = cmd_args(command, _precompile(ctx, language, command, after))
-        output = ctx.actions.declare_output(_object_name(source, top))
-        _compile(ctx, family, commands[language], source, output, after, has_depfile = language != "assembler")
+            is_cxx = language.endswith("++")
+            given = cmd_args(own, None if language.startswith("assembler") else usage.project_as_args("cxx_flags" if is_cxx else "c_flags"))
+            plain = _command(ctx, language, standard if is_cxx else attributes.c_standard, given, is_pic)
+            commands[language] = (plain, cmd_args(plain, _precompile(ctx, language, plain, after)))
+        (plain, command), output = commands[language], ctx.actions.declare_output(_object_name(source, top))
+        if is_scanned and language == "c++":
+            units.append(scan(ctx, plain, source, output, after))
+            command = cmd_args(command, module_flags(ctx.toolchain, units[-1]))
+        _compile(ctx, family, command, source, output, after, has_depfile = language != "assembler")
         objects.append(output)
-    return struct(objects = objects, is_cxx = any([language.endswith("++") for language in commands]))
+    if units:
+        write_maps(ctx, units, modules_of(attributes.deps + attributes.private_deps))
+    return struct(objects = objects, is_cxx = any([language.endswith("++") for language in commands]), modules = units if has_modules else [])
 
-def _command(ctx: Context, language: str, own: cmd_args, is_pic: bool) -> cmd_args:
+def _cxx_standard(ctx: Context, usage: TransitiveSet, has_modules: bool) -> str | int | None:
+    """The target's, unless a dependency needs a newer one. A target that names an older one than modules need imports none."""
+    named, needed = ctx.attrs.cxx_standard or settings().cxx_standard, usage.reduce("cxx_standard")
+    if (has_modules or (not named and usage.reduce("has_modules"))) and standard_year(needed) < 2020:
+        needed = "c++20"
+    if not named or not needed:
+        return named or needed
+    return named if standard_year(named) >= standard_year(needed) else str(named)[:-2] + needed[-2:]
+
+def _command(ctx: Context, language: str, standard: str | int | None, own: cmd_args, is_pic: bool) -> cmd_args:
     tools, is_cxx, is_assembly = ctx.toolchain, language.endswith("++"), language.startswith("assembler")
-    standard = ctx.attrs.cxx_standard if is_cxx else ctx.attrs.c_standard
     top = source_file("//").path + "/"
     return cmd_args(
         tools.cxx if is_cxx else tools.cc,

@@ -1,7 +1,8 @@
 """What `hone install` puts under a prefix."""
 
+load("@hone/cmake_package.star", "INCLUDE_FLAG", "install_cmake_files")
 load("@hone/compile.star", "HEADER_SUFFIXES")
-load("@hone/link.star", "run_path_from")
+load("@hone/link.star", "installed_in", "run_path_from")
 load("@hone/project.star", "settings")
 load("@hone/providers.star", "CcInfo", "InstallInfo", "merge_pkg_config")
 
@@ -14,16 +15,20 @@ def _escape(word: str) -> str:
 def _one_line(text: str) -> str:
     return " ".join(text.replace("#", "\\#").replace("${", "$ {").split()).rstrip("\\")
 
-def pkg_config_file(ctx: Context, module: str, name: str, own: struct, system: list, has_library: bool, is_shared: bool, is_cxx: bool) -> Artifact:
-    """It finds its prefix from where it lies, so the prefix can be moved."""
-    project, tools = settings(), ctx.toolchain
+def requirements(ctx: Context, own: struct, system: list, is_cxx: bool) -> (struct, struct):
+    """What all the users of an installed library need, and what only those who link it statically do."""
+    tools = ctx.toolchain
     runtime = [["-lstdc++" if tools.family != "zig" and tools.target.os != "macos" else "-lc++"]] if is_cxx else []
     public = merge_pkg_config([own] + [dep[CcInfo].pkg_config for dep in ctx.attrs.deps])
     private = [dep[CcInfo].pkg_config for dep in ctx.attrs.private_deps]
-    private = merge_pkg_config(private + [struct(requires = [], cflags = [], libs = system + runtime)])
+    return public, merge_pkg_config(private + [struct(requires = [], cflags = [], libs = system + runtime)])
+
+def pkg_config_file(ctx: Context, module: str, name: str, public: struct, private: struct, has_library: bool, is_shared: bool) -> Artifact:
+    """It finds its prefix from where it lies, so the prefix can be moved."""
+    project, tools = settings(), ctx.toolchain
 
     def words(groups: list) -> list[str]:
-        return [_escape(word) for group in groups for word in group]
+        return [INCLUDE_FLAG + _escape(word.removeprefix(INCLUDE_FLAG)) if word.startswith(INCLUDE_FLAG) else _escape(word) for group in groups for word in group]
 
     library = [["-l" + name]]
     if not is_shared and tools.target.os != "macos":
@@ -32,24 +37,26 @@ def pkg_config_file(ctx: Context, module: str, name: str, own: struct, system: l
         library = [["-Wl,--whole-archive"]] + library + [["-Wl,--no-whole-archive"]] if getattr(ctx.attrs, "whole_archive", False) else library
 
     # A static library's users link all that it needs, with or without `--static`.
+    libs = (words(library) if has_library else []) + words(public.libs + ([] if is_shared else private.libs))
     fields = {
         "Name": [_one_line(module)],
         "Description": [_one_line(project.description or name)],
         "Version": [_one_line(ctx.attrs.version or project.version or "0")],
         "Requires": [", ".join(public.requires + ([] if is_shared else private.requires))],
         "Cflags": ["-I${includedir}"] + words(public.cflags),
-        "Libs": (["-L${libdir}"] + words(library) if has_library else []) + words(public.libs + ([] if is_shared else private.libs)),
+        "Libs": (["-L${libdir}"] if has_library or any([it.startswith("-l:") for it in libs]) else []) + libs,
     }
-    lines = ["prefix=${pcfiledir}/../..", "libdir=${prefix}/lib", "includedir=${prefix}/include", ""]
+    lines = ["prefix=${pcfiledir}/" + _escape(install_directory("prefix", relative_to = installed_in("libdir", "pkgconfig")))]
+    lines += ["{}=${{prefix}}/{}".format(it, _escape(install_directory(it, relative_to = "."))) for it in ["libdir", "includedir"]] + [""]
     lines += ["{}: {}".format(field, " ".join(values)) for field, values in fields.items() if any(values)]
     return ctx.actions.write(module + ".pc", lines)
 
 def install(*items: tuple, dir: str | None = None) -> None:
     """Has `hone install` put targets, and the project's libraries that they need, under the prefix.
 
-    Programs go to `bin`, libraries to `lib`, their headers to `include`, and a `.pc` file for each to
-    `lib/pkgconfig`. With `dir`, each item is a source or a target whose files are copied there, and the
-    shared libraries that it loads still go to `lib`.
+    Programs go to `bin`, libraries to `lib` and their headers to `include`, or to the [directories](shipping.md#directories)
+    that are given for those. Each library gets a `.pc` file and a target in the project's CMake package. With `dir`, each item
+    is a source or a target whose files are copied there, and the shared libraries that it loads still go to `lib`.
 
     Examples:
         ```python
@@ -99,7 +106,8 @@ def _install_with_deps(pending: list[tuple], dir: str | None = None) -> None:
             pending += [(dep, False) for dep in info.runtime_deps] + [(dep, is_whole) for dep in info.deps]
             if is_whole:
                 install_files(info.development_files, links = info.development_links)
-                _install_headers(info.header_directories)
+                _install_headers(info.header_directories, installed_in("includedir", info.header_subdirectory))
+                install_cmake_files(info.cmake_files)
 
 def _moved(places: dict, dir: str) -> dict:
     return {"{}/{}".format(dir or ".", place.split("/")[-1]): value for place, value in places.items()}
@@ -115,19 +123,19 @@ def _headers_in(directory: Artifact) -> list[str]:
 
     # Elsewhere, a file with no suffix is a header unless it is named like AUTHORS. At the top of a
     # project it is more likely a script, unless it is in a folder that leads to headers.
-    is_top = bool(glob("BUILD.hone", under = directory))
+    is_top = bool(glob(["BUILD.hone", "CMakeLists.txt", "meson.build"], under = directory))
     folders = {name.split("/")[0]: None for name in names if "/" in name}
     bare = [it for it in others if "." not in it.split("/")[-1] and not it.split("/")[-1].isupper()]
     return names + [it for it in bare if not is_top or it.split("/")[0] in folders]
 
-def _install_headers(directories: list[Artifact]) -> None:
+def _install_headers(directories: list[Artifact], place: str) -> None:
     files = {}
 
     # The first of a name is the one that is included.
     for directory in reversed(directories):
         if directory.is_source:
             names = _headers_in(directory)
-            files.update({"include/" + name: source_file(absolute_path(directory) + "/" + name) for name in names})
+            files.update({place + "/" + name: source_file(absolute_path(directory) + "/" + name) for name in names})
         else:
-            install_files({"include": directory})
+            install_files({place: directory})
     install_files(files)

@@ -11,27 +11,51 @@ def _tool(tools: struct, name: str, purpose: str) -> list[str]:
     return getattr(tools, name) or fail("{} needs {} for {}, and there is none\nhint: install LLVM".format(purpose, name, tools.target.triple))
 
 def archive(ctx: Context, name: str, objects: list[Artifact]) -> Artifact:
-    output, tools = ctx.actions.declare_output("//{}lib/lib{}.a".format(ctx.root, name)), ctx.toolchain
+    output = ctx.actions.declare_output("//{}lib/lib{}.a".format(ctx.root, name))
+    _archive(ctx, output, objects)
+    return output
+
+def _archive(ctx: Context, output: Artifact, objects: list[Artifact]) -> None:
     members = cmd_args(objects, argfile = "@{}", argfile_over = _LONGEST_ARGUMENTS)
 
     # `q` keeps two objects that have one name.
-    ctx.actions.run([_tool(tools, "ar", "a static library"), "qcsD", output.as_output(), members], category = "archive")
+    ctx.actions.run([_tool(ctx.toolchain, "ar", "a static library"), "qcsD", output.as_output(), members], category = "archive")
+
+def installed_in(directory: str, name: str) -> str:
+    """The path of a file in a directory such as `libdir`."""
+    return "{}/{}".format(install_directory(directory), name)
+
+def installed_archive(ctx: Context, name: str, objects: list[Artifact]) -> Artifact:
+    """An archive of machine code, which any compiler's users can link."""
+    tools, output = ctx.toolchain, ctx.actions.declare_output("installed/" + name)
+    if has_bitcode_to_lower(tools):
+        flags = [platform_flags(tools), [it for it in tools.mode_flags if it.startswith("-O")], "-fPIC" if tools.target.os == "linux" else None]
+        lowered = [ctx.actions.declare_output("installed/{}/{}".format(index, it.basename)) for index, it in enumerate(objects)]
+        for object, native in zip(objects, lowered):
+            values = {"cc": cmd_args(tools.cc, flags), "object": object, "out": native.as_output()}
+            line = "case $(od -An -tx1 -N2 $object) in *'42 43'|*'de c0') $cc -c -x ir $object -o $out;; *) cp -- $object $out;; esac"
+            ctx.actions.run(shell_command(line, values), category = "codegen", identifier = object.basename)
+        objects = lowered
+    _archive(ctx, output, objects)
     return output
 
+def has_bitcode_to_lower(tools: struct) -> bool:
+    """A package keeps its bitcode, since only the same configuration links it."""
+    return tools.lto and tools.family == "clang" and not getenv("HONE_PKG_GIVEN")
+
 def run_path_from(tools: struct, directory: str) -> str:
-    """The flag by which a file in this directory of a prefix finds the libraries in `lib`."""
-    depth = len([part for part in directory.split("/") if part not in ["", "."]])
-    return "-Wl,-rpath,{}/{}lib".format(_origin(tools), "../" * depth)
+    """The flag by which a file in this directory of a prefix finds the libraries in `libdir`."""
+    return "-Wl,-rpath,{}/{}".format(_origin(tools), install_directory("libdir", relative_to = directory))
 
 def _origin(tools: struct) -> str:
     return "@loader_path" if tools.target.os == "macos" else "$ORIGIN"
 
 def _run_path(tools: struct, output: Artifact) -> list[str]:
-    """Finds the project's libraries both here and under any prefix, so installing changes no file."""
+    """Finds the project's libraries both here and under any prefix."""
     if tools.target.os == "windows":
         return []
     depth = output.path.removeprefix(tools.root).count("/")
-    paths = ["/" + "../" * depth + "lib", "/../lib"] if "/bin/" in "/" + output.path else [""]
+    paths = ["/" + "../" * depth + "lib", "/" + install_directory("libdir", relative_to = install_directory("bindir"))] if "/bin/" in "/" + output.path else [""]
     return ["-Wl,-rpath," + _origin(tools) + path for path in {path: None for path in paths}]
 
 def _lists_exports(file: Artifact) -> bool:
@@ -116,7 +140,7 @@ def _strip(ctx: Context, linked: Artifact, debug: Artifact | None) -> Artifact:
     return output
 
 def shared_library(ctx: Context, name: str, compiled: struct, system: list) -> struct:
-    """Returns the `file`, what to `link` and what is needed at `runtime`, the `others`, and what to install."""
+    """Returns the `file`, what to `link` and what is needed at `runtime`, the `others`, what to install, and its `imported` properties in CMake."""
     tools, version, soversion = ctx.toolchain, ctx.attrs.version, ctx.attrs.soversion
     soversion = str(soversion) if soversion != None else version.split(".")[0] if version else None
     for number in [version, soversion]:
@@ -139,14 +163,15 @@ def shared_library(ctx: Context, name: str, compiled: struct, system: list) -> s
     linked = link(ctx, files[0], compiled, flags, system)
     for index in range(1, len(files)):
         ctx.actions.symlink(files[index], files[index - 1])
-    links = [("lib/" + names[index], names[index - 1]) for index in range(1, len(names))]
+    links = [(installed_in("libdir", names[index]), names[index - 1]) for index in range(1, len(names))]
     return struct(
         file = files[0],
         link = [cmd_args(files[0], hidden = files)],
         runtime = files,
         others = files[1:] + linked.others,
-        install = {"files": {"lib/" + names[0]: linked.install}, "links": dict(links[:-1]), "loads_libraries": linked.loads_libraries},
+        install = {"files": {installed_in("libdir", names[0]): linked.install}, "links": dict(links[:-1]), "loads_libraries": linked.loads_libraries},
         development_files = {},
+        imported = {"LOCATION": ("libdir", names[0]), "SONAME": (None, "@rpath/" + names[0] if tools.target.os == "macos" else flags[-1])},
         development_links = dict(links[-1:]),
     )
 
@@ -161,9 +186,10 @@ def _dll(ctx: Context, name: str, compiled: struct, system: list) -> struct:
         link = [imports],
         runtime = [file],
         others = [imports] + linked.others,
-        install = {"files": {"bin/" + file.basename: linked.install}},
-        development_files = {"lib/" + imports.basename: imports},
+        install = {"files": {installed_in("bindir", file.basename): linked.install}},
+        development_files = {installed_in("libdir", imports.basename): imports},
         development_links = {},
+        imported = {"LOCATION": ("bindir", file.basename), "IMPLIB": ("libdir", imports.basename)},
     )
 
 def system_flags(tools: struct, libs: list[str], frameworks: list[str]) -> list[list[str]]:

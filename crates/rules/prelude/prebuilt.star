@@ -2,7 +2,7 @@
 
 load("@hone/cc.star", "defines_attr", "deps_attr", "directories_attr", "strings_attr")
 load("@hone/compile.star", "generated", "include_flags")
-load("@hone/link.star", "system_flags")
+load("@hone/link.star", "installed_in", "system_flags")
 load("@hone/project.star", "define_flags")
 load("@hone/providers.star", "CcInfo", "InstallInfo", "cc_info", "merge_pkg_config")
 
@@ -30,7 +30,7 @@ def _prebuilt(ctx: Context) -> list[Provider]:
         # A copy lies with the project's own, where its programs look.
         name = "bin/" + file.basename if file.extension == ".dll" else "lib/" + (attributes.soname or _soname(tools, file))
         copy = ctx.actions.copy("//" + tools.root + name, file)
-        runtime, install = [copy], {"files": {name: copy}}
+        runtime, install = [copy], {"files": {installed_in(name[:3] + "dir", copy.basename): copy}}
 
         # Named by its path, a library with no soname would be loaded by that path.
         if tools.target.os == "linux" and tools.family != "zig":
@@ -40,7 +40,7 @@ def _prebuilt(ctx: Context) -> list[Provider]:
             arguments = [attributes.import_library or copy]
     else:
         arguments = _whole(tools, file) if attributes.whole_archive else [file]
-        install = {"development_files": {"lib/" + file.basename: file}}
+        install = {"development_files": {installed_in("libdir", file.basename): file}}
     system, defines = system_flags(tools, attributes.libs, attributes.frameworks), define_flags(attributes.public_defines)
     own = struct(requires = [], cflags = [[flag] for flag in defines], libs = [["-l:" + (runtime or [file])[0].basename]] + system)
     return [

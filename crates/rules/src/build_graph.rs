@@ -8,6 +8,7 @@ mod probes;
 mod targets;
 
 pub use dependencies::Packages;
+pub use install::{InstallOptions, Report};
 
 use crate::{Catalog, Description, Interpreter, Probe, Setup, add_actions};
 use anyhow::{Context, Error, Result, bail};
@@ -15,10 +16,11 @@ use dependencies::Provided;
 use expansions::Expansions;
 use hone_base::layout::{self, stage_directory};
 use hone_base::{Digest, path, remove_tree};
-use hone_graph::{Builder, FactSource, Flags, Graph, Snapshot};
+use hone_graph::{Builder, FactSource, Flags, Graph, Memo, Snapshot};
 use hone_ninja::Manifest;
 use hone_project::checkout::{self, Linked};
-use hone_project::{Configuration, Evaluating, Expander, Project, editor};
+use hone_project::vendored::{Offer, Vendored};
+use hone_project::{Configuration, Evaluating, Expander, Project, directories, editor};
 use probes::ProbeRunner;
 use serde::{Deserialize, Serialize};
 use std::cell::RefCell;
@@ -27,7 +29,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 /// The version of the format of [`Origin`] and of recorded expansions.
-const VERSION: u32 = 3;
+const VERSION: u32 = 4;
 
 /// What an evaluation needs of the program.
 #[derive(Clone)]
@@ -37,11 +39,14 @@ pub struct HostServices {
     pub peak_kb: fn() -> Option<u64>,
 }
 
+pub type ConfigureVendored<'a> = &'a dyn Fn(&Vendored) -> Result<Memo<Offer>>;
+
 pub struct Request<'a> {
     pub lists_options: bool,
     /// Builds probes.
     pub builder: &'a mut dyn Builder,
     pub packages: &'a mut dyn Packages,
+    pub configure: ConfigureVendored<'a>,
     /// Called if the build files have to be evaluated.
     pub announce: &'a mut dyn FnMut(),
     pub services: HostServices,
@@ -87,7 +92,10 @@ impl Request<'_> {
         // Defaults from `hone.toml` act as a preset, so that an option's variable overrides them.
         let name = configuration.preset.clone();
         let name = name.or((!defaults.defines.is_empty()).then(|| "[defaults]".into()));
+        let prefix = configuration.prefix.clone().unwrap_or(directories::DEFAULT_PREFIX.into());
         Ok(Setup {
+            directories: directories::resolve(&prefix, &configuration.directories),
+            prefix,
             source: source.to_owned(),
             build: build.to_owned(),
             is_portable: project.is_portable(),
@@ -132,9 +140,15 @@ impl BuildFileGraph {
         }
         let (mut prober, earlier) =
             (ProbeRunner::new(Some(request.builder), request.services.clone()), Self::open());
+        prober.configure = Some(request.configure);
         let is_current = |earlier: &Self| {
-            let Origin { setup: old, probes, .. } = &*earlier.origin;
+            let Origin { setup: old, probes, catalog, .. } = &*earlier.origin;
+            catalog
+                .vendored
+                .iter()
+                .for_each(|it| it.check_globs(request.services.facts.environment()));
             postcard::to_stdvec(old).ok() == postcard::to_stdvec(&setup).ok()
+                && catalog.prefix.as_ref().is_none_or(|it| *it == setup.prefix)
                 && earlier.facts_hold(&*request.services.facts)
                 && Path::new(editor::DATABASE).exists()
                 && prober.still_hold(probes)
@@ -153,7 +167,8 @@ impl BuildFileGraph {
         (!setup.lists_options).then(request.announce);
         let (interpreter, description, packages) =
             dependencies::evaluate(&setup, &mut prober, request.packages, guess)?;
-        let Description { actions, compiles, observations, catalog, stopped_by, .. } = description;
+        let Description { actions, compiles, observations, catalog, offers, stopped_by, .. } =
+            description;
         let interpreter =
             Rc::new(RefCell::new(Some(interpreter).filter(|_| !catalog.dynamics.is_empty())));
         let origin =
@@ -163,8 +178,12 @@ impl BuildFileGraph {
         }
 
         let (mut graph, setup) = (Graph::default(), &origin.setup);
+        let vendored = &origin.catalog.vendored;
+        for (project, offer) in vendored.iter().zip(&offers) {
+            project.join(offer, &setup.build, &mut graph)?;
+        }
         let (added, database) = std::thread::scope(|scope| {
-            let writer = scope.spawn(|| compile_commands::write(setup, &compiles));
+            let writer = scope.spawn(|| compile_commands::write(setup, &compiles, vendored));
             (add_actions(&mut graph, &actions), writer.join())
         });
         let database = database.unwrap_or_else(|panic| std::panic::resume_unwind(panic));
@@ -241,7 +260,13 @@ impl BuildFileGraph {
     fn outputs(&self) -> Vec<Vec<u8>> {
         let graph = self.snapshot.as_ref().and_then(Snapshot::graph).unwrap_or_default();
         let commands = graph.actions().filter(|action| !action.is(Flags::PHONY));
-        commands.flat_map(|action| action.output_paths()).map(<[u8]>::to_vec).collect()
+        // What a vendored project writes among its sources may be under version control.
+        let is_inside = |it: &&[u8]| !it.starts_with(b"/") && !it.starts_with(b"../");
+        commands
+            .flat_map(|action| action.output_paths())
+            .filter(is_inside)
+            .map(<[u8]>::to_vec)
+            .collect()
     }
 }
 
@@ -264,7 +289,7 @@ fn remove_unless_made(graph: &Graph, output: &[u8]) -> bool {
 }
 
 /// The parts of a setup that decide how code is compiled.
-fn configuration_of(setup: &Setup) -> Configuration {
+pub(crate) fn configuration_of(setup: &Setup) -> Configuration {
     Configuration {
         mode: hone_cc::Mode::named(&setup.mode),
         lto: setup.thin_lto.then_some(hone_project::Lto::Thin),

@@ -20,6 +20,8 @@ pub struct Package {
     pub name: String,
     pub version: String,
     pub prefix: String,
+    /// Its own and those of all that it links, unless they are the system's.
+    pub prefixes: Vec<std::path::PathBuf>,
     pub switches: BTreeMap<String, bool>,
     pub choices: BTreeMap<String, Vec<String>>,
     pub compile_flags: Vec<String>,

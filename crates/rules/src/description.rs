@@ -1,6 +1,7 @@
 //! What an evaluation is given, and what it gives.
 
 use crate::{Action, Dynamic, Language};
+use hone_project::vendored::{Offer, Vendored};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -23,6 +24,11 @@ pub struct Setup {
     pub preset: Option<(String, BTreeMap<String, String>)>,
     /// `CC`, `CFLAGS` and the like.
     pub variables: BTreeMap<String, String>,
+    /// Where to install, by such names as `libdir`.
+    pub directories: BTreeMap<String, String>,
+    /// It counts only if the evaluation asks for it.
+    #[serde(skip)]
+    pub prefix: PathBuf,
     /// The `defines` that the build directory remembered. It is no error if their options are gone.
     #[serde(skip)]
     pub remembered: Vec<String>,
@@ -39,6 +45,8 @@ pub struct Description {
     pub compiles: Vec<Compile>,
     pub observations: crate::Observations,
     pub catalog: Catalog,
+    /// What each of the catalog's vendored projects offers.
+    pub offers: Vec<Arc<Offer>>,
     /// The declarations of a [`Setup::language`] file, which has no other result.
     pub declared: Vec<serde_json::Value>,
     /// With [`Setup::lists_options`], why the evaluation ended early.
@@ -55,6 +63,11 @@ pub struct Catalog {
     pub dynamics: Vec<Dynamic>,
     /// The output directory of each target.
     pub directories: Vec<String>,
+    pub vendored: Vec<Vendored>,
+    /// The prefix, if the build files have asked for it.
+    pub prefix: Option<PathBuf>,
+    /// The command that separates debug information.
+    pub objcopy: Vec<String>,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -62,6 +75,10 @@ pub struct CatalogTarget {
     /// In a subproject, `SUBPROJECT:NAME`.
     pub name: String,
     pub rule: String,
+    /// The file and line that declare it.
+    pub place: String,
+    /// The indexes of the targets that it was given.
+    pub deps: Vec<usize>,
     pub is_default: bool,
     pub is_in_subproject: bool,
     /// The files of the graph that building it and running it take.

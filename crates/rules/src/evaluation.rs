@@ -20,6 +20,7 @@ use anyhow::{Context as _, anyhow, ensure};
 use foldhash::HashMap;
 use hone_graph::QueryKind;
 use hone_project::BUILD_FILE;
+use hone_project::vendored::{Offer, Vendored};
 use hone_starlark::Failure;
 use starlark::any::ProvidesStaticType;
 use starlark::codemap::FileSpan;
@@ -43,6 +44,9 @@ pub struct Evaluation {
     /// By output directory, the target's rule and the name that messages give the target.
     pub owners: RefCell<BTreeMap<String, (String, Arc<str>)>>,
     pub subprojects: RefCell<Vec<Arc<Project>>>,
+    pub vendored: RefCell<Vec<(Vendored, Arc<Offer>)>>,
+    /// Whether a build file has asked for the prefix.
+    pub uses_prefix: Cell<bool>,
     pub installed: RefCell<BTreeMap<String, Installed>>,
     pub declared: RefCell<Vec<Declaration>>,
     pub calls: RefCell<HashMap<String, Call>>,
@@ -105,6 +109,8 @@ impl Evaluation {
             targets: RefCell::default(),
             owners: RefCell::default(),
             subprojects: RefCell::default(),
+            vendored: RefCell::default(),
+            uses_prefix: Cell::default(),
             installed: RefCell::default(),
             declared: RefCell::default(),
             calls: RefCell::default(),
@@ -165,7 +171,16 @@ impl Evaluation {
         let Registry { actions, compiles, dynamics, .. } = dynamic::finish_registry(self)?;
         (catalog.options, catalog.dynamics) = (options.entries, dynamics);
         let observations = self.observations.take();
-        Ok(Description { actions, compiles, observations, catalog, ..Description::default() })
+        let offers;
+        (catalog.vendored, offers) = self.vendored.borrow().iter().cloned().unzip();
+        Ok(Description {
+            actions,
+            compiles,
+            observations,
+            catalog,
+            offers,
+            ..Description::default()
+        })
     }
 
     pub fn glob(&self, search: Search) -> anyhow::Result<Vec<String>> {

@@ -1,10 +1,12 @@
 //! The functions that are written in Rust. The prelude has no others.
 
 mod files;
+mod installing;
 mod options;
 mod probes;
 mod projects;
 mod text;
+mod vendored;
 
 pub use options::Options;
 
@@ -36,6 +38,8 @@ pub fn natives(setup: &Setup, toolchains: &Toolchains) -> GlobalsBuilder {
         .with(files::artifact_functions)
         .with(probes::probe_functions)
         .with(projects::project_functions)
+        .with(installing::install_functions)
+        .with(vendored::vendored_functions)
         .with(text::text_functions)
         .with(values::command_functions)
         .with(values::provider_functions)

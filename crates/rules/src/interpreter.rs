@@ -2,7 +2,8 @@
 
 use crate::evaluation::Evaluation;
 use crate::{Answer, Dependency, Description, Expansion, Package, Probe, Setup, dynamic};
-use hone_graph::FactSource;
+use hone_graph::{FactSource, Memo};
+use hone_project::vendored::{Offer, Vendored};
 use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
@@ -22,6 +23,10 @@ pub trait Host {
         Err("there are no packages here".into())
     }
 
+    fn vendored(&mut self, _project: &Vendored) -> Result<Memo<Offer>, String> {
+        Err("there are no subprojects here".into())
+    }
+
     fn facts(&self) -> Arc<dyn FactSource>;
 
     fn print(&mut self, text: &str);
@@ -33,6 +38,7 @@ pub trait Host {
 enum Message {
     Probe(Probe, Sender<Result<Answer, String>>),
     Package(Dependency, Sender<Result<Package, String>>),
+    Vendored(Box<Vendored>, Sender<Result<Memo<Offer>, String>>),
     Print(String),
     Evaluated(Result<Box<Description>, String>),
     Expanded(Result<Expansion, String>),
@@ -89,6 +95,11 @@ impl Interpreter {
                     started += asked.elapsed();
                 }
                 Ok(Message::Package(wanted, reply)) => drop(reply.send(host.package(&wanted))),
+                Ok(Message::Vendored(project, reply)) => {
+                    let asked = Instant::now();
+                    drop(reply.send(host.vendored(&project)));
+                    started += asked.elapsed();
+                }
                 Ok(Message::Print(text)) => host.print(&text),
                 Ok(result) => return Ok(result),
                 Err(RecvTimeoutError::Disconnected) => return Err(PROTOCOL_ERROR.into()),
@@ -122,14 +133,23 @@ impl HostChannel {
     }
 
     pub fn probe(&self, probe: Probe) -> Result<Answer, String> {
-        let (reply, answer) = channel();
-        self.messages.send(Message::Probe(probe, reply)).map_err(|_| PROTOCOL_ERROR)?;
-        answer.recv().map_err(|_| PROTOCOL_ERROR)?
+        self.ask(|reply| Message::Probe(probe, reply))
     }
 
     pub fn package(&self, dependency: Dependency) -> Result<Package, String> {
+        self.ask(|reply| Message::Package(dependency, reply))
+    }
+
+    pub fn vendored(&self, project: Vendored) -> Result<Memo<Offer>, String> {
+        self.ask(|reply| Message::Vendored(project.into(), reply))
+    }
+
+    fn ask<T>(
+        &self,
+        message: impl FnOnce(Sender<Result<T, String>>) -> Message,
+    ) -> Result<T, String> {
         let (reply, answer) = channel();
-        self.messages.send(Message::Package(dependency, reply)).map_err(|_| PROTOCOL_ERROR)?;
+        self.messages.send(message(reply)).map_err(|_| PROTOCOL_ERROR)?;
         answer.recv().map_err(|_| PROTOCOL_ERROR)?
     }
 

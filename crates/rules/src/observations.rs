@@ -98,7 +98,7 @@ impl Observer {
         std::mem::take(&mut *lock(&self.found)).0
     }
 
-    fn add(&self, fact: Fact) {
+    pub fn add(&self, fact: Fact) {
         let (all, seen) = &mut *lock(&self.found);
         all.facts.extend(seen.insert(fact.clone()).then_some(fact));
     }

@@ -1,6 +1,7 @@
 //! Where a build file is: its project and its directory, from which its paths are resolved.
 
 use crate::Setup;
+use crate::toolchains::HOST_ROOT;
 use crate::values::{Datum, Fields};
 use hone_base::layout::SOURCE_LINK;
 use hone_base::{lock, path};
@@ -29,6 +30,15 @@ impl Project {
 
     pub fn qualify(&self, name: &str) -> String {
         if self.name.is_empty() { name.to_owned() } else { format!("{}:{name}", self.name) }
+    }
+
+    /// Where its outputs go: nothing, or a directory and a slash.
+    pub fn root(&self, for_host: bool) -> String {
+        let own = match self.name.as_str() {
+            "" => String::new(),
+            name => format!("subprojects/{}/", name.replace(':', "/subprojects/")),
+        };
+        if for_host { HOST_ROOT } else { "" }.to_owned() + &own
     }
 
     pub fn settings(&self) -> Fields {

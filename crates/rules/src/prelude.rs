@@ -15,18 +15,21 @@ pub fn code(name: &str) -> Option<&'static str> {
         "build_info.star",
         "cc.star",
         "checks.star",
+        "cmake_package.star",
         "compile.star",
         "dependency.star",
         "exports.star",
         "generate.star",
         "install.star",
         "link.star",
+        "modules.star",
         "pkg_config.star",
         "prebuilt.star",
         "project.star",
         "protobuf.star",
         "providers.star",
-        "steps.star"
+        "steps.star",
+        "vendored.star"
     ];
     files.into_iter().find(|file| file.0 == name).map(|file| file.1)
 }

@@ -33,7 +33,7 @@ const SECTIONS: [(&str, &str); 7] = [
         "Generated code",
         "genrule write_file configure_file build_info protobuf_library protobuf_sources rust_bindings zig_bindings",
     ),
-    ("Running and installing", "test step install install_files"),
+    ("Running and installing", "test step install install_directory install_files"),
     (
         "Writing rules",
         "rule attrs Context Actions Artifact ArtifactContent Target cmd_args shell_command provider provider_field transitive_set TransitiveSet",

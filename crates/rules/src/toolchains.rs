@@ -45,6 +45,14 @@ impl Toolchains {
         };
         found.clone().map_err(anyhow::Error::msg)
     }
+
+    /// A field of a toolchain that is a string or a list of them.
+    pub fn words(&self, for_host: bool, field: &str) -> anyhow::Result<Vec<String>> {
+        let Datum::Struct(fields) = self.get(for_host)? else { return Ok(Vec::new()) };
+        let value = fields.get(field).unwrap_or(&Datum::None);
+        let items = value.as_list().unwrap_or(std::slice::from_ref(value));
+        Ok(items.iter().filter_map(Datum::as_str).map(Into::into).collect())
+    }
 }
 
 pub fn describe_platform(platform: &Platform) -> Datum {

@@ -158,8 +158,8 @@ impl SettingsFile {
                     self.packages =
                         Some(packages::PackageTable::read(&entry, directory, environment)?)
                 }
-                "defaults" => self.defaults = presets::defaults(&entry, environment)?,
-                "presets" => self.presets = presets::read(&entry, environment)?,
+                "defaults" => self.defaults = presets::defaults(&entry, directory, environment)?,
+                "presets" => self.presets = presets::read(&entry, directory, environment)?,
                 key => {
                     let known = KEYS.iter().find(|it| it.0 == key);
                     let &(key, kind) = known.ok_or_else(|| unknown(&entry, table))?;

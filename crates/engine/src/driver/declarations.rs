@@ -5,7 +5,7 @@ use bstr::ByteSlice;
 use foldhash::HashSet;
 use hone_base::path;
 use hone_executor::ActionResult;
-use hone_graph::{ActionId, FileId, QueryKind, Value};
+use hone_graph::{ActionId, FileId, Flags, QueryKind, Value};
 use hone_os::{Found, Links};
 
 /// Removes old outputs, which could otherwise become a part of this run's result.
@@ -38,7 +38,8 @@ fn generated(workspace: &Workspace<'_>, name: &[u8]) -> Option<FileId> {
     // An action waits for its own stages, though they are not among its inputs.
     let is_made = |&file: &FileId| {
         let producer = workspace.graph.producer(file);
-        producer.is_some_and(|it| workspace.graph.action(it).stage().is_none())
+        let producer = producer.map(|it| workspace.graph.action(it));
+        producer.is_some_and(|it| it.stage().is_none() && !it.is(Flags::PHONY))
     };
     std::iter::successors(Some(&name[..]), |it| path::split(it).0)
         .filter_map(|it| workspace.graph.find(it))
@@ -109,7 +110,7 @@ fn sought_in_vain(workspace: &Workspace<'_>, result: &ActionResult) -> Vec<FileI
         facts.filter(|fact| fact.value == Value::Absent).map(|fact| &fact.query.name[..]).collect();
     let is_sought = |&file: &FileId| {
         let name = workspace.graph.path(file);
-        let mut parents = std::iter::successors(path::split(name).0, |it| path::split(it).0);
+        let mut parents = name.rfind_iter("/").map(|end| &name[..end]);
         parents.any(|parent| {
             missing.contains(parent) && result.exit.output.contains_str(&name[parent.len() + 1..])
         })

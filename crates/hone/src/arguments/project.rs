@@ -80,6 +80,9 @@ pub struct ProjectOptions {
     /// A Meson native file
     #[arg(global = true, help_heading = GENERATORS, long, value_name = "FILE")]
     native_file: Vec<PathBuf>,
+    /// Only the commands that take a prefix set these.
+    #[arg(skip)]
+    pub directories: std::collections::BTreeMap<String, String>,
 }
 
 impl ProjectOptions {
@@ -112,6 +115,7 @@ impl ProjectOptions {
             cross_files: self.cross_file.iter().map(existing).collect::<Result<_>>()?,
             native_files: self.native_file.iter().map(existing).collect::<Result<_>>()?,
             profile: self.profile.as_ref().map(profile).transpose()?,
+            directories: self.directories.clone(),
             ..Configuration::default()
         })
     }

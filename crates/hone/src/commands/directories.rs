@@ -41,10 +41,16 @@ pub fn locate_for(
         Configuration { prefix: prefix.map(Path::to_owned), ..request(options, environment)? };
     let (source, build) = (options.source.as_deref(), options.build.as_deref());
     let project = locate_exactly(source, build, request.clone(), kind, environment)?;
-    let Some(profile) = request.profile.as_ref().filter(|it| !it.as_os_str().is_empty()) else {
+    let of_preset = project.defaults();
+    let profile = request.profile.as_ref().or(of_preset.profile.as_ref());
+    let Some(profile) = profile.filter(|it| !it.as_os_str().is_empty()) else {
         return Ok(project);
     };
-    let defaults = Profile::open(profile)?.configuration(project.source_directory());
+    let mut defaults = Profile::open(profile)?.configuration(project.source_directory());
+    if request.profile.is_none() {
+        // What a preset says comes before what its profile does.
+        defaults = of_preset.over_defaults(&defaults);
+    }
     locate_exactly(source, build, request.over(&defaults), kind, environment)
 }
 

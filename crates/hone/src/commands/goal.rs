@@ -3,6 +3,7 @@
 use crate::arguments::TestOptions;
 use anyhow::{Context, Result};
 use hone_project::PresetKind;
+use hone_rules::build_graph::InstallOptions;
 use std::ffi::OsString;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
@@ -13,7 +14,7 @@ pub enum Goal {
     Build(Vec<String>),
     Run(String, Vec<OsString>),
     Test(TestOptions),
-    Install(PathBuf),
+    Install(PathBuf, InstallOptions),
 }
 
 impl Goal {

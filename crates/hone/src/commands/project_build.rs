@@ -18,7 +18,7 @@ use hone_ninja::{Manifest, Options};
 use hone_optimize::{Census, Layout, Profile, Tuning};
 use hone_os::machine;
 use hone_pkg_install::Provider;
-use hone_project::{PresetKind, Project, variables};
+use hone_project::{ConfigureStep, Configured, PresetKind, Project, variables};
 use hone_report::Verbosity;
 use hone_rules::build_graph::{BuildFileGraph, HostServices, Request};
 use hone_session::{
@@ -154,6 +154,14 @@ impl ProjectBuild {
                 lists_options,
                 builder: &mut Prober::new(&settings, parallelism, &reporter),
                 packages: &mut packages,
+                configure: &|vendored| {
+                    vendored.configure(
+                        &project,
+                        &*services.facts,
+                        &|it| announce(it, &mut reporter.borrow_mut()),
+                        &|step| run_step(step, &settings, &mut reporter.borrow_mut()),
+                    )
+                },
                 announce: &mut || announce(directory, &mut reporter.borrow_mut()),
                 services: services.clone(),
             };
@@ -224,6 +232,7 @@ impl ProjectBuild {
                 return Ok(i32::from(!reporter.cache.differing.is_empty()));
             }
             Ok(false) if is_the_goal => reporter.progress.inform("no work to do."),
+            Ok(_) if engine_options.dry_run => return Ok(0),
             Ok(ran) => {
                 for line in [reporter.cache.line(), reporter.lto.line()].iter().flatten() {
                     reporter.progress.inform(line);
@@ -351,6 +360,20 @@ impl ProjectBuild {
         })
     }
 
+    /// Has builds only list what they would run.
+    pub fn make_dry(&mut self) -> Result<()> {
+        ensure!(
+            !self.project.is_built_by_make(),
+            "only Make knows what this project would run\nhint: run `make -n`"
+        );
+        self.engine_options.dry_run = true;
+        Ok(())
+    }
+
+    pub fn is_dry(&self) -> bool {
+        self.engine_options.dry_run
+    }
+
     pub fn is_checking(&self) -> bool {
         self.engine_options.check
     }
@@ -384,14 +407,18 @@ fn configure(
     reporter: &mut Reporter,
 ) -> Result<Option<String>> {
     let reporter = RefCell::new(reporter);
-    project.configure(
-        &|| announce(project.build_directory(), &mut reporter.borrow_mut()),
-        &|step| {
-            within(step.directory, || {
-                hone_session::configure(step, settings, &mut reporter.borrow_mut())
-            })?
-        },
-    )
+    project
+        .configure(&|| announce(project.build_directory(), &mut reporter.borrow_mut()), &|step| {
+            run_step(step, settings, &mut reporter.borrow_mut())
+        })
+}
+
+fn run_step(
+    step: ConfigureStep<'_>,
+    settings: &Rc<Settings>,
+    reporter: &mut Reporter,
+) -> Result<Configured> {
+    within(step.directory, || hone_session::configure(step, settings, reporter))?
 }
 
 fn announce(directory: &Path, reporter: &mut Reporter) {

@@ -6,11 +6,15 @@ mod examples;
 mod generated;
 mod language;
 mod libraries;
+mod modules;
 mod options;
 mod probes;
 mod random;
 mod reference;
 mod rules;
+mod shipping;
+mod targets;
+mod vendored;
 
 use crate::sandbox::Sandbox;
 

@@ -109,6 +109,8 @@ followed! {
     recipes: "recipes.md",
     reports: "reports.md",
     rules: "rules.md",
+    shipping: "shipping.md",
+    subprojects: "subprojects.md",
     thinlto: "thinlto.md",
 }
 

@@ -6,9 +6,7 @@
 use aho_corasick::AhoCorasick;
 use bstr::ByteSlice;
 use hone_base::{is_compressed, path, publish_link, publish_with};
-use hone_cc::DynamicSection;
-use object::read::archive::ArchiveFile;
-use object::{Object, ObjectSection};
+use hone_cc::{DynamicSection, debug_sections};
 use std::fs;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -115,11 +113,7 @@ impl PrefixMove {
         for run_path in DynamicSection::of(&bytes).into_iter().flat_map(|it| it.run_paths) {
             let (start, len) = (run_path.text_offset, run_path.text.len());
             let text = self.moved_run_path(&run_path.text, inner, new_root)?;
-            // It keeps its end, which the linker may have let a symbol's name share.
-            let gap = len - text.len();
-            bytes.get_mut(start..start + len)?.copy_from_slice(&[vec![0; gap], text].concat());
-            let pointer = bytes.get_mut(run_path.pointer_offset..)?.first_chunk_mut()?;
-            *pointer = (u64::from_le_bytes(*pointer) + gap as u64).to_le_bytes();
+            run_path.replace(&mut bytes, &text)?;
             rest[start..start + len].fill(0);
         }
         let is_in_bitcode = || rest.contains_str(BITCODE) && self.is_packed_in(rest.clone());
@@ -163,25 +157,6 @@ fn packings(text: &[u8]) -> impl Iterator<Item = Vec<u8>> {
 fn blank(bytes: &mut [u8], text: &[u8]) {
     let starts: Vec<_> = bytes.find_iter(text).collect();
     starts.into_iter().for_each(|start| bytes[start..start + text.len()].fill(0));
-}
-
-/// Where an ELF file, or each in an archive, has what only a debugger reads.
-fn debug_sections(bytes: &[u8]) -> Vec<std::ops::Range<usize>> {
-    let members = match ArchiveFile::parse(bytes) {
-        Ok(archive) => archive.members().flatten().map(|it| it.file_range()).collect(),
-        Err(_) => vec![(0, bytes.len() as u64)],
-    };
-    let mut ranges = Vec::new();
-    for (start, len) in members {
-        let member = bytes.get(start as usize..(start + len) as usize).unwrap_or_default();
-        let Ok(file) = object::File::parse(member) else { continue };
-        let sections =
-            file.sections().filter(|it| it.name().is_ok_and(|it| it.starts_with(".debug_")));
-        let whole =
-            |(offset, len): (u64, u64)| (start + offset) as usize..(start + offset + len) as usize;
-        ranges.extend(sections.filter_map(|it| it.file_range()).map(whole));
-    }
-    ranges
 }
 
 /// Whether a path means the same in any kind of text, with no quoting.

@@ -3,6 +3,7 @@
 use super::Project;
 use crate::Configuration;
 use crate::compilers::Compilers;
+use crate::directories::DEFAULT_PREFIX;
 use crate::generator::{ConfigureRunner, Setup};
 use crate::make::{self, MakePlan, Mirror, System, Tools};
 use crate::record::Record;
@@ -95,6 +96,12 @@ impl Project {
             "{} was not configured by hone, which builds it as it is\nhint: run its configure with that option",
             work.display()
         );
+        if let Some(name) = self.request.directories.keys().next() {
+            ensure!(
+                system != System::Plain && !is_users,
+                "--{name} is for a configure script that hone runs\nhint: give the project's own variable with -D"
+            );
+        }
         if is_users
             && let Some(asked) = &self.request.prefix
             && let Some(given) = make::configured_prefix(work)
@@ -242,6 +249,12 @@ fn run_configure(setup: &Setup<'_>, script: &Path, plan: &MakePlan, tools: &Tool
         tools.set_environment(&mut command);
         command
             .args(configuration.prefix.iter().map(|it| crate::generator::joined("--prefix=", it)));
+        let prefix = configuration.prefix.as_deref().unwrap_or(DEFAULT_PREFIX.as_ref());
+        let directories = configuration.directories.iter();
+        command.args(
+            directories
+                .map(|it| crate::generator::joined(&format!("--{}=", it.0), &prefix.join(it.1))),
+        );
         command.args(tools.host.iter().filter(|_| is_autoconf).map(|it| format!("--host={it}")));
         for (name, value) in &configuration.defines {
             match (is_option(name), value.as_str()) {

@@ -220,7 +220,8 @@ impl Project {
         generator.install(&self.place(), prefix)
     }
 
-    fn targets(&self) -> Result<Vec<Target>> {
+    /// The targets that its generator lists.
+    pub fn targets(&self) -> Result<Vec<Target>> {
         self.generator.map_or(Ok(Vec::new()), |generator| generator.targets(&self.place()))
     }
 }

@@ -4,8 +4,9 @@
 use super::probes::ProbeRunner;
 use crate::{Answer, Dependency, Description, Host, Interpreter, Package, Probe, Setup};
 use anyhow::{Error, Result, bail};
-use hone_graph::FactSource;
+use hone_graph::{FactSource, Memo};
 use hone_project::Configuration;
+use hone_project::vendored::{Offer, Vendored};
 use std::sync::Arc;
 
 /// A build file may stop at each package that is only guessed, and each then costs a round.
@@ -51,6 +52,19 @@ impl Host for GuessingHost<'_> {
             self.asked.push((dependency.clone(), package.clone()));
         }
         Ok(package)
+    }
+
+    fn vendored(&mut self, project: &Vendored) -> Result<Memo<Offer>, String> {
+        if self.asked.iter().any(|it| find(self.guess, &it.0).is_none()) {
+            return Err("its packages are not installed yet".into());
+        }
+        let mut project = project.clone();
+        let libraries = self.asked.iter().filter(|it| !it.0.is_tool);
+        for prefix in libraries.flat_map(|it| &it.1.prefixes) {
+            let known = &mut project.configuration.packages;
+            known.extend((!known.contains(prefix)).then(|| prefix.clone()));
+        }
+        self.host.vendored(&project)
     }
 
     fn facts(&self) -> Arc<dyn FactSource> {

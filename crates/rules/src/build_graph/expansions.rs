@@ -88,6 +88,7 @@ impl Expansions {
                 let mut silent =
                     ProbeRunner::new(None, HostServices { print: |_| (), ..self.services.clone() });
                 let mut setup = self.origin.setup.clone();
+                setup.prefix = self.origin.catalog.prefix.clone().unwrap_or_default();
                 setup.remembered = setup.defines.keys().cloned().collect();
                 let mut host = GuessingHost::new(&mut silent, &self.origin.packages, true);
                 let (interpreter, description) = Interpreter::evaluate(&setup, &mut host)?;

@@ -1,14 +1,41 @@
 //! Copying what a project installs under a prefix. This works in any directory.
 
+mod rewriting;
+
 use super::BuildFileGraph;
 use crate::Installed;
 use anyhow::{Context, Result, ensure};
+use foldhash::HashSet;
 use hone_base::{publish_link, publish_with};
 use hone_graph::{FileId, Graph};
+use rewriting::{Rewriter, Rewritten};
 use std::fs::{self, File, Permissions};
-use std::io;
+use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
+
+#[derive(Clone, Copy, Default)]
+pub struct InstallOptions {
+    /// Also install the shared libraries that are not the system's.
+    pub bundles: bool,
+    pub separates_debug: bool,
+}
+
+pub enum Report<'a> {
+    Installed(&'a Path),
+    /// The project itself has put a path of the checkout in this file.
+    NamesCheckout(&'a Path),
+}
+
+/// A *place* is where a file will be once it is in use, so without `DESTDIR`.
+struct Installer<'a> {
+    rewriter: Rewriter<'a>,
+    staging: &'a Path,
+    report: &'a mut dyn FnMut(Report<'_>),
+    done: HashSet<PathBuf>,
+    /// The libraries that installed files load, each with its place.
+    bundled: Vec<(PathBuf, PathBuf)>,
+}
 
 impl BuildFileGraph {
     pub fn files_to_install(&self, graph: &mut Graph) -> Result<Vec<FileId>> {
@@ -24,11 +51,23 @@ impl BuildFileGraph {
         Ok(built.map(|file| graph.file(file.as_bytes())).collect())
     }
 
-    /// `root` is the prefix, under any `DESTDIR`.
-    pub fn install(&self, root: &Path, installed: &mut dyn FnMut(&Path)) -> Result<()> {
+    /// `staging` is `DESTDIR`, or the root.
+    pub fn install(
+        &self,
+        (staging, prefix): (&Path, &Path),
+        options: InstallOptions,
+        report: &mut dyn FnMut(Report<'_>),
+    ) -> Result<()> {
+        let (setup, catalog) = (&self.origin.setup, self.catalog());
+        let mut installer = Installer {
+            rewriter: Rewriter::new(setup, catalog, prefix, options)?,
+            staging,
+            report,
+            done: HashSet::default(),
+            bundled: Vec::new(),
+        };
         // A prefix among the sources holds headers that an earlier installation put there.
-        let setup = &self.origin.setup;
-        let inside = root.canonicalize().ok();
+        let inside = installer.staged(prefix).canonicalize().ok();
         let inside =
             inside.filter(|it| !setup.source.starts_with(it) && it.starts_with(&setup.source));
         let is_earlier = |entry: &Installed| match (entry, &inside) {
@@ -37,48 +76,86 @@ impl BuildFileGraph {
             }
             _ => false,
         };
-        for entry in self.catalog().installed.iter().filter(|entry| !is_earlier(entry)) {
-            let destination = root.join(entry.path());
-            let done =
-                create_directories(&destination.with_file_name("")).and_then(|()| match entry {
-                    Installed::Copy { source, .. } => {
-                        copy(setup.absolute(source).as_ref(), &destination)
-                    }
-                    Installed::Link { target, .. } => publish_link(&destination, target.as_ref()),
-                });
-            done.with_context(|| format!("cannot install {}", destination.display()))?;
-            installed(&destination);
+        for entry in catalog.installed.iter().filter(|entry| !is_earlier(entry)) {
+            let place = prefix.join(entry.path());
+            match entry {
+                Installed::Copy { source, built, .. } => {
+                    let source = PathBuf::from(setup.absolute(source));
+                    installer.put(&place, |it| it.copy(&source, &place, built.is_some()))
+                }
+                Installed::Link { target, .. } => installer
+                    .put(&place, |it| Ok(publish_link(&it.staged(&place), target.as_ref())?)),
+            }?;
+        }
+        while let Some((source, place)) = installer.bundled.pop() {
+            if !installer.done.contains(&place) {
+                installer.put(&place, |it| it.copy(&source, &place, true))?;
+            }
         }
         Ok(())
     }
 }
 
-/// Each file is replaced by rename, so a program that is running keeps its own.
-fn copy(source: &Path, destination: &Path) -> io::Result<()> {
-    let metadata = source.metadata()?;
-    if destination.canonicalize().is_ok_and(|it| source.canonicalize().is_ok_and(|own| own == it))
-        && !destination.is_symlink()
-    {
-        // The prefix leads back to the sources, which must keep their dates and modes.
-        return Ok(());
-    } else if metadata.is_dir()
-        && source.is_symlink()
-        && source.with_file_name("").canonicalize()?.starts_with(source.canonicalize()?)
-    {
-        // Other links are followed, since what they lead to may not be installed.
-        return publish_link(destination, &source.read_link()?);
-    } else if metadata.is_dir() {
-        let entries: Vec<_> = source.read_dir()?.collect::<io::Result<_>>()?;
-        create_directories(destination)?;
-        return entries
-            .iter()
-            .try_for_each(|entry| copy(&entry.path(), &destination.join(entry.file_name())));
+impl Installer<'_> {
+    fn staged(&self, place: &Path) -> PathBuf {
+        self.staging.join(place.strip_prefix("/").unwrap_or(place))
     }
-    let mode = if metadata.permissions().mode() & 0o100 == 0 { 0o644 } else { 0o755 };
-    publish_with(destination, |file| {
-        io::copy(&mut File::open(source)?, file)?;
-        file.set_permissions(Permissions::from_mode(mode))
-    })
+
+    fn put(&mut self, place: &Path, write: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
+        let destination = self.staged(place);
+        let made = create_directories(&destination.with_file_name("")).map_err(Into::into);
+        made.and_then(|()| write(self))
+            .with_context(|| format!("cannot install {}", destination.display()))?;
+        self.done.insert(place.to_owned());
+        (self.report)(Report::Installed(&destination));
+        Ok(())
+    }
+
+    /// Each file is replaced by rename, so a program that is running keeps its own.
+    fn copy(&mut self, source: &Path, place: &Path, is_built: bool) -> Result<()> {
+        let (metadata, destination) = (source.metadata()?, &self.staged(place));
+        if destination
+            .canonicalize()
+            .is_ok_and(|it| source.canonicalize().is_ok_and(|own| own == it))
+            && !destination.is_symlink()
+        {
+            // The prefix leads back to the sources, which must keep their dates and modes.
+            return Ok(());
+        } else if metadata.is_dir()
+            && source.is_symlink()
+            && source.with_file_name("").canonicalize()?.starts_with(source.canonicalize()?)
+        {
+            // Other links are followed, since what they lead to may not be installed.
+            return Ok(publish_link(destination, &source.read_link()?)?);
+        } else if metadata.is_dir() {
+            let entries: Vec<_> = source.read_dir()?.collect::<io::Result<_>>()?;
+            create_directories(destination)?;
+            return entries.iter().try_for_each(|entry| {
+                self.copy(&entry.path(), &place.join(entry.file_name()), is_built)
+            });
+        }
+        let mode = if metadata.permissions().mode() & 0o100 == 0 { 0o644 } else { 0o755 };
+        let rewritten =
+            is_built.then(|| self.rewriter.rewrite(source, place)).transpose()?.flatten();
+        publish_with(destination, |file| {
+            match &rewritten {
+                Some(rewritten) => file.write_all(&rewritten.bytes)?,
+                None => drop(io::copy(&mut File::open(source)?, file)?),
+            }
+            file.set_permissions(Permissions::from_mode(mode))
+        })?;
+        if let Some(Rewritten { libraries, has_debug_info, .. }) = rewritten {
+            self.bundled.extend(libraries);
+            if has_debug_info && self.rewriter.options.separates_debug {
+                let debug = self.rewriter.debug_file(place);
+                self.put(&debug, |it| it.rewriter.separate(destination, &it.staged(&debug)))?;
+            }
+        }
+        if is_built && self.rewriter.names_checkout(destination) {
+            (self.report)(Report::NamesCheckout(destination));
+        }
+        Ok(())
+    }
 }
 
 /// Others must be able to enter them, whatever the umask of whoever installs.

@@ -1,16 +1,19 @@
 //! Answers an evaluation's probes by having their actions built.
 
-use super::HostServices;
+use super::{ConfigureVendored, HostServices};
 use crate::{Answer, Host, Probe, add_actions};
 use foldhash::{HashMap, HashSet};
 use hone_base::{Digest, layout, remove_tree};
-use hone_graph::{Builder, FactSource, Graph};
+use hone_graph::{Builder, FactSource, Graph, Memo};
+use hone_project::vendored::{Offer, Vendored};
 use std::path::Path;
 use std::sync::Arc;
 
 pub struct ProbeRunner<'a> {
     /// `None` when an evaluation is repeated, and every probe is up to date already.
     builder: Option<&'a mut dyn Builder>,
+    /// Likewise for vendored projects.
+    pub configure: Option<ConfigureVendored<'a>>,
     services: HostServices,
     known: HashMap<Probe, Answer>,
     pub asked: Vec<(Probe, Digest)>,
@@ -18,7 +21,7 @@ pub struct ProbeRunner<'a> {
 
 impl<'a> ProbeRunner<'a> {
     pub fn new(builder: Option<&'a mut dyn Builder>, services: HostServices) -> Self {
-        Self { builder, services, known: HashMap::default(), asked: Vec::new() }
+        Self { builder, configure: None, services, known: HashMap::default(), asked: Vec::new() }
     }
 
     /// Runs all earlier probes together. If one has changed, the next evaluation reuses these answers.
@@ -55,6 +58,13 @@ impl Host for ProbeRunner<'_> {
             self.asked.push((probe.clone(), answer.digest()));
         }
         Ok(answer)
+    }
+
+    fn vendored(&mut self, project: &Vendored) -> Result<Memo<Offer>, String> {
+        match self.configure {
+            Some(configure) => configure(project).map_err(|error| format!("{error:#}")),
+            None => project.recorded().ok_or("it has been removed during the build".into()),
+        }
     }
 
     fn facts(&self) -> Arc<dyn FactSource> {

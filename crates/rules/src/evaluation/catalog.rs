@@ -5,7 +5,9 @@ use crate::registry::defer;
 use crate::values::{Arguments, Builtin, Datum, Fields, Spelling, Target, Uses, variables};
 use crate::{Catalog, CatalogTarget, Installed, Launch, Test};
 use anyhow::{Context, Result, bail, ensure};
-use hone_starlark::Failure;
+use foldhash::HashMap;
+use hone_starlark::{Failure, file_and_line};
+use std::collections::BTreeSet;
 
 pub(super) fn of(evaluation: &Evaluation) -> Result<Catalog, String> {
     let list = |target: &Target| {
@@ -14,6 +16,7 @@ pub(super) fn of(evaluation: &Evaluation) -> Result<Catalog, String> {
     };
     let mut targets =
         evaluation.targets.borrow().iter().map(list).collect::<Result<Vec<_>, _>>()?;
+    add_deps(&evaluation.targets.borrow(), &mut targets);
     let mut installed: Vec<_> = evaluation.installed.take().into_values().collect();
     let built = installed.iter_mut().filter_map(|it| match it {
         Installed::Copy { built, .. } => built.as_mut(),
@@ -28,8 +31,38 @@ pub(super) fn of(evaluation: &Evaluation) -> Result<Catalog, String> {
         targets,
         installed,
         directories: evaluation.owners.borrow().keys().cloned().collect(),
+        prefix: evaluation.uses_prefix.get().then(|| evaluation.setup.prefix.clone()),
+        objcopy: evaluation.toolchains.words(false, "objcopy").unwrap_or_default(),
         ..Catalog::default()
     })
+}
+
+/// A target depends on those that its attributes name, and on those whose outputs they name.
+fn add_deps(declared: &[Target], listed: &mut [CatalogTarget]) {
+    let (mut by_directory, mut by_output) = (HashMap::default(), HashMap::default());
+    for (index, target) in declared.iter().enumerate() {
+        let mut pending: Vec<_> = target.given.iter().map(|it| &it.1).collect();
+        let mut deps = BTreeSet::<usize>::new();
+        while let Some(datum) = pending.pop() {
+            match datum {
+                Datum::Target(it) => deps.extend(by_directory.get(&it.context.directory)),
+                Datum::Artifact(it) => deps.extend(by_output.get(&it.path)),
+                Datum::List(items) | Datum::Tuple(items) => pending.extend(items.iter()),
+                Datum::Dict(items) => pending.extend(items.iter().map(|it| &it.1)),
+                Datum::Arguments(arguments) => {
+                    let mut uses = Uses::default();
+                    arguments.collect(&mut uses);
+                    deps.extend(uses.inputs.iter().filter_map(|it| by_output.get(&it.path)));
+                }
+                _ => {}
+            }
+        }
+        listed[index].deps = deps.into_iter().collect();
+        by_directory.insert(&target.context.directory, index);
+        for output in target.outputs() {
+            by_output.entry(output.path.clone()).or_insert(index);
+        }
+    }
 }
 
 fn listing(evaluation: &Evaluation, target: &Target) -> Result<CatalogTarget> {
@@ -59,6 +92,8 @@ fn listing(evaluation: &Evaluation, target: &Target) -> Result<CatalogTarget> {
     Ok(CatalogTarget {
         name: project.qualify(&target.context.name),
         rule: target.rule.name().to_owned(),
+        place: target.caller.as_ref().map(file_and_line).unwrap_or_default(),
+        deps: Vec::new(),
         is_default: target.is_default && steps.is_none(),
         is_in_subproject: !project.name.is_empty(),
         commands: commands.collect::<Result<_>>()?,

@@ -3,7 +3,7 @@
 use super::{Evaluation, Scope};
 use crate::place::Place;
 use crate::prelude;
-use crate::values::Fields;
+use crate::values::{Datum, Fields};
 use anyhow::Context;
 use hone_starlark::{Failure, Limits};
 use starlark::PrintHandler;
@@ -72,6 +72,25 @@ impl Evaluation {
         self.run_module(place, |eval| work(eval).map_err(locate))
             .map(drop)
             .map_err(|it| it.to_string())
+    }
+
+    /// Calls a function of the prelude as if it were the build file of `place`.
+    pub fn call_prelude(
+        &self,
+        place: Place,
+        (file, function): (&str, &str),
+        argument: &Datum,
+    ) -> Result<Datum, Failure> {
+        let function =
+            self.load_prelude(file)?.get(function).map_err(|it| failure(it.to_string()))?;
+        let mut result = Datum::None;
+        self.run_module(place, |eval| {
+            let (function, argument) =
+                (eval.heap().access_owned_frozen_value(&function), argument.to_value(eval.heap()));
+            result = Datum::of(eval.eval_function(function, &[argument], &[])?)?;
+            Ok(())
+        })?;
+        Ok(result)
     }
 
     fn earlier(&self, file: &Path, name: &str) -> Result<Option<FrozenModule>, Failure> {

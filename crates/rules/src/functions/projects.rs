@@ -1,10 +1,10 @@
 //! Projects, their directories, their settings, and what they install.
 
-use crate::Installed;
+use super::vendored;
 use crate::evaluation::{Scope, public_values};
-use crate::place::{Place, Project, inner_path};
+use crate::place::{Place, Project};
 use crate::values::{Artifact, Datum, Fields};
-use anyhow::{Result, anyhow, bail, ensure};
+use anyhow::{Result, anyhow, bail};
 use hone_project::BUILD_FILE;
 use starlark::collections::SmallMap;
 use starlark::environment::GlobalsBuilder;
@@ -61,13 +61,6 @@ fn find_or_add_subproject(
     }
 }
 
-fn add_installed(scope: &Scope<'_>, entry: Installed) -> Result<()> {
-    let mut installed = scope.evaluation.installed.borrow_mut();
-    let kept = installed.entry(entry.path().to_owned()).or_insert_with(|| entry.clone());
-    ensure!(*kept == entry, "two different files are to be installed as {}", entry.path());
-    Ok(())
-}
-
 #[starlark_module]
 pub fn project_functions(builder: &mut GlobalsBuilder) {
     /// Runs the `BUILD.hone` of a directory, in which `values` are variables, and returns a struct of its
@@ -92,8 +85,12 @@ pub fn project_functions(builder: &mut GlobalsBuilder) {
     /// gives defaults and `-D NAME:OPTION=VALUE` sets. Its targets are built when they are needed or named as
     /// `NAME:TARGET`, and its own `install` calls do nothing.
     ///
+    /// Without a `BUILD.hone` it is [a CMake or Meson project](subprojects.md). The struct then has a field for each
+    /// of its targets, with `_` for what a name cannot hold, and all of them in the dict `targets`.
+    ///
     /// # Arguments
     /// * `name`: The default is the last part of the path.
+    /// * `generator`: `"cmake"` or `"meson"`, if it has more than one kind of build file.
     ///
     /// # Examples
     /// ```python
@@ -104,13 +101,18 @@ pub fn project_functions(builder: &mut GlobalsBuilder) {
         #[starlark(require = pos)] path: &str,
         #[starlark(require = named)] options: Option<SmallMap<String, Value<'v>>>,
         #[starlark(require = named, default = NoneOr::None)] name: NoneOr<&str>,
+        #[starlark(require = named, default = NoneOr::None)] generator: NoneOr<&str>,
         eval: &mut Evaluator<'v, '_, '_>,
     ) -> starlark::Result<Value<'v>> {
         let scope = Scope::of(eval)?;
         let given = Fields::of(options.unwrap_or_default())?;
         let directory = scope.place().resolve(path);
         let project = find_or_add_subproject(scope, &directory, name.into_option(), given)?;
-        enter(Place { project, directory }, &Fields::default(), eval)
+        let place = Place { project, directory };
+        match vendored::generator_of(scope, &place.directory, generator.into_option())? {
+            Some(is_cmake) => Ok(vendored::enter(scope, place, is_cmake)?.to_value(eval.heap())),
+            None => enter(place, &Fields::default(), eval),
+        }
     }
 
     /// Changes the project's settings for all targets that follow, and returns them as a struct.
@@ -155,28 +157,6 @@ pub fn project_functions(builder: &mut GlobalsBuilder) {
         let added = format!(" {}", crate::action::command_line(&words.items));
         if !action.command.contains(&added) {
             action.command += &added;
-        }
-        Ok(NoneType)
-    }
-
-    /// Has `hone install` copy files and directories, and make links. Each dict is keyed by a path under the
-    /// prefix. It returns nothing. In a subproject it does nothing.
-    fn install_files(
-        #[starlark(default = SmallMap::new())] files: SmallMap<String, &Artifact>,
-        #[starlark(require = named, default = SmallMap::new())] links: SmallMap<String, String>,
-        eval: &mut Evaluator,
-    ) -> anyhow::Result<NoneType> {
-        let scope = Scope::of(eval)?;
-        scope.refuse_in_rule("install; return an InstallInfo")?;
-        if scope.place().project.name.is_empty() {
-            for (path, file) in files {
-                let (source, built) =
-                    (file.path.to_string(), (!file.is_source).then(|| file.path.to_string()));
-                add_installed(scope, Installed::Copy { path: inner_path(&path)?, source, built })?;
-            }
-            for (path, target) in links {
-                add_installed(scope, Installed::Link { path: inner_path(&path)?, target })?;
-            }
         }
         Ok(NoneType)
     }

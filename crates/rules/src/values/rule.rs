@@ -7,7 +7,6 @@ use super::target::Declared;
 use super::{Actions, Artifact, ArtifactContent, Context, Datum, Fields, Target};
 use crate::evaluation::{Evaluation, KeptFunction, Scope, caller};
 use crate::place::Place;
-use crate::toolchains::HOST_ROOT;
 use anyhow::{Context as _, Result, anyhow, bail, ensure};
 use hone_starlark::{file_and_line, unknown};
 use starlark::codemap::FileSpan;
@@ -81,11 +80,7 @@ impl Rule {
         let for_host = for_host && evaluation.toolchains.is_cross();
         let name = target_name(&given)?;
         let attributes = self.coerce(&given, &place, for_host, eval)?;
-        let project = match place.project.name.as_str() {
-            "" => String::new(),
-            name => format!("subprojects/{}/", name.replace(':', "/subprojects/")),
-        };
-        let root = if for_host { HOST_ROOT } else { "" }.to_owned() + &project;
+        let root = place.project.root(for_host);
         let at =
             caller.as_ref().map(|place| format!(" ({})", file_and_line(place))).unwrap_or_default();
         let owner: Arc<str> = format!("{self} '{name}'{at}").into();

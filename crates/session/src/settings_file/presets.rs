@@ -4,24 +4,34 @@ use super::entry::{Checked, Entry};
 use hone_base::Environment;
 use hone_cc::{Mode, Platform};
 use hone_project::{Lto, Preset};
+use std::path::Path;
 use toml::de::DeValue;
 
 /// The keys of a preset. Only `[defaults]` may have the last.
-pub const KEYS: [&str; 9] =
-    ["mode", "lto", "sanitize", "target", "cc", "cxx", "generator", "options", "preset"];
+pub const KEYS: [&str; 10] =
+    ["mode", "lto", "sanitize", "target", "cc", "cxx", "profile", "generator", "options", "preset"];
 
-pub fn read(presets: &Entry<'_>, environment: &Environment) -> Checked<Vec<(String, Preset)>> {
+pub fn read(
+    presets: &Entry<'_>,
+    directory: &Path,
+    environment: &Environment,
+) -> Checked<Vec<(String, Preset)>> {
     let named = |table: &Entry<'_>| {
-        Ok((table.name.to_owned(), preset(table, &KEYS[..KEYS.len() - 1], environment)?))
+        Ok((table.name.to_owned(), preset(table, &KEYS[..KEYS.len() - 1], directory, environment)?))
     };
     presets.entries()?.iter().map(named).collect()
 }
 
-pub fn defaults(table: &Entry<'_>, environment: &Environment) -> Checked<Preset> {
-    preset(table, &KEYS, environment)
+pub fn defaults(table: &Entry<'_>, directory: &Path, environment: &Environment) -> Checked<Preset> {
+    preset(table, &KEYS, directory, environment)
 }
 
-fn preset(table: &Entry<'_>, keys: &[&str], environment: &Environment) -> Checked<Preset> {
+fn preset(
+    table: &Entry<'_>,
+    keys: &[&str],
+    directory: &Path,
+    environment: &Environment,
+) -> Checked<Preset> {
     let mut preset = Preset::default();
     for entry in table.entries()? {
         let own = &mut preset.configuration;
@@ -34,6 +44,10 @@ fn preset(table: &Entry<'_>, keys: &[&str], environment: &Environment) -> Checke
             }
             "target" => own.target = Some(entry.parsed(Platform::parse)?.to_string()),
             "cc" | "cxx" => drop(own.variables.insert(entry.name.to_uppercase(), entry.text()?)),
+            "profile" => {
+                let named = Some(entry.path()?).filter(|it| it != "none");
+                own.profile = Some(named.map(|it| directory.join(it)).unwrap_or_default());
+            }
             "generator" => {
                 own.generator = Some(
                     entry

@@ -7,7 +7,7 @@ use crate::commands::project_build::ProjectBuild;
 use crate::testing::{self, command_for};
 use anyhow::{Context, Result, bail};
 use hone_project::checkout::Linked;
-use hone_rules::build_graph::BuildFileGraph;
+use hone_rules::build_graph::{BuildFileGraph, Report};
 use hone_rules::{CatalogTarget, Launch};
 use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
@@ -30,6 +30,7 @@ pub fn run_goal(
             match build.run(commands.is_empty(), |_, manifest| {
                 build_files.files(&mut manifest.graph, names)
             })? {
+                0 if build.is_dry() => Ok(0),
                 0 => run_in_turn(commands),
                 status => Ok(status),
             }
@@ -54,18 +55,19 @@ pub fn run_goal(
             }
         }
         Goal::Test(options) => test(build, build_files, options),
-        Goal::Install(prefix) => {
+        Goal::Install(prefix, how) => {
             let status = build
                 .run(false, |_, manifest| build_files.files_to_install(&mut manifest.graph))?;
-            let root =
-                match build.project.environment().os_str("DESTDIR").filter(|it| !it.is_empty()) {
-                    Some(staging) => PathBuf::from(staging).join(prefix.strip_prefix("/")?),
-                    None => prefix.clone(),
-                };
+            let staging = build.project.environment().os_str("DESTDIR").filter(|it| !it.is_empty());
+            let staging = PathBuf::from(staging.unwrap_or("/".as_ref()));
             if status == 0 {
                 let progress = &mut build.reporter.progress;
-                build_files.install(&root, &mut |file| {
-                    progress.inform(&format!("installed {}", file.display()))
+                build_files.install((&staging, prefix), *how, &mut |report| match report {
+                    Report::Installed(file) => progress.inform(&format!("installed {}", file.display())),
+                    Report::NamesCheckout(file) => progress.print_diagnostic(
+                        "warning",
+                        &format!("{} has a path of the checkout in it, from a flag, a command or a sanitizer", file.display()),
+                    ),
                 })?;
             }
             Ok(status)

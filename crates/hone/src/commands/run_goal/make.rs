@@ -36,7 +36,7 @@ pub fn run_goal(build: &mut ProjectBuild, goal: &Goal) -> Result<End> {
             Ok(End::Command(command))
         }
         Goal::Test(options) => super::make_tests::test(build, options).map(End::Status),
-        Goal::Install(prefix) => install(build, prefix).map(End::Status),
+        Goal::Install(prefix, _) => install(build, prefix).map(End::Status),
     }
 }
 

@@ -13,6 +13,7 @@ pub fn run_goal(build: &mut ProjectBuild, goal: &Goal) -> Result<End> {
             let preset = build.project.build_preset();
             let targets = if targets.is_empty() { &preset.targets } else { targets };
             if preset.cleans_first
+                && !build.is_dry()
                 && let status @ 1.. = build.clean()?
             {
                 return Ok(End::Status(status));
@@ -41,7 +42,7 @@ pub fn run_goal(build: &mut ProjectBuild, goal: &Goal) -> Result<End> {
             Ok(End::Command(command))
         }
         Goal::Test(tests) => super::manifest_tests::test(build, tests),
-        Goal::Install(prefix) => {
+        Goal::Install(prefix, _) => {
             let installer = build.project.install_command(prefix)?;
             match build.run(false, |project, manifest| project.resolve(manifest, &[]))? {
                 0 => Ok(End::Command(installer)),
