@@ -1,5 +1,6 @@
 //! Packages that are on the system already, and the file that remembers them.
 
+mod names;
 mod search;
 
 pub use search::Search;

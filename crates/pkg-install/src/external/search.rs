@@ -1,8 +1,9 @@
 //! Looking for a package on the system: by pkg-config, else by its libraries, else by its programs.
 
 use super::Evidence;
+use super::names::{self, TOOLS};
 use crate::Installed;
-use crate::image::{LIBRARY_DIRECTORIES, MODULE_DIRECTORIES};
+use crate::image::{LIBRARY_DIRECTORIES, MODULE_DIRECTORIES, files_ending};
 use anyhow::{Context, Error, Result, bail};
 use hone_base::Environment;
 use hone_cc::{Platform, find_program};
@@ -12,33 +13,13 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::{LazyLock, OnceLock};
 
-/// Programs that recipes need to build, and that are found without a recipe. Spack's name, and then the program's.
-const TOOLS: [(&str, &str); 18] = [
-    ("autoconf", "autoconf"),
-    ("automake", "automake"),
-    ("bison", "bison"),
-    ("cmake", "cmake"),
-    ("flex", "flex"),
-    ("git", "git"),
-    ("gmake", "make"),
-    ("gperf", "gperf"),
-    ("libtool", "libtoolize"),
-    ("m4", "m4"),
-    ("meson", "meson"),
-    ("nasm", "nasm"),
-    ("ninja", "ninja"),
-    ("perl", "perl"),
-    ("pkg-config", "pkg-config"),
-    ("pkgconf", "pkgconf"),
-    ("pkgconfig", "pkg-config"),
-    ("python", "python3"),
-];
 static NUMBER: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(r"\d+(\.\d+)+").ok());
 
 pub struct Search {
     modules: Vec<PathBuf>,
     /// pkg-config's own directories count too.
     has_default_modules: bool,
+    module_names: OnceLock<Vec<String>>,
     libraries: Directories,
     programs: Directories,
     environment: Environment,
@@ -107,12 +88,14 @@ impl Search {
     ) -> Self {
         let [libraries, programs] =
             [libraries, programs].map(|it| Directories(it, OnceLock::new()));
-        Self { modules, has_default_modules, libraries, programs, environment: environment.clone() }
+        let (module_names, environment) = (OnceLock::new(), environment.clone());
+        Self { modules, has_default_modules, module_names, libraries, programs, environment }
     }
 
     /// The names of all packages that can be searched for.
     pub fn names(repository: &Repository) -> Vec<String> {
-        let mut names = [repository.names(), TOOLS.map(|it| it.0.to_owned()).into()].concat();
+        let mut names = repository.names();
+        names.extend(TOOLS.iter().map(|it| it.0.to_owned()));
         // Spack's name for either implementation, which would hide both.
         names.retain(|it| it != "pkgconfig");
         names.sort();
@@ -135,14 +118,12 @@ impl Search {
         names.filter(is_unknown).flat_map(|name| search.find(name, repository)).flatten().collect()
     }
 
-    /// Returns one record for each version found. A name with no recipe is tried as a pkg-config module.
+    /// Returns one record for each version found.
     pub fn find(&self, name: &str, repository: &Repository) -> Result<Vec<Installed>> {
-        let (recipe, tool) = (repository.recipe(name)?, TOOLS.iter().find(|it| it.0 == name));
-        let (unwritten, mut found, mut failures) = (recipe.is_none(), Vec::new(), Vec::new());
-        let mut recipe = recipe.map(|it| (*it).clone()).unwrap_or_default();
+        let mut recipe = repository.recipe(name)?.map(|it| (*it).clone()).unwrap_or_default();
         recipe.name = name.into();
-        recipe.pkg_config.extend((unwritten && tool.is_none()).then(|| name.into()));
-        found.extend(self.by_modules(&recipe));
+        let mut found = Vec::from_iter(self.by_modules(name, &recipe.pkg_config));
+        let mut failures = Vec::new();
         for (patterns, directories, are_libraries) in [
             (&recipe.libraries, &self.libraries, true),
             (&recipe.executables, &self.programs, false),
@@ -154,11 +135,15 @@ impl Search {
                 found = by_files(&recipe, &files, are_libraries, &mut failures);
             }
         }
-        if let Some((_, program)) = tool.filter(|_| found.is_empty()) {
+        if let Some(program) = names::program_of(name).filter(|_| found.is_empty()) {
             let mut plain = Recipe::default();
             plain.name = name.into();
-            let files = self.programs.matching(&|it| it == *program);
+            let files = self.programs.matching(&|it| it == program);
             found = by_files(&plain, &files, false, &mut failures);
+        }
+        if let Some(module) = recipe.pkg_config.is_empty().then(|| self.by_name(&recipe)).flatten()
+        {
+            add_module(&mut found, module);
         }
         if let Some(failure) = failures.into_iter().next().filter(|_| found.is_empty()) {
             return Err(failure);
@@ -177,8 +162,36 @@ impl Search {
         Ok(found)
     }
 
-    /// The first of the recipe's modules that is there gives the version.
-    fn by_modules(&self, recipe: &Recipe) -> Option<Installed> {
+    /// For a recipe that names no modules.
+    fn by_name(&self, recipe: &Recipe) -> Option<Installed> {
+        let (name, all) = (&recipe.name, self.module_names());
+        let mut certain = names::modules_of(recipe);
+        certain.retain(|it| all.contains(it));
+        self.by_modules(name, &certain).or_else(|| {
+            let similar = all.iter().filter(|it| names::may_be_module_of(name, it));
+            let mut found =
+                similar.filter_map(|it| self.by_modules(name, std::slice::from_ref(it)));
+            found.find(|it| names::knows_series(recipe, &it.package.version))
+        })
+    }
+
+    /// Running pkg-config for each of thousands of recipes would take minutes.
+    fn module_names(&self) -> &[String] {
+        self.module_names.get_or_init(|| {
+            let mut directories = self.modules.clone();
+            if self.has_default_modules {
+                let question = ["--variable=pc_path", "pkg-config"];
+                let own = pkg_config(&question, &[], None, &self.environment).unwrap_or_default();
+                let defaults = self.environment.text("PKG_CONFIG_LIBDIR").unwrap_or(own.trim());
+                directories.extend(std::env::split_paths(defaults));
+            }
+            let files = directories.iter().flat_map(|it| files_ending(it, &[""], ".pc"));
+            files.filter_map(|it| Some(it.file_stem()?.to_str()?.to_owned())).collect()
+        })
+    }
+
+    /// The first of the modules that is there gives the version.
+    pub(super) fn by_modules(&self, package: &str, modules: &[String]) -> Option<Installed> {
         let ask = |question: &str, module: &str| {
             let said =
                 pkg_config(&[question, "--", module], &self.modules, None, &self.environment)
@@ -192,8 +205,7 @@ impl Search {
             (is_in_scope && ask("--cflags", module).is_some())
                 .then(|| (module.clone(), directory.join(format!("{module}.pc"))))
         };
-        let (names, modules): (Vec<_>, Vec<_>) =
-            recipe.pkg_config.iter().filter_map(file_of).unzip();
+        let (names, modules): (Vec<_>, Vec<_>) = modules.iter().filter_map(file_of).unzip();
         let first = names.first()?;
         let version = Version::parse(&ask("--modversion", first)?).ok()?;
         let prefix =
@@ -206,7 +218,7 @@ impl Search {
         let library = name.and_then(|it| crate::usage::find_library(it, &directories));
         let evidence =
             Evidence { modules, libraries: library.into_iter().collect(), ..Evidence::default() };
-        Some(external(Package::new(&recipe.name, version), prefix, evidence))
+        Some(external(Package::new(package, version), prefix, evidence))
     }
 }
 
@@ -217,7 +229,7 @@ impl Directories {
             let real =
                 self.0.iter().filter(|it| it.is_absolute()).filter_map(|it| it.canonicalize().ok());
             real.for_each(|it| seen.extend((!seen.contains(&it)).then_some(it)));
-            seen.iter().flat_map(|it| crate::image::files_ending(it, &[""], "")).collect()
+            seen.iter().flat_map(|it| files_ending(it, &[""], "")).collect()
         };
         let is_named = |it: &Path| it.file_name().and_then(|it| it.to_str()).is_some_and(is_wanted);
         self.1.get_or_init(list).iter().filter(|it| is_named(it) && it.is_file()).cloned().collect()
@@ -226,8 +238,7 @@ impl Directories {
 
 /// A line to add to the error of a common tool that cannot be installed, if this machine has it.
 pub fn hint_for_tool(name: &str, environment: &Environment) -> String {
-    let program =
-        TOOLS.iter().find(|it| it.0 == name).and_then(|it| find_program(it.1, environment));
+    let program = names::program_of(name).and_then(|it| find_program(it, environment));
     let hint = |it: PathBuf| {
         format!(
             "\nhint: after `hone pkg find {name}`, hone uses {}; with no name, that finds all such tools",
@@ -235,6 +246,23 @@ pub fn hint_for_tool(name: &str, environment: &Environment) -> String {
         )
     };
     program.map(hint).unwrap_or_default()
+}
+
+/// A program tells the variants of its package, and the module how to link with it.
+fn add_module(found: &mut Vec<Installed>, module: Installed) {
+    let same = found.iter_mut().find(|it| it.prefix == module.prefix);
+    match (same.and_then(|it| it.evidence.as_mut()), &module.evidence) {
+        (Some(evidence), Some(more)) => {
+            evidence.modules.clone_from(&more.modules);
+            if evidence.libraries.is_empty() {
+                evidence.libraries.clone_from(&more.libraries);
+            }
+        }
+        _ => {
+            found.retain(|it| it.package.version != module.package.version);
+            found.push(module);
+        }
+    }
 }
 
 /// A file that cannot be read, such as a shim with no program behind it, does not hide the others.

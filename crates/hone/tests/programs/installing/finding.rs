@@ -54,3 +54,29 @@ fn programs_and_libraries_give_their_versions_and_are_read_again_when_they_chang
     yard.ok("rm opt/bin/guessed; hone run app");
     assert_eq!(yard.prefixes(), "guessed-1");
 }
+
+#[test]
+fn a_recipe_that_says_nothing_of_the_system_does_not_hide_its_module() {
+    let yard = Yard::new();
+    let lost = "executables = ['^lost$']\nunconverted('a:1', 'in `determine_version`', affects = 'nothing')";
+    for (name, rest, module, version) in [
+        ("thing", "", "thing", "3.0"),
+        ("lost", lost, "lost", "4.0"),
+        ("sqlite", "executables = ['^sqlite3$']", "sqlite3", "3.40"),
+        ("libnear", "version('1.8.0')", "Near-1.0", "1.8.4"),
+        ("libfar", "", "far", "7.1"),
+        ("form", "", "form", "6.4"),
+    ] {
+        yard.plain(name, rest);
+        let text = format!("Name: x\nDescription: x\nVersion: {version}\nCflags: -DIS_{name}\n");
+        yard.write(&format!("opt/lib/pkgconfig/{module}.pc"), &text);
+    }
+    yard.write("opt/bin/sqlite3", "#!/bin/sh\necho 3.40.1\n").ok("chmod +x opt/bin/*");
+    assert_eq!(
+        found(&yard, "hone pkg find --path opt"),
+        "libnear@1.8.4 lost@4.0 sqlite@3.40.1 thing@3.0 "
+    );
+    yard.write("a.c", "int main(void) { return IS_sqlite - 1; }\n");
+    yard.write("BUILD.hone", "cc_binary('app', srcs = ['a.c'], deps = [dependency('sqlite')])");
+    yard.ok("hone run app");
+}
