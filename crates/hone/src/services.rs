@@ -2,8 +2,11 @@
 
 use anyhow::{Context, Result};
 use hone_base::Environment;
+use hone_pkg_install::external::Declared;
 use hone_pkg_install::{Engine, InstallTree, PackageSettings};
+use hone_remote::Proxies;
 use hone_rules::build_graph::HostServices;
+use hone_session::ExternalTable;
 use hone_session::{Parallelism, Settings};
 use std::io::Write;
 use std::path::Path;
@@ -21,11 +24,23 @@ pub fn package_settings(settings: &Settings) -> Result<PackageSettings> {
     let table = settings.packages()?;
     let root = hone_project::real_path(&table.dir.unwrap_or("hone-out/packages".into()))?;
     let (is_offline, unpack_limit) = (table.offline.unwrap_or(false), table.unpack_limit);
-    let install_tree = InstallTree { root, mirrors: table.mirrors, is_offline, unpack_limit };
+    let variable = |name: &str| settings.environment.non_empty(name)?.to_str().map(str::to_owned);
+    let mut proxies = Proxies::from_variables(variable);
+    // A download is verified by its checksum, so it does not matter who has set this.
+    proxies.http = proxies.http.or(variable("HTTP_PROXY"));
+    let install_tree =
+        InstallTree { root, mirrors: table.mirrors, is_offline, proxies, unpack_limit };
+    let declared = |it: ExternalTable| {
+        let ExternalTable { file, line, spec, prefix, modules, libraries, target, is_buildable } =
+            it;
+        Declared { file, line, spec, prefix, modules, libraries, target, is_buildable }
+    };
     Ok(PackageSettings {
         install_tree,
         recipes: table.recipes,
         specs: table.specs,
+        externals: table.externals.into_iter().map(declared).collect(),
+        checkouts: table.develop,
         environment: (*settings.environment).clone(),
     })
 }

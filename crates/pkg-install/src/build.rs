@@ -14,7 +14,8 @@ use crate::log::Log;
 use crate::sources;
 use anyhow::Result;
 use hone_base::{MessageSink, shell};
-use hone_pkg::{Phase, Plan, Task};
+use hone_pkg::{Change, Phase, Plan, Task};
+use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -39,6 +40,8 @@ pub struct Build<'a> {
     pub engine: &'a Engine,
     pub configuration: &'a PackageConfiguration,
     pub plan: &'a Plan,
+    /// The flags that specs give the package, by their kind.
+    pub flags: &'a BTreeMap<String, String>,
     pub work: &'a Work,
     pub prefix: &'a Path,
     /// The packages to link with, each after its dependents.
@@ -66,7 +69,16 @@ impl Build<'_> {
             steps = &steps[..test.map_or(0, |it| it + 1)];
         }
         let variables =
-            &if uses_make(system) { make::variables(self) } else { engine::variables(self) }?;
+            &mut if uses_make(system) { make::variables(self) } else { engine::variables(self) }?;
+        for (name, value) in
+            self.flags.get("fflags").into_iter().flat_map(|it| [("FFLAGS", it), ("FCFLAGS", it)])
+        {
+            variables.apply(&[Change::Append {
+                name: name.into(),
+                value: value.clone(),
+                separator: " ".into(),
+            }]);
+        }
         for (index, step) in steps.iter().enumerate() {
             // Only the last step may use `DESTDIR`, since a recipe's own steps expect the real prefix.
             let staging =
@@ -87,6 +99,18 @@ impl Build<'_> {
     /// The source directory that has the package's build files.
     fn source(&self) -> Result<PathBuf> {
         sources::directory_in(&self.work.source(), &self.plan.subdirectory)
+    }
+
+    /// What the configuration and then the specs say for `CFLAGS`, `CXXFLAGS` or `LDFLAGS`.
+    fn users_flags(&self, variable: &str) -> String {
+        let kinds = match variable {
+            "CFLAGS" => ["cppflags", "cflags"],
+            "CXXFLAGS" => ["cppflags", "cxxflags"],
+            _ => ["ldflags", "ldlibs"],
+        };
+        let own = kinds.into_iter().filter_map(|it| self.flags.get(it)).map(String::as_str);
+        Vec::from_iter(self.configuration.settings.variable(variable).into_iter().chain(own))
+            .join(" ")
     }
 
     fn include_directories(&self) -> impl Iterator<Item = PathBuf> {

@@ -97,6 +97,10 @@ impl PackageConfiguration {
         self.tools.platform != Platform::host()
     }
 
+    pub fn platform(&self) -> &Platform {
+        &self.tools.platform
+    }
+
     pub fn machine(&self) -> hone_pkg::Machine {
         hone_pkg::Machine::of(&self.tools)
     }

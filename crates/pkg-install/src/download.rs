@@ -2,6 +2,7 @@
 
 mod debian;
 mod http;
+mod mirror;
 
 pub use http::show;
 
@@ -12,11 +13,10 @@ use hone_base::{Digest, Message, MessageSink, OrCannot, Status, remove_tree};
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 const ATTEMPTS: usize = 3;
 const MAX_GIB: u64 = 32;
-const SUFFIXES: [&str; 8] =
-    [".tar.gz", ".tar.xz", ".tar.bz2", ".tar.zst", ".tgz", ".tbz2", ".tar", ".zip"];
 
 #[derive(Clone)]
 pub struct Download {
@@ -27,8 +27,14 @@ pub struct Download {
 
 struct Failure {
     reason: String,
-    /// A retry may succeed.
-    is_transient: bool,
+    /// How long to wait before another attempt, if one may succeed.
+    pause: Option<Duration>,
+}
+
+impl Failure {
+    fn permanent(reason: impl ToString) -> Self {
+        Self { reason: reason.to_string(), pause: None }
+    }
 }
 
 impl Download {
@@ -65,18 +71,24 @@ impl Download {
         fs::create_dir_all(install_tree.downloads())
             .context("cannot create the directory of downloads")?;
         let on_mirrors =
-            install_tree.mirrors.iter().map(|mirror| (mirror, self.places_on(mirror, stem)));
+            install_tree.mirrors.iter().map(|mirror| (mirror, mirror::places(self, mirror, stem)));
         let origins = self.urls.iter().map(|url| (url, vec![url.clone()]));
         let (mut failures, mut is_wrong) = (Vec::new(), false);
         for (source, places) in on_mirrors.chain(origins) {
             let mut reasons = Vec::new();
             for place in &places {
-                let mut attempt = || receive(place, &part, &name, install_tree.is_offline, console);
-                let mut received = attempt();
+                let attempt = |console: &mut dyn MessageSink| {
+                    receive(place, &part, &name, install_tree, console)
+                };
+                let mut received = attempt(console);
                 for _ in 1..ATTEMPTS {
-                    if received.as_ref().is_err_and(|it| it.is_transient) {
-                        received = attempt();
+                    let Err(Failure { reason, pause: Some(pause) }) = &received else { break };
+                    if !pause.is_zero() {
+                        let (place, seconds) = (http::show(place), pause.as_secs_f64().ceil());
+                        console.inform(&format!("{place}: {reason}; trying again in {seconds} s"));
+                        std::thread::sleep(*pause);
                     }
+                    received = attempt(console);
                 }
                 let (reason, ends_source) = match received {
                     Ok(digest) if digest == self.sha256 => {
@@ -121,17 +133,6 @@ impl Download {
         };
         bail!("cannot download {name}\n  {}{hint}", failures.join("\n  "))
     }
-
-    /// The places to try on a mirror, which may be a flat directory of archives, another install tree's
-    /// downloads, or in either of Spack's layouts.
-    fn places_on(&self, mirror: &str, stem: &str) -> Vec<String> {
-        let (name, sum) = (self.file_name(), self.sha256.to_string());
-        let suffix = SUFFIXES.into_iter().find(|it| name.ends_with(it)).unwrap_or_default();
-        let by_sum = format!("_source-cache/archive/{}/{sum}{suffix}", &sum[..2]);
-        let spell = |path: String| if mirror.contains("://") { http::encode(&path) } else { path };
-        let paths = self.file_names().chain([sum, format!("{stem}{suffix}"), by_sum]);
-        paths.map(|path| format!("{}/{}", mirror.trim_end_matches('/'), spell(path))).collect()
-    }
 }
 
 fn wrong_checksum(actual: Digest, expected: Digest) -> String {
@@ -155,10 +156,10 @@ fn receive(
     url: &str,
     part: &Path,
     name: &str,
-    is_offline: bool,
+    install_tree: &InstallTree,
     console: &mut dyn MessageSink,
 ) -> Result<Digest, Failure> {
-    let permanent = |reason: String| Failure { reason, is_transient: false };
+    let permanent = |reason: String| Failure::permanent(reason);
     let (mut stream, total): (Box<dyn Read>, _) = match local_path(url) {
         Some(path) if !path.is_file() => return Err(permanent(http::MISSING.into())),
         Some(path) => {
@@ -166,10 +167,12 @@ fn receive(
             let size = file.metadata().ok().map(|it| it.len());
             (Box::new(file), size)
         }
-        None if is_offline => return Err(permanent("not tried, since hone is offline".into())),
+        None if install_tree.is_offline => {
+            return Err(permanent("not tried, since hone is offline".into()));
+        }
         None => {
             let unknown = || permanent("not tried, since apt names no mirror of Debian".into());
-            http::get(&debian::resolve(url).ok_or_else(unknown)?)?
+            http::get(&debian::resolve(url).ok_or_else(unknown)?, &install_tree.proxies)?
         }
     };
     let unwritable = |error: io::Error| format!("cannot write {}: {error}", part.display());
@@ -190,6 +193,6 @@ fn receive(
     digest.map_err(|error| {
         let of = total.map(|total| format!(" of {total}")).unwrap_or_default();
         let reason = format!("the download was cut short after {bytes}{of} bytes: {error}");
-        refusal.map_or(Failure { reason, is_transient: true }, permanent)
+        refusal.map_or(Failure { reason, pause: Some(Duration::ZERO) }, permanent)
     })
 }

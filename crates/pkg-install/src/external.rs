@@ -1,8 +1,10 @@
 //! Packages that are on the system already, and the file that remembers them.
 
+mod declared;
 mod names;
 mod search;
 
+pub use declared::Declared;
 pub use search::Search;
 pub(crate) use search::{hint_for_tool, pkg_config};
 

@@ -140,7 +140,7 @@ fn is_commit(text: &str) -> bool {
     (7..=64).contains(&text.len()) && text.bytes().all(|it| it.is_ascii_hexdigit())
 }
 
-fn git(directory: &Path, arguments: &[&str]) -> Result<String> {
+pub fn git(directory: &Path, arguments: &[&str]) -> Result<String> {
     let mut command = Command::new("git");
     // In a Git hook, these variables would redirect Git to the user's own repository.
     for name in

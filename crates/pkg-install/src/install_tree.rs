@@ -1,5 +1,6 @@
 //! The directory of installed packages, and where their sources may come from.
 
+use hone_remote::Proxies;
 use std::path::PathBuf;
 
 #[derive(Clone)]
@@ -9,6 +10,7 @@ pub struct InstallTree {
     /// Each is a URL or an absolute path. They are tried in order, before a recipe's own URL.
     pub mirrors: Vec<String>,
     pub is_offline: bool,
+    pub proxies: Proxies,
     pub unpack_limit: Option<u64>,
 }
 

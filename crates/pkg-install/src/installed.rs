@@ -18,7 +18,7 @@ const FORMAT: u32 = 1;
 const RECORD: &str = ".hone/package.json";
 pub const LOG: &str = ".hone/build.log";
 /// Tools search these anyway, and naming one would put all of the system before other packages.
-const SYSTEM_PREFIXES: [&str; 3] = ["/", "/usr", "/usr/local"];
+pub const SYSTEM_PREFIXES: [&str; 3] = ["/", "/usr", "/usr/local"];
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Installed {
@@ -35,6 +35,13 @@ pub struct Installed {
     pub is_tested: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) shared: Option<Shared>,
+    /// The directory of this machine that it was built from.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub checkout: Option<PathBuf>,
+    /// Stands for the content of its checkout and of those of its dependencies. The prefix's hash does
+    /// not, so that an edit leaves the commands of its users as they are.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) revision: Option<String>,
     /// Present only for an external package.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub evidence: Option<Evidence>,
@@ -51,7 +58,19 @@ pub(crate) struct Shared {
 impl Installed {
     pub(crate) fn new(package: Package, prefix: PathBuf) -> Self {
         let (compiled_as, needs, is_tested, shared, evidence) = Default::default();
-        Self { format: FORMAT, package, prefix, compiled_as, needs, is_tested, shared, evidence }
+        let (checkout, revision) = Default::default();
+        Self {
+            format: FORMAT,
+            package,
+            prefix,
+            compiled_as,
+            needs,
+            is_tested,
+            shared,
+            checkout,
+            revision,
+            evidence,
+        }
     }
 
     pub fn cache_key(&self) -> Option<Digest> {

@@ -11,7 +11,7 @@ use crate::sharing::{Restored, Sharing};
 use crate::sources::{self, Fetched};
 use crate::{Installed, Interrupted};
 use anyhow::{Context, Error, Result, anyhow, ensure};
-use hone_base::{Cancel, Environment, Message, MessageSink, OrCannot, Status};
+use hone_base::{Cancel, Environment, Message, MessageSink, OrCannot, Status, remove_tree};
 use hone_graph::{ActionList, FileCache, Function, FunctionContext, Kind, ListRunner, Prepared};
 use std::ffi::OsStr;
 use std::fs;
@@ -63,12 +63,12 @@ impl Installer {
         console: &mut dyn MessageSink,
     ) -> Result<Vec<(usize, Material)>> {
         let (schedule, mut pending) = (&*self.schedule, Vec::new());
-        let restore = |job: &Job| match Installed::at(&job.record.prefix) {
+        let restore = |job: &Job| match job.installed() {
             Some(installed) => {
                 installed.cache_key().into_iter().for_each(|key| cache.share(key));
                 None
             }
-            None if job.source_plan.is_none() || self.runs_tests(job) => None,
+            None if !job.can_be_shared() || self.runs_tests(job) => None,
             None => Sharing { schedule, cache, job }.restore(),
         };
         let mut archives = Vec::new();
@@ -242,7 +242,7 @@ impl Installer {
     }
 
     fn is_done(&self, job: &Job) -> bool {
-        Installed::at(&job.record.prefix).is_some_and(|it| it.is_tested || !self.runs_tests(job))
+        job.installed().is_some_and(|it| it.is_tested || !self.runs_tests(job))
     }
 
     /// The caller holds the package's lock.
@@ -260,11 +260,14 @@ impl Installer {
             (&self.schedule.install_tree, &job.record.prefix, self.runs_tests(job));
         let source_plan =
             job.source_plan.as_ref().context("a package of the system is not built")?;
-        let earlier = Installed::at(prefix);
+        let earlier = job.installed();
         let is_installed = earlier.is_some();
         log.clear()?;
         log.note(&format!("{} ({})", job.record.package, job.record.compiled_as));
-        // Whatever is there was left by an installation that was killed.
+        // Whatever is there is another revision, or was left by an installation that was killed.
+        if !is_installed {
+            remove_tree(&Installed::record(prefix));
+        }
         log.unfinished = (!is_installed).then(|| prefix.clone());
         [&*work.0].into_iter().chain(log.unfinished.as_deref()).try_for_each(remove_all)?;
         for directory in [&work.0, &install_tree.prefixes()] {
@@ -293,6 +296,7 @@ impl Installer {
             makeflags,
             configuration,
             plan: &plan,
+            flags: &job.record.package.flags,
             work,
             prefix: target,
             libraries: &libraries,
@@ -309,7 +313,8 @@ impl Installer {
         }
         let image = image::gather(&work.staging(), prefix, source_plan.origin.is_none(), console)?;
         // A package that cannot be packed is still installed.
-        let shared = sharing.cache.is_in_use().then(|| sharing.keep(&image, work, log).ok());
+        let is_kept = sharing.cache.is_in_use() && job.can_be_shared();
+        let shared = is_kept.then(|| sharing.keep(&image, work, log).ok());
         publish(&record.shared_as(shared.flatten()), &image, log)
     }
 }

@@ -2,6 +2,7 @@
 //! them, finding those of the system, and telling a project how to use them.
 
 mod build;
+mod checkout;
 mod configuration;
 mod download;
 pub mod external;

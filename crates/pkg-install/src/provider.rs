@@ -6,11 +6,11 @@ mod inputs;
 
 use crate::configuration::PackageConfiguration;
 use crate::{Engine, Installed, Installer, PackageSettings, Role, Schedule, Solved, Tuning, usage};
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use hone_base::{MessageSink, Stamp, layout};
 use hone_cc::Platform;
 use hone_graph::{FactSource, ListRunner, Memo};
-use hone_pkg::{Lock, Repository, Request, Spec};
+use hone_pkg::{Lock, LockFile, Purpose, Repository, Request, Spec};
 use hone_project::Configuration;
 use hone_rules::build_graph::Packages;
 use hone_rules::{Dependency, Package};
@@ -38,6 +38,8 @@ pub fn prefixes_given_to(build: &Path) -> Vec<PathBuf> {
 
 pub struct Provider<'a> {
     pub settings: &'a PackageSettings,
+    /// Any departure from the lock file is an error.
+    pub is_locked: bool,
     pub engine: Engine,
     pub runner: &'a dyn ListRunner,
     pub facts: &'a dyn FactSource,
@@ -60,8 +62,8 @@ impl Provider<'_> {
     }
 
     fn answer(&mut self, wanted: &[Dependency], project: &Configuration) -> Result<Answer> {
-        let (settings, environment) = (self.settings, self.facts.environment());
-        let key = inputs::key(wanted, project, &self.tuning, settings, &self.source, environment);
+        let settings = self.settings;
+        let key = inputs::key(self, wanted, project);
         let file = self.build.join(layout::PACKAGES);
         if let Some(memo) = Memo::load(&file).filter(|memo| memo.holds(key, self.facts)) {
             return Ok(memo.value);
@@ -81,10 +83,13 @@ impl Provider<'_> {
             PackageConfiguration::new(project, &self.tuning, self.facts.environment())?,
         );
         let lock_file = self.source.join(LOCK_FILE);
-        let lock = Lock::read(&lock_file)?;
-        let solved = self
-            .solve(specs.clone(), &configuration, lock.as_ref(), &repository)
-            .with_context(|| {
+        let request = Request::new(specs.clone(), configuration.machine());
+        let lock = LockFile::read(&lock_file)?.map(|it| it.pins(&Purpose::of(&request), None));
+        if lock.is_none() && self.is_locked {
+            bail!("there is no lock file {}\nhint: `hone pkg lock` writes it", lock_file.display());
+        }
+        let solved =
+            self.solve(request, &configuration, lock.as_ref(), &repository).with_context(|| {
                 let places = wanted.iter().map(|it| it.place.as_str());
                 let places: Vec<_> =
                     places.chain(self.settings.specs.first().map(|_| "pkg.specs")).collect();
@@ -94,7 +99,7 @@ impl Provider<'_> {
         let mut schedule =
             Schedule::new(&self.settings.install_tree, repository, solved, configuration);
         if let Some(lock) = &lock {
-            schedule = schedule.keeping_to(lock);
+            schedule = schedule.keeping_to(lock, self.is_locked);
         }
         let mut indexes = Vec::new();
         // With a `BUILD.hone`, the specs of the settings only steer the solve.
@@ -133,22 +138,25 @@ impl Provider<'_> {
 
     fn solve(
         &mut self,
-        specs: Vec<Spec>,
+        request: Request,
         configuration: &PackageConfiguration,
         lock: Option<&Lock>,
         repository: &Repository,
     ) -> Result<Solved> {
         let locked = lock.iter().flat_map(|it| it.packages.clone()).collect();
-        let request = Request { locked, ..Request::new(specs, configuration.machine()) };
+        let request = Request { locked, ..request };
         let solved =
-            self.settings.solve(repository, request, configuration.is_cross(), &|_| false)?;
+            self.settings.solve(repository, request, configuration.platform(), &|_| false)?;
         if let Some(lock) = lock {
             lock.check(&solved.solution, repository)?;
-            if let changes @ [_, ..] = &lock.changes(&Lock::of(&solved.solution, repository)?)[..] {
-                let hint = "hint: `hone pkg lock` brings it up to date";
-                let changes = changes.join("; ");
-                self.console
-                    .warn(&format!("the build departs from {LOCK_FILE}: {changes}\n{hint}"));
+            if let changes @ [_, ..] =
+                &solved.departures_from(lock, repository, self.is_locked)?[..]
+            {
+                let hint = "hint: `hone pkg lock`, with this build's options, brings it up to date";
+                let text =
+                    format!("the build departs from {LOCK_FILE}: {}\n{hint}", changes.join("; "));
+                ensure!(!self.is_locked, text);
+                self.console.warn(&text);
             }
         }
         Ok(solved)

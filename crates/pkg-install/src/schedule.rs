@@ -9,7 +9,7 @@ use crate::install_tree::{InstallTree, Work};
 use crate::source_plan::SourcePlan;
 use crate::{Installed, Solved};
 use anyhow::{Context, Result, anyhow, bail};
-use hone_base::{Environment, KeyBuilder, MessageSink};
+use hone_base::{Digest, Environment, KeyBuilder, MessageSink};
 use hone_pkg::DependencyType::{self, Build, Link, Run, Test};
 use hone_pkg::{Commits, Lock, Package, Plan, Repository, Solution, Spec};
 use std::collections::{BTreeMap, BTreeSet};
@@ -34,7 +34,10 @@ pub struct Schedule {
     /// For libraries, and for tools. The second is computed only if a tool has to be built.
     configurations: (PackageConfiguration, Option<PackageConfiguration>),
     externals: Vec<Installed>,
+    checkouts: BTreeMap<String, PathBuf>,
     follows_branches: bool,
+    /// Each branch and tag must be among `commits` already.
+    is_locked: bool,
     commits: Commits,
     /// In dependency order.
     pub(crate) jobs: Vec<Job>,
@@ -51,25 +54,39 @@ pub(crate) struct Job {
     edges: Vec<(DependencyType, usize)>,
 }
 
+impl Job {
+    /// `None` also if the prefix holds another revision.
+    pub fn installed(&self) -> Option<Installed> {
+        Installed::at(&self.record.prefix).filter(|it| it.revision == self.record.revision)
+    }
+
+    /// The name of a prefix that is made from a checkout does not say what is in it.
+    pub fn can_be_shared(&self) -> bool {
+        self.source_plan.is_some() && self.record.revision.is_none()
+    }
+}
+
 impl Schedule {
     pub fn new(
         install_tree: &InstallTree,
         repository: Repository,
-        Solved { solution, externals }: Solved,
+        Solved { solution, externals, checkouts, searched }: Solved,
         configuration: PackageConfiguration,
     ) -> Self {
-        let (follows_branches, commits, jobs, placed, files_read) = Default::default();
+        let (follows_branches, is_locked, commits, jobs, placed) = Default::default();
         Self {
             install_tree: install_tree.clone(),
             solution: Arc::new(solution),
             repository: Arc::new(repository),
             configurations: (configuration, None),
             externals,
+            checkouts,
             follows_branches,
+            is_locked,
             commits,
             jobs,
             placed,
-            files_read,
+            files_read: searched,
         }
     }
 
@@ -81,8 +98,8 @@ impl Schedule {
 
     /// Keeps to the commits that a lock file has for branches and tags.
     #[must_use]
-    pub fn keeping_to(self, lock: &Lock) -> Self {
-        Self { commits: lock.commits_for(&self.solution), ..self }
+    pub fn keeping_to(self, lock: &Lock, is_locked: bool) -> Self {
+        Self { is_locked, commits: lock.commits_for(&self.solution), ..self }
     }
 
     /// Adds the package that a spec of the request has led to, and all that it needs. Returns its index.
@@ -251,10 +268,13 @@ impl Schedule {
     ) -> Result<Job> {
         if package.external.is_some() {
             let is_it = |it: &&Installed| {
-                it.package.name == package.name && it.package.version == package.version
+                it.package.name == package.name
+                    && it.package.version == package.version
+                    && it.package.external == package.external
             };
             let mut record =
                 self.externals.iter().find(is_it).context("it is no longer on the system")?.clone();
+            record.package.variants.clone_from(&package.variants);
             record.package.provides.clone_from(&package.provides);
             return Ok(Job { record, role, source_plan: None, edges });
         }
@@ -284,8 +304,11 @@ impl Schedule {
             (self.configuration(role), self.install_tree.root.to_string_lossy());
         let mut key = KeyBuilder::new(METHOD).with(package.to_string()).with(source_plan.digest());
         key = key.with(configuration.digest()).with(plan.replace(&*root, ""));
+        let mut revisions =
+            Vec::from_iter(source_plan.checkout().map(|it| it.digest().to_string()));
         for (kind, index) in job.edges.iter().filter(|it| it.0 != Test) {
-            let Installed { package, prefix, .. } = &self.jobs[*index].record;
+            let Installed { package, prefix, revision, .. } = &self.jobs[*index].record;
+            revisions.extend(revision.clone());
             key = key.with(kind.name()).with(package.to_string());
             key = key.with(prefix.to_string_lossy().replace(&*root, ""));
             if *kind != Build && !job.record.needs.contains(prefix) {
@@ -296,6 +319,9 @@ impl Schedule {
             package.version.as_str().replace(|c: char| !c.is_ascii_alphanumeric() && c != '.', "_");
         let name = format!("{}-{version}-{}", package.name, key.finish().short());
         job.record.prefix = self.install_tree.prefixes().join(name);
+        job.record.checkout = source_plan.checkout().map(|it| it.directory.clone());
+        job.record.revision =
+            (!revisions.is_empty()).then(|| Digest::of(revisions.concat().as_bytes()).to_string());
         job.record.compiled_as = configuration.summary();
         Ok(Job { source_plan: Some(source_plan), ..job })
     }

@@ -1,5 +1,6 @@
 //! What the sources of one concrete package are made from.
 
+use crate::checkout::Checkout;
 use crate::download::Download;
 use crate::git::Repository;
 use hone_base::{Digest, KeyBuilder};
@@ -18,6 +19,7 @@ pub enum Origin {
     File(Download),
     /// A repository, and the commit to check out.
     Git(Repository, String),
+    Checkout(Checkout),
 }
 
 pub struct Patch {
@@ -39,11 +41,20 @@ impl Origin {
             Self::Archive(it) => format!("archive {}", it.sha256),
             Self::File(it) => format!("file {} {}", it.sha256, it.file_name()),
             Self::Git(it, commit) => format!("git {commit} {}", it.has_submodules),
+            // Its content is the revision of the package.
+            Self::Checkout(it) => format!("checkout {:?}", it.directory),
         }
     }
 }
 
 impl SourcePlan {
+    pub fn checkout(&self) -> Option<&Checkout> {
+        match &self.origin {
+            Some(Origin::Checkout(it)) => Some(it),
+            _ => None,
+        }
+    }
+
     /// Covers the content of the sources, and not their URLs.
     pub fn digest(&self) -> Digest {
         let own = KeyBuilder::new("order")

@@ -28,6 +28,7 @@ pub fn fetch(
         files.push(match origin {
             Origin::Archive(it) | Origin::File(it) => it.fetch(stem, install_tree, console)?,
             Origin::Git(repository, commit) => repository.fetch(commit, install_tree, console)?,
+            Origin::Checkout(it) => it.directory.clone(),
         });
     }
     for patch in &source_plan.patches {
@@ -101,6 +102,7 @@ fn lay_out(
             fs::copy(fetched, scratch.join(it.file_name()))?;
             Ok(scratch.into())
         }
+        Origin::Checkout(it) => it.copy_to(scratch).map(|()| scratch.into()),
         Origin::Git(repository, _) => {
             let name = Path::new(repository.url.trim_end_matches(".git")).file_name();
             let tree = scratch.join(name.unwrap_or("git".as_ref()));

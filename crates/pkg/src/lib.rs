@@ -18,7 +18,7 @@ mod step;
 mod version;
 
 pub use language::{METHODS, evaluate};
-pub use lock::{Commits, Lock};
+pub use lock::{Commits, Lock, LockFile, Purpose};
 pub use machine::{LANGUAGES, Machine};
 pub use methods::{Build, Change, Plan};
 pub use parallel::in_parallel;
@@ -31,6 +31,6 @@ pub use repository::{Repository, is_package_name};
 pub use solution::{DependencyType, Edge, Package, Solution, Value};
 pub use solver::{Request, solve};
 pub use source::Source;
-pub use spec::{Node, Spec, SyntaxError, Wanted};
+pub use spec::{Flags, Node, Spec, SyntaxError, Wanted};
 pub use step::{Filter, Phase, Step, Task};
 pub use version::{Range, Version, Versions};

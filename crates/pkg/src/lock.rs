@@ -1,19 +1,18 @@
-//! The lock file: a solution that later solves keep to.
+//! A solution that later solves keep to.
+
+mod file;
 
 use crate::{Package, Repository, Solution};
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Result, bail};
+pub use file::{LockFile, Purpose};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
-use std::path::Path;
-
-const FORMAT: u64 = 1;
 
 /// By package, or by `PACKAGE/RESOURCE`, a branch or a tag and the commit that it led to.
 pub type Commits = BTreeMap<String, (String, String)>;
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Lock {
-    format: u64,
     pub roots: Vec<String>,
     /// By name. An external has no prefix here, which would be that of one machine.
     pub packages: Vec<Package>,
@@ -40,7 +39,7 @@ impl Lock {
             packages.push(Package { external, ..package.clone() });
         }
         let (roots, commits) = (solution.roots.clone(), Commits::new());
-        Ok(Self { format: FORMAT, roots, packages, sources, commits })
+        Ok(Self { roots, packages, sources, commits })
     }
 
     /// The locked commits of the packages whose version is unchanged in `solution`.
@@ -54,55 +53,46 @@ impl Lock {
         commits
     }
 
-    /// `None` if the file does not exist.
-    pub fn read(file: &Path) -> Result<Option<Self>> {
-        let bytes = match hone_base::text::read_bytes(file) {
-            Err(error) if error.kind() == std::io::ErrorKind::NotFound => return Ok(None),
-            bytes => bytes,
-        };
-        let parse = || {
-            let text = hone_base::text::decode(&bytes?).map_err(|reason| anyhow!(reason))?;
-            let value: serde_json::Value = serde_json::from_str(&text)?;
-            let format = value["format"].as_u64().context("it has no \"format\"")?;
-            ensure!(format == FORMAT, "its format is {format}, and this hone knows only {FORMAT}");
-            Ok(Some(serde_json::from_str(&text)?))
-        };
-        parse().with_context(|| format!("cannot read the lock file {}", file.display()))
-    }
-
-    /// Leaves a file that would not change alone.
-    pub fn write(&self, file: &Path) -> Result<()> {
-        let text = serde_json::to_string_pretty(self)? + "\n";
-        if hone_base::text::read_bytes(file).is_ok_and(|old| old == text.as_bytes()) {
-            return Ok(());
-        }
-        hone_base::publish(file, text.as_bytes())
-            .with_context(|| format!("cannot write {}", file.display()))
-    }
-
     /// Refuses a solution in which a locked version has other sources than it had.
     pub fn check(&self, solution: &Solution, repository: &Repository) -> Result<()> {
-        for (name, pin) in &Self::of(solution, repository)?.sources {
-            let version = &solution.packages[name].version;
+        let new = Self::of(solution, repository)?;
+        for Package { name, version, .. } in new.packages.iter().filter(|it| it.external.is_none())
+        {
+            let pin = new.sources.get(name).map_or("no checksum or commit", String::as_str);
             if self.packages.iter().any(|it| it.name == *name && it.version == *version)
                 && let Some(locked) = self.sources.get(name).filter(|locked| *locked != pin)
             {
                 bail!(
-                    "the source of {name}@{version} has changed: the lock file has {locked}, and the recipe has {pin}\nhint: if the recipe is right, `hone pkg solve --update {name}` renews the lock file"
+                    "the source of {name}@{version} has changed: the lock file has {locked}, and the recipe has {pin}\nhint: if the recipe is right, `--update {name}` for `hone pkg lock` or `solve` renews the lock file"
                 );
             }
         }
         Ok(())
     }
 
+    /// Takes over the pins of the packages that only `other` has.
+    fn fill_from(&mut self, other: &Self) {
+        for package in &other.packages {
+            if self.packages.iter().any(|it| it.name == package.name) {
+                continue;
+            }
+            let is_its = |key: &String| key.split('/').next() == Some(&package.name);
+            self.sources.extend(other.sources.clone().into_iter().filter(|it| is_its(&it.0)));
+            self.commits.extend(other.commits.clone().into_iter().filter(|it| is_its(&it.0)));
+            self.packages.push(package.clone());
+        }
+    }
+
     /// Describes each package that is new or different in `newer`.
     pub fn changes(&self, newer: &Self) -> Vec<String> {
         let change = |new: &Package| match self.packages.iter().find(|it| it.name == new.name) {
             None => Some(format!("{new} is new")),
+            Some(old) if old.external.is_some() && new.external.is_none() => {
+                Some(format!("the system's {old} is not used, and {new} comes from its recipe"))
+            }
             Some(old) if old.to_string() != new.to_string() => Some(format!("{old} becomes {new}")),
             Some(old) if old.external != new.external => {
-                let source = if new.external.is_some() { "the system" } else { "its recipe" };
-                Some(format!("{} now comes from {source}", new.name))
+                Some(format!("{} now comes from the system", new.name))
             }
             Some(old) => (old.dependencies != new.dependencies)
                 .then(|| format!("{} has other dependencies", new.name)),

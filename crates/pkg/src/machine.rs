@@ -1,6 +1,6 @@
 //! What a solve takes as given: the system that packages are built for, and the compilers.
 
-use crate::{Node, Spec, Version};
+use crate::{Node, Spec, Version, Wanted};
 use hone_cc::{Os, Platform, Toolset};
 use serde::{Deserialize, Serialize};
 use std::fmt;
@@ -93,13 +93,35 @@ impl Machine {
                 _ => {}
             }
         }
-        for node in nodes.iter().flat_map(|node| &node.direct) {
-            if self.compiles_with(node) == Some(false) && node.virtuals != ["fortran"] {
+        for node in self.compilers_named(specs) {
+            if self.compiles_with(node) == Some(false) {
                 let lowest = node.versions.0.iter().find_map(|range| range.lowest());
                 (self.compiler, self.compiler_version) = (node.name.clone(), lowest.cloned());
             }
         }
         self
+    }
+
+    /// The compilers for C and C++ that `specs` ask for, unless the machine or the spec rules out their condition.
+    pub fn compilers_named<'a>(&self, specs: &'a [Spec]) -> Vec<&'a Node> {
+        let may_hold = |owner: &Node, when: &Node| {
+            let is_denied = |(name, wanted): (&String, &Wanted)| {
+                owner.variants.get(name).is_some_and(|it| it.values.is_disjoint(&wanted.values))
+            };
+            when.machine.iter().all(|(key, value)| self.has(key, value))
+                && when.versions.intersects(&owner.versions)
+                && !when.variants.iter().any(is_denied)
+        };
+        let mut named = Vec::new();
+        for owner in specs.iter().flat_map(Spec::nodes) {
+            named.extend(owner.direct.iter().filter(|it| {
+                is_compiler(&it.name)
+                    && it.virtuals != ["fortran"]
+                    && it.when.iter().all(|when| may_hold(owner, &when.node))
+            }));
+        }
+        named.sort();
+        named
     }
 
     pub(crate) fn has(&self, key: &str, value: &str) -> bool {

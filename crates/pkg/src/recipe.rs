@@ -70,6 +70,8 @@ pub struct Release {
     pub tag: Option<String>,
     pub commit: Option<String>,
     pub submodules: bool,
+    /// A directory of sources, from that of the recipe.
+    pub path: Option<String>,
 }
 
 #[derive(Clone, Debug, Default)]

@@ -68,6 +68,10 @@ impl Repository {
         matches!(loaded.get(name), Some(Ok(None)))
     }
 
+    pub fn was_asked_for(&self, name: &str) -> bool {
+        lock(&self.loaded).contains_key(name)
+    }
+
     /// Evaluates these recipes on all cores. Their errors wait until they are asked for.
     pub fn prefetch(&self, names: &[impl AsRef<str> + Sync]) {
         in_parallel(names, |name| self.recipe(name.as_ref()).ok());

@@ -1,7 +1,7 @@
 //! A solved graph: one version and one value of each variant, for each package.
 
 use crate::spec::quoted;
-use crate::{Machine, Node, Spec, Version, Versions};
+use crate::{Flags, Machine, Node, Spec, Version, Versions};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
@@ -22,6 +22,9 @@ pub struct Package {
     /// `build_system` is among them only if the recipe offers several.
     #[serde(default)]
     pub variants: BTreeMap<String, Value>,
+    /// By their kind, such as `cflags`.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub flags: BTreeMap<String, String>,
     /// By name. They form no cycle.
     #[serde(default)]
     pub dependencies: Vec<Edge>,
@@ -55,7 +58,7 @@ pub struct Edge {
     pub virtuals: BTreeSet<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum DependencyType {
     Build,
@@ -79,6 +82,15 @@ impl Edge {
 }
 
 impl Value {
+    /// What a spec states, where no recipe says which kind of variant it is.
+    pub fn stated(wanted: &crate::Wanted) -> Self {
+        match Vec::from_iter(wanted.values.iter().cloned()) {
+            values if values == ["true"] || values == ["false"] => Self::Switch(values == ["true"]),
+            values if values.len() == 1 => Self::One(values.concat()),
+            values => Self::Many(values),
+        }
+    }
+
     /// As a spec spells them.
     pub fn words(&self) -> Vec<&str> {
         match self {
@@ -95,6 +107,7 @@ impl Package {
             name: name.to_owned(),
             version,
             variants: BTreeMap::new(),
+            flags: BTreeMap::new(),
             dependencies: Vec::new(),
             build_system: None,
             languages: Vec::new(),
@@ -128,7 +141,8 @@ impl fmt::Display for Package {
         variants.into_iter().try_for_each(|(name, value)| match value {
             Value::Switch(is_on) => write!(f, " {}{name}", if *is_on { '+' } else { '~' }),
             _ => write!(f, " {name}={}", quoted(&value.words().join(","))),
-        })
+        })?;
+        self.flags.iter().try_for_each(|(kind, text)| write!(f, " {kind}={}", quoted(text)))
     }
 }
 
@@ -188,7 +202,9 @@ impl Solution {
         let Some(package) = self.packages.get(name) else { return false };
         let is_below = |node: &Node| {
             let below = self.closure(package.dependencies.iter().map(|edge| &*edge.name));
-            self.is_among(node, &below)
+            let users = below.iter().copied().chain([package]);
+            self.is_waived(package, node)
+                || self.is_among(node, &below) && self.has_types(node, users)
                 || below.iter().chain([&package]).any(|it| it.languages.contains(&node.name))
         };
         let holds = match spec.node.name.is_empty() || package.answers_to(&spec.node.name) {
@@ -196,6 +212,18 @@ impl Solution {
             false => is_below(&spec.node),
         };
         holds && spec.below.iter().all(is_below)
+    }
+
+    /// Whether `dependency` has a condition that does not hold.
+    fn is_waived(&self, package: &Package, dependency: &Node) -> bool {
+        dependency.when.as_ref().is_some_and(|when| !self.satisfies(&package.name, when))
+    }
+
+    fn has_types<'a>(&self, node: &Node, users: impl Iterator<Item = &'a Package>) -> bool {
+        let leads_to_it =
+            |edge: &&Edge| edge.name == node.name || edge.virtuals.contains(&node.name);
+        let mut edges = users.flat_map(|it| &it.dependencies).filter(leads_to_it);
+        node.types.is_empty() || edges.any(|it| it.types.is_superset(&node.types))
     }
 
     fn is_among(&self, node: &Node, packages: &[&Package]) -> bool {
@@ -210,14 +238,24 @@ impl Solution {
             }
         };
         let is_direct = |direct: &Node| {
-            self.machine.compiles_with(direct).unwrap_or_else(|| {
-                let edges = package.dependencies.iter();
-                let packages: Vec<_> = edges.filter_map(|it| self.packages.get(&it.name)).collect();
-                package.languages.contains(&direct.name) || self.is_among(direct, &packages)
-            })
+            self.is_waived(package, direct)
+                || self.machine.compiles_with(direct).unwrap_or_else(|| {
+                    let edges = package.dependencies.iter();
+                    let packages: Vec<_> =
+                        edges.filter_map(|it| self.packages.get(&it.name)).collect();
+                    package.languages.contains(&direct.name)
+                        || self.is_among(direct, &packages)
+                            && self.has_types(direct, [package].into_iter())
+                })
+        };
+        let propagated = node.propagated.iter().filter(|it| package.values(it.0).is_some());
+        let has_flags = |wanted: &Flags| {
+            let own = package.flags.get(&wanted.kind).map_or("", String::as_str);
+            wanted.text.split_whitespace().all(|word| own.split_whitespace().any(|it| it == word))
         };
         has_version
-            && node.variants.iter().all(|(name, wanted)| {
+            && node.flags.iter().all(has_flags)
+            && node.variants.iter().chain(propagated).all(|(name, wanted)| {
                 package.values(name).is_some_and(|values| {
                     wanted.values.iter().all(|value| values.contains(&&**value))
                         && (!wanted.is_exact || values.len() == wanted.values.len())

@@ -10,13 +10,15 @@ mod formula;
 mod order;
 mod paths;
 mod preferences;
+mod propagation;
 mod search;
 mod variants;
 
 use crate::language::with_deep_stack;
 use crate::{Machine, Package, Repository, Solution, Spec};
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use encoding::Problem;
+use std::collections::BTreeMap;
 
 const MAX_ROUNDS: usize = 2000;
 
@@ -29,14 +31,16 @@ pub struct Request {
     pub installed: Vec<Package>,
     /// Each has a prefix. The variants that it does not state are taken to have their defaults.
     pub externals: Vec<Package>,
+    /// The packages that are never built, since their externals are declared. Each has the place that does so.
+    pub declared: BTreeMap<String, String>,
     /// Whether the packages that are asked for get their dependencies of the type `test`.
     pub tests: bool,
 }
 
 impl Request {
     pub fn new(specs: Vec<Spec>, machine: Machine) -> Self {
-        let (locked, installed, externals) = Default::default();
-        Self { specs, machine, locked, installed, externals, tests: false }
+        let (locked, installed, externals, declared) = Default::default();
+        Self { specs, machine, locked, installed, externals, declared, tests: false }
     }
 }
 
@@ -52,11 +56,34 @@ pub fn solve(repository: &Repository, request: &Request) -> Result<Solution> {
                 Err(involved) => bail!(explanation::explain(&problem, &clauses, &involved)),
             };
             if !paths::refine(&mut problem, &model)? {
-                return Ok(problem.solution(&model));
+                let solution = problem.solution(&model);
+                return check(request, &solution).map(|()| solution);
             }
         }
         bail!(
             "found no solution in {MAX_ROUNDS} rounds, which is the limit\nhint: name more versions or variants"
         )
     })
+}
+
+/// What a request asks that the clauses do not say.
+fn check(request: &Request, solution: &Solution) -> Result<()> {
+    for spec in &request.specs {
+        let mut roots = solution.roots.iter().map(|it| &solution.packages[it]);
+        let Some(root) = roots.find(|it| it.answers_to(&spec.node.name)) else { continue };
+        let members = solution.closure([&*root.name].into_iter());
+        let unconditional = spec.nodes().filter(|it| it.when.is_none());
+        for name in unconditional.flat_map(|it| it.propagated.keys()) {
+            ensure!(
+                members.iter().any(|it| it.values(name).is_some()),
+                "{spec}: neither {} nor a package below it has the variant '{name}'",
+                root.name
+            );
+        }
+        ensure!(
+            spec.nodes().all(|it| it.types.is_empty()) || solution.satisfies(&root.name, spec),
+            "{spec}: the dependency has other types in the solution"
+        );
+    }
+    Ok(())
 }

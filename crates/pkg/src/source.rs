@@ -7,6 +7,7 @@ use anyhow::{Context, Result, bail};
 use serde::Serialize;
 use std::cmp::Reverse;
 use std::fmt;
+use std::path::PathBuf;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub enum Source {
@@ -24,6 +25,8 @@ pub enum Source {
         commit: Option<String>,
         submodules: bool,
     },
+    /// On this machine, where it may be edited.
+    Directory(PathBuf),
     /// A bundle of other packages has none.
     None,
 }
@@ -36,6 +39,7 @@ impl fmt::Display for Source {
                 let reference = commit.as_ref().or(tag.as_ref()).or(branch.as_ref());
                 write!(f, "{url} at {}", reference.map_or("HEAD", String::as_str))
             }
+            Self::Directory(path) => path.display().fmt(f),
             Self::None => Ok(()),
         }
     }
@@ -45,6 +49,9 @@ impl Recipe {
     pub fn source(&self, version: &Version) -> Result<Source> {
         let release = self.release(version);
         let release = release.with_context(|| format!("{} has no version {version}", self.name))?;
+        if let Some(path) = &release.path {
+            return Ok(Source::Directory(self.file.with_file_name("").join(path)));
+        }
         let Release { sha256, git, branch, tag, commit, submodules, expand, .. } = release.clone();
         let place = self.place(release.line);
         let has_reference = branch.is_some() || tag.is_some() || commit.is_some();
@@ -61,7 +68,7 @@ impl Recipe {
                 bail!("{place}: the version {version} needs the `git` of its repository")
             }
             _ => bail!(
-                "{place}: the version {version} needs a `sha256`, or a `branch`, `tag` or `commit`"
+                "{place}: the version {version} needs a `sha256`, or a `branch`, `tag` or `commit`, or a `path`"
             ),
         }
     }

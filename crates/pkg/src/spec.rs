@@ -2,13 +2,16 @@
 
 mod parse;
 
-use crate::Versions;
+use crate::{DependencyType, Versions};
 pub use parse::SyntaxError;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 /// The keys that describe the machine, and no variant.
 pub(crate) const MACHINE_KEYS: [&str; 3] = ["platform", "os", "target"];
+/// The keys that give flags to compilers.
+pub(crate) const FLAG_KEYS: [&str; 6] =
+    ["cppflags", "cflags", "cxxflags", "fflags", "ldflags", "ldlibs"];
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Spec {
@@ -24,12 +27,28 @@ pub struct Node {
     pub name: String,
     pub versions: Versions,
     pub variants: BTreeMap<String, Wanted>,
+    /// `++name` or `name==value`: for the package and all below it that can have that value.
+    pub propagated: BTreeMap<String, Wanted>,
+    pub flags: Vec<Flags>,
     /// By one of [`MACHINE_KEYS`].
     pub machine: BTreeMap<String, String>,
     /// `%name`: the compiler, or a direct dependency.
     pub direct: Vec<Node>,
     /// `^[virtuals=mpi] mpich` or `%cxx=gcc`: what it must be the provider of.
     pub virtuals: Vec<String>,
+    /// `^[deptypes=link] zlib`: the types that the dependency on it must have.
+    pub types: BTreeSet<DependencyType>,
+    /// `^[when=+mpi] mpich`: nothing is asked unless its dependent is as this says.
+    pub when: Option<Box<Spec>>,
+}
+
+/// `cflags=-O3`, or with `==` also for all that the package links with.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Flags {
+    /// One of [`FLAG_KEYS`].
+    pub kind: String,
+    pub text: String,
+    pub is_propagated: bool,
 }
 
 /// `+name` wants the value `true`. With no values, from `name=*`, the variant need only exist.
@@ -61,6 +80,11 @@ impl Spec {
         nodes.flat_map(|node| [node].into_iter().chain(&node.direct))
     }
 
+    /// Flags and propagation tell how to build, so a solve cannot take them as a condition.
+    pub(crate) fn is_condition(&self) -> bool {
+        self.nodes().all(|node| node.flags.is_empty() && node.propagated.is_empty())
+    }
+
     /// In the recipe of `owner`, a spec that names another package is about a dependency.
     pub(crate) fn about(mut self, owner: &str) -> Self {
         if self.node.name == owner {
@@ -78,15 +102,33 @@ impl fmt::Display for Node {
             true => String::new(),
             false => self.virtuals.join(",") + "=",
         };
-        let mut words = vec![format!("{provided}{}{}", self.name, self.versions)];
-        for (name, Wanted { values, is_exact }) in &self.variants {
-            let values = Vec::from_iter(values.iter().map(String::as_str)).join(",");
-            words.push(match &*values {
-                "true" if !is_exact => format!("+{name}"),
-                "false" if !is_exact => format!("~{name}"),
-                "" => format!("{name}=*"),
-                _ => format!("{name}{}={}", if *is_exact { ":" } else { "" }, quoted(&values)),
-            });
+        let mut edge = Vec::new();
+        if !self.types.is_empty() {
+            let types = Vec::from_iter(self.types.iter().map(|it| it.name()));
+            edge.push(format!("deptypes={}", types.join(",")));
+        }
+        edge.extend(self.when.iter().map(|it| format!("when={}", quoted(&it.to_string()))));
+        let edge = if edge.is_empty() { String::new() } else { format!("[{}] ", edge.join(" ")) };
+        let mut words = vec![format!("{edge}{provided}{}{}", self.name, self.versions)];
+        for (variants, signs) in [(&self.variants, 1), (&self.propagated, 2)] {
+            let [on, off, equals] = ["+", "~", "="].map(|it| it.repeat(signs));
+            for (name, Wanted { values, is_exact }) in variants {
+                let values = Vec::from_iter(values.iter().map(String::as_str)).join(",");
+                let colon = if *is_exact { ":" } else { "" };
+                words.push(match &*values {
+                    "true" if !is_exact => format!("{on}{name}"),
+                    "false" if !is_exact => format!("{off}{name}"),
+                    "" => format!("{name}{equals}*"),
+                    _ => format!("{name}{colon}{equals}{}", quoted(&values)),
+                });
+            }
+        }
+        for Flags { kind, text, is_propagated } in &self.flags {
+            words.push(format!(
+                "{kind}{}{}",
+                if *is_propagated { "==" } else { "=" },
+                quoted(text)
+            ));
         }
         words.extend(self.machine.iter().map(|(key, value)| format!("{key}={value}")));
         words.extend(self.direct.iter().map(|node| format!("%{node}")));
@@ -95,7 +137,7 @@ impl fmt::Display for Node {
 }
 
 pub(crate) fn quoted(value: &str) -> String {
-    match !value.is_empty() && value.bytes().all(parse::is_value_byte) {
+    match !value.is_empty() && !value.starts_with('=') && value.bytes().all(parse::is_value_byte) {
         true => value.to_owned(),
         false if value.contains('\'') => format!("\"{value}\""),
         false => format!("'{value}'"),

@@ -12,6 +12,8 @@ mod diagnosis;
 mod interface;
 mod link;
 mod plain;
+mod proxies;
+mod retry_after;
 mod server;
 mod settings;
 mod standing;
@@ -28,4 +30,6 @@ pub use interface::{
     Download, Freshness, Input, InputFile, Policy, Remote, RemoteError, RemoteMode, SharedResult,
     Upload,
 };
-pub use settings::{BucketSettings, Keys, Proxies, Settings};
+pub use proxies::Proxies;
+pub use retry_after::retry_after;
+pub use settings::{BucketSettings, Keys, Settings};

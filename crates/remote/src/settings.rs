@@ -1,11 +1,8 @@
 //! How to reach a shared cache, and how to be let in.
 
-use crate::{Address, Policy};
+use crate::{Address, Policy, Proxies};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
-
-/// No proxy is used for this machine, or for the addresses at which a cloud gives out keys.
-const ALWAYS_DIRECT: &str = "localhost,127.0.0.0/8,::1,169.254.0.0/16";
 
 /// It has no `Debug`, since headers and keys are secret.
 #[derive(Clone)]
@@ -55,15 +52,6 @@ pub enum Keys {
     Service(Vec<(&'static str, String)>),
 }
 
-/// The URLs of the proxies, by the scheme of what is asked for.
-#[derive(Clone, Default)]
-pub struct Proxies {
-    pub http: Option<String>,
-    pub https: Option<String>,
-    /// As `no_proxy` has them.
-    pub exceptions: String,
-}
-
 impl Settings {
     /// With no credentials.
     pub fn new(address: Address, policy: Policy) -> Self {
@@ -91,12 +79,6 @@ impl Settings {
             (Address::S3(..), None) => true,
             (_, Some(address)) | (address, None) => address.host().is_some_and(|it| it.is_secure),
         }
-    }
-}
-
-impl Proxies {
-    pub(crate) fn all_exceptions(&self) -> String {
-        format!("{},{ALWAYS_DIRECT}", self.exceptions)
     }
 }
 

@@ -27,7 +27,7 @@ pub use probing::Prober;
 pub use reporter::{Reporter, Voice, start_debug_log};
 pub use session::{GraphLoader, RECORD, Session, SessionError, Standby};
 pub use settings::{Parallelism, Settings, ninja_program, unlimited_if_zero};
-pub use settings_file::packages::{PackageTable, mirror};
+pub use settings_file::packages::{ExternalTable, PackageTable, mirror};
 pub use settings_file::presets::parse_sanitizer;
 pub use settings_file::{NAME as SETTINGS_FILE, SettingsFile};
 pub use single_command::link;

@@ -101,10 +101,9 @@ impl SettingsFile {
         ensure!(bytes.len() as u64 <= LARGEST, "{}: it is larger than 1 MiB", unreadable());
         let text =
             hone_base::text::decode(&bytes).map_err(|it| anyhow!("{}: {it}", unreadable()))?;
-        let mut file = Self { path, ..Self::default() };
-        let parsed = file.parse(&text, directory, environment);
-        file.text = text;
-        parsed.map_err(|fault| anyhow!(file.describe(&fault)))?;
+        let mut file = Self { path, text: text.clone(), ..Self::default() };
+        file.parse(&text, directory, environment)
+            .map_err(|fault| anyhow!(file.describe(&fault)))?;
         Ok(Some(file))
     }
 
@@ -115,16 +114,11 @@ impl SettingsFile {
     /// Where a setting stands, as `FILE:LINE`.
     pub fn place_of(&self, key: &str) -> Option<String> {
         let offset = self.values.iter().find(|it| it.key == key)?.offset;
-        Some(format!("{}:{}", self.path.display(), self.line_at(offset)))
-    }
-
-    /// The end of the file counts as its last line.
-    fn line_at(&self, offset: usize) -> usize {
-        1 + self.text.trim_end().bytes().take(offset).filter(|&byte| byte == b'\n').count()
+        Some(format!("{}:{}", self.path.display(), line_at(&self.text, offset)))
     }
 
     fn describe(&self, Fault { offset, message }: &Fault) -> String {
-        let number = self.line_at(*offset);
+        let number = line_at(&self.text, *offset);
         let line = self.text.lines().nth(number - 1).unwrap_or_default();
         let line = line.trim().replace(char::is_control, " ");
         // A header may be a secret, and errors end up in logs.
@@ -155,8 +149,12 @@ impl SettingsFile {
                     self.generators = each.collect::<Checked<_>>()?;
                 }
                 "pkg" => {
-                    self.packages =
-                        Some(packages::PackageTable::read(&entry, directory, environment)?)
+                    self.packages = Some(packages::PackageTable::read(
+                        &entry,
+                        &self.text,
+                        directory,
+                        environment,
+                    )?)
                 }
                 "defaults" => self.defaults = presets::defaults(&entry, environment)?,
                 "presets" => self.presets = presets::read(&entry, environment)?,
@@ -170,6 +168,11 @@ impl SettingsFile {
         }
         Ok(())
     }
+}
+
+/// The end of the file counts as its last line.
+fn line_at(text: &str, offset: usize) -> usize {
+    1 + text.trim_end().bytes().take(offset).filter(|&byte| byte == b'\n').count()
 }
 
 /// A key that belongs to another table is as likely as a misspelt one.

@@ -14,6 +14,8 @@ pub struct PkgArguments {
     /// A URL or a directory in which to look for sources first
     #[arg(global = true, long, value_name = "URL")]
     pub mirror: Vec<String>,
+    #[command(flatten)]
+    pub develop: DevelopOptions,
     /// Download nothing
     #[arg(global = true, long)]
     pub offline: bool,
@@ -28,6 +30,19 @@ pub struct PkgArguments {
     pub json: bool,
     #[command(flatten)]
     pub project: ProjectOptions,
+}
+
+#[derive(Args, Clone)]
+pub struct DevelopOptions {
+    /// Build a package from this directory, in place of its recipe's source
+    #[arg(global = true, long = "develop", value_name = "NAME=DIR", value_parser = parse_checkout)]
+    pub checkouts: Vec<(String, PathBuf)>,
+}
+
+fn parse_checkout(text: &str) -> Result<(String, PathBuf), &'static str> {
+    let parts =
+        text.split_once('=').filter(|it| hone_pkg::is_package_name(it.0) && !it.1.is_empty());
+    parts.map(|(name, directory)| (name.into(), directory.into())).ok_or("expected NAME=DIR")
 }
 
 #[derive(Subcommand)]
@@ -51,7 +66,7 @@ pub enum PkgCommand {
     Install(InstallOptions),
     /// Only download their sources, for use offline
     Fetch(InstallOptions),
-    /// Write the project's hone.lock
+    /// Pin this configuration's packages in the project's hone.lock
     Lock(RelockOptions),
     /// Detect packages that are on the system, and use them from now on
     Find(FindOptions),
@@ -104,9 +119,15 @@ pub struct RelockOptions {
     /// Choose this package afresh
     #[arg(long, value_name = "NAME")]
     pub update: Vec<String>,
-    /// Choose all afresh
+    /// Choose all of this configuration's packages afresh
     #[arg(long)]
     pub fresh: bool,
+    /// Remove the pins of all other configurations
+    #[arg(long)]
+    pub prune: bool,
+    /// Only remove the pins of a configuration, named as in the file
+    #[arg(long, value_name = "CONFIGURATION", conflicts_with_all = ["update", "fresh", "prune"])]
+    pub remove: Vec<String>,
 }
 
 #[derive(Args)]

@@ -1,5 +1,6 @@
 //! The options that choose a project and its configuration, and those of a build.
 
+use super::pkg::DevelopOptions;
 use anyhow::{Context, Result};
 use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
@@ -30,6 +31,11 @@ pub struct BuildOptions {
     /// Precompile the headers that C++ sources share; debug information may differ
     #[arg(long)]
     pub precompile: bool,
+    /// Fail unless hone.lock pins every package as it is to be built
+    #[arg(long)]
+    pub locked: bool,
+    #[command(flatten)]
+    pub develop: DevelopOptions,
 }
 
 // They are global so that they may follow a command of `hone cache`.

@@ -136,7 +136,9 @@ impl ProjectBuild {
         let mut console = Reporter::plain(project.environment());
         let source = project.source_directory();
         let mut packages = Provider {
-            settings: &services::package_settings(&settings)?,
+            settings: &services::package_settings(&settings)?
+                .developing(&options.develop.checkouts),
+            is_locked: options.locked,
             engine: services::package_engine(&settings, source, parallelism, options.verbose)?,
             runner: &Wiring::new(&settings, parallelism),
             facts: &*services.facts,

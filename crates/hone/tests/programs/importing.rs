@@ -112,7 +112,7 @@ fn a_lock_file_makes_a_solve_repeatable() {
     assert!(solve("--lock my.lock --update mpich").contains("mpich@4.2.9"));
     assert!(sandbox.read("my.lock").contains("4.2.9"));
 
-    sandbox.edit("my.lock", "\"format\": 1", "\"format\": 99");
+    sandbox.edit("my.lock", "\"format\": 2", "\"format\": 99");
     sandbox
         .fails("hone pkg solve --recipes r app --lock my.lock", &["my.lock", "its format is 99"]);
     assert!(sandbox.read("my.lock").contains("99"));

@@ -1,13 +1,18 @@
 //! Installing packages, and using them. Every download is from a server that the test has started.
 
+mod declared;
+mod developing;
+mod downloads;
 mod failures;
 mod finding;
 mod imported;
+mod locking;
 mod projects;
 mod real;
 mod server;
 mod shared;
 mod sources;
+mod spec_flags;
 
 use crate::sandbox::Sandbox;
 use server::Server;

@@ -25,6 +25,17 @@ fn its_lock_file_holds_a_solve_to_its_version_and_variants() {
 }
 
 #[test]
+fn its_lock_file_keeps_its_pins_when_it_is_written_again() {
+    let sandbox = first_release();
+    sandbox.write("BUILD.hone", "dependency(option.string('spec', default = 'note'))");
+    sandbox.ok(
+        "rm -r site/prefixes; hone build --locked; rm -r site/prefixes; hone pkg lock -D spec=sys",
+    );
+    assert_eq!(sandbox.ok("hone pkg lock"), "note@1.0 +loud\n");
+    assert!(!sandbox.read("hone.lock").contains("unnamed"));
+}
+
+#[test]
 fn its_packages_and_externals_are_listed_used_and_removed() {
     let sandbox = first_release();
     let list = || sandbox.ok("hone pkg list | sed \"s|$PWD/||\"");

@@ -76,6 +76,12 @@ pub fn run(
             configure.args(settings.sanitizers().iter().map(|it| format!("--sanitize={it}")));
             configure.args(settings.target.iter().map(|it| format!("--target={it}")));
             configure.args(options::of(plan, &flags(build)?, build.runs_tests));
+            // CMake puts `LDFLAGS` before the objects, where a library has no effect.
+            if let Some(libraries) = build.flags.get("ldlibs").filter(|_| plan.system == "cmake") {
+                configure.args(
+                    ["C", "CXX"].map(|it| format!("-DCMAKE_{it}_STANDARD_LIBRARIES={libraries}")),
+                );
+            }
             log.run("configuring", &configure, console)
         }
         Phase::Build => log.run("the build", hone("build").args(&plan.build_targets), console),
@@ -109,7 +115,7 @@ fn flags(build: &Build<'_>) -> Result<Flags> {
         link.extend(build.library_flags());
     }
     Ok([("CFLAGS", &compile), ("CXXFLAGS", &compile), ("LDFLAGS", &link)].map(|(name, own)| {
-        let users = build.configuration.settings.variable(name).unwrap_or_default();
+        let users = build.users_flags(name);
         (name, format!("{} {users}", spell(own)).trim().to_owned())
     }))
 }

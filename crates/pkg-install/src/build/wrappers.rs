@@ -73,7 +73,7 @@ fn for_compiler(build: &Build<'_>, compiler: &[String], flags_variable: &str) ->
             .map(|it| String::from_utf8_lossy(it).into())
             .collect()
     };
-    let users = |name: &str| words(settings.variable(name).unwrap_or_default());
+    let users = |name: &str| words(&build.users_flags(name));
     let recipes =
         |kind: &str| words(build.plan.injected_flags.get(kind).map_or("", String::as_str));
     let (tuned, mut link) = build.configuration.tuning_flags(build.install_tree)?;

@@ -106,10 +106,10 @@ impl Search {
     /// The common tools that a solve has asked for, that have no recipe, and that are on `PATH`.
     pub fn missed_tools(
         repository: &Repository,
-        known: &[Installed],
+        known: &[Package],
         environment: &Environment,
     ) -> Vec<Installed> {
-        let is_unknown = |name: &&str| known.iter().all(|it| it.package.name != *name);
+        let is_unknown = |name: &&str| known.iter().all(|it| it.name != *name);
         let is_missed = |it: &&(&str, &str)| {
             repository.has_missed(it.0) && repository.providers(it.0).is_ok_and(|it| it.is_empty())
         };
@@ -176,7 +176,7 @@ impl Search {
     }
 
     /// Running pkg-config for each of thousands of recipes would take minutes.
-    fn module_names(&self) -> &[String] {
+    pub(super) fn module_names(&self) -> &[String] {
         self.module_names.get_or_init(|| {
             let mut directories = self.modules.clone();
             if self.has_default_modules {
@@ -319,7 +319,7 @@ fn guess_version(file: &Path, is_library: bool) -> Option<Version> {
     Version::parse(NUMBER.as_ref()?.find(&text)?.as_str()).ok()
 }
 
-fn external(package: Package, prefix: PathBuf, evidence: Evidence) -> Installed {
+pub(super) fn external(package: Package, prefix: PathBuf, evidence: Evidence) -> Installed {
     let mut record = Installed::new(Package { external: Some(prefix.clone()), ..package }, prefix);
     record.evidence = Some(evidence);
     record
@@ -332,7 +332,7 @@ fn prefix_of(file: &Path) -> PathBuf {
     inner.parent().unwrap_or(file).to_owned()
 }
 
-fn library_directories(prefix: &Path) -> Vec<PathBuf> {
+pub(super) fn library_directories(prefix: &Path) -> Vec<PathBuf> {
     let own = prefix.join("lib").join(Platform::host().gnu_triple());
     [own].into_iter().chain(LIBRARY_DIRECTORIES.map(|it| prefix.join(it))).collect()
 }

@@ -1,27 +1,30 @@
 //! From a recipe's sources to a `SourcePlan`, with every branch and tag resolved to a commit.
 
 use super::Schedule;
+use crate::checkout::Checkout;
 use crate::download::{Download, show};
 use crate::git;
 use crate::source_plan::{Origin, Patch, PatchContent, SourcePlan};
 use anyhow::{Context, Result, ensure};
 use hone_base::{Digest, MessageSink};
-use hone_pkg::{Commits, Package, Recipe, Source};
+use hone_pkg::{Lock, Package, Recipe, Source};
 
 impl Schedule {
-    /// Settles on a commit for each branch and tag of the solution.
-    pub fn commits(&mut self, console: &mut dyn MessageSink) -> Result<Commits> {
+    /// The pins of the solution, with a commit for each of its branches and tags.
+    pub fn lock(&mut self, console: &mut dyn MessageSink) -> Result<Lock> {
         let solution = self.solution.clone();
         for package in solution.packages.values().filter(|it| it.external.is_none()) {
             let Some(recipe) = self.repository.recipe(&package.name)? else { continue };
             for resource in recipe.resources_for(&solution) {
                 self.origin(&recipe, Some(&resource.name), resource.source.clone(), console)?;
             }
-            if let Ok(source) = recipe.source(&package.version) {
+            if let Ok(source @ Source::Git { .. }) = recipe.source(&package.version) {
                 self.origin(&recipe, None, source, console)?;
             }
         }
-        Ok(self.commits.clone())
+        let mut lock = Lock::of(&solution, &self.repository)?;
+        lock.commits.clone_from(&self.commits);
+        Ok(lock)
     }
 
     pub(super) fn source_plan(
@@ -30,7 +33,11 @@ impl Schedule {
         package: &Package,
         console: &mut dyn MessageSink,
     ) -> Result<SourcePlan> {
-        let origin = self.origin(recipe, None, recipe.source(&package.version)?, console)?;
+        let source = match self.checkouts.get(&package.name) {
+            Some(checkout) => Source::Directory(checkout.clone()),
+            None => recipe.source(&package.version)?,
+        };
+        let origin = self.origin(recipe, None, source, console)?;
         let mut resources = Vec::new();
         for resource in recipe.resources_for(&self.solution) {
             let origin =
@@ -51,6 +58,11 @@ impl Schedule {
     ) -> Result<Option<Origin>> {
         Ok(Some(match source {
             Source::None => return Ok(None),
+            Source::Directory(directory) => {
+                let checkout = Checkout::read(&directory, &self.install_tree.root)?;
+                self.files_read.extend(checkout.paths().chain([directory]));
+                Origin::Checkout(checkout)
+            }
             Source::Archive { urls, sha256, expand: true } => {
                 Origin::Archive(download(recipe, &urls, &sha256)?)
             }
@@ -78,6 +90,11 @@ impl Schedule {
     ) -> Result<String> {
         let reference = repository.commit.is_none().then(|| repository.reference.clone());
         let locked = self.commits.remove(&key).filter(|it| Some(&it.0) == reference.as_ref());
+        ensure!(
+            !self.is_locked || locked.is_some() || reference.is_none(),
+            "the lock file has no commit for {}\nhint: `hone pkg lock` adds it",
+            repository.reference
+        );
         repository.commit = repository.commit.or(locked.map(|it| it.1));
         let commit = repository.commit(&self.install_tree, self.follows_branches, console)?;
         self.files_read.push(repository.pin(&self.install_tree));

@@ -63,7 +63,8 @@ pub fn suits_any_processor(schedule: &Schedule, job: &Job, work: &Work) -> bool 
     let settings = &schedule.configuration(job.role).settings;
     let users =
         ["CC", "CXX", "CFLAGS", "CXXFLAGS"].map(|it| settings.variable(it).unwrap_or_default());
-    let users = users.join(" ");
+    let own = job.record.package.flags.values().map(String::as_str);
+    let users = Vec::from_iter(users.into_iter().chain(own)).join(" ");
     let chooses = |text: &[u8]| {
         let starts = FOR_SOME_PROCESSORS.into_iter().flat_map(|it| text.find_iter(it));
         let is_in_flag = |byte: &u8| byte.is_ascii_alphanumeric() || b"-=+.".contains(byte);

@@ -52,7 +52,16 @@ fn spec(text: &str) -> Result<Spec> {
 
 fn conditions(when: Option<Value<'_>>, owner: &str) -> Result<Vec<Spec>> {
     let texts = when.map(strings).transpose()?.unwrap_or_default();
-    texts.iter().map(|text| Ok(spec(text)?.about(owner))).collect()
+    texts.iter().map(|text| condition(text, owner)).collect()
+}
+
+fn condition(text: &str, owner: &str) -> Result<Spec> {
+    let spec = spec(text)?;
+    ensure!(
+        spec.is_condition(),
+        "{text:?} is a condition, so it can have no flags or doubled sign"
+    );
+    Ok(spec.about(owner))
 }
 
 fn sha256(digest: Option<String>) -> Result<Option<String>> {
@@ -148,6 +157,7 @@ pub fn directives(builder: &mut GlobalsBuilder) {
         #[starlark(require = named)] tag: Option<String>,
         #[starlark(require = named)] commit: Option<String>,
         #[starlark(require = named, default = false)] submodules: bool,
+        #[starlark(require = named)] path: Option<String>,
         #[starlark(require = named, default = false)] preferred: bool,
         #[starlark(require = named, default = false)] deprecated: bool,
         eval: &mut Evaluator,
@@ -158,6 +168,10 @@ pub fn directives(builder: &mut GlobalsBuilder) {
         if let Some(other) = recipe.release(&version) {
             bail!("the version {name} is declared on line {} already", other.line);
         }
+        let is_fetched =
+            [&sha256, &url, &git, &branch, &tag, &commit].iter().any(|it| it.is_some());
+        ensure!(path.is_none() || !is_fetched, "a version with a `path` can have no other source");
+        ensure!(path.as_deref() != Some(""), "the `path` is empty");
         recipe.releases.push(Release {
             version,
             line,
@@ -171,6 +185,7 @@ pub fn directives(builder: &mut GlobalsBuilder) {
             tag,
             commit,
             submodules,
+            path,
         });
         Ok(NoneType)
     }
@@ -259,8 +274,7 @@ pub fn directives(builder: &mut GlobalsBuilder) {
         msg: Option<String>,
         eval: &mut Evaluator<'v, '_, '_>,
     ) -> anyhow::Result<NoneType> {
-        let what =
-            |owner: &str| Ok(Conflict { spec: self::spec(spec)?.about(owner), message: msg });
+        let what = |owner: &str| Ok(Conflict { spec: condition(spec, owner)?, message: msg });
         state(eval, when, |it| &mut it.conflicts, what)
     }
 

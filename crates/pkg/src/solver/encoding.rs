@@ -3,11 +3,12 @@
 use super::explanation::Fact;
 use super::formula::{Choice, FALSE, Formula, Literal, Model, TRUE};
 use super::paths::{self, Reach};
+use super::propagation::Propagation;
 use super::variants::VariantState;
 use super::{Request, preferences};
 use crate::{
-    DependencyType, Edge, LANGUAGES, Node, Package, Recipe, Release, Repository, Solution, Spec,
-    Version, Versions,
+    DependencyType, Edge, LANGUAGES, Node, Package, Range, Recipe, Release, Repository, Solution,
+    Spec, Stated, Value, Variant, Version, Versions,
 };
 use anyhow::Result;
 use foldhash::HashMap;
@@ -30,6 +31,7 @@ pub struct Problem<'a> {
     pub reaches: Vec<Reach>,
     /// How many of `reaches` come from the request itself.
     pub asked_reaches: usize,
+    pub propagations: Vec<Propagation>,
     reach_indices: HashMap<(Id, Id, bool), usize>,
 }
 
@@ -89,6 +91,7 @@ pub enum Question {
     Matches(Node),
     Provides(String, Versions),
     IsProvidedBy(Id),
+    IsExternal,
 }
 
 impl<'a> Problem<'a> {
@@ -103,6 +106,7 @@ impl<'a> Problem<'a> {
             roots: Vec::new(),
             reaches: Vec::new(),
             asked_reaches: 0,
+            propagations: Vec::new(),
             reach_indices: HashMap::default(),
         };
         for spec in BTreeSet::from_iter(&request.specs) {
@@ -184,7 +188,7 @@ impl<'a> Problem<'a> {
             Some(recipe) if is_external || !recipe.releases.is_empty() => {
                 self.encode_package(id, &recipe)
             }
-            None if is_external => self.encode_package(id, &Arc::default()),
+            None if is_external => self.encode_package(id, &Arc::new(self.stand_in(&name))),
             _ if LANGUAGES.contains(&&*name) => self.vertices[id].kind = Kind::Language,
             _ => self.encode_virtual(id, &self.repository.providers(&name)?),
         }
@@ -195,6 +199,26 @@ impl<'a> Problem<'a> {
             self.vertices[id].answers.insert(question, answer);
         }
         Ok(())
+    }
+
+    /// The recipe of externals that have none. Each has just the variants that it states.
+    fn stand_in(&self, name: &str) -> Recipe {
+        let mut recipe = Recipe { name: name.into(), ..Recipe::default() };
+        for external in self.request.externals.iter().filter(|it| it.name == name) {
+            let versions = Versions(vec![Range::Exactly(external.version.clone())]);
+            let when = vec![Spec { node: Node { versions, ..Node::default() }, below: Vec::new() }];
+            for (name, value) in &external.variants {
+                let what = Variant {
+                    name: name.clone(),
+                    is_switch: matches!(value, Value::Switch(_)),
+                    is_multi: matches!(value, Value::Many(_)),
+                    default: value.words().into_iter().map(Into::into).collect(),
+                    ..Variant::default()
+                };
+                recipe.variants.push(Stated { what, when: when.clone(), line: 0 });
+            }
+        }
+        recipe
     }
 
     fn encode_virtual(&mut self, id: Id, recipes: &[Arc<Recipe>]) {
@@ -252,6 +276,10 @@ impl<'a> Problem<'a> {
         self.vertices[id].kind = Kind::Package { recipe: recipe.clone(), candidates, choice };
         let is_release = self.is_candidate(id, |it| it.external.is_none());
         let is_built = self.formula.all([self.vertices[id].is_present, is_release]);
+        if self.request.declared.contains_key(&self.vertices[id].name) {
+            let fact = self.fact(Fact::Declared(id));
+            self.formula.add([!is_built], Some(fact));
+        }
         self.encode_variants(id, recipe);
 
         let is_tested = self.request.tests && self.roots.contains(&id);
@@ -318,10 +346,34 @@ impl<'a> Problem<'a> {
         let holds = self.condition(id, [spec]);
         self.formula.add([!guard, self.vertices[id].is_present], Some(fact));
         self.formula.add([!guard, holds], Some(fact));
-        for node in spec.nodes().filter(|node| !node.variants.is_empty()) {
-            let id = self.id(&node.name);
-            self.note_asked(id, node, guard);
+        self.note_demanded(guard, id, &spec.node, fact);
+        for node in &spec.below {
+            self.note_dependency(guard, id, node, fact);
         }
+    }
+
+    /// Records all that `node` asks of `id` beyond its condition.
+    fn note_demanded(&mut self, guard: Literal, id: Id, node: &Node, fact: usize) {
+        self.note_asked(id, node, guard);
+        if node.flags.iter().any(|it| !it.is_propagated) {
+            let is_external = self.ask(id, Question::IsExternal);
+            self.formula.add([!guard, !is_external], Some(fact));
+        }
+        if !node.flags.is_empty() || !node.propagated.is_empty() {
+            let (node, reached) = (node.clone(), BTreeSet::new());
+            self.propagations.push(Propagation { guard, from: id, node, fact, reached });
+        }
+        for direct in &node.direct {
+            if self.request.machine.compiles_with(direct).is_none() {
+                self.note_dependency(guard, id, direct, fact);
+            }
+        }
+    }
+
+    fn note_dependency(&mut self, guard: Literal, from: Id, node: &Node, fact: usize) {
+        let applies = self.condition(from, node.when.as_deref());
+        let (guard, to) = (self.formula.all([guard, applies]), self.id(&node.name));
+        self.note_demanded(guard, to, node, fact);
     }
 
     fn note_asked(&mut self, id: Id, node: &Node, guard: Literal) {
@@ -355,7 +407,10 @@ impl<'a> Problem<'a> {
     fn matches(&mut self, id: Id, node: &Node, reaches: &mut Vec<usize>) -> Literal {
         let machine = &self.request.machine;
         if !node.machine.iter().all(|(key, value)| machine.has(key, value))
-            || node.direct.iter().any(|it| machine.compiles_with(it) == Some(false))
+            || node
+                .direct
+                .iter()
+                .any(|it| it.when.is_none() && machine.compiles_with(it) == Some(false))
         {
             return FALSE;
         }
@@ -365,8 +420,12 @@ impl<'a> Problem<'a> {
             let own = Node { versions, variants, ..Node::default() };
             parts.push(self.ask(id, Question::Matches(own)));
         }
-        for direct in node.direct.iter().filter(|it| machine.compiles_with(it).is_none()) {
-            parts.push(self.has_below(id, direct, true, reaches));
+        for direct in &node.direct {
+            match machine.compiles_with(direct) {
+                None => parts.push(self.has_below(id, direct, true, reaches)),
+                Some(false) => parts.push(!self.condition(id, direct.when.as_deref())),
+                Some(true) => {}
+            }
         }
         self.formula.all(parts)
     }
@@ -386,12 +445,20 @@ impl<'a> Problem<'a> {
             parts.push(self.reach(from, provided, is_direct, reaches));
             parts.push(self.ask(provided, Question::IsProvidedBy(to)));
         }
-        self.formula.all(parts)
+        let (applies, holds) =
+            (self.condition(from, node.when.as_deref()), self.formula.all(parts));
+        self.formula.any([!applies, holds])
     }
 
     /// The literal for a path between two vertices. Here it only implies that `to` is present; `paths`
     /// adds more clauses when a model gets it wrong.
-    fn reach(&mut self, from: Id, to: Id, is_direct: bool, reaches: &mut Vec<usize>) -> Literal {
+    pub fn reach(
+        &mut self,
+        from: Id,
+        to: Id,
+        is_direct: bool,
+        reaches: &mut Vec<usize>,
+    ) -> Literal {
         let index = *self.reach_indices.entry((from, to, is_direct)).or_insert_with(|| {
             let holds = self.formula.boolean();
             self.formula.add([!holds, self.vertices[to].is_present], None);
@@ -451,6 +518,9 @@ impl<'a> Problem<'a> {
                 }
                 self.formula.any(ways)
             }
+            (Kind::Package { .. }, Question::IsExternal) => {
+                self.is_candidate(id, |it| it.external.is_some())
+            }
             // Let the explanation blame the missing package, and not its lack of a version.
             (Kind::Language | Kind::Missing, Question::Matches(_) | Question::Provides(..)) => TRUE,
             _ => FALSE,
@@ -501,6 +571,7 @@ impl<'a> Problem<'a> {
         for (provider, text) in provided {
             solution.packages.entry(provider).and_modify(|it| it.provides.push(text));
         }
+        self.give_flags(model, &mut solution);
         solution
     }
 

@@ -25,7 +25,8 @@ pub enum Fact {
     Sticky(Id, usize),
     Provides(Id, String),
     Together(Id, usize),
-    External(String),
+    External(Id, String),
+    Declared(Id),
     Missing(Id),
     Unreachable(Id, Id),
     /// The facts of the links along the path.
@@ -104,6 +105,12 @@ pub fn explain(problem: &Problem<'_>, clauses: &[&Clause], involved: &[usize]) -
 }
 
 fn hint(problem: &Problem<'_>, fact: usize) -> Option<String> {
+    if let Fact::Declared(id) = problem.facts[fact] {
+        let name = &problem.vertices[id].name;
+        return Some(format!(
+            "\nhint: with `buildable = true` there, hone may build another {name}"
+        ));
+    }
     let Fact::Missing(id) = problem.facts[fact] else { return None };
     let name = &problem.vertices[id].name;
     if let Some(directory) = problem.repository.with_python_for(name) {
@@ -200,9 +207,15 @@ fn fact_lines(problem: &Problem<'_>, fact: usize) -> Vec<Line> {
             let names = listed(stated.what.iter().map(|it| it.0.clone()));
             vec![line(&recipe, stated, "provides", &format!(" {names} only together"), None)]
         }
-        Fact::External(package) => {
+        Fact::External(id, _) | Fact::Declared(id)
+            if let Some(line) = declaration(problem, name(*id)) =>
+        {
+            vec![line]
+        }
+        Fact::External(_, package) => {
             vec![plain(format!("the system has {package}, with defaults for its other variants"))]
         }
+        Fact::Declared(_) => Vec::new(),
         &Fact::Missing(id) if problem.repository.has(name(id)) => {
             vec![plain(format!("{}: {} has no version", recipe_of(problem, id).place(1), name(id)))]
         }
@@ -226,6 +239,13 @@ fn fact_lines(problem: &Problem<'_>, fact: usize) -> Vec<Line> {
     }
 }
 
+fn declaration(problem: &Problem<'_>, name: &str) -> Option<Line> {
+    let place = problem.request.declared.get(name)?;
+    let externals = problem.request.externals.iter().filter(|it| it.name == name);
+    let externals = listed(externals.map(ToString::to_string));
+    Some(plain(format!("{place}: {name} is declared as the external {externals}")))
+}
+
 fn leads_to(problem: &Problem<'_>, id: Id, to: Id) -> bool {
     id == to
         || (problem.is_virtual(id) && problem.vertices[id].links.iter().any(|link| link.to == to))
@@ -243,11 +263,15 @@ fn impossible_demands(problem: &Problem<'_>, owner: &str, node: &Node) -> Vec<Li
         }
         _ => return Vec::new(),
     };
-    let place =
-        |line| if recipe.name.is_empty() { "the system".into() } else { recipe.place(line) };
+    let place = |line| match problem.request.declared.get(name) {
+        _ if !recipe.file.as_os_str().is_empty() => recipe.place(line),
+        Some(place) => place.clone(),
+        None => "the system".into(),
+    };
 
     let mut lines = Vec::new();
     if !candidates.iter().any(|it| node.versions.contains(&it.version)) {
+        lines.extend(declaration(problem, name));
         let versions = BTreeSet::from_iter(candidates.iter().map(|it| &it.version));
         let versions = listed(versions.into_iter().rev().map(ToString::to_string));
         let place = place(recipe.releases.first().map_or(1, |it| it.line));

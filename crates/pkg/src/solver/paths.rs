@@ -36,6 +36,7 @@ pub fn refine(problem: &mut Problem<'_>, model: &Model) -> Result<bool> {
         return problem.read(unread).map(|()| true);
     }
     has_changed |= preferences::favour_present_providers(problem, model);
+    has_changed |= problem.extend_propagations(model);
     Ok(has_changed || refute_paths(problem, model)? || problem.hold_sticky_variants(model))
 }
 

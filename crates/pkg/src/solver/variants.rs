@@ -145,7 +145,7 @@ impl Problem<'_> {
                 let is_used = self.is_candidate(id, |it| it.external == Some(external));
                 let default = variant.default.iter().map(String::as_str).collect();
                 let actual = external.values(name).unwrap_or(default);
-                let fact = self.fact(Fact::External(external.to_string()));
+                let fact = self.fact(Fact::External(id, external.to_string()));
                 for (value, &has) in &state.values {
                     let agrees = if actual.contains(&&**value) { has } else { !has };
                     add(&[!is_used, !counts, agrees], fact);
@@ -157,7 +157,7 @@ impl Problem<'_> {
 
     /// The clauses for this round only, since a recipe that is encoded later may loosen them.
     pub fn temporary_clauses(&mut self) -> Vec<Clause> {
-        let mut clauses = Vec::new();
+        let mut clauses = self.propagation_clauses();
         for id in 0..self.vertices.len() {
             let Kind::Package { recipe, .. } = &self.vertices[id].kind else { continue };
             let (recipe, variants) = (recipe.clone(), self.vertices[id].variants.iter());
@@ -191,6 +191,7 @@ impl Problem<'_> {
             for (value, &has) in &state.values {
                 let askers =
                     vertex.asked.iter().filter(|it| it.0 == name && it.1 == *value).map(|it| it.2);
+                let askers = askers.chain(self.propagators(id, name, value));
                 let literals = askers.chain([!vertex.is_present, is_external, !counts, !has]);
                 let is_change = !recipe.variants[index].what.default.contains(value);
                 clauses.extend(Clause::new(literals, Some(fact)).filter(|_| is_change));

@@ -1,8 +1,10 @@
 //! Spack's syntax for specs.
 
-use super::{MACHINE_KEYS, Node, Spec, Wanted, spelled};
+use super::{FLAG_KEYS, Flags, MACHINE_KEYS, Node, Spec, Wanted, spelled};
+use crate::DependencyType;
 use crate::machine::is_compiler;
 use crate::version::{Range, Version, Versions, is_version_byte};
+use std::collections::BTreeMap;
 use std::fmt;
 
 const MAX_BYTES: usize = 64 << 10;
@@ -142,6 +144,8 @@ impl<'a> Parser<'a> {
                 b'+' | b'~' | b'-' => self.switch(owner)?,
                 b'%' => {
                     self.at += 1;
+                    // `%%` passes a choice on to dependencies, and a graph has one compiler and one of each package anyway.
+                    self.eat("%");
                     node.direct.push(self.dependency('%')?);
                 }
                 _ if self.is_at_key() => self.setting(owner)?,
@@ -157,15 +161,10 @@ impl<'a> Parser<'a> {
     }
 
     fn dependency(&mut self, sign: char) -> Parsed<Node> {
-        let (sign_at, mut virtuals) = (self.at - 1, Vec::new());
+        let (sign_at, mut node) = (self.at - 1, Node::default());
         if self.eat("[") {
             while self.peek().is_some() && !self.rest().starts_with(']') {
-                let (start, key) = (self.at, self.word());
-                if !matches!(key, "virtuals" | "deptypes") || !self.eat("=") {
-                    return self.fail(start, "expected 'virtuals=', 'deptypes=' or ']'");
-                }
-                let values = self.value()?.split(',').map(str::to_owned);
-                virtuals.extend(values.filter(|_| key == "virtuals"));
+                self.edge_attribute(&mut node)?;
             }
             if !self.eat("]") {
                 return self.fail(sign_at + 1, "this '[' is never closed");
@@ -175,15 +174,44 @@ impl<'a> Parser<'a> {
         let mut ahead = Self { ..*self };
         let listed = ahead.take(|byte| is_version_byte(byte) || byte == b',');
         if !listed.is_empty() && ahead.eat("=") {
-            virtuals.extend(listed.split(',').map(str::to_owned));
+            node.virtuals.extend(listed.split(',').map(str::to_owned));
             self.at = ahead.at;
         }
         match self.name() {
             name if name.is_empty() => {
                 self.fail(sign_at, format!("expected a name after '{sign}'"))
             }
-            name => Ok(Node { name, virtuals, ..Node::default() }),
+            name => Ok(Node { name, ..node }),
         }
+    }
+
+    fn edge_attribute(&mut self, node: &mut Node) -> Parsed<()> {
+        let (start, key) = (self.at, self.word());
+        if !matches!(key, "virtuals" | "deptypes" | "when") || !self.eat("=") {
+            return self.fail(start, "expected 'virtuals=', 'deptypes=', 'when=' or ']'");
+        }
+        let value = self.value(|byte| is_value_byte(byte) || b"%^@".contains(&byte))?;
+        match key {
+            "virtuals" => node.virtuals.extend(value.split(',').map(str::to_owned)),
+            "deptypes" => {
+                for name in value.split(',') {
+                    match DependencyType::ALL.into_iter().find(|it| it.name() == name) {
+                        Some(known) => node.types.insert(known),
+                        None => return self.fail(start, "a type is build, link, run or test"),
+                    };
+                }
+            }
+            _ => match Spec::parse(value) {
+                Ok(when) if when.is_condition() && when.node.name.is_empty() => {
+                    node.when = Some(when.into())
+                }
+                Ok(_) => return self.fail(start, "a condition has no name, flags or doubled sign"),
+                Err(error) => {
+                    return self.fail(start, format!("in this condition, {}", error.message));
+                }
+            },
+        }
+        Ok(())
     }
 
     fn versions(&mut self, node: &mut Node) -> Parsed<()> {
@@ -234,33 +262,37 @@ impl<'a> Parser<'a> {
         let name = self.word();
         if name.is_empty() {
             return self.fail(start, format!("expected the name of a variant after '{signs}'"));
-        } else if signs.len() > 1 {
-            return self
-                .fail(start, "a variant takes one sign; it is not passed on to dependencies");
+        } else if !["+", "~", "-", "++", "~~", "--"].contains(&signs) {
+            return self.fail(start, "a variant takes one sign, or the same one twice");
         }
-        let values = [(signs == "+").to_string()].into();
-        self.want(start, node, name, Wanted { values, is_exact: false })
+        let values = [signs.starts_with('+').to_string()].into();
+        let variants = if signs.len() == 2 { &mut node.propagated } else { &mut node.variants };
+        self.want(start, variants, name, Wanted { values, is_exact: false })
     }
 
     fn setting(&mut self, node: &mut Node) -> Parsed<()> {
         let (start, key, is_exact) = (self.at, self.word(), self.eat(":"));
-        if self.eat("==") {
-            return self.fail(start, "write one '='; a variant is not passed on to dependencies");
-        }
         self.at += 1;
-        let value = self.value()?;
+        let is_propagated = self.eat("=");
+        let value = self.value(is_value_byte)?;
         let settings: Vec<_> = match key {
             "arch" | "architecture" if value.contains('-') => {
                 MACHINE_KEYS.into_iter().zip(value.splitn(3, '-')).collect()
             }
             _ if MACHINE_KEYS.contains(&key) => vec![(key, value)],
+            _ if FLAG_KEYS.contains(&key) => {
+                node.flags.push(Flags { kind: key.into(), text: value.into(), is_propagated });
+                return Ok(());
+            }
             _ if value.split(',').any(str::is_empty) && !value.is_empty() => {
                 return self.fail(start, format!("a value of '{key}' is empty"));
             }
             _ => {
                 let values = value.split(',').filter(|_| value != "*");
                 let values = values.map(|it| spelled(it.trim()).to_owned()).collect();
-                return self.want(start, node, key, Wanted { values, is_exact });
+                let variants =
+                    if is_propagated { &mut node.propagated } else { &mut node.variants };
+                return self.want(start, variants, key, Wanted { values, is_exact });
             }
         };
         for (key, value) in settings.into_iter().filter(|it| !matches!(it.1, "" | "None" | "*")) {
@@ -271,19 +303,25 @@ impl<'a> Parser<'a> {
         Ok(())
     }
 
-    fn want(&self, start: usize, node: &mut Node, name: &str, wanted: Wanted) -> Parsed<()> {
-        match node.variants.insert(name.to_owned(), wanted) {
-            Some(old) if old != node.variants[name] => {
+    fn want(
+        &self,
+        start: usize,
+        variants: &mut BTreeMap<String, Wanted>,
+        name: &str,
+        wanted: Wanted,
+    ) -> Parsed<()> {
+        match variants.insert(name.to_owned(), wanted) {
+            Some(old) if old != variants[name] => {
                 self.fail(start, format!("the variant '{name}' has another value already"))
             }
             _ => Ok(()),
         }
     }
 
-    fn value(&mut self) -> Parsed<&'a str> {
+    fn value(&mut self, is_bare: fn(u8) -> bool) -> Parsed<&'a str> {
         let start = self.at;
         let Some(quote) = ["'", "\""].into_iter().find(|quote| self.eat(quote)) else {
-            return match self.take(is_value_byte) {
+            return match self.take(is_bare) {
                 "" => self.fail(start - 1, "expected a value after '='"),
                 value => Ok(value),
             };
@@ -312,6 +350,10 @@ mod tests {
             ("languages=c,c++ pic=True", "languages=c,c++ +pic"),
             ("arch=linux-None-x86_64:", "platform=linux target=x86_64:"),
             ("^[virtuals=blas,lapack] openblas %c,cxx=gcc", "^blas,lapack=openblas %c,cxx=gcc"),
+            ("a ^[when=+x] b %[when=%c]c=gcc", "a ^[when=+x] b %[when='%c'] c=gcc"),
+            ("a %%[deptypes=build when='@2 ~x'] b", "a %[deptypes=build when='@2 ~x'] b"),
+            ("a++x --y k==1 l:==2,3", "a k==1 l:==2,3 ++x ~~y"),
+            ("a cflags='-O3 -Wl,a,,b' ldlibs==-lm", "a cflags='-O3 -Wl,a,,b' ldlibs==-lm"),
             ("builtin.a k:=x flags='-O2 -g' any=*", "a any=* flags='-O2 -g' k:=x"),
         ] {
             assert_eq!(Spec::parse(text).unwrap().to_string(), expected);
@@ -327,6 +369,8 @@ mod tests {
             ("zlib@2:1 +x", "     ^^^", "range is empty"),
             ("zlib@1 @2 +x", "       ^^", "one '@'"),
             ("zlib +a ~a", "        ^^", "another value"),
+            ("zlib +~a", "     ^^^", "one sign"),
+            ("a ^[when=+] b", "    ^^^^^^", "in this condition"),
             ("zlib +", "     ^", "name of a variant"),
             ("zlib k=", "      ^", "expected a value"),
             ("zlib ^", "     ^", "expected a name"),
@@ -343,7 +387,7 @@ mod tests {
     proptest! {
         #![proptest_config(ProptestConfig { cases: 3000, rng_seed: proptest::test_runner::RngSeed::Fixed(1), ..ProptestConfig::default() })]
         #[test]
-        fn what_is_read_prints_as_itself(text in r"(a|b1|gcc|1\.2|target|[ @:,=+~^%'é\[\]]){0,9}") {
+        fn what_is_read_prints_as_itself(text in r"(a|b1|gcc|1\.2|target|cflags=|\^\[when=|[ @:,=+~^%'é\[\]]){0,9}") {
             if let Ok(spec) = Spec::parse(&text) {
                 prop_assert_eq!(Spec::parse(&spec.to_string()), Ok(spec));
             }

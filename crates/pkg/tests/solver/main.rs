@@ -4,6 +4,7 @@
 #![cfg(test)]
 
 mod brute_force;
+mod edges;
 mod failures;
 mod methods;
 mod preferences;

@@ -1,7 +1,7 @@
 //! Which of several solutions is chosen.
 
 use crate::{Recipes, check, outcome, repository, request};
-use hone_pkg::{Lock, Package, Request, Value, Version};
+use hone_pkg::{Lock, LockFile, Package, Purpose, Request, Value, Version};
 
 const THREE: &str = "version('1')\nversion('2')\nversion('3')";
 
@@ -190,8 +190,10 @@ fn a_lock_keeps_versions_variants_and_providers_and_notices_another_checksum() {
     let (directory, first) = repository(MPI);
     let solution = hone_pkg::solve(&first, &request("app ^mpich@3")).unwrap();
     let file = directory.path().join("hone.lock");
-    Lock::of(&solution, &first).unwrap().write(&file).unwrap();
-    let locked = Lock::read(&file).unwrap().unwrap().packages;
+    let (mut written, purpose) = (LockFile::default(), Purpose::of(&request("app")));
+    written.set("any", purpose.clone(), Lock::of(&solution, &first).unwrap());
+    written.write(&file).unwrap();
+    let locked = LockFile::read(&file).unwrap().unwrap().pins(&purpose, None).packages;
     assert_eq!(hone_pkg::solve(&first, &Request { locked, ..request("app") }).unwrap(), solution);
 
     let with_sum = |digit: &str| {

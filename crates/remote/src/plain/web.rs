@@ -4,9 +4,9 @@
 use super::objects::Refusal;
 use crate::link::{Link, Outlook, root_cause};
 use crate::settings::read_pem;
-use crate::{Keys, Settings};
+use crate::{Keys, Settings, retry_after};
 use bytes::Bytes;
-use http::header::{CONTENT_LENGTH, RETRY_AFTER};
+use http::header::CONTENT_LENGTH;
 use http::{HeaderMap, Method, StatusCode};
 use http_body_util::BodyExt;
 use object_store::client::{
@@ -14,10 +14,8 @@ use object_store::client::{
 };
 use object_store::http::HttpBuilder;
 use object_store::{ClientOptions, ObjectStore, RetryConfig};
-use reqwest::redirect::Policy;
-use reqwest::{Certificate, Identity, NoProxy, Proxy};
+use reqwest::{Certificate, Identity};
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
 
 const LARGEST_OBJECT: usize = 64 << 20;
 
@@ -108,7 +106,7 @@ fn judge(method: &Method, status: StatusCode, headers: &HeaderMap, body: &[u8]) 
         404 | 409 if code != "NoSuchBucket" => return None,
         401 | 403 => Outlook::Denied,
         400 if code == "ExpiredToken" => Outlook::Denied,
-        429 | 503 => Outlook::Busy(header(RETRY_AFTER.as_str()).and_then(delay)),
+        429 | 503 => Outlook::Busy(retry_after(headers)),
         408 | 500 | 502 | 504 => Outlook::Passing,
         _ => Outlook::Final,
     };
@@ -130,28 +128,9 @@ fn judge(method: &Method, status: StatusCode, headers: &HeaderMap, body: &[u8]) 
     Some(Refusal { outlook, cause, hint, may_be_missing })
 }
 
-/// `Retry-After` has seconds or a date.
-fn delay(text: &str) -> Option<Duration> {
-    text.trim().parse().map(Duration::from_secs).ok().or_else(|| {
-        let time = SystemTime::from(chrono::DateTime::parse_from_rfc2822(text).ok()?);
-        Some(time.duration_since(SystemTime::now()).unwrap_or_default())
-    })
-}
-
 fn client(settings: &Settings) -> Result<reqwest::Client, String> {
-    #[allow(deprecated, reason = "the provider that is advised takes minutes to compile")]
-    let _ = rustls::crypto::ring::default_provider().install_default();
     let failure = |error: reqwest::Error| format!("cannot set up HTTP: {}", root_cause(&error));
-    let mut builder = reqwest::Client::builder()
-        .user_agent(concat!("hone/", env!("CARGO_PKG_VERSION")))
-        .redirect(Policy::none())
-        .no_proxy();
-    let proxies = &settings.proxies;
-    let named = proxies.http.iter().map(Proxy::http).chain(proxies.https.iter().map(Proxy::https));
-    for proxy in named {
-        let proxy = proxy.map_err(|_| "a proxy's variable holds no URL")?;
-        builder = builder.proxy(proxy.no_proxy(NoProxy::from_string(&proxies.all_exceptions())));
-    }
+    let mut builder = settings.proxies.client()?;
     if let Some(file) = &settings.ca_file {
         builder = builder
             .tls_certs_only(Certificate::from_pem_bundle(&read_pem(file)?).map_err(failure)?);

@@ -92,16 +92,11 @@ impl Sources {
         }))
     }
 
-    /// As curl and gRPC name them. `HTTP_PROXY` does not count, since a web server may set it.
     fn proxies(&self, address: &Address) -> Proxies {
-        let first = |names: &[&str]| self.first_variable(names).map(|it| it.0);
-        let for_grpc = first(&["grpc_proxy"]).filter(|_| !address.is_plain());
-        let proxy =
-            |names| for_grpc.clone().or(first(names)).or(first(&["all_proxy", "ALL_PROXY"]));
-        Proxies {
-            http: proxy(&["http_proxy"]),
-            https: proxy(&["https_proxy", "HTTPS_PROXY"]),
-            exceptions: first(&["no_proxy", "NO_PROXY"]).unwrap_or_default(),
+        let usual = Proxies::from_variables(|name| self.users_variable(name));
+        match self.users_variable("grpc_proxy").filter(|_| !address.is_plain()) {
+            Some(proxy) => Proxies { http: Some(proxy.clone()), https: Some(proxy), ..usual },
+            None => usual,
         }
     }
 

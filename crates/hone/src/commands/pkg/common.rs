@@ -17,8 +17,10 @@ impl PkgArguments {
 
     pub fn settings(&self, environment: &Environment) -> Result<(Rc<Settings>, PackageSettings)> {
         let settings = Settings::read(&self.directory(), environment)?;
-        let (mut packages, here) =
-            (crate::services::package_settings(&settings)?, environment.directory.clone());
+        let (mut packages, here) = (
+            crate::services::package_settings(&settings)?.developing(&self.develop.checkouts),
+            environment.directory.clone(),
+        );
         packages.recipes.splice(..0, self.recipes.iter().cloned());
         packages
             .install_tree
@@ -30,13 +32,26 @@ impl PkgArguments {
 
     pub fn build_options(&self) -> BuildOptions {
         let (project, jobs, verbose) = (self.project.clone(), self.jobs, self.verbose);
-        BuildOptions { project, jobs, verbose, keep_going: false, check: false, precompile: false }
+        BuildOptions {
+            project,
+            jobs,
+            verbose,
+            keep_going: false,
+            check: false,
+            precompile: false,
+            locked: false,
+            develop: self.develop.clone(),
+        }
     }
 }
 
 pub fn listing<'a>(packages: impl Iterator<Item = &'a Installed>, as_json: bool) -> String {
     let line = |it: &Installed| {
-        let how = if it.evidence.is_some() { "of the system" } else { &it.compiled_as };
+        let how = match (&it.evidence, &it.checkout) {
+            (Some(_), _) => "of the system".into(),
+            (_, Some(checkout)) => format!("{}, from {}", it.compiled_as, checkout.display()),
+            _ => it.compiled_as.clone(),
+        };
         format!("{}  ({how})  {}\n", it.package, it.prefix.display())
     };
     let object = |it: &Installed| {

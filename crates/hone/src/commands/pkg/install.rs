@@ -1,6 +1,7 @@
 //! `hone pkg install`, `fetch` and `lock`.
 
 use super::common::listing;
+use super::locking::Locking;
 use crate::arguments::pkg::{InstallOptions, LockOptions, PkgArguments, RelockOptions};
 use crate::commands::directories::{locate, request};
 use crate::commands::output::print;
@@ -8,7 +9,7 @@ use crate::commands::project_build::ProjectBuild;
 use anyhow::{Context, Result, ensure};
 use hone_base::{Environment, MessageSink};
 use hone_cc::Mode;
-use hone_pkg::{Request, Spec};
+use hone_pkg::{LockFile, Request, Spec};
 use hone_pkg_install::{
     Installer, LOCK_FILE, PackageConfiguration, PackageSettings, Role, Schedule, Tuning,
 };
@@ -20,6 +21,8 @@ use std::sync::Arc;
 struct Wanted {
     specs: Vec<(Spec, Option<Role>)>,
     configuration: Configuration,
+    /// The options of the project, if the specs are its own.
+    project: Option<Configuration>,
 }
 
 pub fn install(
@@ -33,16 +36,19 @@ pub fn install(
         true => of_project(arguments, &packages)?,
         false => of_arguments(arguments, &options.specs, environment)?,
     };
+    let hint = "give a SPEC, call `dependency`, or set pkg.specs in hone.toml";
+    ensure!(!wanted.specs.is_empty(), "the project has no packages\nhint: {hint}");
     let (repository, package_configuration) =
         (packages.repository()?, wanted.package_configuration(environment)?);
     let machine = package_configuration.machine();
     let request = Request { tests: options.test, ..Request::new(wanted.specs(), machine) };
-    let is_cross = package_configuration.is_cross();
-    let solved = options.lock.solve(arguments, &packages, &repository, request, is_cross)?;
+    let mut locking = Locking::open(&options.lock, arguments, &request, wanted.project.as_ref())?;
+    let solved =
+        locking.solve(&packages, &repository, request, package_configuration.platform())?;
 
     let console = &mut Reporter::plain(environment);
     let schedule = Schedule::new(&packages.install_tree, repository, solved, package_configuration);
-    let mut schedule = options.lock.pin(arguments, schedule.following_branches(), console)?;
+    let mut schedule = locking.pin(schedule.following_branches(), console)?;
     let specs = wanted.specs.iter();
     let roots = specs.filter_map(|(spec, role)| Some(schedule.add_root(spec, (*role)?, console)));
     let roots = roots.collect::<Result<Vec<_>>>()?;
@@ -74,19 +80,45 @@ pub fn lock(
     options: &RelockOptions,
     environment: &Environment,
 ) -> Result<i32> {
-    let (_, packages) = arguments.settings(environment)?;
+    let (path, console) =
+        (arguments.directory().join(LOCK_FILE), &mut Reporter::plain(environment));
+    if !options.remove.is_empty() {
+        let file = LockFile::read(&path)?;
+        let mut file = file.with_context(|| format!("there is no lock file {}", path.display()))?;
+        options.remove.iter().try_for_each(|it| file.remove(it))?;
+        file.write(&path)?;
+        console.inform(&format!("wrote {}", path.display()));
+        return Ok(0);
+    }
+    let (_, mut packages) = arguments.settings(environment)?;
+    // The lock file is for other machines too, which have no such checkouts.
+    packages.checkouts.clear();
     let (wanted, repository) = (of_project(arguments, &packages)?, packages.repository()?);
+    // A configuration may have lost its last package, and its pins must then go.
+    let hint = "call `dependency`, or set pkg.specs in hone.toml";
+    ensure!(!wanted.specs.is_empty() || path.exists(), "the project has no packages\nhint: {hint}");
     let package_configuration = wanted.package_configuration(environment)?;
     let request = Request::new(wanted.specs(), package_configuration.machine());
-    let file = arguments.directory().join(LOCK_FILE);
-    let lock = LockOptions::writing(file.clone(), options.update.clone(), options.fresh);
+    let (update, fresh) = (options.update.clone(), options.fresh);
+    let writing = LockOptions { lock: Some(path.clone()), locked: false, update, fresh };
+    let mut locking = Locking::open(&writing, arguments, &request, wanted.project.as_ref())?;
+    let own = locking.configuration.clone();
+    locking.file.retain(|it| !options.prune || it == own);
     let solved =
-        lock.solve(arguments, &packages, &repository, request, package_configuration.is_cross())?;
-    let console = &mut Reporter::plain(environment);
+        locking.solve(&packages, &repository, request, package_configuration.platform())?;
     let schedule = Schedule::new(&packages.install_tree, repository, solved, package_configuration);
-    let schedule = lock.pin(arguments, schedule.following_branches(), console)?;
+    let schedule = locking.pin(schedule.following_branches(), console)?;
     super::solve::show(schedule.solution(), arguments.json);
-    console.inform(&format!("wrote {}", file.display()));
+    console.inform(&format!("wrote {}", path.display()));
+    for (name, lock) in locking.file.configurations().filter(|it| it.0 != own) {
+        let differs = |it: &&hone_pkg::Package| {
+            schedule.solution().packages.get(&it.name).is_some_and(|own| own.version != it.version)
+        };
+        let others = lock.packages.iter().filter(differs);
+        let others: String =
+            others.map(|it| format!(", with {}@{}", it.name, it.version)).collect();
+        console.inform(&format!("it also has the configuration '{name}'{others}"));
+    }
     Ok(0)
 }
 
@@ -98,10 +130,11 @@ impl Wanted {
     /// `%gcc` chooses the compiler, unless `CC` has.
     fn package_configuration(&self, environment: &Environment) -> Result<PackageConfiguration> {
         let (mut configuration, specs) = (self.configuration.clone(), self.specs());
-        let mut direct = specs.iter().flat_map(Spec::nodes).flat_map(|it| &it.direct);
         let own = PackageConfiguration::new(&configuration, &Tuning::default(), environment)?;
-        let named = direct
-            .find(|it| ["gcc", "clang"].contains(&&*it.name) && it.name != own.machine().compiler);
+        let named =
+            own.machine().compilers_named(&specs).into_iter().find(|it| {
+                ["gcc", "clang"].contains(&&*it.name) && it.name != own.machine().compiler
+            });
         match named.filter(|_| configuration.variable("CC").is_none()) {
             Some(compiler) => configuration.variables.insert("CC".into(), compiler.name.clone()),
             None => return Ok(own),
@@ -123,7 +156,7 @@ fn of_arguments(
     );
     let configuration = Configuration { mode: given.mode.or(Some(Mode::Release)), ..given };
     let specs = specs.into_iter().map(|it| (it, Some(Role::Library))).collect();
-    Ok(Wanted { specs, configuration })
+    Ok(Wanted { specs, configuration, project: None })
 }
 
 fn of_project(arguments: &PkgArguments, packages: &PackageSettings) -> Result<Wanted> {
@@ -145,7 +178,5 @@ fn of_project(arguments: &PkgArguments, packages: &PackageSettings) -> Result<Wa
     }
     let role = (!project.has_build_file()).then_some(Role::Library);
     specs.extend(packages.parsed_specs()?.into_iter().map(|it| (it, role)));
-    let hint = "give a SPEC, call `dependency`, or set pkg.specs in hone.toml";
-    ensure!(!specs.is_empty(), "the project has no packages\nhint: {hint}");
-    Ok(Wanted { specs, configuration })
+    Ok(Wanted { specs, configuration, project: Some(project.configuration_of_packages()) })
 }

@@ -62,9 +62,12 @@ pub fn find(
 
 pub fn list(arguments: &PkgArguments, words: &[String], environment: &Environment) -> Result<i32> {
     let (_, packages) = arguments.settings(environment)?;
+    let repository = packages.repository()?;
+    let declared = packages.externals.iter().map(|it| it.inspect(&repository, environment));
     let mut all = [
+        declared.collect::<Result<_>>()?,
         Installed::all(&packages.install_tree),
-        external::known(&packages.install_tree, &packages.repository()?, environment)?,
+        external::known(&packages.install_tree, &repository, environment)?,
     ]
     .concat();
     if !words.is_empty() {

@@ -1,13 +1,17 @@
 //! `hone pkg solve`.
 
 use super::info::{Fields, table};
+use super::locking::Locking;
 use crate::arguments::pkg::{PkgArguments, SolveOptions};
 use crate::commands::directories::request;
 use crate::commands::output::print;
 use anyhow::{Context, Error, Result};
 use hone_base::Environment;
 use hone_cc::{Platform, Preferences, Toolset};
-use hone_pkg::{Build, Machine, Package, Repository, Request, Solution, Spec, Task, Unconverted};
+use hone_pkg::{
+    Build, Machine, Package, Repository, Request, Solution, Source, Spec, Task, Unconverted,
+};
+use hone_pkg_install::Solved;
 use std::collections::BTreeSet;
 use std::io::Write;
 
@@ -20,17 +24,19 @@ pub fn solve(
     let (_, packages) = arguments.settings(environment)?;
     let repository = packages.repository()?;
     let machine = machine(arguments, &specs, environment)?;
-    let is_cross = request(&arguments.project, environment)?
-        .target
-        .is_some_and(|it| it != Platform::host().to_string());
+    let target = request(&arguments.project, environment)?.target;
+    let platform =
+        target.as_deref().map_or(Ok(Platform::host()), Platform::parse).map_err(Error::msg)?;
     let request = Request { tests: options.test, ..Request::new(specs, machine) };
-    let solution =
-        options.lock.solve(arguments, &packages, &repository, request, is_cross)?.solution;
-    warn_of_missing_directives(&repository, &solution)?;
-    show(&solution, arguments.json);
+    let mut locking = Locking::open(&options.lock, arguments, &request, None)?;
+    let solved = locking.solve(&packages, &repository, request, &platform)?;
+    locking.save(&solved, &repository)?;
+    let solution = &solved.solution;
+    warn_of_missing_directives(&repository, solution)?;
+    show(solution, arguments.json);
     let roots = solution.roots.iter().map(|name| &solution.packages[name]);
     for package in roots.filter(|it| options.plan && it.external.is_none()) {
-        print(&format!("\n{}", table(&plan(&repository, &solution, package, options.test)?)));
+        print(&format!("\n{}", table(&plan(&repository, &solved, package, options.test)?)));
     }
     Ok(0)
 }
@@ -38,7 +44,7 @@ pub fn solve(
 /// Nothing is installed, so names stand for the directories.
 fn plan(
     repository: &Repository,
-    solution: &Solution,
+    Solved { solution, checkouts, .. }: &Solved,
     package: &Package,
     run_tests: bool,
 ) -> Result<Fields> {
@@ -49,9 +55,13 @@ fn plan(
     let recipe = repository.recipe(name)?.context("it has no recipe")?;
     let is_make = matches!(&*plan.system, "autotools" | "makefile");
     let has_own_steps = plan.steps.iter().any(|it| !matches!(it.task, Task::Phase(_)));
+    let source = match checkouts.get(name) {
+        Some(checkout) => Source::Directory(checkout.clone()),
+        None => recipe.source(&package.version)?,
+    };
     Ok(vec![
         ("name", name.into()),
-        ("source", recipe.source(&package.version)?.to_string().into()),
+        ("source", source.to_string().into()),
         (
             "resources",
             recipe.resources_for(solution).iter().map(|it| it.source.to_string()).collect(),
