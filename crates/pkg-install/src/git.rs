@@ -12,7 +12,7 @@ use std::process::{Command, Stdio};
 #[derive(Clone)]
 pub struct Repository {
     pub url: String,
-    /// `refs/heads/…`, `refs/tags/…` or `HEAD`, for a version that names no commit.
+    /// `refs/heads/…`, `refs/tags/…`, `HEAD`, or the bare name of a tag or a branch, for a version that names no commit.
     pub reference: String,
     pub commit: Option<String>,
     pub has_submodules: bool,
@@ -49,8 +49,10 @@ impl Repository {
             let peeled = format!("{reference}^{{}}");
             let listing = git("/".as_ref(), &["ls-remote", "--", &self.url, reference, &peeled])?;
             let lines = || listing.lines().filter_map(|line| line.split_once('\t'));
-            let found =
-                lines().find(|it| it.1 == peeled).or_else(|| lines().find(|it| it.1 == reference));
+            let names = ["", "refs/tags/", "refs/heads/"].into_iter();
+            let mut names =
+                names.flat_map(|it| [format!("{it}{peeled}"), format!("{it}{reference}")]);
+            let found = names.find_map(|name| lines().find(|it| it.1 == name));
             Ok(found.with_context(|| format!("it has no {reference}"))?.0.to_owned())
         };
         let asked: Result<String> = match &known {

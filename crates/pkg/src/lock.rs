@@ -29,6 +29,7 @@ impl Lock {
         let (mut packages, mut sources) = (Vec::new(), BTreeMap::new());
         for package in solution.packages.values() {
             if package.external.is_none()
+                && package.git.is_none()
                 && let Some(recipe) = repository.recipe(&package.name)?
                 && let Some(release) = recipe.release(&package.version)
                 && let Some(pin) = release.sha256.as_ref().or(release.commit.as_ref())
@@ -56,7 +57,8 @@ impl Lock {
     /// Refuses a solution in which a locked version has other sources than it had.
     pub fn check(&self, solution: &Solution, repository: &Repository) -> Result<()> {
         let new = Self::of(solution, repository)?;
-        for Package { name, version, .. } in new.packages.iter().filter(|it| it.external.is_none())
+        for Package { name, version, .. } in
+            new.packages.iter().filter(|it| it.external.is_none() && it.git.is_none())
         {
             let pin = new.sources.get(name).map_or("no checksum or commit", String::as_str);
             if self.packages.iter().any(|it| it.name == *name && it.version == *version)

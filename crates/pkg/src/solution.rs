@@ -19,6 +19,9 @@ pub struct Solution {
 pub struct Package {
     pub name: String,
     pub version: Version,
+    /// The branch, tag or commit that a spec has put in the place of the version's source.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub git: Option<String>,
     /// `build_system` is among them only if the recipe offers several.
     #[serde(default)]
     pub variants: BTreeMap<String, Value>,
@@ -106,6 +109,7 @@ impl Package {
         Self {
             name: name.to_owned(),
             version,
+            git: None,
             variants: BTreeMap::new(),
             flags: BTreeMap::new(),
             dependencies: Vec::new(),
@@ -135,7 +139,8 @@ impl Package {
 
 impl fmt::Display for Package {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}@{}", self.name, self.version)?;
+        let git = self.git.as_ref().map(|it| format!("git.{it}=")).unwrap_or_default();
+        write!(f, "{}@{git}{}", self.name, self.version)?;
         let mut variants: Vec<_> = self.variants.iter().collect();
         variants.sort_by_key(|it| !matches!(it.1, Value::Switch(_)));
         variants.into_iter().try_for_each(|(name, value)| match value {
@@ -254,6 +259,7 @@ impl Solution {
             wanted.text.split_whitespace().all(|word| own.split_whitespace().any(|it| it == word))
         };
         has_version
+            && (node.git.is_none() || node.git == package.git)
             && node.flags.iter().all(has_flags)
             && node.variants.iter().chain(propagated).all(|(name, wanted)| {
                 package.values(name).is_some_and(|values| {

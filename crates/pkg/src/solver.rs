@@ -56,7 +56,7 @@ pub fn solve(repository: &Repository, request: &Request) -> Result<Solution> {
                 Err(involved) => bail!(explanation::explain(&problem, &clauses, &involved)),
             };
             if !paths::refine(&mut problem, &model)? {
-                let solution = problem.solution(&model);
+                let solution = problem.solution(&model)?;
                 return check(request, &solution).map(|()| solution);
             }
         }

@@ -2,7 +2,7 @@
 
 use crate::language::{self, Entry, VersionValue};
 use crate::version::runs;
-use crate::{Recipe, Release, Version};
+use crate::{Package, Recipe, Release, Version};
 use anyhow::{Context, Result, bail};
 use serde::Serialize;
 use std::cmp::Reverse;
@@ -25,6 +25,8 @@ pub enum Source {
         commit: Option<String>,
         submodules: bool,
     },
+    /// A branch, a tag or a commit; only the repository can tell which.
+    GitReference { url: String, name: String, submodules: bool },
     /// On this machine, where it may be edited.
     Directory(PathBuf),
     /// A bundle of other packages has none.
@@ -39,6 +41,7 @@ impl fmt::Display for Source {
                 let reference = commit.as_ref().or(tag.as_ref()).or(branch.as_ref());
                 write!(f, "{url} at {}", reference.map_or("HEAD", String::as_str))
             }
+            Self::GitReference { url, name, .. } => write!(f, "{url} at {name}"),
             Self::Directory(path) => path.display().fmt(f),
             Self::None => Ok(()),
         }
@@ -46,6 +49,18 @@ impl fmt::Display for Source {
 }
 
 impl Recipe {
+    /// That of its version, unless a spec has named a Git reference.
+    pub fn source_of(&self, package: &Package) -> Result<Source> {
+        let Some(reference) = &package.git else { return self.source(&package.version) };
+        let release = self.release(&package.version);
+        let url = release.and_then(|it| it.git.clone()).or(self.git.clone());
+        let url =
+            url.with_context(|| format!("{} names no `git` repository", self.file.display()))?;
+        let submodules =
+            release.map_or(self.releases.iter().any(|it| it.submodules), |it| it.submodules);
+        Ok(Source::GitReference { url, name: reference.clone(), submodules })
+    }
+
     pub fn source(&self, version: &Version) -> Result<Source> {
         let release = self.release(version);
         let release = release.with_context(|| format!("{} has no version {version}", self.name))?;

@@ -26,6 +26,8 @@ pub struct Node {
     /// Empty in a spec such as `@2 +asan`, which is about the package of its recipe.
     pub name: String,
     pub versions: Versions,
+    /// `@git.REF=1.2`: the branch, tag or commit that is built as the one version.
+    pub git: Option<String>,
     pub variants: BTreeMap<String, Wanted>,
     /// `++name` or `name==value`: for the package and all below it that can have that value.
     pub propagated: BTreeMap<String, Wanted>,
@@ -80,9 +82,10 @@ impl Spec {
         nodes.flat_map(|node| [node].into_iter().chain(&node.direct))
     }
 
-    /// Flags and propagation tell how to build, so a solve cannot take them as a condition.
+    /// References, flags and propagation tell how to build, so a solve cannot take them as a condition.
     pub(crate) fn is_condition(&self) -> bool {
-        self.nodes().all(|node| node.flags.is_empty() && node.propagated.is_empty())
+        self.nodes()
+            .all(|node| node.git.is_none() && node.flags.is_empty() && node.propagated.is_empty())
     }
 
     /// In the recipe of `owner`, a spec that names another package is about a dependency.
@@ -109,7 +112,12 @@ impl fmt::Display for Node {
         }
         edge.extend(self.when.iter().map(|it| format!("when={}", quoted(&it.to_string()))));
         let edge = if edge.is_empty() { String::new() } else { format!("[{}] ", edge.join(" ")) };
-        let mut words = vec![format!("{edge}{provided}{}{}", self.name, self.versions)];
+        let versions = self.versions.to_string();
+        let versions = self
+            .git
+            .as_ref()
+            .map_or(versions.clone(), |it| versions.replacen('@', &format!("@git.{it}"), 1));
+        let mut words = vec![format!("{edge}{provided}{}{versions}", self.name)];
         for (variants, signs) in [(&self.variants, 1), (&self.propagated, 2)] {
             let [on, off, equals] = ["+", "~", "="].map(|it| it.repeat(signs));
             for (name, Wanted { values, is_exact }) in variants {

@@ -18,7 +18,9 @@ impl Schedule {
             for resource in recipe.resources_for(&solution) {
                 self.origin(&recipe, Some(&resource.name), resource.source.clone(), console)?;
             }
-            if let Ok(source @ Source::Git { .. }) = recipe.source(&package.version) {
+            if let Ok(source @ (Source::Git { .. } | Source::GitReference { .. })) =
+                recipe.source_of(package)
+            {
                 self.origin(&recipe, None, source, console)?;
             }
         }
@@ -35,7 +37,7 @@ impl Schedule {
     ) -> Result<SourcePlan> {
         let source = match self.checkouts.get(&package.name) {
             Some(checkout) => Source::Directory(checkout.clone()),
-            None => recipe.source(&package.version)?,
+            None => recipe.source_of(package)?,
         };
         let origin = self.origin(recipe, None, source, console)?;
         let mut resources = Vec::new();
@@ -67,6 +69,14 @@ impl Schedule {
                 Origin::Archive(download(recipe, &urls, &sha256)?)
             }
             Source::Archive { urls, sha256, .. } => Origin::File(download(recipe, &urls, &sha256)?),
+            Source::GitReference { url, name, submodules } => {
+                let is_commit = name.len() >= 40 && name.bytes().all(|it| it.is_ascii_hexdigit());
+                let (url, commit) = (located(recipe, &url), is_commit.then(|| name.clone()));
+                let repository =
+                    git::Repository { url, reference: name, commit, has_submodules: submodules };
+                let commit = self.commit(recipe.name.clone(), repository.clone(), console)?;
+                Origin::Git(repository, commit)
+            }
             Source::Git { url, branch, tag, commit, submodules } => {
                 let named = tag
                     .map(|it| format!("refs/tags/{it}"))

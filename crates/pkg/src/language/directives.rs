@@ -59,7 +59,7 @@ fn condition(text: &str, owner: &str) -> Result<Spec> {
     let spec = spec(text)?;
     ensure!(
         spec.is_condition(),
-        "{text:?} is a condition, so it can have no flags or doubled sign"
+        "{text:?} is a condition, so it can have no Git reference, flags or doubled sign"
     );
     Ok(spec.about(owner))
 }

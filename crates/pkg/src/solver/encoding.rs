@@ -111,7 +111,7 @@ impl<'a> Problem<'a> {
         };
         for spec in BTreeSet::from_iter(&request.specs) {
             let (root, fact) =
-                (problem.id(&spec.node.name), problem.fact(Fact::Request(spec.clone())));
+                (problem.id(&spec.node.name), problem.fact(Fact::Request(spec.clone().into())));
             problem.demand(TRUE, root, spec, fact);
             problem.roots.push(root);
         }
@@ -267,7 +267,15 @@ impl<'a> Problem<'a> {
         let releases =
             releases.into_iter().map(|it| candidate(&it.version, None, it.is_deprecated));
         let externals = externals.into_iter().map(|it| candidate(&it.version, Some(it), false));
-        releases.chain(externals).collect()
+        // A reference may count as a version that the recipe lacks.
+        let nodes = self.request.specs.iter().flat_map(Spec::nodes);
+        let referred = nodes.filter(|it| it.name == name && it.git.is_some());
+        let referred =
+            BTreeSet::from_iter(referred.filter_map(|it| it.versions.0.first()?.lowest()));
+        let referred = referred
+            .into_iter()
+            .filter(|it| !recipe.releases.is_empty() && recipe.release(it).is_none());
+        releases.chain(referred.map(|it| candidate(it, None, false))).chain(externals).collect()
     }
 
     fn encode_package(&mut self, id: Id, recipe: &Arc<Recipe>) {
@@ -355,11 +363,11 @@ impl<'a> Problem<'a> {
     /// Records all that `node` asks of `id` beyond its condition.
     fn note_demanded(&mut self, guard: Literal, id: Id, node: &Node, fact: usize) {
         self.note_asked(id, node, guard);
-        if node.flags.iter().any(|it| !it.is_propagated) {
+        if node.git.is_some() || node.flags.iter().any(|it| !it.is_propagated) {
             let is_external = self.ask(id, Question::IsExternal);
             self.formula.add([!guard, !is_external], Some(fact));
         }
-        if !node.flags.is_empty() || !node.propagated.is_empty() {
+        if node.git.is_some() || !node.flags.is_empty() || !node.propagated.is_empty() {
             let (node, reached) = (node.clone(), BTreeSet::new());
             self.propagations.push(Propagation { guard, from: id, node, fact, reached });
         }
@@ -550,7 +558,7 @@ impl<'a> Problem<'a> {
         }
     }
 
-    pub fn solution(&self, model: &Model) -> Solution {
+    pub fn solution(&self, model: &Model) -> Result<Solution> {
         let name = |id| self.vertices[self.resolved(id, model)].name.clone();
         let members = paths::walk(self, &self.roots, |_, link| model.holds(link.is_active));
         let members: BTreeSet<_> = members.keys().chain(&self.roots).copied().collect();
@@ -572,7 +580,8 @@ impl<'a> Problem<'a> {
             solution.packages.entry(provider).and_modify(|it| it.provides.push(text));
         }
         self.give_flags(model, &mut solution);
-        solution
+        self.give_references(model, &mut solution)?;
+        Ok(solution)
     }
 
     fn package(&self, id: Id, model: &Model) -> Option<Package> {

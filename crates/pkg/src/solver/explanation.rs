@@ -17,7 +17,7 @@ const MAX_CLAUSES_TRIED: usize = 400_000;
 
 /// An index is that of a directive among those of its kind.
 pub enum Fact {
-    Request(Spec),
+    Request(Box<Spec>),
     Dependency(Id, usize),
     Conflict(Id, usize),
     Requirement(Id, usize),

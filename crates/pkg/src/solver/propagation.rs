@@ -1,12 +1,13 @@
-//! What a spec passes on to the packages below it: `++variant` and `variant==value`, and compiler flags.
+//! What a spec demands that is no condition: propagated variants, compiler flags and Git references.
 
 use super::encoding::{Id, Kind, Problem};
 use super::formula::{Clause, Literal, Model};
 use super::paths;
 use crate::{DependencyType, Node, Solution, Wanted};
+use anyhow::{Result, ensure};
 use std::collections::BTreeSet;
 
-/// A node with flags or propagated variants, which a spec demands of a package.
+/// A node with any of those, which a spec demands of a package.
 pub struct Propagation {
     pub guard: Literal,
     pub from: Id,
@@ -82,6 +83,19 @@ impl Problem<'_> {
             let is_listed = |value: &String| variant.values.iter().any(|it| it.0 == *value);
             variant.values.is_empty() || wanted.values.iter().all(is_listed)
         })
+    }
+
+    pub fn give_references(&self, model: &Model, solution: &mut Solution) -> Result<()> {
+        for Propagation { from, node, .. } in
+            self.propagations.iter().filter(|it| model.holds(it.guard))
+        {
+            let name = &self.vertices[self.resolved(*from, model)].name;
+            if let (Some(new), Some(package)) = (&node.git, solution.packages.get_mut(name)) {
+                let old = package.git.get_or_insert_with(|| new.clone());
+                ensure!(old == new, "{name} is asked for at both git.{old} and git.{new}");
+            }
+        }
+        Ok(())
     }
 
     /// A package's own flags come after those that it inherits, and so override them.

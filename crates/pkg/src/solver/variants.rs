@@ -56,6 +56,15 @@ impl Problem<'_> {
                     values.entry(value.clone()).or_insert(FALSE);
                 }
             }
+            // An external may have a value of an open variant that no spec names.
+            let is_open = definitions.iter().any(|it| it.1.what.values.is_empty());
+            for external in
+                self.request.externals.iter().filter(|it| is_open && it.name == recipe.name)
+            {
+                values.extend(
+                    external.values(name).into_iter().flatten().map(|it| (it.into(), FALSE)),
+                );
+            }
             if is_always && values.len() == 2 && definitions.iter().all(|it| it.1.what.is_switch) {
                 let is_on = self.formula.boolean();
                 for (value, literal) in values.values_mut().zip([!is_on, is_on]) {
@@ -68,7 +77,7 @@ impl Problem<'_> {
                 definitions: Vec::new(),
                 exists: if is_always { TRUE } else { self.formula.boolean() },
                 values,
-                is_open: definitions.iter().any(|it| it.1.what.values.is_empty()),
+                is_open,
                 is_held: false,
                 fact: self.fact(Fact::Variant(id, name.clone())),
                 conditions: BTreeMap::new(),

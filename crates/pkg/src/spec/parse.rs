@@ -205,7 +205,12 @@ impl<'a> Parser<'a> {
                 Ok(when) if when.is_condition() && when.node.name.is_empty() => {
                     node.when = Some(when.into())
                 }
-                Ok(_) => return self.fail(start, "a condition has no name, flags or doubled sign"),
+                Ok(_) => {
+                    return self.fail(
+                        start,
+                        "a condition has no name, Git reference, flags or doubled sign",
+                    );
+                }
                 Err(error) => {
                     return self.fail(start, format!("in this condition, {}", error.message));
                 }
@@ -216,17 +221,46 @@ impl<'a> Parser<'a> {
 
     fn versions(&mut self, node: &mut Node) -> Parsed<()> {
         let (start, mut ranges) = (self.at, Vec::new());
-        while ranges.is_empty() && self.eat("@") || self.peek().is_some() && self.eat(",") {
+        if self.eat("@git.") {
+            let (reference, version) = self.git_version(start)?;
+            node.git = Some(reference);
+            ranges.push(Range::Exactly(version));
+        }
+        while node.git.is_none()
+            && (ranges.is_empty() && self.eat("@") || self.peek().is_some() && self.eat(","))
+        {
             let sign_at = self.at - 1;
             self.peek();
             ranges.push(self.range(sign_at)?);
         }
         if !node.versions.is_any() {
+            self.at = self.at.max(start + 1);
             self.at = self.text[..self.at].trim_end().len();
             return self.fail(start, "a package can have one '@'; join ranges with ','");
         }
         node.versions = Versions(ranges);
         Ok(())
+    }
+
+    /// A reference such as `main` or `v1.2` is its own version, unless one follows.
+    fn git_version(&mut self, start: usize) -> Parsed<(String, Version)> {
+        let reference = self.take(|byte| is_version_byte(byte) || byte == b'/');
+        let is_plain = |it: &Version| {
+            it.is_branch()
+                || it.as_str().contains('.')
+                    && it.as_str().starts_with(|c: char| c.is_ascii_digit())
+        };
+        let version = match self.eat("=") {
+            true => self.version()?,
+            false => Version::parse(reference.trim_start_matches('v')).ok().filter(is_plain),
+        };
+        match version.filter(|_| reference.bytes().next().is_some_and(is_name_start)) {
+            Some(version) => Ok((reference.into(), version)),
+            None => self.fail(
+                start,
+                "expected a reference and the version that it counts as, as in @git.fix=1.2",
+            ),
+        }
     }
 
     fn range(&mut self, sign_at: usize) -> Parsed<Range> {
@@ -248,7 +282,7 @@ impl<'a> Parser<'a> {
     fn version(&mut self) -> Parsed<Option<Version>> {
         let (start, word) = (self.at, self.word());
         if word.starts_with("git.") {
-            return self.fail(start, "a git reference needs a `version` of its own in the recipe");
+            return self.fail(start, "a Git reference cannot be part of a range");
         }
         match word {
             "" => Ok(None),
@@ -354,6 +388,7 @@ mod tests {
             ("a %%[deptypes=build when='@2 ~x'] b", "a %[deptypes=build when='@2 ~x'] b"),
             ("a++x --y k==1 l:==2,3", "a k==1 l:==2,3 ++x ~~y"),
             ("a cflags='-O3 -Wl,a,,b' ldlibs==-lm", "a cflags='-O3 -Wl,a,,b' ldlibs==-lm"),
+            ("a@git.v1.2 ^b@git.my/fix=3 +x", "a@git.v1.2=1.2 ^b@git.my/fix=3 +x"),
             ("builtin.a k:=x flags='-O2 -g' any=*", "a any=* flags='-O2 -g' k:=x"),
         ] {
             assert_eq!(Spec::parse(text).unwrap().to_string(), expected);
@@ -371,6 +406,7 @@ mod tests {
             ("zlib +a ~a", "        ^^", "another value"),
             ("zlib +~a", "     ^^^", "one sign"),
             ("a ^[when=+] b", "    ^^^^^^", "in this condition"),
+            ("a@git.fix", " ^^^^^^^^", "counts as"),
             ("zlib +", "     ^", "name of a variant"),
             ("zlib k=", "      ^", "expected a value"),
             ("zlib ^", "     ^", "expected a name"),
@@ -387,7 +423,7 @@ mod tests {
     proptest! {
         #![proptest_config(ProptestConfig { cases: 3000, rng_seed: proptest::test_runner::RngSeed::Fixed(1), ..ProptestConfig::default() })]
         #[test]
-        fn what_is_read_prints_as_itself(text in r"(a|b1|gcc|1\.2|target|cflags=|\^\[when=|[ @:,=+~^%'é\[\]]){0,9}") {
+        fn what_is_read_prints_as_itself(text in r"(a|b1|gcc|1\.2|target|cflags=|@git\.|\^\[when=|[ @:,=+~^%'é\[\]]){0,9}") {
             if let Ok(spec) = Spec::parse(&text) {
                 prop_assert_eq!(Spec::parse(&spec.to_string()), Ok(spec));
             }

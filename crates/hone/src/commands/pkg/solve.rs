@@ -57,7 +57,7 @@ fn plan(
     let has_own_steps = plan.steps.iter().any(|it| !matches!(it.task, Task::Phase(_)));
     let source = match checkouts.get(name) {
         Some(checkout) => Source::Directory(checkout.clone()),
-        None => recipe.source(&package.version)?,
+        None => recipe.source_of(package)?,
     };
     Ok(vec![
         ("name", name.into()),

@@ -67,6 +67,8 @@ fn a_branch_is_followed_unless_it_is_locked_and_a_tag_or_a_commit_stays() {
         ),
     );
     assert_eq!(["a@1", "a@2", "a@main"].map(|it| made(&yard, it)), ["one\n", "two\n", "two\n"]);
+    let named = ["a@git.one=2", "a@git.main=7", &format!("a@git.{}=7", first.trim())];
+    assert_eq!(named.map(|it| made(&yard, it)), ["one\n", "two\n", "one\n"]);
     yard.write("own/BUILD.hone", "print(dependency('a@main')[PackageInfo].prefix)");
     yard.ok("hone pkg lock -C own");
     commit("three");
