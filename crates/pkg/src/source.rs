@@ -2,11 +2,12 @@
 
 use crate::language::{self, Entry, VersionValue};
 use crate::version::runs;
-use crate::{Recipe, Release, Version};
+use crate::{Package, Recipe, Release, Version};
 use anyhow::{Context, Result, bail};
 use serde::Serialize;
 use std::cmp::Reverse;
 use std::fmt;
+use std::path::PathBuf;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub enum Source {
@@ -24,6 +25,10 @@ pub enum Source {
         commit: Option<String>,
         submodules: bool,
     },
+    /// A branch, a tag or a commit; only the repository can tell which.
+    GitReference { url: String, name: String, submodules: bool },
+    /// On this machine, where it may be edited.
+    Directory(PathBuf),
     /// A bundle of other packages has none.
     None,
 }
@@ -36,15 +41,32 @@ impl fmt::Display for Source {
                 let reference = commit.as_ref().or(tag.as_ref()).or(branch.as_ref());
                 write!(f, "{url} at {}", reference.map_or("HEAD", String::as_str))
             }
+            Self::GitReference { url, name, .. } => write!(f, "{url} at {name}"),
+            Self::Directory(path) => path.display().fmt(f),
             Self::None => Ok(()),
         }
     }
 }
 
 impl Recipe {
+    /// That of its version, unless a spec has named a Git reference.
+    pub fn source_of(&self, package: &Package) -> Result<Source> {
+        let Some(reference) = &package.git else { return self.source(&package.version) };
+        let release = self.release(&package.version);
+        let url = release.and_then(|it| it.git.clone()).or(self.git.clone());
+        let url =
+            url.with_context(|| format!("{} names no `git` repository", self.file.display()))?;
+        let submodules =
+            release.map_or(self.releases.iter().any(|it| it.submodules), |it| it.submodules);
+        Ok(Source::GitReference { url, name: reference.clone(), submodules })
+    }
+
     pub fn source(&self, version: &Version) -> Result<Source> {
         let release = self.release(version);
         let release = release.with_context(|| format!("{} has no version {version}", self.name))?;
+        if let Some(path) = &release.path {
+            return Ok(Source::Directory(self.file.with_file_name("").join(path)));
+        }
         let Release { sha256, git, branch, tag, commit, submodules, expand, .. } = release.clone();
         let place = self.place(release.line);
         let has_reference = branch.is_some() || tag.is_some() || commit.is_some();
@@ -61,7 +83,7 @@ impl Recipe {
                 bail!("{place}: the version {version} needs the `git` of its repository")
             }
             _ => bail!(
-                "{place}: the version {version} needs a `sha256`, or a `branch`, `tag` or `commit`"
+                "{place}: the version {version} needs a `sha256`, or a `branch`, `tag` or `commit`, or a `path`"
             ),
         }
     }
