@@ -2,7 +2,9 @@
 
 use crate::files::NONE;
 use crate::{FileId, Graph, LabelId, PoolId, Stage};
+use hone_base::{path, shell};
 use std::ops::{BitOr, Range};
+use std::path::PathBuf;
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -276,6 +278,12 @@ impl<'a> Action<'a> {
             input_prefix,
             stage_arguments,
         }
+    }
+
+    /// Where the command of a [`Flags::NESTED`] action runs.
+    pub fn directory(&self) -> Option<PathBuf> {
+        let steps = self.is(Flags::NESTED).then(|| shell::split(self.text().command))??;
+        Some(path::from_bytes(&steps.first()?.words.get(1)?.text).into())
     }
 
     /// Present if an expansion added this action as a part of another.

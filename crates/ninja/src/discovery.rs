@@ -3,10 +3,9 @@
 use crate::{depfile, dyndep, show_includes, unreadable};
 use bstr::ByteSlice;
 use foldhash::{HashMap, HashSet};
-use hone_base::{path, shell, strerror};
+use hone_base::{path, strerror};
 use hone_graph::{ActionId, FileId, Flags, Graph, Listed};
 use std::borrow::Cow;
-use std::path::PathBuf;
 use std::{fs, io};
 
 /// The methods are those of [`hone_graph::FrontEnd`], for one graph.
@@ -90,7 +89,7 @@ impl Discoveries {
             return Ok(Listed::Unknown(format!("depfile '{name}' is missing")));
         }
         let depfile = depfile::parse(&name, &text).map_err(|error| error.to_string())?;
-        let directory = directory_of(graph, id);
+        let directory = action.directory().unwrap_or_default();
         let is_ours = |target: &[u8]| {
             graph
                 .find(&path::canonical(path::to_bytes(&directory.join(path::from_bytes(target)))))
@@ -127,16 +126,9 @@ impl Discoveries {
     }
 }
 
-/// Where the paths in an action's depfile start.
-fn directory_of(graph: &Graph, id: ActionId) -> PathBuf {
-    let action = graph.action(id);
-    let steps = action.is(Flags::NESTED).then(|| shell::split(action.text().command)).flatten();
-    let word = steps.as_ref().and_then(|it| it.first()?.words.get(1));
-    word.map(|it| path::from_bytes(&it.text).into()).unwrap_or_default()
-}
-
 fn intern(graph: &mut Graph, id: ActionId, names: &[Cow<'_, [u8]>]) -> Vec<FileId> {
-    let (mut spelling, directory) = (Vec::new(), directory_of(graph, id).join(""));
+    let (mut spelling, directory) =
+        (Vec::new(), graph.action(id).directory().unwrap_or_default().join(""));
     let intern = |name: &Cow<'_, [u8]>| {
         let start = if name.starts_with(b"/") { &[] } else { path::to_bytes(&directory) };
         start.clone_into(&mut spelling);

@@ -29,7 +29,7 @@ pub use install_tree::InstallTree;
 pub use installed::Installed;
 pub use installer::Installer;
 pub use interrupted::Interrupted;
-pub use provider::{LOCK_FILE, Provider, prefixes_given_to};
+pub use provider::{LOCK_FILE, Provider, files_behind_packages, prefixes_given_to};
 pub use schedule::{Role, Schedule};
 pub use settings::{PackageSettings, Solved};
 

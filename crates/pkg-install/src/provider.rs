@@ -9,7 +9,7 @@ use crate::{Engine, Installed, Installer, PackageSettings, Role, Schedule, Solve
 use anyhow::{Context, Result, bail, ensure};
 use hone_base::{MessageSink, Stamp, layout};
 use hone_cc::Platform;
-use hone_graph::{FactSource, ListRunner, Memo};
+use hone_graph::{FactSource, ListRunner, Memo, QueryKind};
 use hone_pkg::{Lock, LockFile, Purpose, Repository, Request, Spec};
 use hone_project::Configuration;
 use hone_rules::build_graph::Packages;
@@ -34,6 +34,13 @@ pub fn prefixes_given_to(build: &Path) -> Vec<PathBuf> {
     Memo::<Answer>::load(&build.join(layout::PACKAGES))
         .map(|it| it.value.all_prefixes)
         .unwrap_or_default()
+}
+
+/// The recipes and the sources in checkouts whose edit would change a build directory's packages.
+pub fn files_behind_packages(build: &Path) -> Vec<PathBuf> {
+    let facts = Memo::<Answer>::load(&build.join(layout::PACKAGES)).map(|it| it.facts);
+    let facts = facts.into_iter().flatten().filter(|it| it.query.kind == QueryKind::Identity);
+    facts.map(|it| hone_base::path::from_bytes(&it.query.name).to_owned()).collect()
 }
 
 pub struct Provider<'a> {

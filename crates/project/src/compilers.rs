@@ -101,7 +101,7 @@ impl<'a> Compilers<'a> {
 }
 
 /// The compiler in a value such as `ccache clang -m32`.
-fn compiler_in(value: &str) -> Option<OsString> {
+pub(crate) fn compiler_in(value: &str) -> Option<OsString> {
     if Path::new(value).is_file() {
         return Some(value.into());
     }

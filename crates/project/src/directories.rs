@@ -36,12 +36,17 @@ pub fn resolve(prefix: &Path, given: &BTreeMap<String, String>) -> BTreeMap<Stri
             }
             (None, None) => prefix.join(default),
         };
-        let (value, prefix) =
-            (path::canonical(path::to_bytes(&value)), path::canonical(path::to_bytes(prefix)));
-        let inner = path::within(&value, &prefix).map(|it| if it.is_empty() { b"." } else { it });
-        all.insert(name.into(), String::from_utf8_lossy(inner.unwrap_or(&value)).into_owned());
+        all.insert(name.into(), from_prefix(prefix, &value));
     }
     all
+}
+
+/// A directory as a path from the prefix, unless it is outside it.
+pub fn from_prefix(prefix: &Path, directory: &Path) -> String {
+    let [whole, prefix] =
+        [&prefix.join(directory), prefix].map(|it| path::canonical(path::to_bytes(it)));
+    let inner = path::within(&whole, &prefix).map(|it| if it.is_empty() { b"." } else { it });
+    String::from_utf8_lossy(inner.unwrap_or(&whole)).into_owned()
 }
 
 #[cfg(test)]

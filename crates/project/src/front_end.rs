@@ -406,6 +406,9 @@ impl FrontEnd for CommandFrontEnd {
     ) -> Result<Vec<FileId>, Error> {
         self.staged.remove(&id);
         self.respell(output);
+        if let Some(directory) = graph.action(id).directory() {
+            crate::vendored::restore_paths(&directory, output);
+        }
         let depfile = path::from_bytes(graph.action(id).text().depfile);
         if let Some(checkout) = self.settings.checkout.as_ref().filter(|_| has_succeeded)
             && let Some(text) =

@@ -254,8 +254,10 @@ impl Project {
     /// The request, with what the build directory remembers.
     fn asked(&self, record: &Record) -> Configuration {
         let Configuration { prefix, mut directories, .. } = record.configuration.clone();
-        // A build keeps to the last installation's places, so that it has nothing to do again.
-        directories.retain(|_, _| self.request.prefix.is_none());
+        // The directories go with the prefix.
+        let is_other =
+            self.request.prefix.as_ref().zip(prefix.as_ref()).is_some_and(|it| it.0 != it.1);
+        directories.retain(|_, _| !is_other);
         match self.remembers {
             true => self.request.over(&record.configuration),
             false => {

@@ -7,6 +7,8 @@ mod graft;
 mod usage;
 mod users;
 
+pub(crate) use users::restore_paths;
+
 use crate::generator::{ConfigureRunner, read_json};
 use crate::{Configuration, Project};
 use anyhow::{Context, Result};
@@ -17,6 +19,9 @@ use hone_ninja::Manifest;
 use serde::{Deserialize, Serialize};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+
+/// Where CMake's `FetchContent` keeps what it has fetched.
+const DOWNLOADS: &str = "_deps";
 
 /// Its methods expect the outer project's build directory to be the current one.
 #[derive(Clone, Serialize, Deserialize)]
@@ -54,11 +59,12 @@ pub struct Usage {
     pub flags: Vec<Vec<String>>,
     pub c_flags: Vec<String>,
     pub cxx_flags: Vec<String>,
-    /// Such as `gnu++20`, if the compiler's default is too old.
+    /// The oldest that will do, such as `gnu++20`.
     pub cxx_standard: Option<String>,
-    /// The directories to search that are among its sources.
-    pub source_includes: Vec<String>,
-    /// The headers in the others, each with the name by which it is included.
+    /// Each of the project's own directories that is searched, and its path in a copy of its headers.
+    pub searched: Vec<(String, String)>,
+    /// By their paths in that copy: directories of the sources, and generated files.
+    pub header_directories: Vec<(String, String)>,
     pub generated_headers: Vec<(String, String)>,
     /// What has to be built before a compile, and before a link.
     pub before_compile: Vec<String>,
@@ -80,8 +86,10 @@ pub struct LibraryFile {
     pub path: String,
     pub is_shared: bool,
     pub soname: Option<String>,
-    /// Its objects.
+    /// The objects that the generator has compiled for it.
     pub members: Vec<String>,
+    /// It is an archive of its members and no more.
+    pub is_plain_archive: bool,
 }
 
 impl Vendored {
@@ -94,7 +102,7 @@ impl Vendored {
         runner: ConfigureRunner<'_>,
     ) -> Result<Memo<Offer>> {
         let top = outer.build_directory();
-        let (source, configuration) = users::prepare(self, top, outer.is_portable())?;
+        let (source, configuration) = users::prepare(self, outer)?;
         let key = KeyBuilder::new("vendored").with(serde_json::to_vec(&(self, &configuration))?);
         let key = key.with(path::to_bytes(top)).with([u8::from(outer.is_portable())]).finish();
         self.check_globs(outer.environment());
@@ -102,9 +110,13 @@ impl Vendored {
             return Ok(memo);
         }
 
-        // Without its manifest it is configured afresh, so that nothing of an earlier run stays.
+        // An earlier run may have left a header that this one would not write. The store has the objects.
         remove_tree(&self.memo_file());
-        remove_tree(self.manifest_file().as_ref());
+        for entry in Path::new(&self.build()).read_dir().into_iter().flatten().flatten() {
+            if entry.file_name() != DOWNLOADS {
+                remove_tree(&entry.path());
+            }
+        }
         let (build, started) = (top.join(self.build()), Stamp::now());
         let project = outer.for_vendored(source, build.clone(), self.is_cmake, configuration);
         project.prepare()?;

@@ -5,7 +5,7 @@ load("@hone/compile.star", "compile_sources", "generated", "include_flags")
 load("@hone/install.star", "pkg_config_file", "requirements")
 load("@hone/link.star", "archive", "has_bitcode_to_lower", "installed_archive", "installed_in", "link", "shared_library", "system_flags")
 load("@hone/modules.star", "MODULE_SUFFIXES")
-load("@hone/project.star", "define_flags")
+load("@hone/project.star", "define_flags", "settings")
 load("@hone/providers.star", "CcInfo", "InstallInfo", "cc_info")
 load("@hone/steps.star", "TEST_ATTRS", "test_info")
 
@@ -118,12 +118,20 @@ def _library(ctx: Context) -> list[Provider]:
             development_files = files,
             development_links = links,
             header_directories = [] if names_headers else attributes.public_includes,
-            cmake_files = {module: library_file(ctx, module, cmake_kind, imported, public, private, interfaces)},
-            deps = attributes.deps if is_shared else every,
+            cmake_files = {module: library_file(ctx, module, cmake_kind, imported, public, private, interfaces, _module_flags(ctx, private) if interfaces else [])},
+            deps = attributes.deps,
+            private_deps = [] if is_shared else attributes.private_deps,
             runtime_deps = every,
             **install
         ),
     ]
+
+def _module_flags(ctx: Context, private: struct) -> list[list[str]]:
+    """Its users compile its modules again, and with other defines would get other types."""
+    project, attributes = settings(), ctx.attrs
+    flags = project.flags + project.cxxflags + define_flags(attributes.defines) + attributes.flags + attributes.cxxflags + ctx.toolchain.cxxflags
+    flags += [it for it in ctx.toolchain.mode_flags if it.startswith("-D")]
+    return [[it] for it in flags if type(it) == "string" and len(it) > 2 and it.startswith(("-D", "-U"))] + private.cflags
 
 def _header_name(ctx: Context, header: Artifact) -> str:
     """As its users include it."""

@@ -2,8 +2,9 @@
 
 load("@hone/project.star", "settings")
 
-# Stands for the installed `include` at the start of a flag.
+# At the start of a word, these stand for the installed directories.
 INCLUDE_FLAG = "-I${includedir}"
+LIBRARY_PATH = "${libdir}"
 
 _CONFIG = """\
 if(CMAKE_VERSION VERSION_LESS 3.13)
@@ -15,6 +16,7 @@ set(_hone_package "@NAME@")
 # The prefix may be reached through a link, as /lib leads to /usr/lib.
 get_filename_component(_hone_here "${CMAKE_CURRENT_LIST_DIR}" REALPATH)
 @DIRECTORIES@
+set(_hone_parts @PARTS@)
 
 function(_hone_link target item)
   if(item MATCHES "^-l:([^ ]+)$" AND EXISTS "${_hone_libdir}/${CMAKE_MATCH_1}")
@@ -26,7 +28,7 @@ endfunction()
 # A module is a library of this package, or else one that pkg-config knows. An empty `form` has it give all its flags.
 function(_hone_require target module form)
   string(MAKE_C_IDENTIFIER "${_hone_package}_${module}" name)
-  if(EXISTS "${_hone_here}/library-${module}.cmake")
+  if("library-${module}.cmake" IN_LIST _hone_parts)
     set(item "${_hone_package}::${module}")
   else()
     find_package(PkgConfig QUIET)
@@ -46,8 +48,6 @@ function(_hone_require target module form)
   _hone_link("${target}" "${item}")
 endfunction()
 
-string(REGEX REPLACE "([][*?])" "[\\\\1]" _hone_parts "${_hone_here}")
-file(GLOB _hone_parts RELATIVE "${_hone_here}" "${_hone_parts}/library-*.cmake")
 foreach(_hone_part IN LISTS _hone_parts)
   include("${_hone_here}/${_hone_part}")
 endforeach()
@@ -93,13 +93,26 @@ def _shell_word(word: str) -> str:
     return word if is_plain else "\"{}\"".format("".join(["\\" + c if c in "\\\"$`" else c for c in word.elems()]))
 
 def _link_items(group: list[str]) -> list[str]:
-    """CMake puts an item that starts with a dash in the command as it is, which keeps flags together."""
-    first = ([index for index, word in enumerate(group) if word.startswith("-")] + [len(group)])[0]
-    flags = ["-" + _shell_word(word[1:]) if word.startswith("-") else _shell_word(word) for word in group[first:]]
-    return list(group[:first]) + ([" ".join(flags)] if flags else [])
+    """CMake puts an item that starts with a dash in the command as it is, which keeps flags and their files together."""
 
-def library_file(ctx: Context, module: str, kind: str, imported: dict, public: struct, private: struct, interfaces: list[str]) -> Artifact:
-    """`imported` has each property as a directory's name and a file in it, and `interfaces` the installed sources of modules."""
+    def spelled(word: str, quote: typing.Callable) -> str:
+        # The space has a shell's quotes put around the directory.
+        return _item(quote(word.replace(LIBRARY_PATH, " \0", 1) if word.startswith(LIBRARY_PATH) else word))[1:-1].replace(" \0", "${_hone_libdir}")
+
+    first = ([index for index, word in enumerate(group) if word.startswith("-")] + [len(group)])[0]
+    flags = ["-" + spelled(word[1:], _shell_word) if word.startswith("-") else spelled(word, _shell_word) for word in group[first:]]
+
+    # It gives a run path only for a shared library that is an item by itself.
+    shared = [word for word in group[first:] if word.startswith(LIBRARY_PATH) and not word.endswith(".a")]
+    items = [spelled(it, str) for it in group[:first]] + ([" ".join(flags)] if flags else []) + [spelled(it, str) for it in shared]
+    return ["\"{}\"".format(it) for it in items]
+
+def _options(groups: list) -> list[str]:
+    groups = [group for group in groups if group and not group[0].startswith(INCLUDE_FLAG)]
+    return [_item(group[0] if len(group) == 1 else "SHELL:" + " ".join([_shell_word(it) for it in group])) for group in groups]
+
+def library_file(ctx: Context, module: str, kind: str, imported: dict, public: struct, private: struct, interfaces: list[str], module_flags: list) -> Artifact:
+    """`imported` has each property as a directory's name and a file in it, and `interfaces` the installed sources of modules, which take `module_flags` too."""
 
     def append(property: str, items: list[str]) -> list[str]:
         return ["set_property(TARGET \"${{_hone_target}}\" APPEND PROPERTY {} {})".format(property, " ".join(items))] if items else []
@@ -119,44 +132,54 @@ def library_file(ctx: Context, module: str, kind: str, imported: dict, public: s
     directories = ["\"${{_hone_includedir}}{}\"".format(_escape(it)) for it in directories]
     for directory in directories:
         lines += ["if(IS_DIRECTORY {})".format(directory), "  " + append("INTERFACE_INCLUDE_DIRECTORIES", [directory])[0], "endif()"]
-    groups = [group for group in public.cflags if group and not group[0].startswith(INCLUDE_FLAG)]
-    options = [_item(group[0] if len(group) == 1 else "SHELL:" + " ".join([_shell_word(it) for it in group])) for group in groups]
+    options = _options(public.cflags)
+    options += ["\"$<$<COMPILE_LANGUAGE:{}>:{}>\"".format(kind, _item(word.replace(">", "\0"))[1:-1].replace("\0", "$<ANGLE-R>")) for kind, word in public.for_cmake if kind != "feature"]
     lines += append("INTERFACE_COMPILE_OPTIONS", options)
+    lines += append("INTERFACE_COMPILE_FEATURES", [word for kind, word in public.for_cmake if kind == "feature"])
 
     for part, form in [(public, "")] + ([] if kind == "SHARED" else [(private, "LINK_ONLY")]):
         lines += ["_hone_require(\"${{_hone_target}}\" \"{}\" \"{}\")".format(_escape(it.replace(" ", "")), form) for it in part.requires]
     for group in list(public.libs) + ([] if kind == "SHARED" else list(private.libs)):
-        lines += ["_hone_link(\"${{_hone_target}}\" {})".format(_item(it)) for it in _link_items(list(group))]
+        lines += ["_hone_link(\"${{_hone_target}}\" {})".format(it) for it in _link_items(list(group))]
 
     if interfaces:
         files = " ".join([value("includedir", it) for it in interfaces])
         body = ["target_sources(\"${{_hone_target}}\" INTERFACE FILE_SET CXX_MODULES BASE_DIRS \"${{_hone_includedir}}\" FILES {})".format(files)]
         body += append("INTERFACE_COMPILE_FEATURES", ["cxx_std_20"]) + append("IMPORTED_CXX_MODULES_COMPILE_FEATURES", ["cxx_std_20"])
-        body += append("IMPORTED_CXX_MODULES_INCLUDE_DIRECTORIES", directories) + append("IMPORTED_CXX_MODULES_COMPILE_OPTIONS", options)
+        body += append("IMPORTED_CXX_MODULES_INCLUDE_DIRECTORIES", directories) + append("IMPORTED_CXX_MODULES_COMPILE_OPTIONS", options + _options(module_flags))
         lines += ["if(NOT CMAKE_VERSION VERSION_LESS 3.28 AND CMAKE_CXX_SCANDEP_SOURCE)"] + ["  " + it for it in body] + ["endif()"]
     if cmake_name(module) != cmake_name(ctx.name):
         other = "\"${{_hone_package}}::{}\"".format(cmake_name(module))
         lines += ["add_library({} INTERFACE IMPORTED)".format(other), "_hone_link({} \"${{_hone_target}}\")".format(other)]
     return ctx.actions.write("library.cmake", lines)
 
-def package_directory() -> str:
+def _package_directory() -> str:
     return "{}/cmake/{}".format(install_directory("libdir"), cmake_name(settings().name))
 
 def _package(ctx: Context) -> list[Provider]:
     name, version = cmake_name(settings().name), settings().version or "0"
     line = "get_filename_component(_hone_{} \"${{_hone_here}}/{}\" ABSOLUTE)"
-    directories = [line.format(it, _escape(install_directory(it, relative_to = package_directory()))) for it in ["bindir", "libdir", "includedir"]]
-    config = ctx.actions.write(name + "Config.cmake", _CONFIG.replace("@NAME@", name).replace("@DIRECTORIES@", "\n".join(directories)))
+    directories = [line.format(it, _escape(install_directory(it, relative_to = _package_directory()))) for it in ["bindir", "libdir", "includedir"]]
+    config = ctx.actions.write(name + "Config.cmake", _CONFIG.replace("@NAME@", name).replace("@DIRECTORIES@", "\n".join(directories)).replace("@PARTS@", " ".join(ctx.attrs.parts)))
     versions = ctx.actions.write(name + "ConfigVersion.cmake", _VERSION.replace("@VERSION@", "\"{}\"".format(_escape(version))))
     return [DefaultInfo(default_outputs = [config, versions])]
 
-_cmake_package = rule(impl = _package)
+_cmake_package = rule(impl = _package, attrs = {"parts": attrs.list(attrs.string())})
 
 def install_cmake_files(parts: dict[str, Artifact]) -> None:
     """A project with no name has no package."""
-    if not parts or settings().name == None:
-        return
-    if not getattr(project_settings(), "has_cmake_package", False):
-        project_settings(has_cmake_package = True)
-        install_files({package_directory() + "/" + file.basename: file for file in _cmake_package("cmake-package", default = False).outputs})
-    install_files({"{}/library-{}.cmake".format(package_directory(), cmake_name(module)): file for module, file in parts.items()})
+    if settings().name != None:
+        install_files({"{}/library-{}.cmake".format(_package_directory(), cmake_name(module)): file for module, file in parts.items()})
+
+def complete_package(installed: list[str]) -> list[str]:
+    """Takes all of CMake's files that are to be installed, and returns those to leave out: a project's own package comes before hone's."""
+    if settings().name == None:
+        return []
+    name, start = cmake_name(settings().name), "/" + _package_directory().removeprefix("./").removeprefix("/") + "/library-"
+    parts = [it for it in installed if ("/" + it.removeprefix("/")).startswith(start)]
+    if any([it.split("/")[-1] in [name + "Config.cmake", name.lower() + "-config.cmake"] for it in installed]):
+        return parts
+    if parts:
+        package = _cmake_package("cmake-package", parts = [it.split("/")[-1] for it in parts], default = False)
+        install_files({_package_directory() + "/" + file.basename: file for file in package.outputs})
+    return []

@@ -102,7 +102,7 @@ def compile_sources(ctx: Context, public_flags: list, public_headers: list[Artif
         if is_scanned and language == "c++":
             units.append(scan(ctx, plain, source, output, after))
             command = cmd_args(command, module_flags(ctx.toolchain, units[-1]))
-        _compile(ctx, family, command, source, output, after, has_depfile = language != "assembler")
+        _compile(ctx, family, command, source, output, after, has_depfile = language != "assembler", also = units[-1].declared if is_scanned and language == "c++" else None)
         objects.append(output)
     if units:
         write_maps(ctx, units, modules_of(attributes.deps + attributes.private_deps))
@@ -113,9 +113,16 @@ def _cxx_standard(ctx: Context, usage: TransitiveSet, has_modules: bool) -> str 
     named, needed = ctx.attrs.cxx_standard or settings().cxx_standard, usage.reduce("cxx_standard")
     if (has_modules or (not named and usage.reduce("has_modules"))) and standard_year(needed) < 2020:
         needed = "c++20"
-    if not named or not needed:
-        return named or needed
+    if not named:
+        return needed if standard_year(needed) > _default_year(ctx.toolchain) else None
     return named if standard_year(named) >= standard_year(needed) else str(named)[:-2] + needed[-2:]
+
+def _default_year(tools: struct) -> int:
+    """Of the standard of C++ that a compiler has unless it is told another."""
+    major = int(tools.version.split(".")[0])
+    if tools.family == "gcc":
+        return 2020 if major >= 16 else 2017 if major >= 11 else 2014
+    return 2017 if major >= 16 else 2014
 
 def _command(ctx: Context, language: str, standard: str | int | None, own: cmd_args, is_pic: bool) -> cmd_args:
     tools, is_cxx, is_assembly = ctx.toolchain, language.endswith("++"), language.startswith("assembler")
@@ -149,10 +156,11 @@ def _compile(
         output: Artifact,
         after: cmd_args,
         has_depfile: bool = True,
-        is_listed: bool = True) -> None:
+        is_listed: bool = True,
+        also: Artifact | None = None) -> None:
     depfile = output.path + ".d" if has_depfile else None
     ctx.actions.run(
-        [command, ("-MD", "-MF", depfile) if depfile else None, "-c", source, "-o", output.as_output()],
+        [command, ("-MD", "-MF", depfile) if depfile else None, "-c", source, "-o", output.as_output(), cmd_args(hidden = also.as_output()) if also else None],
         category = "compile",
         identifier = source.short_path,
         after = after,

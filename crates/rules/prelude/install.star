@@ -1,24 +1,29 @@
 """What `hone install` puts under a prefix."""
 
-load("@hone/cmake_package.star", "INCLUDE_FLAG", "install_cmake_files")
+load("@hone/cmake_package.star", "INCLUDE_FLAG", "LIBRARY_PATH", "install_cmake_files")
 load("@hone/compile.star", "HEADER_SUFFIXES")
-load("@hone/link.star", "installed_in", "run_path_from")
+load("@hone/link.star", "cxx_runtime", "installed_in", "run_path_from")
 load("@hone/project.star", "settings")
 load("@hone/providers.star", "CcInfo", "InstallInfo", "merge_pkg_config")
 
 _NO_HEADERS = ["Makefile*", "README*", "LICENSE*", "CMakeLists.txt", "meson.build", "*.hone", "*.md", "*.txt", "*.in", "*.cmake", "*.orig", "*~"]
 
+_TO_RUN, _TO_LINK, _ALL = range(3)
+
 def _escape(word: str) -> str:
     """pkg-config splits as a shell does, after it has dropped comments and expanded `${name}`."""
     return "".join(["\\" + c if c in " \t\"'\\#$&|;<>()`*?[]{}" else c for c in word.elems()])
+
+def _word(word: str) -> str:
+    variable = "".join([it for it in [INCLUDE_FLAG, LIBRARY_PATH] if word.startswith(it)])
+    return variable + _escape(word.removeprefix(variable))
 
 def _one_line(text: str) -> str:
     return " ".join(text.replace("#", "\\#").replace("${", "$ {").split()).rstrip("\\")
 
 def requirements(ctx: Context, own: struct, system: list, is_cxx: bool) -> (struct, struct):
     """What all the users of an installed library need, and what only those who link it statically do."""
-    tools = ctx.toolchain
-    runtime = [["-lstdc++" if tools.family != "zig" and tools.target.os != "macos" else "-lc++"]] if is_cxx else []
+    runtime = cxx_runtime(ctx.toolchain) if is_cxx else []
     public = merge_pkg_config([own] + [dep[CcInfo].pkg_config for dep in ctx.attrs.deps])
     private = [dep[CcInfo].pkg_config for dep in ctx.attrs.private_deps]
     return public, merge_pkg_config(private + [struct(requires = [], cflags = [], libs = system + runtime)])
@@ -28,7 +33,7 @@ def pkg_config_file(ctx: Context, module: str, name: str, public: struct, privat
     project, tools = settings(), ctx.toolchain
 
     def words(groups: list) -> list[str]:
-        return [INCLUDE_FLAG + _escape(word.removeprefix(INCLUDE_FLAG)) if word.startswith(INCLUDE_FLAG) else _escape(word) for group in groups for word in group]
+        return [_word(word) for group in groups for word in group]
 
     library = [["-l" + name]]
     if not is_shared and tools.target.os != "macos":
@@ -73,7 +78,7 @@ def install(*items: tuple, dir: str | None = None) -> None:
     for item in items:
         if not isinstance(item, Target) or InstallInfo not in item:
             fail("{} has no place of its own; say where it goes with `dir`".format(repr(item)))
-    _install_with_deps([(item, True) for item in items])
+    _install_with_deps([(item, _ALL) for item in items])
 
 def _install_in(item: typing.Any, dir: str) -> None:
     if not isinstance(item, Target) or InstallInfo not in item or not item[InstallInfo].files:
@@ -88,26 +93,32 @@ def _install_in(item: typing.Any, dir: str) -> None:
         extend_command(info.loads_libraries, [run_path_from(tools, dir)])
 
     # Windows looks for a library beside the program.
-    _install_with_deps([(dep, False) for dep in info.runtime_deps], dir if tools.target.os == "windows" else None)
+    _install_with_deps([(dep, _TO_RUN) for dep in info.runtime_deps], dir if tools.target.os == "windows" else None)
 
 def _install_with_deps(pending: list[tuple], dir: str | None = None) -> None:
-    """Each is a target, and whether what is needed to build against it is installed too."""
+    """Each is a target, and how much of it is needed."""
 
     # A list that grows as it is walked, since Starlark has no `while`.
     seen = {}
     for index in range(1 << 30):
         if index == len(pending):
             break
-        item, is_whole = pending[index]
-        if InstallInfo in item and (item, is_whole) not in seen:
-            seen[(item, is_whole)] = None
+        item, need = pending[index]
+        if InstallInfo in item and (item, need) not in seen:
+            seen[(item, need)] = None
             info = item[InstallInfo]
             install_files(info.files if dir == None else _moved(info.files, dir), links = info.links)
-            pending += [(dep, False) for dep in info.runtime_deps] + [(dep, is_whole) for dep in info.deps]
-            if is_whole:
+            pending += [(dep, _TO_RUN) for dep in info.runtime_deps] + [(dep, need) for dep in info.deps]
+            pending += [(dep, min(need, _TO_LINK)) for dep in info.private_deps]
+            if need != _TO_RUN:
                 install_files(info.development_files, links = info.development_links)
-                _install_headers(info.header_directories, installed_in("includedir", info.header_subdirectory))
+                _install_headers(info.header_directories, install_directory("includedir"))
                 install_cmake_files(info.cmake_files)
+            for place, header in info.placed_headers.items() if need == _ALL else []:
+                if header.is_directory:
+                    _install_headers([header], place)
+                else:
+                    install_files({place: header})
 
 def _moved(places: dict, dir: str) -> dict:
     return {"{}/{}".format(dir or ".", place.split("/")[-1]): value for place, value in places.items()}

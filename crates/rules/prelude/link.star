@@ -55,7 +55,7 @@ def _run_path(tools: struct, output: Artifact) -> list[str]:
     if tools.target.os == "windows":
         return []
     depth = output.path.removeprefix(tools.root).count("/")
-    paths = ["/" + "../" * depth + "lib", "/" + install_directory("libdir", relative_to = install_directory("bindir"))] if "/bin/" in "/" + output.path else [""]
+    paths = ["/" + install_directory("libdir", relative_to = install_directory("bindir")), "/" + "../" * depth + "lib"] if "/bin/" in "/" + output.path else [""]
     return ["-Wl,-rpath," + _origin(tools) + path for path in {path: None for path in paths}]
 
 def _lists_exports(file: Artifact) -> bool:
@@ -191,6 +191,10 @@ def _dll(ctx: Context, name: str, compiled: struct, system: list) -> struct:
         development_links = {},
         imported = {"LOCATION": ("bindir", file.basename), "IMPLIB": ("libdir", imports.basename)},
     )
+
+def cxx_runtime(tools: struct) -> list[list[str]]:
+    """What a link by a C compiler needs for a static library of C++."""
+    return [["-lc++" if tools.family == "zig" or tools.target.os == "macos" else "-lstdc++"]]
 
 def system_flags(tools: struct, libs: list[str], frameworks: list[str]) -> list[list[str]]:
     """Each flag, or pair, for the libraries of the system. Frameworks are for macOS alone."""

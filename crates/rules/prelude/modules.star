@@ -9,7 +9,14 @@ MODULE_SUFFIXES = [".cppm", ".ccm", ".cxxm", ".c++m", ".ixx", ".mpp"]
 _OLDEST = {"clang": 16, "gcc": 11, "zig": 16}
 
 # After preprocessing, each of these directives starts a line. That holds for every compiler, and needs no scanner of its own.
-_DIRECTIVES = "/^[[:space:]]*(export[[:space:]]+)?(__preprocessed_)?(module|import)[[:space:]:<\"]/p"
+# The lines of a raw string are skipped.
+_DIRECTIVES = """/^[[:space:]]*(export[[:space:]]+)?(__preprocessed_)?(module|import)[[:space:]:]/p
+/(^|[^[:alnum:]_"])(u8|[uUL])?R"[[:alnum:]_]*\\(/{
+:string
+/\\)[[:alnum:]_]*"/b
+n
+b string
+}"""
 
 def _language_flags(tools: struct) -> list[str]:
     return ["-fmodules-ts", "-Mno-modules", "-x", "c++"] if tools.family == "gcc" else ["-x", "c++"]
@@ -31,8 +38,12 @@ def scan(ctx: Context, command: cmd_args, source: Artifact, object: Artifact, af
         depfile = depfile,
         cache = tools.family != "zig",
     )
-    interface = object.path.removesuffix(".o") + (".gcm" if tools.family == "gcc" else ".pcm")
-    return struct(source = source.short_path, scan = found, map = ctx.actions.declare_output(name + ".modmap"), object = object, interface = interface)
+
+    # Whether another source provides a module is not known yet, so its interface is a file that its compile also writes.
+    suffix = ".gcm" if tools.family == "gcc" else ".pcm"
+    declared = ctx.actions.declare_output(name + suffix) if source.extension in MODULE_SUFFIXES else None
+    interface = object.path.removesuffix(".o") + suffix
+    return struct(source = source.short_path, scan = found, map = ctx.actions.declare_output(name + ".modmap"), object = object, interface = interface, declared = declared)
 
 def module_flags(tools: struct, unit: struct) -> list:
     return _language_flags(tools) + [cmd_args(unit.map, format = "-fmodule-mapper={}" if tools.family == "gcc" else "@{}")]
@@ -40,17 +51,15 @@ def module_flags(tools: struct, unit: struct) -> list:
 def _is_name(name: str) -> bool:
     return bool(name) and not name[0].isdigit() and all([c.isalnum() or c in "_.:" for c in name.elems()])
 
-def _parse(source: str, text: str) -> struct:
+def _parse(text: str) -> struct:
     """Gives the module that a source `provides`, if any, and its `imports`."""
     provides, own, imports = None, "", []
     for line in text.splitlines():
         for statement in line.split(";")[:-1]:
-            words = statement.replace("__preprocessed_", "").partition("[[")[0].replace(":", " : ").replace("<", " < ").replace("\"", " \" ").split()
+            words = statement.replace("__preprocessed_", "").partition("[[")[0].replace(":", " : ").split()
             is_exported = words[:1] == ["export"]
             words = words[1:] if is_exported else words
             keyword, name = "".join(words[:1]), "".join(words[1:])
-            if keyword == "import" and name.startswith(("<", "\"")):
-                fail("{} imports the header {}, and only named modules can be imported\nhint: use #include".format(source, name))
             if keyword not in ["module", "import"] or (name and not _is_name(name)):
                 break
             if keyword == "import" and name:
@@ -102,7 +111,7 @@ def write_maps(ctx: Context, units: list[struct], others: list[struct]) -> None:
     def write(ctx: Context, contents: dict, outputs: dict) -> None:
         parsed, providers = {}, {}
         for unit in units + others:
-            found = _parse(unit.source, contents[unit.scan].read_string())
+            found = _parse(contents[unit.scan].read_string())
             parsed[unit.scan] = struct(unit = unit, provides = found.provides, imports = found.imports)
             if found.provides in providers:
                 fail("both {} and {} provide the module {}".format(providers[found.provides].unit.source, unit.source, found.provides))

@@ -63,9 +63,10 @@ InstallInfo = provider(
         "development_files": provider_field(dict[str, Artifact], default = {}, doc = "What is needed only to build against it."),
         "development_links": provider_field(dict[str, str], default = {}, doc = "The same for links."),
         "header_directories": provider_field(list[Artifact], default = [], doc = "Directories whose headers go to `include`."),
-        "header_subdirectory": provider_field(str, default = ".", doc = "Where in `include` they go."),
+        "placed_headers": provider_field(dict[str, Artifact], default = {}, doc = "Headers, and directories of them, that are left out if only `private_deps` lead to the target."),
         "cmake_files": provider_field(dict[str, Artifact], default = {}, doc = "Parts of the project's CMake package, by the name of the module of pkg-config that each stands for."),
         "deps": provider_field(list[Target], default = [], doc = "Targets that are installed with it."),
+        "private_deps": provider_field(list[Target], default = [], doc = "The same, for those that its users only link."),
         "runtime_deps": provider_field(list[Target], default = [], doc = "Targets of which only what is needed to run is installed."),
     },
 )
@@ -125,12 +126,16 @@ def cc_info(
     )
 
 def merge_pkg_config(parts: list[struct]) -> struct:
-    """Each of `libs` is a list, so that a pair stays whole. A library follows all its users."""
+    """Each of `libs` is a list, so that a pair stays whole. A library follows all its users.
+
+    `for_cmake` has what only a CMake package can say: each a flag's language or `"feature"`, and a word.
+    """
     libs = {tuple(group): None for part in reversed(parts) for group in reversed(part.libs)}
     return struct(
         requires = list({name: None for part in parts for name in part.requires}),
         cflags = list({tuple(group): None for part in parts for group in part.cflags}),
         libs = reversed(list(libs)),
+        for_cmake = list({it: None for part in parts for it in getattr(part, "for_cmake", [])}),
     )
 
 def usage_of(ctx: Context, deps: list[Target], headers: list[Artifact]) -> TransitiveSet:

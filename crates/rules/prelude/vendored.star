@@ -1,19 +1,30 @@
 """The targets of a subproject that CMake or Meson describes. Their actions are the generator's own."""
 
-load("@hone/cmake_package.star", "INCLUDE_FLAG")
-load("@hone/link.star", "installed_archive", "installed_in")
-load("@hone/providers.star", "InstallInfo", "cc_info")
+load("@hone/cmake_package.star", "INCLUDE_FLAG", "LIBRARY_PATH")
+load("@hone/link.star", "cxx_runtime", "installed_archive", "installed_in")
+load("@hone/providers.star", "InstallInfo", "cc_info", "standard_year")
+
+# What is installed of it goes in the project's own folders, so that it never replaces the system's copy.
+def _folder(ctx: Context) -> str:
+    return ctx.root.split("/")[-2]
+
+def _place(ctx: Context, library: struct) -> str:
+    return installed_in("pkglibdir", library.file.basename if library.is_shared else _folder(ctx) + "/" + library.name)
+
+def _for_users(variable: str, directory: str, place: str) -> str:
+    """A place in the project's own folder of a directory, as the files for an installation's users spell it."""
+    return variable + place.removeprefix(install_directory(directory))
 
 def _file(ctx: Context) -> list[Provider]:
     library = describe_vendored(ctx.name, is_file = True)
     if not library.is_shared:
-        # The project's own archive may only name its objects.
+        # The project's own archive may hold bitcode, or only name its objects.
         file = installed_archive(ctx, ctx.name, library.members) if library.members else library.file
-        install = InstallInfo(development_files = {installed_in("libdir", ctx.name): file})
+        install = InstallInfo(development_files = {_place(ctx, library): file})
     else:
         name = library.file.basename
-        links = {installed_in("libdir", library.soname): name} if library.soname not in [None, name] else {}
-        install = InstallInfo(files = {installed_in("libdir", name): library.file}, links = links)
+        links = {installed_in("pkglibdir", library.soname): name} if library.soname not in [None, name] else {}
+        install = InstallInfo(files = {_place(ctx, library): library.file}, links = links)
     return [DefaultInfo(default_output = library.file), install]
 
 def _library(ctx: Context) -> list[Provider]:
@@ -21,24 +32,23 @@ def _library(ctx: Context) -> list[Provider]:
     usage, link, libs = target.usage, [], []
     objects = [word for word in usage.link if isinstance(word, Artifact)]
     has_shared = any([type(word) == "struct" and word.is_shared for word in usage.link])
-
-    # Its headers get a folder of their own, so that they never replace those of the system's copy.
-    folder = ctx.root.split("/")[-2]
-    files = {installed_in("includedir", folder + "/" + name): file for name, file in usage.generated_headers.items()}
+    headers = installed_in("pkgincludedir", _folder(ctx)) + "/"
+    files, placed = {}, usage.generated_headers | {place: source_file(it) for place, it in usage.header_directories.items()}
     if objects:
-        name = "lib{}-{}.a".format(folder, ctx.name)
-        files[installed_in("libdir", name)] = installed_archive(ctx, name, objects)
-        libs.append(["-l:" + name])
+        place = installed_in("pkglibdir", "{}/{}.objects.a".format(_folder(ctx), ctx.name))
+        files[place] = installed_archive(ctx, "objects.a", objects)
+        libs.append(_for_users(LIBRARY_PATH, "libdir", place))
     for word in usage.link:
         link.append(word.file if type(word) == "struct" else word)
         if type(word) == "struct":
-            libs.append(["-l:" + (word.file.basename if word.is_shared else word.name)])
+            libs.append(_for_users(LIBRARY_PATH, "libdir", _place(ctx, word)))
         elif type(word) == "list" and not (word[0].startswith(("-Wl,-rpath", "-L")) and ctx.root in word[0]):
-            libs.append(word)
-    is_search = lambda group: group[0].startswith("-I") or group[0] in ["-isystem", "-iquote", "-idirafter"]
-    is_own = lambda directory: directory in usage.source_includes or directory.startswith(ctx.root)
-    cflags = [group for group in usage.flags if not (is_search(group) and is_own(group[-1].removeprefix("-I")))]
-    runtime = [["-lc++" if ctx.toolchain.family == "zig" or ctx.toolchain.target.os == "macos" else "-lstdc++"]] if usage.is_cxx else []
+            libs += word
+
+    places = [usage.searched.get(group[-1].removeprefix("-I")) for group in usage.flags]
+    cflags = [[_for_users(INCLUDE_FLAG, "includedir", headers + place)] if place else group for group, place in zip(usage.flags, places)]
+    for_cmake = [("C", it) for it in usage.c_flags] + [("CXX", it) for it in usage.cxx_flags]
+    year = standard_year(usage.cxx_standard)
     return [
         DefaultInfo(default_outputs = target.files),
         cc_info(
@@ -52,12 +62,16 @@ def _library(ctx: Context) -> list[Provider]:
             runtime = usage.before_link if has_shared else [],
             is_cxx = usage.is_cxx,
             kind = "objects" if objects else "static",
-            pkg_config = struct(requires = [], cflags = [[INCLUDE_FLAG + "/" + folder]] + cflags, libs = libs + runtime),
+            pkg_config = struct(
+                requires = [],
+                cflags = cflags,
+                libs = [libs] + (cxx_runtime(ctx.toolchain) if usage.is_cxx else []),
+                for_cmake = for_cmake + ([("feature", "cxx_std_{}".format(year % 100))] if year >= 2011 else []),
+            ),
         ),
         InstallInfo(
             development_files = files,
-            header_directories = [source_file(it) for it in usage.source_includes],
-            header_subdirectory = folder,
+            placed_headers = {headers + place: it for place, it in placed.items()},
             deps = ctx.attrs.files,
         ),
     ]

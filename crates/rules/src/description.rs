@@ -64,6 +64,8 @@ pub struct Catalog {
     /// The output directory of each target.
     pub directories: Vec<String>,
     pub vendored: Vec<Vendored>,
+    /// The name of the project's own folder in `libdir`.
+    pub folder: String,
     /// The prefix, if the build files have asked for it.
     pub prefix: Option<PathBuf>,
     /// The command that separates debug information.

@@ -14,7 +14,7 @@ use crate::listings::Listings;
 use crate::place::{Place, Project};
 use crate::registry::Registry;
 use crate::toolchains::Toolchains;
-use crate::values::{Context, Fields, Target};
+use crate::values::{Context, Datum, Fields, Target};
 use crate::{Description, Installed, Setup, prelude};
 use anyhow::{Context as _, anyhow, ensure};
 use foldhash::HashMap;
@@ -166,7 +166,8 @@ impl Evaluation {
         }
         // A wrong option is the likely cause of whatever else has failed.
         options.check(&self.setup, &self.subprojects.borrow(), failure.is_none())?;
-        failure.map_or(Ok(()), Err)?;
+        failure.map_or(Ok(()), |it| Err(format!("{it}{}", functions::hint_of_names(self, &it))))?;
+        self.complete_cmake_package().map_err(|it| it.to_string())?;
         let mut catalog = catalog::of(self)?;
         let Registry { actions, compiles, dynamics, .. } = dynamic::finish_registry(self)?;
         (catalog.options, catalog.dynamics) = (options.entries, dynamics);
@@ -181,6 +182,21 @@ impl Evaluation {
             offers,
             ..Description::default()
         })
+    }
+
+    /// Its main file lists the others, so it comes after all calls of `install`.
+    fn complete_cmake_package(&self) -> Result<(), Failure> {
+        let paths =
+            Datum::strings(self.installed.borrow().keys().filter(|it| it.ends_with(".cmake")));
+        let unwanted = self.call_prelude(
+            self.top.clone(),
+            ("cmake_package.star", "complete_package"),
+            &paths,
+        )?;
+        for path in unwanted.as_list().unwrap_or_default().iter().filter_map(Datum::as_str) {
+            self.installed.borrow_mut().remove(path);
+        }
+        Ok(())
     }
 
     pub fn glob(&self, search: Search) -> anyhow::Result<Vec<String>> {

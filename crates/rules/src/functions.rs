@@ -9,6 +9,7 @@ mod text;
 mod vendored;
 
 pub use options::Options;
+pub use vendored::hint_of_names;
 
 use crate::Setup;
 use crate::toolchains::{Toolchains, describe_platform};

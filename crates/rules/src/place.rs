@@ -41,6 +41,14 @@ impl Project {
         if for_host { HOST_ROOT } else { "" }.to_owned() + &own
     }
 
+    /// What its own installed directories are called. A run path may have it.
+    pub fn folder(&self) -> String {
+        let settings = self.settings();
+        let name = settings.get("name").and_then(Datum::as_str).unwrap_or_default();
+        let name = name.replace(|c: char| !c.is_alphanumeric() && !"._+-".contains(c), "_");
+        if name.trim_matches('.').is_empty() { "project".into() } else { name }
+    }
+
     pub fn settings(&self) -> Fields {
         lock(&self.settings).clone()
     }

@@ -77,7 +77,7 @@ fn find(
     Toolset::candidates(wanted.as_ref())
         .iter()
         .for_each(|it| observer.observe(QueryKind::Program, it));
-    let [cc, cxx, cflags, cxxflags, ldflags] = hone_cc::TOOL_VARIABLES.map(|name| {
+    let variable = |name: &str| {
         let value = match for_host {
             true => observer
                 .variable(&format!("{name}{FOR_HOST}"))
@@ -85,6 +85,10 @@ fn find(
             false => setup.variables.get(name).cloned(),
         };
         value.filter(|value| !value.trim().is_empty())
+    };
+    let [cc, cxx, cflags, cxxflags, ldflags] = hone_cc::TOOL_VARIABLES.map(variable);
+    let [cflags, cxxflags] = [cflags, cxxflags].map(|own| {
+        variable("CPPFLAGS").into_iter().chain(own).reduce(|first, own| format!("{first} {own}"))
     });
     let (thin_lto, sanitizers) =
         if for_host { (false, &[][..]) } else { (setup.thin_lto, &setup.sanitizers[..]) };

@@ -5,6 +5,7 @@ use anyhow::{Context, Result};
 use hone_base::Environment;
 use hone_base::layout::state_file;
 use hone_optimize::Profile;
+use hone_project::directories::from_prefix;
 use hone_project::{
     Configuration, PresetKind, Project, Search, heeded_variables, is_configured, source_of,
     variables,
@@ -37,8 +38,12 @@ pub fn locate_for(
     prefix: Option<&Path>,
     environment: &Environment,
 ) -> Result<Project> {
-    let request =
+    let mut request =
         Configuration { prefix: prefix.map(Path::to_owned), ..request(options, environment)? };
+    // A build directory keeps them, and they are to follow a later prefix.
+    for directory in request.directories.values_mut() {
+        prefix.inspect(|it| *directory = from_prefix(it, directory.as_ref()));
+    }
     let (source, build) = (options.source.as_deref(), options.build.as_deref());
     let project = locate_exactly(source, build, request.clone(), kind, environment)?;
     let of_preset = project.defaults();

@@ -81,8 +81,9 @@ impl Search<'_> {
             *name = Some(presets.name().into());
         }
         let defaults = if is_cmake { defaults.for_cmake() } else { defaults.configuration };
+        let of_build_file = if has_build_file { &["CPPFLAGS"][..] } else { &[] };
         let heeded =
-            generator.map_or(make.map_or(&[][..], |_| &make::VARIABLES), |it| it.variables());
+            generator.map_or(make.map_or(of_build_file, |_| &make::VARIABLES), |it| it.variables());
         request.variables.retain(|name, value| {
             let is_idle = name == "CMAKE_GENERATOR" && !value.contains("Multi-Config");
             (Configuration::VARIABLES.contains(&&**name) || heeded.contains(&&**name)) && !is_idle

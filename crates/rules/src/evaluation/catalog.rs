@@ -31,6 +31,7 @@ pub(super) fn of(evaluation: &Evaluation) -> Result<Catalog, String> {
         targets,
         installed,
         directories: evaluation.owners.borrow().keys().cloned().collect(),
+        folder: evaluation.top.project.folder(),
         prefix: evaluation.uses_prefix.get().then(|| evaluation.setup.prefix.clone()),
         objcopy: evaluation.toolchains.words(false, "objcopy").unwrap_or_default(),
         ..Catalog::default()

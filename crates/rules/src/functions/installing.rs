@@ -3,7 +3,7 @@
 use crate::Installed;
 use crate::evaluation::Scope;
 use crate::place::{inner_path, relative};
-use crate::values::{Artifact, Datum};
+use crate::values::Artifact;
 use anyhow::{Context, Result, ensure};
 use hone_project::directories::NAMES;
 use hone_starlark::unknown;
@@ -40,6 +40,7 @@ fn under_prefix(scope: &Scope<'_>, path: &str) -> String {
 pub fn install_functions(builder: &mut GlobalsBuilder) {
     /// One of the [directories to install in](shipping.md#directories), such as `"libdir"` or `"datadir"`, or the
     /// `"prefix"`. It is a path from the prefix, as `dir` of `install` takes it, unless it is outside the prefix.
+    /// `"pkglibdir"` and `"pkgincludedir"` are the project's own folders in `libdir` and `includedir`.
     ///
     /// # Arguments
     /// * `absolute`: Give the whole path, without any `DESTDIR`. A program that has it cannot be moved.
@@ -60,16 +61,15 @@ pub fn install_functions(builder: &mut GlobalsBuilder) {
         let scope = Scope::of(eval)?;
         scope.refuse_in_expansion("install_directory")?;
         let all = &scope.evaluation.setup.directories;
+        let project = scope.evaluation.top.project.folder();
         let directory = match (all.get(name), name) {
             (None, "prefix") => Some(".".into()),
-            (None, "docdir") => {
-                let settings = scope.evaluation.top.project.settings();
-                let project = settings.get("name").and_then(Datum::as_str).unwrap_or("project");
-                Some(format!("{}/doc/{project}", all["datadir"]))
-            }
+            (None, "docdir") => Some(format!("{}/doc/{project}", all["datadir"])),
+            (None, "pkglibdir") => Some(format!("{}/{project}", all["libdir"])),
+            (None, "pkgincludedir") => Some(format!("{}/{project}", all["includedir"])),
             (found, _) => found.cloned(),
         };
-        let known = NAMES.iter().map(|it| it.0).chain(["prefix"]);
+        let known = NAMES.iter().map(|it| it.0).chain(["prefix", "pkglibdir", "pkgincludedir"]);
         let directory = directory.with_context(|| unknown("directory", name, known))?;
         Ok(match relative_to.into_option() {
             Some(start) if start.starts_with('/') || directory.starts_with('/') => {

@@ -3,7 +3,7 @@
 use crate::OptionEntry;
 use crate::action::command_line;
 use crate::build_graph::configuration_of;
-use crate::evaluation::Scope;
+use crate::evaluation::{Evaluation, Scope};
 use crate::place::Place;
 use crate::values::{Artifact, Datum};
 use anyhow::{Context, Result, bail, ensure};
@@ -70,6 +70,22 @@ pub fn enter(scope: &Scope<'_>, place: Place, is_cmake: bool) -> starlark::Resul
     Ok(targets)
 }
 
+/// For an error that may be about a wrong name, which `hone targets` would stop at too.
+pub fn hint_of_names(evaluation: &Evaluation, failure: &str) -> String {
+    let is_about_names = ["`struct`", "type struct", "Key `"].iter().any(|it| failure.contains(it));
+    let hint = |(project, offer): &(Vendored, Arc<Offer>)| {
+        let libraries = Vec::from_iter(
+            offer.targets.iter().filter(|it| it.usage.is_some()).map(|it| &*it.name),
+        );
+        format!(
+            "\nhint: the libraries of '{}' are: {}",
+            evaluation.setup.show(&project.source),
+            libraries.join(", ")
+        )
+    };
+    evaluation.vendored.borrow().iter().filter(|_| is_about_names).map(hint).collect()
+}
+
 fn is_cmake(place: &Place) -> Result<bool> {
     match place.project.settings().get("is_cmake") {
         Some(&Datum::Bool(is_cmake)) => Ok(is_cmake),
@@ -124,20 +140,24 @@ fn offer(scope: &Scope<'_>, place: &Place, for_host: bool) -> Result<Arc<Offer>>
         false => configuration_of(&evaluation.setup),
     };
     configuration.defines = options(scope, place)?.into_iter().map(|it| (it.0, it.1.0)).collect();
+    if !for_host {
+        // A library may have the path of its data or its settings compiled in.
+        evaluation.uses_prefix.set(true);
+        configuration.prefix = Some(evaluation.setup.prefix.clone());
+        configuration.directories.clone_from(&evaluation.setup.directories);
+    }
+    let mut variables =
+        vec![("CFLAGS", &["cflags"][..]), ("CXXFLAGS", &["cxxflags"]), ("LDFLAGS", &["ldflags"])];
     if for_host || !evaluation.toolchains.is_cross() {
         // A generator would choose a compiler and a linker of its own.
-        let variables = [
-            ("CC", &["cc", "flags"][..]),
-            ("CXX", &["cxx", "flags"]),
-            ("CFLAGS", &["cflags"]),
-            ("CXXFLAGS", &["cxxflags"]),
-            ("LDFLAGS", &["ldflags"]),
-        ];
-        for (name, fields) in variables {
-            let all = fields.iter().map(|it| words(it)).collect::<Result<Vec<_>>>()?.concat();
-            configuration.variables.insert(name.into(), command_line(&all));
-        }
+        variables.extend([("CC", &["cc", "flags"][..]), ("CXX", &["cxx", "flags"])]);
     }
+    for (name, fields) in variables {
+        let all = fields.iter().map(|it| words(it)).collect::<Result<Vec<_>>>()?.concat();
+        configuration.variables.insert(name.into(), command_line(&all));
+    }
+    // The flags above have it.
+    configuration.variables.insert("CPPFLAGS".into(), String::new());
     let project = Vendored {
         source: place.directory.clone(),
         directory,
@@ -218,7 +238,7 @@ fn describe_library(offer: &Offer, library: &LibraryFile) -> Datum {
         ("file", artifact(&library.path)),
         ("is_shared", Datum::Bool(library.is_shared)),
         ("soname", library.soname.as_deref().map_or(Datum::None, Into::into)),
-        ("members", artifacts(&library.members)),
+        ("members", artifacts(if library.is_plain_archive { &library.members } else { &[] })),
     ])
 }
 
@@ -231,14 +251,17 @@ fn describe_usage(offer: &Offer, usage: &Usage) -> Datum {
             library.map_or(Datum::None, |it| describe_library(offer, it))
         }
     };
-    let headers = usage.generated_headers.iter().map(|it| (it.0.as_str().into(), artifact(&it.1)));
+    let dict = |pairs: &[(String, String)], value: fn(&str) -> Datum| {
+        Datum::Dict(pairs.iter().map(|it| (it.0.as_str().into(), value(&it.1))).collect())
+    };
     Datum::structure([
         ("flags", Datum::List(usage.flags.iter().map(Datum::strings).collect())),
         ("c_flags", Datum::strings(&usage.c_flags)),
         ("cxx_flags", Datum::strings(&usage.cxx_flags)),
         ("cxx_standard", usage.cxx_standard.as_deref().map_or(Datum::None, Into::into)),
-        ("source_includes", Datum::strings(&usage.source_includes)),
-        ("generated_headers", Datum::Dict(headers.collect())),
+        ("searched", dict(&usage.searched, |it| it.into())),
+        ("header_directories", dict(&usage.header_directories, |it| it.into())),
+        ("generated_headers", dict(&usage.generated_headers, artifact)),
         ("before_compile", artifacts(&usage.before_compile)),
         ("before_link", artifacts(&usage.before_link)),
         ("link", Datum::List(usage.link.iter().map(word).collect())),

@@ -97,6 +97,12 @@ impl Scope {
             .map(|it| it.join("hone.toml"));
         self.known.extend(top.map(|file| (file, Vec::new())));
 
+        let of_packages = hone_pkg_install::files_behind_packages(&self.build).into_iter();
+        for file in Vec::from_iter(of_packages.filter(|it| self.may_be_edited(it) && it.is_file()))
+        {
+            self.known.entry(file).or_default();
+        }
+
         let mut is_new = HashMap::new();
         let mut missed = Vec::new();
         for (file, directory) in self.known.keys().filter_map(|it| Some((it, it.parent()?))) {

@@ -16,7 +16,7 @@ fn shapes() -> Sandbox {
         .write("shapes/sides.cppm", "export module shapes:sides;\nexport inline constexpr int sides = 4;\n")
         .write("shapes/inner.cpp", "module shapes:inner;\nint ten() { return 10; }\n")
         .write("shapes/area.cpp", "module shapes;\nimport :inner;\n#if 1\nimport base;\n#else\nimport absent;\n#endif\nint area() { return ten() + one(); }\n")
-        .write("main.cpp", "#include <stdio.h>\nimport shapes;\nint main() { printf(\"%d %d\\n\", sides, area()); }\n");
+        .write("main.cpp", "#include <stdio.h>\nimport shapes;\nauto text = R\"x(\nexport module shapes;\nimport \"a.proto\";\n)x\";\nint main() { printf(\"%d %d\\n\", sides, area()); }\n");
     sandbox
 }
 
@@ -31,6 +31,7 @@ fn modules_are_ordered_and_follow_edits_with_each_compiler_and_without_a_tracer(
         sandbox.edit("shapes/sides.cppm", "4", "5");
         assert_eq!(sandbox.ok(&run), "5 11\n", "{start}");
         sandbox.write("shapes/zero.cppm", "export module zero;\nexport int zero() { return 0; }\n");
+        sandbox.ok("rm hone-out/*/gen/shapes/obj/shapes/sides.cppm.?cm");
         sandbox.edit("base.cc", "return 1", "return 2");
         sandbox.edit("main.cpp", "import shapes;", "import shapes;\nimport zero;");
         assert_eq!(sandbox.ok(&run), "5 12\n", "{start}");
@@ -71,11 +72,11 @@ fn a_cycle_a_twin_and_a_header_unit_are_named() {
 #[test]
 fn an_installed_module_is_imported_by_a_cmake_project() {
     let sandbox = project(
-        "project('m', version = '1.0')\ninstall(cc_library('m', srcs = ['m.cppm'], public_headers = ['m.cppm']))",
+        "project('m', version = '1.0', defines = {'N': 7})\ninstall(cc_library('m', srcs = ['m.cppm'], public_headers = ['m.cppm']))",
     );
     let sandbox = sandbox.with_llvm(&crate::sandbox::LLVMS[0]).with_current_generators();
     sandbox
-        .write("m.cppm", "export module m;\nexport int m() { return 7; }\n")
+        .write("m.cppm", "export module m;\nexport constexpr int m() { return N; }\n")
         .write("user/main.cpp", "import m;\nint main() { return m() != 7; }\n")
         .write(
             "user/CMakeLists.txt",

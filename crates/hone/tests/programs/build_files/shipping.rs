@@ -3,8 +3,11 @@
 use super::{printing, project};
 use crate::sandbox::{REPOSITORY, Sandbox};
 
+/// Meson cannot read what pkg-config prints for a path with an accent.
 fn product() -> Sandbox {
-    let sandbox = project(
+    let sandbox = Sandbox::named("my product");
+    sandbox.write(
+        "BUILD.hone",
         r##"project("Demo", version = "1.4.2")
 base = cc_library("base", srcs = ["base.cc"], whole_archive = True)
 core = cc_library(
@@ -108,6 +111,18 @@ fn a_build_file_that_asks_for_the_prefix_follows_it() {
 }
 
 #[test]
+fn directories_follow_the_prefix_and_a_projects_own_cmake_package_stays() {
+    let sandbox = project(
+        "project('Foo')\ninstall(cc_library('l', srcs = ['l.c']))\ninstall('FooConfig.cmake', dir = 'lib/cmake/Foo')",
+    );
+    sandbox.write("l.c", "int l;").write("FooConfig.cmake", "# own");
+    assert_eq!(sandbox.ok("hone install --prefix p; cat p/lib/cmake/Foo/*"), "# own");
+    sandbox.ok("hone install -B out --prefix a --libdir \"$PWD/a/lib64\"; rm -r a; hone install -B out --prefix b");
+    assert!(sandbox.exists("b/lib64/libl.a") && !sandbox.exists("a"));
+    sandbox.ok("hone configure --prefix c --libdir x; hone install --prefix c; hone install --prefix d; ls c/x/libl.a d/lib/libl.a");
+}
+
+#[test]
 fn a_generator_gets_the_directories_too() {
     let sandbox = Sandbox::new().with_current_generators();
     sandbox
@@ -132,9 +147,12 @@ fn a_bundle_runs_without_its_packages_and_a_subproject_finds_them() {
         .write("main.c", "int puts(const char *); const char *v(void); int main(void) { puts(v()); }");
     sandbox.ok(&format!("ln -s \"$('{REPOSITORY}/scripts/corpus' --archive zlib)\" ."));
     let line = "export HONE_PKG_DIR=$PWD/../packages; hone install --prefix plain && hone install --prefix all --bundle";
-    assert_eq!(sandbox.ok(&format!("{line} && plain/bin/app && ls plain/lib")), "1.3.1\nlibv.so\n");
+    assert_eq!(
+        sandbox.ok(&format!("{line} && plain/bin/app && ls plain/lib plain/lib/project")),
+        "1.3.1\nplain/lib:\nproject\n\nplain/lib/project:\nlibv.so\n"
+    );
     assert_eq!(
         sandbox.ok("rm -r ../packages hone-out; mv all moved; moved/bin/app; ls moved/lib"),
-        "1.3.1\nlibv.so\nlibz.so.1\n"
+        "1.3.1\nlibz.so.1\nproject\n"
     );
 }

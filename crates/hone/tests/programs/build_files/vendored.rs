@@ -30,6 +30,8 @@ includes = include_directories('include', '.')
 inner = library('inner', 'inner.cc')
 lib = library('tiny', 'src/tiny.c', table, c_args: '-DOWN', include_directories: includes, link_with: inner, version: '1.2')
 tiny_lib = declare_dependency(link_with: lib, sources: table, include_directories: includes, compile_args: ['-DBOTH', '-DTEXT="a b"'])
+foreach inner : ['m']
+endforeach
 if false
   unset = declare_dependency()
 endif
@@ -138,11 +140,19 @@ fn what_is_installed_needs_neither_the_checkout_nor_its_build() {
     for (generator, option) in shared.into_iter().flat_map(|it| [it, (it.0, "LEVEL=2")]) {
         let sandbox = vendoring(generator).with_current_generators();
         sandbox.ok(&format!("hone install --prefix first -B out -D tiny:{option} --lto thin"));
+        assert_eq!(sandbox.ok("out/bin/app"), "4532\n");
         sandbox.ok("mv first second && rm -r out 'third party' && ! grep -r \"$PWD\" second");
         assert_eq!(sandbox.ok("second/bin/app"), "4532\n");
         let flags = "$(PKG_CONFIG_PATH=second/lib/pkgconfig pkg-config --cflags --libs core)";
-        let line = format!("eval \"gcc main.c {flags} -Wl,-rpath,second/lib\" && ./a.out");
+        let line = format!("eval \"gcc main.c {flags} -Wl,-rpath,second/lib/p\" && ./a.out");
         assert_eq!(sandbox.ok(&line), "4532\n", "{option}");
+        let user = "cmake_minimum_required(VERSION 3.16)\nproject(u C)\nfind_package(p REQUIRED)\nadd_executable(u ../main.c)\ntarget_link_libraries(u p::core)";
+        sandbox.write("user/CMakeLists.txt", user);
+        assert_eq!(
+            sandbox.ok("hone run -C user u -D CMAKE_PREFIX_PATH=\"$PWD/second\""),
+            "4532\n",
+            "{option}"
+        );
     }
 }
 
@@ -158,6 +168,68 @@ fn a_standard_and_flags_for_one_language_reach_only_that() {
         .write("b.cc", "#if __cplusplus < 202002 || __GXX_RTTI\n#error\n#endif\nint main() {}");
     sandbox.ok("hone run app");
     assert_eq!(sandbox.ok("hone targets tiny:inner --users | cut -d' ' -f1"), "tiny:tiny-lib\n");
+}
+
+#[test]
+fn what_a_c_project_requires_holds_for_cxx_and_odd_archives_are_installed_as_they_are() {
+    let sandbox = project(
+        "project('p', cxx_standard = 11)\nv = subproject('v')\ninstall(cc_library('l', deps = [v.both]))\ncc_binary('app', srcs = ['main.cc'], deps = [v.both])",
+    );
+    let cmake = r#"cmake_minimum_required(VERSION 3.16)
+project(v C)
+option(EXTRA "" ON)
+if(EXTRA)
+  file(WRITE ${CMAKE_BINARY_DIR}/extra.h "")
+endif()
+add_library(a a.c)
+add_custom_command(OUTPUT libb.a COMMAND ${CMAKE_C_COMPILER} -c ${CMAKE_SOURCE_DIR}/b.c COMMAND ar rc libb.a b.o DEPENDS b.c VERBATIM)
+add_custom_target(make-b DEPENDS libb.a)
+add_library(both INTERFACE)
+add_dependencies(both make-b)
+target_link_libraries(both INTERFACE -Wl,--whole-archive a ${CMAKE_BINARY_DIR}/libb.a -Wl,--no-whole-archive)
+target_include_directories(both INTERFACE .. ${CMAKE_BINARY_DIR})
+target_compile_options(both INTERFACE -funsigned-char)
+target_compile_features(both INTERFACE cxx_std_17)
+target_precompile_headers(both INTERFACE <stdio.h>)
+"#;
+    let part = |name| {
+        format!(
+            "int puts(const char *);\n__attribute__((constructor({}))) static void f(void) {{ puts(\"{name}\"); }}",
+            100 + name as u32
+        )
+    };
+    sandbox
+        .write("v/CMakeLists.txt", cmake)
+        .write("v/a.c", &part('a'))
+        .write("v/b.c", &part('b'))
+        .write("v/v.h", "");
+    sandbox.write("main.cc", &printing("#include <v/v.h>\nstatic_assert((char)-1 > 0 && __cplusplus == 201703, \"\");\n#if __has_include(<extra.h>)\n#define X 1\n#else\n#define X 0\n#endif", "X"));
+    assert_eq!(sandbox.ok("hone run app -B out"), "a\nb\n1\n");
+    assert_eq!(sandbox.ok("hone run app -B out -D v:EXTRA=OFF"), "a\nb\n0\n");
+    let user = "cmake_minimum_required(VERSION 3.16)\nproject(u CXX)\nset(CMAKE_CXX_STANDARD 11)\nfind_package(p REQUIRED)\nadd_executable(u ../main.cc)\ntarget_link_libraries(u p::l)";
+    sandbox
+        .write("user/CMakeLists.txt", user)
+        .ok("hone install -B out --prefix p && rm -r v out && ! grep -r \"$PWD\" p");
+    assert_eq!(sandbox.ok("hone run -C user u -D CMAKE_PREFIX_PATH=\"$PWD/p\""), "a\nb\n0\n");
+}
+
+#[test]
+fn an_old_library_gets_the_prefix_and_cppflags_and_a_private_one_installs_no_headers() {
+    for generator in ["cmake", "meson"] {
+        let sandbox = project(&format!(
+            "v = subproject('v', generator = '{generator}')\nl = cc_library('l', srcs = ['l.c'], private_deps = [v.v])\ninstall(l, cc_binary('app', deps = [l]))"
+        ))
+        .with_current_generators();
+        sandbox
+            .write("v/CMakeLists.txt", "cmake_minimum_required(VERSION 3.16)\nproject(v C)\nadd_library(v s/v.c)\ntarget_compile_definitions(v PRIVATE P=\"${CMAKE_INSTALL_PREFIX}\")")
+            .write("v/meson.build", "project('v', 'c')\nv = static_library('v', 's/v.c', c_args: '-DP=\"@0@\"'.format(get_option('prefix')), implicit_include_directories: false)")
+            .write("v/s/v.h", "void v(int);")
+            .write("v/s/v.c", "#include <stdio.h>\nvoid v(int n) { printf(\"%s %s %d\\n\", P, __FILE__, n + N); }")
+            .write("l.c", "#include <v.h>\nint main(void) { v(N); }");
+        let line = "CPPFLAGS=-DN=2 DESTDIR=$PWD/d hone install --prefix /opt/x; d/opt/x/bin/app; find d -name '*.h'";
+        assert_eq!(sandbox.ok(line), "/opt/x v/s/v.c 4\n");
+        sandbox.fails("hone build app", &["café/v/s/v.c:2:"]);
+    }
 }
 
 #[test]
@@ -180,7 +252,8 @@ fn a_failure_to_configure_names_the_project_and_the_cause() {
     sandbox.edit("third party/tiny/CMakeLists.txt", "REQUIRED", "QUIET");
     assert_eq!(sandbox.ok("hone run app"), "4532\n");
     sandbox.edit("BUILD.hone", "tiny.tiny_lib", "tiny.tiny_lob");
-    sandbox.fails("hone build", &["did you mean `tiny_lib`"]);
+    sandbox
+        .fails("hone build", &["the libraries of 'third party/tiny' are: inner, modern, tiny-lib"]);
     sandbox
         .write("BUILD.hone", "subproject('empty')")
         .fails("mkdir empty; hone build", &["has no BUILD.hone, CMakeLists.txt or meson.build"]);

@@ -67,8 +67,9 @@ impl<'a> Rewriter<'a> {
             return Ok(None);
         }
         let is_stripped = source.extension().is_some_and(|it| it == "stripped");
-        let whole =
-            (is_stripped && self.options.separates_debug).then(|| source.with_extension(""));
+        let whole = (is_stripped && self.options.separates_debug)
+            .then(|| source.with_extension(""))
+            .filter(|it| it.is_file());
         let mut bytes = fs::read(whole.as_deref().unwrap_or(source))?;
         let sections = debug_sections(&bytes);
         for range in &sections {
@@ -84,7 +85,7 @@ impl<'a> Rewriter<'a> {
         Ok(Some(Rewritten { bytes, libraries, has_debug_info: is_linked && !sections.is_empty() }))
     }
 
-    /// Has a file look in `libdir` for the libraries that will not stay where they are, and returns them.
+    /// Has a file look under `libdir` for the libraries that will not stay where they are, and returns them.
     fn redirect(
         &self,
         bytes: &mut [u8],
@@ -95,18 +96,19 @@ impl<'a> Rewriter<'a> {
             return Ok(Vec::new());
         };
         // Only a rule of the project's own knows where the file will be.
-        let is_vendored = |it: &hone_project::vendored::Vendored| {
-            source.starts_with(self.setup.build.join(&it.directory))
-        };
-        let is_foreign =
-            !source.starts_with(&self.setup.build) || self.catalog.vendored.iter().any(is_vendored);
+        let is_foreign = !source.starts_with(&self.setup.build) || self.is_vendored(source);
         let origin = source.with_file_name("");
-        let to_libdir = match &*relative(
+        // A vendored library must not replace the system's of the same name.
+        let new_place = |directory: &Path| match self.is_vendored(directory) {
+            true => self.libdir.join(&self.catalog.folder),
+            false => self.libdir.clone(),
+        };
+        let new_entry = |directory: &PathBuf| match &*relative(
             &place.with_file_name("").to_string_lossy(),
-            &self.libdir.to_string_lossy(),
+            &new_place(directory).to_string_lossy(),
         ) {
-            "." => "$ORIGIN".to_owned(),
-            steps => format!("$ORIGIN/{steps}"),
+            "." => b"$ORIGIN".to_vec(),
+            steps => format!("$ORIGIN/{steps}").into_bytes(),
         };
         let mut left = Vec::new();
         for run_path in run_paths {
@@ -120,7 +122,11 @@ impl<'a> Rewriter<'a> {
                     None => Some(path::from_bytes(entry).to_owned())
                         .filter(|it| self.is_left_behind(it, is_foreign)),
                 };
-                let entry = if directory.is_some() { to_libdir.as_bytes() } else { entry };
+                if directory.as_ref().is_some_and(|it| it.is_relative()) {
+                    left.extend(directory);
+                    continue;
+                }
+                let entry = directory.as_ref().map_or(entry.to_vec(), new_entry);
                 left.extend(directory);
                 kept.extend((!kept.contains(&entry)).then_some(entry));
             }
@@ -139,9 +145,17 @@ impl<'a> Rewriter<'a> {
         let find = |name: &Vec<u8>| {
             let mut files = left.iter().map(|it| it.join(path::from_bytes(name)));
             let file = files.find(|it| it.is_file()).filter(|_| !name.contains(&b'/'))?;
-            Some((file, self.libdir.join(path::from_bytes(name))))
+            let place = new_place(&file).join(path::from_bytes(name));
+            Some((file, place))
         };
         Ok(needed.iter().filter_map(find).collect())
+    }
+
+    fn is_vendored(&self, file: &Path) -> bool {
+        self.catalog
+            .vendored
+            .iter()
+            .any(|it| file.starts_with(self.setup.build.join(&it.directory)))
     }
 
     /// A generator pads a run path with entries that are empty or relative, which would mean the current directory.
