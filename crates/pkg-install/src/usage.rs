@@ -25,9 +25,19 @@ pub fn describe(
     let search_path: Vec<_> = linked.iter().flat_map(|it| it.module_directories()).collect();
     let directories: Vec<_> = linked.iter().flat_map(|it| it.library_directories()).collect();
     let (mut compile, mut link) = (Vec::new(), Vec::new());
+    let mut required = HashSet::new();
     for (index, package) in linked.iter().enumerate() {
         let files = modules_of(package, modules.filter(|_| index == 0))?;
-        for file in &files {
+        // pkg-config adds what a module requires, and takes long to for a package with hundreds.
+        let is_required = |file: &PathBuf, required: &HashSet<_>| required.contains(&module_name(file));
+        let is_covered = index > 0 && files.iter().any(|it| is_required(it, &required));
+        let own: HashSet<_> = files.iter().filter(|_| !is_covered).flat_map(|it| requirements(it)).collect();
+        let mut asked = Vec::from_iter(files.iter().filter(|it| !is_covered && !is_required(it, &own)));
+        if asked.is_empty() && !is_covered {
+            asked.extend(&files);
+        }
+        required.extend(own);
+        for file in asked {
             let ask = |question| {
                 let (module, is_cross) = (module_name(file), *platform != Platform::host());
                 let libraries = is_cross.then(|| cross_module_directory(platform));
@@ -120,6 +130,13 @@ fn modules_of(package: &Installed, wanted: Option<&[String]>) -> Result<Vec<Path
 /// Where Debian keeps the `.pc` files for another platform.
 pub fn cross_module_directory(platform: &Platform) -> String {
     format!("/usr/lib/{}/pkgconfig", platform.gnu_triple())
+}
+
+/// The words of a module's `Requires`, among which are the names of other modules.
+fn requirements(module: &Path) -> Vec<String> {
+    let text = std::fs::read_to_string(module).unwrap_or_default();
+    let lines = text.lines().filter_map(|it| it.strip_prefix("Requires:"));
+    lines.flat_map(|it| it.split([' ', '\t', ','])).map(Into::into).collect()
 }
 
 fn module_name(file: &Path) -> String {

@@ -48,11 +48,12 @@ protobuf_sources = rule(
     },
 )
 
-def protobuf_library(name: str, *, srcs: list, language: str = "c++", import_paths: list = [], runtime: Target | None = None, deps: list[Target] = [], **arguments: dict) -> Target:
+def protobuf_library(name: str, *, srcs: list, language: str = "c++", import_paths: list = [], runtime: Target | None = None, protoc: Target | str | None = None, deps: list[Target] = [], **arguments: dict) -> Target:
     """A `cc_library` of `protobuf_sources`, whose users can include its headers. Other arguments are for `cc_library`.
 
     Args:
         runtime: The library that the code needs. The default is found by `pkg_config`.
+        protoc: As for `protobuf_sources`. It must be of the runtime's version.
 
     Examples:
         ```python
@@ -60,7 +61,7 @@ def protobuf_library(name: str, *, srcs: list, language: str = "c++", import_pat
         cc_binary("app", srcs = ["hello.c"], deps = [messages])
         ```
     """
-    sources = protobuf_sources(name, srcs = srcs, language = language, import_paths = import_paths, default = False)
+    sources = protobuf_sources(name, srcs = srcs, language = language, import_paths = import_paths, protoc = protoc, default = False)
     headers = [file for file in sources.outputs if file.extension == ".h"]
     runtime = runtime or pkg_config(_LANGUAGES[language].runtime)
     return cc_library(name, srcs = [sources], public_headers = headers, deps = [runtime] + deps, **arguments)

@@ -46,17 +46,15 @@ pub fn locate_for(
     }
     let (source, build) = (options.source.as_deref(), options.build.as_deref());
     let project = locate_exactly(source, build, request.clone(), kind, environment)?;
-    let of_preset = project.defaults();
-    let profile = request.profile.as_ref().or(of_preset.profile.as_ref());
+    let profile = request.profile.as_ref().or(project.defaults().profile.as_ref());
     let Some(profile) = profile.filter(|it| !it.as_os_str().is_empty()) else {
         return Ok(project);
     };
-    let mut defaults = Profile::open(profile)?.configuration(project.source_directory());
-    if request.profile.is_none() {
-        // What a preset says comes before what its profile does.
-        defaults = of_preset.over_defaults(&defaults);
+    let of_profile = Profile::open(profile)?.configuration(project.source_directory());
+    match request.profile {
+        Some(_) => locate_exactly(source, build, request.over(&of_profile), kind, environment),
+        None => locate_over((source, build), request, &of_profile, kind, environment),
     }
-    locate_exactly(source, build, request.over(&defaults), kind, environment)
 }
 
 pub fn locate_exactly(
@@ -66,8 +64,22 @@ pub fn locate_exactly(
     preset_kind: PresetKind,
     environment: &Environment,
 ) -> Result<Project> {
+    locate_over((source, build), request, &Configuration::default(), preset_kind, environment)
+}
+
+/// `of_profile` comes after a preset that names the profile, and before the project's defaults.
+fn locate_over(
+    (source, build): (Option<&Path>, Option<&Path>),
+    request: Configuration,
+    of_profile: &Configuration,
+    preset_kind: PresetKind,
+    environment: &Environment,
+) -> Result<Project> {
     let (ninja, settings) = (ninja_program(environment)?, &|source: &Path| {
-        Settings::project_settings(source, environment)
+        let mut settings = Settings::project_settings(source, environment)?;
+        let defaults = &mut settings.defaults.configuration;
+        *defaults = of_profile.over_defaults(defaults);
+        Ok(settings)
     });
     Search { source, build, request, preset_kind, ninja, settings, environment }.locate()
 }

@@ -129,7 +129,20 @@ fn search_first(prefix: &Path) -> String {
   if(CMAKE_FIND_ROOT_PATH OR CMAKE_SYSROOT)
     list(INSERT CMAKE_FIND_ROOT_PATH 0 "${{HONE_PACKAGE}}")
   endif()
-"#,
-        literal(&prefix.to_string_lossy())
+{}"#,
+        literal(&prefix.to_string_lossy()),
+        system_libraries(prefix)
     )
+}
+
+/// CMake's own modules, such as `FindSQLite3`, do not know which parts of the C library a static package needs.
+fn system_libraries(prefix: &Path) -> String {
+    let modules = prefix.join("lib/pkgconfig").read_dir().into_iter().flatten().flatten();
+    let text: String = modules.filter_map(|it| std::fs::read_to_string(it.path()).ok()).collect();
+    let lines = text.lines().filter_map(|it| it.strip_prefix("Libs:"));
+    let named = Vec::from_iter(lines.flat_map(str::split_whitespace));
+    let needed = ["-lm", "-ldl", "-lpthread", "-lrt"].into_iter().filter(|it| named.contains(it));
+    let needed = needed.filter(|_| !hone_cc::has_shared_libraries(&prefix.join("lib")));
+    let lines = needed.flat_map(|flag| ["C", "CXX"].map(|it| format!("  string(APPEND CMAKE_{it}_STANDARD_LIBRARIES \" {flag}\")\n")));
+    lines.collect()
 }

@@ -191,3 +191,28 @@ fn a_package_gets_the_job_slots_of_the_installation() {
     yard.package("pair", "makefile", &[("Makefile", makefile)], "");
     assert_eq!(yard.ok("ls \"$(hone pkg install -j2 --prefixes pair)\""), "a\n");
 }
+
+#[test]
+fn a_static_package_brings_the_maths_library_and_only_the_modules_that_it_requires() {
+    let yard = Yard::new();
+    let makefile = "all:\n\tcc -c *.c && ar rc liblow.a low.o && ar rc libextra.a extra.o\n\
+        install:\n\tmkdir -p $(DESTDIR)$(PREFIX)/lib/pkgconfig && cp *.a $(DESTDIR)$(PREFIX)/lib && cp *.pc $(DESTDIR)$(PREFIX)/lib/pkgconfig\n";
+    let module = |rest: &str| format!("Name: x\nDescription: x\nVersion: 1\n{rest}\n");
+    let low = "#include <math.h>\nint low(double x) { return cbrt(x); }";
+    let (needed, other) = (module("Libs: -llow\nLibs.private: -lm"), module("Libs: -lextra"));
+    let files = [("Makefile", makefile), ("low.c", low), ("extra.c", "int e;"), ("low.pc", &needed), ("extra.pc", &other)];
+    yard.package("low", "makefile", &files, "");
+    let makefile = "all:\ninstall:\n\tinstall -D top.pc $(DESTDIR)$(PREFIX)/lib/pkgconfig/top.pc\n";
+    yard.package("top", "makefile", &[("Makefile", makefile), ("top.pc", &module("Requires: low >= 1"))], "depends_on('low')");
+    yard.write("main.c", "int low(double);\nint main(void) { return low(28) != 3; }");
+    yard.write("BUILD.hone", "cc_binary('app', srcs = ['main.c'], deps = [dependency('top')])");
+    let said = yard.said("hone run app -v");
+    let link = said.lines().find(|it| it.contains("-o bin/app")).unwrap();
+    assert!(link.contains("liblow.a") && !link.contains("extra"), "{link}");
+
+    yard.write("hone.toml", "[pkg]\nspecs = ['low']").write(
+        "CMakeLists.txt",
+        "cmake_minimum_required(VERSION 3.16)\nproject(p C)\nfind_library(LOW low)\nadd_executable(app main.c)\ntarget_link_libraries(app ${LOW})",
+    );
+    yard.ok("hone run app --generator cmake");
+}

@@ -66,6 +66,8 @@ fn a_damaged_or_newer_profile_is_refused_and_can_be_made_again() {
     sandbox.edit("dist/app.profile/profile.json", "\"llvm\"", "\"new\": [],\n\"llvm\"");
     assert_eq!(sandbox.ok("hone run app --profile dist/app.profile -- 7"), "13\n");
     sandbox.ok("cmp hone-out/release-profile/bin/app dist/app");
+    sandbox.write("hone.toml", "[presets.fast]\nprofile = 'dist/app.profile'");
+    sandbox.ok("cd dist; hone build -C .. --preset fast; cmp ../hone-out/fast/bin/app app");
     sandbox.edit("BUILD.hone", "\"app\"", "\"tool\"");
     sandbox.fails("hone build --profile dist/app.profile", &["the profile is for 'app'"]);
 }
