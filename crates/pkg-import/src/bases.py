@@ -3,6 +3,8 @@
 The importer interprets this file; Python never runs it.
 """
 
+import os
+
 from hone import phase, unconverted
 from spack.package import build_system, conflicts, depends_on, extends, variant, when
 
@@ -17,10 +19,59 @@ env_flags = build_system_flags = inject_flags
 library_extensions = ["a", "lib", "so", "dylib", "dll"]
 
 
+def is_system_path(path: str) -> bool:
+    prefixes = ["", "/usr", "/usr/local"]
+    below = [it + name for it in prefixes for name in ["/bin", "/bin64", "/include", "/lib", "/lib64"]]
+    return os.path.normpath(path) in ["/", *prefixes, *below]
+
+
+def shared_library_suffix(spec: object) -> str:
+    return {"darwin": "dylib", "windows": "dll"}.get(spec.platform, "so")
+
+
+def static_library_suffix(spec: object) -> str:
+    return "a"
+
+
+def dedupe(items: list[object]) -> list[object]:
+    return list({it: None for it in items})
+
+
+def find_first(root: str, files: str | list[str]) -> str | None:
+    found = sorted(find(root, files), key=lambda path: path.count("/"))
+    return found[0] if found else None
+
+
+def static_to_shared_library(
+    archive: str,
+    arguments: list[str] = [],
+    version: object = None,
+    compat_version: object = None,
+) -> None:
+    """For ELF, and under Make, where `cc` is the configuration's compiler."""
+    plain = os.path.splitext(archive)[0] + ".so"
+    names = dedupe([f"{plain}.{it}" for it in [version, compat_version] if it] + [plain])
+    soname = os.path.basename(names[1] if len(names) == 3 else names[0])
+    whole = ["-Wl,--whole-archive", archive, "-Wl,--no-whole-archive"]
+    Executable("cc")("-shared", f"-Wl,-soname,{soname}", *whole, *arguments, "-o", names[0])
+    for link in names[1:]:
+        symlink(os.path.basename(names[0]), link)
+
+
+class RecipeGlobals:
+    """The names that Python's recipe gives those that depend on it."""
+
+    python = property(lambda self: self.spec["python"].command)
+    python_include = property(lambda self: self.prefix.join(self["python"].include))
+    python_platlib = property(lambda self: self.prefix.join(self["python"].platlib))
+    python_purelib = property(lambda self: self.prefix.join(self["python"].purelib))
+
+
 class PackageBase:
     parallel = True
     inject_flags = env_flags = build_system_flags = flag_handler = inject_flags
     home = property(lambda self: self.prefix)
+    command = property(lambda self: Executable(self.home.bin.join(self.name)))
 
     def setup_dependent_run_environment(self, env: object, dependent_spec: object) -> None:
         pass
@@ -62,6 +113,16 @@ class BaseBuilder:
 
     def install(self, *_: object) -> None:
         phase("install")
+
+    @staticmethod
+    def define_cuda_architectures(pkg: PackageBase) -> str:
+        value = pkg.spec.variants.get("cuda_arch")
+        return "-DCMAKE_CUDA_ARCHITECTURES:STRING=" + ";".join(value.value) if value else ""
+
+    @staticmethod
+    def define_hip_architectures(pkg: PackageBase) -> str:
+        value = pkg.spec.variants.get("amdgpu_target")
+        return "-DCMAKE_HIP_ARCHITECTURES:STRING=" + ";".join(value.value) if value else ""
 
     def cmake_args(self) -> list[str]:
         return []

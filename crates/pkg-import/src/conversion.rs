@@ -4,12 +4,11 @@ use crate::directives::{
     Declared, Directive, Mark, Subject, description, effect_of, when_argument,
 };
 use crate::methods::{self, Definition};
-use crate::python::{Class, Interpreter, Scope, Value, quote};
+use crate::python::{Interpreter, Value, quote};
 use crate::sources::{Fault, File, Place, Sources};
 use hone_pkg::{Affects, RECIPE_FILE};
 use std::collections::BTreeMap;
 use std::path::{Component, Path};
-use std::rc::Rc;
 
 const ATTRIBUTES: [(&str, Affects); 7] = [
     ("homepage", Affects::Nothing),
@@ -95,20 +94,6 @@ fn assemble(pieces: &[Piece], marks: &[Mark]) -> (String, Vec<Option<usize>>) {
     (text, lines)
 }
 
-/// The class that Spack would take, which is named after the package; or else the last.
-fn package_class<'a>(module: &Scope<'a>, name: &str) -> Option<Rc<Class<'a>>> {
-    let plain = |name: &str| name.to_lowercase().replace(['-', '_'], "");
-    let names = module.names.borrow();
-    let classes = names
-        .values()
-        .filter_map(|it| if let Value::Class(class) = it { Some(class) } else { None });
-    let classes = classes.filter(|it| std::ptr::eq(it.scope.file, module.file));
-    let rank = |it: &&Rc<Class<'a>>| {
-        (plain(it.name) == plain(name), !it.name.ends_with("Builder"), it.offset)
-    };
-    classes.max_by_key(rank).cloned()
-}
-
 fn pieces(
     sources: &Sources,
     name: &str,
@@ -118,7 +103,8 @@ fn pieces(
 ) -> Result<Vec<Piece>, Fault> {
     let mut interpreter = Interpreter::new(sources, name);
     let module = interpreter.module(file);
-    let class = package_class(&module, name)
+    let class = module
+        .package_class(name)
         .ok_or(Fault { place: file.place_at(0), reason: "it has no class".into() })?;
     let (place, outside) =
         (file.place_at(class.offset), std::mem::take(&mut interpreter.declarations.declared));
@@ -191,11 +177,8 @@ fn pieces(
         let Directive { name, arguments, when, place: at, .. } = directive;
         let arguments =
             Vec::from_iter(arguments.into_iter().chain(when_argument(&when))).join(", ");
-        let origin = match &at.file {
-            it if *it == sources.bases.name => String::new(),
-            it if *it == file.name => format!("  # package.py:{}", at.line),
-            _ => format!("  # {}", at.to_string().escape_debug()),
-        };
+        let origin =
+            if at.file == sources.bases.name { String::new() } else { at.as_comment(file) };
         let affects = effect_of(&name).unwrap_or(Affects::Solve);
         // The fault may lie in the condition, so a mark that affects solving gets none.
         let when = if affects == Affects::Build { when } else { Vec::new() };

@@ -379,6 +379,7 @@ impl<'a> Declarations<'a> {
                         }
                     }
                 }
+                call.written.extend((name == "extends").then(|| "extends = True".into()));
                 name = "depends_on";
             }
             "conflicts" => call.spec("conflict_spec").and_then(|()| call.pass_texts(&["msg"]))?,

@@ -6,8 +6,9 @@ mod steps;
 use crate::directives::Declared;
 use crate::python::{Class, Interpreter, Outcome, Value};
 use crate::sources::{Fault, Place};
-use crate::translation::{Case, Method, Purpose, Translator, cases, refusal, satisfies};
+use crate::translation::{Case, Method, Purpose, Translator, cases, refusal, satisfies, suite};
 use hone_pkg::Affects;
+use std::collections::BTreeSet;
 use std::rc::Rc;
 
 /// Each build system that hone has, Spack's class for its builder, and the members that only it uses.
@@ -25,7 +26,7 @@ const SYSTEMS: [(&str, &str, &[&str]); 6] = [
 ];
 
 /// Each method that hone calls, its parameters, and what is affected if it is not converted.
-const HOOKS: [(&str, &str, Affects); 19] = [
+const HOOKS: [(&str, &str, Affects); 21] = [
     ("url_for_version", "self, version", Affects::Build),
     ("root_cmakelists_dir", "self", Affects::Build),
     ("root_mesonlists_dir", "self", Affects::Build),
@@ -42,6 +43,8 @@ const HOOKS: [(&str, &str, Affects); 19] = [
     ("setup_dependent_build_environment", "self, env, dependent_spec", Affects::Dependents),
     ("setup_run_environment", "self, env", Affects::Dependents),
     ("setup_dependent_run_environment", "self, env, dependent_spec", Affects::Dependents),
+    ("dependent_cmake_args", "self, dependent_spec", Affects::Dependents),
+    ("cmake_prefix_paths", "self", Affects::Dependents),
     ("flag_handler", "self, name, flags", Affects::Build),
     ("determine_version", "self, path", Affects::Nothing),
     ("determine_variants", "self, paths, version", Affects::Nothing),
@@ -77,6 +80,9 @@ pub fn convert<'a>(
     let mut definitions = Vec::new();
     for hook in HOOKS {
         definitions.extend(translator.hook(hook, &builders, declared));
+        for fault in translator.gaps.drain(..) {
+            declared.mark(fault.within(hook.0), Affects::Branch, Vec::new());
+        }
     }
     let (steps, mut used) = steps::convert(&mut translator, &builders, declared);
     definitions.extend(steps);
@@ -109,7 +115,9 @@ fn fallback(name: &str) -> &'static str {
         "parallel" => "    return True\n",
         "flag_handler" => "    return (flags, None, None)\n",
         "build_directory" => "    return None\n",
-        _ if name.ends_with("_args") || name.ends_with("_targets") => "    return []\n",
+        _ if ["_args", "_targets", "_paths"].iter().any(|it| name.ends_with(it)) => {
+            "    return []\n"
+        }
         _ if name.contains("_dir") => "    return \".\"\n",
         _ => "",
     }
@@ -151,7 +159,8 @@ fn meanings<'a>(
         Some(cases).filter(|it| !it.is_empty())
     };
     let is_special = SYSTEMS.iter().any(|it| it.2.contains(&name));
-    let is_of_package = name == "url_for_version"
+    let is_of_package = ["url_for_version", "dependent_cmake_args", "cmake_prefix_paths"]
+        .contains(&name)
         || name.ends_with("_run_environment")
         || name.starts_with("determine_");
     if name == "flag_handler" {
@@ -177,7 +186,7 @@ impl<'a> Translator<'_, 'a> {
     ) -> Option<Definition> {
         self.purpose = match affects {
             Affects::Build if name.ends_with("_args") => {
-                Purpose::Building { has_make: name == "configure_args" }
+                Purpose::Building { has_make: name == "configure_args", is_phase: false }
             }
             Affects::Build => Purpose::Planning,
             Affects::Nothing => Purpose::Detecting,
@@ -215,29 +224,33 @@ impl<'a> Translator<'_, 'a> {
 
     /// `libs` or `headers`. One that is not converted refuses only the builds that ask for it.
     fn files(&mut self, name: &str, declared: &mut Declared) -> Option<Definition> {
-        let (package, suffix) = (self.package.clone(), format!("_{name}"));
-        // Spack asks for `blas_libs` where the package stands for `blas`.
-        let special = package.lineage().iter().find_map(|class| {
-            class.scope.names.borrow().iter().find_map(|it| match it {
-                (name, Value::Function(it))
-                    if name.ends_with(&suffix)
-                        && !name.starts_with('_')
-                        && it.decoration.is_property =>
-                {
-                    let reason = format!("hone does not call `{name}`");
-                    Some(Fault { place: it.place(), reason })
-                }
-                _ => None,
-            })
-        });
+        let package = self.package.clone();
         self.purpose = Purpose::FindingFiles;
-        let cases = cases(&package, &package.lineage(), name);
-        let place =
-            cases.first().map(Case::place).or(special.as_ref().map(|it| it.place.clone()))?;
+        // Spack asks for `blas_libs` where the package stands for `blas`.
+        let provided = package.directives().into_iter().filter(|it| it.name == "provides");
+        let provided = provided
+            .flat_map(|it| it.arguments)
+            .filter_map(|it| Some(it.trim_matches('"').split('@').next()?.trim().to_owned()));
+        let mut all = Vec::new();
+        for query in BTreeSet::from_iter(provided) {
+            let special = cases(&package, &package.lineage(), &format!("{query}_{name}"));
+            all.extend(special.into_iter().map(|it| (Some(query.clone()), it)));
+        }
+        all.extend(cases(&package, &package.lineage(), name).into_iter().map(|it| (None, it)));
+        let place = all.first()?.1.place();
         let lines = |this: &mut Self| {
-            cases.iter().map(|it| this.branch("self", &[], it)).collect::<Outcome<String>>()
+            let lines = all.iter().map(|(query, case)| {
+                let line = this.branch("self", &[], case)?;
+                Ok(match query {
+                    Some(it) => {
+                        format!("    if self.spec.last_query.name == {it:?}:\n{}", suite(&line))
+                    }
+                    None => line,
+                })
+            });
+            lines.collect::<Outcome<String>>()
         };
-        let body = special.map_or_else(|| self.attempt(lines).map_err(|it| it.within(name)), Err);
+        let body = self.attempt(lines).map_err(|it| it.within(name));
         let body = body.unwrap_or_else(|fault| {
             declared.mark(fault.clone(), Affects::Nothing, Vec::new());
             format!("    {}", refusal(&fault))

@@ -105,6 +105,20 @@ impl<'a> Scope<'a> {
         self.own(name).or_else(|| self.parent.as_ref()?.get(name))
     }
 
+    /// The class that Spack would take from this module, which is named after the package; or else the last.
+    pub fn package_class(&self, name: &str) -> Option<Rc<Class<'a>>> {
+        let plain = |name: &str| name.to_lowercase().replace(['-', '_'], "");
+        let names = self.names.borrow();
+        let classes = names
+            .values()
+            .filter_map(|it| if let Value::Class(class) = it { Some(class) } else { None });
+        let classes = classes.filter(|it| std::ptr::eq(it.scope.file, self.file));
+        let rank = |it: &&Rc<Class<'a>>| {
+            (plain(it.name) == plain(name), !it.name.ends_with("Builder"), it.offset)
+        };
+        classes.max_by_key(rank).cloned()
+    }
+
     pub fn module(self: &Rc<Self>) -> Rc<Self> {
         self.parent.as_ref().map_or(self.clone(), Self::module)
     }
@@ -177,8 +191,21 @@ impl<'a> Interpreter<'a> {
 
     /// Any name that nothing defines is taken to be one of Python's or of Spack's.
     pub fn look_up(&mut self, scope: &Scope<'a>, name: &str) -> Value<'a> {
-        let own = scope.get(name).or_else(|| self.module(&self.sources.bases).own(name));
-        own.unwrap_or_else(|| Value::builtin(name))
+        scope.get(name).or_else(|| self.base(name)).unwrap_or_else(|| Value::builtin(name))
+    }
+
+    /// What `bases.py` defines.
+    pub fn base(&mut self, name: &str) -> Option<Value<'a>> {
+        self.module(&self.sources.bases).own(name)
+    }
+
+    /// The class of a package of the repository, which is seen from `scope`.
+    pub fn package(&mut self, scope: &Rc<Scope<'a>>, name: &str) -> Option<Rc<Class<'a>>> {
+        let module = format!("spack_repo.builtin.packages.{}.package", name.replace('-', "_"));
+        match self.import(scope, &module, 0) {
+            Value::Module(module) => module.package_class(name),
+            _ => scope.module().package_class(name).filter(|_| scope.file.is_package_of(name)),
+        }
     }
 
     fn spend(&mut self, steps: usize) -> Result<(), String> {

@@ -31,6 +31,16 @@ impl Fault {
     }
 }
 
+impl Place {
+    /// The comment that ends a line of the recipe that was converted from `package`.
+    pub fn as_comment(&self, package: &File) -> String {
+        match self.file == package.name {
+            true => format!("  # {PACKAGE_FILE}:{}", self.line),
+            false => format!("  # {}", self.to_string().escape_debug()),
+        }
+    }
+}
+
 impl fmt::Display for Place {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}:{}", self.file, self.line)
@@ -74,6 +84,11 @@ impl File {
         self.path.ends_with(PACKAGE_FILE)
     }
 
+    pub fn is_package_of(&self, name: &str) -> bool {
+        let directory = self.path.parent().and_then(Path::file_name).unwrap_or_default();
+        self.is_package() && package_name(&directory.to_string_lossy()) == name
+    }
+
     pub fn place_at(&self, offset: usize) -> Place {
         let line = self.line_starts.partition_point(|&it| it <= offset);
         Place { file: self.name.clone(), line }
@@ -113,6 +128,7 @@ pub struct Sources {
     pub packages: BTreeMap<String, Vec<PathBuf>>,
     build_systems: Vec<PathBuf>,
     pub bases: File,
+    pub stand_ins: File,
     shared: elsa::sync::FrozenMap<PathBuf, Box<Result<File, Fault>>>,
 }
 
@@ -151,10 +167,20 @@ impl Sources {
         if top.join(PACKAGE_FILE).is_file() {
             top.pop();
         }
-        let bases = File::parse(PathBuf::new(), "<bases>".into(), include_str!("bases.py").into());
-        let bases =
-            bases.map_err(|it| anyhow::anyhow!("{}: {} [this is a bug]", it.place, it.reason))?;
-        Ok(Self { top, packages, build_systems, bases, shared: elsa::sync::FrozenMap::new() })
+        let parse = |path: &str, name: &str, text: &str| {
+            let file = File::parse(path.into(), name.into(), text.into());
+            file.map_err(|it| anyhow::anyhow!("{}: {} [this is a bug]", it.place, it.reason))
+        };
+        let bases = parse("", "<bases>", include_str!("bases.py"))?;
+        let stand_ins = parse("<stand-ins>", "<stand-ins>", include_str!("stand_ins.py"))?;
+        Ok(Self {
+            top,
+            packages,
+            build_systems,
+            bases,
+            stand_ins,
+            shared: elsa::sync::FrozenMap::new(),
+        })
     }
 
     pub fn name(&self, path: &Path) -> String {

@@ -1,6 +1,8 @@
 //! Rewrites Python's functions in Starlark. It takes only what it knows to mean the same there.
 
 mod expressions;
+mod formats;
+mod members;
 mod vocabulary;
 
 use crate::python::{Body, Class, Function, Interpreter, Outcome, Scope, Value, quote, tuple};
@@ -23,16 +25,28 @@ pub struct Translator<'i, 'a> {
 /// What a method is for, which decides what it may use.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Purpose {
-    /// The method only returns a value, or changes the environment.
+    /// The method returns a value or changes the environment, for a package that is installed by then.
     Answering,
-    /// The method affects only the package's own build, so an untranslated branch can fail that build.
+    /// The method does the same for the package's own build, which has no files yet.
     Planning,
     /// The method may also run build steps.
     Building {
         has_make: bool,
+        /// It is a phase, and so can wait for what the steps before have made.
+        is_phase: bool,
     },
     Detecting,
     FindingFiles,
+}
+
+impl Purpose {
+    fn has_steps(self) -> bool {
+        matches!(self, Self::Building { is_phase: true, .. })
+    }
+
+    fn plans_own_build(self) -> bool {
+        matches!(self, Self::Planning | Self::Building { is_phase: false, .. })
+    }
 }
 
 pub struct Helper<'a> {
@@ -59,6 +73,8 @@ struct Frame<'a> {
     locals: BTreeSet<String>,
     /// The locals that hold a prefix, any attribute of which is a path.
     prefixes: BTreeSet<String>,
+    /// The locals that hold an open file.
+    files: BTreeSet<String>,
     /// The current statement is conditional, so some calls never reach it.
     is_in_branch: bool,
 }
@@ -134,6 +150,10 @@ pub fn suite(statements: &str) -> String {
     indented(if statements.is_empty() { "pass" } else { statements })
 }
 
+fn unindented(block: &str) -> String {
+    block.lines().map(|it| format!("{}\n", it.strip_prefix("    ").unwrap_or(it))).collect()
+}
+
 fn indented(text: &str) -> String {
     text.lines().map(|line| format!("    {line}\n")).collect()
 }
@@ -178,13 +198,26 @@ impl<'a> Translator<'_, 'a> {
         let function = method.function.clone();
         let mut frame = Frame::of(method)?;
         match function.body {
-            Body::Statements(it) => self.definition(&mut frame, name, &it.parameters, &it.body),
+            Body::Statements(it) => {
+                let text = self.definition(&mut frame, name, &it.parameters, &it.body)?;
+                Ok(self.with_origin(&function.place(), text))
+            }
             Body::Lambda(body) => {
                 let parameters = self.parameters(&mut frame, function.parameters)?;
                 let result = self.expression(&mut frame, body)?;
-                Ok(format!("def {name}({parameters}):\n    return {result}\n"))
+                let text = format!("def {name}({parameters}):\n    return {result}\n");
+                Ok(self.with_origin(&function.place(), text))
             }
         }
+    }
+
+    /// Ends the first line with the place that it came from, which hone names if the line fails.
+    fn with_origin(&self, place: &Place, mut text: String) -> String {
+        let end = text.find('\n').filter(|&it| !text[..it].contains(".py:"));
+        if let Some(end) = end.filter(|_| place.file.ends_with(".py")) {
+            text.insert_str(end, &place.as_comment(self.package.scope.file));
+        }
+        text
     }
 
     fn definition(
@@ -227,7 +260,7 @@ impl<'a> Translator<'_, 'a> {
         let mut text = String::new();
         for statement in statements {
             let has_gaps = frame.is_in_branch
-                && matches!(self.purpose, Purpose::Planning | Purpose::Building { .. });
+                && !matches!(self.purpose, Purpose::Detecting | Purpose::FindingFiles);
             let was_in_branch = frame.is_in_branch;
             frame.is_in_branch |= statement.is_if_stmt();
             match self.attempt(|this| this.statement(frame, statement)) {
@@ -238,7 +271,9 @@ impl<'a> Translator<'_, 'a> {
                     let names = assigned_names(std::slice::from_ref(statement));
                     text.extend(names.iter().map(|name| format!("{name} = None\n")));
                 }
-                rewritten => text += &rewritten?,
+                rewritten => {
+                    text += &self.with_origin(&frame.scope.file.place(statement), rewritten?)
+                }
             }
             let may_return =
                 statement.is_if_stmt() && mentions(frame.scope.file.text(statement), &["return"]);
@@ -262,11 +297,42 @@ impl<'a> Translator<'_, 'a> {
         let leaves = mentions(frame.scope.file.text(with), &["return", "break", "continue"]);
         (is_it && !leaves && matches!(self.purpose, Purpose::Building { .. })).then(|| {
             let arguments = self.arguments(frame, whole, call)?.join(", ");
-            let body = self.block(frame, &with.body)?;
-            let unindent = |it: &str| format!("{}\n", it.strip_prefix("    ").unwrap_or(it));
-            let body: String = body.lines().map(unindent).collect();
+            let body = unindented(&self.block(frame, &with.body)?);
             Ok(format!("enter_directory({arguments})\n{body}leave_directory()\n"))
         })
+    }
+
+    /// `with open(…) as name`. Its steps need no closing.
+    fn with_files(&mut self, frame: &mut Frame<'a>, with: &'a ast::StmtWith) -> Outcome<String> {
+        let (file, mut text) = (frame.scope.file, String::new());
+        for item in &with.items {
+            let is_open = file.text(&item.context_expr).starts_with("open(");
+            let name = item.optional_vars.as_deref().filter(|_| is_open);
+            let name = name.ok_or_else(|| file.cannot_translate(with))?;
+            text += &self.assignment(frame, name, "=", &item.context_expr)?;
+            frame.files.insert(file.text(name).into());
+        }
+        Ok(text + &unindented(&self.block(frame, &with.body)?))
+    }
+
+    /// A branch that no build takes is left out, so it needs no mark.
+    fn conditional(&mut self, frame: &mut Frame<'a>, it: &'a ast::StmtIf) -> Outcome<String> {
+        let others = it.elif_else_clauses.iter().map(|it| (it.test.as_ref(), &it.body));
+        let mut text = String::new();
+        for (test, body) in [(Some(&*it.test), &it.body)].into_iter().chain(others) {
+            match (test, test.map_or(Some(true), |it| self.known_truth(frame, it))) {
+                (_, Some(false)) => {}
+                (Some(test), None) => {
+                    let keyword = if text.is_empty() { "if" } else { "elif" };
+                    let head = format!("{keyword} {}:\n", self.expression(frame, test)?);
+                    text += &self.with_origin(&frame.scope.file.place(test), head);
+                    text += &self.block(frame, body)?;
+                }
+                _ if text.is_empty() => return Ok(unindented(&self.block(frame, body)?)),
+                _ => return Ok(format!("{text}else:\n{}", self.block(frame, body)?)),
+            }
+        }
+        Ok(text)
     }
 
     fn statement(&mut self, frame: &mut Frame<'a>, statement: &'a Stmt) -> Outcome<String> {
@@ -276,6 +342,15 @@ impl<'a> Translator<'_, 'a> {
                 if it.value.is_string_literal_expr() || self.is_ignorable(frame, &it.value) =>
             {
                 String::new()
+            }
+            Stmt::Expr(it)
+                if let Expr::Call(call) = &*it.value
+                    && let (Expr::Attribute(method), [name, ..]) =
+                        (&*call.func, &*call.arguments.args)
+                    && &*method.attr == "pop"
+                    && self.is_environment(frame, &method.value) =>
+            {
+                self.set_variable(frame, &call.func, name, "None")?
             }
             Stmt::Expr(it) => self.expression(frame, &it.value)? + "\n",
             Stmt::Assign(it) => {
@@ -295,23 +370,27 @@ impl<'a> Translator<'_, 'a> {
                 Some(value) => format!("return {}\n", self.expression(frame, value)?),
                 None => "return\n".into(),
             },
-            Stmt::If(it) => {
-                let test = self.expression(frame, &it.test)?;
-                let mut text = format!("if {test}:\n{}", self.block(frame, &it.body)?);
-                for clause in &it.elif_else_clauses {
-                    let test =
-                        clause.test.as_ref().map(|it| self.expression(frame, it)).transpose()?;
-                    let head = test.map_or("else".into(), |it| format!("elif {it}"));
-                    text += &format!("{head}:\n{}", self.block(frame, &clause.body)?);
-                }
-                text
-            }
+            Stmt::If(it) => self.conditional(frame, it)?,
             Stmt::For(it) if it.orelse.is_empty() => {
                 let (target, items) =
-                    (self.target(frame, &it.target)?, self.expression(frame, &it.iter)?);
+                    (self.target(frame, &it.target)?, self.items(frame, &it.iter)?);
                 format!("for {target} in {items}:\n{}", self.block(frame, &it.body)?)
             }
+            Stmt::For(it) => {
+                let (target, items) =
+                    (self.target(frame, &it.target)?, self.items(frame, &it.iter)?);
+                // `for` has no `else` in Starlark, so a flag tells whether the loop was left.
+                let flag = format!("left_{}", file.place(it).line);
+                let (body, rest) = (self.block(frame, &it.body)?, self.block(frame, &it.orelse)?);
+                if mentions(&body, &["continue"]) {
+                    return Err(file.cannot_translate(statement));
+                }
+                format!(
+                    "{flag} = False\nfor {target} in {items}:\n    {flag} = True\n{body}    {flag} = False\nif not {flag}:\n{rest}"
+                )
+            }
             Stmt::With(it) if let Some(text) = self.in_directory(frame, it) => text?,
+            Stmt::With(it) => self.with_files(frame, it)?,
             Stmt::Raise(ast::StmtRaise { exc: Some(error), .. }) => {
                 let messages = error.as_call_expr().map_or(&[][..], |it| &it.arguments.args);
                 match self.all(frame, messages, 0)? {
@@ -348,6 +427,23 @@ impl<'a> Translator<'_, 'a> {
         operator: &str,
         value: &'a Expr,
     ) -> Outcome<String> {
+        match target {
+            Expr::Subscript(it) if self.is_environment(frame, &it.value) => {
+                let mut new = self.expression(frame, value)?;
+                if let Some(operator) = operator.strip_suffix('=').filter(|it| !it.is_empty()) {
+                    new = format!("{} {operator} ({new})", self.expression(frame, target)?);
+                }
+                return self.set_variable(frame, target, &it.slice, &new);
+            }
+            Expr::Attribute(it)
+                if (it.attr.as_str(), operator) == ("directories", "=")
+                    && it.value.is_name_expr() =>
+            {
+                let (files, new) = (self.target(frame, &it.value)?, self.expression(frame, value)?);
+                return Ok(format!("{files} = FileList({files}, directories = {new})\n"));
+            }
+            _ => {}
+        }
         let left = self.target(frame, target)?;
         let text = format!("{left} {operator} {}\n", self.expression(frame, value)?);
         if let Expr::Name(name) = target
@@ -356,6 +452,23 @@ impl<'a> Translator<'_, 'a> {
             frame.prefixes.insert(name.id.to_string());
         }
         Ok(text)
+    }
+
+    fn set_variable(
+        &mut self,
+        frame: &mut Frame<'a>,
+        whole: &'a Expr,
+        name: &'a Expr,
+        value: &str,
+    ) -> Outcome<String> {
+        let setenv = self.constant(frame, whole, &Value::builtin("hone.setenv"))?;
+        Ok(format!("{setenv}({}, {value})\n", self.expression(frame, name)?))
+    }
+
+    /// What a loop goes over.
+    fn items(&mut self, frame: &mut Frame<'a>, items: &'a Expr) -> Outcome<String> {
+        let text = self.operand(frame, items, 1)?;
+        Ok(if frame.files.contains(&text) { text + ".readlines()" } else { text })
     }
 
     /// Only a function's own variables can change: what it keeps in `self` would be lost.
@@ -381,7 +494,9 @@ impl<'a> Translator<'_, 'a> {
     }
 
     fn is_ignorable(&mut self, frame: &Frame<'a>, expression: &'a Expr) -> bool {
-        let called = expression.as_call_expr().and_then(|it| self.global(frame, &it.func));
+        let call =
+            expression.as_call_expr().filter(|it| it.arguments.find_keyword("file").is_none());
+        let called = call.and_then(|it| self.global(frame, &it.func));
         matches!(called, Some(Ok(Value::Builtin(name))) if vocabulary::is_ignorable(&name))
     }
 }
@@ -397,7 +512,15 @@ impl<'a> Frame<'a> {
         let receiver = first.filter(|_| method.class.is_some());
         let (locals, prefixes) = (BTreeSet::new(), ["prefix".to_owned()].into());
         let scope = function.scope.clone();
-        Ok(Self { method, scope, receiver, locals, prefixes, is_in_branch: false })
+        Ok(Self {
+            method,
+            scope,
+            receiver,
+            locals,
+            prefixes,
+            files: BTreeSet::new(),
+            is_in_branch: false,
+        })
     }
 
     /// Whether it is a variable of the function's, or an item of one.

@@ -14,7 +14,7 @@ use crate::log::Log;
 use crate::sources;
 use anyhow::Result;
 use hone_base::{MessageSink, shell};
-use hone_pkg::{Phase, Plan, Task};
+use hone_pkg::{Phase, Plan, Step, Task};
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -53,33 +53,57 @@ pub struct Build<'a> {
 }
 
 impl Build<'_> {
-    pub fn run(&self, log: &mut Log, console: &mut dyn MessageSink) -> Result<()> {
-        let (system, mut steps) = (&*self.plan.system, &self.plan.steps[..]);
+    /// `plan_with` gives the plan again, and longer, for the answers to what its steps have asked.
+    pub fn run(
+        &self,
+        plan_with: &dyn Fn(&[serde_json::Value]) -> Result<Plan>,
+        log: &mut Log,
+        console: &mut dyn MessageSink,
+    ) -> Result<()> {
+        let system = &*self.plan.system;
         if system == "bundle" {
             return Ok(());
         }
-        let test = steps.iter().rposition(|it| it.task == Task::Phase(Phase::Test));
-        if self.runs_tests && test.is_none() {
-            console.warn("its recipe has no phase for tests");
-        }
-        if !self.installs {
-            steps = &steps[..test.map_or(0, |it| it + 1)];
-        }
-        let variables =
-            &if uses_make(system) { make::variables(self) } else { engine::variables(self) }?;
-        for (index, step) in steps.iter().enumerate() {
+        let variables_for = |plan: &Plan| {
+            let build = Build { plan, ..*self };
+            if uses_make(system) { make::variables(&build) } else { engine::variables(&build) }
+        };
+        let has_tests = |steps: &[Step]| steps.iter().any(|it| it.task == Task::Phase(Phase::Test));
+        let (mut plan, mut answers, mut index) = (self.plan.clone(), Vec::new(), 0);
+        let mut variables = variables_for(&plan)?;
+        while let Some(step) = plan.steps.get(index).cloned() {
+            let has_tested = has_tests(&plan.steps[..index]) || !plan.is_unfinished();
+            if !self.installs && has_tested && !has_tests(&plan.steps[index..]) {
+                break;
+            }
             // Only the last step may use `DESTDIR`, since a recipe's own steps expect the real prefix.
-            let staging =
-                (index + 1 == steps.len() && !self.prefix.exists()).then(|| self.work.staging());
+            let staging = (index + 1 == plan.steps.len() && !self.prefix.exists())
+                .then(|| self.work.staging());
             match step.task {
                 Task::Phase(Phase::Test) if !self.runs_tests => {}
                 Task::Phase(_) if system == "generic" => {}
                 Task::Phase(phase) if uses_make(system) => {
-                    make::run(self, phase, staging, variables, log, console)?
+                    make::run(self, phase, staging, &variables, log, console)?
                 }
-                Task::Phase(phase) => engine::run(self, phase, staging, variables, log, console)?,
-                _ => tasks::run(self, step, variables, log, console)?,
+                Task::Phase(phase) => engine::run(self, phase, staging, &variables, log, console)?,
+                Task::Change(change) => {
+                    log.note(&change.to_string());
+                    plan.environment.push(change);
+                    variables = variables_for(&plan)?;
+                }
+                _ => {
+                    if let Some(answer) = tasks::run(self, &step, &variables, log, console)? {
+                        // The next step now has the place of the question.
+                        answers.push(answer);
+                        plan.steps = plan_with(&answers)?.steps;
+                        continue;
+                    }
+                }
             }
+            index += 1;
+        }
+        if self.runs_tests && !has_tests(&plan.steps) {
+            console.warn("its recipe has no phase for tests");
         }
         Ok(())
     }

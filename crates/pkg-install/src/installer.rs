@@ -6,7 +6,7 @@ use crate::image::{self, remove_all};
 use crate::install_tree::Work;
 use crate::installed::LOG;
 use crate::log::Log;
-use crate::schedule::{Job, Schedule};
+use crate::schedule::{Job, Progress, Schedule};
 use crate::sharing::{Restored, Sharing};
 use crate::sources::{self, Fetched};
 use crate::{Installed, Interrupted};
@@ -274,7 +274,11 @@ impl Installer {
         // A build that is only for the tests must not write to what is installed.
         let (top, aside) = (work.source(), work.0.join("prefix"));
         let target = if is_installed { &aside } else { prefix };
-        let plan = self.schedule.plan(job, target, Some(work), runs_tests)?;
+        let plan_with = |answers: &[serde_json::Value]| {
+            let progress = Progress { work, jobs: self.engine.jobs, answers };
+            self.schedule.plan(job, target, Some(progress), runs_tests)
+        };
+        let plan = plan_with(&[])?;
         fetched.prepare(
             source_plan,
             &top,
@@ -300,7 +304,7 @@ impl Installer {
             runs_tests,
             installs: !is_installed,
         };
-        build.run(log, console)?;
+        build.run(&plan_with, log, console)?;
 
         let mut record = job.record.clone();
         record.is_tested = runs_tests;

@@ -51,6 +51,14 @@ pub(crate) struct Job {
     edges: Vec<(DependencyType, usize)>,
 }
 
+/// A build that is under way.
+pub(crate) struct Progress<'a> {
+    pub work: &'a Work,
+    pub jobs: usize,
+    /// To what its steps have asked so far.
+    pub answers: &'a [serde_json::Value],
+}
+
 impl Schedule {
     pub fn new(
         install_tree: &InstallTree,
@@ -197,12 +205,12 @@ impl Schedule {
         (self.reached(of(&[Link, Test]), &[Link]), tools)
     }
 
-    /// Calls the recipe's methods. With no `work` it is a dry run, the same in any install tree.
+    /// Calls the recipe's methods. With no `progress` it is a dry run, the same in any install tree.
     pub(crate) fn plan(
         &self,
         job: &Job,
         prefix: &Path,
-        work: Option<&Work>,
+        progress: Option<Progress<'_>>,
         runs_tests: bool,
     ) -> Result<Plan> {
         let (name, tools) = (&job.record.package.name, &self.configuration(job.role).tools);
@@ -221,9 +229,12 @@ impl Schedule {
         };
         let dry_run = hone_pkg::Build::dry_run(&self.solution, name, &prefixes);
         let dry_run = hone_pkg::Build { cc: &cc, cxx: &cxx, run_tests: runs_tests, ..dry_run };
-        let Some(work) = work else { return self.repository.plan(&dry_run) };
+        let Some(Progress { work, jobs, answers }) = progress else {
+            return self.repository.plan(&dry_run);
+        };
         let [source, directory] = &[work.source(), work.build()].map(|it| it.display().to_string());
-        let build = hone_pkg::Build { source, directory, is_dry_run: false, ..dry_run };
+        let build =
+            hone_pkg::Build { source, directory, jobs, answers, is_dry_run: false, ..dry_run };
         self.repository.plan(&build)
     }
 

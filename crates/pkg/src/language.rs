@@ -1,27 +1,30 @@
-//! Runs a recipe. It can read no file and no variable, so its text decides all that it declares.
+//! Runs a recipe. Its top level can read no file and no variable, so its text decides all that it declares.
 
 mod directives;
+mod executable;
 mod files;
+mod graph;
 mod library;
+mod origin;
 mod values;
 
 use crate::Recipe;
 use anyhow::{Context, Result, anyhow};
+pub(crate) use graph::Graph;
 use hone_starlark::{Failure, Limits};
 use serde::de::DeserializeOwned;
 use starlark::any::ProvidesStaticType;
 use starlark::environment::{FrozenModule, Globals, GlobalsBuilder, LibraryExtension, Module};
-use starlark::eval::Evaluator;
+use starlark::eval::{Arguments, Evaluator};
 use starlark::values::dict::AllocDict;
-use starlark::values::list::AllocList;
 use starlark::values::{Heap, Value};
 use std::cell::{Cell, RefCell};
 use std::path::Path;
-use std::sync::OnceLock;
-pub(crate) use values::{Graph, SolvedSpec, VersionValue};
+use std::sync::{Arc, OnceLock};
+pub(crate) use values::SolvedSpec;
 
 /// The functions that hone calls. Those that take only `self` may be plain values instead.
-pub const METHODS: [&str; 24] = [
+pub const METHODS: [&str; 26] = [
     "url_for_version",
     "cmake_args",
     "meson_args",
@@ -40,6 +43,8 @@ pub const METHODS: [&str; 24] = [
     "setup_dependent_build_environment",
     "setup_run_environment",
     "setup_dependent_run_environment",
+    "dependent_cmake_args",
+    "cmake_prefix_paths",
     "flag_handler",
     "steps",
     "libs",
@@ -51,9 +56,10 @@ pub const METHODS: [&str; 24] = [
 /// `Failure` passes over places in this directory.
 const PRELUDE: &str = "@hone/recipe.star";
 /// Each part can use the names that earlier parts define.
-const PRELUDE_PARTS: [&str; 3] = [
+const PRELUDE_PARTS: [&str; 4] = [
     include_str!("prelude/python.star"),
     include_str!("prelude/steps.star"),
+    include_str!("prelude/files.star"),
     include_str!("prelude/methods.star"),
 ];
 const LIMITS: Limits = Limits { steps: 1_000_000, calls: 100, heap_bytes: Some(256 << 20) };
@@ -66,7 +72,7 @@ pub(crate) enum Entry {
     ForRunning,
     Url,
     Detect,
-    Files { is_dry_run: bool },
+    Files,
 }
 
 impl Entry {
@@ -77,7 +83,7 @@ impl Entry {
             Self::ForRunning => "_for_running",
             Self::Url => "_url",
             Self::Detect => "_detect",
-            Self::Files { .. } => "_files",
+            Self::Files => "_files",
         }
     }
 }
@@ -88,6 +94,9 @@ struct State {
     recipe: RefCell<Recipe>,
     /// The entry that is being called. `None` while the file's top level runs.
     running: Cell<Option<Entry>>,
+    graph: Option<Arc<Graph>>,
+    /// A step has asked what only the build can answer.
+    is_waiting: Cell<bool>,
 }
 
 impl State {
@@ -118,7 +127,7 @@ fn globals() -> &'static Globals {
     GLOBALS.get_or_init(|| {
         use LibraryExtension::*;
         let builder = GlobalsBuilder::extended_by(&[StructType, Map, Filter, Typing, SetType]);
-        builder.with(directives::directives).with(library::library).with(files::finders).build()
+        builder.with(directives::directives).with(library::library).with(files::constructor).build()
     })
 }
 
@@ -218,25 +227,46 @@ fn read_attributes(module: &Module<'_>, recipe: &mut Recipe) -> Result<(), (Stri
     Ok(())
 }
 
+fn of_prelude<'v>(name: &str, heap: Heap<'v>) -> Result<Value<'v>> {
+    Ok(heap.access_owned_frozen_value(&prelude()?.get_any_visibility(name)?.0))
+}
+
+/// Calls `function` with the arguments of another call, after `first`.
+fn forward<'v>(
+    function: Value<'v>,
+    first: Option<Value<'v>>,
+    arguments: &Arguments<'v, '_>,
+    eval: &mut Evaluator<'v, '_, '_>,
+) -> starlark::Result<Value<'v>> {
+    let positional = Vec::from_iter(first.into_iter().chain(arguments.positions(eval.heap())?));
+    let named = Vec::from_iter(arguments.names_map()?.into_iter().map(|it| (it.0.as_str(), it.1)));
+    eval.eval_function(function, &positional, &named)
+}
+
 /// Calls an entry of the prelude with the recipe's methods, and with what `given` makes.
 pub(crate) fn call<R: DeserializeOwned + Send>(
     recipe: &Recipe,
     entry: Entry,
+    graph: Option<&Arc<Graph>>,
     given: impl for<'v> FnOnce(Heap<'v>) -> Vec<Value<'v>> + Send,
 ) -> Result<R> {
-    run((&recipe.file, &recipe.text), fresh(&recipe.name), |eval, state| {
+    let state = State { graph: graph.cloned(), ..fresh(&recipe.name) };
+    run((&recipe.file, &recipe.text), state, |eval, state| {
         let (module, heap) = (eval.module(), eval.heap());
         state.running.set(Some(entry));
         if entry == Entry::Plan {
-            module.set_extra_value(heap.alloc((AllocList::EMPTY, AllocList::EMPTY)));
+            module.set_extra_value(heap.alloc(AllocDict::EMPTY));
         }
         let methods = METHODS.into_iter().filter_map(|name| Some((name, module.get(name)?)));
         let arguments = [vec![heap.alloc(AllocDict(methods))], given(heap)].concat();
-        let (function, _) = prelude()?.get_any_visibility(entry.name())?;
-        let function = heap.access_owned_frozen_value(&function);
-        let result = eval
-            .eval_function(function, &arguments, &[])
-            .map_err(|it| explain(&it, &recipe.file))?;
+        let mut result = eval.eval_function(of_prelude(entry.name(), heap)?, &arguments, &[]);
+        if state.is_waiting.get() {
+            result = eval.eval_function(of_prelude("_planned", heap)?, &[], &[]);
+        }
+        let result = result.map_err(|error| match origin::explain(&error, recipe) {
+            Some(message) => anyhow!(message),
+            None => explain(&error, &recipe.file),
+        })?;
         Ok(serde_json::from_str(&result.to_json()?)?)
     })
 }

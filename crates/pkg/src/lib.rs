@@ -8,6 +8,7 @@ mod methods;
 mod parallel;
 mod pattern;
 mod program;
+mod question;
 mod recipe;
 mod repository;
 mod solution;
@@ -23,6 +24,7 @@ pub use machine::{LANGUAGES, Machine};
 pub use methods::{Build, Change, Plan};
 pub use parallel::in_parallel;
 pub use program::output_of;
+pub use question::{FileQuestion, Question};
 pub use recipe::{
     Affects, BUILD_SYSTEMS, Conflict, Dependency, Embedded, Patch, RECIPE_FILE, Recipe, Release,
     Requirement, Resource, Stated, Unconverted, Variant,

@@ -94,6 +94,8 @@ pub struct Variant {
 pub struct Dependency {
     pub spec: Spec,
     pub types: BTreeSet<DependencyType>,
+    /// The package is a module for the dependency, such as one for Python.
+    pub is_extended: bool,
 }
 
 #[derive(Clone, Debug)]

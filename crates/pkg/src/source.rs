@@ -1,6 +1,5 @@
 //! Where the sources of a version come from.
 
-use crate::language::{self, Entry, VersionValue};
 use crate::version::runs;
 use crate::{Recipe, Release, Version};
 use anyhow::{Context, Result, bail};
@@ -71,9 +70,7 @@ impl Recipe {
         if let Some(url) = &release.url {
             return Ok(vec![url.clone()]);
         }
-        let computed: Option<String> = language::call(self, Entry::Url, |heap| {
-            vec![heap.alloc(&*self.name), heap.alloc(VersionValue(version.clone()))]
-        })?;
+        let computed = self.url_for(version)?;
         // As in Spack, the address of the nearest version stands in for a missing `url`.
         let others = self.releases.iter().filter(|it| it.url.is_some() && self.urls.is_empty());
         let nearest = others.min_by_key(|it| match it.version < *version {

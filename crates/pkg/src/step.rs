@@ -1,6 +1,6 @@
 //! What a build does, as data: a recipe only names its steps, so a prefix's hash covers them.
 
-use crate::pattern;
+use crate::{Change, Question, pattern};
 use anyhow::Result;
 use fancy_regex::Captures;
 use serde::{Deserialize, Serialize};
@@ -31,6 +31,15 @@ pub enum Task {
         is_tree: bool,
     },
     Filter(Filter),
+    Write {
+        file: String,
+        text: String,
+        appends: bool,
+    },
+    /// Changes a variable for the steps that follow.
+    Change(Change),
+    /// Ends a plan. The build answers it, and the recipe then gives the steps that follow.
+    Ask(Question),
 }
 
 /// A part of what the build system does by itself. It may be nothing.
@@ -79,6 +88,10 @@ impl fmt::Display for Step {
             Task::Configure(arguments) => write!(f, "configure {}", arguments.join(" ")),
             Task::Make { arguments, .. } => write!(f, "make {}", arguments.join(" ")),
             Task::Copy { pattern, to, .. } => write!(f, "copy {pattern} to {to}"),
+            Task::Write { file, text, appends: true } => write!(f, "add {text:?} to {file}"),
+            Task::Write { file, text, .. } => write!(f, "write {text:?} to {file}"),
+            Task::Change(change) => change.fmt(f),
+            Task::Ask(question) => write!(f, "{question}, and go on from there"),
             Task::Filter(Filter { file, pattern, replacement, .. }) => {
                 write!(f, "replace {pattern:?} by {replacement:?} in {file}")
             }

@@ -52,6 +52,10 @@ impl Failure {
         failure
     }
 
+    pub fn message(&self) -> &str {
+        &self.message
+    }
+
     pub fn reword(self, message: String) -> Self {
         Self { message, ..self }
     }

@@ -9,8 +9,8 @@ use std::rc::Rc;
 
 /// The other members through which Spack lets a recipe change its build.
 const OVERRIDES: &str = "__init__ autoreconf autoreconf_extra_args autoreconf_search_path_args build cmake configure \
-    configure_abs_path do_fetch do_patch do_stage edit fetcher flags_to_build_system_args \
-    generator install install_libtool_archives meson patch phases prefix stage std_cmake_args std_meson_args";
+    configure_abs_path disable_cmake_hints_from do_fetch do_patch do_stage edit fetcher flags_to_build_system_args \
+    generator install install_libtool_archives meson patch prefix stage std_cmake_args std_meson_args";
 
 /// Recipes also use these as variables, which Spack then passes over.
 const ONLY_AS_METHODS: [&str; 5] = ["patch", "build", "prefix", "cmake", "stage"];
@@ -32,8 +32,7 @@ pub fn mark<'a>(
     for owner in owners {
         for (name, member) in owner.scope.names.borrow().iter() {
             let is_hook = HOOKS.iter().any(|it| it.0 == name) || READ_ELSEWHERE.contains(&&**name);
-            let changes_build = OVERRIDES.split_whitespace().any(|it| it == name)
-                || ["with_or_without_", "enable_or_disable_"].iter().any(|it| name.starts_with(it));
+            let changes_build = OVERRIDES.split_whitespace().any(|it| it == name);
             let is_hidden = !seen.insert(name.clone());
             let Value::Function(last) = member else {
                 if changes_build
@@ -63,7 +62,6 @@ pub fn mark<'a>(
                     {
                         Affects::Build
                     }
-                    "dependent_cmake_args" | "cmake_prefix_paths" => Affects::Dependents,
                     _ if is_hook
                         || is_used
                         || is_hidden

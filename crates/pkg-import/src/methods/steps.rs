@@ -46,22 +46,29 @@ pub(super) fn convert<'a>(
     for builder in builders {
         let Some((_, phases)) = PHASES.iter().find(|it| it.0 == builder.system) else { continue };
         let has_make = !matches!(builder.system, "cmake" | "meson");
-        writer.translator.purpose = Purpose::Building { has_make };
+        writer.translator.purpose = Purpose::Building { has_make, is_phase: true };
         let mut lines = writer.phase(&package, &builder.when, "patch", "");
-        for (name, own) in *phases {
+        for name in &writer.phases(builder, phases) {
+            let own = phases.iter().find(|it| it.0 == name).map_or("", |it| it.1);
             lines += &writer.around(builder, "run_before", name);
             lines += &writer.phase(&builder.class, &builder.when, name, own);
             lines += &writer.around(builder, "run_after", name);
-            lines += if *name == "build" { "phase(\"test\")\n" } else { "" };
+            lines += if name == "build" { "phase(\"test\")\n" } else { "" };
         }
-        if builder.system == "generic" && own_cases(&builder.class, "install").is_empty() {
+        let has_phases = builder.class.member("phases").is_some();
+        if builder.system == "generic"
+            && !has_phases
+            && own_cases(&builder.class, "install").is_empty()
+        {
             let reason = "it has no build system, and no `install`";
             let place = package.scope.file.place_at(package.offset);
             writer.declared.mark_at(&place, reason, Affects::Build, &builder.when);
         }
         body += &under("if", &builder.when, &lines);
     }
-    let place = writer.used.first().map(|it| it.place());
+    let reordered = builders.iter().find_map(|it| it.class.member("phases"));
+    let reordered = reordered.map(|it| it.0.scope.file.place_at(it.0.offset));
+    let place = writer.used.first().map(|it| it.place()).or(reordered);
     let text = format!("def steps(self):\n{}", suite(&body));
     (place.map(|place| Definition::new(text, place, Affects::Build)), writer.used)
 }
@@ -85,6 +92,32 @@ fn own_cases<'a>(class: &Rc<Class<'a>>, name: &str) -> Vec<Rc<Function<'a>>> {
 }
 
 impl<'a> Writer<'_, '_, 'a> {
+    /// The names of the builder's phases, which are the `usual` ones unless it has `phases`.
+    fn phases(&mut self, builder: &Builder<'a>, usual: &[(&str, &str)]) -> Vec<String> {
+        let Some((owner, given)) = builder.class.member("phases") else {
+            return usual.iter().map(|it| it.0.into()).collect();
+        };
+        let names: Result<Vec<_>, _> =
+            given.items().and_then(|it| it.iter().map(Value::show).collect());
+        let is_defined = |name: &String| {
+            usual.iter().any(|it| it.0 == name) || !own_cases(&builder.class, name).is_empty()
+        };
+        // Such a phase passes its results to CMake by arguments that hone does not ask for.
+        let has_own_arguments = builder.class.member("std_cmake_args").is_some();
+        names.ok().filter(|it| it.iter().all(is_defined) && !has_own_arguments).unwrap_or_else(
+            || {
+                let place = owner.scope.file.place_at(owner.offset);
+                self.declared.mark_at(
+                    &place,
+                    "hone has nothing for these `phases`",
+                    Affects::Build,
+                    &builder.when,
+                );
+                Vec::new()
+            },
+        )
+    }
+
     fn phase(&mut self, class: &Rc<Class<'a>>, when: &[String], name: &str, own: &str) -> String {
         let mut last = if own.is_empty() { String::new() } else { format!("phase({own:?})\n") };
         let mut lines = String::new();

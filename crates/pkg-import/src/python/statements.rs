@@ -361,6 +361,7 @@ impl<'a> Interpreter<'a> {
         }
         let inner = self.scope(scope.file, Level::Class, Some(scope.clone()));
         let ran = self.block(&inner, &definition.body);
+        self.settle_members(&inner, &definition.name);
         let first = definition.body.first().and_then(Stmt::as_expr_stmt);
         let first = first.and_then(|it| it.value.as_string_literal_expr());
         let class = Class {
@@ -373,6 +374,36 @@ impl<'a> Interpreter<'a> {
         };
         scope.set(&definition.name, Value::Class(Rc::new(class)));
         ran.map(drop)
+    }
+
+    /// Puts hone's stand-ins in place, and makes members of the constants that `__init__` sets.
+    fn settle_members(&mut self, class: &Rc<Scope<'a>>, name: &str) {
+        if class.file.is_package()
+            && let Some(Value::Class(stand_in)) = self.module(&self.sources.stand_ins).own(name)
+        {
+            let members = stand_in.scope.names.borrow().clone().into_iter();
+            let replacing = Vec::from_iter(members.filter(|it| class.own(&it.0).is_some()));
+            class.names.borrow_mut().extend(replacing);
+        }
+        let Some(Value::Function(function)) = class.own("__init__") else { return };
+        let Body::Statements(definition) = function.body else { return };
+        let mut constants = Vec::new();
+        for statement in &definition.body {
+            match statement {
+                Stmt::Pass(_) => {}
+                Stmt::Expr(_) if class.file.text(statement).starts_with("super().__init__(") => {}
+                Stmt::Assign(it)
+                    if let ([target], Expr::StringLiteral(value)) =
+                        (&it.targets[..], &*it.value)
+                        && let Some(name) = class.file.text(target).strip_prefix("self.") =>
+                {
+                    constants.push((name.to_owned(), Value::text(value.value.to_str())))
+                }
+                _ => return,
+            }
+        }
+        class.names.borrow_mut().remove("__init__");
+        class.names.borrow_mut().extend(constants);
     }
 
     pub fn import(&mut self, scope: &Scope<'a>, name: &str, level: u32) -> Value<'a> {

@@ -1,10 +1,11 @@
 //! Rewriting expressions. Names and attributes are accepted only if `vocabulary` has them.
 
-use super::{Frame, Method, Purpose, Translator, cases, satisfies, vocabulary};
-use crate::python::{Class, MUTATING_METHODS, Outcome, Value, quote, tuple};
+use super::members::indexed_by_name;
+use super::vocabulary::Callee;
+use super::{Frame, Method, Purpose, Translator, formats, vocabulary};
+use crate::python::{Outcome, Value, quote, tuple};
 use crate::sources::Fault;
 use ruff_python_ast::{self as ast, CmpOp, Expr, Operator, UnaryOp};
-use std::rc::Rc;
 
 /// How tightly an expression binds, as it is written out.
 fn precedence(expression: &Expr) -> u8 {
@@ -24,33 +25,21 @@ fn precedence(expression: &Expr) -> u8 {
     }
 }
 
-const ATOM: u8 = 9;
-
-/// Starlark's `%` and `format` have no widths, names or attributes.
-fn has_rich_format(template: &str, is_percent: bool) -> bool {
-    match is_percent {
-        true => template.replace("%%", "").split('%').skip(1).any(|it| !it.starts_with(['s', 'd'])),
-        false => template
-            .replace("{{", "")
-            .split('{')
-            .skip(1)
-            .any(|it| it.split('}').next().is_some_and(|it| it.contains([':', '!', '.', '[']))),
-    }
-}
+pub const ATOM: u8 = 9;
 
 impl<'a> Frame<'a> {
-    fn has_parameter(&self, name: &str) -> bool {
+    pub(super) fn has_parameter(&self, name: &str) -> bool {
         self.method.function.parameters.is_some_and(|it| it.includes(name))
     }
 
-    fn unsupported(&self, expression: &Expr) -> Fault {
+    pub(super) fn unsupported(&self, expression: &Expr) -> Fault {
         let file = self.scope.file;
         file.fault(expression, format!("a recipe has nothing for {}", file.excerpt(expression)))
     }
 }
 
 impl<'a> Translator<'_, 'a> {
-    fn operand(
+    pub(super) fn operand(
         &mut self,
         frame: &mut Frame<'a>,
         expression: &'a Expr,
@@ -109,6 +98,11 @@ impl<'a> Translator<'_, 'a> {
                 let loops = self.loops(frame, generators)?;
                 format!("[{}{loops}]", self.expression(frame, elt)?)
             }
+            Expr::Set(it) => format!("set({})", self.list(frame, &it.elts)?),
+            Expr::SetComp(it) => {
+                let loops = self.loops(frame, &it.generators)?;
+                format!("set([{}{loops}])", self.expression(frame, &it.elt)?)
+            }
             Expr::DictComp(ast::ExprDictComp { key: Some(key), value, generators, .. }) => {
                 let loops = self.loops(frame, generators)?;
                 let key = self.expression(frame, key)?;
@@ -119,14 +113,22 @@ impl<'a> Translator<'_, 'a> {
                 let space = if it.op == UnaryOp::Not { " " } else { "" };
                 format!("{}{space}{}", it.op, self.operand(frame, &it.operand, own)?)
             }
-            Expr::BinOp(it) if !matches!(it.op, Operator::Pow | Operator::MatMult) => {
-                let template = it.left.as_string_literal_expr().filter(|_| it.op == Operator::Mod);
-                if template.is_some_and(|it| has_rich_format(it.value.to_str(), true)) {
+            Expr::BinOp(it)
+                if let template = it.left.as_string_literal_expr().map(|it| it.value.to_str())
+                    && it.op == Operator::Mod
+                    && !template.is_some_and(formats::is_plain_percent) =>
+            {
+                if !template.is_none_or(formats::is_known_percent) {
                     return Err(frame.unsupported(expression));
                 }
+                let left = self.expression(frame, &it.left)?;
+                format!("percent({left}, {})", self.expression(frame, &it.right)?)
+            }
+            Expr::BinOp(it) if !matches!(it.op, Operator::Pow | Operator::MatMult) => {
                 let left = self.operand(frame, &it.left, own.max(6))?;
                 format!("{left} {} {}", it.op, self.operand(frame, &it.right, own + 1)?)
             }
+            Expr::Compare(it) if let Some(text) = self.membership(frame, it)? => text,
             Expr::Compare(it) => {
                 let (mut left, mut parts) = (self.operand(frame, &it.left, 5)?, Vec::new());
                 for (operator, right) in it.ops.iter().zip(&it.comparators) {
@@ -161,21 +163,28 @@ impl<'a> Translator<'_, 'a> {
                 let parameters = self.parameters(frame, it.parameters.as_deref())?;
                 format!("lambda {parameters}: {}", self.expression(frame, &it.body)?)
             }
+            Expr::Subscript(it) if self.is_environment(frame, &it.value) => {
+                let getenv = self.constant(frame, &it.value, &Value::builtin("os.getenv"))?;
+                let name = self.expression(frame, &it.slice)?;
+                format!("{getenv}({name})")
+            }
             Expr::Subscript(it)
                 if let Some(receiver) = frame.receiver
                     && self.instance(frame, &it.value).is_some() =>
             {
-                match it.slice.as_string_literal_expr().map(|it| it.value.to_str()) {
+                match indexed_by_name(expression).map(|it| it.1) {
                     Some("c" | "cxx" | "fortran") => format!("{receiver}.compiler"),
-                    _ => return Err(frame.unsupported(expression)),
+                    _ => format!(
+                        "package_of({receiver}.spec[{}])",
+                        self.expression(frame, &it.slice)?
+                    ),
                 }
             }
-            // A query such as `hdf5:hl`, and a compiler, are no package of a solved graph.
-            Expr::Subscript(it)
-                if let Some(key) =
-                    it.slice.as_string_literal_expr().map(|it| it.value.to_str())
-                    && file.text(&*it.value).ends_with("spec")
-                    && (key.contains(':') || hone_pkg::LANGUAGES.contains(&key)) =>
+            // A compiler is no package of a solved graph.
+            Expr::Subscript(_)
+                if self
+                    .dependency(frame, expression)
+                    .is_some_and(|it| hone_pkg::LANGUAGES.contains(&it)) =>
             {
                 return Err(frame.unsupported(expression));
             }
@@ -198,6 +207,63 @@ impl<'a> Translator<'_, 'a> {
         })
     }
 
+    /// `in` for what is no container in a recipe: a target, and the environment.
+    fn membership(
+        &mut self,
+        frame: &mut Frame<'a>,
+        test: &'a ast::ExprCompare,
+    ) -> Outcome<Option<String>> {
+        let ([operator @ (CmpOp::In | CmpOp::NotIn)], [container]) =
+            (&*test.ops, &*test.comparators)
+        else {
+            return Ok(None);
+        };
+        let holds = match container {
+            Expr::Attribute(it) if &*it.attr == "target" => {
+                let spec = self.expression(frame, &it.value)?;
+                format!("has_feature({spec}, {})", self.expression(frame, &test.left)?)
+            }
+            _ if self.is_environment(frame, container) => {
+                let getenv = self.constant(frame, container, &Value::builtin("os.getenv"))?;
+                format!("({getenv}({}) != None)", self.expression(frame, &test.left)?)
+            }
+            _ => return Ok(None),
+        };
+        Ok(Some(if *operator == CmpOp::In { holds } else { format!("(not {holds})") }))
+    }
+
+    /// Whether it is `os.environ`, which Spack's recipes also have as `env`.
+    pub(super) fn is_environment(&mut self, frame: &Frame<'a>, expression: &'a Expr) -> bool {
+        matches!(self.global(frame, expression), Some(Ok(Value::Builtin(it))) if matches!(&*it, "env" | "os.environ"))
+    }
+
+    /// The truth of a test that is the same for every build, such as `sys.platform == "win32"`.
+    pub(super) fn known_truth(&mut self, frame: &Frame<'a>, test: &'a Expr) -> Option<bool> {
+        let mut text = |it: &'a Expr| match (it, self.global(frame, it)) {
+            (Expr::StringLiteral(it), _) => Some(it.value.to_str().to_owned()),
+            (_, Some(Ok(Value::Text(it)))) => Some(it.to_string()),
+            _ => None,
+        };
+        match test {
+            Expr::Compare(it)
+                if let ([CmpOp::Eq | CmpOp::NotEq], [right]) = (&*it.ops, &*it.comparators) =>
+            {
+                Some((text(&it.left)? == text(right)?) == (it.ops[0] == CmpOp::Eq))
+            }
+            Expr::UnaryOp(it) if it.op.is_not() => {
+                self.known_truth(frame, &it.operand).map(|it| !it)
+            }
+            Expr::BoolOp(it) => {
+                let truths = Vec::from_iter(it.values.iter().map(|it| self.known_truth(frame, it)));
+                Some(it.op.is_or()).filter(|&decisive| truths.contains(&Some(decisive)))
+            }
+            _ => match self.global(frame, test)? {
+                Ok(Value::Bool(value)) => Some(value),
+                _ => None,
+            },
+        }
+    }
+
     /// The value of a name from outside the function, or of an attribute of a module or a class.
     pub(super) fn global(
         &mut self,
@@ -215,15 +281,17 @@ impl<'a> Translator<'_, 'a> {
         is_global.then(|| self.interpreter.evaluate(&frame.scope, expression))
     }
 
-    fn constant(
+    pub(super) fn constant(
         &mut self,
         frame: &Frame<'a>,
         expression: &'a Expr,
         value: &Value<'a>,
     ) -> Outcome<String> {
         match value {
-            Value::Builtin(name) => vocabulary::global(name, self.purpose, frame.receiver)
-                .ok_or_else(|| frame.unsupported(expression)),
+            Value::Builtin(name) => match vocabulary::global(name, self.purpose, frame.receiver) {
+                Some(spelling) => Ok(spelling),
+                None => self.spack_global(frame, expression, name),
+            },
             Value::Function(function) => {
                 self.helper(Method { function: function.clone(), class: None })
             }
@@ -252,7 +320,7 @@ impl<'a> Translator<'_, 'a> {
     fn loops(&mut self, frame: &mut Frame<'a>, loops: &'a [ast::Comprehension]) -> Outcome<String> {
         let mut text = String::new();
         for it in loops {
-            let items = self.operand(frame, &it.iter, 1)?;
+            let items = self.items(frame, &it.iter)?;
             text += &format!(" for {} in {items}", self.target(frame, &it.target)?);
             self.all(frame, &it.ifs, 1)?.iter().for_each(|test| text += &format!(" if {test}"));
         }
@@ -281,13 +349,21 @@ impl<'a> Translator<'_, 'a> {
                     ast::InterpolatedStringElement::Literal(it) => template += &escaped(&it.value),
                     ast::InterpolatedStringElement::Interpolation(it) => {
                         if it.debug_text.is_some()
-                            || it.format_spec.is_some()
                             || !(it.conversion.is_none() || it.conversion.is_str())
                         {
                             return Err(frame.unsupported(whole));
                         }
                         template += "{}";
-                        values.push(self.expression(frame, &it.expression)?);
+                        let value = self.expression(frame, &it.expression)?;
+                        values.push(
+                            match it.format_spec.as_ref().map(|it| frame.scope.file.text(&**it)) {
+                                None => value,
+                                Some(form) if formats::is_known_form(form) => {
+                                    format!("format({value}, {form:?})")
+                                }
+                                Some(_) => return Err(frame.unsupported(whole)),
+                            },
+                        );
                     }
                 }
             }
@@ -304,20 +380,13 @@ impl<'a> Translator<'_, 'a> {
         let (positional, mut written) = (&call.arguments.args, Vec::new());
         let is_starred = positional.iter().any(Expr::is_starred_expr);
         let (mut named, mut rest) = (Vec::new(), Vec::new());
-        // A function of the recipe's own may call its parameters what it likes.
-        let owner = call.func.as_attribute_expr().map(|it| &*it.value);
-        let is_own = matches!(self.global(frame, &call.func), Some(Ok(Value::Function(_))))
-            || owner.is_some_and(|it| self.instance(frame, it).is_some());
+        let callee = self.callee(frame, &call.func);
         for keyword in &call.arguments.keywords {
-            match keyword.arg.as_deref().filter(|_| !is_own) {
-                Some(name) if vocabulary::is_unsupported_keyword(name, self.purpose) => {
+            let value = frame.scope.file.text(&keyword.value);
+            match keyword.arg.as_deref().filter(|_| callee != Callee::Any) {
+                Some(name) if vocabulary::is_ignorable_keyword(name) => continue,
+                Some(name) if !vocabulary::takes_keyword(callee, name, value, self.purpose) => {
                     return Err(frame.unsupported(whole));
-                }
-                Some(name)
-                    if vocabulary::is_ignorable_keyword(name)
-                        && frame.scope.file.text(&*call.func) != "dict" =>
-                {
-                    continue;
                 }
                 _ => {}
             }
@@ -332,6 +401,23 @@ impl<'a> Translator<'_, 'a> {
             false => written = self.all(frame, positional, 0)?,
         }
         Ok([written, named, rest].concat())
+    }
+
+    fn callee(&mut self, frame: &Frame<'a>, function: &'a Expr) -> Callee {
+        let method = function.as_attribute_expr();
+        match self.global(frame, function) {
+            Some(Ok(Value::Builtin(name))) if &*name == "dict" => Callee::Any,
+            Some(Ok(Value::Builtin(name))) if vocabulary::is_program(&name) => Callee::Unknown,
+            Some(Ok(Value::Builtin(_))) => Callee::Builtin,
+            Some(_) => Callee::Any,
+            None => match method.map(|it| (it.attr.as_str(), self.instance(frame, &it.value))) {
+                Some(("format" | "update", _)) => Callee::Any,
+                Some((name, Some(_))) if vocabulary::is_of_self(name) => Callee::Builtin,
+                Some((_, Some(_))) => Callee::Any,
+                Some((name, None)) if vocabulary::is_method(name) => Callee::Builtin,
+                _ => Callee::Unknown,
+            },
+        }
     }
 
     fn call(
@@ -355,6 +441,46 @@ impl<'a> Translator<'_, 'a> {
             {
                 Ok(format!("Executable({})", self.expression(frame, program)?))
             }
+            // Only the members that a method names are converted, so `self` cannot be searched.
+            (Some(Value::Builtin(name)), _)
+                if matches!(&*name, "getattr" | "hasattr")
+                    && call
+                        .arguments
+                        .args
+                        .first()
+                        .is_none_or(|it| !vocabulary::is_searchable(frame.scope.file.text(it))) =>
+            {
+                Err(frame.unsupported(&call.func))
+            }
+            // A method with no steps may look at a dependency's files, but not at those of its own build.
+            (Some(Value::Builtin(name)), _)
+                if self.purpose.plans_own_build()
+                    && call
+                        .arguments
+                        .args
+                        .iter()
+                        .any(|it| frame.scope.file.text(it).contains("spec["))
+                    && let Some(spelling) = vocabulary::looker(&name) =>
+            {
+                Ok(format!("{spelling}({})", self.arguments(frame, whole, call)?.join(", ")))
+            }
+            // A file is opened for writing by a step.
+            (Some(Value::Builtin(name)), _) if &*name == "open" => {
+                let mode = call
+                    .arguments
+                    .args
+                    .get(1)
+                    .map(|it| frame.scope.file.text(it).trim_matches(['"', '\'']));
+                let is_known = match mode {
+                    None | Some("r") => self.purpose.has_steps(),
+                    Some("w" | "a") => matches!(self.purpose, Purpose::Building { .. }),
+                    _ => false,
+                };
+                let arguments = self.arguments(frame, whole, call)?.join(", ");
+                is_known
+                    .then(|| format!("open({arguments})"))
+                    .ok_or_else(|| frame.unsupported(whole))
+            }
             // `Base.method(self)`
             (Some(Value::Bound(ref bound)), _)
                 if let (Value::Class(named), Value::Function(function)) = &**bound =>
@@ -377,122 +503,5 @@ impl<'a> Translator<'_, 'a> {
                 self.arguments(frame, whole, call)?.join(", ")
             )),
         }
-    }
-
-    /// If the expression is `self`, `self.pkg` or `super()`: its class, and where to look for members.
-    fn instance(
-        &self,
-        frame: &Frame<'a>,
-        expression: &Expr,
-    ) -> Option<(Rc<Class<'a>>, Vec<Rc<Class<'a>>>)> {
-        let class = frame.method.class.clone()?;
-        match expression {
-            Expr::Name(name) if Some(&*name.id) == frame.receiver => {
-                Some((class.clone(), class.lineage()))
-            }
-            Expr::Name(name) if name.id == "pkg" && frame.has_parameter("pkg") => {
-                Some((self.package.clone(), self.package.lineage()))
-            }
-            Expr::Attribute(it) if &*it.attr == "pkg" => self
-                .instance(frame, &it.value)
-                .map(|_| (self.package.clone(), self.package.lineage())),
-            Expr::Call(it) if it.func.as_name_expr().is_some_and(|it| it.id == "super") => {
-                let is_this = |member: &Value<'a>| matches!(member, Value::Function(it) if it.with_earlier().iter().any(|it| Rc::ptr_eq(it, &frame.method.function)));
-                let lacks_this =
-                    |it: &Rc<Class<'a>>| !it.scope.names.borrow().values().any(is_this);
-                let below = class.lineage().into_iter().skip_while(lacks_this).skip(1).collect();
-                Some((class, below))
-            }
-            _ => None,
-        }
-    }
-
-    /// Translates an attribute, or with `arguments` a call of the method.
-    fn attribute(
-        &mut self,
-        frame: &mut Frame<'a>,
-        whole: &'a Expr,
-        attribute: &'a ast::ExprAttribute,
-        arguments: Option<Vec<String>>,
-    ) -> Outcome<String> {
-        let (owner, name) = (&*attribute.value, attribute.attr.as_str());
-        let call = arguments.as_ref().map(|it| format!("({})", it.join(", "))).unwrap_or_default();
-        if let Some(((class, lineage), receiver)) = self.instance(frame, owner).zip(frame.receiver)
-        {
-            let mut text = match vocabulary::is_of_self(name) {
-                true => format!("{receiver}.{name}{call}"),
-                false => String::new(),
-            };
-            for case in cases(&class, &lineage, name).into_iter().rev() {
-                let meaning =
-                    self.member(frame, whole, &case.member, &class, arguments.as_deref())?;
-                text = match (case.when.is_empty(), text.is_empty()) {
-                    (true, _) => meaning,
-                    (_, true) => return Err(frame.unsupported(whole)),
-                    _ => format!("({meaning} if {} else {text})", satisfies(receiver, &case.when)),
-                };
-            }
-            return if text.is_empty() { Err(frame.unsupported(whole)) } else { Ok(text) };
-        }
-        if let Expr::Attribute(target) = owner
-            && (&*target.attr, name) == ("target", "family")
-        {
-            return Ok(format!("{}.target", self.operand(frame, &target.value, ATOM)?));
-        }
-        let template = owner.as_string_literal_expr().map(|it| it.value.to_str());
-        let spelling = match &arguments {
-            None if frame.is_prefix(owner) => Some(name),
-            None => vocabulary::attribute(name),
-            // A constant is written out where it is used, so a change to it would be lost.
-            Some(_) if MUTATING_METHODS.contains(&name) && !frame.is_local(owner) => None,
-            Some(_)
-                if name == "format" && template.is_some_and(|it| has_rich_format(it, false)) =>
-            {
-                None
-            }
-            Some(_) => vocabulary::is_method(name).then_some(name),
-        };
-        let owner = self.operand(frame, owner, ATOM)?;
-        let name = spelling.ok_or_else(|| frame.unsupported(whole))?;
-        match (name, arguments.as_deref()) {
-            // A `Prefix` is not a string in Starlark, so `join` would refuse it.
-            ("join", Some([items])) if template.is_some() => {
-                Ok(format!("{owner}.join(map(str, {items}))"))
-            }
-            // The package's own files are not there when its build is planned.
-            ("libs" | "headers", None)
-                if !attribute.value.is_subscript_expr() && owner.ends_with("spec") =>
-            {
-                Err(frame.unsupported(whole))
-            }
-            _ => Ok(format!("{owner}.{name}{call}")),
-        }
-    }
-
-    fn member(
-        &mut self,
-        frame: &Frame<'a>,
-        whole: &'a Expr,
-        member: &Value<'a>,
-        class: &Rc<Class<'a>>,
-        arguments: Option<&[String]>,
-    ) -> Outcome<String> {
-        let (receiver, listed) =
-            (frame.receiver.unwrap_or_default(), arguments.map(|it| it.join(", ")));
-        let call = listed.as_ref().map(|it| format!("({it})")).unwrap_or_default();
-        let function = match member {
-            Value::Function(function) => function,
-            Value::Unknown(fault) => return Err((**fault).clone()),
-            _ => return Ok(self.constant(frame, whole, member)? + &call),
-        };
-        let class = Some(class.clone()).filter(|_| !function.decoration.is_static);
-        let name = self.helper(Method { function: function.clone(), class })?;
-        Ok(match listed.as_deref() {
-            _ if function.decoration.is_static => name + &call,
-            _ if function.decoration.is_property => format!("{name}({receiver}){call}"),
-            Some("") => format!("{name}({receiver})"),
-            Some(listed) => format!("{name}({receiver}, {listed})"),
-            None => format!("(lambda *a, **k: {name}({receiver}, *a, **k))"),
-        })
     }
 }

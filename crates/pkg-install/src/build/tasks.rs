@@ -5,18 +5,25 @@ use super::{Build, make};
 use crate::log::Log;
 use anyhow::{Context, Result, ensure};
 use hone_base::{MessageSink, OrCannot};
-use hone_pkg::{Filter, Step, Task};
+use hone_pkg::{Filter, Question, Step, Task};
+use serde_json::{Value, json};
 use std::fs;
+use std::io::Write;
 use std::path::{Path, PathBuf};
 
+/// Returns the answer of a step that asks.
 pub fn run(
     build: &Build<'_>,
     step: &Step,
     variables: &Variables,
     log: &mut Log,
     console: &mut dyn MessageSink,
-) -> Result<()> {
-    let name = format!("the step `{}`", step.to_string().trim_end());
+) -> Result<Option<Value>> {
+    let name = match &step.task {
+        Task::Ask(question) => format!("the step `{question}`"),
+        Task::Write { file, .. } => format!("the step that writes {file}"),
+        _ => format!("the step `{}`", step.to_string().trim_end()),
+    };
     let directory = &build.work.source().join(&step.directory);
     let command = |program: &str| {
         let found =
@@ -26,8 +33,42 @@ pub fn run(
     // As in Spack, a step may take the prefix to exist.
     fs::create_dir_all(build.prefix).context("cannot create the prefix")?;
     ensure!(directory.is_dir(), "{name} has no directory to run in");
+    let mut answer = None;
     match &step.task {
-        Task::Phase(_) => {}
+        Task::Phase(_) | Task::Change(_) => {}
+        Task::Ask(Question::File(question)) => {
+            answer = Some(question.answer(directory).with_context(|| format!("{name} failed"))?)
+        }
+        Task::Ask(Question::Variable(name)) => {
+            answer = Some(json!(variables.get(name).map(|it| it.to_string_lossy())))
+        }
+        Task::Ask(Question::Program(name)) => {
+            let found = match name.contains('/') {
+                true => Some(directory.join(name)).filter(|it| hone_cc::is_executable(it)),
+                false => variables.find_program(name).ok(),
+            };
+            answer = Some(json!(found.map(|it| it.to_string_lossy().into_owned())));
+        }
+        Task::Ask(Question::Output { line, output, error, may_fail }) => {
+            let streams = match (output, error) {
+                (true, true) => r#">"$0" 2>&1"#,
+                (true, false) => r#">"$0""#,
+                (false, true) => r#"2>"$0""#,
+                (false, false) => r#"3>"$0""#,
+            };
+            let script = format!(r#""$@" {streams}{}"#, if *may_fail { " || true" } else { "" });
+            let file = build.work.0.join("output");
+            log.run(&name, command("sh")?.args(["-c", &script]).arg(&file).args(line), console)?;
+            answer =
+                Some(json!(String::from_utf8_lossy(&fs::read(&file).or_cannot("read", &file)?)));
+        }
+        Task::Write { file, text, appends } => {
+            log.note(&format!("writing {file}"));
+            let mut options = fs::File::options();
+            options.create(true).write(true).append(*appends).truncate(!appends);
+            let written = options.open(file).and_then(|mut it| it.write_all(text.as_bytes()));
+            written.or_cannot("write", file)?;
+        }
         Task::Run(line) => {
             let (program, arguments) = line.split_first().context("a step has no program")?;
             log.run(&name, command(program)?.args(arguments), console)?;
@@ -57,7 +98,7 @@ pub fn run(
     }
     // Remove the prefix if it is still empty, so that the installation can use `DESTDIR`.
     let _ = fs::remove_dir(build.prefix);
-    Ok(())
+    Ok(answer)
 }
 
 fn matching(directory: &Path, pattern: &str) -> Result<Vec<PathBuf>> {

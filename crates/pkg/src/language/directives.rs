@@ -21,7 +21,7 @@ use std::path::{Component, Path};
 const MAX_DIRECTIVES: usize = 100_000;
 
 /// The items of a list or a tuple, at any depth. Anything else but `None` is one item.
-fn items(value: Value<'_>) -> Vec<Value<'_>> {
+pub fn items(value: Value<'_>) -> Vec<Value<'_>> {
     let (mut pending, mut items) = (vec![value], Vec::new());
     // A list may contain itself.
     for _ in 0..MAX_DIRECTIVES {
@@ -233,6 +233,7 @@ pub fn directives(builder: &mut GlobalsBuilder) {
         spec: &str,
         when: Option<Value<'v>>,
         r#type: Option<Value<'v>>,
+        #[starlark(require = named, default = false)] extends: bool,
         eval: &mut Evaluator<'v, '_, '_>,
     ) -> anyhow::Result<NoneType> {
         let what = |_: &str| {
@@ -248,7 +249,7 @@ pub fn directives(builder: &mut GlobalsBuilder) {
                 let found = known.into_iter().find(|it| it.name() == name);
                 found.with_context(|| unknown("type", name, known.iter().map(|it| it.name())))
             });
-            Ok(Dependency { spec, types: types.collect::<Result<_>>()? })
+            Ok(Dependency { spec, types: types.collect::<Result<_>>()?, is_extended: extends })
         };
         state(eval, when, |it| &mut it.dependencies, what)
     }

@@ -1,26 +1,24 @@
-//! The libraries and headers of a dependency: finding them, and the flags that name them.
+//! The libraries and headers of a dependency, and the flags that name them.
 
-use super::directives::strings;
-use super::{Entry, State};
+use super::values::Prefix;
 use allocative::Allocative;
-use anyhow::{Result, bail};
-use glob::Pattern;
-use hone_cc::Platform;
-use serde::Serialize;
+use anyhow::{Result, ensure};
+use serde::{Deserialize, Serialize};
 use starlark::any::ProvidesStaticType;
 use starlark::environment::{GlobalsBuilder, Methods, MethodsBuilder};
-use starlark::eval::Evaluator;
 use starlark::values::tuple::AllocTuple;
 use starlark::values::{Heap, StarlarkValue, Value, starlark_value};
 use starlark::{methods_static, starlark_module, starlark_simple_value};
 use std::collections::HashSet;
 use std::fmt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-const HEADERS: [&str; 10] = ["h", "hpp", "hh", "hxx", "H", "txx", "tcc", "icc", "mod", "inc"];
-
-#[derive(Debug, ProvidesStaticType, Serialize, Allocative)]
-pub struct Files(Vec<String>);
+#[derive(Debug, ProvidesStaticType, Serialize, Deserialize, Allocative)]
+pub struct Files {
+    paths: Vec<String>,
+    /// Where to search for them, if that is not where they are.
+    directories: Option<Vec<String>>,
+}
 
 starlark_simple_value!(Files);
 
@@ -33,18 +31,31 @@ fn flags(option: &str, values: Vec<String>) -> String {
     Vec::from_iter(values.iter().map(|it| format!("{option}{it}"))).join(" ")
 }
 
+/// A path, or a list of them.
+fn texts(value: Value<'_>) -> Result<Vec<String>> {
+    let is_path = |it: Value<'_>| it.unpack_str().is_some() || Prefix::from_value(it).is_some();
+    let text = |it: Value<'_>| {
+        ensure!(is_path(it), "expected a path, and not {}", it.to_repr());
+        Ok(it.to_str())
+    };
+    super::directives::items(value).into_iter().map(text).collect()
+}
+
 impl Files {
-    pub fn new(paths: impl IntoIterator<Item = String>) -> Self {
-        Self(distinct(paths))
+    fn new(paths: impl IntoIterator<Item = String>) -> Self {
+        Self { paths: distinct(paths), directories: None }
     }
 
     fn given(value: Value<'_>) -> Result<Vec<String>> {
-        Self::from_value(value).map_or_else(|| strings(value), |it| Ok(it.0.clone()))
+        Self::from_value(value).map_or_else(|| texts(value), |it| Ok(it.paths.clone()))
     }
 
     /// For a header under an `include` directory, this gives that directory.
     fn directories(&self) -> Vec<String> {
-        distinct(self.0.iter().filter_map(|file| {
+        if let Some(given) = &self.directories {
+            return given.clone();
+        }
+        distinct(self.paths.iter().filter_map(|file| {
             let parent = Path::new(file).parent()?;
             let include = parent.ancestors().find(|it| it.ends_with("include"));
             Some(include.unwrap_or(parent).to_string_lossy().into())
@@ -52,7 +63,7 @@ impl Files {
     }
 
     fn names(&self) -> Vec<String> {
-        distinct(self.0.iter().filter_map(|file| {
+        distinct(self.paths.iter().filter_map(|file| {
             let stem = Path::new(file).file_stem()?.to_str()?;
             Some(stem.strip_prefix("lib").unwrap_or(stem).into())
         }))
@@ -61,7 +72,7 @@ impl Files {
 
 impl fmt::Display for Files {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0.join(" "))
+        f.write_str(&self.paths.join(" "))
     }
 }
 
@@ -73,23 +84,32 @@ impl<'v> StarlarkValue<'v> for Files {
     }
 
     fn to_bool(&self) -> bool {
-        !self.0.is_empty()
+        !self.paths.is_empty()
     }
 
     fn length(&self) -> starlark::Result<i32> {
-        Ok(self.0.len() as i32)
+        Ok(self.paths.len() as i32)
     }
 
     fn at(&self, index: Value<'v>, heap: Heap<'v>) -> starlark::Result<Value<'v>> {
-        heap.alloc(AllocTuple(self.0.clone())).at(index, heap)
+        heap.alloc(AllocTuple(self.paths.clone())).at(index, heap)
+    }
+
+    fn is_in(&self, other: Value<'v>) -> starlark::Result<bool> {
+        Ok(self.paths.contains(&other.to_str()))
     }
 
     fn iterate_collect(&self, heap: Heap<'v>) -> starlark::Result<Vec<Value<'v>>> {
-        Ok(self.0.iter().map(|it| heap.alloc(&**it)).collect())
+        Ok(self.paths.iter().map(|it| heap.alloc(&**it)).collect())
     }
 
     fn add(&self, other: Value<'v>, heap: Heap<'v>) -> Option<starlark::Result<Value<'v>>> {
-        Some(Ok(heap.alloc(Self::new([self.0.clone(), Self::given(other).ok()?].concat()))))
+        let (more, other) = (Self::new(Self::given(other).ok()?), Self::from_value(other));
+        let other = other.unwrap_or(&more);
+        let directories = (self.directories.is_some() || other.directories.is_some())
+            .then(|| distinct([self.directories(), other.directories()].concat()));
+        let paths = distinct([&self.paths[..], &other.paths].concat());
+        Some(Ok(heap.alloc(Self { paths, directories })))
     }
 
     fn radd(&self, other: Value<'v>, heap: Heap<'v>) -> Option<starlark::Result<Value<'v>>> {
@@ -100,12 +120,22 @@ impl<'v> StarlarkValue<'v> for Files {
 #[starlark_module]
 fn files_methods(builder: &mut MethodsBuilder) {
     fn joined(this: &Files, separator: Option<&str>) -> anyhow::Result<String> {
-        Ok(this.0.join(separator.unwrap_or(" ")))
+        Ok(this.paths.join(separator.unwrap_or(" ")))
     }
 
     #[starlark(attribute)]
     fn directories(this: &Files) -> anyhow::Result<Vec<String>> {
         Ok(this.directories())
+    }
+
+    #[starlark(attribute)]
+    fn files(this: &Files) -> anyhow::Result<Vec<String>> {
+        Ok(this.paths.clone())
+    }
+
+    #[starlark(attribute)]
+    fn headers(this: &Files) -> anyhow::Result<Vec<String>> {
+        Ok(this.paths.clone())
     }
 
     #[starlark(attribute)]
@@ -135,81 +165,9 @@ fn files_methods(builder: &mut MethodsBuilder) {
 }
 
 #[starlark_module]
-pub fn finders(builder: &mut GlobalsBuilder) {
-    fn FileList(paths: Value) -> anyhow::Result<Files> {
-        Files::given(paths).map(Files::new)
+pub fn constructor(builder: &mut GlobalsBuilder) {
+    fn FileList(paths: Value, directories: Option<Value>) -> anyhow::Result<Files> {
+        let directories = directories.map(texts).transpose()?;
+        Ok(Files { directories, ..Files::new(Files::given(paths)?) })
     }
-
-    fn find_libraries(
-        libraries: Value,
-        root: Value,
-        #[starlark(default = true)] shared: bool,
-        #[starlark(default = false)] recursive: bool,
-        #[starlark(default = true)] runtime: bool,
-        eval: &mut Evaluator,
-    ) -> anyhow::Result<Files> {
-        // In Spack it picks a DLL or its import library, and only the latter can be linked with.
-        let _ = runtime;
-        let suffixes: &[_] = if shared { &["so", "dylib", "dll.a"] } else { &["a"] };
-        let (root, own) = (root.to_str(), format!("lib/{}", Platform::host().gnu_triple()));
-        let usual: &[_] = if recursive { &["lib", "lib64", &own] } else { &[] };
-        find(eval, &strings(libraries)?, suffixes, root.as_ref(), usual, recursive)
-    }
-
-    fn find_headers(
-        headers: Value,
-        root: Value,
-        #[starlark(default = false)] recursive: bool,
-        eval: &mut Evaluator,
-    ) -> anyhow::Result<Files> {
-        find(eval, &strings(headers)?, &HEADERS, root.to_str().as_ref(), &[], recursive)
-    }
-}
-
-/// Finds files in the order of `names`, which may have wildcards. The first of the `usual` directories
-/// with a match ends the search.
-fn find(
-    eval: &Evaluator<'_, '_, '_>,
-    names: &[String],
-    suffixes: &[&str],
-    root: &Path,
-    usual: &[&str],
-    is_recursive: bool,
-) -> Result<Files> {
-    let Some(Entry::Files { is_dry_run }) = State::of(eval)?.running.get() else {
-        bail!("only `libs` and `headers` may look for files");
-    };
-    let shown = |path: &PathBuf| path.to_string_lossy().into_owned();
-    if is_dry_run {
-        let directory = usual.first().map_or(root.to_owned(), |it| root.join(it));
-        let guess = |name| shown(&directory.join(format!("{name}.{}", suffixes[0])));
-        return Ok(Files::new(names.iter().map(guess)));
-    }
-    let spelt = names.iter().flat_map(|name| suffixes.iter().map(move |it| format!("{name}.{it}")));
-    let patterns = spelt.map(|it| Pattern::new(&it)).collect::<Result<Vec<_>, _>>()?;
-    let search = |directory: &Path, is_recursive| {
-        let files = &files_under(directory, is_recursive);
-        let matching = patterns.iter().flat_map(|pattern| {
-            files
-                .iter()
-                .filter(|it| it.file_name().is_some_and(|it| pattern.matches_path(it.as_ref())))
-        });
-        Files::new(matching.map(shown))
-    };
-    let found = usual.iter().map(|it| search(&root.join(it), false)).find(|it| !it.0.is_empty());
-    Ok(found.unwrap_or_else(|| search(root, is_recursive)))
-}
-
-/// Sorted. Links to directories are not followed, since they may form a loop.
-fn files_under(directory: &Path, is_recursive: bool) -> Vec<PathBuf> {
-    let mut files = Vec::new();
-    for entry in directory.read_dir().into_iter().flatten().flatten() {
-        match entry.file_type().is_ok_and(|it| it.is_dir()) {
-            true if is_recursive => files.extend(files_under(&entry.path(), true)),
-            true => {}
-            false => files.push(entry.path()),
-        }
-    }
-    files.sort();
-    files
 }

@@ -1,9 +1,10 @@
 //! The functions for recipes that need Rust. The prelude wraps those that start with `_`.
 
-use super::values::{Prefix, VersionValue};
+use super::executable::Executable;
+use super::values::{Prefix, SolvedSpec, VersionValue};
 use super::{Entry, State};
-use crate::{output_of, pattern};
-use anyhow::{Context, ensure};
+use crate::{FileQuestion, output_of, pattern};
+use anyhow::{Context, bail, ensure};
 use starlark::environment::GlobalsBuilder;
 use starlark::eval::Evaluator;
 use starlark::starlark_module;
@@ -23,6 +24,36 @@ pub fn library(builder: &mut GlobalsBuilder) {
 
     fn Prefix(path: Value) -> anyhow::Result<Prefix> {
         Ok(Prefix(path.to_str()))
+    }
+
+    fn Executable(path: Value) -> anyhow::Result<Executable> {
+        Ok(Executable(path.to_str()))
+    }
+
+    fn _host_triple() -> anyhow::Result<String> {
+        Ok(hone_cc::Platform::host().gnu_triple())
+    }
+
+    /// What the prelude makes the `self` of a package from.
+    fn _given(spec: &SolvedSpec) -> anyhow::Result<serde_json::Value> {
+        Ok(spec.graph.recipes.get(&spec.name).context("it is no dependency")?.1.clone())
+    }
+
+    /// Answers a question about a file, for a method that has no steps.
+    fn _look(question: Value, eval: &mut Evaluator) -> anyhow::Result<serde_json::Value> {
+        let question: FileQuestion = serde_json::from_value(question.to_json_value()?)?;
+        let state = State::of(eval)?;
+        match (state.running.get(), &state.graph) {
+            (Some(Entry::Detect), _) => question.answer(".".as_ref()),
+            (Some(_), Some(graph)) => graph.look(&question, &state.recipe.borrow().name),
+            _ => bail!("only the methods of a build may look at files"),
+        }
+    }
+
+    /// Ends the method that is running, whose plan is then taken as far as it goes.
+    fn _wait(eval: &mut Evaluator) -> anyhow::Result<bool> {
+        State::of(eval)?.is_waiting.set(true);
+        bail!("the plan waits for an answer")
     }
 
     /// Each match, and the text after the last.
@@ -48,7 +79,7 @@ pub fn library(builder: &mut GlobalsBuilder) {
         Ok(fancy_regex::escape(text).into())
     }
 
-    /// The steps so far and the directories that have been entered, while a build is planned.
+    /// A dict in which the prelude keeps the steps so far, while a build is planned.
     fn _recording<'v>(eval: &mut Evaluator<'v, '_, '_>) -> anyhow::Result<NoneOr<Value<'v>>> {
         Ok(NoneOr::from_option(eval.module().extra_value()))
     }

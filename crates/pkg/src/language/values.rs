@@ -1,21 +1,21 @@
 //! What a recipe's methods are given: versions, prefixes and solved specs.
 
-use super::Entry;
 use super::files::Files;
+use super::{Entry, Graph};
 use crate::version::runs;
-use crate::{Package, Recipe, Solution, Spec, Version};
+use crate::{DependencyType, Edge, Package, Spec, Version};
 use allocative::Allocative;
 use anyhow::{Context, Result, anyhow, ensure};
 use starlark::any::ProvidesStaticType;
 use starlark::collections::StarlarkHasher;
 use starlark::environment::{Methods, MethodsBuilder};
+use starlark::eval::{Arguments, Evaluator};
 use starlark::values::dict::AllocDict;
 use starlark::values::structs::AllocStruct;
 use starlark::values::tuple::AllocTuple;
 use starlark::values::{Heap, NoSerialize, StarlarkValue, Value, starlark_value};
 use starlark::{methods_static, starlark_module, starlark_simple_value};
 use std::cmp::Ordering;
-use std::collections::BTreeMap;
 use std::fmt;
 use std::hash::Hash;
 use std::sync::Arc;
@@ -27,16 +27,6 @@ pub struct VersionValue(#[allocative(skip)] pub Version);
 #[derive(Debug, ProvidesStaticType, NoSerialize, Allocative)]
 pub struct Prefix(pub String);
 
-/// What the specs of one build share.
-#[derive(Debug)]
-pub struct Graph {
-    pub solution: Solution,
-    pub prefixes: BTreeMap<String, String>,
-    /// By package, its recipe and what the prelude makes its `self` from.
-    pub recipes: BTreeMap<String, (Arc<Recipe>, serde_json::Value)>,
-    pub is_dry_run: bool,
-}
-
 #[derive(Clone, Debug, ProvidesStaticType, NoSerialize, Allocative)]
 #[allocative(skip)]
 pub struct SolvedSpec {
@@ -45,6 +35,8 @@ pub struct SolvedSpec {
     pub name: String,
     /// The package that is being built, and those whose `libs` or `headers` are running.
     pub unfinished: Vec<String>,
+    /// How it was asked for, such as `blas` or `hdf5:hl,cxx`.
+    pub query: String,
 }
 
 starlark_simple_value!(VersionValue);
@@ -201,6 +193,24 @@ impl<'v> StarlarkValue<'v> for Prefix {
         Ok(self.0.contains(&other.to_str()))
     }
 
+    fn write_hash(&self, hasher: &mut StarlarkHasher) -> starlark::Result<()> {
+        self.0.hash(hasher);
+        Ok(())
+    }
+
+    /// `prefix.replace` is a path, so it is only a call that shows it to mean the method of a string.
+    fn invoke(
+        &self,
+        _: Value<'v>,
+        arguments: &Arguments<'v, '_>,
+        eval: &mut Evaluator<'v, '_, '_>,
+    ) -> starlark::Result<Value<'v>> {
+        let ((path, name), heap) = (self.0.rsplit_once('/').unwrap_or_default(), eval.heap());
+        let method = heap.alloc(path).get_attr(name, heap)?;
+        let method = method.with_context(|| format!("a path has no method `{name}`"))?;
+        super::forward(method, None, arguments, eval)
+    }
+
     fn add(&self, other: Value<'v>, heap: Heap<'v>) -> Option<starlark::Result<Value<'v>>> {
         Some(Ok(heap.alloc(format!("{}{}", self.0, other.to_str()))))
     }
@@ -226,18 +236,38 @@ impl SolvedSpec {
         Ok(self.graph.solution.satisfies(&self.name, &Spec::parse(spec)?))
     }
 
+    fn of(&self, name: &str) -> Self {
+        Self { name: name.into(), query: name.into(), ..self.clone() }
+    }
+
     /// `method` is `libs` or `headers`.
     fn files(&self, method: &str) -> Result<Files> {
-        let Self { graph, name, unfinished } = self;
+        let Self { graph, name, unfinished, .. } = self;
         ensure!(!unfinished.contains(name), "the {method} of {name} are not known yet");
-        let (recipe, given) = graph.recipes.get(name).context("it is no dependency")?;
+        let (recipe, _) = graph.recipes.get(name).context("it is no dependency")?;
         let mut own = self.clone();
         own.unfinished.push(name.clone());
-        let entry = Entry::Files { is_dry_run: graph.is_dry_run };
-        let found = super::call::<Vec<String>>(recipe, entry, |heap| {
-            vec![heap.alloc(own), heap.alloc(given), heap.alloc(method)]
-        });
-        found.map(Files::new)
+        super::call(recipe, Entry::Files, Some(graph), |heap| {
+            vec![heap.alloc(own), heap.alloc(method)]
+        })
+    }
+
+    /// The direct dependencies that have one of these types, which are a name or several.
+    fn edges(&self, types: Option<Value<'_>>) -> Result<Vec<&Edge>> {
+        let types = types.map_or(Ok(vec!["all".into()]), super::directives::strings)?;
+        let is_wanted =
+            |it: &DependencyType| types.iter().any(|name| name == "all" || name == it.name());
+        let edges = self.package().dependencies.iter();
+        Ok(edges.filter(|it| it.types.iter().any(is_wanted)).collect())
+    }
+
+    /// The packages of which it is a module.
+    fn extended(&self) -> Vec<&Package> {
+        let Graph { solution, recipes, .. } = &*self.graph;
+        let recipe = recipes.get(&self.name).map(|it| &it.0);
+        let all = recipe.into_iter().flat_map(|it| it.holding(&it.dependencies, solution));
+        let names = all.filter(|it| it.is_extended).map(|it| &it.spec.node.name);
+        names.filter_map(|it| solution.find(&self.name, it)).collect()
     }
 }
 
@@ -253,10 +283,15 @@ impl<'v> StarlarkValue<'v> for SolvedSpec {
     }
 
     fn at(&self, index: Value<'v>, heap: Heap<'v>) -> starlark::Result<Value<'v>> {
-        let name = index.to_str();
-        let found = self.graph.solution.find(&self.name, &name);
+        let query = index.to_str();
+        let name = query.split(':').next().unwrap_or_default();
+        let found = self.graph.solution.find(&self.name, name);
         let found = found.with_context(|| format!("{self} has no dependency '{name}'"))?;
-        Ok(heap.alloc(Self { name: found.name.clone(), ..self.clone() }))
+        Ok(heap.alloc(Self { query, ..self.of(&found.name) }))
+    }
+
+    fn equals(&self, other: Value<'v>) -> starlark::Result<bool> {
+        Ok(Self::from_value(other).is_some_and(|it| it.name == self.name))
     }
 }
 
@@ -264,6 +299,52 @@ impl<'v> StarlarkValue<'v> for SolvedSpec {
 fn spec_methods(builder: &mut MethodsBuilder) {
     fn satisfies(this: &SolvedSpec, spec: &str) -> anyhow::Result<bool> {
         this.satisfies(spec)
+    }
+
+    fn dependencies(
+        this: &SolvedSpec,
+        name: Option<&str>,
+        deptype: Option<Value>,
+    ) -> anyhow::Result<Vec<SolvedSpec>> {
+        let edges = this.edges(deptype)?.into_iter();
+        Ok(edges
+            .filter(|it| name.is_none_or(|name| it.name == name))
+            .map(|it| this.of(&it.name))
+            .collect())
+    }
+
+    /// Each package at or below it, once, and before its dependencies.
+    fn traverse(
+        this: &SolvedSpec,
+        #[starlark(require = named, default = true)] root: bool,
+        #[starlark(require = named)] deptype: Option<Value>,
+    ) -> anyhow::Result<Vec<SolvedSpec>> {
+        let (mut found, mut pending) = (Vec::<SolvedSpec>::new(), vec![this.clone()]);
+        while let Some(spec) = pending.pop() {
+            if found.iter().all(|it| it.name != spec.name) {
+                pending.extend(spec.edges(deptype)?.iter().rev().map(|it| this.of(&it.name)));
+                found.push(spec);
+            }
+        }
+        Ok(found.split_off(usize::from(!root)))
+    }
+
+    fn has_virtual_dependency(this: &SolvedSpec, name: &str) -> anyhow::Result<bool> {
+        let Package { languages, dependencies, .. } = this.package();
+        let mut virtuals = languages.iter().chain(dependencies.iter().flat_map(|it| &it.virtuals));
+        Ok(virtuals.any(|it| it == name))
+    }
+
+    #[starlark(attribute)]
+    fn extended(this: &SolvedSpec) -> anyhow::Result<Vec<SolvedSpec>> {
+        Ok(this.extended().iter().map(|it| this.of(&it.name)).collect())
+    }
+
+    #[starlark(attribute)]
+    fn last_query<'v>(this: &SolvedSpec, heap: Heap<'v>) -> anyhow::Result<Value<'v>> {
+        let (name, rest) = this.query.split_once(':').unwrap_or((&this.query, ""));
+        let rest = heap.alloc(Vec::from_iter(rest.split_terminator(',').map(str::trim)));
+        Ok(heap.alloc(AllocStruct([("name", heap.alloc(name)), ("extra_parameters", rest)])))
     }
 
     #[starlark(attribute)]

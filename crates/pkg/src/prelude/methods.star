@@ -8,9 +8,6 @@ def conditional(*values: _Any, when: _Any = None) -> list:
 
 _BY_MAKE = ["autotools", "makefile", "generic"]
 
-def _is_sequence(value: _Any) -> bool:
-    return type(value) in ("list", "tuple", "Files")
-
 def _define(name: str, value: _Any) -> str:
     if type(value) == "bool":
         return "-D{}:BOOL={}".format(name, "ON" if value else "OFF")
@@ -20,18 +17,40 @@ def _compiler(spec: _Any, given: dict) -> struct:
     flags = {language + "_pic_flag": "-fPIC" for language in ["cc", "cxx", "f77", "fc"]}
     flags |= {"cxx{}_flag".format(year): "-std=c++" + year for year in ["98", "11", "14", "17", "20", "23"]}
     flags |= {"c{}_flag".format(year): "-std=c" + year for year in ["99", "11", "17"]}
+    fortran = "gfortran" if spec.has_virtual_dependency("fortran") else None
+    flags |= {language + "_rpath_arg": "-Wl,-rpath," for language in ["cc", "cxx", "f77", "fc"]}
     return struct(
         name = spec.compiler.name,
         version = spec.compiler.version,
         cc = given["cc"],
         cxx = given["cxx"],
+        fc = fortran,
+        f77 = fortran,
+        fortran = fortran,
         pic_flag = "-fPIC",
         openmp_flag = "-fopenmp",
         standard_flag = lambda language, standard: "-std={}{}".format(language.replace("xx", "++"), standard),
         **flags
     )
 
-def _builder(spec: _Any, given: dict) -> struct:
+def _compiler_variables(spec: _Any, compiler: struct) -> struct:
+    """Spack gives a recipe these globals, for the languages that it depends on."""
+    names = {"spack_cc": ("c", compiler.cc), "spack_cxx": ("cxx", compiler.cxx)}
+    names |= {"spack_fc": ("fortran", compiler.fc), "spack_f77": ("fortran", compiler.fc)}
+    return struct(**{name: it[1] for name, it in names.items() if spec.has_virtual_dependency(it[0])})
+
+def has_feature(spec: _Any, feature: str) -> bool:
+    """hone builds for a family of processors, which has only what all of them have."""
+    families = {"x86_64": [], "x86": [], "aarch64": ["neon"], "ppc64": ["altivec"], "ppc64le": ["altivec", "vsx"]}
+    if spec.target not in families:
+        fail("hone does not know the features of the target " + spec.target)
+    return feature in families[spec.target]
+
+def package_of(spec: _Any) -> struct:
+    """The `self` of any package of the build."""
+    given = _given(spec)
+    compiler = _compiler(spec, given)
+
     def value_of(variant: str) -> _Any:
         """None if the recipe has the variant only under a condition that does not hold."""
         if variant not in given["values"]:
@@ -43,7 +62,7 @@ def _builder(spec: _Any, given: dict) -> struct:
         return "" if value == None else _define(name, value)
 
     def switches(on: str, off: str) -> _Function:
-        def arguments(name: str, activation_value: _Any = None, variant: str | None = None) -> list[str]:
+        def arguments(name: str, activation_value: _Any = None, variant: str | None = None, overrides: dict = {}) -> list[str]:
             value = value_of(variant or name)
             if value == None:
                 return []
@@ -51,10 +70,11 @@ def _builder(spec: _Any, given: dict) -> struct:
             states = [(it, it in chosen) for it in given["values"][variant or name]]
             result = []
             for option, is_on in [(name, value)] if type(value) == "bool" else states:
-                argument = "--{}-{}".format(on if is_on else off, option)
-                if is_on and activation_value:
-                    argument += "={}".format(spec[option].prefix if activation_value == "prefix" else activation_value(option))
-                result.append(argument)
+                if option in overrides:
+                    result.append(overrides[option](is_on))
+                    continue
+                detail = is_on and activation_value and (spec[option].prefix if activation_value == "prefix" else activation_value(option))
+                result.append("--{}-{}".format(on if is_on else off, option) + ("={}".format(detail) if detail else ""))
             return result
 
         return arguments
@@ -67,7 +87,11 @@ def _builder(spec: _Any, given: dict) -> struct:
         dso_suffix = "dylib" if spec.platform == "darwin" else "so",
         stage = struct(source_path = given["source"], build_path = None if given["system"] in _BY_MAKE else given["directory"]),
         run_tests = given["run_tests"],
-        compiler = _compiler(spec, given),
+        make_jobs = given["jobs"],
+        compiler = compiler,
+        module = _compiler_variables(spec, compiler),
+        is_extension = bool(spec.extended),
+        extends = lambda other: other in spec.extended,
         define = _define,
         define_from_variant = define_from_variant,
         with_or_without = switches("with", "without"),
@@ -91,6 +115,8 @@ def _environment(changes: list) -> struct:
         prepend_path = setter("Prepend", ":"),
         append_path = setter("Append", ":"),
         append_flags = setter("Append", " "),
+        # A repeated directory does no harm.
+        prune_duplicate_paths = lambda name: None,
     )
 
 # The entries.
@@ -190,31 +216,25 @@ def _path(methods: dict, name: str, builder: struct, default: str) -> str:
     return str(path)
 
 def _taken() -> list:
-    steps = list(_planning()[0])
-    _planning()[0].clear()
+    steps = _planning()["steps"]
+    _planning()["steps"] = []
     return steps
 
-def _steps(methods: dict, builder: struct, directory: str) -> list:
-    # Spack would call the methods that have named these just before configuring.
-    before = {"configure": _taken()}
-    if _ask(methods, "force_autoreconf", builder, False):
-        remove(join_path(directory, "configure"))
-        before["autoreconf"] = _taken()
-    if "steps" in methods:
-        methods["steps"](builder)
-    else:
-        map(phase, _PHASES)
-    return [it for step in _taken() for it in before.pop(step["task"].get("Phase"), []) + [step]]
+def _planned() -> dict:
+    before = _planning()["before"]
+    steps = [it for step in _taken() for it in before.pop(step["task"].get("Phase"), []) + [step]]
+    return _planning()["plan"] | {"steps": steps}
 
-def _plan(methods: dict, spec: _Any, given: dict) -> dict:
-    builder, system, changes = _builder(spec, given), given["system"], []
+def _plan(methods: dict, spec: _Any, answers: list) -> dict:
+    builder, system, changes, planning = package_of(spec), _given(spec)["system"], [], _recording()
+    planning.update(steps = [], directories = [], source = builder.stage.source_path)
     if "setup_build_environment" in methods:
         methods["setup_build_environment"](builder, _environment(changes))
     name = _DIRECTORIES[system] if _DIRECTORIES.get(system) in methods else "source_directory"
     directory = _path(methods, name, builder, ".")
     arguments = _standard_arguments(spec, system) + _words(methods, _ARGUMENTS.get(system, ""), builder, [])
     injected = _add_flags(methods["flag_handler"], builder, system, arguments, changes) if "flag_handler" in methods else {}
-    return {
+    planning["plan"] = {
         "system": system,
         "subdirectory": directory,
         "make_directory": _path(methods, "build_directory" if system == "autotools" else "", builder, directory),
@@ -224,41 +244,55 @@ def _plan(methods: dict, spec: _Any, given: dict) -> dict:
         "parallel": bool(_ask(methods, "parallel", builder, True)),
         "environment": changes,
         "injected_flags": injected,
-        "steps": _steps(methods, builder, directory),
     }
 
-def find_all_headers(root: _Any) -> _Any:
-    return find_headers("*", root, recursive = True)
+    # Spack would call the methods that have named these just before configuring.
+    planning["before"] = {"configure": _taken()}
+    if _ask(methods, "force_autoreconf", builder, False):
+        remove(join_path(directory, "configure"))
+        planning["before"]["autoreconf"] = _taken()
+    planning["answers"] = reversed(answers)
+    if "steps" in methods:
+        methods["steps"](builder)
+    else:
+        map(phase, _PHASES)
+    return _planned()
 
-def _files(methods: dict, spec: _Any, given: dict, name: str) -> list[str]:
+def _files(methods: dict, spec: _Any, name: str) -> _Any:
     """With no method, all its headers, or the library that is named after it."""
-    found = _ask(methods, name, _builder(spec, given), None)
+    found = _ask(methods, name, package_of(spec), None)
     if found != None:
-        return list(map(str, found))
+        return found if type(found) == "Files" else FileList(found)
     if name == "headers":
         found = find_all_headers(spec.prefix.include)
     else:
         stem = "lib" + spec.name.removeprefix("lib").replace("-", "?")
         for is_shared in [it for it in [True, False] if not spec.satisfies("~shared" if it else "+shared")]:
             found = found or find_libraries(stem, spec.prefix, is_shared, recursive = True)
-    return list(found or fail("found no {0} of {1} in {2}; its recipe needs a method `{0}`".format(name, spec.name, spec.prefix)))
+    return found or fail("found no {0} of {1} in {2}; its recipe needs a method `{0}`".format(name, spec.name, spec.prefix))
 
-def _for_dependent(methods: dict, spec: _Any, given: dict, dependent: _Any) -> list:
-    changes = []
-    methods["setup_dependent_build_environment"](_builder(spec, given), _environment(changes), dependent)
-    return changes
+def _for_dependent(methods: dict, spec: _Any, dependent: _Any, wanted: list[str]) -> dict:
+    own, changes, arguments = package_of(spec), [], []
+    if "cmake_prefix_paths" in wanted:
+        for path in reversed(_words(methods, "cmake_prefix_paths", own, [])):
+            _environment(changes).prepend_path("CMAKE_PREFIX_PATH", path)
+    if "setup_dependent_build_environment" in wanted:
+        methods["setup_dependent_build_environment"](own, _environment(changes), dependent)
+    if "dependent_cmake_args" in wanted:
+        arguments = _texts(methods["dependent_cmake_args"](own, dependent) or [])
+    return {"environment": changes, "cmake_arguments": arguments}
 
-def _for_running(methods: dict, spec: _Any, given: dict, dependents: list) -> list:
+def _for_running(methods: dict, spec: _Any, dependents: list) -> list:
     """As in Spack, a compiler among the tools of a build does not become that build's compiler."""
     changes = []
     for dependent in dependents if "setup_dependent_run_environment" in methods else []:
-        methods["setup_dependent_run_environment"](_builder(spec, given), _environment(changes), dependent)
+        methods["setup_dependent_run_environment"](package_of(spec), _environment(changes), dependent)
     if "setup_run_environment" in methods:
-        methods["setup_run_environment"](_builder(spec, given), _environment(changes))
+        methods["setup_run_environment"](package_of(spec), _environment(changes))
     return [it for it in changes if it.values()[0]["name"] not in ("CC", "CXX", "F77", "FC")]
 
-def _url(methods: dict, name: str, version: _Any) -> str | None:
-    url = methods["url_for_version"](struct(name = name, version = version), version) if "url_for_version" in methods else None
+def _url(methods: dict, spec: _Any) -> str | None:
+    url = methods["url_for_version"](package_of(spec), spec.version)
     if url != None and type(url) != "string":
         fail("`url_for_version` must give a string, and gave " + repr(url))
     return url

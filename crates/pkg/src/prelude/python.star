@@ -1,7 +1,10 @@
-"""As much of Python's `os` and `re` as recipes use."""
+"""As much of Python's paths, formats and regular expressions as recipes use."""
 
 _Any = typing.Any
 _Function = typing.Callable
+
+def _is_sequence(value: _Any) -> bool:
+    return type(value) in ("list", "tuple", "set", "Files")
 
 def join_path(*parts: _Any) -> str:
     path = ""
@@ -16,11 +19,21 @@ def _dirname(path: _Any) -> str:
     head, slash, _ = str(path).rpartition("/")
     return head.rstrip("/") or slash
 
-os = struct(
-    sep = "/",
-    pathsep = ":",
-    path = struct(join = join_path, dirname = _dirname, basename = lambda path: str(path).rpartition("/")[2]),
-)
+def _basename(path: _Any) -> str:
+    return str(path).rpartition("/")[2]
+
+def _split_extension(path: _Any) -> tuple:
+    stem, dot, extension = _basename(path).lstrip(".").rpartition(".")
+    return (str(path).removesuffix(dot + extension), dot + extension) if stem else (str(path), "")
+
+def _normalize(path: _Any) -> str:
+    root, parts = "/" if str(path).startswith("/") else "", []
+    for part in str(path).split("/"):
+        if part == ".." and parts and parts[-1] != "..":
+            parts.pop()
+        elif part not in ("", ".") and not (part == ".." and root):
+            parts.append(part)
+    return root + "/".join(parts) or "."
 
 # Regular expressions, as in Python.
 
@@ -90,3 +103,37 @@ re = struct(
     S = 16,
     VERBOSE = 64,
 )
+
+# Python's formats, since Starlark's have no widths or names.
+
+def format(value: _Any, form: str = "") -> str:
+    found = _search(r"^([<>]?)(0?)(\d*)[ds]?$", form) or fail("hone has nothing for the format " + repr(form))
+    side, zero, width = found.groups()
+    padding = (zero or " ") * (int(width or "0") - len(str(value)))
+    return padding + str(value) if side == ">" or (not side and type(value) == "int") else str(value) + padding
+
+def str_format(template: _Any, /, *values: _Any, **named: _Any) -> str:
+    """Python's `template.format(…)`."""
+    if type(template) not in ("string", "Prefix"):
+        fail("hone has no `format` for " + str(template))
+    fields, end = _matches(r"\{\{|\}\}|\{([^{}:]*):?([^{}]*)\}", str(template))
+    text, count = "", 0
+    for before, (whole, field, form) in fields:
+        if field == None:
+            text += before + whole[0]
+            continue
+        count += 0 if field else 1
+        value = named[field] if field and not field.isdigit() else values[int(field) if field else count - 1]
+        text += before + format(value, form)
+    return text + end
+
+def percent(template: _Any, given: _Any) -> _Any:
+    """Python's `template % given`."""
+    if type(template) not in ("string", "Prefix"):
+        return template % given
+    fields, end = _matches(r"%(?:\((\w+)\))?(-?)(\d*)(.)", str(template))
+    text, values = "", list(given) if type(given) == "tuple" else [given]
+    for before, (_, name, left, width, kind) in fields:
+        form = ("<" if left else ">") + width + ("d" if kind == "i" else kind)
+        text += before + ("%" if kind == "%" else format(given[name] if name else values.pop(0), form))
+    return text + end
