@@ -12,6 +12,7 @@ from measure import print_header, print_row
 from spack_recipes import Recipes, prepare, reason, recipe_options
 
 RELEASE = re.compile(r'^version\("([^"]+)", sha256 = "(\w{64})"', re.MULTILINE)
+EXTRA = re.compile(r'^(?:resource|patch)\(.*sha256 = "(\w{64})"', re.MULTILINE)
 TIMED_OUT = 124
 
 
@@ -22,7 +23,7 @@ def releases(recipes: Recipes, name: str, debian: dict[str, Archive]) -> dict[st
 
 def request(
     recipes: Recipes, name: str, debian: dict[str, Archive]
-) -> tuple[str, list[Archive]] | None:
+) -> tuple[str, dict[str, Archive]] | None:
     """A spec that keeps each package which must be built to Debian's versions, and their archives."""
     specs = [name + "@=" + ",=".join(releases(recipes, name, debian))]
     while (solved := recipes.ask("solve", "--json", " ^".join(specs))).returncode == 0:
@@ -33,9 +34,19 @@ def request(
             return None
         others = [it["name"] for it in built if it["version"] not in offers[it["name"]]]
         if not others:
-            return " ^".join(specs), [offers[it["name"]][it["version"]] for it in built]
+            return " ^".join(specs), {it["name"]: offers[it["name"]][it["version"]] for it in built}
         specs += [it + "@=" + ",=".join(offers[it]) for it in others]
     return None
+
+
+def can_fetch(
+    recipes: Recipes, spec: str, sources: dict[str, Archive], debian: dict[str, Archive], mirror: Path
+) -> bool:
+    """Fills the mirror. Any failure but a missing file is left for the installation to show."""
+    extras = [it for name in sources for it in EXTRA.findall(recipes.text(name)) if it in debian]
+    for archive in [*sources.values(), *(debian[it] for it in extras)]:
+        archive.download(mirror)
+    return "cannot download" not in recipes.ask("fetch", "--mirror", str(mirror), spec).stderr
 
 
 def main() -> None:
@@ -56,16 +67,16 @@ def main() -> None:
     for name in pool:
         if outcomes.total() == arguments.sample:
             break
-        spec, sources = request(recipes, name, debian) or ("", [])
+        spec, sources = request(recipes, name, debian) or ("", {})
         if not spec:
             passed_over["Debian's versions make no graph"] += 1
         elif not sources:
             passed_over["the system has it"] += 1
-        elif sum(it.size for it in sources) > arguments.megabytes * 1_000_000:
+        elif sum(it.size for it in sources.values()) > arguments.megabytes * 1_000_000:
             passed_over["too large"] += 1
+        elif not can_fetch(recipes, spec, sources, debian, mirror):
+            passed_over["Debian lacks a patch or a resource"] += 1
         else:
-            for archive in sources:
-                archive.download(mirror)
             command = ["timeout", str(arguments.seconds), *recipes.command(*install, spec)]
             started = time.perf_counter()
             result = subprocess.run(command, cwd=mirror, capture_output=True, text=True)

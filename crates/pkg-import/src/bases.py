@@ -25,6 +25,10 @@ def is_system_path(path: str) -> bool:
     return os.path.normpath(path) in ["/", *prefixes, *below]
 
 
+def filter_system_paths(paths: list[str]) -> list[str]:
+    return [it for it in paths if not is_system_path(it)]
+
+
 def shared_library_suffix(spec: object) -> str:
     return {"darwin": "dylib", "windows": "dll"}.get(spec.platform, "so")
 
@@ -71,6 +75,7 @@ class PackageBase:
     parallel = True
     inject_flags = env_flags = build_system_flags = flag_handler = inject_flags
     home = property(lambda self: self.prefix)
+    metadata_dir = property(lambda self: self.prefix.join(".spack"))
     command = property(lambda self: Executable(self.home.bin.join(self.name)))
 
     def setup_dependent_run_environment(self, env: object, dependent_spec: object) -> None:
@@ -96,6 +101,9 @@ class BaseBuilder:
         lambda self: self.stage.source_path
     )
     build_directory = property(lambda self: self.stage.build_path or self.configure_directory)
+    configure_abs_path = property(
+        lambda self: os.path.join(self.stage.source_path, self.configure_directory, "configure")
+    )
 
     def autoreconf(self, *_: object) -> None:
         phase("autoreconf")

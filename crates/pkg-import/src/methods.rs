@@ -13,7 +13,7 @@ use std::rc::Rc;
 
 /// Each build system that hone has, Spack's class for its builder, and the members that only it uses.
 const SYSTEMS: [(&str, &str, &[&str]); 6] = [
-    ("cmake", "CMakeBuilder", &["cmake_args", "root_cmakelists_dir"]),
+    ("cmake", "CMakeBuilder", &["cmake_args", "root_cmakelists_dir", "disable_cmake_hints_from"]),
     ("meson", "MesonBuilder", &["meson_args", "root_mesonlists_dir"]),
     (
         "autotools",
@@ -26,7 +26,7 @@ const SYSTEMS: [(&str, &str, &[&str]); 6] = [
 ];
 
 /// Each method that hone calls, its parameters, and what is affected if it is not converted.
-const HOOKS: [(&str, &str, Affects); 21] = [
+const HOOKS: [(&str, &str, Affects); 22] = [
     ("url_for_version", "self, version", Affects::Build),
     ("root_cmakelists_dir", "self", Affects::Build),
     ("root_mesonlists_dir", "self", Affects::Build),
@@ -35,6 +35,7 @@ const HOOKS: [(&str, &str, Affects); 21] = [
     ("cmake_args", "self", Affects::Build),
     ("meson_args", "self", Affects::Build),
     ("configure_args", "self", Affects::Build),
+    ("disable_cmake_hints_from", "self", Affects::Build),
     ("build_targets", "self", Affects::Build),
     ("install_targets", "self", Affects::Build),
     ("parallel", "self", Affects::Build),
@@ -115,7 +116,7 @@ fn fallback(name: &str) -> &'static str {
         "parallel" => "    return True\n",
         "flag_handler" => "    return (flags, None, None)\n",
         "build_directory" => "    return None\n",
-        _ if ["_args", "_targets", "_paths"].iter().any(|it| name.ends_with(it)) => {
+        _ if ["_args", "_targets", "_paths", "_from"].iter().any(|it| name.ends_with(it)) => {
             "    return []\n"
         }
         _ if name.contains("_dir") => "    return \".\"\n",

@@ -14,13 +14,13 @@ class Python:
 
     @property
     def command(self) -> Executable:
-        names = [f"python{self.version.up_to(2)}", f"python{self.version.up_to(1)}", "python"]
+        names = [f"python{self.spec['python'].version.up_to(it)}" for it in [2, 1]] + ["python"]
         # A directory of shims has its programs at its top.
         for directory in [self.prefix.bin, self.prefix]:
             for name in names:
                 if is_exe(join_path(directory, name)):
                     return Executable(join_path(directory, name))
-        raise RuntimeError(f"{self.prefix} has no Python {self.version}")
+        raise RuntimeError(f"{self.prefix} has no Python {self.spec['python'].version}")
 
     @property
     def home(self) -> str:
@@ -28,11 +28,11 @@ class Python:
 
     @property
     def include(self) -> str:
-        return f"include/python{self.version.up_to(2)}"
+        return f"include/python{self.spec['python'].version.up_to(2)}"
 
     @property
     def purelib(self) -> str:
-        return f"lib/python{self.version.up_to(2)}/site-packages"
+        return f"lib/python{self.spec['python'].version.up_to(2)}/site-packages"
 
     platlib = purelib
 
@@ -40,13 +40,13 @@ class Python:
     def headers(self) -> HeaderList:
         found = find_headers("Python", join_path(self.prefix, self.include))
         if not found:
-            raise RuntimeError(f"{self.prefix} has no headers of Python {self.version}")
+            raise RuntimeError(f"{self.prefix} has no headers of Python {self.spec['python'].version}")
         found.directories = [os.path.dirname(found[0])]
         return found
 
     @property
     def libs(self) -> list[str]:
-        name = f"libpython{self.version.up_to(2)}"
+        name = f"libpython{self.spec['python'].version.up_to(2)}"
         is_static = self.spec.satisfies("~shared")
         found = find_libraries(name, self.prefix, shared=not is_static, recursive=True)
         if not found:
@@ -55,6 +55,10 @@ class Python:
 
     def setup_dependent_build_environment(self, env: object, dependent_spec: object) -> None:
         """Spack's only makes extensions link through its own wrappers of the compilers."""
+
+
+class PythonVenv(Python):
+    """A virtual environment has the layout of its interpreter."""
 
 
 class Geant4DataPackage:

@@ -393,7 +393,8 @@ impl<'a> Translator<'_, 'a> {
             Stmt::With(it) => self.with_files(frame, it)?,
             Stmt::Raise(ast::StmtRaise { exc: Some(error), .. }) => {
                 let messages = error.as_call_expr().map_or(&[][..], |it| &it.arguments.args);
-                match self.all(frame, messages, 0)? {
+                // The source of a message will do, if the message cannot be made.
+                match self.attempt(|it| it.all(frame, messages, 0)).unwrap_or_default() {
                     messages if messages.is_empty() => {
                         format!("fail({})\n", quote(file.text(&**error)))
                     }
@@ -535,6 +536,7 @@ impl<'a> Frame<'a> {
     fn is_prefix(&self, expression: &Expr) -> bool {
         match expression {
             Expr::Name(name) => self.prefixes.contains(&*name.id),
+            Expr::Subscript(it) => it.value.as_name_expr().is_some_and(|it| it.id == "paths"),
             Expr::Attribute(it) => {
                 matches!(&*it.attr, "prefix" | "home") || self.is_prefix(&it.value)
             }

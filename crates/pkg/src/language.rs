@@ -24,7 +24,7 @@ use std::sync::{Arc, OnceLock};
 pub(crate) use values::SolvedSpec;
 
 /// The functions that hone calls. Those that take only `self` may be plain values instead.
-pub const METHODS: [&str; 26] = [
+pub const METHODS: [&str; 27] = [
     "url_for_version",
     "cmake_args",
     "meson_args",
@@ -44,6 +44,7 @@ pub const METHODS: [&str; 26] = [
     "setup_run_environment",
     "setup_dependent_run_environment",
     "dependent_cmake_args",
+    "disable_cmake_hints_from",
     "cmake_prefix_paths",
     "flag_handler",
     "steps",

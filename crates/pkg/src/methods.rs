@@ -171,7 +171,7 @@ impl Repository {
         let graph = &build.graph(system, recipes);
         let spec = |of: &str| build.spec(graph, of);
 
-        let (mut environment, mut arguments) = (Vec::new(), Vec::new());
+        let (mut environment, mut hints) = (Vec::new(), Vec::new());
         let runnable =
             solution.seen_by_build(package, &[DependencyType::Build, DependencyType::Test]);
         for dependency in solution.seen_by_build(package, &DependencyType::ALL) {
@@ -184,15 +184,19 @@ impl Repository {
             let is_direct = package.dependencies.iter().any(|it| it.name == dependency.name);
             let mut wanted = vec!["setup_dependent_build_environment", "cmake_prefix_paths"];
             wanted.extend((is_direct && system == "cmake").then_some("dependent_cmake_args"));
-            wanted.retain(|it| recipe.has_method(it) && !(is_external && recipe.has_mark_in(it)));
+            wanted.retain(|it| recipe.has_method(it));
             if !wanted.is_empty() {
-                let added: ForDependent =
-                    language::call(&recipe, Entry::ForDependent, Some(graph), |heap| {
-                        let [own, dependent] = [&*recipe.name, name].map(|it| heap.alloc(spec(it)));
-                        vec![own, dependent, heap.alloc(wanted)]
-                    })?;
+                let added = language::call(&recipe, Entry::ForDependent, Some(graph), |heap| {
+                    let [own, dependent] = [&*recipe.name, name].map(|it| heap.alloc(spec(it)));
+                    vec![own, dependent, heap.alloc(wanted)]
+                });
+                let added: ForDependent = match added {
+                    // The method may need dependencies or variants, and those of an external are not known.
+                    Err(_) if is_external => continue,
+                    added => added?,
+                };
                 environment.extend(added.environment);
-                arguments.extend(added.cmake_arguments);
+                hints.push((spec(&dependency.name), added.cmake_arguments));
             }
             let has_any = recipe.has_method("setup_run_environment")
                 || recipe.has_method("setup_dependent_run_environment");
@@ -210,10 +214,9 @@ impl Repository {
             }
         }
         let mut plan: Plan = language::call(&recipe, Entry::Plan, Some(graph), |heap| {
-            vec![heap.alloc(spec(name)), heap.alloc(json!(build.answers))]
+            vec![heap.alloc(spec(name)), heap.alloc(hints), heap.alloc(json!(build.answers))]
         })?;
         plan.environment.splice(0..0, environment);
-        plan.arguments.splice(0..0, arguments);
         let mut unsettled = lock(&graph.unsettled);
         unsettled.extend(plan.is_unfinished().then(|| name.into()));
         let texts = unsettled.iter().filter_map(|it| Some(&graph.recipes.get(it)?.0.text));
@@ -240,11 +243,6 @@ fn inside(source: &str, directory: &str) -> Result<String> {
 }
 
 impl Recipe {
-    /// Whether the import lost this method, or a branch of it.
-    fn has_mark_in(&self, method: &str) -> bool {
-        self.unconverted.iter().any(|it| it.what.reason.contains(method))
-    }
-
     /// What `url_for_version` gives. A version has one source whatever the graph, so the method sees
     /// a spec with the default variants, for this machine, and with no dependencies.
     pub(crate) fn url_for(&self, version: &Version) -> Result<Option<String>> {

@@ -9,7 +9,7 @@ use std::rc::Rc;
 
 /// The other members through which Spack lets a recipe change its build.
 const OVERRIDES: &str = "__init__ autoreconf autoreconf_extra_args autoreconf_search_path_args build cmake configure \
-    configure_abs_path disable_cmake_hints_from do_fetch do_patch do_stage edit fetcher flags_to_build_system_args \
+    configure_abs_path do_fetch do_patch do_stage edit fetcher flags_to_build_system_args \
     generator install install_libtool_archives meson patch prefix stage std_cmake_args std_meson_args";
 
 /// Recipes also use these as variables, which Spack then passes over.

@@ -266,7 +266,8 @@ impl<'a> Interpreter<'a> {
             Value::Unknown(_) => owner.clone(),
             Value::Module(module) => self.look_up(module, name),
             Value::Builtin(module)
-                if matches!(&**module, "spack.package" | "spack") && name != "package" =>
+                if matches!(&**module, "spack.package" | "spack" | "spack.util.environment")
+                    && name != "package" =>
             {
                 self.module(&self.sources.bases)
                     .own(name)

@@ -381,7 +381,8 @@ impl<'a> Interpreter<'a> {
         if class.file.is_package()
             && let Some(Value::Class(stand_in)) = self.module(&self.sources.stand_ins).own(name)
         {
-            let members = stand_in.scope.names.borrow().clone().into_iter();
+            let members =
+                stand_in.lineage().into_iter().rev().flat_map(|it| it.scope.names.borrow().clone());
             let replacing = Vec::from_iter(members.filter(|it| class.own(&it.0).is_some()));
             class.names.borrow_mut().extend(replacing);
         }

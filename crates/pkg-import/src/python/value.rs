@@ -104,6 +104,7 @@ impl<'a> Value<'a> {
         match name {
             "sys.platform" | "host_platform().name" => Self::text("linux"),
             "sys.byteorder" => Self::text("little"),
+            "os.pathsep" => Self::text(":"),
             "os.sep" => Self::text("/"),
             _ => Self::Builtin(name.into()),
         }

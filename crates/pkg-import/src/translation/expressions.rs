@@ -237,18 +237,25 @@ impl<'a> Translator<'_, 'a> {
         matches!(self.global(frame, expression), Some(Ok(Value::Builtin(it))) if matches!(&*it, "env" | "os.environ"))
     }
 
-    /// The truth of a test that is the same for every build, such as `sys.platform == "win32"`.
-    pub(super) fn known_truth(&mut self, frame: &Frame<'a>, test: &'a Expr) -> Option<bool> {
-        let mut text = |it: &'a Expr| match (it, self.global(frame, it)) {
-            (Expr::StringLiteral(it), _) => Some(it.value.to_str().to_owned()),
+    /// The value of a string that is a literal, or a constant from outside the function.
+    pub(super) fn known_text(&mut self, frame: &Frame<'a>, text: &'a Expr) -> Option<String> {
+        match (text, self.global(frame, text)) {
+            (Expr::StringLiteral(it), _) => Some(it.value.to_str().into()),
             (_, Some(Ok(Value::Text(it)))) => Some(it.to_string()),
             _ => None,
-        };
+        }
+    }
+
+    /// The truth of a test that is the same for every build, such as `sys.platform == "win32"`.
+    pub(super) fn known_truth(&mut self, frame: &Frame<'a>, test: &'a Expr) -> Option<bool> {
         match test {
             Expr::Compare(it)
                 if let ([CmpOp::Eq | CmpOp::NotEq], [right]) = (&*it.ops, &*it.comparators) =>
             {
-                Some((text(&it.left)? == text(right)?) == (it.ops[0] == CmpOp::Eq))
+                Some(
+                    (self.known_text(frame, &it.left)? == self.known_text(frame, right)?)
+                        == (it.ops[0] == CmpOp::Eq),
+                )
             }
             Expr::UnaryOp(it) if it.op.is_not() => {
                 self.known_truth(frame, &it.operand).map(|it| !it)
@@ -384,7 +391,7 @@ impl<'a> Translator<'_, 'a> {
         for keyword in &call.arguments.keywords {
             let value = frame.scope.file.text(&keyword.value);
             match keyword.arg.as_deref().filter(|_| callee != Callee::Any) {
-                Some(name) if vocabulary::is_ignorable_keyword(name) => continue,
+                Some(name) if vocabulary::is_ignorable_keyword(name, value) => continue,
                 Some(name) if !vocabulary::takes_keyword(callee, name, value, self.purpose) => {
                     return Err(frame.unsupported(whole));
                 }

@@ -126,7 +126,8 @@ impl<'a> Translator<'_, 'a> {
             }
             _ => {}
         }
-        let template = owner.as_string_literal_expr().map(|it| it.value.to_str());
+        let template = self.known_text(frame, owner);
+        let template = template.as_deref();
         let spelling = match &arguments {
             None if frame.is_prefix(owner) => Some(name),
             None => vocabulary::attribute(name),
@@ -153,7 +154,7 @@ impl<'a> Translator<'_, 'a> {
             }
             // The package's own files are not there when its build is planned.
             ("libs" | "headers", None)
-                if !attribute.value.is_subscript_expr()
+                if self.purpose != Purpose::Answering
                     && matches!(&*owner, "spec" | "self.spec") =>
             {
                 Err(frame.unsupported(whole))
@@ -276,7 +277,8 @@ fn given_to_dependents<'a>(class: &Rc<Class<'a>>, name: &str) -> Option<Rc<Funct
     let (Body::Statements(definition), file) = (function.body, function.scope.file) else {
         return None;
     };
-    let mut assignments = definition.body.iter().map_while(Stmt::as_assign_stmt);
+    let mut assignments =
+        definition.body.iter().take_while(|it| !it.is_if_stmt()).filter_map(Stmt::as_assign_stmt);
     let assignment =
         assignments.find(|it| file.text(&it.targets[0]) == format!("self.spec.{name}"));
     let value =

@@ -5,7 +5,7 @@ use super::Purpose;
 const FUNCTIONS: &str = "abs all any bool dict enumerate filter int len list map max min range reversed set sorted str \
     tuple zip format getattr hasattr Executable os.curdir os.path.isabs os.path.normpath os.path.split os.path.splitext \
     Prefix Version ver=Version LibraryList=FileList HeaderList=FileList join_path os.path.basename \
-    os.path.dirname os.path.join os.pathsep re.compile re.escape re.findall re.match re.search re.split re.sub \
+    os.path.dirname os.path.join os.path.relpath re.compile re.escape re.findall re.match re.search re.split re.sub \
     re.DOTALL re.I re.IGNORECASE re.M re.MULTILINE re.S re.VERBOSE";
 const LOOKERS: &str = "find find_libraries find_headers find_all_headers is_exe glob glob.glob=glob glob.iglob=glob \
     os.listdir os.readlink readlink=os.readlink os.walk os.path.exists os.path.isdir os.path.isfile os.path.islink \
@@ -33,7 +33,7 @@ const ATTRIBUTES: &str = "compiler dashed dotted external joined name platform p
     libs headers directories names ld_flags link_flags search_flags include_flags cpp_flags=include_flags \
     home=prefix mpicc=prefix.bin.mpicc mpicxx=prefix.bin.mpicxx mpif77=prefix.bin.mpif77 mpifc=prefix.bin.mpif90 \
     set append format fc f77 fortran cc_rpath_arg cxx_rpath_arg f77_rpath_arg fc_rpath_arg last_query \
-    extra_parameters libraries=files path module is_extension spec";
+    extra_parameters stage libraries=files path module is_extension spec";
 const METHODS: &str = "satisfies up_to isdevelop set set_path unset append_flags append_path prepend_path \
     append extend index insert pop remove get items keys setdefault update values capitalize count endswith \
     find format isdigit join lower lstrip partition removeprefix removesuffix replace rfind rpartition rsplit \
@@ -45,7 +45,7 @@ const METHODS: &str = "satisfies up_to isdevelop set set_path unset append_flags
 const IGNORABLE: &str =
     "print warnings.warn tty.msg tty.info tty.warn tty.debug cache_extra_test_sources";
 /// Keywords that make no difference to what is built.
-const IGNORABLE_KEYWORDS: &str = "backup exist_ok ignore_quotes";
+const IGNORABLE_KEYWORDS: &str = "backup exist_ok force ignore_quotes";
 /// Those of the functions and methods above.
 const KEYWORDS: &str = "activation_value create default deptype files flags headers ignore_absent key language \
     libraries name parallel recursive reverse root runtime sep separator shared standard start string value variant";
@@ -120,8 +120,8 @@ pub fn is_ignorable(name: &str) -> bool {
     IGNORABLE.split_whitespace().any(|it| name == it || name.ends_with(&format!(".{it}")))
 }
 
-pub fn is_ignorable_keyword(name: &str) -> bool {
-    spelling(IGNORABLE_KEYWORDS, name).is_some()
+pub fn is_ignorable_keyword(name: &str, value: &str) -> bool {
+    spelling(IGNORABLE_KEYWORDS, name).is_some() || (name, value) == ("symlinks", "True")
 }
 
 /// `value` is the keyword's, in Python.

@@ -64,7 +64,8 @@ pub fn provide(build: &Build<'_>, variables: &mut Variables) -> Result<()> {
     variables.search("PATH", [directory].into_iter())
 }
 
-/// Our flags come first, so that the package's own override them, and our directories last.
+/// Our flags come first, so that the package's own override them, and our directories last. A newer
+/// compiler has new warnings, so as in Spack `-Werror` is undone, but not for the trials of `configure`.
 fn for_compiler(build: &Build<'_>, compiler: &[String], flags_variable: &str) -> Result<String> {
     let (tools, settings) = (&build.configuration.tools, &build.configuration.settings);
     let words = |line: &str| -> Vec<String> {
@@ -81,6 +82,9 @@ fn for_compiler(build: &Build<'_>, compiler: &[String], flags_variable: &str) ->
         build.configuration.mode().flags().iter().map(|&it| it.to_owned()).collect();
     first.extend((tools.family == Family::Zig).then(|| "-fno-sanitize=undefined".into()));
     first.extend((tools.platform.os != Os::Windows).then(|| "-fPIC".into()));
+    // GCC only warns of this keyword, which does nothing, and so old C++ still has it.
+    let is_strict = tools.family == Family::Clang && flags_variable == "CXXFLAGS";
+    first.extend(is_strict.then(|| "-Wno-error=register".into()));
     first.extend(settings.is_thin().then(|| "-flto=thin".into()));
     first.extend(settings.sanitizers().iter().map(|it| format!("-fsanitize={it}")));
     first.extend(settings.sanitizers().first().map(|_| "-fno-omit-frame-pointer".into()));
@@ -118,7 +122,7 @@ question) exec {compiler} "$@" ;;
 compile) set -- compile -- {compiler} {first} "$@" {last} ;;
 link) {staged} {compiler} {first} "$@" {last} {link} ;;
 esac
-[ -z "${THROUGH_ENGINE}" ] || exec {hone} "$@"
+[ -z "${THROUGH_ENGINE}" ] || exec {hone} "$@" -Wno-error
 shift 2
 exec "$@""#
     ))

@@ -27,19 +27,14 @@ pub fn explain(error: &starlark::Error, recipe: &Recipe) -> Option<String> {
         Some((line, lines[start..=line].iter().rev().find_map(|it| origin_of(it))?, code))
     })?;
     let reason = match error.kind() {
-        ErrorKind::Fail(_) | ErrorKind::Native(_) if !is_starlarks(&whole) => whole,
+        ErrorKind::Fail(_) => whole,
+        // Starlark starts its messages with a capital, and hone does not.
+        _ if !whole.starts_with(char::is_uppercase) => whole,
         _ => reworded(&whole, code.lines().next().unwrap_or_default()),
     };
     let hint = format!("\nhint: choose another version or variant, or edit {file}:{}", line + 1);
     let hint = if reason.contains("\nhint: ") { "" } else { &hint };
     Some(format!("the recipe of {} stops at {origin}: {reason}{hint}", recipe.name))
-}
-
-/// The built-in functions of Starlark report their errors as hone's do, but start them with a capital.
-fn is_starlarks(message: &str) -> bool {
-    ["Key `", "Type of parameter", "Index `", "Operation `"]
-        .iter()
-        .any(|it| message.starts_with(it))
 }
 
 fn reworded(message: &str, code: &str) -> String {

@@ -76,6 +76,7 @@ os = struct(
         basename = _basename,
         split = lambda path: (_dirname(path), _basename(path)),
         splitext = _split_extension,
+        relpath = _relative,
         normpath = _normalize,
         isabs = lambda path: str(path).startswith("/"),
         abspath = _absolute,

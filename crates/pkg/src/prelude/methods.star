@@ -85,7 +85,11 @@ def package_of(spec: _Any) -> struct:
         spec = spec,
         prefix = spec.prefix,
         dso_suffix = "dylib" if spec.platform == "darwin" else "so",
-        stage = struct(source_path = given["source"], build_path = None if given["system"] in _BY_MAKE else given["directory"]),
+        stage = struct(
+            path = _dirname(given["source"]),
+            source_path = given["source"],
+            build_path = None if given["system"] in _BY_MAKE else given["directory"],
+        ),
         run_tests = given["run_tests"],
         make_jobs = given["jobs"],
         compiler = compiler,
@@ -225,14 +229,16 @@ def _planned() -> dict:
     steps = [it for step in _taken() for it in before.pop(step["task"].get("Phase"), []) + [step]]
     return _planning()["plan"] | {"steps": steps}
 
-def _plan(methods: dict, spec: _Any, answers: list) -> dict:
+def _plan(methods: dict, spec: _Any, hints: list, answers: list) -> dict:
     builder, system, changes, planning = package_of(spec), _given(spec)["system"], [], _recording()
     planning.update(steps = [], directories = [], source = builder.stage.source_path)
     if "setup_build_environment" in methods:
         methods["setup_build_environment"](builder, _environment(changes))
     name = _DIRECTORIES[system] if _DIRECTORIES.get(system) in methods else "source_directory"
     directory = _path(methods, name, builder, ".")
-    arguments = _standard_arguments(spec, system) + _words(methods, _ARGUMENTS.get(system, ""), builder, [])
+    unwanted = [spec[it] for it in _words(methods, "disable_cmake_hints_from", builder, []) if it in spec]
+    arguments = [it for dependency, words in hints if dependency not in unwanted for it in words]
+    arguments += _standard_arguments(spec, system) + _words(methods, _ARGUMENTS.get(system, ""), builder, [])
     injected = _add_flags(methods["flag_handler"], builder, system, arguments, changes) if "flag_handler" in methods else {}
     planning["plan"] = {
         "system": system,

@@ -35,6 +35,11 @@ def _normalize(path: _Any) -> str:
             parts.append(part)
     return root + "/".join(parts) or "."
 
+def _relative(path: _Any, start: _Any) -> str:
+    own, base = [[part for part in _normalize(it).split("/") if part not in ("", ".")] for it in [path, start]]
+    shared = ([at for at, pair in enumerate(zip(own, base)) if pair[0] != pair[1]] + [min(len(own), len(base))])[0]
+    return "/".join([".."] * (len(base) - shared) + own[shared:]) or "."
+
 # Regular expressions, as in Python.
 
 def _flagged(pattern: str | struct, flags: int = 0) -> str:

@@ -125,3 +125,50 @@ fn a_generator_that_leaks_does_not_stop_a_sanitised_build() {
         &["testing failed", "LeakSanitizer"],
     );
 }
+
+const LOOKING: &str = r##"
+    def install(self, spec, prefix):
+        env["WORD"] = "été"
+        env["WORD"] += " 2"
+        sh = which("absent", "sh")
+        sh("-c", "mkdir -p out/in; touch out/b.h out/a.h out/.c.h out/in/d.h")
+        with open(prefix.notes, "w") as notes:
+            notes.write(sh("-c", "echo $WORD; echo no >&2; false", output=str, fail_on_error=False))
+            with working_dir("out"):
+                notes.write(" ".join(glob.glob("*.h")) + "\n")
+                notes.write(" ".join(os.path.relpath(it, os.getcwd()) for it in find(".", "*.h")) + "\n")
+            if os.path.isdir("out/in") and not os.path.exists("absent"):
+                notes.write("+".join(top for top, _, _ in os.walk("out")) + "\n")
+            with open("f") as given:
+                notes.writelines(line.upper() for line in given)
+"##;
+
+#[test]
+fn a_step_sees_what_the_steps_before_it_have_made() {
+    let yard = Yard::new();
+    spack_package(&yard, "a", "Package", &[("f", "x\ny\n")], LOOKING);
+    assert!(yard.ok("hone pkg solve --plan a").contains("read $WORD, and go on from there"));
+    let notes = || yard.ok("cat \"$(hone pkg install --prefixes a)\"/notes");
+    assert_eq!(notes(), "été 2\na.h b.h\n.c.h a.h b.h in/d.h\nout+out/in\nX\nY\n");
+    assert!(yard.said("hone pkg install a").starts_with("hone: no work to do."));
+    // The plan does not show this step, and the prefix's hash must still cover it.
+    yard.ok("sed -i s/upper/lower/ recipes/a/recipe.hone");
+    assert!(notes().ends_with("x\ny\n"));
+}
+
+#[test]
+fn a_warning_stops_a_trial_of_configure_and_not_the_build() {
+    let yard = Yard::new();
+    let files = [
+        ("configure", "#!/bin/sh\n! cc -Wall -Werror -c a.c\n"),
+        (
+            "Makefile",
+            "all:\n\tcc -Wall -Werror -c a.c\n\tc++ -std=c++17 -c b.cc\ninstall:\n\tinstall -Dt $(P) a.o b.o\n",
+        ),
+        ("a.c", "int a(void) { int unused; return 0; }\n"),
+        ("b.cc", "int b() { register int b = 1; return b; }\n"),
+    ];
+    let body = "\n    def install(self, spec, prefix):\n        make('install', 'P=' + prefix)";
+    spack_package(&yard, "a", "AutotoolsPackage", &files, body);
+    assert_eq!(yard.ok("ls \"$(hone pkg install --prefixes a)\""), "a.o\nb.o\n");
+}

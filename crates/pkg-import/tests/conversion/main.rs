@@ -2,6 +2,8 @@
 
 #![cfg(test)]
 
+mod methods;
+
 use hone_pkg::{Affects, Build, Machine, Plan, Repository, Request, Spec};
 use hone_pkg_import::import;
 use tempfile::TempDir;
@@ -76,7 +78,7 @@ class App(CMakePackage):
             "depends_on('x@1.0.01', when = '@1.0')",
             "depends_on('p-2', type = 'run', when = ['^z', '~b'])",
             "depends_on('q+a', type = ('build', 'test'), when = ['^z', '+a'])",
-            "depends_on('python', type = ('build', 'run'))",
+            "depends_on('python', type = ('build', 'run'), extends = True)",
             "conflicts('%gcc')",
         ]
     );
@@ -224,13 +226,19 @@ fn what_is_not_converted_is_reported_at_its_line_and_never_built() {
         ("depends_on('c', patches=[patch('p.patch')])", 3, Build, "does not patch a dependency"),
         ("def patch(self):\n        filter_file('a', 'b', 'c', stop_at='d')", 4, Build, "`patch`"),
         (
-            "def patch(self):\n        if os.path.exists('a'):\n            touch('b')",
+            "def cmake_args(self):\n        return ['a'] if os.path.exists('a') else []",
             4,
             Build,
             "exists",
         ),
         ("def install(self, spec, prefix):\n        make('install')", 4, Build, "`make`"),
-        ("def install(self, spec, prefix):\n        which('a')('b')", 4, Build, "`which`"),
+        ("def cmake_args(self):\n        return [which('a')]", 4, Build, "`which`"),
+        ("def patch(self):\n        print('a', file=open('b', 'w'))", 4, Build, "`print`"),
+        ("def patch(self):\n        open('b', 'wb')", 4, Build, "`open("),
+        ("def patch(self):\n        make('a', cwd='b')", 4, Build, "`make"),
+        ("def cmake_args(self):\n        return [getattr(self, 'a', '')]", 4, Build, "`getattr`"),
+        ("def cmake_args(self):\n        return [f'{1:.2f}']", 4, Build, ".2f"),
+        ("phases = ['cmake', 'absent']", 1, Build, "`phases`"),
         ("def cmake_args(self):\n        return [Executable('a')(output=str)]", 4, Build, "output"),
         (
             "def cmake_args(self):\n        return find_libraries('a', self.prefix)",
@@ -241,12 +249,7 @@ fn what_is_not_converted_is_reported_at_its_line_and_never_built() {
         ("def setup_build_environment(self, env):\n        touch('a')", 4, Build, "`touch`"),
         ("@run_after('other')\n    def more(self):\n        touch('a')", 4, Build, "extra step"),
         ("install_libtool_archives = True", 1, Build, "install_libtool_archives"),
-        (
-            "def cmake_args(self):\n        return [self.spec['x:hl'].libs.ld_flags]",
-            4,
-            Build,
-            "x:hl",
-        ),
+        ("def cmake_args(self):\n        return [self.spec['x'].odd]", 4, Build, "odd"),
         (
             "def cmake_args(self):\n        try:\n            pass\n        finally:\n            pass",
             4,
@@ -326,7 +329,7 @@ class App(CMakePackage):
     def patch(self):
         if not self.spec.satisfies("@1"):
             return
-        found = glob.glob("*")
+        found = os.scandir("*")
         filter_file("a", "b", *found)
 
     @when("+b")
@@ -338,7 +341,7 @@ class App(CMakePackage):
     let lines = Vec::from_iter(trial.omissions.iter().map(|it| (it.0, it.1)));
     assert_eq!(lines, [(12, Affects::Branch), (17, Affects::Branch), (22, Affects::Build)]);
     for (spec, name) in
-        [("app +a", "package.py:12: "), ("app@1", "`glob.glob`"), ("app +b", "`install`")]
+        [("app +a", "package.py:12: "), ("app@1", "`os.scandir`"), ("app +b", "`install`")]
     {
         assert!(trial.plan(spec).unwrap_err().contains(name), "{spec}");
     }
@@ -425,14 +428,10 @@ fn a_builder_that_a_base_class_names_is_not_passed_over() {
 fn libraries_that_were_not_converted_stop_only_the_builds_that_ask_for_them() {
     let app = "class App(CMakePackage):\n    version('1')\n    variant('a', default=False)\n    depends_on('lib')
     def cmake_args(self):\n        return [self.spec['lib'].libs.ld_flags] if '+a' in self.spec else []";
-    for (name, found) in [("libs", "glob.glob('*')"), ("blas_libs", "[]")] {
-        let lib = format!(
-            "class Lib(CMakePackage):\n    version('1')\n    @property\n    def {name}(self): return {found}"
-        );
-        let trial = Trial::of(app, &[("packages/lib/package.py", &lib)]);
-        trial.plan("app").unwrap();
-        assert!(trial.plan("app +a").unwrap_err().contains("lib/package.py:4: "), "{name}");
-    }
+    let lib = "class Lib(CMakePackage):\n    version('1')\n    @property\n    def libs(self): return os.scandir('.')";
+    let trial = Trial::of(app, &[("packages/lib/package.py", lib)]);
+    trial.plan("app").unwrap();
+    assert!(trial.plan("app +a").unwrap_err().contains("lib/package.py:4: "));
 }
 
 #[test]
