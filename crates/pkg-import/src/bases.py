@@ -85,7 +85,7 @@ class PackageBase:
         pass
 
     def url_for_version(self, version: object) -> None:
-        raise NotImplementedError("the base class's url_for_version was not converted")
+        """With None, hone makes the address from `url`."""
 
     def setup_build_environment(self, env: object) -> None:
         pass

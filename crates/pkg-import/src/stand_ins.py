@@ -61,6 +61,15 @@ class PythonVenv(Python):
     """A virtual environment has the layout of its interpreter."""
 
 
+class Openjdk:
+    """Spack's `home` differs from the prefix only on macOS, where it runs `java_home`."""
+
+    home = property(lambda self: self.prefix)
+
+
+Jdk = Openjdk
+
+
 class Geant4DataPackage:
     def validate_or_raise_attr(self, attr: str) -> None:
         """Spack's only checks that a subclass sets a constant, which it finds by its name."""

@@ -538,7 +538,8 @@ impl<'a> Frame<'a> {
             Expr::Name(name) => self.prefixes.contains(&*name.id),
             Expr::Subscript(it) => it.value.as_name_expr().is_some_and(|it| it.id == "paths"),
             Expr::Attribute(it) => {
-                matches!(&*it.attr, "prefix" | "home") || self.is_prefix(&it.value)
+                matches!(&*it.attr, "prefix" | "component_prefix" | "home")
+                    || self.is_prefix(&it.value)
             }
             Expr::Call(it) => it
                 .func

@@ -6,6 +6,7 @@ mod files;
 mod graph;
 mod library;
 mod origin;
+mod solved_spec;
 mod values;
 
 use crate::Recipe;
@@ -13,6 +14,7 @@ use anyhow::{Context, Result, anyhow};
 pub(crate) use graph::Graph;
 use hone_starlark::{Failure, Limits};
 use serde::de::DeserializeOwned;
+pub(crate) use solved_spec::SolvedSpec;
 use starlark::any::ProvidesStaticType;
 use starlark::environment::{FrozenModule, Globals, GlobalsBuilder, LibraryExtension, Module};
 use starlark::eval::{Arguments, Evaluator};
@@ -21,7 +23,6 @@ use starlark::values::{Heap, Value};
 use std::cell::{Cell, RefCell};
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
-pub(crate) use values::SolvedSpec;
 
 /// The functions that hone calls. Those that take only `self` may be plain values instead.
 pub const METHODS: [&str; 27] = [

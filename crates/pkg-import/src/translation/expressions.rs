@@ -279,10 +279,12 @@ impl<'a> Translator<'_, 'a> {
     ) -> Option<Outcome<Value<'a>>> {
         let is_global = match expression {
             Expr::Name(name) => !frame.locals.contains(&*name.id),
-            Expr::Attribute(it) if !frame.is_prefix(&it.value) => matches!(
-                self.global(frame, &it.value)?,
-                Ok(Value::Module(_) | Value::Builtin(_) | Value::Class(_))
-            ),
+            Expr::Attribute(it) if !frame.is_prefix(&it.value) => {
+                match self.global(frame, &it.value)? {
+                    Ok(Value::Builtin(name)) => !vocabulary::is_value(&name),
+                    owner => matches!(owner, Ok(Value::Module(_) | Value::Class(_))),
+                }
+            }
             _ => false,
         };
         is_global.then(|| self.interpreter.evaluate(&frame.scope, expression))

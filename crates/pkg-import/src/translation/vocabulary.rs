@@ -90,6 +90,11 @@ pub fn looker(name: &str) -> Option<&'static str> {
     spelling(LOOKERS, name)
 }
 
+/// Whether this global is a value with attributes of its own, and not a module.
+pub fn is_value(name: &str) -> bool {
+    name == "python" || spelling(GLOBALS_OF_SELF, name).is_some()
+}
+
 pub fn is_program(name: &str) -> bool {
     name == "python" || [PROGRAMS, GENERATORS].iter().any(|it| spelling(it, name).is_some())
 }

@@ -421,7 +421,7 @@ fn a_builder_that_a_base_class_names_is_not_passed_over() {
                   class Cached(CMakePackage):\n    CMakeBuilder = CachedBuilder";
     let app = "from spack_repo.builtin.build_systems.cached import Cached\nclass App(Cached):\n    version('1')";
     let said = Trial::of(app, &[("build_systems/cached.py", cached)]).plan("app").unwrap_err();
-    assert!(said.contains("cached.py:1: hone has nothing for `phases`"), "{said}");
+    assert!(said.contains("cached.py:1: hone has nothing for these `phases`"), "{said}");
 }
 
 #[test]

@@ -16,9 +16,13 @@ fn the_address_of_a_version_can_follow_its_spec() {
 class App(AutotoolsPackage):
     version("1.2.3", sha256="0" * 64)
     version("2.10.1", sha256="1" * 64)
+    version("3.0", sha256="2" * 64)
     variant("full", default=True)
+    url = "https://h/app-1.2.3.zip"
 
     def url_for_version(self, version):
+        if version == Version("3.0"):
+            return super().url_for_version(version)
         folder = "old" if self.spec.satisfies("@:1 +full") else "new"
         return f"https://h/{folder}/{self.version[0]}{version[1]:02}.tgz"
 "#;
@@ -27,6 +31,7 @@ class App(AutotoolsPackage):
     let url = |version| recipe.source(&Version::parse(version).unwrap()).unwrap().to_string();
     assert_eq!(trial.omissions, []);
     assert_eq!([url("1.2.3"), url("2.10.1")], ["https://h/old/102.tgz", "https://h/new/210.tgz"]);
+    assert_eq!(url("3.0"), "https://h/app-3.0.zip");
 }
 
 #[test]
@@ -76,6 +81,11 @@ fn expressions_give_what_python_gives() {
         ("os.path.normpath('/../a/./b//../c/') + os.path.relpath('/a/b/c', '/a/d')", "/a/c../b/c"),
         ("str([is_system_path(it) for it in ['/usr/lib/', self.prefix]])", "[True, False]"),
         ("getattr(self.compiler, 'cxx%s_flag' % 17)", "-std=c++17"),
+        ("'.'.join([str(it * 2) for it in self.version])", "2.4.6"),
+        (
+            "'%s %s' % (self.spec.variants['ipo'], 'Release' in self.spec.variants['build_type'])",
+            "~ipo True",
+        ),
         ("str('avx2' in self.spec.target)", "False"),
     ] {
         let plan = Trial::of(&with_arguments(&format!("return [{expression}]")), &[]).plan("app");

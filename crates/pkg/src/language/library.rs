@@ -1,7 +1,8 @@
 //! The functions for recipes that need Rust. The prelude wraps those that start with `_`.
 
 use super::executable::Executable;
-use super::values::{Prefix, SolvedSpec, VersionValue};
+use super::solved_spec::SolvedSpec;
+use super::values::{Prefix, VersionValue};
 use super::{Entry, State};
 use crate::{FileQuestion, output_of, pattern};
 use anyhow::{Context, bail, ensure};
