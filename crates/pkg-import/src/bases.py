@@ -5,7 +5,7 @@ The importer interprets this file; Python never runs it.
 
 import os
 
-from hone import phase, unconverted
+from hone import phase, unconverted, usual_url
 from spack.package import build_system, conflicts, depends_on, extends, variant, when
 
 
@@ -84,8 +84,8 @@ class PackageBase:
     def setup_run_environment(self, env: object) -> None:
         pass
 
-    def url_for_version(self, version: object) -> None:
-        """With None, hone makes the address from `url`."""
+    def url_for_version(self, version: object) -> str:
+        return usual_url(self.spec, version)
 
     def setup_build_environment(self, env: object) -> None:
         pass

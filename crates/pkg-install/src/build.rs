@@ -14,10 +14,12 @@ use crate::log::Log;
 use crate::sources;
 use anyhow::Result;
 use hone_base::{MessageSink, shell};
-use hone_pkg::{Phase, Plan, Step, Task};
+use hone_pkg::{Change, Phase, Plan, Step, Task};
+use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use variables::Variables;
 
 /// Names the file that lists a package's dependencies, for the `hone` that builds it.
 pub const DEPENDENCIES_FILE: &str = "HONE_PKG_GIVEN";
@@ -39,6 +41,8 @@ pub struct Build<'a> {
     pub engine: &'a Engine,
     pub configuration: &'a PackageConfiguration,
     pub plan: &'a Plan,
+    /// The flags that specs give the package, by their kind.
+    pub flags: &'a BTreeMap<String, String>,
     pub work: &'a Work,
     pub prefix: &'a Path,
     /// The packages to link with, each after its dependents.
@@ -64,13 +68,9 @@ impl Build<'_> {
         if system == "bundle" {
             return Ok(());
         }
-        let variables_for = |plan: &Plan| {
-            let build = Build { plan, ..*self };
-            if uses_make(system) { make::variables(&build) } else { engine::variables(&build) }
-        };
         let has_tests = |steps: &[Step]| steps.iter().any(|it| it.task == Task::Phase(Phase::Test));
         let (mut plan, mut answers, mut index) = (self.plan.clone(), Vec::new(), 0);
-        let mut variables = variables_for(&plan)?;
+        let mut variables = Build { plan: &plan, ..*self }.variables()?;
         while let Some(step) = plan.steps.get(index).cloned() {
             let has_tested = has_tests(&plan.steps[..index]) || !plan.is_unfinished();
             if !self.installs && has_tested && !has_tests(&plan.steps[index..]) {
@@ -89,7 +89,7 @@ impl Build<'_> {
                 Task::Change(change) => {
                     log.note(&change.to_string());
                     plan.environment.push(change);
-                    variables = variables_for(&plan)?;
+                    variables = Build { plan: &plan, ..*self }.variables()?;
                 }
                 _ => {
                     if let Some(answer) = tasks::run(self, &step, &variables, log, console)? {
@@ -108,9 +108,39 @@ impl Build<'_> {
         Ok(())
     }
 
+    fn variables(&self) -> Result<Variables> {
+        let mut variables = if uses_make(&self.plan.system) {
+            make::variables(self)
+        } else {
+            engine::variables(self)
+        }?;
+        for (name, value) in
+            self.flags.get("fflags").into_iter().flat_map(|it| [("FFLAGS", it), ("FCFLAGS", it)])
+        {
+            variables.apply(&[Change::Append {
+                name: name.into(),
+                value: value.clone(),
+                separator: " ".into(),
+            }]);
+        }
+        Ok(variables)
+    }
+
     /// The source directory that has the package's build files.
     fn source(&self) -> Result<PathBuf> {
         sources::directory_in(&self.work.source(), &self.plan.subdirectory)
+    }
+
+    /// What the configuration and then the specs say for `CFLAGS`, `CXXFLAGS` or `LDFLAGS`.
+    fn users_flags(&self, variable: &str) -> String {
+        let kinds = match variable {
+            "CFLAGS" => ["cppflags", "cflags"],
+            "CXXFLAGS" => ["cppflags", "cxxflags"],
+            _ => ["ldflags", "ldlibs"],
+        };
+        let own = kinds.into_iter().filter_map(|it| self.flags.get(it)).map(String::as_str);
+        Vec::from_iter(self.configuration.settings.variable(variable).into_iter().chain(own))
+            .join(" ")
     }
 
     fn include_directories(&self) -> impl Iterator<Item = PathBuf> {

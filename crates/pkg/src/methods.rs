@@ -297,14 +297,7 @@ impl Recipe {
             Version::parse(version.trim()).map_err(|it| anyhow!(it)).with_context(place)?;
         let mut package = Package::new(&self.name, version);
         for (name, wanted) in Spec::parse(&variants).with_context(place)?.node.variants {
-            let value = match Vec::from_iter(wanted.values) {
-                values if values == ["true"] || values == ["false"] => {
-                    Value::Switch(values == ["true"])
-                }
-                values if values.len() == 1 => Value::One(values.concat()),
-                values => Value::Many(values),
-            };
-            package.variants.insert(name, value);
+            package.variants.insert(name, Value::stated(&wanted));
         }
         Ok(Some(package))
     }

@@ -6,6 +6,7 @@ use anyhow::{Context, Result, bail};
 use serde::Serialize;
 use std::cmp::Reverse;
 use std::fmt;
+use std::path::PathBuf;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub enum Source {
@@ -23,6 +24,8 @@ pub enum Source {
         commit: Option<String>,
         submodules: bool,
     },
+    /// On this machine, where it may be edited.
+    Directory(PathBuf),
     /// A bundle of other packages has none.
     None,
 }
@@ -35,6 +38,7 @@ impl fmt::Display for Source {
                 let reference = commit.as_ref().or(tag.as_ref()).or(branch.as_ref());
                 write!(f, "{url} at {}", reference.map_or("HEAD", String::as_str))
             }
+            Self::Directory(path) => path.display().fmt(f),
             Self::None => Ok(()),
         }
     }
@@ -44,6 +48,9 @@ impl Recipe {
     pub fn source(&self, version: &Version) -> Result<Source> {
         let release = self.release(version);
         let release = release.with_context(|| format!("{} has no version {version}", self.name))?;
+        if let Some(path) = &release.path {
+            return Ok(Source::Directory(self.file.with_file_name("").join(path)));
+        }
         let Release { sha256, git, branch, tag, commit, submodules, expand, .. } = release.clone();
         let place = self.place(release.line);
         let has_reference = branch.is_some() || tag.is_some() || commit.is_some();
@@ -60,7 +67,7 @@ impl Recipe {
                 bail!("{place}: the version {version} needs the `git` of its repository")
             }
             _ => bail!(
-                "{place}: the version {version} needs a `sha256`, or a `branch`, `tag` or `commit`"
+                "{place}: the version {version} needs a `sha256`, or a `branch`, `tag` or `commit`, or a `path`"
             ),
         }
     }
@@ -70,7 +77,15 @@ impl Recipe {
         if let Some(url) = &release.url {
             return Ok(vec![url.clone()]);
         }
-        let computed = self.url_for(version)?;
+        let urls = self.url_for(version)?.map_or_else(|| self.usual_urls(version), |it| vec![it]);
+        if urls.is_empty() {
+            bail!("{}: the version {version} needs a `url`", self.place(release.line));
+        }
+        Ok(urls)
+    }
+
+    /// Those that `url` and `urls` give.
+    pub(crate) fn usual_urls(&self, version: &Version) -> Vec<String> {
         // As in Spack, the address of the nearest version stands in for a missing `url`.
         let others = self.releases.iter().filter(|it| it.url.is_some() && self.urls.is_empty());
         let nearest = others.min_by_key(|it| match it.version < *version {
@@ -78,14 +93,7 @@ impl Recipe {
             false => (true, None, Some(&it.version)),
         });
         let patterns = self.urls.iter().chain(nearest.and_then(|it| it.url.as_ref()));
-        let urls: Vec<_> = match computed {
-            Some(url) => vec![url],
-            None => patterns.map(|url| self.for_version(url, version)).collect(),
-        };
-        if urls.is_empty() {
-            bail!("{}: the version {version} needs a `url`", self.place(release.line));
-        }
-        Ok(urls)
+        patterns.map(|url| self.for_version(url, version)).collect()
     }
 
     /// Replaces `{version}`, or else the version that the address has. A wrong guess fails its checksum.

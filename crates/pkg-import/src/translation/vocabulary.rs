@@ -3,7 +3,7 @@
 use super::Purpose;
 
 const FUNCTIONS: &str = "abs all any bool dict enumerate filter int len list map max min range reversed set sorted str \
-    tuple zip format getattr hasattr Executable os.curdir os.path.isabs os.path.normpath os.path.split os.path.splitext \
+    tuple zip format getattr hasattr hone.usual_url=usual_url Executable os.curdir os.path.isabs os.path.normpath os.path.split os.path.splitext \
     Prefix Version ver=Version LibraryList=FileList HeaderList=FileList join_path os.path.basename \
     os.path.dirname os.path.join os.path.relpath re.compile re.escape re.findall re.match re.search re.split re.sub \
     re.DOTALL re.I re.IGNORECASE re.M re.MULTILINE re.S re.VERBOSE";

@@ -22,7 +22,7 @@ class App(AutotoolsPackage):
 
     def url_for_version(self, version):
         if version == Version("3.0"):
-            return super().url_for_version(version)
+            return super().url_for_version(f"1-{version}") + "?a"
         folder = "old" if self.spec.satisfies("@:1 +full") else "new"
         return f"https://h/{folder}/{self.version[0]}{version[1]:02}.tgz"
 "#;
@@ -31,7 +31,7 @@ class App(AutotoolsPackage):
     let url = |version| recipe.source(&Version::parse(version).unwrap()).unwrap().to_string();
     assert_eq!(trial.omissions, []);
     assert_eq!([url("1.2.3"), url("2.10.1")], ["https://h/old/102.tgz", "https://h/new/210.tgz"]);
-    assert_eq!(url("3.0"), "https://h/app-3.0.zip");
+    assert_eq!(url("3.0"), "https://h/app-1-3.0.zip?a");
 }
 
 #[test]

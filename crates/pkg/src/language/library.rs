@@ -31,6 +31,13 @@ pub fn library(builder: &mut GlobalsBuilder) {
         Ok(Executable(path.to_str()))
     }
 
+    /// The address that the recipe's `url` gives for a version.
+    fn usual_url(spec: &SolvedSpec, version: Value) -> anyhow::Result<String> {
+        let (recipe, _) = spec.graph.recipes.get(&spec.name).context("it is no dependency")?;
+        let urls = recipe.usual_urls(&VersionValue::parse(&version.to_str())?.0);
+        urls.into_iter().next().context("the recipe has no `url`")
+    }
+
     fn _host_triple() -> anyhow::Result<String> {
         Ok(hone_cc::Platform::host().gnu_triple())
     }
