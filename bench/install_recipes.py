@@ -1,4 +1,4 @@
-"""Installs a random sample of Spack's unmarked C and C++ recipes, from the sources that Debian has."""
+"""Installs a random sample of Spack's unmarked C and C++ recipes, from Debian's sources."""
 
 import json
 import re
@@ -24,7 +24,7 @@ def releases(recipes: Recipes, name: str, debian: dict[str, Archive]) -> dict[st
 def request(
     recipes: Recipes, name: str, debian: dict[str, Archive]
 ) -> tuple[str, dict[str, Archive]] | None:
-    """A spec that keeps each package which must be built to Debian's versions, and their archives."""
+    """A spec that keeps the packages to be built to Debian's versions, and their archives."""
     specs = [name + "@=" + ",=".join(releases(recipes, name, debian))]
     while (solved := recipes.ask("solve", "--json", " ^".join(specs))).returncode == 0:
         packages = json.loads(solved.stdout)["packages"]
@@ -40,7 +40,11 @@ def request(
 
 
 def can_fetch(
-    recipes: Recipes, spec: str, sources: dict[str, Archive], debian: dict[str, Archive], mirror: Path
+    recipes: Recipes,
+    spec: str,
+    sources: dict[str, Archive],
+    debian: dict[str, Archive],
+    mirror: Path,
 ) -> bool:
     """Fills the mirror. Any failure but a missing file is left for the installation to show."""
     extras = [it for name in sources for it in EXTRA.findall(recipes.text(name)) if it in debian]

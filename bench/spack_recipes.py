@@ -29,7 +29,7 @@ class Recipes:
     def unmarked(self, seed: int) -> list[str]:
         """The recipes for C or C++ that have no mark, shuffled.
 
-        The order is that of a hash, so a sample changes little when the importer takes more recipes.
+        The order is that of a hash, so a sample changes little when more recipes import.
         """
 
         def is_wanted(text: str) -> bool:
@@ -49,10 +49,11 @@ def recipe_options(description: str | None) -> argparse.ArgumentParser:
 
 
 def prepare(arguments: argparse.Namespace) -> Recipes:
-    """Imports the checkout, without the mock packages of its tests, and finds the system's packages."""
+    """Imports the checkout, without its tests' mock packages, and finds the system's packages."""
     recipes = Recipes(arguments.hone.with_name("hone"), arguments.scratch / "recipes")
     os.environ["HONE_PKG_DIR"] = str(arguments.scratch / "packages")
-    command = [recipes.hone, "pkg", "import", arguments.spack / "repos", recipes.directory]
+    directories = [str(arguments.spack / "repos"), str(recipes.directory)]
+    command = [str(recipes.hone), "pkg", "import", *directories]
     print(subprocess.check_output(command, text=True).splitlines()[-1])
     found = recipes.ask("find")
     found.check_returncode()

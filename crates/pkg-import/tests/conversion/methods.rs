@@ -208,7 +208,7 @@ class App(CMakePackage):
 
 #[test]
 fn pythons_paths_are_known_without_asking_it() {
-    let python = "class Python(Package):\n    version('3.12.1')\n    command = platlib = headers = property(lambda self: self.ask())";
+    let python = "class Python(Package):\n    version('3.12.1')\n    command = platlib = include = headers = property(lambda self: self.ask())";
     let app = "class App(CMakePackage):\n    version('1')\n    depends_on('python')\n    def cmake_args(self):
         return [python.path, python_platlib, self.spec['python'].headers.include_flags]";
     assert_eq!(
