@@ -382,7 +382,17 @@ impl<'a> Declarations<'a> {
                 call.written.extend((name == "extends").then(|| "extends = True".into()));
                 name = "depends_on";
             }
-            "conflicts" => call.spec("conflict_spec").and_then(|()| call.pass_texts(&["msg"]))?,
+            "conflicts" => {
+                let spec = call.text("conflict_spec")?;
+                // It can only refuse flags that a user has given, and with those the build fails by itself.
+                if Spec::parse(&spec).is_ok_and(|it| !it.node.flags.is_empty()) {
+                    let reason = "hone does not check a conflict with a compiler's flags";
+                    self.declared.mark_at(&place, reason, Affects::Nothing, &when);
+                    is_kept = false;
+                }
+                call.written.push(quote(spec.trim()));
+                call.pass_texts(&["msg"])?
+            }
             "requires" => call.rest().and_then(|()| call.pass_texts(&["policy", "msg"]))?,
             "provides" | "maintainers" => call.rest()?,
             "license" => call.spec("license_identifier")?,

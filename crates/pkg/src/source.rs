@@ -127,6 +127,7 @@ impl Recipe {
         let Some(old) = old.or_else(|| declared(path)).or_else(|| guess(path)) else {
             return url.to_owned();
         };
+        let old = with_suffix(file, old);
         let mut path = path.to_owned();
         // An address such as `boost_1_63_0` keeps its own separator.
         let new = match old.contains('.') || !old.contains('_') || version.as_str().contains('_') {
@@ -137,6 +138,19 @@ impl Recipe {
             path.replace_range(start..start + old.len(), &new);
         }
         format!("{host}{path}")
+    }
+}
+
+/// The version in `file` may go on, as in `1.1.1d`, `9.2p1` or `2.0rc1`.
+fn with_suffix<'a>(file: &'a str, version: &'a str) -> &'a str {
+    let Some(&start) = occurrences(file, version).first() else { return version };
+    let rest = &file[start + version.len()..];
+    let suffix = rest.split(['.', '-', '_']).next().unwrap_or_default();
+    let word = suffix.trim_end_matches(|c: char| c.is_ascii_digit());
+    let is_letter = word.len() == 1 && word.starts_with(|c: char| c.is_ascii_lowercase());
+    match is_letter || ["alpha", "beta", "rc"].contains(&word) {
+        true => &file[start..start + version.len() + suffix.len()],
+        false => version,
     }
 }
 

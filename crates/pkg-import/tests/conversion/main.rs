@@ -298,6 +298,14 @@ fn what_no_build_uses_does_not_stop_one() {
 }
 
 #[test]
+fn a_conflict_with_flags_does_not_stop_a_build() {
+    let app = "class App(CMakePackage):\n    version('1')\n    conflicts('cxxflags=-x %gcc')";
+    let trial = Trial::of(app, &[]);
+    assert_eq!((trial.omissions[0].0, trial.omissions[0].1), (3, Affects::Nothing));
+    assert_eq!(trial.plan("app").unwrap().system, "cmake");
+}
+
+#[test]
 fn a_patch_outside_the_packages_is_not_copied() {
     let trial =
         Trial::of("class App(CMakePackage):\n    patch('../../private')", &[("private", "text")]);
