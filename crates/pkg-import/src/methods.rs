@@ -239,23 +239,20 @@ impl<'a> Translator<'_, 'a> {
         }
         all.extend(cases(&package, &package.lineage(), name).into_iter().map(|it| (None, it)));
         let place = all.first()?.1.place();
-        let lines = |this: &mut Self| {
-            let lines = all.iter().map(|(query, case)| {
-                let line = this.branch("self", &[], case)?;
-                Ok(match query {
-                    Some(it) => {
-                        format!("    if self.spec.last_query.name == {it:?}:\n{}", suite(&line))
-                    }
-                    None => line,
-                })
+        let mut body = String::new();
+        for (query, case) in &all {
+            let lines = self.attempt(|it| it.branch("self", &[], case)).unwrap_or_else(|fault| {
+                let fault = fault.within(name);
+                declared.mark(fault.clone(), Affects::Nothing, Vec::new());
+                suite(&refusal(&fault))
             });
-            lines.collect::<Outcome<String>>()
-        };
-        let body = self.attempt(lines).map_err(|it| it.within(name));
-        let body = body.unwrap_or_else(|fault| {
-            declared.mark(fault.clone(), Affects::Nothing, Vec::new());
-            format!("    {}", refusal(&fault))
-        });
+            body += &match query {
+                Some(it) => {
+                    format!("    if self.spec.last_query.name == {it:?}:\n{}", suite(&lines))
+                }
+                None => lines,
+            };
+        }
         Some(Definition::new(format!("def {name}(self):\n{body}"), place, Affects::Dependents))
     }
 

@@ -76,6 +76,7 @@ impl<'a> Build<'a> {
             prefixes: prefixes.clone(),
             recipes: recipes.into_iter().map(with_given).collect(),
             is_dry_run: self.is_dry_run,
+            built: self.name.into(),
             unmade: [source, directory].into_iter().chain(own).map(Into::into).collect(),
             unsettled: Default::default(),
         })

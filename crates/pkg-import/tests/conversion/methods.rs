@@ -167,7 +167,7 @@ class Host(CMakePackage):
             if hasattr(dependent_spec.package.module, name):
                 env.set(name, getattr(dependent_spec.package.module, name))
         for it in dependent_spec.traverse(deptype=("build", "run")):
-            if it.package.extends(self.spec):
+            if it.package.extends(self.spec) and os.path.isdir(it.prefix.mods):
                 env.append_path("MODS", join_path(it.prefix, self.site))
         if dependent_spec.satisfies("+odd"):
             env.set("ODD", socket.gethostname())
@@ -181,7 +181,7 @@ class App(CMakePackage):
     variant("odd", default=False)
     depends_on("c", type="build")
     depends_on("blas")
-    depends_on("host")
+    extends("host")
     depends_on("module", type="build")
 
     def cmake_args(self):

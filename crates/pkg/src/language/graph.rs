@@ -15,6 +15,8 @@ pub struct Graph {
     /// By package, its recipe and what the prelude makes its `self` from.
     pub recipes: BTreeMap<String, (Arc<Recipe>, serde_json::Value)>,
     pub is_dry_run: bool,
+    /// The package that is being built.
+    pub built: String,
     /// The directories that the build itself fills, after it has been planned.
     pub unmade: Vec<PathBuf>,
     /// The packages whose methods may do otherwise in the build than they have in a dry run.
@@ -25,8 +27,9 @@ impl Graph {
     /// A dry run must give the same plan whether or not the dependencies are installed, so it guesses.
     pub fn look(&self, question: &FileQuestion, asker: &str) -> Result<serde_json::Value> {
         let path = Path::new(&question.path);
+        let is_unmade = path.is_relative() || self.unmade.iter().any(|it| path.starts_with(it));
         ensure!(
-            path.is_absolute() && !self.unmade.iter().any(|it| path.starts_with(it)),
+            !is_unmade || (asker != self.built && path.is_absolute()),
             "only `steps` can look at {}, which the build itself makes",
             question.path
         );
@@ -35,6 +38,8 @@ impl Graph {
         };
         let is_built = self.prefixes.iter().any(|it| path.starts_with(it.1) && !is_of_system(it.0));
         match &question.about {
+            // As in Spack, a dependency finds nothing there yet.
+            About::Exists | About::IsFile | About::IsDirectory if is_unmade => Ok(false.into()),
             About::Find { suffixes, .. } if self.is_dry_run && *suffixes != [""] => {
                 Ok(question.guess())
             }
