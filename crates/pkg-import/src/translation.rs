@@ -1,12 +1,15 @@
 //! Rewrites Python's functions in Starlark. It takes only what it knows to mean the same there.
 
 mod expressions;
+mod formats;
+mod members;
+mod statements;
 mod vocabulary;
 
-use crate::python::{Body, Class, Function, Interpreter, Outcome, Scope, Value, quote, tuple};
+use crate::python::{Body, Class, Function, Interpreter, Outcome, Scope, Value, quote};
 use crate::sources::{Fault, Place};
 use ruff_python_ast::helpers::any_over_body;
-use ruff_python_ast::{self as ast, Expr, Operator, Stmt};
+use ruff_python_ast::{self as ast, Expr, Stmt};
 use std::collections::BTreeSet;
 use std::rc::Rc;
 
@@ -23,16 +26,28 @@ pub struct Translator<'i, 'a> {
 /// What a method is for, which decides what it may use.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Purpose {
-    /// The method only returns a value, or changes the environment.
+    /// The method returns a value or changes the environment, for a package that is installed by then.
     Answering,
-    /// The method affects only the package's own build, so an untranslated branch can fail that build.
+    /// The method does the same for the package's own build, which has no files yet.
     Planning,
     /// The method may also run build steps.
     Building {
         has_make: bool,
+        /// It is a phase, and so can wait for what the steps before have made.
+        is_phase: bool,
     },
     Detecting,
     FindingFiles,
+}
+
+impl Purpose {
+    fn has_steps(self) -> bool {
+        matches!(self, Self::Building { is_phase: true, .. })
+    }
+
+    fn plans_own_build(self) -> bool {
+        matches!(self, Self::Planning | Self::Building { is_phase: false, .. })
+    }
 }
 
 pub struct Helper<'a> {
@@ -59,6 +74,8 @@ struct Frame<'a> {
     locals: BTreeSet<String>,
     /// The locals that hold a prefix, any attribute of which is a path.
     prefixes: BTreeSet<String>,
+    /// The locals that hold an open file.
+    files: BTreeSet<String>,
     /// The current statement is conditional, so some calls never reach it.
     is_in_branch: bool,
 }
@@ -113,11 +130,6 @@ pub fn satisfies(receiver: &str, when: &[String]) -> String {
 /// A call that refuses the build which reaches it.
 pub fn refusal(fault: &Fault) -> String {
     format!("unconverted({}, {})\n", quote(&fault.place.to_string()), quote(&fault.reason))
-}
-
-/// Whether any of these keywords is in the text, even if only in a string.
-fn mentions(text: &str, keywords: &[&str]) -> bool {
-    text.split(|c: char| !c.is_alphanumeric() && c != '_').any(|it| keywords.contains(&it))
 }
 
 fn assigned_names(statements: &[Stmt]) -> BTreeSet<String> {
@@ -178,13 +190,26 @@ impl<'a> Translator<'_, 'a> {
         let function = method.function.clone();
         let mut frame = Frame::of(method)?;
         match function.body {
-            Body::Statements(it) => self.definition(&mut frame, name, &it.parameters, &it.body),
+            Body::Statements(it) => {
+                let text = self.definition(&mut frame, name, &it.parameters, &it.body)?;
+                Ok(self.with_origin(&function.place(), text))
+            }
             Body::Lambda(body) => {
                 let parameters = self.parameters(&mut frame, function.parameters)?;
                 let result = self.expression(&mut frame, body)?;
-                Ok(format!("def {name}({parameters}):\n    return {result}\n"))
+                let text = format!("def {name}({parameters}):\n    return {result}\n");
+                Ok(self.with_origin(&function.place(), text))
             }
         }
+    }
+
+    /// Ends the first line with the place that it came from, which hone names if the line fails.
+    fn with_origin(&self, place: &Place, mut text: String) -> String {
+        let end = text.find('\n').filter(|&it| !text[..it].contains(".py:"));
+        if let Some(end) = end.filter(|_| place.file.ends_with(".py")) {
+            text.insert_str(end, &place.as_comment(self.package.scope.file));
+        }
+        text
     }
 
     fn definition(
@@ -222,168 +247,6 @@ impl<'a> Translator<'_, 'a> {
         frame.locals.extend(parameters.iter().map(|it| it.name().to_string()));
         Ok(written.join(", "))
     }
-
-    fn block(&mut self, frame: &mut Frame<'a>, statements: &'a [Stmt]) -> Outcome<String> {
-        let mut text = String::new();
-        for statement in statements {
-            let has_gaps = frame.is_in_branch
-                && matches!(self.purpose, Purpose::Planning | Purpose::Building { .. });
-            let was_in_branch = frame.is_in_branch;
-            frame.is_in_branch |= statement.is_if_stmt();
-            match self.attempt(|this| this.statement(frame, statement)) {
-                Err(fault) if has_gaps => {
-                    text += &refusal(&fault);
-                    self.gaps.push(fault);
-                    // Starlark refuses a whole function that reads a name which nothing sets.
-                    let names = assigned_names(std::slice::from_ref(statement));
-                    text.extend(names.iter().map(|name| format!("{name} = None\n")));
-                }
-                rewritten => text += &rewritten?,
-            }
-            let may_return =
-                statement.is_if_stmt() && mentions(frame.scope.file.text(statement), &["return"]);
-            frame.is_in_branch = was_in_branch || may_return;
-        }
-        Ok(suite(&text))
-    }
-
-    /// `with working_dir(…)`, unless its body could leave it early.
-    fn in_directory(
-        &mut self,
-        frame: &mut Frame<'a>,
-        with: &'a ast::StmtWith,
-    ) -> Option<Outcome<String>> {
-        let [ast::WithItem { context_expr: whole @ Expr::Call(call), optional_vars: None, .. }] =
-            &with.items[..]
-        else {
-            return None;
-        };
-        let is_it = matches!(self.global(frame, &call.func)?, Ok(Value::Builtin(it)) if &*it == "working_dir");
-        let leaves = mentions(frame.scope.file.text(with), &["return", "break", "continue"]);
-        (is_it && !leaves && matches!(self.purpose, Purpose::Building { .. })).then(|| {
-            let arguments = self.arguments(frame, whole, call)?.join(", ");
-            let body = self.block(frame, &with.body)?;
-            let unindent = |it: &str| format!("{}\n", it.strip_prefix("    ").unwrap_or(it));
-            let body: String = body.lines().map(unindent).collect();
-            Ok(format!("enter_directory({arguments})\n{body}leave_directory()\n"))
-        })
-    }
-
-    fn statement(&mut self, frame: &mut Frame<'a>, statement: &'a Stmt) -> Outcome<String> {
-        let file = frame.scope.file;
-        Ok(match statement {
-            Stmt::Expr(it)
-                if it.value.is_string_literal_expr() || self.is_ignorable(frame, &it.value) =>
-            {
-                String::new()
-            }
-            Stmt::Expr(it) => self.expression(frame, &it.value)? + "\n",
-            Stmt::Assign(it) => {
-                let first = self.assignment(frame, &it.targets[0], "=", &it.value)?;
-                let others = it.targets[1..]
-                    .iter()
-                    .map(|target| self.assignment(frame, target, "=", &it.targets[0]));
-                first + &others.collect::<Outcome<String>>()?
-            }
-            Stmt::AnnAssign(it) => it.value.as_ref().map_or(Ok(String::new()), |value| {
-                self.assignment(frame, &it.target, "=", value)
-            })?,
-            Stmt::AugAssign(it) if !matches!(it.op, Operator::Pow | Operator::MatMult) => {
-                self.assignment(frame, &it.target, &format!("{}=", it.op), &it.value)?
-            }
-            Stmt::Return(it) => match &it.value {
-                Some(value) => format!("return {}\n", self.expression(frame, value)?),
-                None => "return\n".into(),
-            },
-            Stmt::If(it) => {
-                let test = self.expression(frame, &it.test)?;
-                let mut text = format!("if {test}:\n{}", self.block(frame, &it.body)?);
-                for clause in &it.elif_else_clauses {
-                    let test =
-                        clause.test.as_ref().map(|it| self.expression(frame, it)).transpose()?;
-                    let head = test.map_or("else".into(), |it| format!("elif {it}"));
-                    text += &format!("{head}:\n{}", self.block(frame, &clause.body)?);
-                }
-                text
-            }
-            Stmt::For(it) if it.orelse.is_empty() => {
-                let (target, items) =
-                    (self.target(frame, &it.target)?, self.expression(frame, &it.iter)?);
-                format!("for {target} in {items}:\n{}", self.block(frame, &it.body)?)
-            }
-            Stmt::With(it) if let Some(text) = self.in_directory(frame, it) => text?,
-            Stmt::Raise(ast::StmtRaise { exc: Some(error), .. }) => {
-                let messages = error.as_call_expr().map_or(&[][..], |it| &it.arguments.args);
-                match self.all(frame, messages, 0)? {
-                    messages if messages.is_empty() => {
-                        format!("fail({})\n", quote(file.text(&**error)))
-                    }
-                    messages => format!("fail({})\n", messages.join(", ")),
-                }
-            }
-            Stmt::Assert(it) => {
-                let message = it
-                    .msg
-                    .as_ref()
-                    .map_or(Ok(quote(file.text(statement))), |it| self.expression(frame, it))?;
-                format!("if not ({}):\n    fail({message})\n", self.expression(frame, &it.test)?)
-            }
-            Stmt::FunctionDef(it) if it.decorator_list.is_empty() => {
-                frame.locals.insert(it.name.to_string());
-                self.definition(frame, &it.name, &it.parameters, &it.body)?
-            }
-            // Any name that is not defined is taken for a module anyway.
-            Stmt::Import(it) if it.names.iter().all(|it| it.asname.is_none()) => String::new(),
-            Stmt::Pass(_) => String::new(),
-            Stmt::Break(_) => "break\n".into(),
-            Stmt::Continue(_) => "continue\n".into(),
-            _ => return Err(file.cannot_translate(statement)),
-        })
-    }
-
-    fn assignment(
-        &mut self,
-        frame: &mut Frame<'a>,
-        target: &'a Expr,
-        operator: &str,
-        value: &'a Expr,
-    ) -> Outcome<String> {
-        let left = self.target(frame, target)?;
-        let text = format!("{left} {operator} {}\n", self.expression(frame, value)?);
-        if let Expr::Name(name) = target
-            && frame.is_prefix(value)
-        {
-            frame.prefixes.insert(name.id.to_string());
-        }
-        Ok(text)
-    }
-
-    /// Only a function's own variables can change: what it keeps in `self` would be lost.
-    fn target(&mut self, frame: &mut Frame<'a>, target: &'a Expr) -> Outcome<String> {
-        match target {
-            Expr::Name(name) if Some(&*name.id) != frame.receiver => {
-                frame.locals.insert(name.id.to_string());
-                Ok(name.id.to_string())
-            }
-            Expr::Tuple(ast::ExprTuple { elts, .. }) | Expr::List(ast::ExprList { elts, .. }) => {
-                let names =
-                    elts.iter().map(|it| self.target(frame, it)).collect::<Outcome<Vec<_>>>()?;
-                Ok(tuple(&names))
-            }
-            Expr::Subscript(it) if frame.is_local(&it.value) && !it.slice.is_slice_expr() => {
-                self.expression(frame, target)
-            }
-            _ => Err(frame.scope.file.fault(
-                target,
-                format!("a recipe cannot assign to {}", frame.scope.file.excerpt(target)),
-            )),
-        }
-    }
-
-    fn is_ignorable(&mut self, frame: &Frame<'a>, expression: &'a Expr) -> bool {
-        let called = expression.as_call_expr().and_then(|it| self.global(frame, &it.func));
-        matches!(called, Some(Ok(Value::Builtin(name))) if vocabulary::is_ignorable(&name))
-    }
 }
 
 impl<'a> Frame<'a> {
@@ -397,7 +260,15 @@ impl<'a> Frame<'a> {
         let receiver = first.filter(|_| method.class.is_some());
         let (locals, prefixes) = (BTreeSet::new(), ["prefix".to_owned()].into());
         let scope = function.scope.clone();
-        Ok(Self { method, scope, receiver, locals, prefixes, is_in_branch: false })
+        Ok(Self {
+            method,
+            scope,
+            receiver,
+            locals,
+            prefixes,
+            files: BTreeSet::new(),
+            is_in_branch: false,
+        })
     }
 
     /// Whether it is a variable of the function's, or an item of one.
@@ -412,8 +283,10 @@ impl<'a> Frame<'a> {
     fn is_prefix(&self, expression: &Expr) -> bool {
         match expression {
             Expr::Name(name) => self.prefixes.contains(&*name.id),
+            Expr::Subscript(it) => it.value.as_name_expr().is_some_and(|it| it.id == "paths"),
             Expr::Attribute(it) => {
-                matches!(&*it.attr, "prefix" | "home") || self.is_prefix(&it.value)
+                matches!(&*it.attr, "prefix" | "component_prefix" | "home")
+                    || self.is_prefix(&it.value)
             }
             Expr::Call(it) => it
                 .func

@@ -14,11 +14,12 @@ use crate::log::Log;
 use crate::sources;
 use anyhow::Result;
 use hone_base::{MessageSink, shell};
-use hone_pkg::{Change, Phase, Plan, Task};
+use hone_pkg::{Change, Phase, Plan, Step, Task};
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use variables::Variables;
 
 /// Names the file that lists a package's dependencies, for the `hone` that builds it.
 pub const DEPENDENCIES_FILE: &str = "HONE_PKG_GIVEN";
@@ -56,20 +57,63 @@ pub struct Build<'a> {
 }
 
 impl Build<'_> {
-    pub fn run(&self, log: &mut Log, console: &mut dyn MessageSink) -> Result<()> {
-        let (system, mut steps) = (&*self.plan.system, &self.plan.steps[..]);
+    /// `plan_with` gives the plan again, and longer, for the answers to what its steps have asked.
+    pub fn run(
+        &self,
+        plan_with: &dyn Fn(&[serde_json::Value]) -> Result<Plan>,
+        log: &mut Log,
+        console: &mut dyn MessageSink,
+    ) -> Result<()> {
+        let system = &*self.plan.system;
         if system == "bundle" {
             return Ok(());
         }
-        let test = steps.iter().rposition(|it| it.task == Task::Phase(Phase::Test));
-        if self.runs_tests && test.is_none() {
+        let has_tests = |steps: &[Step]| steps.iter().any(|it| it.task == Task::Phase(Phase::Test));
+        let (mut plan, mut answers, mut index) = (self.plan.clone(), Vec::new(), 0);
+        let mut variables = Build { plan: &plan, ..*self }.variables()?;
+        while let Some(step) = plan.steps.get(index).cloned() {
+            let has_tested = has_tests(&plan.steps[..index]) || !plan.is_unfinished();
+            if !self.installs && has_tested && !has_tests(&plan.steps[index..]) {
+                break;
+            }
+            // Only the last step may use `DESTDIR`, since a recipe's own steps expect the real prefix.
+            let staging = (index + 1 == plan.steps.len() && !self.prefix.exists())
+                .then(|| self.work.staging());
+            match step.task {
+                Task::Phase(Phase::Test) if !self.runs_tests => {}
+                Task::Phase(_) if system == "generic" => {}
+                Task::Phase(phase) if uses_make(system) => {
+                    make::run(self, phase, staging, &variables, log, console)?
+                }
+                Task::Phase(phase) => engine::run(self, phase, staging, &variables, log, console)?,
+                Task::Change(change) => {
+                    log.note(&change.to_string());
+                    plan.environment.push(change);
+                    variables = Build { plan: &plan, ..*self }.variables()?;
+                }
+                _ => {
+                    if let Some(answer) = tasks::run(self, &step, &variables, log, console)? {
+                        // The next step now has the place of the question.
+                        answers.push(answer);
+                        plan.steps = plan_with(&answers)?.steps;
+                        continue;
+                    }
+                }
+            }
+            index += 1;
+        }
+        if self.runs_tests && !has_tests(&plan.steps) {
             console.warn("its recipe has no phase for tests");
         }
-        if !self.installs {
-            steps = &steps[..test.map_or(0, |it| it + 1)];
-        }
-        let variables =
-            &mut if uses_make(system) { make::variables(self) } else { engine::variables(self) }?;
+        Ok(())
+    }
+
+    fn variables(&self) -> Result<Variables> {
+        let mut variables = if uses_make(&self.plan.system) {
+            make::variables(self)
+        } else {
+            engine::variables(self)
+        }?;
         for (name, value) in
             self.flags.get("fflags").into_iter().flat_map(|it| [("FFLAGS", it), ("FCFLAGS", it)])
         {
@@ -79,21 +123,7 @@ impl Build<'_> {
                 separator: " ".into(),
             }]);
         }
-        for (index, step) in steps.iter().enumerate() {
-            // Only the last step may use `DESTDIR`, since a recipe's own steps expect the real prefix.
-            let staging =
-                (index + 1 == steps.len() && !self.prefix.exists()).then(|| self.work.staging());
-            match step.task {
-                Task::Phase(Phase::Test) if !self.runs_tests => {}
-                Task::Phase(_) if system == "generic" => {}
-                Task::Phase(phase) if uses_make(system) => {
-                    make::run(self, phase, staging, variables, log, console)?
-                }
-                Task::Phase(phase) => engine::run(self, phase, staging, variables, log, console)?,
-                _ => tasks::run(self, step, variables, log, console)?,
-            }
-        }
-        Ok(())
+        Ok(variables)
     }
 
     /// The source directory that has the package's build files.

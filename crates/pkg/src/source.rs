@@ -1,6 +1,5 @@
 //! Where the sources of a version come from.
 
-use crate::language::{self, Entry, VersionValue};
 use crate::version::runs;
 use crate::{Package, Recipe, Release, Version};
 use anyhow::{Context, Result, bail};
@@ -93,9 +92,15 @@ impl Recipe {
         if let Some(url) = &release.url {
             return Ok(vec![url.clone()]);
         }
-        let computed: Option<String> = language::call(self, Entry::Url, |heap| {
-            vec![heap.alloc(&*self.name), heap.alloc(VersionValue(version.clone()))]
-        })?;
+        let urls = self.url_for(version)?.map_or_else(|| self.usual_urls(version), |it| vec![it]);
+        if urls.is_empty() {
+            bail!("{}: the version {version} needs a `url`", self.place(release.line));
+        }
+        Ok(urls)
+    }
+
+    /// Those that `url` and `urls` give.
+    pub(crate) fn usual_urls(&self, version: &Version) -> Vec<String> {
         // As in Spack, the address of the nearest version stands in for a missing `url`.
         let others = self.releases.iter().filter(|it| it.url.is_some() && self.urls.is_empty());
         let nearest = others.min_by_key(|it| match it.version < *version {
@@ -103,14 +108,7 @@ impl Recipe {
             false => (true, None, Some(&it.version)),
         });
         let patterns = self.urls.iter().chain(nearest.and_then(|it| it.url.as_ref()));
-        let urls: Vec<_> = match computed {
-            Some(url) => vec![url],
-            None => patterns.map(|url| self.for_version(url, version)).collect(),
-        };
-        if urls.is_empty() {
-            bail!("{}: the version {version} needs a `url`", self.place(release.line));
-        }
-        Ok(urls)
+        patterns.map(|url| self.for_version(url, version)).collect()
     }
 
     /// Replaces `{version}`, or else the version that the address has. A wrong guess fails its checksum.
@@ -129,6 +127,7 @@ impl Recipe {
         let Some(old) = old.or_else(|| declared(path)).or_else(|| guess(path)) else {
             return url.to_owned();
         };
+        let old = with_suffix(file, old);
         let mut path = path.to_owned();
         // An address such as `boost_1_63_0` keeps its own separator.
         let new = match old.contains('.') || !old.contains('_') || version.as_str().contains('_') {
@@ -139,6 +138,19 @@ impl Recipe {
             path.replace_range(start..start + old.len(), &new);
         }
         format!("{host}{path}")
+    }
+}
+
+/// The version in `file` may go on, as in `1.1.1d`, `9.2p1` or `2.0rc1`.
+fn with_suffix<'a>(file: &'a str, version: &'a str) -> &'a str {
+    let Some(&start) = occurrences(file, version).first() else { return version };
+    let rest = &file[start + version.len()..];
+    let suffix = rest.split(['.', '-', '_']).next().unwrap_or_default();
+    let word = suffix.trim_end_matches(|c: char| c.is_ascii_digit());
+    let is_letter = word.len() == 1 && word.starts_with(|c: char| c.is_ascii_lowercase());
+    match is_letter || ["alpha", "beta", "rc"].contains(&word) {
+        true => &file[start..start + version.len() + suffix.len()],
+        false => version,
     }
 }
 

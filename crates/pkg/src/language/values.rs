@@ -1,24 +1,19 @@
-//! What a recipe's methods are given: versions, prefixes and solved specs.
+//! What a recipe's methods are given: versions and prefixes.
 
-use super::Entry;
-use super::files::Files;
 use crate::version::runs;
-use crate::{Package, Recipe, Solution, Spec, Version};
+use crate::{Spec, Version};
 use allocative::Allocative;
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow};
 use starlark::any::ProvidesStaticType;
 use starlark::collections::StarlarkHasher;
 use starlark::environment::{Methods, MethodsBuilder};
-use starlark::values::dict::AllocDict;
-use starlark::values::structs::AllocStruct;
+use starlark::eval::{Arguments, Evaluator};
 use starlark::values::tuple::AllocTuple;
 use starlark::values::{Heap, NoSerialize, StarlarkValue, Value, starlark_value};
 use starlark::{methods_static, starlark_module, starlark_simple_value};
 use std::cmp::Ordering;
-use std::collections::BTreeMap;
 use std::fmt;
 use std::hash::Hash;
-use std::sync::Arc;
 
 #[derive(Debug, ProvidesStaticType, NoSerialize, Allocative)]
 pub struct VersionValue(#[allocative(skip)] pub Version);
@@ -27,29 +22,8 @@ pub struct VersionValue(#[allocative(skip)] pub Version);
 #[derive(Debug, ProvidesStaticType, NoSerialize, Allocative)]
 pub struct Prefix(pub String);
 
-/// What the specs of one build share.
-#[derive(Debug)]
-pub struct Graph {
-    pub solution: Solution,
-    pub prefixes: BTreeMap<String, String>,
-    /// By package, its recipe and what the prelude makes its `self` from.
-    pub recipes: BTreeMap<String, (Arc<Recipe>, serde_json::Value)>,
-    pub is_dry_run: bool,
-}
-
-#[derive(Clone, Debug, ProvidesStaticType, NoSerialize, Allocative)]
-#[allocative(skip)]
-pub struct SolvedSpec {
-    pub graph: Arc<Graph>,
-    /// One of the solution's packages.
-    pub name: String,
-    /// The package that is being built, and those whose `libs` or `headers` are running.
-    pub unfinished: Vec<String>,
-}
-
 starlark_simple_value!(VersionValue);
 starlark_simple_value!(Prefix);
-starlark_simple_value!(SolvedSpec);
 
 impl fmt::Display for VersionValue {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -60,12 +34,6 @@ impl fmt::Display for VersionValue {
 impl fmt::Display for Prefix {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.0)
-    }
-}
-
-impl fmt::Display for SolvedSpec {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.package().fmt(f)
     }
 }
 
@@ -119,11 +87,15 @@ impl<'v> StarlarkValue<'v> for VersionValue {
     }
 
     fn at(&self, index: Value<'v>, heap: Heap<'v>) -> starlark::Result<Value<'v>> {
+        heap.alloc(AllocTuple(self.iterate_collect(heap)?)).at(index, heap)
+    }
+
+    fn iterate_collect(&self, heap: Heap<'v>) -> starlark::Result<Vec<Value<'v>>> {
         let part = |(_, part): (usize, &str)| match part.parse::<i64>() {
             Ok(number) => heap.alloc(number),
             Err(_) => heap.alloc(part),
         };
-        heap.alloc(AllocTuple(self.parts().into_iter().map(part))).at(index, heap)
+        Ok(self.parts().into_iter().map(part).collect())
     }
 
     fn slice(
@@ -201,6 +173,24 @@ impl<'v> StarlarkValue<'v> for Prefix {
         Ok(self.0.contains(&other.to_str()))
     }
 
+    fn write_hash(&self, hasher: &mut StarlarkHasher) -> starlark::Result<()> {
+        self.0.hash(hasher);
+        Ok(())
+    }
+
+    /// `prefix.replace` is a path, so it is only a call that shows it to mean the method of a string.
+    fn invoke(
+        &self,
+        _: Value<'v>,
+        arguments: &Arguments<'v, '_>,
+        eval: &mut Evaluator<'v, '_, '_>,
+    ) -> starlark::Result<Value<'v>> {
+        let ((path, name), heap) = (self.0.rsplit_once('/').unwrap_or_default(), eval.heap());
+        let method = heap.alloc(path).get_attr(name, heap)?;
+        let method = method.with_context(|| format!("a path has no method `{name}`"))?;
+        super::forward(method, None, arguments, eval)
+    }
+
     fn add(&self, other: Value<'v>, heap: Heap<'v>) -> Option<starlark::Result<Value<'v>>> {
         Some(Ok(heap.alloc(format!("{}{}", self.0, other.to_str()))))
     }
@@ -214,121 +204,5 @@ impl<'v> StarlarkValue<'v> for Prefix {
 fn prefix_methods(builder: &mut MethodsBuilder) {
     fn join(this: &Prefix, name: Value) -> anyhow::Result<Prefix> {
         Ok(Prefix(std::path::Path::new(&this.0).join(name.to_str()).to_string_lossy().into()))
-    }
-}
-
-impl SolvedSpec {
-    fn package(&self) -> &Package {
-        &self.graph.solution.packages[&self.name]
-    }
-
-    fn satisfies(&self, spec: &str) -> Result<bool> {
-        Ok(self.graph.solution.satisfies(&self.name, &Spec::parse(spec)?))
-    }
-
-    /// `method` is `libs` or `headers`.
-    fn files(&self, method: &str) -> Result<Files> {
-        let Self { graph, name, unfinished } = self;
-        ensure!(!unfinished.contains(name), "the {method} of {name} are not known yet");
-        let (recipe, given) = graph.recipes.get(name).context("it is no dependency")?;
-        let mut own = self.clone();
-        own.unfinished.push(name.clone());
-        let entry = Entry::Files { is_dry_run: graph.is_dry_run };
-        let found = super::call::<Vec<String>>(recipe, entry, |heap| {
-            vec![heap.alloc(own), heap.alloc(given), heap.alloc(method)]
-        });
-        found.map(Files::new)
-    }
-}
-
-#[starlark_value(type = "Spec")]
-impl<'v> StarlarkValue<'v> for SolvedSpec {
-    fn get_methods() -> Option<&'static Methods> {
-        methods_static!(METHODS = spec_methods);
-        Some(METHODS.methods())
-    }
-
-    fn is_in(&self, other: Value<'v>) -> starlark::Result<bool> {
-        Ok(self.satisfies(other.unpack_str().context("only a string can be in a spec")?)?)
-    }
-
-    fn at(&self, index: Value<'v>, heap: Heap<'v>) -> starlark::Result<Value<'v>> {
-        let name = index.to_str();
-        let found = self.graph.solution.find(&self.name, &name);
-        let found = found.with_context(|| format!("{self} has no dependency '{name}'"))?;
-        Ok(heap.alloc(Self { name: found.name.clone(), ..self.clone() }))
-    }
-}
-
-#[starlark_module]
-fn spec_methods(builder: &mut MethodsBuilder) {
-    fn satisfies(this: &SolvedSpec, spec: &str) -> anyhow::Result<bool> {
-        this.satisfies(spec)
-    }
-
-    #[starlark(attribute)]
-    fn name(this: &SolvedSpec) -> anyhow::Result<String> {
-        Ok(this.name.clone())
-    }
-
-    #[starlark(attribute)]
-    fn version(this: &SolvedSpec) -> anyhow::Result<VersionValue> {
-        Ok(VersionValue(this.package().version.clone()))
-    }
-
-    #[starlark(attribute)]
-    fn prefix(this: &SolvedSpec) -> anyhow::Result<Prefix> {
-        let external = this.package().external.as_ref().map(|it| it.to_string_lossy().into());
-        let prefix = this.graph.prefixes.get(&this.name).cloned().or(external);
-        prefix.map(Prefix).with_context(|| format!("{} has no prefix in this build", this.name))
-    }
-
-    #[starlark(attribute)]
-    fn libs(this: &SolvedSpec) -> anyhow::Result<Files> {
-        this.files("libs")
-    }
-
-    #[starlark(attribute)]
-    fn headers(this: &SolvedSpec) -> anyhow::Result<Files> {
-        this.files("headers")
-    }
-
-    #[starlark(attribute)]
-    fn external(this: &SolvedSpec) -> anyhow::Result<bool> {
-        Ok(this.package().external.is_some())
-    }
-
-    #[starlark(attribute)]
-    fn platform(this: &SolvedSpec) -> anyhow::Result<String> {
-        Ok(this.graph.solution.machine.platform.clone())
-    }
-
-    #[starlark(attribute)]
-    fn target(this: &SolvedSpec) -> anyhow::Result<String> {
-        Ok(this.graph.solution.machine.target.clone())
-    }
-
-    #[starlark(attribute)]
-    fn compiler<'v>(this: &SolvedSpec, heap: Heap<'v>) -> anyhow::Result<Value<'v>> {
-        let machine = &this.graph.solution.machine;
-        let version = machine.compiler_version.clone().map(|it| heap.alloc(VersionValue(it)));
-        let (name, version) =
-            (heap.alloc(&*machine.compiler), version.unwrap_or(Value::new_none()));
-        Ok(heap.alloc(AllocStruct([("name", name), ("version", version)])))
-    }
-
-    #[starlark(attribute)]
-    fn variants<'v>(this: &SolvedSpec, heap: Heap<'v>) -> anyhow::Result<Value<'v>> {
-        let mut variants = this.package().variants.clone();
-        let system = this.package().build_system.clone();
-        variants.extend(system.map(|it| ("build_system".into(), crate::Value::One(it))));
-        Ok(heap.alloc(AllocDict(variants.into_iter().map(|(name, value)| {
-            let value = match value {
-                crate::Value::Switch(is_on) => Value::new_bool(is_on),
-                crate::Value::One(value) => heap.alloc(value),
-                crate::Value::Many(values) => heap.alloc(AllocTuple(values)),
-            };
-            (name, AllocStruct([("value", value)]))
-        }))))
     }
 }
