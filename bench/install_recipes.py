@@ -56,7 +56,7 @@ def can_fetch(
 def main() -> None:
     parser = recipe_options(__doc__)
     parser.add_argument("--sample", type=int, default=40, help="how many to install")
-    parser.add_argument("--seconds", type=int, default=600, help="the time limit for each")
+    parser.add_argument("--seconds", type=int, default=300, help="the time limit for each")
     parser.add_argument("--megabytes", type=int, default=10, help="the limit on a graph's archives")
     parser.add_argument("--jobs", default="1", help="for each build")
     arguments = parser.parse_args()
