@@ -12,6 +12,8 @@ pub const PROBES: &str = ".hone/probes";
 pub const EXPANSIONS: &str = ".hone/expansions";
 /// The packages that the directory was last given.
 pub const PACKAGES: &str = ".hone/packages";
+/// In a prefix, the record of the package that is installed there.
+pub const PACKAGE_RECORD: &str = ".hone/package.json";
 /// The link through which portable commands reach the checkout.
 pub const SOURCE_LINK: &str = ".hone/src";
 

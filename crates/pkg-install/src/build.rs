@@ -68,6 +68,7 @@ impl Build<'_> {
         if system == "bundle" {
             return Ok(());
         }
+        self.plan.warnings.iter().for_each(|it| console.warn(it));
         let has_tests = |steps: &[Step]| steps.iter().any(|it| it.task == Task::Phase(Phase::Test));
         let (mut plan, mut answers, mut index) = (self.plan.clone(), Vec::new(), 0);
         let mut variables = Build { plan: &plan, ..*self }.variables()?;

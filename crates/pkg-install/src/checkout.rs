@@ -5,6 +5,7 @@ use anyhow::{Context, Result, ensure};
 use hone_base::{Digest, KeyBuilder, OrCannot, layout, path};
 use std::collections::HashSet;
 use std::fs::{self, File};
+use std::io::Read;
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Component, Path, PathBuf};
 
@@ -19,8 +20,9 @@ const SKIPPED: [&str; 8] = [
     "CMakeFiles",
     "compile_commands.json",
 ];
-/// Make would take objects that were compiled with other flags for its own.
-const SKIPPED_EXTENSIONS: [&str; 2] = ["o", "lo"];
+/// How ELF files, archives, bitcode and Mach-O files start. Make would take one that was built with other flags for its own.
+const BUILT: [&[u8]; 4] = [b"\x7fELF", b"!<arch>\n", b"BC\xc0\xde", b"\xcf\xfa\xed\xfe"];
+const BUILT_EXTENSIONS: [&str; 5] = ["o", "lo", "la", "exe", "dll"];
 /// A directory that has one of these, and no `CMakeLists.txt`, is that of a build or a cache.
 const BUILD_SIGNS: [&str; 4] = ["CMakeCache.txt", "meson-private", layout::PROBES, "CACHEDIR.TAG"];
 
@@ -29,6 +31,8 @@ pub struct Checkout {
     pub directory: PathBuf,
     /// By their paths in it, each directory before its content.
     entries: Vec<(PathBuf, Entry)>,
+    /// The files that Git has, which are sources whatever they hold.
+    tracked: HashSet<PathBuf>,
 }
 
 enum Entry {
@@ -41,7 +45,8 @@ impl Checkout {
     /// `install_tree` is left out, if it is inside.
     pub fn read(directory: &Path, install_tree: &Path) -> Result<Self> {
         let real = directory.canonicalize().or_cannot("open the sources in", directory)?;
-        let mut checkout = Self { directory: real.clone(), entries: Vec::new() };
+        let mut checkout =
+            Self { directory: real.clone(), entries: Vec::new(), tracked: HashSet::new() };
         let mut ignored = HashSet::from([install_tree.to_owned()]);
         checkout.add_content("".as_ref(), &mut vec![real], &mut ignored)?;
         ensure!(!checkout.entries.is_empty(), "{} has no sources", directory.display());
@@ -63,15 +68,15 @@ impl Checkout {
                 format!("cannot ask Git what it ignores in {}", directory.display())
             })?;
             ignored.extend(listed.split_terminator('\0').map(|it| directory.join(it)));
+            let tracked = git(&directory, &["ls-files", "-z"])?;
+            self.tracked.extend(tracked.split_terminator('\0').map(|it| directory.join(it)));
         }
         let names = directory.read_dir().and_then(|it| it.map(|it| Ok(it?.file_name())).collect());
         let mut names: Vec<_> = names.or_cannot("read", &directory)?;
         names.sort();
         for name in names.iter().filter(|name| !SKIPPED.iter().any(|it| name == it)) {
             let (file, inner) = (directory.join(name), inner.join(name));
-            let is_object =
-                file.extension().is_some_and(|own| SKIPPED_EXTENSIONS.iter().any(|it| own == *it));
-            if ignored.contains(&file) || is_object && file.is_file() {
+            if ignored.contains(&file) || !self.tracked.contains(&file) && is_built(&file) {
                 continue;
             }
             // What a link out of the checkout leads to is copied, so that it is watched and is never written.
@@ -141,6 +146,15 @@ impl Checkout {
         }
         Ok(())
     }
+}
+
+fn is_built(file: &Path) -> bool {
+    let mut start = Vec::new();
+    let has_extension =
+        file.extension().is_some_and(|own| BUILT_EXTENSIONS.iter().any(|it| own == *it));
+    file.is_file()
+        && File::open(file).and_then(|it| it.take(8).read_to_end(&mut start)).is_ok()
+        && (has_extension || BUILT.iter().any(|it| start.starts_with(it)))
 }
 
 fn is_of_build(directory: &Path) -> bool {

@@ -5,6 +5,7 @@ mod names;
 mod search;
 
 pub use declared::Declared;
+pub(crate) use names::modules_of;
 pub use search::Search;
 pub(crate) use search::{hint_for_tool, pkg_config};
 

@@ -15,7 +15,6 @@ use std::path::{Path, PathBuf};
 
 /// Later releases may add fields, but must go on reading these.
 const FORMAT: u32 = 1;
-const RECORD: &str = ".hone/package.json";
 pub const LOG: &str = ".hone/build.log";
 /// Tools search these anyway, and naming one would put all of the system before other packages.
 pub const SYSTEM_PREFIXES: [&str; 3] = ["/", "/usr", "/usr/local"];
@@ -89,7 +88,7 @@ impl Installed {
     }
 
     pub(crate) fn record(prefix: &Path) -> PathBuf {
-        prefix.join(RECORD)
+        prefix.join(hone_base::layout::PACKAGE_RECORD)
     }
 
     /// In the order of their names.

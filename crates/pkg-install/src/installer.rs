@@ -338,7 +338,12 @@ fn explain(
     kept: Option<&Path>,
     environment: &Environment,
 ) -> Error {
-    let (package, excerpt, path) = (&job.record.package, log.excerpt(), log.path.clone());
+    let (package, mut excerpt, path) = (&job.record.package, log.excerpt(), log.path.clone());
+    if let Some((work, checkout)) = kept.zip(job.record.checkout.as_ref()) {
+        // An editor is to open the checkout's file, and not its copy.
+        excerpt = excerpt
+            .replace(&*Work(work.into()).source().to_string_lossy(), &checkout.to_string_lossy());
+    }
     let reason = format!("{}@{} is not installed: {error:#}", package.name, package.version);
     log.note(&reason);
     let kept = kept.map(|it| format!(", and the sources and the build are in {}", it.display()));

@@ -154,12 +154,24 @@ impl Provider<'_> {
         let request = Request { locked, ..request };
         let solved =
             self.settings.solve(repository, request, configuration.platform(), &|_| false)?;
+        for name in self.settings.checkouts.keys().filter(|it| !solved.checkouts.contains_key(*it))
+        {
+            self.console
+                .warn(&format!("{name} is to be built from a checkout, but nothing depends on it"));
+        }
         if let Some(lock) = lock {
             lock.check(&solved.solution, repository)?;
             if let changes @ [_, ..] =
                 &solved.departures_from(lock, repository, self.is_locked)?[..]
             {
-                let hint = "hint: `hone pkg lock`, with this build's options, brings it up to date";
+                let hint = match self.is_locked && !solved.checkouts.is_empty() {
+                    true => {
+                        "hint: a checkout cannot be pinned, so leave out --locked or stop developing it"
+                    }
+                    false => {
+                        "hint: `hone pkg lock`, with this build's options, brings it up to date"
+                    }
+                };
                 let text =
                     format!("the build departs from {LOCK_FILE}: {}\n{hint}", changes.join("; "));
                 ensure!(!self.is_locked, text);

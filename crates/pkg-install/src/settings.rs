@@ -2,11 +2,12 @@
 
 use crate::external::{self, Declared, Search};
 use crate::install_tree::InstallTree;
+use crate::usage::requirements;
 use crate::{Installed, SHIPPED};
 use anyhow::{Context, Result, ensure};
 use hone_base::Environment;
 use hone_cc::Platform;
-use hone_pkg::{Lock, Package, Repository, Request, Solution, Spec};
+use hone_pkg::{DependencyType, Lock, Package, Repository, Request, Solution, Spec};
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
@@ -33,6 +34,32 @@ pub struct Solved {
     pub checkouts: BTreeMap<String, PathBuf>,
     /// The directories in which declared externals were looked for.
     pub(crate) searched: Vec<PathBuf>,
+}
+
+/// Whether a linked package of the system needs the system's copy of one that is to be built, so that a
+/// program would have both. One that has a recipe is then built too.
+fn brings_a_twin(external: &Installed, solution: &Solution, repository: &Repository) -> bool {
+    let (name, packages) = (&external.package.name, solution.packages.values());
+    let links_it = |it: &Package| {
+        it.dependencies
+            .iter()
+            .any(|it| it.name == *name && it.types.contains(&DependencyType::Link))
+    };
+    let is_linked = solution.roots.contains(name) || packages.clone().any(links_it);
+    if !is_linked
+        || !repository.has(name)
+        || solution.packages.get(name).is_none_or(|it| it.external.is_none())
+    {
+        return false;
+    }
+    let modules = external.evidence.iter().flat_map(|it| &it.modules);
+    let required = Vec::from_iter(
+        modules.flat_map(|it| requirements(it, &["Requires:", "Requires.private:"])),
+    );
+    let mut built = packages
+        .filter(|it| it.external.is_none())
+        .filter_map(|it| repository.recipe(&it.name).ok()?);
+    built.any(|recipe| external::modules_of(&recipe).iter().any(|it| required.contains(it)))
 }
 
 impl Solved {
@@ -109,7 +136,15 @@ impl PackageSettings {
             let solution = hone_pkg::solve(repository, &request);
             // Only a solve shows which tools are wanted, and asking all for their versions is slow.
             match Search::missed_tools(repository, &request.externals, &self.environment) {
-                tools if tools.is_empty() => break solution,
+                tools if tools.is_empty() => {
+                    let count = externals.len();
+                    if let Ok(solution) = &solution {
+                        externals.retain(|it| !brings_a_twin(it, solution, repository));
+                    }
+                    if externals.len() == count {
+                        break solution;
+                    }
+                }
                 tools => externals.extend(tools),
             }
         };

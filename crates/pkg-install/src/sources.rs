@@ -67,12 +67,18 @@ impl Fetched {
         }
         remove_tree(scratch);
         for patch in &source_plan.patches {
-            match &patch.content {
-                PatchContent::Text(text) => apply(patch, text, top, log, console, environment)?,
-                PatchContent::Download(_) => {
-                    apply(patch, &fs::read(next()?)?, top, log, console, environment)?
-                }
-            }
+            let text = match &patch.content {
+                PatchContent::Text(text) => text.to_vec(),
+                PatchContent::Download(_) => fs::read(next()?)?,
+            };
+            apply(
+                (patch, &text),
+                source_plan.checkout().is_some(),
+                top,
+                log,
+                console,
+                environment,
+            )?;
         }
         Ok(())
     }
@@ -132,9 +138,10 @@ fn place(resource: &Resource, tree: &Path, scratch: &Path, top: &Path) -> Result
     Ok(())
 }
 
+/// A checkout may have the change already, or have moved on from it.
 fn apply(
-    patch: &Patch,
-    text: &[u8],
+    (patch, text): (&Patch, &[u8]),
+    is_checkout: bool,
     top: &Path,
     log: &mut Log,
     console: &mut dyn MessageSink,
@@ -159,6 +166,11 @@ fn apply(
     // `patch` strips carriage returns by default, which is wrong if the sources have them too.
     let is_for_crlf = text.windows(2).any(|it| it == b"\r\n")
         && command(&["--binary", "--dry-run"]).output().is_ok_and(|it| it.status.success());
+    if is_checkout && !is_for_crlf && !command(&["--dry-run"]).output()?.status.success() {
+        console
+            .warn(&format!("the patch {} does not fit the checkout, and is left out", patch.name));
+        return Ok(());
+    }
     let command = command(if is_for_crlf { &["--binary"] } else { &[] });
     log.run(&format!("the patch {}", patch.name), &command, console)
 }

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use hone_base::Environment;
 use hone_cc::{Os, Platform, has_shared_libraries};
 use hone_pkg::Value;
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 /// In the order in which linkers prefer them.
@@ -25,19 +25,26 @@ pub fn describe(
     let search_path: Vec<_> = linked.iter().flat_map(|it| it.module_directories()).collect();
     let directories: Vec<_> = linked.iter().flat_map(|it| it.library_directories()).collect();
     let (mut compile, mut link) = (Vec::new(), Vec::new());
-    let mut required = HashSet::new();
+    // By package, the modules that its own require.
+    let mut required = HashMap::<&str, HashSet<String>>::new();
     for (index, package) in linked.iter().enumerate() {
-        let files = modules_of(package, modules.filter(|_| index == 0))?;
-        // pkg-config adds what a module requires, and takes long to for a package with hundreds.
-        let is_required = |file: &PathBuf, required: &HashSet<_>| required.contains(&module_name(file));
-        let is_covered = index > 0 && files.iter().any(|it| is_required(it, &required));
-        let own: HashSet<_> = files.iter().filter(|_| !is_covered).flat_map(|it| requirements(it)).collect();
-        let mut asked = Vec::from_iter(files.iter().filter(|it| !is_covered && !is_required(it, &own)));
-        if asked.is_empty() && !is_covered {
-            asked.extend(&files);
+        let (name, mut files) =
+            (&*package.package.name, modules_of(package, modules.filter(|_| index == 0))?);
+        // pkg-config takes long over hundreds of modules, so only those count that its users name, if all do.
+        let users = linked[..index]
+            .iter()
+            .filter(|it| it.package.dependencies.iter().any(|it| it.name == name));
+        let named = Vec::from_iter(users.map(|it| &required[&*it.package.name]));
+        let is_in = |names: &HashSet<String>, file: &PathBuf| names.contains(&module_name(file));
+        if index > 0 && named.iter().all(|names| files.iter().any(|it| is_in(names, it))) {
+            files.retain(|file| named.is_empty() || named.iter().any(|names| is_in(names, file)));
         }
-        required.extend(own);
-        for file in asked {
+        let own = &*required
+            .entry(name)
+            .or_insert(files.iter().flat_map(|it| requirements(it, &["Requires:"])).collect());
+        // It adds those that a module requires.
+        let has_top = files.iter().any(|it| !is_in(own, it));
+        for file in files.iter().filter(|it| !has_top || !is_in(own, it)) {
             let ask = |question| {
                 let (module, is_cross) = (module_name(file), *platform != Platform::host());
                 let libraries = is_cross.then(|| cross_module_directory(platform));
@@ -132,10 +139,11 @@ pub fn cross_module_directory(platform: &Platform) -> String {
     format!("/usr/lib/{}/pkgconfig", platform.gnu_triple())
 }
 
-/// The words of a module's `Requires`, among which are the names of other modules.
-fn requirements(module: &Path) -> Vec<String> {
+/// The words of these fields of a module, among which are the names of other modules.
+pub fn requirements(module: &Path, fields: &[&str]) -> Vec<String> {
     let text = std::fs::read_to_string(module).unwrap_or_default();
-    let lines = text.lines().filter_map(|it| it.strip_prefix("Requires:"));
+    let lines =
+        text.lines().filter_map(|it| fields.iter().find_map(|field| it.strip_prefix(field)));
     lines.flat_map(|it| it.split([' ', '\t', ','])).map(Into::into).collect()
 }
 

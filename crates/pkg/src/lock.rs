@@ -61,8 +61,15 @@ impl Lock {
             new.packages.iter().filter(|it| it.external.is_none() && it.git.is_none())
         {
             let pin = new.sources.get(name).map_or("no checksum or commit", String::as_str);
+            // A branch or a tag is pinned by its commit, which says nothing of another kind of source.
+            let recipe = repository.recipe(name)?;
+            let is_directory =
+                recipe.is_some_and(|it| it.release(version).is_some_and(|it| it.path.is_some()));
+            let commit = self.commits.get(name).map(|it| &it.1);
+            let commit = commit.filter(|_| is_directory || new.sources.contains_key(name));
             if self.packages.iter().any(|it| it.name == *name && it.version == *version)
-                && let Some(locked) = self.sources.get(name).filter(|locked| *locked != pin)
+                && let Some(locked) =
+                    self.sources.get(name).or(commit).filter(|locked| *locked != pin)
             {
                 bail!(
                     "the source of {name}@{version} has changed: the lock file has {locked}, and the recipe has {pin}\nhint: if the recipe is right, `--update {name}` for `hone pkg lock` or `solve` renews the lock file"

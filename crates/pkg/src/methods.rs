@@ -109,6 +109,8 @@ pub struct Plan {
     /// The digest of each recipe whose methods go on from what only the build will see.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub unsettled: Vec<String>,
+    #[serde(skip)]
+    pub warnings: Vec<String>,
 }
 
 impl Plan {
@@ -172,7 +174,7 @@ impl Repository {
         let graph = &build.graph(system, recipes);
         let spec = |of: &str| build.spec(graph, of);
 
-        let (mut environment, mut hints) = (Vec::new(), Vec::new());
+        let (mut environment, mut hints, mut warnings) = (Vec::new(), Vec::new(), Vec::new());
         let runnable =
             solution.seen_by_build(package, &[DependencyType::Build, DependencyType::Test]);
         for dependency in solution.seen_by_build(package, &DependencyType::ALL) {
@@ -193,7 +195,13 @@ impl Repository {
                 });
                 let added: ForDependent = match added {
                     // The method may need dependencies or variants, and those of an external are not known.
-                    Err(_) if is_external => continue,
+                    Err(error) if is_external => {
+                        warnings.push(format!(
+                            "it is built without what {} adds to builds: {error:#}",
+                            dependency.name
+                        ));
+                        continue;
+                    }
                     added => added?,
                 };
                 environment.extend(added.environment);
@@ -218,6 +226,7 @@ impl Repository {
             vec![heap.alloc(spec(name)), heap.alloc(hints), heap.alloc(json!(build.answers))]
         })?;
         plan.environment.splice(0..0, environment);
+        plan.warnings = warnings;
         let mut unsettled = lock(&graph.unsettled);
         unsettled.extend(plan.is_unfinished().then(|| name.into()));
         let texts = unsettled.iter().filter_map(|it| Some(&graph.recipes.get(it)?.0.text));

@@ -127,7 +127,11 @@ impl Recipe {
         let Some(old) = old.or_else(|| declared(path)).or_else(|| guess(path)) else {
             return url.to_owned();
         };
-        let old = with_suffix(file, old);
+        let old = if declared(file) == Some(old) && old == version.as_str() {
+            old
+        } else {
+            with_suffix(file, old)
+        };
         let mut path = path.to_owned();
         // An address such as `boost_1_63_0` keeps its own separator.
         let new = match old.contains('.') || !old.contains('_') || version.as_str().contains('_') {

@@ -12,6 +12,7 @@ use hone_base::layout::STATE_DIRECTORY;
 use hone_base::{Environment, path, publish, shell};
 use hone_cc::has_shared_libraries;
 use serde::Deserialize;
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -45,7 +46,16 @@ impl Generator for Meson {
         let is_fat = needs_fat();
         let names = &setup.compiler_names();
         run_meson(setup, setup.fresh, is_fat, names)?;
-        if needs_fat() == is_fat { Ok(()) } else { run_meson(setup, true, !is_fat, names) }
+        if needs_fat() != is_fat {
+            run_meson(setup, true, !is_fat, names)?;
+        }
+        let defines = with_flags_of_packages(setup)?;
+        if defines == setup.configuration.defines {
+            return Ok(());
+        }
+        let configuration = &Configuration { defines, ..setup.configuration.clone() };
+        let place = Place { variant: None, ..setup.place };
+        run_meson(&Setup { place, configuration, ..*setup }, false, needs_fat(), names)
     }
 
     fn set_options(&self, place: &Place<'_>, configuration: &Configuration) -> Result<()> {
@@ -199,6 +209,47 @@ fn search_options(configuration: &Configuration, environment: &Environment) -> V
     vec![pkg_config, option("cmake_prefix_path", &[""])]
 }
 
+/// Those for compiles, and those for links.
+fn flags_of_packages(configuration: &Configuration) -> (Vec<OsString>, Vec<OsString>) {
+    let existing = |name: &'static str| {
+        configuration.packages.iter().map(move |it| it.join(name)).filter(|it| it.is_dir())
+    };
+    let run_paths =
+        existing("lib").filter(|it| has_shared_libraries(it)).map(|it| joined("-Wl,-rpath,", &it));
+    let link = existing("lib").map(|it| joined("-L", &it)).chain(run_paths);
+    (existing("include").map(|it| joined("-I", &it)).collect(), link.collect())
+}
+
+/// An option such as `c_args`, of the user or of the project, replaces the variable that has the packages'
+/// flags, and the system's copy would be used. Returns the user's options, with those flags in any that has lost them.
+fn with_flags_of_packages(setup: &Setup<'_>) -> Result<BTreeMap<String, String>> {
+    let (mut defines, (compile, link)) =
+        (setup.configuration.defines.clone(), flags_of_packages(setup.configuration));
+    if compile.is_empty() && link.is_empty() {
+        return Ok(defines);
+    }
+    let options: Vec<serde_json::Value> =
+        read_json(&setup.place.build.join("meson-info/intro-buildoptions.json"))?;
+    for (name, ours) in [
+        ("c_args", &compile),
+        ("cpp_args", &compile),
+        ("c_link_args", &link),
+        ("cpp_link_args", &link),
+    ] {
+        let value =
+            options.iter().find(|it| it["name"] == name).and_then(|it| it["value"].as_array());
+        let ours =
+            Vec::from_iter(ours.iter().map(|it| serde_json::Value::from(it.to_string_lossy())));
+        if let Some(theirs) = value.filter(|theirs| !ours.iter().all(|it| theirs.contains(it))) {
+            defines.insert(
+                name.into(),
+                serde_json::Value::from([ours, theirs.clone()].concat()).to_string(),
+            );
+        }
+    }
+    Ok(defines)
+}
+
 /// `has_header`, `find_library` and `find_program` know no prefixes.
 fn search_packages(
     command: &mut Command,
@@ -208,11 +259,7 @@ fn search_packages(
     let existing = |name: &'static str| {
         configuration.packages.iter().map(move |it| it.join(name)).filter(|it| it.is_dir())
     };
-    let compile: Vec<_> = existing("include").map(|it| joined("-I", &it)).collect();
-    let mut link: Vec<_> = existing("lib").map(|it| joined("-L", &it)).collect();
-    link.extend(
-        existing("lib").filter(|it| has_shared_libraries(it)).map(|it| joined("-Wl,-rpath,", &it)),
-    );
+    let (compile, link) = flags_of_packages(configuration);
     for (name, flags) in [("CFLAGS", &compile), ("CXXFLAGS", &compile), ("LDFLAGS", &link)] {
         let old = command.get_envs().find(|it| it.0 == name).and_then(|it| it.1);
         let words =

@@ -12,7 +12,7 @@ pub(crate) use users::restore_paths;
 use crate::generator::{ConfigureRunner, read_json};
 use crate::{Configuration, Project};
 use anyhow::{Context, Result};
-use hone_base::layout::STATE_DIRECTORY;
+use hone_base::layout::{PACKAGE_RECORD, STATE_DIRECTORY};
 use hone_base::{Environment, KeyBuilder, Stamp, path, remove_tree};
 use hone_graph::{Fact, FactSource, Flags, Graph, Memo, QueryKind, Value};
 use hone_ninja::Manifest;
@@ -127,6 +127,8 @@ impl Vendored {
         let regenerating = graph.actions().filter(|it| it.is(Flags::REGENERATES));
         let files = regenerating.flat_map(|it| it.inputs().iter().chain(it.outputs()));
         let files = files.map(|&it| top.join(path::from_bytes(graph.path(it))));
+        let files =
+            files.chain(self.configuration.packages.iter().map(|it| it.join(PACKAGE_RECORD)));
         let fact = |file: PathBuf| {
             // The check of globs only touches this file.
             let is_stamp = file.ends_with("cmake.verify_globs");

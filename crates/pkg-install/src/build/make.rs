@@ -53,7 +53,9 @@ pub fn run(
             configure.arg(format!("--prefix={prefix}")).args(&plan.arguments);
             log.run("configuring", &configure, console)
         }
-        Phase::Build => log.run("the build", make(true)?.args(&plan.build_targets), console),
+        Phase::Build => {
+            run_leniently("the build", make(true)?.args(&plan.build_targets), log, console)
+        }
         Phase::Test => {
             let has = |target: &&str| {
                 let asked = make(false).ok().and_then(|mut it| {
@@ -75,9 +77,35 @@ pub fn run(
         Phase::Install if !plan.install_targets.is_empty() => {
             let (mut install, staging) = (make(false)?, staging.filter(|_| !sets_destination));
             install.args(staging.map(|it| format!("DESTDIR={}", it.display())));
-            log.run("installing", install.args(assignments).args(&plan.install_targets), console)
+            run_leniently(
+                "installing",
+                install.args(assignments).args(&plan.install_targets),
+                log,
+                console,
+            )
         }
         _ => Ok(()),
+    }
+}
+
+/// A newer compiler has new warnings, so if one stops Make, it goes on without `-Werror`. It does not
+/// start so, since a Makefile's own trials of the compiler may rely on that flag.
+pub fn run_leniently(
+    step: &str,
+    make: &mut Command,
+    log: &mut Log,
+    console: &mut dyn MessageSink,
+) -> Result<()> {
+    match log.run(step, make, console) {
+        Err(_)
+            if ["[-Werror=", "[-Werror,", "[-Werror]"]
+                .iter()
+                .any(|it| log.excerpt().contains(it)) =>
+        {
+            console.warn("a warning has stopped its build, which goes on without -Werror");
+            log.run(step, make.env(wrappers::LENIENCE, "-Wno-error"), console)
+        }
+        ran => ran,
     }
 }
 

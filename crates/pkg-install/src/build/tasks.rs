@@ -78,7 +78,7 @@ pub fn run(
         }
         Task::Make { arguments, parallel } => {
             let mut make = make::make(build, *parallel, variables, directory)?;
-            log.run(&name, make.args(arguments), console)?;
+            make::run_leniently(&name, make.args(arguments), log, console)?;
         }
         Task::Copy { pattern, to, is_tree } => {
             let (mut copy, mut files) = (command("cp")?, matching(directory, pattern)?);

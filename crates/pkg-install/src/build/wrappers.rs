@@ -12,6 +12,8 @@ use std::os::unix::fs::PermissionsExt;
 
 /// Set while Make builds. The trial compiles of `configure` are not worth caching.
 pub const THROUGH_ENGINE: &str = "HONE_PKG_THROUGH_ENGINE";
+/// Holds a flag for the end of each compile and link.
+pub const LENIENCE: &str = "HONE_PKG_LENIENCE";
 
 pub fn provide(build: &Build<'_>, variables: &mut Variables) -> Result<()> {
     let (tools, directory) = (&build.configuration.tools, build.work.0.join("wrappers"));
@@ -64,8 +66,7 @@ pub fn provide(build: &Build<'_>, variables: &mut Variables) -> Result<()> {
     variables.search("PATH", [directory].into_iter())
 }
 
-/// Our flags come first, so that the package's own override them, and our directories last. A newer
-/// compiler has new warnings, so as in Spack `-Werror` is undone, but not for the trials of `configure`.
+/// Our flags come first, so that the package's own override them, and our directories last.
 fn for_compiler(build: &Build<'_>, compiler: &[String], flags_variable: &str) -> Result<String> {
     let (tools, settings) = (&build.configuration.tools, &build.configuration.settings);
     let words = |line: &str| -> Vec<String> {
@@ -122,7 +123,7 @@ question) exec {compiler} "$@" ;;
 compile) set -- compile -- {compiler} {first} "$@" {last} ;;
 link) {staged} {compiler} {first} "$@" {last} {link} ;;
 esac
-[ -z "${THROUGH_ENGINE}" ] || exec {hone} "$@" -Wno-error
+[ -z "${THROUGH_ENGINE}" ] || exec {hone} "$@" ${LENIENCE}
 shift 2
 exec "$@""#
     ))

@@ -66,7 +66,7 @@ impl Declared {
             None => {
                 let has_libraries =
                     self.modules.iter().chain(&self.libraries).any(|it| !it.is_empty());
-                let is_tool = self.package().is_ok_and(|it| self.program(&it.name).is_some());
+                let is_tool = self.package().is_ok_and(|it| names::program_of(&it.name).is_some());
                 let is_searched = self.modules.is_none() && self.libraries.is_none();
                 !has_libraries && (!is_searched || is_tool || self.library_files().is_empty())
             }

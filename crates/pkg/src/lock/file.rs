@@ -58,6 +58,10 @@ impl LockFile {
         };
         let parse = || {
             let text = hone_base::text::decode(&bytes?).map_err(|reason| anyhow!(reason))?;
+            ensure!(
+                !text.lines().any(|it| it.starts_with("<<<<<<<")),
+                "it has the marks of a merge conflict\nhint: take either side's file, and run `hone pkg lock` for each configuration"
+            );
             let value: serde_json::Value = serde_json::from_str(&text)?;
             match value["format"].as_u64().context("it has no \"format\"")? {
                 1 => {

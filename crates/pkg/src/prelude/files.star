@@ -24,8 +24,8 @@ def find_headers(headers: _Any, root: _Any, recursive: bool = False) -> _Any:
 def find_all_headers(root: _Any) -> _Any:
     return find_headers("*", root, recursive = True)
 
-def glob(pattern: _Any) -> list[str]:
-    return list(_about("Glob", pattern))
+def glob(pattern: _Any, recursive: bool = False) -> list[str]:
+    return list(_about("Glob", pattern if recursive else str(pattern).replace("**", "*")))
 
 def is_exe(path: _Any) -> bool:
     return _about("IsExecutable", path)

@@ -143,6 +143,9 @@ fn system_libraries(prefix: &Path) -> String {
     let named = Vec::from_iter(lines.flat_map(str::split_whitespace));
     let needed = ["-lm", "-ldl", "-lpthread", "-lrt"].into_iter().filter(|it| named.contains(it));
     let needed = needed.filter(|_| !hone_cc::has_shared_libraries(&prefix.join("lib")));
-    let lines = needed.flat_map(|flag| ["C", "CXX"].map(|it| format!("  string(APPEND CMAKE_{it}_STANDARD_LIBRARIES \" {flag}\")\n")));
+    let lines = needed.flat_map(|flag| {
+        ["C", "CXX"]
+            .map(|it| format!("  string(APPEND CMAKE_{it}_STANDARD_LIBRARIES \" {flag}\")\n"))
+    });
     lines.collect()
 }

@@ -7,7 +7,7 @@ use crate::generator::{Generator, Setup, count_thin_compiles};
 use crate::record::Record;
 use crate::{Configuration, Lto, checkout, editor};
 use anyhow::{Result, bail, ensure};
-use hone_base::path;
+use hone_base::{layout, path};
 use std::path::PathBuf;
 
 impl Project {
@@ -117,7 +117,12 @@ impl Project {
         let named = named.map(|it| self.source.join(it));
         let Configuration { toolchain_file, cross_files, native_files, .. } = configuration;
         let files = named.iter().chain(toolchain_file).chain(cross_files).chain(native_files);
-        let parts = files.filter_map(|it| Some(hone_base::Digest::of_file(it).ok()?.short()));
+        // A package from a checkout changes in its prefix, and a generator would keep the answers of its checks.
+        let records =
+            Vec::from_iter(configuration.packages.iter().map(|it| it.join(layout::PACKAGE_RECORD)));
+        let parts = files
+            .chain(&records)
+            .filter_map(|it| Some(hone_base::Digest::of_file(it).ok()?.short()));
         let preset = self.presets.iter().map(|it| crate::cmake::preset_state(it, &self.build));
         let portable = (self.is_portable && generator.is_cmake()).then(|| "portable".into());
         Vec::from_iter(parts.chain(preset).chain(portable)).join(" ")

@@ -25,6 +25,8 @@ pub enum Report<'a> {
     Installed(&'a Path),
     /// The project itself has put a path of the checkout in this file.
     NamesCheckout(&'a Path),
+    /// In a bundle, this `.pc` file has the prefix of a package.
+    NamesPackage(&'a Path, &'a str),
 }
 
 /// A *place* is where a file will be once it is in use, so without `DESTDIR`.
@@ -86,6 +88,17 @@ impl BuildFileGraph {
                 Installed::Link { target, .. } => installer
                     .put(&place, |it| Ok(publish_link(&it.staged(&place), target.as_ref())?)),
             }?;
+        }
+        let modules =
+            catalog.installed.iter().filter(|it| options.bundles && it.path().ends_with(".pc"));
+        for module in Vec::from_iter(modules.map(|it| installer.staged(&prefix.join(it.path())))) {
+            let text = fs::read_to_string(&module).unwrap_or_default().replace('\\', "");
+            for (_, package) in &self.origin.packages {
+                if package.prefixes.first().is_some_and(|it| text.contains(&*it.to_string_lossy()))
+                {
+                    (installer.report)(Report::NamesPackage(&module, &package.name));
+                }
+            }
         }
         while let Some((source, place)) = installer.bundled.pop() {
             if !installer.done.contains(&place) {

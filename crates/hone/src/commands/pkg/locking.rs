@@ -110,7 +110,17 @@ fn name_of(request: &Request, project: Option<&Configuration>) -> String {
             words.extend(it.mode.filter(|it| *it != Mode::Debug).map(|it| it.name().into()));
             words.extend(it.is_thin().then(|| "thin".into()));
             words.extend(it.sanitizers().iter().cloned());
-            words.extend(it.defines.iter().map(|(name, value)| format!("{name}={value}")));
+            words.extend(it.defines.iter().map(|(name, value)| {
+                // The file is committed, and a value may be a secret.
+                let is_plain = value.len() <= 3
+                    || value.len() <= 8 && value.bytes().all(|it| it.is_ascii_lowercase());
+                match is_plain {
+                    true => format!("{name}={value}"),
+                    false => {
+                        format!("{name}=#{}", &hone_base::Digest::of(value.as_bytes()).short()[..4])
+                    }
+                }
+            }));
         }
         None => {
             words.extend(request.specs.iter().map(|it| it.node.name.clone()));

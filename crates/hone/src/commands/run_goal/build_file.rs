@@ -64,6 +64,14 @@ pub fn run_goal(
                 let progress = &mut build.reporter.progress;
                 build_files.install((&staging, prefix), *how, &mut |report| match report {
                     Report::Installed(file) => progress.inform(&format!("installed {}", file.display())),
+                    Report::NamesPackage(file, package) => progress.print_diagnostic(
+                        "warning",
+                        &format!(
+                            "the users of {} need {package} where it is on this machine\n\
+                             hint: a bundle can hold the packages in the `private_deps` of a shared library",
+                            file.display()
+                        ),
+                    ),
                     Report::NamesCheckout(file) => progress.print_diagnostic(
                         "warning",
                         &format!("{} has a path of the checkout in it, from a flag, a command or a sanitizer", file.display()),

@@ -86,8 +86,15 @@ impl Scope {
         self.made = standby.outputs().filter_map(&mut real).collect();
         self.made.retain(|file| build == self.source || !file.starts_with(&build));
         self.known.values_mut().for_each(Vec::clear);
+        // A build installs a package again when its checkout changes.
+        let mut prefixes = hone_pkg_install::prefixes_given_to(&self.build);
+        prefixes.retain(|it| it.join(hone_base::layout::PACKAGE_RECORD).exists());
+        let is_of_package = |file: &Path| prefixes.iter().any(|it| file.starts_with(it));
         for (name, id) in standby.sources().filter(|(name, _)| !is_device(name)) {
-            let Some(file) = real(name).filter(|it| self.may_be_edited(it)) else { continue };
+            let Some(file) = real(name).filter(|it| self.may_be_edited(it) && !is_of_package(it))
+            else {
+                continue;
+            };
             let target = file.is_symlink().then(|| file.canonicalize().ok()).flatten();
             for file in target.filter(|it| self.may_be_edited(it)).into_iter().chain([file]) {
                 self.known.entry(file).or_default().extend(id);

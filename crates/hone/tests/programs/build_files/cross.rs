@@ -48,7 +48,10 @@ fn zig_builds_for_this_machine_too() {
         "zig\n48"
     );
     assert_eq!(sandbox.ran("CC='zig cc' hone build"), "");
-    sandbox.fails("CC='zig cc' hone build --target aarch64-macos --lto thin", &["no link-time optimisation", "hint: leave out"]);
+    sandbox.fails(
+        "CC='zig cc' hone build --target aarch64-macos --lto thin",
+        &["no link-time optimisation", "hint: leave out"],
+    );
 }
 
 #[test]

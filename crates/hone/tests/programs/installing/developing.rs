@@ -28,7 +28,7 @@ fn an_edit_reaches_the_program_and_compiles_only_its_file() {
     assert!(!yard.said("hone build -C app").contains("building"));
 
     yard.edit("my base/base.c", "return 2", "return wrong");
-    yard.fails("hone build -C app", &["base@1 is not installed"]);
+    yard.fails("hone build -C app", &["base@1 is not installed", "my base/base.c:"]);
     yard.edit("my base/base.c", "return wrong", "return 3");
     assert_eq!(yard.ok("hone run -C app app"), "30");
     assert_eq!(yard.ok("rm app/hone.toml; hone run -C app app"), "10");
@@ -51,7 +51,10 @@ fn a_version_with_a_path_is_built_from_all_that_is_source_there() {
     yard.write("a/Makefile", &makefile)
         .write("outside", "one\n")
         .write("a/.gitignore", "ignored\n");
-    yard.write("a/build/CMakeCache.txt", "").write("a/old.o", "").write("a/ignored", "");
+    yard.write("a/build/CMakeCache.txt", "")
+        .write("a/old.o", "")
+        .write("a/program", "\x7fELF")
+        .write("a/ignored", "");
     yard.ok("cd a; git init -q; ln -s ../outside link.txt; ln -s .. up");
     yard.write("own/BUILD.hone", "dependency('a')");
     let made = || yard.ok("hone build -C own; cat site/prefixes/a-*/share/made");
@@ -65,4 +68,28 @@ fn a_version_with_a_path_is_built_from_all_that_is_source_there() {
     assert_eq!(made(), "two\nMakefile link.txt made\n");
     yard.write("a/ignored", "edited");
     assert!(!yard.said("hone build -C own").contains("building"));
+}
+
+#[test]
+fn a_patch_that_does_not_fit_is_left_out_and_cmakes_checks_follow_an_edit() {
+    let yard = Yard::new();
+    yard.library("base", "", "1", "patch('old.patch')");
+    yard.write("recipes/base/old.patch", "--- a/base.c\n+++ b/base.c\n@@ -1 +1 @@\n-gone\n+new\n");
+    yard.write(
+        "app/hone.toml",
+        "[pkg]\nspecs = ['base']\ndevelop = { base = '../trees/base-1' }\n",
+    )
+    .write(
+        "app/CMakeLists.txt",
+        "cmake_minimum_required(VERSION 3.16)\nproject(p C)\ninclude(CheckSymbolExists)\n\
+         check_symbol_exists(MORE base.h HAS)\nfile(WRITE ${CMAKE_BINARY_DIR}/has \"${HAS}\")",
+    );
+    assert!(yard.said("hone build -C app -B out").contains("old.patch does not fit the checkout"));
+    assert_eq!(yard.read("out/has"), "");
+    assert_eq!(
+        yard.ok(
+            "echo '#define MORE 1' >>trees/base-1/base.h; hone build -C app -B out; cat out/has"
+        ),
+        "1"
+    );
 }

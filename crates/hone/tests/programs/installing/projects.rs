@@ -200,10 +200,21 @@ fn a_static_package_brings_the_maths_library_and_only_the_modules_that_it_requir
     let module = |rest: &str| format!("Name: x\nDescription: x\nVersion: 1\n{rest}\n");
     let low = "#include <math.h>\nint low(double x) { return cbrt(x); }";
     let (needed, other) = (module("Libs: -llow\nLibs.private: -lm"), module("Libs: -lextra"));
-    let files = [("Makefile", makefile), ("low.c", low), ("extra.c", "int e;"), ("low.pc", &needed), ("extra.pc", &other)];
+    let files = [
+        ("Makefile", makefile),
+        ("low.c", low),
+        ("extra.c", "int e;"),
+        ("low.pc", &needed),
+        ("extra.pc", &other),
+    ];
     yard.package("low", "makefile", &files, "");
     let makefile = "all:\ninstall:\n\tinstall -D top.pc $(DESTDIR)$(PREFIX)/lib/pkgconfig/top.pc\n";
-    yard.package("top", "makefile", &[("Makefile", makefile), ("top.pc", &module("Requires: low >= 1"))], "depends_on('low')");
+    yard.package(
+        "top",
+        "makefile",
+        &[("Makefile", makefile), ("top.pc", &module("Requires: low >= 1"))],
+        "depends_on('low')",
+    );
     yard.write("main.c", "int low(double);\nint main(void) { return low(28) != 3; }");
     yard.write("BUILD.hone", "cc_binary('app', srcs = ['main.c'], deps = [dependency('top')])");
     let said = yard.said("hone run app -v");
@@ -215,4 +226,55 @@ fn a_static_package_brings_the_maths_library_and_only_the_modules_that_it_requir
         "cmake_minimum_required(VERSION 3.16)\nproject(p C)\nfind_library(LOW low)\nadd_executable(app main.c)\ntarget_link_libraries(app ${LOW})",
     );
     yard.ok("hone run app --generator cmake");
+}
+
+#[test]
+fn mesons_own_options_for_flags_leave_it_the_packages() {
+    let yard = Yard::of(Sandbox::named("project").with_current_generators());
+    yard.library("top", "", "7", "");
+    yard.write("main.c", MAIN).write("hone.toml", "[pkg]\nspecs = ['top']");
+    yard.write("meson.build", "project('p', 'c', default_options: ['c_args=-Wall'])\nexecutable('app', 'main.c', link_args: '-ltop')");
+    assert_eq!(yard.ok("hone run app -B out -D c_link_args=-lm"), "7\n");
+    assert_eq!(
+        yard.ok(
+            "hone run app -B out -D c_args=-Dtop=top; grep -c 'Dtop=top' out/compile_commands.json"
+        ),
+        "7\n1\n"
+    );
+}
+
+#[test]
+fn a_package_of_the_system_is_built_if_it_would_bring_a_second_copy_of_another() {
+    let yard = Yard::new();
+    yard.plain("low", "pkg_config = ['low']");
+    yard.plain("top", "pkg_config = ['top']\ndepends_on('low')");
+    for (name, rest) in [("low", "Version: 0.5"), ("top", "Version: 1\nRequires.private: low")] {
+        yard.write(
+            &format!("system/lib/pkgconfig/{name}.pc"),
+            &format!("Name: x\nDescription: x\n{rest}\n"),
+        );
+    }
+    yard.ok("PKG_CONFIG_PATH=$PWD/system/lib/pkgconfig hone pkg find --path system low top");
+    yard.ok("hone pkg install top");
+    assert!(!yard.exists("site/prefixes"));
+    yard.ok("hone pkg install top low@1");
+    assert_eq!(yard.prefixes(), "low-1 top-1");
+}
+
+#[test]
+fn a_lock_file_has_no_secret_option_and_pins_a_tag_against_another_kind_of_source() {
+    let yard = Yard::new();
+    let git = "git -c user.name=a -c user.email=a@localhost";
+    yard.ok(&format!("git init -q a; cd a; {git} commit -q --allow-empty -m 1; git tag v1; {git} commit -q --allow-empty -m 2"));
+    let recipe =
+        |source: &str| format!("git = '../../a'\nversion('1', {source})\nbuild_system('generic')");
+    yard.write("recipes/a/recipe.hone", &recipe("tag = 'v1'"));
+    yard.write("BUILD.hone", "option.string('token', default = '')\ndependency('a')");
+    yard.ok("hone pkg lock -D token=S3cret && ! grep S3cret hone.lock");
+    yard.write(
+        "recipes/a/recipe.hone",
+        &recipe(&format!("commit = '{}'", yard.ok("git -C a rev-parse HEAD").trim())),
+    );
+    yard.fails("hone build --locked", &["the source of a@1 has changed"]);
+    yard.fails("sed -i '1i <<<<<<< HEAD' hone.lock; hone build", &["merge conflict"]);
 }
