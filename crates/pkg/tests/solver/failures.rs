@@ -120,7 +120,7 @@ fn a_wrong_recipe_is_refused_at_its_line() {
         ("patch('https://example.org/x.patch')", "needs a `sha256`"),
         ("def cmake_arg(self): pass", "did you mean 'cmake_args'"),
         ("make('all')", "only a method that plans a build"),
-        ("find_libraries('libz', '/')", "only `libs` and `headers`"),
+        ("find_libraries('libz', '/')", "only the methods of a build may look at files"),
         ("resource('r', url = 'https://h/r.tgz')", "needs a `url` and its `sha256`"),
         ("resource('r', git = 'r', destination = '..')", "no `..`"),
         ("url = 1", "must be a string"),

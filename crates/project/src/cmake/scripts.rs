@@ -112,7 +112,7 @@ pub fn project_hook(setup: &Setup<'_>, flags: &[String], for_clang: &[&str]) -> 
 }
 
 /// The variables of the environment outlast a project that overwrites `CMAKE_PREFIX_PATH`, and reach its subprocesses.
-/// A bare `#include <zlib.h>` or `-lz` must not find the system's either.
+/// A bare `#include <zlib.h>`, also in a check, or `-lz` must not find the system's either.
 fn search_first(prefix: &Path) -> String {
     format!(
         r#"  set(HONE_PACKAGE {})
@@ -122,6 +122,7 @@ fn search_first(prefix: &Path) -> String {
   if(IS_DIRECTORY "${{HONE_PACKAGE}}/include")
     list(INSERT CMAKE_C_STANDARD_INCLUDE_DIRECTORIES 0 "${{HONE_PACKAGE}}/include")
     list(INSERT CMAKE_CXX_STANDARD_INCLUDE_DIRECTORIES 0 "${{HONE_PACKAGE}}/include")
+    list(APPEND CMAKE_TRY_COMPILE_PLATFORM_VARIABLES CMAKE_C_STANDARD_INCLUDE_DIRECTORIES CMAKE_CXX_STANDARD_INCLUDE_DIRECTORIES)
   endif()
   if(IS_DIRECTORY "${{HONE_PACKAGE}}/lib")
     link_directories(BEFORE "${{HONE_PACKAGE}}/lib")

@@ -112,7 +112,7 @@ fn name_of(request: &Request, project: Option<&Configuration>) -> String {
             words.extend(it.sanitizers().iter().cloned());
             words.extend(it.defines.iter().map(|(name, value)| {
                 // The file is committed, and a value may be a secret.
-                let is_plain = value.len() <= 3
+                let is_plain = value.len() <= 4
                     || value.len() <= 8 && value.bytes().all(|it| it.is_ascii_lowercase());
                 match is_plain {
                     true => format!("{name}={value}"),
