@@ -3,7 +3,7 @@
 load("@hone/cmake_package.star", "library_file")
 load("@hone/compile.star", "compile_sources", "generated", "include_flags")
 load("@hone/install.star", "pkg_config_file", "requirements")
-load("@hone/link.star", "archive", "has_bitcode_to_lower", "installed_archive", "installed_in", "link", "shared_library", "system_flags")
+load("@hone/link.star", "archive", "has_bitcode_to_lower", "installed_in", "link", "shared_library", "system_flags")
 load("@hone/modules.star", "MODULE_SUFFIXES")
 load("@hone/project.star", "define_flags", "settings")
 load("@hone/providers.star", "CcInfo", "InstallInfo", "cc_info")
@@ -71,7 +71,7 @@ def _library(ctx: Context) -> list[Provider]:
     every = attributes.deps + attributes.private_deps
 
     outputs, others, arguments, runtime, install, files, links = [], [], [], [], {}, {}, {}
-    cmake_kind, imported, libdir = "INTERFACE", {}, install_directory("libdir")
+    cmake_kind, imported, archives, libdir = "INTERFACE", {}, {}, install_directory("libdir")
     is_shared = kind == "shared" and bool(compiled.objects or every)
     if is_shared:
         made = shared_library(ctx, name, compiled, system + public_link)
@@ -88,8 +88,10 @@ def _library(ctx: Context) -> list[Provider]:
     if compiled.objects and not is_shared:
         # A static library that uses an object library cannot be installed without it.
         file = "lib{}.a".format(name)
-        is_as_built = kind != "object" and not has_bitcode_to_lower(ctx.toolchain)
-        files = {libdir + "/" + file: outputs[0] if is_as_built else installed_archive(ctx, file, compiled.objects)}
+        if kind == "object" or has_bitcode_to_lower(ctx.toolchain):
+            archives = {libdir + "/" + file: compiled.objects}
+        else:
+            files = {libdir + "/" + file: outputs[0]}
         cmake_kind = "WHOLE" if attributes.whole_archive and ctx.toolchain.target.os != "macos" else "STATIC"
         imported = {"LOCATION": ("libdir", file)}
 
@@ -116,6 +118,7 @@ def _library(ctx: Context) -> list[Provider]:
         ),
         InstallInfo(
             development_files = files,
+            archives = archives,
             development_links = links,
             header_directories = [] if names_headers else attributes.public_includes,
             cmake_files = {module: library_file(ctx, module, cmake_kind, imported, public, private, interfaces, _module_flags(ctx, private) if interfaces else [])},

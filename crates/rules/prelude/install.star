@@ -2,7 +2,7 @@
 
 load("@hone/cmake_package.star", "INCLUDE_FLAG", "LIBRARY_PATH", "install_cmake_files")
 load("@hone/compile.star", "HEADER_SUFFIXES")
-load("@hone/link.star", "cxx_runtime", "installed_in", "run_path_from")
+load("@hone/link.star", "cxx_runtime", "installed_archive", "installed_in", "run_path_from")
 load("@hone/project.star", "settings")
 load("@hone/providers.star", "CcInfo", "InstallInfo", "merge_pkg_config")
 
@@ -113,12 +113,22 @@ def _install_with_deps(pending: list[tuple], dir: str | None = None) -> None:
             if need != _TO_RUN:
                 install_files(info.development_files, links = info.development_links)
                 _install_headers(info.header_directories, install_directory("includedir"))
+                _install_archives(info.archives)
                 install_cmake_files(info.cmake_files)
             for place, header in info.placed_headers.items() if need == _ALL else []:
                 if header.is_directory:
                     _install_headers([header], place)
                 else:
                     install_files({place: header})
+
+def _install_archives(archives: dict[str, list[Artifact]]) -> None:
+    """Their actions are declared only now, since most libraries are never installed."""
+    for place, objects in archives.items():
+        done, key = getattr(project_settings(), "installed_archives", []), place + " " + objects[0].path
+        if key not in done:
+            project_settings(installed_archives = done + [key])
+            name = "installed-{}-{}".format(len(done) + 1, place.split("/")[-1])
+            install_files({place: installed_archive(name, objects = objects, default = False).outputs[0]})
 
 def _moved(places: dict, dir: str) -> dict:
     return {"{}/{}".format(dir or ".", place.split("/")[-1]): value for place, value in places.items()}

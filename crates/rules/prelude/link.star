@@ -25,19 +25,21 @@ def installed_in(directory: str, name: str) -> str:
     """The path of a file in a directory such as `libdir`."""
     return "{}/{}".format(install_directory(directory), name)
 
-def installed_archive(ctx: Context, name: str, objects: list[Artifact]) -> Artifact:
+def _installed_archive(ctx: Context) -> list[Provider]:
     """An archive of machine code, which any compiler's users can link."""
-    tools, output = ctx.toolchain, ctx.actions.declare_output("installed/" + name)
+    tools, objects, output = ctx.toolchain, ctx.attrs.objects, ctx.actions.declare_output("archive.a")
     if has_bitcode_to_lower(tools):
         flags = [platform_flags(tools), [it for it in tools.mode_flags if it.startswith("-O")], "-fPIC" if tools.target.os == "linux" else None]
-        lowered = [ctx.actions.declare_output("installed/{}/{}".format(index, it.basename)) for index, it in enumerate(objects)]
+        lowered = [ctx.actions.declare_output("{}/{}".format(index, it.basename)) for index, it in enumerate(objects)]
         for object, native in zip(objects, lowered):
             values = {"cc": cmd_args(tools.cc, flags), "object": object, "out": native.as_output()}
             line = "case $(od -An -tx1 -N2 $object) in *'42 43'|*'de c0') $cc -c -x ir $object -o $out;; *) cp -- $object $out;; esac"
             ctx.actions.run(shell_command(line, values), category = "codegen", identifier = object.basename)
         objects = lowered
     _archive(ctx, output, objects)
-    return output
+    return [DefaultInfo(default_output = output)]
+
+installed_archive = rule(impl = _installed_archive, attrs = {"objects": attrs.any()})
 
 def has_bitcode_to_lower(tools: struct) -> bool:
     """A package keeps its bitcode, since only the same configuration links it."""

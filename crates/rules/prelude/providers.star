@@ -61,6 +61,7 @@ InstallInfo = provider(
         "links": provider_field(dict[str, str], default = {}, doc = "Symbolic links, and their targets."),
         "loads_libraries": provider_field(Artifact | None, default = None, doc = "The output of a link that needs a run path to the prefix's `lib`."),
         "development_files": provider_field(dict[str, Artifact], default = {}, doc = "What is needed only to build against it."),
+        "archives": provider_field(dict[str, list[Artifact]], default = {}, doc = "The same for static libraries, which are made of these objects as machine code."),
         "development_links": provider_field(dict[str, str], default = {}, doc = "The same for links."),
         "header_directories": provider_field(list[Artifact], default = [], doc = "Directories whose headers go to `include`."),
         "placed_headers": provider_field(dict[str, Artifact], default = {}, doc = "Headers, and directories of them, that are left out if only `private_deps` lead to the target."),

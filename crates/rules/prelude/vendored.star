@@ -1,7 +1,7 @@
 """The targets of a subproject that CMake or Meson describes. Their actions are the generator's own."""
 
 load("@hone/cmake_package.star", "INCLUDE_FLAG", "LIBRARY_PATH")
-load("@hone/link.star", "cxx_runtime", "installed_archive", "installed_in")
+load("@hone/link.star", "cxx_runtime", "installed_in")
 load("@hone/providers.star", "InstallInfo", "cc_info", "standard_year")
 
 # What is installed of it goes in the project's own folders, so that it never replaces the system's copy.
@@ -19,8 +19,8 @@ def _file(ctx: Context) -> list[Provider]:
     library = describe_vendored(ctx.name, is_file = True)
     if not library.is_shared:
         # The project's own archive may hold bitcode, or only name its objects.
-        file = installed_archive(ctx, ctx.name, library.members) if library.members else library.file
-        install = InstallInfo(development_files = {_place(ctx, library): file})
+        place = _place(ctx, library)
+        install = InstallInfo(archives = {place: library.members}) if library.members else InstallInfo(development_files = {place: library.file})
     else:
         name = library.file.basename
         links = {installed_in("pkglibdir", library.soname): name} if library.soname not in [None, name] else {}
@@ -33,10 +33,10 @@ def _library(ctx: Context) -> list[Provider]:
     objects = [word for word in usage.link if isinstance(word, Artifact)]
     has_shared = any([type(word) == "struct" and word.is_shared for word in usage.link])
     headers = installed_in("pkgincludedir", _folder(ctx)) + "/"
-    files, placed = {}, usage.generated_headers | {place: source_file(it) for place, it in usage.header_directories.items()}
+    archives, placed = {}, usage.generated_headers | {place: source_file(it) for place, it in usage.header_directories.items()}
     if objects:
         place = installed_in("pkglibdir", "{}/{}.objects.a".format(_folder(ctx), ctx.name))
-        files[place] = installed_archive(ctx, "objects.a", objects)
+        archives[place] = objects
         libs.append(_for_users(LIBRARY_PATH, "libdir", place))
     for word in usage.link:
         link.append(word.file if type(word) == "struct" else word)
@@ -70,7 +70,7 @@ def _library(ctx: Context) -> list[Provider]:
             ),
         ),
         InstallInfo(
-            development_files = files,
+            archives = archives,
             placed_headers = {headers + place: it for place, it in placed.items()},
             deps = ctx.attrs.files,
         ),

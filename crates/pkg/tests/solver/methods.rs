@@ -117,6 +117,7 @@ fn the_url_follows_the_version() {
         ("url = 'https://h/x264-0.9.7.tar.bz2'", "https://h/x264-2.10.1.tar.bz2"),
         ("url = 'https://h/x264-0.9.7d.tar.gz'", "https://h/x264-2.10.1.tar.gz"),
         ("url = 'https://h/v1.0rc2/x264-1.0rc2.zip'", "https://h/v2.10.1/x264-2.10.1.zip"),
+        ("url = 'https://h/x264-2.10.1p1.zip'", "https://h/x264-2.10.1p1.zip"),
         ("url = 'https://h/x264-1.0src.zip'", "https://h/x264-2.10.1src.zip"),
         ("url = 'https://h/x264_0_9_7.zip'", "https://h/x264_2_10_1.zip"),
         ("version('3.1', url = 'https://h/3.1/x.zip')", "https://h/2.10.1/x.zip"),

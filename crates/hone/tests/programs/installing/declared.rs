@@ -35,6 +35,8 @@ fn a_declared_external_is_linked_with_or_without_a_recipe() {
     assert!(yard.said("hone run app").contains("0.9\n"));
     assert_eq!(yard.prefixes(), "");
     yard.fails("hone pkg solve seven@1", &["hone.toml:2: seven is declared", "buildable = true"]);
+    // A program beside the library does not make it one for another machine.
+    yard.ok("install -D /bin/true opt/bin/seven");
     assert_eq!(
         yard.ok("hone pkg solve seven --target aarch64-linux-gnu"),
         "seven@1 ~fast kind=b\n"

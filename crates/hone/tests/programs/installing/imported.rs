@@ -157,7 +157,7 @@ fn a_step_sees_what_the_steps_before_it_have_made() {
 }
 
 #[test]
-fn a_warning_stops_a_trial_of_configure_and_not_the_build() {
+fn a_warning_stops_a_trial_of_the_compiler_and_not_the_build() {
     let yard = Yard::new();
     let files = [
         ("configure", "#!/bin/sh\n! cc -Wall -Werror -c a.c\n"),
@@ -171,4 +171,8 @@ fn a_warning_stops_a_trial_of_configure_and_not_the_build() {
     let body = "\n    def install(self, spec, prefix):\n        make('install', 'P=' + prefix)";
     spack_package(&yard, "a", "AutotoolsPackage", &files, body);
     assert_eq!(yard.ok("ls \"$(hone pkg install --prefixes a)\""), "a.o\nb.o\n");
+
+    let trial = "all:\n\t! cc -Wall -Werror -c a.c\ninstall:\n\tinstall -Dt $(DESTDIR)$(PREFIX) a.c\n";
+    yard.package("b", "makefile", &[("Makefile", trial), files[2]], "");
+    assert!(!yard.said("hone pkg install b").contains("Werror"));
 }
