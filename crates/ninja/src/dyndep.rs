@@ -6,6 +6,7 @@ use bstr::ByteSlice;
 use foldhash::HashSet;
 use hone_base::path;
 use hone_graph::{ActionId, FileId, Graph};
+use std::path::Path;
 
 pub struct Amendment {
     pub action: ActionId,
@@ -16,6 +17,9 @@ pub struct Amendment {
 
 /// Adds the files that the text names to `graph`, but changes no action.
 pub fn parse(file: &[u8], text: &[u8], graph: &mut Graph) -> Parsed<Vec<Amendment>> {
+    // Its paths start where the command that has written it runs.
+    let writer = graph.find(file).and_then(|it| graph.producer(it));
+    let directory = &writer.and_then(|it| graph.action(it).directory()).unwrap_or_default();
     const NO_VERSION: &str = "expected 'ninja_dyndep_version = ...'";
     let lexer = &mut Lexer::new(file, text);
     let (mut amendments, mut mentioned, mut has_version) = (Vec::new(), HashSet::default(), false);
@@ -24,7 +28,7 @@ pub fn parse(file: &[u8], text: &[u8], graph: &mut Graph) -> Parsed<Vec<Amendmen
             Token::Newline => {}
             Token::Build | Token::End if !has_version => return lexer.error(NO_VERSION),
             Token::End => return Ok(amendments),
-            Token::Build => amendments.push(statement(lexer, graph, &mut mentioned)?),
+            Token::Build => amendments.push(statement(lexer, directory, graph, &mut mentioned)?),
             Token::Name if !has_version => {
                 lexer.unread();
                 let mut value = Vec::new();
@@ -46,23 +50,24 @@ pub fn parse(file: &[u8], text: &[u8], graph: &mut Graph) -> Parsed<Vec<Amendmen
 
 fn statement(
     lexer: &mut Lexer<'_>,
+    directory: &Path,
     graph: &mut Graph,
     mentioned: &mut HashSet<ActionId>,
 ) -> Parsed<Amendment> {
-    let Some(output) = next_path(lexer)? else { return lexer.error("expected path") };
+    let Some(output) = next_path(lexer, directory)? else { return lexer.error("expected path") };
     let Some(action) = graph.find(&output).and_then(|file| graph.producer(file)) else {
         return lexer.error(format!("no build statement exists for '{}'", output.as_bstr()));
     };
     if !mentioned.insert(action) {
         return lexer.error(format!("multiple statements for '{}'", output.as_bstr()));
     }
-    let outputs = implicit_files(lexer, graph, "outputs")?;
+    let outputs = implicit_files(lexer, directory, graph, "outputs")?;
     lexer.expect(Token::Colon)?;
     const RULE: &str = "build command name 'dyndep'";
     if lexer.name(RULE)? != b"dyndep" {
         return lexer.error(format!("expected {RULE}"));
     }
-    let inputs = implicit_files(lexer, graph, "inputs")?;
+    let inputs = implicit_files(lexer, directory, graph, "inputs")?;
     if lexer.take(Token::DoublePipe) {
         return lexer.error("order-only inputs not supported");
     }
@@ -74,25 +79,31 @@ fn statement(
     Ok(Amendment { action, outputs, inputs, restat: !literal(&restat).is_empty() })
 }
 
-fn implicit_files(lexer: &mut Lexer<'_>, graph: &mut Graph, what: &str) -> Parsed<Vec<FileId>> {
+fn implicit_files(
+    lexer: &mut Lexer<'_>,
+    directory: &Path,
+    graph: &mut Graph,
+    what: &str,
+) -> Parsed<Vec<FileId>> {
     if lexer.path(&mut Vec::new())? {
         return lexer.error(format!("explicit {what} not supported"));
     }
     let mut files = Vec::new();
     if lexer.take(Token::Pipe) {
-        while let Some(path) = next_path(lexer)? {
+        while let Some(path) = next_path(lexer, directory)? {
             files.push(graph.file(&path));
         }
     }
     Ok(files)
 }
 
-fn next_path(lexer: &mut Lexer<'_>) -> Parsed<Option<Vec<u8>>> {
+fn next_path(lexer: &mut Lexer<'_>, directory: &Path) -> Parsed<Option<Vec<u8>>> {
     let mut pieces = Vec::new();
     if !lexer.path(&mut pieces)? {
         return Ok(None);
     }
-    let path = path::canonical(&literal(&pieces));
+    let path =
+        path::canonical(path::to_bytes(&directory.join(path::from_bytes(&literal(&pieces)))));
     if path.is_empty() { lexer.error("empty path") } else { Ok(Some(path)) }
 }
 

@@ -15,8 +15,10 @@ use anyhow::{Context, Result};
 use hone_base::layout::{PACKAGE_RECORD, STATE_DIRECTORY};
 use hone_base::{Environment, KeyBuilder, Stamp, path, remove_tree};
 use hone_graph::{Fact, FactSource, Flags, Graph, Memo, QueryKind, Value};
-use hone_ninja::Manifest;
+use hone_ninja::{Files, Manifest};
 use serde::{Deserialize, Serialize};
+use std::io;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
@@ -42,6 +44,8 @@ pub struct Offer {
     pub targets: Vec<OfferedTarget>,
     /// Each file that a user of some target links.
     pub libraries: Vec<LibraryFile>,
+    /// Its commands run in its own build directory.
+    is_nested: bool,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -92,6 +96,16 @@ pub struct LibraryFile {
     pub is_plain_archive: bool,
 }
 
+/// Reads a manifest's files from the directory in which its commands run.
+struct FilesFrom(PathBuf);
+
+impl Files for FilesFrom {
+    fn read(&mut self, name: &[u8]) -> io::Result<(Vec<u8>, u128)> {
+        let file = self.0.join(path::from_bytes(name));
+        Ok((std::fs::read(&file)?, file.metadata()?.ino().into()))
+    }
+}
+
 impl Vendored {
     /// Runs the generator, unless nothing that it was told or has read has changed.
     pub fn configure(
@@ -102,27 +116,37 @@ impl Vendored {
         runner: ConfigureRunner<'_>,
     ) -> Result<Memo<Offer>> {
         let top = outer.build_directory();
-        let (source, configuration) = users::prepare(self, outer)?;
+        let (_, configuration) = users::prepare(self, outer, false)?;
         let key = KeyBuilder::new("vendored").with(serde_json::to_vec(&(self, &configuration))?);
         let key = key.with(path::to_bytes(top)).with([u8::from(outer.is_portable())]).finish();
         self.check_globs(outer.environment());
-        if let Some(memo) = self.recorded().filter(|it| it.holds(key, facts)) {
-            return Ok(memo);
-        }
+        let was_nested = match self.recorded() {
+            Some(memo) if memo.holds(key, facts) => return Ok(memo),
+            memo => memo.is_some_and(|it| it.key == key && it.value.is_nested),
+        };
 
-        // An earlier run may have left a header that this one would not write. The store has the objects.
-        remove_tree(&self.memo_file());
-        for entry in Path::new(&self.build()).read_dir().into_iter().flatten().flatten() {
-            if entry.file_name() != DOWNLOADS {
-                remove_tree(&entry.path());
-            }
-        }
         let (build, started) = (top.join(self.build()), Stamp::now());
-        let project = outer.for_vendored(source, build.clone(), self.is_cmake, configuration);
-        project.prepare()?;
-        project.configure(&|| announce(&build), runner)?;
-        let graph = self.graph(top)?;
-        let value = usage::offer(self, &project.targets()?, &graph, top)?;
+        let run_generator = |is_nested: bool| {
+            // An earlier run may have left a header that this one would not write. The store has the objects.
+            remove_tree(&self.memo_file());
+            let entries = build.read_dir().into_iter().flatten().flatten();
+            entries
+                .filter(|it| it.file_name() != DOWNLOADS)
+                .for_each(|it| _ = remove_tree(&it.path()));
+            let (source, configuration) = users::prepare(self, outer, is_nested)?;
+            let project = outer.for_vendored(source, build.clone(), self.is_cmake, configuration);
+            project.prepare()?;
+            project.configure(&|| announce(&build), runner)?;
+            anyhow::Ok((project, self.graph(&self.nesting(top, is_nested))?, is_nested))
+        };
+        let (project, graph, is_nested) = match run_generator(was_nested || !self.is_cmake)? {
+            // CMake writes wrong paths for the outer directory wherever it scans for modules.
+            (_, graph, false) if graph.actions().any(|it| it.expansion().is_some()) => {
+                run_generator(true)?
+            }
+            configured => configured,
+        };
+        let value = usage::offer(self, &project.targets()?, &graph, self.nesting(top, is_nested))?;
 
         let regenerating = graph.actions().filter(|it| it.is(Flags::REGENERATES));
         let files = regenerating.flat_map(|it| it.inputs().iter().chain(it.outputs()));
@@ -163,7 +187,7 @@ impl Vendored {
 
     /// Adds all the actions that `offer` may need to the outer graph.
     pub fn join(&self, offer: &Offer, top: &Path, outer: &mut Graph) -> Result<()> {
-        let graph = self.graph(top)?;
+        let graph = self.graph(&self.nesting(top, offer.is_nested))?;
         let usages = offer.targets.iter().filter_map(|it| it.usage.as_ref());
         let needed = usages.flat_map(|it| it.before_compile.iter().chain(&it.before_link));
         let roots = needed.chain(offer.targets.iter().flat_map(|it| &it.files));
@@ -172,18 +196,18 @@ impl Vendored {
     }
 
     /// The entries of its `compile_commands.json`.
-    pub fn compiles(&self, top: &Path) -> Vec<serde_json::Value> {
+    pub fn compiles(&self, offer: &Offer, top: &Path) -> Vec<serde_json::Value> {
         let file = Path::new(&self.build()).join(crate::editor::DATABASE);
         let mut entries: Vec<serde_json::Value> = read_json(&file).unwrap_or_default();
         let name =
             |it: &serde_json::Value| it["file"].as_str().map(PathBuf::from).unwrap_or_default();
         entries.retain(|it| name(it).file_stem() != Some(users::USER.as_ref()));
-        let nesting = self.nesting(top);
+        let nesting = self.nesting(top, offer.is_nested);
         for entry in &mut entries {
             // An editor knows a source by its own path, and not through a link.
             let file = nesting.outer(path::to_bytes(&name(entry)));
             entry["file"] = top.join(path::from_bytes(&file)).to_string_lossy().into();
-            if self.is_cmake {
+            if !offer.is_nested {
                 entry["directory"] = top.to_string_lossy().into();
             }
         }
@@ -203,17 +227,20 @@ impl Vendored {
     }
 
     /// With paths from the outer build directory.
-    fn graph(&self, top: &Path) -> Result<Graph> {
+    fn graph(&self, nesting: &graft::Nesting<'_>) -> Result<Graph> {
         let file = self.manifest_file();
-        let manifest = Manifest::load_without_snapshot(file.as_bytes(), Default::default());
+        let mut files =
+            FilesFrom(nesting.top.join(if nesting.is_nested { &*nesting.build } else { "" }));
+        let whole = nesting.top.join(&file);
+        let manifest = Manifest::parse(path::to_bytes(&whole), &mut files, Default::default());
         let graph = manifest.with_context(|| format!("cannot read {file}"))?.graph;
         let (mut moved, all) = (Graph::default(), Vec::from_iter(graph.actions().map(|it| it.id)));
-        graft::copy(&graph, &all, &mut moved, Some(&self.nesting(top)))?;
+        graft::copy(&graph, &all, &mut moved, Some(nesting))?;
         Ok(moved)
     }
 
-    fn nesting<'a>(&'a self, top: &'a Path) -> graft::Nesting<'a> {
+    fn nesting<'a>(&'a self, top: &'a Path, is_nested: bool) -> graft::Nesting<'a> {
         let (build, link) = (self.build(), users::source_link(self));
-        graft::Nesting { top, build, is_nested: !self.is_cmake, link, source: &self.source }
+        graft::Nesting { top, build, is_nested, link, source: &self.source }
     }
 }

@@ -178,12 +178,13 @@ impl BuildFileGraph {
         }
 
         let (mut graph, setup) = (Graph::default(), &origin.setup);
-        let vendored = &origin.catalog.vendored;
-        for (project, offer) in vendored.iter().zip(&offers) {
+        let mut vendored = Vec::new();
+        for (project, offer) in origin.catalog.vendored.iter().zip(&offers) {
+            vendored.extend(project.compiles(offer, &setup.build));
             project.join(offer, &setup.build, &mut graph)?;
         }
         let (added, database) = std::thread::scope(|scope| {
-            let writer = scope.spawn(|| compile_commands::write(setup, &compiles, vendored));
+            let writer = scope.spawn(|| compile_commands::write(setup, &compiles, &vendored));
             (add_actions(&mut graph, &actions), writer.join())
         });
         let database = database.unwrap_or_else(|panic| std::panic::resume_unwind(panic));

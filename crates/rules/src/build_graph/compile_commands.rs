@@ -4,12 +4,11 @@ use crate::{Compile, Setup};
 use foldhash::HashMap;
 use hone_base::layout::SOURCE_LINK;
 use hone_base::publish_with;
-use hone_project::vendored::Vendored;
 use serde_json::Value;
 use std::io::{self, BufWriter, Write};
 use std::sync::Arc;
 
-pub fn write(setup: &Setup, compiles: &[Compile], vendored: &[Vendored]) -> io::Result<()> {
+pub fn write(setup: &Setup, compiles: &[Compile], vendored: &[Value]) -> io::Result<()> {
     let (source, directory) =
         (setup.source.to_string_lossy(), Value::from(setup.build.to_string_lossy()));
     let spell = |words: &[Arc<str>]| {
@@ -39,7 +38,7 @@ pub fn write(setup: &Setup, compiles: &[Compile], vendored: &[Vendored]) -> io::
             }
             out.write_all(b"]}")?;
         }
-        for (index, entry) in vendored.iter().flat_map(|it| it.compiles(&setup.build)).enumerate() {
+        for (index, entry) in vendored.iter().enumerate() {
             write!(out, "{}\n{entry}", if index + compiles.len() == 0 { "" } else { "," })?;
         }
         out.write_all(b"\n]\n").and_then(|()| out.flush())

@@ -233,6 +233,36 @@ fn an_old_library_gets_the_prefix_and_cppflags_and_a_private_one_installs_no_hea
 }
 
 #[test]
+fn projects_with_modules_and_the_same_names_stay_apart() {
+    let sandbox = project(
+        "install(cc_binary('app', srcs = ['main.cc'], deps = [subproject('a').util, subproject('mid').b]))",
+    );
+    let sandbox = sandbox.with_current_generators();
+    for (directory, name) in [("a", "a"), ("mid/b", "b")] {
+        let cmake = "cmake_minimum_required(VERSION 3.28)\nproject(p CXX)\nadd_library(util u.cpp)\n\
+            target_sources(util PRIVATE FILE_SET own TYPE CXX_MODULES FILES m.cppm)\ntarget_compile_features(util PRIVATE cxx_std_20)";
+        sandbox
+            .write(&format!("{directory}/CMakeLists.txt"), cmake)
+            .write(
+                &format!("{directory}/m.cppm"),
+                &format!("export module {name};\nexport inline constexpr int v = 1;\n"),
+            )
+            .write(
+                &format!("{directory}/u.cpp"),
+                &format!("import {name};\nint {name}() {{ return v; }}\n"),
+            );
+    }
+    sandbox
+        .write("mid/BUILD.hone", "b = subproject('b').util")
+        .write("main.cc", &printing("int a(), b();", "10 * a() + b()"));
+    let said = sandbox.ok("hone run app 2>&1");
+    assert!(said.ends_with("\n11\n") && !said.contains("Warning"), "{said}");
+    sandbox.edit("mid/b/m.cppm", "= 1", "= 2");
+    assert_eq!(sandbox.ok("hone run app"), "12\n");
+    assert_eq!(sandbox.events("hone build").len(), 0);
+}
+
+#[test]
 fn a_failure_to_configure_names_the_project_and_the_cause() {
     let sandbox = vendoring("cmake");
     sandbox.edit(

@@ -172,7 +172,8 @@ fn a_warning_stops_a_trial_of_the_compiler_and_not_the_build() {
     spack_package(&yard, "a", "AutotoolsPackage", &files, body);
     assert_eq!(yard.ok("ls \"$(hone pkg install --prefixes a)\""), "a.o\nb.o\n");
 
-    let trial = "all:\n\t! cc -Wall -Werror -c a.c\ninstall:\n\tinstall -Dt $(DESTDIR)$(PREFIX) a.c\n";
+    let trial =
+        "all:\n\t! cc -Wall -Werror -c a.c\ninstall:\n\tinstall -Dt $(DESTDIR)$(PREFIX) a.c\n";
     yard.package("b", "makefile", &[("Makefile", trial), files[2]], "");
     assert!(!yard.said("hone pkg install b").contains("Werror"));
 }
