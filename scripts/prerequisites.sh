@@ -93,7 +93,7 @@ need_peers() {
       install_packages "libstdc++-$(g++ -dumpversion)-dev-arm64-cross"
   fi
   need git bindgen protoc:protobuf-compiler protoc-gen-c:protobuf-c-compiler
-  need bison flex cppcheck include-what-you-use:iwyu node:nodejs
+  need ip:iproute2 bison flex cppcheck include-what-you-use:iwyu node:nodejs
   local module missing=()
   # Debian 12's bindgen needs the libclang of its own day.
   if [[ $(bindgen --version) == "bindgen 0.60."* && ! -e /usr/lib/llvm-14/lib/libclang.so.1 ]]; then
